@@ -1,0 +1,56 @@
+"""A definition flattened to its table: every way out of every state, in the order it is tried."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from fsm_engine.definition.expressions import Path
+from fsm_engine.definition.schema import Definition, Row, State
+
+Kind = Literal["next", "on", "after", "catch", "deadline"]
+
+
+@dataclass(frozen=True)
+class Exit:
+    state: str
+    kind: Kind
+    key: str
+    """The event, the error's name, or the timer's position."""
+    row: Row
+    path: Path
+    """Where the row is written."""
+
+
+def exits_by_state(definition: Definition) -> dict[str, list[Exit]]:
+    return {name: list(_exits(definition, name, state)) for name, state in definition.states.items()}
+
+
+def _exits(definition: Definition, name: str, state: State) -> Iterator[Exit]:
+    here = ("states", name)
+    for position, row in enumerate(state.next or ()):
+        yield Exit(name, "next", "", row, (*here, "next", position))
+    by_key: dict[Kind, Mapping[str, list[Row]]] = {"catch": state.catch, "on": state.on}
+    for kind, table in by_key.items():
+        for key, rows in table.items():
+            for position, row in enumerate(rows):
+                yield Exit(name, kind, key, row, (*here, kind, key, position))
+    for event, shared_rows in definition.on.items():
+        for position, shared in enumerate(shared_rows):
+            if not state.end and (shared.from_ is None or name in shared.from_):
+                yield Exit(name, "on", event, shared, ("on", event, position))
+    for position, timer in enumerate(state.after):
+        yield Exit(name, "after", str(position), timer, (*here, "after", position))
+    if definition.deadline and definition.deadline.to and not state.end:
+        yield Exit(name, "deadline", "", Row(to=definition.deadline.to), ("deadline",))
+
+
+def reachable(exits: Mapping[str, list[Exit]], starts: Iterable[str]) -> set[str]:
+    """The states that can be reached from `starts`, those included, whatever the guards say."""
+    found = {name for name in starts if name in exits}
+    frontier = list(found)
+    while frontier:
+        for exit in exits[frontier.pop()]:
+            if exit.row.to and exit.row.to in exits and exit.row.to not in found:
+                found.add(exit.row.to)
+                frontier.append(exit.row.to)
+    return found

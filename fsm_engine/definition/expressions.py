@@ -1,0 +1,256 @@
+"""Expressions: parsed and vetted once, then evaluated by simpleeval."""
+
+import ast
+import decimal
+import re
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from datetime import date, datetime
+from functools import lru_cache
+from typing import Any
+
+import simpleeval
+
+from fsm_engine.definition.operations import FUNCTIONS, OPERATORS, as_text, kind_of
+from fsm_engine.definition.schema import is_expression
+from fsm_engine.errors import FsmError
+from fsm_engine.text import did_you_mean, listing
+from fsm_engine.values import Value
+
+Scope = Mapping[str, Value]
+Template = Callable[[Scope], Value]
+Path = tuple[str | int, ...]
+
+_CONSTANTS = {"true": True, "false": False, "null": None}
+_DATE_PARTS = ("year", "month", "day", "weekday")
+_TIME_PARTS = (*_DATE_PARTS, "hour", "minute")
+_COMPREHENSIONS = (ast.ListComp, ast.GeneratorExp, ast.DictComp)
+_SYNTAX = (
+    *(ast.Constant, ast.Name, ast.Attribute, ast.Subscript, ast.Slice, ast.Call, ast.keyword),
+    *(ast.BoolOp, ast.And, ast.Or, ast.BinOp, ast.UnaryOp, ast.Compare, ast.IfExp),
+    *(ast.List, ast.Tuple, ast.Dict, ast.JoinedStr, ast.FormattedValue),
+    *(ast.comprehension, ast.Load, ast.Store, *_COMPREHENSIONS, *OPERATORS),
+)
+_LONGEST = 10_000
+_DEEPEST = 100
+# One evaluation's allowance: a node costs _NODE_COST, and each element or character it builds costs one.
+_BUDGET = 64_000_000
+_NODE_COST = 32
+_BUILDERS = (ast.BinOp, ast.Call, ast.JoinedStr, ast.Slice)
+_DECIMALS = decimal.Context(prec=50)
+
+
+class ExpressionError(FsmError):
+    """`reads` holds the names that the failing part of the expression reads."""
+
+    def __init__(self, message: str, reads: frozenset[str] = frozenset()) -> None:
+        super().__init__(message)
+        self.reads = reads
+
+
+class Expression:
+    """Raises ExpressionError if `source` is not in the language."""
+
+    def __init__(self, source: str) -> None:
+        self.source = source.strip()
+        if not self.source:
+            raise ExpressionError("the expression is empty")
+        if len(self.source) > _LONGEST:
+            raise ExpressionError(f"the expression is longer than {_LONGEST:,} characters")
+        try:
+            # The brackets let an expression run over several lines.
+            self._tree = ast.parse(f"({self.source}\n)", mode="eval").body
+        except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+            raise ExpressionError(f"`{self.source:.200}` does not parse: {self._why(error)}") from None
+        _vet(self._tree, 0)
+
+    def __call__(self, scope: Scope) -> Value:
+        try:
+            with decimal.localcontext(_DECIMALS):
+                return _evaluator().run(self._tree, scope)
+        except ExpressionError as error:
+            raise ExpressionError(f"`{self.source:.200}`: {error}", error.reads) from None
+
+    def references(self) -> list[Path]:
+        """What it reads, as far as the text shows: `input.items[0].sku` is ("input", "items", 0, "sku")."""
+        return list(_references(self._tree, frozenset(_CONSTANTS)))
+
+    def _why(self, error: Exception) -> str:
+        if sum(map(self.source.count, "([{")) > sum(map(self.source.count, ")]}")):
+            return "a bracket is never closed (inside { } or [ ], YAML splits at commas: quote this expression)"
+        if re.search("[\u2018\u2019\u201c\u201d]", self.source):
+            return "it has curly quotes; use straight ones"
+        return error.msg if isinstance(error, SyntaxError) else "it is too complex"
+
+
+@lru_cache(maxsize=4096)
+def parse(source: str) -> Expression:
+    return Expression(source)
+
+
+def compile_template(template: Value) -> Template:
+    """A value in which, at any depth, a string that starts with `=` is an expression."""
+    if is_expression(template):
+        return parse(template[1:])
+    if isinstance(template, dict):
+        fields = {key: compile_template(item) for key, item in template.items()}
+        return lambda scope: {key: field(scope) for key, field in fields.items()}
+    if isinstance(template, list):
+        items = [compile_template(item) for item in template]
+        return lambda scope: [item(scope) for item in items]
+    literal = template.removeprefix("=") if isinstance(template, str) else template
+    return lambda scope: literal
+
+
+def expressions_in(template: Value, path: Path = ()) -> Iterator[tuple[Path, str]]:
+    if is_expression(template):
+        yield path, template[1:]
+    elif isinstance(template, dict | list):
+        for key, item in template.items() if isinstance(template, dict) else enumerate(template):
+            yield from expressions_in(item, (*path, key))
+
+
+def _vet(node: ast.AST, depth: int) -> None:
+    if depth > _DEEPEST:
+        raise ExpressionError(f"the expression is nested more than {_DEEPEST} levels deep")
+    if isinstance(node, ast.Call):
+        if not isinstance(node.func, ast.Name):
+            raise ExpressionError(f"there are no method calls; the functions are: {listing(FUNCTIONS)}")
+        if node.func.id not in FUNCTIONS:
+            raise ExpressionError(f"unknown function {node.func.id!r}{did_you_mean(node.func.id, FUNCTIONS)}")
+    if not _is_in_language(node):
+        raise ExpressionError(f"`{ast.unparse(node) or type(node).__name__:.60}` is not allowed in an expression")
+    for child in ast.iter_child_nodes(node):
+        _vet(child, depth + 1)
+
+
+def _is_in_language(node: ast.AST) -> bool:
+    match node:
+        case ast.Constant(value):
+            return isinstance(value, str | int | float | None)
+        case ast.BinOp(op=operator) | ast.UnaryOp(op=operator):
+            return type(operator) in OPERATORS
+        case ast.keyword(arg=None) | ast.comprehension(is_async=1):
+            return False
+        case ast.Attribute(ctx=ast.Store()) | ast.Subscript(ctx=ast.Store()):
+            return False
+    return isinstance(node, _SYNTAX)
+
+
+def _references(node: ast.AST, bound: frozenset[str]) -> Iterator[Path]:
+    if path := _path(node):
+        if path[0] not in bound:
+            yield path
+        return
+    if isinstance(node, _COMPREHENSIONS):
+        for generator in node.generators:
+            yield from _references(generator.iter, bound)
+            bound |= _names(generator.target)
+            for condition in generator.ifs:
+                yield from _references(condition, bound)
+    for child in ast.iter_child_nodes(node):
+        if not isinstance(child, ast.comprehension) and child is not getattr(node, "func", None):
+            yield from _references(child, bound)
+
+
+def _path(node: ast.AST) -> Path | None:
+    match node:
+        case ast.Name(name):
+            return (name,)
+        case ast.Attribute(owner, key) | ast.Subscript(owner, ast.Constant(str(key) | int(key))):
+            start = _path(owner)
+            return start and (*start, key)
+    return None
+
+
+def _names(node: ast.AST) -> frozenset[str]:
+    return frozenset(part.id for part in ast.walk(node) if isinstance(part, ast.Name))
+
+
+class _Evaluator(simpleeval.EvalWithCompoundTypes):  # type: ignore[misc]
+    """Reads fields where simpleeval would read attributes, and counts its work."""
+
+    def __init__(self) -> None:
+        super().__init__(operators=OPERATORS, functions=dict(FUNCTIONS), names={})
+
+    def run(self, tree: ast.AST, scope: Scope) -> Value:
+        self.names = scope
+        self._budget = _BUDGET
+        # The budget takes the place of simpleeval's own cap of 10,000 elements.
+        self._max_count = -_BUDGET
+        try:
+            return self._eval(tree)
+        finally:
+            self.names = {}
+
+    def _eval(self, node: ast.AST) -> Value:
+        # The base class also walks every result for modules, which no value can hold.
+        try:
+            value = self.nodes[type(node)](node)
+        except ExpressionError:
+            raise
+        except (ZeroDivisionError, decimal.DecimalException) as error:
+            cause = "division by zero" if isinstance(error, ZeroDivisionError) else "the result is not a number"
+            raise ExpressionError(cause, _names(node)) from None
+        except Exception as error:
+            raise ExpressionError(str(error), _names(node)) from None
+        self._budget -= _NODE_COST
+        if isinstance(value, str | list | tuple) and isinstance(getattr(node, "slice", node), _BUILDERS):
+            self._budget -= len(value) if isinstance(value, str) else 8 * len(value)
+        if self._budget < 0:
+            raise ExpressionError("the expression does too much work; move it into a step")
+        return value
+
+    def _eval_name(self, node: ast.Name) -> Value:
+        if node.id in _CONSTANTS:
+            return _CONSTANTS[node.id]
+        if node.id not in self.names:
+            raise NameError(f"unknown name {node.id!r}")
+        return self.names[node.id]
+
+    def _eval_attribute(self, node: ast.Attribute) -> Value:
+        owner = self._eval(node.value)
+        if isinstance(owner, date) and node.attr in (_TIME_PARTS if type(owner) is datetime else _DATE_PARTS):
+            return owner.weekday() if node.attr == "weekday" else getattr(owner, node.attr)
+        return _field(owner, node.attr, node.value)
+
+    def _eval_subscript(self, node: ast.Subscript) -> Value:
+        owner, key = self._eval(node.value), self._eval(node.slice)
+        if not isinstance(owner, str | list | tuple) or isinstance(key, str):
+            return _field(owner, key, node.value)
+        if isinstance(key, int) and not -len(owner) <= key < len(owner):
+            raise IndexError(f"{ast.unparse(node.value)} has {len(owner)} elements, so there is no [{key}]")
+        return owner[key]
+
+    def _eval_joinedstr(self, node: ast.JoinedStr) -> str:
+        return "".join(self._eval(part) for part in node.values)
+
+    def _eval_formattedvalue(self, node: ast.FormattedValue) -> str:
+        value = self._eval(node.value)
+        if node.conversion != -1:
+            is_quoted = node.conversion != ord("s") and isinstance(value, str)
+            value = repr(value) if is_quoted else as_text(value)
+        layout = self._eval(node.format_spec) if node.format_spec else ""
+        if re.search(r"\d{4}", layout):
+            raise ValueError("the format's width is too large")
+        return format(value, layout) if layout else as_text(value)
+
+
+def _field(owner: Value, key: Any, node: ast.AST) -> Value:
+    if not isinstance(owner, dict):
+        raise TypeError(f"{ast.unparse(node)} is {kind_of(owner)}, which has no field {key!r:.60}")
+    if key not in owner:
+        hint = did_you_mean(str(key), map(str, owner)) if len(owner) <= 1000 else ""
+        raise LookupError(f"{ast.unparse(node)} has no field {key!r:.60}{hint}")
+    return owner[key]
+
+
+_per_thread = threading.local()
+
+
+def _evaluator() -> _Evaluator:
+    # An evaluator is slow to build and holds the state of one evaluation.
+    if not hasattr(_per_thread, "evaluator"):
+        _per_thread.evaluator = _Evaluator()
+    evaluator: _Evaluator = _per_thread.evaluator
+    return evaluator

@@ -1,0 +1,204 @@
+"""Field tables, compiled to pydantic models that guard inputs and event data."""
+
+from collections.abc import Callable, Mapping
+from datetime import date, datetime, time
+from decimal import Decimal
+from typing import Annotated, Any
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    TypeAdapter,
+    ValidationError,
+    WrapValidator,
+    create_model,
+)
+from pydantic_core import ErrorDetails, SchemaError
+
+from fsm_engine.clock import parse_time
+from fsm_engine.definition.schema import FieldSpec
+from fsm_engine.errors import InvalidInput
+from fsm_engine.limits import Limits
+from fsm_engine.text import did_you_mean, listing
+from fsm_engine.values import Value, admit, admit_with_size
+
+_MOST_REPORTED = 20
+
+
+def _not_a_bool(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("expected a number, not true or false")
+    return value
+
+
+def _day(value: object) -> date:
+    moment = parse_time(value)
+    if moment.time() != time():
+        raise ValueError("expected a date with no time of day")
+    return moment.date()
+
+
+_TYPES: dict[str, Any] = {
+    "str": str,
+    "int": int,
+    "float": float,
+    "decimal": Decimal,
+    "bool": bool,
+    "date": date,
+    "datetime": datetime,
+    "list": list[Any],
+    "dict": dict[str, Any],
+    "any": Any,
+}
+# Left to itself, pydantic reads true as 1, and "20301231" as a count of seconds since 1970.
+_READERS: dict[str, Callable[[object], object]] = {
+    "int": _not_a_bool,
+    "float": _not_a_bool,
+    "decimal": _not_a_bool,
+    "date": _day,
+    "datetime": parse_time,
+}
+_BOUNDS = ("gt", "ge", "lt", "le")
+_APPLIES_TO = {
+    **dict.fromkeys(_BOUNDS, ("int", "float", "decimal", "date", "datetime")),
+    **dict.fromkeys(("min_length", "max_length"), ("str", "list", "dict")),
+    "pattern": ("str",),
+    "items": ("list",),
+    "fields": ("dict",),
+}
+
+
+class BadField(Exception):
+    """A field that cannot be compiled; `key` is the option at fault."""
+
+    def __init__(self, key: str, message: str) -> None:
+        super().__init__(message)
+        self.key = key
+
+
+class FieldTable:
+    """With no fields declared, any object passes."""
+
+    def __init__(self, fields: Mapping[str, FieldSpec] | None) -> None:
+        self._fields = fields
+        self._adapter: TypeAdapter[Any] | None = None if fields is None else TypeAdapter(_object(fields))
+
+    def validate(self, data: object, what: str, limits: Limits) -> tuple[dict[str, Value], int]:
+        """The typed value and its size, or InvalidInput naming each field at fault."""
+        value, size = admit_with_size({} if data is None else data, what, limits)
+        if not isinstance(value, dict):
+            raise InvalidInput(f"{what} must be an object with named fields, not {value!r:.60}")
+        if self._adapter is None:
+            return value, size
+        try:
+            return admit_with_size(self._adapter.validate_python(value), what, limits)
+        except ValidationError as error:
+            details = error.errors(include_url=False)[:_MOST_REPORTED]
+            raise InvalidInput("\n".join(self._describe(what, detail) for detail in details)) from None
+
+    def _describe(self, what: str, detail: ErrorDetails) -> str:
+        place = what + show_location(detail["loc"])
+        if detail["type"] == "missing":
+            return f"{place}: this field is required"
+        if detail["type"] == "extra_forbidden":
+            known = list(fields_at(self._fields, detail["loc"][:-1]) or ())
+            hint = did_you_mean(str(detail["loc"][-1]), known) or f"; the fields are: {listing(known)}"
+            return f"{place}: unknown field{hint}"
+        return f"{place}: {explain(detail)}"
+
+
+def fields_at(
+    fields: Mapping[str, FieldSpec] | None, path: tuple[str | int, ...]
+) -> Mapping[str, FieldSpec] | None:
+    """The fields declared for the object at `path`, or None if it is left open."""
+    spec: FieldSpec | None = FieldSpec.model_construct(type="dict", fields=fields)
+    for key in path:
+        spec = spec and (spec.items if isinstance(key, int) else (spec.fields or {}).get(key))
+    return spec.fields if spec else None
+
+
+def show_location(location: tuple[str | int, ...]) -> str:
+    return "".join(f"[{key}]" if isinstance(key, int) else f".{key:.100}" for key in location)
+
+
+def explain(detail: ErrorDetails) -> str:
+    """One of pydantic's findings, in the engine's voice."""
+    if detail["type"] == "value_error":
+        return detail["msg"].removeprefix("Value error, ")
+    if detail["type"] in ("model_type", "dict_type"):
+        return f"should be a mapping, not {detail['input']!r:.60}"
+    message = detail["msg"].removeprefix("Input ")
+    return f"{message[0].lower()}{message[1:]} (got {detail['input']!r:.60})"
+
+
+def check_field(spec: FieldSpec) -> None:
+    """Raises BadField. Looks at this field alone, taking those inside it to be sound."""
+    for key, types in _APPLIES_TO.items():
+        if getattr(spec, key) is not None and spec.type not in types:
+            raise BadField(key, f"`{key}` applies to {listing(types)}, not to {spec.type}")
+    _default(spec, _annotation(spec))
+
+
+def _object(fields: Mapping[str, FieldSpec]) -> Any:
+    # Aliases, because a field may be called `_id`, `copy` or `order id`, which a model's may not.
+    attributes = {name: f"field_{position}" for position, name in enumerate(fields)}
+    declared: dict[str, Any] = {}
+    for name, spec in fields.items():
+        annotation = _annotation(spec)
+        declared[attributes[name]] = (annotation, Field(_default(spec, annotation), alias=name))
+    model = create_model("Fields", __config__=ConfigDict(extra="forbid"), **declared)
+
+    def in_given_order(given: Any, validate: Callable[[Any], BaseModel]) -> dict[str, Value]:
+        valid = validate(given)
+        return {name: getattr(valid, attributes[name]) for name in {**given, **attributes}}
+
+    return Annotated[model, WrapValidator(in_given_order)]
+
+
+def _annotation(spec: FieldSpec) -> Any:
+    plain = _TYPES[spec.type]
+    if spec.items:
+        plain = list[_annotation(spec.items)]  # type: ignore[misc]
+    if spec.fields is not None:
+        plain = _object(spec.fields)
+    readers = [BeforeValidator(_READERS[spec.type])] if spec.type in _READERS else []
+    unconstrained = Annotated[(plain, *readers)] if readers else plain
+
+    limits = {key: _typed(key, getattr(spec, key), unconstrained) for key in _BOUNDS}
+    limits |= {"min_length": spec.min_length, "max_length": spec.max_length, "pattern": spec.pattern}
+    annotation: Any = Annotated[(plain, Field(**limits), *readers)]
+    if spec.pattern is not None:
+        try:
+            TypeAdapter(annotation)
+        except SchemaError as error:
+            cause = str(error).splitlines()[-1].strip().removeprefix("error: ")
+            raise BadField("pattern", f"not a usable pattern: {cause}") from None
+    if spec.enum is not None:
+        choices = [_typed("enum", choice, unconstrained) for choice in spec.enum]
+        annotation = Annotated[annotation, AfterValidator(lambda value: _one_of(choices, value))]
+    is_nullable = "default" in spec.model_fields_set and spec.default is None
+    return annotation | None if is_nullable else annotation
+
+
+def _one_of(choices: list[Value], value: Value) -> Value:
+    if value not in choices:
+        raise ValueError(f"should be one of {listing(map(str, choices))} (got {value!r:.60})")
+    return value
+
+
+def _default(spec: FieldSpec, annotation: Any) -> Any:
+    return _typed("default", spec.default, annotation) if "default" in spec.model_fields_set else ...
+
+
+def _typed(key: str, value: Value, annotation: Any) -> Value:
+    if value is None:
+        return None
+    try:
+        return admit(TypeAdapter(annotation).validate_python(value), key)
+    except ValidationError as error:
+        raise BadField(key, f"does not fit its own field: {explain(error.errors()[0])}") from None
+    except InvalidInput as error:
+        raise BadField(key, str(error)) from None

@@ -1,0 +1,124 @@
+"""Finding definitions on disk, with the step modules beside them."""
+
+import hashlib
+import importlib
+import importlib.machinery
+import importlib.util
+import sys
+import traceback
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+
+from fsm_engine.definition.checks import check
+from fsm_engine.definition.schema import Definition
+from fsm_engine.definition.signatures import StepFunction, Steps, step_functions
+from fsm_engine.definition.source import Source, read_source
+from fsm_engine.errors import DefinitionError, Problem
+from fsm_engine.limits import DEFAULT_LIMITS, Limits
+
+_SUFFIXES = (".yaml", ".yml", ".json")
+
+
+@dataclass(frozen=True)
+class Process:
+    """A sound definition and the functions that it runs."""
+
+    definition: Definition
+    functions: Mapping[str, StepFunction]
+
+
+@dataclass(frozen=True)
+class Findings:
+    processes: list[Process]
+    problems: list[Problem]
+
+    def raise_errors(self) -> None:
+        if errors := [problem for problem in self.problems if problem.severity == "error"]:
+            raise DefinitionError(errors)
+
+
+def examine(data: object, functions: Mapping[str, StepFunction], limits: Limits) -> Findings:
+    """Check a Definition or a mapping that was built in Python."""
+    source = Source(data)
+    definition = check(source, functions, limits)
+    return Findings([Process(definition, functions)] if definition else [], source.problems)
+
+
+def examine_path(
+    path: Path, steps: Steps | None = None, limits: Limits = DEFAULT_LIMITS, *, with_steps: bool = True
+) -> Findings:
+    """Check a file, or every definition in a folder. Without steps, no Python is imported."""
+    findings = Findings([], [])
+    given = step_functions(steps)
+    defined_in: dict[str, Path] = {}
+    for file in _definition_files(path, findings.problems):
+        try:
+            source = read_source(file, limits)
+        except DefinitionError as error:
+            findings.problems.extend(error.problems)
+            continue
+        functions = _functions_beside(file, given, findings.problems) if with_steps else None
+        definition = check(source, functions, limits)
+        if definition and defined_in.setdefault(definition.name, file) != file:
+            source.report(("name",), f"{defined_in[definition.name]} also defines {definition.name!r}")
+        elif definition:
+            findings.processes.append(Process(definition, functions or {}))
+        findings.problems.extend(source.problems)
+    return findings
+
+
+def _definition_files(path: Path, problems: list[Problem]) -> list[Path]:
+    if path.is_file():
+        return [path]
+    if not path.is_dir():
+        problems.append(Problem(message="no such file or folder; `fsm init` creates one", file=str(path)))
+        return []
+    files = sorted(
+        file
+        for file in path.glob("*")
+        if file.suffix.lower() in _SUFFIXES
+        and not file.name.startswith((".", "_"))
+        and not file.name.endswith("schema.json")
+    )
+    if not files:
+        problems.append(Problem(message="the folder has no .yaml, .yml or .json definition", file=str(path)))
+    return files
+
+
+def _functions_beside(
+    file: Path, given: Mapping[str, StepFunction], problems: list[Problem]
+) -> dict[str, StepFunction] | None:
+    """None if the module cannot be imported, which is then the one problem worth reporting."""
+    code = file.with_suffix(".py")
+    if not code.is_file():
+        return dict(given)
+    try:
+        return {**step_functions(_import_privately(code.resolve())), **given}
+    except (Exception, SystemExit) as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [frame.lineno for frame in frames if frame.filename == str(code.resolve())]
+        line = lines[-1] if lines else getattr(error, "lineno", None)
+        message = f"cannot import the steps: {type(error).__name__}: {error}"
+        if isinstance(error, ModuleNotFoundError) and (code.parent / f"{error.name}.py").exists():
+            message += f"; import a neighbour as `from . import {error.name}`"
+        problems.append(Problem(message=message, file=str(code), line=line))
+        return None
+
+
+def _import_privately(code: Path) -> ModuleType:
+    """Import as part of a package of its own, so that `email.py` shadows nothing and sys.path is untouched."""
+    # The name follows the folder's code: loading it twice shares modules, and edited code is read anew.
+    fingerprint = hashlib.sha256(bytes(code.parent))
+    for neighbour in sorted(code.parent.glob("[!.]*.py")):
+        fingerprint.update(neighbour.read_bytes())
+    package = f"_fsm_definitions_{fingerprint.hexdigest()[:12]}"
+    if package not in sys.modules:
+        spec = importlib.machinery.ModuleSpec(package, None, is_package=True)
+        spec.submodule_search_locations = [str(code.parent)]
+        sys.modules[package] = importlib.util.module_from_spec(spec)
+        importlib.invalidate_caches()
+    if "." in code.stem:
+        raise ImportError(f"a module's name cannot have a dot: rename {code.name} and its definition")
+    return importlib.import_module(f"{package}.{code.stem}")

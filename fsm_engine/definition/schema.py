@@ -1,0 +1,317 @@
+"""The shape of a definition, as pydantic models.
+
+Each shorthand is expanded as it is read, so the rest of the engine sees one form. Rules that span
+several keys are in `checks`, which can report them all at once.
+"""
+
+import hashlib
+import json
+from datetime import datetime, timedelta
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    SerializerFunctionWrapHandler,
+    StrictBool,
+    WithJsonSchema,
+    model_serializer,
+)
+
+from fsm_engine.clock import parse_time
+from fsm_engine.durations import parse_duration
+from fsm_engine.errors import InvalidInput
+from fsm_engine.text import valid_name
+from fsm_engine.values import Value, admit, encode
+
+
+def is_expression(value: object) -> bool:
+    return isinstance(value, str) and value.startswith("=") and not value.startswith("==")
+
+
+def _number_as_text(value: object) -> object:
+    return str(value) if type(value) is int else value
+
+
+def _value(value: object) -> Value:
+    try:
+        return admit(value, "the value")
+    except InvalidInput as error:
+        raise ValueError(str(error)) from None
+
+
+def _expression(value: object) -> object:
+    if isinstance(value, bool):
+        return str(value)
+    return value.removeprefix("=").strip() if isinstance(value, str) else value
+
+
+def _positive(duration: timedelta) -> timedelta:
+    if not duration:
+        raise ValueError("must be longer than zero")
+    return duration
+
+
+def _delay(value: Any) -> Any:
+    return value if is_expression(value) else parse_duration(value)
+
+
+def _moment(value: Any) -> Any:
+    return value if is_expression(value) else parse_time(value)
+
+
+def _attempts(value: object) -> object:
+    if value == "unlimited" or (type(value) is int and value >= 1):
+        return value
+    raise ValueError(f"expected a whole number from 1, or 'unlimited', not {value!r:.60}")
+
+
+def _as_list(value: object) -> object:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _short_for(key: str) -> Any:
+    """A bare value stands for the mapping {key: value}."""
+    return lambda value: value if isinstance(value, dict | BaseModel | None) else {key: value}
+
+
+def _as_rows(value: Any) -> object:
+    rows = value if isinstance(value, list | tuple) else [value]
+    return [_short_for("to")(row) for row in rows]
+
+
+def _as_retry(value: object) -> object:
+    return {"attempts": 1} if value is False else {} if value is True else value
+
+
+def _empty_as_mapping(value: object) -> object:
+    return {} if value is None else value
+
+
+_TEXT_OR_NUMBER = WithJsonSchema({"type": ["string", "number"]})
+Name = Annotated[str, BeforeValidator(_number_as_text), AfterValidator(valid_name)]
+Names = Annotated[list[Name], BeforeValidator(_as_list, json_schema_input_type=Name | list[Name])]
+Template = Annotated[Any, AfterValidator(_value)]
+Templates = Annotated[
+    dict[str, Template], BeforeValidator(_empty_as_mapping, json_schema_input_type=dict[str, Any] | None)
+]
+Expression = Annotated[str, BeforeValidator(_expression, json_schema_input_type=str | bool)]
+Expressions = Annotated[
+    list[Expression], BeforeValidator(_as_list, json_schema_input_type=Expression | list[Expression])
+]
+Duration = Annotated[timedelta, BeforeValidator(parse_duration), _TEXT_OR_NUMBER]
+PositiveDuration = Annotated[Duration, AfterValidator(_positive)]
+Delay = Annotated[timedelta | str, BeforeValidator(_delay), _TEXT_OR_NUMBER]
+Moment = Annotated[datetime | str, BeforeValidator(_moment), WithJsonSchema({"type": "string"})]
+Attempts = Annotated[
+    Any, PlainValidator(_attempts, json_schema_input_type=Annotated[int, Field(ge=1)] | Literal["unlimited"])
+]
+FieldType = Literal["str", "int", "float", "decimal", "bool", "date", "datetime", "list", "dict", "any"]
+
+
+class Part(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        validate_by_name=True,
+        serialize_by_alias=True,
+        use_attribute_docstrings=True,
+    )
+
+    @model_serializer(mode="wrap")
+    def _without_unset_keys(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        # An unset key is not its default: it inherits from `defaults`, or leaves a field required.
+        given = {type(self).model_fields[name].alias or name for name in self.model_fields_set}
+        return {key: value for key, value in dump(self).items() if key in given}
+
+
+class FieldSpec(Part):
+    """One field of an input, or of an event's data."""
+
+    type: FieldType
+    default: Template = None
+    """Makes the field optional."""
+    description: str | None = None
+    enum: Annotated[list[Template], Field(min_length=1)] | None = None
+    gt: Template = None
+    ge: Template = None
+    lt: Template = None
+    le: Template = None
+    min_length: Annotated[int, Field(ge=0)] | None = None
+    max_length: Annotated[int, Field(ge=0)] | None = None
+    pattern: str | None = None
+    items: "AnyField | None" = None
+    """The field that each element of a list must fit."""
+    fields: "dict[str, AnyField] | None" = None
+    """The fields of a dict."""
+
+
+AnyField = Annotated[FieldSpec, BeforeValidator(_short_for("type"), json_schema_input_type=FieldType | FieldSpec)]
+Fields = dict[str, AnyField]
+FieldSpec.model_rebuild()
+
+
+class Row(Part):
+    """A transition. Of several rows, the first whose `when` holds is taken."""
+
+    to: Name | None = None
+    """The next state. A row of `on` or `after` without it stays in the visit."""
+    when: Expression | None = None
+    set: Templates = Field(default_factory=dict)
+    """Variables to assign. Every value is computed before any is assigned."""
+    append: Templates = Field(default_factory=dict)
+    """List variables to add one element to."""
+
+
+class SharedRow(Row):
+    """A row that many states have."""
+
+    from_: Annotated[Names, Field(min_length=1)] | None = Field(default=None, alias="from")
+    """The states that have this row. Omitted: every state that is not an end."""
+
+
+class Timer(Row):
+    """A row that is tried once, at its time."""
+
+    delay: Delay | None = None
+    """Counted from entering the state."""
+    at: Moment | None = None
+
+
+Rows = Annotated[
+    list[Row],
+    Field(min_length=1),
+    BeforeValidator(_as_rows, json_schema_input_type=Name | Row | list[Name | Row]),
+]
+SharedRows = Annotated[
+    list[SharedRow],
+    Field(min_length=1),
+    BeforeValidator(_as_rows, json_schema_input_type=Name | SharedRow | list[Name | SharedRow]),
+]
+Timers = Annotated[list[Timer], BeforeValidator(_as_list, json_schema_input_type=Timer | list[Timer])]
+
+
+class Retry(Part):
+    """When a failed step is tried again."""
+
+    attempts: Attempts = 5
+    """Counting the first."""
+    within: PositiveDuration | None = None
+    """Give up this long after the first attempt."""
+    delay: Duration = timedelta(seconds=1)
+    factor: Annotated[float, Field(ge=1, allow_inf_nan=False)] = 2
+    max_delay: Duration = timedelta(minutes=5)
+    jitter: Annotated[float, Field(ge=0, le=1)] = 0.1
+    never_on: Names = Field(default_factory=list)
+    """Errors that are not retried."""
+    also_on: Names = Field(default_factory=list)
+    """Errors that are retried although `catch` or `never_on` covers them."""
+
+
+AnyRetry = Annotated[Retry, BeforeValidator(_as_retry, json_schema_input_type=bool | Retry)]
+
+
+class Defaults(Part):
+    """The options of every step and undo that does not set its own."""
+
+    retry: AnyRetry | None = None
+    timeout: PositiveDuration | None = None
+
+
+class Undo(Defaults):
+    """The step that compensates for a state's work when the instance is cancelled."""
+
+    run: Name
+    even_if_failed: StrictBool = False
+    """Also undo a visit whose outcome is not known."""
+
+
+AnyUndo = Annotated[Undo, BeforeValidator(_short_for("run"), json_schema_input_type=Name | Undo)]
+
+
+class Deadline(Part):
+    """Cancels an instance that is still unfinished this long after its start, or moves it `to` a state."""
+
+    delay: Delay
+    to: Name | None = None
+
+
+AnyDeadline = Annotated[Deadline, BeforeValidator(_short_for("delay"), json_schema_input_type=Delay | Deadline)]
+
+
+class State(Part):
+    """At most one step to run, and the ways out."""
+
+    description: str | None = None
+    settle: StrictBool = False
+    """A point of no return: entering this state drops the undos owed so far."""
+
+    run: Name | None = None
+    """The step to run."""
+    args: Templates = Field(default_factory=dict)
+    retry: AnyRetry | None = None
+    timeout: PositiveDuration | None = None
+    """For one attempt."""
+    delivery: Literal["at_least_once", "at_most_once"] = "at_least_once"
+    idempotency_key: Expression | None = None
+    """An expression that replaces the generated key."""
+    lookup: Name | None = None
+    """A step that asks whether the work has already happened."""
+    undo: AnyUndo | None = None
+
+    next: Rows | None = None
+    """Taken when the work has succeeded, or at once if there is none."""
+    on: dict[Name, Rows] = Field(default_factory=dict)
+    """Rows by event."""
+    after: Timers = Field(default_factory=list)
+    catch: dict[Name, Rows] = Field(default_factory=dict)
+    """Rows by the name of an exception class, or `any`."""
+
+    end: Literal["completed", "cancelled"] | None = None
+    require: Expressions = Field(default_factory=list)
+    """What must hold for the instance to end here."""
+    output: Template = None
+
+
+AnyState = Annotated[State, BeforeValidator(_empty_as_mapping, json_schema_input_type=State | None)]
+EventFields = Annotated[Fields, BeforeValidator(_empty_as_mapping, json_schema_input_type=Fields | None)]
+
+
+class Definition(Part):
+    """A process, as a state table."""
+
+    name: Name
+    description: str | None = None
+    format: Literal[1] = 1
+    input: Fields | None = None
+    """The fields of the input. Omitted: any object."""
+    events: dict[Name, EventFields] = Field(default_factory=dict)
+    """The fields of each event's data."""
+    vars: Templates = Field(default_factory=dict)
+    """The starting values of the variables."""
+    initial: Name
+    states: dict[Name, AnyState]
+    on: dict[Name, SharedRows] = Field(default_factory=dict)
+    """Rows shared by many states. A state's own rows are tried first."""
+    defaults: Defaults = Field(default_factory=Defaults)
+    deadline: AnyDeadline | None = None
+
+
+def canonical(definition: Definition) -> dict[str, Value]:
+    """The stored form: shorthands expanded, and unset keys left out."""
+    return definition.model_dump(exclude={"format"})
+
+
+def digest(definition: Definition) -> str:
+    """The same for every spelling of one table, in whatever order its keys are written."""
+    ordered = json.dumps(json.loads(encode(canonical(definition))), sort_keys=True)
+    return hashlib.sha256(ordered.encode()).hexdigest()
+
+
+def json_schema() -> dict[str, Any]:
+    """For editors."""
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **Definition.model_json_schema()}

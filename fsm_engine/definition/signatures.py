@@ -1,0 +1,98 @@
+"""Step functions: what each accepts, and fitting stored arguments to it."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from types import ModuleType, SimpleNamespace
+from typing import Any, get_type_hints
+
+from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError
+
+from fsm_engine.definition.fields import explain, show_location
+from fsm_engine.errors import InvalidInput
+from fsm_engine.steps import PermanentError, marked_steps
+from fsm_engine.text import did_you_mean
+from fsm_engine.values import Value, copy_value
+
+Steps = Mapping[str, Callable[..., Any]] | ModuleType
+
+_BY_NAME = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
+_VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+
+
+class InvalidArguments(PermanentError):
+    """The step was not called, because its arguments do not fit."""
+
+
+class StepFunction:
+    def __init__(self, name: str, function: Callable[..., Any]) -> None:
+        self.name = name
+        self.function = function
+        try:
+            parameters = dict(inspect.signature(function).parameters)
+        except (TypeError, ValueError):
+            raise InvalidInput(f"the step {name!r} is not a Python function: {function!r:.60}") from None
+        self.takes_context = parameters.pop("ctx", None) is not None
+        self._takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+        self._required = [
+            name for name, each in parameters.items() if each.default is each.empty and each.kind not in _VARIADIC
+        ]
+        self._adapters = {
+            name: _adapter(function, each) for name, each in parameters.items() if each.kind in _BY_NAME
+        }
+
+    def accepts(self, name: str) -> bool:
+        return name != "ctx" and (self._takes_any or name in self._adapters)
+
+    def unknown(self, name: str) -> str:
+        return f"the step {self.name!r} has no parameter {name!r}{did_you_mean(name, self._adapters)}"
+
+    def missing(self, args: Mapping[str, Value]) -> list[str]:
+        return [
+            f"the step {self.name!r} needs the argument {name!r}, which `args` does not give"
+            for name in self._required
+            if name not in args
+        ]
+
+    def convert(self, name: str, value: Value) -> Any:
+        """Raises InvalidArguments."""
+        adapter = self._adapters.get(name)
+        try:
+            return adapter.validate_python(copy_value(value)) if adapter else copy_value(value)
+        except ValidationError as error:
+            [first, *_] = error.errors(include_url=False)
+            place = name + show_location(first["loc"])
+            raise InvalidArguments(f"the argument {place} of {self.name!r}: {explain(first)}") from None
+
+    def bind(self, args: Mapping[str, Value], *, takes_all: bool) -> dict[str, Any]:
+        """The keywords to call it with. An undo or a lookup takes only the arguments that it names."""
+        misfits = self.missing(args)
+        if takes_all:
+            misfits += [self.unknown(name) for name in args if not self.accepts(name)]
+        if misfits:
+            raise InvalidArguments("; ".join(misfits))
+        return {name: self.convert(name, value) for name, value in args.items() if self.accepts(name)}
+
+
+def step_functions(steps: Steps | None) -> dict[str, StepFunction]:
+    """Every callable of a mapping, or the @step functions of a module."""
+    found = marked_steps(steps) if isinstance(steps, ModuleType) else steps or {}
+    if not isinstance(found, Mapping):
+        raise InvalidInput(f"steps must be a mapping of names to functions, or a module, not {steps!r:.60}")
+    return {name: StepFunction(name, function) for name, function in found.items()}
+
+
+def _adapter(function: Callable[..., Any], parameter: inspect.Parameter) -> TypeAdapter[Any] | None:
+    """None if there is no hint, or one that exists only for the type checker."""
+    if parameter.annotation is parameter.empty:
+        return None
+    namespace = getattr(inspect.unwrap(getattr(function, "func", function)), "__globals__", {})
+    # One hint at a time, so that one which cannot be resolved leaves the others enforced.
+    holder = SimpleNamespace(__annotations__={"hint": parameter.annotation})
+    try:
+        hint = get_type_hints(holder, namespace, include_extras=True)["hint"]
+    except NameError:
+        return None
+    try:
+        return TypeAdapter(hint)
+    except PydanticUserError:
+        return TypeAdapter(hint, config=ConfigDict(arbitrary_types_allowed=True))

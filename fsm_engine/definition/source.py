@@ -1,0 +1,168 @@
+"""Reading YAML 1.2, and so JSON too, into plain data that remembers its lines."""
+
+from dataclasses import dataclass, field
+from pathlib import Path as FilePath
+from typing import Any, Literal
+
+from ruamel.yaml import YAML
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
+
+from fsm_engine.definition.expressions import Path
+from fsm_engine.definition.fields import show_location
+from fsm_engine.errors import DefinitionError, Problem
+from fsm_engine.limits import Limits, show_size
+from fsm_engine.text import composed, storable
+
+_TAG = "tag:yaml.org,2002:"
+_PLAIN_TAGS = {_TAG + name for name in ("null", "bool", "int", "float", "timestamp", "seq", "map")}
+_TEXT_TAGS = {_TAG + name for name in ("str", "value", "merge")}
+
+
+@dataclass
+class Source:
+    """A definition as it was written, and the problems found in it so far."""
+
+    data: Any
+    file: str | None = None
+    lines: dict[Path, int] = field(default_factory=dict)
+    problems: list[Problem] = field(default_factory=list)
+
+    def report(self, path: Path, message: str, severity: Literal["error", "warning"] = "error") -> None:
+        written, line = self._locate(path)
+        self.problems.append(
+            Problem(
+                message=storable(message, 2000),
+                severity=severity,
+                file=self.file,
+                line=line,
+                path=storable(show_location(written).removeprefix("."), 300),
+            )
+        )
+
+    def _locate(self, path: Path) -> tuple[Path, int | None]:
+        """The part of `path` that is in the file: a shorthand has fewer levels than its model."""
+        if not self.lines:
+            return path, None
+        written: Path = ()
+        for key in path:
+            if (*written, key) in self.lines:
+                written = (*written, key)
+            elif key != 0:
+                break
+        return written, self.lines[written]
+
+
+def read_source(path: FilePath, limits: Limits) -> Source:
+    """Raises DefinitionError if the file cannot be read at all."""
+    source = Source(None, str(path))
+    try:
+        if path.stat().st_size > limits.definition_bytes:
+            raise _Unreadable(f"the file is larger than the limit of {show_size(limits.definition_bytes)}")
+        yaml = YAML(typ="safe", pure=True)
+        root = yaml.compose(path.read_bytes())
+        if root is None:
+            raise _Unreadable("the file is empty", 1)
+        source.lines[()] = _line(root)
+        source.data = _Builder(source, yaml, limits).build(root, ())
+    except (_Unreadable, YAMLError, OSError, RecursionError) as error:
+        message, line = _explain(error)
+        raise DefinitionError([Problem(message=message, file=str(path), line=line)]) from None
+    return source
+
+
+class _Unreadable(Exception):
+    def __init__(self, message: str, line: int | None = None) -> None:
+        super().__init__(message)
+        self.line = line
+
+
+def _explain(error: Exception) -> tuple[str, int | None]:
+    match error:
+        case _Unreadable():
+            return str(error), error.line
+        case MarkedYAMLError():
+            message = ", ".join(str(part) for part in (error.context, error.problem) if part)
+            if "'\\t'" in message:
+                message += "; indent with spaces, not tabs"
+            elif "flow" in message or "mapping values" in message:
+                message += "; if a value has brackets, commas or ': ', quote this expression"
+            mark = error.problem_mark or error.context_mark
+            return f"not valid YAML: {message}", mark and mark.line + 1
+        case YAMLError():
+            return f"not readable text; save the file as UTF-8 ({str(error).splitlines()[0]})", None
+        case OSError():
+            return f"cannot read the file: {error.strerror}", None
+    return "the file is nested too deeply", None
+
+
+def _line(node: Node) -> int:
+    return int(node.start_mark.line) + 1
+
+
+def _text(node: Node) -> str:
+    # JSON escapes a character such as an emoji as two surrogates, which YAML leaves apart.
+    return str(node.value).encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
+
+
+class _Builder:
+    """Expands aliases under the size limit, which the library's own constructor does not."""
+
+    def __init__(self, source: Source, yaml: YAML, limits: Limits) -> None:
+        self.source = source
+        self.yaml = yaml
+        self.limits = limits
+        self.size = 0
+
+    def build(self, node: Node, path: Path) -> Any:
+        self._count(node)
+        if len(path) > self.limits.value_depth:
+            raise _Unreadable(f"nested deeper than the limit of {self.limits.value_depth} levels", _line(node))
+        if node.tag in _TEXT_TAGS and isinstance(node, ScalarNode):
+            return _text(node)
+        if node.tag not in _PLAIN_TAGS:
+            raise _Unreadable(f"the tag {node.tag} is not allowed: a definition is plain data", _line(node))
+        if isinstance(node, ScalarNode):
+            return self._scalar(node)
+        if isinstance(node, MappingNode):
+            pairs = self._pairs(node, path)
+            return {name: self._child(value, (*path, name), key) for name, (key, value) in pairs.items()}
+        return [self._child(item, (*path, position), item) for position, item in enumerate(node.value)]
+
+    def _count(self, node: Node) -> None:
+        self.size += 2 + (len(node.value) if isinstance(node, ScalarNode) else 0)
+        if self.size > self.limits.definition_bytes:
+            limit = show_size(self.limits.definition_bytes)
+            raise _Unreadable(f"with its aliases expanded, the file passes the limit of {limit}", _line(node))
+
+    def _child(self, node: Node, path: Path, written_at: Node) -> Any:
+        self.source.lines[path] = _line(written_at)
+        return self.build(node, path)
+
+    def _scalar(self, node: Node) -> Any:
+        try:
+            return self.yaml.constructor.construct_object(node)
+        except (ValueError, LookupError) as error:
+            message = f"cannot read {node.value!r:.60} ({error}); quote it if it is text"
+            raise _Unreadable(message, _line(node)) from None
+
+    def _pairs(self, node: Node, path: Path) -> dict[str, tuple[Node, Node]]:
+        own: dict[str, tuple[Node, Node]] = {}
+        merged: dict[str, tuple[Node, Node]] = {}
+        for key, value in node.value:
+            self._count(key)
+            if not isinstance(key, ScalarNode):
+                raise _Unreadable("a key must be plain text; if this is an expression, quote it", _line(key))
+            name = composed(_text(key))
+            if key.tag == _TAG + "merge":
+                for other in value.value if isinstance(value.value, list) and value.id == "sequence" else [value]:
+                    if not isinstance(other, MappingNode):
+                        raise _Unreadable("`<<` merges only mappings", _line(key))
+                    self._count(other)
+                    merged = self._pairs(other, path) | merged
+            elif name in own:
+                self.source.lines[(*path, name)] = _line(key)
+                self.source.report((*path, name), f"duplicate key {name!r}, first on line {_line(own[name][0])}")
+            else:
+                own[name] = (key, value)
+        return merged | own

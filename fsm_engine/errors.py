@@ -1,0 +1,69 @@
+"""The errors that callers see, named for what the caller does next."""
+
+from collections.abc import Iterable
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+
+class Problem(BaseModel):
+    """One finding about a definition."""
+
+    model_config = ConfigDict(frozen=True)
+
+    message: str
+    severity: Literal["error", "warning"] = "error"
+    file: str | None = None
+    line: int | None = None
+    path: str = ""
+
+    def __str__(self) -> str:
+        place = ":".join(str(part) for part in (self.file, self.line) if part)
+        return ": ".join(part for part in (place, self.path, self.message) if part)
+
+
+class FsmError(Exception):
+    """The base of every error that the engine raises."""
+
+
+class DefinitionError(FsmError):
+    """Fix the definition: `problems` lists everything that is wrong with it."""
+
+    def __init__(self, problems: Iterable[Problem]) -> None:
+        self.problems = list(problems)
+        super().__init__("\n".join(str(problem) for problem in self.problems))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.problems,)
+
+
+class InvalidInput(FsmError):
+    """Fix the value that the message names. Nothing was changed."""
+
+
+class InvalidTransition(FsmError):
+    """The move is refused now; `allowed` names the events or commands that are not."""
+
+    def __init__(self, message: str, allowed: Iterable[str] = ()) -> None:
+        super().__init__(message)
+        self.allowed = list(allowed)
+
+
+class Conflict(FsmError):
+    """Someone else got there first: read the instance again."""
+
+
+class VersionConflict(Conflict):
+    """The instance is no longer at `expected_version`."""
+
+
+class AlreadyExists(Conflict):
+    """The id belongs to an instance of another process, or one with another input."""
+
+
+class NotFound(FsmError):
+    """There is no such instance or process."""
+
+
+class StorageError(FsmError):
+    """The database could not be reached or used."""

@@ -1,0 +1,26 @@
+"""The sizes past which the engine refuses."""
+
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt
+
+MIB = 1024 * 1024
+
+
+class Limits(BaseModel):
+    """Pass as `Engine(limits=)`, with the same values on every host."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    value_bytes: PositiveInt = 4 * MIB
+    # Values are walked recursively, so the depth must stay well inside Python's own limit.
+    value_depth: int = Field(default=100, gt=0, le=200)
+    context_bytes: PositiveInt = 32 * MIB
+    definition_bytes: PositiveInt = MIB
+    states: PositiveInt = 2_000
+    kept_events: PositiveInt = 10_000
+
+
+DEFAULT_LIMITS = Limits()
+
+
+def show_size(size: int) -> str:
+    return f"{size // MIB} MiB" if size % MIB == 0 else f"{size:,} bytes"

@@ -1,0 +1,126 @@
+"""What the engine returns: frozen pydantic models."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import Any, Generic, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict
+
+Item = TypeVar("Item")
+
+
+class Status(StrEnum):
+    STARTED = "started"
+    RUNNING = "running"
+    PAUSED = "paused"
+    ERROR = "error"
+    COMPLETED = "completed"
+    CANCELLED = "cancelled"
+
+
+class Reason(StrEnum):
+    """Why an instance is `running` or `paused`."""
+
+    READY = "ready"
+    EXECUTING = "executing"
+    RETRYING = "retrying"
+    UNDOING = "undoing"
+    WAITING = "waiting"
+    OPERATOR = "operator"
+
+
+class Trigger(StrEnum):
+    """What caused an audit record."""
+
+    START = "start"
+    BEGIN = "begin"
+    NEXT = "next"
+    EVENT = "event"
+    TIMER = "timer"
+    CATCH = "catch"
+    RETRY = "retry"
+    FAIL = "fail"
+    PAUSE = "pause"
+    RESUME = "resume"
+    CANCEL = "cancel"
+    UNDO = "undo"
+    CHECKPOINT = "checkpoint"
+    KEEP = "keep"
+    LAPSE = "lapse"
+    LATE = "late"
+
+
+class Result(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class ErrorInfo(Result):
+    type: str
+    message: str
+    traceback: str | None = None
+
+
+class Instance(Result):
+    """One run of a process, as it was when it was read."""
+
+    id: str
+    process: str
+    revision: int
+    status: Status
+    reason: Reason | None
+    state: str
+    version: int
+    input: dict[str, Any]
+    vars: dict[str, Any]
+    steps: dict[str, Any]
+    output: Any
+    error: ErrorInfo | None
+    labels: dict[str, str]
+    parent_id: str | None = None
+    created_at: datetime
+    updated_at: datetime
+    wake_at: datetime | None
+
+
+class AuditRecord(Result):
+    """The change that gave an instance one of its versions."""
+
+    instance_id: str
+    process: str
+    version: int
+    at: datetime
+    trigger: Trigger
+    from_state: str | None
+    to_state: str
+    from_status: Status | None
+    to_status: Status
+    actor: str
+    note: str | None
+    detail: dict[str, Any]
+
+
+class Checkpoint(Result):
+    """A finished step or undo."""
+
+    state: str
+    visit: int
+    kind: Literal["run", "undo"]
+    step: str
+    args: dict[str, Any]
+    result: Any
+    attempt: int
+    idempotency_key: str
+    started_at: datetime
+    finished_at: datetime
+
+
+class SendResult(Result):
+    outcome: Literal["applied", "kept", "duplicate"]
+    instance: Instance
+
+
+class Page(Result, Generic[Item]):
+    """Pass `next_cursor` to `page` for the next one; it is None on the last."""
+
+    items: list[Item]
+    next_cursor: str | None

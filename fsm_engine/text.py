@@ -1,0 +1,54 @@
+"""Names and other short text: what is accepted, and how messages speak of it."""
+
+import difflib
+import unicodedata
+from collections.abc import Iterable
+
+_LONGEST_NAME = 100
+_MOST_LISTED = 20
+# Spaces of every script, and the joiners that Persian, Indic scripts and emoji are written with.
+_JOINERS = "\u200c\u200d"
+
+
+def is_printable(text: str) -> bool:
+    return text.isprintable() or all(
+        char.isprintable() or char in _JOINERS or unicodedata.category(char) == "Zs" for char in text
+    )
+
+
+def composed(text: str) -> str:
+    """An accent typed as one character or as two gives the same name."""
+    return unicodedata.normalize("NFC", text)
+
+
+def valid_name(name: str) -> str:
+    """The name of a process, state, event or step. Raises ValueError."""
+    name = composed(name)
+    if not name.strip() or len(name) > _LONGEST_NAME or "/" in name or not is_printable(name):
+        raise ValueError(f"{name!r:.120} is not a name: use 1 to {_LONGEST_NAME} printable characters, no '/'")
+    return name
+
+
+def storable(text: str, longest: int) -> str:
+    """Text that must be stored whatever it holds, such as an exception's message."""
+    if len(text) > longest:
+        text = f"{text[: longest // 2]} [...] {text[-longest // 2 :]}"
+    return text.encode(errors="backslashreplace").decode().replace("\0", "\\x00")
+
+
+def closest(name: str, known: Iterable[str]) -> str | None:
+    folded = {candidate.casefold(): candidate for candidate in known}
+    matches = difflib.get_close_matches(name[: 2 * _LONGEST_NAME].casefold(), folded, n=1)
+    return folded[matches[0]] if matches else None
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """A suffix for a message, empty when nothing is close."""
+    match = closest(name, known)
+    return f"; did you mean {match!r}?" if match else ""
+
+
+def listing(names: Iterable[str]) -> str:
+    names = list(names)
+    more = f" and {len(names) - _MOST_LISTED} more" if len(names) > _MOST_LISTED else ""
+    return (", ".join(names[:_MOST_LISTED]) or "none") + more
