@@ -1,0 +1,190 @@
+"""Attempts at a step: beginning one, and what follows from the way it ended."""
+
+from dataclasses import dataclass
+
+from fsm_engine.clock import Micros, span, to_datetime
+from fsm_engine.definition.expressions import ExpressionError
+from fsm_engine.definition.operations import as_text
+from fsm_engine.machine import undo
+from fsm_engine.machine.draft import Draft
+from fsm_engine.machine.failures import OUTCOME_UNKNOWN, WORKER_LOST, Failure
+from fsm_engine.machine.policy import MOST_LOSSES, Policy, delay_after_loss
+from fsm_engine.machine.snapshot import Finished, Snapshot, Work
+from fsm_engine.machine.table import Table
+from fsm_engine.machine.triggers import Ending, Offer, Outcome
+from fsm_engine.machine.visits import storable_value
+from fsm_engine.models import Trigger
+from fsm_engine.text import is_printable
+
+LOST = Outcome(Ending.LOST, failure=Failure.named(WORKER_LOST, "the worker's lease lapsed during the attempt"))
+
+_LONGEST_KEY = 255
+
+
+@dataclass(frozen=True)
+class Call:
+    """What a worker must do for the attempt in flight."""
+
+    work: Work
+    policy: Policy
+    lookup: str | None
+    step: str | None
+
+
+def call_of(table: Table, snapshot: Snapshot) -> Call:
+    work = snapshot.progress.work
+    assert work is not None
+    policy = policy_of(table, work)
+    return Call(work, policy, policy.lookup if work.was_tried else None, None if work.owes_lookup else policy.step)
+
+
+def policy_of(table: Table, work: Work) -> Policy:
+    node = table.nodes[work.state]
+    policy = node.undo if work.kind == "undo" else node.run
+    assert policy is not None
+    return policy
+
+
+def qualified(process: str, step: str) -> str:
+    """Two processes may each have a step of one name."""
+    return f"{process}/{step}"
+
+
+def begin_or_queue(table: Table, draft: Draft, policy: Policy, offer: Offer | None) -> None:
+    instance, progress = draft.instance, draft.progress
+    step = qualified(table.process, policy.step)
+    lookup = policy.lookup and qualified(table.process, policy.lookup)
+    is_due = progress.not_before <= draft.now
+    if not (is_due and offer and step in offer.steps and (not lookup or lookup in offer.steps)):
+        instance.ready_at, instance.step, instance.lookup = progress.not_before, step, lookup
+        # With no record open nothing has happened, and the reason must not change unrecorded.
+        if draft.decision.records:
+            draft.move("queue" if is_due else "back off")
+        return
+    work = progress.work = progress.work or _first_work(table, draft)
+    if not work.owes_lookup:
+        work.attempt += 1
+        work.began_at = draft.now
+        if work.attempt == 1:
+            work.first_began_at = draft.now
+    instance.lease, instance.due_at = offer.lease, offer.until
+    if not draft.decision.records or draft.open_record.actor != draft.cause.actor:
+        draft.record(Trigger.BEGIN)
+    began = {"step": policy.lookup if work.owes_lookup else policy.step, "attempt": work.attempt}
+    draft.open_record.detail["began"] = began
+    draft.move("begin")
+
+
+def _first_work(table: Table, draft: Draft) -> Work:
+    node, scope = table.nodes[draft.instance.state], draft.scope()
+    work = new_work(draft)
+    work.args = storable_value(table, node.args(scope), "args")
+    if node.key:
+        key = node.key(scope)
+        work.key = as_text(key)
+        if key is None or not 0 < len(work.key) <= _LONGEST_KEY or not is_printable(work.key):
+            raise ExpressionError(
+                f"`{node.key.source}` gave {key!r:.60}, but a key is 1 to {_LONGEST_KEY} printable characters"
+            )
+    return work
+
+
+def new_work(draft: Draft) -> Work:
+    visit = draft.progress.visit
+    return Work("run", draft.instance.state, visit, f"{draft.instance.nonce}-{visit}", {})
+
+
+def end(table: Table, draft: Draft, outcome: Outcome) -> None:
+    """The attempt in flight is over. Its facts ride on the next record."""
+    work = draft.progress.work
+    assert work is not None
+    policy = policy_of(table, work)
+    draft.instance.lease = None
+    work.was_tried = True
+    draft.unrecorded = {"step": policy.step, "attempt": work.attempt}
+    if outcome.ending is Ending.RETURNED:
+        checkpoint(table, draft, work, outcome)
+    elif work.owes_lookup:
+        work.owes_lookup = False
+        if outcome.failure:
+            draft.unrecorded["lookup_error"] = outcome.failure.shown()
+    else:
+        _failed(draft, work, policy, outcome)
+
+
+def checkpoint(table: Table, draft: Draft, work: Work, outcome: Outcome) -> None:
+    instance, is_run = draft.instance, work.kind == "run"
+    step = policy_of(table, work).step
+    supersedes = is_run and work.state in instance.steps
+    draft.decision.checkpoint = Finished(work, step, outcome.result, draft.now, supersedes)
+    draft.progress.work = None
+    draft.unrecorded |= {"step": step, "checkpoint": {"visit": work.visit, "kind": work.kind}}
+    if outcome.found_by_lookup:
+        draft.unrecorded["found_by_lookup"] = True
+    if is_run:
+        # In the order of their visits, as they are when read back.
+        instance.steps = dict(instance.steps)
+        instance.steps.pop(work.state, None)
+        instance.steps[work.state] = outcome.result
+        instance.sizes = {**instance.sizes, f"steps/{work.state}": outcome.size}
+        draft.progress.is_done = True
+        if table.nodes[work.state].undo:
+            undo.owe(draft, work, outcome.result, is_checkpointed=True)
+
+
+def _failed(draft: Draft, work: Work, policy: Policy, outcome: Outcome) -> None:
+    failure, ending = outcome.failure, outcome.ending
+    assert failure is not None
+    draft.unrecorded["error"] = failure.shown()
+    is_permanent = policy.is_permanent(failure)
+    work.happened |= ending is Ending.UNSTORABLE
+    work.in_doubt |= ending in (Ending.LOST, Ending.TIMED_OUT) or (ending is Ending.RAISED and not is_permanent)
+    work.losses += ending is Ending.LOST
+    work.failures += ending not in (Ending.LOST, Ending.ASKED_TO_RETRY)
+
+    retry_at = None
+    if policy.at_most_once and work.in_doubt:
+        cause = f"{policy.step} may or may not have happened: {failure.type}: {failure.message}"
+        failure = Failure([OUTCOME_UNKNOWN], cause, failure.traceback)
+    elif ending is not Ending.UNSTORABLE:
+        retry_at = _retry_time(draft, work, policy, outcome, is_permanent)
+
+    is_cancelled = draft.progress.is_cancelling and work.kind == "run"
+    if retry_at is None or is_cancelled:
+        work.failure = failure
+        was_called = ending is not Ending.UNSTORABLE and failure.type != "InvalidArguments"
+        work.owes_lookup = policy.lookup is not None and was_called and not is_cancelled
+        if work.owes_lookup:
+            draft.record(Trigger.RETRY, lookup=policy.lookup)
+    else:
+        draft.progress.not_before = retry_at
+        draft.record(Trigger.RETRY, retry_at=to_datetime(retry_at))
+
+
+def _retry_time(draft: Draft, work: Work, policy: Policy, outcome: Outcome, is_permanent: bool) -> Micros | None:
+    seed = f"{draft.instance.nonce} {draft.instance.version}"
+    if outcome.ending is Ending.LOST:
+        return draft.now + delay_after_loss(work.losses, seed) if work.losses < MOST_LOSSES else None
+    limit = policy.retry.within and work.first_began_at + span(policy.retry.within)
+    if outcome.ending is Ending.ASKED_TO_RETRY:
+        # The service named its time, so an earlier call is no use.
+        asked = draft.now + outcome.retry_after
+        return None if limit and asked > limit else asked
+    if is_permanent or not policy.has_attempts_after(work.failures) or (limit and draft.now >= limit):
+        return None
+    retry_at = draft.now + policy.backoff(work.failures, seed)
+    return min(retry_at, limit) if limit else retry_at
+
+
+def needs_a_word(table: Table, work: Work) -> bool:
+    """Running it again could do the work twice, so a person must say whether it happened."""
+    return work.happened or (work.in_doubt and policy_of(table, work).at_most_once)
+
+
+def reset(table: Table, draft: Draft, work: Work) -> None:
+    """Start the attempts again, under the same key and arguments."""
+    if policy_of(table, work).at_most_once:
+        work.in_doubt = False
+    work.attempt = work.failures = work.losses = 0
+    work.failure, work.owes_lookup = None, False
+    draft.progress.not_before = draft.now

@@ -1,0 +1,50 @@
+"""Failures as data: what `catch` matches, and what an instance in `error` shows."""
+
+import traceback
+from dataclasses import dataclass
+
+from fsm_engine.text import storable
+
+OUTCOME_UNKNOWN = "OutcomeUnknown"
+WORKER_LOST = "WorkerLost"
+
+
+@dataclass(frozen=True)
+class Failure:
+    lineage: list[str]
+    """The exception's class name, then those of its bases."""
+    message: str
+    traceback: str | None = None
+
+    @property
+    def type(self) -> str:
+        return self.lineage[0]
+
+    @classmethod
+    def named(cls, type: str, message: str) -> "Failure":
+        """A failure that the engine finds, which no code raised."""
+        lineage = [type] if type == OUTCOME_UNKNOWN else [type, "Exception"]
+        return cls(lineage, storable(message, 4_000))
+
+    @classmethod
+    def of(cls, error: BaseException) -> "Failure":
+        try:
+            message = str(error)
+        except Exception:
+            message = "(the exception's __str__ failed)"
+        return cls(
+            [storable(base.__name__, 200) for base in type(error).__mro__ if base is not object],
+            storable(message, 4_000),
+            storable("".join(traceback.format_exception(error)), 32_000),
+        )
+
+    def shown(self) -> dict[str, str | None]:
+        return {"type": self.type, "message": self.message, "traceback": self.traceback}
+
+
+class Halt(Exception):
+    """Raised by a rule to put the instance in `error`."""
+
+    def __init__(self, failure: Failure) -> None:
+        super().__init__(failure.message)
+        self.failure = failure

@@ -1,0 +1,75 @@
+"""A step's options with the defaults filled in, and the arithmetic of retrying."""
+
+import math
+import random
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import timedelta
+
+from fsm_engine.clock import SECOND, Micros, span
+from fsm_engine.definition.schema import Defaults, Retry, State, Undo
+from fsm_engine.machine.failures import Failure
+
+MOST_LOSSES = 10
+_DEFAULT_TIMEOUT = timedelta(minutes=10)
+
+
+@dataclass(frozen=True)
+class Policy:
+    step: str
+    retry: Retry
+    timeout: timedelta
+    lookup: str | None = None
+    at_most_once: bool = False
+    caught: Collection[str] = ()
+
+    def is_permanent(self, failure: Failure) -> bool:
+        if "PermanentError" in failure.lineage:
+            return True
+        for name in failure.lineage:
+            if name in self.retry.also_on:
+                return False
+            if name in self.retry.never_on or name in self.caught:
+                return True
+        return False
+
+    def has_attempts_after(self, failures: int) -> bool:
+        return bool(self.retry.attempts == "unlimited" or failures < self.retry.attempts)
+
+    def backoff(self, failures: int, seed: str) -> Micros:
+        retry = self.retry
+        # The default cap must not shorten a longer first delay that was asked for by name.
+        cap = retry.max_delay if "max_delay" in retry.model_fields_set else max(retry.max_delay, retry.delay)
+        growth = math.exp(min((failures - 1) * math.log(retry.factor), 60))
+        return _jittered(min(span(retry.delay) * growth, span(cap)), retry.jitter, seed)
+
+
+def delay_after_loss(losses: int, seed: str) -> Micros:
+    """The wide jitter parts a step that kills its worker from those that died beside it."""
+    return _jittered(SECOND * 1.5 ** (losses - 1), 0.5, seed)
+
+
+def _jittered(delay: float, jitter: float, seed: str) -> Micros:
+    # Seeded, so that deciding again gives the same answer.
+    return round(delay * (1 + random.Random(seed).uniform(-jitter, jitter)))
+
+
+def run_policy(state: State, step: str, defaults: Defaults) -> Policy:
+    return Policy(
+        step,
+        _merged(defaults.retry, state.retry),
+        state.timeout or defaults.timeout or _DEFAULT_TIMEOUT,
+        lookup=state.lookup,
+        at_most_once=state.delivery == "at_most_once",
+        caught=state.catch.keys() - {"any"},
+    )
+
+
+def undo_policy(undo: Undo, defaults: Defaults) -> Policy:
+    return Policy(
+        undo.run, _merged(defaults.retry, undo.retry), undo.timeout or defaults.timeout or _DEFAULT_TIMEOUT
+    )
+
+
+def _merged(default: Retry | None, own: Retry | None) -> Retry:
+    return Retry(**{**(default.model_dump() if default else {}), **(own.model_dump() if own else {})})

@@ -1,0 +1,102 @@
+"""A definition compiled once: its machine, its expressions and its field tables."""
+
+from dataclasses import dataclass
+
+from fsm_engine.definition.exits import Exit, Kind, exits_by_state, reachable
+from fsm_engine.definition.expressions import Expression, Scope, Template, compile_template, parse
+from fsm_engine.definition.fields import FieldTable
+from fsm_engine.definition.schema import Defaults, Definition, State
+from fsm_engine.limits import Limits
+from fsm_engine.machine.automaton import Automaton
+from fsm_engine.machine.policy import Policy, run_policy, undo_policy
+
+
+@dataclass(frozen=True)
+class Transition:
+    to: str | None
+    set: Template | None
+    append: Template | None
+
+
+@dataclass(frozen=True)
+class Alarm:
+    """When a timer is due: a duration from entering the state, or a moment."""
+
+    time: Template
+    is_delay: bool
+
+
+class Node:
+    """One state."""
+
+    def __init__(self, name: str, state: State, exits: list[Exit], defaults: Defaults) -> None:
+        self.name = name
+        self.end = state.end
+        self.settles = state.settle
+        self.has_next = state.next is not None
+        self.events = dict.fromkeys(exit.key for exit in exits if exit.kind == "on").keys()
+        self.catches = state.catch.keys()
+        self.alarms = [
+            Alarm(compile_template(timer.delay if timer.at is None else timer.at), is_delay=timer.at is None)
+            for timer in state.after
+        ]
+        self.run: Policy | None = run_policy(state, state.run, defaults) if state.run else None
+        self.undo: Policy | None = undo_policy(state.undo, defaults) if state.undo else None
+        self.undoes_in_doubt = bool(state.undo and state.undo.even_if_failed)
+        self.args = compile_template(state.args)
+        self.key: Expression | None = parse(state.idempotency_key) if state.idempotency_key else None
+        self.requirements = [parse(source) for source in state.require]
+        self.output = compile_template(state.output)
+
+
+class Table:
+    """One revision of a process."""
+
+    def __init__(self, definition: Definition, revision: int, limits: Limits) -> None:
+        self.definition = definition
+        self.process = definition.name
+        self.revision = revision
+        self.limits = limits
+        self.exits = exits_by_state(definition)
+        self.nodes = {
+            name: Node(name, state, self.exits[name], definition.defaults)
+            for name, state in definition.states.items()
+        }
+        self.input = FieldTable(definition.input)
+        self.starting_vars = compile_template(definition.vars)
+        deadline = definition.deadline
+        self.deadline = deadline and Alarm(compile_template(deadline.delay), is_delay=True)
+        self._event_fields = {event: FieldTable(fields) for event, fields in definition.events.items()}
+        self._events_ahead: dict[str, list[str]] = {}
+        self._automaton: Automaton[Transition] = Automaton(definition.states)
+        for exits in self.exits.values():
+            for exit in exits:
+                self._add(exit)
+
+    def _add(self, exit: Exit) -> None:
+        row = exit.row
+        transition = Transition(
+            row.to,
+            compile_template(row.set) if row.set else None,
+            compile_template(row.append) if row.append else None,
+        )
+        guard = None if row.when is None else parse(row.when)
+        self._automaton.add(exit.state, f"{exit.kind}/{exit.key}", row.to, transition, guard)
+
+    def choose(self, state: str, kind: Kind, key: str, scope: Scope) -> Transition | None:
+        """The first row of `state` for this trigger whose guard holds."""
+        taken = self._automaton.take(state, f"{kind}/{key}", scope)
+        return taken[1] if taken else None
+
+    def event_fields(self, event: str) -> FieldTable:
+        return self._event_fields.get(event, _ANY_OBJECT)
+
+    def events_ahead(self, state: str) -> list[str]:
+        """The events that `state`, or any state that can follow it, has a row for."""
+        if state not in self._events_ahead:
+            ahead = reachable(self.exits, [state])
+            self._events_ahead[state] = sorted({event for name in ahead for event in self.nodes[name].events})
+        return self._events_ahead[state]
+
+
+_ANY_OBJECT = FieldTable(None)

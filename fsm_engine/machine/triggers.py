@@ -1,0 +1,103 @@
+"""Everything that can happen to an instance."""
+
+from collections.abc import Container
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from fsm_engine.clock import Micros
+from fsm_engine.machine.failures import Failure
+from fsm_engine.values import Value
+
+
+class Ending(Enum):
+    RETURNED = auto()
+    RAISED = auto()
+    TIMED_OUT = auto()
+    LOST = auto()
+    ASKED_TO_RETRY = auto()
+    UNSTORABLE = auto()
+    NOT_CALLED = auto()
+    """The lookup raised, or the arguments did not fit."""
+    NOT_FOUND = auto()
+    """The last lookup found nothing."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How an attempt ended."""
+
+    ending: Ending
+    result: Value = None
+    size: int = 0
+    failure: Failure | None = None
+    retry_after: Micros = 0
+    found_by_lookup: bool = False
+
+
+@dataclass(frozen=True)
+class Offer:
+    """A worker's free slot: if the instance has a step to run now, the attempt begins in this commit."""
+
+    lease: str
+    until: Micros
+    steps: Container[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cause:
+    actor: str
+    note: str | None = None
+
+
+@dataclass(frozen=True)
+class Start(Cause):
+    pass
+
+
+@dataclass(frozen=True)
+class Fire(Cause):
+    event: str
+    data: object
+    key: str | None
+
+
+@dataclass(frozen=True)
+class Send(Cause):
+    event: str
+    data: object
+    key: str | None
+    ttl: Micros | None
+
+
+@dataclass(frozen=True)
+class Pause(Cause):
+    pass
+
+
+@dataclass(frozen=True)
+class Resume(Cause):
+    stand_in: Outcome | None
+    force: bool
+
+
+@dataclass(frozen=True)
+class Cancel(Cause):
+    undo: bool
+
+
+@dataclass(frozen=True)
+class Wake(Cause):
+    """Something may be due: a step, a timer, or the end of a lease."""
+
+    offer: Offer | None = None
+
+
+@dataclass(frozen=True)
+class Ended(Cause):
+    """An attempt's outcome. It counts only while `lease` is the instance's."""
+
+    lease: str | None
+    step: str
+    attempt: int
+    outcome: Outcome
+    offer: Offer | None = None

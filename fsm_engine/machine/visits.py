@@ -1,0 +1,126 @@
+"""Taking a row: assigning its variables, leaving one visit and entering the next."""
+
+from dataclasses import dataclass
+
+from fsm_engine.definition.exits import Kind
+from fsm_engine.definition.expressions import ExpressionError, Scope, Template
+from fsm_engine.definition.operations import kind_of
+from fsm_engine.errors import InvalidInput
+from fsm_engine.limits import show_size
+from fsm_engine.machine import undo
+from fsm_engine.machine.draft import Draft
+from fsm_engine.machine.failures import Failure, Halt
+from fsm_engine.machine.lifecycle import Phase
+from fsm_engine.machine.table import Table
+from fsm_engine.models import Trigger
+from fsm_engine.values import Value, admit, encode
+
+
+@dataclass
+class Chosen:
+    """A row whose guard holds, with all its values computed, so that taking it cannot fail."""
+
+    to: str | None
+    changes: dict[str, dict[str, Value]]
+    vars: dict[str, Value]
+    vars_size: int | None
+
+
+def choose(table: Table, draft: Draft, kind: Kind, key: str = "", **names: Value) -> Chosen | None:
+    scope = draft.scope(**names)
+    transition = table.choose(draft.instance.state, kind, key, scope)
+    if transition is None:
+        return None
+    return compute(table, draft, transition.to, scope, transition.set, transition.append)
+
+
+def compute(
+    table: Table, draft: Draft, to: str | None, scope: Scope, set: Template | None, append: Template | None
+) -> Chosen:
+    changes = {
+        verb: {name: storable_value(table, value, f"vars.{name}") for name, value in template(scope).items()}
+        for verb, template in (("set", set), ("append", append))
+        if template
+    }
+    if not any(changes.values()):
+        return Chosen(to, {}, draft.instance.vars, None)
+    variables = with_changes(draft.instance.vars, changes)
+    size = len(encode(variables).encode())
+    check_context_size(table, {**draft.instance.sizes, "vars": size})
+    return Chosen(to, changes, variables, size)
+
+
+def with_changes(variables: dict[str, Value], changes: dict[str, Value]) -> dict[str, Value]:
+    """The variables after a row's `set` and `append`, which is also how the audit log replays them."""
+    changed = {**variables, **changes.get("set", {})}
+    for name, element in changes.get("append", {}).items():
+        elements = changed.get(name, [])
+        if not isinstance(elements, list):
+            raise ExpressionError(f"cannot append to vars.{name}, which is {kind_of(elements)}")
+        changed[name] = [*elements, element]
+    return changed
+
+
+def storable_value(table: Table, value: Value, what: str) -> Value:
+    try:
+        return admit(value, what, table.limits)
+    except InvalidInput as error:
+        raise ExpressionError(str(error)) from None
+
+
+def check_context_size(table: Table, sizes: dict[str, int]) -> None:
+    if sum(sizes.values()) > table.limits.context_bytes:
+        limit = show_size(table.limits.context_bytes)
+        raise Halt(Failure.named("ContextTooLarge", f"input, vars and steps together pass the limit of {limit}"))
+
+
+def take(
+    table: Table,
+    draft: Draft,
+    chosen: Chosen,
+    trigger: Trigger,
+    *,
+    actor: str | None = None,
+    note: str | None = None,
+    **detail: Value,
+) -> None:
+    draft.record(trigger, actor=actor, note=note, **detail)
+    assign(draft, chosen)
+    if chosen.to is not None:
+        undo.abandon_work(table, draft)
+        enter(table, draft, chosen.to)
+
+
+def assign(draft: Draft, chosen: Chosen) -> None:
+    if chosen.vars_size is not None:
+        draft.instance.vars = chosen.vars
+        draft.instance.sizes = {**draft.instance.sizes, "vars": chosen.vars_size}
+        draft.open_record.detail.update(chosen.changes)
+
+
+def enter(table: Table, draft: Draft, state: str) -> None:
+    progress, node = draft.progress, table.nodes[state]
+    draft.instance.state = draft.open_record.to_state = state
+    progress.visit += 1
+    progress.entered_at = progress.not_before = draft.now
+    progress.entered_version = draft.instance.version
+    progress.timers = None
+    progress.is_done = False
+    if node.settles:
+        undo.forgive(draft)
+    if draft.phase is Phase.WAITING:
+        draft.move("queue")
+
+
+def finish(table: Table, draft: Draft) -> None:
+    """The instance is in an end state."""
+    node, scope = table.nodes[draft.instance.state], draft.scope()
+    for requirement in node.requirements:
+        if not requirement(scope):
+            raise Halt(Failure.named("RequirementNotMet", f"`{requirement.source}` does not hold"))
+    draft.instance.output = storable_value(table, node.output(scope), "output")
+    if node.end == "completed":
+        undo.forgive(draft)
+        draft.move("complete")
+    else:
+        undo.accept_cancel(draft)
