@@ -1,0 +1,3 @@
+from fsm_engine.cli import main
+
+main()

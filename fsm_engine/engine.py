@@ -1,0 +1,275 @@
+"""The engine's public face: signatures, their meaning, and delegation."""
+
+import os
+from collections.abc import Iterable, Mapping
+from enum import Enum
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from fsm_engine.clock import Clock
+from fsm_engine.definition.loader import examine, examine_path
+from fsm_engine.definition.schema import Definition
+from fsm_engine.definition.signatures import Steps, step_functions
+from fsm_engine.durations import Duration
+from fsm_engine.errors import InvalidInput
+from fsm_engine.limits import DEFAULT_LIMITS, Limits
+from fsm_engine.machine.triggers import Cancel, Cause, Ending, Fire, Outcome, Pause, Resume, Send, Start
+from fsm_engine.models import AuditRecord, Checkpoint, Instance, SendResult, Status
+from fsm_engine.runtime import arguments, commands, starts, views
+from fsm_engine.runtime.arguments import signature
+from fsm_engine.runtime.catalog import Catalog
+from fsm_engine.runtime.selection import Selection, select
+from fsm_engine.runtime.verify import verify
+from fsm_engine.store import audit, checkpoints
+from fsm_engine.store.connect import Address, connect
+from fsm_engine.values import admit_with_size
+from fsm_engine.worker.handle import Worker, run_until_idle
+from fsm_engine.worker.loop import Settings
+
+_CONCURRENCY, _LEASE, _POLL = 50, 30.0, 1.0
+
+
+class _Unset(Enum):
+    """None is a result that a step may well have."""
+
+    NO_RESULT = "no result"
+
+
+class Engine:
+    """Starts, commands and reads instances. Thread-safe, and a context manager.
+
+    Every command takes `actor` (default: $FSM_ACTOR, else user@host) and `note` for the audit log.
+    Those on one instance take `expected_version`, and raise VersionConflict if it is stale.
+    """
+
+    def __init__(
+        self,
+        url: Address | None = None,
+        *,
+        resources: Any = None,
+        clock: Clock | None = None,
+        auto_upgrade: bool = True,
+        limits: Limits = DEFAULT_LIMITS,
+    ) -> None:
+        """`url` may also be a SQLAlchemy engine. Default: $FSM_DATABASE_URL, else ./fsm.db."""
+        self._resources = resources
+        self._database = connect(url, clock, may_upgrade=auto_upgrade)
+        self._catalog = Catalog(self._database, limits)
+
+    def close(self) -> None:
+        """Close the connections, unless they belong to a SQLAlchemy engine that was passed in."""
+        self._database.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    # Definitions
+
+    def load(self, path: str | os.PathLike[str], steps: Steps | None = None) -> dict[str, int]:
+        """Register a file, or every definition in a folder, and return each process's revision.
+
+        `x.yaml` takes its steps from `x.py` beside it, and from `steps`.
+        """
+        return self._catalog.register(examine_path(Path(path), steps, self._catalog.limits))
+
+    def register(self, definition: Definition | Mapping[str, Any], steps: Steps | None = None) -> int:
+        """Register one definition and return its revision. The same table again changes nothing."""
+        name = definition.get("name") if isinstance(definition, Mapping) else getattr(definition, "name", None)
+        functions = self._catalog.functions_of(str(name)) | step_functions(steps)
+        [revision] = self._catalog.register(examine(definition, functions, self._catalog.limits)).values()
+        return revision
+
+    def definition(self, process: str) -> Definition:
+        """The definition that `start` would use."""
+        with self._database.read() as transaction:
+            table = self._catalog.current(transaction, arguments.name(process, "process"))
+        return table.definition.model_copy(deep=True)
+
+    # Commands
+
+    def start(
+        self,
+        process: str,
+        input: Any = None,
+        *,
+        id: str | None = None,
+        labels: Mapping[str, str] | None = None,
+        actor: str | None = None,
+        note: str | None = None,
+    ) -> Instance:
+        """Start an instance. The same `id`, process and input again return the one that exists."""
+        id = None if id is None else arguments.instance_id(id)
+        request = starts.Request(input, id, labels=arguments.labels(labels))
+        return starts.start_all(self._catalog, process, [request], Start(**signature(actor, note)))[0]
+
+    def start_many(
+        self,
+        process: str,
+        inputs: Iterable[Any],
+        *,
+        ids: Iterable[str] | None = None,
+        actor: str | None = None,
+        note: str | None = None,
+    ) -> list[Instance]:
+        """Start an instance for each input: all of them, or none."""
+        return starts.start_all(
+            self._catalog, process, starts.requests(inputs, ids), Start(**signature(actor, note))
+        )
+
+    def fire(
+        self,
+        id: str,
+        event: str,
+        data: Any = None,
+        *,
+        key: str | None = None,
+        wait: Duration = 0,
+        expected_version: int | None = None,
+        actor: str | None = None,
+        note: str | None = None,
+    ) -> Instance:
+        """Apply an event now, or raise InvalidTransition. If a step is in the way, wait up to `wait` for it."""
+        trigger = Fire(arguments.name(event, "event"), data, arguments.event_key(key), **signature(actor, note))
+        firing = commands.Firing(
+            self._catalog, arguments.instance_id(id), trigger, arguments.version(expected_version)
+        )
+        return views.shown(firing.within(arguments.duration(wait, "wait")).after)
+
+    def send(
+        self,
+        id: str,
+        event: str,
+        data: Any = None,
+        *,
+        key: str | None = None,
+        ttl: Duration | None = None,
+        expected_version: int | None = None,
+        actor: str | None = None,
+        note: str | None = None,
+    ) -> SendResult:
+        """Apply an event now if a row takes it; else keep it until one does, or until `ttl` has passed."""
+        trigger = Send(
+            arguments.name(event, "event"),
+            data,
+            arguments.event_key(key),
+            None if ttl is None else arguments.duration(ttl, "ttl"),
+            **signature(actor, note),
+        )
+        decision = commands.command(
+            self._catalog, arguments.instance_id(id), trigger, arguments.version(expected_version)
+        )
+        outcome: Literal["applied", "kept", "duplicate"] = (
+            "kept" if decision.event_kept else "applied" if decision.records else "duplicate"
+        )
+        return SendResult(outcome=outcome, instance=views.shown(decision.after))
+
+    def pause(
+        self, id: str, *, expected_version: int | None = None, actor: str | None = None, note: str | None = None
+    ) -> Instance:
+        """Hold an instance until `resume`. An attempt in flight ends first, and is checkpointed."""
+        return self._command(id, Pause(**signature(actor, note)), expected_version)
+
+    def resume(
+        self,
+        id: str,
+        *,
+        result: Any = _Unset.NO_RESULT,
+        force: bool = False,
+        expected_version: int | None = None,
+        actor: str | None = None,
+        note: str | None = None,
+    ) -> Instance:
+        """Continue a held instance, or run the failed part of one in error again.
+
+        `result` stands in for the failed step. `force` runs a step again although it may have happened.
+        """
+        stand_in = None
+        if result is not _Unset.NO_RESULT:
+            if force:
+                raise InvalidInput("give `result` if the step happened, or `force` to run it again, not both")
+            stand_in = Outcome(Ending.RETURNED, *admit_with_size(result, "result", self._catalog.limits))
+        return self._command(id, Resume(stand_in, bool(force), **signature(actor, note)), expected_version)
+
+    def cancel(
+        self,
+        id: str,
+        *,
+        undo: bool = True,
+        expected_version: int | None = None,
+        actor: str | None = None,
+        note: str | None = None,
+    ) -> Instance:
+        """Cancel for good. The instance is `cancelled` once a worker has run its undos, newest first."""
+        return self._command(id, Cancel(bool(undo), **signature(actor, note)), expected_version)
+
+    def _command(self, id: str, trigger: Cause, expected_version: int | None) -> Instance:
+        id, expected_version = arguments.instance_id(id), arguments.version(expected_version)
+        return views.shown(commands.command(self._catalog, id, trigger, expected_version).after)
+
+    # Reads
+
+    def get(self, id: str) -> Instance:
+        with self._database.read() as transaction:
+            return views.shown(views.find(transaction, id))
+
+    def wait(self, id: str, timeout: Duration | None = None) -> Instance:
+        """Return the instance once it is completed, cancelled or in error, or raise TimeoutError."""
+        longest = None if timeout is None else arguments.duration(timeout, "timeout")
+        return views.wait_until_at_rest(self._database, arguments.instance_id(id), longest)
+
+    def allowed_events(self, id: str) -> list[str]:
+        """The events that the instance's current state has rows for."""
+        with self._database.read() as transaction:
+            snapshot = views.find(transaction, id)
+            table = self._catalog.table(transaction, snapshot.process, snapshot.revision)
+        return [] if snapshot.progress.is_cancelling else list(table.nodes[snapshot.state].events)
+
+    def history(self, id: str) -> list[AuditRecord]:
+        """One record for each version, oldest first."""
+        with self._database.read() as transaction:
+            [history] = audit.histories(transaction, [views.find(transaction, id)]).values()
+        return history
+
+    def checkpoints(self, id: str) -> list[Checkpoint]:
+        """The finished steps and undos, oldest first."""
+        with self._database.read() as transaction:
+            [finished] = checkpoints.of_instances(transaction, [views.find(transaction, id).uid]).values()
+        return finished
+
+    def instances(
+        self,
+        *,
+        process: str | None = None,
+        status: Status | str | None = None,
+        state: str | None = None,
+        limit: int | None = None,
+    ) -> Selection:
+        """The instances that match every filter given: iterate, `count()` or `page()`."""
+        return select(self._database, process, status, state, limit)
+
+    def verify(self) -> list[str]:
+        """The inconsistencies between instances, logs, checkpoints and definitions. Empty when sound."""
+        return verify(self._catalog)
+
+    # Work
+
+    def run_until_idle(self) -> None:
+        """Run steps and timers in this process until none is due, and none that it began is in flight."""
+        run_until_idle(self._catalog, self._settings(_CONCURRENCY, _LEASE, _POLL))
+
+    def worker(
+        self, *, concurrency: int = _CONCURRENCY, lease: Duration = _LEASE, poll: Duration = _POLL
+    ) -> Worker:
+        """`concurrency` bounds the attempts in flight; a worker silent for `lease` loses them to another."""
+        return Worker(self._catalog, self._settings(concurrency, lease, poll))
+
+    def _settings(self, concurrency: int, lease: Duration, poll: Duration) -> Settings:
+        return Settings(
+            concurrency=arguments.whole_number(concurrency, "concurrency"),
+            lease=arguments.positive_duration(lease, "lease"),
+            poll=arguments.positive_duration(poll, "poll"),
+            resources=self._resources,
+        )

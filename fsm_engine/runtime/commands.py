@@ -1,0 +1,109 @@
+"""Commands on one instance: lock it, decide, apply."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from fsm_engine.clock import SECOND, Micros
+from fsm_engine.errors import InvalidTransition, StorageError, VersionConflict
+from fsm_engine.machine.events import Busy
+from fsm_engine.machine.snapshot import Decision, Snapshot
+from fsm_engine.machine.triggers import Cancel, Cause, Fire, Send, Wake
+from fsm_engine.runtime.apply import apply, decide_locked
+from fsm_engine.runtime.catalog import Catalog
+from fsm_engine.runtime.views import no_such_instance, polls
+from fsm_engine.store import inbox, instances
+from fsm_engine.store.database import Transaction
+
+# How long an instance waits for a caller of `fire` to look again, should that caller have died.
+_PATIENCE = 2 * SECOND
+
+
+def command(catalog: Catalog, id: str, trigger: Cause, expected_version: int | None = None) -> Decision:
+    """A decision with no records changed nothing."""
+
+    def work(transaction: Transaction) -> Decision:
+        return _carry_out(catalog, transaction, _lock(transaction, id), trigger, expected_version)
+
+    return catalog.database.write_until_through(work)
+
+
+class Firing:
+    """One call of `fire`, which may have to wait for the instance's step.
+
+    A worker goes from one step straight into the next, so the caller marks the instance as awaited.
+    The worker then stops at the checkpoint, and the event is tried ahead of `next`.
+    """
+
+    def __init__(self, catalog: Catalog, id: str, trigger: Fire, expected_version: int | None) -> None:
+        self.catalog = catalog
+        self.id = id
+        self.trigger = trigger
+        self.expected_version = expected_version
+        self.awaited_visit: int | None = None
+
+    def within(self, wait: Micros) -> Decision:
+        write = self.catalog.database.write_until_through
+        try:
+            for left in polls(wait):
+                answer = write(partial(self._try, will_wait=bool(left)))
+                if isinstance(answer, Decision):
+                    return answer
+                refusal = answer
+            raise InvalidTransition(str(refusal), refusal.allowed)
+        finally:
+            if self.awaited_visit is not None:
+                write(self._stop_waiting)
+
+    def _try(self, transaction: Transaction, will_wait: bool) -> Decision | Busy:
+        snapshot = _lock(transaction, self.id)
+        # The end of the attempt that was waited for adds a version, and is no conflict.
+        expected = None if snapshot.progress.visit == self.awaited_visit else self.expected_version
+        try:
+            return _carry_out(self.catalog, transaction, snapshot, self.trigger, expected)
+        except Busy as refusal:
+            if will_wait and self.trigger.event in refusal.allowed:
+                instances.mark_awaited(transaction, snapshot.uid, transaction.now + _PATIENCE)
+                self.awaited_visit = snapshot.progress.visit
+            return refusal
+
+    def _stop_waiting(self, transaction: Transaction) -> None:
+        snapshot = _lock(transaction, self.id)
+        if snapshot.lease:
+            instances.mark_awaited(transaction, snapshot.uid, None)
+        elif snapshot.awaited_until is not None:
+            _carry_out(self.catalog, transaction, snapshot, Wake(actor=self.trigger.actor), None)
+
+
+def _lock(transaction: Transaction, id: str) -> Snapshot:
+    snapshot = instances.lock_by_id(transaction, id)
+    if snapshot is None:
+        raise no_such_instance(id)
+    return snapshot
+
+
+def _carry_out(
+    catalog: Catalog, transaction: Transaction, snapshot: Snapshot, trigger: Cause, expected_version: int | None
+) -> Decision:
+    if isinstance(trigger, Fire | Send) and trigger.key is not None:
+        is_repeat = inbox.has_key(transaction, snapshot.uid, trigger.event, trigger.key)
+        if is_repeat:
+            return Decision(snapshot, snapshot)
+    if expected_version not in (None, snapshot.version):
+        raise VersionConflict(f"{snapshot.id!r} is at version {snapshot.version}, not {expected_version}")
+    if snapshot.damage and not isinstance(trigger, Cancel):
+        raise StorageError(f"{snapshot.id!r} can only be cancelled: {snapshot.damage}")
+    table = catalog.table(transaction, snapshot.process, snapshot.revision)
+    decision = decide_locked(transaction, table, snapshot, trigger)
+    if decision.records or isinstance(trigger, Wake):
+        apply(transaction, [decision])
+        announce_if_sooner(transaction, [decision])
+    return decision
+
+
+def announce_if_sooner(transaction: Transaction, decisions: Sequence[Decision]) -> None:
+    """Wake the workers if there is a new time to keep, or an attempt in flight to tell of a cancel."""
+    for decision in decisions:
+        before, after = decision.before, decision.after
+        has_new_time = after.ready_at not in (None, before.ready_at) or after.due_at not in (None, before.due_at)
+        if has_new_time or (after.lease and after.progress.is_cancelling):
+            return transaction.announce()

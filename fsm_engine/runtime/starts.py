@@ -1,0 +1,125 @@
+"""Starting instances."""
+
+import secrets
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from fsm_engine.errors import AlreadyExists, InvalidInput
+from fsm_engine.machine.decide import decide
+from fsm_engine.machine.lifecycle import Phase
+from fsm_engine.machine.snapshot import Decision, Progress, Snapshot
+from fsm_engine.machine.table import Table
+from fsm_engine.machine.triggers import Start
+from fsm_engine.models import Instance
+from fsm_engine.runtime import arguments
+from fsm_engine.runtime.apply import apply
+from fsm_engine.runtime.catalog import Catalog
+from fsm_engine.runtime.commands import announce_if_sooner
+from fsm_engine.runtime.views import shown
+from fsm_engine.store import instances
+from fsm_engine.store.database import Transaction
+from fsm_engine.values import Value
+
+_BATCH = 500
+
+
+@dataclass(frozen=True)
+class Request:
+    input: object
+    id: str | None
+    what: str = "input"
+    """How an error names the input."""
+    labels: dict[str, str] = field(default_factory=dict)
+
+
+def requests(inputs: Iterable[object], ids: Iterable[object] | None) -> list[Request]:
+    for what, given in ("inputs", inputs), ("ids", [] if ids is None else ids):
+        if isinstance(given, str | Mapping) or not isinstance(given, Iterable):
+            raise InvalidInput(f"{what} must be a list, not {given!r:.60}")
+    inputs = list(inputs)
+    valid_ids = [None] * len(inputs) if ids is None else [arguments.instance_id(id) for id in ids]
+    if len(valid_ids) != len(inputs):
+        raise InvalidInput(f"there are {len(inputs)} inputs but {len(valid_ids)} ids")
+    return [Request(input, valid_ids[position], f"inputs[{position}]") for position, input in enumerate(inputs)]
+
+
+def start_all(catalog: Catalog, process: str, requests: Sequence[Request], trigger: Start) -> list[Instance]:
+    """In one transaction, so all start or none does."""
+    process = arguments.name(process, "process")
+
+    def work(transaction: Transaction) -> list[Instance]:
+        table = catalog.current(transaction, process)
+        batches = (requests[first : first + _BATCH] for first in range(0, len(requests), _BATCH))
+        return [each for batch in batches for each in _start_batch(catalog, transaction, table, batch, trigger)]
+
+    return catalog.database.write_until_through(work)
+
+
+def _start_batch(
+    catalog: Catalog, transaction: Transaction, table: Table, requests: Sequence[Request], trigger: Start
+) -> list[Instance]:
+    ids = [request.id for request in requests if request.id]
+    by_id = {snapshot.id: snapshot for snapshot in instances.by_ids(transaction, ids)} if ids else {}
+    decisions: list[Decision] = []
+    results = []
+    for request in requests:
+        if request.id in by_id:
+            snapshot = by_id[request.id]
+            _require_same(catalog, transaction, snapshot, table.process, request)
+        else:
+            decisions.append(decide(table, _unborn(transaction, table, request), trigger, transaction.now))
+            snapshot = decisions[-1].after
+            by_id[snapshot.id] = snapshot
+        results.append(shown(snapshot))
+    apply(transaction, decisions)
+    announce_if_sooner(transaction, decisions)
+    return results
+
+
+def _unborn(transaction: Transaction, table: Table, request: Request) -> Snapshot:
+    input, size = table.input.validate(request.input, request.what, table.limits)
+    return Snapshot(
+        uid=0,
+        # The time in front keeps new ids together in their index.
+        id=request.id or f"{time.time_ns() // 1_000_000:x}{secrets.token_hex(7)}",
+        nonce=secrets.token_hex(12),
+        process=table.process,
+        revision=table.revision,
+        state=table.definition.initial,
+        phase=Phase.STARTED,
+        version=0,
+        created_at=transaction.now,
+        updated_at=transaction.now,
+        progress=Progress(),
+        input=input,
+        labels=request.labels,
+        sizes={"input": size},
+    )
+
+
+def _require_same(
+    catalog: Catalog, transaction: Transaction, existing: Snapshot, process: str, request: Request
+) -> None:
+    if existing.process != process:
+        raise AlreadyExists(f"the id {existing.id!r} belongs to an instance of {existing.process!r}")
+    # Read as its own revision read it, so a repeated call still matches after a deploy.
+    table = catalog.table(transaction, existing.process, existing.revision)
+    taken = f"{existing.id!r} was already started with another input"
+    try:
+        input, _ = table.input.validate(request.input, request.what, table.limits)
+    except InvalidInput as error:
+        if table is catalog.current(transaction, process):
+            raise
+        raise AlreadyExists(taken) from error
+    if not _same(input, existing.input):
+        raise AlreadyExists(taken)
+
+
+def _same(left: Value, right: Value) -> bool:
+    """As `==`, except that true is not 1."""
+    if isinstance(left, dict) and isinstance(right, dict):
+        return left.keys() == right.keys() and all(_same(value, right[key]) for key, value in left.items())
+    if isinstance(left, list) and isinstance(right, list):
+        return len(left) == len(right) and all(map(_same, left, right))
+    return bool(left == right) and isinstance(left, bool) == isinstance(right, bool)

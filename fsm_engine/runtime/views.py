@@ -1,0 +1,72 @@
+"""Reading instances, and showing them as the public models."""
+
+import time
+from collections.abc import Iterator
+
+from fsm_engine.clock import SECOND, Micros, to_datetime
+from fsm_engine.errors import NotFound
+from fsm_engine.machine.lifecycle import SHOWN_AS
+from fsm_engine.machine.snapshot import Snapshot
+from fsm_engine.models import ErrorInfo, Instance, Status
+from fsm_engine.runtime import arguments
+from fsm_engine.store import instances
+from fsm_engine.store.database import Database, Transaction
+from fsm_engine.values import copy_value
+
+_AT_REST = (Status.COMPLETED, Status.CANCELLED, Status.ERROR)
+
+
+def shown(snapshot: Snapshot) -> Instance:
+    status, reason = SHOWN_AS[snapshot.phase]
+    error = snapshot.progress.error
+    return Instance(
+        id=snapshot.id,
+        process=snapshot.process,
+        revision=snapshot.revision,
+        status=status,
+        reason=reason,
+        state=snapshot.state,
+        version=snapshot.version,
+        input=snapshot.input,
+        vars=copy_value(snapshot.vars),
+        steps=snapshot.steps,
+        output=copy_value(snapshot.output),
+        error=ErrorInfo.model_validate(error.shown()) if error else None,
+        labels=snapshot.labels,
+        created_at=to_datetime(snapshot.created_at),
+        updated_at=to_datetime(snapshot.updated_at),
+        wake_at=None if snapshot.wake_at is None else to_datetime(snapshot.wake_at),
+    )
+
+
+def no_such_instance(id: str) -> NotFound:
+    return NotFound(f"there is no instance {id!r}")
+
+
+def find(transaction: Transaction, id: str) -> Snapshot:
+    found = instances.by_ids(transaction, [arguments.instance_id(id)])
+    if not found:
+        raise no_such_instance(id)
+    return found[0]
+
+
+def wait_until_at_rest(database: Database, id: str, timeout: Micros | None) -> Instance:
+    for _ in polls(timeout):
+        with database.read() as transaction:
+            status = instances.status_of(transaction, id)
+            if status is None or status in _AT_REST:
+                return shown(find(transaction, id))
+    raise TimeoutError(f"{id!r} is still {status}")
+
+
+def polls(timeout: Micros | None) -> Iterator[Micros | None]:
+    """Yields the real time that is left: at once, then less and less often, and last with none left."""
+    give_up_at = None if timeout is None else time.monotonic() + timeout / SECOND
+    pause = 0.002
+    while True:
+        left = None if give_up_at is None else max(give_up_at - time.monotonic(), 0)
+        yield None if left is None else round(left * SECOND)
+        if left == 0:
+            return
+        time.sleep(min(pause, left or pause))
+        pause = min(pause * 1.5, 0.1)

@@ -1,0 +1,1 @@
+"""All the SQL, and none of the rules."""

@@ -1,0 +1,37 @@
+"""`column IN (a list)` with the list as one parameter, so a statement is compiled once for any length."""
+
+import json
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.compiler import SQLCompiler
+from sqlalchemy.sql.functions import FunctionElement
+
+
+class _List(sa.TypeDecorator[Any]):
+    impl = sa.types.NullType
+    cache_ok = True
+
+    def process_bind_param(self, value: Any, dialect: sa.Dialect) -> Any:
+        return json.dumps(list(value)) if dialect.name == "sqlite" else list(value)
+
+
+class _Among(FunctionElement[bool]):
+    inherit_cache = True
+
+
+@compiles(_Among)
+def _on_postgres(element: _Among, compiler: SQLCompiler, **options: Any) -> str:
+    column, items = (compiler.process(part, **options) for part in element.clauses)
+    return f"{column} = ANY({items})"
+
+
+@compiles(_Among, "sqlite")
+def _on_sqlite(element: _Among, compiler: SQLCompiler, **options: Any) -> str:
+    column, items = (compiler.process(part, **options) for part in element.clauses)
+    return f"{column} IN (SELECT value FROM json_each({items}))"
+
+
+def among(column: sa.ColumnElement[Any], parameter: str) -> sa.ColumnElement[bool]:
+    return _Among(column, sa.bindparam(parameter, type_=_List()))

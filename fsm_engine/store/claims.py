@@ -1,0 +1,74 @@
+"""A worker's queries: finding what is due, and keeping its leases."""
+
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from fsm_engine.clock import Micros
+from fsm_engine.machine.snapshot import Snapshot
+from fsm_engine.store import instances
+from fsm_engine.store.among import among
+from fsm_engine.store.database import Transaction
+from fsm_engine.store.tables import INSTANCES
+
+_c = INSTANCES.c
+_runnable = sa.and_(among(_c.step, "steps"), sa.or_(_c.lookup.is_(None), among(_c.lookup, "steps")))
+
+
+def _first_unlocked(*order: sa.Column[Any]) -> sa.Select[Any]:
+    due = sa.select(INSTANCES).where(order[0] <= sa.bindparam("now"))
+    return due.order_by(*order).limit(sa.bindparam("most")).with_for_update(skip_locked=True)
+
+
+def _soonest(column: sa.Column[Any], *conditions: sa.ColumnElement[bool]) -> sa.ScalarSelect[Any]:
+    return sa.select(column).where(column.is_not(None), *conditions).order_by(column).limit(1).scalar_subquery()
+
+
+CLAIM_DUE = _first_unlocked(_c.due_at)
+CLAIM_READY = _first_unlocked(_c.ready_at, _c.uid).where(_runnable)
+NEXT_TIMES = sa.select(_soonest(_c.due_at), _soonest(_c.ready_at, _runnable))
+# In the order of their uids, as every transaction that waits for several instances must.
+_LOCK_HELD = (
+    sa.select(_c.uid, _c.version, _c.lease, _c.awaited_until, _c.reason)
+    .where(among(_c.uid, "uids"))
+    .order_by(_c.uid)
+    .with_for_update()
+)
+_RENEW = INSTANCES.update().where(among(_c.uid, "uids")).values(due_at=sa.bindparam("until"))
+
+
+class Standing(NamedTuple):
+    """Enough of an instance to tell whether a worker's copy is still true."""
+
+    uid: int
+    version: int
+    lease: str | None
+    awaited_until: Micros | None
+    reason: str | None
+
+
+def lock_standings(transaction: Transaction, uids: Collection[int]) -> dict[int, Standing]:
+    return {row[0]: Standing(*row) for row in transaction.run(_LOCK_HELD, uids=uids)} if uids else {}
+
+
+def renew_locked(transaction: Transaction, uids: Collection[int], until: Micros) -> None:
+    """The caller has locked these and seen that the leases are its own."""
+    if uids:
+        transaction.run(_RENEW, uids=uids, until=until)
+
+
+def claim_due(transaction: Transaction, most: int) -> list[Snapshot]:
+    """Those with a timer that is due or a lease that has lapsed."""
+    return instances.load(transaction, transaction.run(CLAIM_DUE, now=transaction.now, most=most))
+
+
+def claim_ready(transaction: Transaction, steps: Collection[str], most: int) -> list[Snapshot]:
+    """Those whose next attempt is due and needs only `steps`."""
+    return instances.load(transaction, transaction.run(CLAIM_READY, now=transaction.now, most=most, steps=steps))
+
+
+def next_times(transaction: Transaction, steps: Collection[str]) -> tuple[Micros | None, Micros | None]:
+    """When `claim_due` and `claim_ready` will next find something, as things stand."""
+    due_at, ready_at = transaction.run(NEXT_TIMES, steps=steps).one()
+    return due_at, ready_at

@@ -1,0 +1,43 @@
+"""From a URL or a SQLAlchemy engine to a database with the right schema."""
+
+import os
+
+import sqlalchemy as sa
+
+from fsm_engine.clock import Clock
+from fsm_engine.errors import InvalidInput
+from fsm_engine.store import migrations
+from fsm_engine.store.database import Database
+from fsm_engine.store.sqlite import Sqlite
+
+Address = str | sa.URL | sa.Engine
+
+_EXPECTED = "use sqlite:///path/to/file.db or postgresql://user:password@host/database"
+
+
+def connect(address: Address | None, clock: Clock | None, *, may_upgrade: bool) -> Database:
+    given = _parsed(address or os.environ.get("FSM_DATABASE_URL") or "sqlite:///fsm.db")
+    kind = (given.url if isinstance(given, sa.Engine) else given).get_backend_name()
+    database: Database
+    if kind == "sqlite":
+        database = Sqlite(given, clock, may_create=may_upgrade)
+    elif kind in ("postgres", "postgresql"):
+        from fsm_engine.store.postgres import Postgres
+
+        database = Postgres(given, clock)
+    else:
+        raise InvalidInput(f"{kind} is not a supported database: {_EXPECTED}")
+    try:
+        migrations.ensure_current(database, may_upgrade=may_upgrade)
+    except BaseException:
+        database.close()
+        raise
+    return database
+
+
+def _parsed(address: Address) -> sa.URL | sa.Engine:
+    try:
+        return address if isinstance(address, sa.Engine) else sa.make_url(address)
+    except (sa.exc.ArgumentError, ValueError):
+        # Not echoed: it may hold a password.
+        raise InvalidInput(f"the database address is not a URL: {_EXPECTED}") from None

@@ -1,0 +1,139 @@
+"""What the two databases have in common: transactions, their time, and their errors."""
+
+from __future__ import annotations
+
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from functools import cached_property
+from typing import Any, TypeVar
+
+import sqlalchemy as sa
+
+from fsm_engine.clock import Clock, Micros, to_micros
+from fsm_engine.errors import StorageError
+
+Row = dict[str, Any]
+Answer = TypeVar("Answer")
+
+_MOST_COLLISIONS = 10
+
+
+class Collision(StorageError):
+    """The transaction lost a race and was rolled back, so it is safe to run again."""
+
+
+class Transaction(ABC):
+    def __init__(self, connection: sa.Connection, clock: Clock | None) -> None:
+        self.connection = connection
+        self._clock = clock
+        self.has_announced = False
+
+    @cached_property
+    def now(self) -> Micros:
+        """Read once, on first use."""
+        return to_micros(self._clock.now()) if self._clock else self._database_time()
+
+    def run(self, statement: sa.Executable, **parameters: Any) -> sa.CursorResult[*tuple[Any, ...]]:
+        return self.connection.execute(statement, parameters)
+
+    def announce(self) -> None:
+        """Once this commits, tell the workers that there is something new to look at."""
+        self.has_announced = True
+
+    @staticmethod
+    def is_own_error(error: Exception) -> bool:
+        """Whether the database failed, and not the code that uses it."""
+        return isinstance(error, sa.exc.SQLAlchemyError)
+
+    @abstractmethod
+    def _database_time(self) -> Micros: ...
+
+    @abstractmethod
+    def insert(self, table: sa.Table, rows: Sequence[Row]) -> None:
+        """Each row has every column."""
+
+    @abstractmethod
+    def insert_absent(self, table: sa.Table, rows: Sequence[Row], unique: str, generated: str) -> dict[Any, Any]:
+        """Insert, in order, the rows whose `unique` value is new. Maps each such value to its `generated` one."""
+
+    @abstractmethod
+    def upsert(self, table: sa.Table, rows: Sequence[Row]) -> None: ...
+
+    @abstractmethod
+    def update(self, table: sa.Table, rows: Sequence[Row], match: Mapping[str, str]) -> int:
+        """`match` maps the columns that find a row to the fields that hold their values. Returns the count."""
+
+    @abstractmethod
+    def exclude_other_registrars(self) -> None:
+        """Until this transaction ends, no other may change the schema or add a revision."""
+
+    @abstractmethod
+    def end_if_frozen(self, seconds: float) -> None:
+        """Have the server release this transaction's locks if the process stops answering."""
+
+
+class Database(ABC):
+    def __init__(self, engine: sa.Engine, clock: Clock | None, *, is_ours: bool) -> None:
+        self.engine = engine
+        self.clock = clock
+        self.name = engine.url.set(query={}).render_as_string(hide_password=True)
+        self._is_ours = is_ours
+        self._subscribers: list[Callable[[], None]] = []
+
+    @abstractmethod
+    def _begin(self, *, writes: bool) -> AbstractContextManager[Transaction]: ...
+
+    @abstractmethod
+    def listen(self, on_news: Callable[[], None], stopping: threading.Event) -> None:
+        """Call `on_news` when another process may have announced. A hint: polling is the guarantee."""
+
+    def _is_collision(self, error: sa.exc.SQLAlchemyError) -> bool:
+        return False
+
+    @contextmanager
+    def read(self) -> Iterator[Transaction]:
+        """Every query sees the same moment."""
+        with self._own_errors(), self._begin(writes=False) as transaction:
+            yield transaction
+
+    @contextmanager
+    def write(self) -> Iterator[Transaction]:
+        """On disk when the block ends; rolled back if it raises."""
+        with self._own_errors(), self._begin(writes=True) as transaction:
+            yield transaction
+        if transaction.has_announced:
+            for subscriber in self._subscribers:
+                subscriber()
+
+    def write_until_through(self, work: Callable[[Transaction], Answer]) -> Answer:
+        for _ in range(_MOST_COLLISIONS):
+            try:
+                with self.write() as transaction:
+                    return work(transaction)
+            except Collision:
+                continue
+        raise StorageError(f"{self.name}: the transaction lost {_MOST_COLLISIONS} races in a row")
+
+    @contextmanager
+    def subscription(self, on_news: Callable[[], None]) -> Iterator[None]:
+        """Call `on_news` after each announcement made through this object."""
+        self._subscribers.append(on_news)
+        try:
+            yield
+        finally:
+            self._subscribers.remove(on_news)
+
+    def close(self) -> None:
+        if self._is_ours:
+            self.engine.dispose()
+
+    @contextmanager
+    def _own_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except sa.exc.SQLAlchemyError as error:
+            # The driver's own words: SQLAlchemy's add the statement's parameters, which are users' data.
+            cause = str(getattr(error, "orig", None) or error).strip().partition("\n")[0]
+            raise (Collision if self._is_collision(error) else StorageError)(f"{self.name}: {cause}") from error

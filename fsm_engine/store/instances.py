@@ -1,0 +1,182 @@
+"""Instances: reading them as snapshots, and the rows that a decision writes."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import sqlalchemy as sa
+
+from fsm_engine.machine.lifecycle import SHOWN_AS, phase_of
+from fsm_engine.machine.snapshot import Decision, Snapshot
+from fsm_engine.models import Status
+from fsm_engine.store.among import among
+from fsm_engine.store.database import Collision, Row, Transaction
+from fsm_engine.store.progress import read_progress, write_progress
+from fsm_engine.store.tables import CHECKPOINTS, INSTANCES, VALUES
+from fsm_engine.values import decode, encode
+
+_BY_IDS = sa.select(INSTANCES).where(among(INSTANCES.c.id, "ids"))
+_BY_UIDS = sa.select(INSTANCES).where(among(INSTANCES.c.uid, "uids"))
+_LOCK_BY_ID = sa.select(INSTANCES).where(INSTANCES.c.id == sa.bindparam("id")).with_for_update()
+_STATUS = sa.select(INSTANCES.c.status).where(INSTANCES.c.id == sa.bindparam("id"))
+_CONTEXT = sa.union_all(
+    sa.select(VALUES.c.instance_uid, sa.literal_column("0").label("visit"), VALUES.c.name, VALUES.c.value).where(
+        among(VALUES.c.instance_uid, "uids")
+    ),
+    sa.select(CHECKPOINTS.c.instance_uid, CHECKPOINTS.c.visit, CHECKPOINTS.c.state, CHECKPOINTS.c.result).where(
+        among(CHECKPOINTS.c.instance_uid, "uids"), CHECKPOINTS.c.is_latest == sa.literal_column("1")
+    ),
+)
+_AWAIT = INSTANCES.update().where(INSTANCES.c.uid == sa.bindparam("found_uid"))
+_VERSION_CHECK = {"uid": "found_uid", "version": "expected_version"}
+
+
+def by_ids(transaction: Transaction, ids: Collection[str]) -> list[Snapshot]:
+    return load(transaction, transaction.run(_BY_IDS, ids=ids))
+
+
+def by_uids(transaction: Transaction, uids: Collection[int]) -> list[Snapshot]:
+    return load(transaction, transaction.run(_BY_UIDS, uids=uids)) if uids else []
+
+
+def lock_by_id(transaction: Transaction, id: str) -> Snapshot | None:
+    return next(iter(load(transaction, transaction.run(_LOCK_BY_ID, id=id))), None)
+
+
+def status_of(transaction: Transaction, id: str) -> str | None:
+    return transaction.run(_STATUS, id=id).scalar()
+
+
+def load(transaction: Transaction, rows: Iterable[sa.Row[Any]]) -> list[Snapshot]:
+    """Whole rows of the instance table, with their contexts."""
+    snapshots = {snapshot.uid: snapshot for snapshot in map(_snapshot, rows)}
+    parts = transaction.run(_CONTEXT, uids=snapshots).all() if snapshots else []
+    for uid, visit, name, text in sorted(parts, key=lambda part: part[1]):
+        snapshot, part = snapshots[uid], f"steps/{name}" if visit else name
+        try:
+            value = decode(text)
+        except (ValueError, TypeError, ArithmeticError):
+            snapshot.damage = f"its stored {part} cannot be read"
+            continue
+        if visit:
+            snapshot.steps[name] = value
+        else:
+            setattr(snapshot, name, value)
+        if visit or name in ("input", "vars"):
+            snapshot.sizes[part] = len(text) if text.isascii() else len(text.encode())
+    return list(snapshots.values())
+
+
+def _snapshot(row: sa.Row[Any]) -> Snapshot:
+    stored = row._asdict()
+    progress = read_progress(stored.pop("progress"))
+    phase = phase_of(stored.pop("status"), stored.pop("reason"), progress.is_cancelling)
+    damage = None if progress.unreadable is None else "its stored progress cannot be read"
+    return Snapshot(**stored, phase=phase, progress=progress, input={}, damage=damage)
+
+
+def insert_new(transaction: Transaction, snapshots: Sequence[Snapshot]) -> None:
+    """Gives each its uid. Raises Collision if another transaction has just taken one of the ids."""
+    if not snapshots:
+        return
+    rows = [
+        {
+            "id": each.id,
+            "nonce": each.nonce,
+            "process": each.process,
+            "revision": each.revision,
+            "created_at": each.created_at,
+            **_moving_parts(each),
+        }
+        for each in snapshots
+    ]
+    uids = transaction.insert_absent(INSTANCES, rows, unique="id", generated="uid")
+    if len(uids) < len(rows):
+        raise Collision("another caller took the id")
+    for snapshot in snapshots:
+        snapshot.uid = uids[snapshot.id]
+
+
+def update_if_unchanged(transaction: Transaction, decisions: Sequence[Decision]) -> None:
+    """The version lock: raises Collision unless every instance is still as its decision found it."""
+    rows = [
+        {"found_uid": each.before.uid, "expected_version": each.before.version, **_moving_parts(each.after)}
+        for each in decisions
+    ]
+    if transaction.update(INSTANCES, rows, _VERSION_CHECK) < len(rows):
+        raise Collision("an instance changed after it was read")
+
+
+def _moving_parts(snapshot: Snapshot) -> Row:
+    status, reason = SHOWN_AS[snapshot.phase]
+    return {
+        "state": snapshot.state,
+        "status": status.value,
+        "reason": reason and reason.value,
+        "version": snapshot.version,
+        "updated_at": snapshot.updated_at,
+        "lease": snapshot.lease,
+        "due_at": snapshot.due_at,
+        "ready_at": snapshot.ready_at,
+        "step": snapshot.step,
+        "lookup": snapshot.lookup,
+        "wake_at": snapshot.wake_at,
+        "awaited_until": snapshot.awaited_until,
+        "progress": write_progress(snapshot.progress),
+    }
+
+
+def write_changed_values(transaction: Transaction, decisions: Sequence[Decision]) -> None:
+    rows = []
+    for decision in decisions:
+        before, after = decision.before, decision.after
+        is_new = before.version == 0
+        for name, is_changed in (
+            ("input", is_new and after.input),
+            ("labels", is_new and after.labels),
+            ("vars", after.vars is not before.vars),
+            ("output", after.output is not before.output),
+        ):
+            if is_changed:
+                rows.append({"instance_uid": after.uid, "name": name, "value": encode(getattr(after, name))})
+    transaction.upsert(VALUES, rows)
+
+
+def mark_awaited(transaction: Transaction, uid: int, until: int | None) -> None:
+    """Like a heartbeat, this is a word between processes and no change to the instance."""
+    transaction.run(_AWAIT, found_uid=uid, awaited_until=until)
+
+
+@dataclass(frozen=True)
+class Filter:
+    """Each field is a column and the value that it must have, or None for any."""
+
+    process: str | None = None
+    status: Status | None = None
+    state: str | None = None
+
+    def parameters(self) -> dict[str, str]:
+        return {column: str(value) for column, value in vars(self).items() if value is not None}
+
+
+def page_after(transaction: Transaction, filter: Filter, uid: int, size: int) -> list[Snapshot]:
+    """In the order they were started."""
+    parameters = filter.parameters()
+    return load(transaction, transaction.run(_page(tuple(parameters)), after=uid, size=size, **parameters))
+
+
+def count(transaction: Transaction, filter: Filter) -> int:
+    parameters = filter.parameters()
+    statement = sa.select(sa.func.count()).select_from(INSTANCES).where(*_matching(parameters))
+    return int(transaction.run(statement, **parameters).scalar_one())
+
+
+@cache
+def _page(columns: tuple[str, ...]) -> sa.Executable:
+    later = sa.select(INSTANCES).where(INSTANCES.c.uid > sa.bindparam("after"), *_matching(columns))
+    return later.order_by(INSTANCES.c.uid).limit(sa.bindparam("size"))
+
+
+def _matching(columns: Iterable[str]) -> list[sa.ColumnElement[bool]]:
+    return [INSTANCES.c[column] == sa.bindparam(column) for column in columns]

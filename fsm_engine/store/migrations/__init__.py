@@ -1,0 +1,49 @@
+"""Keeping the schema current, with Alembic."""
+
+import threading
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from fsm_engine.errors import StorageError
+from fsm_engine.store.database import Database, Transaction
+
+VERSION_TABLE = "fsm_schema_version"
+# Migrations are numbered in order. Naming the newest here spares most starts the import of Alembic.
+NEWEST = "0001"
+
+# Alembic keeps the running migration in a module global.
+_one_at_a_time = threading.Lock()
+
+
+def ensure_current(database: Database, *, may_upgrade: bool) -> None:
+    with database.read() as transaction:
+        version = _usable_version(database, transaction)
+    if version == NEWEST:
+        return
+    if not may_upgrade:
+        has = "an older schema" if version else "no fsm-engine tables"
+        raise StorageError(f"{database.name} has {has}; run `fsm upgrade`")
+    with _one_at_a_time, database.write() as transaction:
+        transaction.exclude_other_registrars()
+        if _usable_version(database, transaction) != NEWEST:
+            _upgrade(transaction.connection)
+
+
+def _usable_version(database: Database, transaction: Transaction) -> str | None:
+    if not sa.inspect(transaction.connection).has_table(VERSION_TABLE):
+        return None
+    version: str | None = transaction.run(sa.text(f"SELECT version_num FROM {VERSION_TABLE}")).scalar()
+    if version and version > NEWEST:
+        raise StorageError(
+            f"{database.name} has schema {version}, which is newer than this code's {NEWEST}; upgrade fsm-engine"
+        )
+    return version
+
+
+def _upgrade(connection: sa.Connection) -> None:
+    from alembic import command, config
+
+    settings = config.Config(attributes={"connection": connection})
+    settings.set_main_option("script_location", str(Path(__file__).parent).replace("%", "%%"))
+    command.upgrade(settings, "head")

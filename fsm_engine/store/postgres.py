@@ -1,0 +1,159 @@
+"""PostgreSQL through psycopg 3. No transaction relies on session state, so a pooler may sit between."""
+
+import json
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql
+
+from fsm_engine.clock import Clock, Micros
+from fsm_engine.errors import StorageError
+from fsm_engine.store.database import Database, Row, Transaction
+
+try:
+    import psycopg
+except ImportError as missing:
+    raise StorageError("PostgreSQL needs the `postgres` extra of fsm-engine, which brings psycopg 3") from missing
+
+_CHANNEL = "fsm_engine"
+_REGISTRAR_LOCK = int.from_bytes(b"fsm_eng")
+_CONNECTION_DEFAULTS = {
+    "connect_timeout": "10",
+    "keepalives_idle": "10",
+    "keepalives_interval": "5",
+    "keepalives_count": "3",
+    "tcp_user_timeout": "30000",
+    "client_encoding": "utf8",
+}
+# A json value is at most 1 GB, and the server needs several copies of it.
+_MOST_CHARACTERS = 32_000_000
+
+# now() would be frozen at the start of the transaction.
+_NOW = sa.text("SELECT (extract(epoch FROM clock_timestamp()) * 1000000)::bigint")
+_NOW_AND_GUARD = sa.text(f"{_NOW.text}, set_config('idle_in_transaction_session_timeout', :milliseconds, true)")
+_NOTIFY = sa.text(f"NOTIFY {_CHANNEL}")
+
+
+class PostgresTransaction(Transaction):
+    """Rows travel as one JSON document, so a batch is one statement and one round trip."""
+
+    _time: Micros | None = None
+
+    def _database_time(self) -> Micros:
+        return self._time or int(self.run(_NOW).scalar_one())
+
+    def end_if_frozen(self, seconds: float) -> None:
+        self._time = self.run(_NOW_AND_GUARD, milliseconds=str(round(seconds * 1000))).scalar_one()
+
+    def announce(self) -> None:
+        if not self.has_announced:
+            self.run(_NOTIFY)
+        super().announce()
+
+    def insert(self, table: sa.Table, rows: Sequence[Row]) -> None:
+        for document in _documents(rows):
+            self.run(_insert(table), rows=document)
+
+    def insert_absent(self, table: sa.Table, rows: Sequence[Row], unique: str, generated: str) -> dict[Any, Any]:
+        statement = _insert_absent(table, unique, generated)
+        return {row[0]: row[1] for document in _documents(rows) for row in self.run(statement, rows=document)}
+
+    def upsert(self, table: sa.Table, rows: Sequence[Row]) -> None:
+        for document in _documents(rows):
+            self.run(_upsert(table), rows=document)
+
+    def update(self, table: sa.Table, rows: Sequence[Row], match: Mapping[str, str]) -> int:
+        if not rows:
+            return 0
+        statement = _update(table, tuple(rows[0]), tuple(match.items()))
+        return sum(self.run(statement, rows=document).rowcount for document in _documents(rows))
+
+    def exclude_other_registrars(self) -> None:
+        self.run(sa.select(sa.func.pg_advisory_xact_lock(sa.literal(_REGISTRAR_LOCK, sa.BigInteger))))
+
+
+def _documents(rows: Sequence[Row]) -> Iterator[str]:
+    if rows:
+        document = json.dumps(rows, ensure_ascii=False, check_circular=False)
+        if len(document) <= _MOST_CHARACTERS or len(rows) == 1:
+            yield document
+        else:
+            del document
+            yield from _documents(rows[: len(rows) // 2])
+            yield from _documents(rows[len(rows) // 2 :])
+
+
+def _given(types: Mapping[str, sa.types.TypeEngine[Any]]) -> sa.TableValuedAlias:
+    records = sa.func.json_to_recordset(sa.cast(sa.bindparam("rows", type_=sa.Text), sa.JSON))
+    columns = [sa.column(name, type) for name, type in types.items()]
+    return records.table_valued(*columns).render_derived(name="given", with_types=True)
+
+
+@cache
+def _insert(table: sa.Table, generated: str | None = None) -> postgresql.Insert:
+    types = {column.name: column.type for column in table.c if column.name != generated}
+    return postgresql.insert(table).from_select(list(types), sa.select(_given(types)))
+
+
+@cache
+def _insert_absent(table: sa.Table, unique: str, generated: str) -> sa.Executable:
+    insert = _insert(table, generated).on_conflict_do_nothing(index_elements=[unique])
+    return insert.returning(table.c[unique], table.c[generated])
+
+
+@cache
+def _upsert(table: sa.Table) -> sa.Executable:
+    insert = _insert(table)
+    rest = {column.name: insert.excluded[column.name] for column in table.c if not column.primary_key}
+    return insert.on_conflict_do_update(index_elements=table.primary_key, set_=rest)
+
+
+@cache
+def _update(table: sa.Table, fields: tuple[str, ...], match: tuple[tuple[str, str], ...]) -> sa.Executable:
+    finders = {field: column for column, field in match}
+    given = _given({field: table.c[finders.get(field, field)].type for field in fields})
+    update = table.update().where(*(table.c[column] == given.c[field] for column, field in match))
+    return update.values({field: given.c[field] for field in fields if field not in finders})
+
+
+class Postgres(Database):
+    def __init__(self, given: sa.URL | sa.Engine, clock: Clock | None) -> None:
+        if isinstance(given, sa.Engine):
+            if given.driver != "psycopg":
+                raise StorageError(f"this engine's driver is {given.driver}; use postgresql+psycopg://")
+            engine = given
+        else:
+            url = given.set(drivername="postgresql+psycopg", query={**_CONNECTION_DEFAULTS, **given.query})
+            engine = sa.create_engine(url, connect_args={"prepare_threshold": None})
+        super().__init__(engine, clock, is_ours=engine is not given)
+        self._writing = engine.execution_options(isolation_level="READ COMMITTED")
+        self._reading = engine.execution_options(isolation_level="REPEATABLE READ")
+
+    @contextmanager
+    def _begin(self, *, writes: bool) -> Iterator[Transaction]:
+        with (self._writing if writes else self._reading).begin() as connection:
+            yield PostgresTransaction(connection, self.clock)
+
+    def _is_collision(self, error: sa.exc.SQLAlchemyError) -> bool:
+        return isinstance(getattr(error, "orig", None), psycopg.errors.DeadlockDetected)
+
+    def listen(self, on_news: Callable[[], None], stopping: threading.Event) -> None:
+        with self._own_errors(), self.engine.connect() as connection:
+            driver: Any = connection.connection.driver_connection
+            # A listening connection must not go back to the pool.
+            connection.detach()
+            try:
+                driver.autocommit = True
+                driver.execute(f"LISTEN {_CHANNEL}")
+                on_news()
+                while not stopping.is_set():
+                    for _ in driver.notifies(timeout=0.25, stop_after=1):
+                        on_news()
+            except psycopg.Error as error:
+                raise StorageError(f"{self.name}: {error}") from error
+            finally:
+                connection.invalidate()

@@ -1,0 +1,42 @@
+"""Stored definitions."""
+
+import sqlalchemy as sa
+
+from fsm_engine.store.database import Transaction
+from fsm_engine.store.tables import REVISIONS
+from fsm_engine.values import Value, decode, encode
+
+_of_process = REVISIONS.c.process == sa.bindparam("process")
+_BY_DIGEST = sa.select(REVISIONS.c.revision).where(_of_process, REVISIONS.c.digest == sa.bindparam("digest"))
+_NEWEST = sa.select(sa.func.max(REVISIONS.c.revision)).where(_of_process)
+_DEFINITION = sa.select(REVISIONS.c.definition).where(
+    _of_process, REVISIONS.c.revision == sa.bindparam("revision")
+)
+
+
+def find(transaction: Transaction, process: str, digest: str) -> int | None:
+    return transaction.run(_BY_DIGEST, process=process, digest=digest).scalar()
+
+
+def find_or_add(transaction: Transaction, process: str, digest: str, definition: Value) -> int:
+    transaction.exclude_other_registrars()
+    if known := find(transaction, process, digest):
+        return known
+    revision = (newest(transaction, process) or 0) + 1
+    row = {"process": process, "revision": revision, "digest": digest, "definition": encode(definition)}
+    transaction.insert(REVISIONS, [{**row, "created_at": transaction.now}])
+    return revision
+
+
+def newest(transaction: Transaction, process: str) -> int | None:
+    return transaction.run(_NEWEST, process=process).scalar()
+
+
+def definition(transaction: Transaction, process: str, revision: int) -> Value:
+    """None if it is not stored."""
+    text = transaction.run(_DEFINITION, process=process, revision=revision).scalar()
+    return text and decode(text)
+
+
+def processes(transaction: Transaction) -> list[str]:
+    return sorted(transaction.run(sa.select(REVISIONS.c.process).distinct()).scalars())

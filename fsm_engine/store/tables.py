@@ -1,0 +1,181 @@
+"""The schema. It is private: every table is prefixed `fsm_`, on metadata apart from the host's.
+
+Times are microseconds since 1970 and values are JSON text (see `values.encode`), because the
+databases' own date and JSON types each change what they are given. There are no foreign keys: they
+would cost a lookup for every row on the hot path, and `verify` finds orphans.
+"""
+
+from typing import Any
+
+from sqlalchemy import BigInteger, CheckConstraint, Index, Integer, MetaData, Text, UniqueConstraint, text
+from sqlalchemy.orm import registry
+from sqlmodel import Field, SQLModel
+
+metadata = MetaData(naming_convention={"pk": "%(table_name)s_pk"})
+
+
+class Base(SQLModel, registry=registry(metadata=metadata)):
+    pass
+
+
+def _big(**options: Any) -> Any:
+    return Field(sa_type=BigInteger, **options)
+
+
+def _text(**options: Any) -> Any:
+    return Field(sa_type=Text, **options)
+
+
+def _partial_index(name: str, *columns: str, where: str, unique: bool = False) -> Index:
+    return Index(name, *columns, unique=unique, sqlite_where=text(where), postgresql_where=text(where))
+
+
+class RevisionRow(Base, table=True):
+    __tablename__ = "fsm_revisions"
+    __table_args__ = (UniqueConstraint("process", "digest", name="fsm_revisions_digest"),)
+
+    process: str = _text(primary_key=True)
+    revision: int = Field(primary_key=True)
+    digest: str = _text()
+    definition: str = _text()
+    created_at: int = _big()
+
+
+class InstanceRow(Base, table=True):
+    """Rewritten by every move, so it holds nothing large."""
+
+    __tablename__ = "fsm_instances"
+    __table_args__ = (
+        UniqueConstraint("id", name="fsm_instances_id"),
+        CheckConstraint(
+            "(status IN ('started', 'error', 'completed', 'cancelled') AND reason IS NULL)"
+            " OR (status = 'running' AND coalesce(reason, '') IN ('ready', 'executing', 'retrying', 'undoing'))"
+            " OR (status = 'paused' AND coalesce(reason, '') IN ('waiting', 'operator'))",
+            name="fsm_instances_status",
+        ),
+        CheckConstraint(
+            "lease IS NULL OR (due_at IS NOT NULL AND ready_at IS NULL)", name="fsm_instances_lease_ends"
+        ),
+        CheckConstraint(
+            "status NOT IN ('completed', 'cancelled') OR (due_at IS NULL AND ready_at IS NULL)",
+            name="fsm_instances_final_rests",
+        ),
+        _partial_index("fsm_instances_due", "due_at", where="due_at IS NOT NULL"),
+        _partial_index("fsm_instances_ready", "ready_at", "uid", where="ready_at IS NOT NULL"),
+        Index("fsm_instances_by_status", "status", "uid"),
+        Index("fsm_instances_by_process", "process", "uid"),
+        {"sqlite_autoincrement": True},
+    )
+
+    uid: int = Field(sa_type=BigInteger().with_variant(Integer, "sqlite"), primary_key=True)
+    id: str = _text()
+    nonce: str = _text()
+    process: str = _text()
+    revision: int
+    state: str = _text()
+    status: str = _text()
+    reason: str | None = _text()
+    version: int = _big()
+    created_at: int = _big()
+    updated_at: int = _big()
+    lease: str | None = _text()
+    due_at: int | None = _big()
+    ready_at: int | None = _big()
+    step: str | None = _text()
+    lookup: str | None = _text()
+    wake_at: int | None = _big()
+    awaited_until: int | None = _big()
+    progress: str = _text()
+
+
+class ValueRow(Base, table=True):
+    """An instance's `input`, `labels`, `vars` or `output`, each written only when it changes."""
+
+    __tablename__ = "fsm_values"
+
+    instance_uid: int = _big(primary_key=True)
+    name: str = _text(primary_key=True)
+    value: str = _text()
+
+
+class CheckpointRow(Base, table=True):
+    """The key lets a visit finish once. The latest result of each state is `steps.<state>`."""
+
+    __tablename__ = "fsm_checkpoints"
+    __table_args__ = (
+        CheckConstraint("kind IN ('run', 'undo')", name="fsm_checkpoints_kind"),
+        _partial_index("fsm_checkpoints_latest", "instance_uid", "state", where="is_latest = 1", unique=True),
+    )
+
+    instance_uid: int = _big(primary_key=True)
+    visit: int = _big(primary_key=True)
+    kind: str = _text(primary_key=True)
+    version: int = _big()
+    is_latest: int
+    state: str = _text()
+    step: str = _text()
+    attempt: int
+    idempotency_key: str = _text()
+    started_at: int = _big()
+    finished_at: int = _big()
+    args: str = _text()
+    result: str = _text()
+
+
+class AuditRow(Base, table=True):
+    __tablename__ = "fsm_audit"
+
+    instance_uid: int = _big(primary_key=True)
+    version: int = _big(primary_key=True)
+    at: int = _big()
+    trigger: str = _text()
+    from_state: str | None = _text()
+    to_state: str = _text()
+    from_status: str | None = _text()
+    to_status: str = _text()
+    actor: str = _text()
+    note: str | None = _text()
+    detail: str = _text()
+
+
+class KeptEventRow(Base, table=True):
+    __tablename__ = "fsm_mailbox"
+
+    instance_uid: int = _big(primary_key=True)
+    version: int = _big(primary_key=True)
+    name: str = _text()
+    actor: str = _text()
+    note: str | None = _text()
+    sent_at: int = _big()
+    lapses_at: int | None = _big()
+    data: str = _text()
+
+
+class EventKeyRow(Base, table=True):
+    __tablename__ = "fsm_event_keys"
+
+    instance_uid: int = _big(primary_key=True)
+    name: str = _text(primary_key=True)
+    key: str = _text(primary_key=True)
+
+
+class OwedUndoRow(Base, table=True):
+    """`args` is null when the visit has a checkpoint, which holds them."""
+
+    __tablename__ = "fsm_undos"
+
+    instance_uid: int = _big(primary_key=True)
+    visit: int = _big(primary_key=True)
+    state: str = _text()
+    idempotency_key: str = _text()
+    args: str | None = _text()
+
+
+REVISIONS = metadata.tables["fsm_revisions"]
+INSTANCES = metadata.tables["fsm_instances"]
+VALUES = metadata.tables["fsm_values"]
+CHECKPOINTS = metadata.tables["fsm_checkpoints"]
+AUDIT = metadata.tables["fsm_audit"]
+MAILBOX = metadata.tables["fsm_mailbox"]
+EVENT_KEYS = metadata.tables["fsm_event_keys"]
+UNDOS = metadata.tables["fsm_undos"]

@@ -1,0 +1,115 @@
+"""Running jobs: plain steps on threads, async steps on one event loop."""
+
+import asyncio
+import inspect
+import threading
+from collections.abc import Awaitable, Callable
+from queue import SimpleQueue
+from typing import Any
+
+from fsm_engine.machine.triggers import Outcome
+from fsm_engine.worker.jobs import Job
+
+
+class Executor:
+    """Not a ThreadPoolExecutor: there, a step that hangs keeps its slot and blocks the process's exit."""
+
+    def __init__(self, on_end: Callable[[Job], None], on_late: Callable[[Job, Outcome], None]) -> None:
+        self._on_end = on_end
+        self._on_late = on_late
+        self._waiting: SimpleQueue[Job | None] = SimpleQueue()
+        self._lock = threading.Lock()
+        self._threads = 0
+        self._idle_threads = 0
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._closing = asyncio.Event()
+
+    def submit(self, job: Job) -> None:
+        with self._lock:
+            needs_thread = self._idle_threads == 0
+            if needs_thread:
+                self._threads += 1
+            else:
+                self._idle_threads -= 1
+        self._waiting.put(job)
+        if needs_thread:
+            threading.Thread(target=self._serve, name="fsm-step", daemon=True).start()
+
+    def abandon(self, job: Job) -> bool:
+        """Stop waiting for a job. False if it has just ended."""
+        with self._lock:
+            if job.outcome is not None:
+                return False
+            job.is_abandoned = job.context.cancelled = True
+            interrupt = job.interrupt
+        if interrupt:
+            interrupt()
+        return True
+
+    def close(self) -> None:
+        with self._lock:
+            for _ in range(self._threads):
+                self._waiting.put(None)
+            if self._loop:
+                self._loop.call_soon_threadsafe(self._closing.set)
+
+    def _serve(self) -> None:
+        while job := self._waiting.get():
+            outcome = self._call(job)
+            # Idle before it reports, or the job that follows would start a thread for nothing.
+            with self._lock:
+                self._idle_threads += 1
+            self._report(job, outcome)
+            del job, outcome
+
+    def _call(self, job: Job) -> Outcome | None:
+        """None if the job goes on elsewhere, or was abandoned between its lookup and its step."""
+        outcome = None
+        while outcome is None and not job.is_abandoned:
+            try:
+                value = job.prepare()()
+                if inspect.isawaitable(value):
+                    self._hand_to_loop(job, value)
+                    return None
+                outcome = job.returned(value)
+            except BaseException as error:
+                outcome = job.raised(error)
+        return outcome
+
+    def _hand_to_loop(self, job: Job, awaitable: Awaitable[Any]) -> None:
+        with self._lock:
+            if self._loop is None:
+                self._loop = asyncio.new_event_loop()
+                threading.Thread(target=self._run_loop, args=[self._loop], name="fsm-async", daemon=True).start()
+            job.interrupt = asyncio.run_coroutine_threadsafe(self._await(job, awaitable), self._loop).cancel
+            if job.is_abandoned:
+                job.interrupt()
+
+    def _run_loop(self, loop: asyncio.AbstractEventLoop) -> None:
+        with asyncio.Runner(loop_factory=lambda: loop) as runner:
+            runner.run(self._closing.wait())
+
+    async def _await(self, job: Job, awaitable: Awaitable[Any]) -> None:
+        try:
+            outcome = job.returned(await awaitable)
+        except BaseException as error:
+            if job.is_abandoned and isinstance(error, asyncio.CancelledError):
+                return
+            outcome = job.raised(error)
+        if outcome is None:
+            self.submit(job)
+        else:
+            self._report(job, outcome)
+
+    def _report(self, job: Job, outcome: Outcome | None) -> None:
+        if outcome is None:
+            return
+        with self._lock:
+            is_late = job.is_abandoned
+            if not is_late:
+                job.outcome = outcome
+        if is_late:
+            # It writes to the database, which neither the event loop nor a waiting job should wait for.
+            threading.Thread(target=self._on_late, args=[job, outcome], name="fsm-late", daemon=True).start()
+        else:
+            self._on_end(job)

@@ -1,0 +1,203 @@
+"""A worker's loop: wait until there is something to commit, commit it, and begin what that began."""
+
+import logging
+import math
+import os
+import socket
+import threading
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from queue import Empty, SimpleQueue
+from typing import Any
+
+from fsm_engine.clock import SECOND, Micros, to_micros
+from fsm_engine.errors import FsmError, StorageError
+from fsm_engine.machine.triggers import Outcome
+from fsm_engine.runtime.catalog import Catalog
+from fsm_engine.runtime.commands import command
+from fsm_engine.worker.executor import Executor
+from fsm_engine.worker.jobs import Job
+from fsm_engine.worker.report import report
+from fsm_engine.worker.rounds import Agenda, Committer, Round
+
+log = logging.getLogger("fsm_engine.worker")
+
+# What is due but locked by another worker is looked for again after this long.
+_SHORTEST_NAP = 0.005
+
+
+@dataclass(frozen=True)
+class Settings:
+    concurrency: int
+    lease: Micros
+    poll: Micros
+    resources: Any
+
+
+class Loop:
+    """Runs once. All its state belongs to the thread that runs it; others reach it through the queue."""
+
+    def __init__(self, catalog: Catalog, settings: Settings, *, until_idle: bool) -> None:
+        self._catalog = catalog
+        self._settings = settings
+        self._until_idle = until_idle
+        self._actor = f"worker:{socket.gethostname()}:{os.getpid()}"
+        self._committer = Committer(catalog, self._actor, settings.lease, settings.resources)
+        # A job that has ended, or None for news. Safe to use from a signal handler.
+        self._queue: SimpleQueue[Job | None] = SimpleQueue()
+        self._executor = Executor(self._queue.put, self._note_late)
+        self._running: set[Job] = set()
+        self._ended: list[Job] = []
+        self._agenda = Agenda()
+        self._in_doubt: Round | None = None
+        self._has_news = True
+        self._polled_at = 0.0
+        self._failing_since: float | None = None
+        self._is_stopping = False
+
+    def stop(self) -> None:
+        self._is_stopping = True
+        self._wake()
+
+    def _wake(self) -> None:
+        self._queue.put(None)
+
+    def run(self) -> None:
+        finished = threading.Event()
+        if not self._until_idle:
+            threading.Thread(target=self._listen, args=[finished], name="fsm-listen", daemon=True).start()
+        try:
+            with self._catalog.database.subscription(self._wake):
+                while (nap := self._turn()) is not None:
+                    self._collect(nap)
+        finally:
+            finished.set()
+            for job in self._running:
+                self._executor.abandon(job)
+            self._executor.close()
+
+    def _turn(self) -> float | None:
+        """How long to wait before the next turn, or None if the work is over."""
+        if self._is_stopping and not (self._running or self._ended or self._in_doubt):
+            return None
+        try:
+            round = self._commit()
+        except StorageError as error:
+            return self._after_failure(error)
+        if self._failing_since is not None:
+            log.info("the database answers again")
+            self._failing_since = None
+        self._follow_up(round)
+        if not self._running and (self._is_stopping or self._until_idle):
+            is_idle = round.checks_running and not round.decisions and self._next_look() > round.now
+            if self._is_stopping or is_idle:
+                return None
+            # A last look, since a step may itself have started or commanded an instance.
+            self._has_news = True
+            return 0 if round.decisions else _SHORTEST_NAP
+        return self._nap(round)
+
+    def _commit(self) -> Round:
+        if round := self._in_doubt:
+            has_landed = self._committer.has_landed(round)
+            self._in_doubt = None
+            if has_landed:
+                return round
+        is_polling = self._has_news or time.monotonic() - self._polled_at >= self._settings.poll / SECOND
+        if is_polling:
+            self._has_news, self._polled_at, self._agenda = False, time.monotonic(), Agenda()
+        round = Round(
+            ended=list(self._ended),
+            running=list(self._running),
+            free_slots=self._free_slots(),
+            takes_timers=not self._is_stopping,
+            checks_running=is_polling,
+            agenda=self._agenda,
+        )
+        try:
+            self._committer.commit(round)
+        except StorageError:
+            self._in_doubt = round if round.is_written and round.decisions else None
+            raise
+        return round
+
+    def _follow_up(self, round: Round) -> None:
+        del self._ended[: len(round.ended)]
+        for job in round.begun:
+            self._running.add(job)
+            self._executor.submit(job)
+        for job in round.cancelled:
+            job.context.cancelled = True
+        for job in round.taken_over:
+            if self._executor.abandon(job):
+                log.warning("%r was taken over by another worker during %s", job.snapshot.id, job.call.policy.step)
+                self._running.discard(job)
+        report(round.decisions)
+
+    def _after_failure(self, error: StorageError) -> float:
+        """Outcomes stay in hand: it is the commit that is tried again, never the step."""
+        self._has_news = True
+        self._failing_since = self._failing_since or time.monotonic()
+        failing_for = time.monotonic() - self._failing_since
+        has_work = self._running or self._ended or self._in_doubt
+        is_out_of_time = not has_work or failing_for > self._settings.lease / SECOND
+        if is_out_of_time and (self._until_idle or self._is_stopping):
+            raise error
+        log.warning("the database failed, trying again: %s", error)
+        # Not in `_collect`, which each outcome and each piece of news would cut short.
+        time.sleep(min(max(failing_for / 2, 0.05), 1))
+        return 0
+
+    def _free_slots(self) -> int:
+        return 0 if self._is_stopping else self._settings.concurrency - len(self._running)
+
+    def _next_look(self) -> float:
+        due_at = math.inf if self._is_stopping else self._agenda.due_at
+        return min(due_at, self._agenda.ready_at if self._free_slots() else math.inf)
+
+    def _nap(self, round: Round) -> float:
+        now = time.monotonic()
+        naps = [self._polled_at + self._settings.poll / SECOND - now]
+        naps.append(max((self._next_look() - round.now) / SECOND, 0 if round.decisions else _SHORTEST_NAP))
+        if self._running:
+            naps += [self._settings.lease / SECOND / 4, min(job.give_up_at for job in self._running) - now]
+        return max(min(naps), 0)
+
+    def _collect(self, nap: float) -> None:
+        """Wait for the first thing to happen, then take all that is ready and no more."""
+        with suppress(Empty):
+            job = self._queue.get(timeout=nap)
+            while True:
+                if job is None:
+                    self._has_news = True
+                else:
+                    self._running.discard(job)
+                    self._ended.append(job)
+                job = self._queue.get_nowait()
+        self._time_out()
+
+    def _time_out(self) -> None:
+        clock = self._catalog.database.clock
+        now, fake_now = time.monotonic(), to_micros(clock.now()) if clock else -math.inf
+        for job in [job for job in self._running if job.give_up_at <= now or job.times_out_at <= fake_now]:
+            if self._executor.abandon(job):
+                job.outcome = job.timed_out()
+                self._running.discard(job)
+                self._ended.append(job)
+
+    def _note_late(self, job: Job, outcome: Outcome) -> None:
+        id = job.snapshot.id
+        log.warning("%s of %r ended after its attempt was given up", job.call.policy.step, id)
+        try:
+            command(self._catalog, id, job.ended(self._actor, outcome, is_late=True))
+        except FsmError as error:
+            log.warning("the late outcome of %r is not in its log: %s", id, error)
+
+    def _listen(self, finished: threading.Event) -> None:
+        while not finished.is_set():
+            try:
+                self._catalog.database.listen(self._wake, finished)
+            except StorageError as error:
+                log.debug("cannot listen for news, so only polling: %s", error)
+                finished.wait(1)

@@ -1,0 +1,209 @@
+"""One round of a worker: a single commit for every outcome that is ready, and for all that it claims.
+
+The commit that ends one step begins the next under a new token, so an instance stays with its worker
+from step to step and is not read again.
+"""
+
+import itertools
+import logging
+import math
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from fsm_engine.clock import SECOND, Micros
+from fsm_engine.machine.decide import quarantine
+from fsm_engine.machine.failures import Failure
+from fsm_engine.machine.snapshot import Decision, Snapshot
+from fsm_engine.machine.triggers import Cause, Offer, Wake
+from fsm_engine.models import Reason
+from fsm_engine.runtime.apply import apply, decide_locked
+from fsm_engine.runtime.catalog import Catalog
+from fsm_engine.store import audit, claims, instances
+from fsm_engine.store.database import Transaction
+from fsm_engine.worker.jobs import Job
+
+log = logging.getLogger("fsm_engine.worker")
+
+# After this many attempts in a row an instance goes to the back of the queue, so a loop starves nobody.
+_LONGEST_STREAK = 100
+_TIMERS_PER_ROUND = 200
+
+
+@dataclass
+class Agenda:
+    """When the database will next have something, as far as this worker knows. Zero means: look now."""
+
+    due_at: float = 0
+    ready_at: float = 0
+
+
+@dataclass
+class Round:
+    """What to do, and then what was done."""
+
+    ended: Sequence[Job]
+    """Their outcomes are to be committed."""
+    running: Sequence[Job]
+    free_slots: int
+    """Those of `ended` included. Zero when the worker is stopping."""
+    takes_timers: bool
+    checks_running: bool
+    agenda: Agenda
+
+    now: Micros = 0
+    decisions: list[Decision] = field(default_factory=list)
+    begun: list[Job] = field(default_factory=list)
+    cancelled: list[Job] = field(default_factory=list)
+    taken_over: list[Job] = field(default_factory=list)
+    has_renewed: bool = False
+    is_written: bool = False
+    """Every statement ran, so an error after this is the commit's and leaves it in doubt."""
+
+
+class Committer:
+    def __init__(self, catalog: Catalog, actor: str, lease: Micros, resources: Any) -> None:
+        self._catalog = catalog
+        self._actor = actor
+        self._lease = lease
+        self._resources = resources
+        prefix = secrets.token_hex(6)
+        self._tokens = (f"{prefix}-{number}" for number in itertools.count())
+        self._renewed_at: Micros = 0
+
+    def commit(self, round: Round) -> None:
+        with self._catalog.database.write() as transaction:
+            transaction.end_if_frozen(max(self._lease / SECOND, 5))
+            round.now = transaction.now
+            self._settle(transaction, round)
+            settled = len(round.decisions)
+            self._claim(transaction, round)
+            apply(transaction, round.decisions)
+            self._plan(transaction, round, has_looked=len(round.decisions) > settled)
+            round.is_written = True
+        if round.has_renewed:
+            self._renewed_at = round.now
+
+    def has_landed(self, round: Round) -> bool:
+        """Whether a commit whose reply never came took place. If so, its leases are checked and renewed."""
+        witness = next((decision for decision in round.decisions if decision.records), None)
+        if witness is None:
+            return False
+        with self._catalog.database.write() as transaction:
+            # Taking the locks waits for that commit, should the server still be working on it.
+            standings = claims.lock_standings(transaction, [each.after.uid for each in round.decisions])
+            if not audit.holds(transaction, witness.after.uid, witness.records[0]):
+                return False
+            round.begun = [job for job in round.begun if _holds(job, standings.get(job.snapshot.uid))]
+            claims.renew_locked(
+                transaction, [job.snapshot.uid for job in round.begun], transaction.now + self._lease
+            )
+        return True
+
+    def _settle(self, transaction: Transaction, round: Round) -> None:
+        # Renewing comes before claiming, so a worker that was held up never takes over from itself.
+        round.has_renewed = not 0 <= round.now - self._renewed_at < self._lease // 4
+        watched = round.running if round.has_renewed or round.checks_running else []
+        standings = claims.lock_standings(transaction, [job.snapshot.uid for job in (*round.ended, *watched)])
+        held = []
+        for job in watched:
+            standing = standings.get(job.snapshot.uid)
+            if standing is None or not _holds(job, standing):
+                round.taken_over.append(job)
+                continue
+            held.append(standing.uid)
+            if standing.reason == Reason.UNDOING and job.call.work.kind == "run":
+                round.cancelled.append(job)
+        if round.has_renewed:
+            claims.renew_locked(transaction, held, round.now + self._lease)
+
+        stale = [job.snapshot.uid for job in round.ended if not _is_current(job, standings.get(job.snapshot.uid))]
+        reread = {snapshot.uid: snapshot for snapshot in instances.by_uids(transaction, stale)}
+        for job in round.ended:
+            if job.outcome and job.snapshot.uid in standings:
+                offer = self._offer(round) if job.streak < _LONGEST_STREAK else None
+                trigger = job.ended(self._actor, job.outcome, offer=offer)
+                self._decide(
+                    transaction, round, reread.get(job.snapshot.uid, job.snapshot), trigger, offer, job.streak
+                )
+
+    def _claim(self, transaction: Transaction, round: Round) -> None:
+        # Rows are written only at the end of the round, so a query may find one that is already decided.
+        decided = {decision.after.uid for decision in round.decisions}
+
+        def wake(snapshots: list[Snapshot]) -> None:
+            for snapshot in snapshots:
+                if snapshot.uid not in decided:
+                    decided.add(snapshot.uid)
+                    offer = self._offer(round)
+                    self._decide(transaction, round, snapshot, Wake(offer, actor=self._actor), offer, 0)
+
+        if round.takes_timers and round.agenda.due_at <= round.now:
+            wake(claims.claim_due(transaction, _TIMERS_PER_ROUND))
+        slots = round.free_slots - len(round.begun)
+        if slots > 0 and round.agenda.ready_at <= round.now and self._catalog.functions:
+            wake(claims.claim_ready(transaction, self._catalog.functions, slots))
+
+    def _plan(self, transaction: Transaction, round: Round, has_looked: bool) -> None:
+        """Work out when to look next, and tell the other workers of what this one left for them."""
+        agenda = round.agenda
+        if (
+            has_looked
+            or agenda.due_at <= round.now
+            or (agenda.ready_at <= round.now and round.free_slots > len(round.begun))
+        ):
+            due_at, ready_at = claims.next_times(transaction, self._catalog.functions)
+            agenda.due_at = math.inf if due_at is None else due_at
+            agenda.ready_at = math.inf if ready_at is None else ready_at
+        for decision in round.decisions:
+            after = decision.after
+            if after.lease is None and after.due_at is not None:
+                agenda.due_at = min(agenda.due_at, after.due_at)
+            if after.ready_at is not None:
+                agenda.ready_at = min(agenda.ready_at, after.ready_at)
+                if after.ready_at <= round.now:
+                    transaction.announce()
+
+    def _offer(self, round: Round) -> Offer | None:
+        if len(round.begun) >= round.free_slots:
+            return None
+        return Offer(next(self._tokens), round.now + self._lease, self._catalog.functions)
+
+    def _decide(
+        self,
+        transaction: Transaction,
+        round: Round,
+        snapshot: Snapshot,
+        trigger: Cause,
+        offer: Offer | None,
+        streak: int,
+    ) -> None:
+        try:
+            if snapshot.damage and not snapshot.progress.is_cancelling:
+                raise ValueError(snapshot.damage)
+            table = self._catalog.table(transaction, snapshot.process, snapshot.revision)
+            decision = decide_locked(transaction, table, snapshot, trigger)
+            if offer and decision.after.lease == offer.lease:
+                round.begun.append(
+                    Job(table, decision.after, self._catalog.functions, self._resources, streak + 1)
+                )
+        except Exception as error:
+            if transaction.is_own_error(error):
+                raise
+            log.exception("%r cannot be worked on", snapshot.id)
+            decision = quarantine(snapshot, trigger, round.now, Failure.named("DamagedInstance", str(error)))
+        if decision.records or isinstance(trigger, Wake):
+            round.decisions.append(decision)
+
+
+def _holds(job: Job, standing: claims.Standing | None) -> bool:
+    return standing is not None and standing.lease == job.snapshot.lease
+
+
+def _is_current(job: Job, standing: claims.Standing | None) -> bool:
+    snapshot = job.snapshot
+    return standing is not None and (standing.version, standing.awaited_until) == (
+        snapshot.version,
+        snapshot.awaited_until,
+    )

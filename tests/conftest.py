@@ -1,0 +1,58 @@
+"""A test that takes `url`, `engine` or `make_engine` runs once on SQLite and once on PostgreSQL."""
+
+import os
+from contextlib import ExitStack
+
+import pytest
+from hypothesis import settings
+
+from fsm_engine import Engine
+from fsm_engine.testing import FakeClock
+from tests.support import postgres
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _no_settings_from_the_shell(monkeypatch):
+    for name in ("FSM_DATABASE_URL", "FSM_DEFINITIONS", "FSM_ACTOR"):
+        monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    if not postgres.is_available():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(postgres.MISSING)
+    with postgres.server_url() as url:
+        yield url
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def url(request, tmp_path):
+    """An empty database."""
+    if request.param == "sqlite":
+        yield f"sqlite:///{tmp_path / 'fsm.db'}"
+    else:
+        with postgres.empty_database(request.getfixturevalue("postgres_server")) as url:
+            yield url
+
+
+@pytest.fixture
+def clock():
+    return FakeClock("2030-01-01T00:00:00Z")
+
+
+@pytest.fixture
+def make_engine(url, clock):
+    """Engines on one database, on the fake clock unless told `clock=None`. Each is like a restart."""
+    with ExitStack() as engines:
+        yield lambda **options: engines.enter_context(Engine(url, **{"clock": clock, **options}))
+
+
+@pytest.fixture
+def engine(make_engine):
+    """Whatever the test does with it, the database must be sound afterwards."""
+    engine = make_engine()
+    yield engine
+    assert engine.verify() == []

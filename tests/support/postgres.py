@@ -1,0 +1,85 @@
+"""A throwaway PostgreSQL, run from the installed binaries."""
+
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+import uuid
+from contextlib import contextmanager
+from pathlib import Path
+
+import psycopg
+import sqlalchemy as sa
+
+MISSING = "PostgreSQL is not installed (no initdb) and FSM_TEST_POSTGRES_URL is not set"
+
+
+def find_binaries():
+    """The folder that holds initdb, or None. Debian keeps it off the PATH."""
+    on_path = shutil.which("initdb")
+    debian = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"), key=lambda path: float(path.parts[-3]))
+    return Path(on_path).resolve().parent if on_path else debian[-1].parent if debian else None
+
+
+def is_available():
+    return bool(os.environ.get("FSM_TEST_POSTGRES_URL") or find_binaries())
+
+
+class Server:
+    """Listens on loopback only, with PostgreSQL's default durability."""
+
+    def __init__(self):
+        self.binaries = find_binaries()
+        self.folder = Path(tempfile.mkdtemp(prefix="fsm-postgres-"))
+        # PostgreSQL refuses to run as root.
+        self.user = "postgres" if os.geteuid() == 0 else None
+        if self.user:
+            shutil.chown(self.folder, self.user)
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            self.port = probe.getsockname()[1]
+        self.url = f"postgresql://postgres@127.0.0.1:{self.port}/postgres"
+
+    def __enter__(self):
+        self._run("initdb", "--username=postgres", "--auth=trust", "--encoding=UTF8", "--locale=C", "--no-sync")
+        self.start()
+        return self
+
+    def __exit__(self, *exception):
+        self.crash()
+        shutil.rmtree(self.folder)
+
+    def start(self):
+        options = f"-p {self.port} -c listen_addresses=127.0.0.1 -c unix_socket_directories=''"
+        self._run("pg_ctl", "start", "--wait", "--log", str(self.folder / "log"), "--options", options)
+
+    def crash(self):
+        self._run("pg_ctl", "stop", "--mode=immediate")
+
+    def _run(self, program, *arguments):
+        command = [self.binaries / program, *arguments, "--pgdata", self.folder / "data"]
+        done = subprocess.run(command, user=self.user, cwd=self.folder, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+
+
+@contextmanager
+def server_url():
+    if given := os.environ.get("FSM_TEST_POSTGRES_URL"):
+        yield given
+    else:
+        with Server() as server:
+            yield server.url
+
+
+@contextmanager
+def empty_database(server):
+    """The URL of a new database on `server`, dropped afterwards."""
+    name = f"fsm_test_{uuid.uuid4().hex}"
+    url = sa.make_url(server).set(drivername="postgresql")
+    with psycopg.connect(url.render_as_string(hide_password=False), autocommit=True) as admin:
+        admin.execute(f"CREATE DATABASE {name}")
+        try:
+            yield url.set(database=name).render_as_string(hide_password=False)
+        finally:
+            admin.execute(f"DROP DATABASE {name} WITH (FORCE)")
