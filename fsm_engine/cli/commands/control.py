@@ -1,0 +1,104 @@
+"""Commands on one instance. They need no definitions folder and no step code."""
+
+from typing import Annotated
+
+import typer
+
+from fsm_engine.cli.options import AsJson, Id, VersionedSignature
+from fsm_engine.cli.output import safe, say, say_json
+from fsm_engine.cli.reading import json_option
+from fsm_engine.cli.target import Target
+from fsm_engine.cli.views.instance import say_in_brief
+
+Event = Annotated[str, typer.Argument(metavar="EVENT", help="The name of the event.")]
+Data = Annotated[str | None, typer.Option("--data", metavar="JSON", help="The event's data, or @FILE to read it.")]
+Key = Annotated[str | None, typer.Option("--key", metavar="KEY", help="A repeat with this key changes nothing.")]
+
+_OUTCOMES = {
+    "applied": "applied",
+    "kept": "kept until a row takes it",
+    "duplicate": "a duplicate of an earlier one, so nothing changed",
+}
+
+
+def fire(
+    target: Target,
+    signature: VersionedSignature,
+    id: Id,
+    event: Event,
+    data: Data = None,
+    key: Key = None,
+    wait: Annotated[
+        str, typer.Option(metavar="DURATION", help="How long to wait for a step that is in the way.")
+    ] = "0s",
+    as_json: AsJson = False,
+) -> None:
+    """Apply an event now, or be refused."""
+    value = json_option(data, "--data")
+    with target.open() as engine:
+        instance = engine.fire(id, event, value, key=key, wait=wait, **signature.keywords())
+        say_in_brief(engine, target, instance, as_json=as_json)
+
+
+def send(
+    target: Target,
+    signature: VersionedSignature,
+    id: Id,
+    event: Event,
+    data: Data = None,
+    key: Key = None,
+    ttl: Annotated[
+        str | None, typer.Option(metavar="DURATION", help="Drop the event if it is still kept after this long.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Apply an event now, or keep it until a row takes it."""
+    value = json_option(data, "--data")
+    with target.open() as engine:
+        result = engine.send(id, event, value, key=key, ttl=ttl, **signature.keywords())
+        if as_json:
+            say_json(result)
+        else:
+            say(f"{safe(event)}: {_OUTCOMES[result.outcome]}")
+            say_in_brief(engine, target, result.instance, as_json=False)
+
+
+def pause(target: Target, signature: VersionedSignature, id: Id, as_json: AsJson = False) -> None:
+    """Hold an instance until it is resumed."""
+    with target.open() as engine:
+        say_in_brief(engine, target, engine.pause(id, **signature.keywords()), as_json=as_json)
+
+
+def resume(
+    target: Target,
+    signature: VersionedSignature,
+    id: Id,
+    result: Annotated[
+        str | None,
+        typer.Option(metavar="JSON", help="The failed step did happen, with this result (or @FILE)."),
+    ] = None,
+    force: Annotated[
+        bool, typer.Option("--force", help="Run the step again, although it may have happened.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Continue a held instance, or run its failed step again."""
+    if result is not None and force:
+        raise typer.BadParameter("give --result if the step happened, or --force to run it again, not both")
+    # `--result null` is a result too.
+    stand_in = {} if result is None else {"result": json_option(result, "--result")}
+    with target.open() as engine:
+        instance = engine.resume(id, force=force, **stand_in, **signature.keywords())
+        say_in_brief(engine, target, instance, as_json=as_json)
+
+
+def cancel(
+    target: Target,
+    signature: VersionedSignature,
+    id: Id,
+    no_undo: Annotated[bool, typer.Option("--no-undo", help="Leave the finished steps as they are.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Cancel for good. A worker undoes its steps, newest first."""
+    with target.open() as engine:
+        say_in_brief(engine, target, engine.cancel(id, undo=not no_undo, **signature.keywords()), as_json=as_json)

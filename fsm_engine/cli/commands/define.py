@@ -1,0 +1,119 @@
+"""Writing and reading definitions."""
+
+import json
+import logging
+import sys
+from contextlib import redirect_stdout
+from importlib.resources import files
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fsm_engine.cli.lookup import find_definition
+from fsm_engine.cli.options import AsJson
+from fsm_engine.cli.output import logging_to_stderr, safe, say, say_json, say_json_array
+from fsm_engine.cli.target import Target
+from fsm_engine.cli.user_app import import_engine
+from fsm_engine.cli.views import definitions, suggestions
+from fsm_engine.errors import AlreadyExists, DefinitionError, InvalidInput, Problem
+
+_STARTER = "greeting"
+
+ProcessOrFile = Annotated[
+    str, typer.Argument(metavar="PROCESS", help="The name of a process, or the path of its file.")
+]
+
+
+def init(target: Target) -> None:
+    """Write a small working process to start from."""
+    from fsm_engine.definition.schema import json_schema
+
+    starter = files("fsm_engine.cli") / "starter"
+    names = f"{_STARTER}.yaml", f"{_STARTER}.py"
+    contents = {target.folder / name: (starter / name).read_text(encoding="utf-8") for name in names}
+    for file in contents:
+        if file.exists():
+            raise AlreadyExists(f"{file} already exists, so nothing was written")
+    if not (schema_file := target.folder / "_schema.json").exists():
+        contents[schema_file] = json.dumps(json_schema(), indent=2) + "\n"
+    try:
+        target.folder.mkdir(parents=True, exist_ok=True)
+        for file, text in contents.items():
+            with file.open("x", encoding="utf-8") as new:
+                new.write(text)
+    except OSError as error:
+        raise InvalidInput(f"cannot write {error.filename or target.folder}: {error.strerror}") from None
+    say(*(f"wrote {safe(file)}" for file in contents))
+    line = target.command_line
+    next_steps = {
+        line("check"): "find mistakes after an edit",
+        line("table", _STARTER): "read it as a state table",
+        line("run", _STARTER, options="""--input '{"name": "world"}'"""): "run it until it waits",
+    }
+    say(*suggestions.section(next_steps))
+
+
+def check(
+    target: Target,
+    path: Annotated[
+        Path | None, typer.Argument(metavar="[PATH]", help="A file or folder. Default: the definitions folder.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Report every error and warning in the definitions."""
+    from fsm_engine.definition.loader import examine_path
+
+    if target.app and not path:
+        sound, problems = [target.app], _problems_of_app(target.app)
+    else:
+        # Importing the steps may print.
+        with redirect_stdout(sys.stderr):
+            findings = examine_path(path or target.folder)
+        sound, problems = [process.definition.name for process in findings.processes], findings.problems
+    if as_json:
+        say_json_array(problems)
+    else:
+        say(*map(definitions.problem_line, problems), definitions.verdict(sound, problems))
+    if any(problem.severity == "error" for problem in problems):
+        raise typer.Exit(1)
+
+
+def _problems_of_app(app: str) -> list[Problem]:
+    """An Engine checks what it registers, and logs the warnings."""
+    try:
+        with logging_to_stderr(logging.WARNING):
+            import_engine(app)
+    except DefinitionError as error:
+        return error.problems
+    return []
+
+
+def table(target: Target, process: ProcessOrFile, as_json: AsJson = False) -> None:
+    """Print a process as a state table."""
+    from fsm_engine.definition.diagram import table_lines
+
+    definition = find_definition(target, process)
+    lines = table_lines(definition)
+    if as_json:
+        say_json_array(line._asdict() for line in lines)
+    else:
+        definitions.say_table(definition, lines)
+
+
+def diagram(target: Target, process: ProcessOrFile, as_json: AsJson = False) -> None:
+    """Print a process as a Mermaid state diagram."""
+    from fsm_engine.definition.diagram import mermaid
+
+    definition = find_definition(target, process)
+    if as_json:
+        say_json({"process": definition.name, "mermaid": mermaid(definition)})
+    else:
+        say(mermaid(definition).rstrip())
+
+
+def schema(as_json: Annotated[bool, typer.Option("--json", help="The output is JSON either way.")] = True) -> None:
+    """Print the JSON Schema of a definition, for editors."""
+    from fsm_engine.definition.schema import json_schema
+
+    say_json(json_schema())

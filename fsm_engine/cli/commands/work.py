@@ -1,0 +1,158 @@
+"""Starting instances and running their steps."""
+
+import logging
+import sys
+import time
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from fsm_engine.cli import reading
+from fsm_engine.cli.options import AsJson, Signature
+from fsm_engine.cli.output import logging_to_stderr, safe, say, say_aside, say_json_array
+from fsm_engine.cli.target import Target
+from fsm_engine.cli.views import suggestions
+from fsm_engine.cli.views.instance import say_in_brief, say_in_full
+from fsm_engine.cli.views.words import counted
+from fsm_engine.models import Reason, Status
+
+if TYPE_CHECKING:
+    from fsm_engine.engine import Engine
+
+# Covers the default retries, which back off for about 1, 2, 4 and 8 seconds.
+_LONGEST_BACKOFF_SECONDS = 10
+_NAP_SECONDS = 0.1
+
+Process = Annotated[str, typer.Argument(metavar="PROCESS", help="The name of the process.")]
+Input = Annotated[str | None, typer.Option("--input", metavar="JSON", help="The input, or @FILE to read it.")]
+NewId = Annotated[
+    str | None,
+    typer.Option("--id", metavar="ID", help="Your own id. The same id and input again start nothing new."),
+]
+
+
+def demo(
+    folder: Annotated[Path, typer.Option("--dir", metavar="PATH", help="Where to put its files.")] = Path(
+        "fsm-demo"
+    ),
+) -> None:
+    """Watch a checkout survive a failing service and a killed worker."""
+    from fsm_engine.cli.demo import run_demo
+
+    run_demo(folder)
+
+
+def run(
+    target: Target,
+    signature: Signature,
+    process: Process,
+    input: Input = None,
+    id: NewId = None,
+    as_json: AsJson = False,
+) -> None:
+    """Start an instance, work until it ends or waits, and show it.
+
+    Like any worker, it also runs whatever else is due in the database.
+    """
+    value = reading.json_option(input, "--input")
+    with logging_to_stderr(), target.open_with_definitions(runs_steps=True) as engine:
+        id = engine.start(process, value, id=id, **signature.keywords()).id
+        try:
+            # What a step prints must not end up in the JSON.
+            with redirect_stdout(sys.stderr if as_json else sys.stdout):
+                _work_until_at_rest(engine, id)
+        except KeyboardInterrupt:
+            say_aside(safe(f"interrupted; nothing is lost: {target.command_line('show', id)}"))
+            raise
+        instance = engine.get(id)
+        say_in_full(engine, target, instance, as_json=as_json)
+    if instance.status is Status.ERROR:
+        raise typer.Exit(1)
+
+
+def _work_until_at_rest(engine: "Engine", id: str) -> None:
+    """Also returns if it backs off for long, or needs a step that this process does not have."""
+    version, moved_at = 0, 0.0
+    while True:
+        engine.run_until_idle()
+        instance = engine.get(id)
+        if instance.status not in (Status.STARTED, Status.RUNNING):
+            return
+        if instance.version != version:
+            version, moved_at = instance.version, time.monotonic()
+            continue
+        backoff = (instance.wake_at - instance.updated_at).total_seconds() if instance.wake_at else None
+        is_due_soon = backoff is not None and time.monotonic() - moved_at - 1 < backoff <= _LONGEST_BACKOFF_SECONDS
+        is_with_another_worker = instance.reason is Reason.EXECUTING
+        if not (is_due_soon or is_with_another_worker):
+            return
+        time.sleep(_NAP_SECONDS)
+
+
+def start(
+    target: Target,
+    signature: Signature,
+    process: Process,
+    input: Input = None,
+    id: NewId = None,
+    label: Annotated[
+        list[str] | None, typer.Option("--label", metavar="NAME=VALUE", help="A label. May be repeated.")
+    ] = None,
+    each: Annotated[
+        Path | None,
+        typer.Option("--each", metavar="FILE", help="Start one for each line of JSON: all, or none."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Start an instance, or many, and leave the steps to a worker."""
+    if each:
+        if input is not None or id is not None or label:
+            raise typer.BadParameter("it cannot be used with --input, --id or --label", param_hint="--each")
+        _start_many(target, signature, process, each, as_json)
+        return
+    value, labels = reading.json_option(input, "--input"), reading.labels(label or [])
+    with logging_to_stderr(logging.WARNING), target.open_with_definitions(runs_steps=False) as engine:
+        instance = engine.start(process, value, id=id, labels=labels, **signature.keywords())
+        say_in_brief(engine, target, instance, as_json=as_json)
+
+
+def _start_many(target: Target, signature: Signature, process: str, file: Path, as_json: bool) -> None:
+    from fsm_engine.cli.batch import start_each
+
+    lines = reading.numbered_lines(file)
+    with logging_to_stderr(logging.WARNING), target.open_with_definitions(runs_steps=False) as engine:
+        started = start_each(engine, process, file, lines, signature)
+    if as_json:
+        say_json_array(started)
+        return
+    say(safe(f"started {counted(len(started), 'instance')} of {process}"))
+    if any(instance.status in (Status.STARTED, Status.RUNNING) for instance in started):
+        say(*suggestions.section({target.command_line("worker", options="--until-idle"): "run their steps"}))
+
+
+def worker(
+    target: Target,
+    until_idle: Annotated[
+        bool, typer.Option("--until-idle", help="Stop once nothing is due or in flight.")
+    ] = False,
+    concurrency: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="The most attempts in flight. Default: 50.")
+    ] = None,
+    lease: Annotated[
+        str | None,
+        typer.Option(metavar="DURATION", help="Silent this long, it loses its work to another. Default: 30s."),
+    ] = None,
+    poll: Annotated[
+        str | None, typer.Option(metavar="DURATION", help="The longest between looks for work. Default: 1s.")
+    ] = None,
+) -> None:
+    """Run steps and timers until stopped.
+
+    After SIGTERM or Ctrl-C it lets the attempts in flight end and checkpoints them.
+    """
+    given: dict[str, Any] = {"concurrency": concurrency, "lease": lease, "poll": poll}
+    settings = {name: value for name, value in given.items() if value is not None}
+    with logging_to_stderr(), target.open_with_definitions(runs_steps=True) as engine:
+        engine.worker(**settings).run(until_idle=until_idle)

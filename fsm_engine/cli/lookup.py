@@ -1,0 +1,57 @@
+"""Finding one definition to read, with no step code imported."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from fsm_engine.cli.output import safe, say_aside
+from fsm_engine.cli.target import Target
+from fsm_engine.errors import DefinitionError, NotFound, StorageError
+from fsm_engine.text import composed, did_you_mean, listing
+
+if TYPE_CHECKING:
+    from fsm_engine.definition.schema import Definition
+
+
+def find_definition(target: Target, process: str) -> Definition:
+    """In the file that `process` names, else in the definitions folder, else in the database."""
+    from fsm_engine.definition.loader import Findings, examine_path
+
+    if "/" in process or process.lower().endswith((".yaml", ".yml", ".json")):
+        return _in_file(Path(process))
+    findings = examine_path(target.folder, with_steps=False) if target.has_definitions else Findings([], [])
+    known = {each.definition.name: each.definition for each in findings.processes}
+    if definition := known.get(composed(process)):
+        return definition
+    errors = [problem for problem in findings.problems if problem.severity == "error"]
+    if own_errors := [problem for problem in errors if Path(problem.file or "").stem == process]:
+        # The stored revision would hide that the file is broken.
+        raise DefinitionError(own_errors)
+    try:
+        return _stored(target, process)
+    except (NotFound, StorageError) as error:
+        is_database_at_fault = isinstance(error, StorageError) and target.names_a_database
+        if is_database_at_fault or (isinstance(error, NotFound) and not target.has_definitions):
+            raise
+    findings.raise_errors()
+    hint = did_you_mean(process, known) or f"; the processes are: {listing(known)}"
+    raise NotFound(f"there is no process {process!r} in {target.folder} or in the database{hint}")
+
+
+def _in_file(file: Path) -> Definition:
+    from fsm_engine.definition.loader import examine_path
+
+    if not file.is_file():
+        raise NotFound(f"there is no file {file}")
+    findings = examine_path(file, with_steps=False)
+    findings.raise_errors()
+    return findings.processes[0].definition
+
+
+def _stored(target: Target, process: str) -> Definition:
+    with target.open() as engine:
+        definition = engine.definition(process)
+    if not target.app:
+        say_aside(safe(f"{process} is not in {target.folder}, so this is its newest stored revision"))
+    return definition

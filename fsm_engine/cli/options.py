@@ -1,0 +1,90 @@
+"""The options that commands share, each declared once."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, is_dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from fsm_engine.cli.target import Target
+
+_WHERE = "Database and definitions"
+_AUDIT = "Audit and locking"
+
+Id = Annotated[str, typer.Argument(metavar="ID", help="The instance.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+
+
+def _option(name: str, metavar: str, panel: str, help: str) -> Any:
+    return typer.Option(name, metavar=metavar, rich_help_panel=panel, help=help)
+
+
+@dataclass(frozen=True)
+class Signature:
+    """Its fields are keyword arguments of the engine's commands."""
+
+    actor: Annotated[
+        str | None, _option("--actor", "NAME", _AUDIT, "Who is acting. Default: $FSM_ACTOR, else user@host.")
+    ] = None
+    note: Annotated[str | None, _option("--note", "TEXT", _AUDIT, "Why, for the audit log.")] = None
+
+    def keywords(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+@dataclass(frozen=True)
+class VersionedSignature(Signature):
+    expected_version: Annotated[
+        int | None, _option("--expected-version", "N", _AUDIT, "Refuse unless the instance is at this version.")
+    ] = None
+
+
+def remember_target(
+    context: typer.Context,
+    db: Annotated[
+        str | None, _option("--db", "URL", _WHERE, "Default: $FSM_DATABASE_URL, else sqlite:///fsm.db.")
+    ] = None,
+    definitions: Annotated[
+        Path | None,
+        _option("--definitions", "PATH", _WHERE, "Default: $FSM_DEFINITIONS, else ./definitions."),
+    ] = None,
+    app: Annotated[
+        str | None, _option("--app", "MODULE:NAME", _WHERE, "Your own Engine, in place of those two.")
+    ] = None,
+) -> Target:
+    """Called for the options before the command's name, and then for those after it, which win."""
+    if db == "":
+        # Most likely an unset shell variable, and the default would be the wrong database.
+        raise typer.BadParameter("it is empty", param_hint="--db")
+    before: Target = context.obj or Target()
+    target = context.obj = Target(db or before.db, definitions or before.definitions, app or before.app)
+    if target.app and (target.db or target.definitions):
+        raise typer.BadParameter("its Engine takes the place of --db and --definitions", param_hint="--app")
+    return target
+
+
+def as_command(function: Callable[..., None]) -> Callable[..., None]:
+    """Spell out each parameter that is a group of options, so that typer sees them one by one.
+
+    Every command takes the options of a Target, whether or not it has a use for one.
+    """
+    declared = inspect.signature(function).parameters
+    groups: dict[str, Any] = {
+        name: parameter.annotation for name, parameter in declared.items() if is_dataclass(parameter.annotation)
+    }
+    groups["target"] = remember_target
+    members = {name: inspect.signature(build).parameters for name, build in groups.items()}
+
+    def command(**given: Any) -> None:
+        built = {name: groups[name](**{key: given.pop(key) for key in keys}) for name, keys in members.items()}
+        function(**given, **{name: group for name, group in built.items() if name in declared})
+
+    parameters = [parameter for name, parameter in declared.items() if name not in groups]
+    parameters += [parameter for group in members.values() for parameter in group.values()]
+    signature = inspect.Signature([each.replace(kind=each.KEYWORD_ONLY) for each in parameters])
+    command.__dict__["__signature__"] = signature
+    command.__annotations__ = {each.name: each.annotation for each in parameters}
+    command.__doc__ = function.__doc__
+    return command

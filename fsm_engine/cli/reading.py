@@ -1,0 +1,89 @@
+"""What the user typed or saved: JSON, JSON lines and labels."""
+
+import json
+from collections import Counter
+from decimal import Decimal
+from pathlib import Path
+from typing import Any, NoReturn
+
+import typer
+
+from fsm_engine.errors import InvalidInput
+
+
+def json_option(given: str | None, option: str) -> Any:
+    """The value of an option that takes JSON or @file. None if it was not given."""
+    if given is None:
+        return None
+    if given.startswith("@"):
+        return parse_json(_read(Path(given[1:])), given[1:])
+    hint = "; to read a file, put @ before its name" if given.endswith(".json") else ""
+    return parse_json(given, option, hint=hint)
+
+
+def numbered_lines(file: Path) -> dict[int, str]:
+    """Those that are not blank."""
+    # Not splitlines(), which also splits at characters that a JSON string may hold.
+    return {number: line for number, line in enumerate(_read(file).split("\n"), 1) if line.strip()}
+
+
+def parse_json(text: str, source: str, *, first_line: int = 1, hint: str = "") -> Any:
+    try:
+        return _DECODER.decode(text)
+    except json.JSONDecodeError as error:
+        place = f"line {first_line + error.lineno - 1}, column {error.colno}"
+        raise InvalidInput(f"{source}, {place}: not valid JSON: {error.msg.removesuffix(' at')}{hint}") from None
+    except _Refused as refusal:
+        cause = str(refusal)
+    except (ValueError, ArithmeticError):
+        cause = "a number is too large"
+    except RecursionError:
+        cause = "the JSON is nested too deeply"
+    # The decoder gives no position for these.
+    place = "" if "\n" in text else f", line {first_line}"
+    raise InvalidInput(f"{source}{place}: {cause}")
+
+
+def labels(pairs: list[str]) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for pair in pairs:
+        name, equals, value = pair.partition("=")
+        if not equals or name in found:
+            raise typer.BadParameter(f"write NAME=VALUE, each name once, not {pair!r}", param_hint="--label")
+        found[name] = value
+    return found
+
+
+def _read(file: Path) -> str:
+    try:
+        return file.expanduser().read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise InvalidInput(f"cannot read {file}: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise InvalidInput(f"{file}, line {line}: not UTF-8 text; save the file as UTF-8") from None
+
+
+class _Refused(Exception):
+    pass
+
+
+def _number(text: str) -> float | Decimal:
+    """A float, unless that would read back as another number than the one written."""
+    written, nearest = Decimal(text), float(text)
+    return nearest if Decimal(repr(nearest)) == written else written
+
+
+def _constant(name: str) -> NoReturn:
+    raise _Refused(f"{name} is not a JSON number")
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    mapping = dict(pairs)
+    if len(mapping) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise _Refused(f"duplicate key {key!r:.60}")
+    return mapping
+
+
+_DECODER = json.JSONDecoder(parse_float=_number, parse_constant=_constant, object_pairs_hook=_object)

@@ -1,0 +1,88 @@
+"""The database and definitions that a command acts on, and the ways to open them."""
+
+from __future__ import annotations
+
+import logging
+import os
+import re
+import shlex
+import sys
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, redirect_stdout
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from fsm_engine.cli.user_app import import_engine
+from fsm_engine.errors import StorageError
+
+if TYPE_CHECKING:
+    from fsm_engine.engine import Engine
+
+log = logging.getLogger("fsm_engine")
+
+_PASSWORD = re.compile(r"://[^/]*:.*@|password=", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Target:
+    """Its fields are as they were typed, and None where the environment or a default applies."""
+
+    db: str | None = None
+    definitions: Path | None = None
+    app: str | None = None
+
+    @property
+    def folder(self) -> Path:
+        return (self.definitions or Path(os.environ.get("FSM_DEFINITIONS") or "definitions")).expanduser()
+
+    @property
+    def has_definitions(self) -> bool:
+        """A folder that the user named counts even if it is missing, so that its absence is reported."""
+        return bool(self.definitions or os.environ.get("FSM_DEFINITIONS")) or self.folder.exists()
+
+    @property
+    def names_a_database(self) -> bool:
+        return bool(self.db or self.app or os.environ.get("FSM_DATABASE_URL"))
+
+    def open(self, *, may_upgrade: bool = False) -> AbstractContextManager[Engine]:
+        """Loads no definitions, and unless `may_upgrade` creates nothing."""
+        from fsm_engine.engine import Engine
+
+        return nullcontext(import_engine(self.app)) if self.app else Engine(self.db, auto_upgrade=may_upgrade)
+
+    @contextmanager
+    def open_with_definitions(self, *, runs_steps: bool) -> Iterator[Engine]:
+        """With no definitions to register, the database must exist already and supplies them."""
+        from fsm_engine.definition.loader import examine_path
+
+        registers = self.has_definitions and not self.app
+        if registers:
+            # First, so that a faulty definition leaves no new database behind.
+            with redirect_stdout(sys.stderr):
+                examine_path(self.folder).raise_errors()
+        try:
+            opened = self.open(may_upgrade=registers)
+        except StorageError as error:
+            if registers or self.names_a_database:
+                raise
+            raise StorageError(f"{error}, and no ./definitions folder; `fsm init` creates one") from error
+        with opened as engine:
+            if registers:
+                engine.load(self.folder)
+            elif runs_steps and not self.app:
+                log.warning("there is no ./definitions folder, so no step can run here; see --definitions")
+            yield engine
+
+    def command_line(self, command: str, *arguments: str, options: str = "") -> str:
+        """A command on the same target, ready to paste into a shell. `options` are quoted already."""
+        extras = [options] if options else []
+        if self.app:
+            extras += ["--app", shlex.quote(self.app)]
+        if self.db:
+            extras += ["--db", "URL" if _PASSWORD.search(self.db) else shlex.quote(self.db)]
+        if self.definitions and command in ("check", "table", "run", "start", "worker"):
+            extras += ["--definitions", shlex.quote(str(self.definitions))]
+        quoted = [shlex.quote(argument) for argument in arguments]
+        looks_like_option = any(argument.startswith("-") for argument in arguments)
+        return " ".join(["fsm", command, *([*extras, "--", *quoted] if looks_like_option else quoted + extras)])

@@ -1,0 +1,63 @@
+"""A definition as a table, and the problems found in one."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import groupby, zip_longest
+from typing import TYPE_CHECKING
+
+from rich import box
+from rich.table import Column, Table
+from rich.text import Text
+
+from fsm_engine.cli.output import console, safe, safe_lines, say
+from fsm_engine.cli.views.layout import beside_margin
+from fsm_engine.cli.views.words import counted
+from fsm_engine.errors import Problem
+from fsm_engine.text import listing
+
+if TYPE_CHECKING:
+    from fsm_engine.definition.diagram import Line
+    from fsm_engine.definition.schema import Definition
+
+
+def problem_line(problem: Problem) -> Text:
+    """As compilers write it, so that editors can jump to the line."""
+    place = ":".join(str(part) for part in (problem.file, problem.line) if part)
+    return Text.assemble(
+        (f"{safe(place)}: " if place else "", "bold"),
+        (f"{problem.severity}: ", "red" if problem.severity == "error" else "yellow"),
+        safe(f"{problem.path}: {problem.message}" if problem.path else problem.message),
+    )
+
+
+def verdict(sound: Sequence[str], problems: Sequence[Problem]) -> Text:
+    errors = sum(problem.severity == "error" for problem in problems)
+    warnings = f", {counted(len(problems) - errors, 'warning')}" if len(problems) > errors else ""
+    if errors:
+        return Text(counted(errors, "error") + warnings, "red")
+    return Text(safe(f"ok{warnings}: {listing(sound)}"), "green")
+
+
+def say_table(definition: Definition, lines: Sequence[Line]) -> None:
+    say(Text.assemble((safe(definition.name), "bold"), f" starts in {safe(definition.initial)}"))
+    if definition.description:
+        say(*beside_margin([("", [Text(line, "dim") for line in safe_lines(definition.description)])]))
+    columns = [Column(title, overflow="fold") for title in ("State", "Work", "Trigger", "To")]
+    table = Table(*columns, box=box.ROUNDED, border_style="dim")
+    for state, group in groupby(lines, lambda line: line.state):
+        rows = list(group)
+        exits = [line for line in rows if line.trigger]
+        for name, work, line in zip_longest([state], rows[0].work.split(", "), exits):
+            table.add_row(Text(safe(name or ""), "bold"), Text(safe(work or "")), *(_exit(line) if line else ()))
+        table.add_section()
+    console().print(table)
+
+
+def _exit(line: Line) -> tuple[Text, Text]:
+    guard = f" if {safe(' '.join(line.guard.split()))}" if line.guard else ""
+    changes = f"\n{safe(line.changes)}" if line.changes else ""
+    return (
+        Text.assemble(safe(line.trigger), (guard, "cyan")),
+        Text.assemble(safe(line.to or "(stays)"), (changes, "dim")),
+    )

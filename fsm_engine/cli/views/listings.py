@@ -1,0 +1,43 @@
+"""Many instances or records, one to a line."""
+
+from collections.abc import Iterable
+
+from rich.text import Text
+
+from fsm_engine.cli.output import safe, say_columns
+from fsm_engine.cli.views import words
+from fsm_engine.cli.views.timeline import happenings
+from fsm_engine.models import AuditRecord, Instance
+
+
+def say_instances(instances: Iterable[Instance]) -> bool:
+    return say_columns(("ID", "PROCESS", "STATUS", "STATE", "UPDATED"), map(_instance_row, instances))
+
+
+def _instance_row(instance: Instance) -> list[Text]:
+    return [
+        Text(safe(instance.id)),
+        Text(safe(instance.process)),
+        words.status(instance),
+        Text(safe(instance.state)),
+        Text(words.age(instance.updated_at), "dim"),
+    ]
+
+
+def say_records(records: Iterable[AuditRecord], *, with_ids: bool) -> bool:
+    first = 0 if with_ids else 1
+    headings = ("ID", "V", "TIME (UTC)", "TRIGGER", "STATE", "STATUS", "ACTOR", "DETAIL")
+    return say_columns(headings[first:], (_record_row(record)[first:] for record in records))
+
+
+def _record_row(record: AuditRecord) -> list[Text]:
+    return [
+        Text(safe(record.instance_id)),
+        Text(str(record.version)),
+        Text(words.moment(record.at), "dim"),
+        Text(record.trigger),
+        Text(safe(record.to_state)),
+        Text(record.to_status, words.COLOURS[record.to_status]),
+        Text(safe(record.actor)),
+        Text("; ".join(line.plain for line in happenings(record))),
+    ]
