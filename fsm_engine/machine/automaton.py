@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import Any, Generic, TypeVar
 
-from transitions import EventData, Machine, State
+from transitions import EventData, Machine, State, Transition
 
 Move = TypeVar("Move")
 
@@ -18,8 +18,21 @@ class _QuietState(State):
         pass
 
 
+class _TellingTransition(Transition):
+    """Tells the model which of several transitions was the one taken."""
+
+    def __init__(self, *parts: Any, move: Any) -> None:
+        super().__init__(*parts)
+        self.move = move
+
+    def execute(self, event_data: Any) -> bool:
+        event_data.model.move = self.move
+        return super().execute(event_data)
+
+
 class _Machine(Machine):
     state_cls = _QuietState
+    transition_cls = _TellingTransition
     # A state may be called "*" or "=", but no name has a slash.
     wildcard_all = "/*"
     wildcard_same = "/="
@@ -29,11 +42,11 @@ class _Probe:
     """A throwaway model. Adding real models to the machine is slow and not thread-safe."""
 
     __slots__ = ("move", "scope", "state")
+    move: Any
 
     def __init__(self, state: str, scope: Any) -> None:
         self.state = state
         self.scope = scope
-        self.move: Any = None
 
 
 class Automaton(Generic[Move]):
@@ -52,9 +65,7 @@ class Automaton(Generic[Move]):
             self._machine.get_state(target)
         # It compares a guard's answer with `== True`.
         conditions: list[Any] = [lambda event: bool(guard(event.model.scope))] if guard else []
-        self._machine.add_transition(
-            trigger, source, target, conditions=conditions, after=lambda event: setattr(event.model, "move", move)
-        )
+        self._machine.add_transition(trigger, source, target, conditions=conditions, move=move)
 
     def has(self, source: str, trigger: str) -> bool:
         event = self._machine.events.get(trigger)

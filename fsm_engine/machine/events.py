@@ -59,12 +59,16 @@ def _catch_up(table: Table, draft: Draft, command: str) -> None:
     has_untried = is_awaited and mailbox.kept(draft, table.nodes[draft.instance.state].events)
     if has_untried or (timer and timer.at <= draft.now):
         advance(table, draft)
-        draft.check(command)
+        try:
+            draft.check(command)
+        except InvalidTransition as refusal:
+            raise InvalidTransition(f"{refusal}{_overtaken(draft)}", refusal.allowed) from None
 
 
 def _overtaken(draft: Draft) -> str:
-    before = draft.decision.before.state
-    return "" if before == draft.instance.state else f" (a timer or event in {before!r} came first)"
+    before, after = draft.decision.before, draft.instance
+    has_moved = (before.state, before.phase) != (after.state, after.phase)
+    return f" (a timer or event in {before.state!r} came first)" if has_moved else ""
 
 
 def _validated(table: Table, draft: Draft, trigger: Fire | Send, ttl: Micros | None) -> Event:

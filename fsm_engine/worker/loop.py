@@ -54,10 +54,11 @@ class Loop:
         self._has_news = True
         self._polled_at = 0.0
         self._failing_since: float | None = None
+        self._is_asked_to_stop = False
         self._is_stopping = False
 
     def stop(self) -> None:
-        self._is_stopping = True
+        self._is_asked_to_stop = True
         self._wake()
 
     def _wake(self) -> None:
@@ -79,6 +80,9 @@ class Loop:
 
     def _turn(self) -> float | None:
         """How long to wait before the next turn, or None if the work is over."""
+        if self._is_asked_to_stop and not self._is_stopping:
+            self._is_stopping = True
+            log.info("worker stopping, once %d attempts in flight have ended", len(self._running))
         if self._is_stopping and not (self._running or self._ended or self._in_doubt):
             return None
         try:

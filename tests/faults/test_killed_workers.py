@@ -1,0 +1,126 @@
+"""Real worker processes, on the real clock, stopped in every way."""
+
+import random
+import signal
+from collections import Counter, defaultdict
+
+import pytest
+
+from tests.support.fleet import ORDER, STEPS, Fleet
+from tests.support.processes import PATIENCE, Script, triggers, where
+
+QUICK = {"lease": 1, "poll": 0.1}
+
+
+@pytest.fixture
+def clock():
+    return None
+
+
+@pytest.fixture
+def fleet(url, engine):
+    engine.register(ORDER, {"act": Script("here")})
+    with Fleet(url) as fleet:
+        yield fleet
+
+
+def is_finished(engine, count):
+    assert engine.instances(status="error").count() == 0
+    return engine.instances(status="completed").count() == count
+
+
+def test_three_workers_are_killed_again_and_again(engine, fleet):
+    ids = [each.id for each in engine.start_many("order", [{}] * 500)]
+    chance, calls_left, kills = random.Random(1), {}, 0
+
+    def spawn():
+        # It is killed while at full speed. Should the kill be slow to come, it waits for it.
+        life = chance.randint(60, 160)
+        calls_left[fleet.spawn(concurrency=10, hold_after=life + 30, **QUICK).pid] = life
+
+    for _ in range(3):
+        spawn()
+    while (calls := fleet.listen(0.2)) or not is_finished(engine, 500):
+        for call in calls:
+            calls_left[call.pid] -= 1
+            if calls_left[call.pid] == 0:
+                fleet.kill(call.pid)
+                kills += 1
+                spawn()
+
+    by_visit = defaultdict(list)
+    for call in fleet.calls:
+        by_visit[call.id, call.state].append(call)
+    for id in ids:
+        checkpoints = engine.checkpoints(id)
+        assert tuple(each.state for each in checkpoints) == STEPS
+        for checkpoint in checkpoints:
+            calls = sorted(by_visit[id, checkpoint.state], key=lambda call: call.attempt)
+            assert len({call.attempt for call in calls}) == len(calls)
+            assert (calls[-1].attempt, calls[-1].receipt) == (checkpoint.attempt, checkpoint.result)
+            assert {call.key for call in calls} == {checkpoint.idempotency_key}
+    assert len({call.key for call in fleet.calls}) == 2000
+    assert kills >= 9
+    assert len(fleet.calls) > 2000, "no kill fell inside a step, so the test showed nothing"
+
+
+def test_with_no_kills_no_step_runs_twice(engine, fleet):
+    ids = [each.id for each in engine.start_many("order", [{}] * 500)]
+    for _ in range(3):
+        fleet.spawn(concurrency=10, hold_after=0)
+    # All three hold work before any may go on, so they really do share it.
+    while len({call.pid for call in fleet.calls}) < 3:
+        assert fleet.listen(PATIENCE)
+    for pid in fleet.workers:
+        fleet.release(pid)
+    while fleet.listen(0.2) or not is_finished(engine, 500):
+        assert all(worker.poll() is None for worker in fleet.workers.values())
+    assert Counter((call.id, call.state) for call in fleet.calls) == {
+        (id, step): 1 for id in ids for step in STEPS
+    }
+
+
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT])
+def test_a_stopped_worker_checkpoints_its_attempt_and_begins_no_other(engine, fleet, stop):
+    engine.start("order", id="i")
+    worker = fleet.spawn(hold_after=0)
+    call = fleet.next_call()
+    worker.send_signal(stop)
+    fleet.await_stopping(worker.pid)
+    fleet.release(worker.pid)
+    assert worker.wait(PATIENCE) == 0
+    assert (where(engine), engine.get("i").steps) == ("running/ready reserve", {"charge": call.receipt})
+
+
+def test_a_second_signal_stops_the_worker_at_once(engine, fleet):
+    engine.start("order", id="i")
+    worker = fleet.spawn(hold_after=0)
+    fleet.next_call()
+    worker.terminate()
+    fleet.await_stopping(worker.pid)
+    worker.terminate()
+    assert (worker.wait(PATIENCE), where(engine)) == (-signal.SIGTERM, "running/executing charge")
+
+
+def test_a_worker_killed_in_an_undo_is_followed_in_order_under_the_same_keys(engine, fleet):
+    engine.start("order", id="i")
+    worker = fleet.spawn(hold_key="-3", **QUICK)
+    while len(fleet.calls) < 3:
+        assert fleet.listen(PATIENCE)
+    engine.cancel("i")
+    worker.terminate()
+    fleet.await_stopping(worker.pid)
+    fleet.release(worker.pid)
+    worker.wait(PATIENCE)
+
+    doomed = fleet.spawn(hold_key="-2-undo", **QUICK)
+    while len(fleet.calls) < 5:
+        assert fleet.listen(PATIENCE)
+    fleet.kill(doomed.pid)
+    fleet.spawn(**QUICK)
+    assert engine.wait("i", PATIENCE).status == "cancelled"
+    fleet.listen(0)
+    undos = fleet.calls[3:]
+    assert [call.state for call in undos] == ["invoice", "reserve", "reserve", "charge"]
+    assert len({call.key for call in undos}) == 3
+    assert triggers(engine).count("retry") == 1

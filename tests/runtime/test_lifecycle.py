@@ -1,0 +1,106 @@
+"""Every pair of a status and a command."""
+
+from contextlib import contextmanager
+
+import pytest
+
+from fsm_engine import InvalidTransition, VersionConflict
+from tests.support.processes import Declined, Gate, Script, in_flight, register, where
+
+REFUSED, UNCHANGED = "refused", "unchanged"
+HELD, UNDOING, ASIDE = "paused/operator", "running/undoing", "paused/waiting aside"
+
+# fmt: off
+COMMANDS =           ("pause",   "resume",        "cancel",    "fire",  "send")
+TABLE = {
+    "started":       (HELD,      REFUSED,         "cancelled", ASIDE,   ASIDE),
+    "ready":         (HELD,      REFUSED,         UNDOING,     ASIDE,   ASIDE),
+    "executing":     (HELD,      REFUSED,         UNDOING,     REFUSED, "kept"),
+    "retrying":      (HELD,      REFUSED,         UNDOING,     ASIDE,   ASIDE),
+    "waiting":       (HELD,      REFUSED,         UNDOING,     ASIDE,   ASIDE),
+    "held":          (UNCHANGED, "paused/waiting", UNDOING,    REFUSED, "kept"),
+    "error":         (REFUSED,   "running/ready", UNDOING,     REFUSED, "kept"),
+    "undoing":       (REFUSED,   REFUSED,         UNCHANGED,   REFUSED, REFUSED),
+    "undo failed":   (REFUSED,   UNDOING,         UNCHANGED,   REFUSED, REFUSED),
+    "completed":     (REFUSED,   REFUSED,         REFUSED,     REFUSED, REFUSED),
+    "cancelled":     (REFUSED,   REFUSED,         UNCHANGED,   REFUSED, REFUSED),
+}
+# fmt: on
+SHOWN_AS = {
+    "started": "started first",
+    "ready": "running/ready second",
+    "executing": "running/executing second",
+    "retrying": "running/retrying second",
+    "waiting": "paused/waiting wait",
+    "held": "paused/operator wait",
+    "error": "error second",
+    "undoing": "running/undoing wait",
+    "undo failed": "error wait",
+    "completed": "completed done",
+    "cancelled": "cancelled wait",
+}
+STATES = {
+    "first": {"run": "first", "undo": "undo", "next": "wait"},
+    "wait": {"on": {"go": "second"}},
+    "second": {"run": "second", "next": "done"},
+    "aside": {"on": {"go": "done"}},
+}
+
+
+@contextmanager
+def instance_that_is(engine, phase):
+    gate = Gate()
+    second = {"executing": gate, "retrying": OSError(), "error": Declined()}.get(phase)
+    undo = Declined() if phase == "undo failed" else None
+    steps = {"first": Script(), "second": Script(second), "undo": Script(undo)}
+    register(engine, STATES, steps, on={"poke": "aside"})
+    id = engine.start("p").id
+    if phase != "started":
+        engine.run_until_idle()
+    if phase == "held":
+        engine.pause(id)
+    if phase in ("ready", "executing", "retrying", "error", "completed"):
+        engine.fire(id, "go")
+    if phase in ("undoing", "undo failed", "cancelled"):
+        engine.cancel(id)
+    if phase in ("retrying", "error", "completed", "undo failed", "cancelled"):
+        engine.run_until_idle()
+    if phase == "executing":
+        with in_flight(engine, gate):
+            yield id
+    else:
+        yield id
+
+
+@pytest.mark.parametrize("phase", TABLE)
+def test_each_command_does_what_the_table_says(engine, phase):
+    for command, expected in zip(COMMANDS, TABLE[phase], strict=True):
+        with instance_that_is(engine, phase) as id:
+            assert where(engine, id) == SHOWN_AS[phase]
+            before = engine.get(id)
+            call, arguments = getattr(engine, command), ["poke"] if command in ("fire", "send") else []
+            with pytest.raises(VersionConflict):
+                call(id, *arguments, expected_version=before.version + 1)
+
+            if expected == REFUSED:
+                with pytest.raises(InvalidTransition) as refusal:
+                    call(id, *arguments)
+                if (phase, command) != ("executing", "fire"):
+                    assert refusal.value.allowed == allowed_in(phase)
+            else:
+                result = call(id, *arguments, expected_version=before.version)
+
+            if expected in (REFUSED, UNCHANGED):
+                assert engine.get(id) == before, command
+            elif expected == "kept":
+                assert (result.outcome, where(engine, id)) == ("kept", SHOWN_AS[phase])
+            else:
+                assert where(engine, id).startswith(expected), command
+                assert getattr(result, "instance", result) == engine.get(id)
+                assert engine.get(id).version == before.version + 1
+        engine.run_until_idle()
+
+
+def allowed_in(phase):
+    cells = zip(COMMANDS, TABLE["ready" if phase == "executing" else phase], strict=True)
+    return [command for command, cell in cells if cell not in (REFUSED, UNCHANGED)]

@@ -1,0 +1,117 @@
+"""Callers that race each other, each on its own connection."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import pytest
+
+from fsm_engine import FsmError, InvalidTransition, VersionConflict
+from fsm_engine.machine.triggers import Pause
+from fsm_engine.runtime.apply import apply, decide_locked
+from fsm_engine.store import instances
+from fsm_engine.store.database import Collision
+from tests.support.processes import PATIENCE, Script, launch, register, triggers
+
+COUNT = {"count": {"on": {"add": {"set": {"n": "=vars.n + 1"}}, "close": "done"}}}
+
+
+def race(calls):
+    """Each call's result, or the error it raised."""
+    line = threading.Barrier(len(calls))
+
+    def at_once(call):
+        line.wait(PATIENCE)
+        try:
+            return call()
+        except FsmError as error:
+            return error
+
+    with ThreadPoolExecutor(len(calls)) as pool:
+        return list(pool.map(at_once, calls))
+
+
+@pytest.fixture
+def callers(make_engine):
+    return [make_engine() for _ in range(20)]
+
+
+def test_of_twenty_callers_with_one_expected_version_exactly_one_wins(engine, callers):
+    launch(engine, COUNT, vars={"n": 0})
+    results = race([lambda each=each: each.fire("i", "add", expected_version=1) for each in callers])
+    assert sum(isinstance(result, VersionConflict) for result in results) == 19
+    assert (engine.get("i").version, engine.get("i").vars) == (2, {"n": 1})
+
+
+def test_without_an_expected_version_no_update_is_lost(engine, callers):
+    launch(engine, COUNT, vars={"n": 0})
+    race([lambda each=each: each.fire("i", "add") for each in callers])
+    results = race([lambda each=each: each.send("i", "add", key="once") for each in callers])
+    assert sorted(result.outcome for result in results) == ["applied"] + ["duplicate"] * 19
+    assert engine.get("i").vars == {"n": 21}
+
+
+def test_racing_starts_of_the_same_ids_make_one_instance_each(engine, callers):
+    register(engine, COUNT, vars={"n": 0})
+    ids = [f"id-{n}" for n in range(20)]
+    orders = [ids, ids[::-1]] * 2
+    results = race(
+        [
+            lambda c=c, order=order: c.start_many("p", [{}] * 20, ids=order)
+            for c, order in zip(callers, orders, strict=False)
+        ]
+    )
+    assert [[each.id for each in result] for result in results] == orders
+    assert (engine.instances().count(), triggers(engine, "id-0")) == (20, "start")
+
+
+def test_racing_first_starts_make_one_schema_and_number_revisions_once(make_engine):
+    def deploy(number):
+        return register(make_engine(), COUNT, vars={"n": number})
+
+    revisions = race([lambda n=n: deploy(n % 3) for n in range(9)])
+    assert (sorted(revisions[:3]), revisions) == ([1, 2, 3], revisions[:3] * 3)
+
+
+def test_the_update_itself_checks_the_version(engine):
+    launch(engine, COUNT, vars={"n": 0})
+    with engine._database.read() as transaction:
+        [stale] = instances.by_ids(transaction, ["i"])
+        decision = decide_locked(
+            transaction, engine._catalog.current(transaction, "p"), stale, Pause(actor="slow")
+        )
+    engine.fire("i", "add")
+    with pytest.raises(Collision), engine._database.write() as transaction:
+        apply(transaction, [decision])
+    assert triggers(engine) == "start event"
+
+
+def test_a_cancel_swept_across_the_last_commit_wins_whole_or_not_at_all(engine):
+    undo = Script()
+    states = {
+        "a": {"run": "work", "undo": "undo", "next": "b"},
+        "b": {"run": "work", "undo": "undo", "next": "done"},
+    }
+    register(engine, states, {"work": Script(), "undo": undo})
+    accepted = set()
+    with engine.worker():
+        for number in range(60):
+            id = engine.start("p").id
+            for _ in range(number % 12):
+                engine.get(id)
+            with suppress(InvalidTransition):
+                accepted.add(engine.cancel(id).id)
+            assert engine.wait(id, PATIENCE).status == ("cancelled" if id in accepted else "completed")
+            kinds = [each.kind for each in engine.checkpoints(id)]
+            assert kinds.count("undo") == (kinds.count("run") if id in accepted else 0)
+
+
+def test_an_event_sent_around_the_start_of_a_wait_is_taken_once(engine):
+    states = {"work": {"run": "work", "next": "wait"}, "wait": {"on": {"go": "done"}}}
+    register(engine, states, {"work": Script()})
+    ids = [each.id for each in engine.start_many("p", [{}] * 150)]
+    with engine.worker(concurrency=2):
+        for id in reversed(ids):
+            engine.send(id, "go")
+        assert {engine.wait(id, PATIENCE).status for id in ids} == {"completed"}
+    assert {triggers(engine, id).count("event") for id in ids} == {1}

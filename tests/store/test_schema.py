@@ -1,0 +1,97 @@
+import pytest
+import sqlalchemy as sa
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from alembic.script import ScriptDirectory
+from sqlmodel import SQLModel
+
+from fsm_engine import StorageError
+from fsm_engine.store import claims, migrations, tables
+from tests.support.processes import launch
+
+
+def described(connection):
+    inspector = sa.inspect(connection)
+    parts = (inspector.get_indexes, inspector.get_check_constraints, inspector.get_unique_constraints)
+    return {
+        name: [
+            [(column["name"], str(column["type"]), column["nullable"]) for column in inspector.get_columns(name)],
+            inspector.get_pk_constraint(name),
+            *(sorted(str(_without_objects(each)) for each in part(name)) for part in parts),
+        ]
+        for name in tables.metadata.tables
+    }
+
+
+def _without_objects(description):
+    return description | {
+        "dialect_options": {k: str(v) for k, v in description.get("dialect_options", {}).items()}
+    }
+
+
+def test_the_migrations_yield_exactly_the_declared_schema(engine):
+    with engine._database.write() as transaction:
+        connection = transaction.connection
+        context = MigrationContext.configure(connection, opts={"version_table": migrations.VERSION_TABLE})
+        assert compare_metadata(context, tables.metadata) == []
+        migrated = described(connection)
+        tables.metadata.drop_all(connection)
+        tables.metadata.create_all(connection)
+        assert described(connection) == migrated
+    assert ScriptDirectory(migrations.__path__[0]).get_current_head() == migrations.NEWEST
+
+
+def test_the_tables_keep_apart_from_the_host_s(engine):
+    with engine._database.read() as transaction:
+        assert all(name.startswith("fsm_") for name in sa.inspect(transaction.connection).get_table_names())
+    assert not SQLModel.metadata.tables
+
+
+def test_a_newer_database_is_refused(make_engine):
+    with make_engine()._database.write() as transaction:
+        transaction.run(sa.text("UPDATE fsm_schema_version SET version_num = '9999'"))
+    with pytest.raises(StorageError, match="newer than this code"):
+        make_engine()
+
+
+def test_without_auto_upgrade_nothing_is_created(make_engine, tmp_path):
+    with pytest.raises(StorageError, match=r"no database at|fsm upgrade"):
+        make_engine(auto_upgrade=False)
+    assert list(tmp_path.iterdir()) == []
+    make_engine()
+    assert make_engine(auto_upgrade=False).instances().count() == 0
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "UPDATE fsm_instances SET status = 'lost'",
+        "UPDATE fsm_instances SET reason = NULL",
+        "UPDATE fsm_instances SET lease = 'for ever'",
+        "UPDATE fsm_instances SET status = 'completed', reason = NULL, due_at = 1",
+        "INSERT INTO fsm_audit SELECT * FROM fsm_audit",
+    ],
+)
+def test_the_schema_holds_the_invariants(engine, statement):
+    launch(engine, {"wait": {"on": {"go": "done"}}})
+    with pytest.raises(StorageError, match="constraint"), engine._database.write() as transaction:
+        transaction.run(sa.text(statement))
+
+
+@pytest.mark.parametrize(
+    ("query", "index"), [(claims.CLAIM_DUE, "fsm_instances_due"), (claims.CLAIM_READY, "fsm_instances_ready")]
+)
+def test_claims_read_only_live_rows_in_index_order(engine, query, index):
+    launch(engine, {"wait": {"on": {"go": "done"}}})
+    engine.start_many("p", [{}] * 1000)
+    is_sqlite = engine._database.engine.name == "sqlite"
+
+    def explain(connection, cursor, statement, parameters, *rest):
+        return f"EXPLAIN {'QUERY PLAN' if is_sqlite else ''} {statement}", parameters
+
+    with engine._database.write() as transaction:
+        transaction.run(sa.text("ANALYZE fsm_instances"))
+        sa.event.listen(transaction.connection, "before_cursor_execute", explain, retval=True)
+        plan = str(transaction.run(query, now=0, most=50, steps=["p/work"]).cursor.fetchall())
+    assert index in plan
+    assert "TEMP B-TREE" not in plan
