@@ -2,7 +2,8 @@
 
 import re
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from typing import Any
 
 import typer
 from rich.text import Text
@@ -12,7 +13,7 @@ from fsm_engine.cli.options import as_command, remember_target
 from fsm_engine.cli.output import safe, say_aside
 from fsm_engine.errors import FsmError
 
-_GROUPS: dict[str, list[Callable[..., None]]] = {
+_GROUPS: dict[str, list[Any]] = {
     "Define": [define.init, define.check, define.table, define.diagram, define.schema],
     "Run": [work.demo, work.run, work.start, work.worker],
     "Command": [control.fire, control.send, control.pause, control.resume, control.cancel],
@@ -26,7 +27,7 @@ _PARAMETER = re.compile(r"`(result|force|wait)`")
 def run_app(arguments: Sequence[str] | None) -> None:
     try:
         typer.main.get_command(_app()).main(arguments, prog_name="fsm")
-    except FsmError as error:
+    except (FsmError, OSError) as error:
         for line in _PARAMETER.sub(r"--\1", str(error)).split("\n"):
             say_aside(Text.assemble(("error: ", "bold red"), safe(line)))
         sys.exit(1)

@@ -28,6 +28,9 @@ def start_each(
             inputs = []
             for number, line in lines.items():
                 inputs.append(parse_json(line, str(file), first_line=number, hint=_HINT))
+                if inputs[-1] is None:
+                    # To the engine, None is an input that was left out.
+                    raise InvalidInput(f"{file}, line {number}: input must be an object, not null")
                 progress.advance(task)
             # No instance exists before the one commit, so until then the bar only pulses.
             progress.remove_task(task)

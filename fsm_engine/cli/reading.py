@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from contextlib import suppress
 from decimal import Decimal
 from pathlib import Path
 from typing import Any, NoReturn
@@ -55,8 +56,11 @@ def labels(pairs: list[str]) -> dict[str, str]:
 
 
 def _read(file: Path) -> str:
+    # A shell leaves the ~ of @~/file as it is.
+    with suppress(RuntimeError):
+        file = file.expanduser()
     try:
-        return file.expanduser().read_text(encoding="utf-8-sig")
+        return file.read_text(encoding="utf-8-sig")
     except OSError as error:
         raise InvalidInput(f"cannot read {file}: {error.strerror}") from None
     except UnicodeDecodeError as error:

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fsm_engine.cli.user_app import import_engine
-from fsm_engine.errors import StorageError
+from fsm_engine.errors import FsmError, StorageError
 
 if TYPE_CHECKING:
     from fsm_engine.engine import Engine
@@ -34,7 +34,7 @@ class Target:
 
     @property
     def folder(self) -> Path:
-        return (self.definitions or Path(os.environ.get("FSM_DEFINITIONS") or "definitions")).expanduser()
+        return self.definitions or Path(os.environ.get("FSM_DEFINITIONS") or "definitions")
 
     @property
     def has_definitions(self) -> bool:
@@ -49,7 +49,15 @@ class Target:
         """Loads no definitions, and unless `may_upgrade` creates nothing."""
         from fsm_engine.engine import Engine
 
-        return nullcontext(import_engine(self.app)) if self.app else Engine(self.db, auto_upgrade=may_upgrade)
+        if self.app:
+            return nullcontext(import_engine(self.app))
+        try:
+            return Engine(self.db, auto_upgrade=may_upgrade)
+        except FsmError:
+            raise
+        except Exception as error:
+            # A URL can name any driver and any option, and each refuses in a way of its own.
+            raise StorageError(f"cannot open the database: {error}") from error
 
     @contextmanager
     def open_with_definitions(self, *, runs_steps: bool) -> Iterator[Engine]:

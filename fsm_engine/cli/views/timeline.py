@@ -19,7 +19,7 @@ def timeline(history: Sequence[AuditRecord], checkpoints: Sequence[Checkpoint]) 
 
 
 def _rows(history: Sequence[AuditRecord], checkpoints: Sequence[Checkpoint]) -> Iterator[tuple[str, list[Text]]]:
-    results = {(each.visit, each.kind): each.result for each in checkpoints}
+    results: dict[tuple[int, str], Any] = {(each.visit, each.kind): each.result for each in checkpoints}
     digits = len(str(len(history)))
     day = actor = began_at = None
     for record in history:

@@ -1,0 +1,76 @@
+import json
+import shlex
+import shutil
+
+import pytest
+
+BROKEN = "name: broken\ninitial: a\nstates:\n  a: {next: don}\n  done: {end: completed, colour: red}\n"
+ENDLESS = "name: endless\ninitial: a\nstates:\n  a: {on: {again: a}}\n"
+
+
+def test_the_starter_works_by_following_the_printed_commands(fsm, tmp_path):
+    suggested = [line for line in fsm("init").out.splitlines() if line.startswith("  fsm ")]
+    check, table, run = (fsm(*shlex.split(line, comments=True)[1:]) for line in suggested)
+    assert check.out == "ok: greeting\n"
+    assert "on approved" in table.out
+    [approve] = [line for line in run.out.splitlines() if "fsm fire" in line and "approved" in line]
+    fsm(*shlex.split(approve, comments=True)[1:])
+    fsm("worker", "--until-idle")
+    assert [each["output"] for each in fsm("list", "--json").json] == ["Hello, world!"]
+    assert json.loads((tmp_path / "definitions/_schema.json").read_text()) == fsm("schema").json
+
+
+def test_init_overwrites_nothing(fsm, tmp_path):
+    (tmp_path / "greeting.py").write_text("mine")
+    assert "greeting.py already exists" in fsm("init", "--definitions", ".", code=1).err
+    assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("greeting.py", "mine")]
+
+
+def test_init_where_a_file_is_in_the_way(fsm, tmp_path):
+    (tmp_path / "definitions").touch()
+    assert "cannot write definitions" in fsm("init", code=1).err
+
+
+def test_check_reports_errors_and_warnings_with_their_lines(fsm, project):
+    (project / "endless.yaml").write_text(ENDLESS)
+    assert "ok, 1 warning: endless, order, payout, ticket" in fsm("check").out
+    (project / "broken.yaml").write_text(BROKEN)
+    printed = fsm("check", code=1).out
+    assert "definitions/broken.yaml:5: error: states.done.colour" in printed
+    assert "definitions/endless.yaml:" in printed and ": warning: " in printed
+    assert {each["severity"] for each in fsm("check", "--json", code=1).json} == {"error", "warning"}
+    assert fsm("check", project / "order.yaml", "--json").json == []
+
+
+def test_check_of_a_missing_folder(fsm):
+    assert "fsm init" in fsm("check", code=1).out
+    assert "Traceback" not in fsm("check", "x" * 300, code=1).err
+
+
+def test_reading_definitions_imports_no_step_and_creates_no_database(fsm, project, tmp_path):
+    (project / "order.py").write_text("raise SystemExit('imported')")
+    assert "undo refund" in fsm("table", "order").out
+    assert fsm("table", "definitions/ticket.yaml", "--json").json[0]["to"] == "working"
+    diagram = fsm("diagram", "order").out
+    assert diagram.startswith("stateDiagram-v2\n")
+    assert fsm("diagram", "order", "--json").json == {"process": "order", "mermaid": diagram}
+    assert "did you mean 'order'" in fsm("table", "ordr", code=1).err
+    assert "there is no file" in fsm("table", "order.yml", code=1).err
+    assert not (tmp_path / "fsm.db").exists()
+
+
+@pytest.mark.parametrize("command", ["table", "diagram"])
+def test_a_process_that_is_not_in_the_folder_comes_from_the_database(fsm, project, command):
+    from_the_folder = fsm(command, "ticket").out
+    fsm("start", "ticket")
+    shutil.rmtree(project)
+    stored = fsm(command, "ticket")
+    assert stored.out == from_the_folder
+    assert "stored revision" in stored.err
+
+
+def test_a_broken_file_is_not_hidden_by_its_stored_revision(fsm, project):
+    fsm("start", "ticket")
+    (project / "ticket.yaml").write_text(BROKEN)
+    assert "ticket.yaml:5" in fsm("table", "ticket", code=1).err
+    assert "charge" in fsm("table", "order").out
