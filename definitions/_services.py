@@ -9,10 +9,11 @@ from ._ledger import Ledger
 
 
 class Services:
-    """Writes to `resources["ledger"]` if the engine was given one, else to the default ledger."""
+    """The engine's `resources` may give the path of the `ledger`, and a `before_reply` hook for it."""
 
     def __init__(self, ctx: StepContext) -> None:
-        self._ledger: Ledger = (ctx.resources or {}).get("ledger") or Ledger()
+        resources = ctx.resources or {}
+        self._ledger = Ledger(resources.get("ledger"), before_reply=resources.get("before_reply"))
 
     # These honour an idempotency key: called again with the same key, they only repeat their answer.
 

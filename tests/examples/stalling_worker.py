@@ -13,13 +13,12 @@ from fsm_engine.testing import FakeClock
 
 def main(url, definition, now, operation, number):
     def stall(call):
-        if call.operation == operation and len(ledger.calls(operation)) == int(number):
+        if call.operation == operation and len(Ledger().calls(operation)) == int(number):
             print("stalled", flush=True)
             sys.stdin.read()  # Returns only if the test has gone without killing this process.
             os._exit(1)
 
-    ledger = Ledger(before_reply=stall)
-    with Engine(url, clock=FakeClock(now), resources={"ledger": ledger}) as engine:
+    with Engine(url, clock=FakeClock(now), resources={"before_reply": stall}) as engine:
         engine.load(definition)
         engine.run_until_idle()
 
