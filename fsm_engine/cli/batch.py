@@ -41,6 +41,6 @@ def start_each(
             if not isinstance(error, InvalidInput):
                 raise
             message = _POSITION.sub(lambda match: f"{file}, line {numbers[int(match[1])]}: input", str(error))
-            raise InvalidInput(f"{message}\nnothing was started") from None
+            raise InvalidInput(f"nothing was started\n{message}") from None
         progress.update(task, description=f"{total:,}/{total:,}", total=total, completed=total)
     return started

@@ -34,7 +34,20 @@ def test_options_go_before_or_after_the_command_and_beat_the_environment(fsm, pr
 
 @pytest.mark.parametrize(
     "command",
-    "list,show x,audit,verify,fire x e,send x e,pause x,resume x,cancel x,start x,run x,worker".split(","),
+    [
+        "list",
+        "show x",
+        "audit",
+        "verify",
+        "fire x e",
+        "send x e",
+        "pause x",
+        "resume x",
+        "cancel x",
+        "start x",
+        "run x",
+        "worker",
+    ],
 )
 def test_no_database_is_created_by_accident(fsm, tmp_path, command):
     assert "there is no database" in fsm(*command.split(), code=1).err
