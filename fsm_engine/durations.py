@@ -2,7 +2,7 @@
 
 import re
 from datetime import timedelta
-from decimal import Decimal
+from decimal import Context, Decimal, localcontext
 
 Duration = timedelta | float | str
 
@@ -26,23 +26,28 @@ _PART = re.compile(rf"({_NUMBER})\s*([a-z]+)")
 _PLAIN = re.compile(rf"(?:{_NUMBER}\s*[a-z]+(?:,?\s+)?){{1,6}}")
 _ISO = re.compile(rf"p(?:{_NUMBER}[wd]){{0,2}}(?:t(?:{_NUMBER}[hms]){{1,3}})?")
 _CALENDAR = re.compile(r"\d\s*(?:mo|months?|y|yrs?|years?)\b|^p[^t]*[ym]")
+_EXACT = Context(prec=60, traps=[])
 _EXAMPLES = "write it as 30s, 5m, 1h30m, 3 days or PT5M"
 
 
 def parse_duration(value: object) -> timedelta:
     """Raises ValueError, saying what to write instead."""
-    seconds = _seconds(value)
-    if not seconds.is_finite() or not 0 <= seconds <= LONGEST.total_seconds():
-        raise ValueError(f"a duration must be between zero and 1,000 years, not {value!s:.60}")
-    return timedelta(microseconds=round(seconds * 1_000_000))
+    # The program around the engine may have lowered the precision of its own decimals.
+    with localcontext(_EXACT):
+        seconds = _seconds(value)
+        if not seconds.is_finite() or not 0 <= seconds <= LONGEST.total_seconds():
+            raise ValueError(f"a duration must be between zero and 1,000 years, not {value!s:.60}")
+        return timedelta(microseconds=round(seconds * 1_000_000))
 
 
 def show_duration(duration: timedelta) -> str:
-    """The shortest spelling that `parse_duration` reads back."""
+    """The shortest spelling that `parse_duration` reads back, after a minus sign if it is negative."""
+    if duration < timedelta():
+        return f"-{show_duration(-duration)}"
     minutes, seconds = divmod(duration.seconds, 60)
     hours, minutes = divmod(minutes, 60)
     parts = {"d": duration.days, "h": hours, "m": minutes, "s": seconds, "ms": duration.microseconds / 1000}
-    return "".join(f"{amount:g}{unit}" for unit, amount in parts.items() if amount) or "0s"
+    return "".join(f"{amount:.10g}{unit}" for unit, amount in parts.items() if amount) or "0s"
 
 
 def _seconds(value: object) -> Decimal:
@@ -57,6 +62,8 @@ def _seconds(value: object) -> Decimal:
         return Decimal(text)
     if _CALENDAR.search(text):
         raise ValueError(f"{value!r:.60}: months and years vary in length; use days, or `at` with add_months")
+    if re.fullmatch(rf"{_NUMBER}\s*M", value.strip()):
+        raise ValueError(f"{value!r:.60} could be minutes or months: write `min` for minutes, or use days")
     if _ISO.fullmatch(text):
         text = text[1:].replace("t", "")
     parts = _PART.findall(text) if _PLAIN.fullmatch(text) else []

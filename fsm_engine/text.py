@@ -42,6 +42,13 @@ def closest(name: str, known: Iterable[str]) -> str | None:
     return folded[matches[0]] if matches else None
 
 
+def misspelt(word: str, known: Iterable[str]) -> str | None:
+    """Stricter than `closest`, for the format's own short words: `join` is no slip for `on`."""
+    word, known = word[:_LONGEST_NAME].casefold(), list(known)
+    shuffled = [candidate for candidate in known if sorted(candidate) == sorted(word)]
+    return next(iter(shuffled or difflib.get_close_matches(word, known, n=1, cutoff=0.7)), None)
+
+
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A suffix for a message, empty when nothing is close."""
     match = closest(name, known)

@@ -6,7 +6,8 @@
 
 import json
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections import deque
+from collections.abc import Callable, Iterator, KeysView, Mapping, ValuesView
 from dataclasses import is_dataclass
 from datetime import date, datetime, timedelta
 from decimal import Decimal
@@ -24,6 +25,8 @@ Value = Any
 
 # Python refuses to print an integer of more than 4,300 digits.
 LONGEST_INTEGER_BITS = 13_000
+# A Decimal as short as 1e999999999 would take a gigabyte to print in full or to make an int of.
+_MOST_DECIMAL_DIGITS = 4_000
 
 _ANYTHING: TypeAdapter[Any] = TypeAdapter(Any)
 
@@ -42,6 +45,12 @@ def admit_with_size(value: object, what: str, limits: Limits) -> tuple[Value, in
         raise InvalidInput(f"{what}{place}: {refusal}") from None
     except _TooLarge:
         raise InvalidInput(f"{what} is larger than the limit of {show_size(limits.value_bytes)}") from None
+
+
+def _has_too_many_digits(value: object) -> bool:
+    if type(value) is Decimal:
+        return max(abs(value.adjusted()), len(str(value))) > _MOST_DECIMAL_DIGITS
+    return type(value) is int and value.bit_length() > LONGEST_INTEGER_BITS
 
 
 def copy_value(value: Value) -> Value:
@@ -81,7 +90,7 @@ class _Gate:
                 raise _Refused(f"nested deeper than the limit of {self.limits.value_depth} levels")
             self._count(2 + len(value))
             return self._mapping(value, depth + 1) if kind is dict else self._list(value, depth + 1)
-        if kind is int and value.bit_length() > LONGEST_INTEGER_BITS:
+        if _has_too_many_digits(value):
             raise _Refused("the number has too many digits")
         if (kind is float and not math.isfinite(value)) or (kind is Decimal and not value.is_finite()):
             raise _Refused(f"{value} is not a finite number")
@@ -145,7 +154,7 @@ _BASE_TYPES: dict[Any, Callable[[Any], Value]] = {
     date: lambda day: date(day.year, day.month, day.day),
     timedelta: lambda duration: timedelta(microseconds=span(duration)),
     Mapping: dict,
-    (list, tuple, set, frozenset): list,
+    (list, tuple, set, frozenset, deque, KeysView, ValuesView): list,
 }
 
 
