@@ -8,6 +8,16 @@ from fsm_engine.definition.exits import Exit, exits_by_state
 from fsm_engine.definition.schema import Definition, State, Timer
 from fsm_engine.durations import show_duration
 
+_NOT_PLAIN = re.compile(
+    r"""
+    [^\w .,'()=+/-]
+    | (?<![^\W_])_ | _(?![^\W_])    # Markdown's emphasis
+    | ^[-+] | (?<=\d)[.)](?=[ ]|$)  # Markdown's lists
+    | (?<=direction)[ ]             # Mermaid finds `direction LR` even inside a label
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+
 
 class Line(NamedTuple):
     """One row of the table. `to` is None at an end, and in a row that stays in its visit."""
@@ -52,9 +62,8 @@ def mermaid(definition: Definition) -> str:
 
 
 def _escaped(text: str) -> str:
-    """Mermaid's entity codes for all but plain words. It finds `direction LR` even inside a label."""
-    plain = re.sub(r"[^\w .,'()=+/-]", lambda match: f"#{ord(match[0])};", " ".join(text.split()))
-    return re.sub(r"(?i)(direction) ", r"\1#32;", plain)
+    """Mermaid's entity codes for all but plain words."""
+    return _NOT_PLAIN.sub(lambda match: f"#{ord(match[0])};", " ".join(text.split()))
 
 
 def _work(state: State) -> str:

@@ -22,10 +22,18 @@ class Exit:
 
 
 def exits_by_state(definition: Definition) -> dict[str, list[Exit]]:
-    return {name: list(_exits(definition, name, state)) for name, state in definition.states.items()}
+    shared: dict[str, list[Exit]] = {name: [] for name, state in definition.states.items() if not state.end}
+    for event, rows in definition.on.items():
+        for position, row in enumerate(rows):
+            for name in shared.keys() & row.from_ if row.from_ else shared:
+                shared[name].append(Exit(name, "on", event, row, ("on", event, position)))
+    return {
+        name: list(_exits(definition, name, state, shared.get(name, [])))
+        for name, state in definition.states.items()
+    }
 
 
-def _exits(definition: Definition, name: str, state: State) -> Iterator[Exit]:
+def _exits(definition: Definition, name: str, state: State, shared: list[Exit]) -> Iterator[Exit]:
     here = ("states", name)
     for position, row in enumerate(state.next or ()):
         yield Exit(name, "next", "", row, (*here, "next", position))
@@ -34,10 +42,7 @@ def _exits(definition: Definition, name: str, state: State) -> Iterator[Exit]:
         for key, rows in table.items():
             for position, row in enumerate(rows):
                 yield Exit(name, kind, key, row, (*here, kind, key, position))
-    for event, shared_rows in definition.on.items():
-        for position, shared in enumerate(shared_rows):
-            if not state.end and (shared.from_ is None or name in shared.from_):
-                yield Exit(name, "on", event, shared, ("on", event, position))
+    yield from shared
     for position, timer in enumerate(state.after):
         yield Exit(name, "after", str(position), timer, (*here, "after", position))
     if definition.deadline and definition.deadline.to and not state.end:

@@ -2,8 +2,12 @@
 
 import ast
 import decimal
+import inspect
+import keyword
+import math
 import re
 import threading
+import unicodedata
 from collections.abc import Callable, Iterator, Mapping
 from datetime import date, datetime
 from functools import lru_cache
@@ -11,10 +15,11 @@ from typing import Any
 
 import simpleeval
 
+from fsm_engine.definition import allowance
 from fsm_engine.definition.operations import FUNCTIONS, OPERATORS, as_text, kind_of
 from fsm_engine.definition.schema import is_expression
 from fsm_engine.errors import FsmError
-from fsm_engine.text import did_you_mean, listing
+from fsm_engine.text import composed, did_you_mean, listing
 from fsm_engine.values import Value
 
 Scope = Mapping[str, Value]
@@ -33,10 +38,9 @@ _SYNTAX = (
 )
 _LONGEST = 10_000
 _DEEPEST = 100
-# One evaluation's allowance: a node costs _NODE_COST, and each element or character it builds costs one.
-_BUDGET = 64_000_000
-_NODE_COST = 32
-_BUILDERS = (ast.BinOp, ast.Call, ast.JoinedStr, ast.Slice)
+_LONGEST_FORMAT = 100
+_BUILDERS = (ast.BinOp, ast.FormattedValue, ast.Slice, ast.List, ast.Tuple, ast.Dict, *_COMPREHENSIONS)
+_SPLIT_BY_YAML = "inside { } or [ ], YAML splits at commas: quote this expression"
 _DECIMALS = decimal.Context(prec=50)
 
 
@@ -62,7 +66,12 @@ class Expression:
             self._tree = ast.parse(f"({self.source}\n)", mode="eval").body
         except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
             raise ExpressionError(f"`{self.source:.200}` does not parse: {self._why(error)}") from None
-        _vet(self._tree, 0)
+        if (self._tree.lineno, self._tree.col_offset) == (1, 0):
+            # It leans on those brackets. As a guard, `a, b` would be a list, and always true.
+            raise ExpressionError(f"`{self.source:.200}` does not parse: it is not one expression")
+        _vet(self._tree)
+        if not self.source.isascii():
+            _restore_spelling(self._tree, self.source)
 
     def __call__(self, scope: Scope) -> Value:
         try:
@@ -77,9 +86,16 @@ class Expression:
 
     def _why(self, error: Exception) -> str:
         if sum(map(self.source.count, "([{")) > sum(map(self.source.count, ")]}")):
-            return "a bracket is never closed (inside { } or [ ], YAML splits at commas: quote this expression)"
+            return f"a bracket is never closed ({_SPLIT_BY_YAML})"
         if re.search("[\u2018\u2019\u201c\u201d]", self.source):
             return "it has curly quotes; use straight ones"
+        if "unterminated string" in str(error):
+            return f"a quote is never closed ({_SPLIT_BY_YAML})"
+        if re.search(r"&&|\|\||!(?![=rsa])", self.source):
+            return "write `and`, `or` and `not` for &&, || and !"
+        for field in re.findall(r"\.(\w+)", self.source):
+            if keyword.iskeyword(field):
+                return f"`{field}` is a reserved word; write [{field!r}] for .{field}"
         return error.msg if isinstance(error, SyntaxError) else "it is too complex"
 
 
@@ -110,27 +126,50 @@ def expressions_in(template: Value, path: Path = ()) -> Iterator[tuple[Path, str
             yield from expressions_in(item, (*path, key))
 
 
-def _vet(node: ast.AST, depth: int) -> None:
-    if depth > _DEEPEST:
+def _restore_spelling(tree: ast.AST, source: str) -> None:
+    """Python's parser folds names to NFKC, which respells `nº` and many Thai words. A field's must stay."""
+    words = re.findall(r"(?:\w|[^\x00-\x7f])+", source)
+    as_written = {unicodedata.normalize("NFKC", word): composed(word) for word in words}
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Attribute):
+            node.attr = as_written.get(node.attr, node.attr)
+
+
+def _vet(tree: ast.AST) -> None:
+    level = [tree]
+    for _ in range(_DEEPEST):
+        level = [child for node in level for child in ast.iter_child_nodes(node)]
+    if level:
         raise ExpressionError(f"the expression is nested more than {_DEEPEST} levels deep")
-    if isinstance(node, ast.Call):
-        if not isinstance(node.func, ast.Name):
-            raise ExpressionError(f"there are no method calls; the functions are: {listing(FUNCTIONS)}")
-        if node.func.id not in FUNCTIONS:
-            raise ExpressionError(f"unknown function {node.func.id!r}{did_you_mean(node.func.id, FUNCTIONS)}")
-    if not _is_in_language(node):
-        raise ExpressionError(f"`{ast.unparse(node) or type(node).__name__:.60}` is not allowed in an expression")
-    for child in ast.iter_child_nodes(node):
-        _vet(child, depth + 1)
+    for node in ast.walk(tree):
+        if not _is_in_language(node):
+            raise ExpressionError(f"`{ast.unparse(node):.60}` is not allowed in an expression")
+        if isinstance(node, ast.Call):
+            _vet_call(node)
+
+
+def _vet_call(call: ast.Call) -> None:
+    if not isinstance(call.func, ast.Name):
+        raise ExpressionError(f"there are no method calls; the functions are: {listing(FUNCTIONS)}")
+    name = call.func.id
+    if name not in FUNCTIONS:
+        hint = did_you_mean(name, FUNCTIONS) or f"; the functions are: {listing(FUNCTIONS)}"
+        raise ExpressionError(f"unknown function {name!r}{hint}")
+    try:
+        inspect.signature(FUNCTIONS[name]).bind(*call.args, **{str(each.arg): each for each in call.keywords})
+    except TypeError as error:
+        raise ExpressionError(f"{name}(): {error}") from None
 
 
 def _is_in_language(node: ast.AST) -> bool:
     match node:
         case ast.Constant(value):
-            return isinstance(value, str | int | float | None)
+            return isinstance(value, str | int | None) or (isinstance(value, float) and math.isfinite(value))
         case ast.BinOp(op=operator) | ast.UnaryOp(op=operator):
             return type(operator) in OPERATORS
-        case ast.keyword(arg=None) | ast.comprehension(is_async=1):
+        case ast.Call(keywords=keywords):
+            return all(each.arg for each in keywords)
+        case ast.comprehension(is_async=1):
             return False
         case ast.Attribute(ctx=ast.Store()) | ast.Subscript(ctx=ast.Store()):
             return False
@@ -171,35 +210,51 @@ class _Evaluator(simpleeval.EvalWithCompoundTypes):  # type: ignore[misc]
     """Reads fields where simpleeval would read attributes, and counts its work."""
 
     def __init__(self) -> None:
-        super().__init__(operators=OPERATORS, functions=dict(FUNCTIONS), names={})
+        super().__init__(
+            operators={kind: self._metered(kind, operate) for kind, operate in OPERATORS.items()},
+            functions={name: self._metered(name, function) for name, function in FUNCTIONS.items()},
+            names={},
+        )
 
     def run(self, tree: ast.AST, scope: Scope) -> Value:
         self.names = scope
-        self._budget = _BUDGET
-        # The budget takes the place of simpleeval's own cap of 10,000 elements.
-        self._max_count = -_BUDGET
+        self._allowance = allowance.Allowance()
+        # The allowance takes the place of simpleeval's own cap of 10,000 elements.
+        self._max_count = -math.inf
         try:
             return self._eval(tree)
         finally:
             self.names = {}
 
+    def _metered(self, operation: object, operate: Callable[..., Value]) -> Callable[..., Value]:
+        def metered(*operands: Value, **options: Value) -> Value:
+            self._allowance.spend(allowance.POWER if operation is ast.Pow else allowance.NODE)
+            self._allowance.spend_on(*_read_in_full(operation, operands))
+            return operate(*operands, **options)
+
+        return metered
+
     def _eval(self, node: ast.AST) -> Value:
         # The base class also walks every result for modules, which no value can hold.
         try:
+            self._allowance.spend(allowance.NODE)
             value = self.nodes[type(node)](node)
-        except ExpressionError:
+            if _builds(node):
+                self._allowance.spend_on(value)
+        except ExpressionError as error:
+            if isinstance(node, _COMPREHENSIONS):
+                # A fault in an element is a fault in what it came from.
+                for generator in reversed(node.generators):
+                    if error.reads & _names(generator.target):
+                        error.reads |= _names(generator.iter)
             raise
-        except (ZeroDivisionError, decimal.DecimalException) as error:
-            cause = "division by zero" if isinstance(error, ZeroDivisionError) else "the result is not a number"
-            raise ExpressionError(cause, _names(node)) from None
         except Exception as error:
-            raise ExpressionError(str(error), _names(node)) from None
-        self._budget -= _NODE_COST
-        if isinstance(value, str | list | tuple) and isinstance(getattr(node, "slice", node), _BUILDERS):
-            self._budget -= len(value) if isinstance(value, str) else 8 * len(value)
-        if self._budget < 0:
-            raise ExpressionError("the expression does too much work; move it into a step")
+            raise ExpressionError(_cause(error), _names(node)) from None
         return value
+
+    def _eval_tuple(self, node: ast.Tuple) -> Value:
+        # A stored value has no tuples, and one would equal no list.
+        return self._eval_list(node)
 
     def _eval_name(self, node: ast.Name) -> Value:
         if node.id in _CONSTANTS:
@@ -216,7 +271,7 @@ class _Evaluator(simpleeval.EvalWithCompoundTypes):  # type: ignore[misc]
 
     def _eval_subscript(self, node: ast.Subscript) -> Value:
         owner, key = self._eval(node.value), self._eval(node.slice)
-        if not isinstance(owner, str | list | tuple) or isinstance(key, str):
+        if not isinstance(owner, str | list) or isinstance(key, str):
             return _field(owner, key, node.value)
         if isinstance(key, int) and not -len(owner) <= key < len(owner):
             raise IndexError(f"{ast.unparse(node.value)} has {len(owner)} elements, so there is no [{key}]")
@@ -231,9 +286,34 @@ class _Evaluator(simpleeval.EvalWithCompoundTypes):  # type: ignore[misc]
             is_quoted = node.conversion != ord("s") and isinstance(value, str)
             value = repr(value) if is_quoted else as_text(value)
         layout = self._eval(node.format_spec) if node.format_spec else ""
-        if re.search(r"\d{4}", layout):
-            raise ValueError("the format's width is too large")
+        if len(layout) > _LONGEST_FORMAT or re.search(r"\d{4}", layout):
+            raise ValueError("the format is too long or too wide")
         return format(value, layout) if layout else as_text(value)
+
+
+def _builds(node: ast.AST) -> bool:
+    if isinstance(node, ast.Call):
+        return getattr(node.func, "id", None) != "get"
+    return isinstance(node.slice if isinstance(node, ast.Subscript) else node, _BUILDERS)
+
+
+def _read_in_full(operation: object, operands: tuple[Value, ...]) -> tuple[Value, ...]:
+    """The operands whose size decides how long an operation takes."""
+    if operation in (ast.Not, "len", "get"):
+        return ()
+    if operation in (ast.In, ast.NotIn) and isinstance(operands[1], dict):
+        return operands[:1]
+    if operation in (ast.Eq, ast.NotEq, ast.Is, ast.IsNot) and type(operands[0]) is not type(operands[1]):
+        return ()
+    return operands
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, ZeroDivisionError):
+        return "division by zero"
+    if isinstance(error, OverflowError | decimal.Overflow):
+        return "the result is out of range"
+    return "the result is not a number" if isinstance(error, decimal.DecimalException) else str(error)
 
 
 def _field(owner: Value, key: Any, node: ast.AST) -> Value:

@@ -184,7 +184,8 @@ def _annotation(spec: FieldSpec) -> Any:
 
 
 def _one_of(choices: list[Value], value: Value) -> Value:
-    if value not in choices:
+    # In Python, True equals 1.
+    if not any(value == choice and isinstance(value, bool) == isinstance(choice, bool) for choice in choices):
         raise ValueError(f"should be one of {listing(map(str, choices))} (got {value!r:.60})")
     return value
 

@@ -79,6 +79,7 @@ def _definition_files(path: Path, problems: list[Problem]) -> list[Path]:
         file
         for file in path.glob("*")
         if file.suffix.lower() in _SUFFIXES
+        and not file.is_dir()
         and not file.name.startswith((".", "_"))
         and not file.name.endswith("schema.json")
     )

@@ -6,11 +6,13 @@ decimal it was written as, text never compares with a number, and nothing grows 
 
 import ast
 import calendar
+import itertools
+import math
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from datetime import date, datetime, timedelta
 from decimal import Decimal, InvalidOperation
-from functools import cmp_to_key, reduce
+from functools import reduce
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -31,7 +33,7 @@ _KINDS: dict[type, str] = {
     datetime: "a time",
     timedelta: "a duration",
     dict: "a mapping",
-    **dict.fromkeys((list, tuple), "a list"),
+    list: "a list",
 }
 _CONVERSIONS: dict[type, str] = {
     **dict.fromkeys(_NUMBERS, "int() or decimal()"),
@@ -52,6 +54,11 @@ def _alike(left: Value, right: Value) -> tuple[Value, Value]:
         return _decimal(left), _decimal(right)
     if datetime in kinds and kinds <= {date, datetime}:
         return parse_time(left), parse_time(right)
+    if kinds == {date, timedelta}:
+        # Python would drop the hours from a date plus 9h.
+        day, duration = (left, right) if type(left) is date else (right, left)
+        if duration % timedelta(days=1):
+            return (parse_time(day), right) if day is left else (left, parse_time(day))
     if kinds == {timedelta, Decimal}:
         return (left, float(right)) if type(left) is timedelta else (float(left), right)
     return left, right
@@ -83,25 +90,39 @@ def _arithmetic(symbol: str, calculate: Binary) -> Binary:
     return calculated
 
 
+def _signed(symbol: str, calculate: Callable[[Any], Any]) -> Callable[[Value], Value]:
+    def calculated(value: Value) -> Value:
+        if not isinstance(value, (*_NUMBERS, timedelta)):
+            raise TypeError(f"cannot apply {symbol} to {kind_of(value)}")
+        return calculate(value)
+
+    return calculated
+
+
 def _bounded(value: Value) -> Value:
-    if type(value) is int and value.bit_length() > LONGEST_INTEGER_BITS:
-        raise OverflowError("the number is too large")
+    """Infinity and NaN are refused where they arise: compared with anything, NaN is a silent false."""
+    if (
+        (type(value) is int and value.bit_length() > LONGEST_INTEGER_BITS)
+        or (type(value) is float and not math.isfinite(value))
+        or (type(value) is Decimal and not (value.is_finite() and abs(value.adjusted()) <= _MOST_DIGITS))
+    ):
+        raise OverflowError
     return value
 
 
 def _multiply(left: Value, right: Value) -> Value:
     for repeated, times in (left, right), (right, left):
-        if isinstance(repeated, str | list | tuple) and isinstance(times, int):
+        if isinstance(repeated, str | list) and isinstance(times, int):
             size = admit_with_size(repeated, "the repeated value", DEFAULT_LIMITS)[1]
             if size * times > _LONGEST_REPETITION:
-                raise OverflowError("the repetition is too long")
+                raise ValueError("the repetition is too long")
     return left * right
 
 
 def _power(base: Value, exponent: Value) -> Value:
     are_whole = isinstance(base, int) and isinstance(exponent, int)
     if are_whole and (base.bit_length() - 1) * exponent > LONGEST_INTEGER_BITS:
-        raise OverflowError("the number is too large")
+        raise OverflowError
     result = base**exponent
     if isinstance(result, complex):
         raise ValueError("the result is not a real number")
@@ -115,11 +136,21 @@ def _remainder(left: Value, right: Value) -> Value:
 
 
 def _contains(item: Value, container: Value) -> bool:
-    if not isinstance(container, str | list | tuple | dict):
+    if isinstance(container, list):
+        return _is_member(item, container)
+    if not isinstance(container, str | dict):
         raise TypeError(f"`in` needs a list, a mapping or text, not {kind_of(container)}")
-    if type(item) in (float, Decimal, date, datetime) and isinstance(container, list | tuple):
-        return any(operator.eq(*_alike(item, member)) for member in container)
+    if isinstance(item, list | dict) or (isinstance(container, str) and not isinstance(item, str)):
+        raise TypeError(f"cannot look for {kind_of(item)} in {kind_of(container)}")
     return item in container
+
+
+def _is_member(item: Value, members: list[Value]) -> bool:
+    # '5' in [5, 6] is the same mistake as '5' == 5, but a list of mixed kinds is searched as it is.
+    is_mixed = any(type(member) is str for member in members) and any(type(m) is not str for m in members)
+    if is_mixed:
+        return any(operator.eq(*_alike(item, member)) for member in members)
+    return any(_equal(item, member) for member in members)
 
 
 def _same(left: Value, right: Value) -> bool:
@@ -129,7 +160,7 @@ def _same(left: Value, right: Value) -> bool:
 
 _add = _arithmetic("+", operator.add)
 _less = _comparison(operator.lt)
-_in_order = cmp_to_key(lambda left, right: -1 if _less(left, right) else int(_less(right, left)))
+_equal = _comparison(operator.eq)
 
 OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
     ast.Add: _add,
@@ -139,10 +170,10 @@ OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
     ast.FloorDiv: _arithmetic("//", operator.floordiv),
     ast.Mod: _arithmetic("%", _remainder),
     ast.Pow: _arithmetic("**", _power),
-    ast.USub: operator.neg,
-    ast.UAdd: operator.pos,
+    ast.USub: _signed("-", operator.neg),
+    ast.UAdd: _signed("+", operator.pos),
     ast.Not: operator.not_,
-    ast.Eq: _comparison(operator.eq),
+    ast.Eq: _equal,
     ast.NotEq: _comparison(operator.ne),
     ast.Lt: _less,
     ast.LtE: _comparison(operator.le),
@@ -158,34 +189,48 @@ OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
 def as_text(value: Value) -> str:
     if isinstance(value, date):
         return value.isoformat()
-    if isinstance(value, timedelta) and value >= timedelta():
+    if isinstance(value, timedelta):
         return show_duration(value)
     return value if isinstance(value, str) else str(admit(value, "the value"))
 
 
-def _decimal(value: Value) -> Decimal:
-    try:
-        number = Decimal(repr(value) if isinstance(value, float) else value)
-    except (InvalidOperation, TypeError, ValueError):
-        raise ValueError(f"{value!r:.40} is not a number") from None
-    _of_sane_size(number)
-    return number
+def _converter(convert: Callable[[Any], Any], wanted: str) -> Callable[[Value], Any]:
+    def converted(value: Value, /) -> Any:
+        if not isinstance(value, (str, *_NUMBERS)):
+            raise TypeError(f"cannot make {wanted} of {kind_of(value)}")
+        try:
+            return _bounded(convert(_bounded(value)))
+        except (InvalidOperation, ValueError):
+            raise ValueError(f"{value!r:.40} is not {wanted}") from None
+
+    return converted
 
 
-def _of_sane_size(number: Any) -> Any:
-    if isinstance(number, Decimal) and not (number.is_finite() and abs(number.adjusted()) <= _MOST_DIGITS):
-        raise OverflowError("the number is out of range")
-    return number
+_decimal = _converter(lambda value: Decimal(repr(value) if isinstance(value, float) else value), "a number")
+
+
+def _elements(function: str, items: Value) -> list[Value]:
+    if not isinstance(items, list | dict | str):
+        raise TypeError(f"{function}() needs a list, not {kind_of(items)}")
+    return items if isinstance(items, list) else list(items)
+
+
+def _len(items: Value, /) -> int:
+    if not isinstance(items, list | dict | str):
+        raise TypeError(f"len() needs a list, a mapping or text, not {kind_of(items)}")
+    return len(items)
 
 
 def _round(number: Value, digits: int | None = None) -> Value:
+    if not isinstance(number, _NUMBERS) or not isinstance(digits, int | None):
+        raise TypeError(f"round() needs a number and a whole count of digits, not {kind_of(number)}")
     if digits is not None and abs(digits) > _MOST_DIGITS:
-        raise OverflowError("too many digits")
-    return round(_of_sane_size(number), digits)
+        raise OverflowError
+    return round(_bounded(number), digits)
 
 
-def _sum(items: Iterable[Value]) -> Value:
-    items = list(items)
+def _sum(items: Value, /) -> Value:
+    items = _elements("sum", items)
     for item in items:
         if not isinstance(item, (*_NUMBERS, timedelta)):
             raise TypeError(f"sum() needs numbers, not {kind_of(item)}")
@@ -194,13 +239,36 @@ def _sum(items: Iterable[Value]) -> Value:
     return reduce(_add, items) if items else 0
 
 
+def _order(items: list[Value]) -> Callable[[Value], Any] | None:
+    """The key that sorts as `<` compares. Raises what `<` would for kinds that do not compare."""
+    samples = {type(item): item for item in items}
+    for left, right in itertools.combinations([*samples.values(), *items[1:2]], 2):
+        _less(left, right)
+    if datetime in samples:
+        return parse_time
+    return _decimal if samples.keys() >= {float, Decimal} else None
+
+
+def _sorted(items: Value, /, *, reverse: bool = False) -> list[Value]:
+    items = _elements("sorted", items)
+    return sorted(items, key=_order(items), reverse=bool(reverse))
+
+
 def _extreme(pick: Callable[..., Any]) -> Callable[..., Value]:
-    return lambda *items, **default: pick(*items, key=_in_order, **default)
+    def picked(first: Value, /, *others: Value, default: Value = ...) -> Value:
+        items = [first, *others] if others else _elements(pick.__name__, first)
+        if not items and default is ...:
+            raise ValueError(f"{pick.__name__}() of an empty list; give it `default=`")
+        return pick(items, key=_order(items), default=default)
+
+    return picked
 
 
 def _add_months(moment: Value, months: int) -> date:
     if not isinstance(moment, date):
         raise TypeError(f"add_months() needs a date or a time, not {kind_of(moment)}")
+    if not isinstance(months, int):
+        raise TypeError(f"add_months() needs a whole number of months, not {months!r:.40}")
     year, month = divmod(moment.year * 12 + moment.month - 1 + months, 12)
     day = min(moment.day, calendar.monthrange(year, month + 1)[1])
     return moment.replace(year=year, month=month + 1, day=day)
@@ -209,7 +277,7 @@ def _add_months(moment: Value, months: int) -> date:
 def _local(moment: Value, zone: str) -> datetime:
     try:
         found = ZoneInfo(zone)
-    except (KeyError, ValueError, OSError):
+    except (KeyError, ValueError, OSError, TypeError):
         raise ValueError(f"unknown time zone {zone!r:.60}; use a name such as 'Europe/Paris'") from None
     return parse_time(moment).astimezone(found)
 
@@ -223,18 +291,18 @@ def _get(mapping: Value, key: Value, default: Value = None) -> Value:
 
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {
-    "len": len,
+    "len": _len,
     "min": _extreme(min),
     "max": _extreme(max),
     "sum": _sum,
-    "any": any,
-    "all": all,
-    "abs": abs,
+    "any": lambda items, /: any(_elements("any", items)),
+    "all": lambda items, /: all(_elements("all", items)),
+    "abs": _signed("abs()", abs),
     "round": _round,
-    "sorted": lambda items, reverse=False: sorted(items, key=_in_order, reverse=reverse),
+    "sorted": _sorted,
     "str": as_text,
-    "int": lambda value: _bounded(int(_of_sane_size(value))),
-    "float": float,
+    "int": _converter(int, "a whole number"),
+    "float": _converter(float, "a number"),
     "decimal": _decimal,
     "datetime": parse_time,
     "duration": parse_duration,

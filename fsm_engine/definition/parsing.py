@@ -13,22 +13,37 @@ from fsm_engine.definition.schema import Definition, Part
 from fsm_engine.definition.source import Source
 from fsm_engine.errors import InvalidInput
 from fsm_engine.limits import Limits
-from fsm_engine.text import closest, did_you_mean, listing
+from fsm_engine.text import listing, misspelt
 from fsm_engine.values import admit
 
 # Lets the checks go on when a required key is missing; nothing built on these is ever returned.
 _STAND_INS: dict[str, Any] = {"name": "?", "initial": "?", "states": {}}
+# A bad element of a list is replaced, not removed, so that those after it keep their lines.
+_LISTS_OF_TEXT = ("require", "from", "never_on", "also_on")
+_STAND_IN_TEXT = "null"
 
 
 @dataclass
 class Damage:
     """What was left out to get a Definition. The checks say nothing that would follow only from that."""
 
-    places: set[Path] = field(default_factory=set)
-    words: set[str] = field(default_factory=set)
+    _words_under: dict[Path, set[str]] = field(default_factory=dict)
 
-    def near(self, *path: str | int) -> bool:
-        return any(place[: len(path)] == path for place in self.places)
+    def add(self, place: Path, left_out: Any) -> None:
+        around = [place[:length] for length in range(len(place) + 1)]
+        # One row is written with no list around it, yet its model is at position 0.
+        around += [(*place[:length], 0) for length, key in enumerate(place) if isinstance(key, str)]
+        words = set(_words([place[-1], left_out]))
+        for path in around:
+            self._words_under.setdefault(path, set()).update(words)
+
+    def near(self, *path: str | int) -> set[str]:
+        """The keys and words left out at or under `path`. Empty if that part is whole."""
+        return self._words_under.get(path, set())
+
+    @property
+    def words(self) -> set[str]:
+        return self.near()
 
 
 def parse_definition(source: Source, limits: Limits) -> tuple[Definition | None, Damage]:
@@ -37,17 +52,19 @@ def parse_definition(source: Source, limits: Limits) -> tuple[Definition | None,
     data = _plain(source, limits)
     if data is None:
         return None, damage
+    for place, left_out in source.duplicates.items():
+        damage.add(place, left_out)
     is_first_pass = True
     while True:
         try:
-            return Definition.model_validate(data), damage
+            return Definition.model_validate(data, by_name=False), damage
         except ValidationError as error:
             details = error.errors(include_url=False)
         if is_first_pass:
             _report(source, details)
         is_first_pass = False
-        # From the end, so that removing an element leaves the positions before it as they are.
-        for place in dict.fromkeys(_written(data, detail["loc"]) for detail in reversed(details)):
+        # The deepest first, while the way to them is still there.
+        for place in sorted({_written(data, detail["loc"]) for detail in details}, key=len, reverse=True):
             _leave_out(data, place, damage)
 
 
@@ -77,8 +94,9 @@ def _report(source: Source, details: list[ErrorDetails]) -> None:
         if detail["type"] == "extra_forbidden":
             *parent, key = detail["loc"]
             known = _keys_at(parent)
-            meant.add((*parent, closest(str(key), known) or ""))
-            hint = did_you_mean(str(key), known) or f"; the keys here are: {listing(known)}"
+            match = misspelt(str(key), known)
+            meant.add((*parent, match or ""))
+            hint = f"; did you mean {match!r}?" if match else f"; the keys here are: {listing(known)}"
             if detail["input"] is None and any(bracket in str(key) for bracket in ")]"):
                 hint = "; inside { }, YAML splits at commas: quote this expression"
             source.report(detail["loc"], f"unknown key {key!r}{hint}")
@@ -86,10 +104,9 @@ def _report(source: Source, details: list[ErrorDetails]) -> None:
         if detail["type"] == "missing" and detail["loc"] not in meant:
             source.report(detail["loc"][:-1], f"`{detail['loc'][-1]}` is required")
         elif detail["type"] not in ("missing", "extra_forbidden"):
-            hint = ""
-            if detail["type"] == "literal_error":
-                hint = did_you_mean(str(detail["input"]), detail["ctx"]["expected"].split("'")[1::2])
-            source.report(detail["loc"], explain(detail) + hint)
+            choices = detail["ctx"]["expected"].split("'")[1::2] if detail["type"] == "literal_error" else []
+            match = misspelt(str(detail["input"]), choices) if choices else None
+            source.report(detail["loc"], explain(detail) + (f"; did you mean {match!r}?" if match else ""))
 
 
 def _keys_at(location: list[str | int]) -> list[str]:
@@ -128,16 +145,20 @@ def _written(data: Any, location: Path) -> Path:
 
 def _leave_out(data: dict[str, Any], place: Path, damage: Damage) -> None:
     holder: Any = data
-    try:
-        for key in place[:-1]:
-            holder = holder[key]
-        removed = holder.pop(place[-1])
-    except LookupError:
-        removed = None
-    if place[0] in _STAND_INS:
-        data.setdefault(str(place[0]), _STAND_INS[str(place[0])])
-    damage.places.add(place)
-    damage.words.update(_words({place[-1]: removed}))
+    *way, last = place
+    for key in way:
+        holder = holder[key]
+    if isinstance(holder, list):
+        left_out = holder[int(last)]
+        holder[int(last)] = _STAND_IN_TEXT if way[-1] in _LISTS_OF_TEXT else {}
+        if holder[int(last)] == left_out:
+            del holder[int(last)]
+        left_out = [left_out, _STAND_IN_TEXT]
+    else:
+        left_out = holder.pop(last, None)
+    if not way and last in _STAND_INS:
+        data[str(last)] = _STAND_INS[str(last)]
+    damage.add(place, left_out)
 
 
 def _words(data: Any) -> Iterator[str]:
@@ -147,4 +168,4 @@ def _words(data: Any) -> Iterator[str]:
         for item in data:
             yield from _words(item)
     else:
-        yield str(data)
+        yield str(data).lower() if isinstance(data, bool) else str(data)

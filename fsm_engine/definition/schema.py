@@ -6,7 +6,7 @@ several keys are in `checks`, which can report them all at once.
 
 import hashlib
 import json
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from typing import Annotated, Any, Literal
 
 from pydantic import (
@@ -34,6 +34,8 @@ def is_expression(value: object) -> bool:
 
 
 def _number_as_text(value: object) -> object:
+    if isinstance(value, bool | float | date):
+        raise ValueError(f"a name is text, and this reads as {value}: quote it")
     return str(value) if type(value) is int else value
 
 
@@ -81,7 +83,8 @@ def _short_for(key: str) -> Any:
 
 def _as_rows(value: Any) -> object:
     rows = value if isinstance(value, list | tuple) else [value]
-    return [_short_for("to")(row) for row in rows]
+    # As data, so that a Row serves as a shared row, and a Timer among rows does not just lose its time.
+    return [row.model_dump() if isinstance(row, BaseModel) else _short_for("to")(row) for row in rows]
 
 
 def _as_retry(value: object) -> object:
@@ -93,7 +96,9 @@ def _empty_as_mapping(value: object) -> object:
 
 
 _TEXT_OR_NUMBER = WithJsonSchema({"type": ["string", "number"]})
-Name = Annotated[str, BeforeValidator(_number_as_text), AfterValidator(valid_name)]
+Name = Annotated[
+    str, BeforeValidator(_number_as_text, json_schema_input_type=str | int), AfterValidator(valid_name)
+]
 Names = Annotated[list[Name], BeforeValidator(_as_list, json_schema_input_type=Name | list[Name])]
 Template = Annotated[Any, AfterValidator(_value)]
 Templates = Annotated[
@@ -110,6 +115,7 @@ Moment = Annotated[datetime | str, BeforeValidator(_moment), WithJsonSchema({"ty
 Attempts = Annotated[
     Any, PlainValidator(_attempts, json_schema_input_type=Annotated[int, Field(ge=1)] | Literal["unlimited"])
 ]
+Length = Annotated[int, Field(ge=0, lt=2**63, strict=True)]
 FieldType = Literal["str", "int", "float", "decimal", "bool", "date", "datetime", "list", "dict", "any"]
 
 
@@ -141,8 +147,8 @@ class FieldSpec(Part):
     ge: Template = None
     lt: Template = None
     le: Template = None
-    min_length: Annotated[int, Field(ge=0)] | None = None
-    max_length: Annotated[int, Field(ge=0)] | None = None
+    min_length: Length | None = None
+    max_length: Length | None = None
     pattern: str | None = None
     items: "AnyField | None" = None
     """The field that each element of a list must fit."""
@@ -203,9 +209,9 @@ class Retry(Part):
     within: PositiveDuration | None = None
     """Give up this long after the first attempt."""
     delay: Duration = timedelta(seconds=1)
-    factor: Annotated[float, Field(ge=1, allow_inf_nan=False)] = 2
+    factor: Annotated[float, Field(ge=1, allow_inf_nan=False, strict=True)] = 2
     max_delay: Duration = timedelta(minutes=5)
-    jitter: Annotated[float, Field(ge=0, le=1)] = 0.1
+    jitter: Annotated[float, Field(ge=0, le=1, strict=True)] = 0.1
     never_on: Names = Field(default_factory=list)
     """Errors that are not retried."""
     also_on: Names = Field(default_factory=list)

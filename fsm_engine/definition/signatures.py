@@ -1,11 +1,12 @@
 """Step functions: what each accepts, and fitting stored arguments to it."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
+from contextlib import suppress
 from types import ModuleType, SimpleNamespace
 from typing import Any, get_type_hints
 
-from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError
+from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from fsm_engine.definition.fields import explain, show_location
 from fsm_engine.errors import InvalidInput
@@ -46,7 +47,7 @@ class StepFunction:
     def unknown(self, name: str) -> str:
         return f"the step {self.name!r} has no parameter {name!r}{did_you_mean(name, self._adapters)}"
 
-    def missing(self, args: Mapping[str, Value]) -> list[str]:
+    def missing(self, args: Container[str]) -> list[str]:
         return [
             f"the step {self.name!r} needs the argument {name!r}, which `args` does not give"
             for name in self._required
@@ -62,6 +63,9 @@ class StepFunction:
             [first, *_] = error.errors(include_url=False)
             place = name + show_location(first["loc"])
             raise InvalidArguments(f"the argument {place} of {self.name!r}: {explain(first)}") from None
+        except Exception as error:
+            # A model's own validator may raise anything.
+            raise InvalidArguments(f"the argument {name} of {self.name!r}: {error!r:.200}") from error
 
     def bind(self, args: Mapping[str, Value], *, takes_all: bool) -> dict[str, Any]:
         """The keywords to call it with. An undo or a lookup takes only the arguments that it names."""
@@ -82,17 +86,13 @@ def step_functions(steps: Steps | None) -> dict[str, StepFunction]:
 
 
 def _adapter(function: Callable[..., Any], parameter: inspect.Parameter) -> TypeAdapter[Any] | None:
-    """None if there is no hint, or one that exists only for the type checker."""
+    """None if there is no hint, or one that exists only for the type checker or that pydantic cannot enforce."""
     if parameter.annotation is parameter.empty:
         return None
     namespace = getattr(inspect.unwrap(getattr(function, "func", function)), "__globals__", {})
     # One hint at a time, so that one which cannot be resolved leaves the others enforced.
     holder = SimpleNamespace(__annotations__={"hint": parameter.annotation})
-    try:
-        hint = get_type_hints(holder, namespace, include_extras=True)["hint"]
-    except NameError:
-        return None
-    try:
-        return TypeAdapter(hint)
-    except PydanticUserError:
-        return TypeAdapter(hint, config=ConfigDict(arbitrary_types_allowed=True))
+    for config in None, ConfigDict(arbitrary_types_allowed=True):
+        with suppress(Exception):
+            return TypeAdapter(get_type_hints(holder, namespace, include_extras=True)["hint"], config=config)
+    return None

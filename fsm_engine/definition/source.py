@@ -1,12 +1,15 @@
-"""Reading YAML 1.2, and so JSON too, into plain data that remembers its lines."""
+"""Reading YAML 1.2 or JSON into plain data that remembers its lines."""
 
+import json
+import re
 from dataclasses import dataclass, field
 from pathlib import Path as FilePath
-from typing import Any, Literal
+from typing import Any, Literal, NoReturn
 
 from ruamel.yaml import YAML
-from ruamel.yaml.error import MarkedYAMLError, YAMLError
-from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
+from ruamel.yaml.error import MarkedYAMLError
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
+from ruamel.yaml.reader import ReaderError
 
 from fsm_engine.definition.expressions import Path
 from fsm_engine.definition.fields import show_location
@@ -15,8 +18,15 @@ from fsm_engine.limits import Limits, show_size
 from fsm_engine.text import composed, storable
 
 _TAG = "tag:yaml.org,2002:"
-_PLAIN_TAGS = {_TAG + name for name in ("null", "bool", "int", "float", "timestamp", "seq", "map")}
 _TEXT_TAGS = {_TAG + name for name in ("str", "value", "merge")}
+_TAGS_BY_KIND = {
+    "scalar": _TEXT_TAGS | {_TAG + name for name in ("null", "bool", "int", "float", "timestamp")},
+    "sequence": {_TAG + "seq"},
+    "mapping": {_TAG + "map"},
+}
+_JSON_STRING = re.compile(r"""("(?:[^"\\]|\\.)*+")(\s*)(:?)""")
+# What the parser says when it meets an expression's brackets, colons or quotes.
+_SIGNS_OF_AN_EXPRESSION = ("flow", "mapping values", "found '<scalar>'")
 
 
 @dataclass
@@ -27,6 +37,8 @@ class Source:
     file: str | None = None
     lines: dict[Path, int] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
+    duplicates: dict[Path, Any] = field(default_factory=dict)
+    """What stood under a repeated key. `data` has the first."""
 
     def report(self, path: Path, message: str, severity: Literal["error", "warning"] = "error") -> None:
         written, line = self._locate(path)
@@ -60,15 +72,29 @@ def read_source(path: FilePath, limits: Limits) -> Source:
         if path.stat().st_size > limits.definition_bytes:
             raise _Unreadable(f"the file is larger than the limit of {show_size(limits.definition_bytes)}")
         yaml = YAML(typ="safe", pure=True)
-        root = yaml.compose(path.read_bytes())
+        yaml.composer.warn_double_anchors = False
+        root = yaml.compose(_json_as_yaml(path) if path.suffix.lower() == ".json" else path.read_bytes())
         if root is None:
             raise _Unreadable("the file is empty", 1)
         source.lines[()] = _line(root)
         source.data = _Builder(source, yaml, limits).build(root, ())
-    except (_Unreadable, YAMLError, OSError, RecursionError) as error:
+    except Exception as error:
+        # Beside its own errors, the parser lets out AssertionError, OverflowError and more.
         message, line = _explain(error)
         raise DefinitionError([Problem(message=message, file=str(path), line=line)]) from None
     return source
+
+
+def _json_as_yaml(path: FilePath) -> str:
+    """Only the YAML parser gives lines, but it refuses some of JSON's tabs and folds characters in its text."""
+    text = path.read_text(encoding="utf-8-sig")
+    json.loads(text, parse_constant=_refuse_constant)
+    # Each string is written again in ASCII, and a key's colon is brought up to it.
+    return _JSON_STRING.sub(lambda m: json.dumps(json.loads(m[1])) + m[3] + m[2], text.replace("\t", " "))
+
+
+def _refuse_constant(name: str) -> NoReturn:
+    raise _Unreadable(f"not valid JSON: {name} is not a finite number")
 
 
 class _Unreadable(Exception):
@@ -83,17 +109,23 @@ def _explain(error: Exception) -> tuple[str, int | None]:
             return str(error), error.line
         case MarkedYAMLError():
             message = ", ".join(str(part) for part in (error.context, error.problem) if part)
+            mark = error.problem_mark or error.context_mark
             if "'\\t'" in message:
                 message += "; indent with spaces, not tabs"
-            elif "flow" in message or "mapping values" in message:
-                message += "; if a value has brackets, commas or ': ', quote this expression"
-            mark = error.problem_mark or error.context_mark
+            elif "\xa0" in (getattr(mark, "buffer", None) or ""):
+                message += "; the file has no-break spaces, which YAML does not take for spaces"
+            elif any(sign in message for sign in _SIGNS_OF_AN_EXPRESSION):
+                message += "; if a value has brackets, commas, quotes or ': ', quote this expression"
             return f"not valid YAML: {message}", mark and mark.line + 1
-        case YAMLError():
+        case json.JSONDecodeError():
+            return f"not valid JSON: {error.msg} (column {error.colno})", error.lineno
+        case ReaderError() | UnicodeDecodeError():
             return f"not readable text; save the file as UTF-8 ({str(error).splitlines()[0]})", None
         case OSError():
             return f"cannot read the file: {error.strerror}", None
-    return "the file is nested too deeply", None
+        case RecursionError():
+            return "the file is nested too deeply", None
+    return f"cannot read the file: {error}", None
 
 
 def _line(node: Node) -> int:
@@ -102,7 +134,10 @@ def _line(node: Node) -> int:
 
 def _text(node: Node) -> str:
     # JSON escapes a character such as an emoji as two surrogates, which YAML leaves apart.
-    return str(node.value).encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
+    try:
+        return str(node.value).encode("utf-16", "surrogatepass").decode("utf-16")
+    except UnicodeDecodeError:
+        raise _Unreadable("the text is not valid Unicode (it has a lone surrogate)", _line(node)) from None
 
 
 class _Builder:
@@ -118,12 +153,11 @@ class _Builder:
         self._count(node)
         if len(path) > self.limits.value_depth:
             raise _Unreadable(f"nested deeper than the limit of {self.limits.value_depth} levels", _line(node))
-        if node.tag in _TEXT_TAGS and isinstance(node, ScalarNode):
-            return _text(node)
-        if node.tag not in _PLAIN_TAGS:
-            raise _Unreadable(f"the tag {node.tag} is not allowed: a definition is plain data", _line(node))
+        if node.tag not in _TAGS_BY_KIND[node.id]:  # type: ignore[attr-defined]
+            advice = "a definition is plain data; in an expression, write `not` for `!`"
+            raise _Unreadable(f"the tag {node.tag} is not allowed here: {advice}", _line(node))
         if isinstance(node, ScalarNode):
-            return self._scalar(node)
+            return _text(node) if node.tag in _TEXT_TAGS else self._scalar(node)
         if isinstance(node, MappingNode):
             pairs = self._pairs(node, path)
             return {name: self._child(value, (*path, name), key) for name, (key, value) in pairs.items()}
@@ -155,13 +189,13 @@ class _Builder:
                 raise _Unreadable("a key must be plain text; if this is an expression, quote it", _line(key))
             name = composed(_text(key))
             if key.tag == _TAG + "merge":
-                for other in value.value if isinstance(value.value, list) and value.id == "sequence" else [value]:
+                for other in value.value if isinstance(value, SequenceNode) else [value]:
                     if not isinstance(other, MappingNode):
                         raise _Unreadable("`<<` merges only mappings", _line(key))
                     self._count(other)
                     merged = self._pairs(other, path) | merged
             elif name in own:
-                self.source.lines[(*path, name)] = _line(key)
+                self.source.duplicates[*path, name] = self._child(value, (*path, name), key)
                 self.source.report((*path, name), f"duplicate key {name!r}, first on line {_line(own[name][0])}")
             else:
                 own[name] = (key, value)

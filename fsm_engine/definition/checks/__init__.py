@@ -4,11 +4,14 @@ from collections.abc import Mapping
 
 from fsm_engine.definition.checks import flow, reads, shape, steps
 from fsm_engine.definition.checks.subject import Subject
-from fsm_engine.definition.parsing import parse_definition
+from fsm_engine.definition.parsing import Damage, parse_definition
 from fsm_engine.definition.schema import Definition
 from fsm_engine.definition.signatures import StepFunction
 from fsm_engine.definition.source import Source
 from fsm_engine.limits import Limits
+
+# Every state gets its own copy of a shared row, so a small file can stand for a huge table.
+_MOST_SHARED_ROWS = 100_000
 
 
 def check(source: Source, functions: Mapping[str, StepFunction] | None, limits: Limits) -> Definition | None:
@@ -17,7 +20,7 @@ def check(source: Source, functions: Mapping[str, StepFunction] | None, limits: 
     With `functions` None, the steps are not checked.
     """
     definition, damage = parse_definition(source, limits)
-    if definition is not None and ("states",) not in damage.places:
+    if definition is not None and _can_be_examined(definition, source, damage):
         subject = Subject(definition, source, damage)
         shape.check(subject)
         flow.check(subject)
@@ -27,3 +30,12 @@ def check(source: Source, functions: Mapping[str, StepFunction] | None, limits: 
     # A shared row is met once for each state that has it.
     source.problems = sorted(dict.fromkeys(source.problems), key=lambda problem: problem.line or 0)
     return None if any(problem.severity == "error" for problem in source.problems) else definition
+
+
+def _can_be_examined(definition: Definition, source: Source, damage: Damage) -> bool:
+    copies = sum(len(row.from_ or definition.states) for rows in definition.on.values() for row in rows)
+    if copies > _MOST_SHARED_ROWS:
+        limit = f"more than the limit of {_MOST_SHARED_ROWS:,}; narrow them with `from`"
+        source.report(("on",), f"counted once for each state, the shared rows are {copies:,}, {limit}")
+        return False
+    return bool(definition.states) or not damage.near("states")

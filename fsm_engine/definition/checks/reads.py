@@ -3,11 +3,13 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from fsm_engine.definition.checks.paths import Move, spread
 from fsm_engine.definition.checks.subject import Subject
 from fsm_engine.definition.exits import Exit
 from fsm_engine.definition.expressions import ExpressionError, Path, expressions_in, parse
 from fsm_engine.definition.fields import fields_at, show_location
 from fsm_engine.definition.schema import FieldSpec, Timer
+from fsm_engine.text import misspelt
 from fsm_engine.values import Value
 
 _ALWAYS = ("input", "vars", "steps", "now", "started_at", "instance_id")
@@ -27,8 +29,9 @@ class _Site:
 def check(subject: Subject) -> None:
     results = _Results(subject)
     variables = set(subject.definition.vars)
-    for exit in subject.all_exits():
-        variables.update(exit.row.set, exit.row.append)
+    shared_rows = [row for rows in subject.definition.on.values() for row in rows]
+    for row in [*shared_rows, *(exit.row for exit in subject.all_exits())]:
+        variables.update(row.set, row.append)
     for site in _sites(subject):
         try:
             references = parse(site.source).references()
@@ -66,7 +69,7 @@ def _sites(subject: Subject) -> Iterator[_Site]:
             yield _Site((*here, "idempotency_key"), state.idempotency_key, name)
         for position, requirement in enumerate(state.require):
             yield _Site((*here, "require", position), requirement, name)
-    for exit in subject.all_exits():
+    for exit in subject.written_rows():
         row = exit.row
         if row.when is not None:
             yield _Site((*exit.path, "when"), row.when, exit.state, exit)
@@ -102,62 +105,61 @@ def _report_name(subject: Subject, site: _Site, name: str, variables: set[str]) 
         if name in names:
             subject.error(site.path, f"unknown name {name!r}; did you mean '{owner}.{name}'?")
             return
-    subject.unknown(site.path, f"unknown name {name!r}", name, (*_ALWAYS, *_IN_ROWS))
+    if name not in subject.damage.words:
+        match = misspelt(name, (*_ALWAYS, *_IN_ROWS))
+        hint = f"did you mean {match!r}?" if match else f"the names are: {', '.join(_ALWAYS)}"
+        subject.error(site.path, f"unknown name {name!r}; {hint}")
 
 
 class _Results:
-    """Which states' results may, and which must, exist on entering each state, as bit sets."""
+    """Which states' results may exist, and which may be missing, at each place, as bit sets."""
 
     def __init__(self, subject: Subject) -> None:
         self.subject = subject
         states = subject.definition.states
         self.bits = {name: 1 << position for position, name in enumerate(states) if states[name].run}
-        self.entering: dict[str, tuple[int, int]] = {}
-        pending = [(subject.definition.initial, 0, 0)]
-        while pending:
-            name, may, must = pending.pop()
-            known = self.entering.get(name)
-            merged = _merged(known, may, must)
-            if name in states and merged != known:
-                self.entering[name] = merged
-                pending += [(exit.row.to, *self._leaving(exit)) for exit in subject.exits[name] if exit.row.to]
+        moves = {
+            name: [self._move(exit) for exit in exits if exit.row.to] for name, exits in subject.exits.items()
+        }
+        initial = subject.definition.initial
+        present = spread({initial: 0}, {name: [m._replace(loses=0) for m in moves[name]] for name in moves})
+        missing = spread({initial: ~0}, {name: [m._replace(gains=0) for m in moves[name]] for name in moves})
+        self.entering = {name: (present[name], missing[name]) for name in present}
         # By the place where a row is written, so a shared row is judged over all the states that have it.
         self.in_row: dict[Path, tuple[int, int]] = {}
         for exit in subject.all_exits():
             if exit.state in self.entering:
-                self.in_row[exit.path] = _merged(self.in_row.get(exit.path), *self._leaving(exit))
+                move, (may_have, may_lack) = self._move(exit), self.in_row.get(exit.path, (0, 0))
+                self.in_row[exit.path] = (
+                    may_have | present[exit.state] | move.gains,
+                    may_lack | (missing[exit.state] & ~move.loses),
+                )
 
-    def _leaving(self, exit: Exit) -> tuple[int, int]:
-        may, must = self.entering[exit.state]
-        own = self.bits.get(exit.state, 0)
-        if exit.kind == "catch":
-            return may, must
-        is_race = exit.kind == "deadline" or self.subject.definition.states[exit.state].next is not None
-        return may | own, must | own if exit.kind == "next" or not is_race else must
+    def _move(self, exit: Exit) -> Move:
+        """It gains the state's result if the work may be done, and loses the doubt if it must be."""
+        own = 0 if exit.kind == "catch" else self.bits.get(exit.state, 0)
+        has_next = self.subject.definition.states[exit.state].next is not None
+        is_race = exit.kind == "deadline" or (has_next and exit.kind != "next")
+        return Move(exit.row.to or exit.state, own, 0 if is_race else own)
 
     def check(self, site: _Site, name: str) -> None:
         subject, states = self.subject, self.subject.definition.states
         if name not in states:
             subject.unknown(site.path, f"steps.{name}: unknown state {name!r}", name, states)
-        elif subject.damage.near("states", name):
-            return
         elif name not in self.bits:
-            subject.error(site.path, f"steps.{name}: the state {name!r} runs no step, so it has no result")
-        elif site.state is None or (site.state in self.entering and not subject.damage.places):
-            self._check_order(site, name)
+            if not subject.damage.near("states", name):
+                subject.error(site.path, f"steps.{name}: the state {name!r} runs no step, so it has no result")
+        elif site.state is None:
+            self._check_order(site, name, 0, ~0)
+        elif subject.has_every_route:
+            known = self.in_row.get(site.exit.path) if site.exit else self.entering.get(site.state)
+            if known:
+                self._check_order(site, name, *known)
 
-    def _check_order(self, site: _Site, name: str) -> None:
-        if site.exit:
-            may, must = self.in_row[site.exit.path]
-        else:
-            may, must = self.entering[site.state] if site.state else (0, 0)
-        if not may & self.bits[name]:
+    def _check_order(self, site: _Site, name: str, may_have: int, may_lack: int) -> None:
+        if not may_have & self.bits[name]:
             self.subject.error(site.path, f"steps.{name}: the state {name!r} cannot come before this")
-        elif not must & self.bits[name]:
+        elif may_lack & self.bits[name]:
             self.subject.warn(
                 site.path, f"steps.{name}: some path skips {name!r}; get(steps, {name!r}, null) is the safe form"
             )
-
-
-def _merged(known: tuple[int, int] | None, may: int, must: int) -> tuple[int, int]:
-    return (known[0] | may, known[1] & must) if known else (may, must)

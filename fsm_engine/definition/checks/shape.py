@@ -10,6 +10,8 @@ from fsm_engine.text import did_you_mean
 _STEP_OPTIONS = ("args", "retry", "timeout", "delivery", "idempotency_key", "lookup", "undo", "catch")
 _WORK_AND_EXITS = ("run", "next", "on", "after", *_STEP_OPTIONS)
 _END_OPTIONS = ("require", "output")
+# Pydantic takes many stack frames for each level.
+_DEEPEST_FIELD = 20
 
 
 def check(subject: Subject) -> None:
@@ -20,23 +22,27 @@ def check(subject: Subject) -> None:
         for name, spec in fields.items():
             _check_field(subject, ("events", event, name), spec)
     for name, state in definition.states.items():
-        if not subject.damage.near("states", name):
+        # A key that was left out can make others look misplaced, but nothing is in place beside `end`.
+        if state.end or not subject.damage.near("states", name):
             _check_state(subject, name, state)
-        _check_order(subject, subject.exits[name])
-    for exit in subject.all_exits():
+    _check_order(subject)
+    for exit in subject.written_rows():
         _check_row(subject, exit)
-    handled = {exit.key for exit in subject.all_exits() if exit.kind == "on"}
+    handled = {*definition.on, *(event for state in definition.states.values() for event in state.on)}
     for event in definition.events:
         if event not in handled and event not in subject.damage.words:
             subject.warn(("events", event), f"no row takes the event {event!r}{did_you_mean(event, handled)}")
 
 
-def _check_field(subject: Subject, path: Path, spec: FieldSpec) -> bool:
+def _check_field(subject: Subject, path: Path, spec: FieldSpec, depth: int = 1) -> bool:
+    if depth > _DEEPEST_FIELD:
+        subject.error(path, f"fields are nested deeper than the limit of {_DEEPEST_FIELD} levels")
+        return False
     parts: dict[Path, FieldSpec] = {("fields", name): field for name, field in (spec.fields or {}).items()}
     if spec.items:
         parts["items",] = spec.items
-    are_sound = [_check_field(subject, (*path, *place), part) for place, part in parts.items()]
-    if not all(are_sound):
+    are_sound = [_check_field(subject, (*path, *place), part, depth + 1) for place, part in parts.items()]
+    if not all(are_sound) or subject.damage.near(*path):
         return False
     try:
         check_field(spec)
@@ -59,9 +65,9 @@ def _check_state(subject: Subject, name: str, state: State) -> None:
     if not state.run:
         refuse(_STEP_OPTIONS, "belongs to a state with `run`")
     can_leave = any(exit.kind != "catch" and (exit.row.to or exit.kind == "next") for exit in subject.exits[name])
-    if not can_leave and not _is_meant_to_stay(subject, name) and not subject.damage.near("on"):
+    if not can_leave and not _is_meant_to_stay(subject, name) and not _may_lack_shared_rows(subject):
         subject.error(("states", name), f"the state {name!r} has no exit: give it `next`, `on`, `after` or `end`")
-    if state.next and state.next[-1].when is not None and all(row.when for row in state.next):
+    if state.next and all(row.when is not None for row in state.next):
         subject.warn(
             ("states", name, "next"), "`next` has no unguarded last row: if no `when` holds, that is an error"
         )
@@ -72,35 +78,37 @@ def _is_meant_to_stay(subject: Subject, name: str) -> bool:
     return any(exit.kind == "on" for exit in subject.exits[name])
 
 
-def _check_order(subject: Subject, exits: list[Exit]) -> None:
-    guards: dict[tuple[str, str, bool], set[str | None]] = {}
-    for exit in exits:
-        # A state's own row is meant to override a shared one, so the two are kept apart.
-        earlier = guards.setdefault((exit.kind, exit.key, exit.path[0] == "on"), set())
-        is_partly_shared = exit.path[0] == "on" and _is_alive_elsewhere(subject, exit)
-        if (None in earlier or exit.row.when in earlier) and not is_partly_shared:
-            subject.warn(exit.path, "this row is never taken: an earlier row shadows it")
-        earlier.add(exit.row.when)
+def _may_lack_shared_rows(subject: Subject) -> bool:
+    return subject.has_stray_rows or bool(subject.damage.near("on") or subject.damage.near("deadline"))
 
 
-def _is_alive_elsewhere(subject: Subject, exit: Exit) -> bool:
-    """Whether some state has this shared row without an earlier one that shadows it."""
-    *earlier, row = subject.definition.on[exit.key][: int(exit.path[-1]) + 1]
-    shadowing = [other for other in earlier if other.when in (None, row.when)]
-    if any(other.from_ is None for other in shadowing):
-        return False
-    shadowed = {name for other in shadowing for name in other.from_ or ()}
-    live_states = (name for name, state in subject.definition.states.items() if not state.end)
-    return any(name not in shadowed for name in row.from_ or live_states)
+def _check_order(subject: Subject) -> None:
+    is_ever_tried: dict[Path, bool] = {}
+    for exits in subject.exits.values():
+        guards: dict[Path, set[str | None]] = {}
+        for exit in exits:
+            if exit.kind in ("after", "deadline") or subject.damage.near(*exit.path):
+                continue
+            # By list, since a state's own row is meant to override a shared one.
+            earlier = guards.setdefault(exit.path[:-1], set())
+            is_tried = None not in earlier and exit.row.when not in earlier
+            is_ever_tried[exit.path] = is_tried or is_ever_tried.get(exit.path, False)
+            earlier.add(exit.row.when)
+    for path, is_tried in is_ever_tried.items():
+        if not is_tried:
+            subject.warn(path, "this row is never taken: an earlier row shadows it")
 
 
 def _check_row(subject: Subject, exit: Exit) -> None:
     row = exit.row
-    if subject.damage.near(*exit.path[:2]):
+    if subject.damage.near(*exit.path):
         return
+    # In a file this is a guard that went missing, say behind a `#`. In Python, None is how to say "no guard".
+    if subject.source.file and row.when is None and "when" in row.model_fields_set:
+        subject.error((*exit.path, "when"), "`when` is empty: give it an expression, or remove it")
     if exit.kind in ("next", "catch") and row.to is None:
         subject.error(exit.path, f"a row of `{exit.kind}` needs `to`")
     if isinstance(row, Timer) and (row.delay is None) == (row.at is None):
         subject.error(exit.path, "a timer needs either `delay` or `at`")
-    for name in row.set.keys() & row.append.keys():
+    for name in sorted(row.set.keys() & row.append.keys()):
         subject.error((*exit.path, "append", name), f"one row cannot both set {name!r} and append to it")

@@ -16,10 +16,21 @@ class Subject:
         self.source = source
         self.damage = damage
         self.exits = exits_by_state(definition)
+        states = definition.states.keys()
+        targets = {exit.row.to for exit in self.all_exits() if exit.row.to}
+        sources = {name for rows in definition.on.values() for row in rows for name in row.from_ or ()}
+        self.has_stray_rows = not sources <= states
+        """Whether a shared row is `from` a state that does not exist."""
+        self.has_every_route = targets <= states and not self.has_stray_rows and damage.words.isdisjoint(states)
+        """False if another mistake may hide a way from one state to the next."""
 
     def all_exits(self) -> Iterator[Exit]:
         for exits in self.exits.values():
             yield from exits
+
+    def written_rows(self) -> Iterable[Exit]:
+        """As `all_exits`, with a shared row only once."""
+        return {exit.path: exit for exit in self.all_exits()}.values()
 
     def error(self, path: Path, message: str) -> None:
         self.source.report(path, message)

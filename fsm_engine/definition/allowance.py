@@ -1,0 +1,34 @@
+"""The work that one evaluation of an expression may do, which bounds both its time and its memory."""
+
+from fsm_engine.values import Value
+
+# A character of text costs one. The rest are in rough proportion to the time that they take.
+NODE = ELEMENT = 32
+POWER = 4_000
+_IN_ALL = 2_000_000 * NODE
+
+
+class Allowance:
+    def __init__(self) -> None:
+        self._left = _IN_ALL
+
+    def spend(self, cost: int) -> None:
+        self._left -= cost
+        if self._left < 0:
+            raise RuntimeError("the expression does too much work; move it into a step")
+
+    def spend_on(self, *values: Value) -> None:
+        """Pay for reading each value in full. A part that appears twice is paid for twice."""
+        pending = list(values)
+        while pending:
+            value = pending.pop()
+            kind = type(value)
+            if kind is str:
+                self.spend(len(value))
+            elif kind is int:
+                self.spend(value.bit_length() // 8)
+            elif kind is list or kind is dict:
+                self.spend(ELEMENT * len(value))
+                pending += value
+                if kind is dict:
+                    pending += value.values()
