@@ -8,6 +8,7 @@ from fsm_engine.definition.operations import as_text
 from fsm_engine.machine import undo
 from fsm_engine.machine.draft import Draft
 from fsm_engine.machine.failures import OUTCOME_UNKNOWN, WORKER_LOST, Failure
+from fsm_engine.machine.lifecycle import Phase
 from fsm_engine.machine.policy import MOST_LOSSES, Policy, delay_after_loss
 from fsm_engine.machine.snapshot import Finished, Snapshot, Work
 from fsm_engine.machine.table import Table
@@ -72,7 +73,8 @@ def begin_or_queue(table: Table, draft: Draft, policy: Policy, offer: Offer | No
         draft.record(Trigger.BEGIN)
     began = {"step": policy.lookup if work.owes_lookup else policy.step, "attempt": work.attempt}
     draft.open_record.detail["began"] = began
-    draft.move("begin")
+    if draft.phase is not Phase.EXECUTING:
+        draft.move("begin")
 
 
 def _first_work(table: Table, draft: Draft) -> Work:

@@ -28,6 +28,7 @@ class Draft:
         self.progress = self.instance.progress = _copy(snapshot.progress)
         self.progress.work = self.progress.work and _copy(self.progress.work)
         self.decision = Decision(snapshot, self.instance)
+        self._times = {"now": to_datetime(self.now), "started_at": to_datetime(snapshot.created_at)}
         self.unrecorded: dict[str, Value] = {}
         """Detail that the next record will carry, whatever its trigger."""
 
@@ -41,9 +42,8 @@ class Draft:
             "input": instance.input,
             "vars": instance.vars,
             "steps": instance.steps,
-            "now": to_datetime(self.now),
-            "started_at": to_datetime(instance.created_at),
             "instance_id": instance.id,
+            **self._times,
             **names,
         }
 

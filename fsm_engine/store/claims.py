@@ -47,6 +47,9 @@ class Standing(NamedTuple):
     awaited_until: Micros | None
     reason: str | None
 
+    def matches(self, snapshot: Snapshot) -> bool:
+        return self.version == snapshot.version and self.awaited_until == snapshot.awaited_until
+
 
 def lock_standings(transaction: Transaction, uids: Collection[int]) -> dict[int, Standing]:
     return {row[0]: Standing(*row) for row in transaction.run(_LOCK_HELD, uids=uids)} if uids else {}

@@ -25,9 +25,9 @@ class Worker:
         """Work until `stop()`, SIGTERM or Ctrl-C; with `until_idle`, also until nothing is due or in flight."""
         if until_idle:
             self._loop = Loop(self._catalog, self._settings, until_idle=True)
-        log.info("worker started, with %d slots", self._settings.concurrency)
         try:
             with stop_on_signal(self.stop):
+                log.info("worker started, with %d slots", self._settings.concurrency)
                 self._loop.run()
         finally:
             self._loop = Loop(self._catalog, self._settings, until_idle=False)

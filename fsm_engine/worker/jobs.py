@@ -24,6 +24,7 @@ class Job:
     ) -> None:
         self.table = table
         self.snapshot = snapshot
+        self.uid = snapshot.uid
         self.call = call = call_of(table, snapshot)
         self.streak = streak
         """How many attempts in a row this worker has made for the instance."""

@@ -137,6 +137,9 @@ class Loop:
             if self._executor.abandon(job):
                 log.warning("%r was taken over by another worker during %s", job.snapshot.id, job.call.policy.step)
                 self._running.discard(job)
+        for job in round.late:
+            assert job.outcome is not None
+            self._note_late(job, job.outcome)
         report(round.decisions)
 
     def _after_failure(self, error: StorageError) -> float:

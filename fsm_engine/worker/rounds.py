@@ -16,7 +16,7 @@ from fsm_engine.clock import SECOND, Micros
 from fsm_engine.machine.decide import quarantine
 from fsm_engine.machine.failures import Failure
 from fsm_engine.machine.snapshot import Decision, Snapshot
-from fsm_engine.machine.triggers import Cause, Offer, Wake
+from fsm_engine.machine.triggers import Ended, Offer, Wake
 from fsm_engine.models import Reason
 from fsm_engine.runtime.apply import apply, decide_locked
 from fsm_engine.runtime.catalog import Catalog
@@ -57,6 +57,8 @@ class Round:
     begun: list[Job] = field(default_factory=list)
     cancelled: list[Job] = field(default_factory=list)
     taken_over: list[Job] = field(default_factory=list)
+    late: list[Job] = field(default_factory=list)
+    """They ended after they were taken over."""
     has_renewed: bool = False
     is_written: bool = False
     """Every statement ran, so an error after this is the commit's and leaves it in doubt."""
@@ -76,11 +78,10 @@ class Committer:
         with self._catalog.database.write() as transaction:
             transaction.end_if_frozen(max(self._lease / SECOND, 5))
             round.now = transaction.now
-            self._settle(transaction, round)
-            settled = len(round.decisions)
+            self._settle(transaction, round, self._keep_leases(transaction, round))
             self._claim(transaction, round)
             apply(transaction, round.decisions)
-            self._plan(transaction, round, has_looked=len(round.decisions) > settled)
+            self._plan(transaction, round)
             round.is_written = True
         if round.has_renewed:
             self._renewed_at = round.now
@@ -95,38 +96,34 @@ class Committer:
             standings = claims.lock_standings(transaction, [each.after.uid for each in round.decisions])
             if not audit.holds(transaction, witness.after.uid, witness.records[0]):
                 return False
-            round.begun = [job for job in round.begun if _holds(job, standings.get(job.snapshot.uid))]
-            claims.renew_locked(
-                transaction, [job.snapshot.uid for job in round.begun], transaction.now + self._lease
-            )
+            round.begun, _ = _by_possession(round.begun, standings)
+            claims.renew_locked(transaction, [job.uid for job in round.begun], transaction.now + self._lease)
         return True
 
-    def _settle(self, transaction: Transaction, round: Round) -> None:
+    def _keep_leases(self, transaction: Transaction, round: Round) -> dict[int, claims.Standing]:
+        """Lock the instances whose jobs have ended and, when it is time, look after those still running."""
         # Renewing comes before claiming, so a worker that was held up never takes over from itself.
         round.has_renewed = not 0 <= round.now - self._renewed_at < self._lease // 4
         watched = round.running if round.has_renewed or round.checks_running else []
-        standings = claims.lock_standings(transaction, [job.snapshot.uid for job in (*round.ended, *watched)])
-        held = []
-        for job in watched:
-            standing = standings.get(job.snapshot.uid)
-            if standing is None or not _holds(job, standing):
-                round.taken_over.append(job)
-                continue
-            held.append(standing.uid)
-            if standing.reason == Reason.UNDOING and job.call.work.kind == "run":
-                round.cancelled.append(job)
+        standings = claims.lock_standings(transaction, [job.uid for job in (*round.ended, *watched)])
+        held, round.taken_over = _by_possession(watched, standings)
+        round.cancelled = [
+            job for job in held if standings[job.uid].reason == Reason.UNDOING and job.call.work.kind == "run"
+        ]
         if round.has_renewed:
-            claims.renew_locked(transaction, held, round.now + self._lease)
+            claims.renew_locked(transaction, [job.uid for job in held], round.now + self._lease)
+        return standings
 
-        stale = [job.snapshot.uid for job in round.ended if not _is_current(job, standings.get(job.snapshot.uid))]
-        reread = {snapshot.uid: snapshot for snapshot in instances.by_uids(transaction, stale)}
-        for job in round.ended:
-            if job.outcome and job.snapshot.uid in standings:
-                offer = self._offer(round) if job.streak < _LONGEST_STREAK else None
-                trigger = job.ended(self._actor, job.outcome, offer=offer)
-                self._decide(
-                    transaction, round, reread.get(job.snapshot.uid, job.snapshot), trigger, offer, job.streak
-                )
+    def _settle(self, transaction: Transaction, round: Round, standings: dict[int, claims.Standing]) -> None:
+        held, round.late = _by_possession(round.ended, standings)
+        # A command came during the attempt, so the worker's own copy will not do.
+        changed = [job.uid for job in held if not standings[job.uid].matches(job.snapshot)]
+        reread = {snapshot.uid: snapshot for snapshot in instances.by_uids(transaction, changed)}
+        for job in held:
+            assert job.outcome is not None
+            offer = self._offer(round) if job.streak < _LONGEST_STREAK else None
+            trigger = job.ended(self._actor, job.outcome, offer=offer)
+            self._decide(transaction, round, reread.get(job.uid, job.snapshot), trigger, job.streak)
 
     def _claim(self, transaction: Transaction, round: Round) -> None:
         # Rows are written only at the end of the round, so a query may find one that is already decided.
@@ -136,8 +133,7 @@ class Committer:
             for snapshot in snapshots:
                 if snapshot.uid not in decided:
                     decided.add(snapshot.uid)
-                    offer = self._offer(round)
-                    self._decide(transaction, round, snapshot, Wake(offer, actor=self._actor), offer, 0)
+                    self._decide(transaction, round, snapshot, Wake(self._offer(round), actor=self._actor), 0)
 
         if round.takes_timers and round.agenda.due_at <= round.now:
             wake(claims.claim_due(transaction, _TIMERS_PER_ROUND))
@@ -145,14 +141,11 @@ class Committer:
         if slots > 0 and round.agenda.ready_at <= round.now and self._catalog.functions:
             wake(claims.claim_ready(transaction, self._catalog.functions, slots))
 
-    def _plan(self, transaction: Transaction, round: Round, has_looked: bool) -> None:
+    def _plan(self, transaction: Transaction, round: Round) -> None:
         """Work out when to look next, and tell the other workers of what this one left for them."""
         agenda = round.agenda
-        if (
-            has_looked
-            or agenda.due_at <= round.now
-            or (agenda.ready_at <= round.now and round.free_slots > len(round.begun))
-        ):
+        has_emptied_queue = agenda.ready_at <= round.now and len(round.begun) < round.free_slots
+        if agenda.due_at <= round.now or has_emptied_queue:
             due_at, ready_at = claims.next_times(transaction, self._catalog.functions)
             agenda.due_at = math.inf if due_at is None else due_at
             agenda.ready_at = math.inf if ready_at is None else ready_at
@@ -171,20 +164,14 @@ class Committer:
         return Offer(next(self._tokens), round.now + self._lease, self._catalog.functions)
 
     def _decide(
-        self,
-        transaction: Transaction,
-        round: Round,
-        snapshot: Snapshot,
-        trigger: Cause,
-        offer: Offer | None,
-        streak: int,
+        self, transaction: Transaction, round: Round, snapshot: Snapshot, trigger: Wake | Ended, streak: int
     ) -> None:
         try:
             if snapshot.damage and not snapshot.progress.is_cancelling:
                 raise ValueError(snapshot.damage)
             table = self._catalog.table(transaction, snapshot.process, snapshot.revision)
             decision = decide_locked(transaction, table, snapshot, trigger)
-            if offer and decision.after.lease == offer.lease:
+            if trigger.offer and decision.after.lease == trigger.offer.lease:
                 round.begun.append(
                     Job(table, decision.after, self._catalog.functions, self._resources, streak + 1)
                 )
@@ -193,17 +180,14 @@ class Committer:
                 raise
             log.exception("%r cannot be worked on", snapshot.id)
             decision = quarantine(snapshot, trigger, round.now, Failure.named("DamagedInstance", str(error)))
-        if decision.records or isinstance(trigger, Wake):
-            round.decisions.append(decision)
+        round.decisions.append(decision)
 
 
-def _holds(job: Job, standing: claims.Standing | None) -> bool:
-    return standing is not None and standing.lease == job.snapshot.lease
-
-
-def _is_current(job: Job, standing: claims.Standing | None) -> bool:
-    snapshot = job.snapshot
-    return standing is not None and (standing.version, standing.awaited_until) == (
-        snapshot.version,
-        snapshot.awaited_until,
-    )
+def _by_possession(jobs: Sequence[Job], standings: dict[int, claims.Standing]) -> tuple[list[Job], list[Job]]:
+    """Those whose token is still their instance's, and the rest."""
+    held: list[Job] = []
+    lost: list[Job] = []
+    for job in jobs:
+        is_held = job.uid in standings and standings[job.uid].lease == job.snapshot.lease
+        (held if is_held else lost).append(job)
+    return held, lost

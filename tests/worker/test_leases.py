@@ -11,6 +11,7 @@ from fsm_engine.runtime.commands import command
 from fsm_engine.store import claims
 from fsm_engine.testing import run_for
 from fsm_engine.worker.loop import Loop
+from fsm_engine.worker.rounds import Agenda, Committer, Round
 from tests.support.processes import PATIENCE, Gate, Script, in_flight, launch, register, triggers, where
 
 WORK = {"work": {"run": "work", "next": "done"}}
@@ -147,3 +148,22 @@ def test_heartbeats_keep_a_long_step_from_being_taken_over(engine, make_engine, 
             other.run_until_idle()
         gate.opened.set()
     assert triggers(engine) == "start begin next"
+
+
+def test_a_worker_may_end_a_stale_attempt_and_its_successor_in_one_commit(engine, clock):
+    launch(engine, {"work": {"run": "work", "on": {"go": "done"}}}, {"work": Script()})
+    committer = Committer(engine._catalog, "thawed", 30_000_000, None)
+
+    def commit(ended=()):
+        round = Round(ended, running=[], free_slots=1, takes_timers=True, checks_running=False, agenda=Agenda())
+        committer.commit(round)
+        return round
+
+    [stale] = commit().begun
+    clock.advance(30)
+    commit()
+    clock.advance(2)
+    [successor] = commit().begun
+    stale.outcome, successor.outcome = stale.returned("old"), successor.returned("new")
+    assert commit([stale, successor]).late == [stale]
+    assert engine.get("i").steps == {"work": "new"}
