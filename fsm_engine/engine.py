@@ -1,7 +1,7 @@
 """The engine's public face: signatures, their meaning, and delegation."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from enum import Enum
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -111,13 +111,13 @@ class Engine:
         inputs: Iterable[Any],
         *,
         ids: Iterable[str] | None = None,
+        progress: Callable[[int], object] | None = None,
         actor: str | None = None,
         note: str | None = None,
     ) -> list[Instance]:
-        """Start an instance for each input: all of them, or none."""
-        return starts.start_all(
-            self._catalog, process, starts.requests(inputs, ids), Start(**signature(actor, note))
-        )
+        """Start an instance for each input: all of them, or none. `progress` is told how many are written."""
+        trigger = Start(**signature(actor, note))
+        return starts.start_all(self._catalog, process, starts.requests(inputs, ids), trigger, progress)
 
     def fire(
         self,

@@ -32,15 +32,18 @@ def start_each(
                     # To the engine, None is an input that was left out.
                     raise InvalidInput(f"{file}, line {number}: input must be an object, not null")
                 progress.advance(task)
-            # No instance exists before the one commit, so until then the bar only pulses.
-            progress.remove_task(task)
-            task = progress.add_task(f"starting {total:,} in one transaction", total=None)
-            started = engine.start_many(process, inputs, **signature.keywords())
+            progress.reset(task, description=f"starting {total:,}")
+            started = engine.start_many(
+                process,
+                inputs,
+                progress=lambda done: progress.update(task, completed=done),
+                **signature.keywords(),
+            )
         except BaseException as error:
             progress.remove_task(task)
             if not isinstance(error, InvalidInput):
                 raise
             message = _POSITION.sub(lambda match: f"{file}, line {numbers[int(match[1])]}: input", str(error))
             raise InvalidInput(f"nothing was started\n{message}") from None
-        progress.update(task, description=f"{total:,}/{total:,}", total=total, completed=total)
+        progress.update(task, description=f"{total:,}/{total:,}")
     return started

@@ -100,9 +100,8 @@ class _SafeFormatter(logging.Formatter):
 def logging_to_stderr(level: int = logging.INFO) -> Iterator[None]:
     handler = logging.StreamHandler()
     handler.setFormatter(_SafeFormatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%dT%H:%M:%SZ"))
-    for library in "alembic", "transitions":
-        # At INFO they narrate every migration and every move.
-        logging.getLogger(library).setLevel(logging.WARNING)
+    # At INFO it narrates every migration.
+    logging.getLogger("alembic").setLevel(logging.WARNING)
     root = logging.getLogger()
     previous = root.level
     root.addHandler(handler)

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fsm_engine.cli.user_app import import_engine
-from fsm_engine.errors import FsmError, StorageError
+from fsm_engine.errors import StorageError
 
 if TYPE_CHECKING:
     from fsm_engine.engine import Engine
@@ -51,13 +51,7 @@ class Target:
 
         if self.app:
             return nullcontext(import_engine(self.app))
-        try:
-            return Engine(self.db, auto_upgrade=may_upgrade)
-        except FsmError:
-            raise
-        except Exception as error:
-            # A URL can name any driver and any option, and each refuses in a way of its own.
-            raise StorageError(f"cannot open the database: {error}") from error
+        return Engine(self.db, auto_upgrade=may_upgrade)
 
     @contextmanager
     def open_with_definitions(self, *, runs_steps: bool) -> Iterator[Engine]:

@@ -2,7 +2,7 @@
 
 import secrets
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from fsm_engine.errors import AlreadyExists, InvalidInput
@@ -44,14 +44,24 @@ def requests(inputs: Iterable[object], ids: Iterable[object] | None) -> list[Req
     return [Request(input, valid_ids[position], f"inputs[{position}]") for position, input in enumerate(inputs)]
 
 
-def start_all(catalog: Catalog, process: str, requests: Sequence[Request], trigger: Start) -> list[Instance]:
+def start_all(
+    catalog: Catalog,
+    process: str,
+    requests: Sequence[Request],
+    trigger: Start,
+    progress: Callable[[int], object] | None = None,
+) -> list[Instance]:
     """In one transaction, so all start or none does."""
     process = arguments.name(process, "process")
 
     def work(transaction: Transaction) -> list[Instance]:
         table = catalog.current(transaction, process)
-        batches = (requests[first : first + _BATCH] for first in range(0, len(requests), _BATCH))
-        return [each for batch in batches for each in _start_batch(catalog, transaction, table, batch, trigger)]
+        started: list[Instance] = []
+        for first in range(0, len(requests), _BATCH):
+            started += _start_batch(catalog, transaction, table, requests[first : first + _BATCH], trigger)
+            if progress:
+                progress(len(started))
+        return started
 
     return catalog.database.write_until_through(work)
 

@@ -11,7 +11,6 @@ from fsm_engine.models import ErrorInfo, Instance, Status
 from fsm_engine.runtime import arguments
 from fsm_engine.store import instances
 from fsm_engine.store.database import Database, Transaction
-from fsm_engine.values import copy_value
 
 _AT_REST = (Status.COMPLETED, Status.CANCELLED, Status.ERROR)
 
@@ -28,9 +27,9 @@ def shown(snapshot: Snapshot) -> Instance:
         state=snapshot.state,
         version=snapshot.version,
         input=snapshot.input,
-        vars=copy_value(snapshot.vars),
+        vars=snapshot.vars,
         steps=snapshot.steps,
-        output=copy_value(snapshot.output),
+        output=snapshot.output,
         error=ErrorInfo.model_validate(error.shown()) if error else None,
         labels=snapshot.labels,
         created_at=to_datetime(snapshot.created_at),

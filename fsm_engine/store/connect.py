@@ -18,15 +18,19 @@ _EXPECTED = "use sqlite:///path/to/file.db or postgresql://user:password@host/da
 def connect(address: Address | None, clock: Clock | None, *, may_upgrade: bool) -> Database:
     given = _parsed(address or os.environ.get("FSM_DATABASE_URL") or "sqlite:///fsm.db")
     kind = (given.url if isinstance(given, sa.Engine) else given).get_backend_name()
-    database: Database
-    if kind == "sqlite":
-        database = Sqlite(given, clock, may_create=may_upgrade)
-    elif kind in ("postgres", "postgresql"):
-        from fsm_engine.store.postgres import Postgres
-
-        database = Postgres(given, clock)
-    else:
+    if kind not in ("sqlite", "postgres", "postgresql"):
         raise InvalidInput(f"{kind} is not a supported database: {_EXPECTED}")
+    database: Database
+    try:
+        if kind == "sqlite":
+            database = Sqlite(given, clock, may_create=may_upgrade)
+        else:
+            from fsm_engine.store.postgres import Postgres
+
+            database = Postgres(given, clock)
+    except (sa.exc.ArgumentError, ValueError, TypeError, ImportError) as error:
+        cause = str(error).partition("\n")[0]
+        raise InvalidInput(f"the database URL cannot be used ({cause}): {_EXPECTED}") from None
     try:
         migrations.ensure_current(database, may_upgrade=may_upgrade)
     except BaseException:

@@ -128,7 +128,8 @@ class Postgres(Database):
             engine = given
         else:
             url = given.set(drivername="postgresql+psycopg", query={**_CONNECTION_DEFAULTS, **given.query})
-            engine = sa.create_engine(url, connect_args={"prepare_threshold": None})
+            # The ping spares the first call after a restart or an idle night an error.
+            engine = sa.create_engine(url, pool_pre_ping=True, connect_args={"prepare_threshold": None})
         super().__init__(engine, clock, is_ours=engine is not given)
         self._writing = engine.execution_options(isolation_level="READ COMMITTED")
         self._reading = engine.execution_options(isolation_level="REPEATABLE READ")

@@ -90,6 +90,8 @@ class Sqlite(Database):
     def __init__(self, given: sa.URL | sa.Engine, clock: Clock | None, *, may_create: bool) -> None:
         url = given if isinstance(given, sa.URL) else given.url
         self._is_in_memory = url.database in (None, "", ":memory:") or url.query.get("mode") == "memory"
+        if url.host:
+            raise ValueError("a SQLite URL has three slashes before its path")
         if not self._is_in_memory and not url.query.get("uri"):
             path = Path(str(url.database)).expanduser().absolute()
             if not (may_create or path.exists()):

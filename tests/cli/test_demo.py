@@ -10,9 +10,9 @@ import pytest
 from definitions._ledger import PATH_VARIABLE, Ledger
 from fsm_engine import Engine, InvalidInput
 from fsm_engine.cli.demo import run_demo
-from fsm_engine.cli.demo_folder import DemoFolder
-from fsm_engine.cli.demo_report import check_the_books, suggest_commands
-from fsm_engine.cli.demo_worker import DemoFailed, WorkerProcess
+from fsm_engine.cli.demo.folder import DemoFolder
+from fsm_engine.cli.demo.report import check_the_books, suggest_commands
+from fsm_engine.cli.demo.worker import DemoFailed, WorkerProcess
 
 FSM = [sys.executable, "-m", "fsm_engine"]
 

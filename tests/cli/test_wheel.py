@@ -39,12 +39,12 @@ def installed(tmp_path_factory):
 
 
 def test_the_code_and_the_examples_come_from_the_wheel(installed, tmp_path):
-    program = "from fsm_engine.cli import demo_folder as m; print(m.__file__, *m.example_files(), sep='\\n')"
+    program = "from fsm_engine.cli.demo import folder as m; print(m.__file__, *m.example_files(), sep='\\n')"
     module, *examples = map(Path, succeeds(installed / "bin/python", "-c", program, cwd=tmp_path).splitlines())
 
     assert all(file.resolve().is_relative_to(installed.resolve()) for file in (module, *examples))
     assert {"checkout.yaml", "checkout.py", "_ledger.py"} <= {example.name for example in examples}
-    assert (module.parents[1] / "py.typed").is_file()
+    assert (module.parents[2] / "py.typed").is_file()
 
 
 def test_demo_works_in_an_empty_folder(installed, tmp_path):

@@ -69,6 +69,10 @@ def test_start_many_is_all_or_none(engine):
     assert [each.id for each in engine.instances()] == ["b", "c", "a"]
     assert engine.start_many("p", []) == []
 
+    counts = []
+    engine.start_many("p", [{"amount": 1}] * 600, progress=counts.append)
+    assert counts == [500, 600]
+
 
 @pytest.mark.parametrize(
     ("arguments", "message"),

@@ -60,6 +60,9 @@ def test_with_no_fake_clock_the_database_gives_the_present_time(make_engine):
     [
         ("fsm.db", InvalidInput, "not a URL: use sqlite:///"),
         ("mysql://user:secret@localhost/db", InvalidInput, "mysql is not a supported database"),
+        ("sqlite://fsm.db", InvalidInput, "three slashes"),
+        ("sqlite+unknown:///{folder}/fsm.db", InvalidInput, "cannot be used"),
+        ("sqlite:///{folder}/fsm.db?timeout=x", InvalidInput, "cannot be used"),
         ("sqlite:///{folder}/absent/fsm.db", StorageError, "its folder does not exist"),
         ("sqlite:///{folder}/notes.txt", StorageError, "not a database"),
         ("postgresql://user:secret@/db?host={folder}", StorageError, "connection"),

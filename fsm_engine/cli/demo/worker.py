@@ -8,7 +8,7 @@ import threading
 from pathlib import Path
 from typing import Any, Self
 
-from fsm_engine.cli.demo_folder import DemoFolder
+from fsm_engine.cli.demo.folder import DemoFolder
 from fsm_engine.engine import Engine
 from fsm_engine.errors import FsmError
 
@@ -31,7 +31,7 @@ class WorkerProcess:
             self._process = subprocess.Popen(
                 [sys.executable, "-m", __name__, folder.path.absolute(), stalls_on],
                 # So that it imports this very copy of the package, and nothing from the user's folder.
-                cwd=Path(__file__).parents[2],
+                cwd=Path(__file__).parents[3],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,

@@ -11,9 +11,9 @@ from typing import Any
 
 from rich.text import Text
 
-from fsm_engine.cli.demo_folder import DemoFolder
-from fsm_engine.cli.demo_narrator import say_heading
-from fsm_engine.cli.demo_worker import DemoFailed
+from fsm_engine.cli.demo.folder import DemoFolder
+from fsm_engine.cli.demo.narrator import say_heading
+from fsm_engine.cli.demo.worker import DemoFailed
 from fsm_engine.cli.output import safe, say, say_columns
 from fsm_engine.engine import Engine
 from fsm_engine.models import Status

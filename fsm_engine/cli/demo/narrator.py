@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
-from fsm_engine.cli.demo_worker import PATIENCE_SECONDS, WorkerProcess
+from fsm_engine.cli.demo.worker import PATIENCE_SECONDS, WorkerProcess
 from fsm_engine.cli.output import safe, say
 from fsm_engine.engine import Engine
 from fsm_engine.models import AuditRecord, Status, Trigger

@@ -17,8 +17,8 @@ _MEANS_SOMETHING_IN_A_URL = re.compile(r"\?|%[0-9a-fA-F]{2}")
 
 
 def example_files() -> list[Path]:
-    here = Path(__file__).resolve().parent
-    in_a_wheel, in_a_checkout = here / "examples", here.parents[1] / "definitions"
+    cli = Path(__file__).resolve().parents[1]
+    in_a_wheel, in_a_checkout = cli / "examples", cli.parents[1] / "definitions"
     folder = in_a_wheel if in_a_wheel.is_dir() else in_a_checkout
     return [*folder.glob("[!.]*.yaml"), *folder.glob("[!.]*.py")]
 

@@ -5,10 +5,10 @@ from typing import Any
 
 from rich.text import Text
 
-from fsm_engine.cli.demo_folder import DemoFolder
-from fsm_engine.cli.demo_narrator import Narrator, say_heading
-from fsm_engine.cli.demo_report import check_the_books, suggest_commands
-from fsm_engine.cli.demo_worker import LEASE_SECONDS, WorkerProcess
+from fsm_engine.cli.demo.folder import DemoFolder
+from fsm_engine.cli.demo.narrator import Narrator, say_heading
+from fsm_engine.cli.demo.report import check_the_books, suggest_commands
+from fsm_engine.cli.demo.worker import LEASE_SECONDS, WorkerProcess
 from fsm_engine.cli.output import say
 from fsm_engine.engine import Engine
 
