@@ -17,13 +17,21 @@ from fsm_engine.errors import (
 )
 from fsm_engine.limits import Limits
 from fsm_engine.models import (
+    Alert,
+    AlertKind,
     AuditRecord,
+    BulkResult,
     Checkpoint,
     ErrorInfo,
+    Group,
+    Health,
     Instance,
+    Notification,
     Page,
     Reason,
     SendResult,
+    StateTime,
+    Stats,
     Status,
     Trigger,
 )
@@ -32,12 +40,17 @@ from fsm_engine.steps import PermanentError, RetryAfter, StepContext, step
 if TYPE_CHECKING:
     from fsm_engine.definition.schema import Definition, Retry, Row, State, Timer, Undo
     from fsm_engine.engine import Engine
+    from fsm_engine.runtime.audit_query import AuditQuery
     from fsm_engine.runtime.selection import Selection
     from fsm_engine.worker.handle import Worker
 
 __all__ = [
+    "Alert",
+    "AlertKind",
     "AlreadyExists",
+    "AuditQuery",
     "AuditRecord",
+    "BulkResult",
     "Checkpoint",
     "Conflict",
     "Definition",
@@ -45,11 +58,14 @@ __all__ = [
     "Engine",
     "ErrorInfo",
     "FsmError",
+    "Group",
+    "Health",
     "Instance",
     "InvalidInput",
     "InvalidTransition",
     "Limits",
     "NotFound",
+    "Notification",
     "Page",
     "PermanentError",
     "Problem",
@@ -60,6 +76,8 @@ __all__ = [
     "Selection",
     "SendResult",
     "State",
+    "StateTime",
+    "Stats",
     "Status",
     "StepContext",
     "StorageError",
@@ -75,6 +93,7 @@ __all__ = [
 _HEAVY = {
     **dict.fromkeys(("Definition", "Retry", "Row", "State", "Timer", "Undo"), "definition.schema"),
     "Engine": "engine",
+    "AuditQuery": "runtime.audit_query",
     "Selection": "runtime.selection",
     "Worker": "worker.handle",
 }

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping
+from datetime import date
 from enum import Enum
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -13,18 +14,38 @@ from fsm_engine.definition.signatures import Steps, step_functions
 from fsm_engine.durations import Duration
 from fsm_engine.errors import InvalidInput
 from fsm_engine.limits import DEFAULT_LIMITS, Limits
-from fsm_engine.machine.triggers import Cancel, Cause, Ending, Fire, Outcome, Pause, Resume, Send, Start
-from fsm_engine.models import AuditRecord, Checkpoint, Instance, SendResult, Status
+from fsm_engine.machine.triggers import Cancel, Cause, Ending, Fire, Outcome, Pause, Repair, Resume, Send, Start
+from fsm_engine.models import (
+    Alert,
+    AlertKind,
+    AuditRecord,
+    Checkpoint,
+    Health,
+    Instance,
+    Reason,
+    SendResult,
+    Stats,
+    Status,
+    Trigger,
+)
 from fsm_engine.runtime import arguments, commands, starts, views
 from fsm_engine.runtime.arguments import signature
+from fsm_engine.runtime.audit_query import AuditQuery
 from fsm_engine.runtime.catalog import Catalog
-from fsm_engine.runtime.selection import Selection, select
+from fsm_engine.runtime.pruning import prune
+from fsm_engine.runtime.selection import Selection
 from fsm_engine.runtime.verify import verify
-from fsm_engine.store import audit, checkpoints
+from fsm_engine.store import alerts as stored_alerts
+from fsm_engine.store import checkpoints, revisions
 from fsm_engine.store.connect import Address, connect
 from fsm_engine.values import admit_with_size
+from fsm_engine.watchdog.passes import Watchdog
+from fsm_engine.watchdog.sinks import Destination, sinks_for
 from fsm_engine.worker.handle import Worker, run_until_idle
 from fsm_engine.worker.loop import Settings
+
+Moment = date | Duration
+"""A date, a time, or how long ago."""
 
 _CONCURRENCY, _LEASE, _POLL = 50, 30.0, 1.0
 
@@ -47,14 +68,20 @@ class Engine:
         url: Address | None = None,
         *,
         resources: Any = None,
+        notify: Destination | Iterable[Destination] | None = None,
         clock: Clock | None = None,
         auto_upgrade: bool = True,
         limits: Limits = DEFAULT_LIMITS,
     ) -> None:
-        """`url` may also be a SQLAlchemy engine. Default: $FSM_DATABASE_URL, else ./fsm.db."""
+        """`url` may also be a SQLAlchemy engine; the default is $FSM_DATABASE_URL, else ./fsm.db.
+
+        `notify` lists apprise URLs and callables for the watchdog's messages; the default is $FSM_NOTIFY.
+        """
+        sinks = sinks_for(notify)
         self._resources = resources
         self._database = connect(url, clock, may_upgrade=auto_upgrade)
         self._catalog = Catalog(self._database, limits)
+        self._watchdog = Watchdog(self._catalog, sinks)
 
     def close(self) -> None:
         """Close the connections, unless they belong to a SQLAlchemy engine that was passed in."""
@@ -88,6 +115,11 @@ class Engine:
             table = self._catalog.current(transaction, arguments.name(process, "process"))
         return table.definition.model_copy(deep=True)
 
+    def processes(self) -> list[str]:
+        """The names of those that are stored."""
+        with self._database.read() as transaction:
+            return revisions.processes(transaction)
+
     # Commands
 
     def start(
@@ -97,13 +129,19 @@ class Engine:
         *,
         id: str | None = None,
         labels: Mapping[str, str] | None = None,
+        state: str | None = None,
+        vars: Mapping[str, Any] | None = None,
         actor: str | None = None,
         note: str | None = None,
     ) -> Instance:
-        """Start an instance. The same `id`, process and input again return the one that exists."""
+        """Start an instance. The same `id`, process and input again return the one that exists.
+
+        `state` and `vars` adopt a record that is already under way.
+        """
         id = None if id is None else arguments.instance_id(id)
         request = starts.Request(input, id, labels=arguments.labels(labels))
-        return starts.start_all(self._catalog, process, [request], Start(**signature(actor, note)))[0]
+        trigger = Start(arguments.optional_name(state, "state"), vars, **signature(actor, note))
+        return starts.start_all(self._catalog, process, [request], trigger)[0]
 
     def start_many(
         self,
@@ -193,6 +231,25 @@ class Engine:
             stand_in = Outcome(Ending.RETURNED, *admit_with_size(result, "result", self._catalog.limits))
         return self._command(id, Resume(stand_in, bool(force), **signature(actor, note)), expected_version)
 
+    def repair(
+        self,
+        id: str,
+        *,
+        vars: Mapping[str, Any] | None = None,
+        input: Mapping[str, Any] | None = None,
+        goto: str | None = None,
+        force: bool = False,
+        expected_version: int | None = None,
+        actor: str | None = None,
+        note: str | None = None,
+    ) -> Instance:
+        """Patch the named variables or input fields of a held or failed instance, or move it. `resume` it after.
+
+        A move, or a change to the step's `args`, gives a new key: if the old one is in doubt, pass `force`.
+        """
+        trigger = Repair(vars, input, arguments.optional_name(goto, "goto"), bool(force), **signature(actor, note))
+        return self._command(id, trigger, expected_version)
+
     def cancel(
         self,
         id: str,
@@ -230,8 +287,12 @@ class Engine:
     def history(self, id: str) -> list[AuditRecord]:
         """One record for each version, oldest first."""
         with self._database.read() as transaction:
-            [history] = audit.histories(transaction, [views.find(transaction, id)]).values()
-        return history
+            return views.history(transaction, views.find(transaction, id))
+
+    def context_at(self, id: str, version: int) -> dict[str, dict[str, Any]]:
+        """The instance's `input`, `vars` and `steps` as they were at that version."""
+        with self._database.read() as transaction:
+            return views.context_at(transaction, id, version)
 
     def checkpoints(self, id: str) -> list[Checkpoint]:
         """The finished steps and undos, oldest first."""
@@ -244,15 +305,80 @@ class Engine:
         *,
         process: str | None = None,
         status: Status | str | None = None,
+        reason: Reason | str | None = None,
         state: str | None = None,
+        error: str | None = None,
+        alert: AlertKind | str | None = None,
+        labels: Mapping[str, str] | None = None,
+        revision: int | None = None,
+        older_than: Duration | None = None,
+        since: Moment | None = None,
+        until: Moment | None = None,
         limit: int | None = None,
     ) -> Selection:
-        """The instances that match every filter given: iterate, `count()` or `page()`."""
-        return select(self._database, process, status, state, limit)
+        """The instances that match every filter given, to read or to command.
+
+        `older_than` is time in the present status. `since` and `until` bound the time of the start.
+        """
+        return Selection(self._catalog, locals())
+
+    def audit(
+        self,
+        *,
+        process: str | None = None,
+        instance: str | None = None,
+        actor: str | None = None,
+        trigger: Trigger | str | None = None,
+        from_state: str | None = None,
+        to_state: str | None = None,
+        to_status: Status | str | None = None,
+        since: Moment | None = None,
+        until: Moment | None = None,
+        limit: int | None = None,
+    ) -> AuditQuery:
+        """The audit records that match every filter given: iterate, `count()`, `page()` or `follow()`."""
+        return AuditQuery(self._database, locals())
+
+    def stats(self, process: str | None = None) -> Stats:
+        """Counts by status and reason, and the time spent in each state."""
+        with self._database.read() as transaction:
+            return views.stats(transaction, arguments.optional_name(process, "process"))
 
     def verify(self) -> list[str]:
         """The inconsistencies between instances, logs, checkpoints and definitions. Empty when sound."""
         return verify(self._catalog)
+
+    # The watchdog and retention
+
+    def run_watchdog(self) -> list[Alert]:
+        """One pass, with its notifications sent. Returns the alerts that it opened."""
+        return self._watchdog.run()
+
+    def alerts(
+        self, *, process: str | None = None, kind: AlertKind | str | None = None, open: bool | None = True
+    ) -> list[Alert]:
+        """Oldest first. `open=False` gives those that are resolved, and None gives both."""
+        process = arguments.optional_name(process, "process")
+        kind = None if kind is None else arguments.one_of(AlertKind)(kind, "kind")
+        with self._database.read() as transaction:
+            return stored_alerts.matching(transaction, is_open=open, process=process, kind=kind)
+
+    def acknowledge(self, alert_id: int, *, actor: str | None = None, note: str | None = None) -> Alert:
+        """Stop an alert's reminders. It stays open until its cause ends; an `unknown_outcome` closes now."""
+        return self._watchdog.acknowledge(arguments.whole_number(alert_id, "alert_id"), **signature(actor, note))
+
+    def health(self) -> Health:
+        return self._watchdog.health()
+
+    def prune(
+        self, older_than: Duration | None = None, *, process: str | None = None, dry_run: bool = False
+    ) -> int:
+        """Delete the instances that finished that long ago, or else those past their `keep_for`, and count them.
+
+        One with an open alert is kept.
+        """
+        age = None if older_than is None else arguments.duration(older_than, "older_than")
+        return prune(self._database, age, arguments.optional_name(process, "process"), dry_run=dry_run)
 
     # Work
 
@@ -264,7 +390,7 @@ class Engine:
         self, *, concurrency: int = _CONCURRENCY, lease: Duration = _LEASE, poll: Duration = _POLL
     ) -> Worker:
         """`concurrency` bounds the attempts in flight; a worker silent for `lease` loses them to another."""
-        return Worker(self._catalog, self._settings(concurrency, lease, poll))
+        return Worker(self._catalog, self._settings(concurrency, lease, poll), self._watchdog)
 
     def _settings(self, concurrency: int, lease: Duration, poll: Duration) -> Settings:
         return Settings(

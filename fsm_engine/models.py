@@ -1,6 +1,6 @@
 """What the engine returns: frozen pydantic models."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import Any, Generic, Literal, TypeVar
 
@@ -42,12 +42,21 @@ class Trigger(StrEnum):
     FAIL = "fail"
     PAUSE = "pause"
     RESUME = "resume"
+    REPAIR = "repair"
     CANCEL = "cancel"
     UNDO = "undo"
     CHECKPOINT = "checkpoint"
     KEEP = "keep"
     LAPSE = "lapse"
     LATE = "late"
+
+
+class AlertKind(StrEnum):
+    PAUSED = "paused"
+    ERROR = "error"
+    RETRYING = "retrying"
+    UNCLAIMED = "unclaimed"
+    UNKNOWN_OUTCOME = "unknown_outcome"
 
 
 class Result(BaseModel):
@@ -124,3 +133,81 @@ class Page(Result, Generic[Item]):
 
     items: list[Item]
     next_cursor: str | None
+
+
+class BulkResult(Result):
+    """In a dry run, `changed` is how many would change. `skipped` maps each id to the reason."""
+
+    matched: int
+    changed: int
+    skipped: dict[str, str]
+
+
+class Alert(Result):
+    """One episode of one instance being stuck."""
+
+    id: int
+    kind: AlertKind
+    instance_id: str
+    process: str
+    state: str
+    error: str | None
+    message: str
+    since: datetime
+    opened_at: datetime
+    resolved_at: datetime | None
+    acknowledged_by: str | None
+    acknowledged_at: datetime | None
+    note: str | None
+
+
+class Notification(Result):
+    """One message about all the alerts of one cause. A message that is delivered again has the same `key`."""
+
+    key: str
+    kind: AlertKind
+    process: str
+    state: str
+    error: str | None
+    count: int
+    instance_ids: list[str]
+    resolved: bool
+    text: str
+
+
+class Health(Result):
+    """`ok` unless an open alert is unacknowledged or the watchdog's last pass is stale."""
+
+    ok: bool
+    unacknowledged: int
+    last_pass_at: datetime | None
+    is_stale: bool
+
+
+class Group(Result):
+    """Instances that are alike. `since` is when the first of them reached its status."""
+
+    process: str
+    state: str
+    status: Status
+    reason: Reason | None
+    error: str | None
+    count: int
+    since: datetime
+
+
+class StateTime(Result):
+    """The visits to a state that have ended, and how long they took."""
+
+    process: str
+    state: str
+    visits: int
+    mean: timedelta
+    longest: timedelta
+
+
+class Stats(Result):
+    by_status: dict[Status, int]
+    by_reason: dict[Reason, int]
+    groups: list[Group]
+    states: list[StateTime]

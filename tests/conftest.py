@@ -16,7 +16,7 @@ settings.load_profile("seeded")
 
 @pytest.fixture(autouse=True)
 def _no_settings_from_the_shell(monkeypatch):
-    for name in ("FSM_DATABASE_URL", "FSM_DEFINITIONS", "FSM_ACTOR"):
+    for name in ("FSM_DATABASE_URL", "FSM_DEFINITIONS", "FSM_ACTOR", "FSM_NOTIFY"):
         monkeypatch.delenv(name, raising=False)
 
 

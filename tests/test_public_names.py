@@ -11,7 +11,7 @@ from pydantic import BaseModel
 import fsm_engine
 import fsm_engine.testing
 
-MADE_BY_THE_ENGINE = ("Selection", "Worker")
+MADE_BY_THE_ENGINE = ("AuditQuery", "Selection", "Worker")
 
 
 def call(name, function):
@@ -32,7 +32,7 @@ def described(name, thing):
     else:
         if name not in MADE_BY_THE_ENGINE:
             yield call(name, thing)
-        for member, value in vars(thing).items():
+        for member, value in inspect.getmembers(thing):
             if not member.startswith("_"):
                 yield call(f"{name}.{member}", value) if callable(value) else f"{name}.{member}"
 

@@ -58,6 +58,10 @@ def _positive(duration: timedelta) -> timedelta:
     return duration
 
 
+def _threshold(value: object) -> object:
+    return "never" if isinstance(value, str) and value.strip().lower() == "never" else parse_duration(value)
+
+
 def _delay(value: Any) -> Any:
     return value if is_expression(value) else parse_duration(value)
 
@@ -111,6 +115,7 @@ Expressions = Annotated[
 Duration = Annotated[timedelta, BeforeValidator(parse_duration), _TEXT_OR_NUMBER]
 PositiveDuration = Annotated[Duration, AfterValidator(_positive)]
 Delay = Annotated[timedelta | str, BeforeValidator(_delay), _TEXT_OR_NUMBER]
+Threshold = Annotated[timedelta | Literal["never"], BeforeValidator(_threshold), _TEXT_OR_NUMBER]
 Moment = Annotated[datetime | str, BeforeValidator(_moment), WithJsonSchema({"type": "string"})]
 Attempts = Annotated[
     Any, PlainValidator(_attempts, json_schema_input_type=Annotated[int, Field(ge=1)] | Literal["unlimited"])
@@ -249,12 +254,29 @@ class Deadline(Part):
 AnyDeadline = Annotated[Deadline, BeforeValidator(_short_for("delay"), json_schema_input_type=Delay | Deadline)]
 
 
+class Watchdog(Part):
+    """How long an instance may be stuck before an alert. `never` turns one off."""
+
+    paused: Threshold = timedelta(hours=24)
+    """Held by an operator, or waiting with no timer pending."""
+    error: Threshold = timedelta(hours=2)
+    retrying: Threshold = timedelta(hours=1)
+    unclaimed: Threshold = timedelta(minutes=10)
+    """A step or a timer is due, and no worker has taken it."""
+    repeat: Threshold = timedelta(hours=4)
+    """How often an alert is sent again until it is acknowledged."""
+    abandon_after: Threshold = "never"
+    """Cancel an instance whose `paused` alert has been open this long."""
+
+
 class State(Part):
     """At most one step to run, and the ways out."""
 
     description: str | None = None
     settle: StrictBool = False
     """A point of no return: entering this state drops the undos owed so far."""
+    alert_after: Threshold | None = None
+    """Alert when an instance has been in this state so long. It overrides `watchdog.paused`."""
 
     run: Name | None = None
     """The step to run."""
@@ -305,6 +327,9 @@ class Definition(Part):
     """Rows shared by many states. A state's own rows are tried first."""
     defaults: Defaults = Field(default_factory=Defaults)
     deadline: AnyDeadline | None = None
+    watchdog: Watchdog = Field(default_factory=Watchdog)
+    keep_for: Duration | None = None
+    """How long a finished instance is kept. Omitted: for ever."""
 
 
 def canonical(definition: Definition) -> dict[str, Value]:

@@ -1,11 +1,10 @@
 """Taking every move that needs no step, until the instance must wait for something."""
 
-from fsm_engine.clock import Micros
 from fsm_engine.definition.expressions import ExpressionError
-from fsm_engine.machine import attempts, mailbox, undo, visits, waiting
+from fsm_engine.machine import attempts, undo, visits, waiting
 from fsm_engine.machine.draft import Draft
 from fsm_engine.machine.failures import OUTCOME_UNKNOWN, Failure, Halt
-from fsm_engine.machine.lifecycle import ACTIVE, FINAL, Phase
+from fsm_engine.machine.lifecycle import ACTIVE, Phase
 from fsm_engine.machine.snapshot import NotLoaded
 from fsm_engine.machine.table import Node, Table
 from fsm_engine.machine.triggers import Offer
@@ -124,22 +123,3 @@ def _undo_next(table: Table, draft: Draft, offer: Offer | None) -> None:
         attempts.begin_or_queue(table, draft, attempts.policy_of(table, work), offer)
     else:
         draft.move("all undone")
-
-
-def schedule(table: Table, draft: Draft) -> None:
-    """Say when a worker should look at the instance again."""
-    instance, progress = draft.instance, draft.progress
-    if draft.phase in FINAL:
-        mailbox.drop_unread(draft)
-    has_timers = not progress.is_cancelling and draft.phase not in FINAL
-    timer = waiting.next_timer(table, draft) if has_timers else None
-    retry_at = instance.ready_at if instance.ready_at and instance.ready_at > draft.now else None
-    instance.wake_at = _earliest(timer.at if timer else None, retry_at)
-    if instance.lease is None:
-        can_fire = timer and draft.phase in ACTIVE and not outcome_comes_first(table, draft)
-        timer_at = timer.at if timer and can_fire else None
-        instance.due_at = _earliest(timer_at, progress.next_lapse, instance.awaited_until)
-
-
-def _earliest(*moments: Micros | None) -> Micros | None:
-    return min([moment for moment in moments if moment is not None], default=None)

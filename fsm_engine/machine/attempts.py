@@ -16,6 +16,7 @@ from fsm_engine.machine.triggers import Ending, Offer, Outcome
 from fsm_engine.machine.visits import storable_value
 from fsm_engine.models import Trigger
 from fsm_engine.text import is_printable
+from fsm_engine.values import Value
 
 LOST = Outcome(Ending.LOST, failure=Failure.named(WORKER_LOST, "the worker's lease lapsed during the attempt"))
 
@@ -55,6 +56,7 @@ def begin_or_queue(table: Table, draft: Draft, policy: Policy, offer: Offer | No
     instance, progress = draft.instance, draft.progress
     step = qualified(table.process, policy.step)
     lookup = policy.lookup and qualified(table.process, policy.lookup)
+    progress.not_before = max(progress.not_before, draft.earliest_attempt)
     is_due = progress.not_before <= draft.now
     if not (is_due and offer and step in offer.steps and (not lookup or lookup in offer.steps)):
         instance.ready_at, instance.step, instance.lookup = progress.not_before, step, lookup
@@ -62,12 +64,12 @@ def begin_or_queue(table: Table, draft: Draft, policy: Policy, offer: Offer | No
         if draft.decision.records:
             draft.move("queue" if is_due else "back off")
         return
-    work = progress.work = progress.work or _first_work(table, draft)
+    work = progress.work = progress.work or first_work(table, draft)
     if not work.owes_lookup:
         work.attempt += 1
         work.began_at = draft.now
         if work.attempt == 1:
-            work.first_began_at = draft.now
+            work.first_began_at, work.first_version = draft.now, instance.version
     instance.lease, instance.due_at = offer.lease, offer.until
     if not draft.decision.records or draft.open_record.actor != draft.cause.actor:
         draft.record(Trigger.BEGIN)
@@ -77,8 +79,9 @@ def begin_or_queue(table: Table, draft: Draft, policy: Policy, offer: Offer | No
         draft.move("begin")
 
 
-def _first_work(table: Table, draft: Draft) -> Work:
-    node, scope = table.nodes[draft.instance.state], draft.scope()
+def first_work(table: Table, draft: Draft, **names: Value) -> Work:
+    """With its arguments and its key computed."""
+    node, scope = table.nodes[draft.instance.state], draft.scope(**names)
     work = new_work(draft)
     work.args = storable_value(table, node.args(scope), "args")
     if node.key:
@@ -138,6 +141,7 @@ def _failed(draft: Draft, work: Work, policy: Policy, outcome: Outcome) -> None:
     failure, ending = outcome.failure, outcome.ending
     assert failure is not None
     draft.unrecorded["error"] = failure.shown()
+    work.last_error = failure.type
     is_permanent = policy.is_permanent(failure)
     work.happened |= ending is Ending.UNSTORABLE
     work.in_doubt |= ending in (Ending.LOST, Ending.TIMED_OUT) or (ending is Ending.RAISED and not is_permanent)

@@ -5,14 +5,15 @@ from typing import Any
 
 from fsm_engine.clock import Micros
 from fsm_engine.errors import InvalidTransition
-from fsm_engine.machine import attempts, events, lifecycle, mailbox, undo, visits
-from fsm_engine.machine.advance import advance, record_attempt, schedule
+from fsm_engine.machine import attempts, events, lifecycle, mailbox, repair, undo, visits
+from fsm_engine.machine.advance import advance, record_attempt
 from fsm_engine.machine.draft import Draft
 from fsm_engine.machine.failures import Failure
 from fsm_engine.machine.lifecycle import ACTIVE, FAILED, FINAL
 from fsm_engine.machine.snapshot import Decision, Snapshot
 from fsm_engine.machine.table import Table
-from fsm_engine.machine.triggers import Cancel, Cause, Ended, Fire, Pause, Resume, Send, Start, Wake
+from fsm_engine.machine.times import set_times
+from fsm_engine.machine.triggers import Cancel, Cause, Ended, Fire, Pause, Repair, Resume, Send, Start, Wake
 from fsm_engine.models import Trigger
 
 
@@ -22,7 +23,7 @@ def decide(table: Table, snapshot: Snapshot, trigger: Cause, now: Micros) -> Dec
     mailbox.drop_lapsed(draft)
     _HANDLERS[type(trigger)](table, draft, trigger)
     record_attempt(draft)
-    schedule(table, draft)
+    set_times(table, draft)
     return draft.decision
 
 
@@ -35,12 +36,16 @@ def quarantine(snapshot: Snapshot, trigger: Cause, now: Micros, failure: Failure
     instance.lease = instance.due_at = instance.ready_at = None
     if draft.phase not in FINAL:
         draft.fail(failure)
+        instance.status_since = instance.watch_at = draft.now
     return draft.decision
 
 
 def _start(table: Table, draft: Draft, trigger: Start) -> None:
     draft.record(Trigger.START, note=trigger.note)
-    visits.enter(table, draft, table.definition.initial)
+    if trigger.state is not None:
+        draft.open_record.detail["adopted"] = True
+    visits.enter(table, draft, repair.known_state(table, trigger.state or table.definition.initial))
+    repair.set_vars(table, draft, trigger.vars)
     advance(table, draft)
 
 
@@ -61,6 +66,7 @@ def _cancel(table: Table, draft: Draft, trigger: Cancel) -> None:
 
 def _resume(table: Table, draft: Draft, trigger: Resume) -> None:
     draft.check("resume")
+    draft.earliest_attempt = trigger.not_before
     progress, has_failed = draft.progress, draft.phase in FAILED
     if trigger.stand_in:
         has_step_to_do = table.nodes[draft.instance.state].run and not progress.is_done
@@ -128,6 +134,7 @@ _HANDLERS: dict[type[Cause], Callable[[Table, Draft, Any], None]] = {
     Send: events.send,
     Pause: _pause,
     Resume: _resume,
+    Repair: repair.repair,
     Cancel: _cancel,
     Wake: _wake,
     Ended: _ended,

@@ -18,6 +18,8 @@ Copied = TypeVar("Copied")
 ENGINE = "engine"
 """The actor of what time alone causes."""
 
+_NO_SIGN_OF_LIFE = frozenset({Trigger.KEEP, Trigger.LAPSE, Trigger.LATE, Trigger.REPAIR})
+
 
 class Draft:
     def __init__(self, snapshot: Snapshot, cause: Cause, now: Micros) -> None:
@@ -29,6 +31,8 @@ class Draft:
         self.progress.work = self.progress.work and _copy(self.progress.work)
         self.decision = Decision(snapshot, self.instance)
         self._times = {"now": to_datetime(self.now), "started_at": to_datetime(snapshot.created_at)}
+        self.earliest_attempt: Micros = 0
+        """How a resume in bulk spreads its load."""
         self.unrecorded: dict[str, Value] = {}
         """Detail that the next record will carry, whatever its trigger."""
 
@@ -68,6 +72,8 @@ class Draft:
             detail=self.unrecorded | detail,
         )
         self.unrecorded = {}
+        if trigger not in _NO_SIGN_OF_LIFE:
+            self.progress.moved_at, self.progress.moved_version = self.now, instance.version
         self.decision.records.append(record)
         return record
 

@@ -40,6 +40,7 @@ _COLUMNS =        (STARTED,   READY,     EXECUTING, RETRYING,  WAITING,   HELD, 
 _MOVES: dict[str, tuple[str | None, ...]] = {
     "pause":      (HELD,      HELD,      HELD,      HELD,      HELD,      NOOP,    ____,    ____,        ____,        ____,      ____),
     "resume":     (____,      ____,      ____,      ____,      ____,      READY,   READY,   ____,        UNDOING,     ____,      ____),
+    "repair":     (____,      ____,      ____,      ____,      ____,      SAME,    SAME,    ____,        SAME,        ____,      ____),
     "cancel":     (UNDOING,   UNDOING,   UNDOING,   UNDOING,   UNDOING,   UNDOING, UNDOING, NOOP,        NOOP,        ____,      NOOP),
     "fire":       (SAME,      SAME,      SAME,      SAME,      SAME,      ____,    ____,    ____,        ____,        ____,      ____),
     "send":       (SAME,      SAME,      SAME,      SAME,      SAME,      SAME,    SAME,    ____,        ____,        ____,      ____),
@@ -68,7 +69,7 @@ SHOWN_AS: dict[Phase, tuple[Status, Reason | None]] = {
 }
 # fmt: on
 
-COMMANDS = ("pause", "resume", "cancel", "fire", "send")
+COMMANDS = ("pause", "resume", "repair", "cancel", "fire", "send")
 ACTIVE = frozenset({STARTED, READY, EXECUTING, RETRYING, WAITING})
 FAILED = frozenset({ERROR, UNDO_FAILED})
 FINAL = frozenset({COMPLETED, CANCELLED})

@@ -26,7 +26,9 @@ class Work:
     failures: int = 0
     losses: int = 0
     first_began_at: Micros = 0
+    first_version: int = 0
     began_at: Micros = 0
+    last_error: str = ""
     was_tried: bool = False
     """Unlike `attempt`, this survives a resume, so the lookup still runs first."""
     in_doubt: bool = False
@@ -45,6 +47,12 @@ class Progress:
     visit: int = 0
     entered_at: Micros = 0
     entered_version: int = 0
+    state_since: Micros = 0
+    state_version: int = 0
+    """When it came to this state. A move to the same state leaves these as they are."""
+    moved_at: Micros = 0
+    moved_version: int = 0
+    """The last record that was a sign of life, which a kept event or a repair is not."""
     timers: list[Micros | None] | None = None
     """When each of the state's timers is due, or None once it has fired. None until they are set."""
     is_done: bool = False
@@ -57,6 +65,8 @@ class Progress:
     is_cancelling: bool = False
     skips_undo: bool = False
     undos_owed: int = 0
+    doubts_owed: list[dict[str, Value]] = field(default_factory=list)
+    """The visits in doubt among the undos that are owed."""
     kept: dict[str, int] = field(default_factory=dict)
     """How many events of each name the mailbox holds."""
     next_lapse: Micros | None = None
@@ -105,6 +115,8 @@ class Snapshot:
     updated_at: Micros
     progress: Progress
     input: dict[str, Value]
+    first_input: dict[str, Value] | None = None
+    """The input that it was started with, if a repair has changed it since."""
     labels: dict[str, str] = field(default_factory=dict)
     vars: dict[str, Value] = field(default_factory=dict)
     steps: dict[str, Value] = field(default_factory=dict)
@@ -123,6 +135,11 @@ class Snapshot:
     wake_at: Micros | None = None
     awaited_until: Micros | None = None
     """A caller of `fire` is waiting for the attempt in flight to end."""
+
+    status_since: Micros = 0
+    watch_at: Micros | None = None
+    """When the watchdog should look at it."""
+    expires_at: Micros | None = None
 
     mailbox: list[Event] | None = None
     """Read only when a decision needs it, as is `newest_undo`."""
@@ -151,6 +168,8 @@ class Record:
     actor: str
     note: str | None
     detail: dict[str, Value]
+    stayed: Micros | None = None
+    """How long the visit took that this record ends."""
 
 
 @dataclass(frozen=True)
@@ -179,3 +198,5 @@ class Decision:
     undos_added: list[OwedUndo] = field(default_factory=list)
     undos_gone_from: int | None = None
     """The stored undos of this visit and later ones are no longer owed."""
+    doubts: list[dict[str, Value]] = field(default_factory=list)
+    """Visits in doubt that nothing will undo. Each becomes an alert."""

@@ -33,6 +33,7 @@ class Node:
         self.name = name
         self.end = state.end
         self.settles = state.settle
+        self.alert_after = state.alert_after
         self.has_next = state.next is not None
         self.events = dict.fromkeys(exit.key for exit in exits if exit.kind == "on").keys()
         self.catches = state.catch.keys()
@@ -63,7 +64,10 @@ class Table:
             for name, state in definition.states.items()
         }
         self.input = FieldTable(definition.input)
-        self.starting_vars = compile_template(definition.vars)
+        self.starting_vars = {name: compile_template(value) for name, value in definition.vars.items()}
+        self.variables = {*definition.vars}.union(
+            *({*exit.row.set, *exit.row.append} for exits in self.exits.values() for exit in exits)
+        )
         deadline = definition.deadline
         self.deadline = deadline and Alarm(compile_template(deadline.delay), is_delay=True)
         self._event_fields = {event: FieldTable(fields) for event, fields in definition.events.items()}

@@ -51,7 +51,10 @@ class Cause:
 
 @dataclass(frozen=True)
 class Start(Cause):
-    pass
+    """`state` and `vars` adopt a record that is already under way."""
+
+    state: str | None = None
+    vars: object = None
 
 
 @dataclass(frozen=True)
@@ -77,6 +80,15 @@ class Pause(Cause):
 @dataclass(frozen=True)
 class Resume(Cause):
     stand_in: Outcome | None
+    force: bool
+    not_before: Micros = 0
+
+
+@dataclass(frozen=True)
+class Repair(Cause):
+    vars: object
+    input: object
+    goto: str | None
     force: bool
 
 

@@ -19,10 +19,17 @@ def abandon_work(table: Table, draft: Draft) -> None:
     if work is None or not (work.happened or work.in_doubt):
         return
     node = table.nodes[work.state]
-    if node.undo and (work.happened or node.undoes_in_doubt):
+    is_owed = node.undo is not None and (work.happened or node.undoes_in_doubt)
+    if is_owed:
         owe(draft, work, None, is_checkpointed=False)
-    if not work.happened:
-        draft.open_record.detail["left_in_doubt"] = {"state": work.state, "idempotency_key": work.key}
+    if work.happened:
+        return
+    doubt = {"state": work.state, "visit": work.visit, "idempotency_key": work.key}
+    draft.open_record.detail["left_in_doubt"] = doubt
+    if is_owed:
+        draft.progress.doubts_owed = [*draft.progress.doubts_owed, doubt]
+    elif node.undo or (node.run and node.run.at_most_once):
+        draft.decision.doubts.append(doubt)
 
 
 def forgive(draft: Draft) -> None:
@@ -31,6 +38,8 @@ def forgive(draft: Draft) -> None:
     if draft.progress.undos_owed > len(decision.undos_added):
         decision.undos_gone_from = 0
     decision.undos_added.clear()
+    decision.doubts += draft.progress.doubts_owed
+    draft.progress.doubts_owed = []
     draft.progress.undos_owed = 0
 
 
@@ -52,6 +61,7 @@ def next_undo(table: Table, draft: Draft) -> Work | None:
         return None
     owed = draft.decision.undos_added.pop() if draft.decision.undos_added else _newest_stored(draft)
     progress.undos_owed -= 1
+    progress.doubts_owed = [doubt for doubt in progress.doubts_owed if doubt["visit"] != owed.visit]
     progress.not_before = draft.now
     progress.work = Work("undo", owed.state, owed.visit, f"{owed.key}-undo", owed.args, owed.result)
     return progress.work

@@ -95,11 +95,16 @@ def assign(draft: Draft, chosen: Chosen) -> None:
     if chosen.vars_size is not None:
         draft.instance.vars = chosen.vars
         draft.instance.sizes = {**draft.instance.sizes, "vars": chosen.vars_size}
-        draft.open_record.detail.update(chosen.changes)
+        detail = draft.open_record.detail
+        detail.update({verb: detail.get(verb, {}) | values for verb, values in chosen.changes.items()})
 
 
 def enter(table: Table, draft: Draft, state: str) -> None:
     progress, node = draft.progress, table.nodes[state]
+    if progress.visit:
+        draft.open_record.stayed = draft.now - progress.entered_at
+    if state != draft.open_record.from_state:
+        progress.state_since, progress.state_version = draft.now, draft.instance.version
     draft.instance.state = draft.open_record.to_state = state
     progress.visit += 1
     progress.entered_at = progress.not_before = draft.now

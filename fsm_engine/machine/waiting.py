@@ -10,6 +10,7 @@ from fsm_engine.machine.draft import ENGINE, Draft
 from fsm_engine.machine.snapshot import Event
 from fsm_engine.machine.table import Alarm, Table
 from fsm_engine.models import Trigger
+from fsm_engine.values import Value
 
 _DEADLINE = -1
 
@@ -20,22 +21,30 @@ class _Due(NamedTuple):
 
 
 def set_up(table: Table, draft: Draft) -> None:
-    """Compute the starting variables and the deadline."""
-    chosen = visits.compute(table, draft, None, draft.scope(), table.starting_vars, None)
+    """Compute the deadline, and the starting value of each variable that was not given one."""
+    unset = {name: value for name, value in table.starting_vars.items() if name not in draft.instance.vars}
+    chosen = visits.compute(
+        table,
+        draft,
+        None,
+        draft.scope(),
+        lambda scope: {name: value(scope) for name, value in unset.items()},
+        None,
+    )
     visits.assign(draft, chosen)
     if table.deadline:
-        draft.progress.deadline = _time_of(table.deadline, draft, draft.instance.created_at)
+        draft.progress.deadline = time_of(table.deadline, draft, draft.instance.created_at)
     draft.progress.is_set_up = True
 
 
 def set_timers(table: Table, draft: Draft) -> None:
     alarms, progress = table.nodes[draft.instance.state].alarms, draft.progress
     if alarms and progress.timers is None:
-        progress.timers = [_time_of(alarm, draft, progress.entered_at) for alarm in alarms]
+        progress.timers = [time_of(alarm, draft, progress.entered_at) for alarm in alarms]
 
 
-def _time_of(alarm: Alarm, draft: Draft, start: Micros) -> Micros:
-    value = alarm.time(draft.scope())
+def time_of(alarm: Alarm, draft: Draft, start: Micros, **names: Value) -> Micros:
+    value = alarm.time(draft.scope(**names))
     try:
         moment = start + span(parse_duration(value)) if alarm.is_delay else to_micros(parse_time(value))
         to_datetime(moment)

@@ -7,7 +7,7 @@ from fsm_engine.machine.decide import decide
 from fsm_engine.machine.snapshot import Decision, NotLoaded, Snapshot
 from fsm_engine.machine.table import Table
 from fsm_engine.machine.triggers import Cause
-from fsm_engine.store import audit, checkpoints, inbox, instances
+from fsm_engine.store import alerts, audit, checkpoints, inbox, instances
 from fsm_engine.store.database import Transaction
 
 
@@ -34,3 +34,4 @@ def apply(transaction: Transaction, decisions: Sequence[Decision]) -> None:
     instances.write_changed_values(transaction, decisions)
     checkpoints.write_undos(transaction, decisions)
     inbox.write(transaction, decisions)
+    alerts.raise_doubts(transaction, decisions)

@@ -2,15 +2,18 @@
 
 import getpass
 import os
+import re
 import socket
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from datetime import date
+from enum import StrEnum
 from functools import cache
 from typing import TypedDict
 
-from fsm_engine.clock import Micros, span
+from fsm_engine.clock import SECOND, Micros, parse_time, span, to_micros
 from fsm_engine.durations import parse_duration
 from fsm_engine.errors import InvalidInput
-from fsm_engine.text import composed, is_printable, storable, valid_name
+from fsm_engine.text import composed, did_you_mean, is_printable, listing, storable, valid_name
 
 _LONGEST_TEXT = 255
 _LONGEST_NOTE = 10_000
@@ -37,6 +40,10 @@ def name(value: object, what: str) -> str:
         return valid_name(short_text(value, what))
     except ValueError as error:
         raise InvalidInput(f"{what}: {error}") from None
+
+
+def optional_name(value: object, what: str) -> str | None:
+    return None if value is None else name(value, what)
 
 
 def event_key(value: object) -> str | None:
@@ -66,6 +73,57 @@ def whole_number(value: object, what: str) -> int:
     if type(value) is not int or not 0 < value < 2**63:
         raise InvalidInput(f"{what} must be a whole number from 1, not {value!r:.60}")
     return value
+
+
+def revision(value: object, what: str) -> int:
+    # No revision can be larger than its column.
+    return min(whole_number(value, what), 2**31 - 1)
+
+
+def one_of(choices: type[StrEnum]) -> Callable[[object, str], str]:
+    known = [choice.value for choice in choices]
+
+    def read(value: object, what: str) -> str:
+        text = str(value).strip().lower()
+        if text not in known:
+            raise InvalidInput(
+                f"unknown {what} {value!r:.60}; use one of: {listing(known)}{did_you_mean(text, known)}"
+            )
+        return text
+
+    return read
+
+
+def moment(value: object, what: str) -> Callable[[Micros], Micros | None]:
+    """A date, a time, or a duration that counts back from the `now` that it is later given."""
+    if value is None:
+        return lambda now: None
+    text = value.strip() if isinstance(value, str) else ""
+    if text.isdigit():
+        raise InvalidInput(f"{what}: {text!r:.60} could be a date or a duration; write it as 2030-12-31, or as 2h")
+    if re.match(r"\d{1,2}[/.-]\d{1,2}[/.-]\d+", text):
+        raise InvalidInput(f"{what}: {text!r:.60} could be read day or month first; write it as 2030-12-31")
+    try:
+        if isinstance(value, date) or re.match(r"\d{4}[-/.T]|\d{8}T", text):
+            fixed = to_micros(parse_time(value))
+            return lambda now: fixed
+        ago = span(parse_duration(text.removesuffix("ago") or value))
+    except ValueError as error:
+        raise InvalidInput(f"{what} takes a date such as 2030-12-31, or a duration such as 2h: {error}") from None
+    return lambda now: now - ago
+
+
+def gap_of_rate(rate: object) -> float:
+    """The microseconds between two of "40/s", "100/min", "5/10s", or so many a second."""
+    count, _, period = str(rate).partition("/")
+    try:
+        period = period.strip() or "s"
+        gap = span(parse_duration(period if period[0].isdigit() else f"1{period}")) / float(count)
+    except (ValueError, ZeroDivisionError):
+        gap = 0
+    if not 0 < gap <= 86_400 * SECOND:
+        raise InvalidInput(f"rate must be at least one a day, written as 40/s or 100/min, not {rate!r:.60}")
+    return gap
 
 
 def labels(given: object) -> dict[str, str]:

@@ -90,14 +90,18 @@ def _carry_out(
             return Decision(snapshot, snapshot)
     if expected_version not in (None, snapshot.version):
         raise VersionConflict(f"{snapshot.id!r} is at version {snapshot.version}, not {expected_version}")
-    if snapshot.damage and not isinstance(trigger, Cancel):
-        raise StorageError(f"{snapshot.id!r} can only be cancelled: {snapshot.damage}")
-    table = catalog.table(transaction, snapshot.process, snapshot.revision)
-    decision = decide_locked(transaction, table, snapshot, trigger)
+    decision = decide_command(catalog, transaction, snapshot, trigger)
     if decision.records or isinstance(trigger, Wake):
         apply(transaction, [decision])
         announce_if_sooner(transaction, [decision])
     return decision
+
+
+def decide_command(catalog: Catalog, transaction: Transaction, snapshot: Snapshot, trigger: Cause) -> Decision:
+    if snapshot.damage and not isinstance(trigger, Cancel):
+        raise StorageError(f"{snapshot.id!r} can only be cancelled: {snapshot.damage}")
+    table = catalog.table(transaction, snapshot.process, snapshot.revision)
+    return decide_locked(transaction, table, snapshot, trigger)
 
 
 def announce_if_sooner(transaction: Transaction, decisions: Sequence[Decision]) -> None:

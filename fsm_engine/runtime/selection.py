@@ -1,78 +1,108 @@
-"""A lazy query for instances."""
+"""A lazy query for instances, which can also command them."""
 
-import re
-from collections.abc import Iterator
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 
-from fsm_engine.errors import InvalidInput
-from fsm_engine.models import Instance, Page, Status
+from fsm_engine.clock import Micros
+from fsm_engine.machine.triggers import Cancel, Cause, Pause, Resume
+from fsm_engine.models import AlertKind, BulkResult, Group, Instance, Reason, Status
 from fsm_engine.runtime import arguments
+from fsm_engine.runtime.arguments import signature
+from fsm_engine.runtime.bulk import Bulk
+from fsm_engine.runtime.catalog import Catalog
+from fsm_engine.runtime.paging import Place, Query
 from fsm_engine.runtime.views import shown
-from fsm_engine.store import instances
-from fsm_engine.store.database import Database
-from fsm_engine.text import did_you_mean, listing
+from fsm_engine.store import filters
+from fsm_engine.store.database import Transaction
 
-_PAGE_SIZE = 100
+Progress = Callable[[int], object]
+
+_COLUMNS: dict[str, tuple[str, Callable[[object, str], str | int]]] = {
+    "process": ("process", arguments.name),
+    "status": ("status", arguments.one_of(Status)),
+    "reason": ("reason", arguments.one_of(Reason)),
+    "state": ("state", arguments.name),
+    "error": ("error_type", arguments.short_text),
+    "revision": ("revision", arguments.revision),
+}
 
 
-class Selection:
-    """The instances that match, oldest first. Nothing is read until it is used."""
+class Selection(Query[Instance]):
+    """The instances that match, oldest first.
 
-    def __init__(self, database: Database, filter: instances.Filter, limit: int | None) -> None:
-        self._database = database
-        self._filter = filter
-        self._limit = limit
+    Its commands work through them a batch to a transaction, and give each its own audit record. They
+    are safe to interrupt and repeat. `progress` is called with the number dealt with so far.
+    """
 
-    def __iter__(self) -> Iterator[Instance]:
-        page = self.page()
-        yield from page.items
-        while page.next_cursor:
-            page = self.page(cursor=page.next_cursor)
-            yield from page.items
-
-    def count(self) -> int:
-        with self._database.read() as transaction:
-            total = instances.count(transaction, self._filter)
-        return min(total, self._limit or total)
-
-    def page(self, size: int = _PAGE_SIZE, cursor: str | None = None) -> Page[Instance]:
-        """Up to `size` instances, after those of the page that gave `cursor`."""
-        size = arguments.whole_number(size, "size")
-        last_uid, seen = _read_cursor(cursor)
-        if self._limit:
-            size = min(size, max(self._limit - seen, 0))
-        with self._database.read() as transaction:
-            # One more than is asked for shows whether another page follows.
-            found = instances.page_after(transaction, self._filter, last_uid, min(size, 2**31 - 2) + 1)
-        has_more = len(found) > size > 0 and seen + size != self._limit
-        return Page[Instance](
-            items=[shown(snapshot) for snapshot in found[:size]],
-            next_cursor=f"{found[size - 1].uid:x}.{seen + size:x}" if has_more else None,
+    def __init__(self, catalog: Catalog, given: Mapping[str, object]) -> None:
+        given = {name: value for name, value in given.items() if value is not None}
+        super().__init__(catalog.database, given.get("limit"))
+        self._catalog = catalog
+        self._fixed = filters.Filter(
+            columns={
+                column: read(given[name], name) for name, (column, read) in _COLUMNS.items() if name in given
+            },
+            labels=arguments.labels(given.get("labels")),
+            alert=arguments.one_of(AlertKind)(given["alert"], "alert") if "alert" in given else None,
         )
+        self._older_than = arguments.duration(given["older_than"], "older_than") if "older_than" in given else None
+        self._since = arguments.moment(given.get("since"), "since")
+        self._until = arguments.moment(given.get("until"), "until")
 
+    def _filter(self, now: Micros) -> filters.Filter:
+        status_before = None if self._older_than is None else now - self._older_than
+        return replace(self._fixed, status_before=status_before, since=self._since(now), until=self._until(now))
 
-def _read_cursor(cursor: object) -> tuple[int, int]:
-    if cursor is None:
-        return 0, 0
-    parts = re.fullmatch(r"([0-9a-f]{1,15})\.([0-9a-f]{1,15})", cursor) if isinstance(cursor, str) else None
-    if parts is None:
-        raise InvalidInput(f"cursor must be the `next_cursor` of an earlier page, not {cursor!r:.60}")
-    return int(parts[1], 16), int(parts[2], 16)
+    def _after(
+        self, transaction: Transaction, now: Micros, place: Place | None, size: int
+    ) -> list[tuple[Place, Instance]]:
+        page = filters.page_after(transaction, self._filter(now), place[0] if place else 0, size)
+        return [((snapshot.uid, 0), shown(snapshot)) for snapshot in page]
 
+    def _count(self, transaction: Transaction) -> int:
+        return filters.count(transaction, self._filter(transaction.now), self._limit)
 
-def select(database: Database, process: object, status: object, state: object, limit: object) -> Selection:
-    filter = instances.Filter(
-        process=None if process is None else arguments.name(process, "process"),
-        status=None if status is None else _status(str(status)),
-        state=None if state is None else arguments.name(state, "state"),
-    )
-    return Selection(database, filter, None if limit is None else arguments.whole_number(limit, "limit"))
+    def groups(self) -> list[Group]:
+        """Counted by process, state, status, reason and error type, the largest group first."""
+        with self._database.read() as transaction:
+            return filters.groups(transaction, self._filter(transaction.now), self._limit)
 
+    def resume(
+        self,
+        *,
+        rate: str | float | None = None,
+        dry_run: bool = False,
+        progress: Progress | None = None,
+        actor: str | None = None,
+        note: str | None = None,
+    ) -> BulkResult:
+        """`rate`, such as "40/s", staggers when their steps are due. The call itself does not wait."""
+        gap = 0 if rate is None else arguments.gap_of_rate(rate)
+        return self._command(Resume(None, False, **signature(actor, note)), dry_run, progress, gap)
 
-def _status(text: str) -> Status:
-    try:
-        return Status(text.strip().lower())
-    except ValueError:
-        known = [status.value for status in Status]
-        raise InvalidInput(
-            f"unknown status {text!r:.60}; the statuses are: {listing(known)}{did_you_mean(text, known)}"
-        ) from None
+    def pause(
+        self,
+        *,
+        dry_run: bool = False,
+        progress: Progress | None = None,
+        actor: str | None = None,
+        note: str | None = None,
+    ) -> BulkResult:
+        return self._command(Pause(**signature(actor, note)), dry_run, progress)
+
+    def cancel(
+        self,
+        *,
+        undo: bool = True,
+        dry_run: bool = False,
+        progress: Progress | None = None,
+        actor: str | None = None,
+        note: str | None = None,
+    ) -> BulkResult:
+        return self._command(Cancel(bool(undo), **signature(actor, note)), dry_run, progress)
+
+    def _command(self, trigger: Cause, dry_run: bool, progress: Progress | None, gap: float = 0) -> BulkResult:
+        with self._database.read() as transaction:
+            # What is started from now on is left alone, so the command ends.
+            filter = replace(self._filter(transaction.now), last_uid=filters.newest_uid(transaction))
+        return Bulk(self._catalog, filter, trigger, dry_run=dry_run, gap=gap).run(self._limit, progress)

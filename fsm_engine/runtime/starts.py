@@ -16,7 +16,7 @@ from fsm_engine.runtime import arguments
 from fsm_engine.runtime.apply import apply
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.commands import announce_if_sooner
-from fsm_engine.runtime.views import shown
+from fsm_engine.runtime.views import original_input, shown
 from fsm_engine.store import instances
 from fsm_engine.store.database import Transaction
 from fsm_engine.values import Value
@@ -122,7 +122,7 @@ def _require_same(
         if table is catalog.current(transaction, process):
             raise
         raise AlreadyExists(taken) from error
-    if not _same(input, existing.input):
+    if not _same(input, original_input(existing)):
         raise AlreadyExists(taken)
 
 

@@ -10,7 +10,7 @@ from fsm_engine.machine.table import Table
 from fsm_engine.machine.visits import with_changes
 from fsm_engine.models import AuditRecord, Checkpoint, Status, Trigger
 from fsm_engine.runtime.catalog import Catalog
-from fsm_engine.store import audit, census, checkpoints, instances
+from fsm_engine.store import audit, census, checkpoints, filters
 from fsm_engine.store.database import Transaction
 from fsm_engine.values import Value
 
@@ -29,7 +29,7 @@ def verify(catalog: Catalog) -> list[str]:
     last_uid = 0
     while True:
         with catalog.database.read() as transaction:
-            page = instances.page_after(transaction, instances.Filter(), last_uid, _PAGE_SIZE)
+            page = filters.page_after(transaction, filters.Filter(), last_uid, _PAGE_SIZE)
             if not page:
                 orphans = census.orphans(transaction).items()
                 return found + [f"{table}: {count} rows belong to no instance" for table, count in orphans]
@@ -40,7 +40,7 @@ def verify(catalog: Catalog) -> list[str]:
 def _check_page(catalog: Catalog, transaction: Transaction, page: list[Snapshot]) -> list[str]:
     uids = [snapshot.uid for snapshot in page]
     try:
-        histories, finished = audit.histories(transaction, page), checkpoints.of_instances(transaction, uids)
+        histories, finished = audit.histories(transaction, uids), checkpoints.of_instances(transaction, uids)
     except (ValueError, TypeError, ArithmeticError):
         if len(page) == 1:
             return [f"{page[0].id}: its log or its checkpoints cannot be read"]
@@ -119,7 +119,9 @@ def _check_variables(snapshot: Snapshot, history: list[AuditRecord]) -> Iterator
 
 def _check_moves(table: Table, history: list[AuditRecord]) -> Iterator[str]:
     for record in history:
-        if record.from_state is None:
+        if record.trigger is Trigger.REPAIR or "adopted" in record.detail:
+            is_declared = record.to_state in table.nodes
+        elif record.from_state is None:
             is_declared = (record.trigger, record.to_state) == (Trigger.START, table.definition.initial)
         else:
             kinds = _ROW_KINDS.get(record.trigger, ())

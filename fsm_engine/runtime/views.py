@@ -7,10 +7,12 @@ from fsm_engine.clock import SECOND, Micros, to_datetime
 from fsm_engine.errors import NotFound
 from fsm_engine.machine.lifecycle import SHOWN_AS
 from fsm_engine.machine.snapshot import Snapshot
-from fsm_engine.models import ErrorInfo, Instance, Status
+from fsm_engine.machine.visits import with_changes
+from fsm_engine.models import AuditRecord, ErrorInfo, Instance, Reason, Stats, Status
 from fsm_engine.runtime import arguments
-from fsm_engine.store import instances
+from fsm_engine.store import audit, audit_queries, checkpoints, filters, instances
 from fsm_engine.store.database import Database, Transaction
+from fsm_engine.values import Value
 
 _AT_REST = (Status.COMPLETED, Status.CANCELLED, Status.ERROR)
 
@@ -47,6 +49,34 @@ def find(transaction: Transaction, id: str) -> Snapshot:
     if not found:
         raise no_such_instance(id)
     return found[0]
+
+
+def original_input(snapshot: Snapshot) -> dict[str, Value]:
+    return snapshot.input if snapshot.first_input is None else snapshot.first_input
+
+
+def history(transaction: Transaction, snapshot: Snapshot) -> list[AuditRecord]:
+    return audit.histories(transaction, [snapshot.uid])[snapshot.uid]
+
+
+def context_at(transaction: Transaction, id: str, version: int) -> dict[str, dict[str, Value]]:
+    snapshot = find(transaction, id)
+    if arguments.whole_number(version, "version") > snapshot.version:
+        raise NotFound(f"{snapshot.id!r} has no version {version}: it is at {snapshot.version}")
+    input, variables = original_input(snapshot), dict[str, Value]()
+    for record in history(transaction, snapshot)[:version]:
+        input, variables = input | record.detail.get("input", {}), with_changes(variables, record.detail)
+    return {"input": input, "vars": variables, "steps": checkpoints.results_at(transaction, snapshot.uid, version)}
+
+
+def stats(transaction: Transaction, process: str | None) -> Stats:
+    groups = filters.groups(transaction, filters.Filter({"process": process} if process else {}), None)
+    return Stats(
+        by_status={status: sum(each.count for each in groups if each.status is status) for status in Status},
+        by_reason={reason: sum(each.count for each in groups if each.reason is reason) for reason in Reason},
+        groups=groups,
+        states=audit_queries.time_in_states(transaction, process),
+    )
 
 
 def wait_until_at_rest(database: Database, id: str, timeout: Micros | None) -> Instance:

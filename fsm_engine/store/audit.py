@@ -1,19 +1,23 @@
 """The audit log. Nothing updates it."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from typing import Any
 
 import sqlalchemy as sa
 
 from fsm_engine.clock import to_datetime
-from fsm_engine.machine.snapshot import Decision, Record, Snapshot
+from fsm_engine.machine.snapshot import Decision, Record
 from fsm_engine.models import AuditRecord
-from fsm_engine.store.among import among
 from fsm_engine.store.database import Row, Transaction
-from fsm_engine.store.tables import AUDIT
+from fsm_engine.store.portable import among
+from fsm_engine.store.tables import AUDIT, INSTANCES
 from fsm_engine.values import decode, encode
 
-_OF_INSTANCES = (
-    sa.select(AUDIT).where(among(AUDIT.c.instance_uid, "uids")).order_by(AUDIT.c.instance_uid, AUDIT.c.version)
+WITH_OWNERS = sa.select(AUDIT, INSTANCES.c.id.label("instance_id"), INSTANCES.c.process).join_from(
+    AUDIT, INSTANCES, INSTANCES.c.uid == AUDIT.c.instance_uid
+)
+_OF_INSTANCES = WITH_OWNERS.where(among(AUDIT.c.instance_uid, "uids")).order_by(
+    AUDIT.c.instance_uid, AUDIT.c.version
 )
 _ONE = sa.select(AUDIT).where(
     AUDIT.c.instance_uid == sa.bindparam("uid"), AUDIT.c.version == sa.bindparam("version")
@@ -27,7 +31,7 @@ def append(transaction: Transaction, decisions: Sequence[Decision]) -> None:
 def holds(transaction: Transaction, uid: int, record: Record) -> bool:
     """Whether this very record was committed."""
     stored = transaction.run(_ONE, uid=uid, version=record.version).first()
-    return stored is not None and stored._asdict() == _row(uid, record)
+    return stored is not None and _row(uid, record).items() <= stored._asdict().items()
 
 
 def _row(uid: int, record: Record) -> Row:
@@ -42,17 +46,19 @@ def _row(uid: int, record: Record) -> Row:
         "to_status": record.to_status.value,
         "actor": record.actor,
         "note": record.note,
+        "stayed": record.stayed,
         "detail": encode(record.detail),
     }
 
 
-def histories(transaction: Transaction, snapshots: Sequence[Snapshot]) -> dict[int, list[AuditRecord]]:
+def histories(transaction: Transaction, uids: Collection[int]) -> dict[int, list[AuditRecord]]:
     """By uid, oldest first."""
-    owners = {snapshot.uid: snapshot for snapshot in snapshots}
-    found: dict[int, list[AuditRecord]] = {uid: [] for uid in owners}
-    for row in transaction.run(_OF_INSTANCES, uids=owners):
-        stored = row._asdict()
-        owner = owners[stored.pop("instance_uid")]
-        stored |= {"at": to_datetime(row.at), "detail": decode(row.detail)}
-        found[owner.uid].append(AuditRecord(instance_id=owner.id, process=owner.process, **stored))
+    found: dict[int, list[AuditRecord]] = {uid: [] for uid in uids}
+    for row in transaction.run(_OF_INSTANCES, uids=uids):
+        found[row.instance_uid].append(shown(row))
     return found
+
+
+def shown(row: sa.Row[Any]) -> AuditRecord:
+    """A row of `WITH_OWNERS`."""
+    return AuditRecord.model_validate(row._asdict() | {"at": to_datetime(row.at), "detail": decode(row.detail)})

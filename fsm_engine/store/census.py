@@ -4,9 +4,9 @@ from collections.abc import Collection
 
 import sqlalchemy as sa
 
-from fsm_engine.store.among import among
 from fsm_engine.store.database import Transaction
-from fsm_engine.store.tables import INSTANCES, MAILBOX, UNDOS, metadata
+from fsm_engine.store.portable import among
+from fsm_engine.store.tables import BELONGING_TO_INSTANCES, INSTANCES, MAILBOX, UNDOS
 
 
 def kept_events(transaction: Transaction, uids: Collection[int]) -> dict[int, int]:
@@ -26,10 +26,9 @@ def _rows_per_instance(transaction: Transaction, table: sa.Table, uids: Collecti
 def orphans(transaction: Transaction) -> dict[str, int]:
     """By table, how many rows belong to no instance."""
     found = {}
-    for table in metadata.sorted_tables:
-        if "instance_uid" in table.c:
-            has_owner = sa.exists().where(INSTANCES.c.uid == table.c.instance_uid)
-            found[table.name] = transaction.run(
-                sa.select(sa.func.count()).select_from(table).where(~has_owner)
-            ).scalar_one()
+    for table in BELONGING_TO_INSTANCES:
+        has_owner = sa.exists().where(INSTANCES.c.uid == table.c.instance_uid)
+        found[table.name] = transaction.run(
+            sa.select(sa.func.count()).select_from(table).where(~has_owner)
+        ).scalar_one()
     return {name: count for name, count in found.items() if count}

@@ -7,10 +7,10 @@ import sqlalchemy as sa
 from fsm_engine.clock import to_datetime
 from fsm_engine.machine.snapshot import Decision, OwedUndo
 from fsm_engine.models import Checkpoint
-from fsm_engine.store.among import among
 from fsm_engine.store.database import Transaction
+from fsm_engine.store.portable import among
 from fsm_engine.store.tables import CHECKPOINTS, UNDOS
-from fsm_engine.values import decode, encode
+from fsm_engine.values import Value, decode, encode
 
 _c = CHECKPOINTS.c
 _SUPERSEDE = (
@@ -112,3 +112,11 @@ def newest_undo(transaction: Transaction, uid: int) -> OwedUndo | None:
         return None
     args, result = decode(row.args or row.recorded_args), decode(row.result or "null")
     return OwedUndo(row.visit, row.state, row.idempotency_key, args, result, is_checkpointed=row.args is None)
+
+
+def results_at(transaction: Transaction, uid: int, version: int) -> dict[str, Value]:
+    """`steps` as it was at that version."""
+    then = (_c.instance_uid == uid, _c.kind == "run")
+    latest = sa.select(sa.func.max(_c.visit)).where(*then, _c.version <= version).group_by(_c.state)
+    rows = transaction.run(sa.select(_c.state, _c.result).where(*then, _c.visit.in_(latest)).order_by(_c.visit))
+    return {state: decode(result) for state, result in rows}

@@ -8,8 +8,8 @@ import sqlalchemy as sa
 from fsm_engine.clock import Micros
 from fsm_engine.machine.snapshot import Snapshot
 from fsm_engine.store import instances
-from fsm_engine.store.among import among
 from fsm_engine.store.database import Transaction
+from fsm_engine.store.portable import among
 from fsm_engine.store.tables import INSTANCES
 
 _c = INSTANCES.c

@@ -6,8 +6,9 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import sqlalchemy as sa
 
@@ -22,6 +23,23 @@ _MOST_COLLISIONS = 10
 
 class Collision(StorageError):
     """The transaction lost a race and was rolled back, so it is safe to run again."""
+
+
+@dataclass(frozen=True)
+class Horizon:
+    """A row is committed if its `column` is below `end` and not among `pending`."""
+
+    column: sa.Column[Any]
+    end: int
+    pending: Sequence[int] = ()
+
+    def behind(self) -> sa.ColumnElement[bool]:
+        # The sum keeps the planner off this column's index, which would match nearly every row.
+        return sa.and_(self.column + 0 < self.end, self.column.not_in(self.pending))
+
+    def beyond(self) -> sa.ColumnElement[bool]:
+        later = self.column >= self.end
+        return sa.or_(later, self.column.in_(self.pending)) if self.pending else later
 
 
 class Transaction(ABC):
@@ -52,7 +70,7 @@ class Transaction(ABC):
 
     @abstractmethod
     def insert(self, table: sa.Table, rows: Sequence[Row]) -> None:
-        """Each row has every column."""
+        """Every row has the same fields."""
 
     @abstractmethod
     def insert_absent(self, table: sa.Table, rows: Sequence[Row], unique: str, generated: str) -> dict[Any, Any]:
@@ -66,8 +84,12 @@ class Transaction(ABC):
         """`match` maps the columns that find a row to the fields that hold their values. Returns the count."""
 
     @abstractmethod
-    def exclude_other_registrars(self) -> None:
-        """Until this transaction ends, no other may change the schema or add a revision."""
+    def take_turn(self, role: Literal["registrar", "watchdog"]) -> None:
+        """Until this transaction ends, any other in the same role waits."""
+
+    @abstractmethod
+    def horizon(self, table: sa.Table) -> Horizon:
+        """Which rows of `table`, which has `seq` and `txid`, this reader can see."""
 
     @abstractmethod
     def end_if_frozen(self, seconds: float) -> None:

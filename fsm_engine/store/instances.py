@@ -1,19 +1,16 @@
 """Instances: reading them as snapshots, and the rows that a decision writes."""
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 import sqlalchemy as sa
 
 from fsm_engine.machine.lifecycle import SHOWN_AS, phase_of
 from fsm_engine.machine.snapshot import Decision, Snapshot
-from fsm_engine.models import Status
-from fsm_engine.store.among import among
 from fsm_engine.store.database import Collision, Row, Transaction
+from fsm_engine.store.portable import among
 from fsm_engine.store.progress import read_progress, write_progress
-from fsm_engine.store.tables import CHECKPOINTS, INSTANCES, VALUES
+from fsm_engine.store.tables import CHECKPOINTS, INSTANCES, LABELS, VALUES
 from fsm_engine.values import decode, encode
 
 _BY_IDS = sa.select(INSTANCES).where(among(INSTANCES.c.id, "ids"))
@@ -50,7 +47,7 @@ def status_of(transaction: Transaction, id: str) -> str | None:
 
 def load(transaction: Transaction, rows: Iterable[sa.Row[Any]]) -> list[Snapshot]:
     """Whole rows of the instance table, with their contexts."""
-    snapshots = {snapshot.uid: snapshot for snapshot in map(_snapshot, rows)}
+    snapshots = {snapshot.uid: snapshot for snapshot in map(bare_snapshot, rows)}
     parts = transaction.run(_CONTEXT, uids=snapshots).all() if snapshots else []
     for uid, visit, name, text in sorted(parts, key=lambda part: part[1]):
         snapshot, part = snapshots[uid], f"steps/{name}" if visit else name
@@ -68,8 +65,9 @@ def load(transaction: Transaction, rows: Iterable[sa.Row[Any]]) -> list[Snapshot
     return list(snapshots.values())
 
 
-def _snapshot(row: sa.Row[Any]) -> Snapshot:
+def bare_snapshot(row: sa.Row[Any]) -> Snapshot:
     stored = row._asdict()
+    del stored["error_type"]
     progress = read_progress(stored.pop("progress"))
     phase = phase_of(stored.pop("status"), stored.pop("reason"), progress.is_cancelling)
     damage = None if progress.unreadable is None else "its stored progress cannot be read"
@@ -96,6 +94,7 @@ def insert_new(transaction: Transaction, snapshots: Sequence[Snapshot]) -> None:
         raise Collision("another caller took the id")
     for snapshot in snapshots:
         snapshot.uid = uids[snapshot.id]
+    _insert_labels(transaction, snapshots)
 
 
 def update_if_unchanged(transaction: Transaction, decisions: Sequence[Decision]) -> None:
@@ -123,6 +122,10 @@ def _moving_parts(snapshot: Snapshot) -> Row:
         "lookup": snapshot.lookup,
         "wake_at": snapshot.wake_at,
         "awaited_until": snapshot.awaited_until,
+        "status_since": snapshot.status_since,
+        "watch_at": snapshot.watch_at,
+        "expires_at": snapshot.expires_at,
+        "error_type": snapshot.progress.error and snapshot.progress.error.type,
         "progress": write_progress(snapshot.progress),
     }
 
@@ -133,7 +136,8 @@ def write_changed_values(transaction: Transaction, decisions: Sequence[Decision]
         before, after = decision.before, decision.after
         is_new = before.version == 0
         for name, is_changed in (
-            ("input", is_new and after.input),
+            ("input", after.input if is_new else after.input is not before.input),
+            ("first_input", after.first_input is not before.first_input),
             ("labels", is_new and after.labels),
             ("vars", after.vars is not before.vars),
             ("output", after.output is not before.output),
@@ -148,35 +152,10 @@ def mark_awaited(transaction: Transaction, uid: int, until: int | None) -> None:
     transaction.run(_AWAIT, found_uid=uid, awaited_until=until)
 
 
-@dataclass(frozen=True)
-class Filter:
-    """Each field is a column and the value that it must have, or None for any."""
-
-    process: str | None = None
-    status: Status | None = None
-    state: str | None = None
-
-    def parameters(self) -> dict[str, str]:
-        return {column: str(value) for column, value in vars(self).items() if value is not None}
-
-
-def page_after(transaction: Transaction, filter: Filter, uid: int, size: int) -> list[Snapshot]:
-    """In the order they were started."""
-    parameters = filter.parameters()
-    return load(transaction, transaction.run(_page(tuple(parameters)), after=uid, size=size, **parameters))
-
-
-def count(transaction: Transaction, filter: Filter) -> int:
-    parameters = filter.parameters()
-    statement = sa.select(sa.func.count()).select_from(INSTANCES).where(*_matching(parameters))
-    return int(transaction.run(statement, **parameters).scalar_one())
-
-
-@cache
-def _page(columns: tuple[str, ...]) -> sa.Executable:
-    later = sa.select(INSTANCES).where(INSTANCES.c.uid > sa.bindparam("after"), *_matching(columns))
-    return later.order_by(INSTANCES.c.uid).limit(sa.bindparam("size"))
-
-
-def _matching(columns: Iterable[str]) -> list[sa.ColumnElement[bool]]:
-    return [INSTANCES.c[column] == sa.bindparam(column) for column in columns]
+def _insert_labels(transaction: Transaction, snapshots: Sequence[Snapshot]) -> None:
+    rows = [
+        {"instance_uid": snapshot.uid, "name": name, "value": value}
+        for snapshot in snapshots
+        for name, value in snapshot.labels.items()
+    ]
+    transaction.insert(LABELS, rows)

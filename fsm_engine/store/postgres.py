@@ -12,7 +12,7 @@ from sqlalchemy.dialects import postgresql
 
 from fsm_engine.clock import Clock, Micros
 from fsm_engine.errors import StorageError
-from fsm_engine.store.database import Database, Row, Transaction
+from fsm_engine.store.database import Database, Horizon, Row, Transaction
 
 try:
     import psycopg
@@ -20,7 +20,6 @@ except ImportError as missing:
     raise StorageError("PostgreSQL needs the `postgres` extra of fsm-engine, which brings psycopg 3") from missing
 
 _CHANNEL = "fsm_engine"
-_REGISTRAR_LOCK = int.from_bytes(b"fsm_eng")
 _CONNECTION_DEFAULTS = {
     "connect_timeout": "10",
     "keepalives_idle": "10",
@@ -35,6 +34,7 @@ _MOST_CHARACTERS = 32_000_000
 # now() would be frozen at the start of the transaction.
 _NOW = sa.text("SELECT (extract(epoch FROM clock_timestamp()) * 1000000)::bigint")
 _NOW_AND_GUARD = sa.text(f"{_NOW.text}, set_config('idle_in_transaction_session_timeout', :milliseconds, true)")
+_SNAPSHOT = sa.text("SELECT pg_current_snapshot()::text")
 _NOTIFY = sa.text(f"NOTIFY {_CHANNEL}")
 
 
@@ -56,10 +56,10 @@ class PostgresTransaction(Transaction):
 
     def insert(self, table: sa.Table, rows: Sequence[Row]) -> None:
         for document in _documents(rows):
-            self.run(_insert(table), rows=document)
+            self.run(_insert(table, tuple(rows[0])), rows=document)
 
     def insert_absent(self, table: sa.Table, rows: Sequence[Row], unique: str, generated: str) -> dict[Any, Any]:
-        statement = _insert_absent(table, unique, generated)
+        statement = _insert_absent(table, tuple(rows[0]), unique, generated)
         return {row[0]: row[1] for document in _documents(rows) for row in self.run(statement, rows=document)}
 
     def upsert(self, table: sa.Table, rows: Sequence[Row]) -> None:
@@ -72,8 +72,13 @@ class PostgresTransaction(Transaction):
         statement = _update(table, tuple(rows[0]), tuple(match.items()))
         return sum(self.run(statement, rows=document).rowcount for document in _documents(rows))
 
-    def exclude_other_registrars(self) -> None:
-        self.run(sa.select(sa.func.pg_advisory_xact_lock(sa.literal(_REGISTRAR_LOCK, sa.BigInteger))))
+    def take_turn(self, role: str) -> None:
+        key = int.from_bytes(f"fsm_{role}".encode()[:7])
+        self.run(sa.select(sa.func.pg_advisory_xact_lock(sa.literal(key, sa.BigInteger))))
+
+    def horizon(self, table: sa.Table) -> Horizon:
+        _, end, pending = self.run(_SNAPSHOT).scalar_one().split(":")
+        return Horizon(table.c.txid, int(end), [int(txid) for txid in pending.split(",") if txid])
 
 
 def _documents(rows: Sequence[Row]) -> Iterator[str]:
@@ -94,20 +99,20 @@ def _given(types: Mapping[str, sa.types.TypeEngine[Any]]) -> sa.TableValuedAlias
 
 
 @cache
-def _insert(table: sa.Table, generated: str | None = None) -> postgresql.Insert:
-    types = {column.name: column.type for column in table.c if column.name != generated}
+def _insert(table: sa.Table, fields: tuple[str, ...]) -> postgresql.Insert:
+    types = {field: table.c[field].type for field in fields}
     return postgresql.insert(table).from_select(list(types), sa.select(_given(types)))
 
 
 @cache
-def _insert_absent(table: sa.Table, unique: str, generated: str) -> sa.Executable:
-    insert = _insert(table, generated).on_conflict_do_nothing(index_elements=[unique])
+def _insert_absent(table: sa.Table, fields: tuple[str, ...], unique: str, generated: str) -> sa.Executable:
+    insert = _insert(table, fields).on_conflict_do_nothing(index_elements=[unique])
     return insert.returning(table.c[unique], table.c[generated])
 
 
 @cache
 def _upsert(table: sa.Table) -> sa.Executable:
-    insert = _insert(table)
+    insert = _insert(table, tuple(table.c.keys()))
     rest = {column.name: insert.excluded[column.name] for column in table.c if not column.primary_key}
     return insert.on_conflict_do_update(index_elements=table.primary_key, set_=rest)
 

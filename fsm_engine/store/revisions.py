@@ -19,7 +19,7 @@ def find(transaction: Transaction, process: str, digest: str) -> int | None:
 
 
 def find_or_add(transaction: Transaction, process: str, digest: str, definition: Value) -> int:
-    transaction.exclude_other_registrars()
+    transaction.take_turn("registrar")
     if known := find(transaction, process, digest):
         return known
     revision = (newest(transaction, process) or 0) + 1

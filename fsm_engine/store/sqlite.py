@@ -15,7 +15,7 @@ from sqlalchemy.dialects import sqlite
 
 from fsm_engine.clock import Clock, Micros
 from fsm_engine.errors import StorageError
-from fsm_engine.store.database import Database, Row, Transaction
+from fsm_engine.store.database import Database, Horizon, Row, Transaction
 
 _BUSY_SECONDS = 60
 _LISTEN_SECONDS = 0.04
@@ -28,7 +28,7 @@ class SqliteTransaction(Transaction):
 
     def insert(self, table: sa.Table, rows: Sequence[Row]) -> None:
         if rows:
-            self._run_many(_insert(table), rows)
+            self._run_many(_insert(table, tuple(rows[0])), rows)
 
     def insert_absent(self, table: sa.Table, rows: Sequence[Row], unique: str, generated: str) -> dict[Any, Any]:
         statement = _insert_absent(table, unique, generated)
@@ -41,8 +41,12 @@ class SqliteTransaction(Transaction):
     def update(self, table: sa.Table, rows: Sequence[Row], match: Mapping[str, str]) -> int:
         return self._run_many(_update(table, tuple(rows[0]), tuple(match.items())), rows) if rows else 0
 
-    def exclude_other_registrars(self) -> None:
+    def take_turn(self, role: str) -> None:
         """A writer already excludes all others."""
+
+    def horizon(self, table: sa.Table) -> Horizon:
+        # With one writer at a time, rows are numbered in the order of their commits.
+        return Horizon(table.c.seq, (self.run(sa.select(sa.func.max(table.c.seq))).scalar() or 0) + 1)
 
     def end_if_frozen(self, seconds: float) -> None:
         """There is no server to do it."""
@@ -62,8 +66,8 @@ def _compiled(statement: sa.ClauseElement) -> _Compiled:
 
 
 @cache
-def _insert(table: sa.Table) -> _Compiled:
-    return _compiled(table.insert())
+def _insert(table: sa.Table, fields: tuple[str, ...]) -> _Compiled:
+    return _compiled(table.insert().inline().values({field: sa.bindparam(field) for field in fields}))
 
 
 @cache
@@ -126,6 +130,11 @@ class Sqlite(Database):
             # A writer takes the lock first: one that read before it wrote could be refused halfway.
             connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")
             yield SqliteTransaction(connection, self.clock)
+
+    def close(self) -> None:
+        # An in-memory database has one connection, which must not be closed under another thread.
+        with self._writer:
+            super().close()
 
     def listen(self, on_news: Callable[[], None], stopping: threading.Event) -> None:
         if self._is_in_memory:

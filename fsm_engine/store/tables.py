@@ -11,6 +11,8 @@ from sqlalchemy import BigInteger, CheckConstraint, Index, Integer, MetaData, Te
 from sqlalchemy.orm import registry
 from sqlmodel import Field, SQLModel
 
+from fsm_engine.store.portable import TransactionId
+
 metadata = MetaData(naming_convention={"pk": "%(table_name)s_pk"})
 
 
@@ -24,6 +26,11 @@ def _big(**options: Any) -> Any:
 
 def _text(**options: Any) -> Any:
     return Field(sa_type=Text, **options)
+
+
+def _serial() -> Any:
+    """SQLite numbers only a column that is declared INTEGER."""
+    return Field(sa_type=BigInteger().with_variant(Integer, "sqlite"), primary_key=True)
 
 
 def _partial_index(name: str, *columns: str, where: str, unique: bool = False) -> Index:
@@ -62,12 +69,14 @@ class InstanceRow(Base, table=True):
         ),
         _partial_index("fsm_instances_due", "due_at", where="due_at IS NOT NULL"),
         _partial_index("fsm_instances_ready", "ready_at", "uid", where="ready_at IS NOT NULL"),
+        _partial_index("fsm_instances_watched", "watch_at", where="watch_at IS NOT NULL"),
+        _partial_index("fsm_instances_expiring", "expires_at", where="expires_at IS NOT NULL"),
         Index("fsm_instances_by_status", "status", "uid"),
         Index("fsm_instances_by_process", "process", "uid"),
         {"sqlite_autoincrement": True},
     )
 
-    uid: int = Field(sa_type=BigInteger().with_variant(Integer, "sqlite"), primary_key=True)
+    uid: int = _serial()
     id: str = _text()
     nonce: str = _text()
     process: str = _text()
@@ -85,11 +94,15 @@ class InstanceRow(Base, table=True):
     lookup: str | None = _text()
     wake_at: int | None = _big()
     awaited_until: int | None = _big()
+    status_since: int = _big()
+    watch_at: int | None = _big()
+    expires_at: int | None = _big()
+    error_type: str | None = _text()
     progress: str = _text()
 
 
 class ValueRow(Base, table=True):
-    """An instance's `input`, `labels`, `vars` or `output`, each written only when it changes."""
+    """An instance's `input`, `first_input`, `labels`, `vars` or `output`, each written only when it changes."""
 
     __tablename__ = "fsm_values"
 
@@ -122,11 +135,35 @@ class CheckpointRow(Base, table=True):
     result: str = _text()
 
 
-class AuditRow(Base, table=True):
-    __tablename__ = "fsm_audit"
+class LabelRow(Base, table=True):
+    """An index of the labels, which are read from `fsm_values`."""
+
+    __tablename__ = "fsm_labels"
+    __table_args__ = (Index("fsm_labels_by_value", "name", "value", "instance_uid"),)
 
     instance_uid: int = _big(primary_key=True)
-    version: int = _big(primary_key=True)
+    name: str = _text(primary_key=True)
+    value: str = _text()
+
+
+class AuditRow(Base, table=True):
+    """`txid` is PostgreSQL's id of the writing transaction, since `seq` is not in the order of commits there."""
+
+    __tablename__ = "fsm_audit"
+    __table_args__ = (
+        UniqueConstraint("instance_uid", "version", name="fsm_audit_version"),
+        Index("fsm_audit_by_time", "at", "seq"),
+        Index("fsm_audit_by_actor", "actor", "at", "seq"),
+        Index("fsm_audit_by_from_state", "from_state", "at", "seq"),
+        Index("fsm_audit_by_to_state", "to_state", "at", "seq"),
+        _partial_index("fsm_audit_by_transaction", "txid", where="txid IS NOT NULL"),
+        {"sqlite_autoincrement": True},
+    )
+
+    seq: int = _serial()
+    txid: int | None = _big(sa_column_kwargs={"server_default": TransactionId()})
+    instance_uid: int = _big()
+    version: int = _big()
     at: int = _big()
     trigger: str = _text()
     from_state: str | None = _text()
@@ -135,6 +172,7 @@ class AuditRow(Base, table=True):
     to_status: str = _text()
     actor: str = _text()
     note: str | None = _text()
+    stayed: int | None = _big()
     detail: str = _text()
 
 
@@ -171,6 +209,80 @@ class OwedUndoRow(Base, table=True):
     args: str | None = _text()
 
 
+class AlertRow(Base, table=True):
+    """One that a decision raised has no `opened_at` until the watchdog's next pass."""
+
+    __tablename__ = "fsm_alerts"
+    __table_args__ = (
+        _partial_index(
+            "fsm_alerts_open", "instance_uid", "kind", "episode", where="resolved_at IS NULL", unique=True
+        ),
+        _partial_index("fsm_alerts_to_tell", "notify_at", where="notify_at IS NOT NULL"),
+        Index("fsm_alerts_by_instance", "instance_uid"),
+        {"sqlite_autoincrement": True},
+    )
+
+    id: int = _serial()
+    instance_uid: int = _big()
+    kind: str = _text()
+    episode: int = _big()
+    process: str = _text()
+    state: str = _text()
+    error_type: str = _text()
+    message: str = _text()
+    since: int = _big()
+    checked_version: int = _big()
+    opened_at: int | None = _big()
+    resolved_at: int | None = _big()
+    abandon_at: int | None = _big()
+    repeat_every: int | None = _big()
+    notify_at: int | None = _big()
+    notified_at: int | None = _big()
+    acknowledged_by: str | None = _text()
+    acknowledged_at: int | None = _big()
+    note: str | None = _text()
+
+
+class NotificationRow(Base, table=True):
+    """The outbox. `cause` is the same for all messages on one process, state, kind and error type."""
+
+    __tablename__ = "fsm_notifications"
+    __table_args__ = (Index("fsm_notifications_by_cause", "cause", "id"), {"sqlite_autoincrement": True})
+
+    id: int = _serial()
+    cause: str = _text()
+    created_at: int = _big()
+    is_recovery: int
+    body: str = _text()
+
+
+class SinkRow(Base, table=True):
+    """`sink` is a digest, never the URL. One watchdog at a time delivers to it, under `lease`."""
+
+    __tablename__ = "fsm_sinks"
+
+    sink: str = _text(primary_key=True)
+    since: int = _big()
+    lease: str | None = _text()
+    leased_until: int = _big()
+
+
+class DeliveryRow(Base, table=True):
+    __tablename__ = "fsm_deliveries"
+
+    notification_id: int = _big(primary_key=True)
+    sink: str = _text(primary_key=True)
+
+
+class StampRow(Base, table=True):
+    """When a periodic job last finished."""
+
+    __tablename__ = "fsm_stamps"
+
+    name: str = _text(primary_key=True)
+    at: int = _big()
+
+
 REVISIONS = metadata.tables["fsm_revisions"]
 INSTANCES = metadata.tables["fsm_instances"]
 VALUES = metadata.tables["fsm_values"]
@@ -179,3 +291,11 @@ AUDIT = metadata.tables["fsm_audit"]
 MAILBOX = metadata.tables["fsm_mailbox"]
 EVENT_KEYS = metadata.tables["fsm_event_keys"]
 UNDOS = metadata.tables["fsm_undos"]
+LABELS = metadata.tables["fsm_labels"]
+ALERTS = metadata.tables["fsm_alerts"]
+NOTIFICATIONS = metadata.tables["fsm_notifications"]
+SINKS = metadata.tables["fsm_sinks"]
+DELIVERIES = metadata.tables["fsm_deliveries"]
+STAMPS = metadata.tables["fsm_stamps"]
+
+BELONGING_TO_INSTANCES = [table for table in metadata.sorted_tables if "instance_uid" in table.c]

@@ -3,19 +3,23 @@
 import logging
 import signal
 import threading
+from contextlib import nullcontext
 from typing import Self
 
 from fsm_engine.runtime.catalog import Catalog
+from fsm_engine.watchdog.passes import Watchdog
 from fsm_engine.worker.loop import Loop, Settings
+from fsm_engine.worker.periodic import periodic_jobs
 from fsm_engine.worker.signals import stop_on_signal
 
 log = logging.getLogger("fsm_engine.worker")
 
 
 class Worker:
-    """Runs steps and timers. `run()` blocks; as a context manager it works in the background."""
+    """Runs steps, timers, the watchdog and the clean-up: in `run()`, or in the background of a `with` block."""
 
-    def __init__(self, catalog: Catalog, settings: Settings) -> None:
+    def __init__(self, catalog: Catalog, settings: Settings, watchdog: Watchdog) -> None:
+        self._watchdog = watchdog
         self._catalog = catalog
         self._settings = settings
         self._loop = Loop(catalog, settings, until_idle=False)
@@ -26,7 +30,7 @@ class Worker:
         if until_idle:
             self._loop = Loop(self._catalog, self._settings, until_idle=True)
         try:
-            with stop_on_signal(self.stop):
+            with stop_on_signal(self.stop), nullcontext() if until_idle else periodic_jobs(self._watchdog):
                 log.info("worker started, with %d slots", self._settings.concurrency)
                 self._loop.run()
         finally:

@@ -213,9 +213,7 @@ CASES = {
     """,
 }
 ROUNDS = 400
-UNKNOWN_KEYS = (
-    "parallel for_each do call join max_parallel detach pool pools alert_after watchdog keep_for schedule"
-)
+UNKNOWN_KEYS = "parallel for_each do call join max_parallel detach pool pools schedule"
 
 
 def assert_marked_problems(findings, text):

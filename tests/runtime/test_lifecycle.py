@@ -11,20 +11,21 @@ REFUSED, UNCHANGED = "refused", "unchanged"
 HELD, UNDOING, ASIDE = "paused/operator", "running/undoing", "paused/waiting aside"
 
 # fmt: off
-COMMANDS =           ("pause",   "resume",        "cancel",    "fire",  "send")
+COMMANDS =           ("pause",   "resume",         "repair",  "cancel",    "fire",  "send")
 TABLE = {
-    "started":       (HELD,      REFUSED,         "cancelled", ASIDE,   ASIDE),
-    "ready":         (HELD,      REFUSED,         UNDOING,     ASIDE,   ASIDE),
-    "executing":     (HELD,      REFUSED,         UNDOING,     REFUSED, "kept"),
-    "retrying":      (HELD,      REFUSED,         UNDOING,     ASIDE,   ASIDE),
-    "waiting":       (HELD,      REFUSED,         UNDOING,     ASIDE,   ASIDE),
-    "held":          (UNCHANGED, "paused/waiting", UNDOING,    REFUSED, "kept"),
-    "error":         (REFUSED,   "running/ready", UNDOING,     REFUSED, "kept"),
-    "undoing":       (REFUSED,   REFUSED,         UNCHANGED,   REFUSED, REFUSED),
-    "undo failed":   (REFUSED,   UNDOING,         UNCHANGED,   REFUSED, REFUSED),
-    "completed":     (REFUSED,   REFUSED,         REFUSED,     REFUSED, REFUSED),
-    "cancelled":     (REFUSED,   REFUSED,         UNCHANGED,   REFUSED, REFUSED),
+    "started":       (HELD,      REFUSED,          REFUSED,   "cancelled", ASIDE,   ASIDE),
+    "ready":         (HELD,      REFUSED,          REFUSED,   UNDOING,     ASIDE,   ASIDE),
+    "executing":     (HELD,      REFUSED,          REFUSED,   UNDOING,     REFUSED, "kept"),
+    "retrying":      (HELD,      REFUSED,          REFUSED,   UNDOING,     ASIDE,   ASIDE),
+    "waiting":       (HELD,      REFUSED,          REFUSED,   UNDOING,     ASIDE,   ASIDE),
+    "held":          (UNCHANGED, "paused/waiting", HELD,      UNDOING,     REFUSED, "kept"),
+    "error":         (REFUSED,   "running/ready",  "error",   UNDOING,     REFUSED, "kept"),
+    "undoing":       (REFUSED,   REFUSED,          REFUSED,   UNCHANGED,   REFUSED, REFUSED),
+    "undo failed":   (REFUSED,   UNDOING,          "error",   UNCHANGED,   REFUSED, REFUSED),
+    "completed":     (REFUSED,   REFUSED,          REFUSED,   REFUSED,     REFUSED, REFUSED),
+    "cancelled":     (REFUSED,   REFUSED,          REFUSED,   UNCHANGED,   REFUSED, REFUSED),
 }
+ARGUMENTS = {"fire": {"event": "poke"}, "send": {"event": "poke"}, "repair": {"input": {"n": 1}}}
 # fmt: on
 SHOWN_AS = {
     "started": "started first",
@@ -78,17 +79,17 @@ def test_each_command_does_what_the_table_says(engine, phase):
         with instance_that_is(engine, phase) as id:
             assert where(engine, id) == SHOWN_AS[phase]
             before = engine.get(id)
-            call, arguments = getattr(engine, command), ["poke"] if command in ("fire", "send") else []
+            call, arguments = getattr(engine, command), ARGUMENTS.get(command, {})
             with pytest.raises(VersionConflict):
-                call(id, *arguments, expected_version=before.version + 1)
+                call(id, **arguments, expected_version=before.version + 1)
 
             if expected == REFUSED:
                 with pytest.raises(InvalidTransition) as refusal:
-                    call(id, *arguments)
+                    call(id, **arguments)
                 if (phase, command) != ("executing", "fire"):
                     assert refusal.value.allowed == allowed_in(phase)
             else:
-                result = call(id, *arguments, expected_version=before.version)
+                result = call(id, **arguments, expected_version=before.version)
 
             if expected in (REFUSED, UNCHANGED):
                 assert engine.get(id) == before, command

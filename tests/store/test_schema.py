@@ -35,6 +35,7 @@ def test_the_migrations_yield_exactly_the_declared_schema(engine):
         context = MigrationContext.configure(connection, opts={"version_table": migrations.VERSION_TABLE})
         assert compare_metadata(context, tables.metadata) == []
         migrated = described(connection)
+        connection.exec_driver_sql("DROP VIEW fsm_audit_log")
         tables.metadata.drop_all(connection)
         tables.metadata.create_all(connection)
         assert described(connection) == migrated
@@ -69,11 +70,12 @@ def test_without_auto_upgrade_nothing_is_created(make_engine, tmp_path):
         "UPDATE fsm_instances SET reason = NULL",
         "UPDATE fsm_instances SET lease = 'for ever'",
         "UPDATE fsm_instances SET status = 'completed', reason = NULL, due_at = 1",
-        "INSERT INTO fsm_audit SELECT * FROM fsm_audit",
+        "UPDATE fsm_audit SET version = 1",
     ],
 )
 def test_the_schema_holds_the_invariants(engine, statement):
     launch(engine, {"wait": {"on": {"go": "done"}}})
+    engine.pause("i")
     with pytest.raises(StorageError, match="constraint"), engine._database.write() as transaction:
         transaction.run(sa.text(statement))
 

@@ -60,6 +60,7 @@ def _check_state(subject: Subject, name: str, state: State) -> None:
 
     if state.end:
         refuse(_WORK_AND_EXITS, f"is not allowed here: {name!r} is an end state, which has no work or exits")
+        refuse(("alert_after",), f"is not allowed here: nothing waits in the end state {name!r}")
         return
     refuse(_END_OPTIONS, "belongs to an end state")
     if not state.run:

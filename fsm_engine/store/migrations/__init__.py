@@ -25,7 +25,7 @@ def ensure_current(database: Database, *, may_upgrade: bool) -> None:
         has = "an older schema" if version else "no fsm-engine tables"
         raise StorageError(f"{database.name} has {has}; run `fsm upgrade`")
     with _one_at_a_time, database.write() as transaction:
-        transaction.exclude_other_registrars()
+        transaction.take_turn("registrar")
         if _usable_version(database, transaction) != NEWEST:
             _upgrade(transaction.connection)
 

@@ -17,6 +17,10 @@ def _optional(type: Any, *names: str) -> list[sa.Column[Any]]:
     return [sa.Column(name, type) for name in names]
 
 
+def _serial(name: str) -> sa.Column[Any]:
+    return sa.Column(name, sa.BigInteger().with_variant(sa.Integer, "sqlite"), nullable=False)
+
+
 def _table(name: str, key: tuple[str, ...], *parts: Any, **options: Any) -> None:
     op.create_table(name, *parts, sa.PrimaryKeyConstraint(*key, name=f"{name}_pk"), **options)
 
@@ -26,6 +30,12 @@ def _where(condition: str) -> dict[str, Any]:
 
 
 def upgrade() -> None:
+    _instances()
+    _audit_log(is_postgres=op.get_bind().dialect.name == "postgresql")
+    _watchdog()
+
+
+def _instances() -> None:
     _table(
         "fsm_revisions",
         ("process", "revision"),
@@ -38,7 +48,7 @@ def upgrade() -> None:
     _table(
         "fsm_instances",
         ("uid",),
-        *_required(sa.BigInteger().with_variant(sa.Integer, "sqlite"), "uid"),
+        _serial("uid"),
         *_required(sa.Text, "id", "nonce", "process"),
         *_required(sa.Integer, "revision"),
         *_required(sa.Text, "state", "status"),
@@ -48,6 +58,9 @@ def upgrade() -> None:
         *_optional(sa.BigInteger, "due_at", "ready_at"),
         *_optional(sa.Text, "step", "lookup"),
         *_optional(sa.BigInteger, "wake_at", "awaited_until"),
+        *_required(sa.BigInteger, "status_since"),
+        *_optional(sa.BigInteger, "watch_at", "expires_at"),
+        *_optional(sa.Text, "error_type"),
         *_required(sa.Text, "progress"),
         sa.UniqueConstraint("id", name="fsm_instances_id"),
         sa.CheckConstraint(
@@ -67,6 +80,8 @@ def upgrade() -> None:
     )
     op.create_index("fsm_instances_due", "fsm_instances", ["due_at"], **_where("due_at IS NOT NULL"))
     op.create_index("fsm_instances_ready", "fsm_instances", ["ready_at", "uid"], **_where("ready_at IS NOT NULL"))
+    op.create_index("fsm_instances_watched", "fsm_instances", ["watch_at"], **_where("watch_at IS NOT NULL"))
+    op.create_index("fsm_instances_expiring", "fsm_instances", ["expires_at"], **_where("expires_at IS NOT NULL"))
     op.create_index("fsm_instances_by_status", "fsm_instances", ["status", "uid"])
     op.create_index("fsm_instances_by_process", "fsm_instances", ["process", "uid"])
     _table(
@@ -97,17 +112,12 @@ def upgrade() -> None:
         **_where("is_latest = 1"),
     )
     _table(
-        "fsm_audit",
-        ("instance_uid", "version"),
-        *_required(sa.BigInteger, "instance_uid", "version", "at"),
-        *_required(sa.Text, "trigger"),
-        *_optional(sa.Text, "from_state"),
-        *_required(sa.Text, "to_state"),
-        *_optional(sa.Text, "from_status"),
-        *_required(sa.Text, "to_status", "actor"),
-        *_optional(sa.Text, "note"),
-        *_required(sa.Text, "detail"),
+        "fsm_labels",
+        ("instance_uid", "name"),
+        *_required(sa.BigInteger, "instance_uid"),
+        *_required(sa.Text, "name", "value"),
     )
+    op.create_index("fsm_labels_by_value", "fsm_labels", ["name", "value", "instance_uid"])
     _table(
         "fsm_mailbox",
         ("instance_uid", "version"),
@@ -131,3 +141,92 @@ def upgrade() -> None:
         *_required(sa.Text, "state", "idempotency_key"),
         *_optional(sa.Text, "args"),
     )
+
+
+def _audit_log(is_postgres: bool) -> None:
+    transaction_id = "(pg_current_xact_id()::text::bigint)" if is_postgres else "NULL"
+    _table(
+        "fsm_audit",
+        ("seq",),
+        _serial("seq"),
+        sa.Column("txid", sa.BigInteger, server_default=sa.text(transaction_id)),
+        *_required(sa.BigInteger, "instance_uid", "version", "at"),
+        *_required(sa.Text, "trigger"),
+        *_optional(sa.Text, "from_state"),
+        *_required(sa.Text, "to_state"),
+        *_optional(sa.Text, "from_status"),
+        *_required(sa.Text, "to_status", "actor"),
+        *_optional(sa.Text, "note"),
+        *_optional(sa.BigInteger, "stayed"),
+        *_required(sa.Text, "detail"),
+        sa.UniqueConstraint("instance_uid", "version", name="fsm_audit_version"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("fsm_audit_by_time", "fsm_audit", ["at", "seq"])
+    for column in ("actor", "from_state", "to_state"):
+        op.create_index(f"fsm_audit_by_{column}", "fsm_audit", [column, "at", "seq"])
+    op.create_index("fsm_audit_by_transaction", "fsm_audit", ["txid"], **_where("txid IS NOT NULL"))
+    at = (
+        "timestamptz 'epoch' + a.at * interval '1 microsecond'"
+        if is_postgres
+        else "datetime(a.at / 1000000, 'unixepoch') || printf('.%06d', a.at % 1000000)"
+    )
+    op.execute(
+        f"CREATE VIEW fsm_audit_log AS SELECT i.id AS instance_id, i.process, a.version, {at} AS at,"
+        ' a."trigger", a.from_state, a.to_state, a.from_status, a.to_status, a.actor, a.note, a.detail'
+        " FROM fsm_audit AS a JOIN fsm_instances AS i ON i.uid = a.instance_uid"
+    )
+
+
+def _watchdog() -> None:
+    _table(
+        "fsm_alerts",
+        ("id",),
+        _serial("id"),
+        *_required(sa.BigInteger, "instance_uid"),
+        *_required(sa.Text, "kind"),
+        *_required(sa.BigInteger, "episode"),
+        *_required(sa.Text, "process", "state", "error_type", "message"),
+        *_required(sa.BigInteger, "since", "checked_version"),
+        *_optional(sa.BigInteger, "opened_at", "resolved_at", "abandon_at"),
+        *_optional(sa.BigInteger, "repeat_every", "notify_at", "notified_at"),
+        *_optional(sa.Text, "acknowledged_by"),
+        *_optional(sa.BigInteger, "acknowledged_at"),
+        *_optional(sa.Text, "note"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(
+        "fsm_alerts_open",
+        "fsm_alerts",
+        ["instance_uid", "kind", "episode"],
+        unique=True,
+        **_where("resolved_at IS NULL"),
+    )
+    op.create_index("fsm_alerts_to_tell", "fsm_alerts", ["notify_at"], **_where("notify_at IS NOT NULL"))
+    op.create_index("fsm_alerts_by_instance", "fsm_alerts", ["instance_uid"])
+    _table(
+        "fsm_notifications",
+        ("id",),
+        _serial("id"),
+        *_required(sa.Text, "cause"),
+        *_required(sa.BigInteger, "created_at"),
+        *_required(sa.Integer, "is_recovery"),
+        *_required(sa.Text, "body"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("fsm_notifications_by_cause", "fsm_notifications", ["cause", "id"])
+    _table(
+        "fsm_sinks",
+        ("sink",),
+        *_required(sa.Text, "sink"),
+        *_required(sa.BigInteger, "since"),
+        *_optional(sa.Text, "lease"),
+        *_required(sa.BigInteger, "leased_until"),
+    )
+    _table(
+        "fsm_deliveries",
+        ("notification_id", "sink"),
+        *_required(sa.BigInteger, "notification_id"),
+        *_required(sa.Text, "sink"),
+    )
+    _table("fsm_stamps", ("name",), *_required(sa.Text, "name"), *_required(sa.BigInteger, "at"))

@@ -1,4 +1,4 @@
-"""`column IN (a list)` with the list as one parameter, so a statement is compiled once for any length."""
+"""The pieces of SQL that each database spells in its own way."""
 
 import json
 from typing import Any
@@ -34,4 +34,14 @@ def _on_sqlite(element: _Among, compiler: SQLCompiler, **options: Any) -> str:
 
 
 def among(column: sa.ColumnElement[Any], parameter: str) -> sa.ColumnElement[bool]:
+    """`column IN (a list)` with the list as one parameter, so a statement is compiled once for any length."""
     return _Among(column, sa.bindparam(parameter, type_=_List()))
+
+
+class TransactionId(FunctionElement[int]):
+    inherit_cache = True
+
+
+@compiles(TransactionId)
+def _transaction_id(element: TransactionId, compiler: SQLCompiler, **options: Any) -> str:
+    return "NULL" if compiler.dialect.name == "sqlite" else "(pg_current_xact_id()::text::bigint)"

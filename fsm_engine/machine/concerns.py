@@ -1,0 +1,72 @@
+"""The ways in which an instance can be stuck, and when each is worth an alert."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+from typing import NamedTuple
+
+from fsm_engine.clock import Micros, span
+from fsm_engine.definition.schema import Threshold, Watchdog
+from fsm_engine.machine.failures import OUTCOME_UNKNOWN
+from fsm_engine.machine.lifecycle import ACTIVE, FAILED, FINAL, HELD, UNDO_FAILED, WAITING
+from fsm_engine.machine.snapshot import Snapshot
+from fsm_engine.machine.table import Table
+from fsm_engine.models import AlertKind
+
+_AT_ONCE = timedelta()
+_DEFAULT_THRESHOLDS = Watchdog()
+
+
+class Concern(NamedTuple):
+    due: Micros
+    kind: AlertKind
+    episode: int
+    """The version at which it began, so that it is one alert for as long as it lasts."""
+    since: Micros
+
+
+def thresholds(table: Table | None) -> Watchdog:
+    """An instance whose definition cannot be read is watched all the same."""
+    return table.definition.watchdog if table else _DEFAULT_THRESHOLDS
+
+
+def concerns(table: Table | None, instance: Snapshot) -> list[Concern]:
+    """What will be worth an alert if nothing changes. There may be two of the kind `paused`."""
+    if instance.phase in FINAL:
+        return []
+    node = table.nodes.get(instance.state) if table else None
+    return [
+        Concern(since + span(threshold), kind, episode, since)
+        for kind, episode, since, threshold in _causes(
+            instance, thresholds(table), node.alert_after if node else None
+        )
+        if threshold != "never"
+    ]
+
+
+def _causes(
+    instance: Snapshot, limits: Watchdog, alert_after: Threshold | None
+) -> Iterator[tuple[AlertKind, int, Micros, Threshold]]:
+    phase, progress, work = instance.phase, instance.progress, instance.progress.work
+    if phase in FAILED:
+        is_urgent = phase is UNDO_FAILED or (progress.error and progress.error.type == OUTCOME_UNKNOWN)
+        yield AlertKind.ERROR, progress.moved_version, progress.moved_at, _AT_ONCE if is_urgent else limits.error
+        return
+    # A hold is a person's doing, so even a state that may be waited in for ever does not excuse it.
+    if phase is HELD or (phase is WAITING and instance.wake_at is None and alert_after is None):
+        yield AlertKind.PAUSED, progress.moved_version, progress.moved_at, limits.paused
+    if alert_after is not None and not progress.is_cancelling:
+        yield AlertKind.PAUSED, progress.state_version, progress.state_since, alert_after
+    if work and work.attempt > (instance.lease is not None) and phase is not HELD:
+        yield AlertKind.RETRYING, work.first_version, work.first_began_at, limits.retrying
+    if (wanted_at := _worker_wanted_at(instance)) is not None:
+        yield AlertKind.UNCLAIMED, progress.moved_version, wanted_at, limits.unclaimed
+
+
+def _worker_wanted_at(instance: Snapshot) -> Micros | None:
+    if instance.lease:
+        return instance.due_at
+    # Not `due_at`, which also covers kept events that lapse: nobody is waiting for those.
+    times = [instance.ready_at, instance.wake_at if instance.phase in ACTIVE else None]
+    soonest = min([time for time in times if time is not None], default=None)
+    # A timer that fell due during a hold has been waiting only since the resume.
+    return soonest and max(soonest, instance.progress.moved_at)

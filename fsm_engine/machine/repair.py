@@ -1,0 +1,132 @@
+"""Changing an instance by hand: its variables, its input or its state."""
+
+from collections.abc import Callable, Mapping
+from typing import TypeVar
+
+from fsm_engine.clock import Micros
+from fsm_engine.definition.expressions import ExpressionError
+from fsm_engine.errors import InvalidInput, InvalidTransition
+from fsm_engine.machine import attempts, lifecycle, undo, visits, waiting
+from fsm_engine.machine.draft import Draft
+from fsm_engine.machine.failures import Halt
+from fsm_engine.machine.table import Alarm, Table
+from fsm_engine.machine.triggers import Repair
+from fsm_engine.models import Trigger
+from fsm_engine.text import did_you_mean, listing
+from fsm_engine.values import Value, admit, encode
+
+Computed = TypeVar("Computed")
+
+
+def repair(table: Table, draft: Draft, trigger: Repair) -> None:
+    """It takes no transition: the instance stays held or in error until it is resumed."""
+    draft.check("repair")
+    if draft.instance.lease:
+        raise _refusal(draft, "its attempt is still in flight")
+    if trigger.goto is not None and draft.progress.is_cancelling:
+        raise _refusal(draft, "it is being cancelled, so it cannot be moved")
+    if not (trigger.vars or trigger.input or trigger.goto):
+        raise InvalidInput("there is nothing to repair: give vars, input or goto")
+    draft.record(Trigger.REPAIR, note=trigger.note)
+    _patch_input(table, draft, trigger.input)
+    set_vars(table, draft, trigger.vars)
+    if draft.progress.is_cancelling:
+        return
+    if trigger.goto is not None:
+        target = known_state(table, trigger.goto)
+        _leave_work(table, draft, trigger.force)
+        visits.enter(table, draft, target)
+    elif _has_new_arguments(table, draft):
+        # A key stands for one request, and this is another.
+        _leave_work(table, draft, trigger.force)
+        draft.progress.visit += 1
+        draft.open_record.detail["new_visit"] = True
+    _move_timers(table, draft)
+
+
+def known_state(table: Table, state: str) -> str:
+    if state not in table.nodes:
+        hint = did_you_mean(state, table.nodes) or f"; the states are: {listing(table.nodes)}"
+        raise InvalidInput(f"revision {table.revision} of {table.process!r} has no state {state!r}{hint}")
+    return state
+
+
+def set_vars(table: Table, draft: Draft, given: object) -> None:
+    if given is None:
+        return
+    values = _mapping(given, "vars", table)
+    for name in values.keys() - table.variables:
+        hint = did_you_mean(name, table.variables) or f"; the variables are: {listing(sorted(table.variables))}"
+        raise InvalidInput(f"vars.{name}: {table.process!r} has no such variable{hint}")
+    try:
+        visits.assign(draft, visits.compute(table, draft, None, {}, lambda _: values, None))
+    except Halt as halt:
+        raise InvalidInput(f"vars: {halt}") from None
+
+
+def _patch_input(table: Table, draft: Draft, given: object) -> None:
+    if given is None:
+        return
+    instance, patch = draft.instance, _mapping(given, "input", table)
+    if instance.first_input is None:
+        instance.first_input = instance.input
+    instance.input, size = table.input.validate(instance.input | patch, "input", table.limits)
+    instance.sizes = {**instance.sizes, "input": size}
+    draft.open_record.detail["input"] = {name: instance.input[name] for name in patch}
+
+
+def _mapping(given: object, what: str, table: Table) -> dict[str, Value]:
+    if not isinstance(given, Mapping):
+        raise InvalidInput(f"{what} must be a mapping of names to values, not {given!r:.60}")
+    return dict(admit(given, what, table.limits))
+
+
+def _has_new_arguments(table: Table, draft: Draft) -> bool:
+    def request(**names: Value) -> str:
+        work = attempts.first_work(table, draft, **names)
+        return encode([work.args, work.key])
+
+    return draft.progress.work is not None and _if_changed(draft, request) is not None
+
+
+def _move_timers(table: Table, draft: Draft) -> None:
+    def moved(alarm: Alarm, start: Micros, due: Micros | None) -> Micros | None:
+        return due and (_if_changed(draft, lambda **names: waiting.time_of(alarm, draft, start, **names)) or due)
+
+    progress = draft.progress
+    if table.deadline:
+        progress.deadline = moved(table.deadline, draft.instance.created_at, progress.deadline)
+    if progress.timers:
+        timers = zip(table.nodes[draft.instance.state].alarms, progress.timers, strict=True)
+        progress.timers = [moved(alarm, progress.entered_at, due) for alarm, due in timers]
+
+
+def _if_changed(draft: Draft, compute: Callable[..., Computed]) -> Computed | None:
+    """The new value, if the patch alters it. Both are computed now, or any use of `now` would differ."""
+    before = draft.decision.before
+    try:
+        old = compute(input=before.input, vars=before.vars)
+    except ExpressionError:
+        old = None
+    try:
+        new = compute()
+    except ExpressionError as error:
+        if old is None:
+            return None
+        raise InvalidInput(f"the repair would break an expression: {error}") from None
+    return None if new == old else new
+
+
+def _leave_work(table: Table, draft: Draft, force: bool) -> None:
+    work = draft.progress.work
+    if work and (work.in_doubt or work.happened):
+        if not force:
+            step = attempts.policy_of(table, work).step
+            fact = f"{step} {'did happen' if work.happened else 'may have happened'} under the key {work.key}"
+            raise _refusal(draft, f"{fact}, and this repair leaves that key behind; pass `force` to do so")
+        draft.open_record.detail["forced"] = True
+    undo.abandon_work(table, draft)
+
+
+def _refusal(draft: Draft, why: str) -> InvalidTransition:
+    return InvalidTransition(f"cannot repair {draft.described()}: {why}", lifecycle.allowed_commands(draft.phase))

@@ -1,0 +1,41 @@
+"""The last word of every decision: when a worker, the watchdog and the clean-up should next look."""
+
+from fsm_engine.clock import Micros, span
+from fsm_engine.machine import mailbox, waiting
+from fsm_engine.machine.advance import outcome_comes_first
+from fsm_engine.machine.concerns import concerns
+from fsm_engine.machine.draft import Draft
+from fsm_engine.machine.lifecycle import ACTIVE, FINAL
+from fsm_engine.machine.table import Table
+
+
+def set_times(table: Table, draft: Draft) -> None:
+    instance, progress = draft.instance, draft.progress
+    for record in draft.decision.records:
+        if record.from_status != record.to_status:
+            instance.status_since = draft.now
+    if draft.phase in FINAL:
+        if draft.decision.records:
+            _close(table, draft)
+        return
+    timer = None if progress.is_cancelling else waiting.next_timer(table, draft)
+    retry_at = instance.ready_at if instance.ready_at and instance.ready_at > draft.now else None
+    instance.wake_at = _earliest(timer.at if timer else None, retry_at)
+    if instance.lease is None:
+        can_fire = timer and draft.phase in ACTIVE and not outcome_comes_first(table, draft)
+        timer_at = timer.at if timer and can_fire else None
+        instance.due_at = _earliest(timer_at, progress.next_lapse, instance.awaited_until)
+    instance.watch_at = min([concern.due for concern in concerns(table, instance)], default=None)
+
+
+def _close(table: Table, draft: Draft) -> None:
+    instance, keep_for = draft.instance, table.definition.keep_for
+    mailbox.drop_unread(draft)
+    instance.wake_at = instance.due_at = instance.watch_at = None
+    instance.expires_at = None if keep_for is None else draft.now + span(keep_for)
+    if not table.nodes[instance.state].end:
+        draft.open_record.stayed = draft.now - draft.progress.entered_at
+
+
+def _earliest(*moments: Micros | None) -> Micros | None:
+    return min([moment for moment in moments if moment is not None], default=None)

@@ -1,0 +1,79 @@
+"""A lazy query of the audit log, which can also be followed."""
+
+import time
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from itertools import islice
+
+from fsm_engine.clock import SECOND, Micros
+from fsm_engine.models import AuditRecord, Status, Trigger
+from fsm_engine.runtime import arguments
+from fsm_engine.runtime.paging import PAGE_SIZE, Place, Query
+from fsm_engine.store import audit_queries
+from fsm_engine.store.audit_queries import Filter
+from fsm_engine.store.database import Database, Transaction
+
+_COLUMNS: dict[str, Callable[[object, str], str]] = {
+    "actor": arguments.short_text,
+    "trigger": arguments.one_of(Trigger),
+    "from_state": arguments.name,
+    "to_state": arguments.name,
+    "to_status": arguments.one_of(Status),
+}
+_POLL_SECONDS = 0.1
+# A record takes its time before it commits, so one from just before `until` may still be on its way.
+_LONGEST_COMMIT = 60 * SECOND
+
+
+class AuditQuery(Query[AuditRecord]):
+    """The audit records that match, oldest first."""
+
+    def __init__(self, database: Database, given: Mapping[str, object]) -> None:
+        given = {name: value for name, value in given.items() if value is not None}
+        super().__init__(database, given.get("limit"))
+        self._fixed = Filter(
+            columns={name: read(given[name], name) for name, read in _COLUMNS.items() if name in given},
+            process=arguments.name(given["process"], "process") if "process" in given else None,
+            instance=arguments.instance_id(given["instance"]) if "instance" in given else None,
+        )
+        self._since = arguments.moment(given.get("since"), "since")
+        self._until = arguments.moment(given.get("until"), "until")
+
+    def _filter(self, now: Micros) -> Filter:
+        return replace(self._fixed, since=self._since(now), until=self._until(now))
+
+    def _after(
+        self, transaction: Transaction, now: Micros, place: Place | None, size: int
+    ) -> list[tuple[Place, AuditRecord]]:
+        return audit_queries.page_after(transaction, self._filter(now), place, size)
+
+    def _count(self, transaction: Transaction) -> int:
+        return audit_queries.count(transaction, self._filter(transaction.now), self._limit)
+
+    def follow(self) -> Iterator[AuditRecord]:
+        """Those that there are, and then each new one, once, as it commits. Only `limit` or `until` ends it."""
+        return islice(self._follow(), self._limit)
+
+    def _follow(self) -> Iterator[AuditRecord]:
+        # Each round takes what was committed between two horizons, so a late commit is in a later round.
+        with self._database.read() as transaction:
+            now, horizon = transaction.now, audit_queries.horizon(transaction)
+        filter = self._filter(now)
+        yield from self._all(replace(filter, horizon=horizon), None)
+        while filter.until is None or now < filter.until + _LONGEST_COMMIT:
+            with self._database.read() as transaction:
+                seen, horizon, now = horizon, audit_queries.horizon(transaction), transaction.now
+                earliest = audit_queries.earliest_beyond(transaction, seen)
+            if earliest is None:
+                time.sleep(_POLL_SECONDS)
+            else:
+                yield from self._all(replace(filter, seen=seen, horizon=horizon), (earliest, 0))
+
+    def _all(self, filter: Filter, place: Place | None) -> Iterator[AuditRecord]:
+        while True:
+            with self._database.read() as transaction:
+                page = audit_queries.page_after(transaction, filter, place, PAGE_SIZE)
+            yield from (record for _, record in page)
+            if len(page) < PAGE_SIZE:
+                return
+            place = page[-1][0]

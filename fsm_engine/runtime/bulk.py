@@ -1,0 +1,78 @@
+"""One command for many instances."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from fsm_engine.errors import FsmError
+from fsm_engine.machine.snapshot import Decision
+from fsm_engine.machine.triggers import Cause, Resume
+from fsm_engine.models import BulkResult
+from fsm_engine.runtime.apply import apply
+from fsm_engine.runtime.catalog import Catalog
+from fsm_engine.runtime.commands import announce_if_sooner, decide_command
+from fsm_engine.store import filters
+from fsm_engine.store.database import Transaction
+
+_BATCH = 200
+
+
+@dataclass
+class _Batch:
+    last_uid: int
+    next_slot: float
+    decisions: list[Decision] = field(default_factory=list)
+    skipped: dict[str, str] = field(default_factory=dict)
+
+
+class Bulk:
+    """`gap` is the time, in microseconds, between the first attempts of the instances that it resumes."""
+
+    def __init__(
+        self, catalog: Catalog, filter: filters.Filter, trigger: Cause, *, dry_run: bool, gap: float
+    ) -> None:
+        self._catalog = catalog
+        self._filter = filter
+        self._trigger = trigger
+        self._dry_run = dry_run
+        self._gap = gap
+
+    def run(self, limit: int | None, progress: Callable[[int], object] | None) -> BulkResult:
+        database, batch = self._catalog.database, _Batch(0, 0)
+        changed, skipped = 0, dict[str, str]()
+        while size := _BATCH if limit is None else min(_BATCH, limit - changed - len(skipped)):
+            work = partial(self._next_batch, previous=batch, size=size)
+            if self._dry_run:
+                with database.read() as transaction:
+                    batch = work(transaction)
+            else:
+                batch = database.write_until_through(work)
+            if not (batch.decisions or batch.skipped):
+                break
+            changed += len(batch.decisions)
+            skipped |= batch.skipped
+            if progress:
+                progress(changed + len(skipped))
+        return BulkResult(matched=changed + len(skipped), changed=changed, skipped=skipped)
+
+    def _next_batch(self, transaction: Transaction, previous: _Batch, size: int) -> _Batch:
+        batch = _Batch(previous.last_uid, max(previous.next_slot, transaction.now))
+        read = filters.page_after if self._dry_run else filters.lock_page_after
+        for snapshot in read(transaction, self._filter, previous.last_uid, size):
+            batch.last_uid, trigger = snapshot.uid, self._trigger
+            if self._gap and isinstance(trigger, Resume):
+                trigger = replace(trigger, not_before=round(batch.next_slot))
+            try:
+                decision = decide_command(self._catalog, transaction, snapshot, trigger)
+            except FsmError as refusal:
+                batch.skipped[snapshot.id] = str(refusal)
+                continue
+            if decision.after.phase is snapshot.phase and not isinstance(trigger, Resume):
+                batch.skipped[snapshot.id] = f"it is already {snapshot.phase}"
+            else:
+                batch.decisions.append(decision)
+                batch.next_slot += self._gap if decision.after.ready_at else 0
+        if not self._dry_run:
+            apply(transaction, batch.decisions)
+            announce_if_sooner(transaction, batch.decisions)
+        return batch

@@ -1,0 +1,86 @@
+"""Finding instances by what they are like."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import sqlalchemy as sa
+
+from fsm_engine.clock import Micros, to_datetime
+from fsm_engine.machine.snapshot import Snapshot
+from fsm_engine.models import Group
+from fsm_engine.store.alerts import IS_OPEN
+from fsm_engine.store.database import Transaction
+from fsm_engine.store.instances import load
+from fsm_engine.store.tables import ALERTS, INSTANCES, LABELS
+
+_c = INSTANCES.c
+
+
+@dataclass(frozen=True)
+class Filter:
+    columns: dict[str, str | int] = field(default_factory=dict)
+    """The value that each of these must have."""
+    labels: dict[str, str] = field(default_factory=dict)
+    alert: str | None = None
+    status_before: Micros | None = None
+    since: Micros | None = None
+    until: Micros | None = None
+    last_uid: int | None = None
+
+    def conditions(self) -> list[sa.ColumnElement[bool]]:
+        found = [_c[column] == value for column, value in self.columns.items()]
+        for name, value in self.labels.items():
+            labelled = sa.select(LABELS.c.instance_uid).where(LABELS.c.name == name, LABELS.c.value == value)
+            found.append(_c.uid.in_(labelled))
+        if self.alert:
+            found.append(_c.uid.in_(sa.select(ALERTS.c.instance_uid).where(IS_OPEN, ALERTS.c.kind == self.alert)))
+        if self.status_before is not None:
+            found.append(_c.status_since <= self.status_before)
+        if self.since is not None:
+            found.append(_c.created_at >= self.since)
+        if self.until is not None:
+            found.append(_c.created_at < self.until)
+        if self.last_uid is not None:
+            found.append(_c.uid <= self.last_uid)
+        return found
+
+
+def _in_order(filter: Filter, after: int, size: int | None) -> sa.Select[Any]:
+    return sa.select(INSTANCES).where(_c.uid > after, *filter.conditions()).order_by(_c.uid).limit(size)
+
+
+def page_after(transaction: Transaction, filter: Filter, uid: int, size: int) -> list[Snapshot]:
+    """In the order they were started."""
+    return load(transaction, transaction.run(_in_order(filter, uid, size)))
+
+
+def lock_page_after(transaction: Transaction, filter: Filter, uid: int, size: int) -> list[Snapshot]:
+    """Each still matches once it is locked."""
+    return load(transaction, transaction.run(_in_order(filter, uid, size).with_for_update(of=INSTANCES)))
+
+
+def newest_uid(transaction: Transaction) -> int:
+    return transaction.run(sa.select(sa.func.max(_c.uid))).scalar() or 0
+
+
+def count(transaction: Transaction, filter: Filter, limit: int | None) -> int:
+    matching = sa.select(_c.uid).where(*filter.conditions()).limit(limit).subquery()
+    return int(transaction.run(sa.select(sa.func.count()).select_from(matching)).scalar_one())
+
+
+def groups(transaction: Transaction, filter: Filter, limit: int | None) -> list[Group]:
+    """The largest first."""
+    matching = (
+        _in_order(filter, 0, limit) if limit else sa.select(INSTANCES).where(*filter.conditions())
+    ).subquery()
+    alike = [matching.c[name] for name in ("process", "state", "status", "reason")] + [
+        matching.c.error_type.label("error")
+    ]
+    figures = sa.func.count().label("count"), sa.func.min(matching.c.status_since).label("since")
+    found = [
+        Group.model_validate(row._asdict() | {"since": to_datetime(row.since)})
+        for row in transaction.run(sa.select(*alike, *figures).group_by(*alike))
+    ]
+    return sorted(
+        found, key=lambda group: (-group.count, group.process, group.state, group.status, group.error or "")
+    )

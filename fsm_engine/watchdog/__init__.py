@@ -1,0 +1,1 @@
+"""Finds what is stuck, keeps an alert for it, and tells a person."""

@@ -1,0 +1,110 @@
+"""Turning alerts into few messages, and getting each to every sink at least once."""
+
+import logging
+import secrets
+import threading
+
+from fsm_engine.clock import SECOND
+from fsm_engine.errors import StorageError
+from fsm_engine.models import AlertKind, Notification
+from fsm_engine.store import outbox
+from fsm_engine.store.database import Database, Transaction
+from fsm_engine.watchdog import wording
+from fsm_engine.watchdog.sinks import Sink, Undelivered
+
+log = logging.getLogger("fsm_engine.watchdog")
+
+_MINUTE = 60 * SECOND
+# Instances of one outage cross their threshold one after another, and must not make a message each pass.
+_QUIET = 10 * _MINUTE
+_NEW_SINK_LOOKS_BACK = 60 * _MINUTE
+_KEPT_FOR = 7 * 24 * 60 * _MINUTE
+_LEASE = 2 * _MINUTE
+_MOST_IDS = 100
+
+
+def compose(transaction: Transaction) -> None:
+    """The caller has the watchdog's turn."""
+    outbox.forget_before(transaction, transaction.now - _KEPT_FOR)
+    for topic in outbox.due_topics(transaction):
+        told_at = outbox.last_told(transaction, topic)
+        is_quiet = told_at is not None and transaction.now < told_at + _QUIET
+        if is_quiet and not outbox.is_reminder_due(transaction, topic):
+            continue
+        facts = outbox.facts(transaction, topic, _MOST_IDS)
+        notification = Notification(
+            key=secrets.token_hex(12),
+            kind=AlertKind(topic.kind),
+            process=topic.process,
+            state=topic.state,
+            error=topic.error_type or None,
+            count=facts.instances,
+            instance_ids=facts.ids,
+            resolved=topic.is_recovery,
+            text=wording.notification_text(topic, facts),
+        )
+        outbox.post(transaction, topic, notification)
+
+
+class Courier:
+    """Delivers to one sink, on its own thread and outside any transaction, so a slow sink holds up nothing."""
+
+    def __init__(self, database: Database, sink: Sink) -> None:
+        self._database = database
+        self._sink = sink
+        self._lease = secrets.token_hex(6)
+        self._is_out = threading.Lock()
+
+    def enrol(self, transaction: Transaction) -> None:
+        outbox.enrol(transaction, self._sink.key, transaction.now - _NEW_SINK_LOOKS_BACK)
+
+    def set_out(self, *, waits_its_turn: bool) -> None:
+        """If the last round of deliveries is still under way, either wait for it or leave it at that."""
+        if self._is_out.acquire(blocking=waits_its_turn):
+            threading.Thread(target=self._run, name="fsm-notify", daemon=True).start()
+
+    def await_return(self, seconds: float | None) -> None:
+        if self._is_out.acquire(timeout=-1 if seconds is None else seconds):
+            self._is_out.release()
+
+    def _run(self) -> None:
+        try:
+            self._deliver_pending()
+        except StorageError as error:
+            log.warning("notifications to %s must wait for the database: %s", self._sink.name, error)
+        finally:
+            self._is_out.release()
+
+    def _deliver_pending(self) -> None:
+        key = self._sink.key
+        with self._database.write() as transaction:
+            if not outbox.hold(transaction, key, self._lease, transaction.now + _LEASE):
+                return
+            pending = outbox.pending(transaction, key)
+        # One message that a sink refuses holds back only the later ones on its own cause.
+        failed_causes = set()
+        for id, cause, notification in pending:
+            if cause in failed_causes:
+                continue
+            is_delivered = self._send(notification)
+            with self._database.write() as transaction:
+                is_still_ours = outbox.hold(transaction, key, self._lease, transaction.now + _LEASE)
+                if is_delivered:
+                    outbox.note_delivered(transaction, key, id)
+            if not is_still_ours:
+                return
+            if not is_delivered:
+                failed_causes.add(cause)
+        with self._database.write() as transaction:
+            outbox.hold(transaction, key, self._lease, until=0)
+
+    def _send(self, notification: Notification) -> bool:
+        try:
+            self._sink.send(notification)
+        except Exception as error:
+            # Not a foreign exception's text, which may well hold the URL.
+            cause = error if isinstance(error, Undelivered) else f"it raised {type(error).__name__}"
+            title = notification.text.partition("\n")[0]
+            log.error("%s failed, and will be tried again at the next pass: %s. %s", self._sink.name, cause, title)
+            return False
+        return True

@@ -1,0 +1,123 @@
+"""The watchdog: one pass, and what people ask of its alerts."""
+
+import logging
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+from fsm_engine.clock import SECOND, to_datetime
+from fsm_engine.errors import FsmError, NotFound, VersionConflict
+from fsm_engine.machine.triggers import Cancel
+from fsm_engine.models import Alert, AlertKind, Health
+from fsm_engine.runtime.catalog import Catalog
+from fsm_engine.runtime.commands import command
+from fsm_engine.store import alerts
+from fsm_engine.store.database import Transaction
+from fsm_engine.watchdog.notify import Courier, compose
+from fsm_engine.watchdog.scan import review
+from fsm_engine.watchdog.sinks import LOG, Sink
+
+log = logging.getLogger("fsm_engine.watchdog")
+
+_STALE_AFTER = 300 * SECOND
+_BATCH = 500
+
+
+class Watchdog:
+    """Any number may run at once: their transactions take turns, and each finds what the last one left."""
+
+    def __init__(self, catalog: Catalog, sinks: Sequence[Sink]) -> None:
+        self.catalog = catalog
+        self.only_logs = list(sinks) == [LOG]
+        self._couriers = [Courier(catalog.database, sink) for sink in sinks]
+
+    def run(self) -> list[Alert]:
+        """One pass, with its notifications sent. Returns the alerts that it opened."""
+        opened = [alert for batch in self._pass() for alert in batch]
+        for courier in self._couriers:
+            courier.set_out(waits_its_turn=True)
+        self.await_deliveries(None)
+        return opened
+
+    def await_deliveries(self, seconds: float | None) -> None:
+        for courier in self._couriers:
+            courier.await_return(seconds)
+
+    def run_in_background(self, stopping: threading.Event) -> None:
+        """One pass that waits for no sink."""
+        for _ in self._pass():
+            if stopping.is_set():
+                return
+        for courier in self._couriers:
+            courier.set_out(waits_its_turn=False)
+
+    def _pass(self) -> Iterator[list[Alert]]:
+        yield from self._scan()
+        if self._abandon():
+            yield from self._scan()
+        with self._turn() as transaction:
+            for courier in self._couriers:
+                courier.enrol(transaction)
+            compose(transaction)
+            alerts.stamp_pass(transaction)
+
+    def _scan(self) -> Iterator[list[Alert]]:
+        with self.catalog.database.read() as transaction:
+            changed = alerts.changed_uids(transaction)
+        for first in range(0, len(changed), _BATCH):
+            with self._turn() as transaction:
+                opened = review(self.catalog, transaction, changed[first : first + _BATCH])
+            yield opened
+        while True:
+            with self._turn() as transaction:
+                due = alerts.due_uids(transaction, _BATCH)
+                if not due:
+                    return
+                opened = review(self.catalog, transaction, due)
+            yield opened
+
+    def _abandon(self) -> bool:
+        with self.catalog.database.read() as transaction:
+            stuck = alerts.to_abandon(transaction)
+        for id, version in stuck:
+            cancel = Cancel(undo=True, actor="watchdog", note="its alert was open for longer than `abandon_after`")
+            try:
+                # If someone has just dealt with it, the version has moved on.
+                with suppress(VersionConflict):
+                    command(self.catalog, id, cancel, version)
+            except FsmError as error:
+                log.warning("cannot abandon %r: %s", id, error)
+        return bool(stuck)
+
+    @contextmanager
+    def _turn(self) -> Iterator[Transaction]:
+        with self.catalog.database.write() as transaction:
+            transaction.take_turn("watchdog")
+            transaction.end_if_frozen(60)
+            yield transaction
+
+    def acknowledge(self, id: int, actor: str, note: str | None) -> Alert:
+        """The first acknowledgement stands."""
+        with self._turn() as transaction:
+            alert = alerts.find(transaction, id)
+            if alert is None:
+                raise NotFound(f"there is no alert {id}")
+            if alert.acknowledged_at is None:
+                alert.acknowledged_by, alert.acknowledged_at, alert.note = actor, transaction.now, note
+                if alert.resolved_at is None:
+                    alert.notify_at = None
+                if alert.kind == AlertKind.UNKNOWN_OUTCOME:
+                    alert.resolved_at = transaction.now
+                alerts.save(transaction, [alert])
+            return alerts.matching(transaction, id=id)[0]
+
+    def health(self) -> Health:
+        with self.catalog.database.read() as transaction:
+            unacknowledged, last_pass = alerts.count_unacknowledged(transaction), alerts.last_pass(transaction)
+            is_stale = last_pass is None or transaction.now - last_pass >= _STALE_AFTER
+        return Health(
+            ok=not (unacknowledged or is_stale),
+            unacknowledged=unacknowledged,
+            last_pass_at=None if last_pass is None else to_datetime(last_pass),
+            is_stale=is_stale,
+        )

@@ -1,0 +1,99 @@
+"""Making the stored alerts match the instances: open what has become true, resolve what has ended."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+from fsm_engine.clock import Micros, span
+from fsm_engine.errors import StorageError
+from fsm_engine.machine.concerns import Concern, concerns, thresholds
+from fsm_engine.machine.snapshot import Snapshot
+from fsm_engine.machine.table import Table
+from fsm_engine.models import Alert, AlertKind
+from fsm_engine.runtime.catalog import Catalog
+from fsm_engine.store import alerts
+from fsm_engine.store.alerts import Stored
+from fsm_engine.store.database import Transaction
+from fsm_engine.watchdog import wording
+
+
+@dataclass
+class _Review:
+    now: Micros
+    opened: list[Stored] = field(default_factory=list)
+    watch_times: dict[int, Micros | None] = field(default_factory=dict)
+
+
+def review(catalog: Catalog, transaction: Transaction, uids: Collection[int]) -> list[Alert]:
+    """Returns the alerts that it opened. An instance that is being written is left for the next pass."""
+    outcome = _Review(transaction.now)
+    snapshots = {snapshot.uid: snapshot for snapshot in alerts.lock_unless_busy(transaction, uids)}
+    known = alerts.unresolved_of(transaction, snapshots)
+    by_instance: dict[int, list[Stored]] = {uid: [] for uid in sorted(snapshots)}
+    for alert in known:
+        by_instance[alert.instance_uid].append(alert)
+    for uid, own in by_instance.items():
+        _review_one(outcome, _table(catalog, transaction, snapshots[uid]), snapshots[uid], own)
+    alerts.save(transaction, known)
+    alerts.insert(transaction, [alert for alert in outcome.opened if not alert.id])
+    alerts.watch_again_at(transaction, outcome.watch_times)
+    return alerts.just_opened(transaction, outcome.opened)
+
+
+def _table(catalog: Catalog, transaction: Transaction, snapshot: Snapshot) -> Table | None:
+    try:
+        return catalog.table(transaction, snapshot.process, snapshot.revision)
+    except StorageError:
+        return None
+
+
+def _review_one(outcome: _Review, table: Table | None, instance: Snapshot, own: list[Stored]) -> None:
+    # Of two concerns of one kind, the earlier is the one that counts.
+    current = {concern.kind: concern for concern in sorted(concerns(table, instance), reverse=True)}
+    later = [concern.due for concern in current.values() if concern.due > outcome.now]
+    outcome.watch_times[instance.uid] = min(later, default=None)
+    unreported = {kind: concern for kind, concern in current.items() if concern.due <= outcome.now}
+    for alert in own:
+        alert.checked_version, kind = instance.version, AlertKind(alert.kind)
+        if kind is AlertKind.UNKNOWN_OUTCOME:
+            if alert.opened_at is None:
+                _open(outcome, table, alert, wording.why_in_doubt(table, alert.state, alert.message))
+        elif kind in unreported and unreported[kind].episode == alert.episode:
+            del unreported[kind]
+        else:
+            alert.resolved_at = outcome.now
+            has_relapsed = kind is AlertKind.ERROR and _cause(kind, instance) == (alert.state, alert.error_type)
+            alert.notify_at = None if alert.notified_at is None or has_relapsed else outcome.now
+    for concern in unreported.values():
+        _open(outcome, table, _new_alert(instance, concern), wording.why(concern.kind, table, instance))
+
+
+def _cause(kind: AlertKind, instance: Snapshot) -> tuple[str, str]:
+    """The state and the error type that an alert is grouped by."""
+    error, work = instance.progress.error, instance.progress.work
+    if kind is AlertKind.RETRYING and work:
+        return instance.state, work.last_error
+    return instance.state, error.type if error and kind is AlertKind.ERROR else ""
+
+
+def _new_alert(instance: Snapshot, concern: Concern) -> Stored:
+    state, error_type = _cause(concern.kind, instance)
+    return Stored(
+        instance.uid,
+        concern.kind.value,
+        concern.episode,
+        instance.process,
+        state,
+        concern.since,
+        instance.version,
+        error_type,
+    )
+
+
+def _open(outcome: _Review, table: Table | None, alert: Stored, message: str) -> None:
+    limits = thresholds(table)
+    alert.message = message
+    alert.opened_at = alert.notify_at = outcome.now
+    alert.repeat_every = None if limits.repeat == "never" else span(limits.repeat)
+    if alert.kind == AlertKind.PAUSED and limits.abandon_after != "never":
+        alert.abandon_at = outcome.now + span(limits.abandon_after)
+    outcome.opened.append(alert)

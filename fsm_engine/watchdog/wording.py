@@ -1,0 +1,96 @@
+"""What alerts and notifications say. Users' text is quoted, so that it cannot pass for ours."""
+
+import shlex
+
+from fsm_engine.clock import Micros, to_datetime
+from fsm_engine.machine.failures import OUTCOME_UNKNOWN
+from fsm_engine.machine.lifecycle import HELD, UNDO_FAILED, WAITING
+from fsm_engine.machine.snapshot import Snapshot
+from fsm_engine.machine.table import Table
+from fsm_engine.models import AlertKind
+from fsm_engine.store.outbox import Facts, Topic
+from fsm_engine.text import listing
+
+_IDS_IN_TEXT = 5
+_CONDITIONS = {
+    AlertKind.PAUSED: "paused or overdue",
+    AlertKind.ERROR: "in error",
+    AlertKind.RETRYING: "retrying",
+    AlertKind.UNCLAIMED: "waiting for a worker",
+    AlertKind.UNKNOWN_OUTCOME: "left with an unknown outcome",
+}
+_REMEDIES = {
+    AlertKind.PAUSED: "Use fsm fire ID EVENT, or lift the holds: fsm resume {these} --reason operator",
+    AlertKind.ERROR: "Once the cause is gone: fsm resume {these}",
+    AlertKind.RETRYING: "They go on once the cause is gone. To hold them meanwhile: fsm pause {these}",
+    AlertKind.UNCLAIMED: "Start a worker that has these steps, or add one: fsm worker",
+    AlertKind.UNKNOWN_OUTCOME: "Ask the other side what happened, put it right by hand, and then acknowledge.",
+}
+_ASK_FIRST = "Find out whether it happened. If so: fsm resume ID --result JSON. If not: fsm resume ID --force"
+
+
+def why(kind: AlertKind, table: Table | None, instance: Snapshot) -> str:
+    """An alert's message."""
+    progress, work = instance.progress, instance.progress.work
+    node = table.nodes.get(work.state if work else instance.state) if table else None
+    policy = node and (node.undo if work and work.kind == "undo" else node.run)
+    step = policy.step if policy else "its step"
+    if kind is AlertKind.ERROR and progress.error:
+        what = f"the undo {step} failed with " if instance.phase is UNDO_FAILED else ""
+        return f"{what}{_printable(progress.error.type)}: {progress.error.message[:300]!r}"
+    if kind is AlertKind.RETRYING and work:
+        return f"{step} has had {work.attempt} attempts; the last error was {_printable(work.last_error)}"
+    if kind is AlertKind.UNCLAIMED:
+        if instance.lease:
+            return f"the worker that ran {step} is gone, and no other has taken over"
+        return f"no worker has taken the step {step}" if instance.ready_at else "no worker has fired its timer"
+    if instance.phase is HELD:
+        return "held by an operator"
+    if instance.phase is WAITING and node and node.events:
+        return f"waiting for an event: {listing(node.events)}"
+    return "in this state for longer than it should be"
+
+
+def why_in_doubt(table: Table | None, state: str, key: str) -> str:
+    node = table.nodes.get(state) if table else None
+    step = node.run.step if node and node.run else "its step"
+    return f"{step} may have happened under the key {key!r}, and nothing undid it"
+
+
+def notification_text(topic: Topic, facts: Facts) -> str:
+    """The first line is the title."""
+    kind = AlertKind(topic.kind)
+    error = f" ({_printable(topic.error_type)})" if topic.error_type else ""
+    subject = f"{facts.instances:,} {'instance' if facts.instances == 1 else 'instances'} of {topic.process!r}"
+    condition = f"{_CONDITIONS[kind]}{error} at {topic.state!r}"
+    shown = facts.ids[:_IDS_IN_TEXT]
+    more = f" and {facts.instances - len(shown):,} more" if facts.instances > len(shown) else ""
+    which = f"Which: {', '.join(map(repr, shown))}{more}"
+    if topic.is_recovery:
+        rest = f"Still open: {facts.still_open:,}" if facts.still_open else "No alert of this cause is open now."
+        return "\n".join([f"Recovered: {subject} no longer {condition}", which, rest])
+    where = f"--process {shlex.quote(topic.process)} --state {shlex.quote(topic.state)}"
+    these = f"{where} --alert {kind}"
+    if kind is AlertKind.ERROR:
+        # By status, so that it also takes those which have failed but are not yet past the threshold.
+        these = f"{where} --status error --error {shlex.quote(_printable(topic.error_type))}"
+    needs_word = topic.error_type in (OUTCOME_UNKNOWN, "InvalidResult")
+    return "\n".join(
+        [
+            f"Stuck: {subject} {condition}",
+            f"Since: {_moment(facts.since)}",
+            f"Why: {facts.message}",
+            which,
+            f"Look: fsm show {'-- ' if shown[0].startswith('-') else ''}{shlex.quote(shown[0])}",
+            _ASK_FIRST if needs_word else _REMEDIES[kind].format(these=these),
+            f"To stop the reminders: fsm ack {where} --kind {kind}",
+        ]
+    )
+
+
+def _moment(moment: Micros) -> str:
+    return f"{to_datetime(moment):%Y-%m-%d %H:%M:%S} UTC"
+
+
+def _printable(text: str) -> str:
+    return text if text.isprintable() else repr(text)
