@@ -49,6 +49,7 @@ class Trigger(StrEnum):
     KEEP = "keep"
     LAPSE = "lapse"
     LATE = "late"
+    CONTINUE = "continue"
 
 
 class AlertKind(StrEnum):

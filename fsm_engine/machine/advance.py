@@ -1,37 +1,59 @@
 """Taking every move that needs no step, until the instance must wait for something."""
 
 from fsm_engine.definition.expressions import ExpressionError
+from fsm_engine.errors import InvalidInput
 from fsm_engine.machine import attempts, undo, visits, waiting
 from fsm_engine.machine.draft import Draft
 from fsm_engine.machine.failures import OUTCOME_UNKNOWN, Failure, Halt
 from fsm_engine.machine.lifecycle import ACTIVE, Phase
 from fsm_engine.machine.snapshot import NotLoaded
 from fsm_engine.machine.table import Node, Table
-from fsm_engine.machine.triggers import Offer
+from fsm_engine.machine.triggers import Offer, Resume
 from fsm_engine.models import Trigger
 
 MOST_MOVES_IN_A_ROW = 1_000
+# A move costs one, and more with a large context, since that is what its expressions work on.
+_EFFORT_OF_ONE_DECISION = 1_200
+_BYTES_PER_EFFORT = 10_000
+_FEWEST_MOVES = 3
 
 
 def advance(table: Table, draft: Draft, offer: Offer | None = None) -> None:
     """Whatever goes wrong here puts this one instance in `error`, and what was decided so far stands."""
-    instance = draft.instance
+    instance, progress = draft.instance, draft.progress
     instance.ready_at = instance.step = instance.lookup = None
     if instance.lease is None:
         instance.awaited_until = None
-    moves = 0
+    progress.is_unfinished = False
     try:
-        while instance.lease is None and _one_move(table, draft, offer):
-            # The mailbox is finite, so taking an event cannot be part of an endless loop.
-            is_event = draft.decision.records and draft.open_record.trigger is Trigger.EVENT
-            moves = 0 if is_event else moves + 1
-            if moves > MOST_MOVES_IN_A_ROW and draft.phase in ACTIVE:
-                cause = f"{MOST_MOVES_IN_A_ROW:,} transitions in a row with no step or wait"
-                raise Halt(Failure.named("TransitionLoop", cause))
+        _move_on(table, draft, offer)
     except NotLoaded:
         raise
     except Exception as error:
+        is_by_hand = isinstance(draft.cause, Resume) and draft.cause.stand_in
+        if is_by_hand and isinstance(error, ExpressionError) and "steps" in error.reads:
+            # Once it was a checkpoint, nothing could correct it.
+            raise InvalidInput(f"the result does not fit what follows it: {error}") from None
         draft.fail(failure_from(error))
+    if not progress.is_unfinished:
+        progress.moves_in_a_row = 0
+
+
+def _move_on(table: Table, draft: Draft, offer: Offer | None) -> None:
+    progress, moves, effort = draft.progress, 0, 0
+    while draft.instance.lease is None and _one_move(table, draft, offer):
+        if draft.phase not in ACTIVE:
+            continue
+        # The mailbox is finite, so taking an event cannot be part of an endless loop.
+        progress.moves_in_a_row = 0 if draft.open_record.trigger is Trigger.EVENT else progress.moves_in_a_row + 1
+        if progress.moves_in_a_row > MOST_MOVES_IN_A_ROW:
+            cause = f"{MOST_MOVES_IN_A_ROW:,} transitions in a row with no step or wait"
+            raise Halt(Failure.named("TransitionLoop", cause))
+        moves, effort = moves + 1, effort + 1 + sum(draft.instance.sizes.values()) // _BYTES_PER_EFFORT
+        if effort > _EFFORT_OF_ONE_DECISION and moves >= _FEWEST_MOVES:
+            progress.is_unfinished = True
+            draft.move("queue")
+            return
 
 
 def failure_from(error: Exception) -> Failure:

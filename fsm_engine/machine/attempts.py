@@ -60,9 +60,7 @@ def begin_or_queue(table: Table, draft: Draft, policy: Policy, offer: Offer | No
     is_due = progress.not_before <= draft.now
     if not (is_due and offer and step in offer.steps and (not lookup or lookup in offer.steps)):
         instance.ready_at, instance.step, instance.lookup = progress.not_before, step, lookup
-        # With no record open nothing has happened, and the reason must not change unrecorded.
-        if draft.decision.records:
-            draft.move("queue" if is_due else "back off")
+        draft.move("queue" if is_due else "back off")
         return
     work = progress.work = progress.work or first_work(table, draft)
     if not work.owes_lookup:
@@ -110,9 +108,7 @@ def end(table: Table, draft: Draft, outcome: Outcome) -> None:
     if outcome.ending is Ending.RETURNED:
         checkpoint(table, draft, work, outcome)
     elif work.owes_lookup:
-        work.owes_lookup = False
-        if outcome.failure:
-            draft.unrecorded["lookup_error"] = outcome.failure.shown()
+        _last_lookup_ended(draft, work, policy, outcome)
     else:
         _failed(draft, work, policy, outcome)
 
@@ -137,19 +133,40 @@ def checkpoint(table: Table, draft: Draft, work: Work, outcome: Outcome) -> None
             undo.owe(draft, work, outcome.result, is_checkpointed=True)
 
 
+def _last_lookup_ended(draft: Draft, work: Work, policy: Policy, outcome: Outcome) -> None:
+    """It found no result. Unless it never got to answer, the step's failure now counts."""
+    if outcome.failure:
+        draft.unrecorded["lookup_error"] = outcome.failure.shown()
+    work.losses += outcome.ending is Ending.LOST
+    is_unanswered = outcome.ending in (Ending.LOST, Ending.ASKED_TO_RETRY) and not draft.progress.is_cancelling
+    retry_at = _retry_time(draft, work, policy, outcome, is_permanent=False) if is_unanswered else None
+    work.owes_lookup = retry_at is not None
+    if retry_at is not None:
+        _retry(draft, retry_at)
+    elif outcome.ending is Ending.UNSTORABLE:
+        work.happened, work.is_forced, work.failure = True, False, outcome.failure
+
+
+def _retry(draft: Draft, retry_at: Micros) -> None:
+    draft.progress.not_before = retry_at
+    draft.record(Trigger.RETRY, retry_at=to_datetime(retry_at))
+
+
 def _failed(draft: Draft, work: Work, policy: Policy, outcome: Outcome) -> None:
     failure, ending = outcome.failure, outcome.ending
     assert failure is not None
     draft.unrecorded["error"] = failure.shown()
     work.last_error = failure.type
     is_permanent = policy.is_permanent(failure)
+    is_doubtful = ending in (Ending.LOST, Ending.TIMED_OUT) or (ending is Ending.RAISED and not is_permanent)
+    work.in_doubt |= is_doubtful
     work.happened |= ending is Ending.UNSTORABLE
-    work.in_doubt |= ending in (Ending.LOST, Ending.TIMED_OUT) or (ending is Ending.RAISED and not is_permanent)
+    work.is_forced &= not (ending is Ending.UNSTORABLE or (is_doubtful and policy.at_most_once))
     work.losses += ending is Ending.LOST
     work.failures += ending not in (Ending.LOST, Ending.ASKED_TO_RETRY)
 
     retry_at = None
-    if policy.at_most_once and work.in_doubt:
+    if policy.at_most_once and is_doubtful:
         cause = f"{policy.step} may or may not have happened: {failure.type}: {failure.message}"
         failure = Failure([OUTCOME_UNKNOWN], cause, failure.traceback)
     elif ending is not Ending.UNSTORABLE:
@@ -163,8 +180,7 @@ def _failed(draft: Draft, work: Work, policy: Policy, outcome: Outcome) -> None:
         if work.owes_lookup:
             draft.record(Trigger.RETRY, lookup=policy.lookup)
     else:
-        draft.progress.not_before = retry_at
-        draft.record(Trigger.RETRY, retry_at=to_datetime(retry_at))
+        _retry(draft, retry_at)
 
 
 def _retry_time(draft: Draft, work: Work, policy: Policy, outcome: Outcome, is_permanent: bool) -> Micros | None:
@@ -184,13 +200,11 @@ def _retry_time(draft: Draft, work: Work, policy: Policy, outcome: Outcome, is_p
 
 def needs_a_word(table: Table, work: Work) -> bool:
     """Running it again could do the work twice, so a person must say whether it happened."""
-    return work.happened or (work.in_doubt and policy_of(table, work).at_most_once)
+    return not work.is_forced and (work.happened or (work.in_doubt and policy_of(table, work).at_most_once))
 
 
-def reset(table: Table, draft: Draft, work: Work) -> None:
+def reset(draft: Draft, work: Work) -> None:
     """Start the attempts again, under the same key and arguments."""
-    if policy_of(table, work).at_most_once:
-        work.in_doubt = False
     work.attempt = work.failures = work.losses = 0
     work.failure, work.owes_lookup = None, False
     draft.progress.not_before = draft.now

@@ -63,7 +63,7 @@ def _causes(
 
 
 def _worker_wanted_at(instance: Snapshot) -> Micros | None:
-    if instance.lease:
+    if instance.lease or instance.progress.is_unfinished:
         return instance.due_at
     # Not `due_at`, which also covers kept events that lapse: nobody is waiting for those.
     times = [instance.ready_at, instance.wake_at if instance.phase in ACTIVE else None]

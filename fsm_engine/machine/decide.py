@@ -4,13 +4,14 @@ from collections.abc import Callable
 from typing import Any
 
 from fsm_engine.clock import Micros
+from fsm_engine.definition.expressions import ExpressionError
 from fsm_engine.errors import InvalidTransition
-from fsm_engine.machine import attempts, events, lifecycle, mailbox, repair, undo, visits
+from fsm_engine.machine import attempts, events, lifecycle, mailbox, repair, undo, visits, waiting
 from fsm_engine.machine.advance import advance, record_attempt
 from fsm_engine.machine.draft import Draft
 from fsm_engine.machine.failures import Failure
 from fsm_engine.machine.lifecycle import ACTIVE, FAILED, FINAL
-from fsm_engine.machine.snapshot import Decision, Snapshot
+from fsm_engine.machine.snapshot import Decision, Snapshot, Work
 from fsm_engine.machine.table import Table
 from fsm_engine.machine.times import set_times
 from fsm_engine.machine.triggers import Cancel, Cause, Ended, Fire, Pause, Repair, Resume, Send, Start, Wake
@@ -20,9 +21,12 @@ from fsm_engine.models import Trigger
 def decide(table: Table, snapshot: Snapshot, trigger: Cause, now: Micros) -> Decision:
     """Changes none of its arguments. A refused command raises; so does a missing part, as NotLoaded."""
     draft = Draft(snapshot, trigger, now)
-    mailbox.drop_lapsed(draft)
+    if not waiting.has_due_timer(table, draft):
+        mailbox.drop_lapsed(draft)
     _HANDLERS[type(trigger)](table, draft, trigger)
     record_attempt(draft)
+    if draft.phase not in FINAL:
+        mailbox.drop_lapsed(draft)
     set_times(table, draft)
     return draft.decision
 
@@ -69,26 +73,35 @@ def _resume(table: Table, draft: Draft, trigger: Resume) -> None:
     draft.earliest_attempt = trigger.not_before
     progress, has_failed = draft.progress, draft.phase in FAILED
     if trigger.stand_in:
-        has_step_to_do = table.nodes[draft.instance.state].run and not progress.is_done
-        if not has_failed or not (progress.work or has_step_to_do):
+        work = _failed_work(table, draft) if has_failed else None
+        if work is None:
             raise InvalidTransition(
                 f"no step has failed in {draft.described()}, so resume it without a result",
                 lifecycle.allowed_commands(draft.phase),
             )
-        work = progress.work or attempts.new_work(draft)
         work.began_at = work.began_at or draft.now
         attempts.checkpoint(table, draft, work, trigger.stand_in)
         draft.unrecorded["by_hand"] = True
     elif has_failed and progress.work:
         if attempts.needs_a_word(table, progress.work):
             _require_force(table, draft, trigger)
-        attempts.reset(table, draft, progress.work)
+        attempts.reset(draft, progress.work)
     draft.record(Trigger.RESUME, note=trigger.note)
     draft.move("resume")
     progress.error = None
     if draft.instance.lease:
         draft.move("begin")
     advance(table, draft)
+
+
+def _failed_work(table: Table, draft: Draft) -> Work | None:
+    """The attempts that failed, or those that could not begin because their arguments did."""
+    if draft.progress.work is None and table.nodes[draft.instance.state].run and not draft.progress.is_done:
+        try:
+            attempts.first_work(table, draft)
+        except ExpressionError:
+            return attempts.new_work(draft)
+    return draft.progress.work
 
 
 def _require_force(table: Table, draft: Draft, trigger: Resume) -> None:
@@ -101,7 +114,7 @@ def _require_force(table: Table, draft: Draft, trigger: Resume) -> None:
             f"(key {work.key}); resume with `result` if it did, or with `force` to run it again",
             lifecycle.allowed_commands(draft.phase),
         )
-    draft.unrecorded["forced"] = True
+    work.is_forced = draft.unrecorded["forced"] = True
 
 
 def _wake(table: Table, draft: Draft, trigger: Wake) -> None:

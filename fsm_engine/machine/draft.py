@@ -31,6 +31,8 @@ class Draft:
         self.progress.work = self.progress.work and _copy(self.progress.work)
         self.decision = Decision(snapshot, self.instance)
         self._times = {"now": to_datetime(self.now), "started_at": to_datetime(snapshot.created_at)}
+        self.as_of = self.now
+        """When it would be where it is, had every timer been seen on time."""
         self.earliest_attempt: Micros = 0
         """How a resume in bulk spreads its load."""
         self.unrecorded: dict[str, Value] = {}
@@ -87,13 +89,16 @@ class Draft:
         if target is None:
             allowed = lifecycle.allowed_commands(self.phase)
             instead = f"allowed now: {listing(allowed)}" if allowed else "nothing more is allowed"
-            raise InvalidTransition(f"cannot {move} {self.described()}; {instead}", allowed)
+            action = {"fire": "fire an event at", "send": "send an event to"}.get(move, move)
+            raise InvalidTransition(f"cannot {action} {self.described()}; {instead}", allowed)
         return target
 
     def move(self, move: str) -> None:
         """Change the status, as part of the open record."""
         target = self.check(move)
         if target is not self.phase:
+            if not self.decision.records:
+                self.record(Trigger.CONTINUE)
             self.instance.phase = target
             self.open_record.to_status = SHOWN_AS[target][0]
 
@@ -106,7 +111,8 @@ class Draft:
     def described(self) -> str:
         status, reason = SHOWN_AS[self.phase]
         why = reason or (self.phase is Phase.UNDO_FAILED and "an undo failed")
-        return f"{self.instance.id!r}, which is {status}{f' ({why})' if why else ''} in {self.instance.state!r}"
+        condition = ("in error" if self.phase in lifecycle.FAILED else status) + (f" ({why})" if why else "")
+        return f"the instance {self.instance.id!r}, which is {condition} at {self.instance.state!r}"
 
 
 def _copy(original: Copied) -> Copied:

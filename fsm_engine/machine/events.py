@@ -23,7 +23,8 @@ def fire(table: Table, draft: Draft, trigger: Fire) -> None:
     allowed = list(table.nodes[draft.instance.state].events)
     refusal = f"cannot fire {trigger.event!r} at {draft.described()}{_overtaken(draft)}"
     if trigger.event not in allowed:
-        hint = did_you_mean(trigger.event, allowed)
+        is_early = trigger.event in table.events_ahead(draft.instance.state)
+        hint = "; a later state does, so `send` it" if is_early else did_you_mean(trigger.event, allowed)
         message = f"{refusal}: no row takes it; allowed here: {listing(allowed)}{hint}"
         raise (Busy if draft.instance.lease else InvalidTransition)(message, allowed)
     event = _validated(table, draft, trigger, None)
@@ -53,11 +54,11 @@ def _catch_up(table: Table, draft: Draft, command: str) -> None:
     draft.check(command)
     if draft.phase not in ACTIVE or draft.instance.lease or outcome_comes_first(table, draft):
         return
-    timer = waiting.next_timer(table, draft)
+    node = table.nodes[draft.instance.state]
     # Kept events were tried when the instance last moved, unless it stopped short for a caller of `fire`.
-    is_awaited = draft.instance.awaited_until is not None
-    has_untried = is_awaited and mailbox.kept(draft, table.nodes[draft.instance.state].events)
-    if has_untried or (timer and timer.at <= draft.now):
+    may_differ_now = draft.instance.awaited_until is not None or node.guards_read_time
+    has_untried = may_differ_now and any(mailbox.kept(draft, node.events))
+    if has_untried or draft.progress.is_unfinished or waiting.has_due_timer(table, draft):
         advance(table, draft)
         try:
             draft.check(command)
@@ -78,7 +79,7 @@ def _validated(table: Table, draft: Draft, trigger: Fire | Send, ttl: Micros | N
 
 
 def _can_take(table: Table, draft: Draft) -> bool:
-    is_free = draft.phase in ACTIVE and draft.instance.lease is None
+    is_free = draft.phase in ACTIVE and draft.instance.lease is None and not draft.progress.is_unfinished
     return is_free and waiting.is_listening(table, draft) and not outcome_comes_first(table, draft)
 
 
@@ -87,7 +88,7 @@ def _take(table: Table, draft: Draft, event: Event) -> bool:
         if not waiting.take_event(table, draft, event):
             return False
     except (ExpressionError, Halt) as error:
-        if isinstance(error, ExpressionError) and "event" in error.reads:
+        if waiting.is_the_events_fault(error):
             raise InvalidInput(f"the data of {event.name!r} does not fit its row: {error}") from None
         draft.unrecorded["event"] = mailbox.shown(event)
         draft.fail(failure_from(error))

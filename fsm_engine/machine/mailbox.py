@@ -1,10 +1,10 @@
 """Events that were sent and not yet taken."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
-from fsm_engine.clock import to_datetime
+from fsm_engine.clock import Micros, to_datetime
 from fsm_engine.errors import InvalidInput
 from fsm_engine.machine.draft import ENGINE, Draft
 from fsm_engine.machine.snapshot import Event, NotLoaded
@@ -26,47 +26,57 @@ def keep(table: Table, draft: Draft, event: Event) -> None:
         )
     record = draft.record(Trigger.KEEP, note=event.note, event=shown(event))
     event = draft.decision.event_kept = replace(event, version=record.version)
-    if instance.mailbox is not None:
-        instance.mailbox = [*instance.mailbox, event]
+    if instance.mailbox is not None or not progress.kept:
+        instance.mailbox = {**(instance.mailbox or {}), event.version: event}
     progress.kept = {**progress.kept, event.name: progress.kept.get(event.name, 0) + 1}
     if event.lapses_at is not None:
         record.detail["lapses_at"] = to_datetime(event.lapses_at)
         progress.next_lapse = min(event.lapses_at, progress.next_lapse or event.lapses_at)
 
 
-def kept(draft: Draft, names: Collection[str]) -> list[Event]:
-    """Those with one of `names`, oldest first."""
-    if not any(name in names for name in draft.progress.kept):
-        return []
-    return [event for event in _all(draft) if event.name in names]
+def kept(draft: Draft, names: Collection[str]) -> Iterator[Event]:
+    """Those with one of `names` that had not lapsed when the instance was due to be here, oldest first."""
+    if any(name in names for name in draft.progress.kept):
+        yield from (
+            event for event in _all(draft).values() if event.name in names and not _has_lapsed(event, draft.as_of)
+        )
 
 
 def remove(draft: Draft, events: list[Event]) -> None:
-    gone = {event.version for event in events}
-    left = draft.instance.mailbox = [event for event in _all(draft) if event.version not in gone]
+    """`next_lapse` may now be too early, which costs one look and spares a search for each event."""
+    left, counts = _all(draft).copy(), Counter(draft.progress.kept)
+    for event in events:
+        del left[event.version]
+        counts[event.name] -= 1
+    draft.instance.mailbox, draft.progress.kept = left, dict(+counts)
     draft.decision.events_gone += events
-    draft.progress.kept = dict(Counter(event.name for event in left))
-    draft.progress.next_lapse = min(
-        (event.lapses_at for event in left if event.lapses_at is not None), default=None
-    )
+    if not left:
+        draft.progress.next_lapse = None
 
 
 def drop_lapsed(draft: Draft) -> None:
-    if draft.progress.next_lapse is not None and draft.progress.next_lapse <= draft.now:
-        lapsed = [event for event in _all(draft) if event.lapses_at is not None and event.lapses_at <= draft.now]
+    if draft.progress.next_lapse is None or draft.progress.next_lapse > draft.now:
+        return
+    if lapsed := [event for event in _all(draft).values() if _has_lapsed(event, draft.now)]:
         draft.record(Trigger.LAPSE, actor=ENGINE, lapsed=_summary(lapsed))
         remove(draft, lapsed)
+    times = [event.lapses_at for event in _all(draft).values() if event.lapses_at is not None]
+    draft.progress.next_lapse = min(times, default=None)
 
 
 def drop_unread(draft: Draft) -> None:
     """The instance has ended."""
     if draft.progress.kept:
-        unread = _all(draft)
+        unread = list(_all(draft).values())
         draft.open_record.detail["unread"] = _summary(unread)
         remove(draft, unread)
 
 
-def _all(draft: Draft) -> list[Event]:
+def _has_lapsed(event: Event, now: Micros) -> bool:
+    return event.lapses_at is not None and event.lapses_at <= now
+
+
+def _all(draft: Draft) -> dict[int, Event]:
     if draft.instance.mailbox is None:
         raise NotLoaded("mailbox")
     return draft.instance.mailbox

@@ -32,6 +32,8 @@ class Work:
     was_tried: bool = False
     """Unlike `attempt`, this survives a resume, so the lookup still runs first."""
     in_doubt: bool = False
+    is_forced: bool = False
+    """A person has said to run it again, knowing of the doubt so far."""
     happened: bool = False
     """The step returned, but what it returned could not be stored."""
     failure: Failure | None = None
@@ -59,6 +61,9 @@ class Progress:
     """The visit's step is checkpointed."""
     not_before: Micros = 0
     work: Work | None = None
+    is_unfinished: bool = False
+    """The last decision stopped with moves still to make, so that no transaction is long."""
+    moves_in_a_row: int = 0
     is_set_up: bool = False
     """The starting variables and the deadline have been computed."""
     deadline: Micros | None = None
@@ -141,8 +146,8 @@ class Snapshot:
     """When the watchdog should look at it."""
     expires_at: Micros | None = None
 
-    mailbox: list[Event] | None = None
-    """Read only when a decision needs it, as is `newest_undo`."""
+    mailbox: dict[int, Event] | None = None
+    """By version. Read only when a decision needs it, as is `newest_undo`."""
     newest_undo: OwedUndo | None = None
     damage: str | None = None
     """Why some of what is stored could not be read."""

@@ -36,6 +36,8 @@ class Node:
         self.alert_after = state.alert_after
         self.has_next = state.next is not None
         self.events = dict.fromkeys(exit.key for exit in exits if exit.kind == "on").keys()
+        guards = [parse(exit.row.when) for exit in exits if exit.kind == "on" and exit.row.when]
+        self.guards_read_time = any(path[0] == "now" for guard in guards for path in guard.references())
         self.catches = state.catch.keys()
         self.alarms = [
             Alarm(compile_template(timer.delay if timer.at is None else timer.at), is_delay=timer.at is None)

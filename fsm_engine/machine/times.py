@@ -24,7 +24,8 @@ def set_times(table: Table, draft: Draft) -> None:
     if instance.lease is None:
         can_fire = timer and draft.phase in ACTIVE and not outcome_comes_first(table, draft)
         timer_at = timer.at if timer and can_fire else None
-        instance.due_at = _earliest(timer_at, progress.next_lapse, instance.awaited_until)
+        goes_on_at = draft.now if progress.is_unfinished else instance.awaited_until
+        instance.due_at = _earliest(timer_at, progress.next_lapse, goes_on_at)
     instance.watch_at = min([concern.due for concern in concerns(table, instance)], default=None)
 
 

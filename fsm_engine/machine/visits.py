@@ -13,7 +13,11 @@ from fsm_engine.machine.failures import Failure, Halt
 from fsm_engine.machine.lifecycle import Phase
 from fsm_engine.machine.table import Table
 from fsm_engine.models import Trigger
-from fsm_engine.values import Value, admit, encode
+from fsm_engine.values import Value, admit_with_size, encode
+
+
+class Unstorable(ExpressionError):
+    """An expression gave a value that is past a limit."""
 
 
 @dataclass
@@ -37,17 +41,18 @@ def choose(table: Table, draft: Draft, kind: Kind, key: str = "", **names: Value
 def compute(
     table: Table, draft: Draft, to: str | None, scope: Scope, set: Template | None, append: Template | None
 ) -> Chosen:
-    changes = {
-        verb: {name: storable_value(table, value, f"vars.{name}") for name, value in template(scope).items()}
-        for verb, template in (("set", set), ("append", append))
-        if template
-    }
-    if not any(changes.values()):
-        return Chosen(to, {}, draft.instance.vars, None)
-    variables = with_changes(draft.instance.vars, changes)
-    size = len(encode(variables).encode())
-    check_context_size(table, {**draft.instance.sizes, "vars": size})
-    return Chosen(to, changes, variables, size)
+    variables, changes = draft.instance.vars, dict[str, dict[str, Value]]()
+    size = draft.instance.sizes.get("vars", 0)
+    for verb, template in ("set", set), ("append", append):
+        for name, value in (template(scope) if template else {}).items():
+            changes.setdefault(verb, {})[name], added = _admitted(table, value, f"vars.{name}")
+            is_replaced = verb == "set" and name in variables
+            size += added - (len(encode(variables[name]).encode()) if is_replaced else 0)
+    if not changes:
+        return Chosen(to, {}, variables, None)
+    if size > draft.instance.sizes.get("vars", 0):
+        check_context_size(table, {**draft.instance.sizes, "vars": size})
+    return Chosen(to, changes, with_changes(variables, changes), max(size, 0))
 
 
 def with_changes(variables: dict[str, Value], changes: dict[str, Value]) -> dict[str, Value]:
@@ -62,10 +67,14 @@ def with_changes(variables: dict[str, Value], changes: dict[str, Value]) -> dict
 
 
 def storable_value(table: Table, value: Value, what: str) -> Value:
+    return _admitted(table, value, what)[0]
+
+
+def _admitted(table: Table, value: Value, what: str) -> tuple[Value, int]:
     try:
-        return admit(value, what, table.limits)
+        return admit_with_size(value, what, table.limits)
     except InvalidInput as error:
-        raise ExpressionError(str(error)) from None
+        raise Unstorable(str(error)) from None
 
 
 def check_context_size(table: Table, sizes: dict[str, int]) -> None:

@@ -7,6 +7,7 @@ from fsm_engine.definition.expressions import ExpressionError
 from fsm_engine.durations import parse_duration
 from fsm_engine.machine import mailbox, undo, visits
 from fsm_engine.machine.draft import ENGINE, Draft
+from fsm_engine.machine.failures import Halt
 from fsm_engine.machine.snapshot import Event
 from fsm_engine.machine.table import Alarm, Table
 from fsm_engine.models import Trigger
@@ -68,6 +69,11 @@ def next_timer(table: Table, draft: Draft) -> _Due | None:
     return min(timers, default=None)
 
 
+def has_due_timer(table: Table, draft: Draft) -> bool:
+    timer = next_timer(table, draft)
+    return timer is not None and timer.at <= draft.now
+
+
 def take_earliest(table: Table, draft: Draft) -> bool:
     """Take whichever happened first of the due timers and the kept events that a row accepts."""
     timer = next_timer(table, draft)
@@ -92,8 +98,8 @@ def _came_before(event: Event, timer: _Due, draft: Draft) -> bool:
 def _take_kept(table: Table, draft: Draft, event: Event) -> bool:
     try:
         is_taken = take_event(table, draft, event)
-    except ExpressionError as error:
-        if "event" in error.reads:
+    except (ExpressionError, Halt) as error:
+        if is_the_events_fault(error):
             # Its data is at fault. Left in the mailbox, it would fail every resume.
             mailbox.remove(draft, [event])
             draft.unrecorded["event"] = mailbox.shown(event)
@@ -101,6 +107,11 @@ def _take_kept(table: Table, draft: Draft, event: Event) -> bool:
     if is_taken:
         mailbox.remove(draft, [event])
     return is_taken
+
+
+def is_the_events_fault(error: ExpressionError | Halt) -> bool:
+    """Its row could not read its data, or could not store what it made of it."""
+    return isinstance(error, Halt | visits.Unstorable) or "event" in error.reads
 
 
 def take_event(table: Table, draft: Draft, event: Event) -> bool:
@@ -120,6 +131,7 @@ def _take_timer(table: Table, draft: Draft, due: _Due) -> None:
     else:
         chosen = visits.choose(table, draft, "after", str(due.timer))
         progress.timers = [None if each == due.timer else at for each, at in enumerate(progress.timers or ())]
+    draft.as_of = min(draft.as_of, max(due.at, progress.entered_at))
     if chosen:
         visits.take(table, draft, chosen, Trigger.TIMER, actor=ENGINE, note=None, **detail)
     elif is_deadline:

@@ -18,7 +18,7 @@ def decide_locked(transaction: Transaction, table: Table, snapshot: Snapshot, tr
             return decide(table, snapshot, trigger, transaction.now)
         except NotLoaded as need:
             if need.part == "mailbox":
-                snapshot.mailbox = inbox.kept(transaction, snapshot.uid)
+                snapshot.mailbox = {event.version: event for event in inbox.kept(transaction, snapshot.uid)}
             else:
                 snapshot.newest_undo = checkpoints.newest_undo(transaction, snapshot.uid)
                 if snapshot.newest_undo is None:

@@ -14,10 +14,15 @@ from fsm_engine.limits import Limits
 from fsm_engine.machine.attempts import qualified
 from fsm_engine.machine.table import Table
 from fsm_engine.store import revisions
+from fsm_engine.store.claims import Abilities
 from fsm_engine.store.database import Database, Transaction
 from fsm_engine.text import did_you_mean, listing
 
 log = logging.getLogger("fsm_engine")
+
+
+class NewerRevision(StorageError):
+    """During a deploy, newer code may store a definition with keys that this code does not know."""
 
 
 class Catalog:
@@ -28,6 +33,7 @@ class Catalog:
         """By qualified name. Replaced, never changed, so a worker may read it without the lock."""
         self._registered: dict[str, Table] = {}
         self._tables: dict[tuple[str, int], Table] = {}
+        self._unreadable: frozenset[str] = frozenset()
         self._lock = threading.Lock()
 
     def register(self, findings: Findings) -> dict[str, int]:
@@ -55,6 +61,9 @@ class Catalog:
     def functions_of(self, process: str) -> dict[str, StepFunction]:
         return {each.name: each for key, each in self.functions.items() if key == qualified(process, each.name)}
 
+    def abilities(self) -> Abilities:
+        return Abilities(self.functions, self._unreadable)
+
     def current(self, transaction: Transaction, process: str) -> Table:
         """The revision that this engine registered, else the newest that is stored."""
         if process in self._registered:
@@ -70,8 +79,10 @@ class Catalog:
         if (process, revision) not in self._tables:
             try:
                 definition = Definition.model_validate(revisions.definition(transaction, process, revision))
-            except (ValidationError, ValueError) as error:
-                message = f"revision {revision} of {process!r} is missing, damaged, or from a newer fsm-engine"
-                raise StorageError(message) from error
+            except ValueError as error:
+                if isinstance(error, ValidationError) and error.errors()[0]["loc"]:
+                    self._unreadable |= {f"{process}/{revision}"}
+                    raise NewerRevision(f"revision {revision} of {process!r} needs a newer fsm-engine") from error
+                raise StorageError(f"revision {revision} of {process!r} is missing or damaged") from error
             self._tables[process, revision] = Table(definition, revision, self.limits)
         return self._tables[process, revision]

@@ -1,6 +1,7 @@
 """Commands on one instance: lock it, decide, apply."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 from fsm_engine.clock import SECOND, Micros
@@ -8,9 +9,10 @@ from fsm_engine.errors import InvalidTransition, StorageError, VersionConflict
 from fsm_engine.machine.events import Busy
 from fsm_engine.machine.snapshot import Decision, Snapshot
 from fsm_engine.machine.triggers import Cancel, Cause, Fire, Send, Wake
+from fsm_engine.models import Trigger
 from fsm_engine.runtime.apply import apply, decide_locked
 from fsm_engine.runtime.catalog import Catalog
-from fsm_engine.runtime.views import no_such_instance, polls
+from fsm_engine.runtime.views import history, no_such_instance, polls
 from fsm_engine.store import inbox, instances
 from fsm_engine.store.database import Transaction
 
@@ -24,7 +26,21 @@ def command(catalog: Catalog, id: str, trigger: Cause, expected_version: int | N
     def work(transaction: Transaction) -> Decision:
         return _carry_out(catalog, transaction, _lock(transaction, id), trigger, expected_version)
 
-    return catalog.database.write_until_through(work)
+    return carry_on(catalog, catalog.database.write_until_through(work), trigger)
+
+
+def carry_on(catalog: Catalog, decision: Decision, trigger: Cause) -> Decision:
+    """Take a long run of transitions to its end, a commit at a time. The result shows where it ended."""
+
+    def work(transaction: Transaction) -> Snapshot:
+        snapshot = _lock(transaction, decision.after.id)
+        if not snapshot.progress.is_unfinished:
+            return snapshot
+        return _carry_out(catalog, transaction, snapshot, Wake(actor=trigger.actor), None).after
+
+    while decision.records and decision.after.progress.is_unfinished:
+        decision = replace(decision, after=catalog.database.write_until_through(work))
+    return decision
 
 
 class Firing:
@@ -39,7 +55,7 @@ class Firing:
         self.id = id
         self.trigger = trigger
         self.expected_version = expected_version
-        self.awaited_visit: int | None = None
+        self.has_waited = False
 
     def within(self, wait: Micros) -> Decision:
         write = self.catalog.database.write_until_through
@@ -47,24 +63,30 @@ class Firing:
             for left in polls(wait):
                 answer = write(partial(self._try, will_wait=bool(left)))
                 if isinstance(answer, Decision):
-                    return answer
+                    return carry_on(self.catalog, answer, self.trigger)
                 refusal = answer
             raise InvalidTransition(str(refusal), refusal.allowed)
         finally:
-            if self.awaited_visit is not None:
+            if self.has_waited:
                 write(self._stop_waiting)
 
     def _try(self, transaction: Transaction, will_wait: bool) -> Decision | Busy:
         snapshot = _lock(transaction, self.id)
-        # The end of the attempt that was waited for adds a version, and is no conflict.
-        expected = None if snapshot.progress.visit == self.awaited_visit else self.expected_version
+        expected = None if self._has_only_worked(transaction, snapshot) else self.expected_version
         try:
             return _carry_out(self.catalog, transaction, snapshot, self.trigger, expected)
         except Busy as refusal:
             if will_wait and self.trigger.event in refusal.allowed:
                 instances.mark_awaited(transaction, snapshot.uid, transaction.now + _PATIENCE)
-                self.awaited_visit = snapshot.progress.visit
+                self.has_waited = True
             return refusal
+
+    def _has_only_worked(self, transaction: Transaction, snapshot: Snapshot) -> bool:
+        """The attempts that were waited for add versions of their own, and those are no conflict."""
+        if not self.has_waited or self.expected_version in (None, snapshot.version):
+            return False
+        since = history(transaction, snapshot)[self.expected_version :]
+        return all(record.trigger in (Trigger.BEGIN, Trigger.RETRY, Trigger.CHECKPOINT) for record in since)
 
     def _stop_waiting(self, transaction: Transaction) -> None:
         snapshot = _lock(transaction, self.id)

@@ -15,7 +15,7 @@ from fsm_engine.models import Instance
 from fsm_engine.runtime import arguments
 from fsm_engine.runtime.apply import apply
 from fsm_engine.runtime.catalog import Catalog
-from fsm_engine.runtime.commands import announce_if_sooner
+from fsm_engine.runtime.commands import announce_if_sooner, carry_on
 from fsm_engine.runtime.views import original_input, shown
 from fsm_engine.store import instances
 from fsm_engine.store.database import Transaction
@@ -53,22 +53,30 @@ def start_all(
 ) -> list[Instance]:
     """In one transaction, so all start or none does."""
     process = arguments.name(process, "process")
+    unfinished: list[Decision] = []
 
     def work(transaction: Transaction) -> list[Instance]:
+        unfinished.clear()
         table = catalog.current(transaction, process)
         started: list[Instance] = []
         for first in range(0, len(requests), _BATCH):
-            started += _start_batch(catalog, transaction, table, requests[first : first + _BATCH], trigger)
+            snapshots, decisions = _start_batch(
+                catalog, transaction, table, requests[first : first + _BATCH], trigger
+            )
+            started += map(shown, snapshots)
+            unfinished.extend(each for each in decisions if each.after.progress.is_unfinished)
             if progress:
                 progress(len(started))
         return started
 
-    return catalog.database.write_until_through(work)
+    started = catalog.database.write_until_through(work)
+    moved_on = {each.after.id: shown(carry_on(catalog, each, trigger).after) for each in unfinished}
+    return [moved_on.get(instance.id, instance) for instance in started]
 
 
 def _start_batch(
     catalog: Catalog, transaction: Transaction, table: Table, requests: Sequence[Request], trigger: Start
-) -> list[Instance]:
+) -> tuple[list[Snapshot], list[Decision]]:
     ids = [request.id for request in requests if request.id]
     by_id = {snapshot.id: snapshot for snapshot in instances.by_ids(transaction, ids)} if ids else {}
     decisions: list[Decision] = []
@@ -81,10 +89,10 @@ def _start_batch(
             decisions.append(decide(table, _unborn(transaction, table, request), trigger, transaction.now))
             snapshot = decisions[-1].after
             by_id[snapshot.id] = snapshot
-        results.append(shown(snapshot))
+        results.append(snapshot)
     apply(transaction, decisions)
     announce_if_sooner(transaction, decisions)
-    return results
+    return results, decisions
 
 
 def _unborn(transaction: Transaction, table: Table, request: Request) -> Snapshot:

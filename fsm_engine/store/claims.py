@@ -16,26 +16,40 @@ _c = INSTANCES.c
 _runnable = sa.and_(among(_c.step, "steps"), sa.or_(_c.lookup.is_(None), among(_c.lookup, "steps")))
 
 
+_readable = sa.not_(among(_c.process + "/" + sa.cast(_c.revision, sa.Text), "unreadable"))
+
+
 def _first_unlocked(*order: sa.Column[Any]) -> sa.Select[Any]:
-    due = sa.select(INSTANCES).where(order[0] <= sa.bindparam("now"))
+    due = sa.select(INSTANCES).where(order[0] <= sa.bindparam("now"), _readable)
     return due.order_by(*order).limit(sa.bindparam("most")).with_for_update(skip_locked=True)
 
 
 def _soonest(column: sa.Column[Any], *conditions: sa.ColumnElement[bool]) -> sa.ScalarSelect[Any]:
-    return sa.select(column).where(column.is_not(None), *conditions).order_by(column).limit(1).scalar_subquery()
+    return (
+        sa.select(column)
+        .where(column.is_not(None), _readable, *conditions)
+        .order_by(column)
+        .limit(1)
+        .scalar_subquery()
+    )
 
 
 CLAIM_DUE = _first_unlocked(_c.due_at)
 CLAIM_READY = _first_unlocked(_c.ready_at, _c.uid).where(_runnable)
 NEXT_TIMES = sa.select(_soonest(_c.due_at), _soonest(_c.ready_at, _runnable))
+_STANDINGS = sa.select(_c.uid, _c.version, _c.lease, _c.awaited_until, _c.reason).where(among(_c.uid, "uids"))
+_LOCK_STANDINGS = _STANDINGS.with_for_update(skip_locked=True)
 # In the order of their uids, as every transaction that waits for several instances must.
-_LOCK_HELD = (
-    sa.select(_c.uid, _c.version, _c.lease, _c.awaited_until, _c.reason)
-    .where(among(_c.uid, "uids"))
-    .order_by(_c.uid)
-    .with_for_update()
-)
+_AWAIT_LOCKS = _STANDINGS.order_by(_c.uid).with_for_update()
 _RENEW = INSTANCES.update().where(among(_c.uid, "uids")).values(due_at=sa.bindparam("until"))
+
+
+class Abilities(NamedTuple):
+    """What a worker can take."""
+
+    steps: Collection[str]
+    unreadable: Collection[str]
+    """Each is "process/revision"."""
 
 
 class Standing(NamedTuple):
@@ -52,7 +66,16 @@ class Standing(NamedTuple):
 
 
 def lock_standings(transaction: Transaction, uids: Collection[int]) -> dict[int, Standing]:
-    return {row[0]: Standing(*row) for row in transaction.run(_LOCK_HELD, uids=uids)} if uids else {}
+    """Leaves out those that another transaction has locked."""
+    return {row[0]: Standing(*row) for row in transaction.run(_LOCK_STANDINGS, uids=uids)} if uids else {}
+
+
+def existing(transaction: Transaction, uids: Collection[int]) -> set[int]:
+    return set(transaction.run(_STANDINGS, uids=uids).scalars()) if uids else set()
+
+
+def await_locks(transaction: Transaction, uids: Collection[int]) -> None:
+    transaction.run(_AWAIT_LOCKS, uids=uids).all()
 
 
 def renew_locked(transaction: Transaction, uids: Collection[int], until: Micros) -> None:
@@ -61,17 +84,19 @@ def renew_locked(transaction: Transaction, uids: Collection[int], until: Micros)
         transaction.run(_RENEW, uids=uids, until=until)
 
 
-def claim_due(transaction: Transaction, most: int) -> list[Snapshot]:
+def claim_due(transaction: Transaction, abilities: Abilities, most: int) -> list[Snapshot]:
     """Those with a timer that is due or a lease that has lapsed."""
-    return instances.load(transaction, transaction.run(CLAIM_DUE, now=transaction.now, most=most))
+    rows = transaction.run(CLAIM_DUE, now=transaction.now, most=most, unreadable=abilities.unreadable)
+    return instances.load(transaction, rows)
 
 
-def claim_ready(transaction: Transaction, steps: Collection[str], most: int) -> list[Snapshot]:
-    """Those whose next attempt is due and needs only `steps`."""
-    return instances.load(transaction, transaction.run(CLAIM_READY, now=transaction.now, most=most, steps=steps))
+def claim_ready(transaction: Transaction, abilities: Abilities, most: int) -> list[Snapshot]:
+    """Those whose next attempt is due."""
+    rows = transaction.run(CLAIM_READY, now=transaction.now, most=most, **abilities._asdict())
+    return instances.load(transaction, rows)
 
 
-def next_times(transaction: Transaction, steps: Collection[str]) -> tuple[Micros | None, Micros | None]:
+def next_times(transaction: Transaction, abilities: Abilities) -> tuple[Micros | None, Micros | None]:
     """When `claim_due` and `claim_ready` will next find something, as things stand."""
-    due_at, ready_at = transaction.run(NEXT_TIMES, steps=steps).one()
+    due_at, ready_at = transaction.run(NEXT_TIMES, **abilities._asdict()).one()
     return due_at, ready_at

@@ -91,10 +91,6 @@ class Transaction(ABC):
     def horizon(self, table: sa.Table) -> Horizon:
         """Which rows of `table`, which has `seq` and `txid`, this reader can see."""
 
-    @abstractmethod
-    def end_if_frozen(self, seconds: float) -> None:
-        """Have the server release this transaction's locks if the process stops answering."""
-
 
 class Database(ABC):
     def __init__(self, engine: sa.Engine, clock: Clock | None, *, is_ours: bool) -> None:
@@ -105,7 +101,7 @@ class Database(ABC):
         self._subscribers: list[Callable[[], None]] = []
 
     @abstractmethod
-    def _begin(self, *, writes: bool) -> AbstractContextManager[Transaction]: ...
+    def _begin(self, *, writes: bool, patience: float = 0) -> AbstractContextManager[Transaction]: ...
 
     @abstractmethod
     def listen(self, on_news: Callable[[], None], stopping: threading.Event) -> None:
@@ -121,9 +117,12 @@ class Database(ABC):
             yield transaction
 
     @contextmanager
-    def write(self) -> Iterator[Transaction]:
-        """On disk when the block ends; rolled back if it raises."""
-        with self._own_errors(), self._begin(writes=True) as transaction:
+    def write(self, patience: float = 60) -> Iterator[Transaction]:
+        """On disk when the block ends; rolled back if it raises.
+
+        If this process says nothing for `patience` seconds, a server releases the transaction's locks.
+        """
+        with self._own_errors(), self._begin(writes=True, patience=patience) as transaction:
             yield transaction
         if transaction.has_announced:
             for subscriber in self._subscribers:

@@ -75,6 +75,8 @@ class PostgresTransaction(Transaction):
     def take_turn(self, role: str) -> None:
         key = int.from_bytes(f"fsm_{role}".encode()[:7])
         self.run(sa.select(sa.func.pg_advisory_xact_lock(sa.literal(key, sa.BigInteger))))
+        # The wait may have been long, and what the last turn wrote must not lie in the future.
+        self._time = None
 
     def horizon(self, table: sa.Table) -> Horizon:
         _, end, pending = self.run(_SNAPSHOT).scalar_one().split(":")
@@ -140,9 +142,12 @@ class Postgres(Database):
         self._reading = engine.execution_options(isolation_level="REPEATABLE READ")
 
     @contextmanager
-    def _begin(self, *, writes: bool) -> Iterator[Transaction]:
+    def _begin(self, *, writes: bool, patience: float = 0) -> Iterator[Transaction]:
         with (self._writing if writes else self._reading).begin() as connection:
-            yield PostgresTransaction(connection, self.clock)
+            transaction = PostgresTransaction(connection, self.clock)
+            if patience:
+                transaction.end_if_frozen(patience)
+            yield transaction
 
     def _is_collision(self, error: sa.exc.SQLAlchemyError) -> bool:
         return isinstance(getattr(error, "orig", None), psycopg.errors.DeadlockDetected)

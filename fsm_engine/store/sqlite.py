@@ -48,9 +48,6 @@ class SqliteTransaction(Transaction):
         # With one writer at a time, rows are numbered in the order of their commits.
         return Horizon(table.c.seq, (self.run(sa.select(sa.func.max(table.c.seq))).scalar() or 0) + 1)
 
-    def end_if_frozen(self, seconds: float) -> None:
-        """There is no server to do it."""
-
     def _run_many(self, compiled: "_Compiled", rows: Sequence[Row]) -> int:
         # Every value is already text or a number, so Core's work for each row would be wasted.
         sql, in_order = compiled
@@ -118,7 +115,7 @@ class Sqlite(Database):
         self._writer = threading.RLock()
 
     @contextmanager
-    def _begin(self, *, writes: bool) -> Iterator[Transaction]:
+    def _begin(self, *, writes: bool, patience: float = 0) -> Iterator[Transaction]:
         turn = self._writer if writes or self._is_in_memory else nullcontext()
         with turn, self.engine.connect() as connection, connection.begin():
             driver: Any = connection.connection.driver_connection

@@ -40,7 +40,7 @@ def run_for(engine: Engine, duration: Duration) -> None:
     while True:
         engine.run_until_idle()
         with catalog.database.read() as transaction:
-            now, times = transaction.now, claims.next_times(transaction, catalog.functions)
+            now, times = transaction.now, claims.next_times(transaction, catalog.abilities())
         if now >= end:
             return
         stop = min([end, *(time for time in times if time is not None)])

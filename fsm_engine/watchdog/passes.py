@@ -93,7 +93,6 @@ class Watchdog:
     def _turn(self) -> Iterator[Transaction]:
         with self.catalog.database.write() as transaction:
             transaction.take_turn("watchdog")
-            transaction.end_if_frozen(60)
             yield transaction
 
     def acknowledge(self, id: int, actor: str, note: str | None) -> Alert:

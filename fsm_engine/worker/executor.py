@@ -4,6 +4,7 @@ import asyncio
 import inspect
 import threading
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from queue import SimpleQueue
 from typing import Any
 
@@ -87,7 +88,10 @@ class Executor:
 
     def _run_loop(self, loop: asyncio.AbstractEventLoop) -> None:
         with asyncio.Runner(loop_factory=lambda: loop) as runner:
-            runner.run(self._closing.wait())
+            while not self._closing.is_set():
+                # asyncio lets these two out of any task, and they are that one step's failure alone.
+                with suppress(SystemExit, KeyboardInterrupt):
+                    runner.run(self._closing.wait())
 
     async def _await(self, job: Job, awaitable: Awaitable[Any]) -> None:
         try:

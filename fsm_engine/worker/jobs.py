@@ -1,14 +1,15 @@
 """One attempt in a worker's hands: calling the lookup and the step, and reading how they ended."""
 
+import math
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from fsm_engine.clock import Micros, span
 from fsm_engine.definition.signatures import StepFunction
-from fsm_engine.durations import show_duration
-from fsm_engine.errors import InvalidInput
+from fsm_engine.durations import parse_duration, show_duration
 from fsm_engine.machine.attempts import call_of, qualified
 from fsm_engine.machine.failures import Failure
 from fsm_engine.machine.snapshot import Snapshot
@@ -42,7 +43,7 @@ class Job:
             result=call.work.undone_result,
             resources=resources,
         )
-        self.give_up_at = time.monotonic() + call.policy.timeout.total_seconds()
+        self.give_up_at = math.inf
         self.times_out_at: Micros = snapshot.updated_at + span(call.policy.timeout)
         """The same by the engine's clock, which a test may move."""
         self.outcome: Outcome | None = None
@@ -50,6 +51,10 @@ class Job:
         """It timed out or was taken over, so whatever it returns comes too late."""
         self.interrupt: Callable[[], object] | None = None
         self._was_called = False
+
+    def start_timing(self) -> None:
+        """Not sooner: the commit that began the attempt may have been slow."""
+        self.give_up_at = time.monotonic() + self.call.policy.timeout.total_seconds()
 
     def prepare(self) -> Callable[[], Any]:
         """The next stage, bound to its arguments. Raises InvalidArguments."""
@@ -67,7 +72,7 @@ class Job:
             return None if self.stages else Outcome(Ending.NOT_FOUND)
         try:
             result, size = admit_with_size(value, "the result", self.table.limits)
-        except InvalidInput as error:
+        except Exception as error:
             return Outcome(Ending.UNSTORABLE, failure=Failure.named("InvalidResult", str(error)))
         return Outcome(Ending.RETURNED, result, size, found_by_lookup=self.is_looking_up)
 
@@ -75,7 +80,11 @@ class Job:
         # The first frame is the worker's own.
         failure = Failure.of(error.with_traceback(error.__traceback__ and error.__traceback__.tb_next))
         if isinstance(error, RetryAfter):
-            return Outcome(Ending.ASKED_TO_RETRY, failure=failure, retry_after=span(error.delay))
+            # A subclass may have no usable delay, and is then an error like any other.
+            with suppress(AttributeError, ValueError):
+                return Outcome(
+                    Ending.ASKED_TO_RETRY, failure=failure, retry_after=span(parse_duration(error.delay))
+                )
         return Outcome(Ending.RAISED if self._was_called else Ending.NOT_CALLED, failure=failure)
 
     def timed_out(self) -> Outcome:

@@ -82,7 +82,10 @@ class Loop:
         """How long to wait before the next turn, or None if the work is over."""
         if self._is_asked_to_stop and not self._is_stopping:
             self._is_stopping = True
-            log.info("worker stopping, once %d attempts in flight have ended", len(self._running))
+            log.info(
+                "worker stopping when its attempts end (%d in flight); a second signal stops it now",
+                len(self._running),
+            )
         if self._is_stopping and not (self._running or self._ended or self._in_doubt):
             return None
         try:
@@ -93,7 +96,7 @@ class Loop:
             log.info("the database answers again")
             self._failing_since = None
         self._follow_up(round)
-        if not self._running and (self._is_stopping or self._until_idle):
+        if not (self._running or self._ended) and (self._is_stopping or self._until_idle):
             is_idle = round.checks_running and not round.decisions and self._next_look() > round.now
             if self._is_stopping or is_idle:
                 return None
@@ -127,8 +130,10 @@ class Loop:
         return round
 
     def _follow_up(self, round: Round) -> None:
-        del self._ended[: len(round.ended)]
+        dealt_with = {*round.settled, *round.late}
+        self._ended = [job for job in self._ended if job not in dealt_with]
         for job in round.begun:
+            job.start_timing()
             self._running.add(job)
             self._executor.submit(job)
         for job in round.cancelled:
@@ -166,7 +171,8 @@ class Loop:
     def _nap(self, round: Round) -> float:
         now = time.monotonic()
         naps = [self._polled_at + self._settings.poll / SECOND - now]
-        naps.append(max((self._next_look() - round.now) / SECOND, 0 if round.decisions else _SHORTEST_NAP))
+        until_next = 0 if self._ended else (self._next_look() - round.now) / SECOND
+        naps.append(max(until_next, 0 if round.decisions else _SHORTEST_NAP))
         if self._running:
             naps += [self._settings.lease / SECOND / 4, min(job.give_up_at for job in self._running) - now]
         return max(min(naps), 0)

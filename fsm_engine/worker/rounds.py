@@ -8,6 +8,7 @@ import itertools
 import logging
 import math
 import secrets
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -19,9 +20,10 @@ from fsm_engine.machine.snapshot import Decision, Snapshot
 from fsm_engine.machine.triggers import Ended, Offer, Wake
 from fsm_engine.models import Reason
 from fsm_engine.runtime.apply import apply, decide_locked
-from fsm_engine.runtime.catalog import Catalog
+from fsm_engine.runtime.catalog import Catalog, NewerRevision
 from fsm_engine.store import audit, claims, instances
 from fsm_engine.store.database import Transaction
+from fsm_engine.worker import leases
 from fsm_engine.worker.jobs import Job
 
 log = logging.getLogger("fsm_engine.worker")
@@ -29,6 +31,8 @@ log = logging.getLogger("fsm_engine.worker")
 # After this many attempts in a row an instance goes to the back of the queue, so a loop starves nobody.
 _LONGEST_STREAK = 100
 _TIMERS_PER_ROUND = 200
+# Locks are held meanwhile, and heartbeats wait.
+_DECIDING_SECONDS = 0.25
 
 
 @dataclass
@@ -57,11 +61,16 @@ class Round:
     begun: list[Job] = field(default_factory=list)
     cancelled: list[Job] = field(default_factory=list)
     taken_over: list[Job] = field(default_factory=list)
+    settled: list[Job] = field(default_factory=list)
     late: list[Job] = field(default_factory=list)
-    """They ended after they were taken over."""
+    """They ended after they were taken over. Any that are neither settled nor late wait for the next round."""
+    decides_until: float = 0
     has_renewed: bool = False
     is_written: bool = False
     """Every statement ran, so an error after this is the commit's and leaves it in doubt."""
+
+    def is_long_enough(self) -> bool:
+        return bool(self.decisions) and time.monotonic() > self.decides_until
 
 
 class Committer:
@@ -75,9 +84,9 @@ class Committer:
         self._renewed_at: Micros = 0
 
     def commit(self, round: Round) -> None:
-        with self._catalog.database.write() as transaction:
-            transaction.end_if_frozen(max(self._lease / SECOND, 5))
+        with self._catalog.database.write(patience=max(self._lease / SECOND, 5)) as transaction:
             round.now = transaction.now
+            round.decides_until = time.monotonic() + _DECIDING_SECONDS
             self._settle(transaction, round, self._keep_leases(transaction, round))
             self._claim(transaction, round)
             apply(transaction, round.decisions)
@@ -93,37 +102,45 @@ class Committer:
             return False
         with self._catalog.database.write() as transaction:
             # Taking the locks waits for that commit, should the server still be working on it.
-            standings = claims.lock_standings(transaction, [each.after.uid for each in round.decisions])
+            claims.await_locks(transaction, [each.after.uid for each in round.decisions])
             if not audit.holds(transaction, witness.after.uid, witness.records[0]):
                 return False
-            round.begun, _ = _by_possession(round.begun, standings)
-            claims.renew_locked(transaction, [job.uid for job in round.begun], transaction.now + self._lease)
+            holdings = leases.lock(transaction, round.begun)
+            leases.renew(transaction, holdings, self._lease)
+        round.begun = list(holdings.held)
         return True
 
-    def _keep_leases(self, transaction: Transaction, round: Round) -> dict[int, claims.Standing]:
+    def _keep_leases(self, transaction: Transaction, round: Round) -> leases.Holdings:
         """Lock the instances whose jobs have ended and, when it is time, look after those still running."""
         # Renewing comes before claiming, so a worker that was held up never takes over from itself.
         round.has_renewed = not 0 <= round.now - self._renewed_at < self._lease // 4
         watched = round.running if round.has_renewed or round.checks_running else []
-        standings = claims.lock_standings(transaction, [job.uid for job in (*round.ended, *watched)])
-        held, round.taken_over = _by_possession(watched, standings)
-        round.cancelled = [
-            job for job in held if standings[job.uid].reason == Reason.UNDOING and job.call.work.kind == "run"
-        ]
+        holdings = leases.lock(transaction, [*round.ended, *watched])
         if round.has_renewed:
-            claims.renew_locked(transaction, [job.uid for job in held], round.now + self._lease)
-        return standings
+            leases.renew(transaction, holdings, self._lease)
+        for job in holdings.lost:
+            (round.late if job in round.ended else round.taken_over).append(job)
+        round.cancelled = [
+            job
+            for job, each in holdings.held.items()
+            if each.reason == Reason.UNDOING and job.call.work.kind == "run"
+        ]
+        return holdings
 
-    def _settle(self, transaction: Transaction, round: Round, standings: dict[int, claims.Standing]) -> None:
-        held, round.late = _by_possession(round.ended, standings)
+    def _settle(self, transaction: Transaction, round: Round, holdings: leases.Holdings) -> None:
+        held = [job for job in round.ended if job in holdings.held]
+        round.free_slots -= len(round.ended) - len(held) - len(round.late)
         # A command came during the attempt, so the worker's own copy will not do.
-        changed = [job.uid for job in held if not standings[job.uid].matches(job.snapshot)]
+        changed = [job.uid for job in held if not holdings.held[job].matches(job.snapshot)]
         reread = {snapshot.uid: snapshot for snapshot in instances.by_uids(transaction, changed)}
         for job in held:
+            if round.is_long_enough():
+                return
             assert job.outcome is not None
             offer = self._offer(round) if job.streak < _LONGEST_STREAK else None
             trigger = job.ended(self._actor, job.outcome, offer=offer)
             self._decide(transaction, round, reread.get(job.uid, job.snapshot), trigger, job.streak)
+            round.settled.append(job)
 
     def _claim(self, transaction: Transaction, round: Round) -> None:
         # Rows are written only at the end of the round, so a query may find one that is already decided.
@@ -131,22 +148,22 @@ class Committer:
 
         def wake(snapshots: list[Snapshot]) -> None:
             for snapshot in snapshots:
-                if snapshot.uid not in decided:
+                if snapshot.uid not in decided and not round.is_long_enough():
                     decided.add(snapshot.uid)
                     self._decide(transaction, round, snapshot, Wake(self._offer(round), actor=self._actor), 0)
 
         if round.takes_timers and round.agenda.due_at <= round.now:
-            wake(claims.claim_due(transaction, _TIMERS_PER_ROUND))
+            wake(claims.claim_due(transaction, self._catalog.abilities(), _TIMERS_PER_ROUND))
         slots = round.free_slots - len(round.begun)
         if slots > 0 and round.agenda.ready_at <= round.now and self._catalog.functions:
-            wake(claims.claim_ready(transaction, self._catalog.functions, slots))
+            wake(claims.claim_ready(transaction, self._catalog.abilities(), slots))
 
     def _plan(self, transaction: Transaction, round: Round) -> None:
         """Work out when to look next, and tell the other workers of what this one left for them."""
         agenda = round.agenda
         has_emptied_queue = agenda.ready_at <= round.now and len(round.begun) < round.free_slots
         if agenda.due_at <= round.now or has_emptied_queue:
-            due_at, ready_at = claims.next_times(transaction, self._catalog.functions)
+            due_at, ready_at = claims.next_times(transaction, self._catalog.abilities())
             agenda.due_at = math.inf if due_at is None else due_at
             agenda.ready_at = math.inf if ready_at is None else ready_at
         for decision in round.decisions:
@@ -175,19 +192,12 @@ class Committer:
                 round.begun.append(
                     Job(table, decision.after, self._catalog.functions, self._resources, streak + 1)
                 )
+        except NewerRevision as error:
+            log.warning("%s, so its instances are left to other workers", error)
+            return
         except Exception as error:
             if transaction.is_own_error(error):
                 raise
             log.exception("%r cannot be worked on", snapshot.id)
             decision = quarantine(snapshot, trigger, round.now, Failure.named("DamagedInstance", str(error)))
         round.decisions.append(decision)
-
-
-def _by_possession(jobs: Sequence[Job], standings: dict[int, claims.Standing]) -> tuple[list[Job], list[Job]]:
-    """Those whose token is still their instance's, and the rest."""
-    held: list[Job] = []
-    lost: list[Job] = []
-    for job in jobs:
-        is_held = job.uid in standings and standings[job.uid].lease == job.snapshot.lease
-        (held if is_held else lost).append(job)
-    return held, lost

@@ -276,3 +276,48 @@ def test_a_failure_is_stored_whatever_its_text(engine):
     engine.resume("i")
     engine.run_until_idle()
     assert engine.get("i").error.type == "Unprintable"
+
+
+def test_force_does_not_erase_the_doubt_about_the_earlier_attempt(engine):
+    undo = Script()
+    states = one_step(delivery="at_most_once", undo={"run": "undo", "even_if_failed": True})
+    launch(engine, states, {"work": Script(OSError()), "undo": undo}, deadline="1h")
+    run_for(engine, "2h")
+    engine.resume("i", force=True)
+    engine.run_until_idle()
+    assert (where(engine), undo.count) == ("cancelled work", 1)
+
+
+@pytest.mark.parametrize(
+    ("first", "error"), [(RetryAfter(5), None), (object(), "InvalidResult")], ids=["busy", "odd"]
+)
+def test_a_last_lookup_that_gives_no_usable_answer_is_not_taken_for_a_no(engine, first, error):
+    launch(
+        engine, one_step(lookup="find", retry=False), {"work": Script(OSError()), "find": Script(first, "found")}
+    )
+    run_for(engine, "1h")
+    instance = engine.get("i")
+    assert (instance.error and instance.error.type, instance.steps) == (error, {} if error else {"work": "found"})
+
+
+def test_a_result_by_hand_that_breaks_what_follows_is_refused(engine):
+    states = one_step() | {"done": {"end": "completed", "output": "=steps.work.code"}}
+    failed = run(engine, states, {"work": Script(Declined())})
+    with pytest.raises(InvalidInput, match="has no field 'code'"):
+        engine.resume("i", result={"cod": 1})
+    assert engine.get("i") == failed
+    assert engine.resume("i", result={"code": 1}).output == 1
+
+
+def test_no_result_stands_in_for_a_step_that_never_failed(engine):
+    launch(engine, one_step(after={"delay": "=input.absent", "to": "done"}), {"work": Script()})
+    with pytest.raises(InvalidTransition, match="no step has failed"):
+        engine.resume("i", result=1)
+
+
+def test_a_retry_after_with_no_delay_is_an_ordinary_failure(engine):
+    class Throttled(RetryAfter):
+        def __init__(self):
+            pass
+
+    assert run(engine, one_step(retry=False), {"work": Script(Throttled())}).error.type == "Throttled"

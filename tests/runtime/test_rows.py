@@ -151,3 +151,9 @@ def test_each_round_of_a_loop_is_a_visit_with_its_own_key(engine):
     assert [(each.visit, each.result) for each in engine.checkpoints("i")] == [(n, n) for n in range(1, 251)]
     assert len(set(work.keys)) == 250
     assert triggers(engine).count("next") == 250
+
+
+def test_the_count_of_a_loop_carries_over_from_commit_to_commit(engine):
+    rows = [{"when": "true", "to": "spin"}, "done"]
+    failed = launch(engine, {"spin": {"next": rows}}, given={"ballast": "x" * 100_000})
+    assert (failed.error.type, failed.version) == ("TransitionLoop", 1003)

@@ -1,13 +1,14 @@
 """Events, the mailbox and timers."""
 
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from decimal import Decimal
 
 import pytest
 
-from fsm_engine import InvalidInput, InvalidTransition
-from fsm_engine.store import instances
+from fsm_engine import InvalidInput, InvalidTransition, Limits, VersionConflict
+from fsm_engine.store import audit, instances
 from fsm_engine.testing import run_for
 from tests.support.processes import (
     DONE,
@@ -310,3 +311,62 @@ def test_a_deadline_with_a_target_moves_the_instance_once(engine):
     assert where(engine) == "paused/waiting late"
     run_for(engine, "9d")
     assert triggers(engine) == "start event timer"
+
+
+def test_of_callers_that_wait_with_one_expected_version_exactly_one_wins(engine, monkeypatch):
+    gate, waiting, mark = Gate(), set(), instances.mark_awaited
+    launch(engine, {"work": {"run": "work", **COLLECT}}, {"work": Script(gate)})
+
+    def open_when_all_wait(*given):
+        mark(*given)
+        waiting.add(threading.get_ident())
+        if len(waiting) == 5:
+            gate.opened.set()
+
+    monkeypatch.setattr(instances, "mark_awaited", open_when_all_wait)
+    with ThreadPoolExecutor(5) as pool, in_flight(engine, gate):
+        calls = [
+            pool.submit(engine.fire, "i", "add", {"n": 1}, wait=PATIENCE, expected_version=2) for _ in range(5)
+        ]
+        assert sum(isinstance(call.exception(PATIENCE), VersionConflict) for call in calls) == 4
+    assert engine.get("i").vars == {"seen": [1]}
+
+
+@pytest.mark.parametrize(("ttl", "expected"), [(60, "completed done"), (5, "paused/waiting second")])
+def test_a_late_worker_lapses_only_what_a_punctual_one_would(engine, clock, ttl, expected):
+    launch(engine, {**TWO_WAITS, "first": {"after": {"delay": 10, "to": "second"}}})
+    engine.send("i", "pay", ttl=ttl)
+    clock.advance(100)
+    engine.run_until_idle()
+    assert where(engine) == expected
+
+
+def test_a_guard_that_reads_the_time_still_takes_the_oldest_event_first(engine, clock):
+    row = {"when": "now > started_at", "append": {"seen": "=event.data.n"}}
+    launch(engine, {"bids": {"on": {"add": row, "close": "done"}}})
+    engine.send("i", "add", {"n": 1})
+    clock.advance(1)
+    assert engine.send("i", "add", {"n": 2}).instance.vars == {"seen": [1, 2]}
+
+
+def test_data_that_its_row_cannot_store_traps_no_instance(make_engine):
+    engine = make_engine(limits=Limits(context_bytes=1000))
+    launch(engine, {"first": {"on": {"open": "collect"}}, "collect": COLLECT})
+    engine.send("i", "add", {"n": "x" * 2000})
+    assert engine.fire("i", "open").error.type == "ContextTooLarge"
+    assert engine.resume("i").status == "paused"
+    with pytest.raises(InvalidInput, match="pass the limit"):
+        engine.send("i", "add", {"n": "x" * 2000})
+
+
+@pytest.mark.parametrize("by_worker", [False, True])
+def test_a_long_run_of_transitions_is_taken_over_several_commits(engine, monkeypatch, by_worker):
+    first = {"run": "work", "next": "collect"} if by_worker else {"on": {"open": "collect"}}
+    launch(engine, {"first": first, "collect": COLLECT}, {"work": Script()}, {"ballast": "x" * 2_000_000})
+    for n in range(20):
+        engine.send("i", "add", {"n": n})
+    commits, append = [], audit.append
+    monkeypatch.setattr(audit, "append", lambda *given: (append(*given), commits.extend(given[1])))
+    engine.run_until_idle() if by_worker else engine.fire("i", "open")
+    assert (where(engine), engine.get("i").vars) == ("paused/waiting collect", {"seen": list(range(20))})
+    assert max(len(decision.records) for decision in commits) < 10

@@ -8,6 +8,7 @@ from sqlmodel import SQLModel
 from fsm_engine import StorageError
 from fsm_engine.store import claims, migrations, tables
 from tests.support.processes import launch
+from tests.support.sql import plan_of
 
 
 def described(connection):
@@ -86,14 +87,6 @@ def test_the_schema_holds_the_invariants(engine, statement):
 def test_claims_read_only_live_rows_in_index_order(engine, query, index):
     launch(engine, {"wait": {"on": {"go": "done"}}})
     engine.start_many("p", [{}] * 1000)
-    is_sqlite = engine._database.engine.name == "sqlite"
-
-    def explain(connection, cursor, statement, parameters, *rest):
-        return f"EXPLAIN {'QUERY PLAN' if is_sqlite else ''} {statement}", parameters
-
-    with engine._database.write() as transaction:
-        transaction.run(sa.text("ANALYZE fsm_instances"))
-        sa.event.listen(transaction.connection, "before_cursor_execute", explain, retval=True)
-        plan = str(transaction.run(query, now=0, most=50, steps=["p/work"]).cursor.fetchall())
+    plan = plan_of(engine, query, now=0, most=50, steps=["p/work"], unreadable=[])
     assert index in plan
     assert "TEMP B-TREE" not in plan

@@ -5,9 +5,11 @@ import logging
 import threading
 
 import pytest
+import sqlalchemy as sa
 
 from fsm_engine import InvalidInput
 from fsm_engine.testing import run_for
+from fsm_engine.worker import rounds
 from fsm_engine.worker.loop import Loop
 from tests.support.processes import PATIENCE, Declined, Gate, Script, launch, register, run, triggers, where
 
@@ -188,3 +190,34 @@ def test_retries_and_errors_are_logged_and_the_library_is_quiet(engine, caplog):
 def test_bad_settings_are_refused(engine, setting):
     with pytest.raises(InvalidInput, match=next(iter(setting))):
         engine.worker(**setting)
+
+
+def test_a_task_that_exits_fails_only_its_own_step(engine):
+    async def leave():
+        raise SystemExit(2)
+
+    async def work(ctx):
+        await asyncio.gather(leave() if ctx.attempt == 1 else asyncio.sleep(0))
+
+    launch(engine, WORK, {"work": work}, defaults={"retry": {"delay": 0}})
+    engine.run_until_idle()
+    assert triggers(engine) == "start begin retry next"
+
+
+def test_a_revision_from_newer_code_is_left_to_other_workers(engine, make_engine, clock):
+    launch(engine, {"wait": {"after": {"delay": 1, "to": "done"}}})
+    with engine._database.write() as transaction:
+        transaction.run(sa.text("""UPDATE fsm_revisions SET definition = '{"new_key": 1}'"""))
+    run_for(make_engine(), 5)
+    assert where(engine) == "paused/waiting wait"
+    engine.run_until_idle()
+    assert where(engine) == "completed done"
+
+
+def test_a_round_that_has_taken_long_enough_leaves_the_rest_to_the_next(engine, monkeypatch):
+    monkeypatch.setattr(rounds, "_DECIDING_SECONDS", 0)
+    work = Script()
+    register(engine, {"a": {"run": "work", "next": "work"}, **WORK}, {"work": work})
+    engine.start_many("p", [{}] * 10)
+    engine.run_until_idle()
+    assert (engine.instances(status="completed").count(), work.count) == (10, 20)

@@ -8,7 +8,7 @@ import pytest
 
 from fsm_engine.machine.triggers import Offer, Wake
 from fsm_engine.runtime.commands import command
-from fsm_engine.store import claims
+from fsm_engine.store import claims, instances
 from fsm_engine.testing import run_for
 from fsm_engine.worker.loop import Loop
 from fsm_engine.worker.rounds import Agenda, Committer, Round
@@ -167,3 +167,27 @@ def test_a_worker_may_end_a_stale_attempt_and_its_successor_in_one_commit(engine
     stale.outcome, successor.outcome = stale.returned("old"), successor.returned("new")
     assert commit([stale, successor]).late == [stale]
     assert engine.get("i").steps == {"work": "new"}
+
+
+def test_a_last_lookup_that_is_lost_is_asked_again(engine, clock):
+    states = {"work": {**WORK["work"], "delivery": "at_most_once", "lookup": "find"}}
+    launch(engine, states, {"work": Script(), "find": Script("paid")})
+    begin_and_die(engine, clock)
+    clock.advance(30)
+    begin_and_die(engine, clock)
+    run_for(engine, "1h")
+    assert (where(engine), engine.get("i").steps) == ("completed done", {"work": "paid"})
+
+
+@pytest.mark.parametrize("url", ["postgres"], indirect=True)
+def test_a_caller_frozen_with_an_instance_locked_stops_no_other_work(engine, make_engine):
+    gate = Gate()
+    launch(engine, WORK, {"work": Script(gate, None)})
+    with engine.worker():
+        assert gate.reached.wait(PATIENCE)
+        with make_engine()._database.write() as transaction:
+            instances.lock_by_id(transaction, "i")
+            gate.opened.set()
+            assert engine.wait(engine.start("p").id, PATIENCE).status == "completed"
+        engine.wait("i", PATIENCE)
+    assert triggers(engine) == "start begin next"

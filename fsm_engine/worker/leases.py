@@ -1,0 +1,34 @@
+"""A worker's leases: which of its jobs it still holds, and renewing them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from fsm_engine.clock import Micros
+from fsm_engine.store import claims
+from fsm_engine.store.database import Transaction
+from fsm_engine.worker.jobs import Job
+
+
+@dataclass
+class Holdings:
+    held: dict[Job, claims.Standing] = field(default_factory=dict)
+    """Locked, and the token is still the job's."""
+    lost: list[Job] = field(default_factory=list)
+
+
+def lock(transaction: Transaction, jobs: Sequence[Job]) -> Holdings:
+    """A job whose instance someone else has locked is neither held nor lost: one frozen caller stops no worker."""
+    uids = {job.uid for job in jobs}
+    standings = claims.lock_standings(transaction, uids)
+    busy = claims.existing(transaction, uids - standings.keys())
+    holdings = Holdings()
+    for job in jobs:
+        if job.uid in standings and standings[job.uid].lease == job.snapshot.lease:
+            holdings.held[job] = standings[job.uid]
+        elif job.uid not in busy:
+            holdings.lost.append(job)
+    return holdings
+
+
+def renew(transaction: Transaction, holdings: Holdings, lease: Micros) -> None:
+    claims.renew_locked(transaction, [job.uid for job in holdings.held], transaction.now + lease)

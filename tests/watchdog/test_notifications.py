@@ -1,0 +1,176 @@
+"""Which messages are written, and how they reach a sink."""
+
+import logging
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from fsm_engine.worker import periodic
+from tests.support.processes import PATIENCE, Declined, Script, launch, register
+
+WORK = {"work": {"run": "work", "next": "done"}}
+
+
+def fail(engine, count, error=None):
+    register(engine, WORK, {"work": Script(error or Declined("no funds"))}, watchdog={"error": 0})
+    started = engine.start_many("p", [{}] * count)
+    engine.run_until_idle()
+    return [each.id for each in started]
+
+
+def recover(engine):
+    engine.register(engine.definition("p"), {"work": Script()})
+    engine.instances(status="error").resume()
+    engine.run_until_idle()
+
+
+def told(messages):
+    return [(each.count, each.resolved) for each in messages]
+
+
+def test_a_message_says_what_since_when_why_and_what_to_do(engine, messages):
+    [id] = fail(engine, 1)
+    engine.run_watchdog()
+    [message] = messages
+    assert message.instance_ids == [id]
+    assert message.text.splitlines() == [
+        "Stuck: 1 instance of 'p' in error (Declined) at 'work'",
+        "Since: 2030-01-01 00:00:00 UTC",
+        "Why: Declined: 'no funds'",
+        f"Which: '{id}'",
+        f"Look: fsm show {id}",
+        "Once the cause is gone: fsm resume --process p --state work --status error --error Declined",
+        "To stop the reminders: fsm ack --process p --state work --kind error",
+    ]
+
+
+def test_each_cause_has_a_message_of_its_own(engine, messages):
+    class Frozen(Declined):
+        pass
+
+    fail(engine, 3)
+    fail(engine, 2, Frozen("line\nbreak \x1b[31m"))
+    engine.run_watchdog()
+    assert [(each.error, each.count) for each in messages] == [("Declined", 3), ("Frozen", 2)]
+    assert messages[1].text.splitlines()[2] == r"Why: Frozen: 'line\nbreak \x1b[31m'"
+
+
+def test_a_message_is_repeated_until_it_is_acknowledged_and_recovery_is_announced(engine, clock, messages):
+    fail(engine, 2)
+    first, second = engine.run_watchdog()
+    for duration in ("3h59m", "1m"):
+        assert len(messages) == 1
+        clock.advance(duration)
+        engine.run_watchdog()
+    for alert in (first, second):
+        engine.acknowledge(alert.id)
+        clock.advance("4h")
+        engine.run_watchdog()
+    recover(engine)
+    for _ in range(2):
+        engine.run_watchdog()
+        clock.advance("1d")
+    assert told(messages) == [(2, False), (2, False), (1, False), (2, True)]
+    assert len({each.key for each in messages}) == 4
+    assert messages[-1].text.startswith("Recovered: 2 instances of 'p' no longer in error")
+
+
+def test_a_trickle_of_one_cause_is_not_a_message_each_pass(engine, clock, messages):
+    for _ in range(11):
+        fail(engine, 1)
+        engine.run_watchdog()
+        clock.advance("1m")
+    assert told(messages) == [(1, False), (11, False)]
+
+
+def test_a_failing_sink_gets_every_message_later_in_order_under_the_same_key(make_engine, clock):
+    steady, tried, is_down = [], [], [True]
+
+    def flaky(notification):
+        tried.append(notification)
+        if is_down[0]:
+            raise OSError("down")
+
+    engine = make_engine(notify=[flaky, steady.append])
+    fail(engine, 1)
+    engine.run_watchdog()
+    recover(engine)
+    clock.advance("2d")
+    engine.run_watchdog()
+    is_down[0] = False
+    for _ in range(2):
+        make_engine(notify=[flaky, steady.append]).run_watchdog()
+    alert, recovery = steady
+    assert tried == [alert, alert, alert, recovery]
+
+
+def test_a_watchdog_with_no_sink_logs_and_takes_no_message_from_one_that_has(
+    engine, make_engine, messages, caplog
+):
+    fail(engine, 1)
+    with caplog.at_level(logging.WARNING, "fsm_engine.watchdog"):
+        assert len(make_engine().run_watchdog()) == 1
+    assert (engine.run_watchdog(), caplog.messages[-1]) == ([], messages[0].text)
+
+
+def test_several_watchdogs_open_each_alert_once_and_send_one_message(engine, make_engine, messages):
+    fail(engine, 1200)
+    watchdogs = [make_engine(notify=[messages.append]) for _ in range(3)]
+    with ThreadPoolExecutor(3) as pool:
+        opened = [
+            alert.instance_id for found in pool.map(lambda each: each.run_watchdog(), watchdogs) for alert in found
+        ]
+    assert (len(opened), len(set(opened)), told(messages)) == (1200, 1200, [(1200, False)])
+
+
+@pytest.fixture
+def hanging():
+    """A sink whose first delivery does not return until the test is over."""
+
+    def sink(notification):
+        sink.keys.append(notification.key)
+        if not sink.reached.is_set():
+            sink.reached.set()
+            sink.released.wait(PATIENCE)
+
+    sink.keys, sink.reached, sink.released = [], threading.Event(), threading.Event()
+    yield sink
+    sink.released.set()
+
+
+def test_a_slow_sink_delays_no_work_no_pass_and_no_other_sink(make_engine, clock, hanging, monkeypatch):
+    monkeypatch.setattr(periodic, "WATCHDOG_SECONDS", 0.05)
+    heard = threading.Semaphore(0)
+    engine = make_engine(notify=[hanging, lambda notification: heard.release()])
+    fail(engine, 1)
+    with engine.worker():
+        assert hanging.reached.wait(PATIENCE) and heard.acquire(timeout=PATIENCE)
+        assert engine.wait(engine.start("p").id, PATIENCE).status == "error"
+        clock.advance("10m")
+        assert heard.acquire(timeout=PATIENCE)
+        hanging.released.set()
+
+
+def test_a_message_is_delivered_again_if_its_watchdog_never_confirms_it(make_engine, clock, hanging):
+    stuck, other = make_engine(notify=[hanging]), make_engine(notify=[hanging])
+    fail(stuck, 1)
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(stuck.run_watchdog)
+        assert hanging.reached.wait(PATIENCE)
+        other.run_watchdog()
+        assert len(hanging.keys) == 1
+        clock.advance("2m")
+        other.run_watchdog()
+        hanging.released.set()
+    assert hanging.keys == hanging.keys[:1] * 2
+
+
+def test_a_worker_says_so_when_it_has_no_sink_and_run_until_idle_runs_no_pass(make_engine, caplog):
+    engine = make_engine()
+    launch(engine, WORK, {"work": Script()})
+    engine.run_until_idle()
+    assert (engine.health().last_pass_at, caplog.messages) == (None, [])
+    with engine.worker():
+        pass
+    assert "alerts are only logged" in caplog.text
