@@ -7,8 +7,8 @@ import logging
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import partial
@@ -22,11 +22,17 @@ log = logging.getLogger("fsm_engine.watchdog")
 Destination = str | Callable[[Notification], object]
 
 # These write whole URLs, or their paths, to the log, and a sink's URL is its secret.
-_INDISCREET_LOGGERS = (
-    "apprise",
-    *(f"urllib3.{name}" for name in ("connection", "connectionpool", "poolmanager", "response", "util.retry")),
-)
+_INDISCREET_PACKAGES = ("apprise", "urllib3", "requests", "requests_oauthlib", "oauthlib")
 _is_handling_secret = ContextVar("fsm_is_handling_secret", default=False)
+
+# A comma parts two URLs, but also two addresses within one.
+_BETWEEN_URLS = re.compile(r"[\s,]*\s[\s,]*|[,;]+(?=\w+://)")
+# Apprise would take the path, which is often the secret, for the host's name.
+_HOSTLESS_WEBHOOK = re.compile(r"(json|form|xml)s?:///", re.IGNORECASE)
+# Chat services find mentions even in plain text. Mail and bare webhooks do not, and get the text as it is.
+_VERBATIM_SCHEMES = re.compile(r"(mailto|json|form|xml)s?://", re.IGNORECASE)
+_MENTION = re.compile(r"(?<!\w)@|@(?=everyone|here)|<(?=[!#]|\w+:)")
+_ZERO_WIDTH_SPACE = "\u200b"
 
 
 class Undelivered(Exception):
@@ -52,14 +58,14 @@ def sinks_for(given: Destination | Iterable[Destination] | None) -> list[Sink]:
     """Raises InvalidInput, which names a bad URL by its position and never shows it."""
     where = "FSM_NOTIFY" if given is None else "notify"
     if given is None or isinstance(given, str):
-        # A comma parts two URLs, but also two addresses within one.
-        given = re.split(r"[\s,]*\s[\s,]*|,(?=\w+://)", os.environ.get(where, "") if given is None else given)
+        given = _BETWEEN_URLS.split((os.environ.get(where, "") if given is None else given).rstrip(","))
     destinations = [each for each in (given if isinstance(given, Iterable) else [given]) if each != ""]
     sinks, seen = [], Counter[str]()
     for position, destination in enumerate(destinations, 1):
         if isinstance(destination, str):
             identity, name = destination, f"sink {position} ({_scheme(destination)})"
-            send = partial(_notify, _apprise(destination, f"{where}: {name}"))
+            client = _apprise(destination, f"{where}: {name}")
+            send = partial(_notify, client, is_verbatim=bool(_VERBATIM_SCHEMES.match(destination)))
         elif callable(destination):
             named: Any = destination if hasattr(destination, "__qualname__") else type(destination)
             identity, name = f"{named.__module__}.{named.__qualname__}", f"sink {position} ({named.__qualname__})"
@@ -78,25 +84,31 @@ def _scheme(url: str) -> str:
 
 def _call(function: Callable[[Notification], object], notification: Notification) -> None:
     result = function(notification)
-    if inspect.iscoroutine(result):
-        asyncio.run(result)
+    if inspect.isawaitable(result):
+        asyncio.run(_awaited(result))
+
+
+async def _awaited(result: Awaitable[object]) -> None:
+    await result
 
 
 def _apprise(url: str, name: str) -> Any:
     import apprise
 
     client = apprise.Apprise()
-    with _discretion():
-        if not client.add([url]):
-            raise InvalidInput(
-                f"{name} is not a URL that apprise can use: its scheme is unknown, or a part is missing."
-                " Examples: slack://A/B/C, mailtos://user:password@example.com, jsons://example.com/hook"
-            )
-    return client
+    # A parser's exception quotes the URL, so it must not even become the context of ours.
+    with _discretion(), suppress(Exception):
+        if url.strip().isprintable() and not _HOSTLESS_WEBHOOK.match(url) and client.add([url]):
+            return client
+    raise InvalidInput(
+        f"{name} is not a URL that apprise can use: its scheme is unknown, or a part is missing or malformed."
+        " Examples: slack://A/B/C, mailtos://user:password@example.com, jsons://example.com/hook"
+    )
 
 
-def _notify(client: Any, notification: Notification) -> None:
-    title, _, body = notification.text.partition("\n")
+def _notify(client: Any, notification: Notification, *, is_verbatim: bool) -> None:
+    text = notification.text if is_verbatim else _MENTION.sub(rf"\g<0>{_ZERO_WIDTH_SPACE}", notification.text)
+    title, _, body = text.partition("\n")
     with _discretion():
         # As plain text, so that apprise escapes it for a service that reads markup.
         result = client.notify(
@@ -116,8 +128,10 @@ def _is_discreet(record: logging.LogRecord) -> bool:
 @contextmanager
 def _discretion() -> Iterator[None]:
     """Silences those loggers for this call alone, and not for the rest of the program."""
-    for name in _INDISCREET_LOGGERS:
-        logging.getLogger(name).addFilter(_is_discreet)
+    # Each by itself, because a logger's filter does not apply to those below it.
+    for name, logger in logging.root.manager.loggerDict.copy().items():
+        if isinstance(logger, logging.Logger) and name.partition(".")[0] in _INDISCREET_PACKAGES:
+            logger.addFilter(_is_discreet)
     token = _is_handling_secret.set(True)
     try:
         yield
