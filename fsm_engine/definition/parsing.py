@@ -52,6 +52,8 @@ def parse_definition(source: Source, limits: Limits) -> tuple[Definition | None,
     data = _plain(source, limits)
     if data is None:
         return None, damage
+    # Editors write it, and it is no part of the table.
+    data.pop("$schema", None)
     for place, left_out in source.duplicates.items():
         damage.add(place, left_out)
     is_first_pass = True

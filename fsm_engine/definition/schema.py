@@ -92,6 +92,9 @@ def _as_rows(value: Any) -> object:
 
 
 def _as_retry(value: object) -> object:
+    if type(value) is int or value == "unlimited":
+        attempts = 1 if type(value) is int and value < 1 else value
+        raise ValueError(f"should be a mapping: write {{attempts: {attempts}}}, which counts the first attempt")
     return {"attempts": 1} if value is False else {} if value is True else value
 
 
@@ -345,4 +348,6 @@ def digest(definition: Definition) -> str:
 
 def json_schema() -> dict[str, Any]:
     """For editors."""
-    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **Definition.model_json_schema()}
+    schema = Definition.model_json_schema()
+    schema["properties"]["$schema"] = {"type": "string", "description": "For editors. The engine ignores it."}
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}

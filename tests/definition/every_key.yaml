@@ -15,6 +15,8 @@ vars: {tries: 0, $literal: ==x}
 initial: work
 defaults: {retry: false, timeout: 90}
 deadline: {delay: =input.count * 86400, to: 404}
+watchdog: {paused: 2d, error: 0, retrying: PT30M, unclaimed: 90, repeat: never, abandon_after: 4w}
+keep_for: 90 days
 on:
   stop: 404
   note:
@@ -35,6 +37,7 @@ states:
     next: [{when: =steps.work, to: wait, set: {tries: =vars.tries + 1}}, done]
   wait:
     settle: true
+    alert_after: 1h
     run: work
     undo: unwork
     on: {go: done}

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from fsm_engine.definition.checks import flow, reads, shape, steps
+from fsm_engine.definition.checks import error_names, flow, literals, reads, shape, steps
 from fsm_engine.definition.checks.subject import Subject
 from fsm_engine.definition.parsing import Damage, parse_definition
 from fsm_engine.definition.schema import Definition
@@ -25,8 +25,10 @@ def check(source: Source, functions: Mapping[str, StepFunction] | None, limits: 
         shape.check(subject)
         flow.check(subject)
         reads.check(subject)
+        literals.check(subject)
         if functions is not None:
             steps.check(subject, functions)
+            error_names.check(subject, functions)
     # A shared row is met once for each state that has it.
     source.problems = sorted(dict.fromkeys(source.problems), key=lambda problem: problem.line or 0)
     return None if any(problem.severity == "error" for problem in source.problems) else definition

@@ -1,14 +1,13 @@
 """Checks against the step functions: each exists, and its `args` fit."""
 
 from collections.abc import Mapping
+from pathlib import Path as FilePath
 
 from fsm_engine.definition.checks.subject import Subject
 from fsm_engine.definition.expressions import ExpressionError, Path, compile_template, expressions_in
 from fsm_engine.definition.signatures import InvalidArguments, StepFunction
 from fsm_engine.text import did_you_mean
 from fsm_engine.values import Value
-
-_WHERE_STEPS_LIVE = "; mark it with @step in the .py file beside the definition, or pass it in steps="
 
 
 def check(subject: Subject, functions: Mapping[str, StepFunction]) -> None:
@@ -19,9 +18,20 @@ def check(subject: Subject, functions: Mapping[str, StepFunction]) -> None:
                 continue
             path = ("states", name, key)
             if step not in functions:
-                subject.error(path, f"unknown step {step!r}{did_you_mean(step, functions) or _WHERE_STEPS_LIVE}")
+                hint = did_you_mean(step, functions) or _where_steps_live(subject.source.file)
+                subject.error(path, f"unknown step {step!r}{hint}")
             else:
                 _check_args(subject, name, path, functions[step])
+
+
+def _where_steps_live(file: str | None) -> str:
+    if file is None:
+        return "; pass it in steps=, and if that is a module, mark it with @step"
+    code = FilePath(file).with_suffix(".py")
+    if code.is_file():
+        return f"; mark it with @step in {code.name}, or pass it in steps="
+    missing = f"there is no {code.name} beside {FilePath(file).name}"
+    return f"; {missing}: write it there and mark it with @step, or pass it in steps="
 
 
 def _check_args(subject: Subject, state: str, path: Path, function: StepFunction) -> None:
