@@ -72,6 +72,11 @@ class Ledger:
                 "INSERT INTO faults VALUES (NULL, ?, ?, ?)", [(operation, subject, Fault(fault))] * times
             )
 
+    def restore(self, operation: str) -> None:
+        """Drop the failures that were still to come."""
+        with self._transaction() as books:
+            books.execute("DELETE FROM faults WHERE operation = ?", (operation,))
+
     def serve(self, operation: str, subject: str, key: str | None, *, honour_key: bool, **details: str) -> int:
         """Take one call, and return the id of its effect. A key that is honoured has one effect at most."""
         with self._transaction() as books:

@@ -11,6 +11,8 @@ vars:
   spent: 0
   transcript: []
 
+keep_for: 30d                      # transcripts are large, and soon of no interest
+
 initial: check_budget
 states:
   check_budget:                    # a call's cost is known only afterwards, so the last may overshoot
@@ -38,6 +40,7 @@ states:
       - to: approval
 
   approval:
+    alert_after: 4h
     on:
       approved: act
       rejected:                    # the model is told, and may try another way

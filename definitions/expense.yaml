@@ -18,10 +18,12 @@ vars:
 initial: draft
 states:
   draft:
+    alert_after: never             # a draft is its author's business
     on:
       submit: manager_review
 
   manager_review:
+    alert_after: 3d
     on:
       approve:
         when: event.actor != input.employee      # nobody approves their own claim
@@ -35,6 +37,7 @@ states:
       - to: approved
 
   finance_review:
+    alert_after: 5d
     on:
       approve:
         when: event.actor != input.employee and event.actor not in vars.approvers
@@ -42,6 +45,7 @@ states:
         append: {approvers: =event.actor}
 
   approved:
+    alert_after: 35d               # it waits for the monthly payroll
     on:
       pay: paid
 

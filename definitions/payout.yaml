@@ -7,6 +7,8 @@ input:
   amount: {type: decimal, gt: 0}
   email: str
 
+watchdog: {error: 15m, retrying: 30m}   # an unknown outcome alerts at once, whatever is set here
+
 initial: transfer
 states:
   # The bank cannot be asked what it did. So if a call's outcome is unknown (a timeout, a crash), it is

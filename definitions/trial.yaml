@@ -8,6 +8,8 @@ events:
   subscribed:                      # the event's data is checked when it is sent
     plan: {type: str, enum: [monthly, yearly]}
 
+keep_for: 90d
+
 initial: upgrade
 states:
   upgrade:

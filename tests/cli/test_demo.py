@@ -60,9 +60,12 @@ def contents(folder):
 def test_the_demo_charges_nobody_twice_and_its_suggestions_work(tmp_path, monkeypatch):
     monkeypatch.setenv("FSM_DATABASE_URL", "sqlite:///not-the-demos.db")
     monkeypatch.setenv("FSM_DEFINITIONS", "not-the-demos")
+    # Any engine that read this would refuse to start.
+    monkeypatch.setenv("FSM_NOTIFY", "not-the-demos")
     folder = Path("it's [bold] here")
 
     output = succeeds([*FSM, "demo", "--dir", folder])
+    monkeypatch.delenv("FSM_NOTIFY")
 
     assert f"killed with SIGKILL (status {-signal.SIGKILL})" in output
     assert "is left in the state charge, with 0 checkpoints" in output
@@ -71,7 +74,14 @@ def test_the_demo_charges_nobody_twice_and_its_suggestions_work(tmp_path, monkey
     assert "Charged twice: 0 of 6 orders" in output
     assert [is_running(pid) for pid in worker_pids(output)] == [False, False]
     ledger = Ledger(folder / "ledger.db")
-    assert sorted(charge.subject for charge in ledger.effects("charge")) == [f"order-{n}" for n in (1, 2, 3, 5, 6)]
+    charged = sorted(charge.subject for charge in ledger.effects("charge"))
+    assert charged == [f"order-{n}" for n in (1, 2, 3, 5, 6, 7, 8, 9)]
+    assert re.findall(r"\| ((?:Stuck|Recovered): .*)", output) == [
+        "Stuck: 3 instances of 'checkout' in error (Unavailable) at 'charge'",
+        "Recovered: 3 instances of 'checkout' no longer in error (Unavailable) at 'charge'",
+    ]
+    assert "fsm resume --process checkout --state charge --status error --error Unavailable" in output
+    assert [call.outcome for call in ledger.calls("charge", "order-7")] == [*["unavailable"] * 3, "done"]
     before, after = ledger.calls("charge", "order-6")
     assert before.key == after.key
     assert output.count(before.key) == 2
@@ -80,6 +90,8 @@ def test_the_demo_charges_nobody_twice_and_its_suggestions_work(tmp_path, monkey
         states = {order.id: order.state for order in engine.instances()}
         assert (states.pop("order-4"), states.pop("order-5")) == ("declined", "review")
         assert set(states.values()) == {"done"}
+        assert (engine.alerts(), len(engine.alerts(open=False))) == ([], 3)
+        assert engine.audit(trigger="resume", actor="operator").count() == 3
 
         listing, timeline, _, _, table = map(succeeds, suggested(output))
 

@@ -93,3 +93,25 @@ def test_a_cancel_undoes_the_order_only_until_it_is_invoiced(engine, ledger, ser
 
     assert engine.get("A1").status == "cancelled"
     assert happened(ledger) == ["charge", "reservation", *afterwards]
+
+
+def test_an_outage_of_the_gateway_alerts_at_once_and_a_resume_clears_it(engine, ledger):
+    ledger.fail("charge", "A1", times=9)
+    place_order(engine)
+    run_for(engine, "10s")
+    assert [(alert.kind, alert.error) for alert in engine.run_watchdog()] == [("error", "Unavailable")]
+
+    ledger.restore("charge")
+    engine.resume("A1")
+    engine.run_until_idle()
+    engine.run_watchdog()
+
+    assert (engine.get("A1").status, engine.alerts()) == ("completed", [])
+    assert (len(ledger.calls("charge")), len(ledger.effects("charge"))) == (4, 1)
+
+
+def test_a_forgotten_review_alerts_before_it_lapses(engine, clock):
+    place_order(engine, "9000")
+    clock.advance("1d")
+
+    assert [(alert.kind, alert.state) for alert in engine.run_watchdog()] == [("paused", "review")]

@@ -1,4 +1,4 @@
-"""`fsm demo`: checkouts survive failing services and a killed worker, and nobody is charged twice."""
+"""`fsm demo`: checkouts survive failing services, a killed worker and an outage, and nobody is charged twice."""
 
 from pathlib import Path
 from typing import Any
@@ -7,12 +7,15 @@ from rich.text import Text
 
 from fsm_engine.cli.demo.folder import DemoFolder
 from fsm_engine.cli.demo.narrator import Narrator, say_heading
+from fsm_engine.cli.demo.outage import Outage
 from fsm_engine.cli.demo.report import check_the_books, suggest_commands
 from fsm_engine.cli.demo.worker import LEASE_SECONDS, WorkerProcess
 from fsm_engine.cli.output import say
 from fsm_engine.engine import Engine
+from fsm_engine.models import Notification
 
 _SMOOTH, _OUTAGE, _LOST_REPLY, _DECLINED, _LARGE, _CRASHED = (f"order-{number}" for number in range(1, 7))
+_STRANDED = {"order-7": "42.00", "order-8": "18.75", "order-9": "310.00"}
 _AMOUNTS = {
     _SMOOTH: "19.90",
     _OUTAGE: "64.00",
@@ -20,6 +23,7 @@ _AMOUNTS = {
     _DECLINED: "35.00",
     _LARGE: "7500.00",
     _CRASHED: "249.00",
+    **_STRANDED,
 }
 
 
@@ -33,7 +37,9 @@ def run_demo(folder: Path) -> None:
         "The engine, its database and its workers are real. The outside services are",
         "local stand-ins, which write down everything they do in a ledger of their own.",
     )
-    with Engine(home.url) as engine:
+    inbox: list[Notification] = []
+    # Its own sink, whatever FSM_NOTIFY says: a demo must not page anyone.
+    with Engine(home.url, notify=inbox.append) as engine:
         engine.load(home.definitions / "checkout.yaml")
         story = _Story(engine, ledger)
         with WorkerProcess(home, stalls_on=_CRASHED) as first:
@@ -41,9 +47,12 @@ def run_demo(folder: Path) -> None:
             story.worker_is_killed(first)
         with WorkerProcess(home) as second:
             story.another_takes_over(second)
+            say_heading("4. The books", "The engine's orders, beside what the gateway says that it took.")
+            check_the_books(engine, ledger)
+            story.an_outage_needs_a_person(second, inbox)
             second.stop()
-        say_heading("4. The books", "The engine's orders, beside what the gateway says that it took.")
-        check_the_books(engine, ledger)
+        say("   The books again, for these orders:")
+        check_the_books(engine, ledger, only=_STRANDED)
     suggest_commands(home, crashed=_CRASHED, in_review=_LARGE)
 
 
@@ -94,6 +103,18 @@ class _Story:
         for number, call in enumerate(self._ledger.calls("charge", _CRASHED), 1):
             answer = {"done": "took the money", "replayed": "took nothing"}.get(call.outcome, call.outcome)
             say(f"     call {number}, key {call.key}: {answer}")
+
+    def an_outage_needs_a_person(self, worker: WorkerProcess, inbox: list[Notification]) -> None:
+        say_heading(
+            "5. An outage outlasts the retries, and a person is told",
+            f"The gateway stays down while {len(_STRANDED)} more orders use up their attempts. The watchdog's",
+            "messages are printed here; with FSM_NOTIFY, yours go to Slack, mail or a webhook.",
+        )
+        outage = Outage(self._engine, self._ledger, self._narrator, inbox, list(_STRANDED))
+        outage.begin()
+        self._place(list(_STRANDED))
+        outage.raise_the_alarm(worker)
+        outage.recover(worker)
 
     def _place(self, orders: list[str]) -> None:
         inputs = [{"order_id": id, "amount": _AMOUNTS[id], "email": f"{id}@example.com"} for id in orders]

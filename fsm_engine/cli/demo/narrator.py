@@ -1,6 +1,7 @@
 """Telling what the demo's orders do, as their audit logs record it."""
 
 import time
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from rich.text import Text
@@ -22,20 +23,23 @@ class Narrator:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self._began = time.time()
+        self._told: Counter[str] = Counter()
 
     def tell(self, subject: str, text: str, style: str = "", *, at: float | None = None) -> None:
         seconds = (at or time.time()) - self._began
         say(Text.assemble((f"  {seconds:5.1f}s  ", "dim"), f"{subject:<9}", (safe(text), style)))
 
-    def follow(self, ids: Sequence[str], worker: WorkerProcess) -> None:
+    def follow(self, ids: Sequence[str], worker: WorkerProcess, *, tells_retries: bool = True) -> None:
         """Returns when each order has ended or is waiting."""
-        told = dict.fromkeys(ids, 0)
+        told = self._told
         deadline = time.monotonic() + PATIENCE_SECONDS
         while True:
             histories = [self._engine.history(id) for id in ids]
             news = [record for history in histories for record in history[told[history[0].instance_id] :]]
             for record in sorted(news, key=lambda record: record.at):
                 told[record.instance_id] = record.version
+                if record.trigger is Trigger.RETRY and not tells_retries:
+                    continue
                 for text, style in _worth_telling(record):
                     self.tell(record.instance_id, text, style, at=record.at.timestamp())
             if not any(history[-1].to_status in _AT_WORK for history in histories):

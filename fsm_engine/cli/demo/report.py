@@ -5,6 +5,7 @@ import shlex
 import shutil
 import sys
 import sysconfig
+from collections.abc import Container
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
@@ -19,10 +20,12 @@ from fsm_engine.engine import Engine
 from fsm_engine.models import Status
 
 
-def check_the_books(engine: Engine, ledger: Any) -> None:
+def check_the_books(engine: Engine, ledger: Any, only: Container[str] | None = None) -> None:
     """Sets the engine's orders beside the gateway's ledger. Raises DemoFailed if either is wrong."""
     rows, faults, doubled = [], [], 0
     for order in sorted(engine.instances(), key=lambda order: order.id):
+        if only is not None and order.id not in only:
+            continue
         calls, charges = ledger.calls("charge", order.id), ledger.effects("charge", order.id)
         taken = sum((Decimal(charge.details["amount"]) for charge in charges), Decimal("0.00"))
         cells = f"   {order.id}", order.status, order.state, len(calls), len(charges), taken

@@ -94,7 +94,8 @@ def _work(folder: DemoFolder, stalls_on: str) -> None:
     threading.Thread(target=_exit_with_the_demo, daemon=True).start()
     logging.basicConfig(format="%(asctime)s pid %(process)d %(levelname)s %(message)s")
     logging.getLogger("fsm_engine").setLevel(logging.INFO)
-    with Engine(folder.url, resources={"ledger": folder.ledger, "before_reply": stall}) as engine:
+    # No sinks, whatever FSM_NOTIFY says: a demo must not page anyone.
+    with Engine(folder.url, resources={"ledger": folder.ledger, "before_reply": stall}, notify=[]) as engine:
         engine.load(folder.definitions / "checkout.yaml")
         engine.worker(lease=LEASE_SECONDS, poll=0.2).run()
 
