@@ -36,7 +36,7 @@ def advance(table: Table, draft: Draft, offer: Offer | None = None) -> None:
             raise InvalidInput(f"the result does not fit what follows it: {error}") from None
         draft.fail(failure_from(error))
     if not progress.is_unfinished:
-        progress.moves_in_a_row = 0
+        progress.moves_in_a_row, progress.as_of = 0, None
 
 
 def _move_on(table: Table, draft: Draft, offer: Offer | None) -> None:
@@ -51,7 +51,7 @@ def _move_on(table: Table, draft: Draft, offer: Offer | None) -> None:
             raise Halt(Failure.named("TransitionLoop", cause))
         moves, effort = moves + 1, effort + 1 + sum(draft.instance.sizes.values()) // _BYTES_PER_EFFORT
         if effort > _EFFORT_OF_ONE_DECISION and moves >= _FEWEST_MOVES:
-            progress.is_unfinished = True
+            progress.is_unfinished, progress.as_of = True, draft.as_of
             draft.move("queue")
             return
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from fsm_engine.clock import Micros, span
 from fsm_engine.definition.schema import Threshold, Watchdog
 from fsm_engine.machine.failures import OUTCOME_UNKNOWN
-from fsm_engine.machine.lifecycle import ACTIVE, FAILED, FINAL, HELD, UNDO_FAILED, WAITING
+from fsm_engine.machine.lifecycle import ACTIVE, FAILED, FINAL, HELD, READY, STARTED, UNDO_FAILED, WAITING
 from fsm_engine.machine.snapshot import Snapshot
 from fsm_engine.machine.table import Table
 from fsm_engine.models import AlertKind
@@ -20,7 +20,7 @@ class Concern(NamedTuple):
     due: Micros
     kind: AlertKind
     episode: int
-    """The version at which it began, so that it is one alert for as long as it lasts."""
+    """The version or the time at which it began, so that it is one alert for as long as it lasts."""
     since: Micros
 
 
@@ -56,17 +56,18 @@ def _causes(
         yield AlertKind.PAUSED, progress.moved_version, progress.moved_at, limits.paused
     if alert_after is not None and not progress.is_cancelling:
         yield AlertKind.PAUSED, progress.state_version, progress.state_since, alert_after
-    if work and work.attempt > (instance.lease is not None) and phase is not HELD:
+    if work and (work.owes_lookup or work.attempt > (instance.lease is not None)) and phase is not HELD:
         yield AlertKind.RETRYING, work.first_version, work.first_began_at, limits.retrying
     if (wanted_at := _worker_wanted_at(instance)) is not None:
-        yield AlertKind.UNCLAIMED, progress.moved_version, wanted_at, limits.unclaimed
+        yield AlertKind.UNCLAIMED, wanted_at, wanted_at, limits.unclaimed
 
 
 def _worker_wanted_at(instance: Snapshot) -> Micros | None:
-    if instance.lease or instance.progress.is_unfinished:
+    has_stopped_short = instance.phase in (STARTED, READY) and instance.ready_at is None
+    if instance.lease or has_stopped_short:
         return instance.due_at
     # Not `due_at`, which also covers kept events that lapse: nobody is waiting for those.
     times = [instance.ready_at, instance.wake_at if instance.phase in ACTIVE else None]
     soonest = min([time for time in times if time is not None], default=None)
     # A timer that fell due during a hold has been waiting only since the resume.
-    return soonest and max(soonest, instance.progress.moved_at)
+    return soonest and max(soonest, instance.progress.entered_at, instance.progress.resumed_at)

@@ -10,7 +10,7 @@ from fsm_engine.machine import attempts, events, lifecycle, mailbox, repair, und
 from fsm_engine.machine.advance import advance, record_attempt
 from fsm_engine.machine.draft import Draft
 from fsm_engine.machine.failures import Failure
-from fsm_engine.machine.lifecycle import ACTIVE, FAILED, FINAL
+from fsm_engine.machine.lifecycle import ACTIVE, FAILED, FINAL, WAITING
 from fsm_engine.machine.snapshot import Decision, Snapshot, Work
 from fsm_engine.machine.table import Table
 from fsm_engine.machine.times import set_times
@@ -36,7 +36,7 @@ def quarantine(snapshot: Snapshot, trigger: Cause, now: Micros, failure: Failure
     draft = Draft(snapshot, trigger, now)
     instance, work = draft.instance, draft.progress.work
     if work and instance.lease:
-        work.in_doubt = work.was_tried = True
+        work.in_doubt, work.was_tried, work.is_forced = True, True, False
     instance.lease = instance.due_at = instance.ready_at = None
     if draft.phase not in FINAL:
         draft.fail(failure)
@@ -55,7 +55,11 @@ def _start(table: Table, draft: Draft, trigger: Start) -> None:
 
 def _pause(table: Table, draft: Draft, trigger: Pause) -> None:
     if not lifecycle.changes_nothing(draft.phase, "pause"):
+        before, progress = draft.decision.before, draft.progress
         draft.record(Trigger.PAUSE, note=trigger.note)
+        if before.phase is WAITING and before.wake_at is None and table.nodes[before.state].alert_after is None:
+            # It was already counting towards a `paused` alert, and a hold is no recovery.
+            progress.moved_at, progress.moved_version = before.progress.moved_at, before.progress.moved_version
         draft.move("pause")
         advance(table, draft)
 
@@ -88,7 +92,7 @@ def _resume(table: Table, draft: Draft, trigger: Resume) -> None:
         attempts.reset(draft, progress.work)
     draft.record(Trigger.RESUME, note=trigger.note)
     draft.move("resume")
-    progress.error = None
+    progress.error, progress.resumed_at = None, draft.now
     if draft.instance.lease:
         draft.move("begin")
     advance(table, draft)

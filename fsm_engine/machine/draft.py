@@ -31,7 +31,7 @@ class Draft:
         self.progress.work = self.progress.work and _copy(self.progress.work)
         self.decision = Decision(snapshot, self.instance)
         self._times = {"now": to_datetime(self.now), "started_at": to_datetime(snapshot.created_at)}
-        self.as_of = self.now
+        self.as_of = self.progress.as_of or self.now
         """When it would be where it is, had every timer been seen on time."""
         self.earliest_attempt: Micros = 0
         """How a resume in bulk spreads its load."""

@@ -55,7 +55,7 @@ def remove(draft: Draft, events: list[Event]) -> None:
 
 
 def drop_lapsed(draft: Draft) -> None:
-    if draft.progress.next_lapse is None or draft.progress.next_lapse > draft.now:
+    if draft.progress.next_lapse is None or draft.progress.next_lapse > draft.now or draft.progress.is_unfinished:
         return
     if lapsed := [event for event in _all(draft).values() if _has_lapsed(event, draft.now)]:
         draft.record(Trigger.LAPSE, actor=ENGINE, lapsed=_summary(lapsed))

@@ -55,6 +55,7 @@ class Progress:
     moved_at: Micros = 0
     moved_version: int = 0
     """The last record that was a sign of life, which a kept event or a repair is not."""
+    resumed_at: Micros = 0
     timers: list[Micros | None] | None = None
     """When each of the state's timers is due, or None once it has fired. None until they are set."""
     is_done: bool = False
@@ -64,6 +65,8 @@ class Progress:
     is_unfinished: bool = False
     """The last decision stopped with moves still to make, so that no transaction is long."""
     moves_in_a_row: int = 0
+    as_of: Micros | None = None
+    """These two are carried from such a decision to the next."""
     is_set_up: bool = False
     """The starting variables and the deadline have been computed."""
     deadline: Micros | None = None

@@ -71,7 +71,7 @@ class Table:
             *({*exit.row.set, *exit.row.append} for exits in self.exits.values() for exit in exits)
         )
         deadline = definition.deadline
-        self.deadline = deadline and Alarm(compile_template(deadline.delay), is_delay=True)
+        self.deadline = Alarm(compile_template(deadline.delay), is_delay=True) if deadline else None
         self._event_fields = {event: FieldTable(fields) for event, fields in definition.events.items()}
         self._events_ahead: dict[str, list[str]] = {}
         self._automaton: Automaton[Transition] = Automaton(definition.states)

@@ -58,16 +58,17 @@ class AuditQuery(Query[AuditRecord]):
         # Each round takes what was committed between two horizons, so a late commit is in a later round.
         with self._database.read() as transaction:
             now, horizon = transaction.now, audit_queries.horizon(transaction)
-        filter = self._filter(now)
-        yield from self._all(replace(filter, horizon=horizon), None)
+            restored = audit_queries.last_restored(transaction, horizon)
+        filter = replace(self._filter(now), horizon=horizon, restored=restored)
+        yield from self._all(filter, None)
         while filter.until is None or now < filter.until + _LONGEST_COMMIT:
             with self._database.read() as transaction:
-                seen, horizon, now = horizon, audit_queries.horizon(transaction), transaction.now
-                earliest = audit_queries.earliest_beyond(transaction, seen)
+                filter = replace(filter, seen=filter.horizon, horizon=audit_queries.horizon(transaction))
+                now, earliest = transaction.now, audit_queries.earliest_new(transaction, filter)
             if earliest is None:
                 time.sleep(_POLL_SECONDS)
             else:
-                yield from self._all(replace(filter, seen=seen, horizon=horizon), (earliest, 0))
+                yield from self._all(filter, (earliest, 0))
 
     def _all(self, filter: Filter, place: Place | None) -> Iterator[AuditRecord]:
         while True:

@@ -4,10 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from fsm_engine.errors import FsmError
-from fsm_engine.machine.snapshot import Decision
+from fsm_engine.errors import FsmError, InvalidTransition
+from fsm_engine.machine.concerns import concerns
+from fsm_engine.machine.snapshot import Decision, Snapshot
 from fsm_engine.machine.triggers import Cause, Resume
-from fsm_engine.models import BulkResult
+from fsm_engine.models import AlertKind, BulkResult
 from fsm_engine.runtime.apply import apply
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.commands import announce_if_sooner, decide_command
@@ -63,6 +64,7 @@ class Bulk:
             if self._gap and isinstance(trigger, Resume):
                 trigger = replace(trigger, not_before=round(batch.next_slot))
             try:
+                self._require_still_stuck(transaction, snapshot)
                 decision = decide_command(self._catalog, transaction, snapshot, trigger)
             except FsmError as refusal:
                 batch.skipped[snapshot.id] = str(refusal)
@@ -76,3 +78,11 @@ class Bulk:
             apply(transaction, batch.decisions)
             announce_if_sooner(transaction, batch.decisions)
         return batch
+
+    def _require_still_stuck(self, transaction: Transaction, snapshot: Snapshot) -> None:
+        """An alert stays open until the watchdog's next pass, though its instance may be well again."""
+        kind = self._filter.alert
+        if kind not in (None, AlertKind.UNKNOWN_OUTCOME):
+            table = self._catalog.table(transaction, snapshot.process, snapshot.revision)
+            if not any(each.kind == kind and each.due <= transaction.now for each in concerns(table, snapshot)):
+                raise InvalidTransition("it has recovered since its alert was opened")

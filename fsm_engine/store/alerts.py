@@ -10,6 +10,7 @@ from fsm_engine.clock import Micros, to_datetime
 from fsm_engine.machine.snapshot import Decision, Snapshot
 from fsm_engine.models import Alert, AlertKind
 from fsm_engine.store import instances
+from fsm_engine.store.claims import IS_READABLE
 from fsm_engine.store.database import Row, Transaction
 from fsm_engine.store.portable import among
 from fsm_engine.store.tables import ALERTS, INSTANCES, STAMPS
@@ -26,7 +27,10 @@ def _owners(column: sa.Column[Any]) -> sa.ScalarSelect[Any]:
 
 
 WATCHED = (
-    sa.select(_i.uid).where(_i.watch_at <= sa.bindparam("now")).order_by(_i.watch_at).limit(sa.bindparam("most"))
+    sa.select(_i.uid)
+    .where(_i.watch_at <= sa.bindparam("now"), IS_READABLE)
+    .order_by(_i.watch_at)
+    .limit(sa.bindparam("most"))
 ).with_for_update(skip_locked=True)
 # A heartbeat can end a concern with no new version.
 _has_changed = sa.or_(
@@ -84,9 +88,9 @@ def raise_doubts(transaction: Transaction, decisions: Sequence[Decision]) -> Non
     insert(transaction, raised)
 
 
-def due_uids(transaction: Transaction, most: int) -> list[int]:
+def due_uids(transaction: Transaction, unreadable: Collection[str], most: int) -> list[int]:
     """Instances that have passed a threshold since they were last looked at."""
-    return list(transaction.run(WATCHED, now=transaction.now, most=most).scalars())
+    return list(transaction.run(WATCHED, now=transaction.now, unreadable=unreadable, most=most).scalars())
 
 
 def changed_uids(transaction: Transaction) -> list[int]:

@@ -29,6 +29,8 @@ class Filter:
     """Leave out what was committed by then."""
     horizon: Horizon | None = None
     """Leave out what was not committed by then."""
+    restored: int = 0
+    """The records up to this `seq` count as committed long ago."""
 
     def narrow(self, query: sa.Select[Any]) -> sa.Select[Any]:
         owners = INSTANCES.alias()
@@ -47,9 +49,15 @@ class Filter:
             query = query.where(self.time >= self.since)
         if self.until is not None:
             query = query.where(self.time < self.until)
-        if self.seen:
-            query = query.where(self.seen.beyond())
-        return query.where(self.horizon.behind()) if self.horizon else query
+        return query.where(*self.committed())
+
+    def committed(self) -> list[sa.ColumnElement[bool]]:
+        if self.horizon is None:
+            return []
+        if self.seen is None:
+            return [sa.or_(self.horizon.behind(), _c.seq + 0 <= self.restored)]
+        between = self.seen.beyond(), self.horizon.column < self.horizon.end, self.horizon.behind()
+        return [*between, _c.seq + 0 > self.restored]
 
     @property
     def time(self) -> sa.ColumnElement[Any]:
@@ -81,10 +89,15 @@ def horizon(transaction: Transaction) -> Horizon:
     return transaction.horizon(AUDIT)
 
 
-def earliest_beyond(transaction: Transaction, seen: Horizon) -> Micros | None:
-    """The time of the oldest record that was committed after `seen`."""
+def last_restored(transaction: Transaction, horizon: Horizon) -> int:
+    """A dump that is restored on another server brings transaction ids that lie in that server's future."""
+    return transaction.run(sa.select(sa.func.max(_c.seq + 0)).where(horizon.column >= horizon.end)).scalar() or 0
+
+
+def earliest_new(transaction: Transaction, filter: Filter) -> Micros | None:
+    """The time of the oldest record, matching or not, that was committed between the filter's horizons."""
     # The sum keeps the planner from walking the index of times from its start.
-    return transaction.run(sa.select(sa.func.min(_c.at + 0)).where(seen.beyond())).scalar()
+    return transaction.run(sa.select(sa.func.min(_c.at + 0)).where(*filter.committed())).scalar()
 
 
 def time_in_states(transaction: Transaction, process: str | None) -> list[StateTime]:

@@ -16,18 +16,18 @@ _c = INSTANCES.c
 _runnable = sa.and_(among(_c.step, "steps"), sa.or_(_c.lookup.is_(None), among(_c.lookup, "steps")))
 
 
-_readable = sa.not_(among(_c.process + "/" + sa.cast(_c.revision, sa.Text), "unreadable"))
+IS_READABLE = sa.not_(among(_c.process + "/" + sa.cast(_c.revision, sa.Text), "unreadable"))
 
 
 def _first_unlocked(*order: sa.Column[Any]) -> sa.Select[Any]:
-    due = sa.select(INSTANCES).where(order[0] <= sa.bindparam("now"), _readable)
+    due = sa.select(INSTANCES).where(order[0] <= sa.bindparam("now"), IS_READABLE)
     return due.order_by(*order).limit(sa.bindparam("most")).with_for_update(skip_locked=True)
 
 
 def _soonest(column: sa.Column[Any], *conditions: sa.ColumnElement[bool]) -> sa.ScalarSelect[Any]:
     return (
         sa.select(column)
-        .where(column.is_not(None), _readable, *conditions)
+        .where(column.is_not(None), IS_READABLE, *conditions)
         .order_by(column)
         .limit(1)
         .scalar_subquery()

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from fsm_engine.clock import Micros
-from fsm_engine.models import Notification
+from fsm_engine.models import Notification, Status
 from fsm_engine.store.database import Transaction
 from fsm_engine.store.tables import ALERTS, DELIVERIES, INSTANCES, NOTIFICATIONS, SINKS
 
@@ -38,6 +38,7 @@ class Topic(NamedTuple):
 
 class Facts(NamedTuple):
     instances: int
+    in_error: int
     since: Micros
     ids: list[str]
     """Some of them, the latest alerts first."""
@@ -59,37 +60,40 @@ def due_topics(transaction: Transaction) -> list[Topic]:
 
 
 def last_told(transaction: Transaction, topic: Topic) -> Micros | None:
-    """When the last message on its cause was written, if that one said the same."""
-    newest = (
-        sa.select(_n.created_at, _n.is_recovery).where(_n.cause == topic.cause).order_by(_n.id.desc()).limit(1)
-    )
-    row = transaction.run(newest).first()
-    return row.created_at if row and bool(row.is_recovery) == topic.is_recovery else None
+    """When its last message was written. None if there was none, or the cause has been declared over since."""
+    is_relevant = sa.or_(_n.is_recovery == int(topic.is_recovery), _n.still_open == 0)
+    newest = sa.select(_n.created_at, _n.still_open).where(_n.cause == topic.cause, is_relevant)
+    row = transaction.run(newest.order_by(_n.id.desc()).limit(1)).first()
+    return row.created_at if row and row.still_open else None
+
+
+def count_open(transaction: Transaction, topic: Topic) -> int:
+    query = sa.select(sa.func.count()).select_from(ALERTS).where(*topic.of_its_cause(), _a.resolved_at.is_(None))
+    return int(transaction.run(query).scalar_one())
 
 
 def is_reminder_due(transaction: Transaction, topic: Topic) -> bool:
     is_due = sa.exists().where(*topic.alerts(), _a.notified_at.is_not(None), _a.notify_at <= transaction.now)
-    return not topic.is_recovery and bool(transaction.run(sa.select(is_due)).scalar())
+    return bool(transaction.run(sa.select(is_due)).scalar())
 
 
 def facts(transaction: Transaction, topic: Topic, most_ids: int) -> Facts:
-    figures = sa.func.count(_a.instance_uid.distinct()), sa.func.min(_a.since)
-    instances, since = transaction.run(sa.select(*figures).where(*topic.alerts())).one()
+    status = sa.select(INSTANCES.c.status).where(INSTANCES.c.uid == _a.instance_uid).scalar_subquery()
+    failed = sa.case((status == Status.ERROR.value, _a.instance_uid))
+    figures = sa.func.count(_a.instance_uid.distinct()), sa.func.count(failed.distinct()), sa.func.min(_a.since)
+    instances, in_error, since = transaction.run(sa.select(*figures).where(*topic.alerts())).one()
     owner = sa.select(INSTANCES.c.id).where(INSTANCES.c.uid == _a.instance_uid).scalar_subquery()
     latest = transaction.run(
         sa.select(owner, _a.message).where(*topic.alerts()).order_by((_a.id + 0).desc()).limit(most_ids)
     ).all()
-    still_open = (
-        sa.select(sa.func.count()).select_from(ALERTS).where(*topic.of_its_cause(), _a.resolved_at.is_(None))
-    )
     ids = list(dict.fromkeys(id for id, _ in latest))
-    return Facts(instances, since, ids, latest[0].message, transaction.run(still_open).scalar_one())
+    return Facts(instances, in_error, since, ids, latest[0].message, count_open(transaction, topic))
 
 
-def post(transaction: Transaction, topic: Topic, notification: Notification) -> None:
+def post(transaction: Transaction, topic: Topic, notification: Notification, still_open: int) -> None:
     """Put the message in the outbox, and note on its alerts that they are told of."""
     row = {"cause": topic.cause, "created_at": transaction.now, "is_recovery": int(topic.is_recovery)}
-    transaction.insert(NOTIFICATIONS, [row | {"body": notification.model_dump_json()}])
+    transaction.insert(NOTIFICATIONS, [row | {"still_open": still_open, "body": notification.model_dump_json()}])
     again_at = None if topic.is_recovery else _a.repeat_every + transaction.now
     transaction.run(ALERTS.update().where(*topic.alerts()).values(notified_at=transaction.now, notify_at=again_at))
 

@@ -10,7 +10,10 @@ from fsm_engine.store.portable import among
 from fsm_engine.store.tables import ALERTS, BELONGING_TO_INSTANCES, INSTANCES
 
 _c = INSTANCES.c
-_HAS_ALERT = sa.exists().where(ALERTS.c.instance_uid == _c.uid, ALERTS.c.resolved_at.is_(None))
+# One that has ended counts until its recovery is announced.
+_HAS_ALERT = sa.exists().where(
+    ALERTS.c.instance_uid == _c.uid, sa.or_(ALERTS.c.resolved_at.is_(None), ALERTS.c.notify_at.is_not(None))
+)
 _DELETES = [
     *(table.delete().where(among(table.c.instance_uid, "uids")) for table in BELONGING_TO_INSTANCES),
     INSTANCES.delete().where(among(_c.uid, "uids")),

@@ -253,6 +253,7 @@ class NotificationRow(Base, table=True):
     cause: str = _text()
     created_at: int = _big()
     is_recovery: int
+    still_open: int
     body: str = _text()
 
 

@@ -27,9 +27,7 @@ def compose(transaction: Transaction) -> None:
     """The caller has the watchdog's turn."""
     outbox.forget_before(transaction, transaction.now - _KEPT_FOR)
     for topic in outbox.due_topics(transaction):
-        told_at = outbox.last_told(transaction, topic)
-        is_quiet = told_at is not None and transaction.now < told_at + _QUIET
-        if is_quiet and not outbox.is_reminder_due(transaction, topic):
+        if _must_wait(transaction, topic):
             continue
         facts = outbox.facts(transaction, topic, _MOST_IDS)
         notification = Notification(
@@ -43,7 +41,17 @@ def compose(transaction: Transaction) -> None:
             resolved=topic.is_recovery,
             text=wording.notification_text(topic, facts),
         )
-        outbox.post(transaction, topic, notification)
+        outbox.post(transaction, topic, notification, facts.still_open)
+
+
+def _must_wait(transaction: Transaction, topic: outbox.Topic) -> bool:
+    """A reminder that is due goes out at once, and so does the word that a cause is over."""
+    told_at = outbox.last_told(transaction, topic)
+    if told_at is None or transaction.now >= told_at + _QUIET:
+        return False
+    if topic.is_recovery:
+        return outbox.count_open(transaction, topic) > 0
+    return not outbox.is_reminder_due(transaction, topic)
 
 
 class Courier:

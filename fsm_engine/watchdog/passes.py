@@ -13,6 +13,7 @@ from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.commands import command
 from fsm_engine.store import alerts
 from fsm_engine.store.database import Transaction
+from fsm_engine.text import listing
 from fsm_engine.watchdog.notify import Courier, compose
 from fsm_engine.watchdog.scan import review
 from fsm_engine.watchdog.sinks import LOG, Sink
@@ -55,6 +56,10 @@ class Watchdog:
         yield from self._scan()
         if self._abandon():
             yield from self._scan()
+        if unreadable := self.catalog.abilities().unreadable:
+            log.error(
+                "upgrade fsm-engine: this watchdog cannot watch the revisions %s", listing(sorted(unreadable))
+            )
         with self._turn() as transaction:
             for courier in self._couriers:
                 courier.enrol(transaction)
@@ -70,7 +75,7 @@ class Watchdog:
             yield opened
         while True:
             with self._turn() as transaction:
-                due = alerts.due_uids(transaction, _BATCH)
+                due = alerts.due_uids(transaction, self.catalog.abilities().unreadable, _BATCH)
                 if not due:
                     return
                 opened = review(self.catalog, transaction, due)

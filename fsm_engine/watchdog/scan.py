@@ -9,7 +9,7 @@ from fsm_engine.machine.concerns import Concern, concerns, thresholds
 from fsm_engine.machine.snapshot import Snapshot
 from fsm_engine.machine.table import Table
 from fsm_engine.models import Alert, AlertKind
-from fsm_engine.runtime.catalog import Catalog
+from fsm_engine.runtime.catalog import Catalog, NewerRevision
 from fsm_engine.store import alerts
 from fsm_engine.store.alerts import Stored
 from fsm_engine.store.database import Transaction
@@ -32,23 +32,30 @@ def review(catalog: Catalog, transaction: Transaction, uids: Collection[int]) ->
     for alert in known:
         by_instance[alert.instance_uid].append(alert)
     for uid, own in by_instance.items():
-        _review_one(outcome, _table(catalog, transaction, snapshots[uid]), snapshots[uid], own)
+        try:
+            table = catalog.table(transaction, snapshots[uid].process, snapshots[uid].revision)
+        except NewerRevision:
+            continue
+        except StorageError:
+            table = None
+        _review_one(outcome, table, snapshots[uid], own)
     alerts.save(transaction, known)
     alerts.insert(transaction, [alert for alert in outcome.opened if not alert.id])
     alerts.watch_again_at(transaction, outcome.watch_times)
     return alerts.just_opened(transaction, outcome.opened)
 
 
-def _table(catalog: Catalog, transaction: Transaction, snapshot: Snapshot) -> Table | None:
+def _concerns(table: Table | None, instance: Snapshot) -> list[Concern]:
     try:
-        return catalog.table(transaction, snapshot.process, snapshot.revision)
-    except StorageError:
-        return None
+        return concerns(table, instance)
+    except (TypeError, AttributeError):
+        # Its stored progress is nonsense, which must not hide it or the others.
+        return [Concern(instance.updated_at, AlertKind.ERROR, 0, instance.updated_at)]
 
 
 def _review_one(outcome: _Review, table: Table | None, instance: Snapshot, own: list[Stored]) -> None:
     # Of two concerns of one kind, the earlier is the one that counts.
-    current = {concern.kind: concern for concern in sorted(concerns(table, instance), reverse=True)}
+    current = {concern.kind: concern for concern in sorted(_concerns(table, instance), reverse=True)}
     later = [concern.due for concern in current.values() if concern.due > outcome.now]
     outcome.watch_times[instance.uid] = min(later, default=None)
     unreported = {kind: concern for kind, concern in current.items() if concern.due <= outcome.now}
@@ -59,10 +66,13 @@ def _review_one(outcome: _Review, table: Table | None, instance: Snapshot, own: 
                 _open(outcome, table, alert, wording.why_in_doubt(table, alert.state, alert.message))
         elif kind in unreported and unreported[kind].episode == alert.episode:
             del unreported[kind]
+            alert.state, alert.error_type = _cause(kind, instance)
+            alert.message = wording.why(kind, table, instance)
         else:
             alert.resolved_at = outcome.now
-            has_relapsed = kind is AlertKind.ERROR and _cause(kind, instance) == (alert.state, alert.error_type)
-            alert.notify_at = None if alert.notified_at is None or has_relapsed else outcome.now
+            # One that is at once followed by its like has no recovery to announce.
+            is_followed = kind in unreported and _cause(kind, instance) == (alert.state, alert.error_type)
+            alert.notify_at = None if alert.notified_at is None or is_followed else outcome.now
     for concern in unreported.values():
         _open(outcome, table, _new_alert(instance, concern), wording.why(concern.kind, table, instance))
 

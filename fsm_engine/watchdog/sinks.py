@@ -67,7 +67,8 @@ def sinks_for(given: Destination | Iterable[Destination] | None) -> list[Sink]:
             client = _apprise(destination, f"{where}: {name}")
             send = partial(_notify, client, is_verbatim=bool(_VERBATIM_SCHEMES.match(destination)))
         elif callable(destination):
-            named: Any = destination if hasattr(destination, "__qualname__") else type(destination)
+            function = destination.func if isinstance(destination, partial) else destination
+            named: Any = function if hasattr(function, "__qualname__") else type(function)
             identity, name = f"{named.__module__}.{named.__qualname__}", f"sink {position} ({named.__qualname__})"
             send = partial(_call, destination)
         else:

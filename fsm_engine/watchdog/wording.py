@@ -38,6 +38,8 @@ def why(kind: AlertKind, table: Table | None, instance: Snapshot) -> str:
     if kind is AlertKind.ERROR and progress.error:
         what = f"the undo {step} failed with " if instance.phase is UNDO_FAILED else ""
         return f"{what}{_printable(progress.error.type)}: {progress.error.message[:300]!r}"
+    if kind is AlertKind.ERROR:
+        return "what is stored of it is damaged; run fsm verify"
     if kind is AlertKind.RETRYING and work:
         return f"{step} has had {work.attempt} attempts; the last error was {_printable(work.last_error)}"
     if kind is AlertKind.UNCLAIMED:
@@ -68,6 +70,9 @@ def notification_text(topic: Topic, facts: Facts) -> str:
     which = f"Which: {', '.join(map(repr, shown))}{more}"
     if topic.is_recovery:
         rest = f"Still open: {facts.still_open:,}" if facts.still_open else "No alert of this cause is open now."
+        if facts.in_error:
+            again = f"Now in error: {facts.in_error:,}. They alert anew once they are past the threshold."
+            return "\n".join([f"Not all recovered: {subject} that were {condition}", which, again, rest])
         return "\n".join([f"Recovered: {subject} no longer {condition}", which, rest])
     where = f"--process {shlex.quote(topic.process)} --state {shlex.quote(topic.state)}"
     these = f"{where} --alert {kind}"

@@ -176,3 +176,14 @@ def test_first_pages_come_from_an_index_in_order(engine):
         plan = plan_of(engine, audit_queries.page_query(audit_queries.Filter(**filter), None, 100))
         assert index in plan
         assert "TEMP B-TREE" not in plan
+
+
+@pytest.mark.parametrize("url", ["postgres"], indirect=True)
+def test_follow_reads_a_log_that_was_restored_from_another_server(engine):
+    launch(engine, REVIEW)
+    with engine._database.write() as transaction:
+        transaction.run(sa.text("UPDATE fsm_audit SET txid = txid + 1000000"))
+    following = engine.audit().follow()
+    assert brief([next(following)]) == "i1"
+    engine.pause("i")
+    assert brief([next(following)]) == "i2"

@@ -370,3 +370,13 @@ def test_a_long_run_of_transitions_is_taken_over_several_commits(engine, monkeyp
     engine.run_until_idle() if by_worker else engine.fire("i", "open")
     assert (where(engine), engine.get("i").vars) == ("paused/waiting collect", {"seen": list(range(20))})
     assert max(len(decision.records) for decision in commits) < 10
+
+
+def test_an_event_does_not_lapse_between_the_commits_of_one_run(engine, clock):
+    choices = {f"c{n}": {"next": f"c{n + 1}" if n < 9 else "second"} for n in range(10)}
+    states = {"first": {"after": {"delay": 10, "to": "c0"}}, **choices, "second": TWO_WAITS["second"]}
+    launch(engine, states, given={"ballast": "x" * 3_000_000})
+    engine.send("i", "pay", ttl=20)
+    clock.advance(60)
+    engine.run_until_idle()
+    assert where(engine) == "completed done"

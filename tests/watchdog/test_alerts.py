@@ -6,7 +6,7 @@ import pytest
 import sqlalchemy as sa
 
 from fsm_engine import InvalidInput, NotFound
-from fsm_engine.store import alerts
+from fsm_engine.store import alerts, instances
 from fsm_engine.testing import run_for
 from tests.support.processes import Declined, Gate, Script, in_flight, launch, register, run, where
 from tests.support.sql import plan_of
@@ -129,7 +129,9 @@ def test_retrying_is_one_alert_however_many_attempts(engine, clock):
     alert = opens_after(engine, clock, timedelta(hours=1), with_worker=True)
     assert (alert.kind, alert.error) == ("retrying", "OSError")
     run_for(engine, "20m")
-    assert (engine.run_watchdog(), engine.alerts()) == ([], [alert])
+    assert engine.run_watchdog() == []
+    message = f"work has had {work.count} attempts; the last error was OSError"
+    assert engine.alerts() == [alert.model_copy(update={"message": message})]
     work.script = [None]
     run_for(engine, "10m")
     assert (engine.run_watchdog(), engine.alerts()) == ([], [])
@@ -268,4 +270,68 @@ def test_bad_arguments_are_refused(engine):
 def test_a_pass_reads_only_instances_that_are_due(engine):
     register(engine, WAIT)
     engine.start_many("p", [{}] * 1000)
-    assert "fsm_instances_watched" in plan_of(engine, alerts.WATCHED, now=0, most=500)
+    assert "fsm_instances_watched" in plan_of(engine, alerts.WATCHED, now=0, unreadable=[], most=500)
+
+
+def test_events_that_stay_in_the_visit_do_not_hide_unclaimed_work(engine, clock):
+    launch(engine, {"work": {**WORK["work"], "on": {"poke": {}}}}, {"work": Script()})
+    opened = []
+    for _ in range(6):
+        clock.advance("5m")
+        engine.send("i", "poke")
+        opened += engine.run_watchdog()
+    assert (kinds(opened), engine.alerts()) == (["unclaimed"], opened)
+
+
+def test_an_instance_that_stopped_for_a_caller_who_died_is_unclaimed(engine, clock):
+    gate = Gate()
+    launch(engine, WORK, {"work": Script(gate)})
+    with in_flight(engine, gate), engine._database.write() as transaction:
+        instances.mark_awaited(transaction, instances.lock_by_id(transaction, "i").uid, transaction.now + 1)
+    clock.advance("11m")
+    assert kinds(engine.run_watchdog()) == ["unclaimed"]
+
+
+def test_an_alert_follows_its_instance_through_a_hold_and_a_repair(engine, clock, messages):
+    launch(engine, {"first": {"on": {"open": "wait"}}, **WAIT})
+    clock.advance("1d")
+    [alert] = engine.run_watchdog()
+    engine.pause("i")
+    engine.repair("i", goto="wait")
+    assert (engine.run_watchdog(), len(messages)) == ([], 1)
+    assert [(each.id, each.state, each.message) for each in engine.alerts()] == [
+        (alert.id, "wait", "held by an operator")
+    ]
+
+
+def test_a_bulk_command_by_alert_spares_what_has_recovered(engine):
+    run(
+        engine,
+        {"work": {"run": "work", "next": "wait"}, **WAIT},
+        {"work": Script(Declined(), 1)},
+        watchdog={"error": 0},
+    )
+    engine.run_watchdog()
+    engine.resume("i")
+    assert engine.instances(alert="error").cancel().skipped == {"i": "it has recovered since its alert was opened"}
+
+
+def test_an_older_watchdog_leaves_a_newer_revision_to_one_that_can_read_it(engine, make_engine, clock, caplog):
+    launch(engine, {"wait": {"after": {"delay": "30d", "to": "done"}, "alert_after": "1h"}})
+    with engine._database.write() as transaction:
+        transaction.run(sa.text("""UPDATE fsm_revisions SET definition = '{"new_key": 1}'"""))
+    clock.advance("1h")
+    assert (make_engine().run_watchdog(), kinds(engine.run_watchdog())) == ([], ["paused"])
+    assert "cannot watch the revisions p/1" in caplog.text
+
+
+def test_a_damaged_instance_alerts_and_hides_no_other(make_engine, clock):
+    engine = make_engine()
+    launch(engine, WAIT)
+    engine.start("p")
+    with engine._database.write() as transaction:
+        transaction.run(
+            sa.text("UPDATE fsm_instances SET progress = :text WHERE id = 'i'"), text='{"moved_at":null}'
+        )
+    clock.advance("1d")
+    assert kinds(engine.run_watchdog()) == ["error", "paused"]

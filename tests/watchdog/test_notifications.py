@@ -174,3 +174,41 @@ def test_a_worker_says_so_when_it_has_no_sink_and_run_until_idle_runs_no_pass(ma
     with engine.worker():
         pass
     assert "alerts are only logged" in caplog.text
+
+
+def test_instances_that_come_and_go_are_not_a_message_each_pass(engine, clock, messages):
+    ids = fail(engine, 1)
+    for _ in range(20):
+        ids += fail(engine, 1)
+        engine.run_watchdog()
+        engine.cancel(ids.pop(0))
+        clock.advance("30s")
+    assert told(messages) == [(2, False), (1, True)]
+    engine.cancel(ids.pop())
+    engine.run_watchdog()
+    fail(engine, 1)
+    engine.run_watchdog()
+    assert told(messages[2:]) == [(1, True), (1, False)]
+
+
+def test_a_resume_that_fails_again_is_not_called_a_recovery(engine, clock, messages):
+    launch(engine, WORK, {"work": Script(Declined())})
+    for _ in range(2):
+        engine.instances(status="error").resume()
+        engine.run_until_idle()
+        engine.run_watchdog()
+        clock.advance("2h")
+        engine.run_watchdog()
+    assert [each.text.partition(":")[0] for each in messages] == ["Stuck", "Not all recovered", "Stuck"]
+
+
+def test_an_instance_is_not_pruned_before_its_recovery_is_announced(engine, clock, messages):
+    ids = fail(engine, 3)
+    engine.run_watchdog()
+    for id in ids[:2]:
+        engine.cancel(id)
+        engine.run_watchdog()
+    assert engine.prune(0) == 1
+    clock.advance("10m")
+    engine.run_watchdog()
+    assert (messages[-1].instance_ids, engine.prune(0)) == ([ids[1]], 1)

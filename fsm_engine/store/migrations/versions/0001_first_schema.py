@@ -210,7 +210,7 @@ def _watchdog() -> None:
         _serial("id"),
         *_required(sa.Text, "cause"),
         *_required(sa.BigInteger, "created_at"),
-        *_required(sa.Integer, "is_recovery"),
+        *_required(sa.Integer, "is_recovery", "still_open"),
         *_required(sa.Text, "body"),
         sqlite_autoincrement=True,
     )
