@@ -3,25 +3,33 @@
 import re
 import sys
 from collections.abc import Sequence
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 from rich.text import Text
+from typer.core import TyperCommand
 
-from fsm_engine.cli.commands import control, define, inspect, maintain, work
-from fsm_engine.cli.options import as_command, remember_target
-from fsm_engine.cli.output import safe, say_aside
+from fsm_engine.cli.commands import control, define, inspect, maintain, watch, work
+from fsm_engine.cli.options import as_command
+from fsm_engine.cli.output import safe, say, say_aside
 from fsm_engine.errors import FsmError
 
 _GROUPS: dict[str, list[Any]] = {
     "Define": [define.init, define.check, define.table, define.diagram, define.schema],
     "Run": [work.demo, work.run, work.start, work.worker],
-    "Command": [control.fire, control.send, control.pause, control.resume, control.cancel],
-    "Inspect": [inspect.list_, inspect.show, inspect.audit],
-    "Maintain": [maintain.verify, maintain.upgrade],
+    "Command": [control.fire, control.send, control.pause, control.resume, control.cancel, control.repair],
+    "Inspect": [inspect.list_, inspect.show, inspect.audit, inspect.stats, watch.alerts, watch.ack],
+    "Maintain": [watch.watchdog, maintain.verify, maintain.prune, maintain.upgrade],
 }
 # The engine's messages name its parameters, which are options here.
 _PARAMETER = re.compile(r"`(result|force|wait)`")
+
+
+class _Command(TyperCommand):
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        """Typer would name a hidden argument in the usage line."""
+        shown = [each for each in self.get_params(ctx) if not getattr(each, "hidden", False)]
+        return ["[OPTIONS]", *(piece for each in shown for piece in each.get_usage_pieces(ctx))]
 
 
 def run_app(arguments: Sequence[str] | None) -> None:
@@ -33,6 +41,22 @@ def run_app(arguments: Sequence[str] | None) -> None:
         sys.exit(1)
 
 
+def _say_version(is_wanted: bool) -> None:
+    if is_wanted:
+        from importlib.metadata import version
+
+        say(f"fsm-engine {version('fsm-engine')}")
+        raise typer.Exit
+
+
+def _before_the_command(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_say_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
 def _app() -> typer.Typer:
     app = typer.Typer(
         help="Durable processes from a declared state table. New here? Try `fsm demo` or `fsm init`.",
@@ -41,8 +65,8 @@ def _app() -> typer.Typer:
         rich_markup_mode="markdown",
         context_settings={"help_option_names": ["-h", "--help"]},
     )
-    app.callback()(remember_target)
+    app.callback()(as_command(_before_the_command))
     for group, commands in _GROUPS.items():
         for command in commands:
-            app.command(command.__name__.rstrip("_"), rich_help_panel=group)(as_command(command))
+            app.command(command.__name__.rstrip("_"), cls=_Command, rich_help_panel=group)(as_command(command))
     return app

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fsm_engine.cli.output import safe, say_aside
 from fsm_engine.cli.target import Target
-from fsm_engine.errors import DefinitionError, NotFound, StorageError
+from fsm_engine.errors import DefinitionError, InvalidInput, NotFound, StorageError
 from fsm_engine.text import composed, did_you_mean, listing
 
 if TYPE_CHECKING:
@@ -18,7 +19,7 @@ def find_definition(target: Target, process: str) -> Definition:
     """In the file that `process` names, else in the definitions folder, else in the database."""
     from fsm_engine.definition.loader import Findings, examine_path
 
-    if "/" in process or process.lower().endswith((".yaml", ".yml", ".json")):
+    if _is_path(process):
         return _in_file(Path(process))
     findings = examine_path(target.folder, with_steps=False) if target.has_definitions else Findings([], [])
     known = {each.definition.name: each.definition for each in findings.processes}
@@ -37,6 +38,20 @@ def find_definition(target: Target, process: str) -> Definition:
     findings.raise_errors()
     hint = did_you_mean(process, known) or f"; the processes are: {listing(known)}"
     raise NotFound(f"there is no process {process!r} in {target.folder} or in the database{hint}")
+
+
+def named_process(target: Target, process: str) -> tuple[Target, str]:
+    """If `process` is the path of a definition, that file stands in for the definitions folder."""
+    if not _is_path(process):
+        return target, process
+    name = _in_file(Path(process)).name
+    if target.app:
+        raise InvalidInput(f"with --app, give the name of the process, {name!r}, and not its file")
+    return replace(target, definitions=Path(process)), name
+
+
+def _is_path(process: str) -> bool:
+    return "/" in process or process.lower().endswith((".yaml", ".yml", ".json"))
 
 
 def _in_file(file: Path) -> Definition:

@@ -17,8 +17,8 @@ Id = Annotated[str, typer.Argument(metavar="ID", help="The instance.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 
 
-def _option(name: str, metavar: str, panel: str, help: str) -> Any:
-    return typer.Option(name, metavar=metavar, rich_help_panel=panel, help=help)
+def option(name: str, metavar: str, panel: str, help: str, **settings: Any) -> Any:
+    return typer.Option(name, metavar=metavar, rich_help_panel=panel, help=help, **settings)
 
 
 @dataclass(frozen=True)
@@ -26,9 +26,9 @@ class Signature:
     """Its fields are keyword arguments of the engine's commands."""
 
     actor: Annotated[
-        str | None, _option("--actor", "NAME", _AUDIT, "Who is acting. Default: $FSM_ACTOR, else user@host.")
+        str | None, option("--actor", "NAME", _AUDIT, "Who is acting. Default: $FSM_ACTOR, else user@host.")
     ] = None
-    note: Annotated[str | None, _option("--note", "TEXT", _AUDIT, "Why, for the audit log.")] = None
+    note: Annotated[str | None, option("--note", "TEXT", _AUDIT, "Why, for the audit log.")] = None
 
     def keywords(self) -> dict[str, Any]:
         return asdict(self)
@@ -37,21 +37,21 @@ class Signature:
 @dataclass(frozen=True)
 class VersionedSignature(Signature):
     expected_version: Annotated[
-        int | None, _option("--expected-version", "N", _AUDIT, "Refuse unless the instance is at this version.")
+        int | None, option("--expected-version", "N", _AUDIT, "Refuse unless the instance is at this version.")
     ] = None
 
 
 def remember_target(
     context: typer.Context,
     db: Annotated[
-        str | None, _option("--db", "URL", _WHERE, "Default: $FSM_DATABASE_URL, else sqlite:///fsm.db.")
+        str | None, option("--db", "URL", _WHERE, "Default: $FSM_DATABASE_URL, else sqlite:///fsm.db.")
     ] = None,
     definitions: Annotated[
         Path | None,
-        _option("--definitions", "PATH", _WHERE, "Default: $FSM_DEFINITIONS, else ./definitions."),
+        option("--definitions", "PATH", _WHERE, "Default: $FSM_DEFINITIONS, else ./definitions."),
     ] = None,
     app: Annotated[
-        str | None, _option("--app", "MODULE:NAME", _WHERE, "Your own Engine, in place of those two.")
+        str | None, option("--app", "MODULE:NAME", _WHERE, "Your own Engine, in place of those two.")
     ] = None,
 ) -> Target:
     """Called for the options before the command's name, and then for those after it, which win."""

@@ -51,27 +51,27 @@ def say_aside(line: Text | str) -> None:
     console(stderr=True).print(line, soft_wrap=True)
 
 
-def say_columns(headings: Sequence[str], rows: Iterable[Sequence[Text]]) -> bool:
-    """Streams the rows, widening a column when a later one needs it. Returns whether there were any."""
-    remaining = iter(rows)
-    batch = list(islice(remaining, _ROWS_AT_ONCE))
-    if not batch:
-        return False
-    batch.insert(0, [Text(heading, "bold") for heading in headings])
+def say_columns(headings: Sequence[str], rows: Iterable[Sequence[Text | str]], *, live: bool = False) -> None:
+    """Streams the rows, widening a column when a later one needs it. If `live`, no row waits for the next."""
+    terminal, remaining, at_once = console(), iter(rows), 1 if live else _ROWS_AT_ONCE
+    batch = list(islice(remaining, at_once))
+    if batch:
+        batch.insert(0, [Text(heading, "bold") for heading in headings])
     widths = [0] * len(headings)
     while batch:
-        widths = [max(width, *(row[column].cell_len for row in batch)) for column, width in enumerate(widths)]
-        say(*(_aligned(row, widths) for row in batch))
-        batch = list(islice(remaining, _ROWS_AT_ONCE))
-    return True
+        lengths = [[cell_len(str(cell)) for cell in row] for row in batch]
+        widths = [max(column) for column in zip(widths, *lengths, strict=True)]
+        lines = [_padded(row, used, widths) for row, used in zip(batch, lengths, strict=True)]
+        if terminal.is_terminal:
+            terminal.print(*(Text.assemble(*line) for line in lines), sep="\n", soft_wrap=True)
+        else:
+            print("\n".join("".join(map(str, line)).rstrip() for line in lines), flush=True)
+        batch = list(islice(remaining, at_once))
 
 
-def _aligned(row: Sequence[Text], widths: Sequence[int]) -> Text:
-    line = Text()
-    for cell, width in zip(row, widths, strict=True):
-        line.append_text(cell).append(" " * (width - cell_len(cell.plain) + 2))
-    line.rstrip()
-    return line
+def _padded(row: Sequence[Text | str], lengths: Sequence[int], widths: Sequence[int]) -> list[Text | str]:
+    cells = zip(row, lengths, widths, strict=True)
+    return [part for cell, length, width in cells for part in (cell, " " * (width - length + 2))][:-1]
 
 
 def say_json(value: Any) -> None:
@@ -91,6 +91,12 @@ def say_json_array(items: Iterable[Any]) -> None:
 class _SafeFormatter(logging.Formatter):
     converter = staticmethod(time.gmtime)
 
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        # The engine's own lines name their instance already.
+        if record.name == "fsm_engine.step" and hasattr(record, "instance_id"):
+            record.message = f"{record.instance_id!r}: {record.message}"
+        return super().formatMessage(record)
+
     def format(self, record: logging.LogRecord) -> str:
         # Indented, so that a line of a message cannot pass for a record.
         return "\n  ".join(safe_lines(super().format(record)))
@@ -100,8 +106,9 @@ class _SafeFormatter(logging.Formatter):
 def logging_to_stderr(level: int = logging.INFO) -> Iterator[None]:
     handler = logging.StreamHandler()
     handler.setFormatter(_SafeFormatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%dT%H:%M:%SZ"))
-    # At INFO it narrates every migration.
-    logging.getLogger("alembic").setLevel(logging.WARNING)
+    # At INFO they narrate every migration and every job.
+    for library in "alembic", "apscheduler":
+        logging.getLogger(library).setLevel(logging.WARNING)
     root = logging.getLogger()
     previous = root.level
     root.addHandler(handler)

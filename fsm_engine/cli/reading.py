@@ -22,6 +22,13 @@ def json_option(given: str | None, option: str) -> Any:
     return parse_json(given, option, hint=hint)
 
 
+def json_object_option(given: str | None, option: str) -> dict[str, Any] | None:
+    value: dict[str, Any] | None = json_option(given, option)
+    if given is None or isinstance(value, dict):
+        return value
+    raise InvalidInput(f'{option} must be a JSON object, such as {{"name": "value"}}')
+
+
 def numbered_lines(file: Path) -> dict[int, str]:
     """Those that are not blank."""
     # Not splitlines(), which also splits at characters that a JSON string may hold.

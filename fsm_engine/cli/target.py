@@ -2,24 +2,22 @@
 
 from __future__ import annotations
 
-import logging
 import os
 import re
 import shlex
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from fsm_engine.cli.program import program
 from fsm_engine.cli.user_app import import_engine
 from fsm_engine.errors import StorageError
 
 if TYPE_CHECKING:
     from fsm_engine.engine import Engine
-
-log = logging.getLogger("fsm_engine")
 
 _PASSWORD = re.compile(r"://[^/]*:.*@|password=", re.IGNORECASE)
 
@@ -45,16 +43,21 @@ class Target:
     def names_a_database(self) -> bool:
         return bool(self.db or self.app or os.environ.get("FSM_DATABASE_URL"))
 
-    def open(self, *, may_upgrade: bool = False) -> AbstractContextManager[Engine]:
-        """Loads no definitions, and unless `may_upgrade` creates nothing."""
+    def open(
+        self, *, may_upgrade: bool = False, notify: Sequence[str] | None = ()
+    ) -> AbstractContextManager[Engine]:
+        """Loads no definitions, and unless `may_upgrade` creates nothing.
+
+        $FSM_NOTIFY is read only if `notify` is None, so that a bad sink cannot block an operator's command.
+        """
         from fsm_engine.engine import Engine
 
         if self.app:
             return nullcontext(import_engine(self.app))
-        return Engine(self.db, auto_upgrade=may_upgrade)
+        return Engine(self.db, auto_upgrade=may_upgrade, notify=notify)
 
     @contextmanager
-    def open_with_definitions(self, *, runs_steps: bool) -> Iterator[Engine]:
+    def open_with_definitions(self, *, notify: Sequence[str] | None = ()) -> Iterator[Engine]:
         """With no definitions to register, the database must exist already and supplies them."""
         from fsm_engine.definition.loader import examine_path
 
@@ -64,7 +67,7 @@ class Target:
             with redirect_stdout(sys.stderr):
                 examine_path(self.folder).raise_errors()
         try:
-            opened = self.open(may_upgrade=registers)
+            opened = self.open(may_upgrade=registers, notify=notify)
         except StorageError as error:
             if registers or self.names_a_database:
                 raise
@@ -72,8 +75,6 @@ class Target:
         with opened as engine:
             if registers:
                 engine.load(self.folder)
-            elif runs_steps and not self.app:
-                log.warning("there is no ./definitions folder, so no step can run here; see --definitions")
             yield engine
 
     def command_line(self, command: str, *arguments: str, options: str = "") -> str:
@@ -85,6 +86,10 @@ class Target:
             extras += ["--db", "URL" if _PASSWORD.search(self.db) else shlex.quote(self.db)]
         if self.definitions and command in ("check", "table", "run", "start", "worker"):
             extras += ["--definitions", shlex.quote(str(self.definitions))]
+        elif command == "worker" and not (self.app or self.has_definitions):
+            extras += ["--definitions", "PATH"]
         quoted = [shlex.quote(argument) for argument in arguments]
         looks_like_option = any(argument.startswith("-") for argument in arguments)
-        return " ".join(["fsm", command, *([*extras, "--", *quoted] if looks_like_option else quoted + extras)])
+        return " ".join(
+            [program(), command, *([*extras, "--", *quoted] if looks_like_option else quoted + extras)]
+        )

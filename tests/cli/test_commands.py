@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+from importlib.metadata import version
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -32,9 +33,50 @@ def test_without_a_folder_the_stored_revision_is_used(fsm, project):
     fsm("start", "ticket")
     shutil.rmtree(project)
     assert fsm("start", "ticket", "--json").json["revision"] == 1
-    ran = fsm("run", "order", "--json")
-    assert ran.json["status"] == "started"
-    assert "no step can run here" in ran.err
+    assert fsm("run", "ticket", "--json").json["state"] == "open"
+    assert "nothing was started; pass --definitions PATH" in fsm("run", "order", code=1).err
+    assert fsm("list", "--process", "order", "--json").json == []
+    assert "fsm worker --until-idle --definitions PATH" in fsm("start", "order").out
+    logged = fsm("worker", "--until-idle").err
+    assert "no step can run here" in logged
+    assert "left 1 instance of order in charge: ready, but this worker lacks the step charge" in logged
+
+
+def test_a_worker_says_that_it_left_a_retry(fsm):
+    fsm("start", "order", "--input", '{"trouble": "throttled"}')
+    assert "left 1 instance of order in charge: retrying" in fsm("worker", "--until-idle").err
+
+
+def test_a_process_may_be_named_by_its_file(fsm, project, tmp_path):
+    project.rename(tmp_path / "flows")
+    assert fsm("run", "flows/order.yaml", "--json").json["state"] == "review"
+    assert "--definitions flows/order.yaml" in fsm("start", "flows/order.yaml").out
+    assert "there is no file order.yaml" in fsm("run", "order.yaml", code=1).err
+
+
+def test_check_inside_the_folder_says_what_to_type(fsm, paste, project, monkeypatch):
+    monkeypatch.chdir(project)
+    assert "order, payout, ticket" in paste(fsm("check", code=1).out, "fsm check .").out
+
+
+def test_a_steps_log_names_its_instance(fsm, tmp_path):
+    (tmp_path / "released").touch()
+    assert "INFO 'A1': holding on" in fsm("run", "order", "--id", "A1", "--input", '{"trouble": "slow"}').err
+
+
+def test_version(fsm):
+    assert fsm("--version").out == f"fsm-engine {version('fsm-engine')}\n"
+
+
+@pytest.mark.parametrize(
+    ("invoked", "shown"),
+    [("my env/bin/fsm", "'my env/bin/fsm'"), ("lib/fsm_engine/__main__.py", "py -m fsm_engine")],
+)
+def test_hints_call_the_program_as_it_was_invoked(fsm, monkeypatch, tmp_path, invoked, shown):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr(sys, "argv", [invoked])
+    monkeypatch.setattr(sys, "orig_argv", ["py"])
+    assert f"  {shown} fire T taken" in fsm("start", "ticket", "--id", "T").out
 
 
 def test_a_faulty_definition_creates_no_database(fsm, project, tmp_path):

@@ -31,6 +31,7 @@ def test_start_work_approve_and_inspect(fsm, project):
     shown = fsm("show", "A1", "--json").json
     assert shown.pop("history") == audit
     assert [each["step"] for each in shown.pop("checkpoints")] == ["charge"]
+    assert shown.pop("alerts") == []
     assert shown == done
     assert (list(done), list(audit[0])) == (list(Instance.model_fields), list(AuditRecord.model_fields))
     assert fsm("verify", "--json").json == []

@@ -1,15 +1,18 @@
-"""Commands on one instance. They need no definitions folder and no step code."""
+"""Commands on instances. They need no definitions folder and no step code."""
 
 from typing import Annotated
 
 import typer
 
+from fsm_engine.cli.bulk import BulkOptions, command_many, refuse_with_an_id
+from fsm_engine.cli.filters import InstanceFilters
 from fsm_engine.cli.options import AsJson, Id, VersionedSignature
 from fsm_engine.cli.output import safe, say, say_json
-from fsm_engine.cli.reading import json_option
+from fsm_engine.cli.reading import json_object_option, json_option
 from fsm_engine.cli.target import Target
 from fsm_engine.cli.views.instance import say_in_brief
 
+OptionalId = Annotated[str | None, typer.Argument(metavar="[ID]", help="One instance. Or give filters, or --all.")]
 Event = Annotated[str, typer.Argument(metavar="EVENT", help="The name of the event.")]
 Data = Annotated[str | None, typer.Option("--data", metavar="JSON", help="The event's data, or @FILE to read it.")]
 Key = Annotated[str | None, typer.Option("--key", metavar="KEY", help="A repeat with this key changes nothing.")]
@@ -63,16 +66,29 @@ def send(
             say_in_brief(engine, target, result.instance, as_json=False)
 
 
-def pause(target: Target, signature: VersionedSignature, id: Id, as_json: AsJson = False) -> None:
-    """Hold an instance until it is resumed."""
+def pause(
+    target: Target,
+    bulk: BulkOptions,
+    filters: InstanceFilters,
+    signature: VersionedSignature,
+    id: OptionalId = None,
+    as_json: AsJson = False,
+) -> None:
+    """Hold an instance, or many, until resumed."""
+    if id is None:
+        command_many("pause", target, filters, bulk, signature, as_json=as_json)
+        return
+    refuse_with_an_id(filters, bulk)
     with target.open() as engine:
         say_in_brief(engine, target, engine.pause(id, **signature.keywords()), as_json=as_json)
 
 
 def resume(
     target: Target,
+    bulk: BulkOptions,
+    filters: InstanceFilters,
     signature: VersionedSignature,
-    id: Id,
+    id: OptionalId = None,
     result: Annotated[
         str | None,
         typer.Option(metavar="JSON", help="The failed step did happen, with this result (or @FILE)."),
@@ -80,9 +96,18 @@ def resume(
     force: Annotated[
         bool, typer.Option("--force", help="Run the step again, although it may have happened.")
     ] = False,
+    rate: Annotated[
+        str | None, typer.Option("--rate", metavar="RATE", help="Stagger their steps, such as 40/s or 100/min.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Continue a held instance, or run its failed step again."""
+    """Continue held instances, or run their failed steps again."""
+    if id is None:
+        if result is not None or force:
+            raise typer.BadParameter("--result and --force go with an id: each outcome must be looked into")
+        command_many("resume", target, filters, bulk, signature, as_json=as_json, rate=rate)
+        return
+    refuse_with_an_id(filters, bulk, rate=rate)
     if result is not None and force:
         raise typer.BadParameter("give --result if the step happened, or --force to run it again, not both")
     # `--result null` is a result too.
@@ -94,11 +119,42 @@ def resume(
 
 def cancel(
     target: Target,
+    bulk: BulkOptions,
+    filters: InstanceFilters,
     signature: VersionedSignature,
-    id: Id,
+    id: OptionalId = None,
     no_undo: Annotated[bool, typer.Option("--no-undo", help="Leave the finished steps as they are.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Cancel for good. A worker undoes its steps, newest first."""
+    """Cancel an instance, or many, for good. A worker undoes the steps, newest first."""
+    if id is None:
+        command_many("cancel", target, filters, bulk, signature, as_json=as_json, undo=not no_undo)
+        return
+    refuse_with_an_id(filters, bulk)
     with target.open() as engine:
         say_in_brief(engine, target, engine.cancel(id, undo=not no_undo, **signature.keywords()), as_json=as_json)
+
+
+def repair(
+    target: Target,
+    signature: VersionedSignature,
+    id: Id,
+    vars: Annotated[
+        str | None, typer.Option("--vars", metavar="JSON", help="The variables to set (or @FILE).")
+    ] = None,
+    input: Annotated[
+        str | None, typer.Option("--input", metavar="JSON", help="The input fields to replace (or @FILE).")
+    ] = None,
+    goto: Annotated[str | None, typer.Option(metavar="STATE", help="The state to move it to.")] = None,
+    force: Annotated[
+        bool, typer.Option("--force", help="Leave its step's key behind, although the step may have happened.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Patch the data of a held or failed instance, or move it. Resume it afterwards."""
+    if vars is None and input is None and goto is None:
+        raise typer.BadParameter("give --vars, --input or --goto")
+    variables, fields = json_object_option(vars, "--vars"), json_object_option(input, "--input")
+    with target.open() as engine:
+        instance = engine.repair(id, vars=variables, input=fields, goto=goto, force=force, **signature.keywords())
+        say_in_brief(engine, target, instance, as_json=as_json)

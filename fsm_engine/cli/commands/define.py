@@ -66,6 +66,9 @@ def check(
 
     if target.app and not path:
         sound, problems = [target.app], _problems_of_app(target.app)
+    elif not (path or target.has_definitions) and _is_among_definitions():
+        message = f"no such folder; to check the definitions in this one: {target.command_line('check', '.')}"
+        sound, problems = [], [Problem(message=message, file=str(target.folder))]
     else:
         # Importing the steps may print.
         with redirect_stdout(sys.stderr):
@@ -77,6 +80,13 @@ def check(
         say(*map(definitions.problem_line, problems), definitions.verdict(sound, problems))
     if any(problem.severity == "error" for problem in problems):
         raise typer.Exit(1)
+
+
+def _is_among_definitions() -> bool:
+    from fsm_engine.definition.loader import examine_path
+
+    # By its name too, since every definition in it may be faulty.
+    return Path.cwd().name == "definitions" or bool(examine_path(Path(), with_steps=False).processes)
 
 
 def _problems_of_app(app: str) -> list[Problem]:

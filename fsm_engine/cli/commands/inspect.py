@@ -1,34 +1,53 @@
 """Commands that only read."""
 
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import asdict
+from enum import StrEnum
 from typing import Annotated
 
 import typer
 
+from fsm_engine.cli import export, names
+from fsm_engine.cli.filters import AuditFilters, InstanceFilters
 from fsm_engine.cli.options import AsJson, Id
-from fsm_engine.cli.output import say_aside, say_json_array
+from fsm_engine.cli.output import say, say_aside, say_json, say_json_array
 from fsm_engine.cli.target import Target
-from fsm_engine.cli.views import listings
+from fsm_engine.cli.views import groups, listings, suggestions
 from fsm_engine.cli.views.instance import say_in_full
-from fsm_engine.models import Status
+from fsm_engine.models import AuditRecord
+
+
+class Format(StrEnum):
+    TABLE = "table"
+    JSONL = "jsonl"
+    CSV = "csv"
 
 
 def list_(
     target: Target,
-    process: Annotated[str | None, typer.Option(metavar="NAME", help="Only this process.")] = None,
-    status: Annotated[
-        str | None, typer.Option("--status", metavar="STATUS", help=f"One of {', '.join(Status)}.")
-    ] = None,
-    state: Annotated[str | None, typer.Option(metavar="NAME", help="Only those in this state.")] = None,
-    limit: Annotated[int | None, typer.Option(metavar="N", min=1, help="At most this many.")] = None,
+    filters: InstanceFilters,
+    group: Annotated[
+        bool, typer.Option("--group", help="Count them by process, state, status and error type.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """List instances, oldest first."""
     with target.open() as engine:
-        instances = engine.instances(process=process, status=status, state=state, limit=limit)
+        selection = filters.select(engine)
+        if not (has_any := bool(selection)):
+            filters.refuse_unknown_names(engine)
         if as_json:
-            say_json_array(instances)
-        elif not listings.say_instances(instances):
-            say_aside("no instance matches" if process or status or state else "there are no instances")
+            say_json_array(selection.groups() if group else selection)
+        elif not has_any:
+            say_aside("no instance matches" if filters.narrows else "there are no instances")
+        elif group:
+            found = selection.groups()
+            groups.say_groups(found)
+            if remedies := groups.remedies(target, filters, found):
+                say(*suggestions.section(remedies))
+        else:
+            listings.say_instances(selection)
 
 
 def show(target: Target, id: Id, as_json: AsJson = False) -> None:
@@ -39,14 +58,55 @@ def show(target: Target, id: Id, as_json: AsJson = False) -> None:
 
 def audit(
     target: Target,
-    id: Annotated[str | None, typer.Argument(metavar="[ID]", help="Default: every instance, in turn.")] = None,
+    filters: AuditFilters,
+    id: Annotated[str | None, typer.Argument(metavar="[ID]", help="Default: every instance.")] = None,
+    follow: Annotated[bool, typer.Option("--follow", help="Go on printing new records until Ctrl-C.")] = False,
+    format: Annotated[Format | None, typer.Option("--format", help="Default: table.")] = None,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print one JSON array; with --follow, JSON Lines.")
+    ] = False,
+) -> None:
+    """Print the audit log, oldest first, one line for each record."""
+    if as_json and format:
+        raise typer.BadParameter("give --json or --format, not both")
+    with target.open() as engine:
+        query = engine.audit(instance=id, **asdict(filters))
+        if not (has_any := bool(query)):
+            names.refuse_unknown(engine, filters.process, filters.from_state, filters.to_state)
+            if id is not None:
+                engine.get(id)
+        records: Iterable[AuditRecord] = query if has_any else ()
+        if follow:
+            with suppress(KeyboardInterrupt):
+                _say_records(query.follow(), Format.JSONL if as_json else format, with_ids=id is None, live=True)
+        elif as_json:
+            say_json_array(records)
+        else:
+            _say_records(records, format, with_ids=id is None, live=False)
+            if not has_any:
+                say_aside("no record matches")
+
+
+def _say_records(records: Iterable[AuditRecord], format: Format | None, *, with_ids: bool, live: bool) -> None:
+    if format is Format.JSONL:
+        export.write_json_lines(records, flush=live)
+    elif format is Format.CSV:
+        export.write_csv(records, flush=live)
+    else:
+        listings.say_records(records, with_ids=with_ids, live=live)
+
+
+def stats(
+    target: Target,
+    process: Annotated[str | None, typer.Argument(metavar="[PROCESS]", help="Default: every process.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Print the audit log, one record for each version."""
+    """Count instances by status and reason, and show the time spent in each state."""
     with target.open() as engine:
-        ids = (instance.id for instance in engine.instances()) if id is None else [id]
-        records = (record for each in ids for record in engine.history(each))
-        if as_json:
-            say_json_array(records)
-        elif not listings.say_records(records, with_ids=id is None):
-            say_aside("there are no instances")
+        figures = engine.stats(process)
+        if not figures.groups:
+            names.refuse_unknown(engine, process)
+    if as_json:
+        say_json(figures)
+    else:
+        groups.say_stats(figures)

@@ -10,22 +10,28 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from fsm_engine.cli import reading
+from fsm_engine.cli.lookup import named_process
 from fsm_engine.cli.options import AsJson, Signature
 from fsm_engine.cli.output import logging_to_stderr, safe, say, say_aside, say_json_array
+from fsm_engine.cli.step_code import refuse_without_steps
 from fsm_engine.cli.target import Target
 from fsm_engine.cli.views import suggestions
 from fsm_engine.cli.views.instance import say_in_brief, say_in_full
+from fsm_engine.cli.views.leftovers import leftovers
 from fsm_engine.cli.views.words import counted
 from fsm_engine.models import Reason, Status
 
 if TYPE_CHECKING:
     from fsm_engine.engine import Engine
 
+log = logging.getLogger("fsm_engine")
+
 # Covers the default retries, which back off for about 1, 2, 4 and 8 seconds.
 _LONGEST_BACKOFF_SECONDS = 10
 _NAP_SECONDS = 0.1
+_TAKEN_OVER = "an attempt in flight is taken over by another worker once its lease lapses"
 
-Process = Annotated[str, typer.Argument(metavar="PROCESS", help="The name of the process.")]
+Process = Annotated[str, typer.Argument(metavar="PROCESS", help="The name of a process, or the path of its file.")]
 Input = Annotated[str | None, typer.Option("--input", metavar="JSON", help="The input, or @FILE to read it.")]
 NewId = Annotated[
     str | None,
@@ -57,7 +63,9 @@ def run(
     Like any worker, it also runs whatever else is due in the database.
     """
     value = reading.json_option(input, "--input")
-    with logging_to_stderr(), target.open_with_definitions(runs_steps=True) as engine:
+    target, process = named_process(target, process)
+    with logging_to_stderr(), target.open_with_definitions() as engine:
+        refuse_without_steps(engine, target, process)
         id = engine.start(process, value, id=id, **signature.keywords()).id
         try:
             # What a step prints must not end up in the JSON.
@@ -65,6 +73,8 @@ def run(
                 _work_until_at_rest(engine, id)
         except KeyboardInterrupt:
             say_aside(safe(f"interrupted; nothing is lost: {target.command_line('show', id)}"))
+            if engine.get(id).reason is Reason.EXECUTING:
+                say_aside(_TAKEN_OVER)
             raise
         instance = engine.get(id)
         say_in_full(engine, target, instance, as_json=as_json)
@@ -100,6 +110,12 @@ def start(
     label: Annotated[
         list[str] | None, typer.Option("--label", metavar="NAME=VALUE", help="A label. May be repeated.")
     ] = None,
+    state: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Adopt a record that is already under way, in this state.")
+    ] = None,
+    vars: Annotated[
+        str | None, typer.Option("--vars", metavar="JSON", help="The variables to start with (or @FILE).")
+    ] = None,
     each: Annotated[
         Path | None,
         typer.Option("--each", metavar="FILE", help="Start one for each line of JSON: all, or none."),
@@ -107,14 +123,20 @@ def start(
     as_json: AsJson = False,
 ) -> None:
     """Start an instance, or many, and leave the steps to a worker."""
+    if each and (label or any(option is not None for option in (input, id, state, vars))):
+        raise typer.BadParameter(
+            "it cannot be used with --input, --id, --label, --state or --vars", param_hint="--each"
+        )
+    target, process = named_process(target, process)
     if each:
-        if input is not None or id is not None or label:
-            raise typer.BadParameter("it cannot be used with --input, --id or --label", param_hint="--each")
         _start_many(target, signature, process, each, as_json)
         return
     value, labels = reading.json_option(input, "--input"), reading.labels(label or [])
-    with logging_to_stderr(logging.WARNING), target.open_with_definitions(runs_steps=False) as engine:
-        instance = engine.start(process, value, id=id, labels=labels, **signature.keywords())
+    variables = reading.json_object_option(vars, "--vars")
+    with logging_to_stderr(logging.WARNING), target.open_with_definitions() as engine:
+        instance = engine.start(
+            process, value, id=id, labels=labels, state=state, vars=variables, **signature.keywords()
+        )
         say_in_brief(engine, target, instance, as_json=as_json)
 
 
@@ -122,7 +144,7 @@ def _start_many(target: Target, signature: Signature, process: str, file: Path, 
     from fsm_engine.cli.batch import start_each
 
     lines = reading.numbered_lines(file)
-    with logging_to_stderr(logging.WARNING), target.open_with_definitions(runs_steps=False) as engine:
+    with logging_to_stderr(logging.WARNING), target.open_with_definitions() as engine:
         started = start_each(engine, process, file, lines, signature)
     if as_json:
         say_json_array(started)
@@ -154,5 +176,13 @@ def worker(
     """
     given: dict[str, Any] = {"concurrency": concurrency, "lease": lease, "poll": poll}
     settings = {name: value for name, value in given.items() if value is not None}
-    with logging_to_stderr(), target.open_with_definitions(runs_steps=True) as engine:
-        engine.worker(**settings).run(until_idle=until_idle)
+    with logging_to_stderr(), target.open_with_definitions(notify=None) as engine:
+        if not (target.app or target.has_definitions):
+            log.warning("there is no ./definitions folder, so no step can run here; see --definitions")
+        try:
+            engine.worker(**settings).run(until_idle=until_idle)
+        except KeyboardInterrupt:
+            say_aside(f"stopped at once; {_TAKEN_OVER}")
+            raise
+        for line in leftovers(engine) if until_idle else ():
+            say_aside(line)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from rich.text import Text
@@ -10,9 +10,10 @@ from rich.text import Text
 from fsm_engine.cli.output import safe, safe_lines, say, say_json
 from fsm_engine.cli.target import Target
 from fsm_engine.cli.views import suggestions, words
+from fsm_engine.cli.views.alerts import described
 from fsm_engine.cli.views.layout import beside_margin, heading
 from fsm_engine.cli.views.timeline import timeline
-from fsm_engine.models import ErrorInfo, Instance
+from fsm_engine.models import Alert, ErrorInfo, Instance
 
 if TYPE_CHECKING:
     from fsm_engine.engine import Engine
@@ -30,8 +31,9 @@ def say_in_full(engine: Engine, target: Target, instance: Instance, *, as_json: 
     # A worker may have moved it on since it was read.
     history = [record for record in engine.history(instance.id) if record.version <= instance.version]
     checkpoints = engine.checkpoints(instance.id)
+    alerts = [alert for alert in engine.alerts(process=instance.process) if alert.instance_id == instance.id]
     if as_json:
-        say_json({**dict(instance), "history": history, "checkpoints": checkpoints})
+        say_json({**dict(instance), "history": history, "checkpoints": checkpoints, "alerts": alerts})
         return
     say(
         _headline(instance),
@@ -39,6 +41,7 @@ def say_in_full(engine: Engine, target: Target, instance: Instance, *, as_json: 
         *heading("Timeline"),
         *timeline(history, checkpoints),
         *(_exception(instance.error) if instance.error else ()),
+        *(_alerts(alerts) if alerts else ()),
         *suggestions.section(suggestions.for_instance(engine, target, instance)),
     )
 
@@ -63,6 +66,13 @@ def _fields(data: Any) -> list[Text]:
     if isinstance(data, dict):
         return [Text(f"{safe(name)}: {words.value(value, 1000)}") for name, value in data.items()]
     return [] if data is None else [Text(words.value(data, 1000))]
+
+
+def _alerts(alerts: Sequence[Alert]) -> Iterator[Text]:
+    yield from heading("Open alerts")
+    for alert in alerts:
+        line = f"{alert.kind} since {words.moment(alert.since)} UTC: {described(alert)}"
+        yield from beside_margin([(f"  alert {alert.id}  ", [Text(safe(line), "yellow")])])
 
 
 def _exception(error: ErrorInfo) -> Iterator[Text]:

@@ -9,9 +9,11 @@ from fsm_engine.cli.views import words
 from fsm_engine.cli.views.timeline import happenings
 from fsm_engine.models import AuditRecord, Instance
 
+_STATUSES = {status: Text(status, colour) for status, colour in words.COLOURS.items()}
 
-def say_instances(instances: Iterable[Instance]) -> bool:
-    return say_columns(("ID", "PROCESS", "STATUS", "STATE", "UPDATED"), map(_instance_row, instances))
+
+def say_instances(instances: Iterable[Instance]) -> None:
+    say_columns(("ID", "PROCESS", "STATUS", "STATE", "UPDATED"), map(_instance_row, instances))
 
 
 def _instance_row(instance: Instance) -> list[Text]:
@@ -24,20 +26,20 @@ def _instance_row(instance: Instance) -> list[Text]:
     ]
 
 
-def say_records(records: Iterable[AuditRecord], *, with_ids: bool) -> bool:
+def say_records(records: Iterable[AuditRecord], *, with_ids: bool, live: bool) -> None:
     first = 0 if with_ids else 1
     headings = ("ID", "V", "TIME (UTC)", "TRIGGER", "STATE", "STATUS", "ACTOR", "DETAIL")
-    return say_columns(headings[first:], (_record_row(record)[first:] for record in records))
+    say_columns(headings[first:], (_record_row(record)[first:] for record in records), live=live)
 
 
-def _record_row(record: AuditRecord) -> list[Text]:
+def _record_row(record: AuditRecord) -> list[Text | str]:
     return [
-        Text(safe(record.instance_id)),
-        Text(str(record.version)),
-        Text(words.moment(record.at), "dim"),
-        Text(record.trigger),
-        Text(safe(record.to_state)),
-        Text(record.to_status, words.COLOURS[record.to_status]),
-        Text(safe(record.actor)),
-        Text("; ".join(line.plain for line in happenings(record))),
+        safe(record.instance_id),
+        str(record.version),
+        words.moment(record.at),
+        record.trigger,
+        safe(record.to_state),
+        _STATUSES[record.to_status],
+        safe(record.actor),
+        "; ".join(line.plain for line in happenings(record)),
     ]

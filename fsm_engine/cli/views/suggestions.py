@@ -19,7 +19,16 @@ if TYPE_CHECKING:
     from fsm_engine.engine import Engine
 
 # After these, the engine refuses a plain resume.
-_NEEDS_A_WORD = ("OutcomeUnknown", "InvalidResult")
+NEEDS_A_WORD = ("OutcomeUnknown", "InvalidResult")
+# These follow from the instance's own data, so a resume alone meets them again.
+NEEDS_A_REPAIR = (
+    "ContextTooLarge",
+    "ExpressionError",
+    "InvalidArguments",
+    "NoTransition",
+    "RequirementNotMet",
+    "TransitionLoop",
+)
 
 
 def section(commands: Mapping[str, str]) -> list[Text]:
@@ -62,10 +71,17 @@ def for_instance(engine: Engine, target: Target, instance: Instance) -> dict[str
 def _after_error(engine: Engine, target: Target, instance: Instance, error: str) -> dict[str, str]:
     line, id = target.command_line, instance.id
     commands = {line("resume", id): "try again"}
-    if error in _NEEDS_A_WORD:
+    if error in NEEDS_A_WORD:
         commands = {
             line("resume", id, options="--result JSON"): "the step did happen",
             line("resume", id, options="--force"): "run it again",
+        }
+    elif error in NEEDS_A_REPAIR:
+        commands = {
+            line("repair", id, options="--input JSON"): "mend its input",
+            line("repair", id, options="--vars JSON"): "or its variables",
+            line("repair", id, options="--goto STATE"): "or move it",
+            line("resume", id): "once it is repaired",
         }
     state = engine.definition(instance.process).states.get(instance.state)
     was_cancelled = any(record.trigger is Trigger.CANCEL for record in engine.history(id))

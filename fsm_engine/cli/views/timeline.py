@@ -48,6 +48,11 @@ def happenings(
         yield from (Text(line, "italic") for line in safe_lines(f"note: {record.note}"))
     if "event" in detail and detail["event"]["data"]:
         yield Text(f"data: {words.value(detail['event']['data'])}", "dim")
+    if record.trigger is Trigger.REPAIR:
+        for name, value in detail.get("input", {}).items():
+            yield Text(f"input.{safe(name)} = {words.value(value)}", "dim")
+    if detail.get("new_visit"):
+        yield Text("the step's arguments changed, so it gets a new key", "dim")
     for verb, sign in ("set", "="), ("append", "+="):
         for name, value in detail.get(verb, {}).items():
             yield Text(f"vars.{safe(name)} {sign} {words.value(value)}", "dim")
@@ -88,7 +93,12 @@ def _cause(record: AuditRecord) -> str | None:
     move = f"{record.from_state} -> {record.to_state}"
     match record.trigger:
         case Trigger.START:
-            return f"started in {record.to_state}"
+            return f"{'adopted' if detail.get('adopted') else 'started'} in {record.to_state}"
+        case Trigger.REPAIR:
+            repaired = "repaired with force" if detail.get("forced") else "repaired"
+            return repaired if record.from_state == record.to_state else f"{repaired}: {move}"
+        case Trigger.CONTINUE:
+            return "a long run of transitions went on"
         case Trigger.NEXT:
             return move
         case Trigger.EVENT:

@@ -23,8 +23,11 @@ _AGES = {"d": 86_400, "h": 3_600, "m": 60, "s": 1}
 
 
 def status(instance: Instance) -> Text:
-    why = instance.error.type if instance.error else instance.reason
-    return Text(safe(f"{instance.status} ({why})" if why else instance.status), COLOURS[instance.status])
+    return status_because(instance.status, instance.error.type if instance.error else instance.reason)
+
+
+def status_because(status: Status, why: str | None) -> Text:
+    return Text(safe(f"{status} ({why})" if why else status), COLOURS[status])
 
 
 def counted(count: int, noun: str) -> str:

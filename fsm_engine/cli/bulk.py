@@ -1,0 +1,89 @@
+"""Pausing, resuming or cancelling every instance that the filters match."""
+
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, Literal
+
+import typer
+
+from fsm_engine.cli.asking import DryRun, Yes, confirm, safe_to_repeat
+from fsm_engine.cli.filters import InstanceFilters
+from fsm_engine.cli.options import VersionedSignature
+from fsm_engine.cli.output import safe, say, say_aside, say_json
+from fsm_engine.cli.progress import progress_bar
+from fsm_engine.cli.target import Target
+from fsm_engine.cli.views.words import counted
+from fsm_engine.models import BulkResult
+
+Verb = Literal["pause", "resume", "cancel"]
+
+_DONE = {"pause": "paused", "resume": "resumed", "cancel": "cancelled"}
+
+
+@dataclass(frozen=True)
+class BulkOptions:
+    everything: Annotated[bool, typer.Option("--all", help="Every instance, with no filter.")] = False
+    dry_run: DryRun = False
+    yes: Yes = False
+
+
+def refuse_with_an_id(filters: InstanceFilters, bulk: BulkOptions, *, rate: str | None = None) -> None:
+    if filters.given() or bulk.everything:
+        raise typer.BadParameter("give an id, or filters or --all, not both")
+    if bulk.dry_run or rate is not None:
+        raise typer.BadParameter(f"{'--dry-run' if bulk.dry_run else '--rate'} goes with filters, not with an id")
+
+
+def command_many(
+    verb: Verb,
+    target: Target,
+    filters: InstanceFilters,
+    bulk: BulkOptions,
+    signature: VersionedSignature,
+    *,
+    as_json: bool,
+    **settings: Any,
+) -> None:
+    """`settings` are further keyword arguments of the Selection's command."""
+    from fsm_engine.runtime import arguments
+
+    if not (filters.narrows or bulk.everything):
+        raise typer.BadParameter("give an id, a filter such as --status, or --all")
+    if signature.expected_version is not None:
+        raise typer.BadParameter("--expected-version goes with an id, not with filters")
+    # The engine would find these mistakes only after the question.
+    settings |= arguments.signature(signature.actor, signature.note)
+    if settings.get("rate") is not None:
+        arguments.gap_of_rate(settings["rate"])
+    result = BulkResult(matched=0, changed=0, skipped={})
+    with target.open() as engine:
+        if count := filters.select(engine).count():
+            if not (bulk.yes or bulk.dry_run):
+                confirm(_question(verb, count, settings.get("undo", True)))
+                # More may match by the time of the answer, which was about this many.
+                filters = replace(filters, limit=count)
+            command = getattr(filters.select(engine), verb)
+            with safe_to_repeat(), progress_bar("dry run" if bulk.dry_run else verb, count) as progress:
+                result = command(dry_run=bulk.dry_run, progress=progress, **settings)
+        else:
+            filters.refuse_unknown_names(engine)
+    if as_json:
+        say_json(result)
+    else:
+        _say_result(verb, result, dry_run=bulk.dry_run)
+
+
+def _question(verb: Verb, count: int, undo: bool) -> str:
+    how = f" for good, {'undoing their finished steps' if undo else 'with no undo'}" if verb == "cancel" else ""
+    return f"{verb.capitalize()} {counted(count, 'instance')}{how}?"
+
+
+def _say_result(verb: Verb, result: BulkResult, *, dry_run: bool) -> None:
+    if not result.matched:
+        say_aside("no instance matches")
+        return
+    did, skipped = (f"would {verb}", "would skip") if dry_run else (_DONE[verb], "skipped")
+    rest = f", {skipped} {len(result.skipped):,}" if result.skipped else ""
+    say(
+        *(safe(f"{skipped} {id}: {why}") for id, why in result.skipped.items()),
+        f"{did} {result.changed:,} of {counted(result.matched, 'instance')}{rest}",
+    )

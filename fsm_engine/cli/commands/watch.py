@@ -1,0 +1,161 @@
+"""The watchdog and its alerts. These need no definitions folder and no step code."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from fsm_engine.cli import names
+from fsm_engine.cli.asking import safe_to_repeat
+from fsm_engine.cli.filters import Kind, Process, State
+from fsm_engine.cli.options import AsJson, Signature
+from fsm_engine.cli.output import logging_to_stderr, say, say_aside, say_json, say_json_array
+from fsm_engine.cli.progress import progress_bar
+from fsm_engine.cli.target import Target
+from fsm_engine.cli.views import alerts as view
+from fsm_engine.cli.views.words import counted
+from fsm_engine.errors import NotFound
+from fsm_engine.models import Alert
+from fsm_engine.text import listing
+
+if TYPE_CHECKING:
+    from fsm_engine.engine import Engine
+
+
+def alerts(
+    target: Target,
+    process: Process = None,
+    kind: Kind = None,
+    resolved: Annotated[
+        bool, typer.Option("--resolved", help="Those that have ended, not the open ones.")
+    ] = False,
+    check: Annotated[
+        bool,
+        typer.Option("--check", help="Exit with 1 if an open alert is unacknowledged or the last pass is stale."),
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """List the open alerts, grouped by cause."""
+    if check:
+        if process is not None or kind is not None or resolved:
+            raise typer.BadParameter("it covers the whole database, and takes no filter", param_hint="--check")
+        _check(target, as_json)
+        return
+    with target.open() as engine:
+        found = engine.alerts(process=process, kind=kind, open=not resolved)
+        if not found:
+            names.refuse_unknown(engine, process)
+        health = engine.health()
+    if as_json:
+        say_json_array(found)
+    elif found:
+        say(*view.by_cause(target, found))
+    else:
+        say_aside(f"no {'resolved' if resolved else 'open'} alerts{' match' if process or kind else ''}")
+    if health.is_stale:
+        # Otherwise an empty list would pass for good news.
+        say_aside(view.staleness(target, health))
+
+
+def _check(target: Target, as_json: bool) -> None:
+    with target.open() as engine:
+        health = engine.health()
+    if as_json:
+        say_json(health)
+    else:
+        say(*view.verdict(target, health))
+    if not health.ok:
+        raise typer.Exit(1)
+
+
+def ack(
+    target: Target,
+    signature: Signature,
+    ids: Annotated[
+        list[int] | None, typer.Argument(metavar="[ALERT_ID]...", help="The numbers that `alerts` shows.")
+    ] = None,
+    process: Process = None,
+    state: State = None,
+    kind: Kind = None,
+    everything: Annotated[bool, typer.Option("--all", help="Every open alert, with no filter.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Acknowledge alerts, which stops their reminders.
+
+    An alert stays open until its cause ends. One of the kind `unknown_outcome` closes now.
+    """
+    from fsm_engine.runtime import arguments
+
+    if bool(ids) == (everything or (process, state, kind) != (None, None, None)):
+        raise typer.BadParameter("give either alert ids, or filters such as --kind, or --all")
+    signed = arguments.signature(signature.actor, signature.note)
+    state = arguments.optional_name(state, "state")
+    with target.open() as engine:
+        chosen = _numbered(engine, ids) if ids else _matching(engine, process, state, kind)
+        fresh = [alert for alert in chosen if alert.acknowledged_at is None]
+        done: dict[int, Alert] = {}
+        with safe_to_repeat(), progress_bar("ack", len(fresh), is_shown=len(fresh) > 100) as progress:
+            for alert in fresh:
+                done[alert.id] = engine.acknowledge(alert.id, **signed)
+                progress(len(done))
+    if as_json:
+        say_json_array(done.get(alert.id, alert) for alert in chosen)
+    elif chosen:
+        earlier = f"; {len(chosen) - len(done):,} had been already" if len(chosen) > len(done) else ""
+        say(f"acknowledged {counted(len(done), 'alert')}{earlier}")
+    else:
+        say_aside("no open alert matches")
+
+
+def _numbered(engine: "Engine", ids: list[int]) -> list[Alert]:
+    """All are found first, so that a wrong number changes nothing."""
+    known = {alert.id: alert for alert in engine.alerts()}
+    if not known.keys() >= set(ids):
+        known |= {alert.id: alert for alert in engine.alerts(open=False)}
+    if unknown := [str(id) for id in ids if id not in known]:
+        raise NotFound(f"there is no alert {listing(unknown)}, so none was acknowledged")
+    return [known[id] for id in dict.fromkeys(ids)]
+
+
+def _matching(engine: "Engine", process: str | None, state: str | None, kind: str | None) -> list[Alert]:
+    found = [alert for alert in engine.alerts(process=process, kind=kind) if state in (None, alert.state)]
+    if not found:
+        names.refuse_unknown(engine, process, state)
+    return found
+
+
+def watchdog(
+    target: Target,
+    once: Annotated[bool, typer.Option("--once", help="Make one pass, and print the alerts it opened.")] = False,
+    notify: Annotated[
+        list[str] | None,
+        typer.Option("--notify", metavar="URL", help="An apprise URL. May be repeated. Default: $FSM_NOTIFY."),
+    ] = None,
+    as_json: AsJson = False,
+    # Left to typer, a stray word would be echoed in the error, and it may be a secret URL.
+    stray: Annotated[list[str] | None, typer.Argument(hidden=True)] = None,
+) -> None:
+    """Look for stuck instances and send notifications, until stopped.
+
+    Every worker does this too. Run it alone to hear of it when no worker is up.
+    """
+    from fsm_engine.worker.periodic import run_until_signalled
+
+    if stray:
+        raise typer.BadParameter("it takes no arguments; put --notify before each URL")
+    if notify and not all(url.strip() for url in notify):
+        raise typer.BadParameter("it is empty", param_hint="--notify")
+    if notify and target.app:
+        raise typer.BadParameter("with --app, the sinks are those of your Engine", param_hint="--notify")
+    if as_json and not once:
+        raise typer.BadParameter("it goes with --once", param_hint="--json")
+    with logging_to_stderr(), target.open(notify=notify or None) as engine:
+        if not once:
+            run_until_signalled(engine._watchdog)
+            return
+        opened = engine.run_watchdog()
+    if as_json:
+        say_json_array(opened)
+        return
+    say(f"opened {counted(len(opened), 'alert')}")
+    if opened:
+        say("", *view.by_cause(target, opened))

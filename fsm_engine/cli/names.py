@@ -1,0 +1,26 @@
+"""Telling a misspelt filter from one that matches nothing."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from fsm_engine.errors import NotFound
+from fsm_engine.text import composed, did_you_mean, listing
+
+if TYPE_CHECKING:
+    from fsm_engine.engine import Engine
+
+
+def refuse_unknown(engine: Engine, process: str | None, *states: str | None) -> None:
+    """For when nothing matched. Raises NotFound if no stored process has one of the names."""
+    processes = engine.processes()
+    if process is not None and composed(process) not in processes:
+        hint = did_you_mean(process, processes) or f"; the processes are: {listing(processes)}"
+        raise NotFound(f"there is no process {process!r}{hint}")
+    for state in filter(None, states):
+        known = {name for each in ([process] if process else processes) for name in engine.definition(each).states}
+        # An older revision may have states that the newest lacks.
+        if composed(state) not in known and not engine.audit(process=process, to_state=state):
+            hint = did_you_mean(state, known) or f"; the states are: {listing(sorted(known))}"
+            owner = f"{process!r} has no" if process else "no process has a"
+            raise NotFound(f"{owner} state {state!r}{hint}")

@@ -1,0 +1,82 @@
+"""Alerts, grouped by cause so that thousands stay readable, and the verdict on health."""
+
+import shlex
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+from rich.text import Text
+
+from fsm_engine.cli.output import safe
+from fsm_engine.cli.target import Target
+from fsm_engine.cli.views import words
+from fsm_engine.models import Alert, Health
+from fsm_engine.text import listing
+
+_SHOWN_OF_A_CAUSE = 5
+
+
+def by_cause(target: Target, alerts: Sequence[Alert]) -> list[Text]:
+    """The largest group first."""
+    causes = defaultdict(list)
+    for alert in alerts:
+        causes[alert.kind, alert.process, alert.state, alert.error].append(alert)
+    groups = sorted(causes.values(), key=len, reverse=True)
+    return [line for group in groups for line in (Text(), *_cause(target, group))][1:]
+
+
+def _cause(target: Target, alerts: Sequence[Alert]) -> Iterator[Text]:
+    first, rest = alerts[0], alerts[_SHOWN_OF_A_CAUSE:]
+    pending = [alert for alert in alerts if not (alert.acknowledged_at or alert.resolved_at)]
+    error = f" ({first.error})" if first.error else ""
+    unacknowledged = "" if first.resolved_at else f", {len(pending):,} unacknowledged"
+    since = words.moment(min(alert.since for alert in alerts))
+    yield Text.assemble(
+        (safe(f"{first.kind}{error}: {first.process} in {first.state}"), "bold red" if pending else "bold"),
+        f", {words.counted(len(alerts), 'alert')}{unacknowledged}, since {since} UTC",
+    )
+    for alert in alerts[:_SHOWN_OF_A_CAUSE]:
+        yield Text(safe(f"  alert {alert.id}  {alert.instance_id}: {described(alert)}"))
+    if rest:
+        yield Text(f"  and {len(rest):,} more: {listing(_ranges([alert.id for alert in rest]))}", "dim")
+    if pending:
+        yield Text(safe(f"  {_ack_command(target, pending)}"), "cyan")
+
+
+def described(alert: Alert) -> str:
+    note = f": {alert.note}" if alert.note else ""
+    acknowledged = f" (acknowledged by {alert.acknowledged_by}{note})" if alert.acknowledged_by else ""
+    resolved = f" (resolved {words.moment(alert.resolved_at)} UTC)" if alert.resolved_at else ""
+    return f"{alert.message}{acknowledged}{resolved}"
+
+
+def _ranges(ids: Sequence[int]) -> Iterator[str]:
+    for _, pairs in groupby(enumerate(ids), lambda pair: pair[1] - pair[0]):
+        run = [id for _, id in pairs]
+        yield f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0])
+
+
+def _ack_command(target: Target, alerts: Sequence[Alert]) -> str:
+    if len(alerts) <= _SHOWN_OF_A_CAUSE:
+        return target.command_line("ack", *(str(alert.id) for alert in alerts))
+    first = alerts[0]
+    options = shlex.join(["--process", first.process, "--state", first.state, "--kind", first.kind])
+    return target.command_line("ack", options=options)
+
+
+def verdict(target: Target, health: Health) -> Iterator[Text]:
+    if health.unacknowledged:
+        count = words.counted(health.unacknowledged, "unacknowledged alert")
+        yield Text(safe(f"{count} open; see: {target.command_line('alerts')}"), "red")
+    if health.is_stale:
+        yield staleness(target, health)
+    if health.ok and health.last_pass_at:
+        last_pass = words.moment(health.last_pass_at)
+        yield Text(f"ok: no unacknowledged alert, and the watchdog last ran at {last_pass} UTC", "green")
+
+
+def staleness(target: Target, health: Health) -> Text:
+    fact = "the watchdog has never run"
+    if health.last_pass_at:
+        fact = f"the watchdog's last pass is stale, from {words.moment(health.last_pass_at)} UTC"
+    return Text(safe(f"{fact}; start a worker, or: {target.command_line('watchdog')}"), "red")

@@ -1,0 +1,69 @@
+"""Instances counted by what they have in common."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from rich.text import Text
+
+from fsm_engine.cli.filters import InstanceFilters
+from fsm_engine.cli.output import safe, say, say_columns
+from fsm_engine.cli.target import Target
+from fsm_engine.cli.views import suggestions, words
+from fsm_engine.cli.views.layout import heading
+from fsm_engine.models import Group, Reason, Stats, Status
+
+_REASONS = {
+    Status.RUNNING: (Reason.READY, Reason.EXECUTING, Reason.RETRYING, Reason.UNDOING),
+    Status.PAUSED: (Reason.WAITING, Reason.OPERATOR),
+}
+
+
+def say_groups(groups: Sequence[Group]) -> None:
+    say_columns(("COUNT", "PROCESS", "STATUS", "STATE", "SINCE (UTC)"), map(_row, groups))
+
+
+def _row(group: Group) -> list[Text | str]:
+    status = words.status_because(group.status, group.error or group.reason)
+    return [f"{group.count:,}", safe(group.process), status, safe(group.state), words.moment(group.since)]
+
+
+def remedies(target: Target, filters: InstanceFilters, groups: Sequence[Group]) -> dict[str, str]:
+    """A command for each group in error. It keeps the user's filters, so it takes no more than was counted."""
+    commands = {}
+    for group in groups:
+        if group.status is not Status.ERROR:
+            continue
+        limit = filters.limit and group.count
+        these = replace(
+            filters, process=group.process, state=group.state, status="error", error=group.error, limit=limit
+        )
+        verb, purpose = "resume", f"resume {group.count:,}, once the cause is gone"
+        if group.error in suggestions.NEEDS_A_WORD:
+            verb, purpose = "list", "resume each of these by its id, with --result or --force"
+        elif group.error in suggestions.NEEDS_A_REPAIR:
+            purpose = f"resume {group.count:,}, once each is repaired"
+        commands[target.command_line(verb, options=these.as_options())] = purpose
+    return commands
+
+
+def say_stats(stats: Stats) -> None:
+    counts: list[list[Text | str]] = []
+    for status, count in stats.by_status.items():
+        counts.append([Text(status, words.COLOURS[status]), f"{count:,}"])
+        counts += [[f"  {reason}", f"{stats.by_reason[reason]:,}"] for reason in _REASONS.get(status, ())]
+    say_columns(("STATUS", "COUNT"), counts)
+    if unfinished := [each for each in stats.groups if each.status not in (Status.COMPLETED, Status.CANCELLED)]:
+        say(*heading("Unfinished"))
+        say_groups(unfinished)
+    if stats.states:
+        say(*heading("Time in each state, over the visits that have ended"))
+        rows = (
+            [
+                safe(each.process),
+                safe(each.state),
+                f"{each.visits:,}",
+                *map(words.length, (each.mean, each.longest)),
+            ]
+            for each in stats.states
+        )
+        say_columns(("PROCESS", "STATE", "VISITS", "MEAN", "LONGEST"), rows)

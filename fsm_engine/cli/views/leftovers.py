@@ -1,0 +1,33 @@
+"""The work that `worker --until-idle` leaves behind."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from fsm_engine.cli.output import safe
+from fsm_engine.cli.step_code import missing_steps
+from fsm_engine.cli.views.words import counted
+from fsm_engine.models import Group, Reason, Status
+
+if TYPE_CHECKING:
+    from fsm_engine.engine import Engine
+
+_WHY: dict[Reason | None, str] = {
+    Reason.EXECUTING: "executing elsewhere; if that worker is gone, another takes over once its lease lapses",
+    Reason.RETRYING: "retrying later",
+    Reason.UNDOING: "undoing: the undo is with another worker, backing off, or has no code here",
+}
+
+
+def leftovers(engine: Engine) -> Iterator[str]:
+    for status in Status.STARTED, Status.RUNNING:
+        for group in engine.instances(status=status).groups():
+            which = f"{counted(group.count, 'instance')} of {group.process} in {group.state}"
+            yield safe(f"left {which}: {_WHY.get(group.reason) or _why_not_begun(engine, group)}")
+
+
+def _why_not_begun(engine: Engine, group: Group) -> str:
+    if step := missing_steps(engine, group.process).get(group.state):
+        return f"ready, but this worker lacks the step {step}; see --definitions"
+    return "ready, but not begun: not due yet, or on a revision whose step this worker lacks"

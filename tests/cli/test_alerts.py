@@ -1,0 +1,79 @@
+"""The watchdog, its alerts, and the commands that its notifications give."""
+
+import pytest
+
+from fsm_engine import Engine
+from fsm_engine.testing import FakeClock
+
+
+def notification():
+    sent = []
+    with Engine(notify=[sent.append]) as engine:
+        engine.run_watchdog()
+    [stuck] = [each.text for each in sent if not each.resolved]
+    return stuck
+
+
+def test_the_commands_in_a_notification_work_as_written(fsm, paste, database, outage):
+    outage(3)
+    text = notification()
+    assert "Open alerts\n  alert " in paste(text, "fsm show").out
+    assert paste(text, "fsm ack").out == "acknowledged 3 alerts\n"
+    assert paste(text, "fsm resume", answer="y\n").out == "resumed 3 of 3 instances\n"
+
+    fsm("pause", "--all", "--yes")
+    assert paste(notification(), "fsm resume", answer="y\n").out == "resumed 3 of 3 instances\n"
+
+
+def test_from_a_missing_pass_to_recovery(fsm, database, outage):
+    outage(2)
+    assert "never run" in fsm("alerts", "--check", code=1).out
+    assert "never run" in fsm("alerts").err
+    first, second = (alert["id"] for alert in fsm("watchdog", "--once", "--json").json)
+    assert fsm("watchdog", "--once").out == "opened 0 alerts\n"
+    assert fsm("alerts", "--check", code=1).out == "2 unacknowledged alerts open; see: fsm alerts\n"
+
+    assert "no alert 999" in fsm("ack", first, 999, code=1).err
+    [alert] = fsm("ack", first, "--actor", "ops", "--note", "known", "--json").json
+    assert (alert["acknowledged_by"], alert["note"]) == ("ops", "known")
+    assert f"  fsm ack {second}\n" in fsm("alerts", "--process", "ship", "--kind", "error").out
+    assert fsm("ack", "--all").out == "acknowledged 1 alert; 1 had been already\n"
+    assert fsm("alerts", "--check", "--json").json["ok"]
+
+    fsm("cancel", "--alert", "error", "--yes")
+    fsm("watchdog", "--once")
+    assert fsm("alerts", "--json").json == []
+    assert fsm("alerts", "--resolved").out.count("(resolved ") == 2
+
+
+def test_a_stale_pass_fails_the_check(fsm):
+    with Engine(clock=FakeClock("2001-01-01T00:00:00Z")) as engine:
+        engine.run_watchdog()
+    assert "stale, from 2001-01-01" in fsm("alerts", "--check", code=1).out
+
+
+def test_many_alerts_of_one_cause_take_a_few_lines(fsm, paste, outage):
+    outage(120)
+    assert "opened 120 alerts" in fsm("watchdog", "--once").out
+    printed = fsm("alerts").out
+    assert len(printed.splitlines()) == 8 and "and 115 more: 6-120" in printed
+    assert len(fsm("alerts", "--json").json) == 120
+    assert paste(printed, "fsm ack").out == "acknowledged 120 alerts\n"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code"),
+    [
+        ("worker", 1),
+        ("watchdog --once", 1),
+        ("watchdog --notify nosuch://secret", 1),
+        ("watchdog --notify nosuch://a nosuch://secret", 2),
+        ("resume --all --yes", 0),
+        ("run ticket", 0),
+    ],
+)
+def test_a_bad_sink_stops_only_those_that_notify(fsm, project, outage, monkeypatch, arguments, code):
+    outage(1)
+    monkeypatch.setenv("FSM_NOTIFY", "nosuch://secret")
+    ran = fsm(*arguments.split(), code=code)
+    assert "secret" not in ran.out + ran.err
