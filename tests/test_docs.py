@@ -11,30 +11,56 @@ import sys
 from pathlib import Path
 
 import pytest
+import sqlalchemy as sa
+
+from fsm_engine import Engine
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
+def run(folder, *command):
+    environment = {**os.environ, "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, f"{command[-1]}\n{done.stdout}{done.stderr}"
+    return done.stdout
+
+
+def blocks_of(page):
+    return re.findall(r"^```(\w+)\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S)
+
+
 @pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md", "docs/api.md"])
 def test_the_examples_run(page, tmp_path):
-    environment = {**os.environ, "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-
-    def run(*command):
-        done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
-        assert done.returncode == 0, f"{command[-1]}\n{done.stdout}{done.stderr}"
-
     program = []
-    for language, block in re.findall(r"^```(\w+)\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S):
+    for language, block in blocks_of(page):
         if name := re.match(r"# (\S+\.(?:yaml|py))\n", block):
             (tmp_path / name[1]).parent.mkdir(exist_ok=True)
             (tmp_path / name[1]).write_text(block)
         elif language == "python":
             program.append(block)
         elif not block.startswith("make "):
-            run("sh", "-ec", block)
+            run(tmp_path, "sh", "-ec", block)
     assert "assert " in "".join(program)
-    run(sys.executable, "-c", "\n".join(program))
+    run(tmp_path, sys.executable, "-c", "\n".join(program))
+
+
+def test_the_operator_s_recipes_run(tmp_path):
+    with Engine(f"sqlite:///{tmp_path}/fsm.db", resources={"ledger": tmp_path / "ledger.db"}) as engine:
+        engine.load(ROOT / "definitions" / "checkout.yaml")
+        for id in ("rejected-order", "cancelled-order"):
+            engine.start("checkout", {"order_id": id, "amount": 9000, "email": "a@example.com"}, id=id)
+        engine.run_until_idle()
+        engine.fire("rejected-order", "rejected", actor="finance")
+        engine.cancel("cancelled-order", actor="support")
+        blocks = blocks_of("docs/operations.md")
+        [query] = [block for language, block in blocks if language == "sql"]
+        with engine._database.read() as transaction:
+            assert transaction.run(sa.text(query)).all() == [("support", 1)]
+    printed = "".join(run(tmp_path, "sh", "-ec", block) for language, block in blocks if language == "sh")
+    assert "rejected-order" in printed
+    assert "cancelled-order" in printed
+    assert "finance" in (tmp_path / "day.csv").read_text()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

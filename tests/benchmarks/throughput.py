@@ -1,4 +1,4 @@
-"""`make bench`: steps per second for 1,000 instances of five no-op steps, beside a bare commit loop.
+"""Steps per second for 1,000 instances of five no-op steps, beside a bare commit loop.
 
 Each measurement has a new process and a new database, with full durability. The engine is timed from
 the first start to the last durable completion, with the default worker. Exits 1 if a target is missed.
@@ -7,22 +7,18 @@ the first start to the last durable completion, with the default worker. Exits 1
 import multiprocessing
 import resource
 import statistics
-import sys
-import tempfile
 import time
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import contextmanager
 from functools import partial
 
 import sqlalchemy as sa
 
 from fsm_engine import Engine
 from fsm_engine.store.tables import AUDIT, INSTANCES
-from tests.support import postgres
+from tests.benchmarks.databases import MOST_MEGABYTES, megabytes, on_each_database
 
 INSTANCE_COUNT, STEP_COUNT, ROUNDS = 1_000, 5, 5
-MOST_MEGABYTES = 150
 STATES = {f"s{n}": {"run": "nothing", "next": f"s{n + 1}"} for n in range(STEP_COUNT)}
 DEFINITION = {"name": "bench", "initial": "s0", "states": {**STATES, f"s{STEP_COUNT}": {"end": "completed"}}}
 
@@ -86,19 +82,10 @@ WORKLOADS = {
 def measure(workload, url):
     """Steps per second, and the process's peak memory in MB."""
     rate = INSTANCE_COUNT * STEP_COUNT / WORKLOADS[workload](url)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return rate, peak * (1 if sys.platform == "darwin" else 1024) / 1e6
-
-
-@contextmanager
-def empty_sqlite():
-    # Not the temporary folder, which is often in memory, where a sync costs nothing.
-    with tempfile.TemporaryDirectory(prefix=".bench-", dir=".") as folder:
-        yield f"sqlite:///{folder}/fsm.db"
+    return rate, megabytes(resource.getrusage(resource.RUSAGE_SELF))
 
 
 def compare(name, empty_database):
-    """Prints one database's figures, and returns the targets that it missed."""
     rounds = {workload: [] for workload in WORKLOADS}
     for _ in range(ROUNDS):
         for workload, results in rounds.items():
@@ -116,24 +103,12 @@ def compare(name, empty_database):
             f"{statistics.median(rates):>8,.0f} {spread:>15} {ratios[workload]:>7.2f} {peaks[workload]:>8.0f}"
         )
         print(f"{workload:<20} {figures}", flush=True)
-    targets = {
+    return {
         "start_many beats the loop": ratios["engine, start_many"] > 1,
         f"the worker stays under {MOST_MEGABYTES} MB": max(peaks.values()) < MOST_MEGABYTES,
     }
-    return [f"{name}: {target}" for target, is_met in targets.items() if not is_met]
-
-
-def main():
-    print(f"{INSTANCE_COUNT:,} instances of {STEP_COUNT} no-op steps; medians of {ROUNDS} rounds")
-    missed = compare("SQLite", empty_sqlite)
-    if postgres.is_available():
-        with postgres.server_url() as server:
-            missed += compare("PostgreSQL", partial(postgres.empty_database, server))
-    else:
-        print(f"\nSkipped: {postgres.MISSING}")
-    print("".join(f"\nMISSED {target}" for target in missed) or "\nEvery target measured is met.")
-    return 1 if missed else 0
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    print(f"{INSTANCE_COUNT:,} instances of {STEP_COUNT} no-op steps; medians of {ROUNDS} rounds")
+    on_each_database(compare)

@@ -1,0 +1,125 @@
+"""What a long history costs: the same reads with ten thousand finished instances, and with a million.
+
+The engine makes a thousand finished instances, and SQL copies them into the past. The records that the
+queries look for are the newest, so a query that walked the log from its start would be caught.
+"""
+
+import os
+import statistics
+import subprocess
+import sys
+import time
+from contextlib import ExitStack
+
+import sqlalchemy as sa
+
+from fsm_engine import Engine
+from fsm_engine.store.tables import AUDIT, INSTANCES
+from tests.benchmarks.databases import MOST_MEGABYTES, megabytes, on_each_database
+
+SEED, SMALL, LARGE, EXPORTED = 1_000, 10_000, 1_000_000, 1_000_000
+ROUNDS, MOST_RATIO = 101, 2
+DEFINITION = {
+    "name": "bench",
+    "initial": "review",
+    "states": {
+        "review": {"on": {"approve": "done", "appeal": "appeal"}},
+        "appeal": {"on": {"reject": "declined"}, "alert_after": 0},
+        "done": {"end": "completed"},
+        "declined": {"end": "cancelled"},
+    },
+}
+READS = {
+    "watchdog pass": (lambda engine: engine.run_watchdog(), 0),
+    "page by instance": (lambda engine: engine.audit(instance="recent-0").page().items, 3),
+    "page by actor": (lambda engine: engine.audit(actor="auditor").page().items, 100),
+    "page by from_state": (lambda engine: engine.audit(from_state="appeal").page().items, 100),
+    "page by to_state": (lambda engine: engine.audit(to_state="declined").page().items, 100),
+    "page by time": (lambda engine: engine.audit(since="12h").page().items, 100),
+}
+
+
+def fill(engine, finished):
+    engine.register(DEFINITION)
+    for instance in engine.start_many("bench", [{}] * SEED):
+        engine.fire(instance.id, "approve")
+    day = 86_400 * 10**6
+    for copy in range(1, finished // SEED):
+        shift = (finished // SEED - copy + 1) * day
+        with engine._database.write() as transaction:
+            copies = {"uid": -(INSTANCES.c.uid + copy * SEED), "id": f"{copy:04}-" + INSTANCES.c.id}
+            transaction.run(copied(INSTANCES, INSTANCES.c.uid, copies))
+            copies = {"instance_uid": -(AUDIT.c.instance_uid + copy * SEED), "at": AUDIT.c.at - shift}
+            transaction.run(copied(AUDIT, AUDIT.c.instance_uid, copies))
+    # 150 are declined, 100 are stuck with an open alert, and 750 wait.
+    ids = [f"recent-{number}" for number in range(1000)]
+    engine.start_many("bench", [{}] * len(ids), ids=ids)
+    for id in ids[:250]:
+        engine.fire(id, "appeal")
+    for id in ids[:150]:
+        engine.fire(id, "reject", actor="auditor")
+    assert len(engine.run_watchdog()) == 100
+    assert engine.instances(status="completed").count() == finished
+    if engine._database.engine.name != "sqlite":
+        # As autovacuum soon would. Nothing does it for SQLite, so neither does this.
+        with engine._database.engine.execution_options(isolation_level="AUTOCOMMIT").connect() as connection:
+            connection.exec_driver_sql("VACUUM ANALYZE")
+
+
+def copied(table, owner, changes):
+    """The copies' uids are negative, so that they stay clear of those that the database gives out."""
+    columns = {column.name: column for column in table.c if column.name not in ("seq", "txid")} | changes
+    return table.insert().from_select(list(columns), sa.select(*columns.values()).where(owner.between(1, SEED)))
+
+
+def milliseconds(read, expected, engine):
+    began = time.perf_counter()
+    assert len(read(engine)) == expected
+    return (time.perf_counter() - began) * 1000
+
+
+def export(url, format):
+    """The seconds that `fsm audit` takes, and its peak memory."""
+    command = [
+        sys.executable,
+        "-m",
+        "fsm_engine",
+        "audit",
+        "--db",
+        url,
+        "--format",
+        format,
+        "--limit",
+        str(EXPORTED),
+    ]
+    began = time.perf_counter()
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        lines = sum(1 for _ in process.stdout)
+        _, status, usage = os.wait4(process.pid, 0)
+    assert (status, lines) == (0, EXPORTED + (format == "csv"))
+    return time.perf_counter() - began, megabytes(usage)
+
+
+def compare(name, empty_database):
+    targets = {}
+    with ExitStack() as stack:
+        urls = [stack.enter_context(empty_database()) for _ in range(2)]
+        engines = [stack.enter_context(Engine(url, notify=[lambda notification: None])) for url in urls]
+        for engine, finished in zip(engines, (SMALL, LARGE), strict=True):
+            fill(engine, finished)
+        print(f"\n{name:<20} {f'{SMALL:,}':>10} {f'{LARGE:,}':>10} {'ratio':>6}")
+        for title, (read, expected) in READS.items():
+            rounds = [[milliseconds(read, expected, engine) for engine in engines] for _ in range(ROUNDS)]
+            small, large = map(statistics.median, zip(*rounds, strict=True))
+            print(f"{title:<20} {small:>7.2f} ms {large:>7.2f} ms {large / small:>6.2f}", flush=True)
+            targets[f"{title} costs at most {MOST_RATIO} times as much"] = large / small <= MOST_RATIO
+        for format in ("jsonl", "csv"):
+            seconds, peak = export(urls[1], format)
+            print(f"export of {EXPORTED:,} records as {format}: {seconds:.0f} s, peak {peak:.0f} MB", flush=True)
+            targets[f"the {format} export stays under {MOST_MEGABYTES} MB"] = peak < MOST_MEGABYTES
+    return targets
+
+
+if __name__ == "__main__":
+    print(f"Reads by the number of finished instances; medians of {ROUNDS} rounds")
+    on_each_database(compare)
