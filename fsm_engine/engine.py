@@ -355,13 +355,19 @@ class Engine:
         return self._watchdog.run()
 
     def alerts(
-        self, *, process: str | None = None, kind: AlertKind | str | None = None, open: bool | None = True
+        self,
+        *,
+        process: str | None = None,
+        instance: str | None = None,
+        kind: AlertKind | str | None = None,
+        open: bool | None = True,
     ) -> list[Alert]:
         """Oldest first. `open=False` gives those that are resolved, and None gives both."""
         process = arguments.optional_name(process, "process")
         kind = None if kind is None else arguments.one_of(AlertKind)(kind, "kind")
         with self._database.read() as transaction:
-            return stored_alerts.matching(transaction, is_open=open, process=process, kind=kind)
+            uid = None if instance is None else views.find(transaction, instance).uid
+            return stored_alerts.matching(transaction, is_open=open, process=process, instance_uid=uid, kind=kind)
 
     def acknowledge(self, alert_id: int, *, actor: str | None = None, note: str | None = None) -> Alert:
         """Stop an alert's reminders. It stays open until its cause ends; an `unknown_outcome` closes now."""

@@ -188,6 +188,8 @@ _READERS = {tag: read for tag, _, read in _TAGS.values()}
 def encode(value: Value) -> str:
     if value is None:
         return "null"
+    if value == {}:
+        return "{}"
     text = _to_json(value)
     # Only text with a dollar key can be ambiguous, and finding that out is far cheaper than a walk.
     return _to_json(_escaped(value)) if '"$' in text else text

@@ -23,7 +23,7 @@ LOST = Outcome(Ending.LOST, failure=Failure.named(WORKER_LOST, "the worker's lea
 _LONGEST_KEY = 255
 
 
-@dataclass(frozen=True)
+@dataclass
 class Call:
     """What a worker must do for the attempt in flight."""
 
@@ -79,11 +79,11 @@ def begin_or_queue(table: Table, draft: Draft, policy: Policy, offer: Offer | No
 
 def first_work(table: Table, draft: Draft, **names: Value) -> Work:
     """With its arguments and its key computed."""
-    node, scope = table.nodes[draft.instance.state], draft.scope(**names)
-    work = new_work(draft)
-    work.args = storable_value(table, node.args(scope), "args")
+    node, work = table.nodes[draft.instance.state], new_work(draft)
+    if node.args:
+        work.args = storable_value(table, node.args(draft.scope(**names)), "args")
     if node.key:
-        key = node.key(scope)
+        key = node.key(draft.scope(**names))
         work.key = as_text(key)
         if key is None or not 0 < len(work.key) <= _LONGEST_KEY or not is_printable(work.key):
             raise ExpressionError(

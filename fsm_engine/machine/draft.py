@@ -30,7 +30,6 @@ class Draft:
         self.progress = self.instance.progress = _copy(snapshot.progress)
         self.progress.work = self.progress.work and _copy(self.progress.work)
         self.decision = Decision(snapshot, self.instance)
-        self._times = {"now": to_datetime(self.now), "started_at": to_datetime(snapshot.created_at)}
         self.as_of = self.progress.as_of or self.now
         """When it would be where it is, had every timer been seen on time."""
         self.earliest_attempt: Micros = 0
@@ -49,7 +48,8 @@ class Draft:
             "vars": instance.vars,
             "steps": instance.steps,
             "instance_id": instance.id,
-            **self._times,
+            "now": to_datetime(self.now),
+            "started_at": to_datetime(instance.created_at),
             **names,
         }
 
@@ -118,5 +118,5 @@ class Draft:
 def _copy(original: Copied) -> Copied:
     # Several times faster than copy.copy, and every decision makes up to three.
     copy = object.__new__(type(original))
-    copy.__dict__.update(original.__dict__)
+    copy.__dict__ = original.__dict__.copy()
     return copy

@@ -180,7 +180,7 @@ class Record:
     """How long the visit took that this record ends."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Finished:
     """A checkpoint to write."""
 

@@ -38,6 +38,8 @@ class Node:
         self.events = dict.fromkeys(exit.key for exit in exits if exit.kind == "on").keys()
         guards = [parse(exit.row.when) for exit in exits if exit.kind == "on" and exit.row.when]
         self.guards_read_time = any(path[0] == "now" for guard in guards for path in guard.references())
+        self.rows_read = any(exit.row.when or exit.row.set or exit.row.append for exit in exits)
+        """Whether any row needs the values that expressions read."""
         self.catches = state.catch.keys()
         self.alarms = [
             Alarm(compile_template(timer.delay if timer.at is None else timer.at), is_delay=timer.at is None)
@@ -46,7 +48,7 @@ class Node:
         self.run: Policy | None = run_policy(state, state.run, defaults) if state.run else None
         self.undo: Policy | None = undo_policy(state.undo, defaults) if state.undo else None
         self.undoes_in_doubt = bool(state.undo and state.undo.even_if_failed)
-        self.args = compile_template(state.args)
+        self.args = compile_template(state.args) if state.args else None
         self.key: Expression | None = parse(state.idempotency_key) if state.idempotency_key else None
         self.requirements = [parse(source) for source in state.require]
         self.output = compile_template(state.output)

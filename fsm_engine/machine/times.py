@@ -26,7 +26,7 @@ def set_times(table: Table, draft: Draft) -> None:
         timer_at = timer.at if timer and can_fire else None
         goes_on_at = draft.now if progress.is_unfinished else instance.awaited_until
         instance.due_at = _earliest(timer_at, progress.next_lapse, goes_on_at)
-    instance.watch_at = min([concern.due for concern in concerns(table, instance)], default=None)
+    instance.watch_at = _earliest(*[concern.due for concern in concerns(table, instance)])
 
 
 def _close(table: Table, draft: Draft) -> None:
@@ -39,4 +39,8 @@ def _close(table: Table, draft: Draft) -> None:
 
 
 def _earliest(*moments: Micros | None) -> Micros | None:
-    return min([moment for moment in moments if moment is not None], default=None)
+    earliest = None
+    for moment in moments:
+        if moment is not None and (earliest is None or moment < earliest):
+            earliest = moment
+    return earliest

@@ -1,4 +1,4 @@
-"""Everything that can happen to an instance."""
+"""Everything that can happen to an instance. Nothing changes these, but frozen ones are slow to make."""
 
 from collections.abc import Container
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ class Ending(Enum):
     """The last lookup found nothing."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Outcome:
     """How an attempt ended."""
 
@@ -34,7 +34,7 @@ class Outcome:
     found_by_lookup: bool = False
 
 
-@dataclass(frozen=True)
+@dataclass
 class Offer:
     """A worker's free slot: if the instance has a step to run now, the attempt begins in this commit."""
 
@@ -43,13 +43,13 @@ class Offer:
     steps: Container[str]
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True)
 class Cause:
     actor: str
     note: str | None = None
 
 
-@dataclass(frozen=True)
+@dataclass
 class Start(Cause):
     """`state` and `vars` adopt a record that is already under way."""
 
@@ -57,14 +57,14 @@ class Start(Cause):
     vars: object = None
 
 
-@dataclass(frozen=True)
+@dataclass
 class Fire(Cause):
     event: str
     data: object
     key: str | None
 
 
-@dataclass(frozen=True)
+@dataclass
 class Send(Cause):
     event: str
     data: object
@@ -72,19 +72,19 @@ class Send(Cause):
     ttl: Micros | None
 
 
-@dataclass(frozen=True)
+@dataclass
 class Pause(Cause):
     pass
 
 
-@dataclass(frozen=True)
+@dataclass
 class Resume(Cause):
     stand_in: Outcome | None
     force: bool
     not_before: Micros = 0
 
 
-@dataclass(frozen=True)
+@dataclass
 class Repair(Cause):
     vars: object
     input: object
@@ -92,19 +92,19 @@ class Repair(Cause):
     force: bool
 
 
-@dataclass(frozen=True)
+@dataclass
 class Cancel(Cause):
     undo: bool
 
 
-@dataclass(frozen=True)
+@dataclass
 class Wake(Cause):
     """Something may be due: a step, a timer, or the end of a lease."""
 
     offer: Offer | None = None
 
 
-@dataclass(frozen=True)
+@dataclass
 class Ended(Cause):
     """An attempt's outcome. It counts only while `lease` is the instance's."""
 

@@ -31,10 +31,13 @@ class Chosen:
 
 
 def choose(table: Table, draft: Draft, kind: Kind, key: str = "", **names: Value) -> Chosen | None:
-    scope = draft.scope(**names)
-    transition = table.choose(draft.instance.state, kind, key, scope)
+    state = draft.instance.state
+    scope = draft.scope(**names) if table.nodes[state].rows_read else {}
+    transition = table.choose(state, kind, key, scope)
     if transition is None:
         return None
+    if not (transition.set or transition.append):
+        return Chosen(transition.to, {}, draft.instance.vars, None)
     return compute(table, draft, transition.to, scope, transition.set, transition.append)
 
 

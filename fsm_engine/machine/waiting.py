@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from fsm_engine.clock import Micros, parse_time, span, to_datetime, to_micros
-from fsm_engine.definition.expressions import ExpressionError
+from fsm_engine.definition.expressions import ExpressionError, Scope
 from fsm_engine.durations import parse_duration
 from fsm_engine.machine import mailbox, undo, visits
 from fsm_engine.machine.draft import ENGINE, Draft
@@ -23,16 +23,12 @@ class _Due(NamedTuple):
 
 def set_up(table: Table, draft: Draft) -> None:
     """Compute the deadline, and the starting value of each variable that was not given one."""
-    unset = {name: value for name, value in table.starting_vars.items() if name not in draft.instance.vars}
-    chosen = visits.compute(
-        table,
-        draft,
-        None,
-        draft.scope(),
-        lambda scope: {name: value(scope) for name, value in unset.items()},
-        None,
-    )
-    visits.assign(draft, chosen)
+    if unset := {name: value for name, value in table.starting_vars.items() if name not in draft.instance.vars}:
+
+        def starting_values(scope: Scope) -> dict[str, Value]:
+            return {name: value(scope) for name, value in unset.items()}
+
+        visits.assign(draft, visits.compute(table, draft, None, draft.scope(), starting_values, None))
     if table.deadline:
         draft.progress.deadline = time_of(table.deadline, draft, draft.instance.created_at)
     draft.progress.is_set_up = True
@@ -63,6 +59,8 @@ def is_listening(table: Table, draft: Draft) -> bool:
 def next_timer(table: Table, draft: Draft) -> _Due | None:
     """The earliest of those that can be taken now. Ties go in written order, the deadline first."""
     progress = draft.progress
+    if progress.deadline is None and not progress.timers:
+        return None
     timers = [] if progress.deadline is None else [_Due(progress.deadline, _DEADLINE)]
     if progress.timers and is_listening(table, draft):
         timers += [_Due(at, position) for position, at in enumerate(progress.timers) if at is not None]

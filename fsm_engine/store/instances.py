@@ -5,7 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from fsm_engine.machine.lifecycle import SHOWN_AS, phase_of
+from fsm_engine.machine.lifecycle import EXECUTING, SHOWN_AS, phase_of
 from fsm_engine.machine.snapshot import Decision, Snapshot
 from fsm_engine.store.database import Collision, Row, Transaction
 from fsm_engine.store.portable import among
@@ -13,6 +13,7 @@ from fsm_engine.store.progress import read_progress, write_progress
 from fsm_engine.store.tables import CHECKPOINTS, INSTANCES, LABELS, VALUES
 from fsm_engine.values import decode, encode
 
+_COLUMNS = INSTANCES.c.keys()
 _BY_IDS = sa.select(INSTANCES).where(among(INSTANCES.c.id, "ids"))
 _BY_UIDS = sa.select(INSTANCES).where(among(INSTANCES.c.uid, "uids"))
 _LOCK_BY_ID = sa.select(INSTANCES).where(INSTANCES.c.id == sa.bindparam("id")).with_for_update()
@@ -66,7 +67,7 @@ def load(transaction: Transaction, rows: Iterable[sa.Row[Any]]) -> list[Snapshot
 
 
 def bare_snapshot(row: sa.Row[Any]) -> Snapshot:
-    stored = row._asdict()
+    stored = dict(zip(_COLUMNS, row, strict=True))
     del stored["error_type"]
     progress = read_progress(stored.pop("progress"))
     phase = phase_of(stored.pop("status"), stored.pop("reason"), progress.is_cancelling)
@@ -86,6 +87,7 @@ def insert_new(transaction: Transaction, snapshots: Sequence[Snapshot]) -> None:
             "revision": each.revision,
             "created_at": each.created_at,
             **_moving_parts(each),
+            **_status_parts(each),
         }
         for each in snapshots
     ]
@@ -99,8 +101,17 @@ def insert_new(transaction: Transaction, snapshots: Sequence[Snapshot]) -> None:
 
 def update_if_unchanged(transaction: Transaction, decisions: Sequence[Decision]) -> None:
     """The version lock: raises Collision unless every instance is still as its decision found it."""
+    # From one step to the next the status stays, and naming its columns would rewrite their indexes.
+    status_changes = any(
+        each.before.phase is not EXECUTING or each.after.phase is not EXECUTING for each in decisions
+    )
     rows = [
-        {"found_uid": each.before.uid, "expected_version": each.before.version, **_moving_parts(each.after)}
+        {
+            "found_uid": each.before.uid,
+            "expected_version": each.before.version,
+            **_moving_parts(each.after),
+            **(_status_parts(each.after) if status_changes else {}),
+        }
         for each in decisions
     ]
     if transaction.update(INSTANCES, rows, _VERSION_CHECK) < len(rows):
@@ -108,25 +119,31 @@ def update_if_unchanged(transaction: Transaction, decisions: Sequence[Decision])
 
 
 def _moving_parts(snapshot: Snapshot) -> Row:
-    status, reason = SHOWN_AS[snapshot.phase]
     return {
         "state": snapshot.state,
-        "status": status.value,
-        "reason": reason and reason.value,
         "version": snapshot.version,
         "updated_at": snapshot.updated_at,
         "lease": snapshot.lease,
         "due_at": snapshot.due_at,
+        "wake_at": snapshot.wake_at,
+        "watch_at": snapshot.watch_at,
+        "awaited_until": snapshot.awaited_until,
+        "progress": write_progress(snapshot.progress),
+    }
+
+
+def _status_parts(snapshot: Snapshot) -> Row:
+    """Those that cannot differ between two attempts in flight."""
+    status, reason = SHOWN_AS[snapshot.phase]
+    return {
+        "status": str(status),
+        "reason": reason and str(reason),
+        "status_since": snapshot.status_since,
         "ready_at": snapshot.ready_at,
         "step": snapshot.step,
         "lookup": snapshot.lookup,
-        "wake_at": snapshot.wake_at,
-        "awaited_until": snapshot.awaited_until,
-        "status_since": snapshot.status_since,
-        "watch_at": snapshot.watch_at,
         "expires_at": snapshot.expires_at,
         "error_type": snapshot.progress.error and snapshot.progress.error.type,
-        "progress": write_progress(snapshot.progress),
     }
 
 

@@ -16,6 +16,7 @@ from sqlalchemy.dialects import sqlite
 from fsm_engine.clock import Clock, Micros
 from fsm_engine.errors import StorageError
 from fsm_engine.store.database import Database, Horizon, Row, Transaction
+from fsm_engine.store.portable import among
 
 _BUSY_SECONDS = 60
 _LISTEN_SECONDS = 0.04
@@ -31,8 +32,11 @@ class SqliteTransaction(Transaction):
             self._run_many(_insert(table, tuple(rows[0])), rows)
 
     def insert_absent(self, table: sa.Table, rows: Sequence[Row], unique: str, generated: str) -> dict[Any, Any]:
-        statement = _insert_absent(table, unique, generated)
-        return {row[0]: row[1] for row in self.connection.execute(statement, rows)}
+        # This is the only writer, so what is absent now is still absent at the insert.
+        find, keys = _find(table, unique, generated), [row[unique] for row in rows]
+        present = {row[0] for row in self.run(find, keys=keys)}
+        self.insert(table, [row for row in rows if row[unique] not in present])
+        return {row[0]: row[1] for row in self.run(find, keys=keys) if row[0] not in present}
 
     def upsert(self, table: sa.Table, rows: Sequence[Row]) -> None:
         if rows:
@@ -68,9 +72,8 @@ def _insert(table: sa.Table, fields: tuple[str, ...]) -> _Compiled:
 
 
 @cache
-def _insert_absent(table: sa.Table, unique: str, generated: str) -> sa.Executable:
-    insert = sqlite.insert(table).on_conflict_do_nothing(index_elements=[unique])
-    return insert.returning(table.c[unique], table.c[generated])
+def _find(table: sa.Table, unique: str, generated: str) -> sa.Executable:
+    return sa.select(table.c[unique], table.c[generated]).where(among(table.c[unique], "keys"))
 
 
 @cache

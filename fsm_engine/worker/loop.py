@@ -187,6 +187,9 @@ class Loop:
                 else:
                     self._running.discard(job)
                     self._ended.append(job)
+                if self._running and self._queue.empty():
+                    # Not a wait: it only lets threads that are ready to report go first.
+                    time.sleep(0)
                 job = self._queue.get_nowait()
         self._time_out()
 

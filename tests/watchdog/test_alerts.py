@@ -40,6 +40,7 @@ def test_forgotten_instances_give_an_alert_each_and_one_message(engine, clock, m
         ("paused", "p", "wait", 3000)
     ]
     assert (engine.run_watchdog(), len(messages), len(engine.alerts())) == ([], 1, 3000)
+    assert [alert.instance_id for alert in engine.alerts(instance=ids[7])] == [ids[7]]
 
 
 @pytest.mark.parametrize("how", [{"after": {"delay": "30d", "to": "done"}}, {"alert_after": "never"}])

@@ -31,7 +31,7 @@ def say_in_full(engine: Engine, target: Target, instance: Instance, *, as_json: 
     # A worker may have moved it on since it was read.
     history = [record for record in engine.history(instance.id) if record.version <= instance.version]
     checkpoints = engine.checkpoints(instance.id)
-    alerts = [alert for alert in engine.alerts(process=instance.process) if alert.instance_id == instance.id]
+    alerts = engine.alerts(instance=instance.id)
     if as_json:
         say_json({**dict(instance), "history": history, "checkpoints": checkpoints, "alerts": alerts})
         return

@@ -64,9 +64,12 @@ def _instances() -> None:
         *_required(sa.Text, "progress"),
         sa.UniqueConstraint("id", name="fsm_instances_id"),
         sa.CheckConstraint(
-            "(status IN ('started', 'error', 'completed', 'cancelled') AND reason IS NULL)"
-            " OR (status = 'running' AND coalesce(reason, '') IN ('ready', 'executing', 'retrying', 'undoing'))"
-            " OR (status = 'paused' AND coalesce(reason, '') IN ('waiting', 'operator'))",
+            "CASE status"
+            " WHEN 'running' THEN reason IS NOT NULL"
+            " AND (reason = 'executing' OR reason = 'ready' OR reason = 'retrying' OR reason = 'undoing')"
+            " WHEN 'paused' THEN reason IS NOT NULL AND (reason = 'waiting' OR reason = 'operator')"
+            " ELSE reason IS NULL"
+            " AND (status = 'started' OR status = 'error' OR status = 'completed' OR status = 'cancelled') END",
             name="fsm_instances_status",
         ),
         sa.CheckConstraint(
