@@ -70,6 +70,8 @@ class InstanceFilters:
 
     def refuse_unknown_names(self, engine: "Engine") -> None:
         names.refuse_unknown(engine, self.process, self.state)
+        if self.error is not None:
+            names.refuse_misspelt_error(engine, self.error)
 
     def as_options(self) -> str:
         """Quoted for a shell."""

@@ -24,3 +24,10 @@ def refuse_unknown(engine: Engine, process: str | None, *states: str | None) -> 
             hint = did_you_mean(state, known) or f"; the states are: {listing(sorted(known))}"
             owner = f"{process!r} has no" if process else "no process has a"
             raise NotFound(f"{owner} state {state!r}{hint}")
+
+
+def refuse_misspelt_error(engine: Engine, error: str) -> None:
+    """Any name may be an error's, and one that is cured matches nothing, so only a near miss is refused."""
+    present = {group.error for group in engine.instances(status="error").groups() if group.error}
+    if error not in present and (hint := did_you_mean(error, present)):
+        raise NotFound(f"no instance has the error {error!r}{hint}")

@@ -123,7 +123,9 @@ def _leave_work(table: Table, draft: Draft, force: bool) -> None:
         if not force:
             step = attempts.policy_of(table, work).step
             fact = f"{step} {'did happen' if work.happened else 'may have happened'} under the key {work.key}"
-            raise _refusal(draft, f"{fact}, and this repair leaves that key behind; pass `force` to do so")
+            raise _refusal(
+                draft, f"{fact}, and this leaves that key behind; check with the other side, then pass `force`"
+            )
         draft.open_record.detail["forced"] = True
     undo.abandon_work(table, draft)
 

@@ -113,6 +113,18 @@ def moment(value: object, what: str) -> Callable[[Micros], Micros | None]:
     return lambda now: now - ago
 
 
+def period(since: object, until: object) -> Callable[[Micros], tuple[Micros | None, Micros | None]]:
+    first, last = moment(since, "since"), moment(until, "until")
+
+    def at(now: Micros) -> tuple[Micros | None, Micros | None]:
+        start, end = first(now), last(now)
+        if start is not None and end is not None and start > end:
+            raise InvalidInput("since is later than until, so nothing can match")
+        return start, end
+
+    return at
+
+
 def gap_of_rate(rate: object) -> float:
     """The microseconds between two of "40/s", "100/min", "5/10s", or so many a second."""
     count, _, period = str(rate).partition("/")

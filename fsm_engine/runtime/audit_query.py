@@ -36,11 +36,11 @@ class AuditQuery(Query[AuditRecord]):
             process=arguments.name(given["process"], "process") if "process" in given else None,
             instance=arguments.instance_id(given["instance"]) if "instance" in given else None,
         )
-        self._since = arguments.moment(given.get("since"), "since")
-        self._until = arguments.moment(given.get("until"), "until")
+        self._period = arguments.period(given.get("since"), given.get("until"))
 
     def _filter(self, now: Micros) -> Filter:
-        return replace(self._fixed, since=self._since(now), until=self._until(now))
+        since, until = self._period(now)
+        return replace(self._fixed, since=since, until=until)
 
     def _after(
         self, transaction: Transaction, now: Micros, place: Place | None, size: int

@@ -46,12 +46,12 @@ class Selection(Query[Instance]):
             alert=arguments.one_of(AlertKind)(given["alert"], "alert") if "alert" in given else None,
         )
         self._older_than = arguments.duration(given["older_than"], "older_than") if "older_than" in given else None
-        self._since = arguments.moment(given.get("since"), "since")
-        self._until = arguments.moment(given.get("until"), "until")
+        self._period = arguments.period(given.get("since"), given.get("until"))
 
     def _filter(self, now: Micros) -> filters.Filter:
         status_before = None if self._older_than is None else now - self._older_than
-        return replace(self._fixed, status_before=status_before, since=self._since(now), until=self._until(now))
+        since, until = self._period(now)
+        return replace(self._fixed, status_before=status_before, since=since, until=until)
 
     def _after(
         self, transaction: Transaction, now: Micros, place: Place | None, size: int

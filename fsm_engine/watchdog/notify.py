@@ -62,6 +62,8 @@ class Courier:
         self._sink = sink
         self._lease = secrets.token_hex(6)
         self._is_out = threading.Lock()
+        self.sent = self.unsent = 0
+        """The messages of its last round."""
 
     def enrol(self, transaction: Transaction) -> None:
         outbox.enrol(transaction, self._sink.key, transaction.now - _NEW_SINK_LOOKS_BACK)
@@ -84,11 +86,12 @@ class Courier:
             self._is_out.release()
 
     def _deliver_pending(self) -> None:
-        key = self._sink.key
+        key, self.sent, self.unsent = self._sink.key, 0, 0
         with self._database.write() as transaction:
             if not outbox.hold(transaction, key, self._lease, transaction.now + _LEASE):
                 return
             pending = outbox.pending(transaction, key)
+        self.unsent = len(pending)
         # One message that a sink refuses holds back only the later ones on its own cause.
         failed_causes = set()
         for id, cause, notification in pending:
@@ -99,6 +102,7 @@ class Courier:
                 is_still_ours = outbox.hold(transaction, key, self._lease, transaction.now + _LEASE)
                 if is_delivered:
                     outbox.note_delivered(transaction, key, id)
+            self.sent, self.unsent = self.sent + is_delivered, self.unsent - is_delivered
             if not is_still_ours:
                 return
             if not is_delivered:

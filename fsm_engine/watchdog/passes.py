@@ -40,6 +40,10 @@ class Watchdog:
         self.await_deliveries(None)
         return opened
 
+    def tally(self) -> tuple[int, int]:
+        """How many deliveries succeeded in the last pass, and how many are still owed."""
+        return sum(each.sent for each in self._couriers), sum(each.unsent for each in self._couriers)
+
     def await_deliveries(self, seconds: float | None) -> None:
         for courier in self._couriers:
             courier.await_return(seconds)

@@ -59,6 +59,7 @@ def _review_one(outcome: _Review, table: Table | None, instance: Snapshot, own: 
     later = [concern.due for concern in current.values() if concern.due > outcome.now]
     outcome.watch_times[instance.uid] = min(later, default=None)
     unreported = {kind: concern for kind, concern in current.items() if concern.due <= outcome.now}
+    told_at: dict[AlertKind, Micros | None] = {}
     for alert in own:
         alert.checked_version, kind = instance.version, AlertKind(alert.kind)
         if kind is AlertKind.UNKNOWN_OUTCOME:
@@ -70,11 +71,14 @@ def _review_one(outcome: _Review, table: Table | None, instance: Snapshot, own: 
             alert.message = wording.why(kind, table, instance)
         else:
             alert.resolved_at = outcome.now
-            # One that is at once followed by its like has no recovery to announce.
+            # One that is at once followed by its like has no recovery to announce. The next is then a reminder.
             is_followed = kind in unreported and _cause(kind, instance) == (alert.state, alert.error_type)
             alert.notify_at = None if alert.notified_at is None or is_followed else outcome.now
+            told_at[kind] = alert.notified_at if is_followed else None
     for concern in unreported.values():
-        _open(outcome, table, _new_alert(instance, concern), wording.why(concern.kind, table, instance))
+        alert = _new_alert(instance, concern)
+        alert.notified_at = told_at.get(concern.kind)
+        _open(outcome, table, alert, wording.why(concern.kind, table, instance))
 
 
 def _cause(kind: AlertKind, instance: Snapshot) -> tuple[str, str]:

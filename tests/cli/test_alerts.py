@@ -1,5 +1,7 @@
 """The watchdog, its alerts, and the commands that its notifications give."""
 
+import socket
+
 import pytest
 
 from fsm_engine import Engine
@@ -77,3 +79,14 @@ def test_a_bad_sink_stops_only_those_that_notify(fsm, project, outage, monkeypat
     monkeypatch.setenv("FSM_NOTIFY", "nosuch://secret")
     ran = fsm(*arguments.split(), code=code)
     assert "secret" not in ran.out + ran.err
+
+
+def test_one_pass_fails_if_its_sink_does(fsm, database, outage):
+    outage(1)
+    with socket.socket() as not_listening:
+        not_listening.bind(("127.0.0.1", 0))
+        sink = f"json://127.0.0.1:{not_listening.getsockname()[1]}/secret"
+        ran = fsm("watchdog", "--once", "--notify", sink, code=1)
+    assert "1 message could not be delivered" in ran.err
+    assert "secret" not in ran.out + ran.err
+    assert "sent 1 message" in fsm("watchdog", "--once").err

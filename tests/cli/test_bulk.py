@@ -130,3 +130,17 @@ def test_prune_counts_and_asks(fsm, database, project):
     assert ids(fsm) == ["open", "closed"]
     fsm("prune", "--older-than", "0s", "--process", "ticket", "--yes")
     assert ids(fsm) == ["open"]
+
+
+def test_prune_wants_a_unit_and_spells_it_out(fsm, project):
+    fsm("start", "ticket")
+    assert "needs a unit, such as 90d" in fsm("prune", "--older-than", "90", "--yes", code=1).err
+    assert "at least 6 minutes ago" in fsm("prune", "--older-than", "6m", "--dry-run").out
+
+
+def test_a_misspelt_error_type_is_refused_and_a_cured_one_is_not(fsm, database, outage):
+    outage(1)
+    error = fsm("list", "--json").json[0]["error"]["type"]
+    assert f"did you mean '{error}'" in fsm("resume", "--error", error[:-1], "--yes", code=1).err
+    fsm("resume", "--error", error, "--yes")
+    assert "no instance matches" in fsm("resume", "--error", error, "--yes").err

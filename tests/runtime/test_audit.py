@@ -57,6 +57,8 @@ def test_every_filter(engine, story):
     assert list(engine.audit(instance="a")) == engine.history("a")
     with pytest.raises(InvalidInput, match="did you mean 'cancel'"):
         engine.audit(trigger="cancelled")
+    with pytest.raises(InvalidInput, match="since is later than until"):
+        engine.audit(since="1h", until="2h").count()
 
 
 @pytest.mark.parametrize("filters", [{}, {"instance": "a"}, {"since": "1d"}])

@@ -107,7 +107,7 @@ def test_each_episode_is_an_alert_of_its_own(engine, messages):
     engine.run_until_idle()
     [second] = engine.run_watchdog()
     assert (engine.alerts(), second.acknowledged_by) == ([second], None)
-    assert not any(each.resolved for each in messages)
+    assert [each.resolved for each in messages] == [False, False]
 
 
 def test_an_unknown_outcome_and_a_failed_undo_alert_at_once(engine):

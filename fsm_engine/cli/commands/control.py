@@ -7,7 +7,7 @@ import typer
 from fsm_engine.cli.bulk import BulkOptions, command_many, refuse_with_an_id
 from fsm_engine.cli.filters import InstanceFilters
 from fsm_engine.cli.options import AsJson, Id, VersionedSignature
-from fsm_engine.cli.output import safe, say, say_json
+from fsm_engine.cli.output import safe, say, say_aside, say_json
 from fsm_engine.cli.reading import json_object_option, json_option
 from fsm_engine.cli.target import Target
 from fsm_engine.cli.views.instance import say_in_brief
@@ -157,4 +157,5 @@ def repair(
     variables, fields = json_object_option(vars, "--vars"), json_object_option(input, "--input")
     with target.open() as engine:
         instance = engine.repair(id, vars=variables, input=fields, goto=goto, force=force, **signature.keywords())
+        say_aside("repaired; it stays as it is below until it is resumed")
         say_in_brief(engine, target, instance, as_json=as_json)

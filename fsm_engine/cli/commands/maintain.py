@@ -1,5 +1,6 @@
 """Looking after the database."""
 
+import re
 from typing import Annotated
 
 import typer
@@ -8,9 +9,13 @@ from fsm_engine.cli import names
 from fsm_engine.cli.asking import DryRun, Yes, confirm, safe_to_repeat
 from fsm_engine.cli.filters import Process
 from fsm_engine.cli.options import AsJson
-from fsm_engine.cli.output import safe, say, say_json, say_json_array
+from fsm_engine.cli.output import safe, say, say_aside, say_json, say_json_array
 from fsm_engine.cli.target import Target
 from fsm_engine.cli.views.words import counted
+from fsm_engine.durations import parse_duration, show_duration
+from fsm_engine.errors import InvalidInput
+
+_UNITS = {"d": "day", "h": "hour", "m": "minute", "s": "second", "ms": "millisecond"}
 
 
 def verify(target: Target, as_json: AsJson = False) -> None:
@@ -40,7 +45,7 @@ def prune(
 
     One that is unfinished or has an open alert is kept.
     """
-    which = "past `keep_for`" if older_than is None else f"that finished at least {older_than} ago"
+    which = "past `keep_for`" if older_than is None else f"that finished at least {_in_words(older_than)} ago"
     with target.open() as engine:
         matched, deleted = engine.prune(older_than, process=process, dry_run=True), 0
         if not matched:
@@ -50,11 +55,25 @@ def prune(
                 confirm(f"Delete {counted(matched, 'instance')} {which}, history included, for good?")
             with safe_to_repeat():
                 deleted = engine.prune(older_than, process=process)
+        if older_than is not None and engine.alerts(process=process):
+            say_aside("an instance with an open alert is kept, however old; see `fsm alerts`")
     if as_json:
         say_json({"matched": matched, "deleted": deleted})
     else:
         did, count = ("would delete", matched) if dry_run else ("deleted", deleted)
         say(safe(f"{did} {counted(count, 'instance')} {which}"))
+
+
+def _in_words(duration: str) -> str:
+    """Spelled out, since someone who meant 90 days or 6 months is about to delete far more."""
+    try:
+        length = parse_duration(duration)
+    except ValueError as error:
+        raise InvalidInput(f"--older-than: {error}") from None
+    if length and not any(map(str.isalpha, duration)):
+        raise InvalidInput(f"--older-than needs a unit, such as {duration.strip()}d")
+    parts = re.findall(r"([\d.]+)([a-z]+)", show_duration(length))
+    return " ".join(f"{amount} {_UNITS[unit]}{'' if amount == '1' else 's'}" for amount, unit in parts)
 
 
 def upgrade(target: Target) -> None:

@@ -13,7 +13,7 @@ from fsm_engine.cli.progress import progress_bar
 from fsm_engine.cli.target import Target
 from fsm_engine.cli.views import alerts as view
 from fsm_engine.cli.views.words import counted
-from fsm_engine.errors import NotFound
+from fsm_engine.errors import FsmError, NotFound
 from fsm_engine.models import Alert
 from fsm_engine.text import listing
 
@@ -71,7 +71,7 @@ def ack(
     target: Target,
     signature: Signature,
     ids: Annotated[
-        list[int] | None, typer.Argument(metavar="[ALERT_ID]...", help="The numbers that `alerts` shows.")
+        list[int] | None, typer.Argument(metavar="ALERT_ID", help="The numbers that `alerts` shows.")
     ] = None,
     process: Process = None,
     state: State = None,
@@ -153,9 +153,16 @@ def watchdog(
             run_until_signalled(engine._watchdog)
             return
         opened = engine.run_watchdog()
+        sent, unsent = engine._watchdog.tally()
     if as_json:
         say_json_array(opened)
-        return
-    say(f"opened {counted(len(opened), 'alert')}")
-    if opened:
-        say("", *view.by_cause(target, opened))
+    else:
+        say(f"opened {counted(len(opened), 'alert')}")
+        if opened:
+            say("", *view.by_cause(target, opened))
+    if sent:
+        say_aside(f"sent {counted(sent, 'message')}")
+    elif opened and not unsent:
+        say_aside("sent no message: one on the same cause went out in the last 10 minutes, so the next waits")
+    if unsent:
+        raise FsmError(f"{counted(unsent, 'message')} could not be delivered, and will be tried at the next pass")
