@@ -20,6 +20,7 @@ from fsm_engine.models import (
     Alert,
     AlertKind,
     AuditRecord,
+    BranchCounts,
     BulkResult,
     Checkpoint,
     ErrorInfo,
@@ -38,7 +39,7 @@ from fsm_engine.models import (
 from fsm_engine.steps import PermanentError, RetryAfter, StepContext, step
 
 if TYPE_CHECKING:
-    from fsm_engine.definition.schema import Definition, Retry, Row, State, Timer, Undo
+    from fsm_engine.definition.schema import Branch, Definition, Retry, Row, State, Timer, Undo
     from fsm_engine.engine import Engine
     from fsm_engine.runtime.audit_query import AuditQuery
     from fsm_engine.runtime.selection import Selection
@@ -50,6 +51,8 @@ __all__ = [
     "AlreadyExists",
     "AuditQuery",
     "AuditRecord",
+    "Branch",
+    "BranchCounts",
     "BulkResult",
     "Checkpoint",
     "Conflict",
@@ -91,7 +94,7 @@ __all__ = [
 
 # Imported on first use, so that a module of steps, and `fsm --help`, load no database library.
 _HEAVY = {
-    **dict.fromkeys(("Definition", "Retry", "Row", "State", "Timer", "Undo"), "definition.schema"),
+    **dict.fromkeys(("Branch", "Definition", "Retry", "Row", "State", "Timer", "Undo"), "definition.schema"),
     "Engine": "engine",
     "AuditQuery": "runtime.audit_query",
     "Selection": "runtime.selection",

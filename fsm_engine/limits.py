@@ -17,6 +17,8 @@ class Limits(BaseModel):
     definition_bytes: PositiveInt = MIB
     states: PositiveInt = 2_000
     kept_events: PositiveInt = 10_000
+    branches: PositiveInt = 100_000
+    depth: PositiveInt = 50
 
 
 DEFAULT_LIMITS = Limits()

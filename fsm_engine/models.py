@@ -26,6 +26,7 @@ class Reason(StrEnum):
     RETRYING = "retrying"
     UNDOING = "undoing"
     WAITING = "waiting"
+    CHILDREN = "children"
     OPERATOR = "operator"
 
 
@@ -50,6 +51,8 @@ class Trigger(StrEnum):
     LAPSE = "lapse"
     LATE = "late"
     CONTINUE = "continue"
+    BRANCH = "branch"
+    FORWARD = "forward"
 
 
 class AlertKind(StrEnum):
@@ -70,8 +73,23 @@ class ErrorInfo(Result):
     traceback: str | None = None
 
 
+class BranchCounts(Result):
+    """How far the branches of one state have come. `needed` of them must complete."""
+
+    state: str
+    total: int
+    needed: int
+    started: int
+    completed: int
+    failed: int
+    cancelled: int
+
+
 class Instance(Result):
-    """One run of a process, as it was when it was read."""
+    """One run of a process, or one branch of a run, as it was when it was read.
+
+    A branch's `input`, `vars` and `steps` hold what is its own, and not what it reads from its parent.
+    """
 
     id: str
     process: str
@@ -86,7 +104,15 @@ class Instance(Result):
     output: Any
     error: ErrorInfo | None
     labels: dict[str, str]
-    parent_id: str | None = None
+    parent_id: str | None
+    parent_state: str | None
+    """The state of the parent that started it."""
+    branch: str | None
+    """Its name, if it is a branch of a `parallel`."""
+    index: int | None
+    item: Any
+    branches: BranchCounts | None
+    """Set from when a state starts its branches until all of them have ended."""
     created_at: datetime
     updated_at: datetime
     wake_at: datetime | None

@@ -69,6 +69,8 @@ class StepContext:
         input: dict[str, Value] | None = None,
         vars: dict[str, Value] | None = None,
         steps: dict[str, Value] | None = None,
+        item: Value = None,
+        index: int | None = None,
         result: Value = None,
         resources: Any = None,
     ) -> None:
@@ -76,12 +78,15 @@ class StepContext:
         self.state = state
         self.attempt = attempt
         self.idempotency_key = idempotency_key
+        self.index = index
+        """In a branch of a `for_each`: the position of `item`, from 0."""
         self.resources = resources
         self.cancelled = False
         """True once the instance is cancelled, or the attempt timed out or was taken over."""
         self._input = input or {}
         self._vars = vars or {}
         self._steps = steps or {}
+        self._item = item
         self._result = result
 
     # Each is copied on first use, so a step pays only for what it reads and can change nothing stored.
@@ -97,6 +102,10 @@ class StepContext:
     @cached_property
     def steps(self) -> dict[str, Value]:
         return {name: copy_value(value) for name, value in self._steps.items()}
+
+    @cached_property
+    def item(self) -> Value:
+        return copy_value(self._item)
 
     @cached_property
     def result(self) -> Value:

@@ -76,6 +76,16 @@ def _attempts(value: object) -> object:
     raise ValueError(f"expected a whole number from 1, or 'unlimited', not {value!r:.60}")
 
 
+def _count_or(*words: str) -> Any:
+    def read(value: object) -> object:
+        if value in words or is_expression(value) or (type(value) is int and value >= 1):
+            return value
+        expected = "".join(f"{word!r}, " for word in words)
+        raise ValueError(f"expected {expected}a whole number from 1, or an expression, not {value!r:.60}")
+
+    return read
+
+
 def _as_list(value: object) -> object:
     return value if isinstance(value, list | tuple) else [value]
 
@@ -122,6 +132,11 @@ Threshold = Annotated[timedelta | Literal["never"], BeforeValidator(_threshold),
 Moment = Annotated[datetime | str, BeforeValidator(_moment), WithJsonSchema({"type": "string"})]
 Attempts = Annotated[
     Any, PlainValidator(_attempts, json_schema_input_type=Annotated[int, Field(ge=1)] | Literal["unlimited"])
+]
+_Count = Annotated[int, Field(ge=1)] | Annotated[str, Field(pattern="^=")]
+Count = Annotated[Any, PlainValidator(_count_or(), json_schema_input_type=_Count)]
+Join = Annotated[
+    Any, PlainValidator(_count_or("all", "any"), json_schema_input_type=Literal["all", "any"] | _Count)
 ]
 Length = Annotated[int, Field(ge=0, lt=2**63, strict=True)]
 FieldType = Literal["str", "int", "float", "decimal", "bool", "date", "datetime", "list", "dict", "any"]
@@ -272,14 +287,8 @@ class Watchdog(Part):
     """Cancel an instance whose `paused` alert has been open this long."""
 
 
-class State(Part):
-    """At most one step to run, and the ways out."""
-
-    description: str | None = None
-    settle: StrictBool = False
-    """A point of no return: entering this state drops the undos owed so far."""
-    alert_after: Threshold | None = None
-    """Alert when an instance has been in this state so long. It overrides `watchdog.paused`."""
+class Work(Part):
+    """At most one kind of work: `run`, `parallel`, `for_each` or `call`, with its options."""
 
     run: Name | None = None
     """The step to run."""
@@ -293,6 +302,42 @@ class State(Part):
     lookup: Name | None = None
     """A step that asks whether the work has already happened."""
     undo: AnyUndo | None = None
+
+    parallel: "Annotated[dict[Name, Branch], Field(min_length=1)] | None" = None
+    """Named branches that run side by side."""
+    for_each: Template = None
+    """A list. `do` runs once for each element, which it reads as `item`."""
+    do: "Branch | None" = None
+    max_parallel: Count = 100
+    """How many branches of a `for_each` may be under way at a time."""
+    join: Join = "all"
+    """How many branches must complete. The rest are then cancelled and undone."""
+
+    call: Name | None = None
+    """The process to run as a child."""
+    input: Template = None
+    """The child's input."""
+    detach: StrictBool = False
+    """Start the child and move on."""
+
+    @property
+    def has_branches(self) -> bool:
+        """A child counts as one."""
+        return bool(self.parallel or self.do or self.call)
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self.run) or self.has_branches
+
+
+class State(Work):
+    """At most one kind of work, and the ways out."""
+
+    description: str | None = None
+    settle: StrictBool = False
+    """A point of no return: entering this state drops the undos owed so far."""
+    alert_after: Threshold | None = None
+    """Alert when an instance has been in this state so long. It overrides `watchdog.paused`."""
 
     next: Rows | None = None
     """Taken when the work has succeeded, or at once if there is none."""
@@ -309,6 +354,21 @@ class State(Part):
 
 
 AnyState = Annotated[State, BeforeValidator(_empty_as_mapping, json_schema_input_type=State | None)]
+
+
+class Branch(Work):
+    """A table of its own, or just one kind of work, whose result is then the branch's output."""
+
+    description: str | None = None
+    when: Expression | None = None
+    """A branch of `parallel` is left out unless this holds."""
+    initial: Name | None = None
+    states: dict[Name, AnyState] | None = None
+
+
+Work.model_rebuild()
+State.model_rebuild()
+Branch.model_rebuild()
 EventFields = Annotated[Fields, BeforeValidator(_empty_as_mapping, json_schema_input_type=Fields | None)]
 
 
@@ -341,9 +401,14 @@ def canonical(definition: Definition) -> dict[str, Value]:
 
 
 def digest(definition: Definition) -> str:
-    """The same for every spelling of one table, in whatever order its keys are written."""
-    ordered = json.dumps(json.loads(encode(canonical(definition))), sort_keys=True)
+    """The same for every spelling of one table, in whatever order its keys are written, branches aside."""
+    ordered = json.dumps(json.loads(encode(canonical(definition)), object_hook=_branches_in_order), sort_keys=True)
     return hashlib.sha256(ordered.encode()).hexdigest()
+
+
+def _branches_in_order(mapping: dict[str, Any]) -> dict[str, Any]:
+    branches = mapping.get("parallel")
+    return {**mapping, "parallel": list(branches.items())} if isinstance(branches, dict) else mapping
 
 
 def json_schema() -> dict[str, Any]:

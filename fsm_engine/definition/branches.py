@@ -1,0 +1,39 @@
+"""Each branch as a definition of its own, so that whatever works on a process works on a branch."""
+
+from collections.abc import Iterator
+
+from fsm_engine.definition.schema import Branch, Definition, Row, State, Work
+
+EACH = "do"
+"""The name of the one branch that a `for_each` declares."""
+
+_NOT_INHERITED = {"vars": {}, "on": {}, "deadline": None}
+
+
+def declared(state: Work) -> dict[str, Branch]:
+    """In written order."""
+    return state.parallel or ({EACH: state.do} if state.do else {})
+
+
+def as_definition(parent: Definition, state: str, name: str) -> Definition:
+    """The branch `name` of the parent's `state`. One that is just a work mapping gets two states."""
+    branch = declared(parent.states[state])[name]
+    if branch.states is not None:
+        initial, states = branch.initial, branch.states
+    else:
+        initial = name if parent.states[state].parallel else state
+        end = "done" if initial != "done" else "finished"
+        work = {key: getattr(branch, key) for key in branch.model_fields_set & Work.model_fields.keys()}
+        states = {
+            initial: State.model_construct(**work, next=[Row(to=end)]),
+            end: State(end="completed", output=f"=steps[{initial!r}]"),
+        }
+    return parent.model_copy(update={**_NOT_INHERITED, "initial": initial, "states": states})
+
+
+def nested(definition: Definition) -> Iterator[Definition]:
+    """The definition itself, and every branch in it at any depth."""
+    yield definition
+    for name, state in definition.states.items():
+        for branch in declared(state):
+            yield from nested(as_definition(definition, name, branch))
