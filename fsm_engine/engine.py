@@ -278,11 +278,9 @@ class Engine:
         return views.wait_until_at_rest(self._database, arguments.instance_id(id), longest)
 
     def allowed_events(self, id: str) -> list[str]:
-        """The events that the instance's current state has rows for."""
+        """The events that the instance's current state has rows for, and those of its unfinished branches."""
         with self._database.read() as transaction:
-            snapshot = views.find(transaction, id)
-            table = self._catalog.table(transaction, snapshot.process, snapshot.revision)
-        return [] if snapshot.progress.is_cancelling else list(table.nodes[snapshot.state].events)
+            return views.allowed_events(self._catalog, transaction, views.find(transaction, id))
 
     def history(self, id: str) -> list[AuditRecord]:
         """One record for each version, oldest first."""
@@ -310,6 +308,8 @@ class Engine:
         error: str | None = None,
         alert: AlertKind | str | None = None,
         labels: Mapping[str, str] | None = None,
+        parent: str | None = None,
+        branches: bool = False,
         revision: int | None = None,
         older_than: Duration | None = None,
         since: Moment | None = None,
@@ -319,6 +319,7 @@ class Engine:
         """The instances that match every filter given, to read or to command.
 
         `older_than` is time in the present status. `since` and `until` bound the time of the start.
+        Branches and called children are left out, unless `branches`, `parent` or `alert` is given.
         """
         return Selection(self._catalog, locals())
 

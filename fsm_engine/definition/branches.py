@@ -7,7 +7,7 @@ from fsm_engine.definition.schema import Branch, Definition, Row, State, Work
 EACH = "do"
 """The name of the one branch that a `for_each` declares."""
 
-_NOT_INHERITED = {"vars": {}, "on": {}, "deadline": None}
+_NOT_INHERITED: dict[str, object] = {"vars": {}, "on": {}, "deadline": None}
 
 
 def declared(state: Work) -> dict[str, Branch]:

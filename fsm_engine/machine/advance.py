@@ -2,14 +2,16 @@
 
 from fsm_engine.definition.expressions import ExpressionError
 from fsm_engine.errors import InvalidInput
-from fsm_engine.machine import attempts, undo, visits, waiting
-from fsm_engine.machine.draft import Draft
+from fsm_engine.machine import attempts, joins, orders, spawning, undo, visits, waiting
+from fsm_engine.machine.draft import ENGINE, Draft
 from fsm_engine.machine.failures import OUTCOME_UNKNOWN, Failure, Halt
 from fsm_engine.machine.lifecycle import ACTIVE, Phase
-from fsm_engine.machine.snapshot import NotLoaded
-from fsm_engine.machine.table import Node, Table
+from fsm_engine.machine.stored import NotLoaded
+from fsm_engine.machine.table import Node, Spread, Table
+from fsm_engine.machine.tree import LIVE, Fan
 from fsm_engine.machine.triggers import Offer, Resume
 from fsm_engine.models import Trigger
+from fsm_engine.values import Value
 
 MOST_MOVES_IN_A_ROW = 1_000
 # A move costs one, and more with a large context, since that is what its expressions work on.
@@ -24,7 +26,7 @@ def advance(table: Table, draft: Draft, offer: Offer | None = None) -> None:
     instance.ready_at = instance.step = instance.lookup = None
     if instance.lease is None:
         instance.awaited_until = None
-    progress.is_unfinished = False
+    progress.is_unfinished = progress.has_chores = False
     try:
         _move_on(table, draft, offer)
     except NotLoaded:
@@ -45,7 +47,8 @@ def _move_on(table: Table, draft: Draft, offer: Offer | None) -> None:
         if draft.phase not in ACTIVE:
             continue
         # The mailbox is finite, so taking an event cannot be part of an endless loop.
-        progress.moves_in_a_row = 0 if draft.open_record.trigger is Trigger.EVENT else progress.moves_in_a_row + 1
+        took_event = draft.decision.records and draft.open_record.trigger is Trigger.EVENT
+        progress.moves_in_a_row = 0 if took_event else progress.moves_in_a_row + 1
         if progress.moves_in_a_row > MOST_MOVES_IN_A_ROW:
             cause = f"{MOST_MOVES_IN_A_ROW:,} transitions in a row with no step or wait"
             raise Halt(Failure.named("TransitionLoop", cause))
@@ -80,14 +83,16 @@ def _one_move(table: Table, draft: Draft, offer: Offer | None) -> bool:
     work = progress.work
     failure = work.failure if work and not work.owes_lookup else None
     if draft.phase is Phase.UNDOING:
-        _undo_next(table, draft, offer)
+        _cancel(table, draft, offer)
         return False
-    if draft.phase is Phase.HELD and failure and not _catch_keys(node, failure):
+    if draft.phase is Phase.HELD and failure and (progress.fan or not _catch_keys(node, failure)):
         raise Halt(failure)
     if draft.phase not in ACTIVE:
         return False
     if not progress.is_set_up:
         waiting.set_up(table, draft)
+    if progress.fan and progress.fan.is_closing:
+        return _close(table, draft, progress.fan, offer)
     visits.check_context_size(table, draft.instance.sizes)
     if node.end:
         visits.finish(table, draft)
@@ -96,11 +101,14 @@ def _one_move(table: Table, draft: Draft, offer: Offer | None) -> bool:
     if not outcome_comes_first(table, draft) and waiting.take_earliest(table, draft):
         return True
     if failure:
-        _catch(table, draft, node, failure)
+        if not _catch(table, draft, node, failure):
+            raise Halt(failure)
         return True
     if node.run and not progress.is_done:
         attempts.begin_or_queue(table, draft, node.run, offer)
         return False
+    if node.spread and not progress.is_done:
+        return _join(table, draft, node.spread, offer)
     if node.has_next:
         _take_next(table, draft)
         return True
@@ -128,20 +136,87 @@ def _catch_keys(node: Node, failure: Failure) -> list[str]:
     return [key for key in keys if key in node.catches]
 
 
-def _catch(table: Table, draft: Draft, node: Node, failure: Failure) -> None:
+def _catch(table: Table, draft: Draft, node: Node, failure: Failure, **detail: Value) -> bool:
     error = {"type": failure.type, "message": failure.message}
     for key in _catch_keys(node, failure):
         if chosen := visits.choose(table, draft, "catch", key, error=error):
-            return visits.take(table, draft, chosen, Trigger.CATCH, error=failure.shown())
-    raise Halt(failure)
+            visits.take(
+                table, draft, chosen, Trigger.CATCH, actor=None, note=None, error=failure.shown(), **detail
+            )
+            return True
+    return False
 
 
-def _undo_next(table: Table, draft: Draft, offer: Offer | None) -> None:
-    work = draft.progress.work
-    if work and work.kind == "undo" and work.failure:
-        raise Halt(work.failure)
+def _join(table: Table, draft: Draft, spread: Spread, offer: Offer | None) -> bool:
+    """Keep the state's branches going until their join is met, or cannot be."""
+    fan = draft.progress.fan or spawning.open_fan(table, draft, spread)
+    if fan.met_at is None and fan.is_hopeless and not (fan.retry or draft.known.has_more_mail):
+        first = joins.first_failed(draft, fan)
+        node = table.nodes[fan.state]
+        if not fan.is_uncaught and _catch(table, draft, node, joins.failure_of(first), branch=first.id):
+            return True
+        fan.is_uncaught = True
+        if fan.started == fan.size and not fan.count(LIVE):
+            raise joins.blocked_by(draft, fan, first)
+    if fan.met_at is None:
+        spawning.fill_slots(table, draft, fan)
+    if fan.met_at is None:
+        draft.progress.has_chores |= draft.known.has_more_mail
+        _await(draft)
+        return False
+    orders.close(fan, ENGINE, f"the join of {draft.instance.id!r} was met without it")
+    return _close(table, draft, fan, offer)
+
+
+def _close(table: Table, draft: Draft, fan: Fan, offer: Offer | None) -> bool:
+    """Nothing but the deadline moves the parent on until its losers have ended and are undone."""
+    have_ended = joins.have_ended(draft, fan)
+    if have_ended and not undo.is_owed(draft):
+        draft.need_values()
+        if fan.met_at is not None:
+            record_attempt(draft)
+            joins.fire(table, draft, fan)
+        draft.progress.fan = None
+        if fan.met_at is not None and table.nodes[fan.state].has_next:
+            _take_next(table, draft)
+    elif outcome_comes_first(table, draft) or not waiting.take_earliest(table, draft):
+        _wind_down(table, draft, offer, have_ended)
+        return False
+    return True
+
+
+def _cancel(table: Table, draft: Draft, offer: Offer | None) -> None:
+    progress = draft.progress
+    if progress.work and progress.work.kind == "undo" and progress.work.failure:
+        raise Halt(progress.work.failure)
     record_attempt(draft)
-    if work := undo.next_undo(table, draft):
-        attempts.begin_or_queue(table, draft, attempts.policy_of(table, work), offer)
+    undo.abandon_work(table, draft)
+    if progress.fan and joins.have_ended(draft, progress.fan):
+        progress.fan = None
+    if progress.skips_undo:
+        undo.forgive(draft, even_urgent=True)
+    if progress.fan or undo.is_owed(draft):
+        _wind_down(table, draft, offer, progress.fan is None)
     else:
         draft.move("all undone")
+
+
+def _wind_down(table: Table, draft: Draft, offer: Offer | None, have_ended: bool) -> None:
+    """Branches end first, since what they did is the newest. Then comes one undo after another."""
+    progress = draft.progress
+    if progress.fan and not have_ended:
+        spawning.fill_slots(table, draft, progress.fan)
+        _await(draft)
+    elif work := undo.next_undo(table, draft):
+        if work.failure:
+            raise Halt(work.failure)
+        record_attempt(draft)
+        attempts.begin_or_queue(table, draft, attempts.policy_of(table, work), offer)
+    else:
+        progress.has_chores = True
+        _await(draft)
+
+
+def _await(draft: Draft) -> None:
+    record_attempt(draft)
+    draft.move("await")

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from fsm_engine.clock import Micros, span, to_datetime
 from fsm_engine.definition.expressions import ExpressionError
 from fsm_engine.definition.operations import as_text
+from fsm_engine.definition.schema import Retry
 from fsm_engine.machine import undo
 from fsm_engine.machine.draft import Draft
 from fsm_engine.machine.failures import OUTCOME_UNKNOWN, WORKER_LOST, Failure
@@ -29,6 +30,7 @@ class Call:
 
     work: Work
     policy: Policy
+    process: str
     lookup: str | None
     step: str | None
 
@@ -37,10 +39,17 @@ def call_of(table: Table, snapshot: Snapshot) -> Call:
     work = snapshot.progress.work
     assert work is not None
     policy = policy_of(table, work)
-    return Call(work, policy, policy.lookup if work.was_tried else None, None if work.owes_lookup else policy.step)
+    lookup, step = policy.lookup if work.was_tried else None, None if work.owes_lookup else policy.step
+    return Call(work, policy, _process_of(table, work), lookup, step)
+
+
+def _process_of(table: Table, work: Work | None) -> str:
+    return work.borrowed.process if work and work.borrowed else table.process
 
 
 def policy_of(table: Table, work: Work) -> Policy:
+    if borrowed := work.borrowed:
+        return Policy(borrowed.step, Retry(**borrowed.retry), borrowed.timeout)
     node = table.nodes[work.state]
     policy = node.undo if work.kind == "undo" else node.run
     assert policy is not None
@@ -54,7 +63,7 @@ def qualified(process: str, step: str) -> str:
 
 def begin_or_queue(table: Table, draft: Draft, policy: Policy, offer: Offer | None) -> None:
     instance, progress = draft.instance, draft.progress
-    step = qualified(table.process, policy.step)
+    step = qualified(_process_of(table, progress.work), policy.step)
     lookup = policy.lookup and qualified(table.process, policy.lookup)
     progress.not_before = max(progress.not_before, draft.earliest_attempt)
     is_due = progress.not_before <= draft.now
@@ -62,6 +71,8 @@ def begin_or_queue(table: Table, draft: Draft, policy: Policy, offer: Offer | No
         instance.ready_at, instance.step, instance.lookup = progress.not_before, step, lookup
         draft.move("queue" if is_due else "back off")
         return
+    if instance.kin or instance.is_bare:
+        draft.context()
     work = progress.work = progress.work or first_work(table, draft)
     if not work.owes_lookup:
         work.attempt += 1
@@ -72,7 +83,7 @@ def begin_or_queue(table: Table, draft: Draft, policy: Policy, offer: Offer | No
     if not draft.decision.records or draft.open_record.actor != draft.cause.actor:
         draft.record(Trigger.BEGIN)
     began = {"step": policy.lookup if work.owes_lookup else policy.step, "attempt": work.attempt}
-    draft.open_record.detail["began"] = began
+    draft.open_record.detail["began"] = began | {"of": work.borrowed.id} if work.borrowed else began
     if draft.phase is not Phase.EXECUTING:
         draft.move("begin")
 
@@ -105,6 +116,8 @@ def end(table: Table, draft: Draft, outcome: Outcome) -> None:
     draft.instance.lease = None
     work.was_tried = True
     draft.unrecorded = {"step": policy.step, "attempt": work.attempt}
+    if work.borrowed:
+        draft.unrecorded["of"] = work.borrowed.id
     if outcome.ending is Ending.RETURNED:
         checkpoint(table, draft, work, outcome)
     elif work.owes_lookup:
@@ -115,9 +128,13 @@ def end(table: Table, draft: Draft, outcome: Outcome) -> None:
 
 def checkpoint(table: Table, draft: Draft, work: Work, outcome: Outcome) -> None:
     instance, is_run = draft.instance, work.kind == "run"
-    step = policy_of(table, work).step
+    spread = table.nodes[work.state].spread if is_run else None
+    step = spread.name if spread else policy_of(table, work).step
     supersedes = is_run and work.state in instance.steps
-    draft.decision.checkpoint = Finished(work, step, outcome.result, draft.now, supersedes)
+    # The next record carries it.
+    draft.decision.checkpoints.append(
+        Finished(work, step, outcome.result, draft.now, instance.version + 1, supersedes)
+    )
     draft.progress.work = None
     draft.unrecorded |= {"step": step, "checkpoint": {"visit": work.visit, "kind": work.kind}}
     if outcome.found_by_lookup:
@@ -125,6 +142,7 @@ def checkpoint(table: Table, draft: Draft, work: Work, outcome: Outcome) -> None
     if is_run:
         # In the order of their visits, as they are when read back.
         instance.steps = dict(instance.steps)
+        draft.thaw("steps")
         instance.steps.pop(work.state, None)
         instance.steps[work.state] = outcome.result
         instance.sizes = {**instance.sizes, f"steps/{work.state}": outcome.size}

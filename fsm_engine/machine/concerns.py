@@ -48,12 +48,17 @@ def _causes(
 ) -> Iterator[tuple[AlertKind, int, Micros, Threshold]]:
     phase, progress, work = instance.phase, instance.progress, instance.progress.work
     if phase in FAILED:
-        is_urgent = phase is UNDO_FAILED or (progress.error and progress.error.type == OUTCOME_UNKNOWN)
+        is_undo = phase is UNDO_FAILED or (work and work.kind == "undo")
+        is_urgent = is_undo or (progress.error and progress.error.type == OUTCOME_UNKNOWN)
         yield AlertKind.ERROR, progress.moved_version, progress.moved_at, _AT_ONCE if is_urgent else limits.error
         return
     # A hold is a person's doing, so even a state that may be waited in for ever does not excuse it.
-    if phase is HELD or (phase is WAITING and instance.wake_at is None and alert_after is None):
+    # It is one alert for the whole tree, on the instance that was paused.
+    if phase is HELD and (instance.id in progress.holds or not progress.holds):
         yield AlertKind.PAUSED, progress.moved_version, progress.moved_at, limits.paused
+    elif phase is WAITING and instance.wake_at is None and alert_after is None:
+        since = max(progress.moved_at, instance.kin.covered_until if instance.kin else 0)
+        yield AlertKind.PAUSED, progress.moved_version, since, limits.paused
     if alert_after is not None and not progress.is_cancelling:
         yield AlertKind.PAUSED, progress.state_version, progress.state_since, alert_after
     if work and (work.owes_lookup or work.attempt > (instance.lease is not None)) and phase is not HELD:
@@ -64,7 +69,7 @@ def _causes(
 
 def _worker_wanted_at(instance: Snapshot) -> Micros | None:
     has_stopped_short = instance.phase in (STARTED, READY) and instance.ready_at is None
-    if instance.lease or has_stopped_short:
+    if instance.lease or has_stopped_short or instance.progress.has_chores:
         return instance.due_at
     # Not `due_at`, which also covers kept events that lapse: nobody is waiting for those.
     times = [instance.ready_at, instance.wake_at if instance.phase in ACTIVE else None]

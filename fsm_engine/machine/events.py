@@ -7,46 +7,105 @@ from fsm_engine.machine import mailbox, waiting
 from fsm_engine.machine.advance import advance, failure_from, outcome_comes_first
 from fsm_engine.machine.draft import Draft
 from fsm_engine.machine.failures import Halt
-from fsm_engine.machine.lifecycle import ACTIVE
+from fsm_engine.machine.lifecycle import ACTIVE, HELD
 from fsm_engine.machine.snapshot import Event
+from fsm_engine.machine.stored import Offering, Stored
 from fsm_engine.machine.table import Table
-from fsm_engine.machine.triggers import Fire, Send
+from fsm_engine.machine.tree import UNFINISHED
+from fsm_engine.machine.triggers import Cause, Fire, Send
+from fsm_engine.models import Trigger
 from fsm_engine.text import did_you_mean, listing
 
 
-class Busy(InvalidTransition):
-    """The instance's step is in the way, so the same event may be taken a moment later."""
+class NotTaken(InvalidTransition):
+    """`allowed` names events, where a refusal by the lifecycle names commands."""
+
+
+class Busy(NotTaken):
+    """A step is in the way, so the same event may be taken a moment later."""
+
+    awaited: int | None = None
+    """The uid of the instance whose step it is, if that has a row for the event."""
 
 
 def fire(table: Table, draft: Draft, trigger: Fire) -> None:
     _catch_up(table, draft, "fire")
-    allowed = list(table.nodes[draft.instance.state].events)
+    instance, own = draft.instance, table.nodes[draft.instance.state].events
+    has_row, can_take = trigger.event in own, _can_take(table, draft)
+    if has_row:
+        event = _validated(table, draft, trigger, None)
+        if can_take and (_take(table, draft, event) or draft.phase not in ACTIVE):
+            return
+    offering = _offer_to_branches(draft, trigger)
+    if offering.decision:
+        return
+    allowed = list(dict.fromkeys([*own, *offering.allowed]))
     refusal = f"cannot fire {trigger.event!r} at {draft.described()}{_overtaken(draft)}"
-    if trigger.event not in allowed:
-        is_early = trigger.event in table.events_ahead(draft.instance.state)
-        hint = "; a later state does, so `send` it" if is_early else did_you_mean(trigger.event, allowed)
-        message = f"{refusal}: no row takes it; allowed here: {listing(allowed)}{hint}"
-        raise (Busy if draft.instance.lease else InvalidTransition)(message, allowed)
-    event = _validated(table, draft, trigger, None)
-    if not _can_take(table, draft):
-        raise Busy(f"{refusal}: its step has not finished; pass `wait`, or `send` the event", allowed)
-    if not _take(table, draft, event) and draft.phase in ACTIVE:
-        raise InvalidTransition(f"{refusal}: no row's `when` holds; allowed here: {listing(allowed)}", allowed)
+    awaited = offering.awaited or (instance.uid if has_row and not can_take else None)
+    if awaited:
+        work = (
+            "a branch's step has"
+            if offering.awaited
+            else "its branches have"
+            if draft.progress.fan
+            else "its step has"
+        )
+        busy = Busy(f"{refusal}: {work} not finished; pass `wait`, or `send` the event", allowed)
+        busy.awaited = awaited
+        raise busy
+    if trigger.event in allowed:
+        why = "no row's `when` holds" if has_row else "none of its branches takes it now"
+        raise NotTaken(f"{refusal}: {why}; allowed here: {listing(allowed)}", allowed)
+    is_early = trigger.event in table.ahead(instance.state).events
+    hint = "; a later state does, so `send` it" if is_early else did_you_mean(trigger.event, allowed)
+    message = f"{refusal}: no row takes it; allowed here: {listing(allowed)}{hint}"
+    raise (Busy if instance.lease or offering.is_busy else NotTaken)(message, allowed)
 
 
 def send(table: Table, draft: Draft, trigger: Send) -> None:
     _catch_up(table, draft, "send")
-    ahead = table.events_ahead(draft.instance.state)
+    ahead = _events_ahead(table, draft)
     if trigger.event not in ahead:
         raise InvalidTransition(
             f"cannot send {trigger.event!r} to {draft.described()}{_overtaken(draft)}: no state ahead has a row "
-            f"for it; allowed from here on: {listing(ahead)}{did_you_mean(trigger.event, ahead)}",
-            ahead,
+            f"for it; allowed from here on: {listing(sorted(ahead))}{did_you_mean(trigger.event, ahead)}",
+            sorted(ahead),
         )
-    event = _validated(table, draft, trigger, trigger.ttl)
+    event = _validated(ahead[trigger.event], draft, trigger, trigger.ttl)
     if not (_can_take(table, draft) and _take(table, draft, event)):
+        _offer_to_branches(draft, trigger)
+    if not draft.decision.has_taken_event:
         mailbox.keep(table, draft, event)
-        _remember_key(draft, event)
+        _remember_key(draft, trigger)
+
+
+def _events_ahead(table: Table, draft: Draft) -> dict[str, Table]:
+    """Each with the table that has its fields: the instance's own, or that of a process which it calls."""
+    found: dict[str, Table] = {}
+    to_search, called = [(table, draft.instance.state)], set[str]()
+    for owner, state in to_search:
+        ahead = owner.ahead(state)
+        found = dict.fromkeys(ahead.events, owner) | found
+        callees = [draft.read(Stored.callee, process) for process in ahead.processes if process not in called]
+        to_search += [(callee, callee.definition.initial) for callee in callees if isinstance(callee, Table)]
+        called.update(ahead.processes)
+    return found
+
+
+def _offer_to_branches(draft: Draft, trigger: Fire | Send) -> Offering:
+    fan = draft.progress.fan
+    if not fan or fan.is_closing or not fan.count(*UNFINISHED) or draft.phase is HELD:
+        return Offering()
+    offering = draft.read(Stored.offer, draft.instance.uid, fan.visit, trigger)
+    if decision := offering.decision:
+        draft.decision.others.append(decision)
+        draft.decision.has_taken_event = decision.has_taken_event
+        if decision.has_taken_event or isinstance(trigger, Fire):
+            taker = decision.with_others()[-1].after
+            draft.record(Trigger.FORWARD, note=trigger.note, event={"name": trigger.event}, branch=taker.id)
+        if decision.has_taken_event:
+            _remember_key(draft, trigger)
+    return offering
 
 
 def _catch_up(table: Table, draft: Draft, command: str) -> None:
@@ -93,11 +152,12 @@ def _take(table: Table, draft: Draft, event: Event) -> bool:
         draft.unrecorded["event"] = mailbox.shown(event)
         draft.fail(failure_from(error))
         return False
-    _remember_key(draft, event)
+    draft.decision.has_taken_event = True
+    _remember_key(draft, draft.cause)
     advance(table, draft)
     return True
 
 
-def _remember_key(draft: Draft, event: Event) -> None:
-    if event.key is not None:
-        draft.decision.event_key = (event.name, event.key)
+def _remember_key(draft: Draft, trigger: Cause) -> None:
+    if isinstance(trigger, Fire | Send) and trigger.key is not None:
+        draft.decision.event_key = (trigger.event, trigger.key)

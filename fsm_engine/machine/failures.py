@@ -7,6 +7,7 @@ from fsm_engine.text import storable
 
 OUTCOME_UNKNOWN = "OutcomeUnknown"
 WORKER_LOST = "WorkerLost"
+BRANCH_CANCELLED = "BranchCancelled"
 
 
 @dataclass(frozen=True)

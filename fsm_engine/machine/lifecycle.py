@@ -24,6 +24,7 @@ class Phase(StrEnum):
     EXECUTING = "executing"
     RETRYING = "retrying"
     WAITING = "waiting"
+    CHILDREN = "waiting for children"
     HELD = "held"
     ERROR = "error"
     UNDOING = "undoing"
@@ -32,26 +33,29 @@ class Phase(StrEnum):
     CANCELLED = "cancelled"
 
 
-STARTED, READY, EXECUTING, RETRYING, WAITING, HELD, ERROR, UNDOING, UNDO_FAILED, COMPLETED, CANCELLED = Phase
+STARTED, READY, EXECUTING, RETRYING, WAITING, CHILDREN, HELD, ERROR, UNDOING, UNDO_FAILED, COMPLETED, CANCELLED = (
+    Phase
+)
 SAME, NOOP, ____ = "same", "noop", None
 
 # fmt: off
-_COLUMNS =        (STARTED,   READY,     EXECUTING, RETRYING,  WAITING,   HELD,    ERROR,   UNDOING,     UNDO_FAILED, COMPLETED, CANCELLED)
+_COLUMNS =        (STARTED,   READY,     EXECUTING, RETRYING,  WAITING,  CHILDREN,  HELD,    ERROR,   UNDOING,     UNDO_FAILED, COMPLETED, CANCELLED)
 _MOVES: dict[str, tuple[str | None, ...]] = {
-    "pause":      (HELD,      HELD,      HELD,      HELD,      HELD,      NOOP,    ____,    ____,        ____,        ____,      ____),
-    "resume":     (____,      ____,      ____,      ____,      ____,      READY,   READY,   ____,        UNDOING,     ____,      ____),
-    "repair":     (____,      ____,      ____,      ____,      ____,      SAME,    SAME,    ____,        SAME,        ____,      ____),
-    "cancel":     (UNDOING,   UNDOING,   UNDOING,   UNDOING,   UNDOING,   UNDOING, UNDOING, NOOP,        NOOP,        ____,      NOOP),
-    "fire":       (SAME,      SAME,      SAME,      SAME,      SAME,      ____,    ____,    ____,        ____,        ____,      ____),
-    "send":       (SAME,      SAME,      SAME,      SAME,      SAME,      SAME,    SAME,    ____,        ____,        ____,      ____),
+    "pause":      (HELD,      HELD,      HELD,      HELD,      HELD,     HELD,      NOOP,    ____,    ____,        ____,        ____,      ____),
+    "resume":     (____,      ____,      ____,      ____,      ____,     ____,      READY,   READY,   ____,        UNDOING,     ____,      ____),
+    "repair":     (____,      ____,      ____,      ____,      ____,     ____,      SAME,    SAME,    ____,        SAME,        ____,      ____),
+    "cancel":     (UNDOING,   UNDOING,   UNDOING,   UNDOING,   UNDOING,  UNDOING,   UNDOING, UNDOING, NOOP,        NOOP,        ____,      NOOP),
+    "fire":       (SAME,      SAME,      SAME,      SAME,      SAME,     SAME,      ____,    ____,    ____,        ____,        ____,      ____),
+    "send":       (SAME,      SAME,      SAME,      SAME,      SAME,     SAME,      SAME,    SAME,    ____,        ____,        ____,      ____),
 
-    "queue":      (SAME,      SAME,      READY,     READY,     READY,     ____,    ____,    SAME,        ____,        ____,      ____),
-    "begin":      (EXECUTING, EXECUTING, SAME,      EXECUTING, ____,      ____,    ____,    SAME,        ____,        ____,      ____),
-    "back off":   (____,      RETRYING,  RETRYING,  SAME,      ____,      ____,    ____,    SAME,        ____,        ____,      ____),
-    "wait":       (WAITING,   WAITING,   WAITING,   WAITING,   SAME,      ____,    ____,    ____,        ____,        ____,      ____),
-    "fail":       (ERROR,     ERROR,     ERROR,     ERROR,     ERROR,     ERROR,   SAME,    UNDO_FAILED, SAME,        ____,      ____),
-    "complete":   (COMPLETED, COMPLETED, COMPLETED, COMPLETED, ____,      ____,    ____,    ____,        ____,        ____,      ____),
-    "all undone": (____,      ____,      ____,      ____,      ____,      ____,    ____,    CANCELLED,   ____,        ____,      ____),
+    "queue":      (SAME,      SAME,      READY,     READY,     READY,    READY,     ____,    ____,    SAME,        ____,        ____,      ____),
+    "begin":      (EXECUTING, EXECUTING, SAME,      EXECUTING, ____,     EXECUTING, ____,    ____,    SAME,        ____,        ____,      ____),
+    "back off":   (____,      RETRYING,  RETRYING,  SAME,      ____,     RETRYING,  ____,    ____,    SAME,        ____,        ____,      ____),
+    "wait":       (WAITING,   WAITING,   WAITING,   WAITING,   SAME,     WAITING,   ____,    ____,    ____,        ____,        ____,      ____),
+    "await":      (CHILDREN,  CHILDREN,  CHILDREN,  CHILDREN,  ____,     SAME,      ____,    ____,    SAME,        ____,        ____,      ____),
+    "fail":       (ERROR,     ERROR,     ERROR,     ERROR,     ERROR,    ERROR,     ERROR,   SAME,    UNDO_FAILED, SAME,        ____,      ____),
+    "complete":   (COMPLETED, COMPLETED, COMPLETED, COMPLETED, ____,     COMPLETED, ____,    ____,    ____,        ____,        ____,      ____),
+    "all undone": (____,      ____,      ____,      ____,      ____,     ____,      ____,    ____,    CANCELLED,   ____,        ____,      ____),
 }
 
 SHOWN_AS: dict[Phase, tuple[Status, Reason | None]] = {
@@ -61,6 +65,7 @@ SHOWN_AS: dict[Phase, tuple[Status, Reason | None]] = {
     RETRYING:    (Status.RUNNING,   Reason.RETRYING),
     UNDOING:     (Status.RUNNING,   Reason.UNDOING),
     WAITING:     (Status.PAUSED,    Reason.WAITING),
+    CHILDREN:    (Status.PAUSED,    Reason.CHILDREN),
     HELD:        (Status.PAUSED,    Reason.OPERATOR),
     ERROR:       (Status.ERROR,     None),
     UNDO_FAILED: (Status.ERROR,     None),
@@ -70,7 +75,7 @@ SHOWN_AS: dict[Phase, tuple[Status, Reason | None]] = {
 # fmt: on
 
 COMMANDS = ("pause", "resume", "repair", "cancel", "fire", "send")
-ACTIVE = frozenset({STARTED, READY, EXECUTING, RETRYING, WAITING})
+ACTIVE = frozenset({STARTED, READY, EXECUTING, RETRYING, WAITING, CHILDREN})
 FAILED = frozenset({ERROR, UNDO_FAILED})
 FINAL = frozenset({COMPLETED, CANCELLED})
 

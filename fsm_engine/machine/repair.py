@@ -9,7 +9,9 @@ from fsm_engine.errors import InvalidInput, InvalidTransition
 from fsm_engine.machine import attempts, lifecycle, undo, visits, waiting
 from fsm_engine.machine.draft import Draft
 from fsm_engine.machine.failures import Halt
+from fsm_engine.machine.snapshot import Context
 from fsm_engine.machine.table import Alarm, Table
+from fsm_engine.machine.tree import DOUBTFUL
 from fsm_engine.machine.triggers import Repair
 from fsm_engine.models import Trigger
 from fsm_engine.text import did_you_mean, listing
@@ -27,21 +29,25 @@ def repair(table: Table, draft: Draft, trigger: Repair) -> None:
         raise _refusal(draft, "it is being cancelled, so it cannot be moved")
     if not (trigger.vars or trigger.input or trigger.goto):
         raise InvalidInput("there is nothing to repair: give vars, input or goto")
+    before = draft.context()
     draft.record(Trigger.REPAIR, note=trigger.note)
     _patch_input(table, draft, trigger.input)
     set_vars(table, draft, trigger.vars)
     if draft.progress.is_cancelling:
         return
+    if (fan := draft.progress.fan) and not (fan.started or fan.is_closing):
+        # No branch has seen the old values, so they are all worked out again.
+        draft.progress.fan, draft.progress.has_chores = None, False
     if trigger.goto is not None:
         target = known_state(table, trigger.goto)
         _leave_work(table, draft, trigger.force)
         visits.enter(table, draft, target)
-    elif _has_new_arguments(table, draft):
+    elif _has_new_arguments(table, draft, before):
         # A key stands for one request, and this is another.
         _leave_work(table, draft, trigger.force)
         draft.progress.visit += 1
         draft.open_record.detail["new_visit"] = True
-    _move_timers(table, draft)
+    _move_timers(table, draft, before)
 
 
 def known_state(table: Table, state: str) -> str:
@@ -70,8 +76,11 @@ def _patch_input(table: Table, draft: Draft, given: object) -> None:
     instance, patch = draft.instance, _mapping(given, "input", table)
     if instance.first_input is None:
         instance.first_input = instance.input
-    instance.input, size = table.input.validate(instance.input | patch, "input", table.limits)
+    whole, size = table.input.validate(draft.context().input | patch, "input", table.limits)
+    # A branch keeps only what differs from the input that it inherits.
+    instance.input = {name: whole[name] for name in instance.input | patch} if instance.path else whole
     instance.sizes = {**instance.sizes, "input": size}
+    draft.thaw("input")
     draft.open_record.detail["input"] = {name: instance.input[name] for name in patch}
 
 
@@ -81,17 +90,18 @@ def _mapping(given: object, what: str, table: Table) -> dict[str, Value]:
     return dict(admit(given, what, table.limits))
 
 
-def _has_new_arguments(table: Table, draft: Draft) -> bool:
+def _has_new_arguments(table: Table, draft: Draft, before: Context) -> bool:
     def request(**names: Value) -> str:
         work = attempts.first_work(table, draft, **names)
         return encode([work.args, work.key])
 
-    return draft.progress.work is not None and _if_changed(draft, request) is not None
+    work = draft.progress.work
+    return work is not None and work.kind == "run" and _if_changed(before, request) is not None
 
 
-def _move_timers(table: Table, draft: Draft) -> None:
+def _move_timers(table: Table, draft: Draft, before: Context) -> None:
     def moved(alarm: Alarm, start: Micros, due: Micros | None) -> Micros | None:
-        return due and (_if_changed(draft, lambda **names: waiting.time_of(alarm, draft, start, **names)) or due)
+        return due and (_if_changed(before, lambda **names: waiting.time_of(alarm, draft, start, **names)) or due)
 
     progress = draft.progress
     if table.deadline:
@@ -101,9 +111,8 @@ def _move_timers(table: Table, draft: Draft) -> None:
         progress.timers = [moved(alarm, progress.entered_at, due) for alarm, due in timers]
 
 
-def _if_changed(draft: Draft, compute: Callable[..., Computed]) -> Computed | None:
+def _if_changed(before: Context, compute: Callable[..., Computed]) -> Computed | None:
     """The new value, if the patch alters it. Both are computed now, or any use of `now` would differ."""
-    before = draft.decision.before
     try:
         old = compute(input=before.input, vars=before.vars)
     except ExpressionError:
@@ -118,8 +127,11 @@ def _if_changed(draft: Draft, compute: Callable[..., Computed]) -> Computed | No
 
 
 def _leave_work(table: Table, draft: Draft, force: bool) -> None:
-    work = draft.progress.work
-    if work and (work.in_doubt or work.happened):
+    work, fan = draft.progress.work, draft.progress.fan
+    if fan and not fan.is_closing and fan.count(DOUBTFUL) and not force:
+        fact = f"this cancels {fan.count(DOUBTFUL):,} branches whose steps may have happened"
+        raise _refusal(draft, f"{fact}; see to them, or pass `force`")
+    if work and work.kind == "run" and (work.in_doubt or work.happened):
         if not force:
             step = attempts.policy_of(table, work).step
             fact = f"{step} {'did happen' if work.happened else 'may have happened'} under the key {work.key}"

@@ -1,15 +1,36 @@
 """An instance as the rules see it, and the things that a decision asks to have written."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from datetime import timedelta
+from typing import Literal, NamedTuple
 
 from fsm_engine.clock import Micros
 from fsm_engine.machine.failures import Failure
 from fsm_engine.machine.lifecycle import Phase
+from fsm_engine.machine.tree import Body, Fan, Kin, Member, Standing
 from fsm_engine.models import Status, Trigger
 from fsm_engine.values import Value
 
 WorkKind = Literal["run", "undo"]
+
+
+class Context(NamedTuple):
+    input: dict[str, Value]
+    vars: dict[str, Value]
+    steps: dict[str, Value]
+
+
+@dataclass(frozen=True)
+class Borrowed:
+    """The undo of a completed branch, which an ancestor runs."""
+
+    uid: int
+    id: str
+    process: str
+    step: str
+    retry: dict[str, Value]
+    timeout: timedelta
 
 
 @dataclass
@@ -40,6 +61,7 @@ class Work:
     """Set when it has failed for good."""
     owes_lookup: bool = False
     """The lookup runs once more before `failure` counts."""
+    borrowed: Borrowed | None = None
 
 
 @dataclass
@@ -73,14 +95,29 @@ class Progress:
     is_cancelling: bool = False
     skips_undo: bool = False
     undos_owed: int = 0
+    undos_urgent: int = 0
+    """Those of them that are run before it moves on."""
     doubts_owed: list[dict[str, Value]] = field(default_factory=list)
     """The visits in doubt among the undos that are owed."""
     kept: dict[str, int] = field(default_factory=dict)
     """How many events of each name the mailbox holds."""
     next_lapse: Micros | None = None
+    holds: list[str] = field(default_factory=list)
+    """The ids of the instances through which it is paused: its own, or ancestors'."""
+    fan: Fan | None = None
+    has_chores: bool = False
+    """It has branches to start or to tell something, which the next decision will do."""
+    frozen: dict[str, str] = field(default_factory=dict)
+    """The digest of the frame for each part of the context that has not changed since it got one."""
+    reported: str = Standing.LIVE.value
     error: Failure | None = None
     unreadable: str | None = None
     """The stored text that this stands in for, kept so that writing it back loses nothing."""
+
+    @property
+    def goes_on(self) -> bool:
+        """Another decision is due at once."""
+        return self.is_unfinished or self.has_chores
 
 
 @dataclass(frozen=True)
@@ -94,6 +131,8 @@ class Event:
     lapses_at: Micros | None = None
     version: int = 0
     """The version that put it in the mailbox, which is also its place there."""
+    holder: int = 0
+    """The uid of the instance whose mailbox that is."""
 
 
 @dataclass(frozen=True)
@@ -104,6 +143,10 @@ class OwedUndo:
     args: dict[str, Value]
     result: Value
     is_checkpointed: bool
+    seq: int = 0
+    origin: int | None = None
+    """The uid of the branch whose visit it was."""
+    is_urgent: bool = False
 
 
 @dataclass
@@ -131,6 +174,17 @@ class Snapshot:
     output: Value = None
     sizes: dict[str, int] = field(default_factory=dict)
     """The bytes in each part of the context: "input", "vars" and "steps/<state>"."""
+    item: Value = None
+    is_bare: bool = False
+    """It was read without the values above, which a parent that only counts its branches does not need."""
+
+    parent_uid: int | None = None
+    root_uid: int | None = None
+    """None for a root, which a detached child is too."""
+    path: str | None = None
+    """Which branch of the definition it runs, such as "review/legal"."""
+    kin: Kin | None = None
+    inherited: Context | None = None
 
     lease: str | None = None
     """The fencing token of the attempt in flight."""
@@ -150,18 +204,18 @@ class Snapshot:
     expires_at: Micros | None = None
 
     mailbox: dict[int, Event] | None = None
-    """By version. Read only when a decision needs it, as is `newest_undo`."""
-    newest_undo: OwedUndo | None = None
+    """By version. Read only when a decision needs it, as is `inherited`."""
     damage: str | None = None
     """Why some of what is stored could not be read."""
 
-
-class NotLoaded(Exception):
-    """The decision needs a part that the snapshot came without: load it and decide again."""
-
-    def __init__(self, part: Literal["mailbox", "newest_undo"]) -> None:
-        super().__init__(part)
-        self.part = part
+    def context(self) -> Context:
+        """What its expressions and its steps read."""
+        own = Context(self.input, self.vars, self.steps)
+        if self.inherited is None:
+            return own
+        return Context(
+            *(outer | inner if inner else outer for outer, inner in zip(self.inherited, own, strict=True))
+        )
 
 
 @dataclass
@@ -188,6 +242,7 @@ class Finished:
     step: str
     result: Value
     at: Micros
+    version: int
     supersedes: bool
     """The state has an earlier result, which this one replaces in `steps`."""
 
@@ -199,12 +254,34 @@ class Decision:
     before: Snapshot
     after: Snapshot
     records: list[Record] = field(default_factory=list)
-    checkpoint: Finished | None = None
+    checkpoints: list[Finished] = field(default_factory=list)
+    has_taken_event: bool = False
+    """The one that the trigger brought."""
     event_key: tuple[str, str] | None = None
     event_kept: Event | None = None
     events_gone: list[Event] = field(default_factory=list)
     undos_added: list[OwedUndo] = field(default_factory=list)
-    undos_gone_from: int | None = None
-    """The stored undos of this visit and later ones are no longer owed."""
+    undos_adopted: dict[int, bool] = field(default_factory=dict)
+    """The branches whose undos are now this one's, and whether those are urgent."""
+    undo_paid: int | None = None
+    undos_forgiven: Literal["all", "not urgent"] | None = None
     doubts: list[dict[str, Value]] = field(default_factory=list)
     """Visits in doubt that nothing will undo. Each becomes an alert."""
+
+    others: "list[Decision]" = field(default_factory=list)
+    """Those of the branches that it starts, or of the one that took its event."""
+    members: dict[tuple[int, int], Member] = field(default_factory=dict)
+    """The branches whose standing has changed, by visit and position."""
+    frames: dict[str, tuple[str, Value]] = field(default_factory=dict)
+    """By digest: the text to store, and the value."""
+    letters: list[tuple[int, Body]] = field(default_factory=list)
+    """With the uids of their recipients."""
+    letters_read: Sequence[int] = ()
+    parks_mail: bool = False
+    """Its mail is kept, but must wake no worker."""
+
+    def with_others(self) -> "list[Decision]":
+        return [self, *(each for other in self.others for each in other.with_others())]
+
+    def events_taken(self) -> list[tuple[int, int]]:
+        return [(event.holder, event.version) for event in self.events_gone]

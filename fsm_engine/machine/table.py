@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from fsm_engine.definition import branches
 from fsm_engine.definition.exits import Exit, Kind, exits_by_state, reachable
 from fsm_engine.definition.expressions import Expression, Scope, Template, compile_template, parse
 from fsm_engine.definition.fields import FieldTable
@@ -19,11 +20,36 @@ class Transition:
 
 
 @dataclass(frozen=True)
+class Ahead:
+    """What a state, or any state that can follow it, has in it, its branches included."""
+
+    events: list[str]
+    processes: list[str]
+    """Those that it calls and waits for."""
+
+
+@dataclass(frozen=True)
 class Alarm:
     """When a timer is due: a duration from entering the state, or a moment."""
 
     time: Template
     is_delay: bool
+
+
+class Spread:
+    """The work of a state that has branches."""
+
+    def __init__(self, state: State) -> None:
+        self.name = "parallel" if state.parallel else "for_each" if state.do else "call"
+        self.guards = {
+            name: parse(each.when) if each.when else None for name, each in branches.declared(state).items()
+        }
+        self.items = compile_template(state.for_each) if state.do else None
+        self.join = compile_template(state.join)
+        self.max_parallel = compile_template(state.max_parallel)
+        self.process = state.call
+        self.input = compile_template(state.input)
+        self.is_detached = state.detach
 
 
 class Node:
@@ -46,6 +72,8 @@ class Node:
             for timer in state.after
         ]
         self.run: Policy | None = run_policy(state, state.run, defaults) if state.run else None
+        self.spread = Spread(state) if state.has_branches else None
+        self.has_work = state.has_work
         self.undo: Policy | None = undo_policy(state.undo, defaults) if state.undo else None
         self.undoes_in_doubt = bool(state.undo and state.undo.even_if_failed)
         self.args = compile_template(state.args) if state.args else None
@@ -55,9 +83,12 @@ class Node:
 
 
 class Table:
-    """One revision of a process."""
+    """One revision of a process, or one branch of it."""
 
-    def __init__(self, definition: Definition, revision: int, limits: Limits) -> None:
+    def __init__(
+        self, definition: Definition, revision: int, limits: Limits, parent: "Table | None" = None, name: str = ""
+    ) -> None:
+        self.path: str | None = f"{parent.path}/{name}" if parent and parent.path else name or None
         self.definition = definition
         self.process = definition.name
         self.revision = revision
@@ -67,15 +98,20 @@ class Table:
             name: Node(name, state, self.exits[name], definition.defaults)
             for name, state in definition.states.items()
         }
-        self.input = FieldTable(definition.input)
+        self.input: FieldTable = parent.input if parent else FieldTable(definition.input)
         self.starting_vars = {name: compile_template(value) for name, value in definition.vars.items()}
-        self.variables = {*definition.vars}.union(
+        self.variables: set[str] = {*(parent.variables if parent else definition.vars)}.union(
             *({*exit.row.set, *exit.row.append} for exits in self.exits.values() for exit in exits)
         )
         deadline = definition.deadline
         self.deadline = Alarm(compile_template(deadline.delay), is_delay=True) if deadline else None
-        self._event_fields = {event: FieldTable(fields) for event, fields in definition.events.items()}
-        self._events_ahead: dict[str, list[str]] = {}
+        self._event_fields: dict[str, FieldTable] = (
+            parent._event_fields
+            if parent
+            else {event: FieldTable(each) for event, each in definition.events.items()}
+        )
+        self._ahead: dict[str, Ahead] = {}
+        self._branches: dict[str, Table] = {}
         self._automaton: Automaton[Transition] = Automaton(definition.states)
         for exits in self.exits.values():
             for exit in exits:
@@ -99,12 +135,33 @@ class Table:
     def event_fields(self, event: str) -> FieldTable:
         return self._event_fields.get(event, _ANY_OBJECT)
 
-    def events_ahead(self, state: str) -> list[str]:
-        """The events that `state`, or any state that can follow it, has a row for."""
-        if state not in self._events_ahead:
-            ahead = reachable(self.exits, [state])
-            self._events_ahead[state] = sorted({event for name in ahead for event in self.nodes[name].events})
-        return self._events_ahead[state]
+    def branch(self, state: str, name: str) -> "Table":
+        key = f"{state}/{name}"
+        if key not in self._branches:
+            definition = branches.as_definition(self.definition, state, name)
+            self._branches[key] = Table(definition, self.revision, self.limits, self, key)
+        return self._branches[key]
+
+    def at(self, path: str) -> "Table":
+        table, names = self, path.split("/")
+        for state, name in zip(names[::2], names[1::2], strict=True):
+            table = table.branch(state, name)
+        return table
+
+    def ahead(self, state: str) -> Ahead:
+        if state not in self._ahead:
+            events, processes = set[str](), set[str]()
+            for name in reachable(self.exits, [state]):
+                events.update(self.nodes[name].events)
+                spread = self.nodes[name].spread
+                if spread and spread.process and not spread.is_detached:
+                    processes.add(spread.process)
+                for branch in (self.branch(name, each) for each in (spread.guards if spread else ())):
+                    within = branch.ahead(branch.definition.initial)
+                    events.update(within.events)
+                    processes.update(within.processes)
+            self._ahead[state] = Ahead(sorted(events), sorted(processes))
+        return self._ahead[state]
 
 
 _ANY_OBJECT = FieldTable(None)

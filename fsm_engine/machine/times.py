@@ -24,7 +24,7 @@ def set_times(table: Table, draft: Draft) -> None:
     if instance.lease is None:
         can_fire = timer and draft.phase in ACTIVE and not outcome_comes_first(table, draft)
         timer_at = timer.at if timer and can_fire else None
-        goes_on_at = draft.now if progress.is_unfinished else instance.awaited_until
+        goes_on_at = draft.now if progress.goes_on else instance.awaited_until
         instance.due_at = _earliest(timer_at, progress.next_lapse, goes_on_at)
     instance.watch_at = _earliest(*[concern.due for concern in concerns(table, instance)])
 
@@ -33,7 +33,7 @@ def _close(table: Table, draft: Draft) -> None:
     instance, keep_for = draft.instance, table.definition.keep_for
     mailbox.drop_unread(draft)
     instance.wake_at = instance.due_at = instance.watch_at = None
-    instance.expires_at = None if keep_for is None else draft.now + span(keep_for)
+    instance.expires_at = None if keep_for is None or instance.root_uid else draft.now + span(keep_for)
     if not table.nodes[instance.state].end:
         draft.open_record.stayed = draft.now - draft.progress.entered_at
 

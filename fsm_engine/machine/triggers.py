@@ -43,7 +43,7 @@ class Offer:
     steps: Container[str]
 
 
-@dataclass(kw_only=True)
+@dataclass(kw_only=True, eq=False)
 class Cause:
     actor: str
     note: str | None = None
@@ -57,14 +57,14 @@ class Start(Cause):
     vars: object = None
 
 
-@dataclass
+@dataclass(eq=False)
 class Fire(Cause):
     event: str
     data: object
     key: str | None
 
 
-@dataclass
+@dataclass(eq=False)
 class Send(Cause):
     event: str
     data: object
@@ -82,6 +82,8 @@ class Resume(Cause):
     stand_in: Outcome | None
     force: bool
     not_before: Micros = 0
+    gap: float = 0
+    """Between the attempts of its failed branches."""
 
 
 @dataclass
@@ -99,7 +101,7 @@ class Cancel(Cause):
 
 @dataclass
 class Wake(Cause):
-    """Something may be due: a step, a timer, or the end of a lease."""
+    """Something may be due: a step, a timer, the end of a lease, or mail."""
 
     offer: Offer | None = None
 

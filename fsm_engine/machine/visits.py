@@ -7,7 +7,7 @@ from fsm_engine.definition.expressions import ExpressionError, Scope, Template
 from fsm_engine.definition.operations import kind_of
 from fsm_engine.errors import InvalidInput
 from fsm_engine.limits import show_size
-from fsm_engine.machine import undo
+from fsm_engine.machine import orders, undo
 from fsm_engine.machine.draft import Draft
 from fsm_engine.machine.failures import Failure, Halt
 from fsm_engine.machine.lifecycle import Phase
@@ -44,11 +44,17 @@ def choose(table: Table, draft: Draft, kind: Kind, key: str = "", **names: Value
 def compute(
     table: Table, draft: Draft, to: str | None, scope: Scope, set: Template | None, append: Template | None
 ) -> Chosen:
+    seen = draft.context().vars
     variables, changes = draft.instance.vars, dict[str, dict[str, Value]]()
     size = draft.instance.sizes.get("vars", 0)
     for verb, template in ("set", set), ("append", append):
         for name, value in (template(scope) if template else {}).items():
-            changes.setdefault(verb, {})[name], added = _admitted(table, value, f"vars.{name}")
+            if verb == "append" and name in seen and name not in variables:
+                # A branch makes the inherited list its own.
+                whole = with_changes({name: seen[name]}, {"append": {name: value}})[name]
+                changes.setdefault("set", {})[name], added = _admitted(table, whole, f"vars.{name}")
+            else:
+                changes.setdefault(verb, {})[name], added = _admitted(table, value, f"vars.{name}")
             is_replaced = verb == "set" and name in variables
             size += added - (len(encode(variables[name]).encode()) if is_replaced else 0)
     if not changes:
@@ -106,6 +112,7 @@ def take(
 def assign(draft: Draft, chosen: Chosen) -> None:
     if chosen.vars_size is not None:
         draft.instance.vars = chosen.vars
+        draft.thaw("vars")
         draft.instance.sizes = {**draft.instance.sizes, "vars": chosen.vars_size}
         detail = draft.open_record.detail
         detail.update({verb: detail.get(verb, {}) | values for verb, values in chosen.changes.items()})
@@ -113,6 +120,8 @@ def assign(draft: Draft, chosen: Chosen) -> None:
 
 def enter(table: Table, draft: Draft, state: str) -> None:
     progress, node = draft.progress, table.nodes[state]
+    if progress.fan:
+        orders.dismiss(draft, f"{draft.instance.id!r} left {progress.fan.state!r}")
     if progress.visit:
         draft.open_record.stayed = draft.now - progress.entered_at
     if state != draft.open_record.from_state:
@@ -125,7 +134,7 @@ def enter(table: Table, draft: Draft, state: str) -> None:
     progress.is_done = False
     if node.settles:
         undo.forgive(draft)
-    if draft.phase is Phase.WAITING:
+    if draft.phase is Phase.WAITING or draft.phase is Phase.CHILDREN:
         draft.move("queue")
 
 
@@ -137,7 +146,8 @@ def finish(table: Table, draft: Draft) -> None:
             raise Halt(Failure.named("RequirementNotMet", f"`{requirement.source}` does not hold"))
     draft.instance.output = storable_value(table, node.output(scope), "output")
     if node.end == "completed":
-        undo.forgive(draft)
+        if draft.instance.root_uid is None:
+            undo.forgive(draft)
         draft.move("complete")
     else:
         undo.accept_cancel(draft)

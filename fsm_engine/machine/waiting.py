@@ -1,10 +1,12 @@
 """Events, timers and the deadline: which of them is taken, and when to look again."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 from fsm_engine.clock import Micros, parse_time, span, to_datetime, to_micros
 from fsm_engine.definition.expressions import ExpressionError, Scope
 from fsm_engine.durations import parse_duration
+from fsm_engine.errors import InvalidInput
 from fsm_engine.machine import mailbox, undo, visits
 from fsm_engine.machine.draft import ENGINE, Draft
 from fsm_engine.machine.failures import Halt
@@ -53,7 +55,9 @@ def time_of(alarm: Alarm, draft: Draft, start: Micros, **names: Value) -> Micros
 def is_listening(table: Table, draft: Draft) -> bool:
     """With `next`, events and timers race the work. Without it, they wait for the work."""
     node = table.nodes[draft.instance.state]
-    return node.has_next or not node.run or draft.progress.is_done
+    if draft.progress.fan and draft.progress.fan.is_closing:
+        return False
+    return node.has_next or not node.has_work or draft.progress.is_done
 
 
 def next_timer(table: Table, draft: Draft) -> _Due | None:
@@ -64,6 +68,9 @@ def next_timer(table: Table, draft: Draft) -> _Due | None:
     timers = [] if progress.deadline is None else [_Due(progress.deadline, _DEADLINE)]
     if progress.timers and is_listening(table, draft):
         timers += [_Due(at, position) for position, at in enumerate(progress.timers) if at is not None]
+    if progress.fan and progress.fan.met_at is not None and not progress.fan.is_closing:
+        # The join came first, however late it was seen.
+        timers = [timer for timer in timers if timer.at < progress.fan.met_at]
     return min(timers, default=None)
 
 
@@ -75,9 +82,9 @@ def has_due_timer(table: Table, draft: Draft) -> bool:
 def take_earliest(table: Table, draft: Draft) -> bool:
     """Take whichever happened first of the due timers and the kept events that a row accepts."""
     timer = next_timer(table, draft)
-    if timer and timer.at > draft.now:
+    if timer and (timer.at > draft.now or (draft.progress.fan and draft.known.has_more_mail)):
         timer = None
-    if draft.progress.kept and is_listening(table, draft):
+    if (draft.progress.kept or draft.instance.root_uid) and is_listening(table, draft):
         for event in mailbox.kept(draft, table.nodes[draft.instance.state].events):
             if timer and not _came_before(event, timer, draft):
                 break
@@ -89,11 +96,20 @@ def take_earliest(table: Table, draft: Draft) -> bool:
 
 
 def _came_before(event: Event, timer: _Due, draft: Draft) -> bool:
-    was_there_first = event.version < draft.progress.entered_version and timer.timer != _DEADLINE
+    is_own, progress = event.holder == draft.instance.uid, draft.progress
+    was_there = event.version < progress.entered_version if is_own else event.sent_at <= progress.entered_at
+    was_there_first = was_there and timer.timer != _DEADLINE
     return event.sent_at < timer.at or (event.sent_at == timer.at and was_there_first)
 
 
 def _take_kept(table: Table, draft: Draft, event: Event) -> bool:
+    if event.holder != draft.instance.uid:
+        try:
+            # A called process has fields of its own for the event.
+            data, _ = table.event_fields(event.name).validate(event.data, "data", table.limits)
+        except InvalidInput:
+            return False
+        event = replace(event, data=data)
     try:
         is_taken = take_event(table, draft, event)
     except (ExpressionError, Halt) as error:

@@ -1,37 +1,35 @@
-"""Deciding on stored instances, and the one function that writes them."""
+"""The one function that writes instances."""
 
 from collections.abc import Sequence
 
-from fsm_engine.errors import StorageError
-from fsm_engine.machine.decide import decide
-from fsm_engine.machine.snapshot import Decision, NotLoaded, Snapshot
-from fsm_engine.machine.table import Table
-from fsm_engine.machine.triggers import Cause
-from fsm_engine.store import alerts, audit, checkpoints, inbox, instances
+from fsm_engine.machine.snapshot import Decision
+from fsm_engine.store import alerts, audit, branches, checkpoints, inbox, instances, letters, undos
 from fsm_engine.store.database import Transaction
-
-
-def decide_locked(transaction: Transaction, table: Table, snapshot: Snapshot, trigger: Cause) -> Decision:
-    """`decide`, reading whichever parts of the locked instance it turns out to need."""
-    while True:
-        try:
-            return decide(table, snapshot, trigger, transaction.now)
-        except NotLoaded as need:
-            if need.part == "mailbox":
-                snapshot.mailbox = {event.version: event for event in inbox.kept(transaction, snapshot.uid)}
-            else:
-                snapshot.newest_undo = checkpoints.newest_undo(transaction, snapshot.uid)
-                if snapshot.newest_undo is None:
-                    raise StorageError(f"{snapshot.id!r} owes an undo that is not stored") from None
 
 
 def apply(transaction: Transaction, decisions: Sequence[Decision]) -> None:
     """Write a batch of decisions, at most one for each instance, with one statement for each table."""
+    decisions = flattened(decisions)
     instances.insert_new(transaction, [each.after for each in decisions if each.before.version == 0])
     checkpoints.insert(transaction, decisions)
     instances.update_if_unchanged(transaction, [each for each in decisions if each.before.version > 0])
     audit.append(transaction, decisions)
     instances.write_changed_values(transaction, decisions)
-    checkpoints.write_undos(transaction, decisions)
+    undos.write(transaction, decisions)
     inbox.write(transaction, decisions)
+    branches.write(transaction, decisions)
+    letters.write(transaction, decisions)
     alerts.raise_doubts(transaction, decisions)
+
+
+def flattened(decisions: Sequence[Decision]) -> list[Decision]:
+    return [each for decision in decisions for each in decision.with_others()]
+
+
+def announce_if_sooner(transaction: Transaction, decisions: Sequence[Decision]) -> None:
+    """Wake the workers if there is mail, a new time to keep, or an attempt in flight to tell of a cancel."""
+    for decision in flattened(decisions):
+        before, after = decision.before, decision.after
+        has_new_time = after.ready_at not in (None, before.ready_at) or after.due_at not in (None, before.due_at)
+        if has_new_time or decision.letters or (after.lease and after.progress.is_cancelling):
+            return transaction.announce()

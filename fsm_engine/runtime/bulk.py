@@ -7,15 +7,18 @@ from functools import partial
 from fsm_engine.errors import FsmError, InvalidTransition
 from fsm_engine.machine.concerns import concerns
 from fsm_engine.machine.snapshot import Decision, Snapshot
+from fsm_engine.machine.tree import IN_ERROR
 from fsm_engine.machine.triggers import Cause, Resume
-from fsm_engine.models import AlertKind, BulkResult
-from fsm_engine.runtime.apply import apply
+from fsm_engine.models import AlertKind, BulkResult, Trigger
+from fsm_engine.runtime.apply import announce_if_sooner, apply
 from fsm_engine.runtime.catalog import Catalog
-from fsm_engine.runtime.commands import announce_if_sooner, decide_command
+from fsm_engine.runtime.desk import Desk
+from fsm_engine.runtime.follow_up import carry_on
 from fsm_engine.store import filters
 from fsm_engine.store.database import Transaction
 
 _BATCH = 200
+_COMMANDS = (Trigger.PAUSE, Trigger.RESUME, Trigger.CANCEL)
 
 
 @dataclass
@@ -48,6 +51,7 @@ class Bulk:
                     batch = work(transaction)
             else:
                 batch = database.write_until_through(work)
+                carry_on(self._catalog, batch.decisions, self._trigger.actor)
             if not (batch.decisions or batch.skipped):
                 break
             changed += len(batch.decisions)
@@ -59,21 +63,23 @@ class Bulk:
     def _next_batch(self, transaction: Transaction, previous: _Batch, size: int) -> _Batch:
         batch = _Batch(previous.last_uid, max(previous.next_slot, transaction.now))
         read = filters.page_after if self._dry_run else filters.lock_page_after
-        for snapshot in read(transaction, self._filter, previous.last_uid, size):
+        desk, page = Desk(self._catalog, transaction), read(transaction, self._filter, previous.last_uid, size)
+        desk.expect(page)
+        for snapshot in page:
             batch.last_uid, trigger = snapshot.uid, self._trigger
             if self._gap and isinstance(trigger, Resume):
-                trigger = replace(trigger, not_before=round(batch.next_slot))
+                trigger = replace(trigger, not_before=round(batch.next_slot), gap=self._gap)
             try:
                 self._require_still_stuck(transaction, snapshot)
-                decision = decide_command(self._catalog, transaction, snapshot, trigger)
+                decision = desk.decide(snapshot, trigger)
             except FsmError as refusal:
                 batch.skipped[snapshot.id] = str(refusal)
                 continue
-            if decision.after.phase is snapshot.phase and not isinstance(trigger, Resume):
+            if not any(record.trigger in _COMMANDS for record in decision.records):
                 batch.skipped[snapshot.id] = f"it is already {snapshot.phase}"
             else:
                 batch.decisions.append(decision)
-                batch.next_slot += self._gap if decision.after.ready_at else 0
+                batch.next_slot += self._gap * _attempts_to_come(decision.after)
         if not self._dry_run:
             apply(transaction, batch.decisions)
             announce_if_sooner(transaction, batch.decisions)
@@ -83,6 +89,11 @@ class Bulk:
         """An alert stays open until the watchdog's next pass, though its instance may be well again."""
         kind = self._filter.alert
         if kind not in (None, AlertKind.UNKNOWN_OUTCOME):
-            table = self._catalog.table(transaction, snapshot.process, snapshot.revision)
+            table = self._catalog.table_of(transaction, snapshot)
             if not any(each.kind == kind and each.due <= transaction.now for each in concerns(table, snapshot)):
                 raise InvalidTransition("it has recovered since its alert was opened")
+
+
+def _attempts_to_come(resumed: Snapshot) -> int:
+    fan = resumed.progress.fan
+    return fan.count(*IN_ERROR) if fan and fan.retry else int(resumed.ready_at is not None)

@@ -12,7 +12,9 @@ from fsm_engine.definition.signatures import StepFunction
 from fsm_engine.errors import NotFound, StorageError
 from fsm_engine.limits import Limits
 from fsm_engine.machine.attempts import qualified
+from fsm_engine.machine.snapshot import Snapshot
 from fsm_engine.machine.table import Table
+from fsm_engine.runtime.frames import Frames
 from fsm_engine.store import revisions
 from fsm_engine.store.claims import Abilities
 from fsm_engine.store.database import Database, Transaction
@@ -31,6 +33,7 @@ class Catalog:
         self.limits = limits
         self.functions: Mapping[str, StepFunction] = {}
         """By qualified name. Replaced, never changed, so a worker may read it without the lock."""
+        self.frames = Frames()
         self._registered: dict[str, Table] = {}
         self._tables: dict[tuple[str, int], Table] = {}
         self._unreadable: frozenset[str] = frozenset()
@@ -74,6 +77,10 @@ class Catalog:
             hint = did_you_mean(process, known) or f"; the processes are: {listing(known)}"
             raise NotFound(f"there is no process {process!r}{hint}")
         return self.table(transaction, process, revision)
+
+    def table_of(self, transaction: Transaction, snapshot: Snapshot) -> Table:
+        table = self.table(transaction, snapshot.process, snapshot.revision)
+        return table.at(snapshot.path) if snapshot.path else table
 
     def table(self, transaction: Transaction, process: str, revision: int) -> Table:
         if (process, revision) not in self._tables:

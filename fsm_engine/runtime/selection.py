@@ -44,6 +44,8 @@ class Selection(Query[Instance]):
             },
             labels=arguments.labels(given.get("labels")),
             alert=arguments.one_of(AlertKind)(given["alert"], "alert") if "alert" in given else None,
+            parent=arguments.instance_id(given["parent"]) if "parent" in given else None,
+            only_roots=not (given.get("branches") or "parent" in given or "alert" in given),
         )
         self._older_than = arguments.duration(given["older_than"], "older_than") if "older_than" in given else None
         self._period = arguments.period(given.get("since"), given.get("until"))

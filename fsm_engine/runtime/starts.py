@@ -6,16 +6,16 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from fsm_engine.errors import AlreadyExists, InvalidInput
-from fsm_engine.machine.decide import decide
 from fsm_engine.machine.lifecycle import Phase
 from fsm_engine.machine.snapshot import Decision, Progress, Snapshot
 from fsm_engine.machine.table import Table
 from fsm_engine.machine.triggers import Start
 from fsm_engine.models import Instance
 from fsm_engine.runtime import arguments
-from fsm_engine.runtime.apply import apply
+from fsm_engine.runtime.apply import announce_if_sooner, apply
 from fsm_engine.runtime.catalog import Catalog
-from fsm_engine.runtime.commands import announce_if_sooner, carry_on
+from fsm_engine.runtime.desk import Desk
+from fsm_engine.runtime.follow_up import carry_on
 from fsm_engine.runtime.views import original_input, shown
 from fsm_engine.store import instances
 from fsm_engine.store.database import Transaction
@@ -64,13 +64,13 @@ def start_all(
                 catalog, transaction, table, requests[first : first + _BATCH], trigger
             )
             started += map(shown, snapshots)
-            unfinished.extend(each for each in decisions if each.after.progress.is_unfinished)
+            unfinished.extend(each for each in decisions if each.after.progress.goes_on)
             if progress:
                 progress(len(started))
         return started
 
     started = catalog.database.write_until_through(work)
-    moved_on = {each.after.id: shown(carry_on(catalog, each, trigger).after) for each in unfinished}
+    moved_on = {each.id: shown(each) for each in carry_on(catalog, unfinished, trigger.actor).values()}
     return [moved_on.get(instance.id, instance) for instance in started]
 
 
@@ -80,13 +80,13 @@ def _start_batch(
     ids = [request.id for request in requests if request.id]
     by_id = {snapshot.id: snapshot for snapshot in instances.by_ids(transaction, ids)} if ids else {}
     decisions: list[Decision] = []
-    results = []
+    results, desk = [], Desk(catalog, transaction)
     for request in requests:
         if request.id in by_id:
             snapshot = by_id[request.id]
             _require_same(catalog, transaction, snapshot, table.process, request)
         else:
-            decisions.append(decide(table, _unborn(transaction, table, request), trigger, transaction.now))
+            decisions.append(desk.decide(_unborn(transaction, table, request), trigger))
             snapshot = decisions[-1].after
             by_id[snapshot.id] = snapshot
         results.append(snapshot)
@@ -121,6 +121,8 @@ def _require_same(
 ) -> None:
     if existing.process != process:
         raise AlreadyExists(f"the id {existing.id!r} belongs to an instance of {existing.process!r}")
+    if existing.kin:
+        raise AlreadyExists(f"the id {existing.id!r} belongs to a child of {existing.kin.parent_id!r}")
     # Read as its own revision read it, so a repeated call still matches after a deploy.
     table = catalog.table(transaction, existing.process, existing.revision)
     taken = f"{existing.id!r} was already started with another input"

@@ -7,9 +7,11 @@ from fsm_engine.errors import FsmError
 from fsm_engine.machine.lifecycle import ACTIVE, FAILED, FINAL, SHOWN_AS, Phase
 from fsm_engine.machine.snapshot import Snapshot
 from fsm_engine.machine.table import Table
+from fsm_engine.machine.tree import UNFINISHED
 from fsm_engine.machine.visits import with_changes
 from fsm_engine.models import AuditRecord, Checkpoint, Status, Trigger
 from fsm_engine.runtime.catalog import Catalog
+from fsm_engine.runtime.verify_trees import Trees
 from fsm_engine.store import audit, census, checkpoints, filters
 from fsm_engine.store.database import Transaction
 from fsm_engine.values import Value
@@ -46,29 +48,34 @@ def _check_page(catalog: Catalog, transaction: Transaction, page: list[Snapshot]
             return [f"{page[0].id}: its log or its checkpoints cannot be read"]
         return [problem for snapshot in page for problem in _check_page(catalog, transaction, [snapshot])]
     kept, owed = census.kept_events(transaction, uids), census.owed_undos(transaction, uids)
+    taken, trees = census.events_taken(transaction, uids), Trees(transaction, page)
     found = []
     for snapshot in page:
         history = histories[snapshot.uid]
         problems = [
-            *_check_row(snapshot, kept.get(snapshot.uid, 0), owed.get(snapshot.uid, 0)),
+            *_check_row(snapshot),
+            *_check_mailbox(snapshot, kept.get(snapshot.uid, 0), taken.get(snapshot.uid, 0)),
+            *_check_undos(snapshot, owed.get(snapshot.uid, 0), trees),
+            *trees.check(snapshot),
             *_check_log(snapshot, history),
             *_check_checkpoints(history, finished[snapshot.uid]),
         ]
         try:
             problems += _check_variables(snapshot, history)
-            problems += _check_moves(catalog.table(transaction, snapshot.process, snapshot.revision), history)
+            problems += _check_moves(catalog.table_of(transaction, snapshot), history)
         except FsmError as error:
             problems.append(str(error))
         found += [f"{snapshot.id}: {problem}" for problem in problems]
     return found
 
 
-def _check_row(snapshot: Snapshot, kept: int, owed: int) -> Iterator[str]:
+def _check_row(snapshot: Snapshot) -> Iterator[str]:
     phase, progress = snapshot.phase, snapshot.progress
     if snapshot.damage:
         yield snapshot.damage
     is_at_work = phase is Phase.UNDOING or (phase in ACTIVE and phase is not Phase.WAITING)
-    if is_at_work and snapshot.due_at is None and snapshot.ready_at is None:
+    awaits_branches = phase in (Phase.CHILDREN, Phase.UNDOING) and progress.fan and progress.fan.count(*UNFINISHED)
+    if is_at_work and not awaits_branches and snapshot.due_at is None and snapshot.ready_at is None:
         yield f"it is {phase}, but no worker will ever look at it"
     if phase is Phase.EXECUTING and snapshot.lease is None:
         yield "it is executing with no lease"
@@ -76,10 +83,19 @@ def _check_row(snapshot: Snapshot, kept: int, owed: int) -> Iterator[str]:
         yield f"it is {phase}, but holds a lease"
     if (phase in FAILED) != (progress.error is not None):
         yield f"it is {phase}, which does not fit its stored error"
-    if sum(progress.kept.values()) != kept:
-        yield f"it counts {sum(progress.kept.values())} kept events, but its mailbox has {kept}"
-    if progress.undos_owed != owed or (phase in FINAL and owed):
-        yield f"it is {phase} and counts {progress.undos_owed} owed undos, but {owed} are stored"
+
+
+def _check_mailbox(snapshot: Snapshot, kept: int, taken: int) -> Iterator[str]:
+    counted = sum(snapshot.progress.kept.values())
+    if counted != kept + taken:
+        yield f"it counts {counted} kept events, but its mailbox has {kept}"
+
+
+def _check_undos(snapshot: Snapshot, owed: int, trees: Trees) -> Iterator[str]:
+    phase, counted = snapshot.phase, snapshot.progress.undos_owed
+    is_handing_over = phase is Phase.COMPLETED and snapshot.uid in trees.with_mail
+    if not is_handing_over and (counted != owed or (phase in FINAL and owed)):
+        yield f"it is {phase} and counts {counted} owed undos, but {owed} are stored"
 
 
 def _check_log(snapshot: Snapshot, history: list[AuditRecord]) -> Iterator[str]:

@@ -7,10 +7,12 @@ from fsm_engine.clock import SECOND, Micros, to_datetime
 from fsm_engine.errors import NotFound
 from fsm_engine.machine.lifecycle import SHOWN_AS
 from fsm_engine.machine.snapshot import Snapshot
+from fsm_engine.machine.tree import CANCELLED, COUNTED, IN_ERROR, SURPLUS, UNFINISHED, Fan
 from fsm_engine.machine.visits import with_changes
-from fsm_engine.models import AuditRecord, ErrorInfo, Instance, Reason, Stats, Status
+from fsm_engine.models import AuditRecord, BranchCounts, ErrorInfo, Instance, Reason, Stats, Status
 from fsm_engine.runtime import arguments
-from fsm_engine.store import audit, audit_queries, checkpoints, filters, instances
+from fsm_engine.runtime.catalog import Catalog
+from fsm_engine.store import audit, audit_queries, branches, checkpoints, filters, instances
 from fsm_engine.store.database import Database, Transaction
 from fsm_engine.values import Value
 
@@ -19,7 +21,7 @@ _AT_REST = (Status.COMPLETED, Status.CANCELLED, Status.ERROR)
 
 def shown(snapshot: Snapshot) -> Instance:
     status, reason = SHOWN_AS[snapshot.phase]
-    error = snapshot.progress.error
+    error, kin, fan = snapshot.progress.error, snapshot.kin, snapshot.progress.fan
     return Instance(
         id=snapshot.id,
         process=snapshot.process,
@@ -34,16 +36,47 @@ def shown(snapshot: Snapshot) -> Instance:
         output=snapshot.output,
         error=ErrorInfo.model_validate(error.shown()) if error else None,
         labels=snapshot.labels,
-        parent_id=None,
-        parent_state=None,
-        branch=None,
-        index=None,
-        item=None,
-        branches=None,
+        parent_id=kin.parent_id if kin else None,
+        parent_state=kin.state if kin else None,
+        branch=kin.name if kin else None,
+        index=kin.index if kin else None,
+        item=snapshot.item,
+        branches=_counted(fan) if fan else None,
         created_at=to_datetime(snapshot.created_at),
         updated_at=to_datetime(snapshot.updated_at),
         wake_at=None if snapshot.wake_at is None else to_datetime(snapshot.wake_at),
     )
+
+
+def _counted(fan: Fan) -> BranchCounts:
+    return BranchCounts(
+        state=fan.state,
+        total=fan.size,
+        needed=fan.needed,
+        started=fan.started,
+        completed=fan.count(COUNTED, SURPLUS),
+        failed=fan.count(*IN_ERROR),
+        cancelled=fan.count(CANCELLED),
+    )
+
+
+def allowed_events(catalog: Catalog, transaction: Transaction, snapshot: Snapshot) -> list[str]:
+    """Its own, and then those of its branches."""
+    if snapshot.progress.is_cancelling:
+        return []
+    allowed = dict.fromkeys(catalog.table_of(transaction, snapshot).nodes[snapshot.state].events)
+    fan, after = snapshot.progress.fan, -1
+    while (
+        fan
+        and not fan.is_closing
+        and (page := branches.members(transaction, snapshot.uid, fan.visit, UNFINISHED, after, 500))
+    ):
+        for branch in sorted(
+            instances.bare_by_uids(transaction, [each.uid for each in page]), key=lambda each: each.uid
+        ):
+            allowed |= dict.fromkeys(allowed_events(catalog, transaction, branch))
+        after = page[-1].position
+    return list(allowed)
 
 
 def no_such_instance(id: str) -> NotFound:
@@ -76,7 +109,9 @@ def context_at(transaction: Transaction, id: str, version: int) -> dict[str, dic
 
 
 def stats(transaction: Transaction, process: str | None) -> Stats:
-    groups = filters.groups(transaction, filters.Filter({"process": process} if process else {}), None)
+    groups = filters.groups(
+        transaction, filters.Filter({"process": process} if process else {}, only_roots=True), None
+    )
     return Stats(
         by_status={status: sum(each.count for each in groups if each.status is status) for status in Status},
         by_reason={reason: sum(each.count for each in groups if each.reason is reason) for reason in Reason},

@@ -73,10 +73,10 @@ def raise_doubts(transaction: Transaction, decisions: Sequence[Decision]) -> Non
     """In the commit that leaves a visit in doubt, so that its instance cannot be pruned unnoticed."""
     raised = [
         Stored(
-            decision.after.uid,
+            doubt.get("origin", decision.after.uid),
             AlertKind.UNKNOWN_OUTCOME.value,
             doubt["visit"],
-            decision.after.process,
+            doubt["process"],
             doubt["state"],
             since=decision.after.updated_at,
             checked_version=decision.after.version,

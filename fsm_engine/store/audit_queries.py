@@ -101,21 +101,22 @@ def earliest_new(transaction: Transaction, filter: Filter) -> Micros | None:
 
 
 def time_in_states(transaction: Transaction, process: str | None) -> list[StateTime]:
+    """The states of branches go by their paths."""
+    alike = INSTANCES.c.process, INSTANCES.c.path, _c.from_state
     query = (
-        sa.select(
-            INSTANCES.c.process, _c.from_state, sa.func.count(), sa.func.avg(_c.stayed), sa.func.max(_c.stayed)
-        )
+        sa.select(*alike, sa.func.count(), sa.func.avg(_c.stayed), sa.func.max(_c.stayed))
         .join_from(AUDIT, INSTANCES, INSTANCES.c.uid == _c.instance_uid)
         .where(_c.stayed.is_not(None), *([INSTANCES.c.process == process] if process else []))
-        .group_by(INSTANCES.c.process, _c.from_state)
+        .group_by(*alike)
     )
-    return [
+    found = [
         StateTime(
             process=process,
-            state=state,
+            state=f"{path}/{state}" if path else state,
             visits=visits,
             mean=timedelta(microseconds=round(mean)),
             longest=timedelta(microseconds=longest),
         )
-        for process, state, visits, mean, longest in sorted(transaction.run(query))
+        for process, path, state, visits, mean, longest in transaction.run(query)
     ]
+    return sorted(found, key=lambda each: (each.process, each.state))

@@ -10,7 +10,7 @@ from fsm_engine.machine.snapshot import Snapshot
 from fsm_engine.store import instances
 from fsm_engine.store.database import Transaction
 from fsm_engine.store.portable import among
-from fsm_engine.store.tables import INSTANCES
+from fsm_engine.store.tables import INSTANCES, LETTERS
 
 _c = INSTANCES.c
 _runnable = sa.and_(among(_c.step, "steps"), sa.or_(_c.lookup.is_(None), among(_c.lookup, "steps")))
@@ -36,7 +36,15 @@ def _soonest(column: sa.Column[Any], *conditions: sa.ColumnElement[bool]) -> sa.
 
 CLAIM_DUE = _first_unlocked(_c.due_at)
 CLAIM_READY = _first_unlocked(_c.ready_at, _c.uid).where(_runnable)
-NEXT_TIMES = sa.select(_soonest(_c.due_at), _soonest(_c.ready_at, _runnable))
+_has_reader = sa.select(IS_READABLE).where(_c.uid == LETTERS.c.instance_uid).scalar_subquery()
+_DELIVERABLE = (
+    sa.select(LETTERS.c.instance_uid).where(LETTERS.c.is_parked == 0, _has_reader).order_by(LETTERS.c.seq)
+)
+RECIPIENTS = _DELIVERABLE.limit(sa.bindparam("most"))
+_CLAIM = sa.select(INSTANCES).where(among(_c.uid, "uids")).with_for_update(skip_locked=True)
+NEXT_TIMES = sa.select(
+    _soonest(_c.due_at), _soonest(_c.ready_at, _runnable), _DELIVERABLE.limit(1).scalar_subquery()
+)
 _STANDINGS = sa.select(_c.uid, _c.version, _c.lease, _c.awaited_until, _c.reason).where(among(_c.uid, "uids"))
 _LOCK_STANDINGS = _STANDINGS.with_for_update(skip_locked=True)
 # In the order of their uids, as every transaction that waits for several instances must.
@@ -87,7 +95,13 @@ def renew_locked(transaction: Transaction, uids: Collection[int], until: Micros)
 def claim_due(transaction: Transaction, abilities: Abilities, most: int) -> list[Snapshot]:
     """Those with a timer that is due or a lease that has lapsed."""
     rows = transaction.run(CLAIM_DUE, now=transaction.now, most=most, unreadable=abilities.unreadable)
-    return instances.load(transaction, rows)
+    return instances.load(transaction, rows, spare_values=True)
+
+
+def claim_recipients(transaction: Transaction, abilities: Abilities, most: int) -> list[Snapshot]:
+    """Those to whom the oldest `most` letters are addressed."""
+    uids = set(transaction.run(RECIPIENTS, most=most, unreadable=abilities.unreadable).scalars())
+    return instances.load(transaction, transaction.run(_CLAIM, uids=uids), spare_values=True) if uids else []
 
 
 def claim_ready(transaction: Transaction, abilities: Abilities, most: int) -> list[Snapshot]:
@@ -97,6 +111,6 @@ def claim_ready(transaction: Transaction, abilities: Abilities, most: int) -> li
 
 
 def next_times(transaction: Transaction, abilities: Abilities) -> tuple[Micros | None, Micros | None]:
-    """When `claim_due` and `claim_ready` will next find something, as things stand."""
-    due_at, ready_at = transaction.run(NEXT_TIMES, **abilities._asdict()).one()
-    return due_at, ready_at
+    """When there will next be a timer or mail, and when an attempt, as things stand."""
+    due_at, ready_at, recipient = transaction.run(NEXT_TIMES, **abilities._asdict()).one()
+    return (due_at if recipient is None else transaction.now), ready_at

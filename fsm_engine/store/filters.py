@@ -26,6 +26,8 @@ class Filter:
     since: Micros | None = None
     until: Micros | None = None
     last_uid: int | None = None
+    parent: str | None = None
+    only_roots: bool = False
 
     def conditions(self) -> list[sa.ColumnElement[bool]]:
         found = [_c[column] == value for column, value in self.columns.items()]
@@ -42,6 +44,13 @@ class Filter:
             found.append(_c.created_at < self.until)
         if self.last_uid is not None:
             found.append(_c.uid <= self.last_uid)
+        if self.parent is not None:
+            parents = INSTANCES.alias("parents")
+            found.append(
+                _c.parent_uid == sa.select(parents.c.uid).where(parents.c.id == self.parent).scalar_subquery()
+            )
+        if self.only_roots:
+            found.append(_c.root_uid.is_(None))
         return found
 
 

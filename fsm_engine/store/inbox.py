@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import sqlalchemy as sa
 
 from fsm_engine.machine.snapshot import Decision, Event
-from fsm_engine.store.database import Transaction
+from fsm_engine.store.database import Collision, Transaction
 from fsm_engine.store.tables import EVENT_KEYS, MAILBOX
 from fsm_engine.values import decode, encode
 
@@ -18,7 +18,7 @@ _HAS_KEY = sa.select(EVENT_KEYS.c.key).where(*(column == sa.bindparam(column.nam
 def kept(transaction: Transaction, uid: int) -> list[Event]:
     """Oldest first."""
     return [
-        Event(row.name, decode(row.data), row.actor, row.note, None, row.sent_at, row.lapses_at, row.version)
+        Event(row.name, decode(row.data), row.actor, row.note, None, row.sent_at, row.lapses_at, row.version, uid)
         for row in transaction.run(_KEPT, uid=uid)
     ]
 
@@ -46,8 +46,8 @@ def write(transaction: Transaction, decisions: Sequence[Decision]) -> None:
             )
         if decision.event_key:
             keys.append({"instance_uid": uid, "name": decision.event_key[0], "key": decision.event_key[1]})
-        gone += [{"uid": uid, "kept_at": event.version} for event in decision.events_gone]
+        gone += [{"uid": event.holder, "kept_at": event.version} for event in decision.events_gone]
     transaction.insert(MAILBOX, added)
     transaction.insert(EVENT_KEYS, keys)
-    if gone:
-        transaction.connection.execute(_REMOVE, gone)
+    if gone and transaction.connection.execute(_REMOVE, gone).rowcount < len(gone):
+        raise Collision("another instance of the tree took the event")

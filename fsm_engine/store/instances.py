@@ -7,9 +7,11 @@ import sqlalchemy as sa
 
 from fsm_engine.machine.lifecycle import EXECUTING, SHOWN_AS, phase_of
 from fsm_engine.machine.snapshot import Decision, Snapshot
+from fsm_engine.machine.tree import Kin
 from fsm_engine.store.database import Collision, Row, Transaction
 from fsm_engine.store.portable import among
 from fsm_engine.store.progress import read_progress, write_progress
+from fsm_engine.store.shapes import UNREADABLE, plain, restored
 from fsm_engine.store.tables import CHECKPOINTS, INSTANCES, LABELS, VALUES
 from fsm_engine.values import decode, encode
 
@@ -17,6 +19,8 @@ _COLUMNS = INSTANCES.c.keys()
 _BY_IDS = sa.select(INSTANCES).where(among(INSTANCES.c.id, "ids"))
 _BY_UIDS = sa.select(INSTANCES).where(among(INSTANCES.c.uid, "uids"))
 _LOCK_BY_ID = sa.select(INSTANCES).where(INSTANCES.c.id == sa.bindparam("id")).with_for_update()
+# In the order of their uids, as every transaction that waits for several instances must.
+_LOCK = _BY_UIDS.order_by(INSTANCES.c.uid).with_for_update()
 _STATUS = sa.select(INSTANCES.c.status).where(INSTANCES.c.id == sa.bindparam("id"))
 _CONTEXT = sa.union_all(
     sa.select(VALUES.c.instance_uid, sa.literal_column("0").label("visit"), VALUES.c.name, VALUES.c.value).where(
@@ -27,6 +31,7 @@ _CONTEXT = sa.union_all(
     ),
 )
 _AWAIT = INSTANCES.update().where(INSTANCES.c.uid == sa.bindparam("found_uid"))
+_VALUE_FIELDS = ("input", "first_input", "item", "labels", "vars", "steps", "output", "sizes", "damage", "is_bare")
 _VERSION_CHECK = {"uid": "found_uid", "version": "expected_version"}
 
 
@@ -38,6 +43,14 @@ def by_uids(transaction: Transaction, uids: Collection[int]) -> list[Snapshot]:
     return load(transaction, transaction.run(_BY_UIDS, uids=uids)) if uids else []
 
 
+def bare_by_uids(transaction: Transaction, uids: Collection[int]) -> list[Snapshot]:
+    return [bare_snapshot(row) for row in transaction.run(_BY_UIDS, uids=uids)]
+
+
+def lock(transaction: Transaction, uids: Collection[int], *, spare_values: bool = False) -> list[Snapshot]:
+    return load(transaction, transaction.run(_LOCK, uids=uids), spare_values=spare_values)
+
+
 def lock_by_id(transaction: Transaction, id: str) -> Snapshot | None:
     return next(iter(load(transaction, transaction.run(_LOCK_BY_ID, id=id))), None)
 
@@ -46,15 +59,24 @@ def status_of(transaction: Transaction, id: str) -> str | None:
     return transaction.run(_STATUS, id=id).scalar()
 
 
-def load(transaction: Transaction, rows: Iterable[sa.Row[Any]]) -> list[Snapshot]:
-    """Whole rows of the instance table, with their contexts."""
-    snapshots = {snapshot.uid: snapshot for snapshot in map(bare_snapshot, rows)}
+def load(transaction: Transaction, rows: Iterable[sa.Row[Any]], *, spare_values: bool = False) -> list[Snapshot]:
+    """Whole rows of the instance table, with their values.
+
+    `spare_values` leaves bare each parent whose branches are under way. It is decided on again and again as
+    they report, and its values may be as large as they are many.
+    """
+    found = [bare_snapshot(row) for row in rows]
+    snapshots = {
+        each.uid: each for each in found if not (spare_values and each.progress.fan and each.progress.fan.started)
+    }
+    for snapshot in snapshots.values():
+        snapshot.is_bare = False
     parts = transaction.run(_CONTEXT, uids=snapshots).all() if snapshots else []
     for uid, visit, name, text in sorted(parts, key=lambda part: part[1]):
         snapshot, part = snapshots[uid], f"steps/{name}" if visit else name
         try:
             value = decode(text)
-        except (ValueError, TypeError, ArithmeticError):
+        except UNREADABLE:
             snapshot.damage = f"its stored {part} cannot be read"
             continue
         if visit:
@@ -63,7 +85,12 @@ def load(transaction: Transaction, rows: Iterable[sa.Row[Any]]) -> list[Snapshot
             setattr(snapshot, name, value)
         if visit or name in ("input", "vars"):
             snapshot.sizes[part] = len(text) if text.isascii() else len(text.encode())
-    return list(snapshots.values())
+    return found
+
+
+def values_of(transaction: Transaction, uid: int) -> dict[str, Any]:
+    [whole] = by_uids(transaction, [uid])
+    return {name: getattr(whole, name) for name in _VALUE_FIELDS}
 
 
 def bare_snapshot(row: sa.Row[Any]) -> Snapshot:
@@ -72,7 +99,11 @@ def bare_snapshot(row: sa.Row[Any]) -> Snapshot:
     progress = read_progress(stored.pop("progress"))
     phase = phase_of(stored.pop("status"), stored.pop("reason"), progress.is_cancelling)
     damage = None if progress.unreadable is None else "its stored progress cannot be read"
-    return Snapshot(**stored, phase=phase, progress=progress, input={}, damage=damage)
+    try:
+        stored["kin"] = stored["kin"] and restored(Kin, decode(stored["kin"]))
+    except UNREADABLE:
+        stored["kin"], damage = None, "what is stored of its parent cannot be read"
+    return Snapshot(**stored, phase=phase, progress=progress, input={}, is_bare=True, damage=damage)
 
 
 def insert_new(transaction: Transaction, snapshots: Sequence[Snapshot]) -> None:
@@ -86,6 +117,10 @@ def insert_new(transaction: Transaction, snapshots: Sequence[Snapshot]) -> None:
             "process": each.process,
             "revision": each.revision,
             "created_at": each.created_at,
+            "parent_uid": each.parent_uid,
+            "root_uid": each.root_uid,
+            "path": each.path,
+            "kin": each.kin and encode(plain(each.kin)),
             **_moving_parts(each),
             **_status_parts(each),
         }
@@ -155,6 +190,7 @@ def write_changed_values(transaction: Transaction, decisions: Sequence[Decision]
         for name, is_changed in (
             ("input", after.input if is_new else after.input is not before.input),
             ("first_input", after.first_input is not before.first_input),
+            ("item", is_new and after.item is not None),
             ("labels", is_new and after.labels),
             ("vars", after.vars is not before.vars),
             ("output", after.output is not before.output),

@@ -44,6 +44,7 @@ class Facts(NamedTuple):
     """Some of them, the latest alerts first."""
     message: str
     still_open: int
+    has_branches: bool
 
 
 class Pending(NamedTuple):
@@ -87,7 +88,9 @@ def facts(transaction: Transaction, topic: Topic, most_ids: int) -> Facts:
         sa.select(owner, _a.message).where(*topic.alerts()).order_by((_a.id + 0).desc()).limit(most_ids)
     ).all()
     ids = list(dict.fromkeys(id for id, _ in latest))
-    return Facts(instances, in_error, since, ids, latest[0].message, count_open(transaction, topic))
+    root = sa.select(INSTANCES.c.root_uid).where(INSTANCES.c.uid == _a.instance_uid).scalar_subquery()
+    has_branches = bool(transaction.run(sa.select(sa.exists().where(*topic.alerts(), root.is_not(None)))).scalar())
+    return Facts(instances, in_error, since, ids, latest[0].message, count_open(transaction, topic), has_branches)
 
 
 def post(transaction: Transaction, topic: Topic, notification: Notification, still_open: int) -> None:

@@ -4,7 +4,9 @@ from dataclasses import MISSING, fields
 from typing import Any
 
 from fsm_engine.machine.failures import Failure
-from fsm_engine.machine.snapshot import Progress, Work
+from fsm_engine.machine.snapshot import Borrowed, Progress, Work
+from fsm_engine.machine.tree import Fan
+from fsm_engine.store.shapes import UNREADABLE, plain, restored
 from fsm_engine.values import decode, encode
 
 
@@ -27,6 +29,10 @@ def write_progress(progress: Progress) -> str:
         stored["work"] = {name: value for name, value in vars(work).items() if value != _WORK_DEFAULTS[name]}
         if work.failure:
             stored["work"]["failure"] = vars(work.failure)
+        if work.borrowed:
+            stored["work"]["borrowed"] = vars(work.borrowed)
+    if progress.fan:
+        stored["fan"] = plain(progress.fan)
     return encode(stored)
 
 
@@ -40,6 +46,10 @@ def read_progress(text: str) -> Progress:
             progress.work = Work(**stored["work"])
             if "failure" in stored["work"]:
                 progress.work.failure = Failure(**stored["work"]["failure"])
-    except (ValueError, TypeError, ArithmeticError):
+            if "borrowed" in stored["work"]:
+                progress.work.borrowed = Borrowed(**stored["work"]["borrowed"])
+        if "fan" in stored:
+            progress.fan = restored(Fan, stored["fan"])
+    except UNREADABLE:
         return Progress(unreadable=text)
     return progress

@@ -59,7 +59,8 @@ class InstanceRow(Base, table=True):
             "CASE status"
             " WHEN 'running' THEN reason IS NOT NULL"
             " AND (reason = 'executing' OR reason = 'ready' OR reason = 'retrying' OR reason = 'undoing')"
-            " WHEN 'paused' THEN reason IS NOT NULL AND (reason = 'waiting' OR reason = 'operator')"
+            " WHEN 'paused' THEN reason IS NOT NULL"
+            " AND (reason = 'waiting' OR reason = 'children' OR reason = 'operator')"
             " ELSE reason IS NULL"
             " AND (status = 'started' OR status = 'error' OR status = 'completed' OR status = 'cancelled') END",
             name="fsm_instances_status",
@@ -75,6 +76,8 @@ class InstanceRow(Base, table=True):
         _partial_index("fsm_instances_ready", "ready_at", "uid", where="ready_at IS NOT NULL"),
         _partial_index("fsm_instances_watched", "watch_at", where="watch_at IS NOT NULL"),
         _partial_index("fsm_instances_expiring", "expires_at", where="expires_at IS NOT NULL"),
+        _partial_index("fsm_instances_by_parent", "parent_uid", "uid", where="parent_uid IS NOT NULL"),
+        _partial_index("fsm_instances_by_root", "root_uid", where="root_uid IS NOT NULL"),
         Index("fsm_instances_by_status", "status", "uid"),
         Index("fsm_instances_by_process", "process", "uid"),
         {"sqlite_autoincrement": True},
@@ -102,11 +105,15 @@ class InstanceRow(Base, table=True):
     watch_at: int | None = _big()
     expires_at: int | None = _big()
     error_type: str | None = _text()
+    parent_uid: int | None = _big()
+    root_uid: int | None = _big()
+    path: str | None = _text()
+    kin: str | None = _text()
     progress: str = _text()
 
 
 class ValueRow(Base, table=True):
-    """An instance's `input`, `first_input`, `labels`, `vars` or `output`, each written only when it changes."""
+    """An instance's `input`, `first_input`, `item`, `labels`, `vars` or `output`, written when it changes."""
 
     __tablename__ = "fsm_values"
 
@@ -202,15 +209,59 @@ class EventKeyRow(Base, table=True):
 
 
 class OwedUndoRow(Base, table=True):
-    """`args` is null when the visit has a checkpoint, which holds them."""
+    """`args` is null when the visit, which is `origin_uid`'s, has a checkpoint that holds them."""
 
     __tablename__ = "fsm_undos"
+    __table_args__ = (Index("fsm_undos_by_instance", "instance_uid", "seq"),)
 
-    instance_uid: int = _big(primary_key=True)
-    visit: int = _big(primary_key=True)
+    seq: int = _serial()
+    instance_uid: int = _big()
+    origin_uid: int = _big()
+    is_urgent: int
+    visit: int = _big()
     state: str = _text()
     idempotency_key: str = _text()
     args: str | None = _text()
+
+
+class BranchRow(Base, table=True):
+    """A branch as its parent, `instance_uid`, knows it."""
+
+    __tablename__ = "fsm_branches"
+    __table_args__ = (Index("fsm_branches_by_standing", "instance_uid", "visit", "standing", "position"),)
+
+    instance_uid: int = _big(primary_key=True)
+    visit: int = _big(primary_key=True)
+    position: int = _big(primary_key=True)
+    branch_uid: int = _big()
+    branch_id: str = _text()
+    standing: str = _text()
+    failure: str | None = _text()
+
+
+class FrameRow(Base, table=True):
+    """A value that an instance has set aside for its branches."""
+
+    __tablename__ = "fsm_frames"
+
+    instance_uid: int = _big(primary_key=True)
+    digest: str = _text(primary_key=True)
+    value: str = _text()
+
+
+class LetterRow(Base, table=True):
+    """To `instance_uid`. Those to a damaged instance are parked, and wake no worker."""
+
+    __tablename__ = "fsm_letters"
+    __table_args__ = (Index("fsm_letters_by_recipient", "instance_uid", "seq"),)
+
+    seq: int = _serial()
+    instance_uid: int = _big()
+    sender_uid: int = _big()
+    sent_at: int = _big()
+    is_parked: int
+    kind: str = _text()
+    body: str = _text()
 
 
 class AlertRow(Base, table=True):
@@ -296,6 +347,9 @@ AUDIT = metadata.tables["fsm_audit"]
 MAILBOX = metadata.tables["fsm_mailbox"]
 EVENT_KEYS = metadata.tables["fsm_event_keys"]
 UNDOS = metadata.tables["fsm_undos"]
+BRANCHES = metadata.tables["fsm_branches"]
+FRAMES = metadata.tables["fsm_frames"]
+LETTERS = metadata.tables["fsm_letters"]
 LABELS = metadata.tables["fsm_labels"]
 ALERTS = metadata.tables["fsm_alerts"]
 NOTIFICATIONS = metadata.tables["fsm_notifications"]

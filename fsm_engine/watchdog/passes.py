@@ -11,7 +11,8 @@ from fsm_engine.machine.triggers import Cancel
 from fsm_engine.models import Alert, AlertKind, Health
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.commands import command
-from fsm_engine.store import alerts
+from fsm_engine.runtime.follow_up import wake
+from fsm_engine.store import alerts, letters
 from fsm_engine.store.database import Transaction
 from fsm_engine.text import listing
 from fsm_engine.watchdog.notify import Courier, compose
@@ -21,6 +22,8 @@ from fsm_engine.watchdog.sinks import LOG, Sink
 log = logging.getLogger("fsm_engine.watchdog")
 
 _STALE_AFTER = 300 * SECOND
+_MAIL_IS_OLD_AFTER = 60 * SECOND
+_MOST_FOLLOW_UPS = 2_000
 _BATCH = 500
 
 
@@ -57,6 +60,7 @@ class Watchdog:
             courier.set_out(waits_its_turn=False)
 
     def _pass(self) -> Iterator[list[Alert]]:
+        self._deliver_old_mail()
         yield from self._scan()
         if self._abandon():
             yield from self._scan()
@@ -69,6 +73,12 @@ class Watchdog:
                 courier.enrol(transaction)
             compose(transaction)
             alerts.stamp_pass(transaction)
+
+    def _deliver_old_mail(self) -> None:
+        """With no worker, a parent and its branches would wait for each other, and neither would look stuck."""
+        with self.catalog.database.read() as transaction:
+            recipients = letters.waiting_since(transaction, transaction.now - _MAIL_IS_OLD_AFTER)
+        wake(self.catalog, recipients, "watchdog", len(recipients) + _MOST_FOLLOW_UPS)
 
     def _scan(self) -> Iterator[list[Alert]]:
         with self.catalog.database.read() as transaction:

@@ -33,7 +33,7 @@ def review(catalog: Catalog, transaction: Transaction, uids: Collection[int]) ->
         by_instance[alert.instance_uid].append(alert)
     for uid, own in by_instance.items():
         try:
-            table = catalog.table(transaction, snapshots[uid].process, snapshots[uid].revision)
+            table = catalog.table_of(transaction, snapshots[uid])
         except NewerRevision:
             continue
         except StorageError:

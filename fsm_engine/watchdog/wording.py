@@ -3,10 +3,11 @@
 import shlex
 
 from fsm_engine.clock import Micros, to_datetime
-from fsm_engine.machine.failures import OUTCOME_UNKNOWN
-from fsm_engine.machine.lifecycle import HELD, UNDO_FAILED, WAITING
+from fsm_engine.machine.failures import BRANCH_CANCELLED, OUTCOME_UNKNOWN
+from fsm_engine.machine.lifecycle import CHILDREN, HELD, WAITING
 from fsm_engine.machine.snapshot import Snapshot
 from fsm_engine.machine.table import Table
+from fsm_engine.machine.tree import COUNTED
 from fsm_engine.models import AlertKind
 from fsm_engine.store.outbox import Facts, Topic
 from fsm_engine.text import listing
@@ -27,6 +28,11 @@ _REMEDIES = {
     AlertKind.UNKNOWN_OUTCOME: "Ask the other side what happened, put it right by hand, and then acknowledge.",
 }
 _ASK_FIRST = "Find out whether it happened. If so: fsm resume ID --result JSON. If not: fsm resume ID --force"
+_SPECIAL_REMEDIES = {
+    OUTCOME_UNKNOWN: _ASK_FIRST,
+    "InvalidResult": _ASK_FIRST,
+    BRANCH_CANCELLED: "To start the branch anew: fsm resume ID --force. To give up: fsm cancel ID",
+}
 
 
 def why(kind: AlertKind, table: Table | None, instance: Snapshot) -> str:
@@ -34,9 +40,12 @@ def why(kind: AlertKind, table: Table | None, instance: Snapshot) -> str:
     progress, work = instance.progress, instance.progress.work
     node = table.nodes.get(work.state if work else instance.state) if table else None
     policy = node and (node.undo if work and work.kind == "undo" else node.run)
-    step = policy.step if policy else "its step"
+    step = work.borrowed.step if work and work.borrowed else policy.step if policy else "its step"
+    fan = progress.fan
     if kind is AlertKind.ERROR and progress.error:
-        what = f"the undo {step} failed with " if instance.phase is UNDO_FAILED else ""
+        what = f"the undo {step} failed with " if work and work.kind == "undo" else ""
+        if fan and fan.is_blocking and fan.first_failed:
+            what = f"its branch {fan.first_failed.id!r} failed with "
         return f"{what}{_printable(progress.error.type)}: {progress.error.message[:300]!r}"
     if kind is AlertKind.ERROR:
         return "what is stored of it is damaged; run fsm verify"
@@ -45,11 +54,15 @@ def why(kind: AlertKind, table: Table | None, instance: Snapshot) -> str:
     if kind is AlertKind.UNCLAIMED:
         if instance.lease:
             return f"the worker that ran {step} is gone, and no other has taken over"
+        if progress.has_chores:
+            return "no worker has seen to its branches"
         return f"no worker has taken the step {step}" if instance.ready_at else "no worker has fired its timer"
     if instance.phase is HELD:
         return "held by an operator"
     if instance.phase is WAITING and node and node.events:
         return f"waiting for an event: {listing(node.events)}"
+    if instance.phase is CHILDREN and fan:
+        return f"waiting for its branches: {fan.count(COUNTED):,} of {fan.needed:,} have completed"
     return "in this state for longer than it should be"
 
 
@@ -79,7 +92,8 @@ def notification_text(topic: Topic, facts: Facts) -> str:
     if kind is AlertKind.ERROR:
         # By status, so that it also takes those which have failed but are not yet past the threshold.
         these = f"{where} --status error --error {shlex.quote(_printable(topic.error_type))}"
-    needs_word = topic.error_type in (OUTCOME_UNKNOWN, "InvalidResult")
+        these += " --branches" if facts.has_branches else ""
+    remedy = _SPECIAL_REMEDIES.get(topic.error_type) if kind is AlertKind.ERROR else None
     return "\n".join(
         [
             f"Stuck: {subject} {condition}",
@@ -87,7 +101,7 @@ def notification_text(topic: Topic, facts: Facts) -> str:
             f"Why: {facts.message}",
             which,
             f"Look: fsm show {'-- ' if shown[0].startswith('-') else ''}{shlex.quote(shown[0])}",
-            _ASK_FIRST if needs_word else _REMEDIES[kind].format(these=these),
+            remedy or _REMEDIES[kind].format(these=these),
             f"To stop the reminders: fsm ack {where} --kind {kind}",
         ]
     )

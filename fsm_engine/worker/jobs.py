@@ -21,25 +21,35 @@ from fsm_engine.values import admit_with_size
 
 class Job:
     def __init__(
-        self, table: Table, snapshot: Snapshot, functions: Mapping[str, StepFunction], resources: Any, streak: int
+        self,
+        table: Table,
+        snapshot: Snapshot,
+        performer: Snapshot,
+        functions: Mapping[str, StepFunction],
+        resources: Any,
+        streak: int,
     ) -> None:
+        """The step sees the context of `performer`."""
         self.table = table
         self.snapshot = snapshot
         self.uid = snapshot.uid
         self.call = call = call_of(table, snapshot)
         self.streak = streak
         """How many attempts in a row this worker has made for the instance."""
-        self.stages = [functions[qualified(table.process, name)] for name in (call.lookup, call.step) if name]
+        self.stages = [functions[qualified(call.process, name)] for name in (call.lookup, call.step) if name]
         """What is still to be called: the lookup, if there is one, and then the step."""
         self.is_looking_up = call.lookup is not None
+        seen = performer.context()
         self.context = StepContext(
-            instance_id=snapshot.id,
+            instance_id=performer.id,
             state=call.work.state,
             attempt=call.work.attempt,
             idempotency_key=call.work.key,
-            input=snapshot.input,
-            vars=snapshot.vars,
-            steps=snapshot.steps,
+            input=seen.input,
+            vars=seen.vars,
+            steps=seen.steps,
+            item=performer.item,
+            index=performer.kin.index if performer.kin else None,
             result=call.work.undone_result,
             resources=resources,
         )

@@ -14,8 +14,10 @@ from typing import Any
 from fsm_engine.clock import SECOND, Micros, to_micros
 from fsm_engine.errors import FsmError, StorageError
 from fsm_engine.machine.triggers import Outcome
+from fsm_engine.runtime.apply import flattened
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.commands import command
+from fsm_engine.store.database import Collision
 from fsm_engine.worker.executor import Executor
 from fsm_engine.worker.jobs import Job
 from fsm_engine.worker.report import report
@@ -90,6 +92,9 @@ class Loop:
             return None
         try:
             round = self._commit()
+        except Collision:
+            self._has_news = True
+            return 0
         except StorageError as error:
             return self._after_failure(error)
         if self._failing_since is not None:
@@ -145,7 +150,7 @@ class Loop:
         for job in round.late:
             assert job.outcome is not None
             self._note_late(job, job.outcome)
-        report(round.decisions)
+        report(flattened(round.decisions))
 
     def _after_failure(self, error: StorageError) -> float:
         """Outcomes stay in hand: it is the commit that is tried again, never the step."""

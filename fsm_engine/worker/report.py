@@ -13,10 +13,11 @@ _FINAL = (Status.COMPLETED, Status.CANCELLED)
 
 
 def report(decisions: Sequence[Decision]) -> None:
-    """Errors and retries, each instance's end at INFO, and every other record at DEBUG."""
+    """Errors and retries, each root's end at INFO, and every other record at DEBUG."""
     for decision in decisions:
         for record in decision.records:
-            level = _LEVELS.get(record.trigger, logging.INFO if record.to_status in _FINAL else logging.DEBUG)
+            is_news = record.to_status in _FINAL and decision.after.root_uid is None
+            level = _LEVELS.get(record.trigger, logging.INFO if is_news else logging.DEBUG)
             if log.isEnabledFor(level):
                 instance, error = decision.after, record.detail.get("error")
                 log.log(

@@ -19,8 +19,9 @@ from fsm_engine.machine.failures import Failure
 from fsm_engine.machine.snapshot import Decision, Snapshot
 from fsm_engine.machine.triggers import Ended, Offer, Wake
 from fsm_engine.models import Reason
-from fsm_engine.runtime.apply import apply, decide_locked
+from fsm_engine.runtime.apply import apply, flattened
 from fsm_engine.runtime.catalog import Catalog, NewerRevision
+from fsm_engine.runtime.desk import Desk
 from fsm_engine.store import audit, claims, instances
 from fsm_engine.store.database import Transaction
 from fsm_engine.worker import leases
@@ -31,6 +32,7 @@ log = logging.getLogger("fsm_engine.worker")
 # After this many attempts in a row an instance goes to the back of the queue, so a loop starves nobody.
 _LONGEST_STREAK = 100
 _TIMERS_PER_ROUND = 200
+_LETTERS_PER_ROUND = 500
 # Locks are held meanwhile, and heartbeats wait.
 _DECIDING_SECONDS = 0.25
 
@@ -87,8 +89,9 @@ class Committer:
         with self._catalog.database.write(patience=max(self._lease / SECOND, 5)) as transaction:
             round.now = transaction.now
             round.decides_until = time.monotonic() + _DECIDING_SECONDS
-            self._settle(transaction, round, self._keep_leases(transaction, round))
-            self._claim(transaction, round)
+            desk = Desk(self._catalog, transaction)
+            self._settle(desk, round, self._keep_leases(transaction, round))
+            self._claim(desk, round)
             apply(transaction, round.decisions)
             self._plan(transaction, round)
             round.is_written = True
@@ -127,36 +130,41 @@ class Committer:
         ]
         return holdings
 
-    def _settle(self, transaction: Transaction, round: Round, holdings: leases.Holdings) -> None:
+    def _settle(self, desk: Desk, round: Round, holdings: leases.Holdings) -> None:
         held = [job for job in round.ended if job in holdings.held]
         round.free_slots -= len(round.ended) - len(held) - len(round.late)
         # A command came during the attempt, so the worker's own copy will not do.
         changed = [job.uid for job in held if not holdings.held[job].matches(job.snapshot)]
-        reread = {snapshot.uid: snapshot for snapshot in instances.by_uids(transaction, changed)}
+        reread = {snapshot.uid: snapshot for snapshot in instances.by_uids(desk.transaction, changed)}
+        desk.expect([job.snapshot for job in held])
         for job in held:
             if round.is_long_enough():
                 return
             assert job.outcome is not None
             offer = self._offer(round) if job.streak < _LONGEST_STREAK else None
             trigger = job.ended(self._actor, job.outcome, offer=offer)
-            self._decide(transaction, round, reread.get(job.uid, job.snapshot), trigger, job.streak)
+            self._decide(desk, round, reread.get(job.uid, job.snapshot), trigger, job.streak)
             round.settled.append(job)
 
-    def _claim(self, transaction: Transaction, round: Round) -> None:
+    def _claim(self, desk: Desk, round: Round) -> None:
         # Rows are written only at the end of the round, so a query may find one that is already decided.
         decided = {decision.after.uid for decision in round.decisions}
+        transaction, abilities = desk.transaction, self._catalog.abilities()
 
-        def wake(snapshots: list[Snapshot]) -> None:
+        def wake(claimed: list[Snapshot], *, have_mail: bool = False) -> None:
+            snapshots = [each for each in claimed if each.uid not in decided]
+            desk.expect(snapshots, have_mail=have_mail)
             for snapshot in snapshots:
-                if snapshot.uid not in decided and not round.is_long_enough():
+                if not round.is_long_enough():
                     decided.add(snapshot.uid)
-                    self._decide(transaction, round, snapshot, Wake(self._offer(round), actor=self._actor), 0)
+                    self._decide(desk, round, snapshot, Wake(self._offer(round), actor=self._actor), 0)
 
         if round.takes_timers and round.agenda.due_at <= round.now:
-            wake(claims.claim_due(transaction, self._catalog.abilities(), _TIMERS_PER_ROUND))
+            wake(claims.claim_recipients(transaction, abilities, _LETTERS_PER_ROUND), have_mail=True)
+            wake(claims.claim_due(transaction, abilities, _TIMERS_PER_ROUND))
         slots = round.free_slots - len(round.begun)
         if slots > 0 and round.agenda.ready_at <= round.now and self._catalog.functions:
-            wake(claims.claim_ready(transaction, self._catalog.abilities(), slots))
+            wake(claims.claim_ready(transaction, abilities, slots))
 
     def _plan(self, transaction: Transaction, round: Round) -> None:
         """Work out when to look next, and tell the other workers of what this one left for them."""
@@ -166,8 +174,13 @@ class Committer:
             due_at, ready_at = claims.next_times(transaction, self._catalog.abilities())
             agenda.due_at = math.inf if due_at is None else due_at
             agenda.ready_at = math.inf if ready_at is None else ready_at
-        for decision in round.decisions:
+        for decision in flattened(round.decisions):
             after = decision.after
+            if decision.letters:
+                agenda.due_at = min(agenda.due_at, round.now)
+            if decision.letters_read and after.lease and after.progress.is_cancelling:
+                # The attempt in flight, on whichever worker, is to hear of the cancel.
+                transaction.announce()
             if after.lease is None and after.due_at is not None:
                 agenda.due_at = min(agenda.due_at, after.due_at)
             if after.ready_at is not None:
@@ -180,17 +193,17 @@ class Committer:
             return None
         return Offer(next(self._tokens), round.now + self._lease, self._catalog.functions)
 
-    def _decide(
-        self, transaction: Transaction, round: Round, snapshot: Snapshot, trigger: Wake | Ended, streak: int
-    ) -> None:
+    def _decide(self, desk: Desk, round: Round, snapshot: Snapshot, trigger: Wake | Ended, streak: int) -> None:
+        transaction = desk.transaction
         try:
             if snapshot.damage and not snapshot.progress.is_cancelling:
                 raise ValueError(snapshot.damage)
-            table = self._catalog.table(transaction, snapshot.process, snapshot.revision)
-            decision = decide_locked(transaction, table, snapshot, trigger)
-            if trigger.offer and decision.after.lease == trigger.offer.lease:
+            decision = desk.decide(snapshot, trigger)
+            after = decision.after
+            if trigger.offer and after.lease == trigger.offer.lease:
+                table, functions = self._catalog.table_of(transaction, after), self._catalog.functions
                 round.begun.append(
-                    Job(table, decision.after, self._catalog.functions, self._resources, streak + 1)
+                    Job(table, after, desk.performer(after), functions, self._resources, streak + 1)
                 )
         except NewerRevision as error:
             log.warning("%s, so its instances are left to other workers", error)

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from fsm_engine import InvalidInput, NotFound
 from fsm_engine.machine.triggers import Pause
 from fsm_engine.runtime.apply import apply
-from fsm_engine.runtime.commands import decide_command
+from fsm_engine.runtime.desk import Desk
 from fsm_engine.store import audit_queries, instances
 from tests.support.processes import DONE, PATIENCE, Gate, Script, in_flight, launch, register, run
 from tests.support.sql import plan_of
@@ -110,7 +110,7 @@ def test_follow_waits_for_no_slow_commit_and_misses_none(engine, clock, starts_f
     if starts_first:
         assert brief(islice(following, 2)) == "a1 b1"
     with engine._database.write() as slow:
-        apply(slow, [decide_command(engine._catalog, slow, instances.lock_by_id(slow, "a"), Pause(actor="slow"))])
+        apply(slow, [Desk(engine._catalog, slow).decide(instances.lock_by_id(slow, "a"), Pause(actor="slow"))])
         clock.advance("1h")
         engine.pause("b")
         assert brief(islice(following, 1 if starts_first else 3)).endswith("b2")

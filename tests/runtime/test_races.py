@@ -8,7 +8,8 @@ import pytest
 
 from fsm_engine import FsmError, InvalidTransition, VersionConflict
 from fsm_engine.machine.triggers import Pause
-from fsm_engine.runtime.apply import apply, decide_locked
+from fsm_engine.runtime.apply import apply
+from fsm_engine.runtime.desk import Desk
 from fsm_engine.store import instances
 from fsm_engine.store.database import Collision
 from tests.support.processes import PATIENCE, Script, launch, register, triggers
@@ -77,9 +78,7 @@ def test_the_update_itself_checks_the_version(engine):
     launch(engine, COUNT, vars={"n": 0})
     with engine._database.read() as transaction:
         [stale] = instances.by_ids(transaction, ["i"])
-        decision = decide_locked(
-            transaction, engine._catalog.current(transaction, "p"), stale, Pause(actor="slow")
-        )
+        decision = Desk(engine._catalog, transaction).decide(stale, Pause(actor="slow"))
     engine.fire("i", "add")
     with pytest.raises(Collision), engine._database.write() as transaction:
         apply(transaction, [decision])

@@ -31,6 +31,7 @@ def _where(condition: str) -> dict[str, Any]:
 
 def upgrade() -> None:
     _instances()
+    _trees()
     _audit_log(is_postgres=op.get_bind().dialect.name == "postgresql")
     _watchdog()
 
@@ -61,13 +62,16 @@ def _instances() -> None:
         *_required(sa.BigInteger, "status_since"),
         *_optional(sa.BigInteger, "watch_at", "expires_at"),
         *_optional(sa.Text, "error_type"),
+        *_optional(sa.BigInteger, "parent_uid", "root_uid"),
+        *_optional(sa.Text, "path", "kin"),
         *_required(sa.Text, "progress"),
         sa.UniqueConstraint("id", name="fsm_instances_id"),
         sa.CheckConstraint(
             "CASE status"
             " WHEN 'running' THEN reason IS NOT NULL"
             " AND (reason = 'executing' OR reason = 'ready' OR reason = 'retrying' OR reason = 'undoing')"
-            " WHEN 'paused' THEN reason IS NOT NULL AND (reason = 'waiting' OR reason = 'operator')"
+            " WHEN 'paused' THEN reason IS NOT NULL"
+            " AND (reason = 'waiting' OR reason = 'children' OR reason = 'operator')"
             " ELSE reason IS NULL"
             " AND (status = 'started' OR status = 'error' OR status = 'completed' OR status = 'cancelled') END",
             name="fsm_instances_status",
@@ -139,11 +143,45 @@ def _instances() -> None:
     )
     _table(
         "fsm_undos",
-        ("instance_uid", "visit"),
-        *_required(sa.BigInteger, "instance_uid", "visit"),
+        ("seq",),
+        _serial("seq"),
+        *_required(sa.BigInteger, "instance_uid", "origin_uid"),
+        *_required(sa.Integer, "is_urgent"),
+        *_required(sa.BigInteger, "visit"),
         *_required(sa.Text, "state", "idempotency_key"),
         *_optional(sa.Text, "args"),
     )
+    op.create_index("fsm_undos_by_instance", "fsm_undos", ["instance_uid", "seq"])
+
+
+def _trees() -> None:
+    op.create_index(
+        "fsm_instances_by_parent", "fsm_instances", ["parent_uid", "uid"], **_where("parent_uid IS NOT NULL")
+    )
+    op.create_index("fsm_instances_by_root", "fsm_instances", ["root_uid"], **_where("root_uid IS NOT NULL"))
+    _table(
+        "fsm_branches",
+        ("instance_uid", "visit", "position"),
+        *_required(sa.BigInteger, "instance_uid", "visit", "position", "branch_uid"),
+        *_required(sa.Text, "branch_id", "standing"),
+        *_optional(sa.Text, "failure"),
+    )
+    op.create_index("fsm_branches_by_standing", "fsm_branches", ["instance_uid", "visit", "standing", "position"])
+    _table(
+        "fsm_frames",
+        ("instance_uid", "digest"),
+        *_required(sa.BigInteger, "instance_uid"),
+        *_required(sa.Text, "digest", "value"),
+    )
+    _table(
+        "fsm_letters",
+        ("seq",),
+        _serial("seq"),
+        *_required(sa.BigInteger, "instance_uid", "sender_uid", "sent_at"),
+        *_required(sa.Integer, "is_parked"),
+        *_required(sa.Text, "kind", "body"),
+    )
+    op.create_index("fsm_letters_by_recipient", "fsm_letters", ["instance_uid", "seq"])
 
 
 def _audit_log(is_postgres: bool) -> None:

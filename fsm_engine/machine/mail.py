@@ -1,0 +1,75 @@
+"""Letters between parents and branches. Every decision reads its mail first, and reports last."""
+
+from fsm_engine.machine import holds, joins, lifecycle, mailbox, resume, undo
+from fsm_engine.machine.draft import ENGINE, Draft
+from fsm_engine.machine.failures import BRANCH_CANCELLED, Failure
+from fsm_engine.machine.lifecycle import FINAL, Phase
+from fsm_engine.machine.table import Table
+from fsm_engine.machine.tree import LIVE, STUCK, Order, Report, Standing, Taken
+from fsm_engine.machine.triggers import Cancel
+from fsm_engine.models import Trigger
+from fsm_engine.values import encode
+
+_STANDINGS = {
+    Phase.COMPLETED: Standing.COUNTED,
+    Phase.CANCELLED: Standing.CANCELLED,
+    Phase.UNDO_FAILED: Standing.STUCK,
+    Phase.ERROR: Standing.FAILED,
+}
+
+
+def read(table: Table, draft: Draft) -> None:
+    letters, progress = draft.known.mail, draft.progress
+    draft.decision.letters_read = [letter.seq for letter in letters]
+    if draft.phase in FINAL:
+        return
+    if any(each.body is None for each in letters) and not (progress.is_cancelling or type(draft.cause) is Cancel):
+        raise ValueError("a message from its parent or a branch cannot be read")
+    if fan := progress.fan:
+        joins.tally(draft, fan, letters)
+        if fan.is_blocking and fan.is_closing and (fan.count(LIVE) or not fan.count(STUCK)):
+            # It only showed that a branch's undo had failed, and someone has seen to that.
+            draft.record(Trigger.RESUME, actor=ENGINE)
+            holds.go_on(draft)
+    for letter in letters:
+        if isinstance(letter.body, Order):
+            _obey(table, draft, letter.body)
+        elif isinstance(letter.body, Taken):
+            mailbox.note_taken(draft, letter.body)
+
+
+def _obey(table: Table, draft: Draft, order: Order) -> None:
+    if order.verb == "hold":
+        holds.place(table, draft, order)
+    elif order.verb == "lift":
+        holds.lift(draft, order)
+    elif order.verb == "retry":
+        # The parent now takes it to be live, and must be told if it is not.
+        draft.progress.reported = LIVE.value
+        resume.retry(table, draft, order)
+    elif not lifecycle.changes_nothing(draft.phase, "cancel"):
+        draft.record(Trigger.CANCEL, actor=order.actor, note=order.note, undo=order.undo)
+        undo.accept_cancel(draft, skips_undo=not order.undo)
+
+
+def report(table: Table | None, draft: Draft) -> None:
+    """Tell the parent what has changed. A completed branch hands over the undos that it is owed."""
+    instance, progress = draft.instance, draft.progress
+    kin, parent = instance.kin, instance.parent_uid
+    if kin is None or parent is None or instance.root_uid is None:
+        return
+    standing, failure = _STANDINGS.get(draft.phase, LIVE), progress.error
+    if standing is Standing.FAILED and table and resume.needs_a_word(table, draft):
+        standing = Standing.DOUBTFUL
+    if standing == progress.reported and failure == draft.decision.before.progress.error:
+        return
+    progress.reported = standing.value
+    if standing is Standing.COUNTED:
+        size = len(encode(instance.output).encode())
+        body = Report(kin.visit, kin.position, standing, None, size, progress.undos_owed, progress.doubts_owed)
+        progress.undos_owed, progress.doubts_owed = 0, []
+    else:
+        if standing is Standing.CANCELLED:
+            failure = Failure.named(BRANCH_CANCELLED, f"{instance.id!r} was cancelled at {instance.state!r}")
+        body = Report(kin.visit, kin.position, standing, failure)
+    draft.decision.letters.append((parent, body))

@@ -1,0 +1,219 @@
+"""Starting branches: `parallel`, `for_each` and `call` differ only in what each branch is given."""
+
+import hashlib
+from dataclasses import replace
+
+from fsm_engine.definition.branches import EACH
+from fsm_engine.definition.expressions import ExpressionError, Scope
+from fsm_engine.definition.operations import kind_of
+from fsm_engine.errors import InvalidInput
+from fsm_engine.machine import frames, orders
+from fsm_engine.machine.draft import Draft
+from fsm_engine.machine.failures import Failure, Halt
+from fsm_engine.machine.lifecycle import Phase
+from fsm_engine.machine.snapshot import Context, Progress, Snapshot
+from fsm_engine.machine.stored import Stored
+from fsm_engine.machine.table import Spread, Table
+from fsm_engine.machine.tree import CANCELLED, FAILED, IN_ERROR, LIVE, STUCK, Fan, Kin
+from fsm_engine.machine.triggers import Ended, Wake
+from fsm_engine.values import Value, admit
+
+_STARTS_PER_DECISION = 100
+# An id has at most 255 characters, and a branch's name up to 100.
+_LONGEST_STEM = 120
+
+
+def open_fan(table: Table, draft: Draft, spread: Spread) -> Fan:
+    """Work out which branches there will be. None of them starts yet."""
+    scope, state = draft.scope(), draft.instance.state
+    items = _items(table, draft, spread, scope)
+    join = spread.join(scope)
+    needed = len(items) if join == "all" else 1 if join == "any" else _whole_number(join, "join")
+    if needed > len(items):
+        raise _halt(
+            "QuorumTooLarge", f"`join` of {state!r} needs {needed:,} branches, but there are {len(items):,}"
+        )
+    if items and _depth(draft) > table.limits.depth:
+        raise _halt("TooDeep", f"{state!r} would nest children deeper than the limit of {table.limits.depth}")
+    most_live = _whole_number(spread.max_parallel(scope), "max_parallel") if spread.items else len(items)
+    fan = Fan(state, draft.progress.visit, len(items), needed, most_live, frames.freeze(draft.decision, items))
+    fan.met_at = None if needed else draft.now
+    draft.progress.fan = fan
+    return fan
+
+
+def _items(table: Table, draft: Draft, spread: Spread, scope: Scope) -> list[Value]:
+    if spread.process:
+        return [_childs_input(_callee(draft, spread.process), spread.input(scope))[0]]
+    if spread.items is None:
+        return [name for name, guard in spread.guards.items() if guard is None or guard(scope)]
+    items, limits, what = spread.items(scope), table.limits, f"`for_each` of {draft.instance.state!r}"
+    if not isinstance(items, list | tuple):
+        raise _halt("NotAList", f"{what} needs a list, but it got {kind_of(items)}: {items!r:.60}")
+    if len(items) > limits.branches:
+        raise _halt("TooManyBranches", f"{what} has {len(items):,} items; the limit is {limits.branches:,}")
+    try:
+        return list(admit(items, what, limits.model_copy(update={"value_bytes": limits.context_bytes})))
+    except InvalidInput as error:
+        raise ExpressionError(str(error)) from None
+
+
+def _callee(draft: Draft, process: str) -> Table:
+    callee = draft.read(Stored.callee, process)
+    if isinstance(callee, str):
+        raise _halt("NotFound", callee)
+    return callee
+
+
+def _childs_input(callee: Table, given: Value) -> tuple[dict[str, Value], int]:
+    try:
+        return callee.input.validate(given, "input", callee.limits)
+    except InvalidInput as error:
+        raise _halt("InvalidInput", f"cannot call {callee.process!r}: {error}") from None
+
+
+def _whole_number(value: Value, key: str) -> int:
+    if type(value) is not int or value < 1:
+        raise ExpressionError(f"`{key}` must be a whole number from 1, not {value!r:.60}")
+    return value
+
+
+def _halt(type: str, message: str) -> Halt:
+    return Halt(Failure.named(type, message))
+
+
+def _depth(draft: Draft) -> int:
+    return draft.instance.kin.depth + 1 if draft.instance.kin else 1
+
+
+def fill_slots(table: Table, draft: Draft, fan: Fan) -> None:
+    """Resume the branches that are to be retried, and then start new ones, as far as `max_parallel` allows."""
+    orders.pass_down(draft)
+    if not _can_fill(fan) or fan.orders:
+        return
+    # A caller's own transaction stays small, and a new instance has no uid for its branches to refer to.
+    if isinstance(draft.cause, Wake | Ended) and not draft.unborn:
+        room = min(fan.most_live - fan.count(LIVE), _STARTS_PER_DECISION)
+        if fan.retry:
+            _retry(table, draft, fan, room)
+            draft.progress.has_chores = not fan.count(LIVE)
+        else:
+            positions = range(fan.started, min(fan.started + room, fan.size))
+            _start(table, draft, fan, list(positions))
+            fan.started = positions.stop
+    draft.progress.has_chores |= _can_fill(fan)
+
+
+def _can_fill(fan: Fan) -> bool:
+    is_wanted = fan.retry is not None or (fan.started < fan.size and not fan.is_closing)
+    return is_wanted and fan.count(LIVE) < fan.most_live
+
+
+def _retry(table: Table, draft: Draft, fan: Fan, room: int) -> None:
+    order = fan.retry
+    assert order is not None
+    wanted = (STUCK,) if fan.is_closing else (*IN_ERROR, CANCELLED) if order.force_for else (FAILED, STUCK)
+    page, last = orders.members(draft, fan, wanted, order.after, room)
+    cancelled = [member for member in page if member.standing is CANCELLED]
+    if cancelled:
+        _start(table, draft, fan, [member.position for member in cancelled])
+    for member in page:
+        orders.restate(draft, fan, member, LIVE)
+        if member.standing is CANCELLED:
+            # The branch that replaces it takes its row, and is counted already.
+            del draft.decision.members[fan.visit, member.position]
+            fan.counts = {**fan.counts, LIVE: fan.count(LIVE) - 1}
+        else:
+            draft.decision.letters.append((member.uid, replace(order, after=-1)))
+            order = replace(order, not_before=round(order.not_before + order.gap))
+            draft.count_branches("resumed")
+    fan.retry = None if last is None else replace(order, after=last)
+
+
+def _start(table: Table, draft: Draft, fan: Fan, positions: list[int]) -> None:
+    spread = table.nodes[fan.state].spread
+    assert spread is not None
+    items = draft.frame(draft.instance.uid, fan.items)
+    if spread.process:
+        callee = _callee(draft, spread.process)
+        input, size = _childs_input(callee, items[0])
+    draft.count_branches("started", len(positions))
+    if spread.process:
+        child = _unborn(draft, callee, _kin(draft, fan), callee.process)
+        child.input, child.sizes = input, {"input": size}
+        draft.unborn.append((callee, child))
+        draft.open_record.detail["child"] = child.id
+        if spread.is_detached:
+            assert child.kin is not None
+            child.root_uid, child.kin = None, replace(child.kin, ancestors=(), covered_until=0)
+            fan.met_at, fan.detached_id = draft.now, child.id
+            return
+    else:
+        _start_branches(table, draft, fan, spread, {position: items[position] for position in positions})
+    fan.counts = {**fan.counts, LIVE: fan.count(LIVE) + len(positions)}
+
+
+def _start_branches(table: Table, draft: Draft, fan: Fan, spread: Spread, items: dict[int, Value]) -> None:
+    parent = draft.instance
+    kin = replace(_kin(draft, fan), frames=(*(parent.kin.frames if parent.kin else ()), *_own_frames(draft)))
+    inherited = frames.inherited(kin.frames, draft.frame)
+    for position, item in items.items():
+        if spread.items:
+            branch = table.branch(fan.state, EACH)
+            child = _unborn(draft, branch, replace(kin, position=position, index=position), str(position))
+            child.item = item
+        else:
+            draft.need_values()
+            branch, index = table.branch(fan.state, item), parent.kin.index if parent.kin else None
+            child = _unborn(draft, branch, replace(kin, position=position, name=item, index=index), item)
+            child.item = parent.item
+        child.inherited = inherited
+        draft.unborn.append((branch, child))
+
+
+def _own_frames(draft: Draft) -> list[frames.Reference]:
+    progress = draft.progress
+    for part in Context._fields:
+        if part not in progress.frozen:
+            draft.need_values()
+            value = getattr(draft.instance, part)
+            progress.frozen = {**progress.frozen, part: frames.freeze(draft.decision, value) if value else ""}
+    return [(draft.instance.uid, part, digest) for part, digest in progress.frozen.items() if digest]
+
+
+def _kin(draft: Draft, fan: Fan) -> Kin:
+    parent, above = draft.instance, draft.instance.kin
+    timers = [*(draft.progress.timers or ()), draft.progress.deadline, above and above.covered_until]
+    return Kin(
+        parent.id,
+        fan.state,
+        fan.visit,
+        0,
+        _depth(draft),
+        ancestors=(*(above.ancestors if above else ()), parent.uid),
+        covered_until=max(at or 0 for at in timers),
+    )
+
+
+def _unborn(draft: Draft, table: Table, kin: Kin, label: str) -> Snapshot:
+    parent = draft.instance
+    stem = parent.id if len(parent.id) <= _LONGEST_STEM else parent.nonce
+    return Snapshot(
+        uid=0,
+        # Nobody can have taken this id: the nonce is random, and the version is this decision's own.
+        id=f"{stem}.{label}.{parent.nonce[:6]}{parent.version}",
+        nonce=hashlib.sha256(f"{parent.nonce} {parent.version} {kin.position}".encode()).hexdigest()[:24],
+        process=table.process,
+        revision=table.revision,
+        state=table.definition.initial,
+        phase=Phase.STARTED,
+        version=0,
+        created_at=draft.now,
+        updated_at=draft.now,
+        progress=Progress(),
+        input={},
+        parent_uid=parent.uid,
+        root_uid=parent.root_uid or parent.uid,
+        path=table.path,
+        kin=kin,
+    )

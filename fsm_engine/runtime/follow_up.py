@@ -1,0 +1,72 @@
+"""What a command sets off that needs no step: long runs of moves, new branches and mail.
+
+The caller does it, a commit at a time, so that a process of events alone needs no worker. Nothing depends
+on that: whatever a caller leaves undone is due for any worker.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from itertools import islice
+
+from fsm_engine.errors import StorageError
+from fsm_engine.machine.snapshot import Decision, Snapshot
+from fsm_engine.machine.triggers import Wake
+from fsm_engine.runtime.apply import announce_if_sooner, apply, flattened
+from fsm_engine.runtime.catalog import Catalog
+from fsm_engine.runtime.desk import Desk
+from fsm_engine.store import instances
+from fsm_engine.store.database import Transaction
+
+_DECISIONS_PER_COMMAND = 2_000
+_DECISIONS_PER_COMMIT = 500
+
+
+def carry_on(catalog: Catalog, decisions: Sequence[Decision], actor: str) -> dict[int, Snapshot]:
+    """Returns those of the decisions' own instances that have moved on since, as they are now."""
+    woken = wake(catalog, _stirred(decisions), actor, _DECISIONS_PER_COMMAND * len(decisions))
+    if not (moved := [each.after.uid for each in decisions if each.after.uid in woken]):
+        return {}
+    with catalog.database.read() as transaction:
+        return {snapshot.uid: snapshot for snapshot in instances.by_uids(transaction, moved)}
+
+
+def wake(catalog: Catalog, uids: Iterable[int], actor: str, most: int) -> set[int]:
+    """Decide on these and on all that they stir in turn, up to about `most` times. Returns which it decided on."""
+    queue, woken = dict.fromkeys(uids), set[int]()
+    while queue and most > 0:
+        batch = list(islice(queue, _DECISIONS_PER_COMMIT))
+        done, decisions = catalog.database.write_until_through(partial(_wake_some, catalog, batch, actor))
+        for uid in done:
+            del queue[uid]
+        queue |= dict.fromkeys(_stirred(decisions))
+        woken.update(done)
+        most -= len(flattened(decisions))
+    return woken
+
+
+def _wake_some(
+    catalog: Catalog, uids: list[int], actor: str, transaction: Transaction
+) -> tuple[set[int], list[Decision]]:
+    desk, snapshots = Desk(catalog, transaction), instances.lock(transaction, uids, spare_values=True)
+    desk.expect(snapshots, have_mail=True)
+    done, decisions, size = set(uids) - {each.uid for each in snapshots}, [], 0
+    for snapshot in snapshots:
+        if size >= _DECISIONS_PER_COMMIT:
+            break
+        done.add(snapshot.uid)
+        try:
+            decisions.append(desk.decide(snapshot, Wake(actor=actor)))
+        except (StorageError, ValueError):
+            # It is damaged, or needs newer code. The command stands, and a worker will see to this one.
+            continue
+        size += 1 + len(decisions[-1].others)
+    apply(transaction, decisions)
+    announce_if_sooner(transaction, decisions)
+    return done, decisions
+
+
+def _stirred(decisions: Sequence[Decision]) -> Iterator[int]:
+    for decision in flattened(decisions):
+        yield from (recipient for recipient, _ in decision.letters)
+        if decision.after.progress.goes_on:
+            yield decision.after.uid

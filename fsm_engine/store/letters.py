@@ -1,0 +1,64 @@
+"""Letters between parents and branches: written in the sender's commit, and deleted in the reader's."""
+
+from collections.abc import Collection, Sequence
+
+import sqlalchemy as sa
+
+from fsm_engine.clock import Micros
+from fsm_engine.machine.snapshot import Decision
+from fsm_engine.machine.tree import Body, Letter, Order, Report, Taken
+from fsm_engine.store.database import Transaction
+from fsm_engine.store.portable import among
+from fsm_engine.store.shapes import UNREADABLE, plain, restored
+from fsm_engine.store.tables import LETTERS
+from fsm_engine.values import decode, encode
+
+_c = LETTERS.c
+_KINDS: dict[str, type[Body]] = {"order": Order, "report": Report, "taken": Taken}
+_NAMES = {kind: name for name, kind in _KINDS.items()}
+_ADDRESSED_TO = (
+    sa.select(LETTERS).where(among(_c.instance_uid, "uids")).order_by(_c.seq).limit(sa.bindparam("most"))
+)
+_DELETE = LETTERS.delete().where(among(_c.seq, "seqs"))
+_PARK = LETTERS.update().where(among(_c.instance_uid, "uids")).values(is_parked=1)
+
+
+def addressed_to(transaction: Transaction, uids: Collection[int], most: int) -> dict[int, list[Letter]]:
+    """The oldest, by recipient. The caller has locked the recipients."""
+    found: dict[int, list[Letter]] = {uid: [] for uid in uids}
+    for row in transaction.run(_ADDRESSED_TO, uids=uids, most=most):
+        found[row.instance_uid].append(Letter(row.seq, row.sender_uid, row.sent_at, _body(row.kind, row.body)))
+    return found
+
+
+def _body(kind: str, text: str) -> Body | None:
+    try:
+        return restored(_KINDS[kind], decode(text))
+    except (KeyError, *UNREADABLE):
+        return None
+
+
+def waiting_since(transaction: Transaction, moment: Micros) -> list[int]:
+    """The instances that have had mail for so long."""
+    query = sa.select(_c.instance_uid).where(_c.sent_at <= moment, _c.is_parked == 0).distinct()
+    return list(transaction.run(query).scalars())
+
+
+def write(transaction: Transaction, decisions: Sequence[Decision]) -> None:
+    if read := [seq for decision in decisions for seq in decision.letters_read]:
+        transaction.run(_DELETE, seqs=read)
+    if parked := [decision.after.uid for decision in decisions if decision.parks_mail]:
+        transaction.run(_PARK, uids=parked)
+    rows = [
+        {
+            "instance_uid": recipient,
+            "sender_uid": decision.after.uid,
+            "sent_at": decision.after.updated_at,
+            "is_parked": 0,
+            "kind": _NAMES[type(body)],
+            "body": encode(plain(body)),
+        }
+        for decision in decisions
+        for recipient, body in decision.letters
+    ]
+    transaction.insert(LETTERS, rows)
