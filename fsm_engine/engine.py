@@ -100,13 +100,14 @@ class Engine:
 
         `x.yaml` takes its steps from `x.py` beside it, and from `steps`.
         """
-        return self._catalog.register(examine_path(Path(path), steps, self._catalog.limits))
+        return self._catalog.register(examine_path(Path(path), steps, self._catalog.limits, stored=self.processes))
 
     def register(self, definition: Definition | Mapping[str, Any], steps: Steps | None = None) -> int:
         """Register one definition and return its revision. The same table again changes nothing."""
         name = definition.get("name") if isinstance(definition, Mapping) else getattr(definition, "name", None)
         functions = self._catalog.functions_of(str(name)) | step_functions(steps)
-        [revision] = self._catalog.register(examine(definition, functions, self._catalog.limits)).values()
+        findings = examine(definition, functions, self._catalog.limits, stored=self.processes)
+        [revision] = self._catalog.register(findings).values()
         return revision
 
     def definition(self, process: str) -> Definition:

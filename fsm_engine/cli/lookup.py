@@ -20,8 +20,10 @@ def find_definition(target: Target, process: str) -> Definition:
     from fsm_engine.definition.loader import Findings, examine_path
 
     if _is_path(process):
-        return _in_file(Path(process))
-    findings = examine_path(target.folder, with_steps=False) if target.has_definitions else Findings([], [])
+        return _in_file(target, Path(process))
+    findings = Findings([], [])
+    if target.has_definitions:
+        findings = examine_path(target.folder, with_steps=False, stored=target.stored_processes)
     known = {each.definition.name: each.definition for each in findings.processes}
     if definition := known.get(composed(process)):
         return definition
@@ -44,7 +46,7 @@ def named_process(target: Target, process: str) -> tuple[Target, str]:
     """If `process` is the path of a definition, that file stands in for the definitions folder."""
     if not _is_path(process):
         return target, process
-    name = _in_file(Path(process)).name
+    name = _in_file(target, Path(process)).name
     if target.app:
         raise InvalidInput(f"with --app, give the name of the process, {name!r}, and not its file")
     return replace(target, definitions=Path(process)), name
@@ -54,12 +56,12 @@ def _is_path(process: str) -> bool:
     return "/" in process or process.lower().endswith((".yaml", ".yml", ".json"))
 
 
-def _in_file(file: Path) -> Definition:
+def _in_file(target: Target, file: Path) -> Definition:
     from fsm_engine.definition.loader import examine_path
 
     if not file.is_file():
         raise NotFound(f"there is no file {file}")
-    findings = examine_path(file, with_steps=False)
+    findings = examine_path(file, with_steps=False, stored=target.stored_processes)
     findings.raise_errors()
     return findings.processes[0].definition
 

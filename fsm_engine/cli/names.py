@@ -13,12 +13,15 @@ if TYPE_CHECKING:
 
 def refuse_unknown(engine: Engine, process: str | None, *states: str | None) -> None:
     """For when nothing matched. Raises NotFound if no stored process has one of the names."""
+    from fsm_engine.definition.branches import nested
+
     processes = engine.processes()
     if process is not None and composed(process) not in processes:
         hint = did_you_mean(process, processes) or f"; the processes are: {listing(processes)}"
         raise NotFound(f"there is no process {process!r}{hint}")
     for state in filter(None, states):
-        known = {name for each in ([process] if process else processes) for name in engine.definition(each).states}
+        definitions = map(engine.definition, [process] if process else processes)
+        known = {name for definition in definitions for table in nested(definition) for name in table.states}
         # An older revision may have states that the newest lacks.
         if composed(state) not in known and not engine.audit(process=process, to_state=state):
             hint = did_you_mean(state, known) or f"; the states are: {listing(sorted(known))}"

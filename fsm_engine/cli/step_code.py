@@ -12,10 +12,17 @@ if TYPE_CHECKING:
 
 
 def missing_steps(engine: Engine, process: str) -> dict[str, str]:
-    """By state."""
+    """By state, those in branches included."""
+    from fsm_engine.definition.branches import nested
+
     definition = engine.definition(process)
     present = engine._catalog.functions_of(definition.name)
-    return {name: state.run for name, state in definition.states.items() if state.run and state.run not in present}
+    return {
+        name: state.run
+        for table in nested(definition)
+        for name, state in table.states.items()
+        if state.run and state.run not in present
+    }
 
 
 def refuse_without_steps(engine: Engine, target: Target, process: str) -> None:

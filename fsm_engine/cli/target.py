@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from fsm_engine.cli.output import safe, say_aside
 from fsm_engine.cli.program import program
 from fsm_engine.cli.user_app import import_engine
 from fsm_engine.errors import StorageError
@@ -56,6 +57,16 @@ class Target:
             return nullcontext(import_engine(self.app))
         return Engine(self.db, auto_upgrade=may_upgrade, notify=notify)
 
+    def stored_processes(self) -> list[str]:
+        """Those that a `call` may name beside the files'. There may well be no database yet."""
+        try:
+            with self.open() as engine:
+                return engine.processes()
+        except StorageError as error:
+            if self.names_a_database:
+                say_aside(safe(f"cannot look for called processes in the database: {error}"))
+            return []
+
     @contextmanager
     def open_with_definitions(self, *, notify: Sequence[str] | None = ()) -> Iterator[Engine]:
         """With no definitions to register, the database must exist already and supplies them."""
@@ -65,7 +76,7 @@ class Target:
         if registers:
             # First, so that a faulty definition leaves no new database behind.
             with redirect_stdout(sys.stderr):
-                examine_path(self.folder).raise_errors()
+                examine_path(self.folder, stored=self.stored_processes).raise_errors()
         try:
             opened = self.open(may_upgrade=registers, notify=notify)
         except StorageError as error:

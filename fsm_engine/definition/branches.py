@@ -15,6 +15,11 @@ def declared(state: Work) -> dict[str, Branch]:
     return state.parallel or ({EACH: state.do} if state.do else {})
 
 
+def written_at(state: Work, name: str) -> tuple[str, ...]:
+    """The keys that lead from a state to one of its branches."""
+    return ("parallel", name) if state.parallel else (EACH,)
+
+
 def as_definition(parent: Definition, state: str, name: str) -> Definition:
     """The branch `name` of the parent's `state`. One that is just a work mapping gets two states."""
     branch = declared(parent.states[state])[name]

@@ -1,12 +1,16 @@
 """A definition for people: as the lines of a state table, and as a Mermaid diagram."""
 
 import re
+from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
+from fsm_engine.definition.branches import as_definition, declared
 from fsm_engine.definition.exits import Exit, exits_by_state
 from fsm_engine.definition.schema import Definition, State, Timer
 from fsm_engine.durations import show_duration
+from fsm_engine.text import listing
+from fsm_engine.values import Value
 
 _NOT_PLAIN = re.compile(
     r"""
@@ -30,35 +34,96 @@ class Line(NamedTuple):
     changes: str
 
 
+class Section(NamedTuple):
+    """One state's part of the table. A state in a branch goes by its path, such as `review/legal/waiting`."""
+
+    state: str
+    work: list[str]
+    lines: list[Line]
+
+
 def table_lines(definition: Definition) -> list[Line]:
-    lines = []
+    return [line for section in table_sections(definition) for line in section.lines]
+
+
+def table_sections(definition: Definition, prefix: str = "") -> Iterator[Section]:
     for name, exits in exits_by_state(definition).items():
-        work = _work(definition.states[name])
-        if not exits:
-            lines.append(Line(name, work, "", None, None, ""))
-        for exit in exits:
-            changes = [f"set {key}" for key in exit.row.set] + [f"append {key}" for key in exit.row.append]
-            trigger = _trigger(definition, exit)
-            lines.append(Line(name, work, trigger, exit.row.when, exit.row.to, ", ".join(changes)))
-    return lines
+        yield from _sections(definition, name, prefix + name, prefix, exits)
+
+
+def _sections(definition: Definition, name: str, path: str, prefix: str, exits: list[Exit]) -> Iterator[Section]:
+    """Those of one state, and then of its branches. A branch that is just work is shown as one state."""
+    work = _work(definition.states[name])
+    blank = Line(path, ", ".join(work), "", None, None, "")
+    lines, inner = [], list[Section]()
+    for label, branch in declared(definition.states[name]).items():
+        table, start = as_definition(definition, name, label), f"{path}/{label}"
+        if branch.states is None:
+            inner += _sections(table, table.initial, start, "", [])
+        else:
+            inner += table_sections(table, f"{start}/")
+            start += f"/{table.initial}"
+        lines.append(blank._replace(trigger="branch", guard=branch.when, to=start))
+    for exit in exits:
+        row = exit.row
+        changes = ", ".join([f"set {key}" for key in row.set] + [f"append {key}" for key in row.append])
+        to = row.to and prefix + row.to
+        lines.append(blank._replace(trigger=_trigger(definition, exit), guard=row.when, to=to, changes=changes))
+    yield Section(path, work, lines or [blank])
+    yield from inner
 
 
 def mermaid(definition: Definition) -> str:
+    return "\n".join(["stateDiagram-v2", *_indented(_drawn_table(definition, "s"))]) + "\n"
+
+
+def _drawn_table(definition: Definition, prefix: str) -> Iterator[str]:
     # States get ids of our own, so that no name can be read as syntax.
-    ids = {name: f"s{position}" for position, name in enumerate(definition.states)}
-    text = ["stateDiagram-v2"]
-    for name, state in definition.states.items():
-        text.append(f'state "{_escaped(name)}" as {ids[name]}')
-        if work := _work(state):
-            text.append(f"{ids[name]} : {_escaped(work)}")
-    text.append(f"[*] --> {ids[definition.initial]}")
-    for line in table_lines(definition):
-        if line.trigger:
-            label = line.trigger + (f" if {line.guard}" if line.guard else "")
-            text.append(f"{ids[line.state]} --> {ids[line.to or line.state]} : {_escaped(label)}")
+    ids = {name: f"{prefix}{position}" for position, name in enumerate(definition.states)}
+    for name in definition.states:
+        yield from _drawn_state(definition, name, ids[name], name)
+    yield f"[*] --> {ids[definition.initial]}"
+    for name, exits in exits_by_state(definition).items():
+        if not exits:
+            yield f"{ids[name]} --> [*]"
+        for exit in exits:
+            label = _guarded(_trigger(definition, exit), exit.row.when)
+            yield f"{ids[name]} --> {ids[exit.row.to or name]} : {_escaped(label)}"
+
+
+def _drawn_state(definition: Definition, name: str, id: str, title: str) -> Iterator[str]:
+    state = definition.states[name]
+    work = ", ".join(_work(state))
+    if declared(state):
+        # Mermaid refuses a description on a composite state, so the work goes in its title.
+        yield from _composite(id, f"{title} ({work})", _drawn_branches(definition, name, id))
+        return
+    yield f'state "{_escaped(title)}" as {id}'
+    if work:
+        yield f"{id} : {_escaped(work)}"
+
+
+def _drawn_branches(definition: Definition, name: str, parent_id: str) -> Iterator[str]:
+    for position, (label, branch) in enumerate(declared(definition.states[name]).items()):
+        if position:
+            yield "--"
+        table, id = as_definition(definition, name, label), f"{parent_id}b{position}"
+        if branch.states is None:
+            yield from _drawn_state(table, table.initial, id, _guarded(label, branch.when))
         else:
-            text.append(f"{ids[line.state]} --> [*]")
-    return "\n    ".join(text) + "\n"
+            yield from _composite(id, _guarded(label, branch.when), _drawn_table(table, f"{id}s"))
+
+
+def _composite(id: str, title: str, body: Iterable[str]) -> list[str]:
+    return [f'state "{_escaped(title)}" as {id} {{', *_indented(body), "}"]
+
+
+def _indented(lines: Iterable[str]) -> list[str]:
+    return [f"    {line}" for line in lines]
+
+
+def _guarded(text: str, when: str | None) -> str:
+    return f"{text} if {when}" if when else text
 
 
 def _escaped(text: str) -> str:
@@ -66,16 +131,28 @@ def _escaped(text: str) -> str:
     return _NOT_PLAIN.sub(lambda match: f"#{ord(match[0])};", " ".join(text.split()))
 
 
-def _work(state: State) -> str:
+def _work(state: State) -> list[str]:
     parts = {
         "settle": state.settle,
         f"run {state.run}": state.run,
         "at most once": state.delivery == "at_most_once",
         f"lookup {state.lookup}": state.lookup,
         f"undo {state.undo and state.undo.run}": state.undo,
+        "parallel": state.parallel,
+        f"for each of {_shown(state.for_each)}": state.do,
+        f"{_shown(state.max_parallel)} at a time": state.do,
+        f"join {_shown(state.join)}": declared(state),
+        f"call {state.call}": state.call,
+        "detach": state.detach,
         f"end {state.end}": state.end,
     }
-    return ", ".join(text for text, applies in parts.items() if applies)
+    return [text for text, applies in parts.items() if applies]
+
+
+def _shown(template: Value) -> str:
+    if isinstance(template, list):
+        return f"[{listing(map(_shown, template))}]"
+    return " ".join(str(template).removeprefix("=").split())
 
 
 def _trigger(definition: Definition, exit: Exit) -> str:

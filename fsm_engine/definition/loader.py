@@ -6,17 +6,19 @@ import importlib.machinery
 import importlib.util
 import sys
 import traceback
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
 
-from fsm_engine.definition.checks import check
+from fsm_engine.definition.checks import Draft, check
+from fsm_engine.definition.checks.calls import Processes, ProcessNames
 from fsm_engine.definition.schema import Definition
 from fsm_engine.definition.signatures import StepFunction, Steps, step_functions
 from fsm_engine.definition.source import Source, read_source
 from fsm_engine.errors import DefinitionError, Problem
 from fsm_engine.limits import DEFAULT_LIMITS, Limits
+from fsm_engine.text import composed
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 
@@ -39,34 +41,64 @@ class Findings:
             raise DefinitionError(errors)
 
 
-def examine(data: object, functions: Mapping[str, StepFunction], limits: Limits) -> Findings:
-    """Check a Definition or a mapping that was built in Python."""
+def examine(
+    data: object, functions: Mapping[str, StepFunction], limits: Limits, *, stored: ProcessNames = tuple
+) -> Findings:
+    """Check a Definition or a mapping that was built in Python. It may call the `stored` processes."""
     source = Source(data)
-    definition = check(source, functions, limits)
+    definition = check(source, functions, limits, stored)
     return Findings([Process(definition, functions)] if definition else [], source.problems)
 
 
 def examine_path(
-    path: Path, steps: Steps | None = None, limits: Limits = DEFAULT_LIMITS, *, with_steps: bool = True
+    path: Path,
+    steps: Steps | None = None,
+    limits: Limits = DEFAULT_LIMITS,
+    *,
+    with_steps: bool = True,
+    stored: ProcessNames = tuple,
 ) -> Findings:
     """Check a file, or every definition in a folder. Without steps, no Python is imported."""
     findings = Findings([], [])
     given = step_functions(steps)
+    drafts = {file: _draft(file, limits) for file in _definition_files(path, findings.problems)}
+    roots = [draft.root for draft in drafts.values() if isinstance(draft, Draft) and draft.root]
+    processes = Processes(
+        {root.definition.name: root for root in reversed(roots) if not root.damage.near("name")},
+        lambda: [*_names_in(path.parent if path.is_file() else path, limits), *stored()],
+    )
     defined_in: dict[str, Path] = {}
-    for file in _definition_files(path, findings.problems):
-        try:
-            source = read_source(file, limits)
-        except DefinitionError as error:
-            findings.problems.extend(error.problems)
+    for file, draft in drafts.items():
+        if isinstance(draft, DefinitionError):
+            findings.problems.extend(draft.problems)
             continue
         functions = _functions_beside(file, given, findings.problems) if with_steps else None
-        definition = check(source, functions, limits)
+        definition = draft.check(functions, processes)
         if definition and defined_in.setdefault(definition.name, file) != file:
-            source.report(("name",), f"{defined_in[definition.name]} also defines {definition.name!r}")
+            draft.source.report(("name",), f"{defined_in[definition.name]} also defines {definition.name!r}")
         elif definition:
             findings.processes.append(Process(definition, functions or {}))
-        findings.problems.extend(source.problems)
+        findings.problems.extend(draft.source.problems)
     return findings
+
+
+def _draft(file: Path, limits: Limits) -> Draft | DefinitionError:
+    try:
+        return Draft(read_source(file, limits), limits)
+    except DefinitionError as error:
+        return error
+
+
+def _names_in(folder: Path, limits: Limits) -> Iterator[str]:
+    """A file too faulty to tell goes by its own name, so that its callers are not blamed for it."""
+    for file in _definition_files(folder, []):
+        try:
+            data = read_source(file, limits).data
+        except DefinitionError:
+            yield composed(file.stem)
+            continue
+        if isinstance(data, dict) and data.keys() & {"initial", "states"}:
+            yield composed(str(data.get("name") or file.stem))
 
 
 def _definition_files(path: Path, problems: list[Problem]) -> list[Path]:

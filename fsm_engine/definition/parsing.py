@@ -1,15 +1,16 @@
 """From plain data to a Definition, going on past mistakes so that all are reported at once."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
 from typing import Any, get_args
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
+from fsm_engine.definition.damage import Damage
 from fsm_engine.definition.expressions import Path
+from fsm_engine.definition.extent import is_within_limits
 from fsm_engine.definition.fields import explain
-from fsm_engine.definition.schema import Definition, Part
+from fsm_engine.definition.schema import Branch, Definition, Part, State
 from fsm_engine.definition.source import Source
 from fsm_engine.errors import InvalidInput
 from fsm_engine.limits import Limits
@@ -21,29 +22,6 @@ _STAND_INS: dict[str, Any] = {"name": "?", "initial": "?", "states": {}}
 # A bad element of a list is replaced, not removed, so that those after it keep their lines.
 _LISTS_OF_TEXT = ("require", "from", "never_on", "also_on")
 _STAND_IN_TEXT = "null"
-
-
-@dataclass
-class Damage:
-    """What was left out to get a Definition. The checks say nothing that would follow only from that."""
-
-    _words_under: dict[Path, set[str]] = field(default_factory=dict)
-
-    def add(self, place: Path, left_out: Any) -> None:
-        around = [place[:length] for length in range(len(place) + 1)]
-        # One row is written with no list around it, yet its model is at position 0.
-        around += [(*place[:length], 0) for length, key in enumerate(place) if isinstance(key, str)]
-        words = set(_words([place[-1], left_out]))
-        for path in around:
-            self._words_under.setdefault(path, set()).update(words)
-
-    def near(self, *path: str | int) -> set[str]:
-        """The keys and words left out at or under `path`. Empty if that part is whole."""
-        return self._words_under.get(path, set())
-
-    @property
-    def words(self) -> set[str]:
-        return self.near()
 
 
 def parse_definition(source: Source, limits: Limits) -> tuple[Definition | None, Damage]:
@@ -72,13 +50,11 @@ def parse_definition(source: Source, limits: Limits) -> tuple[Definition | None,
 
 def _plain(source: Source, limits: Limits) -> dict[str, Any] | None:
     """A private copy of the data, within the limits."""
+    if not is_within_limits(source, limits):
+        return None
     given = source.data.model_dump() if isinstance(source.data, Definition) else source.data
     if not isinstance(given, Mapping):
         source.report((), f"a definition is a mapping with `name`, `initial` and `states`, not {given!r:.60}")
-        return None
-    states = given.get("states")
-    if isinstance(states, Mapping) and len(states) > limits.states:
-        source.report(("states",), f"{len(states):,} states are more than the limit of {limits.states:,}")
         return None
     if source.lines:
         return dict(given)
@@ -95,13 +71,15 @@ def _report(source: Source, details: list[ErrorDetails]) -> None:
     for detail in details:
         if detail["type"] == "extra_forbidden":
             *parent, key = detail["loc"]
-            known = _keys_at(parent)
-            match = misspelt(str(key), known)
+            model = _model_at(parent)
+            known = [info.alias or name for name, info in model.model_fields.items()]
+            home = _home_of(str(key)) if model is Branch else None
+            match = None if home else misspelt(str(key), known)
             meant.add((*parent, match or ""))
             hint = f"; did you mean {match!r}?" if match else f"; the keys here are: {listing(known)}"
             if detail["input"] is None and any(bracket in str(key) for bracket in ")]"):
                 hint = "; inside { }, YAML splits at commas: quote this expression"
-            source.report(detail["loc"], f"unknown key {key!r}{hint}")
+            source.report(detail["loc"], f"unknown key {key!r}{home or hint}")
     for detail in details:
         if detail["type"] == "missing" and detail["loc"] not in meant:
             source.report(detail["loc"][:-1], f"`{detail['loc'][-1]}` is required")
@@ -111,7 +89,14 @@ def _report(source: Source, details: list[ErrorDetails]) -> None:
             source.report(detail["loc"], explain(detail) + (f"; did you mean {match!r}?" if match else ""))
 
 
-def _keys_at(location: list[str | int]) -> list[str]:
+def _home_of(key: str) -> str | None:
+    """Where a key that was written on a branch belongs."""
+    if key in State.model_fields:
+        return "; it belongs to a state: the one that has this branch, or one in the branch's `states`"
+    return "; it belongs to the top level" if key in Definition.model_fields else None
+
+
+def _model_at(location: list[str | int]) -> type[BaseModel]:
     model: type[BaseModel] = Definition
     levels_to_skip = 0
     for key in location:
@@ -119,7 +104,7 @@ def _keys_at(location: list[str | int]) -> list[str]:
             levels_to_skip -= 1
         else:
             [(model, levels_to_skip)] = _parts_in(model.model_fields[str(key)].annotation, 0)
-    return [info.alias or name for name, info in model.model_fields.items()]
+    return model
 
 
 def _parts_in(annotation: Any, levels: int) -> Iterator[tuple[type[Part], int]]:
@@ -161,13 +146,3 @@ def _leave_out(data: dict[str, Any], place: Path, damage: Damage) -> None:
     if not way and last in _STAND_INS:
         data[str(last)] = _STAND_INS[str(last)]
     damage.add(place, left_out)
-
-
-def _words(data: Any) -> Iterator[str]:
-    if isinstance(data, dict):
-        data = [*data, *data.values()]
-    if isinstance(data, list):
-        for item in data:
-            yield from _words(item)
-    else:
-        yield str(data).lower() if isinstance(data, bool) else str(data)

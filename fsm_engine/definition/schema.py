@@ -81,7 +81,7 @@ def _count_or(*words: str) -> Any:
         if value in words or is_expression(value) or (type(value) is int and value >= 1):
             return value
         expected = "".join(f"{word!r}, " for word in words)
-        raise ValueError(f"expected {expected}a whole number from 1, or an expression, not {value!r:.60}")
+        raise ValueError(f"expected {expected}a whole number from 1, or `=expression`, not {value!r:.60}")
 
     return read
 

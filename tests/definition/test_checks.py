@@ -133,8 +133,8 @@ CASES = {
             g: =lne(input.lines)  # error: did you mean 'len'?
             h: =inptu.amount  # error: did you mean 'input'?
             i: =[line.sku for line in input.lines]
-            j: =item  # error: unknown name 'item'; the names are
-            k: =index  # error: unknown name 'index'; the names are
+            j: =item  # error: `item` exists only inside the `do` of a `for_each`
+            k: =colour  # error: unknown name 'colour'; the names are
           on:
             go: {when: event.data.hwo, to: z}  # error: did you mean 'how'?
             stop: {when: event.who, to: z}  # error: it has name, data, actor
@@ -213,7 +213,7 @@ CASES = {
     """,
 }
 ROUNDS = 400
-UNKNOWN_KEYS = "parallel for_each do call join max_parallel detach pool pools schedule"
+UNKNOWN_KEYS = "pool pools schedule"
 
 
 def assert_marked_problems(findings, text):

@@ -190,4 +190,4 @@ def test_the_json_schema_takes_every_shorthand_and_no_unknown_key(file):
 def test_the_documented_definitions_are_sound(load):
     assert len(DOCUMENTED) >= 3
     for text in DOCUMENTED:
-        assert load(text).states
+        assert load(text, stored=lambda: ["shipment"]).states

@@ -72,7 +72,7 @@ def check(
     else:
         # Importing the steps may print.
         with redirect_stdout(sys.stderr):
-            findings = examine_path(path or target.folder)
+            findings = examine_path(path or target.folder, stored=target.stored_processes)
         sound, problems = [process.definition.name for process in findings.processes], findings.problems
     if as_json:
         say_json_array(problems)
@@ -101,14 +101,13 @@ def _problems_of_app(app: str) -> list[Problem]:
 
 def table(target: Target, process: ProcessOrFile, as_json: AsJson = False) -> None:
     """Print a process as a state table."""
-    from fsm_engine.definition.diagram import table_lines
+    from fsm_engine.definition.diagram import table_lines, table_sections
 
     definition = find_definition(target, process)
-    lines = table_lines(definition)
     if as_json:
-        say_json_array(line._asdict() for line in lines)
+        say_json_array(line._asdict() for line in table_lines(definition))
     else:
-        definitions.say_table(definition, lines)
+        definitions.say_table(definition, table_sections(definition))
 
 
 def diagram(target: Target, process: ProcessOrFile, as_json: AsJson = False) -> None:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from itertools import groupby, zip_longest
+from collections.abc import Iterable, Sequence
+from itertools import zip_longest
 from typing import TYPE_CHECKING
 
 from rich import box
@@ -17,7 +17,7 @@ from fsm_engine.errors import Problem
 from fsm_engine.text import listing
 
 if TYPE_CHECKING:
-    from fsm_engine.definition.diagram import Line
+    from fsm_engine.definition.diagram import Line, Section
     from fsm_engine.definition.schema import Definition
 
 
@@ -39,16 +39,15 @@ def verdict(sound: Sequence[str], problems: Sequence[Problem]) -> Text:
     return Text(safe(f"ok{warnings}: {listing(sound)}"), "green")
 
 
-def say_table(definition: Definition, lines: Sequence[Line]) -> None:
+def say_table(definition: Definition, sections: Iterable[Section]) -> None:
     say(Text.assemble((safe(definition.name), "bold"), f" starts in {safe(definition.initial)}"))
     if definition.description:
         say(*beside_margin([("", [Text(line, "dim") for line in safe_lines(definition.description)])]))
     columns = [Column(title, overflow="fold") for title in ("State", "Work", "Trigger", "To")]
     table = Table(*columns, box=box.ROUNDED, border_style="dim")
-    for state, group in groupby(lines, lambda line: line.state):
-        rows = list(group)
-        exits = [line for line in rows if line.trigger]
-        for name, work, line in zip_longest([state], rows[0].work.split(", "), exits):
+    for section in sections:
+        exits = [line for line in section.lines if line.trigger]
+        for name, work, line in zip_longest([section.state], section.work, exits):
             table.add_row(Text(safe(name or ""), "bold"), Text(safe(work or "")), *(_exit(line) if line else ()))
         table.add_section()
     console().print(table)
@@ -57,7 +56,9 @@ def say_table(definition: Definition, lines: Sequence[Line]) -> None:
 def _exit(line: Line) -> tuple[Text, Text]:
     guard = f" if {safe(' '.join(line.guard.split()))}" if line.guard else ""
     changes = f"\n{safe(line.changes)}" if line.changes else ""
+    # No row leaves its branch, so the branch's path would only take up room.
+    to = line.to and line.to.removeprefix(line.state.rpartition("/")[0] + "/")
     return (
         Text.assemble(safe(line.trigger), (guard, "cyan")),
-        Text.assemble(safe(line.to or "(stays)"), (changes, "dim")),
+        Text.assemble(safe(to or "(stays)"), (changes, "dim")),
     )

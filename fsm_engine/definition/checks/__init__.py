@@ -2,9 +2,22 @@
 
 from collections.abc import Mapping
 
-from fsm_engine.definition.checks import error_names, flow, literals, reads, shape, steps
+from fsm_engine.definition.checks import (
+    calls,
+    error_names,
+    events,
+    flow,
+    literals,
+    reads,
+    shape,
+    steps,
+    undos,
+    work,
+)
+from fsm_engine.definition.checks.calls import Processes, ProcessNames
 from fsm_engine.definition.checks.subject import Subject
-from fsm_engine.definition.parsing import Damage, parse_definition
+from fsm_engine.definition.damage import Damage
+from fsm_engine.definition.parsing import parse_definition
 from fsm_engine.definition.schema import Definition
 from fsm_engine.definition.signatures import StepFunction
 from fsm_engine.definition.source import Source
@@ -14,24 +27,55 @@ from fsm_engine.limits import Limits
 _MOST_SHARED_ROWS = 100_000
 
 
-def check(source: Source, functions: Mapping[str, StepFunction] | None, limits: Limits) -> Definition | None:
+def check(
+    source: Source, functions: Mapping[str, StepFunction] | None, limits: Limits, others: ProcessNames = tuple
+) -> Definition | None:
     """Reports every problem to `source`, and returns the definition if none is an error.
 
-    With `functions` None, the steps are not checked.
+    With `functions` None, the steps are not checked. It may call itself and the `others`.
     """
-    definition, damage = parse_definition(source, limits)
-    if definition is not None and _can_be_examined(definition, source, damage):
-        subject = Subject(definition, source, damage)
+    draft = Draft(source, limits)
+    return draft.check(
+        functions, Processes({draft.root.definition.name: draft.root} if draft.root else {}, others)
+    )
+
+
+class Draft:
+    """A definition that is read and not yet checked, so that those of one load can see each other."""
+
+    def __init__(self, source: Source, limits: Limits) -> None:
+        self.source = source
+        definition, damage = parse_definition(source, limits)
+        self.root: Subject | None = None
+        if definition is not None and _can_be_examined(definition, source, damage):
+            self.root = Subject(definition, source, damage)
+
+    def check(self, functions: Mapping[str, StepFunction] | None, processes: Processes) -> Definition | None:
+        source = self.source
+        if self.root:
+            _check_all(self.root, functions, processes)
+        # A shared row is met once for each state that has it.
+        source.problems = sorted(dict.fromkeys(source.problems), key=lambda problem: problem.line or 0)
+        is_sound = all(problem.severity != "error" for problem in source.problems)
+        return self.root.definition if self.root and is_sound else None
+
+
+def _check_all(root: Subject, functions: Mapping[str, StepFunction] | None, processes: Processes) -> None:
+    shape.check_fields(root)
+    for subject in root.tree():
+        work.check(subject)
         shape.check(subject)
         flow.check(subject)
-        reads.check(subject)
+        undos.check(subject)
+        calls.check(subject, processes)
+    events.check(root, processes)
+    reads.check(root)
+    for subject in root.tree():
         literals.check(subject)
         if functions is not None:
             steps.check(subject, functions)
-            error_names.check(subject, functions)
-    # A shared row is met once for each state that has it.
-    source.problems = sorted(dict.fromkeys(source.problems), key=lambda problem: problem.line or 0)
-    return None if any(problem.severity == "error" for problem in source.problems) else definition
+    if functions is not None:
+        error_names.check(root, functions)
 
 
 def _can_be_examined(definition: Definition, source: Source, damage: Damage) -> bool:

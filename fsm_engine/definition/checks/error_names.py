@@ -11,33 +11,36 @@ from types import ModuleType
 
 from fsm_engine.definition.checks.subject import Subject
 from fsm_engine.definition.expressions import Path
-from fsm_engine.definition.schema import Definition, Retry
+from fsm_engine.definition.schema import Retry
 from fsm_engine.definition.signatures import StepFunction
 
 ENGINE_ERRORS = (
     *("PermanentError", "StepTimeout", "WorkerLost", "InvalidArguments", "InvalidResult", "OutcomeUnknown"),
     *("ExpressionError", "NoTransition", "RequirementNotMet", "TransitionLoop", "ContextTooLarge"),
-    "DamagedInstance",
+    *("DamagedInstance", "BranchCancelled", "NotAList", "QuorumTooLarge", "TooManyBranches", "TooDeep"),
+    *("InvalidInput", "NotFound"),
 )
 # Above ConnectError beside ConnectionError, which are both real.
 _VERY_CLOSE = 0.9
 
 
-def check(subject: Subject, functions: Mapping[str, StepFunction]) -> None:
-    written = list(_written_names(subject.definition))
+def check(root: Subject, functions: Mapping[str, StepFunction]) -> None:
+    written = [(subject, path, name) for subject in root.tree() for path, name in _written_names(subject)]
     if not written:
         return
     known = {"any", *ENGINE_ERRORS, *_exceptions_in(vars(builtins)), *_exceptions_near(functions.values())}
-    meant = {name: _near_miss(name, known) for name in {name for _, name in written} - known}
+    meant = {name: _near_miss(name, known) for name in {name for *_, name in written} - known}
     real = _loaded_exceptions() if any(meant.values()) else set()
-    for path, name in written:
+    for subject, path, name in written:
         if meant.get(name) and name not in real:
             subject.warn(path, f"no error named {name!r} is known; did you mean {meant[name]!r}?")
 
 
-def _written_names(definition: Definition) -> Iterator[tuple[Path, str]]:
-    retries: dict[Path, Retry | None] = {("defaults", "retry"): definition.defaults.retry}
-    for name, state in definition.states.items():
+def _written_names(subject: Subject) -> Iterator[tuple[Path, str]]:
+    retries: dict[Path, Retry | None] = {}
+    if subject.origin is None:
+        retries["defaults", "retry"] = subject.definition.defaults.retry
+    for name, state in subject.states.items():
         for error in state.catch:
             yield ("states", name, "catch", error), error
         retries["states", name, "retry"] = state.retry

@@ -1,37 +1,38 @@
 """Checks of text that is taken literally, though it was probably meant as an expression."""
 
 import re
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Iterator
 
 from fsm_engine.definition.checks.subject import Subject
 from fsm_engine.definition.expressions import ExpressionError, Path, parse
 from fsm_engine.values import Value
 
 _READ = r"(?:input|vars|steps|event|error)[.\[]"
-_STARTS_WITH_A_READ = re.compile(_READ)
-# As other template languages write it: {{ x }}, ${x}, ${{ x }} and {x}.
-_PLACEHOLDER = re.compile(rf"\$?\{{\{{?\s*((?:{_READ}[^{{}}]{{1,200}}?)|now|started_at|instance_id)\s*\}}\}}?")
+_WHOLE = "now|started_at|instance_id"
+
+
+def _patterns(read: str, whole: str) -> tuple[re.Pattern[str], re.Pattern[str]]:
+    """The start of a read, and a placeholder as other languages write it: {{ x }}, ${x}, ${{ x }} and {x}."""
+    return re.compile(read), re.compile(rf"\$?\{{\{{?\s*({read}[^{{}}]{{1,200}}?|{whole})\s*\}}\}}?")
+
+
+_ANYWHERE = _patterns(_READ, _WHOLE)
+_IN_FOR_EACH = _patterns(rf"(?:{_READ}|item[.\[])", f"{_WHOLE}|item|index")
 
 
 def check(subject: Subject) -> None:
-    definition = subject.definition
-    rows = [exit.row for exit in subject.written_rows()]
-    fields: dict[str, Container[str] | None] = {
-        "input": definition.input,
-        "vars": {*definition.vars, *(name for row in rows for name in (*row.set, *row.append))},
-        "steps": definition.states,
-        "event": ("name", "data", "actor"),
-        "error": ("type", "message"),
-    }
     for path, text in _all_literals(subject):
-        if meant := _expression_meant(text.strip(), fields):
+        if meant := expression_meant(subject, text):
             subject.warn(path, f"{text!r:.200} is plain text; for its value, write `={meant}`")
 
 
 def _all_literals(subject: Subject) -> Iterator[tuple[Path, str]]:
     yield from _literals(subject.definition.vars, ("vars",))
-    for name, state in subject.definition.states.items():
-        yield from _literals({"args": state.args, "output": state.output}, ("states", name))
+    for name, state in subject.states.items():
+        # As the whole of `for_each` or `input`, text is an error, and is reported as that.
+        whole = {"for_each": state.for_each, "input": state.input}
+        parts = {key: value for key, value in whole.items() if not isinstance(value, str)}
+        yield from _literals({"args": state.args, "output": state.output, **parts}, ("states", name))
     for exit in subject.written_rows():
         yield from _literals({"set": exit.row.set, "append": exit.row.append}, exit.path)
 
@@ -44,20 +45,32 @@ def _literals(template: Value, path: Path) -> Iterator[tuple[Path, str]]:
             yield from _literals(item, (*path, key))
 
 
-def _expression_meant(text: str, fields: Mapping[str, Container[str] | None]) -> str | None:
-    if whole := _PLACEHOLDER.fullmatch(text):
+def expression_meant(subject: Subject, text: str) -> str | None:
+    text = text.strip()
+    starts_with_a_read, placeholder = _IN_FOR_EACH if subject.is_in_for_each else _ANYWHERE
+    if subject.is_in_for_each and text in ("item", "index"):
+        return text
+    if whole := placeholder.fullmatch(text):
         return whole[1]
-    if _PLACEHOLDER.search(text):
-        return "f" + repr(_PLACEHOLDER.sub(r"{\1}", text))
-    return text if _STARTS_WITH_A_READ.match(text) and _reads_what_exists(text, fields) else None
+    if placeholder.search(text):
+        return "f" + repr(placeholder.sub(r"{\1}", text))
+    return text if starts_with_a_read.match(text) and _reads_what_exists(subject, text) else None
 
 
-def _reads_what_exists(text: str, fields: Mapping[str, Container[str] | None]) -> bool:
+def _reads_what_exists(subject: Subject, text: str) -> bool:
     """`error.log` and `event.created` parse too, but they are a file and a topic."""
     try:
         references = parse(text).references()
     except ExpressionError:
         return False
+    fields: dict[str, Container[str] | None] = {
+        "input": subject.definition.input,
+        "vars": subject.visible_variables,
+        "steps": subject.visible_states,
+        "event": ("name", "data", "actor"),
+        "error": ("type", "message"),
+        "item": None if subject.is_in_for_each else (),
+    }
     for name, *keys in references:
         known = fields.get(str(name), ())
         if keys and (known is None or keys[0] in known):

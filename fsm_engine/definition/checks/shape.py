@@ -1,37 +1,34 @@
 """Checks of each state, row and field by itself: which keys go together."""
 
 from fsm_engine.definition.checks.subject import Subject
+from fsm_engine.definition.checks.work import given
 from fsm_engine.definition.exits import Exit
 from fsm_engine.definition.expressions import Path
 from fsm_engine.definition.fields import BadField, check_field
-from fsm_engine.definition.schema import FieldSpec, State, Timer
-from fsm_engine.text import did_you_mean
+from fsm_engine.definition.schema import FieldSpec, State, Timer, Work
 
-_STEP_OPTIONS = ("args", "retry", "timeout", "delivery", "idempotency_key", "lookup", "undo", "catch")
-_WORK_AND_EXITS = ("run", "next", "on", "after", *_STEP_OPTIONS)
+_WORK_AND_EXITS = (*Work.model_fields, "next", "on", "after", "catch")
 _END_OPTIONS = ("require", "output")
 # Pydantic takes many stack frames for each level.
 _DEEPEST_FIELD = 20
 
 
-def check(subject: Subject) -> None:
-    definition = subject.definition
-    for name, spec in (definition.input or {}).items():
-        _check_field(subject, ("input", name), spec)
-    for event, fields in definition.events.items():
+def check_fields(root: Subject) -> None:
+    for name, spec in (root.definition.input or {}).items():
+        _check_field(root, ("input", name), spec)
+    for event, fields in root.definition.events.items():
         for name, spec in fields.items():
-            _check_field(subject, ("events", event, name), spec)
-    for name, state in definition.states.items():
+            _check_field(root, ("events", event, name), spec)
+
+
+def check(subject: Subject) -> None:
+    for name, state in subject.named_states.items():
         # A key that was left out can make others look misplaced, but nothing is in place beside `end`.
         if state.end or not subject.damage.near("states", name):
             _check_state(subject, name, state)
     _check_order(subject)
     for exit in subject.written_rows():
         _check_row(subject, exit)
-    handled = {*definition.on, *(event for state in definition.states.values() for event in state.on)}
-    for event in definition.events:
-        if event not in handled and event not in subject.damage.words:
-            subject.warn(("events", event), f"no row takes the event {event!r}{did_you_mean(event, handled)}")
 
 
 def _check_field(subject: Subject, path: Path, spec: FieldSpec, depth: int = 1) -> bool:
@@ -54,17 +51,14 @@ def _check_field(subject: Subject, path: Path, spec: FieldSpec, depth: int = 1) 
 
 def _check_state(subject: Subject, name: str, state: State) -> None:
     def refuse(keys: tuple[str, ...], why: str) -> None:
-        for key in keys:
-            if getattr(state, key) != State.model_fields[key].get_default(call_default_factory=True):
-                subject.error(("states", name, key), f"`{key}` {why}")
+        for key in given(state, keys):
+            subject.error(("states", name, key), f"`{key}` {why}")
 
     if state.end:
         refuse(_WORK_AND_EXITS, f"is not allowed here: {name!r} is an end state, which has no work or exits")
         refuse(("alert_after",), f"is not allowed here: nothing waits in the end state {name!r}")
         return
     refuse(_END_OPTIONS, "belongs to an end state")
-    if not state.run:
-        refuse(_STEP_OPTIONS, "belongs to a state with `run`")
     can_leave = any(exit.kind != "catch" and (exit.row.to or exit.kind == "next") for exit in subject.exits[name])
     if not can_leave and not _is_meant_to_stay(subject, name) and not _may_lack_shared_rows(subject):
         subject.error(("states", name), f"the state {name!r} has no exit: give it `next`, `on`, `after` or `end`")

@@ -11,7 +11,7 @@ from fsm_engine.values import Value
 
 
 def check(subject: Subject, functions: Mapping[str, StepFunction]) -> None:
-    for name, state in subject.definition.states.items():
+    for name, state in subject.states.items():
         used = {"run": state.run, "lookup": state.lookup, "undo": state.undo and state.undo.run}
         for key, step in used.items():
             if not isinstance(step, str):
@@ -35,13 +35,13 @@ def _where_steps_live(file: str | None) -> str:
 
 
 def _check_args(subject: Subject, state: str, path: Path, function: StepFunction) -> None:
-    args = subject.definition.states[state].args
+    args = subject.states[state].args
     for message in function.missing(args.keys() | subject.damage.near("states", state)):
         subject.error(path, message)
     for name, template in args.items():
         place = ("states", state, "args", name)
         if not function.accepts(name):
-            if path[-1] == "run" and not (template is None and _has_split_expression(args)):
+            if path[-1] == "run" and not (template is None and has_split_expression(args)):
                 subject.error(place, function.unknown(name))
         elif not any(expressions_in(template)):
             try:
@@ -50,7 +50,7 @@ def _check_args(subject: Subject, state: str, path: Path, function: StepFunction
                 subject.error(place, str(error))
 
 
-def _has_split_expression(args: Value) -> bool:
+def has_split_expression(args: Value) -> bool:
     """YAML reads {a: =min(x, y)} as two keys. The first half is reported, and the second is no argument."""
     try:
         compile_template(args)

@@ -1,0 +1,112 @@
+"""Checks of `steps.<state>`: the state has a result, it is in view, and it can exist by then."""
+
+from dataclasses import dataclass
+
+from fsm_engine.definition.checks.paths import Move, spread
+from fsm_engine.definition.checks.subject import Subject, means_to_work
+from fsm_engine.definition.exits import Exit
+from fsm_engine.definition.expressions import Path
+
+
+@dataclass(frozen=True)
+class Site:
+    """One expression. It is evaluated in `exit`'s row, else on entering `state`, else at the start."""
+
+    path: Path
+    source: str
+    state: str | None = None
+    exit: Exit | None = None
+
+
+class Results:
+    """Which states' results may exist, and which may be missing, at each place, as bit sets."""
+
+    def __init__(self, subject: Subject, parent: "Results | None") -> None:
+        self.subject = subject
+        # One bit for each name in the whole process, since a branch's result replaces an ancestor's of that name.
+        self.bits: dict[str, int] = parent.bits if parent else {}
+        for name in subject.named_states:
+            self.bits.setdefault(name, 1 << len(self.bits))
+        start = parent.entering.get(subject.origin.state) if parent and subject.origin else (0, ~0)
+        self.entering: dict[str, tuple[int, int]] = {}
+        self.in_row: dict[Path, tuple[int, int]] = {}
+        """By the place where a row is written, so a shared row is judged over all the states that have it."""
+        if start and subject.has_every_route:
+            self._follow_rows(*start)
+
+    def _follow_rows(self, had: int, lacked: int) -> None:
+        subject, initial = self.subject, self.subject.definition.initial
+        moves = {
+            name: [self._move(exit) for exit in exits if exit.row.to] for name, exits in subject.exits.items()
+        }
+        present = spread({initial: had}, {name: [m._replace(loses=0) for m in moves[name]] for name in moves})
+        missing = spread({initial: lacked}, {name: [m._replace(gains=0) for m in moves[name]] for name in moves})
+        self.entering = {name: (present[name], missing[name]) for name in present}
+        for exit in subject.all_exits():
+            if exit.state in self.entering:
+                move, (may_have, may_lack) = self._move(exit), self.in_row.get(exit.path, (0, 0))
+                self.in_row[exit.path] = (
+                    may_have | present[exit.state] | move.gains,
+                    may_lack | (missing[exit.state] & ~move.loses),
+                )
+
+    def _move(self, exit: Exit) -> Move:
+        """It gains the state's result if the work may be done, and loses the doubt if it must be."""
+        state = self.subject.definition.states[exit.state]
+        own = self.bits.get(exit.state, 0) if exit.kind != "catch" and means_to_work(state) else 0
+        is_race = exit.kind == "deadline" or (state.next is not None and exit.kind != "next")
+        return Move(exit.row.to or exit.state, own, 0 if is_race else own)
+
+    def check(self, site: Site, name: str, keys: Path) -> None:
+        subject = self.subject
+        owners = [table for table in subject.lineage if name in table.named_states]
+        if not owners:
+            self._report_unknown(site, name)
+        elif any(table.damage.near("states", name) and not table.states[name].has_work for table in owners):
+            return
+        elif not any(means_to_work(table.states[name]) for table in owners):
+            subject.error(site.path, f"steps.{name}: the state {name!r} runs no step, so it has no result")
+        else:
+            self._check_order(site, name)
+            if len(owners) == 1 and keys:
+                self._check_branch_name(site, owners[0], name, keys[0])
+
+    def _report_unknown(self, site: Site, name: str) -> None:
+        subject = self.subject
+        if owner := subject.other_table(lambda table: name in table.named_states):
+            subject.error(site.path, f"steps.{name}: the state {name!r} {out_of_view(subject, owner)}")
+        elif owner := subject.other_table(lambda table: bool(table.origin and table.origin.name == name)):
+            subject.error(site.path, f"steps.{name}: {owner.label!r} is a branch, not a state; {_advice(owner)}")
+        else:
+            subject.unknown(site.path, f"steps.{name}: unknown state {name!r}", name, subject.visible_states)
+
+    def _check_order(self, site: Site, name: str) -> None:
+        if site.state is None:
+            may_have, may_lack = 0, ~0
+        elif known := self.in_row.get(site.exit.path) if site.exit else self.entering.get(site.state):
+            may_have, may_lack = known
+        else:
+            return
+        if not may_have & self.bits[name]:
+            self.subject.error(site.path, f"steps.{name}: the state {name!r} cannot come before this")
+        elif may_lack & self.bits[name]:
+            self.subject.warn(
+                site.path, f"steps.{name}: some path skips {name!r}; get(steps, {name!r}, null) is the safe form"
+            )
+
+    def _check_branch_name(self, site: Site, owner: Subject, name: str, key: str | int) -> None:
+        branches = owner.states[name].parallel
+        if branches and key not in branches:
+            self.subject.unknown(site.path, f"steps.{name} has no branch {key!r}", str(key), branches)
+
+
+def out_of_view(reader: Subject, owner: Subject) -> str:
+    """The rest of a sentence about a state or variable of a branch that is none of the reader's ancestors."""
+    if reader in owner.lineage:
+        return f"belongs to the branch {owner.label!r}; pass the value out in the branch's `output`"
+    return f"belongs to the branch {owner.label!r}, and branches cannot read each other"
+
+
+def _advice(branch: Subject) -> str:
+    assert branch.origin
+    return f"its output is part of steps.{branch.origin.state}, once that state's branches have joined"
