@@ -100,13 +100,13 @@ class Engine:
 
         `x.yaml` takes its steps from `x.py` beside it, and from `steps`.
         """
-        return self._catalog.register(examine_path(Path(path), steps, self._catalog.limits, stored=self.processes))
+        return self._catalog.register(examine_path(Path(path), steps, self._catalog.limits, stored=self))
 
     def register(self, definition: Definition | Mapping[str, Any], steps: Steps | None = None) -> int:
         """Register one definition and return its revision. The same table again changes nothing."""
         name = definition.get("name") if isinstance(definition, Mapping) else getattr(definition, "name", None)
         functions = self._catalog.functions_of(str(name)) | step_functions(steps)
-        findings = examine(definition, functions, self._catalog.limits, stored=self.processes)
+        findings = examine(definition, functions, self._catalog.limits, stored=self)
         [revision] = self._catalog.register(findings).values()
         return revision
 

@@ -18,6 +18,7 @@ from fsm_engine.cli.user_app import import_engine
 from fsm_engine.errors import StorageError
 
 if TYPE_CHECKING:
+    from fsm_engine.definition.schema import Definition
     from fsm_engine.engine import Engine
 
 _PASSWORD = re.compile(r"://[^/]*:.*@|password=", re.IGNORECASE)
@@ -57,15 +58,9 @@ class Target:
             return nullcontext(import_engine(self.app))
         return Engine(self.db, auto_upgrade=may_upgrade, notify=notify)
 
-    def stored_processes(self) -> list[str]:
-        """Those that a `call` may name beside the files'. There may well be no database yet."""
-        try:
-            with self.open() as engine:
-                return engine.processes()
-        except StorageError as error:
-            if self.names_a_database:
-                say_aside(safe(f"cannot look for called processes in the database: {error}"))
-            return []
+    @property
+    def stored_processes(self) -> _StoredProcesses:
+        return _StoredProcesses(self)
 
     @contextmanager
     def open_with_definitions(self, *, notify: Sequence[str] | None = ()) -> Iterator[Engine]:
@@ -104,3 +99,23 @@ class Target:
         return " ".join(
             [program(), command, *([*extras, "--", *quoted] if looks_like_option else quoted + extras)]
         )
+
+
+@dataclass(frozen=True)
+class _StoredProcesses:
+    """Those that a `call` may name beside the files'. There may well be no database yet."""
+
+    target: Target
+
+    def processes(self) -> list[str]:
+        try:
+            with self.target.open() as engine:
+                return engine.processes()
+        except StorageError as error:
+            if self.target.names_a_database:
+                say_aside(safe(f"cannot look for called processes in the database: {error}"))
+            return []
+
+    def definition(self, process: str) -> Definition:
+        with self.target.open() as engine:
+            return engine.definition(process)

@@ -12,7 +12,8 @@ from pathlib import Path
 from types import ModuleType
 
 from fsm_engine.definition.checks import Draft, check
-from fsm_engine.definition.checks.calls import Processes, ProcessNames
+from fsm_engine.definition.checks.processes import Processes, StoredProcesses
+from fsm_engine.definition.checks.subject import Subject
 from fsm_engine.definition.schema import Definition
 from fsm_engine.definition.signatures import StepFunction, Steps, step_functions
 from fsm_engine.definition.source import Source, read_source
@@ -42,7 +43,7 @@ class Findings:
 
 
 def examine(
-    data: object, functions: Mapping[str, StepFunction], limits: Limits, *, stored: ProcessNames = tuple
+    data: object, functions: Mapping[str, StepFunction], limits: Limits, *, stored: StoredProcesses | None = None
 ) -> Findings:
     """Check a Definition or a mapping that was built in Python. It may call the `stored` processes."""
     source = Source(data)
@@ -56,7 +57,7 @@ def examine_path(
     limits: Limits = DEFAULT_LIMITS,
     *,
     with_steps: bool = True,
-    stored: ProcessNames = tuple,
+    stored: StoredProcesses | None = None,
 ) -> Findings:
     """Check a file, or every definition in a folder. Without steps, no Python is imported."""
     findings = Findings([], [])
@@ -65,7 +66,8 @@ def examine_path(
     roots = [draft.root for draft in drafts.values() if isinstance(draft, Draft) and draft.root]
     processes = Processes(
         {root.definition.name: root for root in reversed(roots) if not root.damage.near("name")},
-        lambda: [*_names_in(path.parent if path.is_file() else path, limits), *stored()],
+        stored,
+        lambda: dict(_processes_in(path.parent if path.is_file() else path, limits)),
     )
     defined_in: dict[str, Path] = {}
     for file, draft in drafts.items():
@@ -89,16 +91,14 @@ def _draft(file: Path, limits: Limits) -> Draft | DefinitionError:
         return error
 
 
-def _names_in(folder: Path, limits: Limits) -> Iterator[str]:
+def _processes_in(folder: Path, limits: Limits) -> Iterator[tuple[str, Subject | None]]:
     """A file too faulty to tell goes by its own name, so that its callers are not blamed for it."""
     for file in _definition_files(folder, []):
-        try:
-            data = read_source(file, limits).data
-        except DefinitionError:
-            yield composed(file.stem)
-            continue
-        if isinstance(data, dict) and data.keys() & {"initial", "states"}:
-            yield composed(str(data.get("name") or file.stem))
+        draft = _draft(file, limits)
+        if isinstance(draft, DefinitionError):
+            yield composed(file.stem), None
+        elif isinstance(data := draft.source.data, dict) and data.keys() & {"initial", "states"}:
+            yield composed(str(data.get("name") or file.stem)), draft.root
 
 
 def _definition_files(path: Path, problems: list[Problem]) -> list[Path]:

@@ -6,6 +6,21 @@ import pytest
 
 BROKEN = "name: broken\ninitial: a\nstates:\n  a: {next: don}\n  done: {end: completed, colour: red}\n"
 ENDLESS = "name: endless\ninitial: a\nstates:\n  a: {on: {again: a}}\n"
+BATCH = """
+name: batch
+initial: spread
+states:
+  spread:
+    for_each: [1, 2]
+    do:
+      parallel:
+        open: {call: ticket}
+        mail:
+          initial: send
+          states: {send: {run: send_mail, next: sent}, sent: {end: completed}}
+    next: done
+  done: {end: completed}
+"""
 
 
 def test_the_starter_works_by_following_the_printed_commands(fsm, tmp_path):
@@ -74,3 +89,33 @@ def test_a_broken_file_is_not_hidden_by_its_stored_revision(fsm, project):
     (project / "ticket.yaml").write_text(BROKEN)
     assert "ticket.yaml:5" in fsm("table", "ticket", code=1).err
     assert "charge" in fsm("table", "order").out
+
+
+def test_a_table_lists_the_states_of_branches_by_path(fsm, project):
+    (project / "batch.yaml").write_text(BATCH)
+    rows = [[cell.strip() for cell in line.split("│")[1:-1]] for line in fsm("table", "batch").out.splitlines()]
+    assert ["spread/do", "parallel", "branch", "spread/do/open"] in rows
+    assert ["spread/do/open", "call ticket", "", ""] in rows
+    assert ["spread/do/mail/send", "run send_mail", "next", "sent"] in rows
+    assert 'state "mail" as s0b0b1 {' in fsm("diagram", "batch").out
+
+
+def test_a_called_process_may_be_in_the_database_alone(fsm, project, tmp_path):
+    (tmp_path / "batch.yaml").write_text(BATCH.replace("run: send_mail, ", ""))
+    refusal = "batch.yaml:9: error: states.spread.do.parallel.open.call"
+    assert refusal in fsm("check", "batch.yaml", code=1).out
+    assert not (tmp_path / "fsm.db").exists()
+    fsm("start", "ticket")
+    assert fsm("check", "batch.yaml").out == "ok: batch\n"
+    assert "call ticket" in fsm("table", "batch.yaml").out
+    fsm("start", "batch.yaml")
+
+
+def test_the_steps_and_states_of_branches_are_known_by_name(fsm, project):
+    (project / "batch.yaml").write_text(BATCH)
+    assert "unknown step 'send_mail'" in fsm("check", code=1).out
+    (project / "batch.py").write_text("from fsm_engine import step\n@step\ndef send_mail(): ...\n")
+    fsm("start", "batch")
+    shutil.rmtree(project)
+    assert "nothing was started" in fsm("run", "batch", code=1).err
+    assert "did you mean 'sent'" in fsm("list", "--state", "sentt", code=1).err

@@ -1,22 +1,22 @@
-"""A comment `# error: text` or `# warning: text` marks a problem on its line. There are no others."""
+"""Problems are marked as marked.py says."""
 
 import copy
 import random
-import re
 from decimal import Decimal
 from pathlib import Path
-from textwrap import dedent
+from textwrap import dedent, indent
 
 import pytest
 
 from fsm_engine import DefinitionError, Limits
+from fsm_engine.definition.branches import nested
 from fsm_engine.definition.checks import check
-from fsm_engine.definition.diagram import mermaid
+from fsm_engine.definition.diagram import mermaid, table_lines
 from fsm_engine.definition.schema import digest
 from fsm_engine.definition.source import Source, read_source
 from fsm_engine.machine.table import Table
+from tests.definition.marked import assert_marked_problems, whole
 
-# The states before `z`, then any other top-level keys.
 CASES = {
     "unknown keys": """
         a:
@@ -212,32 +212,52 @@ CASES = {
         d: {settle: true, next: c}
     """,
 }
-ROUNDS = 400
+TWO_DEEP = """\
+name: p
+initial: outer
+states:
+  outer:
+    next: last
+    parallel:
+      left:
+        parallel:
+          inner:
+            initial: a
+            states:
+%s
+              z: {end: completed}
+  last: {end: completed}
+%s"""
+ROUNDS = 250
 UNKNOWN_KEYS = "pool pools schedule"
 
 
-def assert_marked_problems(findings, text):
-    marked = [
-        (number, *match.groups())
-        for number, line in enumerate(text.splitlines(), 1)
-        if (match := re.search("# (error|warning): (.*)", line))
-    ]
-    found = "\n".join(map(str, findings.problems))
-    assert [(each.line, each.severity) for each in findings.problems] == [each[:2] for each in marked], found
-    for problem, (_, _, message) in zip(findings.problems, marked, strict=True):
-        assert message in problem.message
-        assert problem.file.endswith("process.yaml")
-    assert bool(findings.processes) == ("# error" not in text)
-
-
-def whole(case):
+def two_deep(case):
     states, _, rest = dedent(case).lstrip("\n").partition("---\n")
-    return f"name: p\ninitial: a\nstates:\n{re.sub('(?m)^(?=.)', '  ', states)}  z: {{end: completed}}\n{rest}"
+    return TWO_DEEP % (indent(states, " " * 14), rest)
+
+
+def fits_a_branch(case):
+    """A branch has no shared rows and no deadline."""
+    rest = dedent(case).partition("---\n")[2]
+    return not any(line.startswith(("on:", "deadline:")) for line in rest.splitlines())
 
 
 @pytest.mark.parametrize("case", CASES)
 def test_each_problem_is_reported_once_at_its_line(examine_text, case):
     assert_marked_problems(examine_text(whole(CASES[case])), whole(CASES[case]))
+
+
+@pytest.mark.parametrize("case", [name for name, case in CASES.items() if fits_a_branch(case)])
+def test_every_check_works_inside_branches(examine_text, case):
+    text = two_deep(CASES[case]).replace("first on line 5", "first on line 13")
+    findings = examine_text(text)
+    assert_marked_problems(findings, text)
+    outside = [problem.path for problem in examine_text(whole(CASES[case])).problems]
+    way = "states.outer.parallel.left.parallel.inner."
+    assert [problem.path for problem in findings.problems] == [
+        way + path if path.startswith("states") else path for path in outside
+    ]
 
 
 @pytest.mark.parametrize(
@@ -303,8 +323,9 @@ def slots(data):
         yield from slots(data[key])
 
 
-def test_damaged_data_is_refused_with_an_error_or_else_compiles():
-    sound = read_source(Path(__file__).with_name("every_key.yaml"), Limits()).data
+@pytest.mark.parametrize("sample", ["every_key.yaml", "every_branch.yaml"])
+def test_damaged_data_is_refused_with_an_error_or_else_compiles(sample):
+    sound = read_source(Path(__file__).with_name(sample), Limits()).data
     junk = [
         None,
         True,
@@ -342,6 +363,7 @@ def test_damaged_data_is_refused_with_an_error_or_else_compiles():
         definition = check(source, None, Limits())
         assert (definition is None) == any(problem.severity == "error" for problem in source.problems)
         if definition:
-            assert Table(definition, 1, Limits()) and digest(definition) and mermaid(definition)
+            assert all(Table(table, 1, Limits()) for table in nested(definition))
+            assert digest(definition) and mermaid(definition) and table_lines(definition)
         refused += definition is None
     assert 0 < refused < ROUNDS

@@ -12,12 +12,13 @@ from pydantic import ValidationError
 
 from fsm_engine import Definition, Limits, Retry, Row, State, Timer
 from fsm_engine.definition.checks import check
+from fsm_engine.definition.loader import examine_path
 from fsm_engine.definition.schema import canonical, digest, json_schema
 from fsm_engine.definition.source import Source, read_source
 from fsm_engine.values import decode, encode
 
 HERE = Path(__file__).parent
-SAMPLES = [HERE / "checkout.yaml", HERE / "every_key.yaml"]
+SAMPLES = [HERE / "checkout.yaml", HERE / "every_key.yaml", HERE / "every_branch.yaml"]
 DOCUMENTED = re.findall(r"```yaml\n(name:.*?)```", (HERE / "../../docs/definitions.md").read_text("utf-8"), re.S)
 END = "name: p\ninitial: a\nstates:\n  a:\n    end: completed\n"
 
@@ -187,7 +188,9 @@ def test_the_json_schema_takes_every_shorthand_and_no_unknown_key(file):
     assert not validator.is_valid({**data, "input": {"a": {"type": "str", "max": 1}}})
 
 
-def test_the_documented_definitions_are_sound(load):
-    assert len(DOCUMENTED) >= 3
-    for text in DOCUMENTED:
-        assert load(text, stored=lambda: ["shipment"]).states
+def test_the_documented_definitions_are_sound(tmp_path):
+    for position, text in enumerate(DOCUMENTED):
+        (tmp_path / f"{position}.yaml").write_text(text, "utf-8")
+    findings = examine_path(tmp_path, with_steps=False)
+    assert findings.problems == []
+    assert len(findings.processes) == len(DOCUMENTED) >= 3

@@ -57,7 +57,7 @@ def _exit(line: Line) -> tuple[Text, Text]:
     guard = f" if {safe(' '.join(line.guard.split()))}" if line.guard else ""
     changes = f"\n{safe(line.changes)}" if line.changes else ""
     # No row leaves its branch, so the branch's path would only take up room.
-    to = line.to and line.to.removeprefix(line.state.rpartition("/")[0] + "/")
+    to = line.to if line.trigger == "branch" else line.to and line.to.rpartition("/")[2]
     return (
         Text.assemble(safe(line.trigger), (guard, "cyan")),
         Text.assemble(safe(to or "(stays)"), (changes, "dim")),

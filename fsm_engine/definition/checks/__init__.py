@@ -14,7 +14,7 @@ from fsm_engine.definition.checks import (
     undos,
     work,
 )
-from fsm_engine.definition.checks.calls import Processes, ProcessNames
+from fsm_engine.definition.checks.processes import Processes, StoredProcesses
 from fsm_engine.definition.checks.subject import Subject
 from fsm_engine.definition.damage import Damage
 from fsm_engine.definition.parsing import parse_definition
@@ -28,15 +28,18 @@ _MOST_SHARED_ROWS = 100_000
 
 
 def check(
-    source: Source, functions: Mapping[str, StepFunction] | None, limits: Limits, others: ProcessNames = tuple
+    source: Source,
+    functions: Mapping[str, StepFunction] | None,
+    limits: Limits,
+    stored: StoredProcesses | None = None,
 ) -> Definition | None:
     """Reports every problem to `source`, and returns the definition if none is an error.
 
-    With `functions` None, the steps are not checked. It may call itself and the `others`.
+    With `functions` None, the steps are not checked. It may call itself and the `stored` processes.
     """
     draft = Draft(source, limits)
     return draft.check(
-        functions, Processes({draft.root.definition.name: draft.root} if draft.root else {}, others)
+        functions, Processes({draft.root.definition.name: draft.root} if draft.root else {}, stored)
     )
 
 

@@ -1,6 +1,6 @@
 """The check that each declared event is taken by a row: of the process, a branch, or a process that it calls."""
 
-from fsm_engine.definition.checks.calls import Processes
+from fsm_engine.definition.checks.processes import Processes
 from fsm_engine.definition.checks.subject import Subject
 from fsm_engine.text import did_you_mean
 

@@ -87,10 +87,10 @@ def _check_values(subject: Subject, name: str, state: State) -> None:
         _require_expression(subject, (*here, "for_each"), state.for_each, "a list")
     if state.call and not isinstance(state.input, dict | None):
         _require_expression(subject, (*here, "input"), state.input, "a mapping")
-    branches = len(state.parallel or ())
+    branches = len(state.for_each if isinstance(state.for_each, list) else state.parallel or ())
     if isinstance(state.join, int) and 0 < branches < state.join and not subject.damage.near(*here):
         outcome = "entering this state is the error QuorumTooLarge"
-        subject.warn((*here, "join"), f"`join` needs {state.join} branches and there are {branches}: {outcome}")
+        subject.warn((*here, "join"), f"`join` needs {state.join} branches out of {branches}: {outcome}")
 
 
 def _require_expression(subject: Subject, path: Path, value: object, literal: str) -> None:

@@ -1,0 +1,58 @@
+"""The processes that a `call` may name."""
+
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from functools import cached_property
+from typing import NamedTuple, Protocol
+
+from fsm_engine.definition.checks.subject import Subject
+from fsm_engine.definition.schema import Definition, Fields
+from fsm_engine.errors import StorageError
+
+
+class StoredProcesses(Protocol):
+    """As an Engine has them."""
+
+    def processes(self) -> Iterable[str]: ...
+
+    def definition(self, process: str) -> Definition: ...
+
+
+class Callee(NamedTuple):
+    name: str
+    input: Fields | None
+    """None if it takes any, or if its fields cannot be read."""
+    is_stored: bool = False
+
+
+class Processes:
+    """Other files and the database are slow to read, so they are read only for a name that the load lacks."""
+
+    def __init__(
+        self,
+        loaded: Mapping[str, Subject],
+        stored: StoredProcesses | None,
+        read_neighbours: Callable[[], Mapping[str, Subject | None]] = dict,
+    ) -> None:
+        self.loaded = loaded
+        self._stored = stored
+        self._read_neighbours = read_neighbours
+
+    @cached_property
+    def _neighbours(self) -> Mapping[str, Subject | None]:
+        return self._read_neighbours()
+
+    @cached_property
+    def names(self) -> list[str]:
+        return sorted({*self.loaded, *self._neighbours, *(self._stored.processes() if self._stored else ())})
+
+    def find(self, name: str) -> Callee | None:
+        if name in self.loaded or name in self._neighbours:
+            root = self.loaded.get(name) or self._neighbours[name]
+            return Callee(name, root.definition.input if root and not root.damage.near("input") else None)
+        if self._stored is None or name not in self.names:
+            return None
+        # Newer code may have stored it.
+        with suppress(StorageError):
+            return Callee(name, self._stored.definition(name).input, is_stored=True)
+        return Callee(name, None)
