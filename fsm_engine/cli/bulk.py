@@ -1,7 +1,7 @@
 """Pausing, resuming or cancelling every instance that the filters match."""
 
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -13,6 +13,9 @@ from fsm_engine.cli.progress import progress_bar
 from fsm_engine.cli.target import Target
 from fsm_engine.cli.views.words import counted
 from fsm_engine.models import BulkResult
+
+if TYPE_CHECKING:
+    from fsm_engine.engine import Engine
 
 Verb = Literal["pause", "resume", "cancel"]
 
@@ -55,6 +58,7 @@ def command_many(
     if settings.get("rate") is not None:
         arguments.gap_of_rate(settings["rate"])
     result = BulkResult(matched=0, changed=0, skipped={})
+    aside = None
     with target.open() as engine:
         if count := filters.select(engine).count():
             if not (bulk.yes or bulk.dry_run):
@@ -64,12 +68,34 @@ def command_many(
             command = getattr(filters.select(engine), verb)
             with safe_to_repeat(), progress_bar("dry run" if bulk.dry_run else verb, count) as progress:
                 result = command(dry_run=bulk.dry_run, progress=progress, **settings)
+            if verb == "resume" and result.changed and not bulk.dry_run:
+                aside = _parents_left_in_error(engine, target, filters)
         else:
             filters.refuse_unknown_names(engine)
+            aside = None if as_json else filters.why_none(engine)
     if as_json:
         say_json(result)
-    else:
+    elif result.matched:
         _say_result(verb, result, dry_run=bulk.dry_run)
+    elif not aside:
+        say_aside("no instance matches")
+    if aside:
+        say_aside(safe(aside))
+
+
+def _parents_left_in_error(engine: "Engine", target: Target, filters: InstanceFilters) -> str | None:
+    if filters.parent is not None:
+        parent = engine.get(filters.parent)
+        if parent.error and parent.branches:
+            return (
+                f"their parent stays in error until it is resumed too: {target.command_line('resume', parent.id)}"
+            )
+    elif filters.branches or filters.alert:
+        failed = InstanceFilters(process=filters.process, status="error")
+        if any(root.branches for root in failed.select(engine).page().items):
+            command = target.command_line("list", options=failed.as_options())
+            return f"a parent stays in error until it is resumed too; see: {command}"
+    return None
 
 
 def _question(verb: Verb, count: int, undo: bool) -> str:
@@ -78,9 +104,6 @@ def _question(verb: Verb, count: int, undo: bool) -> str:
 
 
 def _say_result(verb: Verb, result: BulkResult, *, dry_run: bool) -> None:
-    if not result.matched:
-        say_aside("no instance matches")
-        return
     did, skipped = (f"would {verb}", "would skip") if dry_run else (_DONE[verb], "skipped")
     rest = f", {skipped} {len(result.skipped):,}" if result.skipped else ""
     say(

@@ -1,7 +1,7 @@
 """The options that select instances and audit records, each declared once."""
 
 import shlex
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Annotated, Any
 
 from fsm_engine.cli import names, reading
@@ -39,6 +39,10 @@ class InstanceFilters:
     label: Annotated[list[str] | None, _filter("--label", "NAME=VALUE", "With this label. May be repeated.")] = (
         None
     )
+    parent: Annotated[str | None, _filter("--parent", "ID", "The branches and children of this instance.")] = None
+    branches: Annotated[bool, _filter("--branches", "", "Branches and called children too, not only roots.")] = (
+        False
+    )
     revision: Annotated[int | None, _filter("--revision", "N", "On this revision.", min=1)] = None
     older_than: Annotated[
         str | None, _filter("--older-than", "DURATION", "In their present status for this long.")
@@ -48,12 +52,12 @@ class InstanceFilters:
     limit: _Limit = None
 
     def given(self) -> dict[str, Any]:
-        return {name: value for name, value in asdict(self).items() if value not in (None, [])}
+        return {name: value for name, value in asdict(self).items() if value not in (None, [], False)}
 
     @property
     def narrows(self) -> bool:
-        """A limit alone does not say which instances are meant."""
-        return bool(self.given().keys() - {"limit"})
+        """Neither a limit nor --branches says which instances are meant."""
+        return bool(self.given().keys() - {"limit", "branches"})
 
     def select(self, engine: "Engine") -> "Selection":
         self._refuse_mix_up()
@@ -70,13 +74,23 @@ class InstanceFilters:
 
     def refuse_unknown_names(self, engine: "Engine") -> None:
         names.refuse_unknown(engine, self.process, self.state)
+        if self.parent is not None:
+            engine.get(self.parent)
         if self.error is not None:
             names.refuse_misspelt_error(engine, self.error)
+
+    def why_none(self, engine: "Engine") -> str:
+        """For when nothing matched."""
+        if not self.narrows:
+            return "there are no instances"
+        if replace(self, branches=True).select(engine):
+            return "no instance matches, but branches do: add --branches"
+        return "no instance matches"
 
     def as_options(self) -> str:
         """Quoted for a shell."""
         return " ".join(
-            f"--{name.replace('_', '-')} {shlex.quote(str(each))}"
+            f"--{name.replace('_', '-')}{'' if each is True else ' ' + shlex.quote(str(each))}"
             for name, value in self.given().items()
             for each in (value if isinstance(value, list) else [value])
         )

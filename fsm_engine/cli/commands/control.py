@@ -94,14 +94,17 @@ def resume(
         typer.Option(metavar="JSON", help="The failed step did happen, with this result (or @FILE)."),
     ] = None,
     force: Annotated[
-        bool, typer.Option("--force", help="Run the step again, although it may have happened.")
+        bool,
+        typer.Option(
+            "--force", help="Run the step again although it may have happened, or replace a cancelled branch."
+        ),
     ] = False,
     rate: Annotated[
         str | None, typer.Option("--rate", metavar="RATE", help="Stagger their steps, such as 40/s or 100/min.")
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Continue held instances, or run their failed steps again."""
+    """Continue held instances, or run their failed steps or branches again."""
     if id is None:
         if result is not None or force:
             raise typer.BadParameter("--result and --force go with an id: each outcome must be looked into")

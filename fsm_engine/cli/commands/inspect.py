@@ -40,7 +40,7 @@ def list_(
         if as_json:
             say_json_array(selection.groups() if group else selection)
         elif not has_any:
-            say_aside("no instance matches" if filters.narrows else "there are no instances")
+            say_aside(filters.why_none(engine))
         elif group:
             found = selection.groups()
             groups.say_groups(found)
@@ -51,7 +51,7 @@ def list_(
 
 
 def show(target: Target, id: Id, as_json: AsJson = False) -> None:
-    """Show an instance's data, its timeline, and what can be done next."""
+    """Show an instance's data, its timeline, its branches, and what can be done next."""
     with target.open() as engine:
         say_in_full(engine, target, engine.get(id), as_json=as_json)
 

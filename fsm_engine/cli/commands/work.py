@@ -15,11 +15,12 @@ from fsm_engine.cli.options import AsJson, Signature
 from fsm_engine.cli.output import logging_to_stderr, safe, say, say_aside, say_json_array
 from fsm_engine.cli.step_code import refuse_without_steps
 from fsm_engine.cli.target import Target
+from fsm_engine.cli.tree import unfinished_under
 from fsm_engine.cli.views import suggestions
 from fsm_engine.cli.views.instance import say_in_brief, say_in_full
 from fsm_engine.cli.views.leftovers import leftovers
 from fsm_engine.cli.views.words import counted
-from fsm_engine.models import Reason, Status
+from fsm_engine.models import Instance, Reason, Status
 
 if TYPE_CHECKING:
     from fsm_engine.engine import Engine
@@ -29,6 +30,7 @@ log = logging.getLogger("fsm_engine")
 # Covers the default retries, which back off for about 1, 2, 4 and 8 seconds.
 _LONGEST_BACKOFF_SECONDS = 10
 _NAP_SECONDS = 0.1
+_AT_WORK = (Status.STARTED, Status.RUNNING)
 _TAKEN_OVER = "an attempt in flight is taken over by another worker once its lease lapses"
 
 Process = Annotated[str, typer.Argument(metavar="PROCESS", help="The name of a process, or the path of its file.")]
@@ -83,22 +85,29 @@ def run(
 
 
 def _work_until_at_rest(engine: "Engine", id: str) -> None:
-    """Also returns if it backs off for long, or needs a step that this process does not have."""
-    version, moved_at = 0, 0.0
+    """Also returns if all that is left of its tree backs off for long, or needs a step that is not here."""
+    versions, moved_at = dict[str, int](), 0.0
     while True:
         engine.run_until_idle()
         instance = engine.get(id)
-        if instance.status not in (Status.STARTED, Status.RUNNING):
+        if not (instance.status in _AT_WORK or instance.reason is Reason.CHILDREN):
             return
-        if instance.version != version:
-            version, moved_at = instance.version, time.monotonic()
+        tree = [instance, *unfinished_under(engine, instance)]
+        if versions != (latest := {each.id: each.version for each in tree}):
+            versions, moved_at = latest, time.monotonic()
             continue
-        backoff = (instance.wake_at - instance.updated_at).total_seconds() if instance.wake_at else None
-        is_due_soon = backoff is not None and time.monotonic() - moved_at - 1 < backoff <= _LONGEST_BACKOFF_SECONDS
-        is_with_another_worker = instance.reason is Reason.EXECUTING
-        if not (is_due_soon or is_with_another_worker):
+        if not any(_moves_soon(each, time.monotonic() - moved_at) for each in tree):
             return
         time.sleep(_NAP_SECONDS)
+
+
+def _moves_soon(instance: Instance, seconds_waited: float) -> bool:
+    if instance.status not in _AT_WORK:
+        return False
+    backoff = (instance.wake_at - instance.updated_at).total_seconds() if instance.wake_at else None
+    is_due_soon = backoff is not None and seconds_waited - 1 < backoff <= _LONGEST_BACKOFF_SECONDS
+    is_with_another_worker = instance.reason is Reason.EXECUTING
+    return is_due_soon or is_with_another_worker
 
 
 def start(
@@ -150,7 +159,7 @@ def _start_many(target: Target, signature: Signature, process: str, file: Path, 
         say_json_array(started)
         return
     say(safe(f"started {counted(len(started), 'instance')} of {process}"))
-    if any(instance.status in (Status.STARTED, Status.RUNNING) for instance in started):
+    if any(instance.status in _AT_WORK or instance.branches for instance in started):
         say(*suggestions.section({target.command_line("worker", options="--until-idle"): "run their steps"}))
 
 

@@ -14,7 +14,7 @@ from fsm_engine.models import Group, Reason, Stats, Status
 
 _REASONS = {
     Status.RUNNING: (Reason.READY, Reason.EXECUTING, Reason.RETRYING, Reason.UNDOING),
-    Status.PAUSED: (Reason.WAITING, Reason.OPERATOR),
+    Status.PAUSED: (Reason.WAITING, Reason.CHILDREN, Reason.OPERATOR),
 }
 
 
@@ -40,6 +40,8 @@ def remedies(target: Target, filters: InstanceFilters, groups: Sequence[Group]) 
         verb, purpose = "resume", f"resume {group.count:,}, once the cause is gone"
         if group.error in suggestions.NEEDS_A_WORD:
             verb, purpose = "list", "resume each of these by its id, with --result or --force"
+        elif group.error == suggestions.BRANCH_CANCELLED:
+            verb, purpose = "list", "resume each of these by its id, with --force or --result, or cancel it"
         elif group.error in suggestions.NEEDS_A_REPAIR:
             purpose = f"resume {group.count:,}, once each is repaired"
         commands[target.command_line(verb, options=these.as_options())] = purpose

@@ -9,10 +9,12 @@ from rich.text import Text
 
 from fsm_engine.cli.output import safe, safe_lines, say, say_json
 from fsm_engine.cli.target import Target
+from fsm_engine.cli.tree import tree_under
 from fsm_engine.cli.views import suggestions, words
 from fsm_engine.cli.views.alerts import described
 from fsm_engine.cli.views.layout import beside_margin, heading
 from fsm_engine.cli.views.timeline import timeline
+from fsm_engine.cli.views.tree import progress_line, tree_lines
 from fsm_engine.models import Alert, ErrorInfo, Instance
 
 if TYPE_CHECKING:
@@ -24,7 +26,9 @@ def say_in_brief(engine: Engine, target: Target, instance: Instance, *, as_json:
         say_json(instance)
         return
     error = [Text(line, "red") for line in safe_lines(instance.error.message)] if instance.error else []
-    say(_headline(instance), *error, *suggestions.section(suggestions.for_instance(engine, target, instance)))
+    progress = [progress_line(instance.branches)] if instance.branches else []
+    commands = suggestions.for_instance(engine, target, instance)
+    say(_headline(instance), *progress, *error, *suggestions.section(commands))
 
 
 def say_in_full(engine: Engine, target: Target, instance: Instance, *, as_json: bool) -> None:
@@ -32,14 +36,17 @@ def say_in_full(engine: Engine, target: Target, instance: Instance, *, as_json: 
     history = [record for record in engine.history(instance.id) if record.version <= instance.version]
     checkpoints = engine.checkpoints(instance.id)
     alerts = engine.alerts(instance=instance.id)
+    tree = tree_under(engine, instance, history)
     if as_json:
-        say_json({**dict(instance), "history": history, "checkpoints": checkpoints, "alerts": alerts})
+        more = {"history": history, "checkpoints": checkpoints, "alerts": alerts}
+        say_json({**dict(instance), **more, **({"tree": tree} if tree else {})})
         return
     say(
         _headline(instance),
         *beside_margin((f"  {name:<9}", lines) for name, lines in _facts(instance).items()),
         *heading("Timeline"),
-        *timeline(history, checkpoints),
+        *timeline(history, checkpoints, target.command_line("audit", instance.id)),
+        *([*heading("Branches"), *tree_lines(target, instance.id, tree)] if tree else ()),
         *(_exception(instance.error) if instance.error else ()),
         *(_alerts(alerts) if alerts else ()),
         *suggestions.section(suggestions.for_instance(engine, target, instance)),
@@ -54,11 +61,23 @@ def _headline(instance: Instance) -> Text:
 def _facts(instance: Instance) -> dict[str, list[Text]]:
     return {
         "process": [Text(f"{safe(instance.process)}, revision {instance.revision}")],
+        **_origin(instance),
         "wakes": [Text(f"{words.moment(instance.wake_at)} UTC")] if instance.wake_at else [],
         "labels": [Text(safe(f"{name}={value}")) for name, value in instance.labels.items()],
         "input": _fields(instance.input),
         "vars": _fields(instance.vars),
         "output": _fields(instance.output),
+    }
+
+
+def _origin(instance: Instance) -> dict[str, list[Text]]:
+    if instance.parent_id is None:
+        return {}
+    item = [] if instance.index is None else [Text(f"[{instance.index}] {words.value(instance.item, 1000)}")]
+    return {
+        "parent": [Text(safe(f"{instance.parent_id}, which started it in {instance.parent_state}"))],
+        "branch": [] if instance.branch is None else [Text(safe(instance.branch))],
+        "item": item,
     }
 
 

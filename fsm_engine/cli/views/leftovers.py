@@ -22,7 +22,7 @@ _WHY: dict[Reason | None, str] = {
 
 def leftovers(engine: Engine) -> Iterator[str]:
     for status in Status.STARTED, Status.RUNNING:
-        for group in engine.instances(status=status).groups():
+        for group in engine.instances(status=status, branches=True).groups():
             which = f"{counted(group.count, 'instance')} of {group.process} in {group.state}"
             yield safe(f"left {which}: {_WHY.get(group.reason) or _why_not_begun(engine, group)}")
 

@@ -1,0 +1,146 @@
+"""Reading the tree under an instance, a bounded part of it however wide or deep it is."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+from fsm_engine.errors import NotFound
+from fsm_engine.models import AuditRecord, Instance, Status
+
+if TYPE_CHECKING:
+    from fsm_engine.engine import Engine
+
+MOST_UNFINISHED = 200
+_MOST_AT_THE_TOP, _MOST_FURTHER_DOWN, _MOST_IN_ALL = 20, 5, 60
+_UNFINISHED = (Status.ERROR, Status.RUNNING, Status.STARTED, Status.PAUSED)
+_MOST_URGENT_FIRST = (*_UNFINISHED, Status.CANCELLED, Status.COMPLETED)
+
+
+@dataclass(frozen=True)
+class Progress:
+    """The branches of one state: of its present visit while they last, and otherwise of all its visits."""
+
+    state: str
+    total: int
+    started: int
+    completed: int
+    failed: int
+    cancelled: int
+    needed: int | None = None
+    """None once all have ended."""
+    detached: bool = False
+
+
+@dataclass(frozen=True)
+class Branch:
+    """An instance without its context, which may be large."""
+
+    id: str
+    process: str
+    parent_state: str | None
+    branch: str | None
+    index: int | None
+    item: Any
+    status: Status
+    reason: str | None
+    state: str
+    error: dict[str, str] | None
+    tree: Tree | None
+
+
+@dataclass(frozen=True)
+class Tree:
+    progress: list[Progress]
+    branches: list[Branch]
+    omitted: int
+
+
+def tree_under(engine: Engine, instance: Instance, history: Sequence[AuditRecord]) -> Tree | None:
+    """None if it has never had a branch or a child."""
+    return _Reader(engine).read(instance, _MOST_AT_THE_TOP, history)
+
+
+class _Reader:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._room = _MOST_IN_ALL
+
+    def read(self, parent: Instance, most: int, history: Sequence[AuditRecord] | None = None) -> Tree | None:
+        groups = self._engine.instances(parent=parent.id).groups()
+        if not (groups or parent.branches):
+            return None
+        present, most, chosen = {group.status for group in groups}, min(most, self._room), dict[str, Instance]()
+        for status in _MOST_URGENT_FIRST:
+            if status in present and len(chosen) < most:
+                found = self._engine.instances(parent=parent.id, status=status, limit=most - len(chosen))
+                # By id, since one that moves on meanwhile is found twice.
+                chosen |= {each.id: each for each in found}
+        self._room -= len(chosen)
+        return Tree(
+            _progress(parent, history or self._engine.history(parent.id)),
+            [self._branch(each) for each in chosen.values()],
+            max(sum(group.count for group in groups) - len(chosen), 0),
+        )
+
+    def _branch(self, instance: Instance) -> Branch:
+        names = "id", "process", "parent_state", "branch", "index", "item", "status", "reason", "state"
+        return Branch(
+            **{name: getattr(instance, name) for name in names},
+            error=instance.error.model_dump(exclude={"traceback"}) if instance.error else None,
+            tree=self.read(instance, _MOST_FURTHER_DOWN),
+        )
+
+
+def _progress(parent: Instance, history: Sequence[AuditRecord]) -> list[Progress]:
+    """Once branches have ended, only the parent's log still has their counts."""
+    tallies, state = defaultdict[str, Counter[str]](Counter), ""
+    for record in history:
+        if record.version <= parent.version and (news := record.detail.get("branches")):
+            # Losers report after the parent has left the state that started them.
+            state = record.to_state if "started" in news else state
+            tallies[state].update(news)
+    found = {state: _ended(state, tally) for state, tally in tallies.items()}
+    if counts := parent.branches:
+        found[counts.state] = Progress(**counts.model_dump())
+    return list(found.values())
+
+
+def _ended(state: str, tally: Counter[str]) -> Progress:
+    started, completed = tally["started"], tally["completed"] + tally["completed_late"]
+    # Only a detached child never reports its end.
+    is_detached = not (completed or tally["cancelled"])
+    return Progress(state, started, started, completed, 0, tally["cancelled"], detached=is_detached)
+
+
+def unfinished_under(engine: Engine, instance: Instance) -> list[Instance]:
+    """Up to MOST_UNFINISHED of the descendants that it waits for, each before its own, the failed first."""
+    return list(islice(_unfinished(engine, instance), MOST_UNFINISHED))
+
+
+def _unfinished(engine: Engine, parent: Instance) -> Iterator[Instance]:
+    if parent.branches is None:
+        return
+    for status in _UNFINISHED:
+        for child in engine.instances(parent=parent.id, status=status):
+            # One from another state is detached.
+            if child.parent_state == parent.branches.state:
+                yield child
+                yield from _unfinished(engine, child)
+
+
+def waiting_ancestors(engine: Engine, instance: Instance) -> Iterator[Instance]:
+    """Its parent and so on upwards, for as long as each still waits for the branches of that state."""
+    while instance.parent_id:
+        try:
+            parent = engine.get(instance.parent_id)
+        except NotFound:
+            # A detached child may outlive its parent.
+            return
+        if not (parent.branches and parent.branches.state == instance.parent_state):
+            return
+        yield parent
+        instance = parent

@@ -1,0 +1,67 @@
+"""The branches under an instance, one to a line."""
+
+import shlex
+from collections.abc import Iterator
+
+from rich.text import Text
+
+from fsm_engine.cli.output import safe
+from fsm_engine.cli.target import Target
+from fsm_engine.cli.tree import Branch, Progress, Tree
+from fsm_engine.cli.views import words
+from fsm_engine.models import BranchCounts
+
+_LONGEST_ITEM, _LONGEST_MESSAGE = 40, 200
+
+
+def tree_lines(target: Target, id: str, tree: Tree, margin: str = "  ") -> Iterator[Text]:
+    for progress in tree.progress:
+        yield Text(margin + progress_line(progress))
+        branches = [each for each in tree.branches if each.parent_state == progress.state]
+        labels = [Text(f"{margin}  {_label(each)}") for each in branches]
+        places = [_place(each) for each in branches]
+        for column in labels, places:
+            width = max((cell.cell_len for cell in column), default=0)
+            for cell in column:
+                cell.pad_right(width - cell.cell_len + 2)
+        for branch, name, place in zip(branches, labels, places, strict=True):
+            yield Text.assemble(name, place, (safe(branch.id), "dim"))
+            if branch.error:
+                yield Text(f"{margin}    {_shortened(branch.error['message'])}", "red")
+            if branch.tree:
+                yield from tree_lines(target, branch.id, branch.tree, margin + "    ")
+    if tree.omitted:
+        command = target.command_line("list", options=f"--parent {shlex.quote(id)}")
+        yield Text.assemble(f"{margin}{tree.omitted:,} not shown; to list all: ", (safe(command), "cyan"))
+
+
+def progress_line(progress: Progress | BranchCounts) -> str:
+    if isinstance(progress, Progress) and progress.detached:
+        return f"{safe(progress.state)}: {progress.started:,} detached"
+    rest = {
+        "needed": progress.needed != progress.total and progress.needed,
+        "failed": progress.failed,
+        "cancelled": progress.cancelled,
+        "not started": progress.total - progress.started,
+    }
+    others = "".join(f", {count:,} {what}" for what, count in rest.items() if count)
+    return f"{safe(progress.state)}: {progress.completed:,} of {progress.total:,} completed{others}"
+
+
+def _label(branch: Branch) -> str:
+    # The name comes first: a `parallel` inside a `for_each` also has that one's index.
+    if branch.branch is not None:
+        return safe(branch.branch)
+    if branch.index is not None:
+        item = words.value(branch.item, _LONGEST_ITEM)
+        return f"[{branch.index}] {item[:_LONGEST_ITEM]}{'...' if len(item) > _LONGEST_ITEM else ''}"
+    return f"call {safe(branch.process)}"
+
+
+def _place(branch: Branch) -> Text:
+    status = words.status_because(branch.status, branch.error["type"] if branch.error else branch.reason)
+    return Text.assemble(status, f" in {safe(branch.state)}")
+
+
+def _shortened(message: str) -> str:
+    return safe(message[:_LONGEST_MESSAGE]) + ("..." if len(message) > _LONGEST_MESSAGE else "")
