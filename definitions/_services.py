@@ -41,6 +41,21 @@ class Services:
     def use_tool(self, tool: str, argument: str, *, key: str) -> str:
         return self._once("tool", tool, key, argument=argument)
 
+    def post_message(self, to: str, text: str, *, key: str) -> str:
+        return self._once("message", to, key, text=text)
+
+    def deploy(self, version: str, *, key: str) -> str:
+        return self._once("deployment", version, key)
+
+    def book(self, supplier: str, trip_id: str, *, key: str) -> str:
+        return self._once("booking", supplier, key, trip=trip_id)
+
+    def cancel_booking(self, booking: str, *, key: str) -> str:
+        return self._once("cancellation", booking, key)
+
+    def debit(self, customer: str, amount: Decimal, *, key: str) -> str:
+        return self._once("debit", customer, key, amount=str(amount))
+
     # These know no idempotency key: every call that gets through is done again.
 
     def transfer(self, account: str, amount: Decimal) -> str:
