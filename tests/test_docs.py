@@ -30,7 +30,7 @@ def blocks_of(page):
     return re.findall(r"^```(\w+)\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md", "docs/api.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md", "docs/api.md", "docs/branches.md"])
 def test_the_examples_run(page, tmp_path):
     program = []
     for language, block in blocks_of(page):
