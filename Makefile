@@ -22,6 +22,7 @@ format: $(READY)
 
 bench: $(READY)
 	$(BIN)/python -m tests.benchmarks.throughput
+	$(BIN)/python -m tests.benchmarks.branches
 	$(BIN)/python -m tests.benchmarks.history
 
 clean:

@@ -1,12 +1,15 @@
 """Letters between parents and branches. Every decision reads its mail first, and reports last."""
 
+from collections.abc import Sequence
+
 from fsm_engine.machine import holds, joins, lifecycle, mailbox, resume, undo
 from fsm_engine.machine.draft import ENGINE, Draft
 from fsm_engine.machine.failures import BRANCH_CANCELLED, Failure
 from fsm_engine.machine.lifecycle import FINAL, Phase
+from fsm_engine.machine.snapshot import Snapshot
 from fsm_engine.machine.table import Table
-from fsm_engine.machine.tree import LIVE, STUCK, Order, Report, Standing, Taken
-from fsm_engine.machine.triggers import Cancel
+from fsm_engine.machine.tree import LIVE, STUCK, Letter, Order, Report, Standing, Taken
+from fsm_engine.machine.triggers import Cancel, Cause
 from fsm_engine.models import Trigger
 from fsm_engine.values import encode
 
@@ -23,7 +26,7 @@ def read(table: Table, draft: Draft) -> None:
     draft.decision.letters_read = [letter.seq for letter in letters]
     if draft.phase in FINAL:
         return
-    if any(each.body is None for each in letters) and not (progress.is_cancelling or type(draft.cause) is Cancel):
+    if any(each.body is None for each in letters) and not is_being_cancelled(draft.instance, draft.cause, letters):
         raise ValueError("a message from its parent or a branch cannot be read")
     if fan := progress.fan:
         joins.tally(draft, fan, letters)
@@ -36,6 +39,12 @@ def read(table: Table, draft: Draft) -> None:
             _obey(table, draft, letter.body)
         elif isinstance(letter.body, Taken):
             mailbox.note_taken(draft, letter.body)
+
+
+def is_being_cancelled(instance: Snapshot, trigger: Cause, letters: Sequence[Letter]) -> bool:
+    """Which goes ahead even if something of the instance cannot be read."""
+    is_ordered = any(isinstance(each.body, Order) and each.body.verb == "cancel" for each in letters)
+    return instance.progress.is_cancelling or isinstance(trigger, Cancel) or is_ordered
 
 
 def _obey(table: Table, draft: Draft, order: Order) -> None:

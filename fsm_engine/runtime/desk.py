@@ -7,11 +7,12 @@ from fsm_engine.errors import InvalidTransition, NotFound, StorageError
 from fsm_engine.machine import frames
 from fsm_engine.machine.decide import decide
 from fsm_engine.machine.events import Busy, NotTaken
+from fsm_engine.machine.mail import is_being_cancelled
 from fsm_engine.machine.snapshot import Decision, Event, OwedUndo, Snapshot
 from fsm_engine.machine.stored import Known, NotLoaded, Offering, Question, Stored
 from fsm_engine.machine.table import Table
 from fsm_engine.machine.tree import UNFINISHED, Letter, Member, Standing
-from fsm_engine.machine.triggers import Cancel, Cause, Fire, Send
+from fsm_engine.machine.triggers import Cause, Fire, Send
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.store import branches, inbox, instances, letters, undos
 from fsm_engine.store.database import Transaction
@@ -40,12 +41,12 @@ class Desk(Stored):
             self._mail |= {uid: (each, has_more) for uid, each in mail.items()}
 
     def decide(self, snapshot: Snapshot, trigger: Cause) -> Decision:
-        if snapshot.damage and not (isinstance(trigger, Cancel) or snapshot.progress.is_cancelling):
-            raise StorageError(f"{snapshot.id!r} can only be cancelled: {snapshot.damage}")
         if snapshot.uid not in self._mail and _may_have_mail(snapshot):
             self.expect([snapshot])
-        table = self.catalog.table_of(self.transaction, snapshot)
         mail, has_more = self._mail.get(snapshot.uid, ((), False))
+        if snapshot.damage and not is_being_cancelled(snapshot, trigger, mail):
+            raise StorageError(f"{snapshot.id!r} can only be cancelled: {snapshot.damage}")
+        table = self.catalog.table_of(self.transaction, snapshot)
         known = Known(self._answers, mail, has_more, self._taken)
         while True:
             try:

@@ -196,8 +196,6 @@ class Committer:
     def _decide(self, desk: Desk, round: Round, snapshot: Snapshot, trigger: Wake | Ended, streak: int) -> None:
         transaction = desk.transaction
         try:
-            if snapshot.damage and not snapshot.progress.is_cancelling:
-                raise ValueError(snapshot.damage)
             decision = desk.decide(snapshot, trigger)
             after = decision.after
             if trigger.offer and after.lease == trigger.offer.lease:

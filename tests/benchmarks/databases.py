@@ -1,7 +1,9 @@
 """What the benchmarks share: empty databases of each kind, and the verdict."""
 
+import multiprocessing
 import sys
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 
@@ -19,6 +21,12 @@ def empty_sqlite():
     # Not the temporary folder, which is often in memory, where a sync costs nothing.
     with tempfile.TemporaryDirectory(prefix=".bench-", dir=".") as folder:
         yield f"sqlite:///{folder}/fsm.db"
+
+
+def in_new_process(empty_database, measure, *arguments):
+    """`measure(url, *arguments)`, with a process and a database of its own."""
+    with empty_database() as url, ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(measure, url, *arguments).result()
 
 
 def on_each_database(benchmark):

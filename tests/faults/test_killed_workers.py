@@ -6,7 +6,8 @@ from collections import Counter, defaultdict
 
 import pytest
 
-from tests.support.fleet import ORDER, STEPS, Fleet
+from tests.support.fleet import ORDER, STEPS, TREE, Fleet
+from tests.support.invariants import check_ended_trees
 from tests.support.processes import PATIENCE, Script, triggers, where
 
 QUICK = {"lease": 1, "poll": 0.1}
@@ -29,8 +30,8 @@ def is_finished(engine, count):
     return engine.instances(status="completed").count() == count
 
 
-def test_three_workers_are_killed_again_and_again(engine, fleet):
-    ids = [each.id for each in engine.start_many("order", [{}] * 500)]
+def kill_again_and_again(fleet, is_over):
+    """Keeps three workers going. Returns how many were killed."""
     chance, calls_left, kills = random.Random(1), {}, 0
 
     def spawn():
@@ -40,13 +41,19 @@ def test_three_workers_are_killed_again_and_again(engine, fleet):
 
     for _ in range(3):
         spawn()
-    while (calls := fleet.listen(0.2)) or not is_finished(engine, 500):
+    while (calls := fleet.listen(0.2)) or not is_over():
         for call in calls:
             calls_left[call.pid] -= 1
             if calls_left[call.pid] == 0:
                 fleet.kill(call.pid)
                 kills += 1
                 spawn()
+    return kills
+
+
+def test_three_workers_are_killed_again_and_again(engine, fleet):
+    ids = [each.id for each in engine.start_many("order", [{}] * 500)]
+    kills = kill_again_and_again(fleet, lambda: is_finished(engine, 500))
 
     by_visit = defaultdict(list)
     for call in fleet.calls:
@@ -62,6 +69,27 @@ def test_three_workers_are_killed_again_and_again(engine, fleet):
     assert len({call.key for call in fleet.calls}) == 2000
     assert kills >= 9
     assert len(fleet.calls) > 2000, "no kill fell inside a step, so the test showed nothing"
+
+
+def test_workers_are_killed_all_through_nested_trees(engine, fleet):
+    engine.register(TREE, {"act": Script("here")})
+    roots = engine.start_many("tree", [{"is_wanted": n % 2 == 0} for n in range(30)])
+
+    def is_over():
+        assert engine.instances(branches=True, status="error").count() == 0
+        return all(each.status in ("completed", "cancelled") for each in engine.instances())
+
+    kills = kill_again_and_again(fleet, is_over)
+
+    assert [engine.get(root.id).status for root in roots] == ["completed", "cancelled"] * 15
+    for root in roots:
+        assert [each.state for each in engine.checkpoints(root.id) if each.kind == "run"] == ["before", "rows"]
+        assert sum(row is not None for row in engine.get(root.id).steps["rows"]) == 3
+    checkpoints = check_ended_trees(engine, {call.key for call in fleet.calls})
+    last_receipts = {call.key: call.receipt for call in sorted(fleet.calls, key=lambda call: call.attempt)}
+    assert all(last_receipts[each.idempotency_key] == each.result for each in checkpoints)
+    assert kills >= 5
+    assert len(fleet.calls) > len(last_receipts), "no kill fell inside a step, so the test showed nothing"
 
 
 def test_with_no_kills_no_step_runs_twice(engine, fleet):

@@ -6,6 +6,7 @@ import pytest
 
 from fsm_engine import InvalidTransition, VersionConflict
 from tests.support.processes import Declined, Gate, Script, in_flight, register, where
+from tests.support.trees import waits_for
 
 REFUSED, UNCHANGED = "refused", "unchanged"
 HELD, UNDOING, ASIDE = "paused/operator", "running/undoing", "paused/waiting aside"
@@ -18,6 +19,7 @@ TABLE = {
     "executing":     (HELD,      REFUSED,          REFUSED,   UNDOING,     REFUSED, "kept"),
     "retrying":      (HELD,      REFUSED,          REFUSED,   UNDOING,     ASIDE,   ASIDE),
     "waiting":       (HELD,      REFUSED,          REFUSED,   UNDOING,     ASIDE,   ASIDE),
+    "children":      (HELD,      REFUSED,          REFUSED,   UNDOING,     ASIDE,   ASIDE),
     "held":          (UNCHANGED, "paused/waiting", HELD,      UNDOING,     REFUSED, "kept"),
     "error":         (REFUSED,   "running/ready",  "error",   UNDOING,     REFUSED, "kept"),
     "undoing":       (REFUSED,   REFUSED,          REFUSED,   UNCHANGED,   REFUSED, REFUSED),
@@ -33,6 +35,7 @@ SHOWN_AS = {
     "executing": "running/executing second",
     "retrying": "running/retrying second",
     "waiting": "paused/waiting wait",
+    "children": "paused/children fan",
     "held": "paused/operator wait",
     "error": "error second",
     "undoing": "running/undoing wait",
@@ -42,7 +45,8 @@ SHOWN_AS = {
 }
 STATES = {
     "first": {"run": "first", "undo": "undo", "next": "wait"},
-    "wait": {"on": {"go": "second"}},
+    "wait": {"on": {"go": "second", "spread": "fan"}},
+    "fan": {"for_each": [1], "do": waits_for("sign"), "next": "done"},
     "second": {"run": "second", "next": "done"},
     "aside": {"on": {"go": "done"}},
 }
@@ -58,6 +62,8 @@ def instance_that_is(engine, phase):
     id = engine.start("p").id
     if phase != "started":
         engine.run_until_idle()
+    if phase == "children":
+        engine.fire(id, "spread")
     if phase == "held":
         engine.pause(id)
     if phase in ("ready", "executing", "retrying", "error", "completed"):
@@ -98,7 +104,10 @@ def test_each_command_does_what_the_table_says(engine, phase):
             else:
                 assert where(engine, id).startswith(expected), command
                 assert getattr(result, "instance", result) == engine.get(id)
-                assert engine.get(id).version == before.version + 1
+                since = engine.history(id)[before.version :]
+                # A parent goes on to hear from its branches.
+                assert len(since) == 1 or phase == "children"
+                assert since[0].trigger == ("event" if command in ("fire", "send") else command)
         engine.run_until_idle()
 
 

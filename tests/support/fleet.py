@@ -27,6 +27,24 @@ ORDER = {
         "done": {"end": "completed"},
     },
 }
+_ACT = {"run": "act", "undo": "act"}
+_RACE = {"parallel": {"quick": _ACT, "also": _ACT, "slow": {"call": "order"}}, "join": "any"}
+TREE = {
+    "name": "tree",
+    "initial": "before",
+    "states": {
+        "before": {**_ACT, "next": "rows"},
+        "rows": {
+            "for_each": [0, 1, 2, 3],
+            "max_parallel": 3,
+            "join": 3,
+            "do": {"parallel": {"race": _RACE, "pair": {"for_each": [0, 1], "do": _ACT}}},
+            "next": [{"when": "input.is_wanted", "to": "done"}, {"to": "unwanted"}],
+        },
+        "done": {"end": "completed"},
+        "unwanted": {"end": "cancelled"},
+    },
+}
 
 
 class Fleet:
@@ -100,7 +118,8 @@ def work(url, hold_after=None, hold_key=None, **settings):
     logging.basicConfig(level=logging.INFO)
     logging.root.handlers[0].addFilter(lambda record: "worker stopping" in record.msg)
     with Engine(url) as engine:
-        engine.register(ORDER, {"act": act})
+        for definition in ORDER, TREE:
+            engine.register(definition, {"act": act})
         engine.worker(**settings).run()
 
 

@@ -1,6 +1,12 @@
-"""Query plans."""
+"""Query plans, and a way past the engine."""
 
 import sqlalchemy as sa
+
+
+def execute(engine, statement):
+    with engine._database.write() as transaction:
+        result = transaction.run(sa.text(statement))
+        return result.all() if result.returns_rows else None
 
 
 def plan_of(engine, query, **parameters):

@@ -1,0 +1,63 @@
+"""A fan that cannot begin puts its own instance in error, from where it can be repaired or cancelled."""
+
+import pytest
+
+from fsm_engine import Limits
+from tests.support.processes import DONE, Script, launch, run, where
+from tests.support.trees import each, ids, machine
+
+NOTHING = machine(go={"next": "done"})
+
+
+@pytest.mark.parametrize(
+    ("given", "error", "cause"),
+    [
+        ({"rows": "abc"}, "NotAList", "needs a list, but it got text: 'abc'"),
+        ({"rows": {"a": 1}}, "NotAList", "needs a list"),
+        ({"rows": None}, "NotAList", "needs a list"),
+        ({"join": 3}, "QuorumTooLarge", "needs 3 branches, but there are 2"),
+        ({"rows": [], "join": "any"}, "QuorumTooLarge", "but there are 0"),
+        ({"join": 0}, "ExpressionError", "`join` must be a whole number from 1"),
+        ({"most": "2"}, "ExpressionError", "`max_parallel` must be a whole number from 1"),
+        ({"rows": [1, 2, 3, 4]}, "TooManyBranches", "has 4 items; the limit is 3"),
+    ],
+)
+def test_the_cause_is_named_and_it_can_be_repaired_or_cancelled(make_engine, given, error, cause):
+    engine, good = make_engine(limits=Limits(branches=3)), {"rows": [1, 2], "join": "all", "most": 2}
+    states = each("=input.rows", NOTHING, join="=input.join", max_parallel="=input.most")
+    failed = launch(engine, states, given=good | given)
+    assert (failed.status, failed.error.type, ids(engine)) == ("error", error, [])
+    assert cause in failed.error.message
+    engine.repair("i", input=good)
+    assert engine.resume("i").steps == {"fan": [None, None]}
+    assert engine.cancel(engine.start("p", good | given).id).status == "cancelled"
+    assert engine.verify() == []
+
+
+def test_endless_recursion_stops_at_the_limit_and_the_whole_chain_can_be_cancelled(engine):
+    failed = run(engine, {"again": {"call": "p", "next": "done"}})
+    assert (failed.status, failed.error.type) == ("error", "TooDeep")
+    assert "limit of 50" in failed.error.message
+    assert engine.instances(branches=True, status="error").count() == 51
+    assert engine.cancel("i").status == "cancelled"
+    assert engine.instances(branches=True, status="cancelled").count() == 51
+
+
+def test_a_childs_bad_input_is_its_callers_error(engine):
+    engine.register({"name": "child", "input": {"n": "int"}, "initial": "done", "states": {"done": DONE}})
+    failed = launch(engine, {"a": {"call": "child", "input": {"n": "=input.n"}, "next": "done"}}, given={"n": "x"})
+    assert (failed.error.type, ids(engine)) == ("InvalidInput", [])
+    assert failed.error.message.startswith("cannot call 'child': input.n")
+    engine.repair("i", input={"n": 1})
+    assert engine.resume("i").status == "completed"
+
+
+@pytest.mark.parametrize("command", ["resume", "cancel"])
+def test_outputs_that_would_pass_the_contexts_limit_leave_a_way_out(make_engine, command):
+    engine, undo = make_engine(limits=Limits(context_bytes=2_000)), Script()
+    failed = run(engine, each([1, 2, 3]), {"work": Script("x" * 900), "undo": undo})
+    assert (where(engine), failed.error.type) == ("error fan", "ContextTooLarge")
+    engine.resume("i", result=[]) if command == "resume" else engine.cancel("i")
+    engine.run_until_idle()
+    assert (engine.get("i").status, undo.count) == (("completed", 0) if command == "resume" else ("cancelled", 3))
+    assert engine.verify() == []

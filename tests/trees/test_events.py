@@ -1,0 +1,142 @@
+"""Events and timers in a tree."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from fsm_engine import InvalidTransition
+from fsm_engine.testing import run_for
+from tests.support.processes import DONE, PATIENCE, Gate, Script, in_flight, launch, run, triggers, where
+from tests.support.trees import WORK, both, each, ids, machine, standing, waits_for
+
+SIGN = machine(wait={"on": {"sign": {"when": "event.data.who == item", "to": "done", "set": {"out": "=event.actor"}}}})
+
+
+def test_a_fired_event_goes_to_the_first_branch_that_takes_it(engine):
+    launch(engine, each(["a", "b"], SIGN))
+    assert engine.allowed_events("i") == ["sign"]
+    engine.fire("i", "sign", {"who": "b"}, actor="B")
+    assert standing(engine) == ["paused/waiting", "completed"]
+    with pytest.raises(InvalidTransition, match="none of its branches takes it"):
+        engine.fire("i", "sign", {"who": "b"})
+    assert engine.fire("i", "sign", {"who": "a"}, actor="A").steps == {"fan": ["A", "B"]}
+
+
+def test_the_parents_own_row_comes_first(engine):
+    launch(engine, each([1], waits_for("go"), on={"go": "left"}) | {"left": DONE})
+    assert (engine.fire("i", "go").state, standing(engine)) == ("left", ["cancelled"])
+
+
+def test_an_event_reaches_a_branch_of_a_branch(engine):
+    launch(engine, each([["a"], ["b", "c"]], {"for_each": "=item", "do": SIGN}))
+    for who in "cab":
+        engine.fire("i", "sign", {"who": who}, actor=who)
+    assert engine.get("i").steps == {"fan": [["a"], ["b", "c"]]}
+
+
+@pytest.mark.parametrize("command", ["fire", "send"])
+def test_a_key_keeps_a_repeat_from_a_second_branch(engine, command):
+    launch(engine, each([1, 2], waits_for("go")))
+    for _ in range(2):
+        getattr(engine, command)("i", "go", key="once")
+    assert standing(engine) == ["completed", "paused/waiting"]
+
+
+def test_a_sent_event_waits_with_the_parent_until_one_branch_takes_it_once(engine):
+    launch(engine, each([1, 2, 3], waits_for("go", run="work")), {"work": Script()})
+    assert [engine.send("i", "go").outcome for _ in range(2)] == ["kept", "kept"]
+    engine.run_until_idle()
+    assert sorted(standing(engine)) == ["completed", "completed", "paused/waiting"]
+    assert engine.send("i", "go").outcome == "applied"
+    assert where(engine) == "completed done"
+
+
+def test_events_sent_before_the_fan_or_the_branch_began_are_not_lost(engine):
+    launch(engine, {"first": {"on": {"begin": "fan"}}, **each(["a", "b"], SIGN, max_parallel=1)})
+    for who in "ba":
+        assert engine.send("i", "sign", {"who": who}, actor=who).outcome == "kept"
+    assert engine.fire("i", "begin").steps == {"fan": ["a", "b"]}
+
+
+def test_an_event_that_no_branch_will_ever_take_is_refused(engine):
+    launch(engine, each([1], waits_for("go")))
+    with pytest.raises(InvalidTransition, match="did you mean 'go'"):
+        engine.send("i", "goo")
+
+
+def test_a_kept_event_lapses_for_the_branches_too(engine, clock):
+    launch(engine, each([1], waits_for("go", run="work")), {"work": Script()})
+    engine.send("i", "go", ttl="1m")
+    clock.advance("2m")
+    engine.run_until_idle()
+    assert (standing(engine), "lapse" in triggers(engine)) == (["paused/waiting"], True)
+
+
+def test_a_held_parent_keeps_events_and_finished_branches_until_it_is_resumed(engine):
+    launch(engine, each([1], waits_for("go")))
+    engine.pause("i")
+    assert (engine.send("i", "go").outcome, standing(engine)) == ("kept", ["paused/operator"])
+    assert engine.resume("i").status == "completed"
+
+
+def test_fire_waits_for_a_branchs_step(engine):
+    gate = Gate()
+    launch(engine, each([1], waits_for("go", run="work")), {"work": gate})
+    with ThreadPoolExecutor(1) as pool:
+        with in_flight(engine, gate):
+            with pytest.raises(InvalidTransition, match="a branch's step has not finished"):
+                engine.fire("i", "go")
+            firing = pool.submit(engine.fire, "i", "go", wait=PATIENCE)
+        firing.result(PATIENCE)
+    engine.run_until_idle()
+    assert where(engine) == "completed done"
+
+
+def test_a_reminder_leaves_the_branches_alone_and_a_timer_that_leaves_undoes_them(engine):
+    timers = [{"delay": "1d", "set": {"reminded": True}}, {"delay": "2d", "to": "late"}]
+    order = []
+    states = each([1, 2], waits_for("go", **WORK), after=timers) | {"late": {"run": "tell", "next": "done"}}
+    steps = {"work": Script(), "undo": lambda: order.append("undo"), "tell": lambda: order.append("tell")}
+    run(engine, states, steps)
+    engine.fire("i", "go")
+    run_for(engine, "25h")
+    assert (engine.get("i").vars, standing(engine)) == ({"reminded": True}, ["completed", "paused/waiting"])
+    run_for(engine, "1d")
+    assert (standing(engine), order) == (["completed", "cancelled"], ["undo", "tell"])
+
+
+def test_the_deadline_cancels_the_whole_tree(engine):
+    undo = Script()
+    run(engine, each([1, 2], waits_for("go", **WORK)), {"work": Script(), "undo": undo}, deadline="1d")
+    engine.fire("i", "go")
+    run_for(engine, "2d")
+    assert (where(engine), standing(engine), undo.count) == ("cancelled fan", ["completed", "cancelled"], 2)
+
+
+def test_a_join_that_was_met_in_time_wins_however_late_the_parent_is_seen(engine, clock):
+    launch(engine, each([1], waits_for("go"), after={"delay": "1h", "to": "late"}) | {"late": DONE})
+    engine.fire(ids(engine)[0], "go")
+    clock.advance("2h")
+    engine.run_until_idle()
+    assert where(engine) == "completed done"
+
+
+def test_a_parents_timer_that_was_due_first_beats_an_event_to_its_branch(engine, clock):
+    launch(engine, both({"a": waits_for("go")}, after={"delay": "1h", "to": "late"}) | {"late": DONE})
+    clock.advance("2h")
+    engine.fire(ids(engine)[0], "go")
+    assert where(engine) == "completed late"
+
+
+def test_racing_callers_fire_a_quorum_once(engine):
+    launch(engine, each(list(range(8)), machine(wait={"on": {"go": {"to": "done", "set": {"out": 1}}}}), join=3))
+
+    def go(id):
+        try:
+            engine.fire(id, "go")
+        except InvalidTransition as refusal:
+            return str(refusal)
+
+    with ThreadPoolExecutor(8) as pool:
+        assert all("is cancelled" in refusal for refusal in pool.map(go, ids(engine)) if refusal)
+    assert (engine.get("i").steps["fan"].count(1), triggers(engine).count("next")) == (3, 1)
