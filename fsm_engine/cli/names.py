@@ -31,6 +31,6 @@ def refuse_unknown(engine: Engine, process: str | None, *states: str | None) -> 
 
 def refuse_misspelt_error(engine: Engine, error: str) -> None:
     """Any name may be an error's, and one that is cured matches nothing, so only a near miss is refused."""
-    present = {group.error for group in engine.instances(status="error").groups() if group.error}
+    present = {group.error for group in engine.instances(status="error", branches=True).groups() if group.error}
     if error not in present and (hint := did_you_mean(error, present)):
         raise NotFound(f"no instance has the error {error!r}{hint}")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -22,7 +22,7 @@ _MOST_URGENT_FIRST = (*_UNFINISHED, Status.CANCELLED, Status.COMPLETED)
 
 @dataclass(frozen=True)
 class Progress:
-    """The branches of one state: of its present visit while they last, and otherwise of all its visits."""
+    """The branches of a state's latest visit."""
 
     state: str
     total: int
@@ -30,8 +30,7 @@ class Progress:
     completed: int
     failed: int
     cancelled: int
-    needed: int | None = None
-    """None once all have ended."""
+    needed: int
     detached: bool = False
 
 
@@ -97,23 +96,23 @@ class _Reader:
 
 def _progress(parent: Instance, history: Sequence[AuditRecord]) -> list[Progress]:
     """Once branches have ended, only the parent's log still has their counts."""
-    tallies, state = defaultdict[str, Counter[str]](Counter), ""
-    for record in history:
-        if record.version <= parent.version and (news := record.detail.get("branches")):
-            # Losers report after the parent has left the state that started them.
-            state = record.to_state if "started" in news else state
-            tallies[state].update(news)
-    found = {state: _ended(state, tally) for state, tally in tallies.items()}
+    latest, tally = dict[str, tuple[dict[str, Any], Counter[str]]](), Counter[str]()
+    for record in history[: parent.version]:
+        if "fan" in record.detail:
+            tally = Counter()
+            latest[record.to_state] = record.detail["fan"], tally
+        tally.update(record.detail.get("branches", {}))
+    found = {state: _ended(state, *logged) for state, logged in latest.items()}
     if counts := parent.branches:
         found[counts.state] = Progress(**counts.model_dump())
     return list(found.values())
 
 
-def _ended(state: str, tally: Counter[str]) -> Progress:
-    started, completed = tally["started"], tally["completed"] + tally["completed_late"]
-    # Only a detached child never reports its end.
-    is_detached = not (completed or tally["cancelled"])
-    return Progress(state, started, started, completed, 0, tally["cancelled"], detached=is_detached)
+def _ended(state: str, fan: dict[str, Any], tally: Counter[str]) -> Progress:
+    # A cancelled branch may have been replaced, which is one more start.
+    started, completed = min(tally["started"], fan["total"]), tally["completed"] + tally["completed_late"]
+    cancelled = 0 if fan["detached"] else started - completed
+    return Progress(state, started=started, completed=completed, failed=0, cancelled=cancelled, **fan)
 
 
 def unfinished_under(engine: Engine, instance: Instance) -> list[Instance]:

@@ -8,7 +8,7 @@ from fsm_engine.definition.expressions import ExpressionError, Scope
 from fsm_engine.definition.operations import kind_of
 from fsm_engine.errors import InvalidInput
 from fsm_engine.machine import frames, orders
-from fsm_engine.machine.draft import Draft
+from fsm_engine.machine.draft import ENGINE, Draft
 from fsm_engine.machine.failures import Failure, Halt
 from fsm_engine.machine.lifecycle import Phase
 from fsm_engine.machine.snapshot import Context, Progress, Snapshot
@@ -16,6 +16,7 @@ from fsm_engine.machine.stored import Stored
 from fsm_engine.machine.table import Spread, Table
 from fsm_engine.machine.tree import CANCELLED, FAILED, IN_ERROR, LIVE, STUCK, Fan, Kin
 from fsm_engine.machine.triggers import Ended, Wake
+from fsm_engine.models import Trigger
 from fsm_engine.values import Value, admit
 
 _STARTS_PER_DECISION = 100
@@ -137,6 +138,9 @@ def _start(table: Table, draft: Draft, fan: Fan, positions: list[int]) -> None:
     if spread.process:
         callee = _callee(draft, spread.process)
         input, size = _childs_input(callee, items[0])
+    if not fan.started:
+        plan = {"total": fan.size, "needed": fan.needed, "detached": spread.is_detached}
+        draft.record(Trigger.BRANCH, actor=None if draft.unrecorded else ENGINE, fan=plan, branches={})
     draft.count_branches("started", len(positions))
     if spread.process:
         child = _unborn(draft, callee, _kin(draft, fan), callee.process)

@@ -48,7 +48,10 @@ def compare(name, empty_database):
         times, memory, medians, waits = zip(*results, strict=True)
         seconds[size], peaks[size], longest[size] = statistics.median(times), max(memory), max(waits)
         figures = f"{seconds[size]:>8.2f} {size / seconds[size]:>11,.0f} {peaks[size]:>8.0f}"
-        print(f"{size:<12,} {figures}   {statistics.median(medians) * 1e3:.0f}, {longest[size] * 1e3:.0f}", flush=True)
+        print(
+            f"{size:<12,} {figures}   {statistics.median(medians) * 1e3:.0f}, {longest[size] * 1e3:.0f}",
+            flush=True,
+        )
     return {
         f"ten times the branches take at most {MOST_GROWTH} times as long": seconds[10_000]
         <= MOST_GROWTH * seconds[1_000],

@@ -45,7 +45,7 @@ def test_show_has_the_tree_before_and_after_the_join(fsm, engine):
 
     engine.fire("i", "go")
     shown = fsm("show", "i")
-    assert section(shown, "Branches")[0] == "fan: 2 of 3 completed, 1 cancelled"
+    assert section(shown, "Branches")[0] == "fan: 2 of 3 completed, 2 needed, 1 cancelled"
     for words in "branches: 3 started", f"event go passed to the branch {a}", "for_each done":
         assert words in shown.out
         assert words in fsm("audit", "i").out
@@ -69,7 +69,7 @@ def test_json_nests_the_tree_and_each_state_has_its_own_progress(fsm, engine):
     assert (inner["item"], leaf["process"], leaf["reason"], leaf["tree"]) == (7, "child", "waiting", None)
     shown = fsm("show", "i")
     assert section(shown, "Branches")[:2] == [
-        "spawn: 1 detached",
+        "spawn: detached",
         f"call child paused (waiting) in wait {detached}",
     ]
     assert f"called {detached}" in shown.out

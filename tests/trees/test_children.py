@@ -43,7 +43,9 @@ def test_a_completed_childs_undo_runs_in_the_parents_log_with_the_childs_code(en
     run(engine, states, {"undo": other}, {"n": "1"})
     engine.cancel("i")
     engine.run_until_idle()
-    assert [(ctx.result, ctx.input, ctx.instance_id) for ctx in its_undo.calls] == [("made", {"n": 1}, *ids(engine))]
+    assert [(ctx.result, ctx.input, ctx.instance_id) for ctx in its_undo.calls] == [
+        ("made", {"n": 1}, *ids(engine))
+    ]
     assert (where(engine), standing(engine), other.count) == ("cancelled b", ["completed"], 1)
     assert engine.checkpoints("i")[-1].kind == "undo"
 

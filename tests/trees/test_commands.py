@@ -68,7 +68,9 @@ def test_a_later_cancel_undoes_the_branches_of_a_past_join_newest_first(engine):
 def test_settle_drops_the_undos_of_branches(engine, settled_in):
     undo = Script()
     do = machine(a={**WORK, "next": "b"}, b={"settle": settled_in == "the branch", "next": "done"})
-    states = each([1, 2], do, next="after") | {"after": {"settle": settled_in == "the parent", "on": {"go": "done"}}}
+    states = each([1, 2], do, next="after") | {
+        "after": {"settle": settled_in == "the parent", "on": {"go": "done"}}
+    }
     run(engine, states, {"work": Script(), "undo": undo})
     assert (engine.cancel("i").status, undo.count) == ("cancelled", 0)
 

@@ -9,7 +9,9 @@ from fsm_engine.testing import run_for
 from tests.support.processes import DONE, PATIENCE, Gate, Script, in_flight, launch, run, triggers, where
 from tests.support.trees import WORK, both, each, ids, machine, standing, waits_for
 
-SIGN = machine(wait={"on": {"sign": {"when": "event.data.who == item", "to": "done", "set": {"out": "=event.actor"}}}})
+SIGN = machine(
+    wait={"on": {"sign": {"when": "event.data.who == item", "to": "done", "set": {"out": "=event.actor"}}}}
+)
 
 
 def test_a_fired_event_goes_to_the_first_branch_that_takes_it(engine):

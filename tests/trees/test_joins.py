@@ -144,7 +144,10 @@ class TestLosers:
         with in_flight(engine, gate):
             engine.fire("i", "go")
             assert standing(engine) == ["running/undoing", "completed"]
-        assert (engine.get("i").steps, [ctx.result for ctx in undo.calls]) == ({"fan": {"quick": None}}, ["booked"])
+        assert (engine.get("i").steps, [ctx.result for ctx in undo.calls]) == (
+            {"fan": {"quick": None}},
+            ["booked"],
+        )
 
     def test_a_failed_undo_blocks_the_parent_until_it_is_resumed(self, engine):
         undo = Script(Declined("no"), None)

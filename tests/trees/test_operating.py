@@ -107,7 +107,9 @@ def test_an_open_alert_on_a_branch_keeps_its_tree(engine, clock):
 
 def test_stats_count_roots(engine):
     launch(engine, each([1, 2], waits_for("go")))
-    assert [(each.status, each.reason, each.count) for each in engine.stats().groups] == [("paused", "children", 1)]
+    assert [(each.status, each.reason, each.count) for each in engine.stats().groups] == [
+        ("paused", "children", 1)
+    ]
 
 
 @pytest.mark.parametrize(

@@ -157,7 +157,11 @@ class World:
         raise AssertionError(f"stuck: {unfinished}")
 
 
-@settings(max_examples=int(os.environ.get("FSM_TEST_EXAMPLES", 20)), phases=[Phase.generate], suppress_health_check=HealthCheck)
+@settings(
+    max_examples=int(os.environ.get("FSM_TEST_EXAMPLES", 20)),
+    phases=[Phase.generate],
+    suppress_health_check=HealthCheck,
+)
 @given(tree=machines(), seed=st.integers())
 def test_any_tree_ends_with_every_join_fired_once_and_every_owed_undo_run(
     make_engine, clock, monkeypatch, tree, seed
@@ -172,7 +176,10 @@ def test_any_tree_ends_with_every_join_fired_once_and_every_owed_undo_run(
         check_ended_trees(world.engine, world.effects)
     except AssertionError:
         for each in world.engine.instances(branches=True):
-            note(f"{each.id}: {[(r.trigger.value, r.to_state, r.to_status.value, r.detail) for r in world.engine.history(each.id)]}")
+            log = [
+                f"{record.trigger} {record.to_state} {record.detail}" for record in world.engine.history(each.id)
+            ]
+            note("\n  ".join([each.id, *log]))
         raise
     finally:
         empty(world.engine)

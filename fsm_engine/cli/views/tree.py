@@ -37,7 +37,7 @@ def tree_lines(target: Target, id: str, tree: Tree, margin: str = "  ") -> Itera
 
 def progress_line(progress: Progress | BranchCounts) -> str:
     if isinstance(progress, Progress) and progress.detached:
-        return f"{safe(progress.state)}: {progress.started:,} detached"
+        return f"{safe(progress.state)}: detached"
     rest = {
         "needed": progress.needed != progress.total and progress.needed,
         "failed": progress.failed,
