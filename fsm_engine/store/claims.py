@@ -38,7 +38,9 @@ CLAIM_DUE = _first_unlocked(_c.due_at)
 CLAIM_READY = _first_unlocked(_c.ready_at, _c.uid).where(_runnable)
 _has_reader = sa.select(IS_READABLE).where(_c.uid == LETTERS.c.instance_uid).scalar_subquery()
 _DELIVERABLE = (
-    sa.select(LETTERS.c.instance_uid).where(LETTERS.c.is_parked == 0, _has_reader).order_by(LETTERS.c.seq)
+    sa.select(LETTERS.c.instance_uid)
+    .where(LETTERS.c.is_parked == sa.literal_column("0"), _has_reader)
+    .order_by(LETTERS.c.seq)
 )
 RECIPIENTS = _DELIVERABLE.limit(sa.bindparam("most"))
 _CLAIM = sa.select(INSTANCES).where(among(_c.uid, "uids")).with_for_update(skip_locked=True)
@@ -75,7 +77,7 @@ class Standing(NamedTuple):
 
 def lock_standings(transaction: Transaction, uids: Collection[int]) -> dict[int, Standing]:
     """Leaves out those that another transaction has locked."""
-    return {row[0]: Standing(*row) for row in transaction.run(_LOCK_STANDINGS, uids=uids)} if uids else {}
+    return {row[0]: Standing(*row) for row in transaction.fetch(_LOCK_STANDINGS, uids=uids)} if uids else {}
 
 
 def existing(transaction: Transaction, uids: Collection[int]) -> set[int]:
@@ -89,28 +91,28 @@ def await_locks(transaction: Transaction, uids: Collection[int]) -> None:
 def renew_locked(transaction: Transaction, uids: Collection[int], until: Micros) -> None:
     """The caller has locked these and seen that the leases are its own."""
     if uids:
-        transaction.run(_RENEW, uids=uids, until=until)
+        transaction.change(_RENEW, uids=uids, until=until)
 
 
 def claim_due(transaction: Transaction, abilities: Abilities, most: int) -> list[Snapshot]:
     """Those with a timer that is due or a lease that has lapsed."""
-    rows = transaction.run(CLAIM_DUE, now=transaction.now, most=most, unreadable=abilities.unreadable)
+    rows = transaction.fetch(CLAIM_DUE, now=transaction.now, most=most, unreadable=abilities.unreadable)
     return instances.load(transaction, rows, spare_values=True)
 
 
 def claim_recipients(transaction: Transaction, abilities: Abilities, most: int) -> list[Snapshot]:
     """Those to whom the oldest `most` letters are addressed."""
-    uids = set(transaction.run(RECIPIENTS, most=most, unreadable=abilities.unreadable).scalars())
-    return instances.load(transaction, transaction.run(_CLAIM, uids=uids), spare_values=True) if uids else []
+    uids = {uid for (uid,) in transaction.fetch(RECIPIENTS, most=most, unreadable=abilities.unreadable)}
+    return instances.load(transaction, transaction.fetch(_CLAIM, uids=uids), spare_values=True) if uids else []
 
 
 def claim_ready(transaction: Transaction, abilities: Abilities, most: int) -> list[Snapshot]:
     """Those whose next attempt is due."""
-    rows = transaction.run(CLAIM_READY, now=transaction.now, most=most, **abilities._asdict())
+    rows = transaction.fetch(CLAIM_READY, now=transaction.now, most=most, **abilities._asdict())
     return instances.load(transaction, rows)
 
 
 def next_times(transaction: Transaction, abilities: Abilities) -> tuple[Micros | None, Micros | None]:
     """When there will next be a timer or mail, and when an attempt, as things stand."""
-    due_at, ready_at, recipient = transaction.run(NEXT_TIMES, **abilities._asdict()).one()
+    [(due_at, ready_at, recipient)] = transaction.fetch(NEXT_TIMES, **abilities._asdict())
     return (due_at if recipient is None else transaction.now), ready_at

@@ -7,8 +7,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, Literal, TypeVar
+from functools import cache, cached_property
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import sqlalchemy as sa
 
@@ -42,9 +42,30 @@ class Horizon:
         return sa.or_(later, self.column.in_(self.pending)) if self.pending else later
 
 
+class Compiled(NamedTuple):
+    sql: str
+    constants: dict[str, Any]
+    converters: dict[str, Callable[[Any], Any]]
+
+
+@cache
+def compiled(statement: sa.ClauseElement, dialect: sa.Dialect) -> Compiled:
+    done: Any = statement.compile(dialect=dialect)
+    converters = {name: bind.type.bind_processor(dialect) for bind, name in done.bind_names.items()}
+    return Compiled(str(done), done.params, {name: each for name, each in converters.items() if each})
+
+
 class Transaction(ABC):
+    """Core runs what is built on the spot. What every step needs goes straight to the driver, which takes a
+    fraction of the time: `fetch` and `change` for constant statements, and the four ways to write rows.
+    """
+
+    dialect: sa.Dialect
+    driver_error: type[Exception]
+
     def __init__(self, connection: sa.Connection, clock: Clock | None) -> None:
         self.connection = connection
+        self.driver: Any = connection.connection.driver_connection
         self._clock = clock
         self.has_announced = False
 
@@ -56,21 +77,39 @@ class Transaction(ABC):
     def run(self, statement: sa.Executable, **parameters: Any) -> sa.CursorResult[*tuple[Any, ...]]:
         return self.connection.execute(statement, parameters)
 
+    def fetch(self, constant: sa.ClauseElement, **parameters: Any) -> list[Any]:
+        """Plain tuples."""
+        return list(self._execute_constant(constant, parameters).fetchall())
+
+    def change(self, constant: sa.ClauseElement, **parameters: Any) -> int:
+        """Returns how many rows it changed."""
+        return int(self._execute_constant(constant, parameters).rowcount)
+
+    def _execute_constant(self, statement: sa.ClauseElement, parameters: dict[str, Any]) -> Any:
+        sql, constants, converters = compiled(statement, self.dialect)
+        parameters = constants | parameters
+        for name, convert in converters.items():
+            parameters[name] = convert(parameters[name])
+        return self._execute(sql, parameters)
+
     def announce(self) -> None:
         """Once this commits, tell the workers that there is something new to look at."""
         self.has_announced = True
 
-    @staticmethod
-    def is_own_error(error: Exception) -> bool:
+    def is_own_error(self, error: Exception) -> bool:
         """Whether the database failed, and not the code that uses it."""
-        return isinstance(error, sa.exc.SQLAlchemyError)
+        return isinstance(error, sa.exc.SQLAlchemyError | self.driver_error)
+
+    @abstractmethod
+    def _execute(self, sql: str, parameters: Any) -> Any:
+        """Returns the driver's cursor."""
 
     @abstractmethod
     def _database_time(self) -> Micros: ...
 
     @abstractmethod
     def insert(self, table: sa.Table, rows: Sequence[Row]) -> None:
-        """Every row has the same fields."""
+        """Every row has the same fields, in the same order."""
 
     @abstractmethod
     def insert_absent(self, table: sa.Table, rows: Sequence[Row], unique: str, generated: str) -> dict[Any, Any]:
@@ -93,6 +132,8 @@ class Transaction(ABC):
 
 
 class Database(ABC):
+    driver_error: type[Exception]
+
     def __init__(self, engine: sa.Engine, clock: Clock | None, *, is_ours: bool) -> None:
         self.engine = engine
         self.clock = clock
@@ -107,7 +148,7 @@ class Database(ABC):
     def listen(self, on_news: Callable[[], None], stopping: threading.Event) -> None:
         """Call `on_news` when another process may have announced. A hint: polling is the guarantee."""
 
-    def _is_collision(self, error: sa.exc.SQLAlchemyError) -> bool:
+    def _is_collision(self, error: BaseException) -> bool:
         return False
 
     @contextmanager
@@ -154,7 +195,8 @@ class Database(ABC):
     def _own_errors(self) -> Iterator[None]:
         try:
             yield
-        except sa.exc.SQLAlchemyError as error:
+        except (sa.exc.SQLAlchemyError, self.driver_error) as error:
             # The driver's own words: SQLAlchemy's add the statement's parameters, which are users' data.
-            cause = str(getattr(error, "orig", None) or error).strip().partition("\n")[0]
-            raise (Collision if self._is_collision(error) else StorageError)(f"{self.name}: {cause}") from error
+            original = getattr(error, "orig", None) or error
+            cause = str(original).strip().partition("\n")[0]
+            raise (Collision if self._is_collision(original) else StorageError)(f"{self.name}: {cause}") from error

@@ -24,7 +24,7 @@ def kept(transaction: Transaction, uid: int) -> list[Event]:
 
 
 def has_key(transaction: Transaction, uid: int, event: str, key: str) -> bool:
-    return transaction.run(_HAS_KEY, instance_uid=uid, name=event, key=key).first() is not None
+    return bool(transaction.fetch(_HAS_KEY, instance_uid=uid, name=event, key=key))
 
 
 def write(transaction: Transaction, decisions: Sequence[Decision]) -> None:

@@ -17,7 +17,10 @@ _c = LETTERS.c
 _KINDS: dict[str, type[Body]] = {"order": Order, "report": Report, "taken": Taken}
 _NAMES = {kind: name for name, kind in _KINDS.items()}
 _ADDRESSED_TO = (
-    sa.select(LETTERS).where(among(_c.instance_uid, "uids")).order_by(_c.seq).limit(sa.bindparam("most"))
+    sa.select(_c.instance_uid, _c.seq, _c.sender_uid, _c.sent_at, _c.kind, _c.body)
+    .where(among(_c.instance_uid, "uids"))
+    .order_by(_c.seq)
+    .limit(sa.bindparam("most"))
 )
 _DELETE = LETTERS.delete().where(among(_c.seq, "seqs"))
 _PARK = LETTERS.update().where(among(_c.instance_uid, "uids")).values(is_parked=1)
@@ -26,8 +29,8 @@ _PARK = LETTERS.update().where(among(_c.instance_uid, "uids")).values(is_parked=
 def addressed_to(transaction: Transaction, uids: Collection[int], most: int) -> dict[int, list[Letter]]:
     """The oldest, by recipient. The caller has locked the recipients."""
     found: dict[int, list[Letter]] = {uid: [] for uid in uids}
-    for row in transaction.run(_ADDRESSED_TO, uids=uids, most=most):
-        found[row.instance_uid].append(Letter(row.seq, row.sender_uid, row.sent_at, _body(row.kind, row.body)))
+    for uid, seq, sender, sent_at, kind, body in transaction.fetch(_ADDRESSED_TO, uids=uids, most=most):
+        found[uid].append(Letter(seq, sender, sent_at, _body(kind, body)))
     return found
 
 
@@ -46,7 +49,7 @@ def waiting_since(transaction: Transaction, moment: Micros) -> list[int]:
 
 def write(transaction: Transaction, decisions: Sequence[Decision]) -> None:
     if read := [seq for decision in decisions for seq in decision.letters_read]:
-        transaction.run(_DELETE, seqs=read)
+        transaction.change(_DELETE, seqs=read)
     if parked := [decision.after.uid for decision in decisions if decision.parks_mail]:
         transaction.run(_PARK, uids=parked)
     rows = [

@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import cache
-from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -16,34 +15,50 @@ from sqlalchemy.dialects import sqlite
 from fsm_engine.clock import Clock, Micros
 from fsm_engine.errors import StorageError
 from fsm_engine.store.database import Database, Horizon, Row, Transaction
-from fsm_engine.store.portable import among
 
+_OLDEST_VERSION = (3, 35)
 _BUSY_SECONDS = 60
 _LISTEN_SECONDS = 0.04
+_MOST_ROWS = 64
 
 
 class SqliteTransaction(Transaction):
+    """Rows are written many to a statement.
+
+    With `executemany` the driver would give up Python's lock for each row, and while a step computes, getting
+    it back takes 5 ms.
+    """
+
+    dialect = sqlite.dialect(paramstyle="named")
+    driver_error = sqlite3.Error
+
+    def _execute(self, sql: str, parameters: Any) -> Any:
+        return self.driver.execute(sql, parameters)
+
     def _database_time(self) -> Micros:
         # The database is a file on this host, so its clock is this host's.
         return time.time_ns() // 1000
 
     def insert(self, table: sa.Table, rows: Sequence[Row]) -> None:
-        if rows:
-            self._run_many(_insert(table, tuple(rows[0])), rows)
+        for fields, count, cells in _chunks(rows):
+            self._execute(_insert(table, fields, count), cells)
 
     def insert_absent(self, table: sa.Table, rows: Sequence[Row], unique: str, generated: str) -> dict[Any, Any]:
-        # This is the only writer, so what is absent now is still absent at the insert.
-        find, keys = _find(table, unique, generated), [row[unique] for row in rows]
-        present = {row[0] for row in self.run(find, keys=keys)}
-        self.insert(table, [row for row in rows if row[unique] not in present])
-        return {row[0]: row[1] for row in self.run(find, keys=keys) if row[0] not in present}
+        found: dict[Any, Any] = {}
+        if_absent = f" ON CONFLICT ({unique}) DO NOTHING RETURNING {unique}, {generated}"
+        for fields, count, cells in _chunks(rows):
+            found.update(self._execute(_insert(table, fields, count) + if_absent, cells))
+        return found
 
     def upsert(self, table: sa.Table, rows: Sequence[Row]) -> None:
-        if rows:
-            self._run_many(_upsert(table), rows)
+        for fields, count, cells in _chunks(rows):
+            self._execute(_upsert(table, fields, count), cells)
 
     def update(self, table: sa.Table, rows: Sequence[Row], match: Mapping[str, str]) -> int:
-        return self._run_many(_update(table, tuple(rows[0]), tuple(match.items())), rows) if rows else 0
+        return sum(
+            self._execute(_update(table, fields, count, tuple(match.items())), cells).rowcount
+            for fields, count, cells in _chunks(rows)
+        )
 
     def take_turn(self, role: str) -> None:
         """A writer already excludes all others."""
@@ -52,46 +67,49 @@ class SqliteTransaction(Transaction):
         # With one writer at a time, rows are numbered in the order of their commits.
         return Horizon(table.c.seq, (self.run(sa.select(sa.func.max(table.c.seq))).scalar() or 0) + 1)
 
-    def _run_many(self, compiled: "_Compiled", rows: Sequence[Row]) -> int:
-        # Every value is already text or a number, so Core's work for each row would be wasted.
-        sql, in_order = compiled
-        return self.connection.exec_driver_sql(sql, [in_order(row) for row in rows]).rowcount
+
+def _chunks(rows: Sequence[Row]) -> Iterator[tuple[tuple[str, ...], int, list[Any]]]:
+    """Each has a power of two of the rows, so that a few prepared statements serve for any number."""
+    first = 0
+    while first < len(rows):
+        count = min(1 << (len(rows) - first).bit_length() - 1, _MOST_ROWS)
+        cells: list[Any] = []
+        for row in rows[first : first + count]:
+            cells += row.values()
+        yield tuple(rows[0]), count, cells
+        first += count
 
 
-_Compiled = tuple[str, Callable[[Row], Any]]
-
-
-def _compiled(statement: sa.ClauseElement) -> _Compiled:
-    compiled: Any = statement.compile(dialect=sqlite.dialect())
-    return str(compiled), itemgetter(*compiled.positiontup)
-
-
-@cache
-def _insert(table: sa.Table, fields: tuple[str, ...]) -> _Compiled:
-    return _compiled(table.insert().inline().values({field: sa.bindparam(field) for field in fields}))
-
-
-@cache
-def _find(table: sa.Table, unique: str, generated: str) -> sa.Executable:
-    return sa.select(table.c[unique], table.c[generated]).where(among(table.c[unique], "keys"))
+def _values(fields: tuple[str, ...], count: int) -> str:
+    return "VALUES " + ", ".join([f"({', '.join('?' * len(fields))})"] * count)
 
 
 @cache
-def _upsert(table: sa.Table) -> _Compiled:
-    insert = sqlite.insert(table)
-    rest = {column.name: insert.excluded[column.name] for column in table.c if not column.primary_key}
-    return _compiled(insert.on_conflict_do_update(index_elements=table.primary_key, set_=rest))
+def _insert(table: sa.Table, fields: tuple[str, ...], count: int) -> str:
+    return f"INSERT INTO {table.name} ({', '.join(fields)}) {_values(fields, count)}"
 
 
 @cache
-def _update(table: sa.Table, fields: tuple[str, ...], match: tuple[tuple[str, str], ...]) -> _Compiled:
-    finders = {field for _, field in match}
-    update = table.update().where(*(table.c[column] == sa.bindparam(field) for column, field in match))
-    return _compiled(update.values({field: sa.bindparam(field) for field in fields if field not in finders}))
+def _upsert(table: sa.Table, fields: tuple[str, ...], count: int) -> str:
+    key = table.primary_key.columns.keys()
+    rest = ", ".join(f"{field} = excluded.{field}" for field in fields if field not in key)
+    return f"{_insert(table, fields, count)} ON CONFLICT ({', '.join(key)}) DO UPDATE SET {rest}"
+
+
+@cache
+def _update(table: sa.Table, fields: tuple[str, ...], count: int, match: tuple[tuple[str, str], ...]) -> str:
+    given = {field: f"given.column{number}" for number, field in enumerate(fields, 1)}
+    found = " AND ".join(f"{column} = {given.pop(field)}" for column, field in match)
+    changes = ", ".join(f"{field} = {value}" for field, value in given.items())
+    return f"UPDATE {table.name} SET {changes} FROM ({_values(fields, count)}) AS given WHERE {found}"
 
 
 class Sqlite(Database):
+    driver_error = sqlite3.Error
+
     def __init__(self, given: sa.URL | sa.Engine, clock: Clock | None, *, may_create: bool) -> None:
+        if sqlite3.sqlite_version_info < _OLDEST_VERSION:
+            raise StorageError(f"SQLite 3.35 or newer is needed, and this Python has {sqlite3.sqlite_version}")
         url = given if isinstance(given, sa.URL) else given.url
         self._is_in_memory = url.database in (None, "", ":memory:") or url.query.get("mode") == "memory"
         if url.host:
@@ -110,9 +128,8 @@ class Sqlite(Database):
             engine = given
         else:
             pool = {"poolclass": sa.StaticPool} if self._is_in_memory else {"max_overflow": -1}
-            engine = sa.create_engine(
-                url, connect_args={"check_same_thread": False, "isolation_level": None}, **pool
-            )
+            options = {"check_same_thread": False, "isolation_level": None, "cached_statements": 256}
+            engine = sa.create_engine(url, connect_args=options, **pool)
         super().__init__(engine, clock, is_ours=engine is not given)
         # Threads queue here, which is fairer and quicker than SQLite's sleeping and trying again.
         self._writer = threading.RLock()
@@ -120,16 +137,22 @@ class Sqlite(Database):
     @contextmanager
     def _begin(self, *, writes: bool, patience: float = 0) -> Iterator[Transaction]:
         turn = self._writer if writes or self._is_in_memory else nullcontext()
-        with turn, self.engine.connect() as connection, connection.begin():
-            driver: Any = connection.connection.driver_connection
-            if driver.in_transaction:
-                # The host's engine began one of its own kind.
-                driver.rollback()
+        with turn, self.engine.connect() as connection:
+            transaction = SqliteTransaction(connection, self.clock)
             if "fsm_prepared" not in connection.info:
-                _prepare(connection)
-            # A writer takes the lock first: one that read before it wrote could be refused halfway.
-            connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")
-            yield SqliteTransaction(connection, self.clock)
+                _prepare(transaction.driver)
+                connection.info["fsm_prepared"] = True
+            if not self._is_ours:
+                connection.begin()
+                # The host's engine may have begun one of its own kind.
+                transaction.driver.rollback()
+            try:
+                # A writer takes the lock first: one that read before it wrote could be refused halfway.
+                transaction.driver.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
+                yield transaction
+                transaction.driver.commit()
+            finally:
+                transaction.driver.rollback()
 
     def close(self) -> None:
         # An in-memory database has one connection, which must not be closed under another thread.
@@ -150,18 +173,16 @@ class Sqlite(Database):
                     on_news()
 
 
-def _prepare(connection: sa.Connection) -> None:
-    connection.exec_driver_sql(f"PRAGMA busy_timeout = {_BUSY_SECONDS * 1000}")
+def _prepare(driver: sqlite3.Connection) -> None:
+    driver.execute(f"PRAGMA busy_timeout = {_BUSY_SECONDS * 1000}")
     give_up_at = time.monotonic() + _BUSY_SECONDS
     while True:
         try:
-            connection.exec_driver_sql("PRAGMA journal_mode = WAL").close()
+            driver.execute("PRAGMA journal_mode = WAL").close()
             break
-        except sa.exc.OperationalError as error:
+        except sqlite3.OperationalError as error:
             # Switching to WAL does not honour the busy timeout.
-            is_busy = getattr(error.orig, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY
-            if not is_busy or time.monotonic() > give_up_at:
+            if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > give_up_at:
                 raise
             time.sleep(0.01)
-    connection.exec_driver_sql("PRAGMA synchronous = FULL")
-    connection.info["fsm_prepared"] = True
+    driver.execute("PRAGMA synchronous = FULL")

@@ -51,14 +51,14 @@ def newest(transaction: Transaction, uid: int, only_urgent: bool) -> OwedUndo | 
 
 def write(transaction: Transaction, decisions: Sequence[Decision]) -> None:
     if paid := [each.undo_paid for each in decisions if each.undo_paid]:
-        transaction.run(_PAY, seqs=paid)
+        transaction.change(_PAY, seqs=paid)
     for decision in decisions:
         for urgency in set(decision.undos_adopted.values()):
             branches = [uid for uid, is_urgent in decision.undos_adopted.items() if is_urgent is urgency]
-            transaction.run(_ADOPT, branches=branches, uid=decision.after.uid, urgency=int(urgency))
+            transaction.change(_ADOPT, branches=branches, uid=decision.after.uid, urgency=int(urgency))
     for which, most_urgent in ("not urgent", 0), ("all", 1):
         if uids := [each.after.uid for each in decisions if each.undos_forgiven == which]:
-            transaction.run(_FORGIVE, uids=uids, urgency=most_urgent)
+            transaction.change(_FORGIVE, uids=uids, urgency=most_urgent)
     added = [
         {
             "instance_uid": decision.after.uid,

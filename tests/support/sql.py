@@ -19,3 +19,19 @@ def plan_of(engine, query, **parameters):
         transaction.run(sa.text("ANALYZE"))
         sa.event.listen(transaction.connection, "before_cursor_execute", explained, retval=True)
         return str(transaction.run(query, **parameters).cursor.fetchall())
+
+
+def record_statements(engine, monkeypatch):
+    """A list that grows by the SQL and the parameters of each statement, whichever way it goes to the driver."""
+    statements = []
+    with engine._database.read() as transaction:
+        kind = type(transaction)
+    execute_directly = kind._execute
+
+    def noted(self, sql, parameters):
+        statements.append((sql, parameters))
+        return execute_directly(self, sql, parameters)
+
+    monkeypatch.setattr(kind, "_execute", noted)
+    sa.event.listen(engine._database.engine, "before_cursor_execute", lambda *call: statements.append(call[2:4]))
+    return statements
