@@ -238,6 +238,7 @@ class Engine:
         *,
         vars: Mapping[str, Any] | None = None,
         input: Mapping[str, Any] | None = None,
+        item: Any = ...,
         goto: str | None = None,
         force: bool = False,
         expected_version: int | None = None,
@@ -247,8 +248,10 @@ class Engine:
         """Patch the named variables or input fields of a held or failed instance, or move it. `resume` it after.
 
         A move, or a change to the step's `args`, gives a new key: if the old one is in doubt, pass `force`.
+        `item` replaces that of a `for_each` branch.
         """
-        trigger = Repair(vars, input, arguments.optional_name(goto, "goto"), bool(force), **signature(actor, note))
+        goto, new_item = arguments.optional_name(goto, "goto"), None if item is ... else (item,)
+        trigger = Repair(vars, input, goto, bool(force), new_item, **signature(actor, note))
         return self._command(id, trigger, expected_version)
 
     def cancel(

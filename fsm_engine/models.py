@@ -83,6 +83,8 @@ class BranchCounts(Result):
     completed: int
     failed: int
     cancelled: int
+    closing: bool
+    """The join is met or the parent has moved on, so the unfinished ones are being cancelled."""
 
 
 class Instance(Result):

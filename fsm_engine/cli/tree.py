@@ -31,6 +31,7 @@ class Progress:
     failed: int
     cancelled: int
     needed: int
+    closing: bool = False
     detached: bool = False
 
 

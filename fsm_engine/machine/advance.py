@@ -5,10 +5,10 @@ from fsm_engine.errors import InvalidInput
 from fsm_engine.machine import attempts, joins, orders, spawning, undo, visits, waiting
 from fsm_engine.machine.draft import ENGINE, Draft
 from fsm_engine.machine.failures import OUTCOME_UNKNOWN, Failure, Halt
-from fsm_engine.machine.lifecycle import ACTIVE, Phase
+from fsm_engine.machine.lifecycle import ACTIVE, FINAL, Phase
 from fsm_engine.machine.stored import NotLoaded
 from fsm_engine.machine.table import Node, Spread, Table
-from fsm_engine.machine.tree import LIVE, Fan
+from fsm_engine.machine.tree import CANCELLED, LIVE, Fan
 from fsm_engine.machine.triggers import Offer, Resume
 from fsm_engine.models import Trigger
 from fsm_engine.values import Value
@@ -38,7 +38,9 @@ def advance(table: Table, draft: Draft, offer: Offer | None = None) -> None:
             raise InvalidInput(f"the result does not fit what follows it: {error}") from None
         draft.fail(failure_from(error))
     if not progress.is_unfinished:
-        progress.moves_in_a_row, progress.as_of = 0, None
+        progress.as_of = None
+        if draft.phase is not Phase.CHILDREN and draft.phase not in FINAL:
+            draft.rest()
 
 
 def _move_on(table: Table, draft: Draft, offer: Offer | None) -> None:
@@ -157,6 +159,11 @@ def _join(table: Table, draft: Draft, spread: Spread, offer: Offer | None) -> bo
             return True
         fan.is_uncaught = True
         if fan.started == fan.size and not fan.count(LIVE):
+            if _is_abandoned(table, fan):
+                draft.record(Trigger.CANCEL, actor=ENGINE, note="its branches were abandoned", undo=True)
+                draft.progress.is_abandoned = True
+                undo.accept_cancel(draft)
+                return True
             raise joins.blocked_by(draft, fan, first)
     if fan.met_at is None:
         spawning.fill_slots(table, draft, fan)
@@ -166,6 +173,12 @@ def _join(table: Table, draft: Draft, spread: Spread, offer: Offer | None) -> bo
         return False
     orders.close(fan, ENGINE, f"the join of {draft.instance.id!r} was met without it")
     return _close(table, draft, fan, offer)
+
+
+def _is_abandoned(table: Table, fan: Fan) -> bool:
+    """It left its `paused` alert to its branches, and so it shares their fate."""
+    is_beyond_resuming = fan.size - fan.count(CANCELLED) < fan.needed
+    return fan.has_abandoned and is_beyond_resuming and table.definition.watchdog.abandon_after != "never"
 
 
 def _close(table: Table, draft: Draft, fan: Fan, offer: Offer | None) -> bool:
@@ -187,8 +200,11 @@ def _close(table: Table, draft: Draft, fan: Fan, offer: Offer | None) -> bool:
 
 def _cancel(table: Table, draft: Draft, offer: Offer | None) -> None:
     progress = draft.progress
-    if progress.work and progress.work.kind == "undo" and progress.work.failure:
-        raise Halt(progress.work.failure)
+    if progress.work and progress.work.kind == "undo":
+        if progress.skips_undo:
+            progress.work = None
+        elif progress.work.failure:
+            raise Halt(progress.work.failure)
     record_attempt(draft)
     undo.abandon_work(table, draft)
     if progress.fan and joins.have_ended(draft, progress.fan):

@@ -108,6 +108,7 @@ def _cancel(table: Table, draft: Draft, trigger: Cancel) -> None:
     if not lifecycle.changes_nothing(draft.phase, "cancel"):
         draft.check("cancel")
         draft.record(Trigger.CANCEL, note=trigger.note, undo=trigger.undo)
+        draft.progress.is_abandoned = trigger.is_abandonment
         undo.accept_cancel(draft, skips_undo=not trigger.undo)
         advance(table, draft)
 

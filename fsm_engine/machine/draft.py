@@ -88,10 +88,14 @@ class Draft:
         if part in self.progress.frozen:
             self.progress.frozen = {each: digest for each, digest in self.progress.frozen.items() if each != part}
 
+    def rest(self) -> None:
+        """A step or a wait, its own or a branch's, ends a run of transitions."""
+        self.progress.moves_in_a_row, self.progress.has_rested = 0, self.instance.kin is not None
+
     def scope(self, **names: Value) -> dict[str, Value]:
         instance, context = self.instance, self.context()
         if instance.kin and instance.kin.index is not None:
-            names |= {"item": instance.item, "index": instance.kin.index}
+            names = {"item": instance.item, "index": instance.kin.index, **names}
         return {
             "input": context.input,
             "vars": context.vars,

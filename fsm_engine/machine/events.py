@@ -1,5 +1,8 @@
 """The two ways to give an instance an event: `fire` is now or never, `send` is a mailbox."""
 
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
 from fsm_engine.clock import Micros
 from fsm_engine.definition.expressions import ExpressionError
 from fsm_engine.errors import InvalidInput, InvalidTransition
@@ -15,10 +18,14 @@ from fsm_engine.machine.tree import UNFINISHED
 from fsm_engine.machine.triggers import Cause, Fire, Send
 from fsm_engine.models import Trigger
 from fsm_engine.text import did_you_mean, listing
+from fsm_engine.values import admit
 
 
 class NotTaken(InvalidTransition):
     """`allowed` names events, where a refusal by the lifecycle names commands."""
+
+    guards: Sequence[str] = ()
+    """Those of the rows for the event, none of which held."""
 
 
 class Busy(NotTaken):
@@ -37,7 +44,7 @@ def fire(table: Table, draft: Draft, trigger: Fire) -> None:
         if can_take and (_take(table, draft, event) or draft.phase not in ACTIVE):
             return
     offering = _offer_to_branches(draft, trigger)
-    if offering.decision:
+    if offering.decisions:
         return
     allowed = list(dict.fromkeys([*own, *offering.allowed]))
     refusal = f"cannot fire {trigger.event!r} at {draft.described()}{_overtaken(draft)}"
@@ -54,42 +61,71 @@ def fire(table: Table, draft: Draft, trigger: Fire) -> None:
         busy.awaited = awaited
         raise busy
     if trigger.event in allowed:
+        guards = [when for name, when in table.nodes[instance.state].guards if name == trigger.event]
+        guards = guards or offering.guards
         why = "no row's `when` holds" if has_row else "none of its branches takes it now"
-        raise NotTaken(f"{refusal}: {why}; allowed here: {listing(allowed)}", allowed)
+        unmet = NotTaken(
+            f"{refusal}: {why}{_needs(guards, trigger)}; there are rows for: {listing(allowed)}", allowed
+        )
+        unmet.guards = guards
+        raise unmet
     is_early = trigger.event in table.ahead(instance.state).events
-    hint = "; a later state does, so `send` it" if is_early else did_you_mean(trigger.event, allowed)
+    hint = "; a state ahead does, so `send` it" if is_early else did_you_mean(trigger.event, allowed)
     message = f"{refusal}: no row takes it; allowed here: {listing(allowed)}{hint}"
     raise (Busy if instance.lease or offering.is_busy else NotTaken)(message, allowed)
 
 
+def _needs(guards: Sequence[str], trigger: Fire) -> str:
+    needs = " or ".join(f"`{guard:.200}`" for guard in guards[:3])
+    actor = f", and the actor is {trigger.actor!r}" if "actor" in needs else ""
+    return f" (it needs {needs}{actor})" if guards else ""
+
+
 def send(table: Table, draft: Draft, trigger: Send) -> None:
     _catch_up(table, draft, "send")
-    ahead = _events_ahead(table, draft)
-    if trigger.event not in ahead:
-        raise InvalidTransition(
-            f"cannot send {trigger.event!r} to {draft.described()}{_overtaken(draft)}: no state ahead has a row "
-            f"for it; allowed from here on: {listing(sorted(ahead))}{did_you_mean(trigger.event, ahead)}",
-            sorted(ahead),
-        )
-    event = _validated(ahead[trigger.event], draft, trigger, trigger.ttl)
-    if not (_can_take(table, draft) and _take(table, draft, event)):
+    event = _validated_for_later(table, draft, trigger)
+    has_row = trigger.event in table.nodes[draft.instance.state].events
+    if not (has_row and _can_take(table, draft) and _take(table, draft, _validated(table, draft, trigger, None))):
         _offer_to_branches(draft, trigger)
     if not draft.decision.has_taken_event:
         mailbox.keep(table, draft, event)
         _remember_key(draft, trigger)
 
 
-def _events_ahead(table: Table, draft: Draft) -> dict[str, Table]:
-    """Each with the table that has its fields: the instance's own, or that of a process which it calls."""
-    found: dict[str, Table] = {}
+def _validated_for_later(table: Table, draft: Draft, trigger: Send) -> Event:
+    """It must fit some table that may come to take it: the instance's own, or that of a process which it calls."""
+    known, misfit = set[str](), None
+    for owner, events in _ahead(table, draft):
+        known.update(events)
+        if trigger.event in events:
+            try:
+                event = _validated(owner, draft, trigger, trigger.ttl)
+            except InvalidInput as error:
+                misfit = misfit or error
+                continue
+            if table.ahead(draft.instance.state).processes:
+                # Whichever takes it types it by its own fields.
+                return replace(event, data=admit(trigger.data or {}, "data", table.limits))
+            return event
+    raise misfit or InvalidTransition(
+        f"cannot send {trigger.event!r} to {draft.described()}{_overtaken(draft)}: no state ahead has a row "
+        f"for it; allowed from here on: {listing(sorted(known))}{did_you_mean(trigger.event, known)}",
+        sorted(known),
+    )
+
+
+def _ahead(table: Table, draft: Draft) -> Iterator[tuple[Table, list[str]]]:
     to_search, called = [(table, draft.instance.state)], set[str]()
     for owner, state in to_search:
         ahead = owner.ahead(state)
-        found = dict.fromkeys(ahead.events, owner) | found
-        callees = [draft.read(Stored.callee, process) for process in ahead.processes if process not in called]
-        to_search += [(callee, callee.definition.initial) for callee in callees if isinstance(callee, Table)]
+        yield owner, ahead.events
+        for process in ahead.processes:
+            if process not in called:
+                # A child that is under way may be of any revision.
+                older = draft.read(Stored.revisions, process) if draft.progress.fan else []
+                callees = dict.fromkeys([draft.read(Stored.callee, process), *older])
+                to_search += [(each, each.definition.initial) for each in callees if isinstance(each, Table)]
         called.update(ahead.processes)
-    return found
 
 
 def _offer_to_branches(draft: Draft, trigger: Fire | Send) -> Offering:
@@ -97,13 +133,14 @@ def _offer_to_branches(draft: Draft, trigger: Fire | Send) -> Offering:
     if not fan or fan.is_closing or not fan.count(*UNFINISHED) or draft.phase is HELD:
         return Offering()
     offering = draft.read(Stored.offer, draft.instance.uid, fan.visit, trigger)
-    if decision := offering.decision:
-        draft.decision.others.append(decision)
-        draft.decision.has_taken_event = decision.has_taken_event
-        if decision.has_taken_event or isinstance(trigger, Fire):
-            taker = decision.with_others()[-1].after
+    if offering.decisions:
+        draft.decision.others += offering.decisions
+        last = offering.decisions[-1]
+        draft.decision.has_taken_event = last.has_taken_event
+        if last.has_taken_event or isinstance(trigger, Fire):
+            taker = last.with_others()[-1].after
             draft.record(Trigger.FORWARD, note=trigger.note, event={"name": trigger.event}, branch=taker.id)
-        if decision.has_taken_event:
+        if last.has_taken_event:
             _remember_key(draft, trigger)
     return offering
 

@@ -3,7 +3,7 @@
 from fsm_engine.errors import InvalidTransition
 from fsm_engine.machine import orders
 from fsm_engine.machine.draft import Draft
-from fsm_engine.machine.lifecycle import ACTIVE, HELD, WAITING
+from fsm_engine.machine.lifecycle import ACTIVE, ERROR, HELD, WAITING
 from fsm_engine.machine.table import Table
 from fsm_engine.machine.tree import Order
 from fsm_engine.models import Trigger
@@ -45,6 +45,9 @@ def remove(draft: Draft, order: Order) -> None:
 def go_on(draft: Draft) -> None:
     """Leave a hold or an error, as part of the open record. Any other hold stays in force."""
     progress = draft.progress
+    if draft.phase is ERROR and draft.instance.root_uid:
+        # While it was in error, the events that its ancestors kept did not reach its branches.
+        orders.give(draft, Order("look", draft.cause.actor))
     draft.move("resume")
     progress.error, progress.resumed_at = None, draft.now
     if progress.fan:

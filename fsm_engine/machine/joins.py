@@ -43,11 +43,16 @@ def tally(draft: Draft, fan: Fan, letters: Sequence[Letter]) -> None:
             undo.adopt(draft, member.uid, report, is_urgent=standing is SURPLUS)
         member = members[report.position] = orders.restate(draft, fan, member, standing, report.failure)
         draft.count_branches(_LOGGED_AS.get(standing, "failed"))
+        if report.has_rested:
+            draft.rest()
         if standing in UNSUCCESSFUL:
+            fan.has_abandoned |= report.is_abandoned
             fan.first_failed = fan.first_failed or member
         elif standing is COUNTED:
             fan.output_size += report.size
-            fan.met_at = letter.sent_at if fan.count(COUNTED) == fan.needed else None
+            fan.counted_at = max(fan.counted_at, report.at)
+            if fan.count(COUNTED) == fan.needed:
+                fan.met_at, draft.as_of = fan.counted_at, min(draft.as_of, fan.counted_at)
 
 
 _LOGGED_AS = {

@@ -1,8 +1,9 @@
 """Letters between parents and branches. Every decision reads its mail first, and reports last."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
-from fsm_engine.machine import holds, joins, lifecycle, mailbox, resume, undo
+from fsm_engine.machine import holds, joins, lifecycle, mailbox, orders, resume, undo
 from fsm_engine.machine.draft import ENGINE, Draft
 from fsm_engine.machine.failures import BRANCH_CANCELLED, Failure
 from fsm_engine.machine.lifecycle import FINAL, Phase
@@ -56,9 +57,16 @@ def _obey(table: Table, draft: Draft, order: Order) -> None:
         # The parent now takes it to be live, and must be told if it is not.
         draft.progress.reported = LIVE.value
         resume.retry(table, draft, order)
+    elif order.verb == "look":
+        orders.give(draft, order)
     elif not lifecycle.changes_nothing(draft.phase, "cancel"):
         draft.record(Trigger.CANCEL, actor=order.actor, note=order.note, undo=order.undo)
         undo.accept_cancel(draft, skips_undo=not order.undo)
+    elif not (order.undo or draft.progress.skips_undo):
+        draft.record(Trigger.CANCEL, actor=order.actor, note=order.note, undo=False)
+        if draft.phase is Phase.UNDO_FAILED:
+            draft.move("resume")
+        undo.accept_cancel(draft, skips_undo=True)
 
 
 def report(table: Table | None, draft: Draft) -> None:
@@ -73,12 +81,12 @@ def report(table: Table | None, draft: Draft) -> None:
     if standing == progress.reported and failure == draft.decision.before.progress.error:
         return
     progress.reported = standing.value
+    body = Report(kin.visit, kin.position, standing, failure, at=draft.as_of, has_rested=progress.has_rested)
     if standing is Standing.COUNTED:
         size = len(encode(instance.output).encode())
-        body = Report(kin.visit, kin.position, standing, None, size, progress.undos_owed, progress.doubts_owed)
+        body = replace(body, size=size, undos=progress.undos_owed, doubts=progress.doubts_owed)
         progress.undos_owed, progress.doubts_owed = 0, []
-    else:
-        if standing is Standing.CANCELLED:
-            failure = Failure.named(BRANCH_CANCELLED, f"{instance.id!r} was cancelled at {instance.state!r}")
-        body = Report(kin.visit, kin.position, standing, failure)
+    elif standing is Standing.CANCELLED:
+        failure = Failure.named(BRANCH_CANCELLED, f"{instance.id!r} was cancelled at {instance.state!r}")
+        body = replace(body, failure=failure, is_abandoned=progress.is_abandoned)
     draft.decision.letters.append((parent, body))

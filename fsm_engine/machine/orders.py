@@ -6,7 +6,7 @@ from dataclasses import replace
 from fsm_engine.machine.draft import Draft
 from fsm_engine.machine.failures import Failure
 from fsm_engine.machine.stored import Stored
-from fsm_engine.machine.tree import UNFINISHED, Fan, Member, Order, Standing
+from fsm_engine.machine.tree import STUCK, UNFINISHED, Fan, Member, Order, Standing
 
 _LETTERS_PER_DECISION = 500
 
@@ -17,18 +17,22 @@ def give(draft: Draft, order: Order) -> None:
         fan.orders = [*fan.orders, order]
 
 
-def close(fan: Fan, actor: str, why: str, *, undo: bool = True) -> None:
+def close(fan: Fan, actor: str, why: str) -> None:
     """Start no more branches, and cancel those that are unfinished."""
     if not fan.is_closing:
         fan.is_closing, fan.is_blocking, fan.retry = True, False, None
-        fan.orders = [Order("cancel", actor, why, undo=undo)] if fan.count(*UNFINISHED) else []
+        fan.orders = [Order("cancel", actor, why)] if fan.count(*UNFINISHED) else []
 
 
 def dismiss(draft: Draft, why: str, *, undo: bool = True) -> None:
     """The parent has no more use for its branches, or for their result."""
     if fan := draft.progress.fan:
         fan.met_at = None
-        close(fan, draft.open_record.actor, why, undo=undo)
+        close(fan, draft.open_record.actor, why)
+        if not undo:
+            # Also those that were being cancelled already, and may be stuck on an undo.
+            order = Order("cancel", draft.open_record.actor, why, undo=False)
+            fan.orders, fan.retry = [order], order if fan.count(STUCK) else None
 
 
 def pass_down(draft: Draft) -> None:

@@ -4,12 +4,11 @@ from collections.abc import Callable, Mapping
 from typing import TypeVar
 
 from fsm_engine.clock import Micros
-from fsm_engine.definition.expressions import ExpressionError
+from fsm_engine.definition.expressions import ExpressionError, Scope
 from fsm_engine.errors import InvalidInput, InvalidTransition
-from fsm_engine.machine import attempts, lifecycle, undo, visits, waiting
+from fsm_engine.machine import attempts, lifecycle, spawning, undo, visits, waiting
 from fsm_engine.machine.draft import Draft
 from fsm_engine.machine.failures import Halt
-from fsm_engine.machine.snapshot import Context
 from fsm_engine.machine.table import Alarm, Table
 from fsm_engine.machine.tree import DOUBTFUL
 from fsm_engine.machine.triggers import Repair
@@ -27,17 +26,21 @@ def repair(table: Table, draft: Draft, trigger: Repair) -> None:
         raise _refusal(draft, "its attempt is still in flight")
     if trigger.goto is not None and draft.progress.is_cancelling:
         raise _refusal(draft, "it is being cancelled, so it cannot be moved")
-    if not (trigger.vars or trigger.input or trigger.goto):
+    if not (trigger.vars or trigger.input or trigger.item or trigger.goto):
         raise InvalidInput("there is nothing to repair: give vars, input or goto")
-    before = draft.context()
+    before = draft.scope()
     draft.record(Trigger.REPAIR, note=trigger.note)
     _patch_input(table, draft, trigger.input)
     set_vars(table, draft, trigger.vars)
+    if trigger.item:
+        _replace_item(table, draft, *trigger.item)
     if draft.progress.is_cancelling:
         return
     if (fan := draft.progress.fan) and not (fan.started or fan.is_closing):
         # No branch has seen the old values, so they are all worked out again.
         draft.progress.fan, draft.progress.has_chores = None, False
+    elif fan and not fan.is_closing and _if_changed(before, lambda **names: _source(table, draft, **names)):
+        spawning.refresh_items(table, draft, fan)
     if trigger.goto is not None:
         target = known_state(table, trigger.goto)
         _leave_work(table, draft, trigger.force)
@@ -84,13 +87,27 @@ def _patch_input(table: Table, draft: Draft, given: object) -> None:
     draft.open_record.detail["input"] = {name: instance.input[name] for name in patch}
 
 
+def _replace_item(table: Table, draft: Draft, given: object) -> None:
+    instance = draft.instance
+    if instance.kin is None or instance.kin.index is None:
+        raise InvalidInput(f"{instance.id!r} has no item: only a branch of a `for_each` has one")
+    old, instance.item = instance.item, admit(given, "item", table.limits)
+    draft.open_record.detail["item"] = {"old": old, "new": instance.item}
+
+
+def _source(table: Table, draft: Draft, **names: Value) -> Value:
+    """What the state's branches are given."""
+    spread = table.nodes[draft.instance.state].spread
+    return spread and (spread.items or spread.input)(draft.scope(**names))
+
+
 def _mapping(given: object, what: str, table: Table) -> dict[str, Value]:
     if not isinstance(given, Mapping):
         raise InvalidInput(f"{what} must be a mapping of names to values, not {given!r:.60}")
     return dict(admit(given, what, table.limits))
 
 
-def _has_new_arguments(table: Table, draft: Draft, before: Context) -> bool:
+def _has_new_arguments(table: Table, draft: Draft, before: Scope) -> bool:
     def request(**names: Value) -> str:
         work = attempts.first_work(table, draft, **names)
         return encode([work.args, work.key])
@@ -99,7 +116,7 @@ def _has_new_arguments(table: Table, draft: Draft, before: Context) -> bool:
     return work is not None and work.kind == "run" and _if_changed(before, request) is not None
 
 
-def _move_timers(table: Table, draft: Draft, before: Context) -> None:
+def _move_timers(table: Table, draft: Draft, before: Scope) -> None:
     def moved(alarm: Alarm, start: Micros, due: Micros | None) -> Micros | None:
         return due and (_if_changed(before, lambda **names: waiting.time_of(alarm, draft, start, **names)) or due)
 
@@ -111,10 +128,10 @@ def _move_timers(table: Table, draft: Draft, before: Context) -> None:
         progress.timers = [moved(alarm, progress.entered_at, due) for alarm, due in timers]
 
 
-def _if_changed(before: Context, compute: Callable[..., Computed]) -> Computed | None:
+def _if_changed(before: Scope, compute: Callable[..., Computed]) -> Computed | None:
     """The new value, if the patch alters it. Both are computed now, or any use of `now` would differ."""
     try:
-        old = compute(input=before.input, vars=before.vars)
+        old = compute(**before)
     except ExpressionError:
         old = None
     try:

@@ -18,7 +18,9 @@ from fsm_engine.models import Trigger
 def resume(table: Table, draft: Draft, trigger: Resume) -> None:
     draft.check("resume")
     holds.require_own(draft)
-    order = Order("retry", trigger.actor, trigger.note, not_before=trigger.not_before, gap=trigger.gap)
+    order = Order(
+        "retry", trigger.actor, trigger.note, given_at=draft.now, not_before=trigger.not_before, gap=trigger.gap
+    )
     if trigger.stand_in:
         _stand_in(table, draft, trigger.stand_in)
     elif draft.phase in FAILED:
@@ -33,8 +35,8 @@ def resume(table: Table, draft: Draft, trigger: Resume) -> None:
 
 
 def retry(table: Table, draft: Draft, order: Order) -> None:
-    """The parent was resumed. Its `force` holds only for the kind of error that it showed."""
-    if order.force_for != _error_type(draft):
+    """The parent was resumed. Its `force` holds only for the kind of error that it showed, and for none since."""
+    if order.force_for != _error_type(draft) or draft.progress.moved_at > order.given_at:
         order = replace(order, force_for=None)
     if draft.phase in FAILED and (order.force_for or not needs_a_word(table, draft)):
         _prepare_retry(table, draft, order)

@@ -89,11 +89,14 @@ class Progress:
     moves_in_a_row: int = 0
     as_of: Micros | None = None
     """These two are carried from such a decision to the next."""
+    has_rested: bool = False
+    """Of a branch or child: it, or one under it, has run a step or waited."""
     is_set_up: bool = False
     """The starting variables and the deadline have been computed."""
     deadline: Micros | None = None
     is_cancelling: bool = False
     skips_undo: bool = False
+    is_abandoned: bool = False
     undos_owed: int = 0
     undos_urgent: int = 0
     """Those of them that are run before it moves on."""

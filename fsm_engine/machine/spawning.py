@@ -1,6 +1,7 @@
 """Starting branches: `parallel`, `for_each` and `call` differ only in what each branch is given."""
 
 import hashlib
+from contextlib import suppress
 from dataclasses import replace
 
 from fsm_engine.definition.branches import EACH
@@ -20,6 +21,7 @@ from fsm_engine.models import Trigger
 from fsm_engine.values import Value, admit
 
 _STARTS_PER_DECISION = 100
+_TRIES_PER_DECISION = 10_000
 # An id has at most 255 characters, and a branch's name up to 100.
 _LONGEST_STEM = 120
 
@@ -32,7 +34,7 @@ def open_fan(table: Table, draft: Draft, spread: Spread) -> Fan:
     needed = len(items) if join == "all" else 1 if join == "any" else _whole_number(join, "join")
     if needed > len(items):
         raise _halt(
-            "QuorumTooLarge", f"`join` of {state!r} needs {needed:,} branches, but there are {len(items):,}"
+            "QuorumTooLarge", f"`join` of {state!r} needs {needed:,} to complete, but it has {len(items):,}"
         )
     if items and _depth(draft) > table.limits.depth:
         raise _halt("TooDeep", f"{state!r} would nest children deeper than the limit of {table.limits.depth}")
@@ -41,6 +43,15 @@ def open_fan(table: Table, draft: Draft, spread: Spread) -> Fan:
     fan.met_at = None if needed else draft.now
     draft.progress.fan = fan
     return fan
+
+
+def refresh_items(table: Table, draft: Draft, fan: Fan) -> None:
+    """After a repair, for the branches that are still to start. A list of another length would not line up."""
+    spread = table.nodes[fan.state].spread
+    if spread and (spread.items or spread.process):
+        with suppress(ExpressionError, Halt):
+            if len(items := _items(table, draft, spread, draft.scope())) == fan.size:
+                fan.items = frames.freeze(draft.decision, items)
 
 
 def _items(table: Table, draft: Draft, spread: Spread, scope: Scope) -> list[Value]:
@@ -62,7 +73,7 @@ def _items(table: Table, draft: Draft, spread: Spread, scope: Scope) -> list[Val
 def _callee(draft: Draft, process: str) -> Table:
     callee = draft.read(Stored.callee, process)
     if isinstance(callee, str):
-        raise _halt("NotFound", callee)
+        raise _halt("NotFound", f"cannot call {process!r} until it is loaded or registered: {callee}")
     return callee
 
 
@@ -94,7 +105,9 @@ def fill_slots(table: Table, draft: Draft, fan: Fan) -> None:
         return
     # A caller's own transaction stays small, and a new instance has no uid for its branches to refer to.
     if isinstance(draft.cause, Wake | Ended) and not draft.unborn:
-        room = min(fan.most_live - fan.count(LIVE), _STARTS_PER_DECISION)
+        # Each new branch may try every kept event.
+        affordable = max(_TRIES_PER_DECISION // (sum(draft.progress.kept.values()) + 1), 1)
+        room = min(fan.most_live - fan.count(LIVE), _STARTS_PER_DECISION, affordable)
         if fan.retry:
             _retry(table, draft, fan, room)
             draft.progress.has_chores = not fan.count(LIVE)
@@ -149,7 +162,9 @@ def _start(table: Table, draft: Draft, fan: Fan, positions: list[int]) -> None:
         draft.open_record.detail["child"] = child.id
         if spread.is_detached:
             assert child.kin is not None
-            child.root_uid, child.kin = None, replace(child.kin, ancestors=(), covered_until=0)
+            # A process may hand on to its successor for ever, unless it does nothing else.
+            depth = 1 if draft.progress.has_rested else child.kin.depth
+            child.root_uid, child.kin = None, replace(child.kin, depth=depth, ancestors=(), covered_until=0)
             fan.met_at, fan.detached_id = draft.now, child.id
             return
     else:

@@ -22,8 +22,10 @@ Question = tuple[Any, ...]
 class Offering:
     """What came of offering an event to an instance's branches."""
 
-    decision: Decision | None = None
-    """Of the branch that took it, or failed in the attempt."""
+    decisions: list[Decision] = field(default_factory=list)
+    """Of the branches that failed in the attempt, and last of the one that took it, if any."""
+    guards: Sequence[str] = ()
+    """Those that did not hold, in the first branch that had a row for it."""
     allowed: list[str] = field(default_factory=list)
     is_busy: bool = False
     awaited: int | None = None
@@ -46,6 +48,9 @@ class Stored(Protocol):
 
     def callee(self, process: str) -> Table | str:
         """The revision to start, or why there is none."""
+
+    def revisions(self, process: str) -> list[Table]:
+        """Newest first."""
 
     def members(
         self, uid: int, visit: int, standings: tuple[Standing, ...], after: int, most: int

@@ -62,8 +62,10 @@ class Node:
         self.alert_after = state.alert_after
         self.has_next = state.next is not None
         self.events = dict.fromkeys(exit.key for exit in exits if exit.kind == "on").keys()
-        guards = [parse(exit.row.when) for exit in exits if exit.kind == "on" and exit.row.when]
-        self.guards_read_time = any(path[0] == "now" for guard in guards for path in guard.references())
+        self.guards = [(exit.key, exit.row.when) for exit in exits if exit.kind == "on" and exit.row.when]
+        self.guards_read_time = any(
+            path[0] == "now" for _, when in self.guards for path in parse(when).references()
+        )
         self.rows_read = any(exit.row.when or exit.row.set or exit.row.append for exit in exits)
         """Whether any row needs the values that expressions read."""
         self.catches = state.catch.keys()

@@ -65,7 +65,7 @@ class Member:
 class Order:
     """From a parent to each of its unfinished branches."""
 
-    verb: Literal["hold", "lift", "cancel", "retry"]
+    verb: Literal["hold", "lift", "cancel", "retry", "look"]
     actor: str
     note: str | None = None
     holder: str = ""
@@ -73,6 +73,7 @@ class Order:
     undo: bool = True
     force_for: str | None = None
     """The type of the error that a person saw when they said `force`."""
+    given_at: Micros = 0
     not_before: Micros = 0
     gap: float = 0
     after: int = -1
@@ -91,6 +92,10 @@ class Report:
     """Of its output."""
     undos: int = 0
     doubts: list[dict[str, Value]] = field(default_factory=list)
+    at: Micros = 0
+    """When it happened, or would have, had a worker been on time."""
+    has_rested: bool = False
+    is_abandoned: bool = False
 
 
 @dataclass(frozen=True)
@@ -129,7 +134,10 @@ class Fan:
     counts: dict[Standing, int] = field(default_factory=dict)
     output_size: int = 0
     detached_id: str = ""
+    counted_at: Micros = 0
     met_at: Micros | None = None
+    has_abandoned: bool = False
+    """The watchdog has given up on one of them."""
     first_failed: Member | None = None
     is_uncaught: bool = False
     """`catch` was tried with `first_failed`."""

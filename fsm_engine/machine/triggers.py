@@ -92,11 +92,14 @@ class Repair(Cause):
     input: object
     goto: str | None
     force: bool
+    item: tuple[object] | None = None
+    """In a tuple, since None may be an item."""
 
 
 @dataclass
 class Cancel(Cause):
     undo: bool
+    is_abandonment: bool = False
 
 
 @dataclass

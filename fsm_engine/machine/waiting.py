@@ -103,9 +103,9 @@ def _came_before(event: Event, timer: _Due, draft: Draft) -> bool:
 
 
 def _take_kept(table: Table, draft: Draft, event: Event) -> bool:
-    if event.holder != draft.instance.uid:
+    if event.name in table.definition.events:
         try:
-            # A called process has fields of its own for the event.
+            # It may have been kept for a called process, with other fields.
             data, _ = table.event_fields(event.name).validate(event.data, "data", table.limits)
         except InvalidInput:
             return False

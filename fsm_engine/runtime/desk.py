@@ -1,9 +1,10 @@
 """Deciding on stored instances: fetching their mail, and answering what the rules ask."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
-from fsm_engine.errors import InvalidTransition, NotFound, StorageError
+from fsm_engine.errors import InvalidInput, InvalidTransition, NotFound, StorageError
 from fsm_engine.machine import frames
 from fsm_engine.machine.decide import decide
 from fsm_engine.machine.events import Busy, NotTaken
@@ -11,10 +12,10 @@ from fsm_engine.machine.mail import is_being_cancelled
 from fsm_engine.machine.snapshot import Decision, Event, OwedUndo, Snapshot
 from fsm_engine.machine.stored import Known, NotLoaded, Offering, Question, Stored
 from fsm_engine.machine.table import Table
-from fsm_engine.machine.tree import UNFINISHED, Letter, Member, Standing
+from fsm_engine.machine.tree import LIVE, UNFINISHED, Letter, Member, Standing
 from fsm_engine.machine.triggers import Cause, Fire, Send
 from fsm_engine.runtime.catalog import Catalog
-from fsm_engine.store import branches, inbox, instances, letters, undos
+from fsm_engine.store import branches, inbox, instances, letters, revisions, undos
 from fsm_engine.store.database import Transaction
 from fsm_engine.values import Value
 
@@ -92,6 +93,13 @@ class Desk(Stored):
         except (NotFound, StorageError) as error:
             return str(error)
 
+    def revisions(self, process: str) -> list[Table]:
+        tables = []
+        for revision in range(revisions.newest(self.transaction, process) or 0, 0, -1):
+            with suppress(StorageError):
+                tables.append(self.catalog.table(self.transaction, process, revision))
+        return tables
+
     def members(
         self, uid: int, visit: int, standings: tuple[Standing, ...], after: int, most: int
     ) -> list[Member]:
@@ -105,24 +113,32 @@ class Desk(Stored):
 
     def offer(self, uid: int, visit: int, trigger: Fire | Send) -> Offering:
         fire = Fire(trigger.event, trigger.data, None, actor=trigger.actor, note=trigger.note)
-        offering, allowed = Offering(), dict[str, None]()
-        for branch in self._lock_unfinished(uid, visit):
+        offering, allowed, misfit = Offering(), dict[str, None](), None
+        # A failed branch may be resumed at this moment, and must then see an event that is kept.
+        for branch in self._lock_branches(uid, visit, UNFINISHED if isinstance(trigger, Send) else (LIVE,)):
             try:
-                offering.decision = None if branch.damage else self.decide(branch, fire)
+                decision = self.decide(branch, fire)
             except NotTaken as refusal:
                 allowed |= dict.fromkeys(refusal.allowed)
+                offering.guards = offering.guards or refusal.guards
                 if isinstance(refusal, Busy):
                     offering.is_busy, offering.awaited = True, offering.awaited or refusal.awaited
-            except InvalidTransition:
+            except InvalidInput as error:
+                misfit = misfit or error
+            except (InvalidTransition, StorageError):
                 continue
-            if offering.decision:
-                break
+            else:
+                offering.decisions.append(decision)
+                if decision.has_taken_event:
+                    return offering
+        if misfit and not (offering.is_busy or offering.guards):
+            raise misfit
         offering.allowed = list(allowed)
         return offering
 
-    def _lock_unfinished(self, uid: int, visit: int) -> Iterator[Snapshot]:
+    def _lock_branches(self, uid: int, visit: int, standings: tuple[Standing, ...]) -> Iterator[Snapshot]:
         after = -1
-        while page := self.members(uid, visit, UNFINISHED, after, _BRANCHES_AT_ONCE):
+        while page := self.members(uid, visit, standings, after, _BRANCHES_AT_ONCE):
             locked = {each.uid: each for each in instances.lock(self.transaction, [each.uid for each in page])}
             self.expect(list(locked.values()))
             yield from (locked[member.uid] for member in page)

@@ -57,6 +57,7 @@ def _counted(fan: Fan) -> BranchCounts:
         completed=fan.count(COUNTED, SURPLUS),
         failed=fan.count(*IN_ERROR),
         cancelled=fan.count(CANCELLED),
+        closing=fan.is_closing,
     )
 
 

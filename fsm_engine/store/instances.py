@@ -36,30 +36,30 @@ _VERSION_CHECK = {"uid": "found_uid", "version": "expected_version"}
 
 
 def by_ids(transaction: Transaction, ids: Collection[str]) -> list[Snapshot]:
-    return load(transaction, transaction.run(_BY_IDS, ids=ids))
+    return load(transaction, transaction.fetch(_BY_IDS, ids=ids))
 
 
 def by_uids(transaction: Transaction, uids: Collection[int]) -> list[Snapshot]:
-    return load(transaction, transaction.run(_BY_UIDS, uids=uids)) if uids else []
+    return load(transaction, transaction.fetch(_BY_UIDS, uids=uids)) if uids else []
 
 
 def bare_by_uids(transaction: Transaction, uids: Collection[int]) -> list[Snapshot]:
-    return [bare_snapshot(row) for row in transaction.run(_BY_UIDS, uids=uids)]
+    return [bare_snapshot(row) for row in transaction.fetch(_BY_UIDS, uids=uids)]
 
 
 def lock(transaction: Transaction, uids: Collection[int], *, spare_values: bool = False) -> list[Snapshot]:
-    return load(transaction, transaction.run(_LOCK, uids=uids), spare_values=spare_values)
+    return load(transaction, transaction.fetch(_LOCK, uids=uids), spare_values=spare_values)
 
 
 def lock_by_id(transaction: Transaction, id: str) -> Snapshot | None:
-    return next(iter(load(transaction, transaction.run(_LOCK_BY_ID, id=id))), None)
+    return next(iter(load(transaction, transaction.fetch(_LOCK_BY_ID, id=id))), None)
 
 
 def status_of(transaction: Transaction, id: str) -> str | None:
     return transaction.run(_STATUS, id=id).scalar()
 
 
-def load(transaction: Transaction, rows: Iterable[sa.Row[Any]], *, spare_values: bool = False) -> list[Snapshot]:
+def load(transaction: Transaction, rows: Iterable[Sequence[Any]], *, spare_values: bool = False) -> list[Snapshot]:
     """Whole rows of the instance table, with their values.
 
     `spare_values` leaves bare each parent whose branches are under way. It is decided on again and again as
@@ -71,7 +71,7 @@ def load(transaction: Transaction, rows: Iterable[sa.Row[Any]], *, spare_values:
     }
     for snapshot in snapshots.values():
         snapshot.is_bare = False
-    parts = transaction.run(_CONTEXT, uids=snapshots).all() if snapshots else []
+    parts = transaction.fetch(_CONTEXT, uids=snapshots) if snapshots else []
     for uid, visit, name, text in sorted(parts, key=lambda part: part[1]):
         snapshot, part = snapshots[uid], f"steps/{name}" if visit else name
         try:
@@ -93,7 +93,7 @@ def values_of(transaction: Transaction, uid: int) -> dict[str, Any]:
     return {name: getattr(whole, name) for name in _VALUE_FIELDS}
 
 
-def bare_snapshot(row: sa.Row[Any]) -> Snapshot:
+def bare_snapshot(row: Sequence[Any]) -> Snapshot:
     stored = dict(zip(_COLUMNS, row, strict=True))
     del stored["error_type"]
     progress = read_progress(stored.pop("progress"))
@@ -190,7 +190,7 @@ def write_changed_values(transaction: Transaction, decisions: Sequence[Decision]
         for name, is_changed in (
             ("input", after.input if is_new else after.input is not before.input),
             ("first_input", after.first_input is not before.first_input),
-            ("item", is_new and after.item is not None),
+            ("item", after.item is not (None if is_new else before.item)),
             ("labels", is_new and after.labels),
             ("vars", after.vars is not before.vars),
             ("output", after.output is not before.output),

@@ -99,7 +99,8 @@ class Watchdog:
         with self.catalog.database.read() as transaction:
             stuck = alerts.to_abandon(transaction)
         for id, version in stuck:
-            cancel = Cancel(undo=True, actor="watchdog", note="its alert was open for longer than `abandon_after`")
+            note = "its alert was open for longer than `abandon_after`"
+            cancel = Cancel(undo=True, is_abandonment=True, actor="watchdog", note=note)
             try:
                 # If someone has just dealt with it, the version has moved on.
                 with suppress(VersionConflict):

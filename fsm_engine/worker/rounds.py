@@ -17,6 +17,7 @@ from fsm_engine.clock import SECOND, Micros
 from fsm_engine.machine.decide import quarantine
 from fsm_engine.machine.failures import Failure
 from fsm_engine.machine.snapshot import Decision, Snapshot
+from fsm_engine.machine.tree import Order
 from fsm_engine.machine.triggers import Ended, Offer, Wake
 from fsm_engine.models import Reason
 from fsm_engine.runtime.apply import apply, flattened
@@ -73,6 +74,28 @@ class Round:
 
     def is_long_enough(self) -> bool:
         return bool(self.decisions) and time.monotonic() > self.decides_until
+
+
+class _TreeNews:
+    """The trees in which this round's timers and mail have set off letters, which are not written yet.
+
+    So that a late worker decides as a punctual one would have, those who are to hear of them wait for a round.
+    """
+
+    def __init__(self) -> None:
+        self._with_orders: set[int] = set()
+        self._with_reports: set[int] = set()
+
+    def note(self, decisions: Sequence[Decision]) -> None:
+        for decision in decisions:
+            for _, body in decision.letters:
+                trees = self._with_orders if isinstance(body, Order) else self._with_reports
+                trees.add(decision.after.root_uid or decision.after.uid)
+
+    def comes_before(self, snapshot: Snapshot) -> bool:
+        is_parent = snapshot.progress.fan is not None
+        tree = snapshot.root_uid or snapshot.uid
+        return snapshot.root_uid in self._with_orders or (is_parent and tree in self._with_reports)
 
 
 class Committer:
@@ -151,13 +174,16 @@ class Committer:
         decided = {decision.after.uid for decision in round.decisions}
         transaction, abilities = desk.transaction, self._catalog.abilities()
 
+        news = _TreeNews()
+
         def wake(claimed: list[Snapshot], *, have_mail: bool = False) -> None:
             snapshots = [each for each in claimed if each.uid not in decided]
             desk.expect(snapshots, have_mail=have_mail)
             for snapshot in snapshots:
-                if not round.is_long_enough():
+                if not round.is_long_enough() and (have_mail or not news.comes_before(snapshot)):
                     decided.add(snapshot.uid)
                     self._decide(desk, round, snapshot, Wake(self._offer(round), actor=self._actor), 0)
+                    news.note(round.decisions[-1:])
 
         if round.takes_timers and round.agenda.due_at <= round.now:
             wake(claims.claim_recipients(transaction, abilities, _LETTERS_PER_ROUND), have_mail=True)

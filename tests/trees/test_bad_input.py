@@ -3,6 +3,7 @@
 import pytest
 
 from fsm_engine import Limits
+from fsm_engine.machine import advance
 from tests.support.processes import DONE, Script, launch, run, where
 from tests.support.trees import each, ids, machine
 
@@ -15,8 +16,8 @@ NOTHING = machine(go={"next": "done"})
         ({"rows": "abc"}, "NotAList", "needs a list, but it got text: 'abc'"),
         ({"rows": {"a": 1}}, "NotAList", "needs a list"),
         ({"rows": None}, "NotAList", "needs a list"),
-        ({"join": 3}, "QuorumTooLarge", "needs 3 branches, but there are 2"),
-        ({"rows": [], "join": "any"}, "QuorumTooLarge", "but there are 0"),
+        ({"join": 3}, "QuorumTooLarge", "needs 3 to complete, but it has 2"),
+        ({"rows": [], "join": "any"}, "QuorumTooLarge", "but it has 0"),
         ({"join": 0}, "ExpressionError", "`join` must be a whole number from 1"),
         ({"most": "2"}, "ExpressionError", "`max_parallel` must be a whole number from 1"),
         ({"rows": [1, 2, 3, 4]}, "TooManyBranches", "has 4 items; the limit is 3"),
@@ -61,3 +62,14 @@ def test_outputs_that_would_pass_the_contexts_limit_leave_a_way_out(make_engine,
     engine.run_until_idle()
     assert (engine.get("i").status, undo.count) == (("completed", 0) if command == "resume" else ("cancelled", 3))
     assert engine.verify() == []
+
+
+@pytest.mark.parametrize(("do", "status"), [(NOTHING, "error"), ({"run": "work"}, "completed")])
+def test_a_loop_through_branches_is_stopped_only_if_they_have_no_step_or_wait(engine, monkeypatch, do, status):
+    monkeypatch.setattr(advance, "MOST_MOVES_IN_A_ROW", 5)
+    again = [{"when": "vars.n < 10", "to": "fan", "set": {"n": "=vars.n + 1"}}, {"to": "done"}]
+    ended = run(engine, each([1], do, next=again), {"work": Script()}, vars={"n": 0})
+    assert (ended.status, ended.error and ended.error.type) == (
+        status,
+        "TransitionLoop" if do is NOTHING else None,
+    )

@@ -1,7 +1,10 @@
 """`call`: a branch with a process of its own."""
 
+import pytest
+
+from fsm_engine import InvalidInput, Limits
 from tests.support.processes import DONE, Declined, Script, launch, run, where
-from tests.support.trees import WORK, branches, ids, standing
+from tests.support.trees import WORK, both, branches, ids, standing
 
 CALL = {"a": {"call": "child", "input": {"n": "=input.n"}, "next": "done"}}
 
@@ -70,3 +73,37 @@ def test_a_detached_child_lives_its_own_life(engine):
     )
     assert engine.prune("0s") == 1
     assert engine.fire(id, "go").output == 2
+
+
+def test_events_reach_a_running_child_of_an_older_revision(engine):
+    child(engine, {"run": "work", "on": {"paid": "done"}}, {"work": Script()}, events={"paid": {"n": "int"}})
+    launch(engine, CALL, given={"n": 1})
+    engine.start("p", {"n": 1}, id="j")
+    child(engine, {"run": "work", "on": {"paid": "done"}}, events={"paid": {"new": {"type": "int", "default": 0}}})
+    assert engine.send("i", "paid", {"n": 1}).outcome == "kept"
+    child(engine, {"on": {"settled": "done"}})
+    engine.run_until_idle()
+    assert engine.send("j", "paid", {"n": 1}).outcome == "applied"
+    assert (where(engine), where(engine, "j")) == ("completed done", "completed done")
+
+
+def test_an_event_that_does_not_fit_the_first_child_goes_to_the_second(engine):
+    for name, field in ("one", "x"), ("two", "y"):
+        states = {"wait": {"on": {"go": "done"}}, "done": DONE}
+        engine.register({"name": name, "initial": "wait", "states": states, "events": {"go": {field: "int"}}})
+    launch(engine, both({"a": {"call": "one"}, "b": {"call": "two"}}))
+    with pytest.raises(InvalidInput, match="unknown field"):
+        engine.fire("i", "go", {"z": 1})
+    engine.fire("i", "go", {"y": 1})
+    assert standing(engine) == ["paused/children", "completed"]
+
+
+@pytest.mark.parametrize(("work", "errors"), [({"run": "work"}, []), ({}, ["TooDeep"])])
+def test_a_process_that_does_some_work_may_hand_on_to_itself_for_ever(make_engine, work, errors):
+    engine = make_engine(limits=Limits(depth=3))
+    states = {
+        "first": {**work, "next": [{"when": "input.n < 6", "to": "again"}, {"to": "done"}]},
+        "again": {"call": "p", "input": {"n": "=input.n + 1"}, "detach": True, "next": "done"},
+    }
+    run(engine, states, {"work": Script()}, {"n": 0})
+    assert [each.error.type for each in engine.instances() if each.status != "completed"] == errors

@@ -2,7 +2,8 @@
 
 import pytest
 
-from fsm_engine import InvalidTransition
+from fsm_engine import InvalidInput, InvalidTransition
+from fsm_engine.testing import run_for
 from tests.support.processes import Declined, Gate, Script, in_flight, launch, run, where
 from tests.support.trees import WORK, by_item, each, ids, items, machine, standing, waits_for
 
@@ -139,3 +140,38 @@ def test_a_branch_is_repaired_by_its_own_id(engine):
     engine.resume("i")
     engine.run_until_idle()
     assert (engine.get("i").steps, engine.get("i").vars) == ({"fan": [2]}, {"n": 0})
+
+
+def test_a_branchs_item_can_be_repaired_and_its_new_arguments_get_a_new_key(engine):
+    work = Script(lambda ctx: ctx.args["row"] if ctx.item != "bad" else Script(Declined("no"))(ctx))
+    run(engine, each(["a", "bad"], {"run": "work", "args": {"row": "=item"}}), {"work": work})
+    with pytest.raises(InvalidInput, match="only a branch of a `for_each` has one"):
+        engine.repair("i", item="b")
+    assert engine.repair(ids(engine)[1], item="b").item == "b"
+    engine.resume("i")
+    engine.run_until_idle()
+    assert (engine.get("i").steps, work.count, len(set(work.keys))) == ({"fan": ["a", "b"]}, 3, 3)
+
+
+def test_a_parents_repair_gives_new_items_to_the_branches_that_start_after_it(engine):
+    do = machine(wait={"on": {"go": {"to": "done", "set": {"out": "=item"}}}})
+    launch(engine, each("=input.rows", do, max_parallel=1), given={"rows": ["a", "b"]})
+    engine.pause("i")
+    engine.repair("i", input={"rows": ["A", "B"]})
+    engine.resume("i")
+    engine.fire("i", "go")
+    assert engine.fire("i", "go").steps == {"fan": ["a", "B"]}
+
+
+@pytest.mark.parametrize(
+    "do",
+    [machine(a={**WORK, "after": {"delay": "1h", "to": "done"}}), waits_for("go", **WORK)],
+    ids=["completed late", "unfinished"],
+)
+def test_cancel_without_undo_ends_a_parent_whose_losers_undo_failed(engine, do):
+    run(engine, each(["a", "b"], do, join="any"), {"work": Script(), "undo": Script(Declined("no"))})
+    if engine.allowed_events("i"):
+        engine.fire("i", "go")
+    run_for(engine, "2h")
+    assert where(engine) == "error fan"
+    assert engine.cancel("i", undo=False).status == "cancelled"

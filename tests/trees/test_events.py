@@ -6,7 +6,7 @@ import pytest
 
 from fsm_engine import InvalidTransition
 from fsm_engine.testing import run_for
-from tests.support.processes import DONE, PATIENCE, Gate, Script, in_flight, launch, run, triggers, where
+from tests.support.processes import DONE, PATIENCE, Declined, Gate, Script, in_flight, launch, run, triggers, where
 from tests.support.trees import WORK, both, each, ids, machine, standing, waits_for
 
 SIGN = machine(
@@ -142,3 +142,43 @@ def test_racing_callers_fire_a_quorum_once(engine):
     with ThreadPoolExecutor(8) as pool:
         assert all("is cancelled" in refusal for refusal in pool.map(go, ids(engine)) if refusal)
     assert (engine.get("i").steps["fan"].count(1), triggers(engine).count("next")) == (3, 1)
+
+
+def test_a_refusal_names_the_guard_that_did_not_hold(engine):
+    launch(engine, each(["a"], machine(wait={"on": {"sign": {"when": "event.actor == item", "to": "done"}}})))
+    with pytest.raises(InvalidTransition, match=r"it needs `event\.actor == item`, and the actor is 'b'"):
+        engine.fire("i", "sign", actor="b")
+
+
+def test_an_event_kept_while_a_middle_branch_was_in_error_reaches_the_leaf_after_the_resume(engine):
+    states = each([["a"]], {"for_each": "=item", "do": waits_for("go", run="work")})
+    run(engine, states, {"work": Script(Declined("no"), None)})
+    engine.resume(*ids(engine, *ids(engine)))
+    engine.run_until_idle()
+    assert engine.send("i", "go").outcome == "kept"
+    assert engine.resume("i").status == "completed"
+
+
+@pytest.mark.parametrize("command", ["fire", "send"])
+def test_one_branchs_broken_guard_does_not_keep_an_event_from_the_next(engine, command):
+    do = machine(wait={"on": {"sign": {"when": "item.name == 'b'", "to": "done"}}})
+    launch(engine, each([{}, {"name": "b"}], do, join="any"))
+    getattr(engine, command)("i", "sign")
+    assert where(engine) == "completed done"
+
+
+def test_no_branch_begins_a_step_after_the_deadline_however_late_the_worker(engine, clock):
+    work = Script()
+    launch(engine, each([[1, 2]], {"for_each": "=item", "do": {"run": "work"}}), {"work": work}, deadline="1h")
+    clock.advance("2h")
+    engine.run_until_idle()
+    assert (where(engine), work.count) == ("cancelled fan", 0)
+
+
+@pytest.mark.parametrize(("branchs_delay", "end"), [("1h", "done"), ("150m", "late")])
+def test_the_earlier_timer_of_a_tree_wins_however_late_the_worker(engine, clock, branchs_delay, end):
+    do = {"for_each": [1], "do": machine(wait={"after": {"delay": branchs_delay, "to": "done"}})}
+    launch(engine, each([1], do, after={"delay": "2h", "to": "late"}) | {"late": DONE})
+    clock.advance("3h")
+    engine.run_until_idle()
+    assert where(engine) == f"completed {end}"

@@ -4,11 +4,11 @@ import threading
 from decimal import Decimal
 
 import pytest
-import sqlalchemy as sa
 
 from fsm_engine import InvalidTransition, RetryAfter
 from fsm_engine.testing import run_for
 from tests.support.processes import DONE, PATIENCE, Declined, Gate, Script, in_flight, launch, run, triggers, where
+from tests.support.sql import record_statements
 from tests.support.trees import WORK, both, branches, by_item, each, ids, items, machine, standing, waits_for
 
 
@@ -85,14 +85,10 @@ def test_more_branches_than_one_decision_starts(engine):
     assert done.steps["fan"] == list(range(250))
 
 
-def test_a_finishing_branch_does_not_rewrite_its_parents_context(engine):
-    big, statements = "x" * 100_000, []
+def test_a_finishing_branch_does_not_rewrite_its_parents_context(engine, monkeypatch):
+    big = "x" * 100_000
     launch(engine, each(list(range(20)), {"run": "work"}, max_parallel=2), {"work": Script()}, {"big": big})
-
-    def note(connection, cursor, statement, values, *rest):
-        statements.append((statement, values))
-
-    sa.event.listen(engine._database.engine, "before_cursor_execute", note)
+    statements = record_statements(engine, monkeypatch)
     engine.run_until_idle()
     assert len(statements) > 100
     assert [statement for statement, values in statements if big in repr(values)] == []
@@ -233,3 +229,16 @@ class TestAJoinThatCannotBeMet:
         engine.cancel(ids(engine)[0])
         done = engine.resume("i", result=["by hand"])
         assert (done.status, done.steps) == ("completed", {"fan": ["by hand"]})
+
+    def test_force_does_not_cover_a_doubt_that_arose_after_it(self, engine, clock):
+        do = machine(pay={"run": "pay", "delivery": "at_most_once", "on": {"ok": "done"}})
+        pay = by_item(a=[OSError(), None], b=[Declined("no"), OSError(), None])
+        run(engine, each(["a", "b"], do, max_parallel=1), {"pay": pay})
+        a, b = ids(engine)
+        engine.resume("i", force=True)
+        clock.advance("1s")
+        engine.resume(b)
+        engine.run_until_idle()
+        engine.fire(a, "ok")
+        engine.run_until_idle()
+        assert (items(pay).count("b"), engine.get(b).error.type) == (2, "OutcomeUnknown")

@@ -134,3 +134,13 @@ def test_a_damaged_branch_fails_alone_and_its_tree_can_be_cancelled(make_engine)
     engine.run_until_idle()
     assert (engine.get("i").error.type, standing(engine)) == ("DamagedInstance", ["error", "completed"])
     assert engine.cancel("i").status == "cancelled"
+
+
+def test_a_tree_whose_branches_are_abandoned_is_cancelled_and_undone(engine):
+    states = {"before": {**WORK, "next": "fan"}, **each([[1, 2]], {"for_each": "=item", "do": waits_for("go")})}
+    undo = Script()
+    run(engine, states, {"work": Script(), "undo": undo}, watchdog={"paused": "1h", "abandon_after": "1h"})
+    for _ in range(3):
+        engine.run_watchdog()
+        run_for(engine, "2h")
+    assert (where(engine), undo.count) == ("cancelled fan", 1)

@@ -148,6 +148,9 @@ def repair(
     input: Annotated[
         str | None, typer.Option("--input", metavar="JSON", help="The input fields to replace (or @FILE).")
     ] = None,
+    item: Annotated[
+        str | None, typer.Option("--item", metavar="JSON", help="The new item of a for_each branch (or @FILE).")
+    ] = None,
     goto: Annotated[str | None, typer.Option(metavar="STATE", help="The state to move it to.")] = None,
     force: Annotated[
         bool, typer.Option("--force", help="Leave its step's key behind, although the step may have happened.")
@@ -155,10 +158,13 @@ def repair(
     as_json: AsJson = False,
 ) -> None:
     """Patch the data of a held or failed instance, or move it. Resume it afterwards."""
-    if vars is None and input is None and goto is None:
-        raise typer.BadParameter("give --vars, --input or --goto")
+    if vars is None and input is None and item is None and goto is None:
+        raise typer.BadParameter("give --vars, --input, --item or --goto")
     variables, fields = json_object_option(vars, "--vars"), json_object_option(input, "--input")
+    new_item = ... if item is None else json_option(item, "--item")
     with target.open() as engine:
-        instance = engine.repair(id, vars=variables, input=fields, goto=goto, force=force, **signature.keywords())
+        instance = engine.repair(
+            id, vars=variables, input=fields, item=new_item, goto=goto, force=force, **signature.keywords()
+        )
         say_aside("repaired; it stays as it is below until it is resumed")
         say_in_brief(engine, target, instance, as_json=as_json)
