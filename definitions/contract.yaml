@@ -20,6 +20,7 @@ states:
           next: wait
         wait:
           # An event for the contract is offered to each branch in turn, so the guard picks the right one.
+          # Answer with `send`, which keeps the event while a message is going out; `fire` is refused then.
           on: &answers
             approve: {when: event.actor == item, to: approved}
             reject: {when: event.actor == item, to: rejected}

@@ -21,6 +21,7 @@ def _filter(name: str, metavar: str, help: str, **settings: Any) -> Any:
 Process = Annotated[str | None, _filter("--process", "NAME", "Only this process.")]
 State = Annotated[str | None, _filter("--state", "NAME", "Only this state.")]
 Kind = Annotated[str | None, _filter("--kind", "KIND", f"One of {', '.join(AlertKind)}.")]
+AlertError = Annotated[str | None, _filter("--error", "TYPE", "Only alerts about this type of exception.")]
 _Limit = Annotated[int | None, _filter("--limit", "N", "At most this many, oldest first.", min=1)]
 _WHEN = "a date such as 2030-12-31, or how long ago, such as 2h."
 _STATUSES = f"One of {', '.join(Status)}."

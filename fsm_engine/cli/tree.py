@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 MOST_UNFINISHED = 200
 _MOST_AT_THE_TOP, _MOST_FURTHER_DOWN, _MOST_IN_ALL = 20, 5, 60
+_MOST_LEVELS = 4
 _UNFINISHED = (Status.ERROR, Status.RUNNING, Status.STARTED, Status.PAUSED)
 _MOST_URGENT_FIRST = (*_UNFINISHED, Status.CANCELLED, Status.COMPLETED)
 
@@ -57,11 +58,13 @@ class Tree:
     progress: list[Progress]
     branches: list[Branch]
     omitted: int
+    deepest_failed: Branch | None
+    """Where none of its branches is shown, the one that its error comes from."""
 
 
 def tree_under(engine: Engine, instance: Instance, history: Sequence[AuditRecord]) -> Tree | None:
     """None if it has never had a branch or a child."""
-    return _Reader(engine).read(instance, _MOST_AT_THE_TOP, history)
+    return _Reader(engine).read(instance, 1, history)
 
 
 class _Reader:
@@ -69,10 +72,11 @@ class _Reader:
         self._engine = engine
         self._room = _MOST_IN_ALL
 
-    def read(self, parent: Instance, most: int, history: Sequence[AuditRecord] | None = None) -> Tree | None:
+    def read(self, parent: Instance, level: int, history: Sequence[AuditRecord] | None = None) -> Tree | None:
         groups = self._engine.instances(parent=parent.id).groups()
         if not (groups or parent.branches):
             return None
+        most = _MOST_AT_THE_TOP if level == 1 else _MOST_FURTHER_DOWN if level <= _MOST_LEVELS else 0
         present, most, chosen = {group.status for group in groups}, min(most, self._room), dict[str, Instance]()
         for status in _MOST_URGENT_FIRST:
             if status in present and len(chosen) < most:
@@ -82,17 +86,29 @@ class _Reader:
         self._room -= len(chosen)
         return Tree(
             _progress(parent, history or self._engine.history(parent.id)),
-            [self._branch(each) for each in chosen.values()],
+            [_branch(each, self.read(each, level + 1)) for each in chosen.values()],
             max(sum(group.count for group in groups) - len(chosen), 0),
+            None if chosen else self._deepest_failed(parent),
         )
 
-    def _branch(self, instance: Instance) -> Branch:
-        names = "id", "process", "parent_state", "branch", "index", "item", "status", "reason", "state"
-        return Branch(
-            **{name: getattr(instance, name) for name in names},
-            error=instance.error.model_dump(exclude={"traceback"}) if instance.error else None,
-            tree=self.read(instance, _MOST_FURTHER_DOWN),
-        )
+    def _deepest_failed(self, top: Instance) -> Branch | None:
+        deepest = top
+        while deepest.branches and deepest.branches.failed:
+            failed = self._engine.instances(parent=deepest.id, status=Status.ERROR)
+            below = next((each for each in failed if each.parent_state == deepest.branches.state), None)
+            if below is None:
+                break
+            deepest = below
+        return None if deepest is top else _branch(deepest, None)
+
+
+def _branch(instance: Instance, tree: Tree | None) -> Branch:
+    names = "id", "process", "parent_state", "branch", "index", "item", "status", "reason", "state"
+    return Branch(
+        **{name: getattr(instance, name) for name in names},
+        error=instance.error.model_dump(exclude={"traceback"}) if instance.error else None,
+        tree=tree,
+    )
 
 
 def _progress(parent: Instance, history: Sequence[AuditRecord]) -> list[Progress]:

@@ -84,6 +84,10 @@ class Expression:
         """What it reads, as far as the text shows: `input.items[0].sku` is ("input", "items", 0, "sku")."""
         return list(_references(self._tree, frozenset(_CONSTANTS)))
 
+    def as_path(self) -> Path | None:
+        """What it reads, if it does nothing else."""
+        return _path(self._tree)
+
     def _why(self, error: Exception) -> str:
         if sum(map(self.source.count, "([{")) > sum(map(self.source.count, ")]}")):
             return f"a bracket is never closed ({_SPLIT_BY_YAML})"

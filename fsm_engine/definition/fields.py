@@ -114,10 +114,15 @@ def fields_at(
     fields: Mapping[str, FieldSpec] | None, path: tuple[str | int, ...]
 ) -> Mapping[str, FieldSpec] | None:
     """The fields declared for the object at `path`, or None if it is left open."""
+    spec = field_at(fields, path)
+    return spec.fields if spec else None
+
+
+def field_at(fields: Mapping[str, FieldSpec] | None, path: tuple[str | int, ...]) -> FieldSpec | None:
     spec: FieldSpec | None = FieldSpec.model_construct(type="dict", fields=fields)
     for key in path:
         spec = spec and (spec.items if isinstance(key, int) else (spec.fields or {}).get(key))
-    return spec.fields if spec else None
+    return spec
 
 
 def show_location(location: tuple[str | int, ...]) -> str:

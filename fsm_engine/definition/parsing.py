@@ -86,7 +86,16 @@ def _report(source: Source, details: list[ErrorDetails]) -> None:
         elif detail["type"] not in ("missing", "extra_forbidden"):
             choices = detail["ctx"]["expected"].split("'")[1::2] if detail["type"] == "literal_error" else []
             match = misspelt(str(detail["input"]), choices) if choices else None
-            source.report(detail["loc"], explain(detail) + (f"; did you mean {match!r}?" if match else ""))
+            hint = f"; did you mean {match!r}?" if match else _indented_too_far(detail)
+            source.report(detail["loc"], explain(detail) + hint)
+
+
+def _indented_too_far(detail: ErrorDetails) -> str:
+    """Under `parallel`, a key of the state reads as the name of a branch."""
+    *way, key = detail["loc"] or ("",)
+    if detail["type"] == "model_type" and way[-1:] == ["parallel"] and key in State.model_fields:
+        return f"; here `{key}` names a branch: move it out, to the same level as `parallel`"
+    return ""
 
 
 def _home_of(key: str) -> str | None:

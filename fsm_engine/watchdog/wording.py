@@ -45,7 +45,7 @@ def why(kind: AlertKind, table: Table | None, instance: Snapshot) -> str:
     if kind is AlertKind.ERROR and progress.error:
         what = f"the undo {step} failed with " if work and work.kind == "undo" else ""
         if fan and fan.is_blocking and fan.first_failed:
-            what = f"its branch {fan.first_failed.id!r} failed with "
+            what = f"{'an undo of ' * fan.is_closing}its branch {fan.first_failed.id!r} failed with "
         return f"{what}{_printable(progress.error.type)}: {progress.error.message[:300]!r}"
     if kind is AlertKind.ERROR:
         return "what is stored of it is damaged; run fsm verify"
@@ -89,9 +89,11 @@ def notification_text(topic: Topic, facts: Facts) -> str:
         return "\n".join([f"Recovered: {subject} no longer {condition}", which, rest])
     where = f"--process {shlex.quote(topic.process)} --state {shlex.quote(topic.state)}"
     these = f"{where} --alert {kind}"
+    has_type = kind in (AlertKind.ERROR, AlertKind.RETRYING)
+    of_type = f" --error {shlex.quote(_printable(topic.error_type))}" if has_type else ""
     if kind is AlertKind.ERROR:
         # By status, so that it also takes those which have failed but are not yet past the threshold.
-        these = f"{where} --status error --error {shlex.quote(_printable(topic.error_type))}"
+        these = f"{where} --status error{of_type}"
         these += " --branches" if facts.has_branches else ""
     remedy = _SPECIAL_REMEDIES.get(topic.error_type) if kind is AlertKind.ERROR else None
     return "\n".join(
@@ -102,7 +104,7 @@ def notification_text(topic: Topic, facts: Facts) -> str:
             which,
             f"Look: fsm show {'-- ' if shown[0].startswith('-') else ''}{shlex.quote(shown[0])}",
             remedy or _REMEDIES[kind].format(these=these),
-            f"To stop the reminders: fsm ack {where} --kind {kind}",
+            f"To stop the reminders: fsm ack {where} --kind {kind}{of_type}",
         ]
     )
 

@@ -6,6 +6,7 @@ import pytest
 
 from fsm_engine import Engine
 from fsm_engine.testing import FakeClock
+from tests.support.processes import Declined, Script, register
 
 
 def notification():
@@ -90,3 +91,25 @@ def test_one_pass_fails_if_its_sink_does(fsm, database, outage):
     assert "1 message could not be delivered" in ran.err
     assert "secret" not in ran.out + ran.err
     assert "sent 1 message" in fsm("watchdog", "--once").err
+
+
+@pytest.mark.parametrize("source", ["alerts", "notification"])
+def test_the_ack_of_one_cause_leaves_other_errors_in_that_state(fsm, paste, source):
+    sent, states = [], {"work": {"run": "work", "retry": False, "next": "done"}}
+    with Engine(notify=[sent.append]) as engine:
+        register(engine, states, {"work": Script(KeyError(), Declined())}, watchdog={"error": "0s"})
+        engine.start_many("p", [{}] * 7)
+        engine.run_until_idle()
+        engine.run_watchdog()
+    [message] = [each.text for each in sent if each.error == "Declined"]
+    text = fsm("alerts", "--error", "Declined").out if source == "alerts" else message
+    assert paste(text, "fsm ack").out == "acknowledged 6 alerts\n"
+    assert fsm("ack", "--error", "KeyError").out == "acknowledged 1 alert\n"
+
+
+def test_prune_speaks_of_alerts_only_when_one_keeps_a_finished_instance(fsm, outage):
+    outage(1)
+    fsm("watchdog", "--once")
+    assert fsm("prune", "--older-than", "0s", "--yes").err == ""
+    fsm("cancel", "S1")
+    assert "kept 1 finished instance" in fsm("prune", "--older-than", "0s", "--yes").err

@@ -1,6 +1,7 @@
 import json
 import shlex
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -119,3 +120,10 @@ def test_the_steps_and_states_of_branches_are_known_by_name(fsm, project):
     shutil.rmtree(project)
     assert "nothing was started" in fsm("run", "batch", code=1).err
     assert "did you mean 'sent'" in fsm("list", "--state", "sentt", code=1).err
+
+
+def test_a_narrow_table_breaks_no_name(fsm):
+    shown = fsm("table", Path(__file__).parents[2] / "definitions/trip.yaml").out
+    assert max(map(len, shown.splitlines()[2:])) <= 80
+    for name in "book/hotel/do/confirmed", "event.data.hotel", "cancel_booking":
+        assert name in shown

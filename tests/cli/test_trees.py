@@ -5,9 +5,9 @@ import json
 import pytest
 
 from fsm_engine import Engine
-from fsm_engine.testing import FakeClock
+from fsm_engine.testing import FakeClock, run_for
 from tests.support.processes import DONE, Declined, Script, launch, register, run
-from tests.support.trees import WORK, both, by_item, each, ids, waits_for
+from tests.support.trees import WORK, both, by_item, each, ids, machine, waits_for
 
 JUST_WORK = {"run": "work"}
 
@@ -17,6 +17,11 @@ def engine(fsm):
     """On the database that `fsm` uses by default."""
     with Engine(clock=FakeClock(), notify=[]) as engine:
         yield engine
+
+
+def catch_up(engine):
+    """What `fsm` queued is due by the real clock, which has run ahead of this engine's."""
+    run_for(engine, "1h")
 
 
 def section(ran, heading):
@@ -123,7 +128,7 @@ def test_filters_reach_branches_only_when_asked(fsm, engine, paste):
 def test_a_parent_in_error_points_to_its_failed_leaf_which_points_back(fsm, engine):
     run(engine, each([["a"]], {"for_each": "=item", "do": JUST_WORK}), {"work": Script(Declined("no"), "A")})
     [leaf] = ids(engine, *ids(engine))
-    assert commands(fsm("show", "i")) == [f"show {leaf}", "resume i", "cancel i"]
+    assert commands(fsm("show", "i")) == [f"show {leaf}", f"repair {leaf} --item JSON", "resume i", "cancel i"]
 
     resumed = fsm("resume", leaf)
     assert commands(resumed)[-1] == "resume i"
@@ -194,3 +199,102 @@ def test_run_sits_out_a_branchs_short_backoff(fsm, tmp_path):
     (tmp_path / "p.py").write_text(code)
     ran = fsm("run", "p.json", "--json").json
     assert (ran["status"], ran["tree"]["progress"][0]["completed"]) == ("completed", 2)
+
+
+@pytest.mark.parametrize("is_held", [False, True])
+def test_a_move_back_to_the_state_warns_that_every_branch_runs_again(fsm, engine, is_held):
+    work = by_item(bad=[Declined("no")])
+    do = waits_for("go", **JUST_WORK) if is_held else JUST_WORK
+    run(engine, each("=input.rows", do), {"work": work}, {"rows": ["a", "bad", "c"]})
+    if is_held:
+        engine.pause("i")
+    repaired = fsm("repair", "i", "--input", '{"rows": ["a", "b", "c"]}', "--goto", "fan")
+    assert commands(repaired) == ["resume i", "cancel i"]
+    for words in "these branches are closed", "start ALL branches anew under new keys, completed ones too":
+        assert words in repaired.out
+    fsm("resume", "i")
+    catch_up(engine)
+    assert len(set(work.keys)) == 6
+
+
+def test_a_wrong_item_is_repaired(fsm, engine):
+    run(engine, each(["a", "bad"], JUST_WORK), {"work": by_item(bad=[Declined("no")])})
+    bad = ids(engine)[1]
+    for id in "i", bad:
+        assert f"repair {bad} --item JSON" in commands(fsm("show", id))
+    assert "has no item" in fsm("repair", "i", "--item", "1", code=1).err
+    assert fsm("repair", bad, "--item", '"b"', "--json").json["item"] == "b"
+    fsm("resume", "i")
+    catch_up(engine)
+    assert engine.get("i").steps["fan"] == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        {"call": "child", "input": "=input"},
+        {"for_each": "=input.n", "do": JUST_WORK},
+        {"for_each": "=[1]", "do": JUST_WORK, "join": "=input.n"},
+    ],
+)
+def test_a_parent_with_bad_data_is_told_to_repair_its_input(fsm, engine, work):
+    engine.register({"name": "child", "input": {"n": "list"}, "initial": "done", "states": {"done": DONE}})
+    run(engine, {"fan": {**work, "next": "done"}}, {"work": Script()}, {"n": 2})
+    assert commands(fsm("show", "i"))[0] == "repair i --input JSON"
+
+
+@pytest.mark.parametrize("way_out", ["by hand", "give up"])
+def test_a_losers_failed_undo_is_called_one(fsm, engine, paste, way_out):
+    steps = {"work": Script(), "undo": Script(Declined("no"))}
+    run(engine, each(["a", "b"], waits_for("go", **WORK), join="any"), steps)
+    engine.fire("i", "go")
+    engine.run_until_idle()
+    loser = ids(engine)[1]
+    parent, branch = fsm("show", "i"), fsm("show", loser)
+    for words in "1 failed to undo", "error (undo: Declined)", "run the failed undos again":
+        assert words in parent.out
+    assert commands(parent) == [f"show {loser}", "resume i", "cancel i --no-undo"]
+    assert commands(branch) == [f"resume {loser}", f"resume {loser} --result null", "show i"]
+    if way_out == "by hand":
+        paste(branch.out, f"fsm resume {loser} --result")
+    else:
+        paste(parent.out, "fsm cancel")
+    engine.run_until_idle()
+    assert engine.get("i").status == ("completed" if way_out == "by hand" else "cancelled")
+
+
+def test_an_event_is_suggested_with_the_guard_it_must_pass(fsm, engine):
+    rows = {"go": {"when": "event.actor == item", "to": "done"}, "stop": [{"when": "index", "to": "done"}, "done"]}
+    launch(engine, each(["a", "b"], machine(wait={"on": rows})))
+    assert section(fsm("show", "i"), "Next") == [
+        "fsm fire i go # only if event.actor == item; give --actor",
+        "fsm fire i stop",
+    ]
+
+
+def test_a_parent_names_what_blocks_it_now(fsm, engine, paste):
+    work = by_item(a=[Declined("no"), "A"], b=[KeyError("b")], c=[KeyError("c")])
+    run(engine, each(["a", "b", "c"], {**JUST_WORK, "retry": False}, max_parallel=1), {"work": work})
+    a, b, c = ids(engine)
+    engine.resume(a)
+    engine.run_until_idle()
+    shown = fsm("show", "i")
+    assert f"error of its branch {a}, which no longer has it" in shown.out
+    assert commands(shown)[:2] == [f"show {b}", f"show {c}"]
+
+    engine.cancel(c)
+    shown = fsm("show", "i")
+    assert commands(shown) == [f"show {b}", f"repair {b} --item JSON", "resume i --force", "cancel i"]
+    paste(shown.out, "fsm resume")
+
+
+def test_a_deep_tree_is_cut_short_and_names_its_deepest_failure(fsm, engine):
+    run(engine, {"again": {"call": "p", "next": "done"}})
+    deepest = "i"
+    while below := ids(engine, deepest):
+        [deepest] = below
+    shown = fsm("show", "i")
+    lines = section(shown, "Branches")
+    assert len(lines) == 12
+    assert lines[-2] == f"the deepest failure: error (TooDeep) in again {deepest}"
+    assert commands(shown)[0] == f"show {deepest}"

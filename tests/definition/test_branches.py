@@ -36,6 +36,15 @@ CASES = {
         d: {call: p, on: {go: z, stop: e}}
         e: {end: completed, call: p}  # error: is an end state
     """,
+    "keys at the wrong level": """
+        a:
+          parallel:
+            one: {run: x}
+            join: any  # error: move it out, to the same level as `parallel`
+          next: b
+        b: {for_each: [1], do: {run: x}, retry: false, next: c}  # error: move it under `do`
+        c: {parallel: {one: {run: x}}, timeout: 1m, next: z}  # error: move it into the branch
+    """,
     "forms of a branch": """
         a:
           parallel:
@@ -84,8 +93,9 @@ CASES = {
         a: {parallel: {one: {run: x}}, join: 2, next: b}  # warning: the error QuorumTooLarge
         b: {for_each: [1, 2], do: {run: x}, join: 3, next: c}  # warning: needs 3 branches out of 2
         c: {for_each: =5, do: {run: x}, join: =input.n, max_parallel: =input.n, next: d}
-        d: {for_each: =input.n, do: {run: x}, join: 9, next: e}
-        e: {for_each: [], do: {run: x}, next: z}
+        d: {for_each: =input.n, do: {run: x}, join: 9, next: e}  # warning: `input.n` is declared as int
+        e: {for_each: [], do: {run: x}, next: f}
+        f: {for_each: '=[input.n]', do: {run: x}, next: z}
         ---
         input: {n: int}
     """,

@@ -64,7 +64,7 @@ def test_one_file_may_call_its_neighbours_and_what_is_stored(examine_text, tmp_p
 
 def test_the_database_is_asked_only_for_a_process_outside_the_load(load):
     stored = Mock()
-    assert load(whole("a: {call: p, next: z}\n"), stored=stored)
+    assert load(whole("a: {call: p, next: z, on: {stop: z}}\n"), stored=stored)
     assert stored.mock_calls == []
 
 
@@ -92,3 +92,23 @@ def test_an_engine_knows_the_stored_processes(tmp_path, callee):
         engine.load(callee)
         assert engine.register(caller) == 1
         assert engine.load(tmp_path / "apart") == {"p": 1}
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        "a: {run: x, next: b}\nb: {call: p, next: z}  # warning: calls itself",
+        "a: {parallel: {one: {run: x}, two: {call: p}}, next: z}  # warning: calls itself",
+        "a: {for_each: [1], do: {call: p}, next: z}  # warning: calls itself",
+        "a: {call: p, detach: true, next: z}  # warning: calls itself",
+        "a: {run: x, next: b}\nb: {call: p, detach: true, next: z}",
+        "a: {next: [{when: input.n, to: b}, z]}\nb: {call: p, next: z}",
+        "a: {on: {go: b}}\nb: {call: p, next: z}",
+        "a: {for_each: =input.rows, do: {call: p}, next: z}",
+        "a: {parallel: {one: {call: p, when: input.n}}, next: z}",
+        "a: {parallel: {one: {run: x}, two: {call: p}}, join: any, next: z}",
+    ],
+)
+def test_a_recursion_needs_a_way_to_stop(examine_text, case):
+    text = whole(case + "\n")
+    assert_marked_problems(examine_text(text), text)

@@ -30,3 +30,11 @@ def test_one_rejection_or_two_weeks_end_it(engine, contract):
     run_for(engine, "1d")
     assert engine.get(contract).state == "expired"
     assert {instance.status for instance in engine.instances(branches=True)} == {"cancelled"}
+
+
+def test_answers_that_are_sent_while_a_message_goes_out_are_kept(engine):
+    id = engine.start("contract", {"contract_id": "C1"}).id
+    for approver in APPROVERS:
+        assert engine.send(id, "approve", actor=approver).outcome == "kept"
+    engine.run_until_idle()
+    assert engine.get(id).output == {"approved_by": APPROVERS}

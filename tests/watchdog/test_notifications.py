@@ -41,7 +41,7 @@ def test_a_message_says_what_since_when_why_and_what_to_do(engine, messages):
         f"Which: '{id}'",
         f"Look: fsm show {id}",
         "Once the cause is gone: fsm resume --process p --state work --status error --error Declined",
-        "To stop the reminders: fsm ack --process p --state work --kind error",
+        "To stop the reminders: fsm ack --process p --state work --kind error --error Declined",
     ]
 
 

@@ -1,7 +1,7 @@
 """Looking after the database."""
 
 import re
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -14,6 +14,9 @@ from fsm_engine.cli.target import Target
 from fsm_engine.cli.views.words import counted
 from fsm_engine.durations import parse_duration, show_duration
 from fsm_engine.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from fsm_engine.engine import Engine
 
 _UNITS = {"d": "day", "h": "hour", "m": "minute", "s": "second", "ms": "millisecond"}
 
@@ -47,6 +50,7 @@ def prune(
     """
     which = "past `keep_for`" if older_than is None else f"that finished at least {_in_words(older_than)} ago"
     with target.open() as engine:
+        finished = 0 if older_than is None else _finished(engine, older_than, process)
         matched, deleted = engine.prune(older_than, process=process, dry_run=True), 0
         if not matched:
             names.refuse_unknown(engine, process)
@@ -55,13 +59,22 @@ def prune(
                 confirm(f"Delete {counted(matched, 'instance')} {which}, history included, for good?")
             with safe_to_repeat():
                 deleted = engine.prune(older_than, process=process)
-        if older_than is not None and engine.alerts(process=process):
-            say_aside("an instance with an open alert is kept, however old; see `fsm alerts`")
+        if finished > matched:
+            why = "an alert is open, or its end is still to be announced"
+            say_aside(f"kept {counted(finished - matched, 'finished instance')}: {why}; see `fsm alerts`")
     if as_json:
         say_json({"matched": matched, "deleted": deleted})
     else:
         did, count = ("would delete", matched) if dry_run else ("deleted", deleted)
         say(safe(f"{did} {counted(count, 'instance')} {which}"))
+
+
+def _finished(engine: "Engine", older_than: str, process: str | None) -> int:
+    ended = (
+        engine.instances(process=process, status=each, older_than=older_than)
+        for each in ("completed", "cancelled")
+    )
+    return sum(group.count for selection in ended for group in selection.groups())
 
 
 def _in_words(duration: str) -> str:

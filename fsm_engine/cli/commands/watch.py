@@ -6,7 +6,7 @@ import typer
 
 from fsm_engine.cli import names
 from fsm_engine.cli.asking import safe_to_repeat
-from fsm_engine.cli.filters import Kind, Process, State
+from fsm_engine.cli.filters import AlertError, Kind, Process, State
 from fsm_engine.cli.options import AsJson, Signature
 from fsm_engine.cli.output import logging_to_stderr, say, say_aside, say_json, say_json_array
 from fsm_engine.cli.progress import progress_bar
@@ -25,6 +25,7 @@ def alerts(
     target: Target,
     process: Process = None,
     kind: Kind = None,
+    error: AlertError = None,
     resolved: Annotated[
         bool, typer.Option("--resolved", help="Those that have ended, not the open ones.")
     ] = False,
@@ -36,12 +37,12 @@ def alerts(
 ) -> None:
     """List the open alerts, grouped by cause."""
     if check:
-        if process is not None or kind is not None or resolved:
+        if (process, kind, error) != (None, None, None) or resolved:
             raise typer.BadParameter("it covers the whole database, and takes no filter", param_hint="--check")
         _check(target, as_json)
         return
     with target.open() as engine:
-        found = engine.alerts(process=process, kind=kind, open=not resolved)
+        found = _about(error, engine.alerts(process=process, kind=kind, open=not resolved))
         if not found:
             names.refuse_unknown(engine, process)
         health = engine.health()
@@ -50,7 +51,7 @@ def alerts(
     elif found:
         say(*view.by_cause(target, found))
     else:
-        say_aside(f"no {'resolved' if resolved else 'open'} alerts{' match' if process or kind else ''}")
+        say_aside(f"no {'resolved' if resolved else 'open'} alerts{' match' if process or kind or error else ''}")
     if health.is_stale:
         # Otherwise an empty list would pass for good news.
         say_aside(view.staleness(target, health))
@@ -76,6 +77,7 @@ def ack(
     process: Process = None,
     state: State = None,
     kind: Kind = None,
+    error: AlertError = None,
     everything: Annotated[bool, typer.Option("--all", help="Every open alert, with no filter.")] = False,
     as_json: AsJson = False,
 ) -> None:
@@ -85,12 +87,12 @@ def ack(
     """
     from fsm_engine.runtime import arguments
 
-    if bool(ids) == (everything or (process, state, kind) != (None, None, None)):
+    if bool(ids) == (everything or (process, state, kind, error) != (None, None, None, None)):
         raise typer.BadParameter("give either alert ids, or filters such as --kind, or --all")
     signed = arguments.signature(signature.actor, signature.note)
     state = arguments.optional_name(state, "state")
     with target.open() as engine:
-        chosen = _numbered(engine, ids) if ids else _matching(engine, process, state, kind)
+        chosen = _numbered(engine, ids) if ids else _about(error, _matching(engine, process, state, kind))
         fresh = [alert for alert in chosen if alert.acknowledged_at is None]
         done: dict[int, Alert] = {}
         with safe_to_repeat(), progress_bar("ack", len(fresh), is_shown=len(fresh) > 100) as progress:
@@ -121,6 +123,11 @@ def _matching(engine: "Engine", process: str | None, state: str | None, kind: st
     if not found:
         names.refuse_unknown(engine, process, state)
     return found
+
+
+def _about(error: str | None, alerts: list[Alert]) -> list[Alert]:
+    """An empty `error` means those that have none."""
+    return [alert for alert in alerts if error in (None, alert.error or "")]
 
 
 def watchdog(

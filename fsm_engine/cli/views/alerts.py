@@ -10,7 +10,7 @@ from rich.text import Text
 from fsm_engine.cli.output import safe
 from fsm_engine.cli.target import Target
 from fsm_engine.cli.views import words
-from fsm_engine.models import Alert, Health
+from fsm_engine.models import Alert, AlertKind, Health
 from fsm_engine.text import listing
 
 _SHOWN_OF_A_CAUSE = 5
@@ -60,7 +60,8 @@ def _ack_command(target: Target, alerts: Sequence[Alert]) -> str:
     if len(alerts) <= _SHOWN_OF_A_CAUSE:
         return target.command_line("ack", *(str(alert.id) for alert in alerts))
     first = alerts[0]
-    options = shlex.join(["--process", first.process, "--state", first.state, "--kind", first.kind])
+    error = ["--error", first.error or ""] if first.kind in (AlertKind.ERROR, AlertKind.RETRYING) else []
+    options = shlex.join(["--process", first.process, "--state", first.state, "--kind", first.kind, *error])
     return target.command_line("ack", options=options)
 
 

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import zip_longest
 from typing import TYPE_CHECKING
 
 from rich import box
-from rich.table import Column, Table
+from rich.table import Table
 from rich.text import Text
 
 from fsm_engine.cli.output import console, safe, safe_lines, say
+from fsm_engine.cli.views.columns import broken_at_slashes, widths
 from fsm_engine.cli.views.layout import beside_margin
 from fsm_engine.cli.views.words import counted
 from fsm_engine.errors import Problem
@@ -19,6 +20,9 @@ from fsm_engine.text import listing
 if TYPE_CHECKING:
     from fsm_engine.definition.diagram import Line, Section
     from fsm_engine.definition.schema import Definition
+
+_TITLES = ("State", "Work", "Trigger", "To")
+_BORDERS = 3 * len(_TITLES) + 1
 
 
 def problem_line(problem: Problem) -> Text:
@@ -43,14 +47,32 @@ def say_table(definition: Definition, sections: Iterable[Section]) -> None:
     say(Text.assemble((safe(definition.name), "bold"), f" starts in {safe(definition.initial)}"))
     if definition.description:
         say(*beside_margin([("", [Text(line, "dim") for line in safe_lines(definition.description)])]))
-    columns = [Column(title, overflow="fold") for title in ("State", "Work", "Trigger", "To")]
-    table = Table(*columns, box=box.ROUNDED, border_style="dim")
-    for section in sections:
-        exits = [line for line in section.lines if line.trigger]
-        for name, work, line in zip_longest([section.state], section.work, exits):
-            table.add_row(Text(safe(name or ""), "bold"), Text(safe(work or "")), *(_exit(line) if line else ()))
+    blocks = [list(_rows(section)) for section in sections]
+    columns = zip(_TITLES, *([cell.plain for cell in row] for rows in blocks for row in rows), strict=True)
+    fitted = widths(list(columns), console().width - _BORDERS)
+    table = Table(box=box.ROUNDED, border_style="dim")
+    for at, title in enumerate(_TITLES):
+        table.add_column(title, overflow="fold", width=fitted[at] if fitted else None)
+    for rows in blocks:
+        for row in rows:
+            table.add_row(*(map(_fitted, row, fitted) if fitted else row))
         table.add_section()
     console().print(table)
+
+
+def _rows(section: Section) -> Iterator[list[Text]]:
+    exits = [line for line in section.lines if line.trigger]
+    for name, work, line in zip_longest([section.state], section.work, exits):
+        yield [
+            Text(safe(name or ""), "bold"),
+            Text(safe(work or "")),
+            *(_exit(line) if line else (Text(), Text())),
+        ]
+
+
+def _fitted(cell: Text, width: int) -> Text:
+    broken = broken_at_slashes(cell.plain, width)
+    return cell if broken == cell.plain else Text(broken, cell.style)
 
 
 def _exit(line: Line) -> tuple[Text, Text]:

@@ -8,8 +8,9 @@ from rich.text import Text
 from fsm_engine.cli.filters import InstanceFilters
 from fsm_engine.cli.output import safe, say, say_columns
 from fsm_engine.cli.target import Target
-from fsm_engine.cli.views import suggestions, words
+from fsm_engine.cli.views import words
 from fsm_engine.cli.views.layout import heading
+from fsm_engine.cli.views.remedies import BRANCH_CANCELLED, NEEDS_A_REPAIR, NEEDS_A_WORD
 from fsm_engine.models import Group, Reason, Stats, Status
 
 _REASONS = {
@@ -38,11 +39,11 @@ def remedies(target: Target, filters: InstanceFilters, groups: Sequence[Group]) 
             filters, process=group.process, state=group.state, status="error", error=group.error, limit=limit
         )
         verb, purpose = "resume", f"resume {group.count:,}, once the cause is gone"
-        if group.error in suggestions.NEEDS_A_WORD:
+        if group.error in NEEDS_A_WORD:
             verb, purpose = "list", "resume each of these by its id, with --result or --force"
-        elif group.error == suggestions.BRANCH_CANCELLED:
+        elif group.error == BRANCH_CANCELLED:
             verb, purpose = "list", "resume each of these by its id, with --force or --result, or cancel it"
-        elif group.error in suggestions.NEEDS_A_REPAIR:
+        elif group.error in NEEDS_A_REPAIR:
             purpose = f"resume {group.count:,}, once each is repaired"
         commands[target.command_line(verb, options=these.as_options())] = purpose
     return commands

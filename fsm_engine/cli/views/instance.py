@@ -10,7 +10,7 @@ from rich.text import Text
 from fsm_engine.cli.output import safe, safe_lines, say, say_json
 from fsm_engine.cli.target import Target
 from fsm_engine.cli.tree import tree_under
-from fsm_engine.cli.views import suggestions, words
+from fsm_engine.cli.views import remedies, suggestions, words
 from fsm_engine.cli.views.alerts import described
 from fsm_engine.cli.views.layout import beside_margin, heading
 from fsm_engine.cli.views.timeline import timeline
@@ -28,7 +28,7 @@ def say_in_brief(engine: Engine, target: Target, instance: Instance, *, as_json:
     error = [Text(line, "red") for line in safe_lines(instance.error.message)] if instance.error else []
     progress = [progress_line(instance.branches)] if instance.branches else []
     commands = suggestions.for_instance(engine, target, instance)
-    say(_headline(instance), *progress, *error, *suggestions.section(commands))
+    say(_headline(instance), *progress, *error, *_outdated(engine, instance), *suggestions.section(commands))
 
 
 def say_in_full(engine: Engine, target: Target, instance: Instance, *, as_json: bool) -> None:
@@ -48,9 +48,15 @@ def say_in_full(engine: Engine, target: Target, instance: Instance, *, as_json: 
         *timeline(history, checkpoints, target.command_line("audit", instance.id)),
         *([*heading("Branches"), *tree_lines(target, instance.id, tree)] if tree else ()),
         *(_exception(instance.error) if instance.error else ()),
+        *_outdated(engine, instance, "  "),
         *(_alerts(alerts) if alerts else ()),
         *suggestions.section(suggestions.for_instance(engine, target, instance)),
     )
+
+
+def _outdated(engine: Engine, instance: Instance, margin: str = "") -> list[Text]:
+    why = remedies.why_outdated(engine, instance)
+    return [Text(margin + safe(why), "yellow")] if why else []
 
 
 def _headline(instance: Instance) -> Text:

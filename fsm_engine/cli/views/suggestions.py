@@ -12,31 +12,17 @@ from rich.cells import cell_len
 from rich.text import Text
 
 from fsm_engine.cli.output import console, safe
+from fsm_engine.cli.particulars import particulars_of
 from fsm_engine.cli.target import Target
 from fsm_engine.cli.tree import MOST_UNFINISHED, unfinished_under, waiting_ancestors
+from fsm_engine.cli.views import remedies
 from fsm_engine.cli.views.layout import heading
-from fsm_engine.models import AuditRecord, BranchCounts, Instance, Reason, Status, Trigger
+from fsm_engine.models import AuditRecord, Instance, Reason, Status, Trigger
 
 if TYPE_CHECKING:
     from fsm_engine.engine import Engine
 
-# After these, the engine refuses a plain resume.
-NEEDS_A_WORD = ("OutcomeUnknown", "InvalidResult")
-# These follow from the instance's own data, so a resume alone meets them again.
-NEEDS_A_REPAIR = (
-    "ContextTooLarge",
-    "ExpressionError",
-    "InvalidArguments",
-    "NoTransition",
-    "NotAList",
-    "QuorumTooLarge",
-    "RequirementNotMet",
-    "TooDeep",
-    "TooManyBranches",
-    "TransitionLoop",
-)
-BRANCH_CANCELLED = "BranchCancelled"
-_MOST_FAILED = 3
+_MOST_GUARDS, _LONGEST_GUARD = 3, 100
 
 
 def section(commands: Mapping[str, str]) -> list[Text]:
@@ -67,7 +53,7 @@ def _for_itself(engine: Engine, target: Target, instance: Instance) -> dict[str,
     if instance.status in (Status.COMPLETED, Status.CANCELLED):
         return {}
     if instance.error:
-        return _after_error(engine, target, instance, instance.error.type)
+        return remedies.after_error(engine, target, instance, instance.error.type)
     if instance.reason is Reason.OPERATOR:
         return _while_held(engine, target, instance)
     if instance.reason is Reason.WAITING:
@@ -88,22 +74,23 @@ def _for_its_ancestors(engine: Engine, target: Target, instance: Instance) -> di
     if not failed:
         return {}
     top, who = failed[-1], "its parent" if len(failed) == 1 else "this ancestor"
-    if instance.error or any(each.branches and _lacks_branches(each.branches) for each in failed):
+    counts = [each.branches for each in failed if each.branches]
+    # One that waits only for an undo goes on by itself.
+    if instance.error or any(each.closing or remedies.lacks_branches(each) for each in counts):
         return {target.command_line("show", top.id): f"{who} is in error too"}
     return {target.command_line("resume", top.id): f"{who} stays in error until it is resumed too"}
 
 
-def _lacks_branches(counts: BranchCounts) -> bool:
-    return counts.total - counts.cancelled < counts.needed
-
-
 def _while_held(engine: Engine, target: Target, instance: Instance) -> dict[str, str]:
     line, id = target.command_line, instance.id
-    holders = _holders(engine.history(id)) if instance.parent_id else []
+    history = engine.history(id)
+    holders = _holders(history) if instance.parent_id else []
+    is_anew = remedies.starts_anew(instance, particulars_of(engine, instance), history)
+    going_on = remedies.STARTS_ANEW if is_anew else "continue"
     commands = {
-        line("resume", each): "continue" if each == id else "it is held through this one" for each in holders
+        line("resume", each): going_on if each == id else "it is held through this one" for each in holders
     }
-    return (commands or {line("resume", id): "continue"}) | {line("cancel", id): "give up"}
+    return (commands or {line("resume", id): going_on}) | {line("cancel", id): "give up"}
 
 
 def _holders(history: Sequence[AuditRecord]) -> list[str]:
@@ -118,7 +105,7 @@ def _holders(history: Sequence[AuditRecord]) -> list[str]:
 
 def _while_branches_last(engine: Engine, target: Target, instance: Instance) -> dict[str, str]:
     line, below = target.command_line, unfinished_under(engine, instance)
-    commands = _failed_branches(target, instance, below)
+    commands = remedies.show_each(engine, target, instance, remedies.failed_under(engine, below))
     if held := next((each for each in below if each.reason is Reason.OPERATOR), None):
         commands[line("resume", held.id)] = "this branch is held"
     if len(below) < MOST_UNFINISHED:
@@ -126,7 +113,7 @@ def _while_branches_last(engine: Engine, target: Target, instance: Instance) -> 
     elif waiting := next((each for each in below if each.reason is Reason.WAITING), None):
         # The parent would try its branches one by one.
         commands |= _events(engine, target, waiting)
-        commands[line("list", options=_under(instance, "--status paused"))] = "address each branch by its id"
+        commands[remedies.list_under(target, instance, "paused")] = "address each branch by its id"
     at_work = [each for each in below if each.status in (Status.STARTED, Status.RUNNING)]
     if at_work or not below:
         options = "" if any(each.wake_at for each in at_work) else "--until-idle"
@@ -136,92 +123,41 @@ def _while_branches_last(engine: Engine, target: Target, instance: Instance) -> 
     return commands
 
 
-def _under(parent: Instance, filters: str) -> str:
-    return f"--parent {shlex.quote(parent.id)} {filters}"
-
-
-def _causes(below: Sequence[Instance]) -> dict[str, str]:
-    """The error of each that failed by itself, and not through a branch of its own."""
-    return {
-        each.id: each.error.type for each in below if each.error and not (each.branches and each.branches.failed)
-    }
-
-
-def _failed_branches(target: Target, parent: Instance, below: Sequence[Instance]) -> dict[str, str]:
-    causes = list(_causes(below).items())
-    commands = {target.command_line("show", id): f"failed with {error}" for id, error in causes[:_MOST_FAILED]}
-    if len(causes) > _MOST_FAILED:
-        commands[target.command_line("list", options=_under(parent, "--status error"))] = "all that failed"
-    return commands
-
-
-def _after_its_branches(engine: Engine, target: Target, parent: Instance, counts: BranchCounts) -> dict[str, str]:
-    line, id, below = target.command_line, parent.id, unfinished_under(engine, parent)
-    commands, errors = _failed_branches(target, parent, below), set(_causes(below).values())
-    if errors & {*NEEDS_A_WORD, BRANCH_CANCELLED}:
-        commands[line("resume", id)] = "once each such branch is resumed with --result or --force"
-    elif errors & {*NEEDS_A_REPAIR}:
-        commands[line("resume", id)] = "once each such branch is repaired"
-    elif errors:
-        commands[line("resume", id)] = "run only the failed branches again"
-    elif not _lacks_branches(counts):
-        commands[line("resume", id)] = "no branch is in error now, but it waits to be resumed too"
-    # Beside a failed branch, `force` would do more than this, and the cancelled ones may be mere losers.
-    if _lacks_branches(counts) and not errors:
-        commands[line("resume", id, options="--force")] = "start the cancelled branches anew"
-        if not below:
-            commands[line("resume", id, options="--result JSON")] = "or stand in for the whole state"
-    return commands
-
-
-def _after_error(engine: Engine, target: Target, instance: Instance, error: str) -> dict[str, str]:
-    line, id = target.command_line, instance.id
-    history = engine.history(id)
-    failure = next((record.detail for record in reversed(history) if record.trigger is Trigger.FAIL), {})
-    commands = {line("resume", id): "try again"}
-    if instance.branches and "branch" in failure:
-        commands = _after_its_branches(engine, target, instance, instance.branches)
-    elif error in NEEDS_A_WORD:
-        commands = {
-            line("resume", id, options="--result JSON"): "the step did happen",
-            line("resume", id, options="--force"): "run it again",
-        }
-    elif error in NEEDS_A_REPAIR:
-        commands = {
-            line("repair", id, options="--input JSON"): "mend its input",
-            line("repair", id, options="--vars JSON"): "or its variables",
-            line("repair", id, options="--goto STATE"): "or move it",
-            line("resume", id): "once it is repaired",
-        }
-    if not (
-        any(record.trigger is Trigger.CANCEL for record in history) or _is_at_a_cancelled_end(engine, instance)
-    ):
-        commands[line("cancel", id)] = "give up"
-    return commands
-
-
-def _is_at_a_cancelled_end(engine: Engine, instance: Instance) -> bool:
-    from fsm_engine.definition.branches import nested
-
-    own, *of_branches = nested(engine.definition(instance.process))
-    tables = [own] if instance.branch is None and instance.index is None else of_branches
-    return any(
-        instance.state in table.states and table.states[instance.state].end == "cancelled" for table in tables
-    )
-
-
 def _events(engine: Engine, target: Target, instance: Instance, below: Sequence[Instance] = ()) -> dict[str, str]:
     # A called child declares its own events. The instance's own come last, and so win.
     processes = dict.fromkeys(each.process for each in [instance, *below])
     declared = {
         name: fields for each in reversed(processes) for name, fields in engine.definition(each).events.items()
     }
-    commands = {}
+    commands, guards = {}, _guards(engine, [instance, *below])
     for event in engine.allowed_events(instance.id):
         fields = declared.get(event, {}).items()
         required = {name: f"<{spec.type}>" for name, spec in fields if "default" not in spec.model_fields_set}
         # Not valid JSON until it is filled in, so pasting it unchanged cannot store a placeholder.
         blanks = ", ".join(f"{json.dumps(name)}: {blank}" for name, blank in required.items())
         options = f"--data {shlex.quote('{' + blanks + '}')}" if required else ""
-        commands[target.command_line("fire", instance.id, event, options=options)] = ""
+        commands[target.command_line("fire", instance.id, event, options=options)] = _only_if(
+            guards.get(event, [])
+        )
     return commands
+
+
+def _guards(engine: Engine, instances: Sequence[Instance]) -> dict[str, list[str | None]]:
+    """By event, the `when` of each row that these have for it."""
+    alike = {(each.process, each.revision, each.parent_state, each.branch, each.state): each for each in instances}
+    guards: dict[str, list[str | None]] = {}
+    for each in alike.values():
+        for exit in particulars_of(engine, each).exits:
+            if exit.kind == "on":
+                guards.setdefault(exit.key, []).append(exit.row.when)
+    return guards
+
+
+def _only_if(guards: Sequence[str | None]) -> str:
+    if not guards or None in guards:
+        return ""
+    texts = list(dict.fromkeys(" ".join(guard.split()) for guard in guards if guard))
+    shown = [text[:_LONGEST_GUARD] + "..." * (len(text) > _LONGEST_GUARD) for text in texts[:_MOST_GUARDS]]
+    more = " or ..." if len(texts) > _MOST_GUARDS else ""
+    actor = "; give --actor" if any("event.actor" in text for text in texts) else ""
+    return f"only if {' or '.join(shown)}{more}{actor}"

@@ -19,20 +19,28 @@ def tree_lines(target: Target, id: str, tree: Tree, margin: str = "  ") -> Itera
         yield Text(margin + progress_line(progress))
         branches = [each for each in tree.branches if each.parent_state == progress.state]
         labels = [Text(f"{margin}  {_label(each)}") for each in branches]
-        places = [_place(each) for each in branches]
+        places = [_place(each, is_closing=progress.closing) for each in branches]
         for column in labels, places:
             width = max((cell.cell_len for cell in column), default=0)
             for cell in column:
                 cell.pad_right(width - cell.cell_len + 2)
         for branch, name, place in zip(branches, labels, places, strict=True):
             yield Text.assemble(name, place, (safe(branch.id), "dim"))
-            if branch.error:
+            if branch.error and not _is_told_below(branch):
                 yield Text(f"{margin}    {_shortened(branch.error['message'])}", "red")
             if branch.tree:
                 yield from tree_lines(target, branch.id, branch.tree, margin + "    ")
     if tree.omitted:
         command = target.command_line("list", options=f"--parent {shlex.quote(id)}")
         yield Text.assemble(f"{margin}{tree.omitted:,} not shown; to list all: ", (safe(command), "cyan"))
+    if (deepest := tree.deepest_failed) and deepest.error:
+        yield Text.assemble(f"{margin}the deepest failure: ", _place(deepest), (f"  {safe(deepest.id)}", "dim"))
+        yield Text(f"{margin}  {_shortened(deepest.error['message'])}", "red")
+
+
+def _is_told_below(branch: Branch) -> bool:
+    below = [*branch.tree.branches, branch.tree.deepest_failed] if branch.tree else []
+    return any(each and each.error == branch.error for each in below)
 
 
 def progress_line(progress: Progress | BranchCounts) -> str:
@@ -40,12 +48,13 @@ def progress_line(progress: Progress | BranchCounts) -> str:
         return f"{safe(progress.state)}: detached"
     rest = {
         "needed": progress.needed != progress.total and progress.needed,
-        "failed": progress.failed,
+        "failed to undo" if progress.closing else "failed": progress.failed,
         "cancelled": progress.cancelled,
         "not started": progress.total - progress.started,
     }
     others = "".join(f", {count:,} {what}" for what, count in rest.items() if count)
-    return f"{safe(progress.state)}: {progress.completed:,} of {progress.total:,} completed{others}"
+    closed = "; these branches are closed" if progress.closing else ""
+    return f"{safe(progress.state)}: {progress.completed:,} of {progress.total:,} completed{others}{closed}"
 
 
 def _label(branch: Branch) -> str:
@@ -58,8 +67,9 @@ def _label(branch: Branch) -> str:
     return f"call {safe(branch.process)}"
 
 
-def _place(branch: Branch) -> Text:
-    status = words.status_because(branch.status, branch.error["type"] if branch.error else branch.reason)
+def _place(branch: Branch, *, is_closing: bool = False) -> Text:
+    why = f"{'undo: ' * is_closing}{branch.error['type']}" if branch.error else branch.reason
+    status = words.status_because(branch.status, why)
     return Text.assemble(status, f" in {safe(branch.state)}")
 
 

@@ -9,6 +9,7 @@ from fsm_engine.definition.checks import (
     flow,
     literals,
     reads,
+    recursion,
     shape,
     steps,
     undos,
@@ -73,6 +74,7 @@ def _check_all(root: Subject, functions: Mapping[str, StepFunction] | None, proc
         calls.check(subject, processes)
     events.check(root, processes)
     reads.check(root)
+    recursion.check(root)
     for subject in root.tree():
         literals.check(subject)
         if functions is not None:

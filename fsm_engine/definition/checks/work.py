@@ -4,7 +4,8 @@ from collections.abc import Iterable
 
 from fsm_engine.definition.checks.literals import expression_meant
 from fsm_engine.definition.checks.subject import Origin, Subject, means_to_work
-from fsm_engine.definition.expressions import Path
+from fsm_engine.definition.expressions import ExpressionError, Path, parse
+from fsm_engine.definition.fields import field_at
 from fsm_engine.definition.schema import State, Work, is_expression
 
 _KINDS = ("run", "parallel", "for_each", "call")
@@ -75,22 +76,45 @@ def _check_kind(subject: Subject, name: str, state: State) -> None:
         subject.error((*here, "for_each"), "`for_each` needs `do`, the branch to run for each element")
     holder = "branch" if subject.is_shorthand else "state"
     for owners, options in _OPTIONS.items():
+        hint = _where_steps_are(kinds) if owners == ("run",) else ""
         for key in given(state, options) if set(owners).isdisjoint(kinds) else ():
-            subject.error((*here, key), f"`{key}` belongs to a {holder} with {_either(owners)}")
+            subject.error((*here, key), f"`{key}` belongs to a {holder} with {_either(owners)}{hint}")
     if state.catch and not kinds:
         subject.error((*here, "catch"), f"`catch` belongs to a state with {_either(_KINDS)}")
+
+
+def _where_steps_are(kinds: list[str]) -> str:
+    places = {"for_each": "under `do`", "parallel": "into the branch", "call": "into the called process"}
+    return next((f"; move it {places[kind]}, beside the `run` it is for" for kind in kinds if kind in places), "")
 
 
 def _check_values(subject: Subject, name: str, state: State) -> None:
     here = ("states", name)
     if not isinstance(state.for_each, list | None):
         _require_expression(subject, (*here, "for_each"), state.for_each, "a list")
+        _check_declared_list(subject, (*here, "for_each"), state.for_each)
     if state.call and not isinstance(state.input, dict | None):
         _require_expression(subject, (*here, "input"), state.input, "a mapping")
     branches = len(state.for_each if isinstance(state.for_each, list) else state.parallel or ())
     if isinstance(state.join, int) and 0 < branches < state.join and not subject.damage.near(*here):
         outcome = "entering this state is the error QuorumTooLarge"
         subject.warn((*here, "join"), f"`join` needs {state.join} branches out of {branches}: {outcome}")
+
+
+def _check_declared_list(subject: Subject, path: Path, value: object) -> None:
+    if not (isinstance(value, str) and is_expression(value)) or subject.root.damage.near("input"):
+        return
+    try:
+        read = parse(value[1:]).as_path()
+    except ExpressionError:
+        # Reported with the other expressions.
+        return
+    spec = field_at(subject.definition.input, read[1:]) if read and read[0] == "input" else None
+    if spec and spec.type not in ("list", "any"):
+        outcome = "entering this state is the error NotAList"
+        subject.warn(
+            path, f"`for_each` needs a list, but `{value[1:].strip()}` is declared as {spec.type}: {outcome}"
+        )
 
 
 def _require_expression(subject: Subject, path: Path, value: object, literal: str) -> None:

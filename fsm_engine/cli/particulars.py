@@ -1,0 +1,46 @@
+"""What an `Instance` does not tell, and sound advice depends on."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from fsm_engine.models import Instance
+
+if TYPE_CHECKING:
+    from fsm_engine.definition.exits import Exit
+    from fsm_engine.engine import Engine
+
+
+@dataclass(frozen=True)
+class Particulars:
+    exits: list[Exit]
+    """Those of its state, in its own revision and branch."""
+    is_cancelling: bool
+    is_at_an_undo: bool
+    is_blocked_by_branch: bool
+    """Its error is a copy of a branch's, which may since have been mended."""
+    needs_a_word: bool
+    """A plain resume is refused."""
+    will_open_branches: bool
+    """The branches of this visit are all still to be made."""
+
+
+def particulars_of(engine: Engine, instance: Instance) -> Particulars:
+    from fsm_engine.machine.attempts import needs_a_word
+    from fsm_engine.runtime.views import find
+
+    with engine._database.read() as transaction:
+        snapshot = find(transaction, instance.id)
+        table = engine._catalog.table_of(transaction, snapshot)
+    progress, node = snapshot.progress, table.nodes[snapshot.state]
+    work, fan = progress.work, progress.fan
+    has_own_fan = fan is not None and not (fan.is_closing and fan.met_at is None)
+    return Particulars(
+        exits=table.exits[snapshot.state],
+        is_cancelling=progress.is_cancelling,
+        is_at_an_undo=work is not None and work.kind == "undo",
+        is_blocked_by_branch=fan is not None and fan.is_blocking,
+        needs_a_word=needs_a_word(table, work) if work else bool(fan and fan.needs_a_word),
+        will_open_branches=bool(node.spread) and not (has_own_fan or progress.is_done or progress.is_cancelling),
+    )
