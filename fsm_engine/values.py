@@ -14,6 +14,7 @@ from decimal import Decimal
 from enum import Enum
 from typing import Any
 
+import orjson
 from pydantic import BaseModel, TypeAdapter
 from pydantic_core import to_jsonable_python
 
@@ -186,10 +187,6 @@ _READERS = {tag: read for tag, _, read in _TAGS.values()}
 
 
 def encode(value: Value) -> str:
-    if value is None:
-        return "null"
-    if value == {}:
-        return "{}"
     text = _to_json(value)
     # Only text with a dollar key can be ambiguous, and finding that out is far cheaper than a walk.
     return _to_json(_escaped(value)) if '"$' in text else text
@@ -204,9 +201,12 @@ def _tagged(value: Value) -> dict[str, Value]:
     return {tag: write(value)}
 
 
-_to_json = json.JSONEncoder(
-    ensure_ascii=False, check_circular=False, allow_nan=False, separators=(",", ":"), default=_tagged
-).encode
+def _to_json(value: Value) -> str:
+    try:
+        return orjson.dumps(value, _tagged, orjson.OPT_PASSTHROUGH_DATETIME).decode()
+    except TypeError:
+        # It is ten times as fast, but stops at integers of 64 bits and at 255 levels.
+        return json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=_tagged)
 
 
 def _escaped(value: Value) -> Value:

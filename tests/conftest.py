@@ -1,6 +1,7 @@
 """A test that takes `url`, `engine` or `make_engine` runs once on SQLite and once on PostgreSQL."""
 
 import os
+import signal
 from contextlib import ExitStack
 
 import pytest
@@ -12,6 +13,8 @@ from tests.support import postgres
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
+# A shell has its background jobs ignore Ctrl-C, and the processes that tests start would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

@@ -19,15 +19,19 @@ class _QuietState(State):
 
 
 class _TellingTransition(Transition):
-    """Tells the model which of several transitions was the one taken."""
+    """Tells the model which transition was taken. It has guards but no callbacks, so it does not walk those."""
 
     def __init__(self, *parts: Any, move: Any) -> None:
         super().__init__(*parts)
         self.move = move
 
     def execute(self, event_data: Any) -> bool:
+        if not self._eval_conditions(event_data):
+            return False
         event_data.model.move = self.move
-        return super().execute(event_data)
+        if self.dest:
+            self._change_state(event_data)
+        return True
 
 
 class _Machine(Machine):

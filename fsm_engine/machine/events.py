@@ -61,8 +61,8 @@ def fire(table: Table, draft: Draft, trigger: Fire) -> None:
         busy.awaited = awaited
         raise busy
     if trigger.event in allowed:
-        guards = [when for name, when in table.nodes[instance.state].guards if name == trigger.event]
-        guards = guards or offering.guards
+        own_guards = [when for name, when in table.nodes[instance.state].guards if name == trigger.event]
+        guards = own_guards or offering.guards
         why = "no row's `when` holds" if has_row else "none of its branches takes it now"
         unmet = NotTaken(
             f"{refusal}: {why}{_needs(guards, trigger)}; there are rows for: {listing(allowed)}", allowed

@@ -22,7 +22,9 @@ def apply(transaction: Transaction, decisions: Sequence[Decision]) -> None:
     alerts.raise_doubts(transaction, decisions)
 
 
-def flattened(decisions: Sequence[Decision]) -> list[Decision]:
+def flattened(decisions: Sequence[Decision]) -> Sequence[Decision]:
+    if not any(decision.others for decision in decisions):
+        return decisions
     return [each for decision in decisions for each in decision.with_others()]
 
 

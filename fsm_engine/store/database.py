@@ -44,30 +44,39 @@ class Horizon:
 
 class Compiled(NamedTuple):
     sql: str
-    constants: dict[str, Any]
-    converters: dict[str, Callable[[Any], Any]]
+    places: list[tuple[str, Any, Callable[[Any], Any] | None]]
+    """For each parameter in order: its name, its value if constant, and what prepares it for the driver."""
+
+    def values(self, given: Mapping[str, Any]) -> list[Any]:
+        return [
+            prepare(given.get(name, constant)) if prepare else given.get(name, constant)
+            for name, constant, prepare in self.places
+        ]
 
 
 @cache
 def compiled(statement: sa.ClauseElement, dialect: sa.Dialect) -> Compiled:
     done: Any = statement.compile(dialect=dialect)
-    converters = {name: bind.type.bind_processor(dialect) for bind, name in done.bind_names.items()}
-    return Compiled(str(done), done.params, {name: each for name, each in converters.items() if each})
+    binds = [(name, done.binds[name]) for name in done.positiontup]
+    return Compiled(str(done), [(name, bind.value, bind.type.bind_processor(dialect)) for name, bind in binds])
 
 
 class Transaction(ABC):
-    """Core runs what is built on the spot. What every step needs goes straight to the driver, which takes a
-    fraction of the time: `fetch` and `change` for constant statements, and the four ways to write rows.
+    """`run` is for any statement. The other ways go straight to the driver, which takes a fraction of the time,
+    and are for what every step needs. A write may be sent without waiting, so its error may come at the commit.
     """
 
     dialect: sa.Dialect
     driver_error: type[Exception]
 
     def __init__(self, connection: sa.Connection, clock: Clock | None) -> None:
-        self.connection = connection
-        self.driver: Any = connection.connection.driver_connection
+        self._connection = connection
         self._clock = clock
         self.has_announced = False
+
+    @property
+    def connection(self) -> sa.Connection:
+        return self._connection
 
     @cached_property
     def now(self) -> Micros:
@@ -78,19 +87,13 @@ class Transaction(ABC):
         return self.connection.execute(statement, parameters)
 
     def fetch(self, constant: sa.ClauseElement, **parameters: Any) -> list[Any]:
-        """Plain tuples."""
-        return list(self._execute_constant(constant, parameters).fetchall())
+        """The rows, as plain tuples, of a query that was built once."""
+        query = compiled(constant, self.dialect)
+        return self._rows(self._execute(query.sql, query.values(parameters)))
 
-    def change(self, constant: sa.ClauseElement, **parameters: Any) -> int:
-        """Returns how many rows it changed."""
-        return int(self._execute_constant(constant, parameters).rowcount)
-
-    def _execute_constant(self, statement: sa.ClauseElement, parameters: dict[str, Any]) -> Any:
-        sql, constants, converters = compiled(statement, self.dialect)
-        parameters = constants | parameters
-        for name, convert in converters.items():
-            parameters[name] = convert(parameters[name])
-        return self._execute(sql, parameters)
+    def change(self, constant: sa.ClauseElement, **parameters: Any) -> None:
+        statement = compiled(constant, self.dialect)
+        self._execute(statement.sql, statement.values(parameters))
 
     def announce(self) -> None:
         """Once this commits, tell the workers that there is something new to look at."""
@@ -101,8 +104,10 @@ class Transaction(ABC):
         return isinstance(error, sa.exc.SQLAlchemyError | self.driver_error)
 
     @abstractmethod
-    def _execute(self, sql: str, parameters: Any) -> Any:
-        """Returns the driver's cursor."""
+    def _execute(self, sql: str, parameters: Sequence[Any]) -> Any: ...
+
+    @abstractmethod
+    def _rows(self, executed: Any) -> list[Any]: ...
 
     @abstractmethod
     def _database_time(self) -> Micros: ...
@@ -119,8 +124,8 @@ class Transaction(ABC):
     def upsert(self, table: sa.Table, rows: Sequence[Row]) -> None: ...
 
     @abstractmethod
-    def update(self, table: sa.Table, rows: Sequence[Row], match: Mapping[str, str]) -> int:
-        """`match` maps the columns that find a row to the fields that hold their values. Returns the count."""
+    def update(self, table: sa.Table, rows: Sequence[Row], match: Mapping[str, str]) -> None:
+        """`match` maps the columns that find a row to the fields with their values. Collision if one is lost."""
 
     @abstractmethod
     def take_turn(self, role: Literal["registrar", "watchdog"]) -> None:

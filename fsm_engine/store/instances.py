@@ -149,8 +149,7 @@ def update_if_unchanged(transaction: Transaction, decisions: Sequence[Decision])
         }
         for each in decisions
     ]
-    if transaction.update(INSTANCES, rows, _VERSION_CHECK) < len(rows):
-        raise Collision("an instance changed after it was read")
+    transaction.update(INSTANCES, rows, _VERSION_CHECK)
 
 
 def _moving_parts(snapshot: Snapshot) -> Row:

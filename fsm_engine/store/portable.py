@@ -1,8 +1,8 @@
 """The pieces of SQL that each database spells in its own way."""
 
-import json
 from typing import Any
 
+import orjson
 import sqlalchemy as sa
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
@@ -14,7 +14,7 @@ class _List(sa.TypeDecorator[Any]):
     cache_ok = True
 
     def process_bind_param(self, value: Any, dialect: sa.Dialect) -> Any:
-        return json.dumps(list(value)) if dialect.name == "sqlite" else list(value)
+        return orjson.dumps(list(value)).decode() if dialect.name == "sqlite" else list(value)
 
 
 class _Among(FunctionElement[bool]):

@@ -1,15 +1,15 @@
 """PostgreSQL through psycopg 3. No transaction relies on session state, so a pooler may sit between.
 
-Only where there is none are statements prepared, which spares the server most of its work on small batches.
+Where there is none, our own connections prepare their statements, which is most of the cost of a small batch.
 """
 
-import json
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any
 
+import orjson
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql
 
@@ -19,10 +19,13 @@ from fsm_engine.store.database import Database, Horizon, Row, Transaction
 
 try:
     import psycopg
+
+    from fsm_engine.store.pipeline import Pipeline
 except ImportError as missing:
     raise StorageError("PostgreSQL needs the `postgres` extra of fsm-engine, which brings psycopg 3") from missing
 
 _CHANNEL = "fsm_engine"
+_PIPELINE = "fsm_pipeline"
 _CONNECTION_DEFAULTS = {
     "connect_timeout": "10",
     "keepalives_idle": "10",
@@ -42,37 +45,59 @@ _BY_INDEX = ", ".join(
     f"set_config('{setting}', 'off', true)"
     for setting in ("enable_seqscan", "enable_bitmapscan", "enable_hashjoin", "enable_mergejoin", "jit")
 )
-_BEGIN_READING = f"BEGIN ISOLATION LEVEL REPEATABLE READ; {_NOW}, pg_backend_pid()"
-_BEGIN_WRITING = (
-    f"BEGIN ISOLATION LEVEL READ COMMITTED; {_NOW}, pg_backend_pid(), {_BY_INDEX},"
-    " set_config('idle_in_transaction_session_timeout', '{milliseconds}', true)"
-)
+_OPEN_WRITER = f"{_NOW}, {_BY_INDEX}, set_config('idle_in_transaction_session_timeout', $1, true)"
+_TIME = sa.text(_NOW)
+_ROWS = sa.cast(sa.bindparam("rows", type_=sa.Text), sa.JSON)
 _SNAPSHOT = sa.text("SELECT pg_current_snapshot()::text")
-_ONLY_WHEN_ASKED = 2**62
 
 
 class PostgresTransaction(Transaction):
-    """Rows travel as one JSON document, so a batch is one statement and one round trip."""
+    """Rows travel as one JSON document, so a batch is one statement."""
 
-    dialect = sa.make_url("postgresql+psycopg://").get_dialect()(paramstyle="pyformat")  # type: ignore[call-arg]
+    dialect = sa.create_mock_engine("postgresql+psycopg://", print, paramstyle="numeric_dollar").dialect
     driver_error = psycopg.Error
 
-    def begin(self, *, writes: bool, patience: float) -> None:
-        self._cursor = self.driver.cursor(row_factory=psycopg.rows.tuple_row)
-        opening = _BEGIN_WRITING.format(milliseconds=round(patience * 1000)) if writes else _BEGIN_READING
-        self._cursor.execute(opening, prepare=False).nextset()
-        self._time, server_process, *_ = self._cursor.fetchone()
-        # A pooler answers for many processes, so the one that it names at connection time is made up.
-        self._prepares = writes and server_process == self.driver.info.backend_pid
+    def __init__(self, connection: sa.Connection, clock: Clock | None, *, writes: bool) -> None:
+        super().__init__(connection, clock)
+        self._pipeline: Pipeline = connection.info[_PIPELINE]
+        self._writes = writes
+        self._time: Micros | None = None
+        self._awaits_time = writes
+
+    def begin(self, patience: float) -> None:
+        if self._writes:
+            self._execute("BEGIN ISOLATION LEVEL READ COMMITTED", ())
+            self._execute(_OPEN_WRITER, [str(round(patience * 1000))])
+        else:
+            self._execute("BEGIN ISOLATION LEVEL REPEATABLE READ", ())
 
     def commit(self) -> None:
-        self._cursor.execute(f"NOTIFY {_CHANNEL}; COMMIT" if self.has_announced else "COMMIT", prepare=False)
+        if self.has_announced:
+            self._execute(f"NOTIFY {_CHANNEL}", ())
+        self._execute("COMMIT", ())
+        self._pipeline.answers()
 
-    def _execute(self, sql: str, parameters: Any) -> Any:
-        return self._cursor.execute(sql, parameters, prepare=self._prepares)
+    @property
+    def connection(self) -> sa.Connection:
+        self._catch_up()
+        return self._connection
+
+    def _execute(self, sql: str, parameters: Sequence[Any]) -> None:
+        # A reader's plans are made under other settings, so they are not kept.
+        self._pipeline.send(sql, parameters, prepare=self._writes)
+
+    def _rows(self, executed: None) -> list[Any]:
+        return self._catch_up()[-1]
+
+    def _catch_up(self) -> list[list[Any]]:
+        answers = self._pipeline.answers()
+        if self._awaits_time:
+            self._time, self._awaits_time = answers[0][0][0], False
+        return answers
 
     def _database_time(self) -> Micros:
-        return int(self._time or self._execute(_NOW, None).fetchone()[0])
+        self._catch_up()
+        return int(self._time or self.fetch(_TIME)[0][0])
 
     def insert(self, table: sa.Table, rows: Sequence[Row]) -> None:
         for document in _documents(rows):
@@ -86,11 +111,9 @@ class PostgresTransaction(Transaction):
         for document in _documents(rows):
             self.change(_upsert(table), rows=document)
 
-    def update(self, table: sa.Table, rows: Sequence[Row], match: Mapping[str, str]) -> int:
-        if not rows:
-            return 0
-        statement = _update(table, tuple(rows[0]), tuple(match.items()))
-        return sum(self.change(statement, rows=document) for document in _documents(rows))
+    def update(self, table: sa.Table, rows: Sequence[Row], match: Mapping[str, str]) -> None:
+        for document in _documents(rows):
+            self.change(_update(table, tuple(rows[0]), tuple(match.items())), rows=document)
 
     def take_turn(self, role: str) -> None:
         key = int.from_bytes(f"fsm_{role}".encode()[:7])
@@ -105,7 +128,7 @@ class PostgresTransaction(Transaction):
 
 def _documents(rows: Sequence[Row]) -> Iterator[str]:
     if rows:
-        document = json.dumps(rows, ensure_ascii=False, check_circular=False)
+        document = orjson.dumps(rows).decode()
         if len(document) <= _MOST_CHARACTERS or len(rows) == 1:
             yield document
         else:
@@ -115,7 +138,7 @@ def _documents(rows: Sequence[Row]) -> Iterator[str]:
 
 
 def _given(types: Mapping[str, sa.types.TypeEngine[Any]]) -> sa.TableValuedAlias:
-    records = sa.func.json_to_recordset(sa.cast(sa.bindparam("rows", type_=sa.Text), sa.JSON))
+    records = sa.func.json_to_recordset(_ROWS)
     columns = [sa.column(name, type) for name, type in types.items()]
     return records.table_valued(*columns).render_derived(name="given", with_types=True)
 
@@ -144,7 +167,12 @@ def _update(table: sa.Table, fields: tuple[str, ...], match: tuple[tuple[str, st
     finders = {field: column for column, field in match}
     given = _given({field: table.c[finders.get(field, field)].type for field in fields})
     update = table.update().where(*(table.c[column] == given.c[field] for column, field in match))
-    return update.values({field: given.c[field] for field in fields if field not in finders})
+    update = update.values({field: given.c[field] for field in fields if field not in finders})
+    # The commit is sent before the count is known, so the server must refuse it: by dividing by zero.
+    is_whole = sa.func.count() == sa.func.json_array_length(_ROWS)
+    return sa.select(sa.literal_column("1") // sa.cast(is_whole, sa.Integer)).select_from(
+        update.returning(sa.null()).cte("changed")
+    )
 
 
 class Postgres(Database):
@@ -158,32 +186,37 @@ class Postgres(Database):
             engine: sa.Engine = given.execution_options(isolation_level="AUTOCOMMIT")
         else:
             url = given.set(drivername="postgresql+psycopg", query={**_CONNECTION_DEFAULTS, **given.query})
-            options = {"prepare_threshold": _ONLY_WHEN_ASKED}
+            options = {"prepare_threshold": None}
             engine = sa.create_engine(url, isolation_level="AUTOCOMMIT", connect_args=options)
         super().__init__(engine, clock, is_ours=isinstance(given, sa.URL))
 
     @contextmanager
     def _begin(self, *, writes: bool, patience: float = 0) -> Iterator[Transaction]:
+        with self._connect() as connection:
+            transaction = PostgresTransaction(connection, self.clock, writes=writes)
+            try:
+                transaction.begin(patience)
+                yield transaction
+                transaction.commit()
+            except BaseException:
+                _roll_back(connection)
+                raise
+
+    def _connect(self) -> sa.Connection:
+        """One that died in the pool, in a restart or an idle night, is passed over."""
         while True:
-            with self.engine.connect() as connection:
-                transaction, was_used = PostgresTransaction(connection, self.clock), "fsm_used" in connection.info
-                connection.info["fsm_used"], has_begun = True, False
-                try:
-                    transaction.begin(writes=writes, patience=patience)
-                    has_begun = True
-                    yield transaction
-                    return transaction.commit()
-                except BaseException:
-                    with suppress(psycopg.Error):
-                        transaction.driver.rollback()
-                    if transaction.driver.closed:
-                        connection.invalidate()
-                    # One that died in the pool, in a restart or an idle night, is no error.
-                    if has_begun or not (was_used and connection.invalidated):
-                        raise
+            connection = self.engine.connect()
+            if _PIPELINE not in connection.info:
+                driver: Any = connection.connection.driver_connection
+                connection.info[_PIPELINE] = Pipeline(driver, may_prepare=self._is_ours)
+            elif not connection.info[_PIPELINE].is_alive():
+                connection.invalidate()
+                connection.close()
+                continue
+            return connection
 
     def _is_collision(self, error: BaseException) -> bool:
-        return isinstance(error, psycopg.errors.DeadlockDetected)
+        return isinstance(error, psycopg.errors.DeadlockDetected | psycopg.errors.DivisionByZero)
 
     def listen(self, on_news: Callable[[], None], stopping: threading.Event) -> None:
         with self._own_errors(), self.engine.connect() as connection:
@@ -200,3 +233,19 @@ class Postgres(Database):
                 raise StorageError(f"{self.name}: {error}") from error
             finally:
                 connection.invalidate()
+
+
+def _roll_back(connection: sa.Connection) -> None:
+    if connection.invalidated:
+        return
+    pipeline: Pipeline = connection.info[_PIPELINE]
+    try:
+        with suppress(psycopg.DatabaseError):
+            pipeline.answers()
+        pipeline.send("ROLLBACK")
+        pipeline.answers()
+    except psycopg.Error:
+        pass
+    finally:
+        if pipeline.is_waiting or not pipeline.is_alive():
+            connection.invalidate()

@@ -14,7 +14,7 @@ from sqlalchemy.dialects import sqlite
 
 from fsm_engine.clock import Clock, Micros
 from fsm_engine.errors import StorageError
-from fsm_engine.store.database import Database, Horizon, Row, Transaction
+from fsm_engine.store.database import Collision, Database, Horizon, Row, Transaction
 
 _OLDEST_VERSION = (3, 35)
 _BUSY_SECONDS = 60
@@ -29,11 +29,18 @@ class SqliteTransaction(Transaction):
     it back takes 5 ms.
     """
 
-    dialect = sqlite.dialect(paramstyle="named")
+    dialect = sqlite.dialect()
     driver_error = sqlite3.Error
 
-    def _execute(self, sql: str, parameters: Any) -> Any:
+    def __init__(self, connection: sa.Connection, clock: Clock | None) -> None:
+        super().__init__(connection, clock)
+        self.driver: Any = connection.connection.driver_connection
+
+    def _execute(self, sql: str, parameters: Sequence[Any]) -> Any:
         return self.driver.execute(sql, parameters)
+
+    def _rows(self, executed: sqlite3.Cursor) -> list[Any]:
+        return executed.fetchall()
 
     def _database_time(self) -> Micros:
         # The database is a file on this host, so its clock is this host's.
@@ -54,11 +61,10 @@ class SqliteTransaction(Transaction):
         for fields, count, cells in _chunks(rows):
             self._execute(_upsert(table, fields, count), cells)
 
-    def update(self, table: sa.Table, rows: Sequence[Row], match: Mapping[str, str]) -> int:
-        return sum(
-            self._execute(_update(table, fields, count, tuple(match.items())), cells).rowcount
-            for fields, count, cells in _chunks(rows)
-        )
+    def update(self, table: sa.Table, rows: Sequence[Row], match: Mapping[str, str]) -> None:
+        for fields, count, cells in _chunks(rows):
+            if self._execute(_update(table, fields, count, tuple(match.items())), cells).rowcount < count:
+                raise Collision("a row changed after it was read")
 
     def take_turn(self, role: str) -> None:
         """A writer already excludes all others."""

@@ -27,6 +27,8 @@ log = logging.getLogger("fsm_engine.worker")
 
 # What is due but locked by another worker is looked for again after this long.
 _SHORTEST_NAP = 0.005
+# News is looked into at once, but then not again for this long. So a stream of starts is claimed in batches.
+_BETWEEN_LOOKS = 0.01
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ class Settings:
 
 
 class Loop:
-    """Runs once. All its state belongs to the thread that runs it; others reach it through the queue."""
+    """Runs once. Its state belongs to the thread that runs it; others reach it through the queue and two flags."""
 
     def __init__(self, catalog: Catalog, settings: Settings, *, until_idle: bool) -> None:
         self._catalog = catalog
@@ -53,7 +55,8 @@ class Loop:
         self._ended: list[Job] = []
         self._agenda = Agenda()
         self._in_doubt: Round | None = None
-        self._has_news = True
+        self._has_news = False
+        self._must_look = True
         self._polled_at = 0.0
         self._failing_since: float | None = None
         self._is_asked_to_stop = False
@@ -61,10 +64,12 @@ class Loop:
 
     def stop(self) -> None:
         self._is_asked_to_stop = True
-        self._wake()
+        self._queue.put(None)
 
     def _wake(self) -> None:
-        self._queue.put(None)
+        if not self._has_news:
+            self._has_news = True
+            self._queue.put(None)
 
     def run(self) -> None:
         finished = threading.Event()
@@ -93,7 +98,7 @@ class Loop:
         try:
             round = self._commit()
         except Collision:
-            self._has_news = True
+            self._must_look = True
             return 0
         except StorageError as error:
             return self._after_failure(error)
@@ -106,7 +111,7 @@ class Loop:
             if self._is_stopping or is_idle:
                 return None
             # A last look, since a step may itself have started or commanded an instance.
-            self._has_news = True
+            self._must_look = True
             return 0 if round.decisions else _SHORTEST_NAP
         return self._nap(round)
 
@@ -116,9 +121,10 @@ class Loop:
             self._in_doubt = None
             if has_landed:
                 return round
-        is_polling = self._has_news or time.monotonic() - self._polled_at >= self._settings.poll / SECOND
+        is_polling = self._must_look or time.monotonic() >= self._next_poll()
         if is_polling:
-            self._has_news, self._polled_at, self._agenda = False, time.monotonic(), Agenda()
+            self._must_look = self._has_news = False
+            self._polled_at, self._agenda.ready_at, self._agenda.is_stale = time.monotonic(), 0, True
         round = Round(
             ended=list(self._ended),
             running=list(self._running),
@@ -129,8 +135,10 @@ class Loop:
         )
         try:
             self._committer.commit(round)
-        except StorageError:
-            self._in_doubt = round if round.is_written and round.decisions else None
+        except StorageError as error:
+            self._agenda = Agenda()
+            if round.is_written and round.decisions and not isinstance(error, Collision):
+                self._in_doubt = round
             raise
         return round
 
@@ -154,7 +162,7 @@ class Loop:
 
     def _after_failure(self, error: StorageError) -> float:
         """Outcomes stay in hand: it is the commit that is tried again, never the step."""
-        self._has_news = True
+        self._must_look = True
         self._failing_since = self._failing_since or time.monotonic()
         failing_for = time.monotonic() - self._failing_since
         has_work = self._running or self._ended or self._in_doubt
@@ -173,9 +181,12 @@ class Loop:
         due_at = math.inf if self._is_stopping else self._agenda.due_at
         return min(due_at, self._agenda.ready_at if self._free_slots() else math.inf)
 
+    def _next_poll(self) -> float:
+        return self._polled_at + min(self._settings.poll / SECOND, _BETWEEN_LOOKS if self._has_news else math.inf)
+
     def _nap(self, round: Round) -> float:
         now = time.monotonic()
-        naps = [self._polled_at + self._settings.poll / SECOND - now]
+        naps = [self._next_poll() - now]
         until_next = 0 if self._ended else (self._next_look() - round.now) / SECOND
         naps.append(max(until_next, 0 if round.decisions else _SHORTEST_NAP))
         if self._running:
@@ -184,12 +195,13 @@ class Loop:
 
     def _collect(self, nap: float) -> None:
         """Wait for the first thing to happen, then take all that is ready and no more."""
+        wake_at = time.monotonic() + nap
         with suppress(Empty):
             job = self._queue.get(timeout=nap)
+            while job is None and self._is_stopping == self._is_asked_to_stop:
+                job = self._queue.get(timeout=max(min(wake_at, self._next_poll()) - time.monotonic(), 0))
             while True:
-                if job is None:
-                    self._has_news = True
-                else:
+                if job is not None:
                     self._running.discard(job)
                     self._ended.append(job)
                 if self._running and self._queue.empty():

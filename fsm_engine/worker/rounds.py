@@ -44,6 +44,8 @@ class Agenda:
 
     due_at: float = 0
     ready_at: float = 0
+    is_stale: bool = False
+    """There was news. Whether it was of a timer or of mail is asked at the end of the round, in one query."""
 
 
 @dataclass
@@ -196,7 +198,8 @@ class Committer:
         """Work out when to look next, and tell the other workers of what this one left for them."""
         agenda = round.agenda
         has_emptied_queue = agenda.ready_at <= round.now and len(round.begun) < round.free_slots
-        if agenda.due_at <= round.now or has_emptied_queue:
+        if agenda.is_stale or agenda.due_at <= round.now or has_emptied_queue:
+            agenda.is_stale = False
             due_at, ready_at = claims.next_times(transaction, self._catalog.abilities())
             agenda.due_at = math.inf if due_at is None else due_at
             agenda.ready_at = math.inf if ready_at is None else ready_at

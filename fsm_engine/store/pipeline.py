@@ -1,0 +1,97 @@
+"""Sending statements to PostgreSQL without waiting for each answer, so that a transaction takes two round trips.
+
+psycopg's own pipeline will not do. The server counts a session as idle only after a sync, and psycopg cannot send
+one without waiting. So a process that froze between two statements would hold its locks for ever.
+"""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import psycopg
+from psycopg import generators
+from psycopg.adapt import PyFormat, Transformer
+from psycopg.pq import DiagnosticField, ExecStatus
+from psycopg.pq.abc import PGresult
+
+
+class Pipeline:
+    """It lasts as long as its connection."""
+
+    def __init__(self, driver: psycopg.Connection[Any], *, may_prepare: bool) -> None:
+        self._driver = driver
+        self._wire = driver.pgconn
+        self._adapter = Transformer(driver)
+        self._may_prepare = may_prepare and not _has_pooler(driver)
+        self._names: dict[str, bytes] = {}
+        self._unconfirmed: list[str] = []
+        self._numbers = itertools.count()
+        self._unanswered = 0
+
+    @property
+    def is_waiting(self) -> bool:
+        return bool(self._wire.pipeline_status)
+
+    def is_alive(self) -> bool:
+        """Without a round trip: a server that ends a session says why, and then closes the socket."""
+        try:
+            self._wire.consume_input()
+            self._wire.consume_input()
+        except psycopg.OperationalError:
+            return False
+        return True
+
+    def send(self, sql: str, parameters: Sequence[Any] = (), *, prepare: bool = False) -> None:
+        if not self._unanswered:
+            self._wire.enter_pipeline_mode()
+        self._unanswered += 1
+        values = self._adapter.dump_sequence(parameters, [PyFormat.TEXT] * len(parameters))
+        if prepare and self._may_prepare:
+            self._wire.send_query_prepared(self._names.get(sql) or self._prepare(sql), values)
+        else:
+            self._wire.send_query_params(sql.encode(), values)
+        self._wire.pipeline_sync()
+
+    def _prepare(self, sql: str) -> bytes:
+        name = self._names[sql] = b"fsm_%d" % next(self._numbers)
+        self._unconfirmed.append(sql)
+        self._wire.send_prepare(name, sql.encode())
+        return name
+
+    def answers(self) -> list[list[Any]]:
+        """Waits for all that was sent. Returns the rows of each query, or raises the first error."""
+        if not self._unanswered:
+            return []
+        results: list[PGresult] = []
+        self._driver.wait(generators.send(self._wire))
+        while self._unanswered:
+            arrived = self._driver.wait(generators.fetch_many(self._wire))
+            if not arrived:
+                raise psycopg.OperationalError("the connection is lost")
+            self._unanswered -= arrived[-1].status == ExecStatus.PIPELINE_SYNC
+            results += arrived
+        self._wire.exit_pipeline_mode()
+        unconfirmed, self._unconfirmed = self._unconfirmed, []
+        if failed := next((each for each in results if each.status == ExecStatus.FATAL_ERROR), None):
+            for sql in unconfirmed:
+                del self._names[sql]
+            raise _error(failed)
+        return [self._rows(each) for each in results if each.status == ExecStatus.TUPLES_OK]
+
+    def _rows(self, result: PGresult) -> list[Any]:
+        self._adapter.set_pgresult(result)
+        return self._adapter.load_rows(0, result.ntuples, tuple)
+
+
+def _has_pooler(driver: psycopg.Connection[Any]) -> bool:
+    """A pooler stands for many server processes, so the one that it names on connecting is made up."""
+    return driver.execute("SELECT pg_backend_pid()").fetchone() != (driver.info.backend_pid,)
+
+
+def _error(result: PGresult) -> psycopg.Error:
+    code = (result.error_field(DiagnosticField.SQLSTATE) or b"").decode()
+    try:
+        kind = psycopg.errors.lookup(code)
+    except KeyError:
+        kind = psycopg.OperationalError
+    return kind(result.get_error_message())
