@@ -4,12 +4,11 @@ Each measurement has a new process and a new database, and the default worker. I
 parent's completion. Meanwhile a bystander of one step is started and awaited, ten times a second.
 """
 
-import resource
 import statistics
 import time
 
 from fsm_engine import Engine
-from tests.benchmarks.databases import in_new_process, megabytes, on_each_database
+from tests.benchmarks.databases import afresh, on_each_database, own_megabytes
 
 ROUNDS = {1_000: 3, 10_000: 3, 100_000: 1}
 MOST_GROWTH, MOST_MEGABYTES, LONGEST_WAIT = 12, 400, 1.0
@@ -37,14 +36,14 @@ def fan_out(url, size):
         parent = engine.get("parent")
         seconds = (parent.updated_at - parent.created_at).total_seconds()
         assert (parent.steps["fan"], set(calls)) == (list(range(size)), {1})
-    return seconds, megabytes(resource.getrusage(resource.RUSAGE_SELF)), statistics.median(waits), max(waits)
+    return seconds, own_megabytes(), statistics.median(waits), max(waits)
 
 
 def compare(name, empty_database):
     print(f"\n{name:<12} {'seconds':>8} {'branches/s':>11} {'peak MB':>8}   bystander ms: median, longest")
     seconds, peaks, longest = {}, {}, {}
     for size, rounds in ROUNDS.items():
-        results = [in_new_process(empty_database, fan_out, size) for _ in range(rounds)]
+        results = [afresh(empty_database, fan_out, size) for _ in range(rounds)]
         times, memory, medians, waits = zip(*results, strict=True)
         seconds[size], peaks[size], longest[size] = statistics.median(times), max(memory), max(waits)
         figures = f"{seconds[size]:>8.2f} {size / seconds[size]:>11,.0f} {peaks[size]:>8.0f}"

@@ -1,6 +1,7 @@
 """What the benchmarks share: empty databases of each kind, and the verdict."""
 
 import multiprocessing
+import resource
 import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
@@ -10,6 +11,7 @@ from functools import partial
 from tests.support import postgres
 
 MOST_MEGABYTES = 150
+PROCESSES = multiprocessing.get_context("spawn")
 
 
 def megabytes(usage):
@@ -23,10 +25,19 @@ def empty_sqlite():
         yield f"sqlite:///{folder}/fsm.db"
 
 
-def in_new_process(empty_database, measure, *arguments):
+def own_megabytes():
+    return megabytes(resource.getrusage(resource.RUSAGE_SELF))
+
+
+def in_new_process(measure, *arguments):
+    with ProcessPoolExecutor(1, PROCESSES) as process:
+        return process.submit(measure, *arguments).result()
+
+
+def afresh(empty_database, measure, *arguments):
     """`measure(url, *arguments)`, with a process and a database of its own."""
-    with empty_database() as url, ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        return process.submit(measure, url, *arguments).result()
+    with empty_database() as url:
+        return in_new_process(measure, url, *arguments)
 
 
 def on_each_database(benchmark):

@@ -11,10 +11,8 @@ import sys
 import time
 from contextlib import ExitStack
 
-import sqlalchemy as sa
-
 from fsm_engine import Engine
-from fsm_engine.store.tables import AUDIT, INSTANCES
+from tests.benchmarks.copies import multiply, vacuum
 from tests.benchmarks.databases import MOST_MEGABYTES, megabytes, on_each_database
 
 SEED, SMALL, LARGE, EXPORTED = 1_000, 10_000, 1_000_000, 1_000_000
@@ -43,14 +41,7 @@ def fill(engine, finished):
     engine.register(DEFINITION)
     for instance in engine.start_many("bench", [{}] * SEED):
         engine.fire(instance.id, "approve")
-    day = 86_400 * 10**6
-    for copy in range(1, finished // SEED):
-        shift = (finished // SEED - copy + 1) * day
-        with engine._database.write() as transaction:
-            copies = {"uid": -(INSTANCES.c.uid + copy * SEED), "id": f"{copy:04}-" + INSTANCES.c.id}
-            transaction.run(copied(INSTANCES, INSTANCES.c.uid, copies))
-            copies = {"instance_uid": -(AUDIT.c.instance_uid + copy * SEED), "at": AUDIT.c.at - shift}
-            transaction.run(copied(AUDIT, AUDIT.c.instance_uid, copies))
+    multiply(engine, SEED, finished // SEED)
     # 150 are declined, 100 are stuck with an open alert, and 750 wait.
     ids = [f"recent-{number}" for number in range(1000)]
     engine.start_many("bench", [{}] * len(ids), ids=ids)
@@ -60,16 +51,7 @@ def fill(engine, finished):
         engine.fire(id, "reject", actor="auditor")
     assert len(engine.run_watchdog()) == 100
     assert engine.instances(status="completed").count() == finished
-    if engine._database.engine.name != "sqlite":
-        # As autovacuum soon would. Nothing does it for SQLite, so neither does this.
-        with engine._database.engine.execution_options(isolation_level="AUTOCOMMIT").connect() as connection:
-            connection.exec_driver_sql("VACUUM ANALYZE")
-
-
-def copied(table, owner, changes):
-    """The copies' uids are negative, so that they stay clear of those that the database gives out."""
-    columns = {column.name: column for column in table.c if column.name not in ("seq", "txid")} | changes
-    return table.insert().from_select(list(columns), sa.select(*columns.values()).where(owner.between(1, SEED)))
+    vacuum(engine)
 
 
 def milliseconds(read, expected, engine):

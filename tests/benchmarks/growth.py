@@ -1,0 +1,111 @@
+"""What more work costs: ten times the instances or the steps, a flood of timers, and a large input.
+
+One process starts the instances and a new one works them off, so the time and the memory are a worker's alone.
+"""
+
+import random
+import statistics
+import time
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from fsm_engine import Engine
+from fsm_engine.testing import FakeClock
+from tests.benchmarks.databases import MOST_MEGABYTES, afresh, in_new_process, on_each_database, own_megabytes
+from tests.benchmarks.ours import chain
+from tests.support.sql import record_statements
+
+ROUNDS, MOST_RATIO, MOST_MORE_MEMORY = 3, 12, 1.1
+TIMERS, INPUT_BYTES, INPUT_STEPS = 100_000, 1_000_000, 50
+STEPS = {"step": lambda: None}
+TIMER = {
+    "name": "timer",
+    "initial": "wait",
+    "states": {"wait": {"after": {"delay": "1s", "to": "done"}}, "done": {"end": "completed"}},
+}
+
+
+def loop(steps):
+    rows = [{"when": f"vars.turn < {steps}", "set": {"turn": "${vars.turn + 1}"}, "to": "work"}, {"to": "done"}]
+    states = {"work": {"run": "step", "next": rows}, "done": {"end": "completed"}}
+    return {"name": "loop", "vars": {"turn": 1}, "initial": "work", "states": states}
+
+
+# The smaller and the larger of each: a definition, and how many instances.
+TENFOLD = {
+    "2,000 instances of 5 steps": [(chain(5), 2_000), (chain(5), 20_000)],
+    "a chain of 199 steps": [(chain(199), 1), (chain(1_990), 1)],
+    "a loop of 500 steps": [(loop(500), 1), (loop(5_000), 1)],
+}
+
+
+def start(url, definition, count):
+    # A clock that stands still, so that all their timers fall due at one moment, which has just passed.
+    with Engine(url, clock=FakeClock(datetime.now(UTC) - timedelta(seconds=1))) as engine:
+        engine.register(definition, STEPS)
+        engine.start_many(definition["name"], [{}] * count)
+
+
+def work_off(url, definition, count):
+    with Engine(url) as engine:
+        engine.register(definition, STEPS)
+        began, memory_before = time.perf_counter(), own_megabytes()
+        engine.worker().run(until_idle=True)
+        seconds = time.perf_counter() - began
+        assert engine.instances(status="completed").count() == count
+        return seconds, memory_before, own_megabytes()
+
+
+def measure(empty_database, definition, count):
+    """Seconds, and the peak memory before and after the work."""
+    with empty_database() as url:
+        in_new_process(start, url, definition, count)
+        return in_new_process(work_off, url, definition, count)
+
+
+def medians(empty_database, *cases):
+    rounds = [[measure(empty_database, *case) for case in cases] for _ in range(ROUNDS)]
+    return [
+        [statistics.median(figures) for figures in zip(*runs, strict=True)] for runs in zip(*rounds, strict=True)
+    ]
+
+
+def bytes_sent(url):
+    """In the parameters of every statement, from the start of an instance with a large input to its end."""
+    with Engine(url) as engine, pytest.MonkeyPatch.context() as patch:
+        engine.register(chain(INPUT_STEPS), {"step": lambda ctx: len(ctx.input["text"])})
+        statements = record_statements(engine, patch)
+        id = engine.start("chain", {"text": random.randbytes(INPUT_BYTES // 2).hex()}).id
+        engine.run_until_idle()
+        assert list(engine.get(id).steps.values()) == [INPUT_BYTES] * INPUT_STEPS
+        return sum(len(str(parameters)) for _, parameters in statements)
+
+
+def compare(name, empty_database):
+    print(f"\n{name:<28}{'seconds':>8}{'x 10':>8}{'ratio':>7}{'MB':>6}{'x 10':>6}")
+    met, seconds_of = {}, {}
+    for title, cases in TENFOLD.items():
+        (short, idle, low), (long, loaded, high) = medians(empty_database, *cases)
+        print(f"{title:<28}{short:>8.2f}{long:>8.2f}{long / short:>7.1f}{low:>6.0f}{high:>6.0f}", flush=True)
+        met[f"ten times {title} takes at most {MOST_RATIO} times as long"] = long / short <= MOST_RATIO
+        # A longer chain is also a larger definition, which is loaded before the work begins.
+        met[f"ten times {title} takes no more memory"] = high - (loaded - idle) <= low * MOST_MORE_MEMORY
+        seconds_of[title] = long
+    step_rate = 20_000 * 5 / seconds_of["2,000 instances of 5 steps"]
+    [(seconds, _, memory)] = medians(empty_database, (TIMER, TIMERS))
+    print(
+        f"{TIMERS:,} timers: {TIMERS / seconds:,.0f} a second, in {memory:.0f} MB; no-op steps: {step_rate:,.0f}"
+    )
+    sent = afresh(empty_database, bytes_sent)
+    print(f"an input of {INPUT_BYTES:,} bytes through {INPUT_STEPS} steps: {sent:,} bytes sent", flush=True)
+    return met | {
+        "timers drain as fast as no-op steps": TIMERS / seconds >= step_rate,
+        f"timers drain in under {MOST_MEGABYTES} MB": memory < MOST_MEGABYTES,
+        "a large input is written once": INPUT_BYTES < sent < 2 * INPUT_BYTES,
+    }
+
+
+if __name__ == "__main__":
+    print(f"Growth; medians of {ROUNDS} rounds")
+    on_each_database(compare)
