@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any, Literal, NamedTuple, TypeVar
@@ -173,6 +173,10 @@ class Database(ABC):
         if transaction.has_announced:
             for subscriber in self._subscribers:
                 subscriber()
+
+    def after_callers(self) -> AbstractContextManager[object]:
+        """Around a worker's write, which may wait a moment, so that those of this process's callers go first."""
+        return nullcontext()
 
     def write_until_through(self, work: Callable[[Transaction], Answer]) -> Answer:
         for _ in range(_MOST_COLLISIONS):

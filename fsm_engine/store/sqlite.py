@@ -19,6 +19,7 @@ from fsm_engine.store.database import Collision, Database, Horizon, Row, Transac
 _OLDEST_VERSION = (3, 35)
 _BUSY_SECONDS = 60
 _LISTEN_SECONDS = 0.04
+_GIVE_WAY_SECONDS = 0.01
 _MOST_ROWS = 64
 
 
@@ -159,6 +160,17 @@ class Sqlite(Database):
                 transaction.driver.commit()
             finally:
                 transaction.driver.rollback()
+
+    @contextmanager
+    def after_callers(self) -> Iterator[None]:
+        # Were it to take turns with a busy caller, each would pay for a sync after every few rows.
+        queues_at = time.monotonic() + _GIVE_WAY_SECONDS
+        while not self._writer.acquire(blocking=time.monotonic() > queues_at):
+            time.sleep(_GIVE_WAY_SECONDS / 10)
+        try:
+            yield
+        finally:
+            self._writer.release()
 
     def close(self) -> None:
         # An in-memory database has one connection, which must not be closed under another thread.

@@ -111,11 +111,12 @@ class Committer:
         self._renewed_at: Micros = 0
 
     def commit(self, round: Round) -> None:
-        with self._catalog.database.write(patience=max(self._lease / SECOND, 5)) as transaction:
-            round.now = transaction.now
+        database = self._catalog.database
+        with database.after_callers(), database.write(patience=max(self._lease / SECOND, 5)) as transaction:
+            holdings = self._keep_leases(transaction, round)
             round.decides_until = time.monotonic() + _DECIDING_SECONDS
             desk = Desk(self._catalog, transaction)
-            self._settle(desk, round, self._keep_leases(transaction, round))
+            self._settle(desk, round, holdings)
             self._claim(desk, round)
             apply(transaction, round.decisions)
             self._plan(transaction, round)
@@ -140,11 +141,14 @@ class Committer:
 
     def _keep_leases(self, transaction: Transaction, round: Round) -> leases.Holdings:
         """Lock the instances whose jobs have ended and, when it is time, look after those still running."""
+        holdings = leases.lock(transaction, [*round.ended, *(round.running if round.checks_running else ())])
+        # Only now, when the server's time has come with the locks.
+        round.now = transaction.now
         # Renewing comes before claiming, so a worker that was held up never takes over from itself.
         round.has_renewed = not 0 <= round.now - self._renewed_at < self._lease // 4
-        watched = round.running if round.has_renewed or round.checks_running else []
-        holdings = leases.lock(transaction, [*round.ended, *watched])
         if round.has_renewed:
+            if not round.checks_running:
+                holdings = leases.lock(transaction, [*round.ended, *round.running])
             leases.renew(transaction, holdings, self._lease)
         for job in holdings.lost:
             (round.late if job in round.ended else round.taken_over).append(job)
