@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 from typing import Any, Literal, NamedTuple, TypeVar
 
 import sqlalchemy as sa
@@ -72,16 +72,20 @@ class Transaction(ABC):
     def __init__(self, connection: sa.Connection, clock: Clock | None) -> None:
         self._connection = connection
         self._clock = clock
+        self._now: Micros | None = None
         self.has_announced = False
 
     @property
     def connection(self) -> sa.Connection:
         return self._connection
 
-    @cached_property
+    @property
     def now(self) -> Micros:
         """Read once, on first use."""
-        return to_micros(self._clock.now()) if self._clock else self._database_time()
+        # Not `cached_property`: in Python 3.11 every thread's would wait while one waits for its server.
+        if self._now is None:
+            self._now = to_micros(self._clock.now()) if self._clock else self._database_time()
+        return self._now
 
     def run(self, statement: sa.Executable, **parameters: Any) -> sa.CursorResult[*tuple[Any, ...]]:
         return self.connection.execute(statement, parameters)

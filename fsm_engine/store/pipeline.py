@@ -14,6 +14,9 @@ from psycopg.adapt import PyFormat, Transformer
 from psycopg.pq import DiagnosticField, ExecStatus
 from psycopg.pq.abc import PGresult
 
+# Small statements leave together. This is well below the 8 kB at which libpq would send some without a sync.
+_MOST_UNSENT = 4_000
+
 
 class Pipeline:
     """It lasts as long as its connection."""
@@ -27,6 +30,7 @@ class Pipeline:
         self._unconfirmed: list[str] = []
         self._numbers = itertools.count()
         self._unanswered = 0
+        self._unsent = 0
 
     @property
     def is_waiting(self) -> bool:
@@ -42,14 +46,19 @@ class Pipeline:
         return True
 
     def send(self, sql: str, parameters: Sequence[Any] = (), *, prepare: bool = False) -> None:
-        if not self._unanswered:
+        if not self.is_waiting:
             self._wire.enter_pipeline_mode()
-        self._unanswered += 1
         values = self._adapter.dump_sequence(parameters, [PyFormat.TEXT] * len(parameters))
         if prepare and self._may_prepare:
             self._wire.send_query_prepared(self._names.get(sql) or self._prepare(sql), values)
         else:
             self._wire.send_query_params(sql.encode(), values)
+        self._unsent += len(sql) + sum(map(len, filter(None, values)))
+        if self._unsent > _MOST_UNSENT:
+            self._sync()
+
+    def _sync(self) -> None:
+        self._unanswered, self._unsent = self._unanswered + 1, 0
         self._wire.pipeline_sync()
 
     def _prepare(self, sql: str) -> bytes:
@@ -60,6 +69,8 @@ class Pipeline:
 
     def answers(self) -> list[list[Any]]:
         """Waits for all that was sent. Returns the rows of each query, or raises the first error."""
+        if self._unsent:
+            self._sync()
         if not self._unanswered:
             return []
         results: list[PGresult] = []
