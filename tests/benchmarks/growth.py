@@ -27,7 +27,7 @@ TIMER = {
 
 
 def loop(steps):
-    rows = [{"when": f"vars.turn < {steps}", "set": {"turn": "${vars.turn + 1}"}, "to": "work"}, {"to": "done"}]
+    rows = [{"when": f"vars.turn < {steps}", "set": {"turn": "=vars.turn + 1"}, "to": "work"}, {"to": "done"}]
     states = {"work": {"run": "step", "next": rows}, "done": {"end": "completed"}}
     return {"name": "loop", "vars": {"turn": 1}, "initial": "work", "states": states}
 
