@@ -18,7 +18,7 @@ from fsm_engine.store.database import Collision, Database, Horizon, Row, Transac
 
 _OLDEST_VERSION = (3, 35)
 _BUSY_SECONDS = 60
-_LISTEN_SECONDS = 0.04
+_LISTEN_SECONDS = 0.06
 _GIVE_WAY_SECONDS = 0.01
 _MOST_ROWS = 64
 
@@ -182,10 +182,11 @@ class Sqlite(Database):
             stopping.wait()
             return
         with self._own_errors(), self.engine.connect() as connection:
+            driver: Any = connection.connection.driver_connection
             seen = None
             while not stopping.wait(_LISTEN_SECONDS):
                 # It changes whenever another connection commits.
-                version = connection.exec_driver_sql("PRAGMA data_version").scalar()
+                version = driver.execute("PRAGMA data_version").fetchall()
                 if version != seen:
                     seen = version
                     on_news()

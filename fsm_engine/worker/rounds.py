@@ -32,6 +32,9 @@ log = logging.getLogger("fsm_engine.worker")
 
 # After this many attempts in a row an instance goes to the back of the queue, so a loop starves nobody.
 _LONGEST_STREAK = 100
+# Steps that begin together end together, and each then idles while the others are decided on. Small rounds split
+# such a crowd. Their limit doubles while they are full, so that a busy worker shares a commit among many.
+_SMALL_ROUND = 8
 _TIMERS_PER_ROUND = 200
 _LETTERS_PER_ROUND = 500
 # Locks are held meanwhile, and heartbeats wait.
@@ -109,6 +112,7 @@ class Committer:
         prefix = secrets.token_hex(6)
         self._tokens = (f"{prefix}-{number}" for number in itertools.count())
         self._renewed_at: Micros = 0
+        self._most_attempts = _SMALL_ROUND
 
     def commit(self, round: Round) -> None:
         database = self._catalog.database
@@ -121,6 +125,7 @@ class Committer:
             apply(transaction, round.decisions)
             self._plan(transaction, round)
             round.is_written = True
+        self._most_attempts = max(2 * len(round.decisions), self._most_attempts // 2, _SMALL_ROUND)
         if round.has_renewed:
             self._renewed_at = round.now
 
@@ -162,6 +167,7 @@ class Committer:
     def _settle(self, desk: Desk, round: Round, holdings: leases.Holdings) -> None:
         held = [job for job in round.ended if job in holdings.held]
         round.free_slots -= len(round.ended) - len(held) - len(round.late)
+        held, round.free_slots = held[: self._most_attempts], min(round.free_slots, self._most_attempts)
         # A command came during the attempt, so the worker's own copy will not do.
         changed = [job.uid for job in held if not holdings.held[job].matches(job.snapshot)]
         reread = {snapshot.uid: snapshot for snapshot in instances.by_uids(desk.transaction, changed)}
