@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
+BENCHMARKS := throughput response workers growth crowded branches history
 
 .PHONY: demo test lint format bench clean
 
@@ -21,9 +22,8 @@ format: $(READY)
 	$(BIN)/ruff format .
 
 bench: $(READY)
-	$(BIN)/python -m tests.benchmarks.throughput
-	$(BIN)/python -m tests.benchmarks.branches
-	$(BIN)/python -m tests.benchmarks.history
+	$(BIN)/pip install --quiet --editable '.[bench]'
+	@status=0; for name in $(BENCHMARKS); do $(BIN)/python -u -m tests.benchmarks.$$name || status=1; echo; done; exit $$status
 
 clean:
 	rm -rf .venv fsm-demo dist

@@ -6,14 +6,16 @@ from typing import Any
 import sqlalchemy as sa
 
 from fsm_engine.clock import Micros, to_datetime
+from fsm_engine.machine.lifecycle import SHOWN_AS
 from fsm_engine.machine.snapshot import Snapshot
-from fsm_engine.models import Group
+from fsm_engine.models import Group, Status
 from fsm_engine.store.alerts import IS_OPEN
 from fsm_engine.store.database import Transaction
 from fsm_engine.store.instances import load
 from fsm_engine.store.tables import ALERTS, INSTANCES, LABELS
 
 _c = INSTANCES.c
+_STATUS_OF_REASON: dict[object, str] = {reason: status.value for status, reason in SHOWN_AS.values() if reason}
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,13 @@ class Filter:
     only_roots: bool = False
 
     def conditions(self) -> list[sa.ColumnElement[bool]]:
-        found = [_c[column] == value for column, value in self.columns.items()]
+        columns = {**self._implied_status(), **self.columns}
+        # Most of a process's instances are completed, so for any other status `|| ''` keeps its index out of it.
+        is_narrow = columns.get("status", Status.COMPLETED) != Status.COMPLETED
+        found = [
+            (_c.process + "" if column == "process" and is_narrow else _c[column]) == value
+            for column, value in columns.items()
+        ]
         for name, value in self.labels.items():
             labelled = sa.select(LABELS.c.instance_uid).where(LABELS.c.name == name, LABELS.c.value == value)
             found.append(_c.uid.in_(labelled))
@@ -53,19 +61,25 @@ class Filter:
             found.append(_c.root_uid.is_(None))
         return found
 
+    def _implied_status(self) -> dict[str, str]:
+        """Reasons and error types have no index, but statuses do."""
+        if "reason" in self.columns:
+            return {"status": _STATUS_OF_REASON[self.columns["reason"]]}
+        return {"status": Status.ERROR.value} if "error_type" in self.columns else {}
 
-def _in_order(filter: Filter, after: int, size: int | None) -> sa.Select[Any]:
+
+def page_query(filter: Filter, after: int, size: int | None) -> sa.Select[Any]:
     return sa.select(INSTANCES).where(_c.uid > after, *filter.conditions()).order_by(_c.uid).limit(size)
 
 
 def page_after(transaction: Transaction, filter: Filter, uid: int, size: int) -> list[Snapshot]:
     """In the order they were started."""
-    return load(transaction, transaction.run(_in_order(filter, uid, size)))
+    return load(transaction, transaction.run(page_query(filter, uid, size)))
 
 
 def lock_page_after(transaction: Transaction, filter: Filter, uid: int, size: int) -> list[Snapshot]:
     """Each still matches once it is locked."""
-    return load(transaction, transaction.run(_in_order(filter, uid, size).with_for_update(of=INSTANCES)))
+    return load(transaction, transaction.run(page_query(filter, uid, size).with_for_update(of=INSTANCES)))
 
 
 def newest_uid(transaction: Transaction) -> int:
@@ -80,7 +94,7 @@ def count(transaction: Transaction, filter: Filter, limit: int | None) -> int:
 def groups(transaction: Transaction, filter: Filter, limit: int | None) -> list[Group]:
     """The largest first."""
     matching = (
-        _in_order(filter, 0, limit) if limit else sa.select(INSTANCES).where(*filter.conditions())
+        page_query(filter, 0, limit) if limit else sa.select(INSTANCES).where(*filter.conditions())
     ).subquery()
     alike = [matching.c[name] for name in ("process", "state", "status", "reason")] + [
         matching.c.error_type.label("error")

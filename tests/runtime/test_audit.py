@@ -11,9 +11,8 @@ from fsm_engine import InvalidInput, NotFound
 from fsm_engine.machine.triggers import Pause
 from fsm_engine.runtime.apply import apply
 from fsm_engine.runtime.desk import Desk
-from fsm_engine.store import audit_queries, instances
+from fsm_engine.store import instances
 from tests.support.processes import DONE, PATIENCE, Gate, Script, in_flight, launch, register, run
-from tests.support.sql import plan_of
 
 REVIEW = {
     "review": {"on": {"approve": "done", "reject": "declined", "poke": {}}},
@@ -165,19 +164,6 @@ def test_stats_count_statuses_and_time_in_each_state(engine, story):
         timedelta(hours=26),
     )
     assert engine.stats().by_status["completed"] == 3
-
-
-def test_first_pages_come_from_an_index_in_order(engine):
-    register(engine, REVIEW)
-    engine.start_many("p", [{}] * 2000)
-    for filter, index in [
-        ({"columns": {"actor": "clerk"}}, "fsm_audit_by_actor"),
-        ({"columns": {"to_state": "declined"}}, "fsm_audit_by_to_state"),
-        ({"since": 2**62}, "fsm_audit_by_time"),
-    ]:
-        plan = plan_of(engine, audit_queries.page_query(audit_queries.Filter(**filter), None, 100))
-        assert index in plan
-        assert "TEMP B-TREE" not in plan
 
 
 @pytest.mark.parametrize("url", ["postgres"], indirect=True)

@@ -6,9 +6,8 @@ from alembic.script import ScriptDirectory
 from sqlmodel import SQLModel
 
 from fsm_engine import StorageError
-from fsm_engine.store import claims, migrations, tables
+from fsm_engine.store import migrations, tables
 from tests.support.processes import launch
-from tests.support.sql import plan_of
 
 
 def described(connection):
@@ -79,14 +78,3 @@ def test_the_schema_holds_the_invariants(engine, statement):
     engine.pause("i")
     with pytest.raises(StorageError, match="constraint"), engine._database.write() as transaction:
         transaction.run(sa.text(statement))
-
-
-@pytest.mark.parametrize(
-    ("query", "index"), [(claims.CLAIM_DUE, "fsm_instances_due"), (claims.CLAIM_READY, "fsm_instances_ready")]
-)
-def test_claims_read_only_live_rows_in_index_order(engine, query, index):
-    launch(engine, {"wait": {"on": {"go": "done"}}})
-    engine.start_many("p", [{}] * 1000)
-    plan = plan_of(engine, query, now=0, most=50, steps=["p/work"], unreadable=[])
-    assert index in plan
-    assert "TEMP B-TREE" not in plan

@@ -9,14 +9,15 @@ def execute(engine, statement):
         return result.all() if result.returns_rows else None
 
 
-def plan_of(engine, query, **parameters):
-    explain = "EXPLAIN QUERY PLAN" if engine._database.engine.name == "sqlite" else "EXPLAIN"
+def plan_of(engine, query, *, writes=False, **parameters):
+    """Under the planner's settings for a writer, or for a reader."""
+    database = engine._database
+    explain = "EXPLAIN QUERY PLAN" if database.engine.name == "sqlite" else "EXPLAIN"
 
     def explained(connection, cursor, statement, values, *rest):
         return f"{explain} {statement}", values
 
-    with engine._database.write() as transaction:
-        transaction.run(sa.text("ANALYZE"))
+    with database.write() if writes else database.read() as transaction:
         sa.event.listen(transaction.connection, "before_cursor_execute", explained, retval=True)
         return str(transaction.run(query, **parameters).cursor.fetchall())
 

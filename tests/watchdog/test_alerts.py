@@ -6,10 +6,9 @@ import pytest
 import sqlalchemy as sa
 
 from fsm_engine import InvalidInput, NotFound
-from fsm_engine.store import alerts, instances
+from fsm_engine.store import instances
 from fsm_engine.testing import run_for
 from tests.support.processes import Declined, Gate, Script, in_flight, launch, register, run, where
-from tests.support.sql import plan_of
 
 WAIT = {"wait": {"on": {"go": "done"}}}
 WORK = {"work": {"run": "work", "next": "done"}}
@@ -266,12 +265,6 @@ def test_bad_arguments_are_refused(engine):
         engine.alerts(kind="retry")
     with pytest.raises(NotFound, match="no alert 7"):
         engine.acknowledge(7)
-
-
-def test_a_pass_reads_only_instances_that_are_due(engine):
-    register(engine, WAIT)
-    engine.start_many("p", [{}] * 1000)
-    assert "fsm_instances_watched" in plan_of(engine, alerts.WATCHED, now=0, unreadable=[], most=500)
 
 
 def test_events_that_stay_in_the_visit_do_not_hide_unclaimed_work(engine, clock):

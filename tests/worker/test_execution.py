@@ -221,3 +221,20 @@ def test_a_round_that_has_taken_long_enough_leaves_the_rest_to_the_next(engine, 
     engine.start_many("p", [{}] * 10)
     engine.run_until_idle()
     assert (engine.instances(status="completed").count(), work.count) == (10, 20)
+
+
+def test_rounds_begin_small_and_grow_while_they_are_full(engine):
+    everyone = threading.Barrier(50)
+    register(engine, {"work": {"run": "work", "next": "done"}}, {"work": lambda: everyone.wait(PATIENCE)})
+    engine.start_many("p", [{}] * 50)
+    sizes, commit = [], rounds.Committer.commit
+
+    def noting(committer, round):
+        commit(committer, round)
+        sizes.append(len(round.begun))
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(rounds.Committer, "commit", noting)
+        engine.run_until_idle()
+    assert sizes[:3] == [8, 16, 26]
+    assert engine.instances(status="completed").count() == 50

@@ -1,0 +1,79 @@
+"""The queries that must not slow down as the tables grow each search their own index."""
+
+import re
+
+import pytest
+
+from fsm_engine.store import alerts, audit_queries, claims, filters
+from tests.support.processes import DONE, register
+from tests.support.sql import execute, plan_of
+
+ABOUT = {"now": 0, "most": 50, "steps": ["p/work"], "unreadable": []}
+OF_WORKERS = [
+    (claims.CLAIM_DUE, "fsm_instances_due"),
+    (claims.CLAIM_READY, "fsm_instances_ready"),
+    (claims.NEXT_TIMES, "fsm_instances_due"),
+    (claims.NEXT_TIMES, "fsm_instances_ready"),
+    (alerts.WATCHED, "fsm_instances_watched"),
+]
+LISTS = [
+    ({"columns": {"status": "error"}}, "fsm_instances_by_status"),
+    ({"columns": {"process": "rare"}}, "fsm_instances_by_process"),
+    ({"columns": {"process": "p", "status": "error"}}, "fsm_instances_by_status"),
+    ({"columns": {"reason": "retrying"}}, "fsm_instances_by_status"),
+    ({"columns": {"process": "p", "error_type": "Timeout"}}, "fsm_instances_by_status"),
+    ({"labels": {"customer": "7"}}, "fsm_labels_by_value"),
+]
+AUDIT_PAGES = [
+    ({"columns": {"actor": "clerk"}}, "fsm_audit_by_actor"),
+    ({"columns": {"from_state": "appeal"}}, "fsm_audit_by_from_state"),
+    ({"columns": {"to_state": "declined"}}, "fsm_audit_by_to_state"),
+    ({"since": 2**62}, "fsm_audit_by_time"),
+]
+SCAN = r"(Seq Scan on|SCAN) fsm_(instances|audit|labels)\b"
+SQLITE_SORT, POSTGRES_SORT = "TEMP B-TREE", "Sort Key"
+
+
+@pytest.fixture
+def crowded(engine):
+    register(engine, {"wait": {"on": {"go": "done"}, "after": {"delay": "1d", "to": "done"}}})
+    engine.register({"name": "rare", "initial": "done", "states": {"done": DONE}})
+    engine.start_many("p", [{}] * 3000)
+    engine.start_many("rare", [{}] * 10)
+    execute(engine, "INSERT INTO fsm_labels SELECT uid, 'customer', uid FROM fsm_instances")
+    yield engine
+    execute(engine, "DELETE FROM fsm_labels")
+
+
+def check(plan, index, *unwanted):
+    assert index in plan
+    assert not re.search("|".join([SCAN, *unwanted]), plan), plan
+
+
+def check_workers(engine):
+    for query, index in OF_WORKERS:
+        check(plan_of(engine, query, writes=True, **ABOUT), index, SQLITE_SORT, POSTGRES_SORT)
+
+
+def check_lists(engine):
+    """PostgreSQL may sort what it expects to be a few rows."""
+    for filter, index in LISTS:
+        query = filters.page_query(filters.Filter(**filter, only_roots=True), 0, 100)
+        check(plan_of(engine, query), index, SQLITE_SORT)
+    for filter, index in AUDIT_PAGES:
+        query = audit_queries.page_query(audit_queries.Filter(**filter), None, 100)
+        check(plan_of(engine, query), index, SQLITE_SORT)
+
+
+def test_claims_timers_and_the_watchdog_stay_on_their_indexes_whatever_the_statistics(crowded):
+    check_workers(crowded)
+    execute(crowded, "ANALYZE")
+    check_workers(crowded)
+
+
+def test_lists_stay_on_their_indexes(crowded):
+    # PostgreSQL gathers statistics by itself. SQLite has none unless someone asks.
+    if crowded._database.engine.name == "sqlite":
+        check_lists(crowded)
+    execute(crowded, "ANALYZE")
+    check_lists(crowded)

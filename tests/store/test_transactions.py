@@ -1,0 +1,123 @@
+"""Statements go straight to the driver, and to PostgreSQL without waiting. A transaction is whole all the same."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import sqlalchemy as sa
+
+from fsm_engine import Engine, StorageError
+from fsm_engine.store import instances
+from fsm_engine.store.database import Collision
+from fsm_engine.store.tables import STAMPS
+from tests.support.processes import PATIENCE, Gate, launch, register, where
+from tests.support.sql import execute
+
+only_postgres = pytest.mark.parametrize("url", ["postgres"], indirect=True)
+only_sqlite = pytest.mark.parametrize("url", ["sqlite"], indirect=True)
+WAIT = {"wait": {"on": {"go": "done"}}}
+
+
+def stamps(*names):
+    return [{"name": name, "at": 1} for name in names]
+
+
+def stored(engine):
+    return sorted(name for (name,) in execute(engine, "SELECT name FROM fsm_stamps"))
+
+
+@pytest.mark.parametrize("count", [1, 63, 64, 65, 1000])
+def test_a_batch_of_any_size_is_written_whole_or_not_at_all(engine, count):
+    names = [f"{number:04} \"é'\\" for number in range(count)]
+    with pytest.raises(StorageError, match=r"(?i)unique"), engine._database.write() as transaction:
+        transaction.insert(STAMPS, stamps(*names))
+        transaction.insert(STAMPS, stamps(names[-1]))
+        transaction.upsert(STAMPS, stamps("after the error"))
+    assert stored(engine) == []
+    with engine._database.write() as transaction:
+        transaction.insert(STAMPS, stamps(*names))
+        transaction.upsert(STAMPS, stamps("zero"))
+    assert stored(engine) == [*names, "zero"]
+
+
+def test_an_update_that_misses_a_row_commits_nothing(engine):
+    with pytest.raises(Collision), engine._database.write() as transaction:
+        transaction.insert(STAMPS, stamps("here"))
+        transaction.update(STAMPS, [{"found": name, "at": 2} for name in ("here", "gone")], {"name": "found"})
+    assert stored(engine) == []
+
+
+def test_what_was_not_yet_sent_is_dropped_with_the_transaction(engine):
+    with pytest.raises(KeyboardInterrupt), engine._database.write() as transaction:
+        transaction.insert(STAMPS, stamps("dropped"))
+        raise KeyboardInterrupt
+    assert stored(engine) == []
+
+
+@only_postgres
+@pytest.mark.parametrize("last_write", ["small", "large" * 400, "huge" * 10_000], ids=len)
+def test_a_frozen_writer_loses_its_locks_whatever_it_sent_last(engine, make_engine, last_write):
+    launch(engine, WAIT)
+    other = make_engine()
+    with pytest.raises(StorageError), engine._database.write(patience=0.2) as frozen:
+        instances.lock_by_id(frozen, "i")
+        for name in "abc":
+            frozen.insert(STAMPS, stamps(name + last_write))
+        assert other.fire("i", "go").status == "completed"
+    assert stored(engine) == []
+
+
+@only_postgres
+def test_connections_that_died_in_the_pool_are_passed_over(engine, make_engine):
+    launch(engine, WAIT)
+    others = "FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"
+    assert execute(make_engine(), f"SELECT pg_terminate_backend(pid, 60000) {others}")
+    assert engine.fire("i", "go").status == "completed"
+
+
+@only_postgres
+def test_the_host_gets_its_connection_back_as_it_was(url):
+    host = sa.create_engine(url.replace("postgresql:", "postgresql+psycopg:"), pool_size=1, max_overflow=0)
+    with Engine(host) as engine:
+        launch(engine, WAIT)
+        engine.fire("i", "go")
+    with host.connect() as connection:
+        assert not connection.connection.driver_connection.autocommit
+        assert connection.exec_driver_sql("SHOW enable_seqscan").scalar() == "on"
+        assert not connection.exec_driver_sql("SELECT 1 FROM pg_prepared_statements WHERE name ~ '^fsm'").all()
+    host.dispose()
+
+
+@only_postgres
+def test_a_thread_that_waits_for_the_server_s_time_holds_up_no_other(make_engine):
+    engine, gate = make_engine(clock=None), Gate(result=1)
+    register(engine, WAIT)
+
+    def ask_slowly():
+        with engine._database.write() as transaction:
+            transaction._database_time = lambda: gate(None)
+            return transaction.now
+
+    with ThreadPoolExecutor(2) as threads:
+        slow = threads.submit(ask_slowly)
+        assert gate.reached.wait(PATIENCE)
+        assert threads.submit(engine.start, "p").result(PATIENCE / 2).status == "paused"
+        gate.opened.set()
+        assert slow.result() == 1
+
+
+@only_sqlite
+def test_a_worker_that_gives_way_to_busy_callers_still_gets_its_turn(engine):
+    has_run = threading.Event()
+    launch(engine, {"work": {"run": "work", **WAIT["wait"]}}, {"work": has_run.set})
+
+    def keep_writing():
+        while not has_run.is_set():
+            with engine._database.write() as transaction:
+                transaction.upsert(STAMPS, stamps("busy"))
+
+    with ThreadPoolExecutor(3) as threads:
+        callers = [threads.submit(keep_writing) for _ in range(3)]
+        engine.run_until_idle()
+    assert [caller.result() for caller in callers] == [None] * 3
+    assert where(engine) == "paused/waiting work"
