@@ -2,6 +2,7 @@
 
 import os
 import signal
+from collections import Counter
 from contextlib import ExitStack
 
 import pytest
@@ -15,6 +16,11 @@ settings.register_profile("seeded", derandomize=True, database=None, deadline=No
 settings.load_profile("seeded")
 # A shell has its background jobs ignore Ctrl-C, and the processes that tests start would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_terminal_summary(terminalreporter):
+    for reason, count in Counter(each.longrepr[-1] for each in terminalreporter.stats.get("skipped", [])).items():
+        terminalreporter.line(f"{count} tests. {reason}", yellow=True)
 
 
 @pytest.fixture(autouse=True)
