@@ -4,7 +4,6 @@ psycopg's own pipeline will not do. The server counts a session as idle only aft
 one without waiting. So a process that froze between two statements would hold its locks for ever.
 """
 
-import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -27,14 +26,10 @@ class Pipeline:
         self._adapter = Transformer(driver)
         self._may_prepare = may_prepare and not _has_pooler(driver)
         self._names: dict[str, bytes] = {}
-        self._unconfirmed: list[str] = []
-        self._numbers = itertools.count()
         self._unanswered = 0
         self._unsent = 0
-
-    @property
-    def is_waiting(self) -> bool:
-        return bool(self._wire.pipeline_status)
+        self.is_sound = True
+        """False after an error or an interruption, when nobody knows what was sent or prepared."""
 
     def is_alive(self) -> bool:
         """Without a round trip: a server that ends a session says why, and then closes the socket."""
@@ -46,9 +41,9 @@ class Pipeline:
         return True
 
     def send(self, sql: str, parameters: Sequence[Any] = (), *, prepare: bool = False) -> None:
-        if not self.is_waiting:
-            self._wire.enter_pipeline_mode()
         values = self._adapter.dump_sequence(parameters, [PyFormat.TEXT] * len(parameters))
+        self.is_sound = False
+        self._wire.enter_pipeline_mode()
         if prepare and self._may_prepare:
             self._wire.send_query_prepared(self._names.get(sql) or self._prepare(sql), values)
         else:
@@ -56,37 +51,36 @@ class Pipeline:
         self._unsent += len(sql) + sum(map(len, filter(None, values)))
         if self._unsent > _MOST_UNSENT:
             self._sync()
+        self.is_sound = True
 
     def _sync(self) -> None:
         self._unanswered, self._unsent = self._unanswered + 1, 0
         self._wire.pipeline_sync()
+        self._driver.wait(generators.send(self._wire))
 
     def _prepare(self, sql: str) -> bytes:
-        name = self._names[sql] = b"fsm_%d" % next(self._numbers)
-        self._unconfirmed.append(sql)
+        name = self._names[sql] = b"fsm_%d" % len(self._names)
         self._wire.send_prepare(name, sql.encode())
         return name
 
     def answers(self) -> list[list[Any]]:
         """Waits for all that was sent. Returns the rows of each query, or raises the first error."""
+        if not (self._unsent or self._unanswered):
+            return []
+        self.is_sound = False
         if self._unsent:
             self._sync()
-        if not self._unanswered:
-            return []
         results: list[PGresult] = []
-        self._driver.wait(generators.send(self._wire))
         while self._unanswered:
             arrived = self._driver.wait(generators.fetch_many(self._wire))
             if not arrived:
                 raise psycopg.OperationalError("the connection is lost")
             self._unanswered -= arrived[-1].status == ExecStatus.PIPELINE_SYNC
             results += arrived
-        self._wire.exit_pipeline_mode()
-        unconfirmed, self._unconfirmed = self._unconfirmed, []
         if failed := next((each for each in results if each.status == ExecStatus.FATAL_ERROR), None):
-            for sql in unconfirmed:
-                del self._names[sql]
             raise _error(failed)
+        self._wire.exit_pipeline_mode()
+        self.is_sound = True
         return [self._rows(each) for each in results if each.status == ExecStatus.TUPLES_OK]
 
     def _rows(self, result: PGresult) -> list[Any]:

@@ -216,6 +216,7 @@ class Postgres(Database):
             return connection
 
     def _is_collision(self, error: BaseException) -> bool:
+        # The second is how `_update` says that it missed a row.
         return isinstance(error, psycopg.errors.DeadlockDetected | psycopg.errors.DivisionByZero)
 
     def listen(self, on_news: Callable[[], None], stopping: threading.Event) -> None:
@@ -236,16 +237,15 @@ class Postgres(Database):
 
 
 def _roll_back(connection: sa.Connection) -> None:
+    """A connection in doubt is closed instead, and then the server rolls back."""
     if connection.invalidated:
         return
     pipeline: Pipeline = connection.info[_PIPELINE]
     try:
-        with suppress(psycopg.DatabaseError):
-            pipeline.answers()
-        pipeline.send("ROLLBACK")
-        pipeline.answers()
-    except psycopg.Error:
-        pass
+        if pipeline.is_sound:
+            with suppress(psycopg.Error):
+                pipeline.send("ROLLBACK")
+                pipeline.answers()
     finally:
-        if pipeline.is_waiting or not pipeline.is_alive():
+        if not pipeline.is_sound:
             connection.invalidate()

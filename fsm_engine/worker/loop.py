@@ -66,6 +66,10 @@ class Loop:
         self._is_asked_to_stop = True
         self._queue.put(None)
 
+    @property
+    def _must_begin_stopping(self) -> bool:
+        return self._is_asked_to_stop and not self._is_stopping
+
     def _wake(self) -> None:
         if not self._has_news:
             self._has_news = True
@@ -87,7 +91,7 @@ class Loop:
 
     def _turn(self) -> float | None:
         """How long to wait before the next turn, or None if the work is over."""
-        if self._is_asked_to_stop and not self._is_stopping:
+        if self._must_begin_stopping:
             self._is_stopping = True
             log.info(
                 "worker stopping when its attempts end (%d in flight); a second signal stops it now",
@@ -124,7 +128,8 @@ class Loop:
         is_polling = self._must_look or time.monotonic() >= self._next_poll()
         if is_polling:
             self._must_look = self._has_news = False
-            self._polled_at, self._agenda.ready_at, self._agenda.is_stale = time.monotonic(), 0, True
+            self._polled_at = time.monotonic()
+            self._agenda.forget()
         round = Round(
             ended=list(self._ended),
             running=list(self._running),
@@ -198,7 +203,8 @@ class Loop:
         wake_at = time.monotonic() + nap
         with suppress(Empty):
             job = self._queue.get(timeout=nap)
-            while job is None and self._is_stopping == self._is_asked_to_stop:
+            # News can wait for the next look.
+            while job is None and not self._must_begin_stopping:
                 job = self._queue.get(timeout=max(min(wake_at, self._next_poll()) - time.monotonic(), 0))
             while True:
                 if job is not None:

@@ -50,6 +50,9 @@ class Agenda:
     is_stale: bool = False
     """There was news. Whether it was of a timer or of mail is asked at the end of the round, in one query."""
 
+    def forget(self) -> None:
+        self.ready_at, self.is_stale = 0, True
+
 
 @dataclass
 class Round:
@@ -59,7 +62,7 @@ class Round:
     """Their outcomes are to be committed."""
     running: Sequence[Job]
     free_slots: int
-    """Those of `ended` included. Zero when the worker is stopping."""
+    """How many attempts it may begin, in the slots of `ended` too. Zero when the worker is stopping."""
     takes_timers: bool
     checks_running: bool
     agenda: Agenda
@@ -125,7 +128,8 @@ class Committer:
             apply(transaction, round.decisions)
             self._plan(transaction, round)
             round.is_written = True
-        self._most_attempts = max(2 * len(round.decisions), self._most_attempts // 2, _SMALL_ROUND)
+        attempts = max(len(round.settled), len(round.begun))
+        self._most_attempts = max(2 * attempts, self._most_attempts // 2, _SMALL_ROUND)
         if round.has_renewed:
             self._renewed_at = round.now
 
@@ -166,8 +170,9 @@ class Committer:
 
     def _settle(self, desk: Desk, round: Round, holdings: leases.Holdings) -> None:
         held = [job for job in round.ended if job in holdings.held]
-        round.free_slots -= len(round.ended) - len(held) - len(round.late)
-        held, round.free_slots = held[: self._most_attempts], min(round.free_slots, self._most_attempts)
+        locked_by_others = len(round.ended) - len(held) - len(round.late)
+        round.free_slots = min(round.free_slots - locked_by_others, self._most_attempts)
+        del held[self._most_attempts :]
         # A command came during the attempt, so the worker's own copy will not do.
         changed = [job.uid for job in held if not holdings.held[job].matches(job.snapshot)]
         reread = {snapshot.uid: snapshot for snapshot in instances.by_uids(desk.transaction, changed)}

@@ -44,8 +44,7 @@ def idle(url):
     """The share of a core, over a span in which each periodic job runs, and the peak memory."""
     with Engine(url, notify=[print]) as engine:
         engine.register(ours.chain(1, "finished"), {"step": lambda: None})
-        with engine.worker():
-            ours.await_first_pass(engine)
+        with ours.settled_worker(engine):
             began = time.process_time()
             time.sleep(CLEAN_UP_SECONDS + 1)
             return (time.process_time() - began) / (CLEAN_UP_SECONDS + 1), own_megabytes()

@@ -1,4 +1,4 @@
-"""The floor: the rows that the engine writes, in commits of the same size, by bare SQLAlchemy Core.
+"""The floor: the rows that the engine writes, in commits of the same mean size, by bare SQLAlchemy Core.
 
 Nothing is read, locked, decided or called.
 """
@@ -11,7 +11,6 @@ import sqlalchemy as sa
 from fsm_engine import Engine
 from fsm_engine.store.tables import AUDIT, CHECKPOINTS, INSTANCES
 
-SLOTS = 50
 INSERT_AUDIT, INSERT_CHECKPOINT, INSERT_INSTANCE = AUDIT.insert(), CHECKPOINTS.insert(), INSTANCES.insert()
 UPDATE = INSTANCES.update().where(
     INSTANCES.c.uid == sa.bindparam("found_uid"), INSTANCES.c.version == sa.bindparam("expected")
@@ -32,13 +31,13 @@ def core(url):
     database.dispose()
 
 
-def rate(url, workload):
+def rate(url, workload, batch_size):
     uids = range(1, workload.instances + 1)
     with core(url) as connection:
         began = time.perf_counter()
         for batch in [uids] if workload.starts_at_once else batches(uids, 1):
             start(connection, batch)
-        for batch in batches(uids, SLOTS):
+        for batch in batches(uids, batch_size):
             for version in range(1, workload.steps + 2):
                 move(connection, batch, version, checkpoints=version > 1)
         return workload.calls / (time.perf_counter() - began)

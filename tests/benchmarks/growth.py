@@ -16,7 +16,7 @@ from tests.benchmarks.databases import MOST_MEGABYTES, afresh, in_new_process, o
 from tests.benchmarks.ours import chain
 from tests.support.sql import record_statements
 
-ROUNDS, MOST_RATIO, MOST_MORE_MEMORY = 3, 12, 1.1
+ROUNDS, MOST_RATIO, MOST_MORE_MEGABYTES = 3, 12, 5
 TIMERS, INPUT_BYTES, INPUT_STEPS = 100_000, 1_000_000, 50
 STEPS = {"step": lambda: None}
 TIMER = {
@@ -90,7 +90,7 @@ def compare(name, empty_database):
         print(f"{title:<28}{short:>8.2f}{long:>8.2f}{long / short:>7.1f}{low:>6.0f}{high:>6.0f}", flush=True)
         met[f"ten times {title} takes at most {MOST_RATIO} times as long"] = long / short <= MOST_RATIO
         # A longer chain is also a larger definition, which is loaded before the work begins.
-        met[f"ten times {title} takes no more memory"] = high - (loaded - idle) <= low * MOST_MORE_MEMORY
+        met[f"ten times {title} takes no more memory"] = (high - loaded) - (low - idle) <= MOST_MORE_MEGABYTES
         seconds_of[title] = long
     step_rate = 20_000 * 5 / seconds_of["2,000 instances of 5 steps"]
     [(seconds, _, memory)] = medians(empty_database, (TIMER, TIMERS))

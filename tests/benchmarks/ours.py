@@ -2,9 +2,12 @@
 
 import threading
 import time
+from contextlib import contextmanager
 
 from fsm_engine import Engine
+from tests.benchmarks.databases import own_megabytes
 from tests.benchmarks.workloads import Steps
+from tests.support.sql import execute
 
 
 def chain(steps, name="chain"):
@@ -12,11 +15,15 @@ def chain(steps, name="chain"):
     return {"name": name, "initial": "s0", "states": {**states, f"s{steps}": {"end": "completed"}}}
 
 
-def rate(url, workload):
+def figures(url, workload):
+    """Steps a second, the peak memory, and how many instances the worker moved in a commit, on average."""
     with Engine(url, notify=[print]) as engine:
-        result = rate_on(engine, workload)
+        rate, memory = rate_on(engine, workload), own_megabytes()
         assert engine.verify() == []
-    return result
+        [(moves, commits)] = execute(
+            engine, "SELECT count(*), count(DISTINCT at) FROM fsm_audit WHERE version > 1"
+        )
+    return rate, memory, round(moves / commits)
 
 
 def rate_on(engine, workload):
@@ -29,8 +36,7 @@ def rate_on(engine, workload):
 
     engine.register(chain(workload.steps), {"step": step})
     before = engine.instances(process="chain", status="completed").count()
-    with engine.worker():
-        await_first_pass(engine)
+    with settled_worker(engine):
         began = time.perf_counter()
         if workload.starts_at_once:
             engine.start_many("chain", [{}] * workload.instances)
@@ -45,7 +51,11 @@ def rate_on(engine, workload):
     return workload.calls / seconds
 
 
-def await_first_pass(engine):
+@contextmanager
+def settled_worker(engine):
     """Starting up is not timed, for either engine."""
-    while engine.health().last_pass_at is None:
-        time.sleep(0.01)
+    earlier = engine.health().last_pass_at
+    with engine.worker():
+        while engine.health().last_pass_at == earlier:
+            time.sleep(0.01)
+        yield

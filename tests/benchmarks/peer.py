@@ -8,20 +8,23 @@ from contextlib import closing
 from tests.benchmarks.workloads import Steps
 
 
-def rate(url, workload, in_flight):
+def rate(url, workload, in_flight, connections):
     """Each of `in_flight` threads calls workflows directly, which spares DBOS its queue and its handles."""
     from dbos import DBOS
 
     if url.startswith("sqlite"):
         with closing(sqlite3.connect(url.removeprefix("sqlite:///"))) as connection:
             connection.execute("PRAGMA journal_mode = WAL")
+            # DBOS takes the default, which must be as durable as ours.
+            assert connection.execute("PRAGMA synchronous").fetchone() == (2,)
     steps = Steps(workload)
     DBOS(
         config={
             "name": "bench",
             "system_database_url": url,
             "log_level": "ERROR",
-            "sys_db_pool_size": in_flight + 5,
+            "sys_db_pool_size": connections,
+            "db_engine_kwargs": {"pool_pre_ping": False},
         }
     )
 

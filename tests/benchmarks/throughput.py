@@ -1,7 +1,8 @@
 """Steps per second beside DBOS Transact, and beside the floor. Exits 1 if a target is missed.
 
 The three take turns, each in a new process and a new database, and the ratios are the medians of those of each
-round. A run is timed from its first start to its last durable completion.
+round. A run is timed from its first start to its last durable completion. Where steps sleep, the floor is
+the most that sleeping allows.
 """
 
 import importlib.metadata
@@ -9,42 +10,52 @@ import statistics
 from dataclasses import replace
 
 from tests.benchmarks import floor, ours, peer
-from tests.benchmarks.databases import MOST_MEGABYTES, afresh, on_each_database, own_megabytes
+from tests.benchmarks.databases import MOST_MEGABYTES, afresh, on_each_database
 from tests.benchmarks.workloads import WORKLOADS
 
 ROUNDS = 5
-IN_FLIGHT = (1, 2, 4, 8, 32)
+IN_FLIGHT, CONNECTIONS = (1, 2, 4, 8, 32), (1, 2, 4, 8, 55)
 ENOUGH_OF_THE_CEILING = 0.8
 
 
-def fastest_in_flight(empty_database):
-    sample = replace(WORKLOADS[0], instances=200)
-    rates = {count: max(afresh(empty_database, peer.rate, sample, count) for _ in "12") for count in IN_FLIGHT}
-    print("DBOS by workflows in flight:", ", ".join(f"{count}: {rate:,.0f}" for count, rate in rates.items()))
+def fastest_settings(empty_database, workload):
+    """For DBOS: how many workflows in flight, and how many connections."""
+    if workload.instances == 1:
+        return 1, 3
+    if workload.at_a_time:
+        choices = [(workload.at_a_time, count) for count in CONNECTIONS]
+    else:
+        choices = [(count, count + 2) for count in IN_FLIGHT]
+    sample = replace(workload, instances=200)
+    tries = [{each: afresh(empty_database, peer.rate, sample, *each) for each in choices} for _ in range(2)]
+    rates = {each: max(rates[each] for rates in tries) for each in choices}
+    print("DBOS by (in flight, connections):", ", ".join(f"{each} {rate:,.0f}" for each, rate in rates.items()))
     return max(rates, key=rates.get)
 
 
-def rate_and_memory(url, workload):
-    return ours.rate(url, workload), own_megabytes()
+def for_the_peer(workload):
+    """DBOS has no other way to start many, so one run serves for both."""
+    return replace(workload, name="", targets=(), starts_at_once=False)
 
 
-def one_round(empty_database, in_flight):
+def one_round(empty_database, settings):
     """For each workload: our rate and memory, DBOS's rate and the floor's."""
     theirs, results = {}, {}
     for workload in WORKLOADS:
-        # DBOS has no other way to start many, so one run serves for both.
-        alike = workload.instances, workload.steps, workload.sleep
-        if alike not in theirs:
-            theirs[alike] = afresh(empty_database, peer.rate, workload, workload.at_a_time or in_flight)
-        rate, memory = afresh(empty_database, rate_and_memory, workload)
-        results[workload] = rate, memory, theirs[alike], afresh(empty_database, floor.rate, workload)
+        alike = for_the_peer(workload)
+        theirs[alike] = theirs.get(alike) or afresh(empty_database, peer.rate, alike, *settings[alike])
+        rate, memory, batch_size = afresh(empty_database, ours.figures, workload)
+        bare = workload.ceiling or afresh(empty_database, floor.rate, workload, batch_size)
+        results[workload] = rate, memory, theirs[alike], bare
     return results
 
 
 def compare(name, empty_database):
     print(f"\n{name}")
-    in_flight = fastest_in_flight(empty_database)
-    rounds = [one_round(empty_database, in_flight) for _ in range(ROUNDS)]
+    settings = {
+        each: fastest_settings(empty_database, each) for each in dict.fromkeys(map(for_the_peer, WORKLOADS))
+    }
+    rounds = [one_round(empty_database, settings) for _ in range(ROUNDS)]
     print(
         f"{'steps/s':<24}{'ours':>7}{'DBOS':>7}{'ratio':>7}{'(range)':>14}{'target':>7}{'of floor':>10}{'MB':>5}"
     )

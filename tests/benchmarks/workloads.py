@@ -15,7 +15,7 @@ class Workload:
     starts_at_once: bool = False
     sleep: float = 0
     at_a_time: int | None = None
-    """For both engines. Otherwise ours has its default, and DBOS what is fastest for it."""
+    """For DBOS, which otherwise gets what is fastest for it. Our worker always has its default of 50."""
 
     @property
     def calls(self):

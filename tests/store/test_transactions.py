@@ -9,7 +9,8 @@ import sqlalchemy as sa
 from fsm_engine import Engine, StorageError
 from fsm_engine.store import instances
 from fsm_engine.store.database import Collision
-from fsm_engine.store.tables import STAMPS
+from fsm_engine.store.pipeline import Pipeline
+from fsm_engine.store.tables import FRAMES, STAMPS
 from tests.support.processes import PATIENCE, Gate, launch, register, where
 from tests.support.sql import execute
 
@@ -55,16 +56,45 @@ def test_what_was_not_yet_sent_is_dropped_with_the_transaction(engine):
 
 
 @only_postgres
-@pytest.mark.parametrize("last_write", ["small", "large" * 400, "huge" * 10_000], ids=len)
-def test_a_frozen_writer_loses_its_locks_whatever_it_sent_last(engine, make_engine, last_write):
+@pytest.mark.parametrize("size", [1, 2_000, 40_000, 16_000_000])
+def test_a_frozen_writer_loses_its_locks_whatever_it_sent_last(engine, make_engine, size):
     launch(engine, WAIT)
     other = make_engine()
     with pytest.raises(StorageError), engine._database.write(patience=0.2) as frozen:
         instances.lock_by_id(frozen, "i")
-        for name in "abc":
-            frozen.insert(STAMPS, stamps(name + last_write))
+        for digest in "abc" if size < 1e6 else "a":
+            frozen.insert(FRAMES, [{"instance_uid": 1, "digest": digest, "value": "x" * size}])
         assert other.fire("i", "go").status == "completed"
-    assert stored(engine) == []
+    assert execute(engine, "SELECT digest FROM fsm_frames") == []
+
+
+@only_postgres
+def test_a_prepared_statement_that_has_gone_bad_spoils_only_one_call(engine, make_engine):
+    launch(engine, WAIT)
+    engine.pause("i")
+    execute(make_engine(), "ALTER TABLE fsm_instances ALTER status_since TYPE numeric")
+    with pytest.raises(StorageError, match="cached plan"):
+        engine.resume("i")
+    execute(make_engine(), "ALTER TABLE fsm_instances ALTER status_since TYPE bigint")
+    assert engine.resume("i").reason == "waiting"
+
+
+@only_postgres
+@pytest.mark.parametrize("place", ["_prepare", "_sync"])
+def test_an_interrupted_call_returns_at_once_and_leaves_no_trace(engine, make_engine, monkeypatch, place):
+    launch(engine, WAIT)
+    original = getattr(Pipeline, place)
+
+    def interrupted(*arguments):
+        original(*arguments)
+        raise TimeoutError
+
+    with make_engine()._database.write() as blocker:
+        instances.lock_by_id(blocker, "i")
+        with monkeypatch.context() as patch, pytest.raises(TimeoutError):
+            patch.setattr(Pipeline, place, interrupted)
+            engine.fire("i", "go")
+    assert engine.fire("i", "go").version == 2
 
 
 @only_postgres
