@@ -31,5 +31,5 @@ clean:
 $(READY): pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable '.[postgres,dev]'
+	$(BIN)/pip install --quiet --editable '.[postgres,web,dev]'
 	@touch $@

@@ -32,6 +32,7 @@ from fsm_engine.runtime import arguments, commands, starts, views
 from fsm_engine.runtime.arguments import signature
 from fsm_engine.runtime.audit_query import AuditQuery
 from fsm_engine.runtime.catalog import Catalog
+from fsm_engine.runtime.insight import Insight
 from fsm_engine.runtime.pruning import prune
 from fsm_engine.runtime.selection import Selection
 from fsm_engine.runtime.verify import verify
@@ -43,6 +44,7 @@ from fsm_engine.watchdog.passes import Watchdog
 from fsm_engine.watchdog.sinks import Destination, sinks_for
 from fsm_engine.worker.handle import Worker, run_until_idle
 from fsm_engine.worker.loop import Settings
+from fsm_engine.worker.meter import Meter
 
 Moment = date | Duration
 """A date, a time, or how long ago."""
@@ -82,6 +84,9 @@ class Engine:
         self._database = connect(url, clock, may_upgrade=auto_upgrade)
         self._catalog = Catalog(self._database, limits)
         self._watchdog = Watchdog(self._catalog, sinks)
+        # For the Monitor and the metrics. They are not public, so they may change with those.
+        self._insight = Insight(self._catalog)
+        self._meter = Meter()
 
     def close(self) -> None:
         """Close the connections, unless they belong to a SQLAlchemy engine that was passed in."""
@@ -139,10 +144,24 @@ class Engine:
 
         `state` and `vars` adopt a record that is already under way.
         """
+        return self._start(process, input, id, labels, state, vars, actor, note).instances[0]
+
+    def _start(
+        self,
+        process: str,
+        input: Any,
+        id: str | None,
+        labels: Mapping[str, str] | None,
+        state: str | None,
+        vars: Mapping[str, Any] | None,
+        actor: str | None,
+        note: str | None,
+    ) -> starts.Started:
+        """Also tells whether the instance is new, as the HTTP API must."""
         id = None if id is None else arguments.instance_id(id)
         request = starts.Request(input, id, labels=arguments.labels(labels))
         trigger = Start(arguments.optional_name(state, "state"), vars, **signature(actor, note))
-        return starts.start_all(self._catalog, process, [request], trigger)[0]
+        return starts.start_all(self._catalog, process, [request], trigger)
 
     def start_many(
         self,
@@ -156,7 +175,7 @@ class Engine:
     ) -> list[Instance]:
         """Start an instance for each input: all of them, or none. `progress` is told how many are written."""
         trigger = Start(**signature(actor, note))
-        return starts.start_all(self._catalog, process, starts.requests(inputs, ids), trigger, progress)
+        return starts.start_all(self._catalog, process, starts.requests(inputs, ids), trigger, progress).instances
 
     def fire(
         self,
@@ -314,6 +333,7 @@ class Engine:
         labels: Mapping[str, str] | None = None,
         parent: str | None = None,
         branches: bool = False,
+        finished: bool | None = None,
         revision: int | None = None,
         older_than: Duration | None = None,
         since: Moment | None = None,
@@ -323,6 +343,7 @@ class Engine:
         """The instances that match every filter given, to read or to command.
 
         `older_than` is time in the present status. `since` and `until` bound the time of the start.
+        `finished` is whether they are completed or cancelled.
         Branches and called children are left out, unless `branches`, `parent` or `alert` is given.
         """
         return Selection(self._catalog, locals())
@@ -409,4 +430,5 @@ class Engine:
             lease=arguments.positive_duration(lease, "lease"),
             poll=arguments.positive_duration(poll, "poll"),
             resources=self._resources,
+            meter=self._meter,
         )

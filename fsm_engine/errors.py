@@ -41,6 +41,10 @@ class InvalidInput(FsmError):
     """Fix the value that the message names. Nothing was changed."""
 
 
+class TooLarge(InvalidInput):
+    """Not public: callers catch InvalidInput, and only the HTTP API tells the two apart."""
+
+
 class InvalidTransition(FsmError):
     """The move is refused now; `allowed` names the events or commands that are not."""
 

@@ -19,7 +19,7 @@ from pydantic import BaseModel, TypeAdapter
 from pydantic_core import to_jsonable_python
 
 from fsm_engine.clock import span
-from fsm_engine.errors import InvalidInput
+from fsm_engine.errors import InvalidInput, TooLarge
 from fsm_engine.limits import DEFAULT_LIMITS, Limits, show_size
 
 Value = Any
@@ -45,7 +45,7 @@ def admit_with_size(value: object, what: str, limits: Limits) -> tuple[Value, in
         place = "".join(reversed(refusal.path[-8:]))
         raise InvalidInput(f"{what}{place}: {refusal}") from None
     except _TooLarge:
-        raise InvalidInput(f"{what} is larger than the limit of {show_size(limits.value_bytes)}") from None
+        raise TooLarge(f"{what} is larger than the limit of {show_size(limits.value_bytes)}") from None
 
 
 def _has_too_many_digits(value: object) -> bool:

@@ -8,9 +8,9 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 from fsm_engine.cli.options import Signature
 from fsm_engine.cli.output import console
-from fsm_engine.cli.reading import parse_json
 from fsm_engine.engine import Engine
 from fsm_engine.errors import InvalidInput
+from fsm_engine.json_text import parse_json
 from fsm_engine.models import Instance
 
 _POSITION = re.compile(r"^inputs\[(\d+)\]", re.MULTILINE)

@@ -11,8 +11,8 @@ from fsm_engine.cli.options import VersionedSignature
 from fsm_engine.cli.output import safe, say, say_aside, say_json
 from fsm_engine.cli.progress import progress_bar
 from fsm_engine.cli.target import Target
-from fsm_engine.cli.views.words import counted
 from fsm_engine.models import BulkResult
+from fsm_engine.narration.phrases import counted
 
 if TYPE_CHECKING:
     from fsm_engine.engine import Engine

@@ -8,11 +8,11 @@ from fsm_engine.definition.expressions import ExpressionError
 from fsm_engine.errors import InvalidInput, InvalidTransition
 from fsm_engine.machine import mailbox, waiting
 from fsm_engine.machine.advance import advance, failure_from, outcome_comes_first
-from fsm_engine.machine.draft import Draft
+from fsm_engine.machine.draft import ENGINE, Draft
 from fsm_engine.machine.failures import Halt
 from fsm_engine.machine.lifecycle import ACTIVE, HELD
-from fsm_engine.machine.snapshot import Event
-from fsm_engine.machine.stored import Offering, Stored
+from fsm_engine.machine.snapshot import Event, Snapshot
+from fsm_engine.machine.stored import Known, Offering, Stored
 from fsm_engine.machine.table import Table
 from fsm_engine.machine.tree import UNFINISHED
 from fsm_engine.machine.triggers import Cause, Fire, Send
@@ -172,6 +172,11 @@ def _validated(table: Table, draft: Draft, trigger: Fire | Send, ttl: Micros | N
     data, _ = table.event_fields(trigger.event).validate(trigger.data, f"{trigger.event}: data", table.limits)
     lapses_at = None if ttl is None else draft.now + ttl
     return Event(trigger.event, data, trigger.actor, trigger.note, trigger.key, draft.now, lapses_at)
+
+
+def takes_events_now(table: Table, snapshot: Snapshot, now: Micros) -> bool:
+    """Whether a row of its own state could be taken at once."""
+    return _can_take(table, Draft(snapshot, Cause(actor=ENGINE), now, Known()))
 
 
 def _can_take(table: Table, draft: Draft) -> bool:

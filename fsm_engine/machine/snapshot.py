@@ -188,6 +188,8 @@ class Snapshot:
     """Which branch of the definition it runs, such as "review/legal"."""
     kin: Kin | None = None
     inherited: Context | None = None
+    trace: str | None = None
+    """The W3C `traceparent` of the span that started its tree."""
 
     lease: str | None = None
     """The fencing token of the attempt in flight."""

@@ -235,4 +235,5 @@ def _unborn(draft: Draft, table: Table, kin: Kin, label: str) -> Snapshot:
         root_uid=parent.root_uid or parent.uid,
         path=table.path,
         kin=kin,
+        trace=parent.trace,
     )

@@ -43,9 +43,11 @@ class AuditQuery(Query[AuditRecord]):
         return replace(self._fixed, since=since, until=until)
 
     def _after(
-        self, transaction: Transaction, now: Micros, place: Place | None, size: int
+        self, transaction: Transaction, now: Micros, place: Place | None, size: int, newest_first: bool
     ) -> list[tuple[Place, AuditRecord]]:
-        return audit_queries.page_after(transaction, self._filter(now), place, size)
+        return audit_queries.page_after(
+            transaction, replace(self._filter(now), newest_first=newest_first), place, size
+        )
 
     def _count(self, transaction: Transaction) -> int:
         return audit_queries.count(transaction, self._filter(transaction.now), self._limit)

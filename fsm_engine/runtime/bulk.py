@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from fsm_engine import tracing
 from fsm_engine.errors import FsmError, InvalidTransition
 from fsm_engine.machine.concerns import concerns
 from fsm_engine.machine.snapshot import Decision, Snapshot
@@ -42,6 +43,10 @@ class Bulk:
         self._gap = gap
 
     def run(self, limit: int | None, progress: Callable[[int], object] | None) -> BulkResult:
+        with tracing.span(f"fsm bulk {type(self._trigger).__name__.lower()}", None, dry_run=self._dry_run):
+            return self._run(limit, progress)
+
+    def _run(self, limit: int | None, progress: Callable[[int], object] | None) -> BulkResult:
         database, batch = self._catalog.database, _Batch(0, 0)
         changed, skipped = 0, dict[str, str]()
         while size := _BATCH if limit is None else min(_BATCH, limit - changed - len(skipped)):

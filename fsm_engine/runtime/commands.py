@@ -1,8 +1,10 @@
 """Commands on one instance: lock it, decide, apply."""
 
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import partial
 
+from fsm_engine import tracing
 from fsm_engine.clock import SECOND, Micros
 from fsm_engine.errors import InvalidTransition, VersionConflict
 from fsm_engine.machine.events import Busy, NotTaken
@@ -28,7 +30,17 @@ def command(catalog: Catalog, id: str, trigger: Cause, expected_version: int | N
     def work(transaction: Transaction) -> Decision:
         return _carry_out(catalog, transaction, _lock(transaction, id), trigger, expected_version)
 
-    return _followed_up(catalog, catalog.database.write_until_through(work), trigger)
+    with _traced(catalog, id, trigger):
+        return _followed_up(catalog, catalog.database.write_until_through(work), trigger)
+
+
+def _traced(catalog: Catalog, id: str, trigger: Cause) -> AbstractContextManager[object]:
+    if not tracing.is_on():
+        return nullcontext()
+    with catalog.database.read() as transaction:
+        trace = instances.trace_of(transaction, id)
+    event = {"event": trigger.event} if isinstance(trigger, Fire | Send) else {}
+    return tracing.span(f"fsm {type(trigger).__name__.lower()}", trace, instance_id=id, **event)
 
 
 def _followed_up(catalog: Catalog, decision: Decision, trigger: Cause) -> Decision:
@@ -53,6 +65,10 @@ class Firing:
         """The instance itself, or branches of it."""
 
     def within(self, wait: Micros) -> Decision:
+        with _traced(self.catalog, self.id, self.trigger):
+            return self._within(wait)
+
+    def _within(self, wait: Micros) -> Decision:
         write = self.catalog.database.write_until_through
         try:
             for left in polls(wait):

@@ -27,7 +27,7 @@ class Query(ABC, Generic[Item]):
 
     @abstractmethod
     def _after(
-        self, transaction: Transaction, now: Micros, place: Place | None, size: int
+        self, transaction: Transaction, now: Micros, place: Place | None, size: int, newest_first: bool
     ) -> list[tuple[Place, Item]]:
         """`now` is what relative times count back from."""
 
@@ -48,7 +48,7 @@ class Query(ABC, Generic[Item]):
         with self._database.read() as transaction:
             return self._count(transaction)
 
-    def page(self, size: int = PAGE_SIZE, cursor: str | None = None) -> Page[Item]:
+    def page(self, size: int = PAGE_SIZE, cursor: str | None = None, *, newest_first: bool = False) -> Page[Item]:
         """Up to `size` items, after those of the page that gave `cursor`."""
         if arguments.whole_number(size, "size") > _LARGEST_PAGE:
             raise InvalidInput(f"size must be at most {_LARGEST_PAGE:,}; iterate to get more")
@@ -58,7 +58,7 @@ class Query(ABC, Generic[Item]):
             if self._limit:
                 size = min(size, max(self._limit - seen, 0))
             # One more than is asked for shows whether another page follows.
-            found = self._after(transaction, now, place, size + 1)
+            found = self._after(transaction, now, place, size + 1, bool(newest_first))
         has_more = len(found) > size > 0 and seen + size != self._limit
         return Page(
             items=[item for _, item in found[:size]],

@@ -45,6 +45,7 @@ class Selection(Query[Instance]):
             labels=arguments.labels(given.get("labels")),
             alert=arguments.one_of(AlertKind)(given["alert"], "alert") if "alert" in given else None,
             parent=arguments.instance_id(given["parent"]) if "parent" in given else None,
+            is_finished=bool(given["finished"]) if "finished" in given else None,
             only_roots=not (given.get("branches") or "parent" in given or "alert" in given),
         )
         self._older_than = arguments.duration(given["older_than"], "older_than") if "older_than" in given else None
@@ -56,9 +57,10 @@ class Selection(Query[Instance]):
         return replace(self._fixed, status_before=status_before, since=since, until=until)
 
     def _after(
-        self, transaction: Transaction, now: Micros, place: Place | None, size: int
+        self, transaction: Transaction, now: Micros, place: Place | None, size: int, newest_first: bool
     ) -> list[tuple[Place, Instance]]:
-        page = filters.page_after(transaction, self._filter(now), place[0] if place else 0, size)
+        filter = replace(self._filter(now), newest_first=newest_first)
+        page = filters.page_after(transaction, filter, place[0] if place else 0, size)
         return [((snapshot.uid, 0), shown(snapshot)) for snapshot in page]
 
     def _count(self, transaction: Transaction) -> int:

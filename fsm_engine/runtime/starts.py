@@ -4,7 +4,9 @@ import secrets
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
+from fsm_engine import tracing
 from fsm_engine.errors import AlreadyExists, InvalidInput
 from fsm_engine.machine.lifecycle import Phase
 from fsm_engine.machine.snapshot import Decision, Progress, Snapshot
@@ -33,6 +35,12 @@ class Request:
     labels: dict[str, str] = field(default_factory=dict)
 
 
+class Started(NamedTuple):
+    instances: list[Instance]
+    new: int
+    """The rest were there already."""
+
+
 def requests(inputs: Iterable[object], ids: Iterable[object] | None) -> list[Request]:
     for what, given in ("inputs", inputs), ("ids", [] if ids is None else ids):
         if isinstance(given, str | Mapping) or not isinstance(given, Iterable):
@@ -50,28 +58,29 @@ def start_all(
     requests: Sequence[Request],
     trigger: Start,
     progress: Callable[[int], object] | None = None,
-) -> list[Instance]:
+) -> Started:
     """In one transaction, so all start or none does."""
     process = arguments.name(process, "process")
     unfinished: list[Decision] = []
 
-    def work(transaction: Transaction) -> list[Instance]:
+    def work(transaction: Transaction) -> Started:
         unfinished.clear()
-        table = catalog.current(transaction, process)
-        started: list[Instance] = []
+        table, started, new = catalog.current(transaction, process), list[Instance](), 0
         for first in range(0, len(requests), _BATCH):
             snapshots, decisions = _start_batch(
                 catalog, transaction, table, requests[first : first + _BATCH], trigger
             )
             started += map(shown, snapshots)
+            new += len(decisions)
             unfinished.extend(each for each in decisions if each.after.progress.goes_on)
             if progress:
                 progress(len(started))
-        return started
+        return Started(started, new)
 
-    started = catalog.database.write_until_through(work)
-    moved_on = {each.id: shown(each) for each in carry_on(catalog, unfinished, trigger.actor).values()}
-    return [moved_on.get(instance.id, instance) for instance in started]
+    with tracing.span("fsm start", None, process=process, count=len(requests)):
+        started, new = catalog.database.write_until_through(work)
+        moved_on = {each.id: shown(each) for each in carry_on(catalog, unfinished, trigger.actor).values()}
+    return Started([moved_on.get(instance.id, instance) for instance in started], new)
 
 
 def _start_batch(
@@ -80,13 +89,13 @@ def _start_batch(
     ids = [request.id for request in requests if request.id]
     by_id = {snapshot.id: snapshot for snapshot in instances.by_ids(transaction, ids)} if ids else {}
     decisions: list[Decision] = []
-    results, desk = [], Desk(catalog, transaction)
+    results, desk, trace = [], Desk(catalog, transaction), tracing.present()
     for request in requests:
         if request.id in by_id:
             snapshot = by_id[request.id]
             _require_same(catalog, transaction, snapshot, table.process, request)
         else:
-            decisions.append(desk.decide(_unborn(transaction, table, request), trigger))
+            decisions.append(desk.decide(_unborn(transaction, table, request, trace), trigger))
             snapshot = decisions[-1].after
             by_id[snapshot.id] = snapshot
         results.append(snapshot)
@@ -95,7 +104,7 @@ def _start_batch(
     return results, decisions
 
 
-def _unborn(transaction: Transaction, table: Table, request: Request) -> Snapshot:
+def _unborn(transaction: Transaction, table: Table, request: Request, trace: str | None) -> Snapshot:
     input, size = table.input.validate(request.input, request.what, table.limits)
     return Snapshot(
         uid=0,
@@ -113,6 +122,7 @@ def _unborn(transaction: Transaction, table: Table, request: Request) -> Snapsho
         input=input,
         labels=request.labels,
         sizes={"input": size},
+        trace=trace,
     )
 
 

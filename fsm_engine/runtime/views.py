@@ -1,7 +1,7 @@
 """Reading instances, and showing them as the public models."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from fsm_engine.clock import SECOND, Micros, to_datetime
 from fsm_engine.errors import NotFound
@@ -65,7 +65,17 @@ def allowed_events(catalog: Catalog, transaction: Transaction, snapshot: Snapsho
     """Its own, and then those of its branches."""
     if snapshot.progress.is_cancelling:
         return []
-    allowed = dict.fromkeys(catalog.table_of(transaction, snapshot).nodes[snapshot.state].events)
+    own = catalog.table_of(transaction, snapshot).nodes[snapshot.state].events
+    return list(dict.fromkeys([*own, *events_of_branches(catalog, transaction, snapshot, allowed_events)]))
+
+
+def events_of_branches(
+    catalog: Catalog,
+    transaction: Transaction,
+    snapshot: Snapshot,
+    events_of: Callable[[Catalog, Transaction, Snapshot], list[str]],
+) -> list[str]:
+    allowed: dict[str, None] = {}
     fan, after = snapshot.progress.fan, -1
     while (
         fan
@@ -75,7 +85,7 @@ def allowed_events(catalog: Catalog, transaction: Transaction, snapshot: Snapsho
         for branch in sorted(
             instances.bare_by_uids(transaction, [each.uid for each in page]), key=lambda each: each.uid
         ):
-            allowed |= dict.fromkeys(allowed_events(catalog, transaction, branch))
+            allowed |= dict.fromkeys(events_of(catalog, transaction, branch))
         after = page[-1].position
     return list(allowed)
 

@@ -13,7 +13,7 @@ from fsm_engine.store import instances
 from fsm_engine.store.claims import IS_READABLE
 from fsm_engine.store.database import Row, Transaction
 from fsm_engine.store.portable import among
-from fsm_engine.store.tables import ALERTS, INSTANCES, STAMPS
+from fsm_engine.store.tables import ALERTS, INSTANCES
 
 _c, _i = ALERTS.c, INSTANCES.c
 _UNRESOLVED = _c.resolved_at.is_(None)
@@ -138,12 +138,36 @@ def find(transaction: Transaction, id: int) -> Stored | None:
     return Stored(**row._asdict()) if row else None
 
 
+def _matching(is_open: bool | None, columns: Mapping[str, str | int | None]) -> sa.Select[Any]:
+    query = _SHOWN.where(*(_c[name] == value for name, value in columns.items() if value is not None))
+    return query if is_open is None else query.where(_UNRESOLVED if is_open else ~_UNRESOLVED)
+
+
 def matching(transaction: Transaction, *, is_open: bool | None = None, **columns: str | int | None) -> list[Alert]:
     """Oldest first. A filter that is None is left out."""
-    query = _SHOWN.where(*(_c[name] == value for name, value in columns.items() if value is not None))
-    if is_open is not None:
-        query = query.where(_UNRESOLVED if is_open else ~_UNRESOLVED)
-    return sorted(map(_shown, transaction.run(query)), key=lambda alert: alert.id)
+    return sorted(map(_shown, transaction.run(_matching(is_open, columns))), key=lambda alert: alert.id)
+
+
+def page_after(
+    transaction: Transaction,
+    is_open: bool | None,
+    columns: Mapping[str, str | int | None],
+    after: int | None,
+    size: int,
+    newest_first: bool,
+) -> list[Alert]:
+    # The few that are open are found by their own index, and not by a walk through all in order.
+    id = _c.id + 0 if is_open else _c.id
+    query = _matching(is_open, columns).order_by(id.desc() if newest_first else id).limit(size)
+    if after is not None:
+        last = sa.literal(after, sa.BigInteger)
+        query = query.where(id < last if newest_first else id > last)
+    return [_shown(row) for row in transaction.run(query)]
+
+
+def count(transaction: Transaction, is_open: bool | None, columns: Mapping[str, str | int | None]) -> int:
+    query = _matching(is_open, columns).with_only_columns(sa.func.count(_c.id))
+    return int(transaction.run(query).scalar_one())
 
 
 def just_opened(transaction: Transaction, opened: Sequence[Stored]) -> list[Alert]:
@@ -163,11 +187,3 @@ def _shown(row: sa.Row[Any]) -> Alert:
 def count_unacknowledged(transaction: Transaction) -> int:
     query = sa.select(sa.func.count()).select_from(ALERTS).where(IS_OPEN, _c.acknowledged_at.is_(None))
     return int(transaction.run(query).scalar_one())
-
-
-def stamp_pass(transaction: Transaction) -> None:
-    transaction.upsert(STAMPS, [{"name": "watchdog", "at": transaction.now}])
-
-
-def last_pass(transaction: Transaction) -> Micros | None:
-    return transaction.run(sa.select(STAMPS.c.at).where(STAMPS.c.name == "watchdog")).scalar()

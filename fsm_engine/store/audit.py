@@ -59,6 +59,17 @@ def histories(transaction: Transaction, uids: Collection[int]) -> dict[int, list
     return found
 
 
+def between(transaction: Transaction, uid: int, first: int, last: int) -> list[AuditRecord]:
+    versions = AUDIT.c.version.between(first, last)
+    return [shown(row) for row in transaction.run(_OF_INSTANCES.where(versions), uids=[uid])]
+
+
+def moves(transaction: Transaction, uid: int) -> list[tuple[str | None, str, str, bool]]:
+    """Each different from-state, to-state and trigger, and whether a visit ended."""
+    kinds = sa.select(AUDIT.c.from_state, AUDIT.c.to_state, AUDIT.c.trigger, AUDIT.c.stayed.is_not(None))
+    return [tuple(row) for row in transaction.run(kinds.where(AUDIT.c.instance_uid == uid).distinct())]
+
+
 def shown(row: sa.Row[Any]) -> AuditRecord:
     """A row of `WITH_OWNERS`."""
     return AuditRecord.model_validate(row._asdict() | {"at": to_datetime(row.at), "detail": decode(row.detail)})

@@ -1,5 +1,6 @@
 """Searching the audit log across instances. Its order is by time, and then by the order of writing."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any
@@ -10,12 +11,14 @@ from fsm_engine.clock import Micros
 from fsm_engine.models import AuditRecord, StateTime
 from fsm_engine.store.audit import WITH_OWNERS, shown
 from fsm_engine.store.database import Horizon, Transaction
+from fsm_engine.store.portable import among
 from fsm_engine.store.tables import AUDIT, INSTANCES
 
 Place = tuple[Micros, int]
 """A record's time and `seq`."""
 
 _c = AUDIT.c
+_MOST_SAMPLED = 50_000
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,7 @@ class Filter:
     """Leave out what was not committed by then."""
     restored: int = 0
     """The records up to this `seq` count as committed long ago."""
+    newest_first: bool = False
 
     def narrow(self, query: sa.Select[Any]) -> sa.Select[Any]:
         owners = INSTANCES.alias()
@@ -67,11 +71,14 @@ class Filter:
 def page_query(filter: Filter, after: Place | None, size: int) -> sa.Select[Any]:
     query = filter.narrow(WITH_OWNERS)
     if after:
-        query = query.where(
-            sa.tuple_(filter.time, _c.seq) > sa.tuple_(*(sa.literal(part, sa.BigInteger) for part in after))
+        place, last = (
+            sa.tuple_(filter.time, _c.seq),
+            sa.tuple_(*(sa.literal(part, sa.BigInteger) for part in after)),
         )
+        query = query.where(place < last if filter.newest_first else place > last)
     # Within one instance the version has the same order, and an index.
-    return query.order_by(*([_c.version] if filter.instance else [_c.at, _c.seq])).limit(size)
+    order = [_c.version] if filter.instance else [_c.at, _c.seq]
+    return query.order_by(*(column.desc() if filter.newest_first else column for column in order)).limit(size)
 
 
 def page_after(
@@ -100,23 +107,29 @@ def earliest_new(transaction: Transaction, filter: Filter) -> Micros | None:
     return transaction.run(sa.select(sa.func.min(_c.at + 0)).where(*filter.committed())).scalar()
 
 
-def time_in_states(transaction: Transaction, process: str | None) -> list[StateTime]:
-    """The states of branches go by their paths."""
-    alike = INSTANCES.c.process, INSTANCES.c.path, _c.from_state
-    query = (
-        sa.select(*alike, sa.func.count(), sa.func.avg(_c.stayed), sa.func.max(_c.stayed))
+def time_in_states(
+    transaction: Transaction, process: str | None, uids: Collection[int] | None = None
+) -> list[StateTime]:
+    """The states of branches go by their paths. `uids` narrows it to a sample of the instances."""
+    visits = (
+        sa.select(INSTANCES.c.process, INSTANCES.c.path, _c.from_state, _c.stayed)
         .join_from(AUDIT, INSTANCES, INSTANCES.c.uid == _c.instance_uid)
-        .where(_c.stayed.is_not(None), *([INSTANCES.c.process == process] if process else []))
-        .group_by(*alike)
+        .where(_c.stayed.is_not(None))
     )
+    if uids is not None:
+        visits = visits.where(among(_c.instance_uid, "uids")).limit(_MOST_SAMPLED)
+    elif process:
+        visits = visits.where(INSTANCES.c.process == process)
+    *alike, stayed = visits.subquery().c
+    query = sa.select(*alike, sa.func.count(), sa.func.avg(stayed), sa.func.max(stayed)).group_by(*alike)
     found = [
         StateTime(
             process=process,
             state=f"{path}/{state}" if path else state,
-            visits=visits,
+            visits=count,
             mean=timedelta(microseconds=round(mean)),
             longest=timedelta(microseconds=longest),
         )
-        for process, path, state, visits, mean, longest in transaction.run(query)
+        for process, path, state, count, mean, longest in transaction.run(query, uids=uids)
     ]
     return sorted(found, key=lambda each: (each.process, each.state))

@@ -1,6 +1,7 @@
 """Finished steps."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -13,6 +14,7 @@ from fsm_engine.store.tables import CHECKPOINTS
 from fsm_engine.values import Value, decode, encode
 
 _c = CHECKPOINTS.c
+_LONGEST_SHOWN = 4_000
 _SUPERSEDE = (
     CHECKPOINTS.update()
     .where(_c.instance_uid == sa.bindparam("uid"), _c.state == sa.bindparam("name"))
@@ -60,21 +62,35 @@ def of_instances(transaction: Transaction, uids: Collection[int]) -> dict[int, l
     """Oldest first."""
     found: dict[int, list[Checkpoint]] = {uid: [] for uid in uids}
     for row in transaction.run(_OF_INSTANCES, uids=uids):
-        found[row.instance_uid].append(
-            Checkpoint(
-                state=row.state,
-                visit=row.visit,
-                kind=row.kind,
-                step=row.step,
-                args=decode(row.args),
-                result=decode(row.result),
-                attempt=row.attempt,
-                idempotency_key=row.idempotency_key,
-                started_at=to_datetime(row.started_at),
-                finished_at=to_datetime(row.finished_at),
-            )
-        )
+        found[row.instance_uid].append(_shown(row, decode))
     return found
+
+
+def latest(transaction: Transaction, uid: int, skipped: int, most: int) -> list[Checkpoint]:
+    """Newest first. Arguments or a result that are long come as the start of their text."""
+    cut = [sa.func.substr(each, 1, _LONGEST_SHOWN + 1).label(each.name) for each in (_c.args, _c.result)]
+    query = sa.select(*(column for column in _c if column.name not in ("args", "result")), *cut)
+    query = query.where(_c.instance_uid == uid).order_by(_c.version.desc()).offset(skipped).limit(most)
+    return [_shown(row, _whole_or_start) for row in transaction.run(query)]
+
+
+def _whole_or_start(text: str) -> Value:
+    return decode(text) if len(text) <= _LONGEST_SHOWN else {"too long to show": f"{text}..."}
+
+
+def _shown(row: sa.Row[Any], read: Callable[[str], Value]) -> Checkpoint:
+    return Checkpoint(
+        state=row.state,
+        visit=row.visit,
+        kind=row.kind,
+        step=row.step,
+        args=read(row.args),
+        result=read(row.result),
+        attempt=row.attempt,
+        idempotency_key=row.idempotency_key,
+        started_at=to_datetime(row.started_at),
+        finished_at=to_datetime(row.finished_at),
+    )
 
 
 def results_at(transaction: Transaction, uid: int, version: int) -> dict[str, Value]:

@@ -15,6 +15,8 @@ from fsm_engine.store.instances import load
 from fsm_engine.store.tables import ALERTS, INSTANCES, LABELS
 
 _c = INSTANCES.c
+_FINISHED = [Status.COMPLETED.value, Status.CANCELLED.value]
+_UNFINISHED = [status.value for status in Status if status not in _FINISHED]
 _STATUS_OF_REASON: dict[object, str] = {reason: status.value for status, reason in SHOWN_AS.values() if reason}
 
 
@@ -30,11 +32,13 @@ class Filter:
     last_uid: int | None = None
     parent: str | None = None
     only_roots: bool = False
+    is_finished: bool | None = None
+    newest_first: bool = False
 
     def conditions(self) -> list[sa.ColumnElement[bool]]:
         columns = {**self._implied_status(), **self.columns}
         # Most of a process's instances are completed, so for any other status `|| ''` keeps its index out of it.
-        is_narrow = columns.get("status", Status.COMPLETED) != Status.COMPLETED
+        is_narrow = columns.get("status", Status.COMPLETED) != Status.COMPLETED or self.is_finished is False
         found = [
             (_c.process + "" if column == "process" and is_narrow else _c[column]) == value
             for column, value in columns.items()
@@ -57,6 +61,9 @@ class Filter:
             found.append(
                 _c.parent_uid == sa.select(parents.c.uid).where(parents.c.id == self.parent).scalar_subquery()
             )
+        if self.is_finished is not None:
+            # Finished ones are most of the table, and best read in its own order.
+            found.append((_c.status + "").in_(_FINISHED) if self.is_finished else _c.status.in_(_UNFINISHED))
         if self.only_roots:
             found.append(_c.root_uid.is_(None))
         return found
@@ -69,7 +76,11 @@ class Filter:
 
 
 def page_query(filter: Filter, after: int, size: int | None) -> sa.Select[Any]:
-    return sa.select(INSTANCES).where(_c.uid > after, *filter.conditions()).order_by(_c.uid).limit(size)
+    """`after` is the uid that the last page ended with, or 0."""
+    query = sa.select(INSTANCES).where(*filter.conditions()).limit(size)
+    if after:
+        query = query.where(_c.uid < after if filter.newest_first else _c.uid > after)
+    return query.order_by(_c.uid.desc() if filter.newest_first else _c.uid)
 
 
 def page_after(transaction: Transaction, filter: Filter, uid: int, size: int) -> list[Snapshot]:

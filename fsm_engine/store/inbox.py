@@ -15,11 +15,11 @@ _REMOVE = MAILBOX.delete().where(_of_instance, MAILBOX.c.version == sa.bindparam
 _HAS_KEY = sa.select(EVENT_KEYS.c.key).where(*(column == sa.bindparam(column.name) for column in EVENT_KEYS.c))
 
 
-def kept(transaction: Transaction, uid: int) -> list[Event]:
+def kept(transaction: Transaction, uid: int, most: int | None = None) -> list[Event]:
     """Oldest first."""
     return [
         Event(row.name, decode(row.data), row.actor, row.note, None, row.sent_at, row.lapses_at, row.version, uid)
-        for row in transaction.run(_KEPT, uid=uid)
+        for row in transaction.run(_KEPT.limit(most), uid=uid)
     ]
 
 

@@ -59,6 +59,10 @@ def status_of(transaction: Transaction, id: str) -> str | None:
     return transaction.run(_STATUS, id=id).scalar()
 
 
+def trace_of(transaction: Transaction, id: str) -> str | None:
+    return transaction.run(sa.select(INSTANCES.c.trace).where(INSTANCES.c.id == id)).scalar()
+
+
 def load(transaction: Transaction, rows: Iterable[Sequence[Any]], *, spare_values: bool = False) -> list[Snapshot]:
     """Whole rows of the instance table, with their values.
 
@@ -121,6 +125,7 @@ def insert_new(transaction: Transaction, snapshots: Sequence[Snapshot]) -> None:
             "root_uid": each.root_uid,
             "path": each.path,
             "kin": each.kin and encode(plain(each.kin)),
+            "trace": each.trace,
             **_moving_parts(each),
             **_status_parts(each),
         }

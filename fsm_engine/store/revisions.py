@@ -2,6 +2,7 @@
 
 import sqlalchemy as sa
 
+from fsm_engine.clock import Micros
 from fsm_engine.store.database import Transaction
 from fsm_engine.store.tables import REVISIONS
 from fsm_engine.values import Value, decode, encode
@@ -36,6 +37,12 @@ def definition(transaction: Transaction, process: str, revision: int) -> Value:
     """None if it is not stored."""
     text = transaction.run(_DEFINITION, process=process, revision=revision).scalar()
     return text and decode(text)
+
+
+def times(transaction: Transaction, process: str) -> dict[int, Micros]:
+    """When each was stored, the newest first."""
+    query = sa.select(REVISIONS.c.revision, REVISIONS.c.created_at).where(_of_process)
+    return dict(sorted(map(tuple, transaction.run(query, process=process)), reverse=True))
 
 
 def processes(transaction: Transaction) -> list[str]:

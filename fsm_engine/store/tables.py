@@ -15,6 +15,12 @@ from fsm_engine.store.portable import TransactionId
 
 metadata = MetaData(naming_convention={"pk": "%(table_name)s_pk"})
 
+IS_ENDING = (
+    "(to_status = 'completed' OR to_status = 'cancelled' OR to_status = 'error')"
+    " AND (from_status IS NULL OR from_status <> to_status)"
+)
+"""Of an audit record. A query must repeat these very words to be given their index."""
+
 
 class Base(SQLModel, registry=registry(metadata=metadata)):
     pass
@@ -109,6 +115,7 @@ class InstanceRow(Base, table=True):
     root_uid: int | None = _big()
     path: str | None = _text()
     kin: str | None = _text()
+    trace: str | None = _text()
     progress: str = _text()
 
 
@@ -167,6 +174,7 @@ class AuditRow(Base, table=True):
         Index("fsm_audit_by_actor", "actor", "at", "seq"),
         Index("fsm_audit_by_from_state", "from_state", "at", "seq"),
         Index("fsm_audit_by_to_state", "to_state", "at", "seq"),
+        _partial_index("fsm_audit_endings", "at", "to_status", "instance_uid", where=IS_ENDING),
         _partial_index("fsm_audit_by_transaction", "txid", where="txid IS NOT NULL"),
         {"sqlite_autoincrement": True},
     )

@@ -23,7 +23,7 @@ _LEASE = 2 * _MINUTE
 _MOST_IDS = 100
 
 
-def compose(transaction: Transaction) -> None:
+def compose(transaction: Transaction, public_url: str) -> None:
     """The caller has the watchdog's turn."""
     outbox.forget_before(transaction, transaction.now - _KEPT_FOR)
     for topic in outbox.due_topics(transaction):
@@ -39,7 +39,7 @@ def compose(transaction: Transaction) -> None:
             count=facts.instances,
             instance_ids=facts.ids,
             resolved=topic.is_recovery,
-            text=wording.notification_text(topic, facts),
+            text=wording.notification_text(topic, facts, public_url),
         )
         outbox.post(transaction, topic, notification, facts.still_open)
 

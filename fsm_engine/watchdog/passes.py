@@ -5,6 +5,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
+from fsm_engine import links
 from fsm_engine.clock import SECOND, to_datetime
 from fsm_engine.errors import FsmError, NotFound, VersionConflict
 from fsm_engine.machine.triggers import Cancel
@@ -12,7 +13,7 @@ from fsm_engine.models import Alert, AlertKind, Health
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.commands import command
 from fsm_engine.runtime.follow_up import wake
-from fsm_engine.store import alerts, letters
+from fsm_engine.store import alerts, letters, stamps
 from fsm_engine.store.database import Transaction
 from fsm_engine.text import listing
 from fsm_engine.watchdog.notify import Courier, compose
@@ -32,6 +33,7 @@ class Watchdog:
 
     def __init__(self, catalog: Catalog, sinks: Sequence[Sink]) -> None:
         self.catalog = catalog
+        self._public_url = links.public_url()
         self.only_logs = list(sinks) == [LOG]
         self._couriers = [Courier(catalog.database, sink) for sink in sinks]
 
@@ -71,8 +73,8 @@ class Watchdog:
         with self._turn() as transaction:
             for courier in self._couriers:
                 courier.enrol(transaction)
-            compose(transaction)
-            alerts.stamp_pass(transaction)
+            compose(transaction, self._public_url)
+            stamps.put(transaction, "watchdog")
 
     def _deliver_old_mail(self) -> None:
         """With no worker, a parent and its branches would wait for each other, and neither would look stuck."""
@@ -132,7 +134,10 @@ class Watchdog:
 
     def health(self) -> Health:
         with self.catalog.database.read() as transaction:
-            unacknowledged, last_pass = alerts.count_unacknowledged(transaction), alerts.last_pass(transaction)
+            unacknowledged, last_pass = (
+                alerts.count_unacknowledged(transaction),
+                stamps.last(transaction, "watchdog"),
+            )
             is_stale = last_pass is None or transaction.now - last_pass >= _STALE_AFTER
         return Health(
             ok=not (unacknowledged or is_stale),

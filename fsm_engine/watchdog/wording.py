@@ -2,6 +2,7 @@
 
 import shlex
 
+from fsm_engine import links
 from fsm_engine.clock import Micros, to_datetime
 from fsm_engine.machine.failures import BRANCH_CANCELLED, OUTCOME_UNKNOWN
 from fsm_engine.machine.lifecycle import CHILDREN, HELD, WAITING
@@ -72,7 +73,7 @@ def why_in_doubt(table: Table | None, state: str, key: str) -> str:
     return f"{step} may have happened under the key {key!r}, and nothing undid it"
 
 
-def notification_text(topic: Topic, facts: Facts) -> str:
+def notification_text(topic: Topic, facts: Facts, public_url: str) -> str:
     """The first line is the title."""
     kind = AlertKind(topic.kind)
     error = f" ({_printable(topic.error_type)})" if topic.error_type else ""
@@ -102,11 +103,18 @@ def notification_text(topic: Topic, facts: Facts) -> str:
             f"Since: {_moment(facts.since)}",
             f"Why: {facts.message}",
             which,
+            *([f"Monitor: {public_url}{_page(topic, facts)}"] if public_url else []),
             f"Look: fsm show {'-- ' if shown[0].startswith('-') else ''}{shlex.quote(shown[0])}",
             remedy or _REMEDIES[kind].format(these=these),
             f"To stop the reminders: fsm ack {where} --kind {kind}{of_type}",
         ]
     )
+
+
+def _page(topic: Topic, facts: Facts) -> str:
+    if facts.instances == 1:
+        return links.instance(facts.ids[0])
+    return links.cause(topic.process, topic.state, topic.kind, topic.error_type)
 
 
 def _moment(moment: Micros) -> str:

@@ -111,7 +111,7 @@ class Executor:
         with self._lock:
             is_late = job.is_abandoned
             if not is_late:
-                job.outcome = outcome
+                job.end(outcome)
         if is_late:
             # It writes to the database, which neither the event loop nor a waiting job should wait for.
             threading.Thread(target=self._on_late, args=[job, outcome], name="fsm-late", daemon=True).start()

@@ -9,7 +9,7 @@ from typing import Self
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.watchdog.passes import Watchdog
 from fsm_engine.worker.loop import Loop, Settings
-from fsm_engine.worker.periodic import periodic_jobs
+from fsm_engine.worker.periodic import note_worker, periodic_jobs
 from fsm_engine.worker.signals import stop_on_signal
 
 log = logging.getLogger("fsm_engine.worker")
@@ -29,8 +29,10 @@ class Worker:
         """Work until `stop()`, SIGTERM or Ctrl-C; with `until_idle`, also until nothing is due or in flight."""
         if until_idle:
             self._loop = Loop(self._catalog, self._settings, until_idle=True)
+            note_worker(self._catalog.database)
+        jobs = nullcontext() if until_idle else periodic_jobs(self._watchdog, in_worker=True)
         try:
-            with stop_on_signal(self.stop), nullcontext() if until_idle else periodic_jobs(self._watchdog):
+            with stop_on_signal(self.stop), jobs:
                 log.info("worker started, with %d slots", self._settings.concurrency)
                 self._loop.run()
         finally:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from fsm_engine import tracing
 from fsm_engine.clock import Micros, span
 from fsm_engine.definition.signatures import StepFunction
 from fsm_engine.durations import parse_duration, show_duration
@@ -53,7 +54,7 @@ class Job:
             result=call.work.undone_result,
             resources=resources,
         )
-        self.give_up_at = math.inf
+        self.began_at = self.ended_at = self.give_up_at = math.inf
         self.times_out_at: Micros = snapshot.updated_at + span(call.policy.timeout)
         """The same by the engine's clock, which a test may move."""
         self.outcome: Outcome | None = None
@@ -64,7 +65,11 @@ class Job:
 
     def start_timing(self) -> None:
         """Not sooner: the commit that began the attempt may have been slow."""
-        self.give_up_at = time.monotonic() + self.call.policy.timeout.total_seconds()
+        self.began_at = time.monotonic()
+        self.give_up_at = self.began_at + self.call.policy.timeout.total_seconds()
+
+    def end(self, outcome: Outcome) -> None:
+        self.outcome, self.ended_at = outcome, time.monotonic()
 
     def prepare(self) -> Callable[[], Any]:
         """The next stage, bound to its arguments. Raises InvalidArguments."""
@@ -73,7 +78,11 @@ class Job:
         if function.takes_context:
             keywords["ctx"] = self.context
         self._was_called = not self.is_looking_up
-        return partial(function.function, **keywords)
+        call = partial(function.function, **keywords)
+        if not tracing.is_on():
+            return call
+        about = {"instance_id": self.snapshot.id, "process": self.call.process, "state": work.state}
+        return tracing.traced(call, f"step {function.name}", self.snapshot.trace, **about, attempt=work.attempt)
 
     def returned(self, value: object) -> Outcome | None:
         """None if the lookup found nothing, and the step comes next."""

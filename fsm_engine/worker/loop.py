@@ -20,6 +20,7 @@ from fsm_engine.runtime.commands import command
 from fsm_engine.store.database import Collision
 from fsm_engine.worker.executor import Executor
 from fsm_engine.worker.jobs import Job
+from fsm_engine.worker.meter import Meter
 from fsm_engine.worker.report import report
 from fsm_engine.worker.rounds import Agenda, Committer, Round
 
@@ -37,6 +38,7 @@ class Settings:
     lease: Micros
     poll: Micros
     resources: Any
+    meter: Meter
 
 
 class Loop:
@@ -163,6 +165,7 @@ class Loop:
         for job in round.late:
             assert job.outcome is not None
             self._note_late(job, job.outcome)
+        self._settings.meter.note(round.settled, round.decisions)
         report(flattened(round.decisions))
 
     def _after_failure(self, error: StorageError) -> float:
@@ -221,7 +224,7 @@ class Loop:
         now, fake_now = time.monotonic(), to_micros(clock.now()) if clock else -math.inf
         for job in [job for job in self._running if job.give_up_at <= now or job.times_out_at <= fake_now]:
             if self._executor.abandon(job):
-                job.outcome = job.timed_out()
+                job.end(job.timed_out())
                 self._running.discard(job)
                 self._ended.append(job)
 

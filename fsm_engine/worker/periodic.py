@@ -9,6 +9,8 @@ from queue import SimpleQueue
 
 from fsm_engine.errors import StorageError
 from fsm_engine.runtime.pruning import prune
+from fsm_engine.store import stamps
+from fsm_engine.store.database import Database
 from fsm_engine.watchdog.passes import Watchdog
 from fsm_engine.worker.signals import stop_on_signal
 
@@ -19,7 +21,7 @@ CLEAN_UP_SECONDS = 60.0
 
 
 @contextmanager
-def periodic_jobs(watchdog: Watchdog) -> Iterator[None]:
+def periodic_jobs(watchdog: Watchdog, *, in_worker: bool = False) -> Iterator[None]:
     """Each runs at once, and then at its interval. The scheduler stores nothing: due times are in our tables."""
     from apscheduler.schedulers.background import BackgroundScheduler
 
@@ -35,6 +37,8 @@ def periodic_jobs(watchdog: Watchdog) -> Iterator[None]:
         "the watchdog": (WATCHDOG_SECONDS, lambda: watchdog.run_in_background(stopping)),
         "the clean-up": (CLEAN_UP_SECONDS, clean_up),
     }
+    if in_worker:
+        jobs["the worker's sign of life"] = (WATCHDOG_SECONDS, lambda: note_worker(watchdog.catalog.database))
     # By default a job that is more than a second late is dropped.
     scheduler = BackgroundScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None})
     for name, (seconds, job) in jobs.items():
@@ -49,6 +53,12 @@ def periodic_jobs(watchdog: Watchdog) -> Iterator[None]:
         scheduler.shutdown()
         # What a slow sink has not confirmed by then is delivered again later.
         watchdog.await_deliveries(2)
+
+
+def note_worker(database: Database) -> None:
+    """Apart from the rounds, or all workers would wait for this one row."""
+    with database.write() as transaction:
+        stamps.put(transaction, "worker")
 
 
 def _run(name: str, job: Callable[[], None]) -> None:

@@ -11,9 +11,9 @@ from fsm_engine.cli.filters import Process
 from fsm_engine.cli.options import AsJson
 from fsm_engine.cli.output import safe, say, say_aside, say_json, say_json_array
 from fsm_engine.cli.target import Target
-from fsm_engine.cli.views.words import counted
 from fsm_engine.durations import parse_duration, show_duration
 from fsm_engine.errors import InvalidInput
+from fsm_engine.narration.phrases import counted
 
 if TYPE_CHECKING:
     from fsm_engine.engine import Engine

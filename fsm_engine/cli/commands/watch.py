@@ -12,9 +12,9 @@ from fsm_engine.cli.output import logging_to_stderr, say, say_aside, say_json, s
 from fsm_engine.cli.progress import progress_bar
 from fsm_engine.cli.target import Target
 from fsm_engine.cli.views import alerts as view
-from fsm_engine.cli.views.words import counted
 from fsm_engine.errors import FsmError, NotFound
 from fsm_engine.models import Alert
+from fsm_engine.narration.phrases import counted
 from fsm_engine.text import listing
 
 if TYPE_CHECKING:

@@ -19,8 +19,8 @@ from fsm_engine.cli.tree import unfinished_under
 from fsm_engine.cli.views import suggestions
 from fsm_engine.cli.views.instance import say_in_brief, say_in_full
 from fsm_engine.cli.views.leftovers import leftovers
-from fsm_engine.cli.views.words import counted
 from fsm_engine.models import Instance, Reason, Status
+from fsm_engine.narration.phrases import counted
 
 if TYPE_CHECKING:
     from fsm_engine.engine import Engine

@@ -9,8 +9,8 @@ from rich.text import Text
 
 from fsm_engine.cli.output import safe
 from fsm_engine.cli.target import Target
-from fsm_engine.cli.views import words
 from fsm_engine.models import Alert, AlertKind, Health
+from fsm_engine.narration import phrases
 from fsm_engine.text import listing
 
 _SHOWN_OF_A_CAUSE = 5
@@ -30,10 +30,10 @@ def _cause(target: Target, alerts: Sequence[Alert]) -> Iterator[Text]:
     pending = [alert for alert in alerts if not (alert.acknowledged_at or alert.resolved_at)]
     error = f" ({first.error})" if first.error else ""
     unacknowledged = "" if first.resolved_at else f", {len(pending):,} unacknowledged"
-    since = words.moment(min(alert.since for alert in alerts))
+    since = phrases.moment(min(alert.since for alert in alerts))
     yield Text.assemble(
         (safe(f"{first.kind}{error}: {first.process} in {first.state}"), "bold red" if pending else "bold"),
-        f", {words.counted(len(alerts), 'alert')}{unacknowledged}, since {since} UTC",
+        f", {phrases.counted(len(alerts), 'alert')}{unacknowledged}, since {since} UTC",
     )
     for alert in alerts[:_SHOWN_OF_A_CAUSE]:
         yield Text(safe(f"  alert {alert.id}  {alert.instance_id}: {described(alert)}"))
@@ -46,7 +46,7 @@ def _cause(target: Target, alerts: Sequence[Alert]) -> Iterator[Text]:
 def described(alert: Alert) -> str:
     note = f": {alert.note}" if alert.note else ""
     acknowledged = f" (acknowledged by {alert.acknowledged_by}{note})" if alert.acknowledged_by else ""
-    resolved = f" (resolved {words.moment(alert.resolved_at)} UTC)" if alert.resolved_at else ""
+    resolved = f" (resolved {phrases.moment(alert.resolved_at)} UTC)" if alert.resolved_at else ""
     return f"{alert.message}{acknowledged}{resolved}"
 
 
@@ -67,17 +67,17 @@ def _ack_command(target: Target, alerts: Sequence[Alert]) -> str:
 
 def verdict(target: Target, health: Health) -> Iterator[Text]:
     if health.unacknowledged:
-        count = words.counted(health.unacknowledged, "unacknowledged alert")
+        count = phrases.counted(health.unacknowledged, "unacknowledged alert")
         yield Text(safe(f"{count} open; see: {target.command_line('alerts')}"), "red")
     if health.is_stale:
         yield staleness(target, health)
     if health.ok and health.last_pass_at:
-        last_pass = words.moment(health.last_pass_at)
+        last_pass = phrases.moment(health.last_pass_at)
         yield Text(f"ok: no unacknowledged alert, and the watchdog last ran at {last_pass} UTC", "green")
 
 
 def staleness(target: Target, health: Health) -> Text:
     fact = "the watchdog has never run"
     if health.last_pass_at:
-        fact = f"the watchdog's last pass is stale, from {words.moment(health.last_pass_at)} UTC"
+        fact = f"the watchdog's last pass is stale, from {phrases.moment(health.last_pass_at)} UTC"
     return Text(safe(f"{fact}; start a worker, or: {target.command_line('watchdog')}"), "red")

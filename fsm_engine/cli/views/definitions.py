@@ -13,8 +13,8 @@ from rich.text import Text
 from fsm_engine.cli.output import console, safe, safe_lines, say
 from fsm_engine.cli.views.columns import broken_at_slashes, widths
 from fsm_engine.cli.views.layout import beside_margin
-from fsm_engine.cli.views.words import counted
 from fsm_engine.errors import Problem
+from fsm_engine.narration.phrases import counted
 from fsm_engine.text import listing
 
 if TYPE_CHECKING:

@@ -12,6 +12,7 @@ from fsm_engine.cli.views import words
 from fsm_engine.cli.views.layout import heading
 from fsm_engine.cli.views.remedies import BRANCH_CANCELLED, NEEDS_A_REPAIR, NEEDS_A_WORD
 from fsm_engine.models import Group, Reason, Stats, Status
+from fsm_engine.narration import phrases
 
 _REASONS = {
     Status.RUNNING: (Reason.READY, Reason.EXECUTING, Reason.RETRYING, Reason.UNDOING),
@@ -25,7 +26,7 @@ def say_groups(groups: Sequence[Group]) -> None:
 
 def _row(group: Group) -> list[Text | str]:
     status = words.status_because(group.status, group.error or group.reason)
-    return [f"{group.count:,}", safe(group.process), status, safe(group.state), words.moment(group.since)]
+    return [f"{group.count:,}", safe(group.process), status, safe(group.state), phrases.moment(group.since)]
 
 
 def remedies(target: Target, filters: InstanceFilters, groups: Sequence[Group]) -> dict[str, str]:
@@ -65,7 +66,7 @@ def say_stats(stats: Stats) -> None:
                 safe(each.process),
                 safe(each.state),
                 f"{each.visits:,}",
-                *map(words.length, (each.mean, each.longest)),
+                *map(phrases.length, (each.mean, each.longest)),
             ]
             for each in stats.states
         )

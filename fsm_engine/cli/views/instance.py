@@ -16,6 +16,7 @@ from fsm_engine.cli.views.layout import beside_margin, heading
 from fsm_engine.cli.views.timeline import timeline
 from fsm_engine.cli.views.tree import progress_line, tree_lines
 from fsm_engine.models import Alert, ErrorInfo, Instance
+from fsm_engine.narration import phrases
 
 if TYPE_CHECKING:
     from fsm_engine.engine import Engine
@@ -68,7 +69,7 @@ def _facts(instance: Instance) -> dict[str, list[Text]]:
     return {
         "process": [Text(f"{safe(instance.process)}, revision {instance.revision}")],
         **_origin(instance),
-        "wakes": [Text(f"{words.moment(instance.wake_at)} UTC")] if instance.wake_at else [],
+        "wakes": [Text(f"{phrases.moment(instance.wake_at)} UTC")] if instance.wake_at else [],
         "labels": [Text(safe(f"{name}={value}")) for name, value in instance.labels.items()],
         "input": _fields(instance.input),
         "vars": _fields(instance.vars),
@@ -96,7 +97,7 @@ def _fields(data: Any) -> list[Text]:
 def _alerts(alerts: Sequence[Alert]) -> Iterator[Text]:
     yield from heading("Open alerts")
     for alert in alerts:
-        line = f"{alert.kind} since {words.moment(alert.since)} UTC: {described(alert)}"
+        line = f"{alert.kind} since {phrases.moment(alert.since)} UTC: {described(alert)}"
         yield from beside_margin([(f"  alert {alert.id}  ", [Text(safe(line), "yellow")])])
 
 

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 from fsm_engine.cli.output import safe
 from fsm_engine.cli.step_code import missing_steps
-from fsm_engine.cli.views.words import counted
 from fsm_engine.models import Group, Reason, Status
+from fsm_engine.narration.phrases import counted
 
 if TYPE_CHECKING:
     from fsm_engine.engine import Engine

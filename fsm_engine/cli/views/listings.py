@@ -1,6 +1,7 @@
 """Many instances or records, one to a line."""
 
 from collections.abc import Iterable
+from datetime import UTC, datetime
 
 from rich.text import Text
 
@@ -8,6 +9,7 @@ from fsm_engine.cli.output import safe, say_columns
 from fsm_engine.cli.views import words
 from fsm_engine.cli.views.timeline import happenings
 from fsm_engine.models import AuditRecord, Instance
+from fsm_engine.narration import phrases
 
 _STATUSES = {status: Text(status, colour) for status, colour in words.COLOURS.items()}
 
@@ -22,7 +24,7 @@ def _instance_row(instance: Instance) -> list[Text]:
         Text(safe(instance.process)),
         words.status(instance),
         Text(safe(instance.state)),
-        Text(words.age(instance.updated_at), "dim"),
+        Text(phrases.age(instance.updated_at, datetime.now(UTC)), "dim"),
     ]
 
 
@@ -36,7 +38,7 @@ def _record_row(record: AuditRecord) -> list[Text | str]:
     return [
         safe(record.instance_id),
         str(record.version),
-        words.moment(record.at),
+        phrases.moment(record.at),
         record.trigger,
         safe(record.to_state),
         _STATUSES[record.to_status],

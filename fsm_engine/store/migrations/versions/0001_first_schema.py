@@ -63,7 +63,7 @@ def _instances() -> None:
         *_optional(sa.BigInteger, "watch_at", "expires_at"),
         *_optional(sa.Text, "error_type"),
         *_optional(sa.BigInteger, "parent_uid", "root_uid"),
-        *_optional(sa.Text, "path", "kin"),
+        *_optional(sa.Text, "path", "kin", "trace"),
         *_required(sa.Text, "progress"),
         sa.UniqueConstraint("id", name="fsm_instances_id"),
         sa.CheckConstraint(
@@ -206,6 +206,11 @@ def _audit_log(is_postgres: bool) -> None:
     op.create_index("fsm_audit_by_time", "fsm_audit", ["at", "seq"])
     for column in ("actor", "from_state", "to_state"):
         op.create_index(f"fsm_audit_by_{column}", "fsm_audit", [column, "at", "seq"])
+    is_ending = (
+        "(to_status = 'completed' OR to_status = 'cancelled' OR to_status = 'error')"
+        " AND (from_status IS NULL OR from_status <> to_status)"
+    )
+    op.create_index("fsm_audit_endings", "fsm_audit", ["at", "to_status", "instance_uid"], **_where(is_ending))
     op.create_index("fsm_audit_by_transaction", "fsm_audit", ["txid"], **_where("txid IS NOT NULL"))
     at = (
         "timestamptz 'epoch' + a.at * interval '1 microsecond'"

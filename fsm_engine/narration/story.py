@@ -1,0 +1,167 @@
+"""What an audit record says happened."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime
+from typing import Any, Literal, NamedTuple
+
+from fsm_engine.models import AuditRecord, Status, Trigger
+from fsm_engine.narration import phrases
+
+Tone = Literal["plain", "strong", "quiet", "note", "good", "warning", "bad", "cancelled"]
+
+_REACHED = {Status.ERROR: "stopped in error", Status.COMPLETED: "completed", Status.CANCELLED: "cancelled"}
+_NEWS = {"completed_late": "completed too late to count"}
+_TONES: dict[Status, Tone] = {
+    Status.PAUSED: "warning",
+    Status.ERROR: "bad",
+    Status.COMPLETED: "good",
+    Status.CANCELLED: "cancelled",
+}
+
+
+class Line(NamedTuple):
+    text: str
+    tone: Tone = "plain"
+
+
+def happenings(
+    record: AuditRecord, began_at: datetime | None = None, results: Mapping[tuple[int, str], Any] | None = None
+) -> Iterator[Line]:
+    """In the order they took place: one record can end an attempt, take a row and begin the next attempt."""
+    detail = record.detail
+    yield from _attempt_ended(record, began_at, results or {})
+    if cause := _cause(record):
+        yield Line(cause, "strong")
+    if "child" in detail or "branches" in detail:
+        yield Line(_of_branches(detail))
+    if record.note:
+        yield from (Line(line, "note") for line in _lines(f"note: {record.note}"))
+    if "event" in detail and detail["event"].get("data"):
+        yield Line(f"data: {phrases.value(detail['event']['data'])}", "quiet")
+    if record.trigger is Trigger.REPAIR:
+        for name, value in detail.get("input", {}).items():
+            yield Line(f"input.{name} = {phrases.value(value)}", "quiet")
+    if detail.get("new_visit"):
+        yield Line("the step's arguments changed, so it gets a new key", "quiet")
+    for verb, sign in ("set", "="), ("append", "+="):
+        for name, value in detail.get(verb, {}).items():
+            yield Line(f"vars.{name} {sign} {phrases.value(value)}", "quiet")
+    if doubt := detail.get("left_in_doubt"):
+        yield Line(f"{doubt['state']} was left in doubt, key {doubt['idempotency_key']}", "warning")
+    if began := detail.get("began"):
+        yield Line(f"{began['step']}{_of(began)} began, attempt {began['attempt']}")
+    if unread := detail.get("unread"):
+        yield Line(f"never taken: {_names(unread)}", "warning")
+    if reached := _status_reached(record):
+        yield Line(reached, _TONES[record.to_status])
+
+
+def _attempt_ended(
+    record: AuditRecord, began_at: datetime | None, results: Mapping[tuple[int, str], Any]
+) -> Iterator[Line]:
+    detail = record.detail
+    step, checkpoint = detail.get("step", "") + _of(detail), detail.get("checkpoint")
+    # A join has no attempt of its own.
+    took = "attempt" in detail and began_at and phrases.length(record.at - began_at)
+    if record.trigger is Trigger.LATE:
+        yield Line(f"{step} ended attempt {detail['attempt']} too late to count", "warning")
+    elif checkpoint:
+        how = "recorded by hand" if detail.get("by_hand") else "done"
+        how = "found done by its lookup" if detail.get("found_by_lookup") else how
+        duration = f" in {took}" if took and not detail.get("by_hand") else ""
+        yield Line(f"{'undo ' if checkpoint['kind'] == 'undo' else ''}{step} {how}{duration}", "good")
+        if (result := results.get((checkpoint["visit"], checkpoint["kind"]))) is not None:
+            yield Line(f"result: {phrases.value(result)}", "quiet")
+    elif step:
+        yield Line(f"{step} failed on attempt {detail['attempt']}{f' after {took}' if took else ''}", "bad")
+    for key, prefix in ("error", ""), ("lookup_error", "its lookup failed: "):
+        if error := detail.get(key):
+            yield from (Line(line, "bad") for line in _lines(f"{prefix}{error['type']}: {error['message']}"))
+
+
+def _of(detail: Mapping[str, Any]) -> str:
+    """A parent runs the undos of its completed branches."""
+    return f" of {detail['of']}" if "of" in detail else ""
+
+
+def _of_branches(detail: Mapping[str, Any]) -> str:
+    news = dict(detail.get("branches", {}))
+    child = [f"called {detail['child']}"] if "child" in detail and news.pop("started", True) else []
+    return "; ".join(([f"branches: {news_of_branches(news)}"] if news else []) + child)
+
+
+def _cause(record: AuditRecord) -> str | None:
+    detail = record.detail
+    move = f"{record.from_state} -> {record.to_state}"
+    match record.trigger:
+        case Trigger.START if "parent" in detail:
+            return f"started in {record.to_state} by its parent {detail['parent']}"
+        case Trigger.START:
+            return f"{'adopted' if detail.get('adopted') else 'started'} in {record.to_state}"
+        case Trigger.REPAIR:
+            repaired = "repaired with force" if detail.get("forced") else "repaired"
+            return repaired if record.from_state == record.to_state else f"{repaired}: {move}"
+        case Trigger.CONTINUE:
+            return "a long run of transitions went on"
+        case Trigger.NEXT:
+            return move
+        case Trigger.EVENT:
+            return f"event {detail['event']['name']}: {move}"
+        case Trigger.TIMER if detail.get("skipped"):
+            return "a timer was due, but its `when` did not hold"
+        case Trigger.TIMER:
+            return f"{'deadline' if detail['timer'] == 'deadline' else 'timer'}: {move}"
+        case Trigger.CATCH if "branch" in detail:
+            return f"caught from the branch {detail['branch']}: {move}"
+        case Trigger.CATCH:
+            return f"caught: {move}"
+        case Trigger.RETRY if "retry_at" in detail:
+            return f"retry in {phrases.length(detail['retry_at'] - record.at)}"
+        case Trigger.RETRY:
+            return f"asking {detail['lookup']} before giving up"
+        case Trigger.FAIL if "branch" in detail:
+            return f"because of the branch {detail['branch']}"
+        case Trigger.FORWARD if "kept_event" in detail:
+            return f"kept event {detail['kept_event']['name']} taken by the branch {detail['branch']}"
+        case Trigger.FORWARD:
+            return f"event {detail['event']['name']} passed to the branch {detail['branch']}"
+        case Trigger.PAUSE | Trigger.BRANCH if "held_through" in detail:
+            return f"held through {detail['held_through']}"
+        case Trigger.RESUME if "lifted_through" in detail:
+            return f"resumed through {detail['lifted_through']}"
+        case Trigger.BRANCH if "lifted_through" in detail:
+            return f"no longer held through {detail['lifted_through']}"
+        case Trigger.PAUSE:
+            return "paused"
+        case Trigger.RESUME:
+            return "resumed with force" if detail.get("forced") else "resumed"
+        case Trigger.CANCEL if "timer" in detail:
+            return "the deadline passed: cancelling"
+        case Trigger.CANCEL:
+            return "cancel accepted" if detail["undo"] else "cancel accepted, with no undo"
+        case Trigger.KEEP:
+            until = f" until {phrases.moment(detail['lapses_at'])}" if "lapses_at" in detail else ""
+            return f"event {detail['event']['name']} kept{until}"
+        case Trigger.LAPSE:
+            return f"lapsed: {_names(detail['lapsed'])}"
+    return None
+
+
+def _status_reached(record: AuditRecord) -> str | None:
+    if record.to_status == record.from_status:
+        return None
+    if record.to_status is Status.PAUSED and record.trigger is not Trigger.PAUSE:
+        return "waiting for its branches" if record.trigger is Trigger.BRANCH else "waiting"
+    return _REACHED.get(record.to_status)
+
+
+def _names(events: Sequence[Mapping[str, Any]]) -> str:
+    return ", ".join(event["name"] for event in events)
+
+
+def news_of_branches(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{count:,} {_NEWS.get(what, what)}" for what, count in counts.items())
+
+
+def _lines(text: str) -> list[str]:
+    return [line.removesuffix("\r").expandtabs(4) for line in text.rstrip().split("\n")]

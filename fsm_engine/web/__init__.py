@@ -1,0 +1,1 @@
+"""The Monitor and the HTTP API. They need the extra `web`."""
