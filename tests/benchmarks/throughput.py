@@ -14,16 +14,18 @@ from tests.benchmarks.databases import MOST_MEGABYTES, afresh, on_each_database
 from tests.benchmarks.workloads import WORKLOADS
 
 ROUNDS = 5
-IN_FLIGHT, CONNECTIONS = (1, 2, 4, 8, 32), (1, 2, 4, 8, 55)
+IN_FLIGHT = (1, 2, 4, 8, 32)
+# On PostgreSQL, DBOS cannot start with a single connection.
+CONNECTIONS = {"SQLite": (1, 2, 4, 8, 55), "PostgreSQL": (4, 8, 16, 55)}
 ENOUGH_OF_THE_CEILING = 0.8
 
 
-def fastest_settings(empty_database, workload):
+def fastest_settings(name, empty_database, workload):
     """For DBOS: how many workflows in flight, and how many connections."""
     if workload.instances == 1:
         return 1, 3
     if workload.at_a_time:
-        choices = [(workload.at_a_time, count) for count in CONNECTIONS]
+        choices = [(workload.at_a_time, count) for count in CONNECTIONS[name]]
     else:
         choices = [(count, count + 2) for count in IN_FLIGHT]
     sample = replace(workload, instances=200)
@@ -53,7 +55,7 @@ def one_round(empty_database, settings):
 def compare(name, empty_database):
     print(f"\n{name}")
     settings = {
-        each: fastest_settings(empty_database, each) for each in dict.fromkeys(map(for_the_peer, WORKLOADS))
+        each: fastest_settings(name, empty_database, each) for each in dict.fromkeys(map(for_the_peer, WORKLOADS))
     }
     rounds = [one_round(empty_database, settings) for _ in range(ROUNDS)]
     print(
