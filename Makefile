@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
-BENCHMARKS := throughput response workers growth crowded branches history
+BENCHMARKS := throughput response workers growth crowded branches history monitor
 
 .PHONY: demo test lint format bench clean
 

@@ -25,8 +25,8 @@ def pytest_terminal_summary(terminalreporter):
 
 @pytest.fixture(autouse=True)
 def _no_settings_from_the_shell(monkeypatch):
-    for name in ("FSM_DATABASE_URL", "FSM_DEFINITIONS", "FSM_ACTOR", "FSM_NOTIFY"):
-        monkeypatch.delenv(name, raising=False)
+    for name in {name for name in os.environ if name.startswith("FSM_") and not name.startswith("FSM_TEST_")}:
+        monkeypatch.delenv(name)
 
 
 @pytest.fixture(scope="session")

@@ -4,6 +4,7 @@ A block whose first line is a comment with a file's name is saved as that file. 
 program, and shell blocks are run, apart from the `make` commands that run these very tests.
 """
 
+import json
 import os
 import re
 import subprocess
@@ -14,6 +15,8 @@ import pytest
 import sqlalchemy as sa
 
 from fsm_engine import Engine
+from fsm_engine.web import create_app
+from tests.support.monitor import client_of
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -30,7 +33,9 @@ def blocks_of(page):
     return re.findall(r"^```(\w+)\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md", "docs/api.md", "docs/branches.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/tutorial.md", "docs/api.md", "docs/branches.md", "docs/monitor.md"]
+)
 def test_the_examples_run(page, tmp_path):
     program = []
     for language, block in blocks_of(page):
@@ -61,6 +66,17 @@ def test_the_operator_s_recipes_run(tmp_path):
     assert "rejected-order" in printed
     assert "cancelled-order" in printed
     assert "finance" in (tmp_path / "day.csv").read_text()
+
+
+def test_the_calls_of_the_http_api_run(tmp_path):
+    blocks = dict(blocks_of("docs/http-api.md"))
+    with Engine(f"sqlite:///{tmp_path}/fsm.db") as engine, client_of(create_app(engine)) as client:
+        engine.load(ROOT / "fsm_engine" / "cli" / "starter")
+        calls = blocks["sh"].replace("http://127.0.0.1:8000", str(client.base_url))
+        run(tmp_path, "sh", "-ec", f"export no_proxy=127.0.0.1\n{calls}")
+        engine.run_until_idle()
+        assert engine.get("g1").status == "completed"
+        assert client.get("/api/v1/instances/g2").json() == json.loads(blocks["json"])
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

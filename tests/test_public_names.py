@@ -10,6 +10,7 @@ from pydantic import BaseModel
 
 import fsm_engine
 import fsm_engine.testing
+import fsm_engine.web
 
 MADE_BY_THE_ENGINE = ("AuditQuery", "Selection", "Worker")
 
@@ -38,7 +39,7 @@ def described(name, thing):
 
 
 def public_names():
-    modules = (fsm_engine, fsm_engine.testing)
+    modules = (fsm_engine, fsm_engine.testing, fsm_engine.web)
     return [
         line for module in modules for name in module.__all__ for line in described(name, getattr(module, name))
     ]

@@ -9,14 +9,14 @@ import typer
 from rich.text import Text
 from typer.core import TyperCommand
 
-from fsm_engine.cli.commands import control, define, inspect, maintain, watch, work
+from fsm_engine.cli.commands import control, define, inspect, maintain, serve, watch, work
 from fsm_engine.cli.options import as_command
 from fsm_engine.cli.output import safe, say, say_aside
 from fsm_engine.errors import FsmError
 
 _GROUPS: dict[str, list[Any]] = {
     "Define": [define.init, define.check, define.table, define.diagram, define.schema],
-    "Run": [work.demo, work.run, work.start, work.worker],
+    "Run": [work.demo, work.run, work.start, work.worker, serve.serve],
     "Command": [control.fire, control.send, control.pause, control.resume, control.cancel, control.repair],
     "Inspect": [inspect.list_, inspect.show, inspect.audit, inspect.stats, watch.alerts, watch.ack],
     "Maintain": [watch.watchdog, maintain.verify, maintain.prune, maintain.upgrade],

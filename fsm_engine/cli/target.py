@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import re
 import shlex
@@ -20,6 +21,8 @@ from fsm_engine.errors import StorageError
 if TYPE_CHECKING:
     from fsm_engine.definition.schema import Definition
     from fsm_engine.engine import Engine
+
+log = logging.getLogger("fsm_engine")
 
 _PASSWORD = re.compile(r"://[^/]*:.*@|password=", re.IGNORECASE)
 
@@ -82,6 +85,11 @@ class Target:
             if registers:
                 engine.load(self.folder)
             yield engine
+
+    def open_for_a_worker(self) -> AbstractContextManager[Engine]:
+        if not (self.app or self.has_definitions):
+            log.warning("there is no ./definitions folder, so no step can run here; see --definitions")
+        return self.open_with_definitions(notify=None)
 
     def command_line(self, command: str, *arguments: str, options: str = "") -> str:
         """A command on the same target, ready to paste into a shell. `options` are quoted already."""

@@ -53,7 +53,7 @@ def table_sections(definition: Definition, prefix: str = "") -> Iterator[Section
 
 def _sections(definition: Definition, name: str, path: str, prefix: str, exits: list[Exit]) -> Iterator[Section]:
     """Those of one state, and then of its branches. A branch that is just work is shown as one state."""
-    work = _work(definition.states[name])
+    work = work_of(definition.states[name])
     blank = Line(path, ", ".join(work), "", None, None, "")
     lines, inner = [], list[Section]()
     for label, branch in declared(definition.states[name]).items():
@@ -68,7 +68,7 @@ def _sections(definition: Definition, name: str, path: str, prefix: str, exits: 
         row = exit.row
         changes = ", ".join([f"set {key}" for key in row.set] + [f"append {key}" for key in row.append])
         to = row.to and prefix + row.to
-        lines.append(blank._replace(trigger=_trigger(definition, exit), guard=row.when, to=to, changes=changes))
+        lines.append(blank._replace(trigger=trigger_of(definition, exit), guard=row.when, to=to, changes=changes))
     yield Section(path, work, lines or [blank])
     yield from inner
 
@@ -87,13 +87,13 @@ def _drawn_table(definition: Definition, prefix: str) -> Iterator[str]:
         if not exits:
             yield f"{ids[name]} --> [*]"
         for exit in exits:
-            label = _guarded(_trigger(definition, exit), exit.row.when)
+            label = _guarded(trigger_of(definition, exit), exit.row.when)
             yield f"{ids[name]} --> {ids[exit.row.to or name]} : {_escaped(label)}"
 
 
 def _drawn_state(definition: Definition, name: str, id: str, title: str) -> Iterator[str]:
     state = definition.states[name]
-    work = ", ".join(_work(state))
+    work = ", ".join(work_of(state))
     if declared(state):
         # Mermaid refuses a description on a composite state, so the work goes in its title.
         yield from _composite(id, f"{title} ({work})", _drawn_branches(definition, name, id))
@@ -131,7 +131,7 @@ def _escaped(text: str) -> str:
     return _NOT_PLAIN.sub(lambda match: f"#{ord(match[0])};", " ".join(text.split()))
 
 
-def _work(state: State) -> list[str]:
+def work_of(state: State) -> list[str]:
     parts = {
         "settle": state.settle,
         f"run {state.run}": state.run,
@@ -155,7 +155,7 @@ def _shown(template: Value) -> str:
     return " ".join(str(template).removeprefix("=").split())
 
 
-def _trigger(definition: Definition, exit: Exit) -> str:
+def trigger_of(definition: Definition, exit: Exit) -> str:
     if isinstance(exit.row, Timer):
         return f"after {_time(exit.row.delay)}" if exit.row.at is None else f"at {_time(exit.row.at)}"
     if exit.kind == "deadline" and definition.deadline:

@@ -4,23 +4,11 @@ import os
 import signal
 import subprocess
 import sys
-from contextlib import contextmanager
 from itertools import takewhile
 
 import pytest
 
-FSM = [sys.executable, "-m", "fsm_engine"]
-
-
-@contextmanager
-def running(*arguments):
-    with subprocess.Popen(
-        [*FSM, *arguments], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
-    ) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
+from tests.support.commands import FSM, running
 
 
 @pytest.mark.parametrize(

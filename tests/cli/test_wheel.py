@@ -44,7 +44,8 @@ def test_the_code_and_the_examples_come_from_the_wheel(installed, tmp_path):
 
     assert all(file.resolve().is_relative_to(installed.resolve()) for file in (module, *examples))
     assert {"checkout.yaml", "checkout.py", "_ledger.py"} <= {example.name for example in examples}
-    assert (module.parents[2] / "py.typed").is_file()
+    for file in "py.typed", "web/templates/layout.html", "web/static/monitor.css":
+        assert (module.parents[2] / file).is_file()
 
 
 def test_demo_works_in_an_empty_folder(installed, tmp_path):

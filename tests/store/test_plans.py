@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from fsm_engine.store import alerts, audit_queries, claims, filters
+from fsm_engine.store import alerts, audit_queries, claims, figures, filters
 from tests.support.processes import DONE, register
 from tests.support.sql import execute, plan_of
 
@@ -22,6 +22,8 @@ LISTS = [
     ({"columns": {"process": "p", "status": "error"}}, "fsm_instances_by_status"),
     ({"columns": {"reason": "retrying"}}, "fsm_instances_by_status"),
     ({"columns": {"process": "p", "error_type": "Timeout"}}, "fsm_instances_by_status"),
+    ({"columns": {"status": "error"}, "newest_first": True}, "fsm_instances_by_status"),
+    ({"columns": {"process": "rare"}, "newest_first": True}, "fsm_instances_by_process"),
     ({"labels": {"customer": "7"}}, "fsm_labels_by_value"),
 ]
 AUDIT_PAGES = [
@@ -29,6 +31,7 @@ AUDIT_PAGES = [
     ({"columns": {"from_state": "appeal"}}, "fsm_audit_by_from_state"),
     ({"columns": {"to_state": "declined"}}, "fsm_audit_by_to_state"),
     ({"since": 2**62}, "fsm_audit_by_time"),
+    ({"since": 2**62, "newest_first": True}, "fsm_audit_by_time"),
 ]
 SCAN = r"(Seq Scan on|SCAN) fsm_(instances|audit|labels)\b"
 SQLITE_SORT, POSTGRES_SORT = "TEMP B-TREE", "Sort Key"
@@ -63,6 +66,7 @@ def check_lists(engine):
     for filter, index in AUDIT_PAGES:
         query = audit_queries.page_query(audit_queries.Filter(**filter), None, 100)
         check(plan_of(engine, query), index, SQLITE_SORT)
+    check(plan_of(engine, figures.ENDINGS, since=0, most=5000), "fsm_audit_endings", SQLITE_SORT)
 
 
 def test_claims_timers_and_the_watchdog_stay_on_their_indexes_whatever_the_statistics(crowded):

@@ -3,7 +3,7 @@
 import logging
 import sys
 import time
-from contextlib import redirect_stdout
+from contextlib import nullcontext, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -11,6 +11,7 @@ import typer
 
 from fsm_engine.cli import reading
 from fsm_engine.cli.lookup import named_process
+from fsm_engine.cli.monitoring import DEFAULT_PORT, LOOPBACK, Port, listening, serving_metrics
 from fsm_engine.cli.options import AsJson, Signature
 from fsm_engine.cli.output import logging_to_stderr, safe, say, say_aside, say_json_array
 from fsm_engine.cli.step_code import refuse_without_steps
@@ -24,8 +25,6 @@ from fsm_engine.narration.phrases import counted
 
 if TYPE_CHECKING:
     from fsm_engine.engine import Engine
-
-log = logging.getLogger("fsm_engine")
 
 # Covers the default retries, which back off for about 1, 2, 4 and 8 seconds.
 _LONGEST_BACKOFF_SECONDS = 10
@@ -45,11 +44,18 @@ def demo(
     folder: Annotated[Path, typer.Option("--dir", metavar="PATH", help="Where to put its files.")] = Path(
         "fsm-demo"
     ),
+    serve: Annotated[bool, typer.Option("--serve", help="Then open the Monitor on its data.")] = False,
+    port: Port = DEFAULT_PORT,
 ) -> None:
     """Watch a checkout survive a failing service and a killed worker."""
     from fsm_engine.cli.demo import run_demo
+    from fsm_engine.cli.demo.showcase import serve_demo
 
-    run_demo(folder)
+    # First, so that a missing extra or a busy port is not found out after the show.
+    with listening(LOOPBACK, port) if serve else nullcontext() as listener:
+        run_demo(folder)
+        if listener:
+            serve_demo(folder, listener)
 
 
 def run(
@@ -178,6 +184,12 @@ def worker(
     poll: Annotated[
         str | None, typer.Option(metavar="DURATION", help="The longest between looks for work. Default: 1s.")
     ] = None,
+    metrics_port: Annotated[
+        int | None, typer.Option(metavar="PORT", min=0, max=65535, help="Serve /metrics for Prometheus here.")
+    ] = None,
+    metrics_host: Annotated[
+        str, typer.Option(metavar="HOST", help="The address for that. It asks for no token.")
+    ] = LOOPBACK,
 ) -> None:
     """Run steps and timers until stopped.
 
@@ -185,9 +197,11 @@ def worker(
     """
     given: dict[str, Any] = {"concurrency": concurrency, "lease": lease, "poll": poll}
     settings = {name: value for name, value in given.items() if value is not None}
-    with logging_to_stderr(), target.open_with_definitions(notify=None) as engine:
-        if not (target.app or target.has_definitions):
-            log.warning("there is no ./definitions folder, so no step can run here; see --definitions")
+    with (
+        logging_to_stderr(),
+        target.open_for_a_worker() as engine,
+        nullcontext() if metrics_port is None else serving_metrics(engine, metrics_host, metrics_port),
+    ):
         try:
             engine.worker(**settings).run(until_idle=until_idle)
         except KeyboardInterrupt:

@@ -1,0 +1,74 @@
+"""The bodies of the commands. The engine checks their values, as it does for a caller in Python."""
+
+from typing import Any
+
+from pydantic import ConfigDict, Field
+
+from fsm_engine.web.filters import Arguments, InstanceFilters
+
+Duration = str | float
+
+
+class Signed(Arguments):
+    # Or "false" could be taken for true.
+    model_config = ConfigDict(strict=True)
+
+    actor: str | None = Field(default=None, description="Only where no token names the caller.")
+    note: str | None = None
+
+
+class Start(Signed):
+    input: Any = None
+    id: str | None = Field(default=None, description="The same id and input again start nothing new.")
+    labels: dict[str, Any] | None = None
+    state: str | None = None
+    vars: dict[str, Any] | None = None
+
+
+class Pause(Signed):
+    expected_version: int | None = None
+
+
+class Event(Pause):
+    event: str
+    data: Any = None
+    key: str | None = Field(default=None, description="The same event with the same key again changes nothing.")
+
+
+class Fire(Event):
+    wait: Duration = Field(default=0, description="For a step that is in the way; at most 60s.")
+
+
+class Send(Event):
+    ttl: Duration | None = None
+
+
+class Resume(Pause):
+    result: Any = Field(default=None, description="If present, even as null, it stands in for the failed step.")
+    force: bool = False
+
+
+class Cancel(Pause):
+    undo: bool = True
+
+
+class Repair(Pause):
+    vars: dict[str, Any] | None = None
+    input: dict[str, Any] | None = None
+    item: Any = None
+    goto: str | None = None
+    force: bool = False
+
+
+class Bulk(InstanceFilters, Signed):
+    labels: dict[str, Any] | None = None
+    all: bool = Field(default=False, description="Needed when no filter is given.")
+    dry_run: bool = False
+
+
+class BulkResume(Bulk):
+    rate: str | float | None = Field(default=None, description="Such as 40/s.")
+
+
+class BulkCancel(Bulk):
+    undo: bool = True

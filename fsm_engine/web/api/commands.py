@@ -1,0 +1,142 @@
+"""The routes that change something."""
+
+from collections.abc import Callable
+from datetime import timedelta
+from typing import Annotated, Any, TypeVar
+
+from fastapi import APIRouter, Depends, Request, Response
+from fastapi.exceptions import RequestValidationError
+from pydantic import ValidationError
+
+from fsm_engine import links
+from fsm_engine.durations import parse_duration
+from fsm_engine.engine import Engine
+from fsm_engine.errors import InvalidInput
+from fsm_engine.models import Alert, BulkResult, Instance, SendResult
+from fsm_engine.web.api import bodies
+from fsm_engine.web.filters import InstanceFilters
+from fsm_engine.web.given import Segment, TheCaller, TheEngine, json_body
+from fsm_engine.web.rendering import prefix
+
+Route = TypeVar("Route", bound=Callable[..., Any])
+
+_LONGEST_WAIT = timedelta(seconds=60)
+
+router = APIRouter(tags=["commands"])
+
+
+def _post(path: str, model: type[bodies.Signed], **options: Any) -> Callable[[Route], Route]:
+    """FastAPI's own reading of a body would round long numbers, and come before the check of the token."""
+    content = {"application/json": {"schema": model.model_json_schema()}}
+    return router.post(path, openapi_extra={"requestBody": {"content": content}}, **options)
+
+
+def _arguments(model: type[bodies.Signed]) -> Any:
+    async def read(caller: TheCaller, body: Annotated[dict[str, Any], Depends(json_body)]) -> dict[str, Any]:
+        try:
+            given = model.model_validate(body).keywords()
+        except ValidationError as error:
+            raise RequestValidationError(
+                [{**each, "loc": ("body", *each["loc"])} for each in error.errors()]
+            ) from None
+        if caller.name and given.get("actor") not in (None, caller.name):
+            raise InvalidInput(f"body.actor: the actor is {caller.name!r}, who is signed in; use `note` instead")
+        return given | {"actor": caller.name or given.get("actor")}
+
+    return Depends(read)
+
+
+Given = dict[str, Any]
+
+
+@_post(
+    "/processes/{name}/instances",
+    bodies.Start,
+    status_code=201,
+    responses={200: {"model": Instance, "description": "It had been started already"}},
+)
+def start(
+    request: Request,
+    response: Response,
+    engine: TheEngine,
+    name: Segment,
+    given: Annotated[Given, _arguments(bodies.Start)],
+) -> Instance:
+    started = engine._start(name, **dict.fromkeys(bodies.Start.model_fields) | given)
+    [instance] = started.instances
+    response.status_code = 201 if started.new else 200
+    response.headers["Location"] = f"{prefix(request)}/api/v1{links.instance(instance.id)}"
+    return instance
+
+
+@_post("/instances/{id:path}/fire", bodies.Fire)
+def fire(engine: TheEngine, id: Segment, given: Annotated[Given, _arguments(bodies.Fire)]) -> Instance:
+    """Apply an event now, or refuse it."""
+    try:
+        wait = parse_duration(given.get("wait", 0))
+    except ValueError as error:
+        raise InvalidInput(f"wait: {error}") from None
+    if wait > _LONGEST_WAIT:
+        raise InvalidInput(f"wait: at most {_LONGEST_WAIT.seconds}s over HTTP; `send` keeps an event for longer")
+    return engine.fire(id, **given)
+
+
+@_post("/instances/{id:path}/send", bodies.Send)
+def send(engine: TheEngine, id: Segment, given: Annotated[Given, _arguments(bodies.Send)]) -> SendResult:
+    """Apply an event now if a row takes it; else keep it until one does."""
+    return engine.send(id, **given)
+
+
+@_post("/instances/{id:path}/pause", bodies.Pause)
+def pause(engine: TheEngine, id: Segment, given: Annotated[Given, _arguments(bodies.Pause)]) -> Instance:
+    return engine.pause(id, **given)
+
+
+@_post("/instances/{id:path}/resume", bodies.Resume)
+def resume(engine: TheEngine, id: Segment, given: Annotated[Given, _arguments(bodies.Resume)]) -> Instance:
+    return engine.resume(id, **given)
+
+
+@_post("/instances/{id:path}/cancel", bodies.Cancel)
+def cancel(engine: TheEngine, id: Segment, given: Annotated[Given, _arguments(bodies.Cancel)]) -> Instance:
+    return engine.cancel(id, **given)
+
+
+@_post("/instances/{id:path}/repair", bodies.Repair)
+def repair(engine: TheEngine, id: Segment, given: Annotated[Given, _arguments(bodies.Repair)]) -> Instance:
+    return engine.repair(id, **given)
+
+
+@_post("/bulk/resume", bodies.BulkResume)
+def bulk_resume(engine: TheEngine, given: Annotated[Given, _arguments(bodies.BulkResume)]) -> BulkResult:
+    return _in_bulk(engine, "resume", given)
+
+
+@_post("/bulk/pause", bodies.Bulk)
+def bulk_pause(engine: TheEngine, given: Annotated[Given, _arguments(bodies.Bulk)]) -> BulkResult:
+    return _in_bulk(engine, "pause", given)
+
+
+@_post("/bulk/cancel", bodies.BulkCancel)
+def bulk_cancel(engine: TheEngine, given: Annotated[Given, _arguments(bodies.BulkCancel)]) -> BulkResult:
+    return _in_bulk(engine, "cancel", given)
+
+
+def _in_bulk(engine: Engine, command: str, given: Given) -> BulkResult:
+    filters = {name: given.pop(name) for name in [*InstanceFilters.model_fields, "labels"] if name in given}
+    narrowing = {name for name, value in filters.items() if value not in (None, {})} - {
+        "limit",
+        "branches",
+        "finished",
+    }
+    if not (given.pop("all", False) or narrowing):
+        raise InvalidInput(
+            f'give a filter such as `process` or `status`, or "all": true to {command} every instance'
+        )
+    result: BulkResult = getattr(engine.instances(**filters), command)(**given)
+    return result
+
+
+@_post("/alerts/{id}/acknowledge", bodies.Signed)
+def acknowledge(engine: TheEngine, id: int, given: Annotated[Given, _arguments(bodies.Signed)]) -> Alert:
+    return engine.acknowledge(id, **given)

@@ -1,0 +1,92 @@
+"""The routes that only read."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query
+from pydantic import BaseModel, Field
+
+from fsm_engine.definition.schema import canonical
+from fsm_engine.models import Alert, AuditRecord, Instance, Page, Stats
+from fsm_engine.web.filters import AlertFilters, AuditFilters, InQuery, InstanceQuery
+from fsm_engine.web.given import Segment, TheEngine
+
+router = APIRouter(tags=["reads"])
+
+
+class Paging(InQuery):
+    size: int = Field(default=100, ge=1, le=1000)
+    cursor: str | None = Field(default=None, description="The `next_cursor` of the page before.")
+    newest_first: bool = False
+
+
+class InstancePaging(InstanceQuery, Paging): ...
+
+
+class AuditPaging(AuditFilters, Paging): ...
+
+
+class AlertPaging(AlertFilters, Paging): ...
+
+
+class OfProcess(InQuery):
+    process: str | None = None
+
+
+class Process(BaseModel):
+    name: str
+    revision: int
+    description: str | None
+
+
+class ProcessInFull(Process):
+    definition: dict[str, Any]
+
+
+@router.get("/instances")
+def list_instances(engine: TheEngine, query: Annotated[InstancePaging, Query()]) -> Page[Instance]:
+    return engine.instances(**query.for_the_engine()).page(**query.keywords(of=Paging))
+
+
+@router.get("/instances/{id:path}/history")
+def history(engine: TheEngine, id: Segment, query: Annotated[Paging, Query()]) -> Page[AuditRecord]:
+    return engine.audit(instance=engine.get(id).id).page(**query.keywords())
+
+
+@router.get("/instances/{id:path}")
+def get_instance(engine: TheEngine, id: Segment) -> Instance:
+    return engine.get(id)
+
+
+@router.get("/audit")
+def audit(engine: TheEngine, query: Annotated[AuditPaging, Query()]) -> Page[AuditRecord]:
+    return engine.audit(**query.keywords(of=AuditFilters)).page(**query.keywords(of=Paging))
+
+
+@router.get("/alerts")
+def list_alerts(engine: TheEngine, query: Annotated[AlertPaging, Query()]) -> Page[Alert]:
+    return engine._insight.alerts(**query.keywords(of=AlertFilters)).page(**query.keywords(of=Paging))
+
+
+@router.get("/stats")
+def stats(engine: TheEngine, query: Annotated[OfProcess, Query()]) -> Stats:
+    """It reads the whole history. To poll, use /metrics."""
+    return engine.stats(query.process)
+
+
+@router.get("/processes")
+def list_processes(engine: TheEngine) -> Page[Process]:
+    """All are on the first page."""
+    current = [engine._insight.current(name) for name in engine.processes()]
+    items = [Process(name=each.name, revision=number, description=each.description) for number, each in current]
+    return Page(items=items, next_cursor=None)
+
+
+@router.get("/processes/{name}")
+def get_process(engine: TheEngine, name: Segment) -> ProcessInFull:
+    revision, definition = engine._insight.current(name)
+    return ProcessInFull(
+        name=definition.name,
+        revision=revision,
+        description=definition.description,
+        definition=canonical(definition),
+    )

@@ -1,0 +1,40 @@
+"""Putting the app together."""
+
+from collections.abc import Iterable
+from importlib.metadata import version
+from pathlib import Path
+
+from fastapi import Depends, FastAPI
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.staticfiles import StaticFiles
+
+from fsm_engine.engine import Engine
+from fsm_engine.errors import FsmError
+from fsm_engine.metrics import registry_of
+from fsm_engine.web import api, probes, problems
+from fsm_engine.web.access import Authenticate, Door, admit, check_origin
+from fsm_engine.web.envelope import Envelope
+from fsm_engine.web.pages import alerts, audit, bulk, instance, instances, overview, process, sign_in
+
+
+def build(engine: Engine, authenticate: Authenticate | None, allowed_hosts: Iterable[str]) -> FastAPI:
+    # With no `openapi_url` there is no Swagger page either, which would load its scripts from outside.
+    app = FastAPI(title="fsm-engine", version=version("fsm-engine"), openapi_url=None, redirect_slashes=False)
+    app.state.engine = engine
+    app.state.door = Door(authenticate, allowed_hosts)
+    app.state.registry = registry_of(engine)
+
+    app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
+    app.include_router(probes.health, include_in_schema=False)
+    app.include_router(sign_in.router, dependencies=[Depends(check_origin)], include_in_schema=False)
+    admitted = [Depends(admit)]
+    app.include_router(api.router, dependencies=admitted)
+    app.include_router(probes.metrics, dependencies=admitted, include_in_schema=False)
+    for page in overview, process, instances, instance, bulk, alerts, audit:
+        app.include_router(page.router, dependencies=admitted, include_in_schema=False)
+
+    for kind in FsmError, HTTPException, RequestValidationError:
+        app.add_exception_handler(kind, problems.respond)
+    app.add_middleware(Envelope)
+    return app

@@ -1,0 +1,1 @@
+"""The Monitor's pages, one to a module. Each has a template of the same name."""

@@ -1,0 +1,70 @@
+"""What the buttons on an instance's page do."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from fsm_engine.definition.schema import FieldSpec
+from fsm_engine.engine import Engine
+from fsm_engine.errors import InvalidInput
+from fsm_engine.json_text import parse_json
+
+DONE = {
+    "applied": "The event was applied.",
+    "kept": "The event is kept until a state takes it.",
+    "pause": "Paused. An attempt in flight still ends, and is checkpointed.",
+    "resume": "Resumed.",
+    "force": "Resumed: the step will run again.",
+    "result": "Resumed with your result: the step will not run again.",
+    "cancel": "The cancel is accepted.",
+    "repair": "Repaired. Check it, and then resume it.",
+}
+
+
+def field_name(event: str, name: str, field: FieldSpec) -> str:
+    """The engine reads text as the field's type. Anything that is not plain is typed as JSON."""
+    return f"{'json' if field.type in ('list', 'dict', 'any') else 'text'}/{event}/{name}"
+
+
+def press(engine: Engine, id: str, form: Mapping[str, str], actor: str | None) -> str:
+    """Returns a key of DONE."""
+    version = form.get("expected_version", "")
+    if not (version.isdecimal() and len(version) < 19):
+        raise InvalidInput("the form has no expected_version")
+    signed: dict[str, Any] = {"expected_version": int(version), "actor": actor, "note": form.get("note")}
+    command, _, event = form.get("command", "").partition("/")
+    match command:
+        case "fire":
+            engine.fire(id, event, _data(form, event), **signed)
+            return "applied"
+        case "send":
+            return engine.send(id, event, _data(form, event), **signed).outcome
+        case "pause":
+            engine.pause(id, **signed)
+        case "resume" | "force":
+            engine.resume(id, force=command == "force", **signed)
+        case "result":
+            engine.resume(id, result=_json(form, "result", "the result"), **signed)
+        case "cancel":
+            engine.cancel(id, undo="no_undo" not in form, **signed)
+        case "repair":
+            patches = {name: _json(form, name, name) for name in ("input", "vars", "item") if name in form}
+            engine.repair(id, goto=form.get("goto"), force="force" in form, **patches, **signed)
+        case _:
+            raise InvalidInput(f"there is no command {command!r:.60}")
+    return command
+
+
+def _data(form: Mapping[str, str], event: str) -> Any:
+    if f"data/{event}" in form:
+        return _json(form, f"data/{event}", "the event's data")
+    data = {}
+    for key, text in form.items():
+        if key.startswith((f"text/{event}/", f"json/{event}/")):
+            kind, _, name = key.split("/", 2)
+            data[name] = _json(form, key, name) if kind == "json" else text
+    return data
+
+
+def _json(form: Mapping[str, str], key: str, what: str) -> Any:
+    text = form.get(key, "")
+    return parse_json(text, what) if text.strip() else None

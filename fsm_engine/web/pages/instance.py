@@ -1,0 +1,80 @@
+"""One instance: what has happened to it, and what can be done to it now."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
+from pydantic import BaseModel, Field
+
+from fsm_engine import links
+from fsm_engine.engine import Engine
+from fsm_engine.errors import Conflict, InvalidInput, InvalidTransition
+from fsm_engine.models import AuditRecord
+from fsm_engine.narration import story
+from fsm_engine.web.drawing import draw
+from fsm_engine.web.given import Form, Segment, TheCaller, TheEngine
+from fsm_engine.web.pages import buttons
+from fsm_engine.web.problems import Problem, problem_of
+from fsm_engine.web.rendering import page, see_other
+
+router = APIRouter()
+
+_BRANCHES = 25
+
+
+class View(BaseModel):
+    """Which part of each long list is shown."""
+
+    up_to: int | None = Field(default=None, ge=1, lt=2**31)
+    version: int | None = None
+    """Of the context."""
+    checkpoints: int = Field(default=0, ge=0, lt=2**31)
+    branches: str | None = None
+    done: str | None = None
+
+
+@router.get("/instances/{id:path}")
+def show(request: Request, engine: TheEngine, id: Segment, view: Annotated[View, Query()]) -> Response:
+    return _page(request, engine, id, view, {}, None)
+
+
+@router.post("/instances/{id:path}")
+def command(request: Request, engine: TheEngine, caller: TheCaller, id: Segment, form: Form) -> Response:
+    try:
+        done = buttons.press(engine, id, form, caller.name)
+    except (Conflict, InvalidInput, InvalidTransition) as refusal:
+        return _page(request, engine, id, View(), form, problem_of(refusal))
+    return see_other(request, links.instance(id), done=done)
+
+
+def _page(
+    request: Request, engine: Engine, id: str, view: View, typed: dict[str, str], problem: Problem | None
+) -> Response:
+    dossier = engine._insight.instance(id, view.up_to, view.checkpoints)
+    instance = dossier.instance
+    present = {"input": instance.input, "vars": instance.vars, "steps": instance.steps}
+    return page(
+        request,
+        "instance.html",
+        problem.status if problem else 200,
+        dossier=dossier,
+        instance=instance,
+        view=view,
+        drawing=dossier.definition and draw(dossier.definition),
+        timeline=list(_timeline(dossier.records)),
+        context=present if view.version is None else engine.context_at(id, view.version),
+        branches=engine.instances(parent=id).page(_BRANCHES, view.branches),
+        buttons=buttons,
+        typed=typed,
+        problem=problem,
+        done=buttons.DONE.get(view.done or ""),
+        now=engine._insight.now(),
+    )
+
+
+def _timeline(records: Sequence[AuditRecord]) -> Iterator[tuple[AuditRecord, list[story.Line]]]:
+    began_at: datetime | None = None
+    for record in records:
+        yield record, list(story.happenings(record, began_at)) or [story.Line(record.trigger)]
+        began_at = record.at if "began" in record.detail else began_at

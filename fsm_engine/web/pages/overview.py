@@ -1,0 +1,94 @@
+"""The front page: what needs attention, and then how the rest is doing."""
+
+from collections import Counter
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from fastapi import APIRouter, Request, Response
+
+from fsm_engine import links
+from fsm_engine.engine import Engine
+from fsm_engine.models import AlertKind, Group, Status
+from fsm_engine.web.given import TheEngine
+from fsm_engine.web.rendering import page
+
+router = APIRouter()
+
+_MOST_TROUBLES = 20
+# A worker leaves a sign of life every 30 seconds.
+_WORKER_IS_SILENT_AFTER = timedelta(minutes=2)
+
+
+@dataclass(frozen=True)
+class Trouble:
+    """Instances that are stuck for one cause."""
+
+    process: str
+    state: str
+    kind: AlertKind
+    error: str | None
+    count: int
+    since: datetime
+    link: str
+    is_acknowledged: bool
+    is_alerting: bool
+
+
+@router.get("/")
+def overview(request: Request, engine: TheEngine) -> Response:
+    facts, recent = engine._insight.overview(), engine._insight.recent()
+    counts = Counter[tuple[str, str]]()
+    for group in facts.live:
+        counts[group.process, group.status] += group.count
+    alerting = {
+        (cause.process, cause.state, cause.kind, cause.error): Trouble(
+            *(cause.process, cause.state, cause.kind, cause.error, cause.count, cause.since),
+            link=links.cause(cause.process, cause.state, cause.kind, cause.error),
+            is_acknowledged=not cause.unacknowledged,
+            is_alerting=True,
+        )
+        for cause in facts.causes
+    }
+    failing = {
+        (key := (group.process, group.state, AlertKind.ERROR, group.error)): _failing(group, alerting.get(key))
+        for group in facts.live
+        if group.status is Status.ERROR
+    }
+    troubles = sorted((alerting | failing).values(), key=lambda each: (each.is_acknowledged, -each.count))
+    return page(
+        request,
+        "overview.html",
+        facts=facts,
+        now=facts.now,
+        counts=counts,
+        recent=recent,
+        troubles=[(trouble, _example(engine, trouble)) for trouble in troubles[:_MOST_TROUBLES]],
+        more_troubles=len(troubles[_MOST_TROUBLES:]),
+        worker_is_silent=not facts.worker_seen_at or facts.now - facts.worker_seen_at > _WORKER_IS_SILENT_AFTER,
+        watchdog_is_stale=engine.health().is_stale,
+    )
+
+
+def _failing(group: Group, alerting: Trouble | None) -> Trouble:
+    """An error is shown at once, before it is old enough for an alert."""
+    if alerting and alerting.count > group.count:
+        # Branches have failed in the same way, or some have recovered since the watchdog's last pass.
+        return alerting
+    return Trouble(
+        *(group.process, group.state, AlertKind.ERROR, group.error, group.count, group.since),
+        link=links.with_query(
+            "/instances", process=group.process, state=group.state, status="error", error=group.error
+        ),
+        is_acknowledged=bool(alerting and alerting.is_acknowledged and alerting.count == group.count),
+        is_alerting=bool(alerting),
+    )
+
+
+def _example(engine: Engine, trouble: Trouble) -> str:
+    """What one of them says."""
+    process, state, error = trouble.process, trouble.state, trouble.error
+    if trouble.is_alerting:
+        alerts = engine._insight.alerts(process=process, state=state, kind=trouble.kind, error=error or "")
+        return "".join(alert.message for alert in alerts.page(1).items)
+    failed = engine.instances(process=process, state=state, status="error", error=error).page(1).items
+    return "".join(instance.error.message for instance in failed if instance.error)

@@ -1,0 +1,74 @@
+"""Refusals: a problem document (RFC 9457) for a program, and a page for a person."""
+
+import json
+from http import HTTPStatus
+from typing import Any
+
+from fastapi import Request, Response
+from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel, Field
+from starlette.exceptions import HTTPException
+
+from fsm_engine import errors
+from fsm_engine.web.access import door_of
+from fsm_engine.web.pages.sign_in import sign_in_page
+from fsm_engine.web.rendering import own_path, page
+
+MEDIA_TYPE = "application/problem+json"
+_STATUSES: dict[type[Exception], int] = {
+    errors.NotFound: 404,
+    errors.InvalidTransition: 409,
+    errors.Conflict: 409,
+    errors.TooLarge: 413,
+    errors.InvalidInput: 422,
+    errors.DefinitionError: 422,
+    RequestValidationError: 422,
+    errors.StorageError: 503,
+}
+_FOR_PROGRAMS = ("/api/", "/metrics", "/healthz")
+_MOST_REPORTED = 20
+
+
+class Problem(BaseModel):
+    type: str = "about:blank"
+    title: str
+    status: int
+    detail: str
+    code: str | None = Field(default=None, description="The name of the engine's error, such as VersionConflict.")
+    allowed: list[str] | None = Field(default=None, description="With InvalidTransition, what is not refused.")
+
+
+def problem_of(error: Exception) -> Problem:
+    code: str | None = type(error).__name__
+    status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 500)
+    detail = str(error)
+    if isinstance(error, HTTPException):
+        code, status, detail = None, error.status_code, str(error.detail)
+    elif isinstance(error, RequestValidationError):
+        code, detail = "InvalidInput", "\n".join(map(_described, error.errors()[:_MOST_REPORTED]))
+    elif isinstance(error, errors.TooLarge):
+        code = "InvalidInput"
+    allowed = error.allowed if isinstance(error, errors.InvalidTransition) else None
+    return Problem(title=HTTPStatus(status).phrase, status=status, detail=detail, code=code, allowed=allowed)
+
+
+def respond(request: Request, error: Exception) -> Response:
+    problem = problem_of(error)
+    if own_path(request).startswith(_FOR_PROGRAMS):
+        response = as_document(problem)
+    elif problem.status == 401 and door_of(request).tokens:
+        response = sign_in_page(request)
+    else:
+        response = page(request, "problem.html", problem.status, refusal=problem)
+    response.headers.update(getattr(error, "headers", None) or {})
+    return response
+
+
+def as_document(problem: Problem) -> Response:
+    return Response(json.dumps(problem.model_dump(exclude_none=True)), problem.status, media_type=MEDIA_TYPE)
+
+
+def _described(detail: dict[str, Any]) -> str:
+    where, name = (*detail["loc"], "")[:2]
+    what = {"extra_forbidden": "unknown name", "missing": "this is required"}.get(detail["type"], detail["msg"])
+    return f"{where}{f'.{name:.100}' if name else ''}: {what}"
