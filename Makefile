@@ -8,7 +8,9 @@ BENCHMARKS := throughput response workers growth crowded branches history monito
 demo: $(READY)
 	@$(BIN)/fsm demo
 
+# Compiled first for the many processes that tests start, in case Python is set to write no bytecode.
 test: $(READY)
+	@$(BIN)/python -m compileall -q fsm_engine
 	$(BIN)/pytest --numprocesses=auto --maxprocesses=4
 
 lint: $(READY)

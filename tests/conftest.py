@@ -1,6 +1,8 @@
 """A test that takes `url`, `engine` or `make_engine` runs once on SQLite and once on PostgreSQL."""
 
+import gc
 import os
+import shutil
 import signal
 from collections import Counter
 from contextlib import ExitStack
@@ -18,6 +20,11 @@ settings.load_profile("seeded")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+def pytest_collection_finish():
+    # What has been imported lives to the end, so the collector need not walk it again and again.
+    gc.freeze()
+
+
 def pytest_terminal_summary(terminalreporter):
     for reason, count in Counter(each.longrepr[-1] for each in terminalreporter.stats.get("skipped", [])).items():
         terminalreporter.line(f"{count} tests. {reason}", yellow=True)
@@ -33,17 +40,34 @@ def _no_settings_from_the_shell(monkeypatch):
 def postgres_server():
     if not postgres.is_available():
         (pytest.fail if os.environ.get("CI") else pytest.skip)(postgres.MISSING)
-    with postgres.server_url() as url:
+    with postgres.server_url(syncs=False) as url:
+        yield url
+
+
+@pytest.fixture(scope="session")
+def migrated_sqlite(tmp_path_factory):
+    file = tmp_path_factory.mktemp("migrated") / "fsm.db"
+    Engine(f"sqlite:///{file}", notify=[]).close()
+    return file
+
+
+@pytest.fixture(scope="session")
+def migrated_postgres(postgres_server):
+    with postgres.empty_database(postgres_server) as url:
+        Engine(url, notify=[]).close()
         yield url
 
 
 @pytest.fixture(params=["sqlite", "postgres"])
 def url(request, tmp_path):
-    """An empty database."""
+    """An empty database. If `engine` is about to migrate it anyway, a copy of a migrated one is quicker."""
+    migrated = request.getfixturevalue(f"migrated_{request.param}") if "engine" in request.fixturenames else None
     if request.param == "sqlite":
+        if migrated:
+            shutil.copyfile(migrated, tmp_path / "fsm.db")
         yield f"sqlite:///{tmp_path / 'fsm.db'}"
     else:
-        with postgres.empty_database(request.getfixturevalue("postgres_server")) as url:
+        with postgres.empty_database(request.getfixturevalue("postgres_server"), migrated) as url:
             yield url
 
 

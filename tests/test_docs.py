@@ -44,7 +44,7 @@ def test_the_examples_run(page, tmp_path):
             (tmp_path / name[1]).write_text(block)
         elif language == "python":
             program.append(block)
-        elif not block.startswith("make "):
+        elif language != "text" and not block.startswith("make "):
             run(tmp_path, "sh", "-ec", block)
     assert "assert " in "".join(program)
     run(tmp_path, sys.executable, "-c", "\n".join(program))

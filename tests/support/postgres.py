@@ -27,9 +27,10 @@ def is_available():
 
 
 class Server:
-    """Listens on loopback only, with PostgreSQL's default durability."""
+    """Listens on loopback only. With `syncs` off it is quicker, and only a power cut could tell the difference."""
 
-    def __init__(self):
+    def __init__(self, syncs=True):
+        self.syncs = syncs
         self.binaries = find_binaries()
         self.folder = Path(tempfile.mkdtemp(prefix="fsm-postgres-"))
         # PostgreSQL refuses to run as root.
@@ -52,6 +53,7 @@ class Server:
 
     def start(self):
         options = f"-p {self.port} -c listen_addresses=127.0.0.1 -c unix_socket_directories=''"
+        options += "" if self.syncs else " -c fsync=off"
         self._run("pg_ctl", "start", "--wait", "--log", str(self.folder / "log"), "--options", options)
 
     def crash(self):
@@ -64,21 +66,23 @@ class Server:
 
 
 @contextmanager
-def server_url():
+def server_url(syncs=True):
     if given := os.environ.get("FSM_TEST_POSTGRES_URL"):
         yield given
     else:
-        with Server() as server:
+        with Server(syncs) as server:
             yield server.url
 
 
 @contextmanager
-def empty_database(server):
+def empty_database(server, copy_of=None):
     """The URL of a new database on `server`, dropped afterwards."""
     name = f"fsm_test_{uuid.uuid4().hex}"
     url = sa.make_url(server).set(drivername="postgresql")
     with psycopg.connect(url.render_as_string(hide_password=False), autocommit=True) as admin:
-        admin.execute(f"CREATE DATABASE {name}")
+        admin.execute(
+            f"CREATE DATABASE {name}" + (f" TEMPLATE {sa.make_url(copy_of).database}" if copy_of else "")
+        )
         try:
             yield url.set(database=name).render_as_string(hide_password=False)
         finally:

@@ -33,6 +33,10 @@ class Trouble:
     is_acknowledged: bool
     is_alerting: bool
 
+    @property
+    def is_grave(self) -> bool:
+        return self.kind in (AlertKind.ERROR, AlertKind.UNKNOWN_OUTCOME)
+
 
 @router.get("/")
 def overview(request: Request, engine: TheEngine) -> Response:
@@ -54,7 +58,9 @@ def overview(request: Request, engine: TheEngine) -> Response:
         for group in facts.live
         if group.status is Status.ERROR
     }
-    troubles = sorted((alerting | failing).values(), key=lambda each: (each.is_acknowledged, -each.count))
+    troubles = sorted(
+        (alerting | failing).values(), key=lambda each: (each.is_acknowledged, not each.is_grave, -each.count)
+    )
     return page(
         request,
         "overview.html",
@@ -87,8 +93,9 @@ def _failing(group: Group, alerting: Trouble | None) -> Trouble:
 def _example(engine: Engine, trouble: Trouble) -> str:
     """What one of them says."""
     process, state, error = trouble.process, trouble.state, trouble.error
-    if trouble.is_alerting:
-        alerts = engine._insight.alerts(process=process, state=state, kind=trouble.kind, error=error or "")
-        return "".join(alert.message for alert in alerts.page(1).items)
-    failed = engine.instances(process=process, state=state, status="error", error=error).page(1).items
-    return "".join(instance.error.message for instance in failed if instance.error)
+    if trouble.kind is AlertKind.ERROR:
+        failed = engine.instances(process=process, state=state, status="error", error=error, branches=True)
+        if first := next((each.error for each in failed.page(1).items), None):
+            return first.message
+    alerts = engine._insight.alerts(process=process, state=state, kind=trouble.kind, error=error or "")
+    return "".join(alert.message for alert in alerts.page(1).items)
