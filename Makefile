@@ -11,7 +11,7 @@ demo: $(READY)
 # Compiled first for the many processes that tests start, in case Python is set to write no bytecode.
 test: $(READY)
 	@$(BIN)/python -m compileall -q fsm_engine
-	$(BIN)/pytest --numprocesses=auto --maxprocesses=4
+	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal
 
 lint: $(READY)
 	$(BIN)/ruff check .

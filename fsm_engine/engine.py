@@ -1,7 +1,7 @@
 """The engine's public face: signatures, their meaning, and delegation."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import date
 from enum import Enum
 from pathlib import Path
@@ -398,6 +398,9 @@ class Engine:
     def acknowledge(self, alert_id: int, *, actor: str | None = None, note: str | None = None) -> Alert:
         """Stop an alert's reminders. It stays open until its cause ends; an `unknown_outcome` closes now."""
         return self._watchdog.acknowledge(arguments.whole_number(alert_id, "alert_id"), **signature(actor, note))
+
+    def _acknowledge_all(self, ids: Sequence[int], actor: str | None, note: str | None) -> None:
+        self._watchdog.acknowledge_all(ids, **signature(actor, note))
 
     def health(self) -> Health:
         return self._watchdog.health()

@@ -41,5 +41,9 @@ class AlertQuery(Query[Alert]):
         page = alerts.page_after(transaction, self._is_open, self._columns(transaction), after, size, newest_first)
         return [((alert.id, 0), alert) for alert in page]
 
+    def unacknowledged_ids(self) -> list[int]:
+        with self._database.read() as transaction:
+            return alerts.unacknowledged_ids(transaction, self._is_open, self._columns(transaction))
+
     def _count(self, transaction: Transaction) -> int:
         return alerts.count(transaction, self._is_open, self._columns(transaction))

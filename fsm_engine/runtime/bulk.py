@@ -1,5 +1,6 @@
 """One command for many instances."""
 
+from bisect import bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -50,14 +51,15 @@ class Bulk:
         database, batch = self._catalog.database, _Batch(0, 0)
         changed, skipped = 0, dict[str, str]()
         while size := _BATCH if limit is None else min(_BATCH, limit - changed - len(skipped)):
-            work = partial(self._next_batch, previous=batch, size=size)
+            previous = batch
+            work = partial(self._next_batch, previous=previous, size=size)
             if self._dry_run:
                 with database.read() as transaction:
                     batch = work(transaction)
             else:
                 batch = database.write_until_through(work)
                 carry_on(self._catalog, batch.decisions, self._trigger.actor)
-            if not (batch.decisions or batch.skipped):
+            if batch.last_uid == previous.last_uid:
                 break
             changed += len(batch.decisions)
             skipped |= batch.skipped
@@ -68,7 +70,11 @@ class Bulk:
     def _next_batch(self, transaction: Transaction, previous: _Batch, size: int) -> _Batch:
         batch = _Batch(previous.last_uid, max(previous.next_slot, transaction.now))
         read = filters.page_after if self._dry_run else filters.lock_page_after
-        desk, page = Desk(self._catalog, transaction), read(transaction, self._filter, previous.last_uid, size)
+        filter = self._filter
+        if filter.uids is not None:
+            first = bisect_right(filter.uids, previous.last_uid)
+            filter = replace(filter, uids=filter.uids[first : first + size])
+        desk, page = Desk(self._catalog, transaction), read(transaction, filter, previous.last_uid, size)
         desk.expect(page)
         for snapshot in page:
             batch.last_uid, trigger = snapshot.uid, self._trigger
@@ -85,6 +91,9 @@ class Bulk:
             else:
                 batch.decisions.append(decision)
                 batch.next_slot += self._gap * _attempts_to_come(decision.after)
+        if filter.uids:
+            # The last of them may match no more.
+            batch.last_uid = filter.uids[-1]
         if not self._dry_run:
             apply(transaction, batch.decisions)
             announce_if_sooner(transaction, batch.decisions)

@@ -19,6 +19,7 @@ from fsm_engine.store import alerts, audit, audit_queries, checkpoints, figures,
 _WINDOW, _MOST_ENDINGS, _SLICES = 24 * 3600 * SECOND, 5_000, 24
 _SAMPLE = 500
 _RECORDS, _CHECKPOINTS, _KEPT = 100, 25, 50
+_FAILED_BRANCHES = filters.Filter({"status": "error"}, root_is_not_in_error=True)
 _ROWS = (Trigger.NEXT, Trigger.EVENT, Trigger.TIMER, Trigger.CATCH)
 
 
@@ -41,6 +42,8 @@ class Overview:
     now: datetime
     processes: list[str]
     live: list[Group]
+    failed_branches: list[Group]
+    """Those whose roots do not show it yet."""
     causes: list[Cause]
     worker_seen_at: datetime | None
     watchdog_seen_at: datetime | None
@@ -103,6 +106,7 @@ class Insight:
                 now=to_datetime(transaction.now),
                 processes=revisions.processes(transaction),
                 live=filters.groups(transaction, filters.Filter(is_finished=False, only_roots=True), None),
+                failed_branches=filters.groups(transaction, _FAILED_BRANCHES, None),
                 causes=_causes(figures.causes(transaction)),
                 worker_seen_at=_time(stamps.last(transaction, "worker")),
                 watchdog_seen_at=_time(stamps.last(transaction, "watchdog")),

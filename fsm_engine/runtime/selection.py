@@ -1,7 +1,9 @@
 """A lazy query for instances, which can also command them."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from copy import copy
 from dataclasses import replace
+from typing import Self
 
 from fsm_engine.clock import Micros
 from fsm_engine.machine.triggers import Cancel, Cause, Pause, Resume
@@ -65,6 +67,16 @@ class Selection(Query[Instance]):
 
     def _count(self, transaction: Transaction) -> int:
         return filters.count(transaction, self._filter(transaction.now), self._limit)
+
+    def _members(self, most: int) -> dict[int, str]:
+        """The ids of the oldest, by uid. The Monitor shows these, and then commands `_among` them."""
+        with self._database.read() as transaction:
+            return filters.ids_by_uid(transaction, self._filter(transaction.now), min(most, self._limit or most))
+
+    def _among(self, uids: Iterable[int]) -> Self:
+        narrower = copy(self)
+        narrower._fixed = replace(self._fixed, uids=sorted(set(uids)))
+        return narrower
 
     def groups(self) -> list[Group]:
         """Counted by process, state, status, reason and error type, the largest group first."""

@@ -16,6 +16,7 @@ from fsm_engine.store import audit, audit_queries, branches, checkpoints, filter
 from fsm_engine.store.database import Database, Transaction
 from fsm_engine.values import Value
 
+_REPLAYED_AT_ONCE = 100
 _AT_REST = (Status.COMPLETED, Status.CANCELLED, Status.ERROR)
 
 
@@ -114,8 +115,9 @@ def context_at(transaction: Transaction, id: str, version: int) -> dict[str, dic
     if arguments.whole_number(version, "version") > snapshot.version:
         raise NotFound(f"{snapshot.id!r} has no version {version}: it is at {snapshot.version}")
     input, variables = original_input(snapshot), dict[str, Value]()
-    for record in history(transaction, snapshot)[:version]:
-        input, variables = input | record.detail.get("input", {}), with_changes(variables, record.detail)
+    for first in range(1, version + 1, _REPLAYED_AT_ONCE):
+        for record in audit.between(transaction, snapshot.uid, first, min(first + _REPLAYED_AT_ONCE - 1, version)):
+            input, variables = input | record.detail.get("input", {}), with_changes(variables, record.detail)
     return {"input": input, "vars": variables, "steps": checkpoints.results_at(transaction, snapshot.uid, version)}
 
 

@@ -170,6 +170,13 @@ def count(transaction: Transaction, is_open: bool | None, columns: Mapping[str, 
     return int(transaction.run(query).scalar_one())
 
 
+def unacknowledged_ids(
+    transaction: Transaction, is_open: bool | None, columns: Mapping[str, str | int | None]
+) -> list[int]:
+    query = _matching(is_open, columns).with_only_columns(_c.id).where(_c.acknowledged_at.is_(None))
+    return list(transaction.run(query).scalars())
+
+
 def just_opened(transaction: Transaction, opened: Sequence[Stored]) -> list[Alert]:
     wanted = {(alert.instance_uid, alert.kind, alert.episode) for alert in opened}
     query = _SHOWN.where(_UNRESOLVED, among(_c.instance_uid, "uids")).order_by(_c.id)

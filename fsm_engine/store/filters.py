@@ -1,5 +1,6 @@
 """Finding instances by what they are like."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -30,8 +31,11 @@ class Filter:
     since: Micros | None = None
     until: Micros | None = None
     last_uid: int | None = None
+    uids: Sequence[int] | None = None
     parent: str | None = None
     only_roots: bool = False
+    root_is_not_in_error: bool = False
+    """Only branches can match."""
     is_finished: bool | None = None
     newest_first: bool = False
 
@@ -56,6 +60,8 @@ class Filter:
             found.append(_c.created_at < self.until)
         if self.last_uid is not None:
             found.append(_c.uid <= self.last_uid)
+        if self.uids is not None:
+            found.append(_c.uid.in_(self.uids))
         if self.parent is not None:
             parents = INSTANCES.alias("parents")
             found.append(
@@ -66,6 +72,10 @@ class Filter:
             found.append((_c.status + "").in_(_FINISHED) if self.is_finished else _c.status.in_(_UNFINISHED))
         if self.only_roots:
             found.append(_c.root_uid.is_(None))
+        if self.root_is_not_in_error:
+            roots = INSTANCES.alias("roots")
+            of_root = sa.select(roots.c.status).where(roots.c.uid == _c.root_uid).correlate(INSTANCES)
+            found.append(of_root.scalar_subquery() != Status.ERROR.value)
         return found
 
     def _implied_status(self) -> dict[str, str]:
@@ -91,6 +101,10 @@ def page_after(transaction: Transaction, filter: Filter, uid: int, size: int) ->
 def lock_page_after(transaction: Transaction, filter: Filter, uid: int, size: int) -> list[Snapshot]:
     """Each still matches once it is locked."""
     return load(transaction, transaction.run(page_query(filter, uid, size).with_for_update(of=INSTANCES)))
+
+
+def ids_by_uid(transaction: Transaction, filter: Filter, most: int) -> dict[int, str]:
+    return {uid: id for uid, id in transaction.run(page_query(filter, 0, most).with_only_columns(_c.uid, _c.id))}
 
 
 def newest_uid(transaction: Transaction) -> int:

@@ -118,19 +118,15 @@ class Watchdog:
             yield transaction
 
     def acknowledge(self, id: int, actor: str, note: str | None) -> Alert:
-        """The first acknowledgement stands."""
         with self._turn() as transaction:
-            alert = alerts.find(transaction, id)
-            if alert is None:
-                raise NotFound(f"there is no alert {id}")
-            if alert.acknowledged_at is None:
-                alert.acknowledged_by, alert.acknowledged_at, alert.note = actor, transaction.now, note
-                if alert.resolved_at is None:
-                    alert.notify_at = None
-                if alert.kind == AlertKind.UNKNOWN_OUTCOME:
-                    alert.resolved_at = transaction.now
-                alerts.save(transaction, [alert])
+            _acknowledge(transaction, id, actor, note)
             return alerts.matching(transaction, id=id)[0]
+
+    def acknowledge_all(self, ids: Sequence[int], actor: str, note: str | None) -> None:
+        for first in range(0, len(ids), _BATCH):
+            with self._turn() as transaction:
+                for id in ids[first : first + _BATCH]:
+                    _acknowledge(transaction, id, actor, note)
 
     def health(self) -> Health:
         with self.catalog.database.read() as transaction:
@@ -145,3 +141,17 @@ class Watchdog:
             last_pass_at=None if last_pass is None else to_datetime(last_pass),
             is_stale=is_stale,
         )
+
+
+def _acknowledge(transaction: Transaction, id: int, actor: str, note: str | None) -> None:
+    """The first acknowledgement stands."""
+    alert = alerts.find(transaction, id)
+    if alert is None:
+        raise NotFound(f"there is no alert {id}")
+    if alert.acknowledged_at is None:
+        alert.acknowledged_by, alert.acknowledged_at, alert.note = actor, transaction.now, note
+        if alert.resolved_at is None:
+            alert.notify_at = None
+        if alert.kind == AlertKind.UNKNOWN_OUTCOME:
+            alert.resolved_at = transaction.now
+        alerts.save(transaction, [alert])

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from importlib.metadata import version
 from pathlib import Path
 
+from anyio import CapacityLimiter
 from fastapi import Depends, FastAPI
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
@@ -17,12 +18,22 @@ from fsm_engine.web.access import Authenticate, Door, admit, check_origin
 from fsm_engine.web.envelope import Envelope
 from fsm_engine.web.pages import alerts, audit, bulk, instance, instances, overview, process, sign_in
 
+_MOST_WAITING_CALLS = 40
+
 
 def build(engine: Engine, authenticate: Authenticate | None, allowed_hosts: Iterable[str]) -> FastAPI:
-    # With no `openapi_url` there is no Swagger page either, which would load its scripts from outside.
-    app = FastAPI(title="fsm-engine", version=version("fsm-engine"), openapi_url=None, redirect_slashes=False)
+    app = FastAPI(
+        title="fsm-engine",
+        version=version("fsm-engine"),
+        # So there is no Swagger page either, which would load its scripts from outside.
+        openapi_url=None,
+        redirect_slashes=False,
+        # Or each refresh of a page would be a trace, with its query in it.
+        telemetry={"exclude": lambda scope: scope.get("method") != "POST"},
+    )
     app.state.engine = engine
     app.state.door = Door(authenticate, allowed_hosts)
+    app.state.waiting_calls = CapacityLimiter(_MOST_WAITING_CALLS)
     app.state.registry = registry_of(engine)
 
     app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))

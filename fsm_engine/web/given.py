@@ -63,6 +63,13 @@ async def _text(request: Request, longest: int) -> str:
         raise InvalidInput(f"the body is not UTF-8 text, from byte {error.start}") from None
 
 
+def number_in(text: str | None, what: str) -> int:
+    """One that the page itself put in its form."""
+    if not (text and text.isdecimal() and len(text) < 19):
+        raise InvalidInput(f"the form has no valid {what}")
+    return int(text)
+
+
 def _name_in_path(segment: str) -> str:
     return unquote(segment).removesuffix(links.DOTS_MARK)
 

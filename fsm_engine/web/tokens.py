@@ -48,7 +48,8 @@ def from_environment() -> list[Token]:
     tokens: list[Token] = []
     for number, entry in enumerate(entries, 1):
         parts = _ENTRY.fullmatch(entry)
-        if not (parts and is_printable(parts["name"])):
+        # With its name or its secret forgotten, an entry would give every right to the secret "read".
+        if not (parts and is_printable(parts["name"])) or parts["secret"].lower() == "read":
             raise InvalidInput(
                 f"FSM_TOKENS, entry {number}: write name:secret or name:secret:read, with commas between "
                 "entries; a secret is ASCII, with no space, colon or comma"

@@ -34,10 +34,12 @@ PAGES = [
     "/bulk/resume?status=error",
     "/instances/loan-7",
     "/instances/long",
+    "/instances/long?version=100",
     "/instances/wide",
     "/alerts",
     "/audit",
     "/audit?instance=loan-7",
+    "/audit?process=loop&since=1d",
     "/metrics",
 ]
 

@@ -29,7 +29,8 @@ class Script:
         ctx.args = args
         entry = self.script.pop(0) if len(self.script) > 1 else self.script[0]
         if isinstance(entry, BaseException):
-            raise entry
+            # Or its traceback would grow with each call.
+            raise entry.with_traceback(None)
         return entry(ctx) if callable(entry) else entry
 
     @property

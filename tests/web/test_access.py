@@ -48,7 +48,8 @@ def own_origin(client):
 
 
 def test_nothing_is_shown_or_done_without_a_valid_token(engine, guarded, caplog):
-    caplog.set_level(logging.DEBUG, "uvicorn")
+    for logger in "uvicorn.access", "uvicorn.error", "fsm_engine":
+        caplog.set_level(logging.DEBUG, logger)
     for headers in {}, bearer("wrong"), bearer("oncall"), bearer("s3cret2:read"), {"Cookie": "fsm_monitor=oncall"}:
         for path in GUARDED:
             response = guarded.get(
@@ -142,7 +143,7 @@ def test_with_no_tokens_only_this_machine_is_served(engine, client):
 
 
 @pytest.mark.parametrize(
-    "tokens", ["s3cret", "a:", ":s3cret", "a:s3cret:raed", "a:s3cret b:x", "a:s3cret,b:s3cret"]
+    "tokens", ["s3cret", "a:", ":s3cret", "a:s3cret:raed", "s3cret:READ", "a:s3cret b:x", "a:s3cret,b:s3cret"]
 )
 def test_bad_tokens_are_refused_and_not_quoted(engine, monkeypatch, tokens):
     monkeypatch.setenv("FSM_TOKENS", tokens)

@@ -191,6 +191,7 @@ def test_bulk_commands(engine, client):
     assert bulk("resume", process="p", rate="40/s") == (3, 1)
     assert bulk("cancel", all=True, undo=False, note="closing") == (3, 3)
     assert engine.audit(trigger="cancel").count() == 3
+    assert bulk("cancel", process="p") == (0, 0)
 
 
 def test_openapi_lists_the_routes_that_are_promised(embedded, serve):

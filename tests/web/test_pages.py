@@ -133,7 +133,8 @@ def test_the_buttons_are_exactly_what_is_allowed_now(engine, client):
     press(client, "pause", note="one\r\ntwo")
     assert engine.history("i")[-1].note == "one\ntwo"
     assert buttons() == {"resume", "repair", "cancel", "send/approve"}
-    press(client, "repair", vars='{"n": 2}')
+    assert "without your vars" in press(client, "resume", status=422, vars='{"n": 2}').text
+    press(client, "repair", vars='{"n": 2}', item=" ")
     press(client, "send/approve")
     assert "Kept events 1 waiting" in Page(client.get("/instances/i")).text
     press(client, "resume")
@@ -216,26 +217,59 @@ def test_search_by_id_or_label(engine, client):
     assert "day or month first" in page.text and page.values("since") == ["1/2/2030"]
 
 
-def test_a_bulk_command_reaches_no_more_than_its_preview_counted(engine, client, clock):
-    register(engine, REVIEW)
-    for id in "abcd":
-        engine.start("p", id=id, labels={"shop": "x" if id != "d" else "y"})
-    engine.pause("b")
-    engine.cancel("c")
-    path = Page(client.get("/instances?q=shop%3Dx")).link("/bulk/pause")
+def confirmation(client, path):
     preview = Page(client.get(path))
-    assert (
-        "Pause 1 instance? 2 unfinished instances match" in preview.text and "1 cannot be paused" in preview.text
-    )
-    assert where(engine, "a") == "paused/waiting review"
+    return preview, lambda: Page(client.post(path, data={"previewed": preview.values("previewed")[0]})).text
 
-    clock.advance("1s")
-    engine.start("p", id="late", labels={"shop": "x"})
-    engine.cancel("b")
+
+def test_a_bulk_command_reaches_only_those_that_its_preview_showed(engine, client):
+    register(engine, REVIEW)
+    for id in "abcde":
+        engine.start("p", id=id, labels={"shop": "x" if id != "e" else "y"})
+    for id in "bde":
+        engine.pause(id)
+    engine.cancel("c")
+    path = Page(client.get("/instances?q=shop%3Dx")).link("/bulk/resume")
+    preview, confirm = confirmation(client, path)
+    assert "Resume 2 instances? 3 unfinished instances match: label: shop=x b, d 1 cannot" in preview.text
     Page(client.post(path), 422)
-    form = {name: preview.values(name)[0] for name in ("count", "until")}
-    assert "Paused 1 instance" in Page(client.post(path, data=form)).text
-    assert [each.id for each in engine.instances(reason="operator")] == ["a"]
+    assert where(engine, "b") == "paused/operator review"
+
+    engine.pause("a")
+    engine.cancel("d")
+    assert "Resumed 1 instance" in confirm()
+    assert [each.id for each in engine.instances(reason="operator")] == ["a", "e"]
+
+
+def test_a_bulk_command_that_is_sent_twice_does_not_reach_the_next_ones(engine, client):
+    register(engine, REVIEW)
+    ids = [each.id for each in engine.start_many("p", [{}] * 220)]
+    _, confirm = confirmation(client, "/bulk/cancel?state=review&status=paused&limit=210")
+    # A whole batch matches no more.
+    engine.instances(limit=200).cancel()
+    assert "Cancelled 10 instances" in confirm()
+    assert "Cancelled 0 instances" in confirm()
+    assert [each.id for each in engine.instances(finished=False)] == ids[210:]
+
+
+def test_failed_branches_are_shown_at_once_and_answered_for_one_by_one(engine, client):
+    pay = {"run": "pay", "delivery": "at_most_once"}
+    fan = {"for_each": "=input.rows", "do": pay}
+    wait = {"initial": "wait", "states": {"wait": {"on": {"go": "done"}}, "done": {"end": "completed"}}}
+    states = {"both": {"parallel": {"fan": fan, "wait": wait}, "next": "done"}}
+    run(engine, states, {"pay": Script(TimeoutError())}, {"rows": [1, 2]})
+    assert where(engine) == "paused/children both"
+    front = Page(client.get("/"))
+    assert "3 OutcomeUnknown in p at fan" in front.text
+    assert "3 instances" in Page(client.get(front.link("error=OutcomeUnknown"))).text
+    for link in {link for link in Page(client.get("/processes/p")).links if "state=" in link}:
+        assert "No instance matches" not in Page(client.get(link)).text
+
+    [parent] = engine.instances(parent="i", status="error")
+    page = Page(client.get(links.instance(parent.id)))
+    assert "2 of its branches" in page.text and "Did it happen?" not in page.text
+    branch = Page(client.get(Page(client.get(page.link("status=error"))).link("/instances/")))
+    assert "Did it happen?" in branch.text and "stays so until it is resumed too" in branch.text
 
 
 def test_acknowledging_a_cause_leaves_out_the_alerts_that_came_since(engine, client):

@@ -49,12 +49,13 @@ def demo(
 ) -> None:
     """Watch a checkout survive a failing service and a killed worker."""
     from fsm_engine.cli.demo import run_demo
-    from fsm_engine.cli.demo.showcase import serve_demo
 
     # First, so that a missing extra or a busy port is not found out after the show.
     with listening(LOOPBACK, port) if serve else nullcontext() as listener:
         run_demo(folder)
         if listener:
+            from fsm_engine.cli.demo.showcase import serve_demo
+
             serve_demo(folder, listener)
 
 

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable
 from datetime import timedelta
+from functools import partial
 from typing import Annotated, Any, TypeVar
 
+from anyio import to_thread
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.exceptions import RequestValidationError
 from pydantic import ValidationError
@@ -70,7 +72,7 @@ def start(
 
 
 @_post("/instances/{id:path}/fire", bodies.Fire)
-def fire(engine: TheEngine, id: Segment, given: Annotated[Given, _arguments(bodies.Fire)]) -> Instance:
+async def fire(request: Request, engine: TheEngine, id: Segment, given: Annotated[Given, _arguments(bodies.Fire)]) -> Instance:
     """Apply an event now, or refuse it."""
     try:
         wait = parse_duration(given.get("wait", 0))
@@ -78,7 +80,9 @@ def fire(engine: TheEngine, id: Segment, given: Annotated[Given, _arguments(bodi
         raise InvalidInput(f"wait: {error}") from None
     if wait > _LONGEST_WAIT:
         raise InvalidInput(f"wait: at most {_LONGEST_WAIT.seconds}s over HTTP; `send` keeps an event for longer")
-    return engine.fire(id, **given)
+    # Those that wait have threads of their own, or they could hold up every page and /healthz.
+    limiter = request.app.state.waiting_calls if wait else None
+    return await to_thread.run_sync(partial(engine.fire, id, **given), limiter=limiter)
 
 
 @_post("/instances/{id:path}/send", bodies.Send)
@@ -133,6 +137,9 @@ def _in_bulk(engine: Engine, command: str, given: Given) -> BulkResult:
         raise InvalidInput(
             f'give a filter such as `process` or `status`, or "all": true to {command} every instance'
         )
+    if filters.get("finished") is None and not filters.get("status"):
+        # They take no command, and each would be listed as skipped.
+        filters["finished"] = False
     result: BulkResult = getattr(engine.instances(**filters), command)(**given)
     return result
 

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query, Request, Response
 
 from fsm_engine.errors import InvalidInput
 from fsm_engine.web.filters import AlertFilters
-from fsm_engine.web.given import Form, TheCaller, TheEngine
+from fsm_engine.web.given import Form, TheCaller, TheEngine, number_in
 from fsm_engine.web.rendering import page, see_other
 
 router = APIRouter()
@@ -51,16 +51,9 @@ def acknowledge(
         cause = dict(parse_qsl(form["cause"]))
         alike = engine._insight.alerts(open=True, **{name: cause.get(name, "") for name in _OF_A_CAUSE})
         # Those that opened after the page was drawn have been seen by nobody.
-        newest = _number(cause.get("newest", ""))
-        ids = [alert.id for alert in alike if alert.id <= newest and alert.acknowledged_at is None]
+        newest = number_in(cause.get("newest"), "cause")
+        ids = [id for id in alike.unacknowledged_ids() if id <= newest]
     else:
-        ids = [_number(form.get("alert", ""))]
-    for id in ids:
-        engine.acknowledge(id, actor=caller.name, note=form.get("note"))
+        ids = [number_in(form.get("alert"), "alert")]
+    engine._acknowledge_all(ids, caller.name, form.get("note"))
     return see_other(request, "/alerts", **view.keywords() | {"done": len(ids)})
-
-
-def _number(text: str) -> int:
-    if not (text.isdecimal() and len(text) < 19):
-        raise InvalidInput("the form names no alert")
-    return int(text)

@@ -1,16 +1,18 @@
-"""A command for everything that matches: first its preview, and then its outcome."""
+"""A command for everything that matches: first its preview, and then its outcome.
 
-from datetime import timedelta
-from itertools import islice
+The form carries the instances that were previewed. So the command reaches no other, even if it is sent twice.
+"""
+
+from itertools import accumulate, islice, pairwise
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query, Request, Response
 
 from fsm_engine.engine import Engine
-from fsm_engine.errors import InvalidInput
+from fsm_engine.errors import InvalidInput, TooLarge
 from fsm_engine.models import BulkResult
 from fsm_engine.web.filters import InstanceQuery
-from fsm_engine.web.given import Form, TheCaller, TheEngine
+from fsm_engine.web.given import Form, TheCaller, TheEngine, number_in
 from fsm_engine.web.problems import Problem, problem_of
 from fsm_engine.web.rendering import page
 
@@ -19,7 +21,7 @@ router = APIRouter()
 Command = Literal["resume", "pause", "cancel"]
 Filters = Annotated[InstanceQuery, Query()]
 
-_MOST_TRIED, _MOST_SKIPS_SHOWN = 5_000, 20
+_MOST, _MOST_TRIED, _MOST_NAMED = 100_000, 5_000, 10
 
 
 @router.get("/bulk/{command}")
@@ -37,11 +39,8 @@ def carry_out(
         "cancel": {"undo": "no_undo" not in form},
     }
     try:
-        if not (form.get("count", "").isdecimal() and len(form["count"]) < 19 and "until" in form):
-            raise InvalidInput("confirm the count first")
-        # So it reaches no more than were shown, and none that was started since.
-        selection = engine.instances(**_unfinished(query, until=form["until"], limit=int(form["count"])))
-        result = getattr(selection, command)(actor=caller.name, note=form.get("note"), **options[command])
+        previewed = engine.instances(**_filters(query))._among(_unpacked(form.get("previewed", "")))
+        result = getattr(previewed, command)(actor=caller.name, note=form.get("note"), **options[command])
     except InvalidInput as error:
         return _preview(request, engine, command, query, form, problem_of(error))
     return _page(request, 200, command, query, result, is_done=True)
@@ -55,34 +54,47 @@ def _preview(
     typed: dict[str, str],
     problem: Problem | None,
 ) -> Response:
-    until = query.until or (engine._insight.now() + timedelta(microseconds=1)).isoformat()
-    selection = engine.instances(**_unfinished(query, until=until))
-    count = selection.count()
-    if is_tried := count <= _MOST_TRIED:
-        result = getattr(selection, command)(dry_run=True)
-    else:
-        result = BulkResult(matched=count, changed=count, skipped={})
-    values = {"until": until, "is_tried": is_tried, "typed": typed, "problem": problem}
-    return _page(request, problem.status if problem else 200, command, query, result, is_done=False, **values)
+    selection = engine.instances(**_filters(query))
+    members = selection._members(_MOST + 1)
+    if len(members) > _MOST:
+        raise TooLarge(f"more than {_MOST:,} instances match; narrow the filters, or use `fsm {command}`")
+    is_tried = len(members) <= _MOST_TRIED
+    skipped = getattr(selection._among(members), command)(dry_run=True).skipped if is_tried else {}
+    chosen = {uid: id for uid, id in members.items() if id not in skipped}
+    return _page(
+        request,
+        problem.status if problem else 200,
+        command,
+        query,
+        BulkResult(matched=len(members), changed=len(chosen), skipped=skipped),
+        is_done=False,
+        is_tried=is_tried,
+        named=list(islice(chosen.values(), _MOST_NAMED)),
+        previewed=_packed(list(chosen)),
+        typed=typed,
+        problem=problem,
+    )
 
 
-def _unfinished(query: InstanceQuery, **changes: Any) -> dict[str, Any]:
-    if query.finished:
-        raise InvalidInput("finished instances take no command")
-    return query.for_the_engine(finished=False, **changes)
+def _filters(query: InstanceQuery) -> dict[str, Any]:
+    """Finished instances take no command, and may be millions. But a limit counts them, as it did in the list."""
+    return query.for_the_engine() if query.limit or query.finished else query.for_the_engine(finished=False)
+
+
+def _packed(uids: list[int]) -> str:
+    """The gaps between them are short."""
+    return ".".join(str(uid - before) for before, uid in pairwise([0, *uids]))
+
+
+def _unpacked(text: str) -> list[int]:
+    uids = list(accumulate(number_in(gap, "preview") for gap in text.split(".", _MOST - 1)))
+    if uids[-1] >= 2**63:
+        raise InvalidInput("the form has no valid preview")
+    return uids
 
 
 def _page(
     request: Request, status: int, command: Command, query: InstanceQuery, result: BulkResult, **values: Any
 ) -> Response:
-    skips = list(islice(result.skipped.items(), _MOST_SKIPS_SHOWN))
-    return page(
-        request,
-        "bulk.html",
-        status,
-        command=command,
-        filters=query.keywords(),
-        result=result,
-        skips=skips,
-        **values,
-    )
+    values |= {"command": command, "filters": query.keywords(), "result": result}
+    return page(request, "bulk.html", status, skips=list(islice(result.skipped.items(), _MOST_NAMED)), **values)

@@ -7,6 +7,8 @@ from fsm_engine.definition.schema import FieldSpec
 from fsm_engine.engine import Engine
 from fsm_engine.errors import InvalidInput
 from fsm_engine.json_text import parse_json
+from fsm_engine.text import listing
+from fsm_engine.web.given import number_in
 
 DONE = {
     "applied": "The event was applied.",
@@ -27,11 +29,12 @@ def field_name(event: str, name: str, field: FieldSpec) -> str:
 
 def press(engine: Engine, id: str, form: Mapping[str, str], actor: str | None) -> str:
     """Returns a key of DONE."""
-    version = form.get("expected_version", "")
-    if not (version.isdecimal() and len(version) < 19):
-        raise InvalidInput("the form has no expected_version")
-    signed: dict[str, Any] = {"expected_version": int(version), "actor": actor, "note": form.get("note")}
+    version = number_in(form.get("expected_version"), "expected_version")
+    signed: dict[str, Any] = {"expected_version": version, "actor": actor, "note": form.get("note")}
     command, _, event = form.get("command", "").partition("/")
+    filled_in = [name for name in ("input", "vars", "item", "goto", "result") if form.get(name, "").strip()]
+    if command in ("resume", "force") and filled_in:
+        raise InvalidInput(f"this would run the step without your {listing(filled_in)}: apply that, or clear it")
     match command:
         case "fire":
             engine.fire(id, event, _data(form, event), **signed)
@@ -47,7 +50,7 @@ def press(engine: Engine, id: str, form: Mapping[str, str], actor: str | None) -
         case "cancel":
             engine.cancel(id, undo="no_undo" not in form, **signed)
         case "repair":
-            patches = {name: _json(form, name, name) for name in ("input", "vars", "item") if name in form}
+            patches = {name: _json(form, name, name) for name in ("input", "vars", "item") if name in filled_in}
             engine.repair(id, goto=form.get("goto"), force="force" in form, **patches, **signed)
         case _:
             raise InvalidInput(f"there is no command {command!r:.60}")

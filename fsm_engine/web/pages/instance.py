@@ -65,6 +65,7 @@ def _page(
         timeline=list(_timeline(dossier.records)),
         context=present if view.version is None else engine.context_at(id, view.version),
         branches=engine.instances(parent=id).page(_BRANCHES, view.branches),
+        parent=instance.parent_id and engine.get(instance.parent_id),
         buttons=buttons,
         typed=typed,
         problem=problem,

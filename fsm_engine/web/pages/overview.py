@@ -53,13 +53,13 @@ def overview(request: Request, engine: TheEngine) -> Response:
         )
         for cause in facts.causes
     }
-    failing = {
-        (key := (group.process, group.state, AlertKind.ERROR, group.error)): _failing(group, alerting.get(key))
-        for group in facts.live
-        if group.status is Status.ERROR
-    }
+    errors = [(group, False) for group in facts.live if group.status is Status.ERROR]
+    errors += [(group, True) for group in facts.failed_branches]
+    failing = {_failing(group, alerting.get(_cause_of(group)), are_branches) for group, are_branches in errors}
+    only_alerting = alerting.keys() - {_cause_of(group) for group, _ in errors}
     troubles = sorted(
-        (alerting | failing).values(), key=lambda each: (each.is_acknowledged, not each.is_grave, -each.count)
+        failing | {alerting[cause] for cause in only_alerting},
+        key=lambda each: (each.is_acknowledged, not each.is_grave, -each.count, each.link),
     )
     return page(
         request,
@@ -75,15 +75,19 @@ def overview(request: Request, engine: TheEngine) -> Response:
     )
 
 
-def _failing(group: Group, alerting: Trouble | None) -> Trouble:
+def _cause_of(group: Group) -> tuple[str, str, AlertKind, str | None]:
+    return group.process, group.state, AlertKind.ERROR, group.error
+
+
+def _failing(group: Group, alerting: Trouble | None, are_branches: bool) -> Trouble:
     """An error is shown at once, before it is old enough for an alert."""
     if alerting and alerting.count > group.count:
-        # Branches have failed in the same way, or some have recovered since the watchdog's last pass.
+        # Others have failed in the same way, or some have recovered since the watchdog's last pass.
         return alerting
     return Trouble(
-        *(group.process, group.state, AlertKind.ERROR, group.error, group.count, group.since),
+        *_cause_of(group), count=group.count, since=group.since,
         link=links.with_query(
-            "/instances", process=group.process, state=group.state, status="error", error=group.error
+            "/instances", process=group.process, state=group.state, status="error", error=group.error, branches=are_branches or None
         ),
         is_acknowledged=bool(alerting and alerting.is_acknowledged and alerting.count == group.count),
         is_alerting=bool(alerting),

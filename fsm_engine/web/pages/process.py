@@ -19,11 +19,13 @@ def process(request: Request, engine: TheEngine, name: Segment, revision: int | 
     facts = engine._insight.process(name, revision)
     sections = {section.state: section for section in table_sections(facts.definition)}
     live, failed, by_revision = Counter[str](), Counter[str](), Counter[int]()
+    state_at = {}
     for each in facts.occupancy:
         by_revision[each.revision] += 0 if each.path else each.instances
         if revision in (None, each.revision):
             # A branch that is just work has one section, which goes by the branch's own path.
             place = each.path if each.path in sections else "/".join(filter(None, (each.path, each.state)))
+            state_at[place] = each.state
             live[place] += each.instances
             failed[place] += each.instances if each.status == Status.ERROR else 0
     return page(
@@ -34,6 +36,7 @@ def process(request: Request, engine: TheEngine, name: Segment, revision: int | 
         only_revision=revision,
         drawing=draw(facts.definition),
         sections=sections.values(),
+        state_at=state_at,
         live=live,
         failed=failed,
         by_revision=by_revision,

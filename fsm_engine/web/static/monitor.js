@@ -16,19 +16,30 @@ function isInUse(part) {
   );
 }
 
+// Each element by a name that outlasts a refresh: what it is or leads to, and its place among those alike.
+function named(elements) {
+  const seen = new Map();
+  return new Map(
+    elements.map((each) => {
+      const name = each.id || each.getAttribute("href") || each.value || each.ariaLabel || each.textContent.slice(0, 9);
+      seen.set(name, (seen.get(name) ?? 0) + 1);
+      return [`${seen.get(name)} ${name}`, each];
+    }),
+  );
+}
+
 function replace(part, fresh) {
   const all = (selector) => [...part.querySelectorAll(selector)];
-  const nameOf = (element) => element.id || element.getAttribute("href") || element.value || element.ariaLabel || element.firstChild?.textContent.trim() || element.tagName;
-  const wereOpen = all("details[open]").map(nameOf);
+  const before = named(all("details"));
   const scrolls = all("[data-scrolls]").map((box) => [box.scrollLeft, box.scrollTop]);
-  const focused = part.contains(document.activeElement) && nameOf(document.activeElement);
+  const [focused] = [...named(all(FOCUSABLE))].find(([, each]) => each === document.activeElement) ?? [];
   const place = part.querySelector(".current")?.textContent;
 
   part.replaceChildren(...fresh.childNodes);
 
-  for (const details of all("details")) details.open ||= wereOpen.includes(nameOf(details));
+  for (const [name, details] of named(all("details"))) details.open ||= before.get(name)?.open;
   all("[data-scrolls]").forEach((box, position) => box.scrollTo(...(scrolls[position] ?? [0, 0])));
-  all(FOCUSABLE).find((element) => nameOf(element) === focused)?.focus({ preventScroll: true });
+  named(all(FOCUSABLE)).get(focused)?.focus({ preventScroll: true });
   if (part.querySelector(".current")?.textContent !== place) showPresentState();
 }
 
@@ -68,7 +79,15 @@ async function keepRefreshing() {
   setTimeout(keepRefreshing, Math.max(SHORTEST_WAIT, 10 * (performance.now() - began)));
 }
 
-document.addEventListener("input", (event) => event.target.form?.setAttribute("data-typed-in", ""));
+document.addEventListener("input", (event) => event.target.closest("form")?.setAttribute("data-typed-in", ""));
+
+// The second of a double click would be refused as stale, and hide that the first was carried out.
+let lastSubmit = -Infinity;
+document.addEventListener("submit", (event) => {
+  if (event.target.method !== "post") return;
+  if (event.timeStamp - lastSubmit < 2000) event.preventDefault();
+  else lastSubmit = event.timeStamp;
+});
 
 // The word on a command is not to come back when the page is reloaded or shared.
 const address = new URL(location.href);
