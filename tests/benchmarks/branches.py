@@ -24,7 +24,7 @@ def fan_out(url, size):
         calls[ctx.index] += 1
         return ctx.item["customer"]
 
-    with Engine(url) as engine:
+    with Engine(url, notify=[print]) as engine:
         engine.register({"name": "fan", "initial": "fan", "states": FAN}, {"bill": bill})
         engine.register({"name": "bystander", "initial": "work", "states": BYSTANDER}, {"nothing": lambda: None})
         with engine.worker():
