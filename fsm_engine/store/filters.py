@@ -104,7 +104,8 @@ def lock_page_after(transaction: Transaction, filter: Filter, uid: int, size: in
 
 
 def ids_by_uid(transaction: Transaction, filter: Filter, most: int) -> dict[int, str]:
-    return {uid: id for uid, id in transaction.run(page_query(filter, 0, most).with_only_columns(_c.uid, _c.id))}
+    rows = transaction.run(page_query(filter, 0, most).with_only_columns(_c.uid, _c.id))
+    return {row.uid: row.id for row in rows}
 
 
 def newest_uid(transaction: Transaction) -> int:

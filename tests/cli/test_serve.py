@@ -33,6 +33,7 @@ def test_serve_can_be_a_worker_too(fsm, monkeypatch):
     fsm("init")
     monkeypatch.setenv("FSM_TOKENS", "ci:s3cret")
     with running("serve", "--worker", "--port", "0") as process, client_of(process) as client:
+        assert client.get("/?token=s3cret").status_code == 401
         client.headers["Authorization"] = "Bearer s3cret"
         assert client.post("/api/v1/processes/greeting/instances", json={"id": "g"}).status_code == 201
         assert client.post("/api/v1/instances/g/send", json={"event": "approved"}).status_code == 200

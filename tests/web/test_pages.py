@@ -168,7 +168,8 @@ def test_an_unknown_outcome_asks_whether_it_happened(engine, client, answer, cal
     page = Page(client.get("/instances/i"))
     assert "Did it happen?" in page.text and work.keys[0] in page.text
     assert "resume" not in page.values("command")
-    press(client, answer, result='{"id": 7}')
+    press(client, "force", status=422, result='{"id": 7}')
+    press(client, answer, result='{"id": 7}' if answer == "result" else "")
     engine.run_until_idle()
     assert (work.count, engine.get("i").steps["work"]) == (calls, result)
 

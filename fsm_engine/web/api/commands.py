@@ -72,7 +72,9 @@ def start(
 
 
 @_post("/instances/{id:path}/fire", bodies.Fire)
-async def fire(request: Request, engine: TheEngine, id: Segment, given: Annotated[Given, _arguments(bodies.Fire)]) -> Instance:
+async def fire(
+    request: Request, engine: TheEngine, id: Segment, given: Annotated[Given, _arguments(bodies.Fire)]
+) -> Instance:
     """Apply an event now, or refuse it."""
     try:
         wait = parse_duration(given.get("wait", 0))

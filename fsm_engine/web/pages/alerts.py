@@ -5,7 +5,6 @@ from urllib.parse import parse_qsl
 
 from fastapi import APIRouter, Query, Request, Response
 
-from fsm_engine.errors import InvalidInput
 from fsm_engine.web.filters import AlertFilters
 from fsm_engine.web.given import Form, TheCaller, TheEngine, number_in
 from fsm_engine.web.rendering import page, see_other

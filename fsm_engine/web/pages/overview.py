@@ -85,9 +85,16 @@ def _failing(group: Group, alerting: Trouble | None, are_branches: bool) -> Trou
         # Others have failed in the same way, or some have recovered since the watchdog's last pass.
         return alerting
     return Trouble(
-        *_cause_of(group), count=group.count, since=group.since,
+        *_cause_of(group),
+        count=group.count,
+        since=group.since,
         link=links.with_query(
-            "/instances", process=group.process, state=group.state, status="error", error=group.error, branches=are_branches or None
+            "/instances",
+            process=group.process,
+            state=group.state,
+            status="error",
+            error=group.error,
+            branches=are_branches or None,
         ),
         is_acknowledged=bool(alerting and alerting.is_acknowledged and alerting.count == group.count),
         is_alerting=bool(alerting),
