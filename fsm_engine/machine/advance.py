@@ -32,15 +32,28 @@ def advance(table: Table, draft: Draft, offer: Offer | None = None) -> None:
     except NotLoaded:
         raise
     except Exception as error:
-        is_by_hand = isinstance(draft.cause, Resume) and draft.cause.stand_in
-        if is_by_hand and isinstance(error, ExpressionError) and "steps" in error.reads:
-            # Once it was a checkpoint, nothing could correct it.
-            raise InvalidInput(f"the result does not fit what follows it: {error}") from None
+        _refuse_unfit_result(draft, error)
         draft.fail(failure_from(error))
+    if instance.step and not progress.work and _has_result_by_hand(draft):
+        # The next step's arguments are otherwise worked out only when a worker begins it.
+        try:
+            attempts.first_work(table, draft)
+        except (ExpressionError, Halt) as error:
+            _refuse_unfit_result(draft, error)
     if not progress.is_unfinished:
         progress.as_of = None
         if draft.phase is not Phase.CHILDREN and draft.phase not in FINAL:
             draft.rest()
+
+
+def _has_result_by_hand(draft: Draft) -> bool:
+    return isinstance(draft.cause, Resume) and draft.cause.stand_in is not None
+
+
+def _refuse_unfit_result(draft: Draft, error: Exception) -> None:
+    """Once it was a checkpoint, nothing could correct it."""
+    if _has_result_by_hand(draft) and isinstance(error, ExpressionError) and "steps" in error.reads:
+        raise InvalidInput(f"the result does not fit what follows it: {error}") from None
 
 
 def _move_on(table: Table, draft: Draft, offer: Offer | None) -> None:

@@ -43,6 +43,7 @@ def repair(table: Table, draft: Draft, trigger: Repair) -> None:
         spawning.refresh_items(table, draft, fan)
     if trigger.goto is not None:
         target = known_state(table, trigger.goto)
+        _guard_against_a_repeat(table, draft, target, trigger.force)
         _leave_work(table, draft, trigger.force)
         visits.enter(table, draft, target)
     elif _has_new_arguments(table, draft, before):
@@ -141,6 +142,15 @@ def _if_changed(before: Scope, compute: Callable[..., Computed]) -> Computed | N
             return None
         raise InvalidInput(f"the repair would break an expression: {error}") from None
     return None if new == old else new
+
+
+def _guard_against_a_repeat(table: Table, draft: Draft, target: str, force: bool) -> None:
+    policy = table.nodes[target].run
+    if policy and policy.at_most_once and target in draft.context().steps:
+        if not force:
+            fact = f"{policy.step} is `at_most_once` and has happened, and this would run it again"
+            raise _refusal(draft, f"{fact}; pass `force` if you mean that")
+        draft.open_record.detail["forced"] = True
 
 
 def _leave_work(table: Table, draft: Draft, force: bool) -> None:

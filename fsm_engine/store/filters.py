@@ -1,7 +1,7 @@
 """Finding instances by what they are like."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import sqlalchemy as sa
@@ -78,6 +78,16 @@ class Filter:
             found.append(of_root.scalar_subquery() != Status.ERROR.value)
         return found
 
+    def by_status(self) -> list["Filter"]:
+        """Its parts, each of which the status index gives in order.
+
+        Asked for the first unfinished instances at once, PostgreSQL would walk through the finished ones.
+        """
+        has_own_index = self.labels or self.alert or self.parent or self.uids is not None
+        if self.is_finished is not False or has_own_index or "status" in self.columns or self._implied_status():
+            return [self]
+        return [replace(self, columns={**self.columns, "status": status}) for status in _UNFINISHED]
+
     def _implied_status(self) -> dict[str, str]:
         """Reasons and error types have no index, but statuses do."""
         if "reason" in self.columns:
@@ -95,7 +105,8 @@ def page_query(filter: Filter, after: int, size: int | None) -> sa.Select[Any]:
 
 def page_after(transaction: Transaction, filter: Filter, uid: int, size: int) -> list[Snapshot]:
     """In the order they were started."""
-    return load(transaction, transaction.run(page_query(filter, uid, size)))
+    rows = [row for part in filter.by_status() for row in transaction.run(page_query(part, uid, size))]
+    return load(transaction, sorted(rows, key=lambda row: row.uid, reverse=filter.newest_first)[:size])
 
 
 def lock_page_after(transaction: Transaction, filter: Filter, uid: int, size: int) -> list[Snapshot]:
@@ -104,8 +115,8 @@ def lock_page_after(transaction: Transaction, filter: Filter, uid: int, size: in
 
 
 def ids_by_uid(transaction: Transaction, filter: Filter, most: int) -> dict[int, str]:
-    rows = transaction.run(page_query(filter, 0, most).with_only_columns(_c.uid, _c.id))
-    return {row.uid: row.id for row in rows}
+    queries = [page_query(part, 0, most).with_only_columns(_c.uid, _c.id) for part in filter.by_status()]
+    return dict(sorted((row.uid, row.id) for query in queries for row in transaction.run(query))[:most])
 
 
 def newest_uid(transaction: Transaction) -> int:

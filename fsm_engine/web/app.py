@@ -16,6 +16,7 @@ from fsm_engine.metrics import registry_of
 from fsm_engine.web import api, probes, problems
 from fsm_engine.web.access import Authenticate, Door, admit, check_origin
 from fsm_engine.web.envelope import Envelope
+from fsm_engine.web.given import refuse_repeats
 from fsm_engine.web.pages import alerts, audit, bulk, instance, instances, overview, process, sign_in
 
 _MOST_WAITING_CALLS = 40
@@ -39,7 +40,7 @@ def build(engine: Engine, authenticate: Authenticate | None, allowed_hosts: Iter
     app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
     app.include_router(probes.health, include_in_schema=False)
     app.include_router(sign_in.router, dependencies=[Depends(check_origin)], include_in_schema=False)
-    admitted = [Depends(admit)]
+    admitted = [Depends(admit), Depends(refuse_repeats)]
     app.include_router(api.router, dependencies=admitted)
     app.include_router(probes.metrics, dependencies=admitted, include_in_schema=False)
     for page in overview, process, instances, instance, bulk, alerts, audit:

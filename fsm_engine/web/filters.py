@@ -5,14 +5,22 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from fsm_engine.errors import InvalidInput
+from fsm_engine.text import did_you_mean, listing
 
 _WHEN = "A date such as 2030-12-31, or how long ago, such as 2h."
 
 
 class Arguments(BaseModel):
-    """An unknown name is refused: a misspelt filter would otherwise match everything."""
-
     model_config = ConfigDict(extra="forbid")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_known_names(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """A misspelt filter would otherwise match everything."""
+        for name in given.keys() - cls.model_fields.keys():
+            hint = did_you_mean(name, cls.model_fields) or f"; the names are: {listing(cls.model_fields)}"
+            raise InvalidInput(f"unknown name {name!r:.60}{hint}")
+        return given
 
     def keywords(self, *, of: type[BaseModel] | None = None) -> dict[str, Any]:
         """Those that were given, or only the part of them that the class `of` declares."""

@@ -1,5 +1,6 @@
 """What a route takes from its request."""
 
+from collections import Counter
 from typing import Annotated, Any
 from urllib.parse import parse_qsl, unquote
 
@@ -61,6 +62,13 @@ async def _text(request: Request, longest: int) -> str:
         return body.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise InvalidInput(f"the body is not UTF-8 text, from byte {error.start}") from None
+
+
+async def refuse_repeats(request: Request) -> None:
+    """Else the last would win, and `status=error&status=paused` would quietly leave out the errors."""
+    for name, count in Counter(name for name, _ in request.query_params.multi_items()).items():
+        if count > 1 and name != "label":
+            raise InvalidInput(f"query.{name:.100}: give it once")
 
 
 def number_in(text: str | None, what: str) -> int:

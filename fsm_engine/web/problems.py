@@ -55,6 +55,8 @@ def problem_of(error: Exception) -> Problem:
 def respond(request: Request, error: Exception) -> Response:
     problem = problem_of(error)
     if own_path(request).startswith(_FOR_PROGRAMS):
+        if problem.detail == problem.title:
+            problem.detail = f"there is no such route for {request.method}; /api/v1/openapi.json lists them"
         response = as_document(problem)
     elif problem.status == 401 and door_of(request).tokens:
         response = sign_in_page(request)
@@ -70,5 +72,5 @@ def as_document(problem: Problem) -> Response:
 
 def _described(detail: dict[str, Any]) -> str:
     where, name = (*detail["loc"], "")[:2]
-    what = {"extra_forbidden": "unknown name", "missing": "this is required"}.get(detail["type"], detail["msg"])
+    what = "this is required" if detail["type"] == "missing" else detail["msg"]
     return f"{where}{f'.{name:.100}' if name else ''}: {what}"

@@ -4,6 +4,7 @@ Each database has its own `fsm serve`. The engine makes a thousand finished inst
 past. Beside them are a thousand live ones, one with 10,000 records, and one with 10,000 branches.
 """
 
+import logging
 import os
 import re
 import statistics
@@ -27,6 +28,7 @@ PAGES = [
     "/processes/loan",
     "/instances",
     "/instances?status=completed",
+    "/instances?finished=false",
     "/instances?process=loan",
     "/instances?process=loan&state=score&status=error",
     "/instances?q=loan-7",
@@ -50,6 +52,7 @@ def score_risk(ctx):
 
 
 def fill(url, finished):
+    logging.disable(logging.ERROR)
     with Engine(url, notify=[lambda notification: None]) as engine:
         load_loan(engine, score_risk=score_risk)
         for _ in range(SEED):

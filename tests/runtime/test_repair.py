@@ -128,3 +128,27 @@ def test_start_adopts_a_record_that_is_under_way(engine):
         with pytest.raises(InvalidInput):
             engine.start("p", **bad)
     assert engine.instances().count() == 1
+
+
+ONCE = {
+    "pay": {"run": "pay", "delivery": "at_most_once", "next": "tell"},
+    "tell": {"run": "tell", "args": {"text": "=steps.pay.reference"}, "next": "done"},
+}
+
+
+def test_a_result_that_the_next_step_s_arguments_cannot_read_is_refused(engine):
+    run(engine, ONCE, {"pay": Script(TimeoutError()), "tell": Script()})
+    with pytest.raises(InvalidInput, match=r"does not fit.*reference"):
+        engine.resume("i", result=None)
+    assert (where(engine), engine.checkpoints("i")) == ("error pay", [])
+    engine.resume("i", result={"reference": 7})
+    engine.run_until_idle()
+    assert where(engine) == "completed done"
+
+
+def test_moving_back_to_a_finished_at_most_once_step_needs_force(engine):
+    run(engine, ONCE, {"pay": Script({"reference": 7}), "tell": Script(Declined())})
+    with pytest.raises(InvalidTransition, match="has happened, and this would run it again"):
+        engine.repair("i", goto="pay")
+    assert engine.repair("i", goto="pay", force=True).state == "pay"
+    assert engine.history("i")[-1].detail["forced"]

@@ -63,6 +63,10 @@ def check_lists(engine):
     for filter, index in LISTS:
         query = filters.page_query(filters.Filter(**filter, only_roots=True), 0, 100)
         check(plan_of(engine, query), index, SQLITE_SORT)
+    for part in filters.Filter(is_finished=False, only_roots=True).by_status():
+        # Nearly all are paused here, so for those the table's own order is as good.
+        if part.columns["status"] != "paused":
+            check(plan_of(engine, filters.page_query(part, 0, 100)), "fsm_instances_by_status", SQLITE_SORT)
     for filter, index in AUDIT_PAGES:
         query = audit_queries.page_query(audit_queries.Filter(**filter), None, 100)
         check(plan_of(engine, query), index, SQLITE_SORT)

@@ -62,7 +62,12 @@ def test_nothing_is_shown_or_done_without_a_valid_token(engine, guarded):
 def test_the_token_s_name_is_the_actor(engine, guarded):
     assert guarded.post(PAUSE, json={"actor": "boss"}, headers=bearer("s3cret")).status_code == 422
     assert guarded.post(PAUSE, headers=bearer("s3cret")).status_code == 200
-    assert engine.history("i")[-1].actor == "oncall"
+    guarded.post(
+        "/instances/i",
+        data={"command": "resume", "expected_version": 2, "actor": "boss"},
+        headers=bearer("s3cret"),
+    )
+    assert [record.actor for record in engine.history("i")[1:]] == ["oncall"] * 2
 
 
 def test_a_read_only_token_is_given_no_button_and_no_command(engine, guarded):

@@ -72,7 +72,8 @@ def test_refusals_are_problem_documents_and_change_nothing(embedded, serve):
     refused(client.get(f"{API}/instances/nobody/history"), 404, "NotFound")
     refused(post("/processes/q/instances", "{}"), 404, "NotFound")
     refused(post("/alerts/7/acknowledge", "{}"), 404, "NotFound")
-    refused(client.get(f"{API}/nothing"), 404)
+    refused(post("/bulk/cancel", '{"process": "q"}'), 404, "NotFound")
+    assert "openapi.json" in refused(client.get(f"{API}/nothing"), 404)
     refused(client.delete(f"{API}/instances/i"), 405)
     too_soon = post("/instances/i/fire", '{"event": "shipped"}')
     refused(too_soon, 409, "InvalidTransition")
@@ -83,7 +84,7 @@ def test_refusals_are_problem_documents_and_change_nothing(embedded, serve):
         ("/processes/p/instances", '{"input": {"amount": "x"}}', "input.amount"),
         ("/instances/i/fire", "{}", "body.event: this is required"),
         ("/instances/i/fire", '{"event": "approve", "wait": "1h"}', "at most 60s"),
-        ("/instances/i/cancel", '{"udno": false}', "body.udno: unknown name"),
+        ("/instances/i/cancel", '{"udno": false}', "unknown name 'udno'; did you mean 'undo'?"),
         ("/instances/i/cancel", '{"undo": "false"}', "body.undo"),
         ("/instances/i/cancel", '{\n"undo": fals}', "line 2, column 9"),
         ("/instances/i/cancel", "[]", "must be a JSON object"),
@@ -95,7 +96,8 @@ def test_refusals_are_problem_documents_and_change_nothing(embedded, serve):
     ]:
         assert says in refused(post(path, content), 422, "InvalidInput")
     for query, says in [
-        ("staus=error", "staus"),
+        ("staus=error", "did you mean 'status'"),
+        ("status=error&status=paused", "give it once"),
         ("status=eror", "'error'"),
         ("cursor=x", "cursor"),
         ("label=x", "="),
@@ -172,6 +174,10 @@ def test_lists_page_by_cursor(engine, client):
     assert every("/processes", "name") == ["p"]
     assert client.get(f"{API}/processes/p").json()["definition"]["initial"] == "work"
     assert client.get(f"{API}/stats").json()["by_status"]["error"] == 5
+    engine.resume("1")
+    engine.cancel("2")
+    assert every("/instances", "id", finished=False) == list("0134")
+    assert every("/instances", "id", finished=False, newest_first=True) == list("4310")
     acknowledged = client.post(f"{API}/alerts/{engine.alerts()[0].id}/acknowledge", json={"note": "on it"})
     assert acknowledged.json()["note"] == "on it"
 

@@ -130,8 +130,8 @@ def test_the_buttons_are_exactly_what_is_allowed_now(engine, client):
         vars={"n": 1},
     )
     assert buttons() == {"fire/approve", "pause", "cancel"}
-    press(client, "pause", note="one\r\ntwo")
-    assert engine.history("i")[-1].note == "one\ntwo"
+    press(client, "pause", note="one\r\ntwo", actor="legal")
+    assert (engine.history("i")[-1].note, engine.history("i")[-1].actor) == ("one\ntwo", "legal")
     assert buttons() == {"resume", "repair", "cancel", "send/approve"}
     assert "without your vars" in press(client, "resume", status=422, vars='{"n": 2}').text
     press(client, "repair", vars='{"n": 2}', item=" ")

@@ -1,5 +1,6 @@
 """`fsm demo --serve`: the Monitor on the demo's data, with some things left for a person to do."""
 
+import logging
 import socket
 import sys
 import webbrowser
@@ -24,12 +25,14 @@ def serve_demo(folder: Path, listener: socket.socket) -> None:
     # No sink but a silent one, whatever FSM_NOTIFY says: a demo must not page anyone.
     with Engine(home.url, resources={"ledger": home.ledger}, notify=lambda notification: None) as engine:
         engine.load(home.definitions)
-        leave_things_to_do(engine, home.open_ledger())
+        with logging_to_stderr(logging.CRITICAL):
+            leave_things_to_do(engine, home.open_ledger())
         say_heading(
             "The Monitor",
             f"{len(_STRANDED)} more orders failed in another outage. The gateway is back, so resume them.",
-            "A payout lost its bank's reply, and asks whether it happened. An order, an expense",
-            "claim and a contract wait for approval.",
+            'payout-1 lost its bank\'s reply. It did happen: answer yes, with {"reference": "TX-1"}.',
+            "order-5, claim-1 and contract-17 wait for approval. The last two check who you are acting",
+            "as: two different people for the claim, and each of its approvers for the contract.",
             "",
         )
         with logging_to_stderr():

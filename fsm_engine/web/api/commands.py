@@ -142,6 +142,9 @@ def _in_bulk(engine: Engine, command: str, given: Given) -> BulkResult:
     if filters.get("finished") is None and not filters.get("status"):
         # They take no command, and each would be listed as skipped.
         filters["finished"] = False
+    if filters.get("process"):
+        # A misspelt name must not pass for a command that had nothing to do.
+        engine.definition(filters["process"])
     result: BulkResult = getattr(engine.instances(**filters), command)(**given)
     return result
 

@@ -42,7 +42,7 @@ def show(request: Request, engine: TheEngine, id: Segment, view: Annotated[View,
 @router.post("/instances/{id:path}")
 def command(request: Request, engine: TheEngine, caller: TheCaller, id: Segment, form: Form) -> Response:
     try:
-        done = buttons.press(engine, id, form, caller.name)
+        done = buttons.press(engine, id, form, caller.name or form.get("actor"))
     except (Conflict, InvalidInput, InvalidTransition) as refusal:
         return _page(request, engine, id, View(), form, problem_of(refusal))
     return see_other(request, links.instance(id), done=done)
