@@ -117,9 +117,8 @@ class Engine:
 
     def definition(self, process: str) -> Definition:
         """The definition that `start` would use."""
-        with self._database.read() as transaction:
-            table = self._catalog.current(transaction, arguments.name(process, "process"))
-        return table.definition.model_copy(deep=True)
+        _, definition = self._insight.current(process)
+        return definition.model_copy(deep=True)
 
     def processes(self) -> list[str]:
         """The names of those that are stored."""

@@ -11,7 +11,7 @@ from fsm_engine.cli.output import safe_lines, say
 from fsm_engine.engine import Engine
 from fsm_engine.models import Notification
 
-_UNTIL_RESTORED = 100
+UNTIL_RESTORED = 100
 
 
 class Outage:
@@ -27,7 +27,7 @@ class Outage:
 
     def begin(self) -> None:
         for order in self._orders:
-            self._ledger.fail("charge", order, "unavailable", times=_UNTIL_RESTORED)
+            self._ledger.fail("charge", order, "unavailable", times=UNTIL_RESTORED)
         self._narrator.tell("gateway", "goes down", "bold red")
 
     def raise_the_alarm(self, worker: WorkerProcess) -> None:

@@ -10,12 +10,12 @@ from typing import Any
 
 from fsm_engine.cli.demo.folder import DemoFolder
 from fsm_engine.cli.demo.narrator import say_heading
+from fsm_engine.cli.demo.outage import UNTIL_RESTORED
 from fsm_engine.cli.demo.worker import PATIENCE_SECONDS
 from fsm_engine.cli.monitoring import LOOPBACK, run_monitor
 from fsm_engine.cli.output import logging_to_stderr
 from fsm_engine.engine import Engine
 
-_UNTIL_RESTORED = 100
 _CUSTOMERS = ("acme", "globex", "initech")
 _SMOOTH, _STRANDED = range(10, 30), range(30, 34)
 
@@ -43,7 +43,7 @@ def leave_things_to_do(engine: Engine, ledger: Any) -> None:
     for number in [*_SMOOTH, *_STRANDED]:
         id, customer = f"order-{number}", _CUSTOMERS[number % len(_CUSTOMERS)]
         if number in _STRANDED:
-            ledger.fail("charge", id, "unavailable", times=_UNTIL_RESTORED)
+            ledger.fail("charge", id, "unavailable", times=UNTIL_RESTORED)
         order = {"order_id": id, "amount": f"{number * 7}.50", "email": f"{customer}@example.com"}
         engine.start("checkout", order, id=id, labels={"customer": customer}, actor="shop")
     ledger.fail("transfer", "account-7", "reply lost")

@@ -23,6 +23,7 @@ from fsm_engine.web.rendering import prefix
 Route = TypeVar("Route", bound=Callable[..., Any])
 
 _LONGEST_WAIT = timedelta(seconds=60)
+_TOO_BROAD_ALONE = {"limit", "branches", "finished"}
 
 router = APIRouter(tags=["commands"])
 
@@ -130,11 +131,7 @@ def bulk_cancel(engine: TheEngine, given: Annotated[Given, _arguments(bodies.Bul
 
 def _in_bulk(engine: Engine, command: str, given: Given) -> BulkResult:
     filters = {name: given.pop(name) for name in [*InstanceFilters.model_fields, "labels"] if name in given}
-    narrowing = {name for name, value in filters.items() if value not in (None, {})} - {
-        "limit",
-        "branches",
-        "finished",
-    }
+    narrowing = {name for name, value in filters.items() if value not in (None, {})} - _TOO_BROAD_ALONE
     if not (given.pop("all", False) or narrowing):
         raise InvalidInput(
             f'give a filter such as `process` or `status`, or "all": true to {command} every instance'
@@ -144,7 +141,7 @@ def _in_bulk(engine: Engine, command: str, given: Given) -> BulkResult:
         filters["finished"] = False
     if filters.get("process"):
         # A misspelt name must not pass for a command that had nothing to do.
-        engine.definition(filters["process"])
+        engine._insight.current(filters["process"])
     result: BulkResult = getattr(engine.instances(**filters), command)(**given)
     return result
 
