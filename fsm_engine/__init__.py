@@ -1,54 +1,81 @@
 """Durable processes from a declared state table. These names, and `fsm_engine.testing`, are public."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from fsm_engine.errors import (
-    AlreadyExists,
-    Conflict,
-    DefinitionError,
-    FsmError,
-    InvalidInput,
-    InvalidTransition,
-    NotFound,
-    Problem,
-    StorageError,
-    VersionConflict,
-)
-from fsm_engine.limits import Limits
-from fsm_engine.models import (
-    Alert,
-    AlertKind,
-    AuditRecord,
-    BranchCounts,
-    BulkResult,
-    Checkpoint,
-    ErrorInfo,
-    Group,
-    Health,
-    Instance,
-    Notification,
-    Page,
-    Reason,
-    SendResult,
-    StateTime,
-    Stats,
-    Status,
-    Trigger,
-)
-from fsm_engine.steps import PermanentError, RetryAfter, StepContext, step
+from fsm_engine.lazy import exports as _exports
 
 if TYPE_CHECKING:
-    from fsm_engine.definition.schema import Branch, Definition, Retry, Row, State, Timer, Undo
+    from fsm_engine.aio import AsyncAuditQuery, AsyncEngine, AsyncSelection
+    from fsm_engine.definition.schema import Branch, Definition, Pool, Retry, Row, Schedule, State, Timer, Undo
     from fsm_engine.engine import Engine
+    from fsm_engine.errors import (
+        AlreadyExists,
+        Conflict,
+        DefinitionError,
+        FsmError,
+        InvalidInput,
+        InvalidTransition,
+        NotFound,
+        Problem,
+        StorageError,
+        VersionConflict,
+    )
+    from fsm_engine.limits import Limits
+    from fsm_engine.models import (
+        Alert,
+        AlertKind,
+        AuditRecord,
+        BranchCounts,
+        BulkResult,
+        Checkpoint,
+        ErrorInfo,
+        Group,
+        Health,
+        Instance,
+        NextTick,
+        Notification,
+        Page,
+        Reason,
+        SendResult,
+        StateTime,
+        Stats,
+        Status,
+        Trigger,
+    )
     from fsm_engine.runtime.audit_query import AuditQuery
     from fsm_engine.runtime.selection import Selection
+    from fsm_engine.steps import PermanentError, RetryAfter, StepContext, step
     from fsm_engine.worker.handle import Worker
+else:
+    __getattr__, __dir__ = _exports(
+        globals(),
+        {
+            "aio": "AsyncAuditQuery AsyncEngine AsyncSelection",
+            "definition.schema": "Branch Definition Pool Retry Row Schedule State Timer Undo",
+            "engine": "Engine",
+            "errors": (
+                "AlreadyExists Conflict DefinitionError FsmError InvalidInput InvalidTransition"
+                " NotFound Problem StorageError VersionConflict"
+            ),
+            "limits": "Limits",
+            "models": (
+                "Alert AlertKind AuditRecord BranchCounts BulkResult Checkpoint ErrorInfo Group Health"
+                " Instance NextTick Notification Page Reason SendResult StateTime Stats Status Trigger"
+            ),
+            "runtime.audit_query": "AuditQuery",
+            "runtime.selection": "Selection",
+            "steps": "PermanentError RetryAfter StepContext step",
+            "worker.handle": "Worker",
+        },
+    )
 
 __all__ = [
     "Alert",
     "AlertKind",
     "AlreadyExists",
+    "AsyncAuditQuery",
+    "AsyncEngine",
+    "AsyncSelection",
     "AuditQuery",
     "AuditRecord",
     "Branch",
@@ -67,15 +94,18 @@ __all__ = [
     "InvalidInput",
     "InvalidTransition",
     "Limits",
+    "NextTick",
     "NotFound",
     "Notification",
     "Page",
     "PermanentError",
+    "Pool",
     "Problem",
     "Reason",
     "Retry",
     "RetryAfter",
     "Row",
+    "Schedule",
     "Selection",
     "SendResult",
     "State",
@@ -91,22 +121,3 @@ __all__ = [
     "Worker",
     "step",
 ]
-
-# Imported on first use, so that a module of steps, and `fsm --help`, load no database library.
-_HEAVY = {
-    **dict.fromkeys(("Branch", "Definition", "Retry", "Row", "State", "Timer", "Undo"), "definition.schema"),
-    "Engine": "engine",
-    "AuditQuery": "runtime.audit_query",
-    "Selection": "runtime.selection",
-    "Worker": "worker.handle",
-}
-
-if not TYPE_CHECKING:
-
-    def __getattr__(name: str) -> Any:
-        if name not in _HEAVY:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(importlib.import_module(f"{__name__}.{_HEAVY[name]}"), name)
-
-    def __dir__() -> list[str]:
-        return sorted({*globals(), *__all__})

@@ -1,6 +1,7 @@
 """Durations as people write them: 30, 500ms, 1h30m, 3 days, PT5M."""
 
 import re
+from contextlib import suppress
 from datetime import timedelta
 from decimal import Context, Decimal, localcontext
 
@@ -38,6 +39,17 @@ def parse_duration(value: object) -> timedelta:
         if not seconds.is_finite() or not 0 <= seconds <= LONGEST.total_seconds():
             raise ValueError(f"a duration must be between zero and 1,000 years, not {value!s:.60}")
         return timedelta(microseconds=round(seconds * 1_000_000))
+
+
+def parse_rate(value: object) -> tuple[float, int]:
+    """How many, and in how many microseconds: "40/s", "100 per minute", "5/10s", or so many a second."""
+    count, _, period = re.sub(r"\bper\b", "/", str(value)[:100], flags=re.IGNORECASE).partition("/")
+    period = period.strip() or "s"
+    with suppress(ValueError):
+        number, length = float(count), parse_duration(period if period[0].isdigit() else f"1{period}")
+        if 0 < number < 1e12 and 0 < length.total_seconds() / number <= 86_400:
+            return number, length // timedelta(microseconds=1)
+    raise ValueError(f"{value!r:.60} is not a rate: write it as 40/s or 100/min, from one a day")
 
 
 def show_duration(duration: timedelta) -> str:

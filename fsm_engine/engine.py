@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import date
 from enum import Enum
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from fsm_engine.clock import Clock
 from fsm_engine.definition.loader import examine, examine_path
@@ -39,12 +39,16 @@ from fsm_engine.runtime.verify import verify
 from fsm_engine.store import alerts as stored_alerts
 from fsm_engine.store import checkpoints, revisions
 from fsm_engine.store.connect import Address, connect
+from fsm_engine.store.joining import Host
 from fsm_engine.values import admit_with_size
 from fsm_engine.watchdog.passes import Watchdog
 from fsm_engine.watchdog.sinks import Destination, sinks_for
 from fsm_engine.worker.handle import Worker, run_until_idle
 from fsm_engine.worker.loop import Settings
 from fsm_engine.worker.meter import Meter
+
+if TYPE_CHECKING:
+    from fsm_engine.aio import AsyncEngine
 
 Moment = date | Duration
 """A date, a time, or how long ago."""
@@ -63,6 +67,7 @@ class Engine:
 
     Every command takes `actor` (default: $FSM_ACTOR, else user@host) and `note` for the audit log.
     Those on one instance take `expected_version`, and raise VersionConflict if it is stale.
+    Those that take `connection`, a SQLAlchemy connection or a session, take effect when its owner commits.
     """
 
     def __init__(
@@ -80,7 +85,8 @@ class Engine:
         `notify` lists apprise URLs and callables for the watchdog's messages; the default is $FSM_NOTIFY.
         """
         sinks = sinks_for(notify)
-        self._resources = resources
+        self.resources = resources
+        """What steps get as `ctx.resources`. It may be set later, for the workers that are made after that."""
         self._database = connect(url, clock, may_upgrade=auto_upgrade)
         self._catalog = Catalog(self._database, limits)
         self._watchdog = Watchdog(self._catalog, sinks)
@@ -97,6 +103,13 @@ class Engine:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    @property
+    def aio(self) -> "AsyncEngine":
+        """The same calls, to await."""
+        from fsm_engine.aio import AsyncEngine
+
+        return AsyncEngine(self)
 
     # Definitions
 
@@ -136,6 +149,7 @@ class Engine:
         labels: Mapping[str, str] | None = None,
         state: str | None = None,
         vars: Mapping[str, Any] | None = None,
+        connection: Host | None = None,
         actor: str | None = None,
         note: str | None = None,
     ) -> Instance:
@@ -143,7 +157,7 @@ class Engine:
 
         `state` and `vars` adopt a record that is already under way.
         """
-        return self._start(process, input, id, labels, state, vars, actor, note).instances[0]
+        return self._start(process, input, id, labels, state, vars, actor, note, connection).instances[0]
 
     def _start(
         self,
@@ -155,12 +169,14 @@ class Engine:
         vars: Mapping[str, Any] | None,
         actor: str | None,
         note: str | None,
+        connection: Host | None = None,
     ) -> starts.Started:
         """Also tells whether the instance is new, as the HTTP API must."""
         id = None if id is None else arguments.instance_id(id)
         request = starts.Request(input, id, labels=arguments.labels(labels))
         trigger = Start(arguments.optional_name(state, "state"), vars, **signature(actor, note))
-        return starts.start_all(self._catalog, process, [request], trigger)
+        with self._catalog.through(connection) as catalog:
+            return starts.start_all(catalog, process, [request], trigger)
 
     def start_many(
         self,
@@ -169,12 +185,14 @@ class Engine:
         *,
         ids: Iterable[str] | None = None,
         progress: Callable[[int], object] | None = None,
+        connection: Host | None = None,
         actor: str | None = None,
         note: str | None = None,
     ) -> list[Instance]:
         """Start an instance for each input: all of them, or none. `progress` is told how many are written."""
-        trigger = Start(**signature(actor, note))
-        return starts.start_all(self._catalog, process, starts.requests(inputs, ids), trigger, progress).instances
+        requests, trigger = starts.requests(inputs, ids), Start(**signature(actor, note))
+        with self._catalog.through(connection) as catalog:
+            return starts.start_all(catalog, process, requests, trigger, progress).instances
 
     def fire(
         self,
@@ -184,16 +202,21 @@ class Engine:
         *,
         key: str | None = None,
         wait: Duration = 0,
+        connection: Host | None = None,
         expected_version: int | None = None,
         actor: str | None = None,
         note: str | None = None,
     ) -> Instance:
         """Apply an event now, or raise InvalidTransition. If a step is in the way, wait up to `wait` for it."""
         trigger = Fire(arguments.name(event, "event"), data, arguments.event_key(key), **signature(actor, note))
-        firing = commands.Firing(
-            self._catalog, arguments.instance_id(id), trigger, arguments.version(expected_version)
-        )
-        return views.shown(firing.within(arguments.duration(wait, "wait")).after)
+        id, expected_version = arguments.instance_id(id), arguments.version(expected_version)
+        longest = arguments.duration(wait, "wait")
+        if longest and connection is not None:
+            raise InvalidInput(
+                "`wait` cannot go with `connection`, whose locks would hold up the step; use `send`"
+            )
+        with self._catalog.through(connection) as catalog:
+            return views.shown(commands.Firing(catalog, id, trigger, expected_version).within(longest).after)
 
     def send(
         self,
@@ -203,6 +226,7 @@ class Engine:
         *,
         key: str | None = None,
         ttl: Duration | None = None,
+        connection: Host | None = None,
         expected_version: int | None = None,
         actor: str | None = None,
         note: str | None = None,
@@ -215,9 +239,9 @@ class Engine:
             None if ttl is None else arguments.duration(ttl, "ttl"),
             **signature(actor, note),
         )
-        decision = commands.command(
-            self._catalog, arguments.instance_id(id), trigger, arguments.version(expected_version)
-        )
+        id, expected_version = arguments.instance_id(id), arguments.version(expected_version)
+        with self._catalog.through(connection) as catalog:
+            decision = commands.command(catalog, id, trigger, expected_version)
         outcome: Literal["applied", "kept", "duplicate"] = (
             "kept" if decision.event_kept else "applied" if decision.records else "duplicate"
         )
@@ -365,9 +389,9 @@ class Engine:
         return AuditQuery(self._database, locals())
 
     def stats(self, process: str | None = None) -> Stats:
-        """Counts by status and reason, and the time spent in each state."""
+        """Counts by status and reason, the time spent in each state, and each schedule's next tick."""
         with self._database.read() as transaction:
-            return views.stats(transaction, arguments.optional_name(process, "process"))
+            return views.stats(self._catalog, transaction, arguments.optional_name(process, "process"))
 
     def verify(self) -> list[str]:
         """The inconsistencies between instances, logs, checkpoints and definitions. Empty when sound."""
@@ -417,8 +441,8 @@ class Engine:
     # Work
 
     def run_until_idle(self) -> None:
-        """Run steps and timers in this process until none is due, and none that it began is in flight."""
-        run_until_idle(self._catalog, self._settings(_CONCURRENCY, _LEASE, _POLL))
+        """Run steps, timers and schedules in this process until none is due, and none of its own is in flight."""
+        run_until_idle(self._catalog, self._settings())
 
     def worker(
         self, *, concurrency: int = _CONCURRENCY, lease: Duration = _LEASE, poll: Duration = _POLL
@@ -426,11 +450,13 @@ class Engine:
         """`concurrency` bounds the attempts in flight; a worker silent for `lease` loses them to another."""
         return Worker(self._catalog, self._settings(concurrency, lease, poll), self._watchdog)
 
-    def _settings(self, concurrency: int, lease: Duration, poll: Duration) -> Settings:
+    def _settings(
+        self, concurrency: int = _CONCURRENCY, lease: Duration = _LEASE, poll: Duration = _POLL
+    ) -> Settings:
         return Settings(
             concurrency=arguments.whole_number(concurrency, "concurrency"),
             lease=arguments.positive_duration(lease, "lease"),
             poll=arguments.positive_duration(poll, "poll"),
-            resources=self._resources,
+            resources=self.resources,
             meter=self._meter,
         )

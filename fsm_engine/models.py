@@ -46,6 +46,7 @@ class Trigger(StrEnum):
     REPAIR = "repair"
     CANCEL = "cancel"
     UNDO = "undo"
+    REVISE = "revise"
     CHECKPOINT = "checkpoint"
     KEEP = "keep"
     LAPSE = "lapse"
@@ -235,8 +236,18 @@ class StateTime(Result):
     longest: timedelta
 
 
+class NextTick(Result):
+    """When a schedule next starts an instance. A time in the past means that no worker has looked since."""
+
+    process: str
+    cron: str
+    timezone: str
+    at: datetime
+
+
 class Stats(Result):
     by_status: dict[Status, int]
     by_reason: dict[Reason, int]
     groups: list[Group]
     states: list[StateTime]
+    schedules: list[NextTick]

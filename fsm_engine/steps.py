@@ -1,17 +1,22 @@
 """What the author of a step uses."""
 
+import inspect
 import logging
 from collections.abc import Callable, MutableMapping
-from functools import cached_property
+from functools import cached_property, partial
 from types import ModuleType
-from typing import Any, TypeVar, overload
+from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from fsm_engine.durations import Duration, parse_duration, show_duration
 from fsm_engine.values import Value, copy_value
 
+if TYPE_CHECKING:
+    from sqlalchemy import Connection
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _MARK = "__fsm_step__"
+_TRANSACTIONAL = "transactional"
 
 
 class PermanentError(Exception):
@@ -32,13 +37,24 @@ class RetryAfter(Exception):
 @overload
 def step(function: Function, /) -> Function: ...
 @overload
-def step() -> Callable[[Function], Function]: ...
-def step(function: Function | None = None, /) -> Any:
-    """Mark a plain or async function as a step. It stays an ordinary function."""
+def step(*, transactional: bool = False) -> Callable[[Function], Function]: ...
+def step(function: Function | None = None, /, *, transactional: bool = False) -> Any:
+    """Mark a plain or async function as a step. It stays an ordinary function.
+
+    What a `transactional` step writes through `ctx.connection` commits with its checkpoint: exactly once.
+    """
     if function is None:
-        return step
-    setattr(function, _MARK, True)
+        return partial(step, transactional=transactional)
+    if transactional and inspect.iscoroutinefunction(function):
+        raise TypeError(f"the transactional step {function.__name__} cannot be async: `ctx.connection` blocks")
+    setattr(function, _MARK, _TRANSACTIONAL if transactional else "plain")
     return function
+
+
+def is_transactional(function: Callable[..., Any]) -> bool:
+    marked = function.func if isinstance(function, partial) else function
+    marks = [getattr(each, "__dict__", {}).get(_MARK) for each in (function, marked, type(marked).__call__)]
+    return _TRANSACTIONAL in marks
 
 
 def marked_steps(module: ModuleType) -> dict[str, Callable[..., Any]]:
@@ -73,6 +89,7 @@ class StepContext:
         index: int | None = None,
         result: Value = None,
         resources: Any = None,
+        connection: "Connection | None" = None,
     ) -> None:
         self.instance_id = instance_id
         self.state = state
@@ -88,6 +105,14 @@ class StepContext:
         self._steps = steps or {}
         self._item = item
         self._result = result
+        self._connection = connection
+
+    @property
+    def connection(self) -> "Connection":
+        """In a transactional step: a SQLAlchemy connection whose writes commit with the checkpoint."""
+        if self._connection is None:
+            raise AttributeError("`ctx.connection` is only for a step that is marked @step(transactional=True)")
+        return self._connection
 
     # Each is copied on first use, so a step pays only for what it reads and can change nothing stored.
 

@@ -12,7 +12,7 @@ import fsm_engine
 import fsm_engine.testing
 import fsm_engine.web
 
-MADE_BY_THE_ENGINE = ("AuditQuery", "Selection", "Worker")
+MADE_BY_THE_ENGINE = ("AsyncAuditQuery", "AsyncEngine", "AsyncSelection", "AuditQuery", "Selection", "Worker")
 
 
 def call(name, function):

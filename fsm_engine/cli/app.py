@@ -9,7 +9,7 @@ import typer
 from rich.text import Text
 from typer.core import TyperCommand
 
-from fsm_engine.cli.commands import control, define, inspect, maintain, serve, watch, work
+from fsm_engine.cli.commands import control, define, inspect, maintain, revise, serve, watch, work
 from fsm_engine.cli.options import as_command
 from fsm_engine.cli.output import safe, say, say_aside
 from fsm_engine.errors import FsmError
@@ -17,7 +17,15 @@ from fsm_engine.errors import FsmError
 _GROUPS: dict[str, list[Any]] = {
     "Define": [define.init, define.check, define.table, define.diagram, define.schema],
     "Run": [work.demo, work.run, work.start, work.worker, serve.serve],
-    "Command": [control.fire, control.send, control.pause, control.resume, control.cancel, control.repair],
+    "Command": [
+        control.fire,
+        control.send,
+        control.pause,
+        control.resume,
+        control.cancel,
+        control.repair,
+        revise.change_revision,
+    ],
     "Inspect": [inspect.list_, inspect.show, inspect.audit, inspect.stats, watch.alerts, watch.ack],
     "Maintain": [watch.watchdog, maintain.verify, maintain.prune, maintain.upgrade],
 }
@@ -68,5 +76,6 @@ def _app() -> typer.Typer:
     app.callback()(as_command(_before_the_command))
     for group, commands in _GROUPS.items():
         for command in commands:
-            app.command(command.__name__.rstrip("_"), cls=_Command, rich_help_panel=group)(as_command(command))
+            name = command.__name__.rstrip("_").replace("_", "-")
+            app.command(name, cls=_Command, rich_help_panel=group)(as_command(command))
     return app

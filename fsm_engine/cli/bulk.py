@@ -1,4 +1,4 @@
-"""Pausing, resuming or cancelling every instance that the filters match."""
+"""One command for every instance that the filters match."""
 
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -13,13 +13,16 @@ from fsm_engine.cli.progress import progress_bar
 from fsm_engine.cli.target import Target
 from fsm_engine.models import BulkResult
 from fsm_engine.narration.phrases import counted
+from fsm_engine.text import listing
 
 if TYPE_CHECKING:
     from fsm_engine.engine import Engine
+    from fsm_engine.runtime.selection import Selection
 
-Verb = Literal["pause", "resume", "cancel"]
+Verb = Literal["pause", "resume", "cancel", "move"]
 
-_DONE = {"pause": "paused", "resume": "resumed", "cancel": "cancelled"}
+_DONE = {"pause": "paused", "resume": "resumed", "cancel": "cancelled", "move": "moved"}
+_METHODS = {"move": "change_revision"}
 
 
 @dataclass(frozen=True)
@@ -60,12 +63,18 @@ def command_many(
     result = BulkResult(matched=0, changed=0, skipped={})
     aside = None
     with target.open() as engine:
-        if count := filters.select(engine).count():
+
+        def select(filters: InstanceFilters) -> "Selection":
+            # Old revisions keep their finished instances, which would each be listed as skipped.
+            return filters.select(engine, finished=False if verb == "move" else None)
+
+        how = _how(verb, settings, select(filters))
+        if count := select(filters).count():
             if not (bulk.yes or bulk.dry_run):
-                confirm(_question(verb, count, settings.get("undo", True)))
+                confirm(f"{verb.capitalize()} {counted(count, 'instance')}{how}?")
                 # More may match by the time of the answer, which was about this many.
                 filters = replace(filters, limit=count)
-            command = getattr(filters.select(engine), verb)
+            command = getattr(select(filters), _METHODS.get(verb, verb))
             with safe_to_repeat(), progress_bar("dry run" if bulk.dry_run else verb, count) as progress:
                 result = command(dry_run=bulk.dry_run, progress=progress, **settings)
             if verb == "resume" and result.changed and not bulk.dry_run:
@@ -76,7 +85,7 @@ def command_many(
     if as_json:
         say_json(result)
     elif result.matched:
-        _say_result(verb, result, dry_run=bulk.dry_run)
+        say_result(verb, result, dry_run=bulk.dry_run)
     elif not aside:
         say_aside("no instance matches")
     if aside:
@@ -98,12 +107,16 @@ def _parents_left_in_error(engine: "Engine", target: Target, filters: InstanceFi
     return None
 
 
-def _question(verb: Verb, count: int, undo: bool) -> str:
-    how = f" for good, {'undoing their finished steps' if undo else 'with no undo'}" if verb == "cancel" else ""
-    return f"{verb.capitalize()} {counted(count, 'instance')}{how}?"
+def _how(verb: Verb, settings: dict[str, Any], selection: "Selection") -> str:
+    """The end of the question."""
+    if verb == "move":
+        targets = selection._targets(selection._as_of_now(), settings["to"], settings["states"])
+        return f" to {listing(f'revision {table.revision} of {name!r}' for name, table in targets.items())}"
+    undoing = "undoing their finished steps" if settings.get("undo") else "with no undo"
+    return f" for good, {undoing}" if verb == "cancel" else ""
 
 
-def _say_result(verb: Verb, result: BulkResult, *, dry_run: bool) -> None:
+def say_result(verb: Verb, result: BulkResult, *, dry_run: bool) -> None:
     did, skipped = (f"would {verb}", "would skip") if dry_run else (_DONE[verb], "skipped")
     rest = f", {skipped} {len(result.skipped):,}" if result.skipped else ""
     say(

@@ -60,11 +60,11 @@ class InstanceFilters:
         """Neither a limit nor --branches says which instances are meant."""
         return bool(self.given().keys() - {"limit", "branches"})
 
-    def select(self, engine: "Engine") -> "Selection":
+    def select(self, engine: "Engine", *, finished: bool | None = None) -> "Selection":
         self._refuse_mix_up()
         given = self.given()
         labels = reading.labels(given.pop("label", []))
-        return engine.instances(labels=labels, **given)
+        return engine.instances(labels=labels, finished=finished, **given)
 
     def _refuse_mix_up(self) -> None:
         status, reason = ((word or "").strip().lower() for word in (self.status, self.reason))

@@ -34,11 +34,15 @@ def numbered_lines(file: Path) -> dict[int, str]:
 
 
 def labels(pairs: list[str]) -> dict[str, str]:
+    return named(pairs, "--label", "NAME=VALUE")
+
+
+def named(pairs: list[str], option: str, form: str) -> dict[str, str]:
     found: dict[str, str] = {}
     for pair in pairs:
         name, equals, value = pair.partition("=")
         if not equals or name in found:
-            raise typer.BadParameter(f"write NAME=VALUE, each name once, not {pair!r}", param_hint="--label")
+            raise typer.BadParameter(f"write {form}, each name once, not {pair!r}", param_hint=option)
         found[name] = value
     return found
 

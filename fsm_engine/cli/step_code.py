@@ -1,13 +1,16 @@
-"""Which steps this process has the code for."""
+"""Which steps this process has the code for, and who would miss the others."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from fsm_engine.cli.output import safe, say_aside
 from fsm_engine.cli.target import Target
-from fsm_engine.errors import NotFound
+from fsm_engine.cli.user_app import import_engine
+from fsm_engine.errors import NotFound, Problem, StorageError
 
 if TYPE_CHECKING:
+    from fsm_engine.definition.loader import Findings
     from fsm_engine.engine import Engine
 
 
@@ -23,6 +26,29 @@ def missing_steps(engine: Engine, process: str) -> dict[str, str]:
         for name, state in table.states.items()
         if state.run and state.run not in present
     }
+
+
+def stranded_by_files(target: Target, findings: Findings, *, is_whole: bool) -> list[Problem]:
+    """One file speaks for its own process alone. A folder speaks for all, so one that it lacks is gone."""
+    from fsm_engine.runtime.stranding import stranded
+
+    code = {process.definition.name: process.functions for process in findings.processes}
+    try:
+        with target.open() as engine:
+            return stranded(engine._catalog, code, None if is_whole else code)
+    except StorageError as error:
+        if target.db:
+            return [Problem(message=f"cannot look for live instances: {error}")]
+        # The variable may well be set before there is a database.
+        say_aside(safe(f"live instances are not checked: {error}"))
+        return []
+
+
+def stranded_by_app(app: str) -> list[Problem]:
+    from fsm_engine.runtime.stranding import stranded
+
+    catalog = import_engine(app)._catalog
+    return stranded(catalog, {process: catalog.functions_of(process) for process in catalog.registered})
 
 
 def refuse_without_steps(engine: Engine, target: Target, process: str) -> None:

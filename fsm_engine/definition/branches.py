@@ -7,7 +7,7 @@ from fsm_engine.definition.schema import Branch, Definition, Row, State, Work
 EACH = "do"
 """The name of the one branch that a `for_each` declares."""
 
-_NOT_INHERITED: dict[str, object] = {"vars": {}, "on": {}, "deadline": None}
+_NOT_INHERITED: dict[str, object] = {"vars": {}, "on": {}, "deadline": None, "schedule": []}
 
 
 def declared(state: Work) -> dict[str, Branch]:

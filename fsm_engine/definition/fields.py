@@ -99,6 +99,14 @@ class FieldTable:
             details = error.errors(include_url=False)[:_MOST_REPORTED]
             raise InvalidInput("\n".join(self._describe(what, detail) for detail in details)) from None
 
+    def revalidate(
+        self, stored: dict[str, Value], patch: dict[str, Value], limits: Limits
+    ) -> tuple[dict[str, Value], int]:
+        """An input with a patch. The fields that only an earlier revision declared are kept as they are."""
+        retired = {} if self._fields is None else {key: stored[key] for key in stored if key not in self._fields}
+        current = {key: value for key, value in stored.items() if key not in retired}
+        return admit_with_size(self.validate(current | patch, "input", limits)[0] | retired, "input", limits)
+
     def _describe(self, what: str, detail: ErrorDetails) -> str:
         place = what + show_location(detail["loc"])
         if detail["type"] == "missing":

@@ -14,7 +14,7 @@ from types import ModuleType
 from fsm_engine.definition.checks import Draft, check
 from fsm_engine.definition.checks.processes import Processes, StoredProcesses
 from fsm_engine.definition.checks.subject import Subject
-from fsm_engine.definition.schema import Definition
+from fsm_engine.definition.schema import Definition, Pool
 from fsm_engine.definition.signatures import StepFunction, Steps, step_functions
 from fsm_engine.definition.source import Source, read_source
 from fsm_engine.errors import DefinitionError, Problem
@@ -70,6 +70,7 @@ def examine_path(
         lambda: dict(_processes_in(path.parent if path.is_file() else path, limits)),
     )
     defined_in: dict[str, Path] = {}
+    pools: dict[str, tuple[Path, Pool]] = {}
     for file, draft in drafts.items():
         if isinstance(draft, DefinitionError):
             findings.problems.extend(draft.problems)
@@ -80,6 +81,11 @@ def examine_path(
             draft.source.report(("name",), f"{defined_in[definition.name]} also defines {definition.name!r}")
         elif definition:
             findings.processes.append(Process(definition, functions or {}))
+            for name, pool in definition.pools.items():
+                other_file, other = pools.setdefault(name, (file, pool))
+                if (other.concurrency, other.rate) != (pool.concurrency, pool.rate):
+                    advice = "processes share a pool of one name, so give the same, or rename one"
+                    draft.source.report(("pools", name), f"{other_file} gives this pool other limits; {advice}")
         findings.problems.extend(draft.source.problems)
     return findings
 

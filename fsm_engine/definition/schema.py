@@ -6,6 +6,7 @@ several keys are in `checks`, which can report them all at once.
 
 import hashlib
 import json
+import re
 from datetime import date, datetime, timedelta
 from typing import Annotated, Any, Literal
 
@@ -23,7 +24,8 @@ from pydantic import (
 )
 
 from fsm_engine.clock import parse_time
-from fsm_engine.durations import parse_duration
+from fsm_engine.definition.cron import valid_cron, valid_timezone
+from fsm_engine.durations import parse_duration, parse_rate, show_duration
 from fsm_engine.errors import InvalidInput
 from fsm_engine.text import valid_name
 from fsm_engine.values import Value, admit, encode
@@ -74,6 +76,11 @@ def _attempts(value: object) -> object:
     if value == "unlimited" or (type(value) is int and value >= 1):
         return value
     raise ValueError(f"expected a whole number from 1, or 'unlimited', not {value!r:.60}")
+
+
+def _rate(value: object) -> str:
+    count, period = parse_rate(value)
+    return f"{count:.15g}/{re.sub(r'^1(?=[a-z]+$)', '', show_duration(timedelta(microseconds=period)))}"
 
 
 def _count_or(*words: str) -> Any:
@@ -255,6 +262,7 @@ class Undo(Defaults):
     """The step that compensates for a state's work when the instance is cancelled."""
 
     run: Name
+    pool: Name | None = None
     even_if_failed: StrictBool = False
     """Also undo a visit whose outcome is not known."""
 
@@ -287,6 +295,34 @@ class Watchdog(Part):
     """Cancel an instance whose `paused` alert has been open this long."""
 
 
+class Schedule(Part):
+    """Starts one instance at each tick of a crontab line."""
+
+    cron: Annotated[str, AfterValidator(valid_cron)]
+    timezone: Annotated[str, AfterValidator(valid_timezone)] = "UTC"
+    input: Template = None
+    """Its expressions read `now`, the time of the tick."""
+    missed: Literal["skip", "latest", "all"] = "latest"
+    """Which of the ticks that passed with no worker are made up for."""
+    overlap: Literal["allow", "skip"] = "allow"
+    """Whether a tick starts an instance while that of the last one is unfinished."""
+
+
+AnySchedule = Annotated[Schedule, BeforeValidator(_short_for("cron"), json_schema_input_type=str | Schedule)]
+Schedules = Annotated[
+    list[AnySchedule], BeforeValidator(_as_list, json_schema_input_type=AnySchedule | list[AnySchedule])
+]
+
+
+class Pool(Part):
+    """Limits the attempts of the steps that join it, across all workers and all processes."""
+
+    concurrency: Annotated[int, Field(ge=1, lt=2**31, strict=True)] | None = None
+    """The most that are in flight at once."""
+    rate: Annotated[str, BeforeValidator(_rate), _TEXT_OR_NUMBER] | None = None
+    """The most that begin in a period, such as 40/s or 100/min."""
+
+
 class Work(Part):
     """At most one kind of work: `run`, `parallel`, `for_each` or `call`, with its options."""
 
@@ -302,6 +338,8 @@ class Work(Part):
     lookup: Name | None = None
     """A step that asks whether the work has already happened."""
     undo: AnyUndo | None = None
+    pool: Name | None = None
+    """One of the definition's `pools`."""
 
     parallel: "Annotated[dict[Name, Branch], Field(min_length=1)] | None" = None
     """Named branches that run side by side."""
@@ -393,6 +431,8 @@ class Definition(Part):
     watchdog: Watchdog = Field(default_factory=Watchdog)
     keep_for: Duration | None = None
     """How long a finished instance is kept. Omitted: for ever."""
+    schedule: Schedules = Field(default_factory=list)
+    pools: dict[Name, Pool] = Field(default_factory=dict)
 
 
 def canonical(definition: Definition) -> dict[str, Value]:

@@ -10,7 +10,7 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from fsm_engine.definition.fields import explain, show_location
 from fsm_engine.errors import InvalidInput
-from fsm_engine.steps import PermanentError, marked_steps
+from fsm_engine.steps import PermanentError, is_transactional, marked_steps
 from fsm_engine.text import did_you_mean
 from fsm_engine.values import Value, copy_value
 
@@ -28,6 +28,7 @@ class StepFunction:
     def __init__(self, name: str, function: Callable[..., Any]) -> None:
         self.name = name
         self.function = function
+        self.is_transactional = is_transactional(function)
         try:
             parameters = dict(inspect.signature(function).parameters)
         except (TypeError, ValueError):

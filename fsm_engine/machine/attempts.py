@@ -49,7 +49,7 @@ def _process_of(table: Table, work: Work | None) -> str:
 
 def policy_of(table: Table, work: Work) -> Policy:
     if borrowed := work.borrowed:
-        return Policy(borrowed.step, Retry(**borrowed.retry), borrowed.timeout)
+        return Policy(borrowed.step, Retry(**borrowed.retry), borrowed.timeout, pool=borrowed.pool)
     node = table.nodes[work.state]
     policy = node.undo if work.kind == "undo" else node.run
     assert policy is not None
@@ -67,7 +67,8 @@ def begin_or_queue(table: Table, draft: Draft, policy: Policy, offer: Offer | No
     lookup = policy.lookup and qualified(table.process, policy.lookup)
     progress.not_before = max(progress.not_before, draft.earliest_attempt)
     is_due = progress.not_before <= draft.now
-    if not (is_due and offer and step in offer.steps and (not lookup or lookup in offer.steps)):
+    instance.pool = policy.pool
+    if not (is_due and offer and offer.covers(step, lookup, policy.pool)):
         instance.ready_at, instance.step, instance.lookup = progress.not_before, step, lookup
         draft.move("queue" if is_due else "back off")
         return

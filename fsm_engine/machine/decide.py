@@ -22,12 +22,25 @@ from fsm_engine.machine.draft import Draft
 from fsm_engine.machine.failures import Failure
 from fsm_engine.machine.lifecycle import ACTIVE, FINAL
 from fsm_engine.machine.resume import resume
+from fsm_engine.machine.revise import revise
 from fsm_engine.machine.snapshot import Decision, Snapshot
 from fsm_engine.machine.stored import Known
 from fsm_engine.machine.table import Table
 from fsm_engine.machine.times import set_times
 from fsm_engine.machine.tree import Order
-from fsm_engine.machine.triggers import Cancel, Cause, Ended, Fire, Pause, Repair, Resume, Send, Start, Wake
+from fsm_engine.machine.triggers import (
+    Cancel,
+    Cause,
+    Ended,
+    Fire,
+    Pause,
+    Repair,
+    Resume,
+    Revise,
+    Send,
+    Start,
+    Wake,
+)
 from fsm_engine.models import Trigger
 
 _NOTHING = Known()
@@ -40,7 +53,7 @@ def decide(table: Table, snapshot: Snapshot, trigger: Cause, now: Micros, known:
         _read_mail(table, draft)
     if not waiting.has_due_timer(table, draft):
         mailbox.drop_lapsed(draft)
-    _HANDLERS[type(trigger)](table, draft, trigger)
+    table = _HANDLERS[type(trigger)](table, draft, trigger) or table
     record_attempt(draft)
     if draft.phase not in FINAL:
         mailbox.drop_lapsed(draft)
@@ -77,7 +90,7 @@ def quarantine(snapshot: Snapshot, trigger: Cause, now: Micros, failure: Failure
     instance, work = draft.instance, draft.progress.work
     if work and instance.lease:
         work.in_doubt, work.was_tried, work.is_forced = True, True, False
-    instance.lease = instance.due_at = instance.ready_at = None
+    instance.lease = instance.due_at = instance.ready_at = instance.pool = None
     if draft.phase not in FINAL:
         draft.fail(failure)
         instance.status_since = instance.watch_at = draft.now
@@ -94,6 +107,8 @@ def _start(table: Table, draft: Draft, trigger: Start) -> None:
         draft.open_record.detail["parent"] = draft.instance.kin.parent_id
     visits.enter(table, draft, repair.known_state(table, trigger.state or table.definition.initial))
     repair.set_vars(table, draft, trigger.vars)
+    if trigger.failure:
+        draft.fail(trigger.failure)
     advance(table, draft)
 
 
@@ -137,7 +152,8 @@ def _ended(table: Table, draft: Draft, trigger: Ended) -> None:
         advance(table, draft, trigger.offer)
 
 
-_HANDLERS: dict[type[Cause], Callable[[Table, Draft, Any], None]] = {
+# One that moves the instance to another table returns it.
+_HANDLERS: dict[type[Cause], Callable[[Table, Draft, Any], Table | None]] = {
     Start: _start,
     Fire: events.fire,
     Send: events.send,
@@ -145,6 +161,7 @@ _HANDLERS: dict[type[Cause], Callable[[Table, Draft, Any], None]] = {
     Resume: resume,
     Repair: repair.repair,
     Cancel: _cancel,
+    Revise: revise,
     Wake: _wake,
     Ended: _ended,
 }

@@ -25,7 +25,7 @@ ENGINE = "engine"
 """The actor of what time alone causes."""
 
 _NO_SIGN_OF_LIFE = frozenset(
-    {Trigger.KEEP, Trigger.LAPSE, Trigger.LATE, Trigger.REPAIR, Trigger.BRANCH, Trigger.FORWARD}
+    {Trigger.KEEP, Trigger.LAPSE, Trigger.LATE, Trigger.REPAIR, Trigger.REVISE, Trigger.BRANCH, Trigger.FORWARD}
 )
 
 

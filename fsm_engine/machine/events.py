@@ -95,7 +95,7 @@ def send(table: Table, draft: Draft, trigger: Send) -> None:
 def _validated_for_later(table: Table, draft: Draft, trigger: Send) -> Event:
     """It must fit some table that may come to take it: the instance's own, or that of a process which it calls."""
     known, misfit = set[str](), None
-    for owner, events in _ahead(table, draft):
+    for owner, events in ahead(table, draft):
         known.update(events)
         if trigger.event in events:
             try:
@@ -114,18 +114,19 @@ def _validated_for_later(table: Table, draft: Draft, trigger: Send) -> Event:
     )
 
 
-def _ahead(table: Table, draft: Draft) -> Iterator[tuple[Table, list[str]]]:
+def ahead(table: Table, draft: Draft) -> Iterator[tuple[Table, list[str]]]:
+    """Each table that may come to take an event, with those that it has rows for."""
     to_search, called = [(table, draft.instance.state)], set[str]()
     for owner, state in to_search:
-        ahead = owner.ahead(state)
-        yield owner, ahead.events
-        for process in ahead.processes:
+        within = owner.ahead(state)
+        yield owner, within.events
+        for process in within.processes:
             if process not in called:
                 # A child that is under way may be of any revision.
                 older = draft.read(Stored.revisions, process) if draft.progress.fan else []
                 callees = dict.fromkeys([draft.read(Stored.callee, process), *older])
                 to_search += [(each, each.definition.initial) for each in callees if isinstance(each, Table)]
-        called.update(ahead.processes)
+        called.update(within.processes)
 
 
 def _offer_to_branches(draft: Draft, trigger: Fire | Send) -> Offering:

@@ -52,18 +52,22 @@ def kept(draft: Draft, names: Collection[str]) -> Iterator[Event]:
             yield event
 
 
+def own(draft: Draft, names: Collection[str]) -> list[Event]:
+    return [event for event in _all(draft).values() if event.name in names] if names else []
+
+
 def remove(draft: Draft, events: list[Event]) -> None:
     """`next_lapse` may now be too early, which costs one look and spares a search for each event."""
-    own = [event for event in events if event.holder == draft.instance.uid]
+    mine = [event for event in events if event.holder == draft.instance.uid]
     for event in events:
         if event.holder != draft.instance.uid:
             draft.decision.letters.append((event.holder, Taken(event.name, event.version, draft.instance.id)))
-    if own:
+    if mine:
         left = _all(draft).copy()
-        for event in own:
+        for event in mine:
             del left[event.version]
         draft.instance.mailbox = left
-        _uncount(draft, [event.name for event in own])
+        _uncount(draft, [event.name for event in mine])
     draft.decision.events_gone += events
 
 

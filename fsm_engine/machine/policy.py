@@ -11,6 +11,8 @@ from fsm_engine.definition.schema import Defaults, Retry, State, Undo
 from fsm_engine.machine.failures import Failure
 
 MOST_LOSSES = 10
+_LOSS_JITTER = 0.5
+LONGEST_FIRST_LOSS_DELAY = timedelta(seconds=1 + _LOSS_JITTER)
 _DEFAULT_TIMEOUT = timedelta(minutes=10)
 
 
@@ -22,6 +24,7 @@ class Policy:
     lookup: str | None = None
     at_most_once: bool = False
     caught: Collection[str] = ()
+    pool: str | None = None
 
     def is_permanent(self, failure: Failure) -> bool:
         if "PermanentError" in failure.lineage:
@@ -46,7 +49,7 @@ class Policy:
 
 def delay_after_loss(losses: int, seed: str) -> Micros:
     """The wide jitter parts a step that kills its worker from those that died beside it."""
-    return _jittered(SECOND * 1.5 ** (losses - 1), 0.5, seed)
+    return _jittered(SECOND * 1.5 ** (losses - 1), _LOSS_JITTER, seed)
 
 
 def _jittered(delay: float, jitter: float, seed: str) -> Micros:
@@ -62,13 +65,13 @@ def run_policy(state: State, step: str, defaults: Defaults) -> Policy:
         lookup=state.lookup,
         at_most_once=state.delivery == "at_most_once",
         caught=state.catch.keys() - {"any"},
+        pool=state.pool,
     )
 
 
 def undo_policy(undo: Undo, defaults: Defaults) -> Policy:
-    return Policy(
-        undo.run, _merged(defaults.retry, undo.retry), undo.timeout or defaults.timeout or _DEFAULT_TIMEOUT
-    )
+    timeout = undo.timeout or defaults.timeout or _DEFAULT_TIMEOUT
+    return Policy(undo.run, _merged(defaults.retry, undo.retry), timeout, pool=undo.pool)
 
 
 def _merged(default: Retry | None, own: Retry | None) -> Retry:

@@ -80,7 +80,7 @@ def _patch_input(table: Table, draft: Draft, given: object) -> None:
     instance, patch = draft.instance, _mapping(given, "input", table)
     if instance.first_input is None:
         instance.first_input = instance.input
-    whole, size = table.input.validate(draft.context().input | patch, "input", table.limits)
+    whole, size = table.input.revalidate(draft.context().input, patch, table.limits)
     # A branch keeps only what differs from the input that it inherits.
     instance.input = {name: whole[name] for name in instance.input | patch} if instance.path else whole
     instance.sizes = {**instance.sizes, "input": size}

@@ -1,6 +1,6 @@
 """An instance as the rules see it, and the things that a decision asks to have written."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Literal, NamedTuple
@@ -31,6 +31,7 @@ class Borrowed:
     step: str
     retry: dict[str, Value]
     timeout: timedelta
+    pool: str | None = None
 
 
 @dataclass
@@ -112,6 +113,8 @@ class Progress:
     """It has branches to start or to tell something, which the next decision will do."""
     frozen: dict[str, str] = field(default_factory=dict)
     """The digest of the frame for each part of the context that has not changed since it got one."""
+    first_revision: int = 0
+    """The one that it was started on, if it has been moved to another."""
     reported: str = Standing.LIVE.value
     error: Failure | None = None
     unreadable: str | None = None
@@ -199,6 +202,8 @@ class Snapshot:
     """When a worker that has `step` and `lookup` may begin an attempt."""
     step: str | None = None
     lookup: str | None = None
+    pool: str | None = None
+    """The one that it waits for a place in, or whose place its lease is."""
     wake_at: Micros | None = None
     awaited_until: Micros | None = None
     """A caller of `fire` is waiting for the attempt in flight to end."""
@@ -272,6 +277,9 @@ class Decision:
     undos_forgiven: Literal["all", "not urgent"] | None = None
     doubts: list[dict[str, Value]] = field(default_factory=list)
     """Visits in doubt that nothing will undo. Each becomes an alert."""
+
+    renamed: Mapping[str, str] = field(default_factory=dict)
+    """The states that a change of revision has given new names."""
 
     others: "list[Decision]" = field(default_factory=list)
     """Those of the branches that it starts, or of the one that took its event."""

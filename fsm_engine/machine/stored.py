@@ -43,6 +43,9 @@ class Stored(Protocol):
 
     def newest_undo(self, uid: int, only_urgent: bool) -> OwedUndo: ...
 
+    def undo_states(self, uid: int) -> list[str]:
+        """Those of its own that are owed an undo."""
+
     def origin(self, uid: int) -> tuple[str, Table]:
         """The id and the table of a branch whose undo is owed."""
 

@@ -1,8 +1,11 @@
 """A definition compiled once: its machine, its expressions and its field tables."""
 
+from collections import Counter
 from dataclasses import dataclass
+from functools import cached_property
 
 from fsm_engine.definition import branches
+from fsm_engine.definition.checks.reads import results_read
 from fsm_engine.definition.exits import Exit, Kind, exits_by_state, reachable
 from fsm_engine.definition.expressions import Expression, Scope, Template, compile_template, parse
 from fsm_engine.definition.fields import FieldTable
@@ -17,6 +20,8 @@ class Transition:
     to: str | None
     set: Template | None
     append: Template | None
+    row: int | None
+    """Its place among the state's exits, unless it is the only one of its kind."""
 
 
 @dataclass(frozen=True)
@@ -116,15 +121,17 @@ class Table:
         self._branches: dict[str, Table] = {}
         self._automaton: Automaton[Transition] = Automaton(definition.states)
         for exits in self.exits.values():
-            for exit in exits:
-                self._add(exit)
+            kinds = Counter(exit.kind for exit in exits)
+            for position, exit in enumerate(exits):
+                self._add(exit, position if kinds[exit.kind] > 1 else None)
 
-    def _add(self, exit: Exit) -> None:
+    def _add(self, exit: Exit, position: int | None) -> None:
         row = exit.row
         transition = Transition(
             row.to,
             compile_template(row.set) if row.set else None,
             compile_template(row.append) if row.append else None,
+            position,
         )
         guard = None if row.when is None else parse(row.when)
         self._automaton.add(exit.state, f"{exit.kind}/{exit.key}", row.to, transition, guard)
@@ -133,6 +140,10 @@ class Table:
         """The first row of `state` for this trigger whose guard holds."""
         taken = self._automaton.take(state, f"{kind}/{key}", scope)
         return taken[1] if taken else None
+
+    @cached_property
+    def results_read(self) -> dict[str, set[str]]:
+        return results_read(self.definition)
 
     def event_fields(self, event: str) -> FieldTable:
         return self._event_fields.get(event, _ANY_OBJECT)

@@ -11,6 +11,8 @@ from fsm_engine.machine.table import Table
 
 def set_times(table: Table, draft: Draft) -> None:
     instance, progress = draft.instance, draft.progress
+    if instance.lease is None and instance.ready_at is None:
+        instance.pool = None
     for record in draft.decision.records:
         if record.from_status != record.to_status:
             instance.status_since = draft.now

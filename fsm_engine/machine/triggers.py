@@ -1,11 +1,12 @@
 """Everything that can happen to an instance. Nothing changes these, but frozen ones are slow to make."""
 
-from collections.abc import Container
-from dataclasses import dataclass
+from collections.abc import Container, Mapping
+from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from fsm_engine.clock import Micros
 from fsm_engine.machine.failures import Failure
+from fsm_engine.machine.table import Table
 from fsm_engine.values import Value
 
 
@@ -41,6 +42,11 @@ class Offer:
     lease: str
     until: Micros
     steps: Container[str]
+    pool: str | None = None
+    """The one in which a place comes with it."""
+
+    def covers(self, step: str, lookup: str | None, pool: str | None) -> bool:
+        return step in self.steps and (not lookup or lookup in self.steps) and pool in (None, self.pool)
 
 
 @dataclass(kw_only=True, eq=False)
@@ -55,6 +61,8 @@ class Start(Cause):
 
     state: str | None = None
     vars: object = None
+    failure: Failure | None = None
+    """Why it has no input, if there is no caller to tell."""
 
 
 @dataclass(eq=False)
@@ -100,6 +108,15 @@ class Repair(Cause):
 class Cancel(Cause):
     undo: bool
     is_abandonment: bool = False
+
+
+@dataclass
+class Revise(Cause):
+    targets: Mapping[str, Table]
+    """By process."""
+    states: Mapping[str, str]
+    gained: Mapping[str, Value] = field(default_factory=dict)
+    """For a branch: the input fields and the variables that its root has just been given."""
 
 
 @dataclass

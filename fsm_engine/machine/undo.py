@@ -111,6 +111,7 @@ def _borrow(draft: Draft, work: Work, origin: int) -> None:
     id, table = draft.read(Stored.origin, origin)
     policy = table.nodes[work.state].undo
     assert policy is not None
-    work.borrowed = Borrowed(origin, id, table.process, policy.step, policy.retry.model_dump(), policy.timeout)
+    retry = policy.retry.model_dump()
+    work.borrowed = Borrowed(origin, id, table.process, policy.step, retry, policy.timeout, policy.pool)
     # The branch's own number for the visit may already be that of a checkpoint here.
     work.visit = draft.progress.visit = draft.progress.visit + 1

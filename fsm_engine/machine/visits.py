@@ -28,6 +28,7 @@ class Chosen:
     changes: dict[str, dict[str, Value]]
     vars: dict[str, Value]
     vars_size: int | None
+    row: int | None = None
 
 
 def choose(table: Table, draft: Draft, kind: Kind, key: str = "", **names: Value) -> Chosen | None:
@@ -37,8 +38,10 @@ def choose(table: Table, draft: Draft, kind: Kind, key: str = "", **names: Value
     if transition is None:
         return None
     if not (transition.set or transition.append):
-        return Chosen(transition.to, {}, draft.instance.vars, None)
-    return compute(table, draft, transition.to, scope, transition.set, transition.append)
+        return Chosen(transition.to, {}, draft.instance.vars, None, transition.row)
+    chosen = compute(table, draft, transition.to, scope, transition.set, transition.append)
+    chosen.row = transition.row
+    return chosen
 
 
 def compute(
@@ -103,6 +106,8 @@ def take(
     **detail: Value,
 ) -> None:
     draft.record(trigger, actor=actor, note=note, **detail)
+    if chosen.row is not None:
+        draft.open_record.detail["row"] = chosen.row
     assign(draft, chosen)
     if chosen.to is not None:
         undo.abandon_work(table, draft)

@@ -24,16 +24,20 @@ class _Due(NamedTuple):
 
 
 def set_up(table: Table, draft: Draft) -> None:
-    """Compute the deadline, and the starting value of each variable that was not given one."""
+    start_variables(table, draft)
+    if table.deadline:
+        draft.progress.deadline = time_of(table.deadline, draft, draft.instance.created_at)
+    draft.progress.is_set_up = True
+
+
+def start_variables(table: Table, draft: Draft) -> None:
+    """Compute the starting value of each that has none."""
     if unset := {name: value for name, value in table.starting_vars.items() if name not in draft.instance.vars}:
 
         def starting_values(scope: Scope) -> dict[str, Value]:
             return {name: value(scope) for name, value in unset.items()}
 
         visits.assign(draft, visits.compute(table, draft, None, draft.scope(), starting_values, None))
-    if table.deadline:
-        draft.progress.deadline = time_of(table.deadline, draft, draft.instance.created_at)
-    draft.progress.is_set_up = True
 
 
 def set_timers(table: Table, draft: Draft) -> None:

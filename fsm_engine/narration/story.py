@@ -38,7 +38,7 @@ def happenings(
         yield from (Line(line, "note") for line in _lines(f"note: {record.note}"))
     if "event" in detail and detail["event"].get("data"):
         yield Line(f"data: {phrases.value(detail['event']['data'])}", "quiet")
-    if record.trigger is Trigger.REPAIR:
+    if record.trigger in (Trigger.REPAIR, Trigger.REVISE):
         for name, value in detail.get("input", {}).items():
             yield Line(f"input.{name} = {phrases.value(value)}", "quiet")
     if detail.get("new_visit"):
@@ -101,6 +101,9 @@ def _cause(record: AuditRecord) -> str | None:
         case Trigger.REPAIR:
             repaired = "repaired with force" if detail.get("forced") else "repaired"
             return repaired if record.from_state == record.to_state else f"{repaired}: {move}"
+        case Trigger.REVISE:
+            revised = f"moved from revision {detail['from_revision']} to {detail['to_revision']}"
+            return revised if record.from_state == record.to_state else f"{revised}: {move}"
         case Trigger.CONTINUE:
             return "a long run of transitions went on"
         case Trigger.NEXT:

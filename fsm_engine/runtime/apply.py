@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from fsm_engine.machine.snapshot import Decision
-from fsm_engine.store import alerts, audit, branches, checkpoints, inbox, instances, letters, undos
+from fsm_engine.store import alerts, audit, branches, checkpoints, inbox, instances, letters, renames, undos
 from fsm_engine.store.database import Transaction
 
 
@@ -11,6 +11,7 @@ def apply(transaction: Transaction, decisions: Sequence[Decision]) -> None:
     """Write a batch of decisions, at most one for each instance, with one statement for each table."""
     decisions = flattened(decisions)
     instances.insert_new(transaction, [each.after for each in decisions if each.before.version == 0])
+    renames.write(transaction, decisions)
     checkpoints.insert(transaction, decisions)
     instances.update_if_unchanged(transaction, [each for each in decisions if each.before.version > 0])
     audit.append(transaction, decisions)

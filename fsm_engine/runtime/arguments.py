@@ -10,8 +10,8 @@ from enum import StrEnum
 from functools import cache
 from typing import TypedDict
 
-from fsm_engine.clock import SECOND, Micros, parse_time, span, to_micros
-from fsm_engine.durations import parse_duration
+from fsm_engine.clock import Micros, parse_time, span, to_micros
+from fsm_engine.durations import parse_duration, parse_rate
 from fsm_engine.errors import InvalidInput
 from fsm_engine.text import composed, did_you_mean, is_printable, listing, storable, valid_name
 
@@ -127,15 +127,11 @@ def period(since: object, until: object) -> Callable[[Micros], tuple[Micros | No
 
 def gap_of_rate(rate: object) -> float:
     """The microseconds between two of "40/s", "100/min", "5/10s", or so many a second."""
-    count, _, period = str(rate).partition("/")
     try:
-        period = period.strip() or "s"
-        gap = span(parse_duration(period if period[0].isdigit() else f"1{period}")) / float(count)
-    except (ValueError, ZeroDivisionError):
-        gap = 0
-    if not 0 < gap <= 86_400 * SECOND:
-        raise InvalidInput(f"rate must be at least one a day, written as 40/s or 100/min, not {rate!r:.60}")
-    return gap
+        count, period = parse_rate(rate)
+    except ValueError as error:
+        raise InvalidInput(f"rate: {error}") from None
+    return period / count
 
 
 def labels(given: object) -> dict[str, str]:

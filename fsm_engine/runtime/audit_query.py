@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from itertools import islice
 
 from fsm_engine.clock import SECOND, Micros
 from fsm_engine.models import AuditRecord, Status, Trigger
@@ -20,7 +19,7 @@ _COLUMNS: dict[str, Callable[[object, str], str]] = {
     "to_state": arguments.name,
     "to_status": arguments.one_of(Status),
 }
-_POLL_SECONDS = 0.1
+FOLLOW_SECONDS = 0.1
 # A record takes its time before it commits, so one from just before `until` may still be on its way.
 _LONGEST_COMMIT = 60 * SECOND
 
@@ -54,9 +53,20 @@ class AuditQuery(Query[AuditRecord]):
 
     def follow(self) -> Iterator[AuditRecord]:
         """Those that there are, and then each new one, once, as it commits. Only `limit` or `until` ends it."""
-        return islice(self._follow(), self._limit)
+        for page in self._followed_pages():
+            yield from page
+            if not page:
+                time.sleep(FOLLOW_SECONDS)
 
-    def _follow(self) -> Iterator[AuditRecord]:
+    def _followed_pages(self) -> Iterator[list[AuditRecord]]:
+        """An empty one means that there is nothing new yet."""
+        left = self._limit
+        for page in self._follow():
+            yield page[:left]
+            if left is not None and (left := left - len(page)) <= 0:
+                return
+
+    def _follow(self) -> Iterator[list[AuditRecord]]:
         # Each round takes what was committed between two horizons, so a late commit is in a later round.
         with self._database.read() as transaction:
             now, horizon = transaction.now, audit_queries.horizon(transaction)
@@ -68,15 +78,16 @@ class AuditQuery(Query[AuditRecord]):
                 filter = replace(filter, seen=filter.horizon, horizon=audit_queries.horizon(transaction))
                 now, earliest = transaction.now, audit_queries.earliest_new(transaction, filter)
             if earliest is None:
-                time.sleep(_POLL_SECONDS)
+                yield []
             else:
                 yield from self._all(filter, (earliest, 0))
 
-    def _all(self, filter: Filter, place: Place | None) -> Iterator[AuditRecord]:
+    def _all(self, filter: Filter, place: Place | None) -> Iterator[list[AuditRecord]]:
         while True:
             with self._database.read() as transaction:
                 page = audit_queries.page_after(transaction, filter, place, PAGE_SIZE)
-            yield from (record for _, record in page)
+            if page:
+                yield [record for _, record in page]
             if len(page) < PAGE_SIZE:
                 return
             place = page[-1][0]

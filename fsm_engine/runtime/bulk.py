@@ -10,17 +10,18 @@ from fsm_engine.errors import FsmError, InvalidTransition
 from fsm_engine.machine.concerns import concerns
 from fsm_engine.machine.snapshot import Decision, Snapshot
 from fsm_engine.machine.tree import IN_ERROR
-from fsm_engine.machine.triggers import Cause, Resume
+from fsm_engine.machine.triggers import Cause, Resume, Revise
 from fsm_engine.models import AlertKind, BulkResult, Trigger
 from fsm_engine.runtime.apply import announce_if_sooner, apply
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.desk import Desk
 from fsm_engine.runtime.follow_up import carry_on
+from fsm_engine.runtime.revising import decide_on_tree
 from fsm_engine.store import filters
 from fsm_engine.store.database import Transaction
 
 _BATCH = 200
-_COMMANDS = (Trigger.PAUSE, Trigger.RESUME, Trigger.CANCEL)
+_COMMANDS = (Trigger.PAUSE, Trigger.RESUME, Trigger.CANCEL, Trigger.REVISE)
 
 
 @dataclass
@@ -82,7 +83,10 @@ class Bulk:
                 trigger = replace(trigger, not_before=round(batch.next_slot), gap=self._gap)
             try:
                 self._require_still_stuck(transaction, snapshot)
-                decision = desk.decide(snapshot, trigger)
+                if isinstance(trigger, Revise):
+                    decision = decide_on_tree(desk, snapshot, trigger, locks=not self._dry_run)
+                else:
+                    decision = desk.decide(snapshot, trigger)
             except FsmError as refusal:
                 batch.skipped[snapshot.id] = str(refusal)
                 continue

@@ -2,7 +2,9 @@
 
 import logging
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from copy import copy
 
 from pydantic import ValidationError
 
@@ -10,14 +12,19 @@ from fsm_engine.definition.loader import Findings, Process
 from fsm_engine.definition.schema import Definition, canonical, digest
 from fsm_engine.definition.signatures import StepFunction
 from fsm_engine.errors import NotFound, StorageError
+from fsm_engine.forks import ForkAware
 from fsm_engine.limits import Limits
+from fsm_engine.machine import ticks
 from fsm_engine.machine.attempts import qualified
+from fsm_engine.machine.pools import Allowance
 from fsm_engine.machine.snapshot import Snapshot
 from fsm_engine.machine.table import Table
 from fsm_engine.runtime.frames import Frames
-from fsm_engine.store import revisions
+from fsm_engine.store import pools, revisions, schedules
+from fsm_engine.store.backend import Backend
 from fsm_engine.store.claims import Abilities
 from fsm_engine.store.database import Database, Transaction
+from fsm_engine.store.joining import Host, joined
 from fsm_engine.text import did_you_mean, listing
 
 log = logging.getLogger("fsm_engine")
@@ -27,9 +34,11 @@ class NewerRevision(StorageError):
     """During a deploy, newer code may store a definition with keys that this code does not know."""
 
 
-class Catalog:
-    def __init__(self, database: Database, limits: Limits) -> None:
-        self.database = database
+class Catalog(ForkAware):
+    def __init__(self, backend: Backend, limits: Limits) -> None:
+        self.backend = backend
+        self.database: Database = backend
+        """Where its transactions come from: the backend, or a caller's connection."""
         self.limits = limits
         self.functions: Mapping[str, StepFunction] = {}
         """By qualified name. Replaced, never changed, so a worker may read it without the lock."""
@@ -38,6 +47,20 @@ class Catalog:
         self._tables: dict[tuple[str, int], Table] = {}
         self._unreadable: frozenset[str] = frozenset()
         self._lock = threading.Lock()
+        super().__init__()
+
+    def after_fork_in_child(self) -> None:
+        self._lock, self.frames = threading.Lock(), Frames()
+
+    def through(self, connection: Host | None) -> AbstractContextManager["Catalog"]:
+        """The same, inside the transaction of `connection` if there is one."""
+        return nullcontext(self) if connection is None else self._joined(connection)
+
+    @contextmanager
+    def _joined(self, connection: Host) -> Iterator["Catalog"]:
+        guest = copy(self)
+        with joined(self.backend, connection) as guest.database:
+            yield guest
 
     def register(self, findings: Findings) -> dict[str, int]:
         """Registers nothing unless everything is sound. Returns each process's revision."""
@@ -48,12 +71,8 @@ class Catalog:
             return {process.definition.name: self._register(process) for process in findings.processes}
 
     def _register(self, process: Process) -> int:
-        name, fingerprint = process.definition.name, digest(process.definition)
-        with self.database.read() as transaction:
-            revision = revisions.find(transaction, name, fingerprint)
-        if revision is None:
-            with self.database.write() as transaction:
-                revision = revisions.find_or_add(transaction, name, fingerprint, canonical(process.definition))
+        name = process.definition.name
+        revision = _store(self.database, process.definition)
         with self.database.read() as transaction:
             # From what is stored, so that every engine runs a revision in just the same way.
             self._registered[name] = self.table(transaction, name, revision)
@@ -61,11 +80,19 @@ class Catalog:
         self.functions = {**self.functions, **added}
         return revision
 
+    @property
+    def registered(self) -> Mapping[str, Table]:
+        return self._registered
+
     def functions_of(self, process: str) -> dict[str, StepFunction]:
         return {each.name: each for key, each in self.functions.items() if key == qualified(process, each.name)}
 
     def abilities(self) -> Abilities:
         return Abilities(self.functions, self._unreadable)
+
+    def pass_over(self, process: str, revision: int) -> None:
+        """This engine's workers leave it to others."""
+        self._unreadable |= {f"{process}/{revision}"}
 
     def current(self, transaction: Transaction, process: str) -> Table:
         """The revision that this engine registered, else the newest that is stored."""
@@ -88,8 +115,29 @@ class Catalog:
                 definition = Definition.model_validate(revisions.definition(transaction, process, revision))
             except ValueError as error:
                 if isinstance(error, ValidationError) and error.errors()[0]["loc"]:
-                    self._unreadable |= {f"{process}/{revision}"}
+                    self.pass_over(process, revision)
                     raise NewerRevision(f"revision {revision} of {process!r} needs a newer fsm-engine") from error
                 raise StorageError(f"revision {revision} of {process!r} is missing or damaged") from error
             self._tables[process, revision] = Table(definition, revision, self.limits)
         return self._tables[process, revision]
+
+
+def _store(database: Database, definition: Definition) -> int:
+    """Its schedules and pools take the place of those in force, so that going back to older code takes effect."""
+    name, fingerprint = definition.name, digest(definition)
+    allowances = {pool: Allowance.of(limits) for pool, limits in definition.pools.items()}
+    with database.read() as transaction:
+        revision, scheduled = revisions.find(transaction, name, fingerprint)
+        in_force = pools.declared(transaction, allowances)
+    has_its_schedules = scheduled == (revision if definition.schedule else None)
+    if revision and has_its_schedules and allowances == {pool: each for pool, (_, each) in in_force.items()}:
+        return revision
+    for pool, (owner, allowance) in in_force.items():
+        if owner != name and allowance != allowances[pool]:
+            log.warning("%r and %r share the pool %r, and the limits of %r now hold", owner, name, pool, name)
+    with database.write() as transaction:
+        revision = revisions.find_or_add(transaction, name, fingerprint, canonical(definition))
+        first = {key: ticks.after(each, transaction.now) for key, each in ticks.by_key(definition).items()}
+        schedules.put_in_force(transaction, name, revision, first)
+        pools.declare(transaction, name, allowances)
+    return revision

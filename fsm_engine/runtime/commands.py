@@ -71,8 +71,8 @@ class Firing:
     def _within(self, wait: Micros) -> Decision:
         write = self.catalog.database.write_until_through
         try:
-            for left in polls(wait):
-                answer = write(partial(self._try, will_wait=bool(left)))
+            for is_last in polls(wait):
+                answer = write(partial(self._try, will_wait=not is_last))
                 if isinstance(answer, Decision):
                     return _followed_up(self.catalog, answer, self.trigger)
                 refusal: NotTaken = answer

@@ -83,6 +83,9 @@ class Desk(Stored):
             return owed
         raise StorageError("an undo that is owed is not stored")
 
+    def undo_states(self, uid: int) -> list[str]:
+        return undos.own_states(self.transaction, uid)
+
     def origin(self, uid: int) -> tuple[str, Table]:
         [branch] = instances.bare_by_uids(self.transaction, [uid])
         return branch.id, self.catalog.table_of(self.transaction, branch)

@@ -6,9 +6,10 @@ from dataclasses import replace
 from typing import Self
 
 from fsm_engine.clock import Micros
-from fsm_engine.machine.triggers import Cancel, Cause, Pause, Resume
+from fsm_engine.machine.table import Table
+from fsm_engine.machine.triggers import Cancel, Cause, Pause, Resume, Revise
 from fsm_engine.models import AlertKind, BulkResult, Group, Instance, Reason, Status
-from fsm_engine.runtime import arguments
+from fsm_engine.runtime import arguments, revising
 from fsm_engine.runtime.arguments import signature
 from fsm_engine.runtime.bulk import Bulk
 from fsm_engine.runtime.catalog import Catalog
@@ -78,6 +79,13 @@ class Selection(Query[Instance]):
         narrower._fixed = replace(self._fixed, uids=sorted(set(uids)))
         return narrower
 
+    def _only(self, id: str, version: int | None) -> Self:
+        """For the command line, which also changes the revision of one instance."""
+        columns = {**self._fixed.columns, "id": id, **({} if version is None else {"version": version})}
+        narrower = copy(self)
+        narrower._fixed = replace(self._fixed, columns=columns, only_roots=False)
+        return narrower
+
     def groups(self) -> list[Group]:
         """Counted by process, state, status, reason and error type, the largest group first."""
         with self._database.read() as transaction:
@@ -117,8 +125,35 @@ class Selection(Query[Instance]):
     ) -> BulkResult:
         return self._command(Cancel(bool(undo), **signature(actor, note)), dry_run, progress)
 
-    def _command(self, trigger: Cause, dry_run: bool, progress: Progress | None, gap: float = 0) -> BulkResult:
+    def change_revision(
+        self,
+        to: int | None = None,
+        *,
+        states: Mapping[str, str] | None = None,
+        dry_run: bool = False,
+        progress: Progress | None = None,
+        actor: str | None = None,
+        note: str | None = None,
+    ) -> BulkResult:
+        """Move them to revision `to`, by default the one that `start` uses. `states` maps old names to new.
+
+        One that is executing or undoing, or would lose a timer, an event, an attempt or an undo, is skipped.
+        """
+        filter, names = self._as_of_now(), revising.state_mapping(states)
+        trigger = Revise(self._targets(filter, to, names), names, **signature(actor, note))
+        return Bulk(self._catalog, filter, trigger, dry_run=dry_run, gap=0).run(self._limit, progress)
+
+    def _targets(self, filter: filters.Filter, to: int | None, states: Mapping[str, str]) -> dict[str, Table]:
+        to = None if to is None else arguments.revision(to, "to")
         with self._database.read() as transaction:
-            # What is started from now on is left alone, so the command ends.
-            filter = replace(self._filter(transaction.now), last_uid=filters.newest_uid(transaction))
-        return Bulk(self._catalog, filter, trigger, dry_run=dry_run, gap=gap).run(self._limit, progress)
+            named = filter.columns.get("process")
+            processes = [str(named)] if named else filters.processes(transaction, filter)
+            return revising.targets(self._catalog, transaction, processes, to, states)
+
+    def _command(self, trigger: Cause, dry_run: bool, progress: Progress | None, gap: float = 0) -> BulkResult:
+        return Bulk(self._catalog, self._as_of_now(), trigger, dry_run=dry_run, gap=gap).run(self._limit, progress)
+
+    def _as_of_now(self) -> filters.Filter:
+        """What is started from now on is left alone, so a command ends."""
+        with self._database.read() as transaction:
+            return replace(self._filter(transaction.now), last_uid=filters.newest_uid(transaction))

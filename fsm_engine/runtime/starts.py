@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from fsm_engine import tracing
+from fsm_engine.clock import Micros
 from fsm_engine.errors import AlreadyExists, InvalidInput
 from fsm_engine.machine.lifecycle import Phase
 from fsm_engine.machine.snapshot import Decision, Progress, Snapshot
@@ -95,7 +96,9 @@ def _start_batch(
             snapshot = by_id[request.id]
             _require_same(catalog, transaction, snapshot, table.process, request)
         else:
-            decisions.append(desk.decide(_unborn(transaction, table, request, trace), trigger))
+            input, size = table.input.validate(request.input, request.what, table.limits)
+            new = unborn(table, request.id, input, size, request.labels, transaction.now, trace)
+            decisions.append(desk.decide(new, trigger))
             snapshot = decisions[-1].after
             by_id[snapshot.id] = snapshot
         results.append(snapshot)
@@ -104,23 +107,30 @@ def _start_batch(
     return results, decisions
 
 
-def _unborn(transaction: Transaction, table: Table, request: Request, trace: str | None) -> Snapshot:
-    input, size = table.input.validate(request.input, request.what, table.limits)
+def unborn(
+    table: Table,
+    id: str | None,
+    input: dict[str, Value],
+    size: int,
+    labels: dict[str, str],
+    now: Micros,
+    trace: str | None = None,
+) -> Snapshot:
     return Snapshot(
         uid=0,
         # The time in front keeps new ids together in their index.
-        id=request.id or f"{time.time_ns() // 1_000_000:x}{secrets.token_hex(7)}",
+        id=id or f"{time.time_ns() // 1_000_000:x}{secrets.token_hex(7)}",
         nonce=secrets.token_hex(12),
         process=table.process,
         revision=table.revision,
         state=table.definition.initial,
         phase=Phase.STARTED,
         version=0,
-        created_at=transaction.now,
-        updated_at=transaction.now,
+        created_at=now,
+        updated_at=now,
         progress=Progress(),
         input=input,
-        labels=request.labels,
+        labels=labels,
         sizes={"input": size},
         trace=trace,
     )
@@ -133,8 +143,8 @@ def _require_same(
         raise AlreadyExists(f"the id {existing.id!r} belongs to an instance of {existing.process!r}")
     if existing.kin:
         raise AlreadyExists(f"the id {existing.id!r} belongs to a child of {existing.kin.parent_id!r}")
-    # Read as its own revision read it, so a repeated call still matches after a deploy.
-    table = catalog.table(transaction, existing.process, existing.revision)
+    # Read as its first revision read it, so a repeated call still matches after a deploy.
+    table = catalog.table(transaction, existing.process, existing.progress.first_revision or existing.revision)
     taken = f"{existing.id!r} was already started with another input"
     try:
         input, _ = table.input.validate(request.input, request.what, table.limits)

@@ -1,6 +1,6 @@
 """Checking that instances, logs, checkpoints and definitions all tell the same story."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
 from fsm_engine.errors import FsmError
@@ -11,6 +11,7 @@ from fsm_engine.machine.tree import UNFINISHED
 from fsm_engine.machine.visits import with_changes
 from fsm_engine.models import AuditRecord, Checkpoint, Status, Trigger
 from fsm_engine.runtime.catalog import Catalog
+from fsm_engine.runtime.revising import with_tables
 from fsm_engine.runtime.verify_trees import Trees
 from fsm_engine.store import audit, census, checkpoints, filters
 from fsm_engine.store.database import Transaction
@@ -62,7 +63,7 @@ def _check_page(catalog: Catalog, transaction: Transaction, page: list[Snapshot]
         ]
         try:
             problems += _check_variables(snapshot, history)
-            problems += _check_moves(catalog.table_of(transaction, snapshot), history)
+            problems += reversed(list(_check_moves(with_tables(catalog, transaction, snapshot, history))))
         except FsmError as error:
             problems.append(str(error))
         found += [f"{snapshot.id}: {problem}" for problem in problems]
@@ -133,9 +134,9 @@ def _check_variables(snapshot: Snapshot, history: list[AuditRecord]) -> Iterator
         yield "its variables are not those that its log adds up to"
 
 
-def _check_moves(table: Table, history: list[AuditRecord]) -> Iterator[str]:
-    for record in history:
-        if record.trigger is Trigger.REPAIR or "adopted" in record.detail:
+def _check_moves(history: Iterable[tuple[AuditRecord, Table]]) -> Iterator[str]:
+    for record, table in history:
+        if record.trigger in (Trigger.REPAIR, Trigger.REVISE) or "adopted" in record.detail:
             is_declared = record.to_state in table.nodes
         elif record.from_state is None:
             is_declared = (record.trigger, record.to_state) == (Trigger.START, table.definition.initial)

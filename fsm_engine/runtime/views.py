@@ -1,18 +1,22 @@
 """Reading instances, and showing them as the public models."""
 
+import math
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 
 from fsm_engine.clock import SECOND, Micros, to_datetime
-from fsm_engine.errors import NotFound
+from fsm_engine.errors import NotFound, StorageError
+from fsm_engine.machine import ticks
 from fsm_engine.machine.lifecycle import SHOWN_AS
+from fsm_engine.machine.revise import renamed_results
 from fsm_engine.machine.snapshot import Snapshot
 from fsm_engine.machine.tree import CANCELLED, COUNTED, IN_ERROR, SURPLUS, UNFINISHED, Fan
 from fsm_engine.machine.visits import with_changes
-from fsm_engine.models import AuditRecord, BranchCounts, ErrorInfo, Instance, Reason, Stats, Status
+from fsm_engine.models import AuditRecord, BranchCounts, ErrorInfo, Instance, NextTick, Reason, Stats, Status
 from fsm_engine.runtime import arguments
 from fsm_engine.runtime.catalog import Catalog
-from fsm_engine.store import audit, audit_queries, branches, checkpoints, filters, instances
+from fsm_engine.store import audit, audit_queries, branches, checkpoints, filters, instances, schedules
 from fsm_engine.store.database import Database, Transaction
 from fsm_engine.values import Value
 
@@ -115,13 +119,18 @@ def context_at(transaction: Transaction, id: str, version: int) -> dict[str, dic
     if arguments.whole_number(version, "version") > snapshot.version:
         raise NotFound(f"{snapshot.id!r} has no version {version}: it is at {snapshot.version}")
     input, variables = original_input(snapshot), dict[str, Value]()
+    steps, since = dict[str, Value](), 1
     for first in range(1, version + 1, _REPLAYED_AT_ONCE):
         for record in audit.between(transaction, snapshot.uid, first, min(first + _REPLAYED_AT_ONCE - 1, version)):
             input, variables = input | record.detail.get("input", {}), with_changes(variables, record.detail)
-    return {"input": input, "vars": variables, "steps": checkpoints.results_at(transaction, snapshot.uid, version)}
+            if names := record.detail.get("renamed"):
+                steps |= checkpoints.results_between(transaction, snapshot.uid, since, record.version - 1)
+                steps, since = renamed_results(steps, names), record.version
+    steps |= checkpoints.results_between(transaction, snapshot.uid, since, version)
+    return {"input": input, "vars": variables, "steps": steps}
 
 
-def stats(transaction: Transaction, process: str | None) -> Stats:
+def stats(catalog: Catalog, transaction: Transaction, process: str | None) -> Stats:
     groups = filters.groups(
         transaction, filters.Filter({"process": process} if process else {}, only_roots=True), None
     )
@@ -130,26 +139,47 @@ def stats(transaction: Transaction, process: str | None) -> Stats:
         by_reason={reason: sum(each.count for each in groups if each.reason is reason) for reason in Reason},
         groups=groups,
         states=audit_queries.time_in_states(transaction, process),
+        schedules=list(_next_ticks(catalog, transaction, process)),
     )
+
+
+def _next_ticks(catalog: Catalog, transaction: Transaction, process: str | None) -> Iterator[NextTick]:
+    for each in schedules.of(transaction, process):
+        # A revision that this code cannot read must not hide the other figures.
+        with suppress(StorageError):
+            schedule = ticks.by_key(catalog.table(transaction, each.process, each.revision).definition)[each.key]
+            if each.next_at is not None:
+                at = to_datetime(each.next_at)
+                yield NextTick(process=each.process, cron=schedule.cron, timezone=schedule.timezone, at=at)
+
+
+def at_rest(database: Database, id: str) -> Instance | str:
+    """The instance, or else the status that it still has."""
+    with database.read() as transaction:
+        status = instances.status_of(transaction, id)
+        return shown(find(transaction, id)) if status is None or status in _AT_REST else status
 
 
 def wait_until_at_rest(database: Database, id: str, timeout: Micros | None) -> Instance:
     for _ in polls(timeout):
-        with database.read() as transaction:
-            status = instances.status_of(transaction, id)
-            if status is None or status in _AT_REST:
-                return shown(find(transaction, id))
-    raise TimeoutError(f"{id!r} is still {status}")
+        if isinstance(found := at_rest(database, id), Instance):
+            return found
+    raise TimeoutError(f"{id!r} is still {found}")
 
 
-def polls(timeout: Micros | None) -> Iterator[Micros | None]:
-    """Yields the real time that is left: at once, then less and less often, and last with none left."""
-    give_up_at = None if timeout is None else time.monotonic() + timeout / SECOND
-    pause = 0.002
-    while True:
-        left = None if give_up_at is None else max(give_up_at - time.monotonic(), 0)
-        yield None if left is None else round(left * SECOND)
-        if left == 0:
-            return
-        time.sleep(min(pause, left or pause))
-        pause = min(pause * 1.5, 0.1)
+def pauses(timeout: Micros | None) -> Iterator[tuple[float, bool]]:
+    """The seconds before each look, none at first and then more and more, and whether it is the last."""
+    give_up_at = math.inf if timeout is None else time.monotonic() + timeout / SECOND
+    pause = 0.0
+    while (left := max(give_up_at - time.monotonic(), 0)) > pause:
+        yield pause, False
+        pause = min(pause * 1.5, 0.1) or 0.002
+    yield left, True
+
+
+def polls(timeout: Micros | None) -> Iterator[bool]:
+    """Sleeps those pauses."""
+    for pause, is_last in pauses(timeout):
+        if pause:
+            time.sleep(pause)
+        yield is_last

@@ -17,9 +17,8 @@ _c = CHECKPOINTS.c
 _LONGEST_SHOWN = 4_000
 _SUPERSEDE = (
     CHECKPOINTS.update()
-    .where(_c.instance_uid == sa.bindparam("uid"), _c.state == sa.bindparam("name"))
-    .where(_c.is_latest == sa.literal_column("1"))
-    .values(is_latest=0)
+    .where(_c.instance_uid == sa.bindparam("uid"), _c.read_as == sa.bindparam("name"))
+    .values(read_as=None)
 )
 _OF_INSTANCES = sa.select(CHECKPOINTS).where(among(_c.instance_uid, "uids")).order_by(_c.version)
 
@@ -42,7 +41,7 @@ def insert(transaction: Transaction, decisions: Sequence[Decision]) -> None:
                     "visit": work.visit,
                     "kind": work.kind,
                     "version": finished.version,
-                    "is_latest": int(work.kind == "run" and not is_replaced),
+                    "read_as": work.state if work.kind == "run" and not is_replaced else None,
                     "state": work.state,
                     "step": finished.step,
                     "attempt": work.attempt,
@@ -93,9 +92,9 @@ def _shown(row: sa.Row[Any], read: Callable[[str], Value]) -> Checkpoint:
     )
 
 
-def results_at(transaction: Transaction, uid: int, version: int) -> dict[str, Value]:
-    """`steps` as it was at that version."""
+def results_between(transaction: Transaction, uid: int, first: int, last: int) -> dict[str, Value]:
+    """The latest of each state, among those of these versions."""
     then = (_c.instance_uid == uid, _c.kind == "run")
-    latest = sa.select(sa.func.max(_c.visit)).where(*then, _c.version <= version).group_by(_c.state)
+    latest = sa.select(sa.func.max(_c.visit)).where(*then, _c.version.between(first, last)).group_by(_c.state)
     rows = transaction.run(sa.select(_c.state, _c.result).where(*then, _c.visit.in_(latest)).order_by(_c.visit))
     return {state: decode(result) for state, result in rows}

@@ -1,16 +1,18 @@
 """A worker's queries: finding what is due, and keeping its leases."""
 
+import math
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from fsm_engine.clock import Micros
+from fsm_engine.machine.pools import Allowance
 from fsm_engine.machine.snapshot import Snapshot
-from fsm_engine.store import instances
+from fsm_engine.store import instances, pools, schedules
 from fsm_engine.store.database import Transaction
 from fsm_engine.store.portable import among
-from fsm_engine.store.tables import INSTANCES, LETTERS
+from fsm_engine.store.tables import INSTANCES, LETTERS, POOLS
 
 _c = INSTANCES.c
 _runnable = sa.and_(among(_c.step, "steps"), sa.or_(_c.lookup.is_(None), among(_c.lookup, "steps")))
@@ -35,7 +37,24 @@ def _soonest(column: sa.Column[Any], *conditions: sa.ColumnElement[bool]) -> sa.
 
 
 CLAIM_DUE = _first_unlocked(_c.due_at)
-CLAIM_READY = _first_unlocked(_c.ready_at, _c.uid).where(_runnable)
+CLAIM_READY = _first_unlocked(_c.ready_at, _c.uid).where(_runnable, _c.pool.is_(None))
+CLAIM_POOLED = _first_unlocked(_c.ready_at, _c.uid).where(_runnable, _c.pool == sa.bindparam("pool_name"))
+_pool = POOLS.c
+_wanted_at = _soonest(_c.ready_at, _runnable, _c.pool == _pool.name).correlate(POOLS)
+_LOCK_POOLS = (
+    sa.select(_pool.name, _pool.concurrency, _pool.gap, _pool.slack, _pool.next_at)
+    .where(_pool.next_at <= sa.bindparam("now"), _wanted_at <= sa.bindparam("now"))
+    .with_for_update(skip_locked=True, of=POOLS)
+)
+# Apart from the lock, so that it sees what the lock's last holder committed.
+_COUNT_POOLS = sa.select(_pool.name, pools.IN_FLIGHT).select_from(POOLS)
+_with_room = (
+    sa.select(_pool.next_at, _wanted_at.label("wanted_at"))
+    .where(sa.or_(_pool.concurrency.is_(None), _pool.concurrency > pools.IN_FLIGHT))
+    .subquery()
+    .c
+)
+_later = sa.case((_with_room.wanted_at < _with_room.next_at, _with_room.next_at), else_=_with_room.wanted_at)
 _has_reader = sa.select(IS_READABLE).where(_c.uid == LETTERS.c.instance_uid).scalar_subquery()
 _DELIVERABLE = (
     sa.select(LETTERS.c.instance_uid)
@@ -45,7 +64,11 @@ _DELIVERABLE = (
 RECIPIENTS = _DELIVERABLE.limit(sa.bindparam("most"))
 _CLAIM = sa.select(INSTANCES).where(among(_c.uid, "uids")).with_for_update(skip_locked=True)
 NEXT_TIMES = sa.select(
-    _soonest(_c.due_at), _soonest(_c.ready_at, _runnable), _DELIVERABLE.limit(1).scalar_subquery()
+    _DELIVERABLE.limit(1).scalar_subquery(),
+    _soonest(_c.due_at),
+    _soonest(_c.ready_at, _runnable, _c.pool.is_(None)),
+    sa.select(sa.func.min(_later)).scalar_subquery(),
+    schedules.SOONEST.scalar_subquery(),
 )
 _STANDINGS = sa.select(_c.uid, _c.version, _c.lease, _c.awaited_until, _c.reason).where(among(_c.uid, "uids"))
 _LOCK_STANDINGS = _STANDINGS.with_for_update(skip_locked=True)
@@ -60,6 +83,17 @@ class Abilities(NamedTuple):
     steps: Collection[str]
     unreadable: Collection[str]
     """Each is "process/revision"."""
+
+
+class NextTimes(NamedTuple):
+    """As things stand. Infinity is never."""
+
+    due_at: float
+    """A timer, a lapsed lease or mail."""
+    ready_at: float
+    pooled_at: float
+    """An attempt in a pool that has room."""
+    tick_at: float
 
 
 class Standing(NamedTuple):
@@ -112,7 +146,21 @@ def claim_ready(transaction: Transaction, abilities: Abilities, most: int) -> li
     return instances.load(transaction, rows)
 
 
-def next_times(transaction: Transaction, abilities: Abilities) -> tuple[Micros | None, Micros | None]:
-    """When there will next be a timer or mail, and when an attempt, as things stand."""
-    [(due_at, ready_at, recipient)] = transaction.fetch(NEXT_TIMES, **abilities._asdict())
-    return (due_at if recipient is None else transaction.now), ready_at
+def lock_pools(transaction: Transaction, abilities: Abilities) -> list[pools.Locked]:
+    """Those that an attempt waits for and whose rate allows one, unless another worker has them."""
+    locked, counts = transaction.fetch_each(
+        [_LOCK_POOLS, _COUNT_POOLS], now=transaction.now, **abilities._asdict()
+    )
+    in_flight = dict(counts)
+    return [pools.Locked(name, Allowance(*limits), at, in_flight[name]) for name, *limits, at in sorted(locked)]
+
+
+def claim_pooled(transaction: Transaction, abilities: Abilities, pool: str, most: int) -> list[Snapshot]:
+    rows = transaction.fetch(CLAIM_POOLED, now=transaction.now, most=most, pool_name=pool, **abilities._asdict())
+    return instances.load(transaction, rows)
+
+
+def next_times(transaction: Transaction, abilities: Abilities) -> NextTimes:
+    [(recipient, due_at, *others)] = transaction.fetch(NEXT_TIMES, **abilities._asdict())
+    times = [due_at if recipient is None else transaction.now, *others]
+    return NextTimes(*(math.inf if time is None else time for time in times))

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from fsm_engine.clock import Clock
 from fsm_engine.errors import InvalidInput
 from fsm_engine.store import migrations
-from fsm_engine.store.database import Database
+from fsm_engine.store.backend import Backend
 from fsm_engine.store.sqlite import Sqlite
 
 Address = str | sa.URL | sa.Engine
@@ -15,12 +15,12 @@ Address = str | sa.URL | sa.Engine
 _EXPECTED = "use sqlite:///path/to/file.db or postgresql://user:password@host/database"
 
 
-def connect(address: Address | None, clock: Clock | None, *, may_upgrade: bool) -> Database:
+def connect(address: Address | None, clock: Clock | None, *, may_upgrade: bool) -> Backend:
     given = _parsed(address or os.environ.get("FSM_DATABASE_URL") or "sqlite:///fsm.db")
     kind = (given.url if isinstance(given, sa.Engine) else given).get_backend_name()
     if kind not in ("sqlite", "postgres", "postgresql"):
         raise InvalidInput(f"{kind} is not a supported database: {_EXPECTED}")
-    database: Database
+    database: Backend
     try:
         if kind == "sqlite":
             database = Sqlite(given, clock, may_create=may_upgrade)

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, Literal, NamedTuple, TypeVar
@@ -66,7 +65,6 @@ class Transaction(ABC):
     and are for what every step needs. A write may be sent without waiting, so its error may come at the commit.
     """
 
-    dialect: sa.Dialect
     driver_error: type[Exception]
 
     def __init__(self, connection: sa.Connection, clock: Clock | None) -> None:
@@ -90,14 +88,16 @@ class Transaction(ABC):
     def run(self, statement: sa.Executable, **parameters: Any) -> sa.CursorResult[*tuple[Any, ...]]:
         return self.connection.execute(statement, parameters)
 
+    @abstractmethod
     def fetch(self, constant: sa.ClauseElement, **parameters: Any) -> list[Any]:
         """The rows, as plain tuples, of a query that was built once."""
-        query = compiled(constant, self.dialect)
-        return self._rows(self._execute(query.sql, query.values(parameters)))
 
-    def change(self, constant: sa.ClauseElement, **parameters: Any) -> None:
-        statement = compiled(constant, self.dialect)
-        self._execute(statement.sql, statement.values(parameters))
+    def fetch_each(self, constants: Sequence[sa.ClauseElement], **parameters: Any) -> list[list[Any]]:
+        """One after the other, in one round trip if the database can."""
+        return [self.fetch(constant, **parameters) for constant in constants]
+
+    @abstractmethod
+    def change(self, constant: sa.ClauseElement, **parameters: Any) -> None: ...
 
     def announce(self) -> None:
         """Once this commits, tell the workers that there is something new to look at."""
@@ -106,12 +106,6 @@ class Transaction(ABC):
     def is_own_error(self, error: Exception) -> bool:
         """Whether the database failed, and not the code that uses it."""
         return isinstance(error, sa.exc.SQLAlchemyError | self.driver_error)
-
-    @abstractmethod
-    def _execute(self, sql: str, parameters: Sequence[Any]) -> Any: ...
-
-    @abstractmethod
-    def _rows(self, executed: Any) -> list[Any]: ...
 
     @abstractmethod
     def _database_time(self) -> Micros: ...
@@ -141,29 +135,25 @@ class Transaction(ABC):
 
 
 class Database(ABC):
+    """Where transactions come from."""
+
     driver_error: type[Exception]
 
-    def __init__(self, engine: sa.Engine, clock: Clock | None, *, is_ours: bool) -> None:
-        self.engine = engine
+    def __init__(self, name: str, clock: Clock | None) -> None:
+        self.name = name
         self.clock = clock
-        self.name = engine.url.set(query={}).render_as_string(hide_password=True)
-        self._is_ours = is_ours
         self._subscribers: list[Callable[[], None]] = []
 
     @abstractmethod
     def _begin(self, *, writes: bool, patience: float = 0) -> AbstractContextManager[Transaction]: ...
 
-    @abstractmethod
-    def listen(self, on_news: Callable[[], None], stopping: threading.Event) -> None:
-        """Call `on_news` when another process may have announced. A hint: polling is the guarantee."""
-
-    def _is_collision(self, error: BaseException) -> bool:
+    def is_collision(self, error: BaseException) -> bool:
         return False
 
     @contextmanager
     def read(self) -> Iterator[Transaction]:
         """Every query sees the same moment."""
-        with self._own_errors(), self._begin(writes=False) as transaction:
+        with self.own_errors(), self._begin(writes=False) as transaction:
             yield transaction
 
     @contextmanager
@@ -172,15 +162,11 @@ class Database(ABC):
 
         If this process says nothing for `patience` seconds, a server releases the transaction's locks.
         """
-        with self._own_errors(), self._begin(writes=True, patience=patience) as transaction:
+        with self.own_errors(), self._begin(writes=True, patience=patience) as transaction:
             yield transaction
         if transaction.has_announced:
             for subscriber in self._subscribers:
                 subscriber()
-
-    def after_callers(self) -> AbstractContextManager[object]:
-        """Around a worker's write, which may wait a moment, so that those of this process's callers go first."""
-        return nullcontext()
 
     def write_until_through(self, work: Callable[[Transaction], Answer]) -> Answer:
         for _ in range(_MOST_COLLISIONS):
@@ -192,24 +178,11 @@ class Database(ABC):
         raise StorageError(f"{self.name}: the transaction lost {_MOST_COLLISIONS} races in a row")
 
     @contextmanager
-    def subscription(self, on_news: Callable[[], None]) -> Iterator[None]:
-        """Call `on_news` after each announcement made through this object."""
-        self._subscribers.append(on_news)
-        try:
-            yield
-        finally:
-            self._subscribers.remove(on_news)
-
-    def close(self) -> None:
-        if self._is_ours:
-            self.engine.dispose()
-
-    @contextmanager
-    def _own_errors(self) -> Iterator[None]:
+    def own_errors(self) -> Iterator[None]:
         try:
             yield
         except (sa.exc.SQLAlchemyError, self.driver_error) as error:
             # The driver's own words: SQLAlchemy's add the statement's parameters, which are users' data.
             original = getattr(error, "orig", None) or error
             cause = str(original).strip().partition("\n")[0]
-            raise (Collision if self._is_collision(original) else StorageError)(f"{self.name}: {cause}") from error
+            raise (Collision if self.is_collision(original) else StorageError)(f"{self.name}: {cause}") from error

@@ -119,6 +119,10 @@ def ids_by_uid(transaction: Transaction, filter: Filter, most: int) -> dict[int,
     return dict(sorted((row.uid, row.id) for query in queries for row in transaction.run(query))[:most])
 
 
+def processes(transaction: Transaction, filter: Filter) -> list[str]:
+    return list(transaction.run(sa.select(_c.process).where(*filter.conditions()).distinct()).scalars())
+
+
 def newest_uid(transaction: Transaction) -> int:
     return transaction.run(sa.select(sa.func.max(_c.uid))).scalar() or 0
 

@@ -21,13 +21,19 @@ _BY_UIDS = sa.select(INSTANCES).where(among(INSTANCES.c.uid, "uids"))
 _LOCK_BY_ID = sa.select(INSTANCES).where(INSTANCES.c.id == sa.bindparam("id")).with_for_update()
 # In the order of their uids, as every transaction that waits for several instances must.
 _LOCK = _BY_UIDS.order_by(INSTANCES.c.uid).with_for_update()
+_CHILDREN = (
+    sa.select(INSTANCES)
+    .where(among(INSTANCES.c.parent_uid, "uids"), INSTANCES.c.root_uid.is_not(None))
+    .where(INSTANCES.c.status.not_in(["completed", "cancelled"]))
+    .order_by(INSTANCES.c.uid)
+)
 _STATUS = sa.select(INSTANCES.c.status).where(INSTANCES.c.id == sa.bindparam("id"))
 _CONTEXT = sa.union_all(
     sa.select(VALUES.c.instance_uid, sa.literal_column("0").label("visit"), VALUES.c.name, VALUES.c.value).where(
         among(VALUES.c.instance_uid, "uids")
     ),
-    sa.select(CHECKPOINTS.c.instance_uid, CHECKPOINTS.c.visit, CHECKPOINTS.c.state, CHECKPOINTS.c.result).where(
-        among(CHECKPOINTS.c.instance_uid, "uids"), CHECKPOINTS.c.is_latest == sa.literal_column("1")
+    sa.select(CHECKPOINTS.c.instance_uid, CHECKPOINTS.c.visit, CHECKPOINTS.c.read_as, CHECKPOINTS.c.result).where(
+        among(CHECKPOINTS.c.instance_uid, "uids"), CHECKPOINTS.c.read_as.is_not(None)
     ),
 )
 _AWAIT = INSTANCES.update().where(INSTANCES.c.uid == sa.bindparam("found_uid"))
@@ -53,6 +59,10 @@ def lock(transaction: Transaction, uids: Collection[int], *, spare_values: bool 
 
 def lock_by_id(transaction: Transaction, id: str) -> Snapshot | None:
     return next(iter(load(transaction, transaction.fetch(_LOCK_BY_ID, id=id))), None)
+
+
+def unfinished_children(transaction: Transaction, parents: Collection[int], *, locks: bool) -> list[Snapshot]:
+    return load(transaction, transaction.run(_CHILDREN.with_for_update() if locks else _CHILDREN, uids=parents))
 
 
 def status_of(transaction: Transaction, id: str) -> str | None:
@@ -143,7 +153,10 @@ def update_if_unchanged(transaction: Transaction, decisions: Sequence[Decision])
     """The version lock: raises Collision unless every instance is still as its decision found it."""
     # From one step to the next the status stays, and naming its columns would rewrite their indexes.
     status_changes = any(
-        each.before.phase is not EXECUTING or each.after.phase is not EXECUTING for each in decisions
+        each.before.phase is not EXECUTING
+        or each.after.phase is not EXECUTING
+        or each.before.pool != each.after.pool
+        for each in decisions
     )
     rows = [
         {
@@ -172,7 +185,7 @@ def _moving_parts(snapshot: Snapshot) -> Row:
 
 
 def _status_parts(snapshot: Snapshot) -> Row:
-    """Those that cannot differ between two attempts in flight."""
+    """Those that seldom differ between two attempts in flight."""
     status, reason = SHOWN_AS[snapshot.phase]
     return {
         "status": str(status),
@@ -181,6 +194,7 @@ def _status_parts(snapshot: Snapshot) -> Row:
         "ready_at": snapshot.ready_at,
         "step": snapshot.step,
         "lookup": snapshot.lookup,
+        "pool": snapshot.pool,
         "expires_at": snapshot.expires_at,
         "error_type": snapshot.progress.error and snapshot.progress.error.type,
     }

@@ -3,28 +3,31 @@
 Where there is none, our own connections prepare their statements, which is most of the cost of a small batch.
 """
 
+import asyncio
+import math
+import socket
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from functools import cache
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from typing import Any
 
-import orjson
 import sqlalchemy as sa
-from sqlalchemy.dialects import postgresql
 
-from fsm_engine.clock import Clock, Micros
+from fsm_engine.clock import Clock
 from fsm_engine.errors import StorageError
-from fsm_engine.store.database import Database, Horizon, Row, Transaction
+from fsm_engine.store.backend import Backend
+from fsm_engine.store.database import Transaction
+from fsm_engine.store.loans import Loan, TransactionEnded
 
 try:
     import psycopg
 
     from fsm_engine.store.pipeline import Pipeline
+    from fsm_engine.store.postgres_transactions import CHANNEL, Pipelined, PostgresGuest
 except ImportError as missing:
     raise StorageError("PostgreSQL needs the `postgres` extra of fsm-engine, which brings psycopg 3") from missing
 
-_CHANNEL = "fsm_engine"
 _PIPELINE = "fsm_pipeline"
 _CONNECTION_DEFAULTS = {
     "connect_timeout": "10",
@@ -34,149 +37,20 @@ _CONNECTION_DEFAULTS = {
     "tcp_user_timeout": "30000",
     "client_encoding": "utf8",
 }
-# A json value is at most 1 GB, and the server needs several copies of it.
-_MOST_CHARACTERS = 32_000_000
-
-# now() would be frozen at the start of the transaction.
-_NOW = "SELECT (extract(epoch FROM clock_timestamp()) * 1000000)::bigint"
-# A writer only ever follows indexes. Left to the statistics, a plan made for a small table would scan it once
-# it had grown, and a bitmap scan would never mark the dead entries of a queue.
-_BY_INDEX = ", ".join(
-    f"set_config('{setting}', 'off', true)"
-    for setting in ("enable_seqscan", "enable_bitmapscan", "enable_hashjoin", "enable_mergejoin", "jit")
+# Each holds a connection while its step runs, and the worker must still get one.
+_MOST_LOANS = 8
+# A copy of the database has the same name and the same table, but is on a server that was started at another time.
+_IDENTITY = sa.text(
+    "SELECT concat_ws(' ', current_database(), to_regclass('fsm_instances')::oid,"
+    " extract(epoch FROM pg_postmaster_start_time()))"
 )
-_OPEN_WRITER = f"{_NOW}, {_BY_INDEX}, set_config('idle_in_transaction_session_timeout', $1, true)"
-_TIME = sa.text(_NOW)
-_ROWS = sa.cast(sa.bindparam("rows", type_=sa.Text), sa.JSON)
-_SNAPSHOT = sa.text("SELECT pg_current_snapshot()::text")
+_BE_PATIENT = sa.text("SELECT set_config('idle_in_transaction_session_timeout', :milliseconds, true)")
+_DEADLOCK, _DIVISION_BY_ZERO = "40P01", "22012"
 
 
-class PostgresTransaction(Transaction):
-    """Rows travel as one JSON document, so a batch is one statement."""
-
-    dialect = sa.create_mock_engine("postgresql+psycopg://", print, paramstyle="numeric_dollar").dialect
+class Postgres(Backend):
     driver_error = psycopg.Error
-
-    def __init__(self, connection: sa.Connection, clock: Clock | None, *, writes: bool) -> None:
-        super().__init__(connection, clock)
-        self._pipeline: Pipeline = connection.info[_PIPELINE]
-        self._writes = writes
-        self._time: Micros | None = None
-        self._awaits_time = writes
-
-    def begin(self, patience: float) -> None:
-        if self._writes:
-            self._execute("BEGIN ISOLATION LEVEL READ COMMITTED", ())
-            self._execute(_OPEN_WRITER, [str(round(patience * 1000))])
-        else:
-            self._execute("BEGIN ISOLATION LEVEL REPEATABLE READ", ())
-
-    def commit(self) -> None:
-        if self.has_announced:
-            self._execute(f"NOTIFY {_CHANNEL}", ())
-        self._execute("COMMIT", ())
-        self._pipeline.answers()
-
-    @property
-    def connection(self) -> sa.Connection:
-        self._catch_up()
-        return self._connection
-
-    def _execute(self, sql: str, parameters: Sequence[Any]) -> None:
-        # A reader's plans are made under other settings, so they are not kept.
-        self._pipeline.send(sql, parameters, prepare=self._writes)
-
-    def _rows(self, executed: None) -> list[Any]:
-        return self._catch_up()[-1]
-
-    def _catch_up(self) -> list[list[Any]]:
-        answers = self._pipeline.answers()
-        if self._awaits_time:
-            self._time, self._awaits_time = answers[0][0][0], False
-        return answers
-
-    def _database_time(self) -> Micros:
-        self._catch_up()
-        return int(self._time or self.fetch(_TIME)[0][0])
-
-    def insert(self, table: sa.Table, rows: Sequence[Row]) -> None:
-        for document in _documents(rows):
-            self.change(_insert(table, tuple(rows[0])), rows=document)
-
-    def insert_absent(self, table: sa.Table, rows: Sequence[Row], unique: str, generated: str) -> dict[Any, Any]:
-        statement = _insert_absent(table, tuple(rows[0]), unique, generated)
-        return dict(row for document in _documents(rows) for row in self.fetch(statement, rows=document))
-
-    def upsert(self, table: sa.Table, rows: Sequence[Row]) -> None:
-        for document in _documents(rows):
-            self.change(_upsert(table), rows=document)
-
-    def update(self, table: sa.Table, rows: Sequence[Row], match: Mapping[str, str]) -> None:
-        for document in _documents(rows):
-            self.change(_update(table, tuple(rows[0]), tuple(match.items())), rows=document)
-
-    def take_turn(self, role: str) -> None:
-        key = int.from_bytes(f"fsm_{role}".encode()[:7])
-        self.run(sa.select(sa.func.pg_advisory_xact_lock(sa.literal(key, sa.BigInteger))))
-        # The wait may have been long, and what the last turn wrote must not lie in the future.
-        self._time = None
-
-    def horizon(self, table: sa.Table) -> Horizon:
-        _, end, pending = self.run(_SNAPSHOT).scalar_one().split(":")
-        return Horizon(table.c.txid, int(end), [int(txid) for txid in pending.split(",") if txid])
-
-
-def _documents(rows: Sequence[Row]) -> Iterator[str]:
-    if rows:
-        document = orjson.dumps(rows).decode()
-        if len(document) <= _MOST_CHARACTERS or len(rows) == 1:
-            yield document
-        else:
-            del document
-            yield from _documents(rows[: len(rows) // 2])
-            yield from _documents(rows[len(rows) // 2 :])
-
-
-def _given(types: Mapping[str, sa.types.TypeEngine[Any]]) -> sa.TableValuedAlias:
-    records = sa.func.json_to_recordset(_ROWS)
-    columns = [sa.column(name, type) for name, type in types.items()]
-    return records.table_valued(*columns).render_derived(name="given", with_types=True)
-
-
-@cache
-def _insert(table: sa.Table, fields: tuple[str, ...]) -> postgresql.Insert:
-    types = {field: table.c[field].type for field in fields}
-    return postgresql.insert(table).from_select(list(types), sa.select(_given(types)))
-
-
-@cache
-def _insert_absent(table: sa.Table, fields: tuple[str, ...], unique: str, generated: str) -> sa.ClauseElement:
-    insert = _insert(table, fields).on_conflict_do_nothing(index_elements=[unique])
-    return insert.returning(table.c[unique], table.c[generated])
-
-
-@cache
-def _upsert(table: sa.Table) -> sa.ClauseElement:
-    insert = _insert(table, tuple(table.c.keys()))
-    rest = {column.name: insert.excluded[column.name] for column in table.c if not column.primary_key}
-    return insert.on_conflict_do_update(index_elements=table.primary_key, set_=rest)
-
-
-@cache
-def _update(table: sa.Table, fields: tuple[str, ...], match: tuple[tuple[str, str], ...]) -> sa.ClauseElement:
-    finders = {field: column for column, field in match}
-    given = _given({field: table.c[finders.get(field, field)].type for field in fields})
-    update = table.update().where(*(table.c[column] == given.c[field] for column, field in match))
-    update = update.values({field: given.c[field] for field in fields if field not in finders})
-    # The commit is sent before the count is known, so the server must refuse it: by dividing by zero.
-    is_whole = sa.func.count() == sa.func.json_array_length(_ROWS)
-    return sa.select(sa.literal_column("1") // sa.cast(is_whole, sa.Integer)).select_from(
-        update.returning(sa.null()).cte("changed")
-    )
-
-
-class Postgres(Database):
-    driver_error = psycopg.Error
+    has_one_writer = False
 
     def __init__(self, given: sa.URL | sa.Engine, clock: Clock | None) -> None:
         # The driver is kept from beginning transactions, which would cost each a round trip.
@@ -187,13 +61,15 @@ class Postgres(Database):
         else:
             url = given.set(drivername="postgresql+psycopg", query={**_CONNECTION_DEFAULTS, **given.query})
             options = {"prepare_threshold": None}
-            engine = sa.create_engine(url, isolation_level="AUTOCOMMIT", connect_args=options)
+            engine = sa.create_engine(url, isolation_level="AUTOCOMMIT", connect_args=options, max_overflow=20)
+        self._loans = threading.Semaphore(_MOST_LOANS)
+        self._identity: str | None = None
         super().__init__(engine, clock, is_ours=isinstance(given, sa.URL))
 
     @contextmanager
     def _begin(self, *, writes: bool, patience: float = 0) -> Iterator[Transaction]:
         with self._connect() as connection:
-            transaction = PostgresTransaction(connection, self.clock, writes=writes)
+            transaction = Pipelined(connection, connection.info[_PIPELINE], self.clock, writes=writes)
             try:
                 transaction.begin(patience)
                 yield transaction
@@ -215,17 +91,17 @@ class Postgres(Database):
                 continue
             return connection
 
-    def _is_collision(self, error: BaseException) -> bool:
-        # The second is how `_update` says that it missed a row.
-        return isinstance(error, psycopg.errors.DeadlockDetected | psycopg.errors.DivisionByZero)
+    def is_collision(self, error: BaseException) -> bool:
+        # The second is how an update says that it missed a row. A caller's driver may be psycopg2, with `pgcode`.
+        return getattr(error, "sqlstate", getattr(error, "pgcode", None)) in (_DEADLOCK, _DIVISION_BY_ZERO)
 
     def listen(self, on_news: Callable[[], None], stopping: threading.Event) -> None:
-        with self._own_errors(), self.engine.connect() as connection:
+        with self.own_errors(), self.engine.connect() as connection:
             driver: Any = connection.connection.driver_connection
             # A listening connection must not go back to the pool.
             connection.detach()
             try:
-                driver.execute(f"LISTEN {_CHANNEL}")
+                driver.execute(f"LISTEN {CHANNEL}")
                 on_news()
                 while not stopping.is_set():
                     for _ in driver.notifies(timeout=0.25, stop_after=1):
@@ -234,6 +110,75 @@ class Postgres(Database):
                 raise StorageError(f"{self.name}: {error}") from error
             finally:
                 connection.invalidate()
+
+    def after_fork_in_child(self) -> None:
+        super().after_fork_in_child()
+        # The sockets stay the parent's.
+        self.engine.dispose(close=False)
+        self._loans = threading.Semaphore(_MOST_LOANS)
+
+    @contextmanager
+    def visit(self, connection: sa.Connection) -> Iterator[None]:
+        driver: Any = connection.connection.dbapi_connection
+        if getattr(driver, "autocommit", False):
+            raise self.no_transaction()
+        theirs = connection.execute(_IDENTITY).scalar_one()
+        if theirs != self._identity:
+            # It is the first time, or the server has been restarted.
+            is_async = connection.dialect.is_async
+            ours = driver.run_async(lambda _: asyncio.to_thread(self._identify)) if is_async else self._identify()
+            if theirs != ours:
+                raise self.not_this_database()
+        yield
+
+    def _identify(self) -> str | None:
+        with self.read() as transaction:
+            self._identity = str(transaction.run(_IDENTITY).scalar_one())
+        return self._identity
+
+    def as_guest(self, connection: sa.Connection) -> Transaction:
+        return PostgresGuest(connection, self.clock)
+
+    @contextmanager
+    def lend(self, patience: float) -> Iterator[Loan]:
+        with ExitStack() as turn, ExitStack() as held:
+            turn.enter_context(self._loans)
+            with self.own_errors():
+                connection = held.enter_context(self._connect())
+                driver: Any = connection.connection.driver_connection
+                _be_patient(connection.execution_options(isolation_level="READ COMMITTED"), patience)
+                loan = Loan(connection, partial(_hang_up, driver), turn.close)
+            held.callback(_give_back, loan)
+            yield loan
+
+    @contextmanager
+    def finish(self, loan: Loan, patience: float) -> Iterator[Transaction]:
+        with super().finish(loan, patience) as transaction:
+            _be_patient(loan.connection, patience)
+            yield transaction
+
+
+def _be_patient(connection: sa.Connection, seconds: float) -> None:
+    connection.execute(_BE_PATIENT, {"milliseconds": str(min(math.ceil(seconds * 1000), 2**31 - 1))})
+
+
+def _hang_up(driver: psycopg.Connection[Any], is_executing: bool) -> None:
+    """The server then rolls back. Closing the connection instead would free it under the thread that uses it."""
+    with suppress(psycopg.Error):
+        if is_executing:
+            driver.cancel_safe(timeout=5)
+    with suppress(psycopg.Error, OSError), socket.socket(fileno=socket.dup(driver.fileno())) as wire:
+        wire.shutdown(socket.SHUT_RDWR)
+
+
+def _give_back(loan: Loan) -> None:
+    loan.take_back()
+    try:
+        loan.require_intact()
+        loan.connection.rollback()
+    except (TransactionEnded, sa.exc.SQLAlchemyError):
+        if not loan.connection.closed:
+            loan.connection.invalidate()
 
 
 def _roll_back(connection: sa.Connection) -> None:

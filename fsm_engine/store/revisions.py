@@ -4,24 +4,29 @@ import sqlalchemy as sa
 
 from fsm_engine.clock import Micros
 from fsm_engine.store.database import Transaction
-from fsm_engine.store.tables import REVISIONS
+from fsm_engine.store.tables import REVISIONS, SCHEDULES
 from fsm_engine.values import Value, decode, encode
 
 _of_process = REVISIONS.c.process == sa.bindparam("process")
-_BY_DIGEST = sa.select(REVISIONS.c.revision).where(_of_process, REVISIONS.c.digest == sa.bindparam("digest"))
+_scheduled = sa.select(sa.func.max(SCHEDULES.c.revision)).where(SCHEDULES.c.process == sa.bindparam("process"))
+_BY_DIGEST = sa.select(REVISIONS.c.revision, _scheduled.scalar_subquery()).where(
+    _of_process, REVISIONS.c.digest == sa.bindparam("digest")
+)
 _NEWEST = sa.select(sa.func.max(REVISIONS.c.revision)).where(_of_process)
 _DEFINITION = sa.select(REVISIONS.c.definition).where(
     _of_process, REVISIONS.c.revision == sa.bindparam("revision")
 )
 
 
-def find(transaction: Transaction, process: str, digest: str) -> int | None:
-    return transaction.run(_BY_DIGEST, process=process, digest=digest).scalar()
+def find(transaction: Transaction, process: str, digest: str) -> tuple[int | None, int | None]:
+    """Its revision, and the one whose schedules are in force."""
+    row = transaction.run(_BY_DIGEST, process=process, digest=digest).first()
+    return (row[0], row[1]) if row else (None, None)
 
 
 def find_or_add(transaction: Transaction, process: str, digest: str, definition: Value) -> int:
     transaction.take_turn("registrar")
-    if known := find(transaction, process, digest):
+    if known := find(transaction, process, digest)[0]:
         return known
     revision = (newest(transaction, process) or 0) + 1
     row = {"process": process, "revision": revision, "digest": digest, "definition": encode(definition)}

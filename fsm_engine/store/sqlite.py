@@ -3,116 +3,32 @@
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
-from functools import cache
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
-from sqlalchemy.dialects import sqlite
 
-from fsm_engine.clock import Clock, Micros
+from fsm_engine.clock import Clock
 from fsm_engine.errors import StorageError
-from fsm_engine.store.database import Collision, Database, Horizon, Row, Transaction
+from fsm_engine.forks import Gate
+from fsm_engine.store.backend import Backend
+from fsm_engine.store.database import Transaction
+from fsm_engine.store.loans import Loan
+from fsm_engine.store.sqlite_transactions import SqliteGuest, SqliteTransaction
+from fsm_engine.store.tables import STAMPS
 
 _OLDEST_VERSION = (3, 35)
 _BUSY_SECONDS = 60
 _LISTEN_SECONDS = 0.06
 _GIVE_WAY_SECONDS = 0.01
-_MOST_ROWS = 64
 
 
-class SqliteTransaction(Transaction):
-    """Rows are written many to a statement.
-
-    With `executemany` the driver would give up Python's lock for each row, and while a step computes, getting
-    it back takes 5 ms.
-    """
-
-    dialect = sqlite.dialect()
+class Sqlite(Backend):
     driver_error = sqlite3.Error
-
-    def __init__(self, connection: sa.Connection, clock: Clock | None) -> None:
-        super().__init__(connection, clock)
-        self.driver: Any = connection.connection.driver_connection
-
-    def _execute(self, sql: str, parameters: Sequence[Any]) -> Any:
-        return self.driver.execute(sql, parameters)
-
-    def _rows(self, executed: sqlite3.Cursor) -> list[Any]:
-        return executed.fetchall()
-
-    def _database_time(self) -> Micros:
-        # The database is a file on this host, so its clock is this host's.
-        return time.time_ns() // 1000
-
-    def insert(self, table: sa.Table, rows: Sequence[Row]) -> None:
-        for fields, count, cells in _chunks(rows):
-            self._execute(_insert(table, fields, count), cells)
-
-    def insert_absent(self, table: sa.Table, rows: Sequence[Row], unique: str, generated: str) -> dict[Any, Any]:
-        found: dict[Any, Any] = {}
-        if_absent = f" ON CONFLICT ({unique}) DO NOTHING RETURNING {unique}, {generated}"
-        for fields, count, cells in _chunks(rows):
-            found.update(self._execute(_insert(table, fields, count) + if_absent, cells))
-        return found
-
-    def upsert(self, table: sa.Table, rows: Sequence[Row]) -> None:
-        for fields, count, cells in _chunks(rows):
-            self._execute(_upsert(table, fields, count), cells)
-
-    def update(self, table: sa.Table, rows: Sequence[Row], match: Mapping[str, str]) -> None:
-        for fields, count, cells in _chunks(rows):
-            if self._execute(_update(table, fields, count, tuple(match.items())), cells).rowcount < count:
-                raise Collision("a row changed after it was read")
-
-    def take_turn(self, role: str) -> None:
-        """A writer already excludes all others."""
-
-    def horizon(self, table: sa.Table) -> Horizon:
-        # With one writer at a time, rows are numbered in the order of their commits.
-        return Horizon(table.c.seq, (self.run(sa.select(sa.func.max(table.c.seq))).scalar() or 0) + 1)
-
-
-def _chunks(rows: Sequence[Row]) -> Iterator[tuple[tuple[str, ...], int, list[Any]]]:
-    """Each has a power of two of the rows, so that a few prepared statements serve for any number."""
-    first = 0
-    while first < len(rows):
-        count = min(1 << (len(rows) - first).bit_length() - 1, _MOST_ROWS)
-        cells: list[Any] = []
-        for row in rows[first : first + count]:
-            cells += row.values()
-        yield tuple(rows[0]), count, cells
-        first += count
-
-
-def _values(fields: tuple[str, ...], count: int) -> str:
-    return "VALUES " + ", ".join([f"({', '.join('?' * len(fields))})"] * count)
-
-
-@cache
-def _insert(table: sa.Table, fields: tuple[str, ...], count: int) -> str:
-    return f"INSERT INTO {table.name} ({', '.join(fields)}) {_values(fields, count)}"
-
-
-@cache
-def _upsert(table: sa.Table, fields: tuple[str, ...], count: int) -> str:
-    key = table.primary_key.columns.keys()
-    rest = ", ".join(f"{field} = excluded.{field}" for field in fields if field not in key)
-    return f"{_insert(table, fields, count)} ON CONFLICT ({', '.join(key)}) DO UPDATE SET {rest}"
-
-
-@cache
-def _update(table: sa.Table, fields: tuple[str, ...], count: int, match: tuple[tuple[str, str], ...]) -> str:
-    given = {field: f"given.column{number}" for number, field in enumerate(fields, 1)}
-    found = " AND ".join(f"{column} = {given.pop(field)}" for column, field in match)
-    changes = ", ".join(f"{field} = {value}" for field, value in given.items())
-    return f"UPDATE {table.name} SET {changes} FROM ({_values(fields, count)}) AS given WHERE {found}"
-
-
-class Sqlite(Database):
-    driver_error = sqlite3.Error
+    has_one_writer = True
 
     def __init__(self, given: sa.URL | sa.Engine, clock: Clock | None, *, may_create: bool) -> None:
         if sqlite3.sqlite_version_info < _OLDEST_VERSION:
@@ -136,23 +52,44 @@ class Sqlite(Database):
         else:
             pool = {"poolclass": sa.StaticPool} if self._is_in_memory else {"max_overflow": -1}
             options = {"check_same_thread": False, "isolation_level": None, "cached_statements": 256}
+            # An application's URL may name an async driver.
+            url = url.set(drivername="sqlite") if url.drivername.endswith("+aiosqlite") else url
             engine = sa.create_engine(url, connect_args=options, **pool)
+        self._make_locks()
+        self._was_in_use_at_fork = self._is_spoilt = False
         super().__init__(engine, clock, is_ours=engine is not given)
+
+    def _make_locks(self) -> None:
         # Threads queue here, which is fairer and quicker than SQLite's sleeping and trying again.
         self._writer = threading.RLock()
+        self._lender = threading.Lock()
+        self._in_use = Gate()
 
-    @contextmanager
-    def _begin(self, *, writes: bool, patience: float = 0) -> Iterator[Transaction]:
-        turn = self._writer if writes or self._is_in_memory else nullcontext()
-        with turn, self.engine.connect() as connection:
-            transaction = SqliteTransaction(connection, self.clock)
+    def _connect(self) -> sa.Connection:
+        if self._is_spoilt:
+            raise StorageError(
+                f"{self.name}: this process was forked during a transaction, so it cannot use SQLite"
+            )
+        connection = self.engine.connect()
+        try:
+            driver: Any = connection.connection.driver_connection
             if "fsm_prepared" not in connection.info:
-                _prepare(transaction.driver)
+                _prepare(driver)
                 connection.info["fsm_prepared"] = True
             if not self._is_ours:
                 connection.begin()
                 # The host's engine may have begun one of its own kind.
-                transaction.driver.rollback()
+                driver.rollback()
+        except BaseException:
+            connection.close()
+            raise
+        return connection
+
+    @contextmanager
+    def _begin(self, *, writes: bool, patience: float = 0) -> Iterator[Transaction]:
+        turn = self._writer if writes or self._is_in_memory else nullcontext()
+        with turn, self._in_use, self._connect() as connection:
+            transaction = SqliteTransaction(connection, self.clock)
             try:
                 # A writer takes the lock first: one that read before it wrote could be refused halfway.
                 transaction.driver.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
@@ -181,15 +118,100 @@ class Sqlite(Database):
         if self._is_in_memory:
             stopping.wait()
             return
-        with self._own_errors(), self.engine.connect() as connection:
+        with self.own_errors(), self._in_use, self._connect() as connection:
             driver: Any = connection.connection.driver_connection
             seen = None
-            while not stopping.wait(_LISTEN_SECONDS):
+            while not (stopping.wait(_LISTEN_SECONDS) or self._in_use.is_shut):
                 # It changes whenever another connection commits.
                 version = driver.execute("PRAGMA data_version").fetchall()
                 if version != seen:
                     seen = version
                     on_news()
+
+    def before_fork(self) -> None:
+        # SQLite remembers, for the whole process, the file locks of its open connections. A child has none of
+        # those locks, yet would believe it had, even on a new connection, and could then lose what it writes.
+        self._was_in_use_at_fork = not self._in_use.shut()
+        if not self._is_in_memory:
+            self.engine.dispose()
+
+    def after_fork_in_parent(self) -> None:
+        self._in_use.open()
+
+    def after_fork_in_child(self) -> None:
+        super().after_fork_in_child()
+        self._make_locks()
+        self._is_spoilt |= self._was_in_use_at_fork
+
+    @contextmanager
+    def visit(self, connection: sa.Connection) -> Iterator[None]:
+        if not self._is_this_database(connection):
+            raise self.not_this_database()
+        driver: Any = connection.connection.driver_connection
+        if driver.in_transaction:
+            # It takes the write lock, if the caller has not, while waiting for it is still allowed.
+            connection.execute(STAMPS.delete().where(sa.false()))
+            yield
+            return
+        if driver.isolation_level is None or getattr(driver, "autocommit", None) is True:
+            raise self.no_transaction()
+        # The driver begins only before a write. The release of a savepoint outside a transaction would commit.
+        connection.exec_driver_sql("BEGIN IMMEDIATE")
+        try:
+            yield
+        except Exception:
+            # The caller has written nothing, and a refusal should not leave it holding the only writer.
+            with suppress(sa.exc.SQLAlchemyError):
+                connection.exec_driver_sql("ROLLBACK")
+            raise
+
+    def _is_this_database(self, connection: sa.Connection) -> bool:
+        if connection.engine.pool is self.engine.pool:
+            return True
+        theirs = connection.exec_driver_sql("PRAGMA database_list").all()[0].file
+        ours = str(self.engine.url.database).removeprefix("file:")
+        return bool(theirs) and Path(ours).exists() and Path(theirs).exists() and Path(theirs).samefile(ours)
+
+    def as_guest(self, connection: sa.Connection) -> Transaction:
+        return SqliteGuest(connection, self.clock)
+
+    @contextmanager
+    def lend(self, patience: float) -> Iterator[Loan]:
+        with ExitStack() as turn, ExitStack() as held:
+            turn.enter_context(self._writer if self._is_in_memory else self._lender)
+            with self.own_errors(), self._writer:
+                held.enter_context(self._in_use)
+                connection = held.enter_context(self._connect())
+                driver: Any = connection.connection.driver_connection
+                held.callback(_give_back, connection, driver)
+                driver.execute("BEGIN IMMEDIATE")
+                if self._is_in_memory:
+                    # There is one connection, which only the step's own thread can give back.
+                    loan = Loan(connection, lambda _: None, lambda: None)
+                else:
+                    loan = Loan(connection, partial(_roll_back_for_good, driver), turn.close)
+                    # Should the step close it once it is revoked, the pool must not hand it on as read-only.
+                    sa.event.listen(connection, "rollback", lambda _: _give_back(connection, driver))
+            held.callback(loan.take_back)
+            yield loan
+
+
+def _roll_back_for_good(driver: sqlite3.Connection, is_executing: bool) -> None:
+    if is_executing:
+        driver.interrupt()
+    for _ in range(_BUSY_SECONDS * 100):
+        # The interruption also strikes these, until the step's statement has ended.
+        with suppress(sqlite3.OperationalError):
+            # Or a write that is just setting out would commit on its own.
+            driver.execute("PRAGMA query_only = ON")
+            return driver.rollback()
+        time.sleep(0.01)
+
+
+def _give_back(connection: sa.Connection, driver: sqlite3.Connection) -> None:
+    if not (connection.closed or connection.invalidated):
+        driver.rollback()
+        driver.execute("PRAGMA query_only = OFF")
 
 
 def _prepare(driver: sqlite3.Connection) -> None:

@@ -54,6 +54,31 @@ class RevisionRow(Base, table=True):
     created_at: int = _big()
 
 
+class ScheduleRow(Base, table=True):
+    """Those of the revision that was registered last. `last_id` is the instance of the last tick."""
+
+    __tablename__ = "fsm_schedules"
+
+    process: str = _text(primary_key=True)
+    key: str = _text(primary_key=True)
+    revision: int
+    next_at: int | None = _big()
+    last_id: str | None = _text()
+
+
+class PoolRow(Base, table=True):
+    """With the limits that were registered last, by `process`. No attempt begins before `next_at`."""
+
+    __tablename__ = "fsm_pools"
+
+    name: str = _text(primary_key=True)
+    process: str = _text()
+    concurrency: int | None
+    gap: int = _big()
+    slack: int = _big()
+    next_at: int = _big()
+
+
 class InstanceRow(Base, table=True):
     """Rewritten by every move, so it holds nothing large."""
 
@@ -79,7 +104,8 @@ class InstanceRow(Base, table=True):
             name="fsm_instances_final_rests",
         ),
         _partial_index("fsm_instances_due", "due_at", where="due_at IS NOT NULL"),
-        _partial_index("fsm_instances_ready", "ready_at", "uid", where="ready_at IS NOT NULL"),
+        _partial_index("fsm_instances_ready", "ready_at", "uid", where="ready_at IS NOT NULL AND pool IS NULL"),
+        _partial_index("fsm_instances_pooled", "pool", "ready_at", "uid", where="pool IS NOT NULL"),
         _partial_index("fsm_instances_watched", "watch_at", where="watch_at IS NOT NULL"),
         _partial_index("fsm_instances_expiring", "expires_at", where="expires_at IS NOT NULL"),
         _partial_index("fsm_instances_by_parent", "parent_uid", "uid", where="parent_uid IS NOT NULL"),
@@ -105,6 +131,7 @@ class InstanceRow(Base, table=True):
     ready_at: int | None = _big()
     step: str | None = _text()
     lookup: str | None = _text()
+    pool: str | None = _text()
     wake_at: int | None = _big()
     awaited_until: int | None = _big()
     status_since: int = _big()
@@ -130,19 +157,24 @@ class ValueRow(Base, table=True):
 
 
 class CheckpointRow(Base, table=True):
-    """The key lets a visit finish once. The latest result of each state is `steps.<state>`."""
+    """The key lets a visit finish once. `read_as` is the name of its result in `steps`, until a later one has it.
+
+    That is the name of its state, unless a change of revision has renamed the state since.
+    """
 
     __tablename__ = "fsm_checkpoints"
     __table_args__ = (
         CheckConstraint("kind IN ('run', 'undo')", name="fsm_checkpoints_kind"),
-        _partial_index("fsm_checkpoints_latest", "instance_uid", "state", where="is_latest = 1", unique=True),
+        _partial_index(
+            "fsm_checkpoints_latest", "instance_uid", "read_as", where="read_as IS NOT NULL", unique=True
+        ),
     )
 
     instance_uid: int = _big(primary_key=True)
     visit: int = _big(primary_key=True)
     kind: str = _text(primary_key=True)
     version: int = _big()
-    is_latest: int
+    read_as: str | None = _text()
     state: str = _text()
     step: str = _text()
     attempt: int
@@ -348,6 +380,8 @@ class StampRow(Base, table=True):
 
 
 REVISIONS = metadata.tables["fsm_revisions"]
+SCHEDULES = metadata.tables["fsm_schedules"]
+POOLS = metadata.tables["fsm_pools"]
 INSTANCES = metadata.tables["fsm_instances"]
 VALUES = metadata.tables["fsm_values"]
 CHECKPOINTS = metadata.tables["fsm_checkpoints"]

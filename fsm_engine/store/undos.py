@@ -8,7 +8,7 @@ from fsm_engine.machine.snapshot import Decision, OwedUndo
 from fsm_engine.store.database import Transaction
 from fsm_engine.store.portable import among
 from fsm_engine.store.tables import CHECKPOINTS, UNDOS
-from fsm_engine.values import decode, encode
+from fsm_engine.values import Value, decode, encode
 
 _c, _checkpoint = UNDOS.c, CHECKPOINTS.c
 _NEWEST = (
@@ -47,6 +47,17 @@ def newest(transaction: Transaction, uid: int, only_urgent: bool) -> OwedUndo | 
         origin=None if row.origin_uid == uid else row.origin_uid,
         is_urgent=bool(row.is_urgent),
     )
+
+
+def own_states(transaction: Transaction, uid: int) -> list[str]:
+    query = sa.select(_c.state).where(_c.instance_uid == uid, _c.origin_uid == uid).distinct()
+    return sorted(transaction.run(query).scalars())
+
+
+def all_owed(transaction: Transaction, uid: int) -> list[tuple[int, str, dict[str, Value]]]:
+    """The origin, the state and the arguments of each."""
+    rows = transaction.run(_NEWEST.limit(None), uid=uid, urgency=0)
+    return [(row.origin_uid, row.state, decode(row.args or row.recorded_args)) for row in rows]
 
 
 def write(transaction: Transaction, decisions: Sequence[Decision]) -> None:

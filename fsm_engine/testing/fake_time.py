@@ -31,7 +31,7 @@ class FakeClock:
 
 
 def run_for(engine: Engine, duration: Duration) -> None:
-    """Move the engine's fake clock on by `duration`, stopping to work at every timer and retry."""
+    """Move the engine's fake clock on by `duration`, stopping to work at every timer, retry and tick."""
     catalog = engine._catalog
     clock = catalog.database.clock
     if not isinstance(clock, FakeClock):
@@ -43,5 +43,4 @@ def run_for(engine: Engine, duration: Duration) -> None:
             now, times = transaction.now, claims.next_times(transaction, catalog.abilities())
         if now >= end:
             return
-        stop = min([end, *(time for time in times if time is not None)])
-        clock.advance(timedelta(microseconds=max(stop - now, 0)))
+        clock.advance(timedelta(microseconds=max(min(end, *times) - now, 0)))

@@ -6,6 +6,7 @@ import threading
 
 from fsm_engine.clock import SECOND
 from fsm_engine.errors import StorageError
+from fsm_engine.forks import ForkAware
 from fsm_engine.models import AlertKind, Notification
 from fsm_engine.store import outbox
 from fsm_engine.store.database import Database, Transaction
@@ -54,16 +55,20 @@ def _must_wait(transaction: Transaction, topic: outbox.Topic) -> bool:
     return not outbox.is_reminder_due(transaction, topic)
 
 
-class Courier:
+class Courier(ForkAware):
     """Delivers to one sink, on its own thread and outside any transaction, so a slow sink holds up nothing."""
 
     def __init__(self, database: Database, sink: Sink) -> None:
         self._database = database
         self._sink = sink
-        self._lease = secrets.token_hex(6)
-        self._is_out = threading.Lock()
+        self.after_fork_in_child()
         self.sent = self.unsent = 0
         """The messages of its last round."""
+        super().__init__()
+
+    def after_fork_in_child(self) -> None:
+        self._lease = secrets.token_hex(6)
+        self._is_out = threading.Lock()
 
     def enrol(self, transaction: Transaction) -> None:
         outbox.enrol(transaction, self._sink.key, transaction.now - _NEW_SINK_LOOKS_BACK)

@@ -57,6 +57,8 @@ def why(kind: AlertKind, table: Table | None, instance: Snapshot) -> str:
             return f"the worker that ran {step} is gone, and no other has taken over"
         if progress.has_chores:
             return "no worker has seen to its branches"
+        if instance.pool:
+            return f"the step {step} waits for a place in the pool {instance.pool!r}, or for a worker"
         return f"no worker has taken the step {step}" if instance.ready_at else "no worker has fired its timer"
     if instance.phase is HELD:
         return "held by an operator"

@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import math
 import threading
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -15,7 +16,15 @@ from fsm_engine.worker.jobs import Job
 class Executor:
     """Not a ThreadPoolExecutor: there, a step that hangs keeps its slot and blocks the process's exit."""
 
-    def __init__(self, on_end: Callable[[Job], None], on_late: Callable[[Job, Outcome], None]) -> None:
+    def __init__(
+        self,
+        on_end: Callable[[Job], None],
+        on_late: Callable[[Job, Outcome], None],
+        transact: Callable[["Executor", Job], Outcome | None],
+        hosts_loop: asyncio.AbstractEventLoop | None,
+    ) -> None:
+        self._transact = transact
+        self._hosts_loop = hosts_loop
         self._on_end = on_end
         self._on_late = on_late
         self._waiting: SimpleQueue[Job | None] = SimpleQueue()
@@ -39,13 +48,30 @@ class Executor:
     def abandon(self, job: Job) -> bool:
         """Stop waiting for a job. False if it has just ended."""
         with self._lock:
-            if job.outcome is not None:
+            if job.outcome is not None or job.is_abandoned or job.is_committing:
                 return False
             job.is_abandoned = job.context.cancelled = True
             interrupt = job.interrupt
         if interrupt:
             interrupt()
         return True
+
+    def give_up(self, job: Job, outcome: Outcome) -> None:
+        if self.abandon(job):
+            job.end(outcome)
+            self._on_end(job)
+
+    def on_abandon(self, job: Job, interrupt: Callable[[], object]) -> bool:
+        """False if it is abandoned already."""
+        with self._lock:
+            job.interrupt = interrupt
+            return not job.is_abandoned
+
+    def insist(self, job: Job) -> bool:
+        """From now on the job cannot be abandoned. False if it already is."""
+        with self._lock:
+            job.is_committing, job.give_up_at = not job.is_abandoned, math.inf
+            return job.is_committing
 
     def close(self) -> None:
         with self._lock:
@@ -68,6 +94,9 @@ class Executor:
         outcome = None
         while outcome is None and not job.is_abandoned:
             try:
+                if job.stages[0].is_transactional:
+                    outcome = self._transact(self, job)
+                    continue
                 value = job.prepare()()
                 if inspect.isawaitable(value):
                     self._hand_to_loop(job, value)
@@ -79,10 +108,11 @@ class Executor:
 
     def _hand_to_loop(self, job: Job, awaitable: Awaitable[Any]) -> None:
         with self._lock:
-            if self._loop is None:
-                self._loop = asyncio.new_event_loop()
-                threading.Thread(target=self._run_loop, args=[self._loop], name="fsm-async", daemon=True).start()
-            job.interrupt = asyncio.run_coroutine_threadsafe(self._await(job, awaitable), self._loop).cancel
+            loop = self._hosts_loop or self._loop
+            if loop is None:
+                loop = self._loop = asyncio.new_event_loop()
+                threading.Thread(target=self._run_loop, args=[loop], name="fsm-async", daemon=True).start()
+            job.interrupt = asyncio.run_coroutine_threadsafe(self._await(job, awaitable), loop).cancel
             if job.is_abandoned:
                 job.interrupt()
 

@@ -13,7 +13,7 @@ from fsm_engine.definition.signatures import StepFunction
 from fsm_engine.durations import parse_duration, show_duration
 from fsm_engine.machine.attempts import call_of, qualified
 from fsm_engine.machine.failures import Failure
-from fsm_engine.machine.snapshot import Snapshot
+from fsm_engine.machine.snapshot import Decision, Snapshot
 from fsm_engine.machine.table import Table
 from fsm_engine.machine.triggers import Ended, Ending, Offer, Outcome
 from fsm_engine.steps import RetryAfter, StepContext
@@ -61,6 +61,9 @@ class Job:
         self.is_abandoned = False
         """It timed out or was taken over, so whatever it returns comes too late."""
         self.interrupt: Callable[[], object] | None = None
+        self.is_committing = False
+        """A transactional step has returned, and it is too late to give it up."""
+        self.committed: Decision | None = None
         self._was_called = False
 
     def start_timing(self) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from fsm_engine.clock import Micros
+from fsm_engine.clock import SECOND, Micros
 from fsm_engine.store import claims
 from fsm_engine.store.database import Transaction
 from fsm_engine.worker.jobs import Job
@@ -14,6 +14,11 @@ class Holdings:
     held: dict[Job, claims.Standing] = field(default_factory=dict)
     """Locked, and the token is still the job's."""
     lost: list[Job] = field(default_factory=list)
+
+
+def patience(lease: Micros) -> float:
+    """For how many seconds a silent worker keeps its row locks."""
+    return max(lease / SECOND, 5)
 
 
 def lock(transaction: Transaction, jobs: Sequence[Job]) -> Holdings:

@@ -1,5 +1,6 @@
 """A worker's loop: wait until there is something to commit, commit it, and begin what that began."""
 
+import asyncio
 import logging
 import math
 import os
@@ -18,11 +19,14 @@ from fsm_engine.runtime.apply import flattened
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.commands import command
 from fsm_engine.store.database import Collision
+from fsm_engine.worker import schedules
 from fsm_engine.worker.executor import Executor
 from fsm_engine.worker.jobs import Job
+from fsm_engine.worker.leases import patience
 from fsm_engine.worker.meter import Meter
 from fsm_engine.worker.report import report
 from fsm_engine.worker.rounds import Agenda, Committer, Round
+from fsm_engine.worker.transactional import Transactor
 
 log = logging.getLogger("fsm_engine.worker")
 
@@ -39,6 +43,8 @@ class Settings:
     poll: Micros
     resources: Any
     meter: Meter
+    event_loop: asyncio.AbstractEventLoop | None = None
+    """Where async steps run. By default, on a loop of the worker's own."""
 
 
 class Loop:
@@ -52,7 +58,8 @@ class Loop:
         self._committer = Committer(catalog, self._actor, settings.lease, settings.resources)
         # A job that has ended, or None for news. Safe to use from a signal handler.
         self._queue: SimpleQueue[Job | None] = SimpleQueue()
-        self._executor = Executor(self._queue.put, self._note_late)
+        transactor = Transactor(catalog, self._actor, settings.lease)
+        self._executor = Executor(self._queue.put, self._note_late, transactor.attempt, settings.event_loop)
         self._running: set[Job] = set()
         self._ended: list[Job] = []
         self._agenda = Agenda()
@@ -82,7 +89,7 @@ class Loop:
         if not self._until_idle:
             threading.Thread(target=self._listen, args=[finished], name="fsm-listen", daemon=True).start()
         try:
-            with self._catalog.database.subscription(self._wake):
+            with self._catalog.backend.subscription(self._wake):
                 while (nap := self._turn()) is not None:
                     self._collect(nap)
         finally:
@@ -103,6 +110,8 @@ class Loop:
             return None
         try:
             round = self._commit()
+            self._follow_up(round)
+            self._tick(round)
         except Collision:
             self._must_look = True
             return 0
@@ -111,7 +120,6 @@ class Loop:
         if self._failing_since is not None:
             log.info("the database answers again")
             self._failing_since = None
-        self._follow_up(round)
         if not (self._running or self._ended) and (self._is_stopping or self._until_idle):
             is_idle = round.checks_running and not round.decisions and self._next_look() > round.now
             if self._is_stopping or is_idle:
@@ -164,9 +172,17 @@ class Loop:
                 self._running.discard(job)
         for job in round.late:
             assert job.outcome is not None
-            self._note_late(job, job.outcome)
+            # Nothing of a transactional step comes late: it has committed, or it was rolled back.
+            if not job.is_committing:
+                self._note_late(job, job.outcome)
         self._settings.meter.note(round.settled, round.decisions)
         report(flattened(round.decisions))
+
+    def _tick(self, round: Round) -> None:
+        """After the round, so that an instance which ends at the very time of a tick does not overlap it."""
+        if self._agenda.tick_at <= round.now and not self._is_stopping:
+            self._must_look = True
+            schedules.start_due(self._catalog, patience(self._settings.lease))
 
     def _after_failure(self, error: StorageError) -> float:
         """Outcomes stay in hand: it is the commit that is tried again, never the step."""
@@ -186,8 +202,9 @@ class Loop:
         return 0 if self._is_stopping else self._settings.concurrency - len(self._running)
 
     def _next_look(self) -> float:
-        due_at = math.inf if self._is_stopping else self._agenda.due_at
-        return min(due_at, self._agenda.ready_at if self._free_slots() else math.inf)
+        agenda = self._agenda
+        due_at = math.inf if self._is_stopping else min(agenda.due_at, agenda.tick_at)
+        return min(due_at, agenda.ready_at, agenda.pooled_at) if self._free_slots() else due_at
 
     def _next_poll(self) -> float:
         return self._polled_at + min(self._settings.poll / SECOND, _BETWEEN_LOOKS if self._has_news else math.inf)
@@ -211,13 +228,21 @@ class Loop:
                 job = self._queue.get(timeout=max(min(wake_at, self._next_poll()) - time.monotonic(), 0))
             while True:
                 if job is not None:
-                    self._running.discard(job)
-                    self._ended.append(job)
+                    self._take(job)
                 if self._running and self._queue.empty():
                     # Not a wait: it only lets threads that are ready to report go first.
                     time.sleep(0)
                 job = self._queue.get_nowait()
         self._time_out()
+
+    def _take(self, job: Job) -> None:
+        self._running.discard(job)
+        if job.committed is None:
+            self._ended.append(job)
+            return
+        self._must_look = True
+        self._settings.meter.note([job], [job.committed])
+        report(flattened([job.committed]))
 
     def _time_out(self) -> None:
         clock = self._catalog.database.clock
@@ -239,7 +264,7 @@ class Loop:
     def _listen(self, finished: threading.Event) -> None:
         while not finished.is_set():
             try:
-                self._catalog.database.listen(self._wake, finished)
+                self._catalog.backend.listen(self._wake, finished)
             except StorageError as error:
                 log.debug("cannot listen for news, so only polling: %s", error)
                 finished.wait(1)

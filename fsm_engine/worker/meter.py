@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
 
+from fsm_engine.forks import ForkAware
 from fsm_engine.machine.snapshot import Decision
 from fsm_engine.machine.triggers import Ending
 from fsm_engine.models import Trigger
@@ -23,8 +24,12 @@ class Durations:
     seconds: float = 0
 
 
-class Meter:
+class Meter(ForkAware):
     def __init__(self) -> None:
+        self.after_fork_in_child()
+        super().__init__()
+
+    def after_fork_in_child(self) -> None:
         self._durations = defaultdict[tuple[str, str, str], Durations](Durations)
         self._retries = Counter[tuple[str, str]]()
         self._lock = threading.Lock()

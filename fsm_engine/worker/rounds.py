@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from fsm_engine.clock import SECOND, Micros
+from fsm_engine.clock import Micros
 from fsm_engine.machine.decide import quarantine
 from fsm_engine.machine.failures import Failure
 from fsm_engine.machine.snapshot import Decision, Snapshot
@@ -23,7 +23,7 @@ from fsm_engine.models import Reason
 from fsm_engine.runtime.apply import apply, flattened
 from fsm_engine.runtime.catalog import Catalog, NewerRevision
 from fsm_engine.runtime.desk import Desk
-from fsm_engine.store import audit, claims, instances
+from fsm_engine.store import audit, claims, instances, pools
 from fsm_engine.store.database import Transaction
 from fsm_engine.worker import leases
 from fsm_engine.worker.jobs import Job
@@ -47,6 +47,8 @@ class Agenda:
 
     due_at: float = 0
     ready_at: float = 0
+    pooled_at: float = math.inf
+    tick_at: float = math.inf
     is_stale: bool = False
     """There was news. Whether it was of a timer or of mail is asked at the end of the round, in one query."""
 
@@ -116,10 +118,11 @@ class Committer:
         self._tokens = (f"{prefix}-{number}" for number in itertools.count())
         self._renewed_at: Micros = 0
         self._most_attempts = _SMALL_ROUND
+        self._turn = 0
 
     def commit(self, round: Round) -> None:
-        database = self._catalog.database
-        with database.after_callers(), database.write(patience=max(self._lease / SECOND, 5)) as transaction:
+        database = self._catalog.backend
+        with database.after_callers(), database.write(leases.patience(self._lease)) as transaction:
             holdings = self._keep_leases(transaction, round)
             round.decides_until = time.monotonic() + _DECIDING_SECONDS
             desk = Desk(self._catalog, transaction)
@@ -193,32 +196,53 @@ class Committer:
 
         news = _TreeNews()
 
-        def wake(claimed: list[Snapshot], *, have_mail: bool = False) -> None:
+        def wake(claimed: list[Snapshot], *, have_mail: bool = False, pool: str | None = None) -> None:
             snapshots = [each for each in claimed if each.uid not in decided]
             desk.expect(snapshots, have_mail=have_mail)
             for snapshot in snapshots:
                 if not round.is_long_enough() and (have_mail or not news.comes_before(snapshot)):
                     decided.add(snapshot.uid)
-                    self._decide(desk, round, snapshot, Wake(self._offer(round), actor=self._actor), 0)
+                    self._decide(desk, round, snapshot, Wake(self._offer(round, pool), actor=self._actor), 0)
                     news.note(round.decisions[-1:])
 
         if round.takes_timers and round.agenda.due_at <= round.now:
             wake(claims.claim_recipients(transaction, abilities, _LETTERS_PER_ROUND), have_mail=True)
             wake(claims.claim_due(transaction, abilities, _TIMERS_PER_ROUND))
-        slots = round.free_slots - len(round.begun)
-        if slots > 0 and round.agenda.ready_at <= round.now and self._catalog.functions:
-            wake(claims.claim_ready(transaction, abilities, slots))
+        for pool in self._queues(transaction, round):
+            begun, slots = len(round.begun), round.free_slots - len(round.begun)
+            if pool is None and slots > 0:
+                wake(claims.claim_ready(transaction, abilities, slots))
+            elif pool and (room := min(slots, _room(pool, round))) > 0:
+                wake(claims.claim_pooled(transaction, abilities, pool.name, int(room)), pool=pool.name)
+                if pool.allowance.gap:
+                    next_at = pool.allowance.after(len(round.begun) - begun, pool.next_at, round.now)
+                    pools.pace(transaction, pool.name, next_at)
+
+    def _queues(self, transaction: Transaction, round: Round) -> list[pools.Locked | None]:
+        """Those to claim attempts from: pools, and None for all other steps. Each goes first in its turn."""
+        if len(round.begun) >= round.free_slots or not self._catalog.functions:
+            return []
+        queues: list[pools.Locked | None] = [None] if round.agenda.ready_at <= round.now else []
+        if round.agenda.pooled_at <= round.now or any(each.before.pool for each in round.decisions):
+            queues += claims.lock_pools(transaction, self._catalog.abilities())
+        if len(queues) < 2:
+            return queues
+        self._turn = (self._turn + 1) % len(queues)
+        return queues[self._turn :] + queues[: self._turn]
 
     def _plan(self, transaction: Transaction, round: Round) -> None:
         """Work out when to look next, and tell the other workers of what this one left for them."""
         agenda = round.agenda
         has_emptied_queue = agenda.ready_at <= round.now and len(round.begun) < round.free_slots
-        if agenda.is_stale or agenda.due_at <= round.now or has_emptied_queue:
+        decisions = flattened(round.decisions)
+        has_pools = agenda.pooled_at <= round.now or any(each.before.pool or each.after.pool for each in decisions)
+        if agenda.is_stale or agenda.due_at <= round.now or has_emptied_queue or has_pools:
             agenda.is_stale = False
-            due_at, ready_at = claims.next_times(transaction, self._catalog.abilities())
-            agenda.due_at = math.inf if due_at is None else due_at
-            agenda.ready_at = math.inf if ready_at is None else ready_at
-        for decision in flattened(round.decisions):
+            times = claims.next_times(transaction, self._catalog.abilities())
+            agenda.due_at, agenda.ready_at, agenda.pooled_at, agenda.tick_at = times
+            if decisions and agenda.pooled_at <= round.now:
+                transaction.announce()
+        for decision in decisions:
             after = decision.after
             if decision.letters:
                 agenda.due_at = min(agenda.due_at, round.now)
@@ -227,15 +251,15 @@ class Committer:
                 transaction.announce()
             if after.lease is None and after.due_at is not None:
                 agenda.due_at = min(agenda.due_at, after.due_at)
-            if after.ready_at is not None:
+            if after.ready_at is not None and after.pool is None:
                 agenda.ready_at = min(agenda.ready_at, after.ready_at)
                 if after.ready_at <= round.now:
                     transaction.announce()
 
-    def _offer(self, round: Round) -> Offer | None:
+    def _offer(self, round: Round, pool: str | None = None) -> Offer | None:
         if len(round.begun) >= round.free_slots:
             return None
-        return Offer(next(self._tokens), round.now + self._lease, self._catalog.functions)
+        return Offer(next(self._tokens), round.now + self._lease, self._catalog.functions, pool)
 
     def _decide(self, desk: Desk, round: Round, snapshot: Snapshot, trigger: Wake | Ended, streak: int) -> None:
         transaction = desk.transaction
@@ -256,3 +280,12 @@ class Committer:
             log.exception("%r cannot be worked on", snapshot.id)
             decision = quarantine(snapshot, trigger, round.now, Failure.named("DamagedInstance", str(error)))
         round.decisions.append(decision)
+
+
+def _room(pool: pools.Locked, round: Round) -> float:
+    """The places that this round has freed are not written yet."""
+    freed = sum(
+        each.before.pool == pool.name and each.before.lease not in (None, each.after.lease)
+        for each in round.decisions
+    )
+    return pool.allowance.room(pool.in_flight - freed, pool.next_at, round.now)

@@ -75,7 +75,13 @@ def move(connection, uids, version, *, checkpoints):
     assert connection.execute(UPDATE, [{**moved, "found_uid": uid} for uid in uids]).rowcount == len(uids)
     connection.execute(INSERT_AUDIT, [record(uid, version + 1, now) for uid in uids])
     if checkpoints:
-        done = {"visit": version, "version": version, "kind": "run", "is_latest": 1, "state": f"s{version}"}
+        done = {
+            "visit": version,
+            "version": version,
+            "kind": "run",
+            "read_as": f"s{version}",
+            "state": f"s{version}",
+        }
         done |= {"step": "step", "attempt": 1, "idempotency_key": KEY, "args": "{}", "result": "null"}
         done |= {"started_at": now, "finished_at": now}
         connection.execute(INSERT_CHECKPOINT, [{**done, "instance_uid": uid} for uid in uids])

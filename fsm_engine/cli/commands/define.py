@@ -13,6 +13,7 @@ import typer
 from fsm_engine.cli.lookup import find_definition
 from fsm_engine.cli.options import AsJson
 from fsm_engine.cli.output import logging_to_stderr, safe, say, say_json, say_json_array
+from fsm_engine.cli.step_code import stranded_by_app, stranded_by_files
 from fsm_engine.cli.target import Target
 from fsm_engine.cli.user_app import import_engine
 from fsm_engine.cli.views import definitions, suggestions
@@ -61,11 +62,15 @@ def check(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Report every error and warning in the definitions."""
+    """Report every error and warning in the definitions.
+
+    Given a database, also report the live instances that this code would strand. Nothing is written to it.
+    """
     from fsm_engine.definition.loader import examine_path
 
     if target.app and not path:
         sound, problems = [target.app], _problems_of_app(target.app)
+        problems = problems or stranded_by_app(target.app)
     elif not (path or target.has_definitions) and _is_among_definitions():
         message = f"no such folder; to check the definitions in this one: {target.command_line('check', '.')}"
         sound, problems = [], [Problem(message=message, file=str(target.folder))]
@@ -74,6 +79,8 @@ def check(
         with redirect_stdout(sys.stderr):
             findings = examine_path(path or target.folder, stored=target.stored_processes)
         sound, problems = [process.definition.name for process in findings.processes], findings.problems
+        if target.names_a_database and not any(problem.severity == "error" for problem in problems):
+            problems += stranded_by_files(target, findings, is_whole=(path or target.folder).is_dir())
     if as_json:
         say_json_array(problems)
     else:

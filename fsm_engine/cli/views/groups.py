@@ -71,3 +71,10 @@ def say_stats(stats: Stats) -> None:
             for each in stats.states
         )
         say_columns(("PROCESS", "STATE", "VISITS", "MEAN", "LONGEST"), rows)
+    if stats.schedules:
+        say(*heading("Schedules"))
+        rows = (
+            [safe(each.process), safe(each.cron), safe(each.timezone), phrases.moment(each.at)]
+            for each in stats.schedules
+        )
+        say_columns(("PROCESS", "CRON", "TIME ZONE", "NEXT TICK (UTC)"), rows)

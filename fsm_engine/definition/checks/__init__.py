@@ -8,8 +8,10 @@ from fsm_engine.definition.checks import (
     events,
     flow,
     literals,
+    pools,
     reads,
     recursion,
+    schedules,
     shape,
     steps,
     undos,
@@ -49,6 +51,7 @@ class Draft:
 
     def __init__(self, source: Source, limits: Limits) -> None:
         self.source = source
+        self._limits = limits
         definition, damage = parse_definition(source, limits)
         self.root: Subject | None = None
         if definition is not None and _can_be_examined(definition, source, damage):
@@ -57,15 +60,19 @@ class Draft:
     def check(self, functions: Mapping[str, StepFunction] | None, processes: Processes) -> Definition | None:
         source = self.source
         if self.root:
-            _check_all(self.root, functions, processes)
+            _check_all(self.root, functions, processes, self._limits)
         # A shared row is met once for each state that has it.
         source.problems = sorted(dict.fromkeys(source.problems), key=lambda problem: problem.line or 0)
         is_sound = all(problem.severity != "error" for problem in source.problems)
         return self.root.definition if self.root and is_sound else None
 
 
-def _check_all(root: Subject, functions: Mapping[str, StepFunction] | None, processes: Processes) -> None:
+def _check_all(
+    root: Subject, functions: Mapping[str, StepFunction] | None, processes: Processes, limits: Limits
+) -> None:
     shape.check_fields(root)
+    schedules.check(root, limits)
+    pools.check(root)
     for subject in root.tree():
         work.check(subject)
         shape.check(subject)

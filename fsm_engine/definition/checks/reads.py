@@ -1,13 +1,16 @@
 """Checks of expressions: each parses, and reads only what can exist where it stands."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
 from fsm_engine.definition.checks.results import Results, Site, out_of_view
 from fsm_engine.definition.checks.subject import Subject
+from fsm_engine.definition.damage import Damage
 from fsm_engine.definition.exits import Exit
 from fsm_engine.definition.expressions import ExpressionError, Path, expressions_in, parse
 from fsm_engine.definition.fields import fields_at, show_location
-from fsm_engine.definition.schema import FieldSpec, Timer
+from fsm_engine.definition.schema import Definition, FieldSpec, Timer
+from fsm_engine.definition.source import Source
 from fsm_engine.text import misspelt
 from fsm_engine.values import Value
 
@@ -43,6 +46,23 @@ def check(subject: Subject, parent: Results | None = None) -> None:
                     _report_name(subject, site, name, names)
     for branch in subject.branches:
         check(branch, results)
+
+
+def results_read(definition: Definition) -> dict[str, set[str]]:
+    """By state: the results from outside its branches that it, or they, read."""
+    return _results_read(Subject(definition, Source(None), Damage()))
+
+
+def _results_read(subject: Subject) -> dict[str, set[str]]:
+    found = defaultdict[str, set[str]](set)
+    for site in _sites(subject):
+        for reference in parse(site.source).references():
+            if site.state and reference[0] == "steps":
+                found[site.state].update(map(str, reference[1:2]))
+    for branch in subject.branches:
+        assert branch.origin is not None
+        found[branch.origin.state] |= set().union(*_results_read(branch).values()) - branch.states.keys()
+    return found
 
 
 def _sites(subject: Subject) -> Iterator[Site]:

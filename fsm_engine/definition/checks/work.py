@@ -10,7 +10,7 @@ from fsm_engine.definition.schema import State, Work, is_expression
 
 _KINDS = ("run", "parallel", "for_each", "call")
 _OPTIONS = {
-    ("run",): ("args", "retry", "timeout", "delivery", "idempotency_key", "lookup", "undo"),
+    ("run",): ("args", "retry", "timeout", "delivery", "idempotency_key", "lookup", "undo", "pool"),
     ("parallel", "for_each"): ("join",),
     ("for_each",): ("max_parallel",),
     ("call",): ("input", "detach"),

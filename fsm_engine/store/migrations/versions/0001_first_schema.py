@@ -30,13 +30,14 @@ def _where(condition: str) -> dict[str, Any]:
 
 
 def upgrade() -> None:
+    _processes()
     _instances()
     _trees()
     _audit_log(is_postgres=op.get_bind().dialect.name == "postgresql")
     _watchdog()
 
 
-def _instances() -> None:
+def _processes() -> None:
     _table(
         "fsm_revisions",
         ("process", "revision"),
@@ -46,6 +47,24 @@ def _instances() -> None:
         *_required(sa.BigInteger, "created_at"),
         sa.UniqueConstraint("process", "digest", name="fsm_revisions_digest"),
     )
+    _table(
+        "fsm_schedules",
+        ("process", "key"),
+        *_required(sa.Text, "process", "key"),
+        *_required(sa.Integer, "revision"),
+        *_optional(sa.BigInteger, "next_at"),
+        *_optional(sa.Text, "last_id"),
+    )
+    _table(
+        "fsm_pools",
+        ("name",),
+        *_required(sa.Text, "name", "process"),
+        *_optional(sa.Integer, "concurrency"),
+        *_required(sa.BigInteger, "gap", "slack", "next_at"),
+    )
+
+
+def _instances() -> None:
     _table(
         "fsm_instances",
         ("uid",),
@@ -57,7 +76,7 @@ def _instances() -> None:
         *_required(sa.BigInteger, "version", "created_at", "updated_at"),
         *_optional(sa.Text, "lease"),
         *_optional(sa.BigInteger, "due_at", "ready_at"),
-        *_optional(sa.Text, "step", "lookup"),
+        *_optional(sa.Text, "step", "lookup", "pool"),
         *_optional(sa.BigInteger, "wake_at", "awaited_until"),
         *_required(sa.BigInteger, "status_since"),
         *_optional(sa.BigInteger, "watch_at", "expires_at"),
@@ -86,7 +105,15 @@ def _instances() -> None:
         sqlite_autoincrement=True,
     )
     op.create_index("fsm_instances_due", "fsm_instances", ["due_at"], **_where("due_at IS NOT NULL"))
-    op.create_index("fsm_instances_ready", "fsm_instances", ["ready_at", "uid"], **_where("ready_at IS NOT NULL"))
+    op.create_index(
+        "fsm_instances_ready",
+        "fsm_instances",
+        ["ready_at", "uid"],
+        **_where("ready_at IS NOT NULL AND pool IS NULL"),
+    )
+    op.create_index(
+        "fsm_instances_pooled", "fsm_instances", ["pool", "ready_at", "uid"], **_where("pool IS NOT NULL")
+    )
     op.create_index("fsm_instances_watched", "fsm_instances", ["watch_at"], **_where("watch_at IS NOT NULL"))
     op.create_index("fsm_instances_expiring", "fsm_instances", ["expires_at"], **_where("expires_at IS NOT NULL"))
     op.create_index("fsm_instances_by_status", "fsm_instances", ["status", "uid"])
@@ -103,7 +130,7 @@ def _instances() -> None:
         *_required(sa.BigInteger, "instance_uid", "visit"),
         *_required(sa.Text, "kind"),
         *_required(sa.BigInteger, "version"),
-        *_required(sa.Integer, "is_latest"),
+        *_optional(sa.Text, "read_as"),
         *_required(sa.Text, "state", "step"),
         *_required(sa.Integer, "attempt"),
         *_required(sa.Text, "idempotency_key"),
@@ -114,9 +141,9 @@ def _instances() -> None:
     op.create_index(
         "fsm_checkpoints_latest",
         "fsm_checkpoints",
-        ["instance_uid", "state"],
+        ["instance_uid", "read_as"],
         unique=True,
-        **_where("is_latest = 1"),
+        **_where("read_as IS NOT NULL"),
     )
     _table(
         "fsm_labels",

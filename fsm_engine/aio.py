@@ -1,0 +1,177 @@
+"""The engine's calls as coroutines. None blocks the caller's event loop."""
+
+from __future__ import annotations
+
+import asyncio
+import contextvars
+import os
+from collections.abc import AsyncIterator, Callable, Coroutine, Generator
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial, wraps
+from typing import Any, Concatenate, Generic, Literal, ParamSpec, Self, TypeVar
+
+from fsm_engine.durations import Duration
+from fsm_engine.engine import Engine
+from fsm_engine.models import AuditRecord, Instance, Page
+from fsm_engine.runtime import arguments, views
+from fsm_engine.runtime.audit_query import FOLLOW_SECONDS, AuditQuery
+from fsm_engine.runtime.paging import PAGE_SIZE, Query
+from fsm_engine.runtime.selection import Selection
+from fsm_engine.worker.handle import run_until_idle_on_this_loop
+
+Given = ParamSpec("Given")
+Answer = TypeVar("Answer")
+Item = TypeVar("Item")
+Wrapper = TypeVar("Wrapper")
+
+# Writes may all be waiting for a lock that a coroutine holds, and that one's reads must still get a thread.
+Lane = Literal["read", "write", "long"]
+_THREADS: dict[Lane, int] = {"read": 8, "write": 8, "long": 1_000}
+
+
+@cache
+def _threads(lane: Lane, pid: int) -> ThreadPoolExecutor:
+    """A forked child has none of its parent's threads."""
+    return ThreadPoolExecutor(_THREADS[lane], f"fsm-aio-{lane}")
+
+
+async def _off_the_loop(lane: Lane, call: Callable[[], Answer]) -> Answer:
+    threads = _threads(lane, os.getpid())
+    return await asyncio.get_running_loop().run_in_executor(threads, contextvars.copy_context().run, call)
+
+
+def _awaitable(
+    method: Callable[Concatenate[Any, Given], Answer], lane: Lane
+) -> Callable[Concatenate[Any, Given], Coroutine[Any, Any, Answer]]:
+    @wraps(method)
+    async def twin(self: Any, /, *given: Given.args, **named: Given.kwargs) -> Answer:
+        call: partial[Answer] = partial(getattr(self._blocking, method.__name__), *given, **named)
+        host: Any = named.get("connection")
+        # An async_scoped_session gives its session when it is called.
+        run_sync = getattr(host() if hasattr(host, "session_factory") else host, "run_sync", None)
+        if run_sync:
+            answer: Answer = await run_sync(lambda connection: call(connection=connection))
+            return answer
+        return await _off_the_loop("long" if host is not None or named.get("wait") else lane, call)
+
+    return twin
+
+
+def _at_once(
+    method: Callable[Concatenate[Any, Given], Answer], wrap: Callable[[Answer], Wrapper]
+) -> Callable[Concatenate[Any, Given], Wrapper]:
+    @wraps(method)
+    def twin(self: Any, /, *given: Given.args, **named: Given.kwargs) -> Wrapper:
+        return wrap(method(self._blocking, *given, **named))
+
+    return twin
+
+
+class _AsyncQuery(Generic[Item]):
+    def __init__(self, blocking: Query[Item]) -> None:
+        self._blocking = blocking
+
+    def __await__(self) -> Generator[Any, None, Self]:
+        """Making one reads nothing, but every other call of `aio` is awaited, so this may be too."""
+        return asyncio.sleep(0, self).__await__()
+
+    async def __aiter__(self) -> AsyncIterator[Item]:
+        cursor = None
+        while True:
+            page = await self.page(cursor=cursor)
+            for item in page.items:
+                yield item
+            if (cursor := page.next_cursor) is None:
+                return
+
+    async def count(self) -> int:
+        return await _off_the_loop("read", self._blocking.count)
+
+    async def page(
+        self, size: int = PAGE_SIZE, cursor: str | None = None, *, newest_first: bool = False
+    ) -> Page[Item]:
+        return await _off_the_loop("read", partial(self._blocking.page, size, cursor, newest_first=newest_first))
+
+
+class AsyncSelection(_AsyncQuery[Instance]):
+    """As a Selection, with `async for` and `await`."""
+
+    groups = _awaitable(Selection.groups, "read")
+    pause = _awaitable(Selection.pause, "long")
+    resume = _awaitable(Selection.resume, "long")
+    cancel = _awaitable(Selection.cancel, "long")
+    change_revision = _awaitable(Selection.change_revision, "long")
+
+
+class AsyncAuditQuery(_AsyncQuery[AuditRecord]):
+    """As an AuditQuery, with `async for` and `await`."""
+
+    _blocking: AuditQuery
+
+    async def follow(self) -> AsyncIterator[AuditRecord]:
+        pages = self._blocking._followed_pages()
+        while (page := await _off_the_loop("read", partial(next, pages, None))) is not None:
+            for record in page:
+                yield record
+            if not page:
+                await asyncio.sleep(FOLLOW_SECONDS)
+
+
+class AsyncEngine:
+    """`engine.aio`. A command whose task is cancelled may take effect all the same."""
+
+    def __init__(self, blocking: Engine) -> None:
+        self._blocking = blocking
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()
+
+    close = _awaitable(Engine.close, "long")
+    load = _awaitable(Engine.load, "long")
+    register = _awaitable(Engine.register, "long")
+    definition = _awaitable(Engine.definition, "read")
+    processes = _awaitable(Engine.processes, "read")
+
+    start = _awaitable(Engine.start, "write")
+    start_many = _awaitable(Engine.start_many, "long")
+    fire = _awaitable(Engine.fire, "write")
+    send = _awaitable(Engine.send, "write")
+    pause = _awaitable(Engine.pause, "write")
+    resume = _awaitable(Engine.resume, "write")
+    repair = _awaitable(Engine.repair, "write")
+    cancel = _awaitable(Engine.cancel, "write")
+
+    get = _awaitable(Engine.get, "read")
+    allowed_events = _awaitable(Engine.allowed_events, "read")
+    history = _awaitable(Engine.history, "read")
+    context_at = _awaitable(Engine.context_at, "read")
+    checkpoints = _awaitable(Engine.checkpoints, "read")
+    instances = _at_once(Engine.instances, AsyncSelection)
+    audit = _at_once(Engine.audit, AsyncAuditQuery)
+    stats = _awaitable(Engine.stats, "long")
+    verify = _awaitable(Engine.verify, "long")
+
+    run_watchdog = _awaitable(Engine.run_watchdog, "long")
+    alerts = _awaitable(Engine.alerts, "read")
+    acknowledge = _awaitable(Engine.acknowledge, "write")
+    health = _awaitable(Engine.health, "read")
+    prune = _awaitable(Engine.prune, "long")
+
+    worker = _at_once(Engine.worker, lambda worker: worker)
+
+    async def wait(self, id: str, timeout: Duration | None = None) -> Instance:
+        """As `Engine.wait`. Between looks it holds no thread."""
+        longest = None if timeout is None else arguments.duration(timeout, "timeout")
+        look = partial(views.at_rest, self._blocking._database, arguments.instance_id(id))
+        for pause, _ in views.pauses(longest):
+            await asyncio.sleep(pause)
+            if isinstance(found := await _off_the_loop("read", look), Instance):
+                return found
+        raise TimeoutError(f"{id!r} is still {found}")
+
+    async def run_until_idle(self) -> None:
+        """As `Engine.run_until_idle`, with async steps on the caller's loop."""
+        await run_until_idle_on_this_loop(self._blocking._catalog, self._blocking._settings())

@@ -1,0 +1,49 @@
+"""Moving live instances to another revision of their definition."""
+
+from typing import Annotated
+
+import typer
+
+from fsm_engine.cli import reading
+from fsm_engine.cli.bulk import BulkOptions, command_many, refuse_with_an_id, say_result
+from fsm_engine.cli.commands.control import OptionalId
+from fsm_engine.cli.filters import InstanceFilters
+from fsm_engine.cli.options import AsJson, VersionedSignature
+from fsm_engine.cli.output import say_json
+from fsm_engine.cli.target import Target
+from fsm_engine.errors import VersionConflict
+
+
+def change_revision(
+    target: Target,
+    bulk: BulkOptions,
+    filters: InstanceFilters,
+    signature: VersionedSignature,
+    id: OptionalId = None,
+    to: Annotated[int | None, typer.Option(metavar="N", min=1, help="Default: the newest that is stored.")] = None,
+    pairs: Annotated[
+        list[str] | None, typer.Option("--map", metavar="OLD=NEW", help="A state's new name. May be repeated.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Move unfinished instances to another revision. One that would lose anything stays, and is named."""
+    states = reading.named(pairs or [], "--map", "OLD=NEW")
+    if id is None:
+        command_many("move", target, filters, bulk, signature, as_json=as_json, to=to, states=states)
+        return
+    refuse_with_an_id(filters, BulkOptions(everything=bulk.everything))
+    with target.open() as engine:
+        selection = engine.instances()._only(engine.get(id).id, signature.expected_version)
+        result = selection.change_revision(
+            to, states=states, dry_run=bulk.dry_run, actor=signature.actor, note=signature.note
+        )
+        if not result.matched:
+            raise VersionConflict(
+                f"{id!r} is at version {engine.get(id).version}, not {signature.expected_version}"
+            )
+    if as_json:
+        say_json(result)
+    else:
+        say_result("move", result, dry_run=bulk.dry_run)
+    if result.skipped:
+        raise typer.Exit(1)

@@ -1,0 +1,103 @@
+"""Changing revisions: what is asked is checked first, and then each tree moves whole or not at all."""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
+
+from fsm_engine.definition.branches import nested
+from fsm_engine.errors import InvalidInput, InvalidTransition, NotFound
+from fsm_engine.machine.revise import require_at_rest
+from fsm_engine.machine.snapshot import Decision, Snapshot
+from fsm_engine.machine.table import Table
+from fsm_engine.machine.triggers import Revise
+from fsm_engine.models import AuditRecord, Trigger
+from fsm_engine.runtime import arguments
+from fsm_engine.runtime.catalog import Catalog
+from fsm_engine.runtime.desk import Desk
+from fsm_engine.store import instances, revisions
+from fsm_engine.store.database import Transaction
+from fsm_engine.text import did_you_mean, listing
+
+
+def state_mapping(given: object) -> dict[str, str]:
+    if given is None:
+        return {}
+    if not isinstance(given, Mapping):
+        raise InvalidInput(f"states must map old names to new ones, not {given!r:.60}")
+    return {arguments.name(was, "states"): arguments.name(now, f"states.{was}") for was, now in given.items()}
+
+
+def targets(
+    catalog: Catalog,
+    transaction: Transaction,
+    processes: Collection[str],
+    to: int | None,
+    states: Mapping[str, str],
+) -> dict[str, Table]:
+    """The revision that each process's instances go to."""
+    if len(processes) > 1 and (to or states):
+        found = listing(sorted(processes))
+        raise InvalidInput(f"a revision or a state mapping is for one process, so choose one of: {found}")
+    return {process: _target(catalog, transaction, process, to, states) for process in processes}
+
+
+def _target(
+    catalog: Catalog, transaction: Transaction, process: str, to: int | None, states: Mapping[str, str]
+) -> Table:
+    target, stored = catalog.current(transaction, process), revisions.times(transaction, process)
+    if to is not None:
+        if to not in stored:
+            raise NotFound(f"{process!r} has no revision {to}; its newest is {max(stored)}")
+        target = catalog.table(transaction, process, to)
+    known = _states_of(target)
+    for was, now in states.items():
+        if now not in known:
+            hint = did_you_mean(now, known) or f"; the states are: {listing(known)}"
+            raise InvalidInput(
+                f"states.{was}: revision {target.revision} of {process!r} has no state {now!r}{hint}"
+            )
+    if states:
+        ever = {name for each in stored for name in _states_of(catalog.table(transaction, process, each))}
+        for was in states.keys() - ever:
+            raise InvalidInput(f"states: no revision of {process!r} has a state {was!r}{did_you_mean(was, ever)}")
+    return target
+
+
+def _states_of(table: Table) -> dict[str, None]:
+    return dict.fromkeys(name for definition in nested(table.definition) for name in definition.states)
+
+
+def decide_on_tree(desk: Desk, top: Snapshot, trigger: Revise, *, locks: bool) -> Decision:
+    """Its unfinished branches go with it. A called child has a definition of its own, and stays as it is."""
+    if top.path:
+        raise InvalidTransition("it is a branch, and changes revision with the instance that it belongs to")
+    if top.process not in trigger.targets:
+        raise InvalidTransition("it came to match only after the command had begun")
+    if top.revision == trigger.targets[top.process].revision:
+        raise InvalidTransition(f"it is already on revision {top.revision}")
+    decision = desk.decide(top, trigger)
+    [record] = (each for each in decision.records if each.trigger is Trigger.REVISE)
+    gained = {
+        part: record.detail[key] for part, key in (("input", "input"), ("vars", "set")) if key in record.detail
+    }
+    moving, parents = {top.uid}, [top]
+    # Level by level: once a parent is locked, it starts no more branches.
+    while uids := [each.uid for each in parents if each.progress.fan]:
+        parents = instances.unfinished_children(desk.transaction, uids, locks=locks)
+        desk.expect(parents)
+        for child in parents:
+            require_at_rest(child)
+            if child.path and child.parent_uid in moving:
+                moving.add(child.uid)
+                decision.others.append(desk.decide(child, replace(trigger, gained=gained)))
+    return decision
+
+
+def with_tables(
+    catalog: Catalog, transaction: Transaction, snapshot: Snapshot, history: list[AuditRecord]
+) -> Iterator[tuple[AuditRecord, Table]]:
+    """Each record with the table that it left the instance on, the newest first."""
+    for record in reversed(history):
+        yield record, catalog.table_of(transaction, snapshot)
+        if record.trigger is Trigger.REVISE:
+            path = record.detail.get("from_path", snapshot.path)
+            snapshot = replace(snapshot, revision=record.detail["from_revision"], path=path)

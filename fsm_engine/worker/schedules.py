@@ -1,0 +1,73 @@
+"""Starting the instances of the ticks that are due. The tick moves on in the commit that starts them."""
+
+import logging
+
+from fsm_engine.clock import Micros, to_datetime
+from fsm_engine.definition.expressions import ExpressionError, compile_template
+from fsm_engine.definition.schema import Schedule
+from fsm_engine.errors import InvalidInput, StorageError
+from fsm_engine.machine import ticks
+from fsm_engine.machine.advance import failure_from
+from fsm_engine.machine.snapshot import Decision
+from fsm_engine.machine.table import Table
+from fsm_engine.machine.triggers import Start
+from fsm_engine.models import Status
+from fsm_engine.runtime.apply import announce_if_sooner, apply
+from fsm_engine.runtime.catalog import Catalog, NewerRevision
+from fsm_engine.runtime.desk import Desk
+from fsm_engine.runtime.starts import unborn
+from fsm_engine.store import instances, schedules
+from fsm_engine.store.database import Transaction
+
+log = logging.getLogger("fsm_engine.worker")
+
+ACTOR = "schedule"
+_MOST_SCHEDULES = 20
+
+
+def start_due(catalog: Catalog, patience: float) -> None:
+    """A transaction for each schedule, so that none is long."""
+    for _ in range(_MOST_SCHEDULES):
+        with catalog.database.write(patience) as transaction:
+            stored = schedules.claim(transaction, catalog.abilities().unreadable)
+            if stored is None:
+                return
+            _see_to(catalog, transaction, stored)
+
+
+def _see_to(catalog: Catalog, transaction: Transaction, stored: schedules.Stored) -> None:
+    assert stored.next_at is not None
+    try:
+        table = catalog.table(transaction, stored.process, stored.revision)
+    except StorageError as error:
+        if not isinstance(error, NewerRevision):
+            catalog.pass_over(stored.process, stored.revision)
+        log.warning("%s, so its schedule is left to other workers", error)
+        return
+    schedule = ticks.by_key(table.definition)[stored.key]
+    last = stored.last_id and schedule.overlap == "skip" and instances.status_of(transaction, stored.last_id)
+    is_unfinished = bool(last) and last not in (Status.COMPLETED, Status.CANCELLED)
+    due = ticks.due(schedule, stored.next_at, transaction.now, is_last_unfinished=is_unfinished)
+    if due.overlapped:
+        log.warning("%r skips a tick, since the instance of an earlier one is unfinished", stored.process)
+    ids = {ticks.instance_id(stored.process, stored.key, tick): tick for tick in due.ticks}
+    taken = {each.id for each in instances.by_ids(transaction, ids)}
+    desk = Desk(catalog, transaction)
+    decisions = [_start(desk, table, schedule, id, tick) for id, tick in ids.items() if id not in taken]
+    apply(transaction, decisions)
+    announce_if_sooner(transaction, decisions)
+    stored.next_at, stored.last_id = due.next_at, next(reversed(ids), stored.last_id)
+    schedules.save(transaction, stored)
+
+
+def _start(desk: Desk, table: Table, schedule: Schedule, id: str, tick: Micros) -> Decision:
+    moment, failure = to_datetime(tick), None
+    try:
+        given = compile_template(schedule.input)({"now": moment})
+        input, size = table.input.validate(given, "input", table.limits)
+    except (ExpressionError, InvalidInput) as error:
+        # There is no caller to refuse, so the instance starts in error, where the watchdog sees it.
+        input, size, failure = {}, 0, failure_from(error)
+    labels = {"schedule": schedule.cron[:255], "tick": f"{moment:%Y-%m-%dT%H:%M:%SZ}"}
+    snapshot = unborn(table, id, input, size, labels, desk.transaction.now)
+    return desk.decide(snapshot, Start(failure=failure, actor=ACTOR))

@@ -1,0 +1,105 @@
+"""An attempt at a transactional step: its writes, its checkpoint and its transition are one commit."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import timedelta
+
+from fsm_engine.clock import SECOND, Micros
+from fsm_engine.durations import show_duration
+from fsm_engine.machine.failures import Failure
+from fsm_engine.machine.snapshot import Decision
+from fsm_engine.machine.triggers import Ending, Outcome
+from fsm_engine.runtime.apply import announce_if_sooner, apply
+from fsm_engine.runtime.catalog import Catalog
+from fsm_engine.runtime.desk import Desk
+from fsm_engine.store import instances
+from fsm_engine.store.database import Transaction
+from fsm_engine.store.loans import Loan
+from fsm_engine.worker.executor import Executor
+from fsm_engine.worker.jobs import Job
+from fsm_engine.worker.leases import patience
+
+_TAKEN_OVER = Failure.named("WorkerLost", "another worker had taken over, so the step's writes were rolled back")
+
+
+class Transactor:
+    def __init__(self, catalog: Catalog, actor: str, lease: Micros) -> None:
+        self._catalog = catalog
+        self._actor = actor
+        self._lease = lease
+
+    def attempt(self, executor: Executor, job: Job) -> Outcome | None:
+        """On the step's own thread. Unless it sets `job.committed`, the outcome is for a round to commit."""
+        backend = self._catalog.backend
+        with backend.lend(job.call.policy.timeout.total_seconds()) as loan:
+            # The worker's loop must not wait for the database to let go.
+            if not executor.on_abandon(job, lambda: threading.Thread(target=loan.revoke, daemon=True).start()):
+                return None
+            job.context._connection = loan.connection
+            with self._while_it_holds_the_writer(executor, job):
+                outcome = job.returned(job.prepare()())
+            if outcome and outcome.ending is Ending.UNSTORABLE:
+                return _as_rolled_back(outcome)
+            if outcome is None or outcome.ending is not Ending.RETURNED or not executor.insist(job):
+                return outcome
+            return self._commit(loan, job, outcome)
+
+    @contextmanager
+    def _while_it_holds_the_writer(self, executor: Executor, job: Job) -> Iterator[None]:
+        """Meanwhile no worker can renew a lease, or even time this attempt out."""
+        if not self._catalog.backend.has_one_writer:
+            yield
+            return
+        limit = self._lease // 6
+        took = (
+            f"{job.call.policy.step} held SQLite's only writer for {show_duration(timedelta(microseconds=limit))}"
+        )
+        failure = Failure.named("StepTimeout", f"{took}, a sixth of the lease, and was rolled back")
+        timer = threading.Timer(
+            limit / SECOND, executor.give_up, [job, Outcome(Ending.TIMED_OUT, failure=failure)]
+        )
+        timer.daemon = True
+        timer.start()
+        try:
+            yield
+        finally:
+            timer.cancel()
+
+    def _commit(self, loan: Loan, job: Job, outcome: Outcome) -> Outcome:
+        backend = self._catalog.backend
+        loan.take_back()
+        loan.require_intact()
+        try:
+            with backend.finish(loan, patience(self._lease)) as transaction:
+                decision = self._checkpoint(transaction, job, outcome)
+        except _TakenOver:
+            return Outcome(Ending.LOST, failure=_TAKEN_OVER)
+        except Exception as error:
+            if not loan.connection.invalidated:
+                raise
+            # If it did commit, the lease is gone, and so this outcome will count for nothing.
+            return Outcome(Ending.LOST, failure=Failure.of(error))
+        job.committed = decision
+        return outcome
+
+    def _checkpoint(self, transaction: Transaction, job: Job, outcome: Outcome) -> Decision:
+        found = instances.lock(transaction, [job.uid])
+        if not found or found[0].lease != job.snapshot.lease:
+            raise _TakenOver
+        decision = Desk(self._catalog, transaction).decide(found[0], job.ended(self._actor, outcome))
+        apply(transaction, [decision])
+        announce_if_sooner(transaction, [decision])
+        return decision
+
+
+class _TakenOver(Exception):
+    pass
+
+
+def _as_rolled_back(unstorable: Outcome) -> Outcome:
+    """Unlike any other step's, its work did not happen, and is owed no undo."""
+    assert unstorable.failure is not None
+    lineage = [unstorable.failure.type, "PermanentError", "Exception"]
+    return Outcome(Ending.RAISED, failure=replace(unstorable.failure, lineage=lineage))

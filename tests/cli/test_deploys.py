@@ -1,0 +1,83 @@
+"""Changing a definition under live instances."""
+
+import pytest
+
+from fsm_engine import Engine
+
+LOAN = """
+name: loan
+initial: review
+states:
+  review: {on: {approved: pay}}
+  pay: {run: pay_out, args: {amount: =input.amount}, next: done}
+  done: {end: completed}
+"""
+STEPS = "from fsm_engine import step\n@step\ndef pay_out(amount: int): ...\n"
+
+
+@pytest.fixture
+def deploy(fsm, tmp_path):
+    (tmp_path / "definitions").mkdir()
+
+    def write(*replacements):
+        for suffix, text in ("yaml", LOAN), ("py", STEPS):
+            for old, new in replacements:
+                text = text.replace(old, new)
+            (tmp_path / "definitions" / f"loan.{suffix}").write_text(text)
+
+    write()
+    return write
+
+
+@pytest.fixture
+def live(fsm, deploy, database):
+    for id in "L1", "L2", "ended":
+        fsm("start", "loan", "--id", id, "--input", '{"amount": 5}')
+    fsm("cancel", "ended")
+
+
+def test_check_names_whom_a_deploy_would_strand_and_writes_nothing(fsm, deploy, live, database, tmp_path):
+    assert fsm("check", "--db", database).out == "ok: loan\n"
+    deploy(("pay_out", "transfer"))
+    [problem] = fsm("check", "--db", database, "--json", code=1).json
+    assert problem["message"].endswith("'pay_out' is gone; this would strand 2 live instances: 'L1', 'L2'")
+    deploy(("amount", "total"))
+    assert "needs the argument 'total'" in fsm("check", code=1).out
+    deploy(("amount: int", "amount: list"))
+    assert "no longer fits" in fsm("check", code=1).out
+
+    deploy(("name: loan", "name: credit"))
+    assert "'pay_out' is gone" in fsm("check", code=1).out
+    fsm("check", "definitions/loan.yaml")
+    with Engine() as engine:
+        assert (engine.processes(), engine.start("loan", {"amount": 1}).revision) == (["loan"], 1)
+
+
+def test_check_fails_if_the_database_that_it_was_given_cannot_be_read(fsm, deploy, tmp_path):
+    assert "cannot look for live instances" in fsm("check", "--db", "sqlite:///typo.db", code=1).out
+    assert not (tmp_path / "typo.db").exists()
+
+
+def test_change_revision(fsm, deploy, live):
+    deploy(("review", "vetting"))
+    fsm("worker", "--until-idle")
+    assert "has no state 'review'; map it" in fsm("change-revision", "--all", "--dry-run").out
+    assert "did you mean 'vetting'" in fsm("change-revision", "--all", "--map", "review=veting", code=1).err
+    assert "OLD=NEW" in fsm("change-revision", "--all", "--map", "review", code=2).err
+    renaming = ["change-revision", "--map", "review=vetting"]
+    assert fsm(*renaming, "L1", "--dry-run").out == "would move 1 of 1 instance\n"
+    assert "not 7" in fsm(*renaming, "L1", "--expected-version", 7, code=1).err
+    assert fsm(*renaming, "L1", "--json").json == {"matched": 1, "changed": 1, "skipped": {}}
+    assert "already on revision 2" in fsm(*renaming, "L1", code=1).out
+
+    moved = fsm(*renaming, "--process", "loan", "--revision", 1, answer="y\n")
+    assert "Move 1 instance to revision 2 of 'loan'?" in moved.out + moved.err
+    assert "moved from revision 1 to 2: review -> vetting" in fsm("show", "L2").out
+    fsm("verify")
+
+
+def test_stats_shows_the_next_tick(fsm, deploy, database):
+    deploy(("initial:", "schedule: {cron: 0 0 29 2 *, timezone: Asia/Tokyo}\ninitial:"))
+    fsm("worker", "--until-idle")
+    assert "-02-28 15:00:00" in fsm("stats").out.partition("NEXT TICK")[2]
+    assert fsm("stats", "loan", "--json").json["schedules"][0]["timezone"] == "Asia/Tokyo"
