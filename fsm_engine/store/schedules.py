@@ -12,9 +12,9 @@ from fsm_engine.store.tables import SCHEDULES
 
 _c = SCHEDULES.c
 _is_readable = sa.not_(among(_c.process + "/" + sa.cast(_c.revision, sa.Text), "unreadable"))
-SOONEST = sa.select(_c.next_at).where(_c.next_at.is_not(None), _is_readable).order_by(_c.next_at).limit(1)
-_CLAIM = SOONEST.with_only_columns(SCHEDULES).where(_c.next_at <= sa.bindparam("now"))
-_CLAIM = _CLAIM.with_for_update(skip_locked=True)
+SOONEST = sa.select(sa.func.min(_c.next_at)).where(_is_readable)
+_DUE = sa.select(SCHEDULES).where(_c.next_at <= sa.bindparam("now"), _is_readable)
+_CLAIM = _DUE.order_by(_c.next_at).limit(1).with_for_update(skip_locked=True)
 
 
 @dataclass

@@ -137,5 +137,5 @@ def test_a_bulk_cancel_undoes_and_keeps_to_its_limit(engine):
 
 @pytest.mark.parametrize("rate", ["fast", "0/s", "-1/s", "10/fortnight", "nan/s", "inf/s", "1/w"])
 def test_a_bad_rate_is_refused(engine, rate):
-    with pytest.raises(InvalidInput, match="rate must be"):
+    with pytest.raises(InvalidInput, match="is not a rate"):
         engine.instances().resume(rate=rate)
