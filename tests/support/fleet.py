@@ -13,8 +13,10 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from fsm_engine import Engine
+from tests.support.forks import LIBRARIES, Forked
 
 ROOT = Path(__file__).parents[2]
+_IMPORTED = (*LIBRARIES, "fsm_engine.engine", "fsm_engine.store.postgres", "fsm_engine.worker.handle")
 STEPS = ("charge", "reserve", "invoice", "email")
 ORDER = {
     "name": "order",
@@ -68,8 +70,13 @@ class Fleet:
 
     def spawn(self, **settings):
         command = [sys.executable, "-m", __name__, self.url, json.dumps(settings)]
-        worker = subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=self._writing, stderr=subprocess.PIPE, cwd=ROOT
+        worker = Forked(
+            command,
+            imported=_IMPORTED,
+            stdin=subprocess.PIPE,
+            stdout=self._writing,
+            stderr=subprocess.PIPE,
+            cwd=ROOT,
         )
         self.workers[worker.pid] = worker
         return worker
