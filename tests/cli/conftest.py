@@ -1,5 +1,6 @@
 """`fsm` runs the command in this process, in an empty folder. `project` fills that folder."""
 
+import importlib
 import io
 import json
 import shlex
@@ -33,6 +34,8 @@ def fsm(tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("COLUMNS", "80")
     for name in "FORCE_COLOR", "TTY_COMPATIBLE", "NO_COLOR":
         monkeypatch.delenv(name, raising=False)
+    # It reads those as it is imported, so a test that sets one must not be the first to need it.
+    importlib.import_module("typer.rich_utils")
 
     def run(*arguments, code=0, answer=""):
         monkeypatch.setattr(sys, "stdin", io.StringIO(answer))
