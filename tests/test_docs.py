@@ -9,6 +9,7 @@ import os
 import re
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -16,6 +17,7 @@ import sqlalchemy as sa
 
 from fsm_engine import Engine
 from fsm_engine.web import create_app
+from tests.support.forks import write_script
 from tests.support.monitor import client_of
 
 ROOT = Path(__file__).parents[1]
@@ -23,8 +25,12 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def run(folder, *command):
-    environment = {**os.environ, "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+    with tempfile.TemporaryDirectory() as scripts:
+        needed = write_script(Path(scripts, "fsm"), "fsm_engine")
+        path = os.pathsep.join([scripts, str(Path(sys.executable).parent), os.environ["PATH"]])
+        done = subprocess.run(
+            command, cwd=folder, env={**os.environ, "PATH": path}, pass_fds=needed, capture_output=True, text=True
+        )
     assert done.returncode == 0, f"{command[-1]}\n{done.stdout}{done.stderr}"
     return done.stdout
 

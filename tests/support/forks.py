@@ -12,6 +12,7 @@ import json
 import os
 import runpy
 import select
+import shlex
 import signal
 import socket
 import struct
@@ -37,9 +38,9 @@ _NUMBER = struct.Struct("i")
 class Forked(subprocess.Popen):
     """`Popen` for `[sys.executable, "-m", module, ...]`, with the modules in `imported` loaded beforehand."""
 
-    def __init__(self, command, *, imported=LIBRARIES, **options):
+    def __init__(self, command, *, imported=LIBRARIES, server=None, **options):
         assert list(command[:2]) == [sys.executable, "-m"]
-        self._server = _server(imported)
+        self._server = server or _server(imported)
         super().__init__(command, **options)
 
     def _execute_child(
@@ -72,6 +73,23 @@ class Forked(subprocess.Popen):
         if self._ending(timeout and max(timeout, 0)) is None:
             raise subprocess.TimeoutExpired(self.args, timeout)
         return self.returncode
+
+
+def write_script(path, module):
+    """Writes a program for a shell to call, which forks `module` and passes on its exit status, but no signal.
+
+    Returns the `pass_fds` that the shell needs.
+    """
+    server = _server(LIBRARIES).fileno()
+    program = f"""
+import runpy, socket, sys
+command = [sys.executable, "-m", {module!r}, *sys.argv[1:]]
+sys.exit(runpy.run_path({__file__!r})["Forked"](command, server=socket.socket(fileno={server})).wait())
+"""
+    # An installed script does not import from the current folder.
+    path.write_text(f'#!/bin/sh\nPYTHONSAFEPATH=1 exec {shlex.join([sys.executable, "-c", program])} "$@"\n')
+    path.chmod(0o755)
+    return [server]
 
 
 @cache
@@ -138,7 +156,8 @@ def _become(command, folder, environment):
     os.chdir(folder)
     os.environ.clear()
     os.environ.update(environment)
-    sys.path.insert(0, folder)
+    if not environment.get("PYTHONSAFEPATH"):
+        sys.path.insert(0, folder)
     sys.orig_argv, sys.argv = command, command[2:]
     runpy.run_module(command[2], run_name="__main__", alter_sys=True)
 
