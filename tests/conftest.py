@@ -6,11 +6,14 @@ import shutil
 import signal
 from collections import Counter
 from contextlib import ExitStack
+from functools import cache
 
 import pytest
+import typer
 from hypothesis import settings
 
 from fsm_engine import Engine
+from fsm_engine.cli import app
 from fsm_engine.testing import FakeClock
 from tests.support import postgres
 
@@ -18,6 +21,8 @@ settings.register_profile("seeded", derandomize=True, database=None, deadline=No
 settings.load_profile("seeded")
 # A shell has its background jobs ignore Ctrl-C, and the processes that tests start would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+# By default the collector runs after every 700 new objects, most of which are still in use.
+gc.set_threshold(20_000)
 
 
 def pytest_collection_finish():
@@ -34,6 +39,15 @@ def pytest_terminal_summary(terminalreporter):
 def _no_settings_from_the_shell(monkeypatch):
     for name in {name for name in os.environ if name.startswith("FSM_") and not name.startswith("FSM_TEST_")}:
         monkeypatch.delenv(name)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _commands_are_built_once():
+    """As in a real `fsm` process. Building them takes longer than most take to run."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(app, "_app", cache(app._app))
+        patch.setattr(typer.main, "get_command", cache(typer.main.get_command))
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -53,7 +53,9 @@ class Server:
 
     def start(self):
         options = f"-p {self.port} -c listen_addresses=127.0.0.1 -c unix_socket_directories=''"
-        options += "" if self.syncs else " -c fsync=off"
+        options += (
+            "" if self.syncs else " -c fsync=off -c full_page_writes=off -c wal_level=minimal -c max_wal_senders=0"
+        )
         self._run("pg_ctl", "start", "--wait", "--log", str(self.folder / "log"), "--options", options)
 
     def crash(self):
@@ -80,9 +82,11 @@ def empty_database(server, copy_of=None):
     name = f"fsm_test_{uuid.uuid4().hex}"
     url = sa.make_url(server).set(drivername="postgresql")
     with psycopg.connect(url.render_as_string(hide_password=False), autocommit=True) as admin:
-        admin.execute(
-            f"CREATE DATABASE {name}" + (f" TEMPLATE {sa.make_url(copy_of).database}" if copy_of else "")
-        )
+        create = f"CREATE DATABASE {name}" + (f" TEMPLATE {sa.make_url(copy_of).database}" if copy_of else "")
+        # Copying the files takes two checkpoints, so it is the quicker way only where those sync nothing.
+        if admin.info.server_version >= 150000 and admin.execute("SHOW fsync").fetchone() == ("off",):
+            create += " STRATEGY FILE_COPY"
+        admin.execute(create)
         try:
             yield url.set(database=name).render_as_string(hide_password=False)
         finally:

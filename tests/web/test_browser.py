@@ -19,12 +19,12 @@ class BureauDown(Declined):
     pass
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def browser():
     if not (path := shutil.which("chromium") or shutil.which("chromium-browser")):
         (pytest.fail if os.environ.get("CI") else pytest.skip)(MISSING)
     expect.set_options(timeout=PATIENCE * 1000)
-    # Not shared between tests: Playwright keeps an event loop running in this thread.
+    # Not shared with other modules: Playwright keeps an event loop running in this thread.
     with sync_playwright() as playwright, playwright.chromium.launch(executable_path=path, args=QUIET) as browser:
         yield browser
 
