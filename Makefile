@@ -1,17 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
+PACKAGES := --editable '.[postgres,web,dev]'
+# One more than the cores, as many tests wait for a lease, a retry or another process.
+TEST_WORKERS ?= $(shell $(BIN)/python -c 'import os; print(min((os.cpu_count() or 1) + 1, 4))')
 BENCHMARKS := throughput response workers growth crowded branches history monitor
 
-.PHONY: demo test lint format bench clean
+.PHONY: demo test lint format bench clean install-with-uv
 
 demo: $(READY)
 	@$(BIN)/fsm demo
 
-# Compiled first for the many processes that tests start, in case Python is set to write no bytecode.
+# The many processes that tests start need bytecode, even if Python is set to write none.
 test: $(READY)
-	@$(BIN)/python -m compileall -q fsm_engine
-	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses=$(TEST_WORKERS) --dist=worksteal
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -33,5 +35,12 @@ clean:
 $(READY): pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable '.[postgres,web,dev]'
+	$(BIN)/pip install --quiet $(PACKAGES)
 	@touch $@
+
+# The same in a fraction of the time. It is not the default, because uv does not read pip's settings.
+install-with-uv:
+	$(PYTHON) -m venv --without-pip .venv
+	$(PYTHON) -m pip install --quiet --upgrade --only-binary=:all: --target .venv/uv uv
+	.venv/uv/bin/uv pip install --quiet --python $(BIN)/python pip $(PACKAGES)
+	@touch $(READY)
