@@ -6,9 +6,10 @@ import shutil
 import signal
 from collections import Counter
 from contextlib import ExitStack
-from functools import cache
+from functools import cache, partial
 
 import pytest
+import sqlalchemy as sa
 import typer
 from hypothesis import settings
 
@@ -16,6 +17,7 @@ from fsm_engine import Engine
 from fsm_engine.cli import app
 from fsm_engine.testing import FakeClock
 from tests.support import postgres
+from tests.support.sql import SharedCompilations
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
@@ -47,6 +49,15 @@ def _commands_are_built_once():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(app, "_app", cache(app._app))
         patch.setattr(typer.main, "get_command", cache(typer.main.get_command))
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _statements_are_compiled_once():
+    """As in a real process, which keeps its engine."""
+    options = {"compiled_cache": SharedCompilations()}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sa, "create_engine", partial(sa.create_engine, execution_options=options))
         yield
 
 

@@ -1,4 +1,4 @@
-"""Query plans, and a way past the engine."""
+"""Query plans, a way past the engine, and a cache of compiled statements."""
 
 import sqlalchemy as sa
 
@@ -36,3 +36,18 @@ def record_statements(engine, monkeypatch):
     monkeypatch.setattr(kind, "_execute", noted)
     sa.event.listen(engine._database.engine, "before_cursor_execute", lambda *call: statements.append(call[2:4]))
     return statements
+
+
+class SharedCompilations(dict):
+    """A `compiled_cache` for many engines. SQLAlchemy's keys begin with the dialect, which is one engine's."""
+
+    def get(self, key, default=None):
+        return super().get(self._shared(key), default)
+
+    def __setitem__(self, key, compiled):
+        super().__setitem__(self._shared(key), compiled)
+
+    @staticmethod
+    def _shared(key):
+        dialect, *rest = key
+        return type(dialect), dialect.paramstyle, dialect.server_version_info, *rest
