@@ -22,6 +22,7 @@ from tests.support.monitor import client_of
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+WITH_PROGRAMS = "tutorial api branches monitor fastapi django deploying idempotent-steps"
 
 
 def run(folder, *command):
@@ -39,11 +40,21 @@ def blocks_of(page):
     return re.findall(r"^```(\w+)\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S)
 
 
-@pytest.mark.parametrize(
-    "page", ["README.md", "docs/tutorial.md", "docs/api.md", "docs/branches.md", "docs/monitor.md"]
-)
+@pytest.mark.parametrize("page", ["README.md", *(f"docs/{name}.md" for name in WITH_PROGRAMS.split())])
 def test_the_examples_run(page, tmp_path):
-    program = []
+    program, _ = follow(page, tmp_path)
+    assert "assert " in program
+    run(tmp_path, sys.executable, "-c", program)
+
+
+def test_the_tests_on_the_testing_page_pass_and_print_what_it_shows(tmp_path):
+    _, printed = follow("docs/testing.md", tmp_path)
+    assert ("2 passed" in printed, blocks_of("docs/testing.md")[-1][1] in printed) == (True, True)
+
+
+def follow(page, tmp_path):
+    """Returns the page's program, and what its shell blocks printed."""
+    program, printed = [], []
     for language, block in blocks_of(page):
         if name := re.match(r"# (\S+\.(?:yaml|py))\n", block):
             (tmp_path / name[1]).parent.mkdir(exist_ok=True)
@@ -51,9 +62,8 @@ def test_the_examples_run(page, tmp_path):
         elif language == "python":
             program.append(block)
         elif language != "text" and not block.startswith("make "):
-            run(tmp_path, "sh", "-ec", block)
-    assert "assert " in "".join(program)
-    run(tmp_path, sys.executable, "-c", "\n".join(program))
+            printed.append(run(tmp_path, "sh", "-ec", block))
+    return "\n".join(program), "".join(printed)
 
 
 def test_the_operator_s_recipes_run(tmp_path):

@@ -33,7 +33,9 @@ def stock_the_shelves() -> None:
     SQLModel.metadata.create_all(database)
     with Session(database) as session, session.begin():
         if not session.get(Product, "tea"):
-            session.add_all([Product(sku="tea", cents=450, stock=2), Product(sku="samovar", cents=120_000, stock=1)])
+            session.add_all(
+                [Product(sku="tea", cents=450, stock=2), Product(sku="samovar", cents=120_000, stock=1)]
+            )
 
 
 def new_session() -> Iterator[Session]:
@@ -45,7 +47,9 @@ app = FastAPI(lifespan=lifespan)
 
 
 @app.put("/orders/{id}")
-def place(id: str, sku: Annotated[str, Body(embed=True)], session: Annotated[Session, Depends(new_session)]) -> str:
+def place(
+    id: str, sku: Annotated[str, Body(embed=True)], session: Annotated[Session, Depends(new_session)]
+) -> str:
     """The order and its process are one commit. The caller chooses the id, so it can safely try again."""
     product = session.get(Product, sku)
     if product is None:

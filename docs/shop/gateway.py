@@ -12,7 +12,9 @@ refunds: set[str] = set()
 
 
 @api.post("/charges")
-def charge(amount: Annotated[Decimal, Body(embed=True)], idempotency_key: Annotated[str, Header()]) -> dict[str, str]:
+def charge(
+    amount: Annotated[Decimal, Body(embed=True)], idempotency_key: Annotated[str, Header()]
+) -> dict[str, str]:
     if amount > 1000:
         raise HTTPException(402)
     charges.setdefault(idempotency_key, amount)

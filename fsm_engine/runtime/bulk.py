@@ -58,7 +58,7 @@ class Bulk:
                 with database.read() as transaction:
                     batch = work(transaction)
             else:
-                batch = database.write_until_through(work)
+                batch = database.write_until_through(work, by_key=False)
                 carry_on(self._catalog, batch.decisions, self._trigger.actor)
             if batch.last_uid == previous.last_uid:
                 break

@@ -136,8 +136,11 @@ def _store(database: Database, definition: Definition) -> int:
         if owner != name and allowance != allowances[pool]:
             log.warning("%r and %r share the pool %r, and the limits of %r now hold", owner, name, pool, name)
     with database.write() as transaction:
-        revision = revisions.find_or_add(transaction, name, fingerprint, canonical(definition))
-        first = {key: ticks.after(each, transaction.now) for key, each in ticks.by_key(definition).items()}
-        schedules.put_in_force(transaction, name, revision, first)
+        transaction.take_turn("registrar")
+        revision, scheduled = revisions.find(transaction, name, fingerprint)
+        revision = revision or revisions.add(transaction, name, fingerprint, canonical(definition))
+        if definition.schedule or scheduled:
+            first = {key: ticks.after(each, transaction.now) for key, each in ticks.by_key(definition).items()}
+            schedules.put_in_force(transaction, name, revision, first)
         pools.declare(transaction, name, allowances)
     return revision

@@ -8,6 +8,16 @@ from fsm_engine.store.database import Transaction
 from fsm_engine.store.portable import among
 from fsm_engine.store.tables import BELONGING_TO_INSTANCES, BRANCHES, INSTANCES, LETTERS, MAILBOX, UNDOS
 
+_ORPHANS = sa.select(
+    *(
+        sa.select(sa.func.count())
+        .select_from(table)
+        .where(~sa.exists().where(INSTANCES.c.uid == table.c.instance_uid))
+        .label(table.name)
+        for table in BELONGING_TO_INSTANCES
+    )
+)
+
 
 def kept_events(transaction: Transaction, uids: Collection[int]) -> dict[int, int]:
     return _rows_per_instance(transaction, MAILBOX, uids)
@@ -46,10 +56,4 @@ def _rows_per_instance(
 
 def orphans(transaction: Transaction) -> dict[str, int]:
     """By table, how many rows belong to no instance."""
-    found = {}
-    for table in BELONGING_TO_INSTANCES:
-        has_owner = sa.exists().where(INSTANCES.c.uid == table.c.instance_uid)
-        found[table.name] = transaction.run(
-            sa.select(sa.func.count()).select_from(table).where(~has_owner)
-        ).scalar_one()
-    return {name: count for name, count in found.items() if count}
+    return {name: count for name, count in transaction.run(_ORPHANS).one()._asdict().items() if count}

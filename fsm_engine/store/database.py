@@ -145,7 +145,9 @@ class Database(ABC):
         self._subscribers: list[Callable[[], None]] = []
 
     @abstractmethod
-    def _begin(self, *, writes: bool, patience: float = 0) -> AbstractContextManager[Transaction]: ...
+    def _begin(
+        self, *, writes: bool, patience: float = 0, by_key: bool = False
+    ) -> AbstractContextManager[Transaction]: ...
 
     def is_collision(self, error: BaseException) -> bool:
         return False
@@ -157,21 +159,22 @@ class Database(ABC):
             yield transaction
 
     @contextmanager
-    def write(self, patience: float = 60) -> Iterator[Transaction]:
+    def write(self, patience: float = 60, *, by_key: bool = False) -> Iterator[Transaction]:
         """On disk when the block ends; rolled back if it raises.
 
         If this process says nothing for `patience` seconds, a server releases the transaction's locks.
+        `by_key` says that it searches for nothing, so the best plan of a statement is the same for all values.
         """
-        with self.own_errors(), self._begin(writes=True, patience=patience) as transaction:
+        with self.own_errors(), self._begin(writes=True, patience=patience, by_key=by_key) as transaction:
             yield transaction
         if transaction.has_announced:
             for subscriber in self._subscribers:
                 subscriber()
 
-    def write_until_through(self, work: Callable[[Transaction], Answer]) -> Answer:
+    def write_until_through(self, work: Callable[[Transaction], Answer], *, by_key: bool = True) -> Answer:
         for _ in range(_MOST_COLLISIONS):
             try:
-                with self.write() as transaction:
+                with self.write(by_key=by_key) as transaction:
                     return work(transaction)
             except Collision:
                 continue

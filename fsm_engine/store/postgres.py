@@ -67,11 +67,11 @@ class Postgres(Backend):
         super().__init__(engine, clock, is_ours=isinstance(given, sa.URL))
 
     @contextmanager
-    def _begin(self, *, writes: bool, patience: float = 0) -> Iterator[Transaction]:
+    def _begin(self, *, writes: bool, patience: float = 0, by_key: bool = False) -> Iterator[Transaction]:
         with self._connect() as connection:
             transaction = Pipelined(connection, connection.info[_PIPELINE], self.clock, writes=writes)
             try:
-                transaction.begin(patience)
+                transaction.begin(patience, by_key)
                 yield transaction
                 transaction.commit()
             except BaseException:

@@ -25,7 +25,10 @@ _BY_INDEX = ", ".join(
     f"set_config('{setting}', 'off', true)"
     for setting in ("enable_seqscan", "enable_bitmapscan", "enable_hashjoin", "enable_mergejoin", "jit")
 )
-_OPEN_WRITER = f"{_NOW}, {_BY_INDEX}, set_config('idle_in_transaction_session_timeout', $1, true)"
+_OPEN_WRITER = (
+    f"{_NOW}, {_BY_INDEX}, set_config('idle_in_transaction_session_timeout', $1, true),"
+    " set_config('plan_cache_mode', $2, true)"
+)
 _TIME = sa.text(_NOW)
 _ROWS = sa.cast(sa.bindparam("rows", type_=sa.Text), sa.JSON)
 _SNAPSHOT = sa.text("SELECT pg_current_snapshot()::text")
@@ -74,10 +77,11 @@ class Pipelined(PostgresTransaction):
         self._time: Micros | None = None
         self._awaits_time = writes
 
-    def begin(self, patience: float) -> None:
+    def begin(self, patience: float, by_key: bool) -> None:
         if self._writes:
             self._execute("BEGIN ISOLATION LEVEL READ COMMITTED", ())
-            self._execute(_OPEN_WRITER, [str(round(patience * 1000))])
+            # Left to itself, the server plans a statement with a LIMIT or a list anew each time, at half its cost.
+            self._execute(_OPEN_WRITER, [str(round(patience * 1000)), "force_generic_plan" if by_key else "auto"])
         else:
             self._execute("BEGIN ISOLATION LEVEL REPEATABLE READ", ())
 

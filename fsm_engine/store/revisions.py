@@ -9,9 +9,8 @@ from fsm_engine.values import Value, decode, encode
 
 _of_process = REVISIONS.c.process == sa.bindparam("process")
 _scheduled = sa.select(sa.func.max(SCHEDULES.c.revision)).where(SCHEDULES.c.process == sa.bindparam("process"))
-_BY_DIGEST = sa.select(REVISIONS.c.revision, _scheduled.scalar_subquery()).where(
-    _of_process, REVISIONS.c.digest == sa.bindparam("digest")
-)
+_same = sa.select(REVISIONS.c.revision).where(_of_process, REVISIONS.c.digest == sa.bindparam("digest"))
+_BY_DIGEST = sa.select(_same.scalar_subquery(), _scheduled.scalar_subquery())
 _NEWEST = sa.select(sa.func.max(REVISIONS.c.revision)).where(_of_process)
 _DEFINITION = sa.select(REVISIONS.c.definition).where(
     _of_process, REVISIONS.c.revision == sa.bindparam("revision")
@@ -20,14 +19,12 @@ _DEFINITION = sa.select(REVISIONS.c.definition).where(
 
 def find(transaction: Transaction, process: str, digest: str) -> tuple[int | None, int | None]:
     """Its revision, and the one whose schedules are in force."""
-    row = transaction.run(_BY_DIGEST, process=process, digest=digest).first()
-    return (row[0], row[1]) if row else (None, None)
+    revision, scheduled = transaction.run(_BY_DIGEST, process=process, digest=digest).one()
+    return revision, scheduled
 
 
-def find_or_add(transaction: Transaction, process: str, digest: str, definition: Value) -> int:
-    transaction.take_turn("registrar")
-    if known := find(transaction, process, digest)[0]:
-        return known
+def add(transaction: Transaction, process: str, digest: str, definition: Value) -> int:
+    """The caller has taken the registrar's turn."""
     revision = (newest(transaction, process) or 0) + 1
     row = {"process": process, "revision": revision, "digest": digest, "definition": encode(definition)}
     transaction.insert(REVISIONS, [{**row, "created_at": transaction.now}])

@@ -86,7 +86,7 @@ class Sqlite(Backend):
         return connection
 
     @contextmanager
-    def _begin(self, *, writes: bool, patience: float = 0) -> Iterator[Transaction]:
+    def _begin(self, *, writes: bool, patience: float = 0, by_key: bool = False) -> Iterator[Transaction]:
         turn = self._writer if writes or self._is_in_memory else nullcontext()
         with turn, self._in_use, self._connect() as connection:
             transaction = SqliteTransaction(connection, self.clock)

@@ -77,6 +77,7 @@ class Round:
     settled: list[Job] = field(default_factory=list)
     late: list[Job] = field(default_factory=list)
     """They ended after they were taken over. Any that are neither settled nor late wait for the next round."""
+    full_pools: set[str] = field(default_factory=set)
     decides_until: float = 0
     has_renewed: bool = False
     is_written: bool = False
@@ -122,7 +123,7 @@ class Committer:
 
     def commit(self, round: Round) -> None:
         database = self._catalog.backend
-        with database.after_callers(), database.write(leases.patience(self._lease)) as transaction:
+        with database.after_callers(), database.write(leases.patience(self._lease), by_key=True) as transaction:
             holdings = self._keep_leases(transaction, round)
             round.decides_until = time.monotonic() + _DECIDING_SECONDS
             desk = Desk(self._catalog, transaction)
@@ -214,6 +215,8 @@ class Committer:
                 wake(claims.claim_ready(transaction, abilities, slots))
             elif pool and (room := min(slots, _room(pool, round))) > 0:
                 wake(claims.claim_pooled(transaction, abilities, pool.name, int(room)), pool=pool.name)
+                if _room(pool, round) == len(round.begun) - begun and not pool.allowance.gap:
+                    round.full_pools.add(pool.name)
                 if pool.allowance.gap:
                     next_at = pool.allowance.after(len(round.begun) - begun, pool.next_at, round.now)
                     pools.pace(transaction, pool.name, next_at)
@@ -235,7 +238,8 @@ class Committer:
         agenda = round.agenda
         has_emptied_queue = agenda.ready_at <= round.now and len(round.begun) < round.free_slots
         decisions = flattened(round.decisions)
-        has_pools = agenda.pooled_at <= round.now or any(each.before.pool or each.after.pool for each in decisions)
+        stirred = {pool for each in decisions for pool in (each.before.pool, each.after.pool) if pool}
+        has_pools = agenda.pooled_at <= round.now or not stirred <= round.full_pools
         if agenda.is_stale or agenda.due_at <= round.now or has_emptied_queue or has_pools:
             agenda.is_stale = False
             times = claims.next_times(transaction, self._catalog.abilities())

@@ -28,7 +28,9 @@ def shop(app_url, monkeypatch):
 def test_orders_are_shipped_declined_cancelled_and_sold_out(shop):
     def place(id, sku):
         assert client.put(f"/orders/{id}", json={"sku": sku}).status_code == 200
-        return next(each.to_status for each in shop.engine.audit(instance=id).follow() if each.to_status in resting)
+        return next(
+            each.to_status for each in shop.engine.audit(instance=id).follow() if each.to_status in resting
+        )
 
     resting = ("paused", "cancelled", "error")
     with client_of(shop.app) as client:
@@ -36,7 +38,11 @@ def test_orders_are_shipped_declined_cancelled_and_sold_out(shop):
         assert place("D", "samovar") == "cancelled"
         assert [client.post("/orders/A/shipped").json() for _ in range(2)] == ["applied", "duplicate"]
         assert client.get("/orders/A").json() == {"status": "completed", "state": "done"}
-        refusals = client.delete("/orders/A"), client.put("/orders/A", json={"sku": "samovar"}), client.get("/orders/Z")
+        refusals = (
+            client.delete("/orders/A"),
+            client.put("/orders/A", json={"sku": "samovar"}),
+            client.get("/orders/Z"),
+        )
         assert [each.status_code for each in refusals] == [409, 409, 404]
         client.delete("/orders/B")
         assert shop.engine.wait("B", PATIENCE).status == "cancelled"

@@ -62,7 +62,7 @@ def test_ctrl_c_says_that_it_is_safe_to_repeat(fsm, outage, monkeypatch):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("resume --all --rate fast", "rate must be"),
+        ("resume --all --rate fast", "is not a rate"),
         ("resume --all --actor=", "actor must be"),
         ("cancel --process=", "process must be"),
         ("cancel --since 01/02/2030", "day or month first"),

@@ -229,7 +229,7 @@ states:
   last: {end: completed}
 %s"""
 ROUNDS = 250
-UNKNOWN_KEYS = "pool pools schedule"
+UNKNOWN_KEYS = "priority tags version"
 
 
 def two_deep(case):

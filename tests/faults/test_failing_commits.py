@@ -24,10 +24,10 @@ def test_each_commit_in_turn_fails_once(engine, monkeypatch, does_commit):
         id, writes_so_far = engine.start("p").id, itertools.count()
 
         @contextmanager
-        def failing(*, writes, patience=0, doomed=doomed, writes_so_far=writes_so_far):
+        def failing(*, writes, doomed=doomed, writes_so_far=writes_so_far, **options):
             error = sa.exc.OperationalError("COMMIT", None, OSError("connection lost"))
             is_doomed = writes and next(writes_so_far) == doomed
-            with begin(writes=writes, patience=patience) as transaction:
+            with begin(writes=writes, **options) as transaction:
                 yield transaction
                 if is_doomed and not does_commit:
                     raise error
