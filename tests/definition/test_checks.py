@@ -229,7 +229,7 @@ states:
   last: {end: completed}
 %s"""
 ROUNDS = 250
-UNKNOWN_KEYS = "priority tags version"
+UNKNOWN_KEYS = "priority owner version"
 
 
 def two_deep(case):

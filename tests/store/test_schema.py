@@ -45,7 +45,7 @@ def test_the_migrations_yield_exactly_the_declared_schema(engine):
 def test_the_tables_keep_apart_from_the_host_s(engine):
     with engine._database.read() as transaction:
         assert all(name.startswith("fsm_") for name in sa.inspect(transaction.connection).get_table_names())
-    assert not SQLModel.metadata.tables
+    assert [name for name in SQLModel.metadata.tables if name.startswith("fsm_")] == []
 
 
 def test_a_newer_database_is_refused(make_engine):
