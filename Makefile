@@ -6,7 +6,7 @@ PACKAGES := --editable '.[postgres,web,dev]'
 TEST_WORKERS ?= $(shell $(BIN)/python -c 'import os; print(min((os.cpu_count() or 1) + 1, 4))')
 BENCHMARKS := throughput response workers application growth crowded branches history monitor
 
-.PHONY: demo test lint format bench clean install-with-uv
+.PHONY: demo test soak lint format bench clean install-with-uv
 
 demo: $(READY)
 	@$(BIN)/fsm demo
@@ -14,6 +14,12 @@ demo: $(READY)
 # The many processes that tests start need bytecode, even if Python is set to write none.
 test: $(READY)
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses=$(TEST_WORKERS) --dist=worksteal
+
+# The long forms of the fault tests and the random ones, and then the proof that they can fail.
+soak: $(READY)
+	FSM_TEST_SOAK=1 FSM_TEST_EXAMPLES=200 CI=true PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --timeout=900 --session-timeout=3000 \
+		--numprocesses=2 -rP --show-capture=stdout tests/faults tests/model tests/fuzz tests/trees/test_random_trees.py
+	$(BIN)/python -m tests.model.teeth
 
 lint: $(READY)
 	$(BIN)/ruff check .

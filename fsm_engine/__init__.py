@@ -35,6 +35,7 @@ if TYPE_CHECKING:
         NextTick,
         Notification,
         Page,
+        PoolUse,
         Reason,
         SendResult,
         StateTime,
@@ -60,7 +61,7 @@ else:
             "limits": "Limits",
             "models": (
                 "Alert AlertKind AuditRecord BranchCounts BulkResult Checkpoint ErrorInfo Group Health"
-                " Instance NextTick Notification Page Reason SendResult StateTime Stats Status Trigger"
+                " Instance NextTick Notification Page PoolUse Reason SendResult StateTime Stats Status Trigger"
             ),
             "runtime.audit_query": "AuditQuery",
             "runtime.selection": "Selection",
@@ -100,6 +101,7 @@ __all__ = [
     "Page",
     "PermanentError",
     "Pool",
+    "PoolUse",
     "Problem",
     "Reason",
     "Retry",

@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator, Callable, Coroutine, Generator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial, wraps
 from typing import Any, Concatenate, Generic, Literal, ParamSpec, Self, TypeVar
+from weakref import WeakValueDictionary
 
 from fsm_engine.durations import Duration
 from fsm_engine.engine import Engine
@@ -27,6 +28,7 @@ Wrapper = TypeVar("Wrapper")
 # Writes may all be waiting for a lock that a coroutine holds, and that one's reads must still get a thread.
 Lane = Literal["read", "write", "long"]
 _THREADS: dict[Lane, int] = {"read": 8, "write": 8, "long": 1_000}
+_turns = WeakValueDictionary[int, asyncio.Lock]()
 
 
 @cache
@@ -47,12 +49,19 @@ def _awaitable(
     async def twin(self: Any, /, *given: Given.args, **named: Given.kwargs) -> Answer:
         call: partial[Answer] = partial(getattr(self._blocking, method.__name__), *given, **named)
         host: Any = named.get("connection")
-        # An async_scoped_session gives its session when it is called.
-        run_sync = getattr(host() if hasattr(host, "session_factory") else host, "run_sync", None)
-        if run_sync:
-            answer: Answer = await run_sync(lambda connection: call(connection=connection))
-            return answer
-        return await _off_the_loop("long" if host is not None or named.get("wait") else lane, call)
+        if hasattr(host, "session_factory"):
+            # A scoped session would stand for another session on another thread.
+            host = host()
+            call = partial(call, connection=host)
+        if host is None:
+            return await _off_the_loop("long" if named.get("wait") else lane, call)
+        # Calls that are gathered on one connection would nest in each other's savepoints.
+        turn = _turns.setdefault(id(host), asyncio.Lock())
+        async with turn:
+            if hasattr(host, "run_sync"):
+                answer: Answer = await host.run_sync(lambda connection: call(connection=connection))
+                return answer
+            return await _off_the_loop("long", call)
 
     return twin
 

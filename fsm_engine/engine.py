@@ -136,7 +136,7 @@ class Engine:
     def processes(self) -> list[str]:
         """The names of those that are stored."""
         with self._database.read() as transaction:
-            return revisions.processes(transaction)
+            return sorted({*revisions.processes(transaction), *self._catalog.registered})
 
     # Commands
 

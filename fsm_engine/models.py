@@ -245,9 +245,21 @@ class NextTick(Result):
     at: datetime
 
 
+class PoolUse(Result):
+    """A pool's limits, and how many attempts hold a place in it or are due and wait for one."""
+
+    name: str
+    concurrency: int | None
+    rate: str | None
+    in_flight: int
+    waiting: int
+
+
 class Stats(Result):
     by_status: dict[Status, int]
     by_reason: dict[Reason, int]
     groups: list[Group]
     states: list[StateTime]
     schedules: list[NextTick]
+    pools: list[PoolUse]
+    """All of them, since processes share pools."""

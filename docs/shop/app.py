@@ -51,6 +51,9 @@ def place(
     id: str, sku: Annotated[str, Body(embed=True)], session: Annotated[Session, Depends(new_session)]
 ) -> str:
     """The order and its process are one commit. The caller chooses the id, so it can safely try again."""
+    if (order := session.get(Order, id)) and order.sku == sku:
+        # Not `start` again: the price may have changed since, and that would be another input.
+        return engine.get(id).status
     product = session.get(Product, sku)
     if product is None:
         raise HTTPException(404, "no such product")

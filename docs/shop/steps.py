@@ -34,7 +34,7 @@ def release_stock(ctx: StepContext, sku: str) -> None:
 async def charge_card(ctx: StepContext, price: Decimal) -> str:
     reply = await _post(ctx, "/charges", amount=str(price))
     if reply.status_code == httpx.codes.PAYMENT_REQUIRED:
-        raise CardDeclined
+        raise CardDeclined(f"the gateway refused {price}")
     return str(reply.raise_for_status().json()["id"])
 
 

@@ -138,6 +138,7 @@ def work_of(state: State) -> list[str]:
         "at most once": state.delivery == "at_most_once",
         f"lookup {state.lookup}": state.lookup,
         f"undo {state.undo and state.undo.run}": state.undo,
+        f"pool {state.pool}": state.pool,
         "parallel": state.parallel,
         f"for each of {_shown(state.for_each)}": state.do,
         f"{_shown(state.max_parallel)} at a time": state.do,

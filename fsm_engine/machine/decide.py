@@ -108,6 +108,7 @@ def _start(table: Table, draft: Draft, trigger: Start) -> None:
     visits.enter(table, draft, repair.known_state(table, trigger.state or table.definition.initial))
     repair.set_vars(table, draft, trigger.vars)
     if trigger.failure:
+        draft.progress.lacks_input = True
         draft.fail(trigger.failure)
     advance(table, draft)
 

@@ -17,6 +17,7 @@ class Allowance:
     """The field names are stored."""
 
     concurrency: int | None
+    rate: str | None
     gap: Micros
     """Between two beginnings. Zero if there is no rate."""
     slack: Micros
@@ -24,11 +25,11 @@ class Allowance:
     @classmethod
     def of(cls, pool: Pool) -> "Allowance":
         if pool.rate is None:
-            return cls(pool.concurrency, 0, 0)
+            return cls(pool.concurrency, None, 0, 0)
         count, period = parse_rate(pool.rate)
         slack = _SLACK if period / count < _FAST else 0
         # The gap is stretched by the slack, so that even with it no period ever holds more than the count.
-        return cls(pool.concurrency, math.ceil((period + slack) / count), slack)
+        return cls(pool.concurrency, pool.rate, math.ceil((period + slack) / count), slack)
 
     def room(self, in_flight: int, next_at: Micros, now: Micros) -> float:
         by_rate = (now - max(next_at, now - self.slack)) // self.gap + 1 if self.gap else math.inf

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import TypeVar
 
 from fsm_engine.clock import Micros
+from fsm_engine.definition.exits import reachable
 from fsm_engine.definition.expressions import ExpressionError, Scope
 from fsm_engine.errors import InvalidInput, InvalidTransition
 from fsm_engine.machine import attempts, lifecycle, spawning, undo, visits, waiting
@@ -84,6 +85,7 @@ def _patch_input(table: Table, draft: Draft, given: object) -> None:
     # A branch keeps only what differs from the input that it inherits.
     instance.input = {name: whole[name] for name in instance.input | patch} if instance.path else whole
     instance.sizes = {**instance.sizes, "input": size}
+    draft.progress.lacks_input = False
     draft.thaw("input")
     draft.open_record.detail["input"] = {name: instance.input[name] for name in patch}
 
@@ -145,12 +147,14 @@ def _if_changed(before: Scope, compute: Callable[..., Computed]) -> Computed | N
 
 
 def _guard_against_a_repeat(table: Table, draft: Draft, target: str, force: bool) -> None:
-    policy = table.nodes[target].run
-    if policy and policy.at_most_once and target in draft.context().steps:
-        if not force:
-            fact = f"{policy.step} is `at_most_once` and has happened, and this would run it again"
-            raise _refusal(draft, f"{fact}; pass `force` if you mean that")
-        draft.open_record.detail["forced"] = True
+    # One that it would come back to anyway is in a loop, and is meant to be repeated.
+    reopened = reachable(table.exits, [target]) - reachable(table.exits, [draft.instance.state])
+    for state in sorted({target, *reopened} & draft.context().steps.keys()):
+        if (policy := table.nodes[state].run) and policy.at_most_once:
+            if not force:
+                fact = f"{policy.step} is `at_most_once` and has happened, and this would run it again"
+                raise _refusal(draft, f"{fact}; pass `force` if you mean that")
+            draft.open_record.detail["forced"] = True
 
 
 def _leave_work(table: Table, draft: Draft, force: bool) -> None:

@@ -18,6 +18,8 @@ from fsm_engine.models import Trigger
 def resume(table: Table, draft: Draft, trigger: Resume) -> None:
     draft.check("resume")
     holds.require_own(draft)
+    if draft.progress.lacks_input:
+        raise _refusal(draft, "resume", "its schedule could not give it an input, so `repair` that first")
     order = Order(
         "retry", trigger.actor, trigger.note, given_at=draft.now, not_before=trigger.not_before, gap=trigger.gap
     )

@@ -1,5 +1,6 @@
 """Moving an instance to another revision. It keeps all that it has, or it is refused."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -16,7 +17,7 @@ from fsm_engine.machine.failures import Halt
 from fsm_engine.machine.lifecycle import FINAL, WAITING
 from fsm_engine.machine.snapshot import Snapshot
 from fsm_engine.machine.stored import Stored
-from fsm_engine.machine.table import Table
+from fsm_engine.machine.table import Node, Table
 from fsm_engine.machine.triggers import Revise
 from fsm_engine.models import Trigger
 from fsm_engine.values import Value
@@ -52,7 +53,7 @@ def require_at_rest(instance: Snapshot) -> None:
     if instance.phase in FINAL:
         raise InvalidTransition(f"{instance.id!r} is {instance.phase}")
     if progress.is_cancelling or (progress.fan and progress.fan.is_closing):
-        raise InvalidTransition(f"{instance.id!r} is undoing")
+        raise InvalidTransition(f"{instance.id!r} is undoing, and stays on its revision until that is done")
     if instance.lease:
         raise InvalidTransition(f"{instance.id!r} is executing a step; try again, or pause it first")
 
@@ -73,11 +74,19 @@ def _move(old: Table, new: Table, draft: Draft, trigger: Revise, names: Names) -
     was, state = instance.state, names.get(instance.state, instance.state)
     if state not in new.nodes:
         raise _WouldLose(f"has no state {state!r}; map it to one")
+    targets, names = names, _renamings(old, new, names)
+    has_begun = progress.work or progress.fan or (progress.is_done and new.nodes[state].has_work)
+    if was in targets.keys() - names.keys():
+        if has_begun:
+            raise _WouldLose(f"would take what was done in {was!r} for the work of {state!r}, which is another")
+        if new.nodes[state].has_work and state in renamed_results(instance.steps, names):
+            raise _WouldLose(f"would do the work of {state!r} again, under a new key; that is for `repair` to do")
     _keep_work(new, draft, state)
     _keep_branches(old, new, draft, state)
     for owed in draft.read(Stored.undo_states, instance.uid) if progress.undos_owed else ():
         if (node := new.nodes.get(names.get(owed, owed))) is None or node.undo is None:
-            raise _WouldLose(f"would lose the undo that {owed!r} is owed")
+            advice = "" if node or owed in targets else "; if that state was renamed, map it too"
+            raise _WouldLose(f"would lose the undo that {owed!r} is owed{advice}")
     takeable = {name for _, ahead in events.ahead(old, draft) for name in ahead} if progress.kept else set()
     absent = {names.get(name, name) for name in _absent_results(old, draft)}
 
@@ -90,12 +99,26 @@ def _move(old: Table, new: Table, draft: Draft, trigger: Revise, names: Names) -
     _inherit(draft, trigger)
     try:
         _fit_values(old, new, draft)
-        _keep_timers(old, new, draft, was, names)
+        _keep_timers(old, new, draft, was, targets)
     except (ExpressionError, Halt) as error:
         raise _WouldLose(f"cannot work out a starting value or a timer: {error}") from None
     _keep_events(new, draft, takeable)
     for name in sorted(_absent_results(new, draft) - absent):
         raise _WouldLose(f"would come to read steps.{name}, which this instance has passed by")
+
+
+def _renamings(old: Table, new: Table, names: Names) -> Names:
+    """Without the states that merge into one with other work, which must not inherit their results or undos."""
+
+    def work_of(node: Node) -> object:
+        return node.run and node.run.step, node.undo and node.undo.step, node.spread and node.spread.name
+
+    sources = Counter(names.get(state, state) for state in old.nodes)
+    return {
+        was: now
+        for was, now in names.items()
+        if sources[now] == 1 or work_of(old.nodes[was]) == work_of(new.nodes[now])
+    }
 
 
 def _keep_work(new: Table, draft: Draft, state: str) -> None:
@@ -163,7 +186,10 @@ def _inherit(draft: Draft, trigger: Revise) -> None:
     for uid, part, digest in instance.kin.frames:
         references.append((uid, part, digest))
         results = draft.frame(uid, digest) if part == "steps" else {}
-        if renamed := {now: results[was] for was, now in trigger.states.items() if was in results}:
+        staying = results.keys() - trigger.states.keys()
+        if renamed := {
+            now: results[was] for was, now in trigger.states.items() if was in results and now not in staying
+        }:
             references.append((instance.uid, part, frames.freeze(draft.decision, renamed)))
     instance.kin = replace(instance.kin, frames=tuple(references), state=instance.path.split("/")[-2])
     instance.inherited = None

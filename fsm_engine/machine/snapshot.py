@@ -92,6 +92,8 @@ class Progress:
     """These two are carried from such a decision to the next."""
     has_rested: bool = False
     """Of a branch or child: it, or one under it, has run a step or waited."""
+    lacks_input: bool = False
+    """A schedule could not work it out, and nobody has given it yet."""
     is_set_up: bool = False
     """The starting variables and the deadline have been computed."""
     deadline: Micros | None = None

@@ -41,6 +41,9 @@ def happenings(
     if record.trigger in (Trigger.REPAIR, Trigger.REVISE):
         for name, value in detail.get("input", {}).items():
             yield Line(f"input.{name} = {phrases.value(value)}", "quiet")
+    for was, now in detail.get("renamed", {}).items():
+        if was != record.from_state:
+            yield Line(f"{was} is now {now}", "quiet")
     if detail.get("new_visit"):
         yield Line("the step's arguments changed, so it gets a new key", "quiet")
     for verb, sign in ("set", "="), ("append", "+="):

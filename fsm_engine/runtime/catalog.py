@@ -4,6 +4,7 @@ import logging
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
 from copy import copy
 
 from pydantic import ValidationError
@@ -28,6 +29,10 @@ from fsm_engine.store.joining import Host, joined
 from fsm_engine.text import did_you_mean, listing
 
 log = logging.getLogger("fsm_engine")
+
+is_rehearsal = ContextVar("is_rehearsal", default=False)
+"""While `fsm check` imports an application, what that registers is not stored, and so is not put in force."""
+UNSTORED = 0
 
 
 class NewerRevision(StorageError):
@@ -72,10 +77,13 @@ class Catalog(ForkAware):
 
     def _register(self, process: Process) -> int:
         name = process.definition.name
-        revision = _store(self.database, process.definition)
-        with self.database.read() as transaction:
-            # From what is stored, so that every engine runs a revision in just the same way.
-            self._registered[name] = self.table(transaction, name, revision)
+        if is_rehearsal.get():
+            revision, self._registered[name] = UNSTORED, Table(process.definition, UNSTORED, self.limits)
+        else:
+            revision = _store(self.database, process.definition)
+            with self.database.read() as transaction:
+                # From what is stored, so that every engine runs a revision in just the same way.
+                self._registered[name] = self.table(transaction, name, revision)
         added = {qualified(name, step): function for step, function in process.functions.items()}
         self.functions = {**self.functions, **added}
         return revision

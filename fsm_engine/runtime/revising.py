@@ -17,6 +17,8 @@ from fsm_engine.store import instances, revisions
 from fsm_engine.store.database import Transaction
 from fsm_engine.text import did_you_mean, listing
 
+_ONLY_ONE = "No other revision is stored yet: a worker of the new code stores it as it starts"
+
 
 def state_mapping(given: object) -> dict[str, str]:
     if given is None:
@@ -52,6 +54,7 @@ def _target(
     for was, now in states.items():
         if now not in known:
             hint = did_you_mean(now, known) or f"; the states are: {listing(known)}"
+            hint += "" if len(stored) > 1 else f". {_ONLY_ONE}"
             raise InvalidInput(
                 f"states.{was}: revision {target.revision} of {process!r} has no state {now!r}{hint}"
             )

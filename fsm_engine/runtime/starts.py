@@ -16,7 +16,7 @@ from fsm_engine.machine.triggers import Start
 from fsm_engine.models import Instance
 from fsm_engine.runtime import arguments
 from fsm_engine.runtime.apply import announce_if_sooner, apply
-from fsm_engine.runtime.catalog import Catalog
+from fsm_engine.runtime.catalog import UNSTORED, Catalog
 from fsm_engine.runtime.desk import Desk
 from fsm_engine.runtime.follow_up import carry_on
 from fsm_engine.runtime.views import original_input, shown
@@ -67,6 +67,10 @@ def start_all(
     def work(transaction: Transaction) -> Started:
         unfinished.clear()
         table, started, new = catalog.current(transaction, process), list[Instance](), 0
+        if table.revision == UNSTORED:
+            raise InvalidInput(
+                f"cannot start {process!r}: this engine was made under `fsm check`, which only looks"
+            )
         for first in range(0, len(requests), _BATCH):
             snapshots, decisions = _start_batch(
                 catalog, transaction, table, requests[first : first + _BATCH], trigger

@@ -16,7 +16,7 @@ from fsm_engine.machine.visits import with_changes
 from fsm_engine.models import AuditRecord, BranchCounts, ErrorInfo, Instance, NextTick, Reason, Stats, Status
 from fsm_engine.runtime import arguments
 from fsm_engine.runtime.catalog import Catalog
-from fsm_engine.store import audit, audit_queries, branches, checkpoints, filters, instances, schedules
+from fsm_engine.store import audit, audit_queries, branches, checkpoints, filters, instances, pools, schedules
 from fsm_engine.store.database import Database, Transaction
 from fsm_engine.values import Value
 
@@ -140,6 +140,7 @@ def stats(catalog: Catalog, transaction: Transaction, process: str | None) -> St
         groups=groups,
         states=audit_queries.time_in_states(transaction, process),
         schedules=list(_next_ticks(catalog, transaction, process)),
+        pools=pools.uses(transaction),
     )
 
 

@@ -40,6 +40,10 @@ def connect(address: Address | None, clock: Clock | None, *, may_upgrade: bool) 
 
 
 def _parsed(address: Address) -> sa.URL | sa.Engine:
+    if hasattr(address, "sync_engine"):
+        raise InvalidInput(
+            "an Engine cannot work on an async SQLAlchemy engine: pass its `url`, and use `engine.aio`"
+        )
     try:
         return address if isinstance(address, sa.Engine) else sa.make_url(address)
     except (sa.exc.ArgumentError, ValueError):

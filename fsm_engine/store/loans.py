@@ -1,5 +1,6 @@
 """A transaction that is lent to a step. The step cannot end it, and any thread can take it back."""
 
+import re
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -8,6 +9,7 @@ import sqlalchemy as sa
 
 from fsm_engine.steps import PermanentError
 
+_ENDS_IT = re.compile(r"\s*(commit|end|abort|rollback(?!(\s+\w+)?\s+to\b))\b", re.IGNORECASE)
 _MEDDLED = (
     "a transactional step must not commit, roll back or close `ctx.connection`, so its writes are rolled back:"
     " they commit with its checkpoint; to take some back, use begin_nested()"
@@ -33,8 +35,9 @@ class Loan:
         self._is_executing = False
         self._is_out = True
         self._lock = threading.Lock()
-        # Inside a savepoint, a Session that is bound to the connection commits and rolls back only its own work.
-        connection.begin_nested()
+        # A Session that is bound to a connection in a transaction leaves the commit to its owner.
+        if not connection.in_transaction():
+            connection.begin()
         sa.event.listen(connection, "before_cursor_execute", self._before_statement)
         sa.event.listen(connection, "after_cursor_execute", self._after_statement)
         sa.event.listen(connection, "commit", self._refuse_to_commit)
@@ -59,7 +62,12 @@ class Loan:
         with self._lock:
             self._is_out = False
 
-    def _before_statement(self, *_: Any) -> None:
+    def _before_statement(self, connection: sa.Connection, cursor: Any, statement: str, *_: Any) -> None:
+        # SQLite itself rolls back after some errors, and would then commit each statement on its own.
+        if _ENDS_IT.match(statement) or not getattr(
+            connection.connection.driver_connection, "in_transaction", True
+        ):
+            self.why_ended = self.why_ended or _MEDDLED
         self._is_executing = True
         if self.why_ended:
             self._is_executing = False

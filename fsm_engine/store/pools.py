@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from fsm_engine.clock import Micros
 from fsm_engine.machine.pools import Allowance
+from fsm_engine.models import PoolUse
 from fsm_engine.store.database import Transaction
 from fsm_engine.store.portable import among
 from fsm_engine.store.tables import INSTANCES, POOLS
@@ -19,7 +20,9 @@ IN_FLIGHT = (
     .correlate(POOLS)
     .scalar_subquery()
 )
-_DECLARED = sa.select(_c.name, _c.process, _c.concurrency, _c.gap, _c.slack).where(among(_c.name, "names"))
+_DECLARED = sa.select(_c.name, _c.process, _c.concurrency, _c.rate, _c.gap, _c.slack).where(
+    among(_c.name, "names")
+)
 _PACE = POOLS.update().where(_c.name == sa.bindparam("pool")).values(next_at=sa.bindparam("at"))
 
 
@@ -47,6 +50,14 @@ def declare(transaction: Transaction, process: str, allowances: Mapping[str, All
             latest = transaction.now + allowance.gap
             next_at = sa.case((_c.next_at > latest, latest), else_=_c.next_at)
             transaction.run(POOLS.update().where(_c.name == name).values(**row, next_at=next_at))
+
+
+def uses(transaction: Transaction) -> list[PoolUse]:
+    waiting = sa.select(sa.func.count()).where(
+        INSTANCES.c.pool == _c.name, INSTANCES.c.ready_at <= transaction.now
+    )
+    query = sa.select(_c.name, _c.concurrency, _c.rate, IN_FLIGHT.label("in_flight"), waiting.label("waiting"))
+    return [PoolUse(**row._asdict()) for row in transaction.run(query.order_by(_c.name))]
 
 
 def pace(transaction: Transaction, name: str, next_at: Micros) -> None:

@@ -5,8 +5,8 @@ Where there is none, our own connections prepare their statements, which is most
 
 import asyncio
 import math
-import socket
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
@@ -25,6 +25,7 @@ try:
 
     from fsm_engine.store.pipeline import Pipeline
     from fsm_engine.store.postgres_transactions import CHANNEL, Pipelined, PostgresGuest
+    from fsm_engine.store.silence import Silent, WaryConnection, hang_up
 except ImportError as missing:
     raise StorageError("PostgreSQL needs the `postgres` extra of fsm-engine, which brings psycopg 3") from missing
 
@@ -39,6 +40,7 @@ _CONNECTION_DEFAULTS = {
 }
 # Each holds a connection while its step runs, and the worker must still get one.
 _MOST_LOANS = 8
+_TRY_LISTENER_SECONDS = 30
 # A copy of the database has the same name and the same table, but is on a server that was started at another time.
 _IDENTITY = sa.text(
     "SELECT concat_ws(' ', current_database(), to_regclass('fsm_instances')::oid,"
@@ -62,7 +64,12 @@ class Postgres(Backend):
             url = given.set(drivername="postgresql+psycopg", query={**_CONNECTION_DEFAULTS, **given.query})
             options = {"prepare_threshold": None}
             engine = sa.create_engine(url, isolation_level="AUTOCOMMIT", connect_args=options, max_overflow=20)
-        self._loans = threading.Semaphore(_MOST_LOANS)
+            sa.event.listen(
+                engine, "do_connect", lambda _, __, given, named: WaryConnection.connect(*given, **named)
+            )
+        hosts_size = isinstance(given, sa.Engine) and isinstance(engine.pool, sa.QueuePool) and engine.pool.size()
+        self._most_loans = min(max(hosts_size - 2, 1), _MOST_LOANS) if hosts_size else _MOST_LOANS
+        self._loans = threading.Semaphore(self._most_loans)
         self._identity: str | None = None
         super().__init__(engine, clock, is_ours=isinstance(given, sa.URL))
 
@@ -74,8 +81,11 @@ class Postgres(Backend):
                 transaction.begin(patience, by_key)
                 yield transaction
                 transaction.commit()
-            except BaseException:
+            except BaseException as error:
                 _roll_back(connection)
+                if isinstance(getattr(error, "orig", error), Silent):
+                    # The pool's other connections most likely went the same way, and each would take as long.
+                    self.engine.dispose()
                 raise
 
     def _connect(self) -> sa.Connection:
@@ -103,7 +113,13 @@ class Postgres(Backend):
             try:
                 driver.execute(f"LISTEN {CHANNEL}")
                 on_news()
+                tried_at = time.monotonic()
                 while not stopping.is_set():
+                    if time.monotonic() > tried_at + _TRY_LISTENER_SECONDS:
+                        # Or a dead connection would look like one with no news.
+                        driver.execute("SELECT 1")
+                        tried_at = time.monotonic()
+                        on_news()
                     for _ in driver.notifies(timeout=0.25, stop_after=1):
                         on_news()
             except psycopg.Error as error:
@@ -115,7 +131,7 @@ class Postgres(Backend):
         super().after_fork_in_child()
         # The sockets stay the parent's.
         self.engine.dispose(close=False)
-        self._loans = threading.Semaphore(_MOST_LOANS)
+        self._loans = threading.Semaphore(self._most_loans)
 
     @contextmanager
     def visit(self, connection: sa.Connection) -> Iterator[None]:
@@ -147,7 +163,7 @@ class Postgres(Backend):
                 connection = held.enter_context(self._connect())
                 driver: Any = connection.connection.driver_connection
                 _be_patient(connection.execution_options(isolation_level="READ COMMITTED"), patience)
-                loan = Loan(connection, partial(_hang_up, driver), turn.close)
+                loan = Loan(connection, partial(_cut, driver), turn.close)
             held.callback(_give_back, loan)
             yield loan
 
@@ -162,13 +178,11 @@ def _be_patient(connection: sa.Connection, seconds: float) -> None:
     connection.execute(_BE_PATIENT, {"milliseconds": str(min(math.ceil(seconds * 1000), 2**31 - 1))})
 
 
-def _hang_up(driver: psycopg.Connection[Any], is_executing: bool) -> None:
-    """The server then rolls back. Closing the connection instead would free it under the thread that uses it."""
+def _cut(driver: psycopg.Connection[Any], is_executing: bool) -> None:
     with suppress(psycopg.Error):
         if is_executing:
             driver.cancel_safe(timeout=5)
-    with suppress(psycopg.Error, OSError), socket.socket(fileno=socket.dup(driver.fileno())) as wire:
-        wire.shutdown(socket.SHUT_RDWR)
+    hang_up(driver)
 
 
 def _give_back(loan: Loan) -> None:

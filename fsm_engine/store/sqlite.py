@@ -12,7 +12,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from fsm_engine.clock import Clock
-from fsm_engine.errors import StorageError
+from fsm_engine.errors import InvalidInput, StorageError
 from fsm_engine.forks import Gate
 from fsm_engine.store.backend import Backend
 from fsm_engine.store.database import Transaction
@@ -64,6 +64,7 @@ class Sqlite(Backend):
         self._writer = threading.RLock()
         self._lender = threading.Lock()
         self._in_use = Gate()
+        self._this_thread = threading.local()
 
     def _connect(self) -> sa.Connection:
         if self._is_spoilt:
@@ -87,6 +88,10 @@ class Sqlite(Backend):
 
     @contextmanager
     def _begin(self, *, writes: bool, patience: float = 0, by_key: bool = False) -> Iterator[Transaction]:
+        if writes and getattr(self._this_thread, "has_a_loan", False):
+            raise InvalidInput(
+                "a transactional step holds SQLite's only writer, so pass connection=ctx.connection"
+            )
         turn = self._writer if writes or self._is_in_memory else nullcontext()
         with turn, self._in_use, self._connect() as connection:
             transaction = SqliteTransaction(connection, self.clock)
@@ -193,6 +198,8 @@ class Sqlite(Backend):
                     # Should the step close it once it is revoked, the pool must not hand it on as read-only.
                     sa.event.listen(connection, "rollback", lambda _: _give_back(connection, driver))
             held.callback(loan.take_back)
+            held.callback(setattr, self._this_thread, "has_a_loan", False)
+            self._this_thread.has_a_loan = True
             yield loan
 
 

@@ -74,6 +74,7 @@ class PoolRow(Base, table=True):
     name: str = _text(primary_key=True)
     process: str = _text()
     concurrency: int | None
+    rate: str | None = _text()
     gap: int = _big()
     slack: int = _big()
     next_at: int = _big()

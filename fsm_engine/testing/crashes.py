@@ -34,8 +34,15 @@ def crash_test(scenario: Scenario, *, url: Callable[[], Address] | None = None) 
     `url` gives an empty database for each run; the default is a temporary SQLite file.
     """
     __tracebackhide__ = True
+    if url is not None and not callable(url):
+        raise TypeError("`url` must be a function that gives an empty database each time it is called")
     with _databases(url) as new_url:
         needs_no_step = _run(scenario, new_url(), None)
+        try:
+            _run(scenario, new_url(), None)
+        except Exception as error:
+            advice = "make its fakes anew inside it, and give each run an empty database"
+            raise AssertionError(f"with no crash, the scenario passes once but not twice: {advice}") from error
         points: list[str] = []
         for number in itertools.count():
             crashes = [_Crash(number, moment) for moment in _Moment]

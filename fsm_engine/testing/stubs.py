@@ -1,6 +1,7 @@
 """Stand-ins for steps."""
 
 import threading
+from collections.abc import Callable
 from copy import copy
 from typing import Any
 
@@ -42,11 +43,12 @@ class Stub:
         return outcome(ctx) if callable(outcome) else outcome
 
 
-def stub(engine: Engine, step: str, /, *outcomes: Any, process: str | None = None) -> Stub:
+def stub(engine: Engine, step: str | Callable[..., Any], /, *outcomes: Any, process: str | None = None) -> Stub:
     """Put a Stub in the place of a step that is loaded, in every process that has one of that name, or in one.
 
     The arguments are still checked against the real step's signature.
     """
+    step = step if isinstance(step, str) else step.__name__
     catalog, stand_in = engine._catalog, Stub(*outcomes)
     loaded = {key: each for key, each in catalog.functions.items() if process in (None, key.partition("/")[0])}
     replaced = {key: copy(each) for key, each in loaded.items() if each.name == step}

@@ -1,12 +1,13 @@
 """An attempt at a transactional step: its writes, its checkpoint and its transition are one commit."""
 
+import math
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import timedelta
 
-from fsm_engine.clock import SECOND, Micros
+from fsm_engine.clock import Micros
 from fsm_engine.durations import show_duration
 from fsm_engine.machine.failures import Failure
 from fsm_engine.machine.snapshot import Decision
@@ -32,33 +33,33 @@ class Transactor:
 
     def attempt(self, executor: Executor, job: Job) -> Outcome | None:
         """On the step's own thread. Unless it sets `job.committed`, the outcome is for a round to commit."""
-        backend = self._catalog.backend
-        with backend.lend(job.call.policy.timeout.total_seconds()) as loan:
+        # Waiting for a connection is no part of the step's time.
+        job.give_up_at = math.inf
+        with self._catalog.backend.lend(job.call.policy.timeout.total_seconds()) as loan:
+            job.start_timing()
             # The worker's loop must not wait for the database to let go.
             if not executor.on_abandon(job, lambda: threading.Thread(target=loan.revoke, daemon=True).start()):
                 return None
             job.context._connection = loan.connection
-            with self._while_it_holds_the_writer(executor, job):
+            with self._time_limit(executor, job):
                 outcome = job.returned(job.prepare()())
             if outcome and outcome.ending is Ending.UNSTORABLE:
                 return _as_rolled_back(outcome)
-            if outcome is None or outcome.ending is not Ending.RETURNED or not executor.insist(job):
+            if outcome is None or outcome.ending is not Ending.RETURNED:
                 return outcome
-            return self._commit(loan, job, outcome)
+            # A result that was rolled back must not show in the log, where it would pass for work done.
+            return self._commit(loan, job, outcome) if executor.insist(job) else None
 
     @contextmanager
-    def _while_it_holds_the_writer(self, executor: Executor, job: Job) -> Iterator[None]:
-        """Meanwhile no worker can renew a lease, or even time this attempt out."""
-        if not self._catalog.backend.has_one_writer:
-            yield
-            return
-        limit = self._lease // 6
-        took = (
-            f"{job.call.policy.step} held SQLite's only writer for {show_duration(timedelta(microseconds=limit))}"
-        )
-        failure = Failure.named("StepTimeout", f"{took}, a sixth of the lease, and was rolled back")
+    def _time_limit(self, executor: Executor, job: Job) -> Iterator[None]:
+        """Not the loop's to keep: while a step holds SQLite's only writer, the loop may be waiting for it."""
+        limit, outcome = job.call.policy.timeout, job.timed_out()
+        if self._catalog.backend.has_one_writer and (share := timedelta(microseconds=self._lease // 6)) < limit:
+            took = f"{job.call.policy.step} held SQLite's only writer for {show_duration(share)}"
+            failure = Failure.named("StepTimeout", f"{took}, a sixth of the lease, and was rolled back")
+            limit, outcome = share, replace(outcome, failure=failure)
         timer = threading.Timer(
-            limit / SECOND, executor.give_up, [job, Outcome(Ending.TIMED_OUT, failure=failure)]
+            min(limit.total_seconds(), threading.TIMEOUT_MAX), executor.give_up, [job, outcome]
         )
         timer.daemon = True
         timer.start()

@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 import sqlalchemy as sa
+from sqlalchemy import orm
 from sqlalchemy.ext.asyncio import create_async_engine
 from sqlmodel import Session
 from sqlmodel.ext.asyncio.session import AsyncSession
@@ -42,7 +43,6 @@ def core(host):
 
 @pytest.mark.parametrize("is_first", [True, False], ids=["engine first", "row first"])
 def test_a_start_commits_and_rolls_back_with_the_caller(engine, app, connect, clock, is_first):
-    """Fault 20."""
     work = Script()
     register(engine, ORDER, {"work": work})
     for id, end in ("lost", "rollback"), ("kept", "commit"):
@@ -168,6 +168,15 @@ def test_an_in_memory_database_can_be_shared():
     app.dispose()
 
 
+def test_a_scoped_session_is_the_caller_s_also_through_aio(engine, app):
+    register(engine, {"a": WAIT})
+    session = orm.scoped_session(orm.sessionmaker(app))
+    asyncio.run(engine.aio.start("p", connection=session))
+    session.commit()
+    session.remove()
+    assert engine.instances().count() == 1
+
+
 def test_async_sessions_and_connections(engine, app, app_url):
     register(engine, {"a": {"on": {"pay": "b"}}, "b": WAIT})
     drivers = ["aiosqlite"] if app.name == "sqlite" else ["psycopg", "asyncpg"]
@@ -185,9 +194,18 @@ def test_async_sessions_and_connections(engine, app, app_url):
                     await engine.aio.send(id, "go", key="k", connection=connection)
                     await engine.aio.fire(id, "pay", connection=connection)
                     await getattr(connection, end)()
+        async with AsyncSession(host) as session, session.begin():
+            gathered = [
+                engine.aio.start(name, state="done", labels={"end": "commit"}, connection=session)
+                for name in "pxp"
+            ]
+            assert type((await asyncio.gather(*gathered, return_exceptions=True))[1]) is NotFound
+        with pytest.raises(InvalidInput, match="pass its `url`"):
+            Engine(host)
+        Engine(host.url).close()
         await host.dispose()
 
     for driver in drivers:
         asyncio.run(use(driver))
     found = [(each.labels["end"], each.status) for each in engine.instances()]
-    assert found == [("commit", "completed")] * 2 * len(drivers)
+    assert found == [("commit", "completed")] * 4 * len(drivers)

@@ -1,5 +1,6 @@
+import asyncio
 import threading
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 import pytest
 import sqlalchemy as sa
@@ -8,7 +9,7 @@ from sqlmodel import Session
 from fsm_engine import Engine, StepContext, step
 from fsm_engine.testing import run_for
 from tests.support.accounts import balances, open_account
-from tests.support.processes import PATIENCE, Gate, Script, in_flight, launch, register, run, triggers, where
+from tests.support.processes import DONE, PATIENCE, Gate, Script, in_flight, launch, register, run, triggers, where
 
 ONE = {"a": {"run": "work", "next": "done"}}
 ONCE = {"a": {"run": "work", "retry": False, "next": "done"}}
@@ -61,12 +62,12 @@ def test_a_result_that_cannot_be_stored_rolls_back_and_is_owed_no_undo(engine, a
     assert (engine.cancel("i").status, undo.count) == ("cancelled", 0)
 
 
-@pytest.mark.parametrize("ending", ["commit", "rollback", "close", "commit close"])
+@pytest.mark.parametrize("ending", ["commit", "rollback", "close", "commit close", "COMMIT"])
 def test_it_cannot_end_the_transaction_even_if_it_hides_the_refusal(engine, app, ending):
     def meddle(ctx):
         for method in ending.split():
             with suppress(Exception):
-                getattr(ctx.connection, method)()
+                ctx.connection.exec_driver_sql(method) if method.isupper() else getattr(ctx.connection, method)()
         with suppress(Exception):
             open_account(ctx.connection, "after")
 
@@ -78,14 +79,25 @@ def test_a_session_and_the_engine_can_work_inside_it(engine, app):
     def nested(ctx):
         if ctx.instance_id == "i":
             with Session(ctx.connection) as session:
-                open_account(session.connection(), "dropped")
-                session.rollback()
-                open_account(session.connection(), "kept")
+                with suppress(KeyError), session.begin_nested():
+                    open_account(session.connection(), "dropped")
+                    raise KeyError
+                open_account(session.connection(), "committed")
                 session.commit()
+                open_account(session.connection(), "kept")
             engine.start("p", id="next", connection=ctx.connection)
 
     run(engine, ONE, writing(nested))
-    assert (sorted(balances(app)), where(engine, "next")) == (["i 1", "kept", "next 1"], "completed done")
+    assert (sorted(balances(app)), where(engine, "next")) == (
+        ["committed", "i 1", "kept", "next 1"],
+        "completed done",
+    )
+
+
+def test_a_command_that_would_wait_for_its_own_step_is_refused_at_once(tmp_path):
+    with Engine(f"sqlite:///{tmp_path}/fsm.db") as engine:
+        failed = run(engine, ONCE, {"work": step(transactional=True)(lambda: engine.start("p"))})
+        assert ("connection=ctx.connection" in failed.error.message, engine.instances().count()) == (True, 1)
 
 
 def test_an_undo_can_be_transactional(engine, app):
@@ -99,6 +111,58 @@ def test_an_undo_can_be_transactional(engine, app):
         {**writing(), "close": close},
     )
     assert (where(engine), balances(app)) == ("cancelled no", {"i 1": -1})
+
+
+def test_the_wait_for_a_turn_is_no_part_of_its_time(engine, app):
+    turn = Gate()
+
+    @contextmanager
+    def slow_to_come(patience, lend=engine._database.lend):
+        turn(None)
+        with lend(patience) as loan:
+            yield loan
+
+    async def outlast():
+        await asyncio.Event().wait()
+
+    engine._database.lend = slow_to_come
+    limited = {**ONCE["a"], "timeout": "1s"}
+    launch(engine, {"a": limited}, writing())
+    engine.register({"name": "q", "initial": "a", "states": {"a": limited, "done": DONE}}, {"work": outlast})
+    with in_flight(engine, turn):
+        assert engine.wait(engine.start("q").id, PATIENCE).error.type == "StepTimeout"
+    assert where(engine) == "completed done"
+
+
+def test_a_result_that_was_rolled_back_is_not_logged_as_late(engine, app):
+    gate, threads = Gate("paid"), []
+    steps = writing(lambda ctx: (threads.append(threading.current_thread()), gate(ctx)))
+    run(engine, {"a": {**ONCE["a"], "timeout": "50ms"}}, steps)
+    gate.opened.set()
+    for thread in threads:
+        thread.join(PATIENCE)
+    for thread in (each for each in threading.enumerate() if each.name == "fsm-late"):
+        thread.join(PATIENCE)
+    assert (triggers(engine), balances(app)) == ("start begin fail", {})
+
+
+def test_they_leave_the_worker_room_in_the_application_s_pool(app_url, app):
+    most, host = [], sa.create_engine(app_url, pool_size=4, max_overflow=0, pool_timeout=PATIENCE)
+    inside, together = set(), threading.Barrier(1 if app.name == "sqlite" else 2, timeout=PATIENCE)
+
+    def crowd(ctx):
+        inside.add(ctx)
+        together.wait()
+        most.append(len(inside))
+        together.wait()
+        inside.remove(ctx)
+
+    with Engine(host) as engine:
+        register(engine, ONE, writing(crowd))
+        engine.start_many("p", [{}] * 12)
+        engine.run_until_idle()
+    host.dispose()
+    assert (len(most), max(most)) == (12, together.parties)
 
 
 def test_more_of_them_than_there_are_connections(engine, app):

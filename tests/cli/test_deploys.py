@@ -1,8 +1,10 @@
 """Changing a definition under live instances."""
 
+import sys
+
 import pytest
 
-from fsm_engine import Engine
+from fsm_engine import Engine, InvalidInput
 
 LOAN = """
 name: loan
@@ -76,8 +78,23 @@ def test_change_revision(fsm, deploy, live):
     fsm("verify")
 
 
-def test_stats_shows_the_next_tick(fsm, deploy, database):
-    deploy(("initial:", "schedule: {cron: 0 0 29 2 *, timezone: Asia/Tokyo}\ninitial:"))
+def test_checking_an_application_puts_nothing_of_it_in_force(fsm, deploy, live, tmp_path, monkeypatch):
+    deploy(("pay_out", "transfer"), ("initial:", "schedule: {cron: '@daily', input: {amount: 1}}\ninitial:"))
+    (tmp_path / "checked.py").write_text(
+        "import fsm_engine\nengine = fsm_engine.Engine()\nengine.load('definitions')"
+    )
+    assert "'pay_out' is gone" in fsm("check", "--app", "checked:engine", code=1).out
+    with sys.modules.pop("checked").engine as checked, pytest.raises(InvalidInput, match="only looks"):
+        checked.start("loan")
+    with Engine() as engine:
+        assert (engine.definition("loan").states["pay"].run, engine.stats().schedules) == ("pay_out", [])
+
+
+def test_stats_and_the_table_show_schedules_and_pools(fsm, deploy, database):
+    top = "schedule: {cron: 0 0 29 2 *, timezone: Asia/Tokyo}\npools: {bank: {rate: 40/s}}\ninitial:"
+    deploy(("initial:", top), ("next: done", "pool: bank, next: done"))
+    assert all(words in fsm("table", "loan").out for words in ("0 0 29 2 * (Asia/Tokyo)", "pool bank"))
     fsm("worker", "--until-idle")
     assert "-02-28 15:00:00" in fsm("stats").out.partition("NEXT TICK")[2]
+    assert fsm("stats").out.splitlines()[-1].split() == ["bank", "40/s", "0", "0"]
     assert fsm("stats", "loan", "--json").json["schedules"][0]["timezone"] == "Asia/Tokyo"

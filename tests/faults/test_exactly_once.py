@@ -27,11 +27,6 @@ MOMENTS = ("between its writes", "after its writes", "before the commit", "after
 pytestmark = pytest.mark.filterwarnings("ignore:.*multi-threaded.*fork:DeprecationWarning")
 
 
-@pytest.fixture
-def clock():
-    return None
-
-
 def work(url, dies):
     """It is killed at the given moment of its third transfer."""
     moved = []

@@ -6,9 +6,10 @@ from contextlib import contextmanager
 import pytest
 import sqlalchemy as sa
 
-from fsm_engine import Engine, StorageError
+from fsm_engine import Engine, StorageError, step
 from tests.support import postgres
 from tests.support.processes import PATIENCE, Gate, Script, launch, register, triggers
+from tests.support.proxy import Proxy
 
 TWO_STEPS = {
     "a": {"run": "work", "delivery": "at_most_once", "next": "b"},
@@ -42,18 +43,42 @@ def test_each_commit_in_turn_fails_once(engine, monkeypatch, does_commit):
     assert work.count == len(set(work.keys)) == 6
 
 
-@pytest.fixture
-def own_server():
-    if not postgres.find_binaries():
-        pytest.skip("restarting PostgreSQL needs its binaries")
-    with postgres.Server() as server:
-        yield server
+def test_each_reply_to_a_commit_in_turn_is_really_lost(on_postgres):
+    work = Script()
+    with Proxy(on_postgres) as proxy, Engine(proxy.url) as engine:
+        register(engine, TWO_STEPS, {"work": work})
+        for doomed in range(3):
+            id, proxy.commits_until_cut = engine.start("p").id, doomed
+            engine.run_until_idle()
+            assert (proxy.commits_until_cut, triggers(engine, id)) == (None, "start begin next checkpoint")
+        assert work.count == len(set(work.keys)) == 6
+
+        # A caller is told, and its id or key makes the repeat safe.
+        for call in lambda: engine.start("p", id="i"), lambda: engine.send("i", "go", key="k"):
+            proxy.commits_until_cut = 0
+            with pytest.raises(StorageError):
+                call()
+            call()
+        assert (triggers(engine), engine.verify()) == ("start keep", [])
+
+
+def test_a_transactional_step_whose_commit_has_no_reply_is_not_repeated(on_postgres):
+    @step(transactional=True)
+    def work(ctx):
+        calls.append(ctx.attempt)
+        proxy.commits_until_cut = 0
+
+    calls = []
+    with Proxy(on_postgres) as proxy, Engine(proxy.url) as engine:
+        launch(engine, {"a": {"run": "work", "next": "b"}, "b": {"on": {"go": "done"}}}, {"work": work})
+        engine.run_until_idle()
+        assert (calls, proxy.commits_until_cut, triggers(engine)) == ([1], None, "start begin next")
 
 
 def test_postgres_crashes_while_a_step_is_in_flight(own_server):
     gate = Gate("charged")
     work = Script(gate, "second")
-    with Engine(own_server.url) as engine:
+    with postgres.empty_database(own_server.url) as url, Engine(url) as engine:
         launch(engine, {**TWO_STEPS, "b": {"run": "work", "next": "done"}}, {"work": work})
         with engine.worker(poll=0.05):
             assert gate.reached.wait(PATIENCE)

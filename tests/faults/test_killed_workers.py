@@ -6,23 +6,10 @@ from collections import Counter, defaultdict
 
 import pytest
 
-from tests.support.fleet import ORDER, STEPS, TREE, Fleet
+from tests.support.fleet import QUICK, STEPS, TREE
 from tests.support.invariants import check_ended_trees
 from tests.support.processes import PATIENCE, Script, triggers, where
-
-QUICK = {"lease": 1, "poll": 0.1}
-
-
-@pytest.fixture
-def clock():
-    return None
-
-
-@pytest.fixture
-def fleet(url, engine):
-    engine.register(ORDER, {"act": Script("here")})
-    with Fleet(url) as fleet:
-        yield fleet
+from tests.support.sizes import sized
 
 
 def is_finished(engine, count):
@@ -92,17 +79,20 @@ def test_workers_are_killed_all_through_nested_trees(engine, fleet):
     assert len(fleet.calls) > len(last_receipts), "no kill fell inside a step, so the test showed nothing"
 
 
-def test_with_no_kills_no_step_runs_twice(engine, fleet):
-    ids = [each.id for each in engine.start_many("order", [{}] * 500)]
-    for _ in range(3):
+def test_02_four_workers_share_the_database_and_no_step_runs_twice(engine, fleet):
+    ids = [each.id for each in engine.start_many("order", [{}] * sized(480, 5_000))]
+    for _ in range(4):
         fleet.spawn(concurrency=10, hold_after=0)
-    # All three hold work before any may go on, so they really do share it.
-    while len({call.pid for call in fleet.calls}) < 3:
+    # All four hold work before any may go on, so they really do share it.
+    while len({call.pid for call in fleet.calls}) < 4:
         assert fleet.listen(PATIENCE)
     for pid in fleet.workers:
         fleet.release(pid)
-    while fleet.listen(0.2) or not is_finished(engine, 500):
-        assert all(worker.poll() is None for worker in fleet.workers.values())
+    # A caller competes with them for the lock.
+    for _ in range(20):
+        ids.append(engine.start("order").id)
+        fleet.listen(0)
+    fleet.work_until(lambda: is_finished(engine, len(ids)))
     assert Counter((call.id, call.state) for call in fleet.calls) == {
         (id, step): 1 for id in ids for step in STEPS
     }
@@ -130,12 +120,12 @@ def test_a_second_signal_stops_the_worker_at_once(engine, fleet):
     assert (worker.wait(PATIENCE), where(engine)) == (-signal.SIGTERM, "running/executing charge")
 
 
-def test_a_worker_killed_in_an_undo_is_followed_in_order_under_the_same_keys(engine, fleet):
+def test_05_a_worker_killed_in_an_undo_is_followed_in_order_under_the_same_keys(engine, fleet):
     engine.start("order", id="i")
     worker = fleet.spawn(hold_key="-3", **QUICK)
     while len(fleet.calls) < 3:
         assert fleet.listen(PATIENCE)
-    engine.cancel("i")
+    assert engine.cancel("i").version == engine.cancel("i").version
     worker.terminate()
     fleet.await_stopping(worker.pid)
     fleet.release(worker.pid)

@@ -2,17 +2,16 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 
 import pytest
 
-from fsm_engine import FsmError, InvalidTransition, VersionConflict
+from fsm_engine import FsmError, VersionConflict
 from fsm_engine.machine.triggers import Pause
 from fsm_engine.runtime.apply import apply
 from fsm_engine.runtime.desk import Desk
 from fsm_engine.store import instances
 from fsm_engine.store.database import Collision
-from tests.support.processes import PATIENCE, Script, launch, register, triggers
+from tests.support.processes import PATIENCE, launch, register, triggers
 
 COUNT = {"count": {"on": {"add": {"set": {"n": "=vars.n + 1"}}, "close": "done"}}}
 
@@ -83,34 +82,3 @@ def test_the_update_itself_checks_the_version(engine):
     with pytest.raises(Collision), engine._database.write() as transaction:
         apply(transaction, [decision])
     assert triggers(engine) == "start event"
-
-
-def test_a_cancel_swept_across_the_last_commit_wins_whole_or_not_at_all(engine):
-    undo = Script()
-    states = {
-        "a": {"run": "work", "undo": "undo", "next": "b"},
-        "b": {"run": "work", "undo": "undo", "next": "done"},
-    }
-    register(engine, states, {"work": Script(), "undo": undo})
-    accepted = set()
-    with engine.worker():
-        for number in range(60):
-            id = engine.start("p").id
-            for _ in range(number % 12):
-                engine.get(id)
-            with suppress(InvalidTransition):
-                accepted.add(engine.cancel(id).id)
-            assert engine.wait(id, PATIENCE).status == ("cancelled" if id in accepted else "completed")
-            kinds = [each.kind for each in engine.checkpoints(id)]
-            assert kinds.count("undo") == (kinds.count("run") if id in accepted else 0)
-
-
-def test_an_event_sent_around_the_start_of_a_wait_is_taken_once(engine):
-    states = {"work": {"run": "work", "next": "wait"}, "wait": {"on": {"go": "done"}}}
-    register(engine, states, {"work": Script()})
-    ids = [each.id for each in engine.start_many("p", [{}] * 150)]
-    with engine.worker(concurrency=2):
-        for id in reversed(ids):
-            engine.send(id, "go")
-        assert {engine.wait(id, PATIENCE).status for id in ids} == {"completed"}
-    assert {triggers(engine, id).count("event") for id in ids} == {1}

@@ -82,7 +82,6 @@ def test_a_kept_event_is_taken_by_the_new_table_at_once(engine, waiting):
     ],
 )
 def test_one_that_would_lose_something_goes_on_as_before(engine, waiting, states, top, why):
-    """Fault 19."""
     register(engine, states, **{"deadline": "30d", **top})
     for dry_run in True, False:
         result = move(engine, dry_run=dry_run)
@@ -183,6 +182,32 @@ def test_states_can_swap_their_names(engine):
     assert [ctx.result for ctx in work.calls[4:]] == [3, 1]
 
 
+def test_a_state_that_merges_into_another_does_not_pass_for_its_work(engine, steps):
+    rest = {"charge": {**CHARGE, "next": "ship"}, "ship": REST["ship"]}
+    reserve = {"run": "reserve", "undo": "release", "on": {"go": "charge"}}
+    register(
+        engine, {"reserve": reserve, **rest}, {**steps, "reserve": Script(Declined(), "held"), "release": Script()}
+    )
+    for id in "failed", "reserved", "charged":
+        engine.start("p", {"amount": 5}, id=id)
+        engine.run_until_idle()
+    engine.fire("charged", "go")
+    engine.run_until_idle()
+    engine.start("p", {"amount": 7}, id="new")
+    register(engine, rest)
+
+    skipped = move(engine, states={"reserve": "charge"}).skipped
+    assert "for the work of 'charge'" in skipped["failed"] and "for the work of 'charge'" in skipped["reserved"]
+    assert "lose the undo that 'reserve' is owed" in skipped["charged"]
+    engine.run_until_idle()
+    assert (where(engine, "new"), steps["charge"].calls[-1].args) == ("paused/waiting ship", {"amount": 7})
+
+
+def test_a_mapping_cannot_lead_back_to_work_that_is_done(engine, waiting):
+    register(engine, RENAMED, deadline="30d")
+    assert "work of 'pay' again" in move(engine, states={"charge": "pay", "review": "pay"}).skipped["i"]
+
+
 def test_a_move_is_no_sign_of_life(engine, clock):
     launch(engine, {"a": {"on": {"go": "done"}}})
     clock.advance("25h")
@@ -260,21 +285,6 @@ def test_a_called_child_is_moved_on_its_own(engine):
     assert [each.revision for each in engine.instances(branches=True)] == [2, 1]
     assert engine.instances(process="child", branches=True).change_revision().changed == 1
     assert engine.fire("i", "go").steps == {"b": "new"}
-
-
-def test_with_only_the_new_revision_deployed_an_instance_goes_on_or_an_alert_names_the_step(engine, make_engine):
-    """Fault 9."""
-    old = {"a": {"on": {"kept": "b", "gone": "c"}}, "b": {"run": "kept", "next": "done"}}
-    register(engine, {**old, "c": {"run": "gone", "next": "done"}}, {"kept": Script(), "gone": Script()})
-    deployed = make_engine()
-    for id in "kept", "gone":
-        engine.start("p", id=id)
-    register(deployed, {"b": old["b"]}, {"kept": Script()})
-    for id in "kept", "gone":
-        deployed.fire(id, id)
-    run_for(deployed, "11m")
-    assert (deployed.get("kept").status, deployed.get("kept").revision) == ("completed", 1)
-    assert [each.message for each in deployed.run_watchdog()] == ["no worker has taken the step gone"]
 
 
 def stranded_by(engine, **functions):

@@ -5,18 +5,22 @@ import json
 import logging
 import os
 import select
+import signal
 import subprocess
 import sys
 import threading
+import time
 import uuid
+from datetime import UTC, datetime
 from pathlib import Path
 from types import SimpleNamespace
 
-from fsm_engine import Engine
+from fsm_engine import Engine, PermanentError
 from tests.support.forks import LIBRARIES, Forked
 
 ROOT = Path(__file__).parents[2]
 _IMPORTED = (*LIBRARIES, "fsm_engine.engine", "fsm_engine.store.postgres", "fsm_engine.worker.handle")
+QUICK = {"lease": 1, "poll": 0.1}
 STEPS = ("charge", "reserve", "invoice", "email")
 ORDER = {
     "name": "order",
@@ -90,7 +94,19 @@ class Fleet:
         self.workers[pid].stdin.close()
 
     def await_stopping(self, pid):
-        assert any(b"worker stopping" in line for line in self.workers[pid].stderr)
+        self.await_log(pid, "worker stopping")
+
+    def await_log(self, pid, words):
+        return next(line.decode() for line in self.workers[pid].stderr if words.encode() in line)
+
+    def await_frozen(self, pid):
+        while not all(") T " in each.read_text() for each in Path(f"/proc/{pid}/task").glob("*/stat")):
+            self.listen(0.001)
+
+    def work_until(self, is_over):
+        """The pipe must be drained meanwhile, or the workers would come to wait for it."""
+        while self.listen(0.05) or not is_over():
+            assert all(worker.poll() is None for worker in self.workers.values())
 
     def listen(self, timeout):
         """The calls that were reported since last time, waiting up to `timeout` for the first."""
@@ -106,26 +122,63 @@ class Fleet:
         return call
 
 
-def work(url, hold_after=None, hold_key=None, **settings):
-    """A step is held in flight after `hold_after` calls, or if its key ends in `hold_key`, until stdin closes."""
+class FastClock:
+    """Every process that is given the same `origin` reads the same time. At a `speed` of 0 it stands still."""
+
+    def __init__(self, origin, speed):
+        self.origin, self.speed = origin, speed
+
+    def now(self):
+        return datetime.fromtimestamp(self.origin + (time.time() - self.origin) * self.speed, UTC)
+
+
+def report(**call):
+    os.write(1, json.dumps({"pid": os.getpid(), **call}).encode() + b"\n")
+
+
+def work(url, hold_after=None, hold_key=None, definitions=(ORDER, TREE), clock=None, watches=False, **settings):
+    """A step is held in flight after `hold_after` calls, or if its key ends in `hold_key`, until stdin closes.
+
+    With `watches` it is a watchdog instead, and its sink reports and is held in the same way.
+    """
     numbers, released = itertools.count(), threading.Event()
     threading.Thread(target=lambda: (os.read(0, 1), released.set()), daemon=True).start()
 
-    def act(ctx):
-        call = {"pid": os.getpid(), "id": ctx.instance_id, "state": ctx.state, "attempt": ctx.attempt}
-        call |= {"key": ctx.idempotency_key, "receipt": uuid.uuid4().hex}
-        os.write(1, json.dumps(call).encode() + b"\n")
-        if (hold_after is not None and next(numbers) >= hold_after) or (
-            hold_key and call["key"].endswith(hold_key)
-        ):
+    def hold(key):
+        if (hold_after is not None and next(numbers) >= hold_after) or (hold_key and key.endswith(hold_key)):
             released.wait()
-        return call["receipt"]
 
-    # Only what the tests wait for: nobody drains the pipe.
+    def act(ctx, fate=None):
+        receipt = uuid.uuid4().hex
+        report(id=ctx.instance_id, state=ctx.state, attempt=ctx.attempt, key=ctx.idempotency_key, receipt=receipt)
+        hold(ctx.idempotency_key)
+        if fate == "kill":
+            os.kill(os.getpid(), signal.SIGKILL)
+        elif fate == "hang":
+            threading.Event().wait()
+        elif fate == "fail":
+            raise PermanentError("as it was told to")
+        return receipt
+
+    def sink(message):
+        report(key=message.key, count=message.count)
+        hold(message.key)
+
+    # Only what the tests wait for, and that once: nobody drains the pipe.
+    untold = {"worker started", "worker stopping", "the database failed", "answers again", "was given up"}
+
+    def is_news(record):
+        news = {words for words in untold if words in record.msg}
+        untold.difference_update(news)
+        return bool(news)
+
     logging.basicConfig(level=logging.INFO)
-    logging.root.handlers[0].addFilter(lambda record: "worker stopping" in record.msg)
-    with Engine(url) as engine:
-        for definition in ORDER, TREE:
+    logging.root.handlers[0].addFilter(is_news)
+    with Engine(url, clock=clock and FastClock(*clock), notify=[sink] if watches else []) as engine:
+        while watches:
+            engine.run_watchdog()
+            time.sleep(0.05)
+        for definition in definitions:
             engine.register(definition, {"act": act})
         engine.worker(**settings).run()
 

@@ -7,6 +7,7 @@ import subprocess
 import tempfile
 import uuid
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import psycopg
@@ -26,6 +27,12 @@ def is_available():
     return bool(os.environ.get("FSM_TEST_POSTGRES_URL") or find_binaries())
 
 
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
 class Server:
     """Listens on loopback only. With `syncs` off it is quicker, and only a power cut could tell the difference."""
 
@@ -37,9 +44,7 @@ class Server:
         self.user = "postgres" if os.geteuid() == 0 else None
         if self.user:
             shutil.chown(self.folder, self.user)
-        with socket.socket() as probe:
-            probe.bind(("127.0.0.1", 0))
-            self.port = probe.getsockname()[1]
+        self.port = free_port()
         self.url = f"postgresql://postgres@127.0.0.1:{self.port}/postgres"
 
     def __enter__(self):
@@ -81,7 +86,8 @@ def empty_database(server, copy_of=None):
     """The URL of a new database on `server`, dropped afterwards."""
     name = f"fsm_test_{uuid.uuid4().hex}"
     url = sa.make_url(server).set(drivername="postgresql")
-    with psycopg.connect(url.render_as_string(hide_password=False), autocommit=True) as admin:
+    connect = partial(psycopg.connect, url.render_as_string(hide_password=False), autocommit=True)
+    with connect() as admin:
         create = f"CREATE DATABASE {name}" + (f" TEMPLATE {sa.make_url(copy_of).database}" if copy_of else "")
         # Copying the files takes two checkpoints, so it is the quicker way only where those sync nothing.
         if admin.info.server_version >= 150000 and admin.execute("SHOW fsync").fetchone() == ("off",):
@@ -90,4 +96,10 @@ def empty_database(server, copy_of=None):
         try:
             yield url.set(database=name).render_as_string(hide_password=False)
         finally:
-            admin.execute(f"DROP DATABASE {name} WITH (FORCE)")
+            drop = f"DROP DATABASE {name} WITH (FORCE)"
+            try:
+                admin.execute(drop)
+            except psycopg.OperationalError:
+                # The test has restarted the server.
+                with connect() as anew:
+                    anew.execute(drop)

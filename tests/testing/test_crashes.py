@@ -72,7 +72,7 @@ def test_a_transactional_step_needs_no_key(databases):
         assert where(engine) == "completed done"
 
     assert len(crash_test(scenario, url=databases)) == 3
-    assert calls == [1, 2, 1, 2, 1, 1]
+    assert calls == [1, 1, 2, 1, 2, 1, 1]
 
 
 def test_retries_and_branches_are_points_too_and_an_async_step_may_be_among_them():
@@ -93,6 +93,9 @@ def test_a_scenario_that_fails_with_no_crash_or_runs_no_step_says_so():
         crash_test(lambda engine: {}["own"])
     with pytest.raises(AssertionError, match="ran no step"):
         crash_test(lambda engine: None)
+
+    with pytest.raises(AssertionError, match="once but not twice"):
+        crash_test(lambda engine, left=[1]: left.pop())
 
     async def scenario(engine): ...
 

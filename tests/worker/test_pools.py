@@ -56,6 +56,7 @@ def test_a_full_pool_starves_no_other_work(engine):
     with in_flight(engine, gate):
         assert engine.wait(engine.start("free").id, PATIENCE).status == "completed"
         assert Counter(each.reason for each in engine.instances(process="p")) == {"executing": 1, None: 119}
+        assert [(each.name, each.in_flight, each.waiting) for each in engine.stats().pools] == [("api", 1, 119)]
     assert engine.instances(status="completed").count() == 121
 
 

@@ -1,13 +1,10 @@
-import itertools
-from concurrent.futures import ThreadPoolExecutor
-from datetime import UTC, datetime, timedelta
-from zoneinfo import ZoneInfo
+from datetime import UTC, datetime
 
 import pytest
 
-from fsm_engine import Definition, Engine, Schedule
+from fsm_engine import Definition, InvalidTransition, Schedule
 from fsm_engine.testing import FakeClock, run_for
-from tests.support.processes import DONE, PATIENCE, Script, register
+from tests.support.processes import DONE, Script, register
 
 AT_ONCE = {"only": DONE}
 WAITS = {"waiting": {"on": {"go": "done"}}}
@@ -80,43 +77,6 @@ def test_an_instance_that_ends_at_the_tick_does_not_overlap_it(engine):
     assert len(ticks(engine)) == 3
 
 
-def test_four_workers_start_one_instance_for_each_tick(engine, make_engine, clock):
-    """Fault 16."""
-    register(engine, AT_ONCE, schedule={"cron": "*/5 * * * *", "missed": "all"})
-    workers = [make_engine() for _ in range(4)]
-    with ThreadPoolExecutor(4) as pool:
-        for outage in "5m", "5m", "20h":
-            clock.advance(outage)
-            list(pool.map(Engine.run_until_idle, workers, timeout=PATIENCE))
-    assert len(ticks(engine)) == len(set(ticks(engine))) == 242
-
-
-@pytest.mark.parametrize(
-    ("zone", "start"),
-    [
-        ("America/New_York", "2030-03-09T12:00:00-05:00"),
-        ("America/New_York", "2030-11-02T12:00:00-04:00"),
-        # Here it is midnight that is skipped.
-        ("America/Santiago", "2030-09-07T12:00:00-04:00"),
-    ],
-)
-def test_both_clock_changes(make_engine, zone, start):
-    """Fault 17."""
-    engine, daily = make_engine(clock=FakeClock(start)), ["30 2 * * *", "30 1 * * *", "0 0 * * *"]
-    register(engine, AT_ONCE, schedule=[{"cron": cron, "timezone": zone} for cron in ["*/30 * * * *", *daily]])
-    run_for(engine, "2d")
-
-    def times(cron):
-        return [each.created_at for each in engine.instances(labels={"schedule": cron})]
-
-    halves = times("*/30 * * * *")
-    assert (len(halves), {b - a for a, b in itertools.pairwise(halves)}) == (96, {timedelta(minutes=30)})
-    first = datetime.fromisoformat(start).date()
-    for cron in daily:
-        days = [(time.astimezone(ZoneInfo(zone)).date() - first).days for time in times(cron)]
-        assert days == [1, 2], cron
-
-
 def test_a_worker_that_first_looks_in_the_repeated_hour_does_not_repeat_the_tick(make_engine):
     clock = FakeClock("2030-11-03T01:00:00-04:00")
     engine = make_engine(clock=clock)
@@ -145,6 +105,8 @@ def test_a_tick_whose_input_fails_starts_in_error_and_the_schedule_goes_on(engin
     run_for(engine, "2h")
     failed, fine = engine.instances()
     assert (failed.error.type, fine.status) == ("ExpressionError", "completed")
+    with pytest.raises(InvalidTransition, match="`repair` that first"):
+        engine.resume(failed.id)
     engine.repair(failed.id, input={"share": 0})
     assert engine.resume(failed.id).status == "completed"
 

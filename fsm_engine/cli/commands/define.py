@@ -4,6 +4,7 @@ import json
 import logging
 import sys
 from contextlib import redirect_stdout
+from contextvars import copy_context
 from importlib.resources import files
 from pathlib import Path
 from typing import Annotated
@@ -98,9 +99,13 @@ def _is_among_definitions() -> bool:
 
 def _problems_of_app(app: str) -> list[Problem]:
     """An Engine checks what it registers, and logs the warnings."""
+    from fsm_engine.runtime.catalog import is_rehearsal
+
+    rehearsal = copy_context()
+    rehearsal.run(is_rehearsal.set, True)
     try:
         with logging_to_stderr(logging.WARNING):
-            import_engine(app)
+            rehearsal.run(import_engine, app)
     except DefinitionError as error:
         return error.problems
     return []

@@ -28,6 +28,8 @@ def change_revision(
 ) -> None:
     """Move unfinished instances to another revision. One that would lose anything stays, and is named."""
     states = reading.named(pairs or [], "--map", "OLD=NEW")
+    if any("," in now and "=" in now for now in states.values()):
+        raise typer.BadParameter("give --map again for each state", param_hint="--map")
     if id is None:
         command_many("move", target, filters, bulk, signature, as_json=as_json, to=to, states=states)
         return

@@ -78,3 +78,13 @@ def say_stats(stats: Stats) -> None:
             for each in stats.schedules
         )
         say_columns(("PROCESS", "CRON", "TIME ZONE", "NEXT TICK (UTC)"), rows)
+    if stats.pools:
+        say(*heading("Pools"))
+        rows = (
+            [
+                safe(each.name),
+                *(str(cell) for cell in (each.concurrency or "", each.rate or "", each.in_flight, each.waiting)),
+            ]
+            for each in stats.pools
+        )
+        say_columns(("POOL", "CONCURRENCY", "RATE", "IN FLIGHT", "WAITING"), rows)

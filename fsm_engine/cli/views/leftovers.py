@@ -28,6 +28,12 @@ def leftovers(engine: Engine) -> Iterator[str]:
 
 
 def _why_not_begun(engine: Engine, group: Group) -> str:
+    from fsm_engine.definition.branches import nested
+
     if step := missing_steps(engine, group.process).get(group.state):
         return f"ready, but this worker lacks the step {step}; see --definitions"
+    tables = nested(engine.definition(group.process))
+    for pool in (table.states[group.state].pool for table in tables if group.state in table.states):
+        if pool:
+            return f"waiting for a turn in the pool {pool}; see `stats`"
     return "ready, but not begun: not due yet, or on a revision whose step this worker lacks"

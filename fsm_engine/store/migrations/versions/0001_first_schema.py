@@ -60,6 +60,7 @@ def _processes() -> None:
         ("name",),
         *_required(sa.Text, "name", "process"),
         *_optional(sa.Integer, "concurrency"),
+        *_optional(sa.Text, "rate"),
         *_required(sa.BigInteger, "gap", "slack", "next_at"),
     )
 

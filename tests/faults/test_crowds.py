@@ -1,0 +1,80 @@
+"""Very many errors, and a very long history."""
+
+import re
+
+import sqlalchemy as sa
+
+from fsm_engine.store import alerts, claims, filters
+from tests.benchmarks.copies import multiply
+from tests.support.fleet import ORDER
+from tests.support.processes import PATIENCE, Script, register
+from tests.support.sizes import sized
+from tests.support.sql import execute
+
+
+def test_10_a_flood_of_errors_with_three_watchdogs_a_slow_sink_and_one_watchdog_killed(engine, fleet):
+    count = sized(600, 10_000)
+    register(engine, {"a": {"next": {"when": "input.missing", "to": "done"}}}, watchdog={"error": "0s"})
+    engine.start_many("p", [{}] * count)
+    for _ in range(3):
+        fleet.spawn(watches=True, hold_after=0)
+    cut_off = fleet.next_call()
+
+    order = engine.start("order")
+    engine.run_until_idle()
+    assert engine.get(order.id).status == "completed"
+
+    fleet.kill(cut_off.pid)
+    for pid in fleet.workers:
+        fleet.release(pid)
+    # As it would in two minutes.
+    execute(engine, "UPDATE fsm_sinks SET leased_until = 0")
+    assert fleet.listen(PATIENCE)[0].key == cut_off.key
+    fleet.work_until(lambda: len(engine.alerts()) >= count)
+    assert len({each.instance_id for each in engine.alerts(open=None)}) == len(engine.alerts(open=None)) == count
+    assert len(execute(engine, "SELECT * FROM fsm_notifications")) <= 3
+
+
+def effort(engine, query, writes, **parameters):
+    """In the database's own units: pages touched, or steps of its virtual machine."""
+    with engine._database.write() if writes else engine._database.read() as transaction:
+        connection, steps = transaction.connection, []
+        if connection.dialect.name == "sqlite":
+            transaction.driver.set_progress_handler(lambda: steps.append(1), 1)
+            transaction.run(query, **parameters).all()
+            transaction.driver.set_progress_handler(None, 0)
+            return len(steps)
+        explained = lambda _, __, sql, values, *rest: (f"EXPLAIN (ANALYZE, BUFFERS) {sql}", values)  # noqa: E731
+        sa.event.listen(connection, "before_cursor_execute", explained, retval=True)
+        plan = str(transaction.run(query, **parameters).cursor.fetchall())
+        return sum(map(int, re.findall(r"\d+", re.search(r"Buffers: shared([^']*)", plan)[1])))
+
+
+def test_18_claims_the_watchdog_and_counts_do_no_more_work_beside_a_long_history_and_an_old_snapshot(
+    engine, make_engine
+):
+    originals, given = 200, {"now": 2**62, "most": 50, "steps": ["order/act"], "unreadable": []}
+    unfinished = sa.select(sa.func.count()).where(*filters.Filter(is_finished=False).conditions())
+
+    def efforts():
+        engine.start_many("order", [{}] * 5)
+        execute(engine, "ANALYZE")
+        of_workers = claims.CLAIM_READY, claims.CLAIM_DUE, claims.NEXT_TIMES, alerts.WATCHED
+        found = [*(effort(engine, each, True, **given) for each in of_workers), effort(engine, unfinished, False)]
+        engine.run_until_idle()
+        return found
+
+    engine.register(ORDER, {"act": Script()})
+    engine.start_many("order", [{}] * originals, ids=map(str, range(originals)))
+    engine.run_until_idle()
+    with make_engine()._database.read() as old_snapshot:
+        seen = filters.count(old_snapshot, filters.Filter(), None)
+        before = efforts()
+        multiply(engine, originals, sized(20, 5_000))
+        after = efforts()
+        assert filters.count(old_snapshot, filters.Filter(), None) == seen
+    assert all(then <= 2 * first + 20 for first, then in zip(before, after, strict=True)), (before, after)
+    # The copies have no values and no logs of their own.
+    execute(engine, "DELETE FROM fsm_audit WHERE instance_uid < 0")
+    execute(engine, "DELETE FROM fsm_checkpoints WHERE instance_uid < 0")
+    execute(engine, "DELETE FROM fsm_instances WHERE uid < 0")
