@@ -22,6 +22,15 @@ _STAND_INS: dict[str, Any] = {"name": "?", "initial": "?", "states": {}}
 # A bad element of a list is replaced, not removed, so that those after it keep their lines.
 _LISTS_OF_TEXT = ("require", "from", "never_on", "also_on")
 _STAND_IN_TEXT = "null"
+_TYPES_BY_OTHER_NAMES = {
+    "string": "str",
+    "text": "str",
+    "integer": "int",
+    "number": "decimal",
+    "array": "list",
+    "object": "dict",
+    "timestamp": "datetime",
+}
 
 
 def parse_definition(source: Source, limits: Limits) -> tuple[Definition | None, Damage]:
@@ -85,9 +94,14 @@ def _report(source: Source, details: list[ErrorDetails]) -> None:
             source.report(detail["loc"][:-1], f"`{detail['loc'][-1]}` is required")
         elif detail["type"] not in ("missing", "extra_forbidden"):
             choices = detail["ctx"]["expected"].split("'")[1::2] if detail["type"] == "literal_error" else []
-            match = misspelt(str(detail["input"]), choices) if choices else None
+            match = _choice_meant(str(detail["input"]), choices) if choices else None
             hint = f"; did you mean {match!r}?" if match else _indented_too_far(detail)
             source.report(detail["loc"], explain(detail) + hint)
+
+
+def _choice_meant(word: str, choices: list[str]) -> str | None:
+    usual = _TYPES_BY_OTHER_NAMES.get(word.casefold())
+    return usual if usual in choices else misspelt(word, choices)
 
 
 def _indented_too_far(detail: ErrorDetails) -> str:

@@ -3,8 +3,9 @@
 import json
 import re
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path as FilePath
-from typing import Any, Literal, NoReturn
+from typing import Any, Literal
 
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError
@@ -14,6 +15,7 @@ from ruamel.yaml.reader import ReaderError
 from fsm_engine.definition.expressions import Path
 from fsm_engine.definition.fields import show_location
 from fsm_engine.errors import DefinitionError, Problem
+from fsm_engine.json_text import NOT_UTF8, advice_on, first_forbidden
 from fsm_engine.limits import Limits, show_size
 from fsm_engine.text import composed, storable
 
@@ -27,6 +29,10 @@ _TAGS_BY_KIND = {
 _JSON_STRING = re.compile(r"""("(?:[^"\\]|\\.)*+")(\s*)(:?)""")
 # What the parser says when it meets an expression's brackets, colons or quotes.
 _SIGNS_OF_AN_EXPRESSION = ("flow", "mapping values", "found '<scalar>'")
+_KEY_WITHOUT_SPACE = re.compile(r"\s*\w+:[^\s/]")
+_NO_BREAK_SPACES = "the file has no-break spaces, which YAML does not take for spaces"
+_IN_CURLY_QUOTES = re.compile("[\u201c\u201e][^\u201c\u201d]*[\u201c\u201d]|\u2018[^\u2018\u2019]*\u2019")
+_DIGITS = re.compile(r"\d[\d.]*")
 
 
 @dataclass
@@ -73,7 +79,7 @@ def read_source(path: FilePath, limits: Limits) -> Source:
             raise _Unreadable(f"the file is larger than the limit of {show_size(limits.definition_bytes)}")
         yaml = YAML(typ="safe", pure=True)
         yaml.composer.warn_double_anchors = False
-        root = yaml.compose(_json_as_yaml(path) if path.suffix.lower() == ".json" else path.read_bytes())
+        root = _compose(yaml, path)
         if root is None:
             raise _Unreadable("the file is empty", 1)
         source.lines[()] = _line(root)
@@ -85,16 +91,32 @@ def read_source(path: FilePath, limits: Limits) -> Source:
     return source
 
 
+def _compose(yaml: YAML, path: FilePath) -> Any:
+    if path.suffix.lower() == ".json":
+        return yaml.compose(_json_as_yaml(path))
+    content = path.read_bytes()
+    try:
+        return yaml.compose(content)
+    except ReaderError as error:
+        if error.encoding != "unicode" or error.character == 0:
+            raise _Unreadable(NOT_UTF8, content.count(b"\n", 0, error.position) + 1) from None
+        # Here the parser's position counts characters, not bytes.
+        line = content.partition(chr(error.character).encode())[0].count(b"\n") + 1
+        raise _Unreadable(f"YAML does not allow the character U+{error.character:04X}; remove it", line) from None
+
+
 def _json_as_yaml(path: FilePath) -> str:
     """Only the YAML parser gives lines, but it refuses some of JSON's tabs and folds characters in its text."""
     text = path.read_text(encoding="utf-8-sig")
-    json.loads(text, parse_constant=_refuse_constant)
+    if not text.strip():
+        return ""
+    constants: list[str] = []
+    json.loads(text, parse_constant=constants.append)
+    if constants:
+        line, cause = first_forbidden(text)
+        raise _Unreadable(f"not valid JSON: {cause}", line)
     # Each string is written again in ASCII, and a key's colon is brought up to it.
     return _JSON_STRING.sub(lambda m: json.dumps(json.loads(m[1])) + m[3] + m[2], text.replace("\t", " "))
-
-
-def _refuse_constant(name: str) -> NoReturn:
-    raise _Unreadable(f"not valid JSON: {name} is not a finite number")
 
 
 class _Unreadable(Exception):
@@ -110,22 +132,36 @@ def _explain(error: Exception) -> tuple[str, int | None]:
         case MarkedYAMLError():
             message = ", ".join(str(part) for part in (error.context, error.problem) if part)
             mark = error.problem_mark or error.context_mark
-            if "'\\t'" in message:
-                message += "; indent with spaces, not tabs"
-            elif "\xa0" in (getattr(mark, "buffer", None) or ""):
-                message += "; the file has no-break spaces, which YAML does not take for spaces"
-            elif any(sign in message for sign in _SIGNS_OF_AN_EXPRESSION):
-                message += "; if a value has brackets, commas, quotes or ': ', quote this expression"
-            return f"not valid YAML: {message}", mark and mark.line + 1
+            advice = _advice_on_yaml(message, getattr(mark, "buffer", None) or "", mark.line if mark else 0)
+            return f"not valid YAML: {message}{advice}", mark and mark.line + 1
         case json.JSONDecodeError():
-            return f"not valid JSON: {error.msg} (column {error.colno})", error.lineno
-        case ReaderError() | UnicodeDecodeError():
-            return f"not readable text; save the file as UTF-8 ({str(error).splitlines()[0]})", None
+            return f"not valid JSON: {error.msg} (column {error.colno}){advice_on(error)}", error.lineno
+        case UnicodeDecodeError():
+            return NOT_UTF8, error.object.count(b"\n", 0, error.start) + 1
         case OSError():
             return f"cannot read the file: {error.strerror}", None
         case RecursionError():
             return "the file is nested too deeply", None
     return f"cannot read the file: {error}", None
+
+
+def _advice_on_yaml(message: str, text: str, line_index: int) -> str:
+    lines = text.splitlines()
+    if "'\\t'" in message:
+        return "; indent with spaces, not tabs, and leave no tab after a key or value"
+    if "'`'" in message and "```" in text:
+        return "; remove the ``` lines around it"
+    if "escape" in message:
+        return "; between double quotes a backslash is an escape, so use single quotes"
+    if "\xa0" in text:
+        return f"; {_NO_BREAK_SPACES}"
+    # The parser reads such a line as text, and stops only at the next.
+    for index in range(max(line_index - 1, 0), min(line_index + 1, len(lines))):
+        if _KEY_WITHOUT_SPACE.match(lines[index]):
+            return f"; put a space after the colon on line {index + 1}"
+    if any(sign in message for sign in _SIGNS_OF_AN_EXPRESSION):
+        return "; if a value has brackets, commas, quotes or ': ', quote this expression"
+    return ""
 
 
 def _line(node: Node) -> int:
@@ -138,6 +174,17 @@ def _text(node: Node) -> str:
         return str(node.value).encode("utf-16", "surrogatepass").decode("utf-16")
     except UnicodeDecodeError:
         raise _Unreadable("the text is not valid Unicode (it has a lone surrogate)", _line(node)) from None
+
+
+def _refuse_split_numbers(mapping: MappingNode) -> None:
+    """To YAML, {price: 19,90} is the price 19 and a key 90 with no value."""
+    for (_, number), (key, value) in pairwise(mapping.value):
+        if not all(isinstance(each, ScalarNode) for each in (number, key, value)) or value.value or value.style:
+            continue
+        is_adjacent = mapping.flow_style and key.start_mark.index == number.end_mark.index + 1
+        if is_adjacent and number.value[-1:].isdecimal() and _DIGITS.fullmatch(key.value):
+            advice = "write a number with a decimal point and no commas, or quote it if it is text"
+            raise _Unreadable(f"YAML splits {number.value:.60},{key.value:.60} at the comma; {advice}", _line(key))
 
 
 class _Builder:
@@ -157,6 +204,8 @@ class _Builder:
             advice = "a definition is plain data; in an expression, write `not` for `!`"
             raise _Unreadable(f"the tag {node.tag} is not allowed here: {advice}", _line(node))
         if isinstance(node, ScalarNode):
+            if not node.style and _IN_CURLY_QUOTES.fullmatch(node.value) and path[-1:] != ("description",):
+                self.source.report(path, "curly quotes are part of the text; use straight ones", "warning")
             return _text(node) if node.tag in _TEXT_TAGS else self._scalar(node)
         if isinstance(node, MappingNode):
             pairs = self._pairs(node, path)
@@ -180,14 +229,17 @@ class _Builder:
             message = f"cannot read {node.value!r:.60} ({error}); quote it if it is text"
             raise _Unreadable(message, _line(node)) from None
 
-    def _pairs(self, node: Node, path: Path) -> dict[str, tuple[Node, Node]]:
+    def _pairs(self, node: MappingNode, path: Path) -> dict[str, tuple[Node, Node]]:
         own: dict[str, tuple[Node, Node]] = {}
         merged: dict[str, tuple[Node, Node]] = {}
+        _refuse_split_numbers(node)
         for key, value in node.value:
             self._count(key)
             if not isinstance(key, ScalarNode):
                 raise _Unreadable("a key must be plain text; if this is an expression, quote it", _line(key))
             name = composed(_text(key))
+            if name.startswith("\xa0") and not key.style:
+                raise _Unreadable(f"{_NO_BREAK_SPACES}; indent with plain ones", _line(key))
             if key.tag == _TAG + "merge":
                 for other in value.value if isinstance(value, SequenceNode) else [value]:
                     if not isinstance(other, MappingNode):

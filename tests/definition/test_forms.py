@@ -119,10 +119,10 @@ def test_aliases_and_merges(load):
         ("%YAML 1.3\n---\na: 1", ".yaml", None, "cannot read the file"),
         ("a: &a [*a]", ".yaml", 1, "limit of 100 levels"),
         ("a: &a {<<: *a}", ".yaml", None, "nested too deeply"),
-        (b"a: caf\xe9", ".yaml", None, "save the file as UTF-8"),
-        (b'{"a": "caf\xe9"}', ".json", None, "save the file as UTF-8"),
+        (b"a: caf\xe9", ".yaml", 1, "save the file as UTF-8"),
+        (b'{"a": "caf\xe9"}', ".json", 1, "save the file as UTF-8"),
         ('{"a": 1,\n// b\n}', ".json", 2, "not valid JSON"),
-        ('{"a": NaN}', ".json", None, "not a finite number"),
+        ('{"a": NaN}', ".json", 1, "not a JSON number"),
     ],
 )
 def test_an_unreadable_file_is_one_problem(examine_text, text, suffix, line, message):
