@@ -194,6 +194,17 @@ class Engine:
         with self._catalog.through(connection) as catalog:
             return starts.start_all(catalog, process, requests, trigger, progress).instances
 
+    def _start_all(
+        self,
+        process: str,
+        requests: Sequence[starts.Request],
+        progress: Callable[[int], object],
+        actor: str | None,
+        note: str | None,
+    ) -> starts.Started:
+        """Also tells how many are new, as the command line must."""
+        return starts.start_all(self._catalog, process, requests, Start(**signature(actor, note)), progress)
+
     def fire(
         self,
         id: str,

@@ -1,49 +1,54 @@
-"""Starting an instance for each line of a file."""
+"""Starting an instance for each entry of a file."""
 
-import re
-from collections.abc import Mapping
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
+from fsm_engine.cli.each import read_entries
+from fsm_engine.cli.each.entries import Expected
 from fsm_engine.cli.options import Signature
-from fsm_engine.cli.output import console
+from fsm_engine.cli.output import console, say_aside
 from fsm_engine.engine import Engine
-from fsm_engine.errors import InvalidInput
-from fsm_engine.json_text import parse_json
-from fsm_engine.models import Instance
+from fsm_engine.errors import AlreadyExists, InvalidInput
+from fsm_engine.runtime.starts import Request, Started
 
-_POSITION = re.compile(r"^inputs\[(\d+)\]", re.MULTILINE)
-_HINT = "; each line must be one whole JSON object"
+_WITHOUT_IDS = 'these have no "id", so the same command would start them all again; see --id-column'
 
 
 def start_each(
-    engine: Engine, process: str, file: Path, lines: Mapping[int, str], signature: Signature
-) -> list[Instance]:
-    total, numbers = len(lines), list(lines)
+    engine: Engine, process: str, file: Path, text: str, id_column: str | None, signature: Signature
+) -> Started:
+    expected = Expected(engine.definition(process).input, id_column)
+    with _all_or_none() as progress:
+        task = progress.add_task("reading", total=None)
+        entries = read_entries(file, text, expected)
+        requests = [
+            Request(input, id, what=f"{file}, line {line}: input", place=f"{file}, line {line}: ")
+            for line, id, input in entries
+        ]
+        total = len(requests)
+        progress.reset(task, total=total, description=f"starting {total:,}")
+        started = engine._start_all(
+            process, requests, lambda done: progress.update(task, completed=done), **signature.keywords()
+        )
+        progress.update(task, description=f"{total:,}/{total:,}")
+    if entries and entries[0].id is None:
+        say_aside(_WITHOUT_IDS)
+    return started
+
+
+@contextmanager
+def _all_or_none() -> Iterator[Progress]:
+    """A progress bar that a failure takes away, since none of what it counted is kept."""
     columns = TextColumn("{task.description}"), BarColumn(), TimeElapsedColumn()
     with Progress(*columns, console=console(stderr=True), redirect_stdout=False) as progress:
-        task = progress.add_task("reading", total=total)
         try:
-            inputs = []
-            for number, line in lines.items():
-                inputs.append(parse_json(line, str(file), first_line=number, hint=_HINT))
-                if inputs[-1] is None:
-                    # To the engine, None is an input that was left out.
-                    raise InvalidInput(f"{file}, line {number}: input must be an object, not null")
-                progress.advance(task)
-            progress.reset(task, description=f"starting {total:,}")
-            started = engine.start_many(
-                process,
-                inputs,
-                progress=lambda done: progress.update(task, completed=done),
-                **signature.keywords(),
-            )
+            yield progress
         except BaseException as error:
-            progress.remove_task(task)
-            if not isinstance(error, InvalidInput):
-                raise
-            message = _POSITION.sub(lambda match: f"{file}, line {numbers[int(match[1])]}: input", str(error))
-            raise InvalidInput(f"nothing was started\n{message}") from None
-        progress.update(task, description=f"{total:,}/{total:,}")
-    return started
+            for task in progress.task_ids:
+                progress.remove_task(task)
+            if isinstance(error, InvalidInput | AlreadyExists):
+                raise type(error)(f"nothing was started\n{error}") from None
+            raise

@@ -1,4 +1,4 @@
-"""What the user typed or saved: JSON, JSON lines and labels."""
+"""What the user typed or saved: JSON, labels and the text of a file."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -7,7 +7,9 @@ from typing import Any
 import typer
 
 from fsm_engine.errors import InvalidInput
-from fsm_engine.json_text import parse_json
+from fsm_engine.json_text import NOT_UTF8, parse_json
+
+_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
 
 
 def json_option(given: str | None, option: str) -> Any:
@@ -15,8 +17,11 @@ def json_option(given: str | None, option: str) -> Any:
     if given is None:
         return None
     if given.startswith("@"):
-        return parse_json(_read(Path(given[1:])), given[1:])
-    hint = "; to read a file, put @ before its name" if given.endswith(".json") else ""
+        return parse_json(file_text(Path(given[1:])), given[1:])
+    if given.lower().endswith(".json"):
+        return parse_json(given, option, hint="; to read a file, put @ before its name")
+    has_lost_its_quotes = ":" in given and '"' not in given
+    hint = "; if your shell takes the quotes away, use @FILE" if has_lost_its_quotes else ""
     return parse_json(given, option, hint=hint)
 
 
@@ -25,12 +30,6 @@ def json_object_option(given: str | None, option: str) -> dict[str, Any] | None:
     if given is None or isinstance(value, dict):
         return value
     raise InvalidInput(f'{option} must be a JSON object, such as {{"name": "value"}}')
-
-
-def numbered_lines(file: Path) -> dict[int, str]:
-    """Those that are not blank."""
-    # Not splitlines(), which also splits at characters that a JSON string may hold.
-    return {number: line for number, line in enumerate(_read(file).split("\n"), 1) if line.strip()}
 
 
 def labels(pairs: list[str]) -> dict[str, str]:
@@ -47,7 +46,10 @@ def named(pairs: list[str], option: str, form: str) -> dict[str, str]:
     return found
 
 
-def _read(file: Path) -> str:
+def file_text(file: Path) -> str:
+    """With every kind of line end as a newline."""
+    if file.suffix.lower() in _WORKBOOKS:
+        raise InvalidInput(f'{file} is a workbook, not text; for --each, save the sheet as "CSV UTF-8"')
     # A shell leaves the ~ of @~/file as it is.
     with suppress(RuntimeError):
         file = file.expanduser()
@@ -57,4 +59,4 @@ def _read(file: Path) -> str:
         raise InvalidInput(f"cannot read {file}: {error.strerror}") from None
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
-        raise InvalidInput(f"{file}, line {line}: not UTF-8 text; save the file as UTF-8") from None
+        raise InvalidInput(f"{file}, line {line}: {NOT_UTF8}") from None

@@ -34,6 +34,8 @@ class Request:
     what: str = "input"
     """How an error names the input."""
     labels: dict[str, str] = field(default_factory=dict)
+    place: str = ""
+    """What an error about the id begins with, such as a file's line."""
 
 
 class Started(NamedTuple):
@@ -144,12 +146,16 @@ def _require_same(
     catalog: Catalog, transaction: Transaction, existing: Snapshot, process: str, request: Request
 ) -> None:
     if existing.process != process:
-        raise AlreadyExists(f"the id {existing.id!r} belongs to an instance of {existing.process!r}")
+        raise AlreadyExists(
+            f"{request.place}the id {existing.id!r} belongs to an instance of {existing.process!r}"
+        )
     if existing.kin:
-        raise AlreadyExists(f"the id {existing.id!r} belongs to a child of {existing.kin.parent_id!r}")
+        raise AlreadyExists(
+            f"{request.place}the id {existing.id!r} belongs to a child of {existing.kin.parent_id!r}"
+        )
     # Read as its first revision read it, so a repeated call still matches after a deploy.
     table = catalog.table(transaction, existing.process, existing.progress.first_revision or existing.revision)
-    taken = f"{existing.id!r} was already started with another input"
+    taken = f"{request.place}{existing.id!r} was already started with another input"
     try:
         input, _ = table.input.validate(request.input, request.what, table.limits)
     except InvalidInput as error:

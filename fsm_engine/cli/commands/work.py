@@ -134,7 +134,13 @@ def start(
     ] = None,
     each: Annotated[
         Path | None,
-        typer.Option("--each", metavar="FILE", help="Start one for each line of JSON: all, or none."),
+        typer.Option(
+            "--each", metavar="FILE", help="Start one for each row of CSV or object of JSON: all, or none."
+        ),
+    ] = None,
+    id_column: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="The column or key of --each that holds the ids. Default: id."),
     ] = None,
     as_json: AsJson = False,
 ) -> None:
@@ -143,9 +149,11 @@ def start(
         raise typer.BadParameter(
             "it cannot be used with --input, --id, --label, --state or --vars", param_hint="--each"
         )
+    if id_column is not None and not each:
+        raise typer.BadParameter("it needs --each", param_hint="--id-column")
     target, process = named_process(target, process)
     if each:
-        _start_many(target, signature, process, each, as_json)
+        _start_many(target, signature, process, each, id_column, as_json)
         return
     value, labels = reading.json_option(input, "--input"), reading.labels(label or [])
     variables = reading.json_object_option(vars, "--vars")
@@ -156,16 +164,22 @@ def start(
         say_in_brief(engine, target, instance, as_json=as_json)
 
 
-def _start_many(target: Target, signature: Signature, process: str, file: Path, as_json: bool) -> None:
+def _start_many(
+    target: Target, signature: Signature, process: str, file: Path, id_column: str | None, as_json: bool
+) -> None:
     from fsm_engine.cli.batch import start_each
 
-    lines = reading.numbered_lines(file)
+    text = reading.file_text(file)
     with logging_to_stderr(logging.WARNING), target.open_with_definitions() as engine:
-        started = start_each(engine, process, file, lines, signature)
+        started, new = start_each(engine, process, file, text, id_column, signature)
+    summary = safe(f"started {counted(new, 'instance')} of {process}")
+    if old := len(started) - new:
+        summary += f"; {old:,} {'was' if old == 1 else 'were'} there already"
     if as_json:
+        say_aside(summary)
         say_json_array(started)
         return
-    say(safe(f"started {counted(len(started), 'instance')} of {process}"))
+    say(summary)
     if any(instance.status in _AT_WORK or instance.branches for instance in started):
         say(*suggestions.section({target.command_line("worker", options="--until-idle"): "run their steps"}))
 

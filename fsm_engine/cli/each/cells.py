@@ -1,0 +1,40 @@
+"""A cell's text as a value of its field's type. The field's other rules are the engine's to check."""
+
+import re
+
+from fsm_engine.cli.each.dates import read_date
+from fsm_engine.cli.each.numbers import NUMBER_TYPES, SHORTENED, read_number
+from fsm_engine.errors import InvalidInput
+from fsm_engine.json_text import parse_json
+
+_TRUTHS = {
+    **dict.fromkeys(("true", "yes", "y", "t", "on", "1"), True),
+    **dict.fromkeys(("false", "no", "n", "f", "off", "0"), False),
+}
+_FAILED_FORMULA = re.compile(r"#(N/A|NAME\?|(DIV/0|REF|VALUE|NUM|NULL|SPILL|CALC|ERROR)!|#{3,})")
+_LONG_NUMBER_AS_EXCEL_SHOWS_IT = re.compile(r"\d([.,]\d+)?[Ee]\+\d{2,3}")
+_JSON_FORMS = {"list": ("[", '["a", "b"]'), "dict": ("{", '{"name": "value"}')}
+
+
+def read_cell(text: str, type: str, decimal_mark: str | None) -> object:
+    """Raises ValueError with the value and the fix."""
+    if _FAILED_FORMULA.fullmatch(text):
+        raise ValueError(f"{text!r:.60} is a spreadsheet's error; correct the cell")
+    if type in NUMBER_TYPES:
+        return read_number(text, type, decimal_mark)
+    if type in ("date", "datetime"):
+        return read_date(text)
+    if type == "bool":
+        if text.lower() not in _TRUTHS:
+            raise ValueError(f"{text!r:.60} is neither true nor false; write TRUE, FALSE, yes or no")
+        return _TRUTHS[text.lower()]
+    if type in _JSON_FORMS and not text.startswith(_JSON_FORMS[type][0]):
+        raise ValueError(f"{text!r:.60} is not a {type}; write it as JSON, such as {_JSON_FORMS[type][1]}")
+    if type != "str" and text.startswith(("[", "{")):
+        try:
+            return parse_json(text, f"in {text!r:.60}")
+        except InvalidInput as error:
+            raise ValueError(str(error)) from None
+    if _LONG_NUMBER_AS_EXCEL_SHOWS_IT.fullmatch(text):
+        raise ValueError(f"{text!r:.60} {SHORTENED}")
+    return text

@@ -1,0 +1,240 @@
+"""The file of `start --each`, as people and spreadsheets save it."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from fsm_engine import InvalidInput
+from fsm_engine.cli.each import read_entries
+from fsm_engine.cli.each.entries import Expected
+from fsm_engine.definition.schema import FieldSpec
+
+FIELDS = {
+    "pay_to": FieldSpec(type="str"),
+    "amount": FieldSpec(type="decimal"),
+    "note": FieldSpec(type="str", default=""),
+}
+CLEAN = 'id,pay_to,amount,note\n007,Zoë,19.90,\nB,"Li, ""J""",5,"a;b\n\nc"\n'
+READ = [
+    ("007", {"pay_to": "Zoë", "amount": "19.90"}),
+    ("B", {"pay_to": 'Li, "J"', "amount": "5", "note": "a;b\n\nc"}),
+]
+SEMICOLONS = 'id;pay_to;amount;note\n007;Zoë;19,90;\nB;"Li, ""J""";5;"a;b\n\nc"\n'
+
+
+def read(text, fields=FIELDS, id_column=None, name="f.csv"):
+    return [(entry.id, entry.input) for entry in read_entries(Path(name), text, Expected(fields, id_column))]
+
+
+def refusal(*arguments, **options):
+    with pytest.raises(InvalidInput) as caught:
+        read(*arguments, **options)
+    return str(caught.value)
+
+
+def column(type, *cells, separator=";"):
+    rows = [f'{number}{separator}"{cell.replace(chr(34), chr(34) * 2)}"' for number, cell in enumerate(cells)]
+    return "\n".join([f"id{separator}x", *rows]), {"x": FieldSpec(type=type)}
+
+
+SHEETS = {
+    "clean": CLEAN,
+    "semicolons": SEMICOLONS,
+    "tabs": 'id\tpay_to\tamount\tnote\n007\tZoë\t19,90\t\nB\t"Li, ""J"""\t5\t"a;b\n\nc"',
+    "sep line": "sep=;\n" + SEMICOLONS,
+    "own separator": 'sep=|\nid|pay_to|amount|note\n007|Zoë|19.90|\nB|Li, "J"|5|"a;b\n\nc"',
+    "title": '"March" payments, final, by amount\n\n;;;\nExported by;Ann;;\nID;4711\n' + SEMICOLONS,
+    "empty rows": CLEAN.replace("\nB", "\n\n  \n,,,\nB") + ",,,\n\n",
+    "empty columns": ',id,pay_to,amount,note,,\n,007,Zoë,19.90,,,\n,B,"Li, ""J""",5,"a;b\n\nc",,\n',
+    "headings": CLEAN.replace("id,pay_to,amount,note", ' ID , Pay To,"AMOUNT\xa0\n",Note'),
+    "spaces": CLEAN.replace("007,Zoë,19.90,", " 007 , Zoë , 19.90 , ").replace("B,", "B, "),
+}
+
+
+@pytest.mark.parametrize("form", SHEETS)
+def test_a_sheet_reads_as_the_clean_one(form):
+    assert read(SHEETS[form]) == read(SHEETS[form], name="stdin") == READ
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("\n", "f.csv is empty"),
+        ("A,Bo,5,\n", "line 1: there is no header in 'A,Bo,5,'"),
+        ("pay_to,amount\nBo,5", "line 1: no single column is named 'id'"),
+        ("id,pay_to\nA,Bo", "line 1: there is no column for the field 'amount'"),
+        ("t\nid,pay_to,amount,notes", "line 2, column 'notes': the process has no such field; did you mean"),
+        ("id,pay_to,amount,Amount", "column 'Amount': it repeats the column 'amount'"),
+        ("id,pay_to,amount,\nA,Bo,19,90", "line 2: '90' is in column 4, which has no heading"),
+        ("A,Bo,5,\n" + CLEAN, "line 1: this reads as data, above the header on line 2"),
+        (CLEAN + "C,Bo,1,234.50,", "line 6: the row has 5 cells and the header has 4"),
+        (CLEAN + "C,Bo,12", "line 6: the row has 3 cells and the header has 4"),
+        (CLEAN + 'C,"Bo,5,\nD,Al,6,', "line 6: not valid CSV"),
+        (CLEAN + "Total:,all,24.90,", "line 6: 'Total:' marks a row of totals"),
+        (CLEAN + CLEAN, "line 6: the row repeats the header"),
+        (CLEAN + "007,Zoë,19.90,", "line 6, column 'id': the id '007' is on line 2 too"),
+        (CLEAN + ",Bo,5,", "line 6, column 'id': the cell is empty"),
+        (CLEAN + "C,Bo,,", "line 6, column 'amount': the cell is empty, and the field has no default"),
+        (CLEAN + "1.2E+15,Bo,5,", "line 6, column 'id': '1.2E+15' looks shortened"),
+        (CLEAN + "C\x1b,Bo,5,", "line 6, column 'id': an instance's id must be text"),
+        (CLEAN + "C,Bo,x,\n" * 11, "its own id\nand 1 more"),
+    ],
+    ids=lambda text: text[-24:],
+)
+def test_a_bad_sheet_is_named_with_its_line(text, message):
+    assert message in refusal(text)
+
+
+@pytest.mark.parametrize(
+    ("type", "cells", "values"),
+    [
+        ("str", ["007", "TRUE", "1,5", "[1]", "1e5"], ["007", "TRUE", "1,5", "[1]", "1e5"]),
+        ("bool", ["TRUE", "False", "yes", "NO", "1", "0"], [True, False] * 3),
+        ("decimal", ["1,234.50", "1.234,50", "1\xa0234,50", "1'234.50"], ["1234.50"] * 4),
+        ("decimal", ["\u22125", "+.5", "0,125", "1.5E-03"], ["-5", "0.5", "0.125", "0.0015"]),
+        ("decimal", ["12,34,567.5", "1.234.567"], ["1234567.5", "1234567"]),
+        ("decimal", ["1,234", "19,90"], ["1.234", "19.90"]),
+        ("decimal", ["1.234", "19.90"], ["1.234", "19.90"]),
+        ("float", ["1.2E+15"], ["1200000000000000"]),
+        ("int", ["007", "12.0", "1,234", "1 000", "9" * 30], [7, 12, 1234, 1000, int("9" * 30)]),
+        ("date", ["2030-01-31", "2030/1/31", "31.01.2030", "1/31/2030"], ["2030-01-31"] * 4),
+        ("date", ["2-FEB-2030", "February 2nd, 2030", "02/02/2030"], ["2030-02-02"] * 3),
+        ("datetime", ["1/31/2030 12:05 AM", "31.1.2030 0:05"], ["2030-01-31T00:05"] * 2),
+        ("datetime", ["1/31/2030 12:05 PM", "2030-01-31 12:05 UTC"], ["2030-01-31T12:05"] * 2),
+        ("datetime", ["2030-01-31 2:05:09.5 pm +01:00"], ["2030-01-31T14:05:09.5+01:00"]),
+        ("list", ['["a", 1]'], [["a", 1]]),
+        ("dict", ['{"a": 1}'], [{"a": 1}]),
+        ("any", ["[1]", "007"], [[1], "007"]),
+    ],
+)
+def test_a_cell_is_read_by_its_field(type, cells, values):
+    assert [input["x"] for _, input in read(*column(type, *cells))] == values
+
+
+@pytest.mark.parametrize(
+    ("type", "cells", "message"),
+    [
+        ("decimal", ["1.234", "19,90"], "could mark thousands or decimals; write 1234 or 1,2340"),
+        ("decimal", ["1,234", "19.90"], "write 1234 or 1.2340"),
+        ("decimal", ["1.234", "19.90", "19,90"], "could mark thousands"),
+        ("decimal", ["1.234"], "could mark thousands"),
+        ("int", ["1,000", "2.0"], "could mark thousands"),
+        ("int", ["1.234", "2.0"], "could mark thousands"),
+        ("int", ["1,5"], "not a whole number"),
+        ("int", ["1,23457E+11"], "looks shortened"),
+        ("decimal", ["1.2E+15"], "looks shortened"),
+        ("str", ["4,01288E+15"], "looks shortened"),
+        ("str", ["#N/A"], "a spreadsheet's error"),
+        *[("decimal", [cell], "not a number") for cell in ("$5", "5%", "NaN", "1_0", "1,2,3", "12 5", "-", "2²")],
+        ("date", ["01/02/2030", "31/01/2030"], "could be 2030-01-02 or 2030-02-01"),
+        *[("date", [cell], "whole year first") for cell in ("31/01/30", "15-Mar-30", "45366", "30/02/2030")],
+        ("datetime", ["2030-01-31 25:00"], "not a date or time"),
+        ("bool", ["WAHR"], "write TRUE, FALSE, yes or no"),
+        ("list", ["a, b"], "write it as JSON"),
+        ("list", ["[“a”]"], "curly quotes"),
+    ],
+)
+def test_a_doubtful_cell_is_never_guessed(type, cells, message):
+    said = refusal(*column(type, *cells))
+    assert said.startswith("f.csv, line 2, column 'x': ")
+    assert repr(cells[0]) in said
+    assert message in said
+
+
+def test_commas_between_cells_imply_decimal_points():
+    assert read(*column("decimal", "1.234", separator=",")) == [("0", {"x": "1.234"})]
+    assert "thousands" in refusal(*column("decimal", "1.234", "1,5", separator=","))
+
+
+def test_in_one_column_a_title_cannot_be_told_from_an_id():
+    assert "line 1: this reads as data" in refusal("A\nid\nX", None)
+
+
+def test_a_cell_may_be_long():
+    assert read(*column("str", "x" * 200_000)) == [("0", {"x": "x" * 200_000})]
+
+
+def test_the_id_is_input_too_if_the_process_takes_it():
+    assert read("Pay To,amount\nBo,5", id_column="pay_to") == [("Bo", {"pay_to": "Bo", "amount": "5"})]
+    assert read("id\n12.0", {"id": FieldSpec(type="int")}) == [("12", {"id": 12})]
+    assert read("id;Size;n\nA;007;", None) == [("A", {"id": "A", "Size": "007"})]
+    assert read('{"id": 7}', None, name="f.jsonl") == [("7", {"id": 7})]
+    assert read('{"ref": "A", "note": ""}', id_column="ref", name="f.jsonl") == [("A", {"note": ""})]
+
+
+OBJECTS = [{"id": "A", "note": "],\n"}, {"id": "B"}]
+
+
+@pytest.mark.parametrize(
+    ("text", "lines"),
+    [
+        ("\n\n".join(map(json.dumps, OBJECTS)), [1, 3]),
+        (json.dumps(OBJECTS), [1, 1]),
+        ("\n" + json.dumps(OBJECTS, indent=2) + "\n", [3, 7]),
+        ("\n".join(json.dumps(each, indent=2) for each in OBJECTS), [1, 5]),
+    ],
+    ids=["lines", "array", "indented array", "indented objects"],
+)
+def test_each_form_of_json(text, lines):
+    entries = read_entries(Path("stdin"), text, Expected(FIELDS, None))
+    assert entries == [(lines[0], "A", {"note": "],\n"}), (lines[1], "B", {})]
+
+
+@pytest.mark.parametrize("text", ["", "[]", "[\n]\n"])
+def test_json_may_hold_nothing(text):
+    assert read(text, name="f.json") == []
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('{"id": 1}\n{"id": "1"}', "line 2: the id '1' is on line 1 too"),
+        ('{"id": 1}\n{}', "line 2: there is no 'id'"),
+        ('{"id": 1.2e15}', "line 1: 'id' must be text or a whole number"),
+        ("[{},\n3]", "line 2: input must be an object, not 3"),
+        ('[{"a": {"a": "NaN"}},\n{"a": 1,\n"a": 2}]', "line 3: duplicate key 'a'"),
+        ('{\n"a": 1}\n{\n"a": NaN}', "line 4: NaN is not a JSON number"),
+        ("[{},\n{},]", "remove the last comma"),
+        ("{},\n{}", "remove the last comma"),
+        ("{'a': 1}", "use double quotes"),
+        ('{"a": True}', "in lower case"),
+        ('{"a": "C:\\data"}', "write a backslash as \\\\"),
+        ('{"a":\xa01}', "no-break space"),
+        ("{\0}\0", "save the file as UTF-8"),
+    ],
+)
+def test_bad_json_is_named_with_its_line(text, message):
+    assert message in refusal(text, name="f.json")
+
+
+def test_running_a_file_again_starts_nothing_twice(fsm, project, database, tmp_path):
+    def start(rows, **options):
+        (tmp_path / "o.csv").write_bytes(f"\ufeffsep=;\r\nOrders\r\nRef;Amount;Trouble\r\n{rows}".encode())
+        return fsm("start", "order", "--each", "o.csv", "--id-column", "ref", **options)
+
+    rows = '007;1.234,50;"a\r\nb"\r\nB;;\r\n'
+    assert "started 2 instances of order\n" in start(rows).out
+    changed = start("C;1;\r\nB;2;\r\n", code=1).err
+    assert "nothing was started" in changed
+    assert "o.csv, line 5: 'B' was already started with another input" in changed
+    assert "started 1 instance of order; 2 were there already" in start(rows + "D;3;").out
+    assert {each["id"]: each["input"] for each in fsm("list", "--json").json} == {
+        "007": {"amount": "1234.50", "trouble": "a\nb"},
+        "B": {"amount": "19.90", "trouble": "none"},
+        "D": {"amount": "3", "trouble": "none"},
+    }
+
+
+def test_what_is_refused_before_a_database_is_opened(fsm, project, tmp_path):
+    (tmp_path / "wide.csv").write_text(CLEAN, "utf-16")
+    assert "wide.csv, line 1: not UTF-8" in fsm("start", "order", "--each", "wide.csv", code=1).err
+    assert "CSV UTF-8" in fsm("start", "order", "--each", "book.XLSX", code=1).err
+    assert "use @FILE" in fsm("start", "order", "--input", "{amount:5}", code=1).err
+    assert "needs --each" in fsm("start", "order", "--id-column", "ref", code=2).err
+    assert not (tmp_path / "fsm.db").exists()
+
+
+def test_json_without_ids_says_that_it_would_start_again(fsm, project, tmp_path):
+    (tmp_path / "two.json").write_text("[{}, {}]")
+    assert "start them all again" in fsm("start", "ticket", "--each", "two.json").err
