@@ -146,9 +146,10 @@ def test_a_result_that_the_next_step_s_arguments_cannot_read_is_refused(engine):
     assert where(engine) == "completed done"
 
 
-def test_moving_back_to_a_finished_at_most_once_step_needs_force(engine):
-    run(engine, ONCE, {"pay": Script({"reference": 7}), "tell": Script(Declined())})
+@pytest.mark.parametrize("target", ["pay", "before"])
+def test_moving_back_to_a_finished_at_most_once_step_needs_force(engine, target):
+    run(engine, {"before": {"next": "pay"}, **ONCE}, {"pay": Script({"reference": 7}), "tell": Script(Declined())})
     with pytest.raises(InvalidTransition, match="has happened, and this would run it again"):
-        engine.repair("i", goto="pay")
-    assert engine.repair("i", goto="pay", force=True).state == "pay"
+        engine.repair("i", goto=target)
+    assert engine.repair("i", goto=target, force=True).state == target
     assert engine.history("i")[-1].detail["forced"]

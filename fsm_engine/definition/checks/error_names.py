@@ -18,7 +18,7 @@ ENGINE_ERRORS = (
     *("PermanentError", "StepTimeout", "WorkerLost", "InvalidArguments", "InvalidResult", "OutcomeUnknown"),
     *("ExpressionError", "NoTransition", "RequirementNotMet", "TransitionLoop", "ContextTooLarge"),
     *("DamagedInstance", "BranchCancelled", "NotAList", "QuorumTooLarge", "TooManyBranches", "TooDeep"),
-    *("InvalidInput", "NotFound"),
+    *("InvalidInput", "NotFound", "TransactionEnded"),
 )
 # Above ConnectError beside ConnectionError, which are both real.
 _VERY_CLOSE = 0.9

@@ -1,0 +1,477 @@
+BEGIN TRANSACTION;
+CREATE TABLE fsm_alerts (
+	id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT, 
+	instance_uid BIGINT NOT NULL, 
+	kind TEXT NOT NULL, 
+	episode BIGINT NOT NULL, 
+	process TEXT NOT NULL, 
+	state TEXT NOT NULL, 
+	error_type TEXT NOT NULL, 
+	message TEXT NOT NULL, 
+	since BIGINT NOT NULL, 
+	checked_version BIGINT NOT NULL, 
+	opened_at BIGINT, 
+	resolved_at BIGINT, 
+	abandon_at BIGINT, 
+	repeat_every BIGINT, 
+	notify_at BIGINT, 
+	notified_at BIGINT, 
+	acknowledged_by TEXT, 
+	acknowledged_at BIGINT, 
+	note TEXT
+);
+INSERT INTO "fsm_alerts" VALUES(1,10,'error',3,'order','charge','Declined','Declined: ''as it was told to''',1893456000000000,3,1893456006000000,NULL,NULL,14400000000,1893470406000000,1893456006000000,NULL,NULL,NULL);
+INSERT INTO "fsm_alerts" VALUES(2,11,'error',6,'order','review','Declined','the undo back failed with Declined: ''as it was told to''',1893456003000000,6,1893456006000000,NULL,NULL,14400000000,1893470406000000,1893456006000000,NULL,NULL,NULL);
+INSERT INTO "fsm_alerts" VALUES(3,12,'error',3,'payout','send','OutcomeUnknown','OutcomeUnknown: ''act may or may not have happened: OSError: as it was told to''',1893456000000000,3,1893456006000000,NULL,NULL,14400000000,1893470406000000,1893456006000000,NULL,NULL,NULL);
+CREATE TABLE fsm_audit (
+	seq INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT, 
+	txid BIGINT DEFAULT NULL, 
+	instance_uid BIGINT NOT NULL, 
+	version BIGINT NOT NULL, 
+	at BIGINT NOT NULL, 
+	"trigger" TEXT NOT NULL, 
+	from_state TEXT, 
+	to_state TEXT NOT NULL, 
+	from_status TEXT, 
+	to_status TEXT NOT NULL, 
+	actor TEXT NOT NULL, 
+	note TEXT, 
+	stayed BIGINT, 
+	detail TEXT NOT NULL, 
+	CONSTRAINT fsm_audit_version UNIQUE (instance_uid, version)
+);
+INSERT INTO "fsm_audit" VALUES(1,NULL,1,1,1893456000000000,'start',NULL,'charge',NULL,'started','operator',NULL,NULL,'{"set":{"notes":[]}}');
+INSERT INTO "fsm_audit" VALUES(2,NULL,2,1,1893456000000000,'start',NULL,'charge',NULL,'started','operator',NULL,NULL,'{"set":{"notes":[]}}');
+INSERT INTO "fsm_audit" VALUES(3,NULL,3,1,1893456000000000,'start',NULL,'charge',NULL,'started','operator',NULL,NULL,'{"set":{"notes":[]}}');
+INSERT INTO "fsm_audit" VALUES(4,NULL,4,1,1893456000000000,'start',NULL,'charge',NULL,'started','operator',NULL,NULL,'{"set":{"notes":[]}}');
+INSERT INTO "fsm_audit" VALUES(5,NULL,5,1,1893456000000000,'start',NULL,'charge',NULL,'started','operator',NULL,NULL,'{"set":{"notes":[]}}');
+INSERT INTO "fsm_audit" VALUES(6,NULL,6,1,1893456000000000,'start',NULL,'charge',NULL,'started','operator',NULL,NULL,'{"set":{"notes":[]}}');
+INSERT INTO "fsm_audit" VALUES(7,NULL,7,1,1893456000000000,'start',NULL,'charge',NULL,'started','operator',NULL,NULL,'{"set":{"notes":[]}}');
+INSERT INTO "fsm_audit" VALUES(8,NULL,8,1,1893456000000000,'start',NULL,'charge',NULL,'started','operator',NULL,NULL,'{"set":{"notes":[]}}');
+INSERT INTO "fsm_audit" VALUES(9,NULL,9,1,1893456000000000,'start',NULL,'charge',NULL,'started','operator',NULL,NULL,'{"set":{"notes":[]}}');
+INSERT INTO "fsm_audit" VALUES(10,NULL,10,1,1893456000000000,'start',NULL,'charge',NULL,'started','operator',NULL,NULL,'{"set":{"notes":[]}}');
+INSERT INTO "fsm_audit" VALUES(11,NULL,11,1,1893456000000000,'start',NULL,'charge',NULL,'started','operator',NULL,NULL,'{"set":{"notes":[]}}');
+INSERT INTO "fsm_audit" VALUES(12,NULL,12,1,1893456000000000,'start',NULL,'send',NULL,'started','operator',NULL,NULL,'{}');
+INSERT INTO "fsm_audit" VALUES(13,NULL,13,1,1893456000000000,'start',NULL,'fan',NULL,'paused','operator',NULL,NULL,'{}');
+INSERT INTO "fsm_audit" VALUES(14,NULL,13,2,1893456000000000,'branch','fan','fan','paused','paused','engine',NULL,NULL,'{"fan":{"total":2,"needed":2,"detached":false},"branches":{"started":2}}');
+INSERT INTO "fsm_audit" VALUES(15,NULL,14,1,1893456000000000,'start',NULL,'rows',NULL,'paused','operator',NULL,NULL,'{"parent":"children"}');
+INSERT INTO "fsm_audit" VALUES(16,NULL,15,1,1893456000000000,'start',NULL,'child',NULL,'paused','operator',NULL,NULL,'{"parent":"children"}');
+INSERT INTO "fsm_audit" VALUES(17,NULL,14,2,1893456000000000,'branch','rows','rows','paused','paused','engine',NULL,NULL,'{"fan":{"total":2,"needed":2,"detached":false},"branches":{"started":2}}');
+INSERT INTO "fsm_audit" VALUES(18,NULL,16,1,1893456000000000,'start',NULL,'rows',NULL,'started','operator',NULL,NULL,'{"parent":"children.rows.8d25c92"}');
+INSERT INTO "fsm_audit" VALUES(19,NULL,17,1,1893456000000000,'start',NULL,'rows',NULL,'started','operator',NULL,NULL,'{"parent":"children.rows.8d25c92"}');
+INSERT INTO "fsm_audit" VALUES(20,NULL,15,2,1893456000000000,'branch','child','child','paused','paused','engine',NULL,NULL,'{"fan":{"total":1,"needed":1,"detached":false},"branches":{"started":1},"child":"children.child.8d25c92.order.f3952f2"}');
+INSERT INTO "fsm_audit" VALUES(21,NULL,18,1,1893456000000000,'start',NULL,'charge',NULL,'started','operator',NULL,NULL,'{"parent":"children.child.8d25c92","set":{"notes":[]}}');
+INSERT INTO "fsm_audit" VALUES(22,NULL,19,1,1893456000000000,'start',NULL,'fan',NULL,'paused','operator',NULL,NULL,'{}');
+INSERT INTO "fsm_audit" VALUES(23,NULL,19,2,1893456000000000,'branch','fan','fan','paused','paused','engine',NULL,NULL,'{"fan":{"total":2,"needed":2,"detached":false},"branches":{"started":2}}');
+INSERT INTO "fsm_audit" VALUES(24,NULL,20,1,1893456000000000,'start',NULL,'rows',NULL,'paused','operator',NULL,NULL,'{"parent":"cancelled tree"}');
+INSERT INTO "fsm_audit" VALUES(25,NULL,21,1,1893456000000000,'start',NULL,'child',NULL,'paused','operator',NULL,NULL,'{"parent":"cancelled tree"}');
+INSERT INTO "fsm_audit" VALUES(26,NULL,20,2,1893456000000000,'branch','rows','rows','paused','paused','engine',NULL,NULL,'{"fan":{"total":2,"needed":2,"detached":false},"branches":{"started":2}}');
+INSERT INTO "fsm_audit" VALUES(27,NULL,22,1,1893456000000000,'start',NULL,'rows',NULL,'started','operator',NULL,NULL,'{"parent":"cancelled tree.rows.9874b22"}');
+INSERT INTO "fsm_audit" VALUES(28,NULL,23,1,1893456000000000,'start',NULL,'rows',NULL,'started','operator',NULL,NULL,'{"parent":"cancelled tree.rows.9874b22"}');
+INSERT INTO "fsm_audit" VALUES(29,NULL,21,2,1893456000000000,'branch','child','child','paused','paused','engine',NULL,NULL,'{"fan":{"total":1,"needed":1,"detached":false},"branches":{"started":1},"child":"cancelled tree.child.9874b22.order.da190e2"}');
+INSERT INTO "fsm_audit" VALUES(30,NULL,24,1,1893456000000000,'start',NULL,'charge',NULL,'started','operator',NULL,NULL,'{"parent":"cancelled tree.child.9874b22","set":{"notes":[]}}');
+INSERT INTO "fsm_audit" VALUES(31,NULL,12,2,1893456000000000,'begin','send','send','started','running','worker:host:5319',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
+INSERT INTO "fsm_audit" VALUES(32,NULL,16,2,1893456000000000,'begin','rows','rows','started','running','worker:host:5319',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
+INSERT INTO "fsm_audit" VALUES(33,NULL,17,2,1893456000000000,'begin','rows','rows','started','running','worker:host:5319',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
+INSERT INTO "fsm_audit" VALUES(34,NULL,22,2,1893456000000000,'begin','rows','rows','started','running','worker:host:5319',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
+INSERT INTO "fsm_audit" VALUES(35,NULL,23,2,1893456000000000,'begin','rows','rows','started','running','worker:host:5319',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
+INSERT INTO "fsm_audit" VALUES(36,NULL,12,3,1893456000000000,'fail','send','send','running','error','worker:host:5319',NULL,NULL,'{"step":"act","attempt":1,"error":{"type":"OutcomeUnknown","message":"act may or may not have happened: OSError: as it was told to","traceback":"OSError: as it was told to\n"}}');
+INSERT INTO "fsm_audit" VALUES(37,NULL,16,3,1893456000000000,'next','rows','done','running','completed','worker:host:5319',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO "fsm_audit" VALUES(38,NULL,17,3,1893456000000000,'next','rows','done','running','completed','worker:host:5319',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO "fsm_audit" VALUES(39,NULL,22,3,1893456000000000,'next','rows','done','running','completed','worker:host:5319',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO "fsm_audit" VALUES(40,NULL,23,3,1893456000000000,'next','rows','done','running','completed','worker:host:5319',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO "fsm_audit" VALUES(41,NULL,1,2,1893456000000000,'begin','charge','charge','started','running','worker:host:5319',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
+INSERT INTO "fsm_audit" VALUES(42,NULL,2,2,1893456000000000,'begin','charge','charge','started','running','worker:host:5319',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
+INSERT INTO "fsm_audit" VALUES(43,NULL,3,2,1893456000000000,'begin','charge','charge','started','running','worker:host:5319',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
+INSERT INTO "fsm_audit" VALUES(44,NULL,4,2,1893456000000000,'begin','charge','charge','started','running','worker:host:5319',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
+INSERT INTO "fsm_audit" VALUES(45,NULL,5,2,1893456000000000,'begin','charge','charge','started','running','worker:host:5319',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
+INSERT INTO "fsm_audit" VALUES(46,NULL,1,3,1893456000000000,'next','charge','vet','running','paused','worker:host:5319',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO "fsm_audit" VALUES(47,NULL,2,3,1893456000000000,'next','charge','vet','running','paused','worker:host:5319',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO "fsm_audit" VALUES(48,NULL,3,3,1893456000000000,'next','charge','review','running','paused','worker:host:5319',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO "fsm_audit" VALUES(49,NULL,4,3,1893456000000000,'next','charge','review','running','paused','worker:host:5319',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO "fsm_audit" VALUES(50,NULL,5,3,1893456000000000,'next','charge','review','running','paused','worker:host:5319',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO "fsm_audit" VALUES(51,NULL,14,3,1893456000000000,'branch','rows','rows','paused','paused','engine',NULL,NULL,'{"branches":{"completed":2}}');
+INSERT INTO "fsm_audit" VALUES(52,NULL,14,4,1893456000000000,'next','rows','done','paused','completed','worker:host:5319',NULL,0,'{"step":"for_each","checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO "fsm_audit" VALUES(53,NULL,20,3,1893456000000000,'branch','rows','rows','paused','paused','engine',NULL,NULL,'{"branches":{"completed":2}}');
+INSERT INTO "fsm_audit" VALUES(54,NULL,20,4,1893456000000000,'next','rows','done','paused','completed','worker:host:5319',NULL,0,'{"step":"for_each","checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO "fsm_audit" VALUES(55,NULL,6,2,1893456000000000,'begin','charge','charge','started','running','worker:host:5319',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
+INSERT INTO "fsm_audit" VALUES(56,NULL,7,2,1893456000000000,'begin','charge','charge','started','running','worker:host:5319',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
+INSERT INTO "fsm_audit" VALUES(57,NULL,8,2,1893456000000000,'begin','charge','charge','started','running','worker:host:5319',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
+INSERT INTO "fsm_audit" VALUES(58,NULL,9,2,1893456000000000,'begin','charge','charge','started','running','worker:host:5319',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
+INSERT INTO "fsm_audit" VALUES(59,NULL,10,2,1893456000000000,'begin','charge','charge','started','running','worker:host:5319',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
+INSERT INTO "fsm_audit" VALUES(60,NULL,6,3,1893456000000000,'next','charge','review','running','paused','worker:host:5319',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO "fsm_audit" VALUES(61,NULL,7,3,1893456000000000,'next','charge','review','running','paused','worker:host:5319',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO "fsm_audit" VALUES(62,NULL,8,3,1893456000000000,'next','charge','review','running','paused','worker:host:5319',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO "fsm_audit" VALUES(63,NULL,9,3,1893456000000000,'retry','charge','charge','running','running','worker:host:5319',NULL,NULL,'{"step":"act","attempt":1,"error":{"type":"OSError","message":"as it was told to","traceback":"OSError: as it was told to\n"},"retry_at":{"$datetime":"2030-01-01T00:57:58.280364+00:00"}}');
+INSERT INTO "fsm_audit" VALUES(64,NULL,10,3,1893456000000000,'fail','charge','charge','running','error','worker:host:5319',NULL,NULL,'{"step":"act","attempt":1,"error":{"type":"Declined","message":"as it was told to","traceback":"tests.support.processes.Declined: as it was told to\n"}}');
+INSERT INTO "fsm_audit" VALUES(65,NULL,13,3,1893456000000000,'branch','fan','fan','paused','paused','engine',NULL,NULL,'{"branches":{"completed":1}}');
+INSERT INTO "fsm_audit" VALUES(66,NULL,19,3,1893456000000000,'branch','fan','fan','paused','paused','engine',NULL,NULL,'{"branches":{"completed":1}}');
+INSERT INTO "fsm_audit" VALUES(67,NULL,11,2,1893456000000000,'begin','charge','charge','started','running','worker:host:5319',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
+INSERT INTO "fsm_audit" VALUES(68,NULL,18,2,1893456000000000,'begin','charge','charge','started','running','worker:host:5319',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
+INSERT INTO "fsm_audit" VALUES(69,NULL,24,2,1893456000000000,'begin','charge','charge','started','running','worker:host:5319',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
+INSERT INTO "fsm_audit" VALUES(70,NULL,11,3,1893456000000000,'next','charge','review','running','paused','worker:host:5319',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO "fsm_audit" VALUES(71,NULL,18,3,1893456000000000,'next','charge','review','running','paused','worker:host:5319',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO "fsm_audit" VALUES(72,NULL,24,3,1893456000000000,'next','charge','review','running','paused','worker:host:5319',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO "fsm_audit" VALUES(73,NULL,2,4,1893456003000000,'revise','vet','review','paused','paused','operator',NULL,NULL,'{"from_revision":1,"to_revision":2,"renamed":{"vet":"review"}}');
+INSERT INTO "fsm_audit" VALUES(74,NULL,3,4,1893456003000000,'keep','review','review','paused','paused','operator',NULL,NULL,'{"event":{"name":"shipped","data":{},"actor":"operator"},"lapses_at":{"$datetime":"2031-01-01T00:00:03+00:00"}}');
+INSERT INTO "fsm_audit" VALUES(75,NULL,4,4,1893456003000000,'pause','review','review','paused','paused','operator','on hold',NULL,'{}');
+INSERT INTO "fsm_audit" VALUES(76,NULL,6,4,1893456003000000,'event','review','ship','paused','paused','operator',NULL,3000000,'{"event":{"name":"go","data":{},"actor":"operator"},"append":{"notes":"operator"}}');
+INSERT INTO "fsm_audit" VALUES(77,NULL,6,5,1893456003000000,'event','ship','done','paused','completed','operator',NULL,0,'{"event":{"name":"shipped","data":{},"actor":"operator"}}');
+INSERT INTO "fsm_audit" VALUES(78,NULL,7,4,1893456003000000,'cancel','review','review','paused','running','operator',NULL,NULL,'{"undo":true}');
+INSERT INTO "fsm_audit" VALUES(79,NULL,11,4,1893456003000000,'cancel','review','review','paused','running','operator',NULL,NULL,'{"undo":true}');
+INSERT INTO "fsm_audit" VALUES(80,NULL,7,5,1893456003000000,'begin','review','review','running','running','worker:host:5319',NULL,NULL,'{"began":{"step":"back","attempt":1}}');
+INSERT INTO "fsm_audit" VALUES(81,NULL,11,5,1893456003000000,'begin','review','review','running','running','worker:host:5319',NULL,NULL,'{"began":{"step":"back","attempt":1}}');
+INSERT INTO "fsm_audit" VALUES(82,NULL,7,6,1893456003000000,'undo','review','review','running','cancelled','worker:host:5319',NULL,3000000,'{"step":"back","attempt":1,"checkpoint":{"visit":1,"kind":"undo"}}');
+INSERT INTO "fsm_audit" VALUES(83,NULL,11,6,1893456003000000,'fail','review','review','running','error','worker:host:5319',NULL,NULL,'{"step":"back","attempt":1,"error":{"type":"Declined","message":"as it was told to","traceback":"tests.support.processes.Declined: as it was told to\n"}}');
+INSERT INTO "fsm_audit" VALUES(84,NULL,8,4,1893456006000000,'cancel','review','review','paused','running','operator',NULL,NULL,'{"undo":true}');
+INSERT INTO "fsm_audit" VALUES(85,NULL,5,4,1893456006000000,'pause','review','review','paused','paused','operator',NULL,NULL,'{}');
+INSERT INTO "fsm_audit" VALUES(86,NULL,5,5,1893456006000000,'repair','review','charge','paused','paused','operator',NULL,6000000,'{}');
+INSERT INTO "fsm_audit" VALUES(87,NULL,5,6,1893456006000000,'resume','charge','charge','paused','running','operator',NULL,NULL,'{}');
+INSERT INTO "fsm_audit" VALUES(88,NULL,25,1,1893456006000000,'start',NULL,'charge',NULL,'started','operator',NULL,NULL,'{"set":{"notes":[]}}');
+INSERT INTO "fsm_audit" VALUES(89,NULL,26,1,1893456006000000,'start',NULL,'charge',NULL,'started','operator',NULL,NULL,'{"set":{"notes":[]}}');
+INSERT INTO "fsm_audit" VALUES(90,NULL,26,2,1893456006000000,'begin','charge','charge','started','running','worker',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
+INSERT INTO "fsm_audit" VALUES(91,NULL,19,4,1893456006000000,'cancel','fan','fan','paused','running','operator',NULL,NULL,'{"undo":true}');
+CREATE TABLE fsm_branches (
+	instance_uid BIGINT NOT NULL, 
+	visit BIGINT NOT NULL, 
+	position BIGINT NOT NULL, 
+	branch_uid BIGINT NOT NULL, 
+	branch_id TEXT NOT NULL, 
+	standing TEXT NOT NULL, 
+	failure TEXT, 
+	CONSTRAINT fsm_branches_pk PRIMARY KEY (instance_uid, visit, position)
+);
+INSERT INTO "fsm_branches" VALUES(13,1,0,14,'children.rows.8d25c92','counted',NULL);
+INSERT INTO "fsm_branches" VALUES(13,1,1,15,'children.child.8d25c92','live',NULL);
+INSERT INTO "fsm_branches" VALUES(14,1,0,16,'children.rows.8d25c92.0.84b4452','counted',NULL);
+INSERT INTO "fsm_branches" VALUES(14,1,1,17,'children.rows.8d25c92.1.84b4452','counted',NULL);
+INSERT INTO "fsm_branches" VALUES(15,1,0,18,'children.child.8d25c92.order.f3952f2','live',NULL);
+INSERT INTO "fsm_branches" VALUES(19,1,0,20,'cancelled tree.rows.9874b22','counted',NULL);
+INSERT INTO "fsm_branches" VALUES(19,1,1,21,'cancelled tree.child.9874b22','live',NULL);
+INSERT INTO "fsm_branches" VALUES(20,1,0,22,'cancelled tree.rows.9874b22.0.90a0492','counted',NULL);
+INSERT INTO "fsm_branches" VALUES(20,1,1,23,'cancelled tree.rows.9874b22.1.90a0492','counted',NULL);
+INSERT INTO "fsm_branches" VALUES(21,1,0,24,'cancelled tree.child.9874b22.order.da190e2','live',NULL);
+CREATE TABLE fsm_checkpoints (
+	instance_uid BIGINT NOT NULL, 
+	visit BIGINT NOT NULL, 
+	kind TEXT NOT NULL, 
+	version BIGINT NOT NULL, 
+	read_as TEXT, 
+	state TEXT NOT NULL, 
+	step TEXT NOT NULL, 
+	attempt INTEGER NOT NULL, 
+	idempotency_key TEXT NOT NULL, 
+	started_at BIGINT NOT NULL, 
+	finished_at BIGINT NOT NULL, 
+	args TEXT NOT NULL, 
+	result TEXT NOT NULL, 
+	CONSTRAINT fsm_checkpoints_pk PRIMARY KEY (instance_uid, visit, kind), 
+	CONSTRAINT fsm_checkpoints_kind CHECK (kind IN ('run', 'undo'))
+);
+INSERT INTO "fsm_checkpoints" VALUES(16,1,'run',3,'rows','rows','act',1,'0f1c6e98099be2f911b835ed-1',1893456000000000,1893456000000000,'{"fate":""}','"0f1c6e98099be2f911b835ed-1"');
+INSERT INTO "fsm_checkpoints" VALUES(17,1,'run',3,'rows','rows','act',1,'a4b33025f26959e1228f9616-1',1893456000000000,1893456000000000,'{"fate":""}','"a4b33025f26959e1228f9616-1"');
+INSERT INTO "fsm_checkpoints" VALUES(22,1,'run',3,'rows','rows','act',1,'6e29e6297b63cea3bda47a14-1',1893456000000000,1893456000000000,'{"fate":""}','"6e29e6297b63cea3bda47a14-1"');
+INSERT INTO "fsm_checkpoints" VALUES(23,1,'run',3,'rows','rows','act',1,'0d98adabc296e02bc73877f7-1',1893456000000000,1893456000000000,'{"fate":""}','"0d98adabc296e02bc73877f7-1"');
+INSERT INTO "fsm_checkpoints" VALUES(1,1,'run',3,'charge','charge','act',1,'aeb06f525e1c68c6b9d4f0f9-1',1893456000000000,1893456000000000,'{"fate":""}','"aeb06f525e1c68c6b9d4f0f9-1"');
+INSERT INTO "fsm_checkpoints" VALUES(2,1,'run',3,'charge','charge','act',1,'e563312cea6d111a16858208-1',1893456000000000,1893456000000000,'{"fate":""}','"e563312cea6d111a16858208-1"');
+INSERT INTO "fsm_checkpoints" VALUES(3,1,'run',3,'charge','charge','act',1,'8362eff961f4ce1e06acc46a-1',1893456000000000,1893456000000000,'{"fate":"waiting"}','"8362eff961f4ce1e06acc46a-1"');
+INSERT INTO "fsm_checkpoints" VALUES(4,1,'run',3,'charge','charge','act',1,'995206dabd6722c5bdd7d08f-1',1893456000000000,1893456000000000,'{"fate":"held"}','"995206dabd6722c5bdd7d08f-1"');
+INSERT INTO "fsm_checkpoints" VALUES(5,1,'run',3,'charge','charge','act',1,'891fd058faf1253f534968c7-1',1893456000000000,1893456000000000,'{"fate":"ready"}','"891fd058faf1253f534968c7-1"');
+INSERT INTO "fsm_checkpoints" VALUES(14,1,'run',4,'rows','rows','for_each',0,'84b445b02f871be3abf4a168-1',1893456000000000,1893456000000000,'{}','["0f1c6e98099be2f911b835ed-1","a4b33025f26959e1228f9616-1"]');
+INSERT INTO "fsm_checkpoints" VALUES(20,1,'run',4,'rows','rows','for_each',0,'90a049a9a0a9df76179411aa-1',1893456000000000,1893456000000000,'{}','["6e29e6297b63cea3bda47a14-1","0d98adabc296e02bc73877f7-1"]');
+INSERT INTO "fsm_checkpoints" VALUES(6,1,'run',3,'charge','charge','act',1,'bb78a61aba89cf1aada3e3f1-1',1893456000000000,1893456000000000,'{"fate":"completed"}','"bb78a61aba89cf1aada3e3f1-1"');
+INSERT INTO "fsm_checkpoints" VALUES(7,1,'run',3,'charge','charge','act',1,'8590680c326ab0e0002d26ee-1',1893456000000000,1893456000000000,'{"fate":"cancelled"}','"8590680c326ab0e0002d26ee-1"');
+INSERT INTO "fsm_checkpoints" VALUES(8,1,'run',3,'charge','charge','act',1,'12e60d30c5477aad43d8543a-1',1893456000000000,1893456000000000,'{"fate":"undoing"}','"12e60d30c5477aad43d8543a-1"');
+INSERT INTO "fsm_checkpoints" VALUES(11,1,'run',3,'charge','charge','act',1,'73da8662133c32ecd596f454-1',1893456000000000,1893456000000000,'{"fate":"undo fails"}','"73da8662133c32ecd596f454-1"');
+INSERT INTO "fsm_checkpoints" VALUES(18,1,'run',3,'charge','charge','act',1,'c88d3ab75df9388ead183f67-1',1893456000000000,1893456000000000,'{"fate":""}','"c88d3ab75df9388ead183f67-1"');
+INSERT INTO "fsm_checkpoints" VALUES(24,1,'run',3,'charge','charge','act',1,'93727b49eaedea1b192f36a2-1',1893456000000000,1893456000000000,'{"fate":""}','"93727b49eaedea1b192f36a2-1"');
+INSERT INTO "fsm_checkpoints" VALUES(7,1,'undo',6,NULL,'charge','back',1,'8590680c326ab0e0002d26ee-1-undo',1893456003000000,1893456003000000,'{"fate":"cancelled"}','null');
+CREATE TABLE fsm_deliveries (
+	notification_id BIGINT NOT NULL, 
+	sink TEXT NOT NULL, 
+	CONSTRAINT fsm_deliveries_pk PRIMARY KEY (notification_id, sink)
+);
+INSERT INTO "fsm_deliveries" VALUES(1,'031a69a7229a4e06d62f12a5ee83cf137b3a1eb6dae9dd1bd7bbbfa8d1eca9eb');
+INSERT INTO "fsm_deliveries" VALUES(2,'031a69a7229a4e06d62f12a5ee83cf137b3a1eb6dae9dd1bd7bbbfa8d1eca9eb');
+INSERT INTO "fsm_deliveries" VALUES(3,'031a69a7229a4e06d62f12a5ee83cf137b3a1eb6dae9dd1bd7bbbfa8d1eca9eb');
+CREATE TABLE fsm_event_keys (
+	instance_uid BIGINT NOT NULL, 
+	name TEXT NOT NULL, 
+	"key" TEXT NOT NULL, 
+	CONSTRAINT fsm_event_keys_pk PRIMARY KEY (instance_uid, name, "key")
+);
+INSERT INTO "fsm_event_keys" VALUES(3,'shipped','parcel');
+CREATE TABLE fsm_frames (
+	instance_uid BIGINT NOT NULL, 
+	digest TEXT NOT NULL, 
+	value TEXT NOT NULL, 
+	CONSTRAINT fsm_frames_pk PRIMARY KEY (instance_uid, digest)
+);
+INSERT INTO "fsm_frames" VALUES(13,'a1ad9fb58af6d8373c282fe66dfa6bb6','["rows","child"]');
+INSERT INTO "fsm_frames" VALUES(13,'88241f28f80e95d6fc404f4d2c975284','{"fate":"","data":null}');
+INSERT INTO "fsm_frames" VALUES(14,'49a64717d5d4cb19952e6eac2946415c','[1,2]');
+INSERT INTO "fsm_frames" VALUES(15,'02eb6dda14f461f3c605a22faf4f6ca9','[{"fate":"","data":null}]');
+INSERT INTO "fsm_frames" VALUES(19,'a1ad9fb58af6d8373c282fe66dfa6bb6','["rows","child"]');
+INSERT INTO "fsm_frames" VALUES(19,'88241f28f80e95d6fc404f4d2c975284','{"fate":"","data":null}');
+INSERT INTO "fsm_frames" VALUES(20,'49a64717d5d4cb19952e6eac2946415c','[1,2]');
+INSERT INTO "fsm_frames" VALUES(21,'02eb6dda14f461f3c605a22faf4f6ca9','[{"fate":"","data":null}]');
+CREATE TABLE fsm_instances (
+	uid INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT, 
+	id TEXT NOT NULL, 
+	nonce TEXT NOT NULL, 
+	process TEXT NOT NULL, 
+	revision INTEGER NOT NULL, 
+	state TEXT NOT NULL, 
+	status TEXT NOT NULL, 
+	reason TEXT, 
+	version BIGINT NOT NULL, 
+	created_at BIGINT NOT NULL, 
+	updated_at BIGINT NOT NULL, 
+	lease TEXT, 
+	due_at BIGINT, 
+	ready_at BIGINT, 
+	step TEXT, 
+	lookup TEXT, 
+	pool TEXT, 
+	wake_at BIGINT, 
+	awaited_until BIGINT, 
+	status_since BIGINT NOT NULL, 
+	watch_at BIGINT, 
+	expires_at BIGINT, 
+	error_type TEXT, 
+	parent_uid BIGINT, 
+	root_uid BIGINT, 
+	path TEXT, 
+	kin TEXT, 
+	trace TEXT, 
+	progress TEXT NOT NULL, 
+	CONSTRAINT fsm_instances_id UNIQUE (id), 
+	CONSTRAINT fsm_instances_status CHECK (CASE status WHEN 'running' THEN reason IS NOT NULL AND (reason = 'executing' OR reason = 'ready' OR reason = 'retrying' OR reason = 'undoing') WHEN 'paused' THEN reason IS NOT NULL AND (reason = 'waiting' OR reason = 'children' OR reason = 'operator') ELSE reason IS NULL AND (status = 'started' OR status = 'error' OR status = 'completed' OR status = 'cancelled') END), 
+	CONSTRAINT fsm_instances_lease_ends CHECK (lease IS NULL OR (due_at IS NOT NULL AND ready_at IS NULL)), 
+	CONSTRAINT fsm_instances_final_rests CHECK (status NOT IN ('completed', 'cancelled') OR (due_at IS NULL AND ready_at IS NULL))
+);
+INSERT INTO "fsm_instances" VALUES(1,'on an old revision','aeb06f525e1c68c6b9d4f0f9','order',1,'vet','paused','waiting',3,1893456000000000,1893456000000000,NULL,1898640000000000,NULL,NULL,NULL,NULL,1898640000000000,NULL,1893456000000000,1898640600000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"visit":2,"entered_at":1893456000000000,"entered_version":3,"state_since":1893456000000000,"state_version":3,"moved_at":1893456000000000,"moved_version":3,"timers":[1898640000000000],"not_before":1893456000000000,"is_set_up":true,"deadline":1901232000000000,"undos_owed":1}');
+INSERT INTO "fsm_instances" VALUES(2,'moved','e563312cea6d111a16858208','order',2,'review','paused','waiting',4,1893456000000000,1893456003000000,NULL,1898640000000000,NULL,NULL,NULL,NULL,1898640000000000,NULL,1893456000000000,1898640600000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"visit":2,"entered_at":1893456000000000,"entered_version":3,"state_since":1893456000000000,"state_version":3,"moved_at":1893456000000000,"moved_version":3,"timers":[1898640000000000],"not_before":1893456000000000,"is_set_up":true,"deadline":1901232000000000,"undos_owed":1,"first_revision":1}');
+INSERT INTO "fsm_instances" VALUES(3,'waiting','8362eff961f4ce1e06acc46a','order',2,'review','paused','waiting',4,1893456000000000,1893456003000000,NULL,1898640000000000,NULL,NULL,NULL,NULL,1898640000000000,NULL,1893456000000000,1898640600000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"visit":2,"entered_at":1893456000000000,"entered_version":3,"state_since":1893456000000000,"state_version":3,"moved_at":1893456000000000,"moved_version":3,"timers":[1898640000000000],"not_before":1893456000000000,"is_set_up":true,"deadline":1901232000000000,"undos_owed":1,"kept":{"shipped":1},"next_lapse":1924992003000000}');
+INSERT INTO "fsm_instances" VALUES(4,'held','995206dabd6722c5bdd7d08f','order',2,'review','paused','operator',4,1893456000000000,1893456003000000,NULL,NULL,NULL,NULL,NULL,NULL,1898640000000000,NULL,1893456000000000,1893542403000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"visit":2,"entered_at":1893456000000000,"entered_version":3,"state_since":1893456000000000,"state_version":3,"moved_at":1893456003000000,"moved_version":4,"timers":[1898640000000000],"not_before":1893456000000000,"is_set_up":true,"deadline":1901232000000000,"undos_owed":1,"holds":["held"]}');
+INSERT INTO "fsm_instances" VALUES(5,'ready','891fd058faf1253f534968c7','order',2,'charge','running','ready',6,1893456000000000,1893456006000000,NULL,1901232000000000,1893456006000000,'order/act',NULL,'bank',1901232000000000,NULL,1893456006000000,1893456606000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"visit":3,"entered_at":1893456006000000,"entered_version":5,"state_since":1893456006000000,"state_version":5,"moved_at":1893456006000000,"moved_version":6,"resumed_at":1893456006000000,"not_before":1893456006000000,"is_set_up":true,"deadline":1901232000000000,"undos_owed":1}');
+INSERT INTO "fsm_instances" VALUES(6,'completed','bb78a61aba89cf1aada3e3f1','order',2,'done','completed',NULL,5,1893456000000000,1893456003000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456003000000,NULL,1971216003000000,NULL,NULL,NULL,NULL,NULL,NULL,'{"visit":4,"entered_at":1893456003000000,"entered_version":5,"state_since":1893456003000000,"state_version":5,"moved_at":1893456003000000,"moved_version":5,"not_before":1893456003000000,"is_set_up":true,"deadline":1901232000000000}');
+INSERT INTO "fsm_instances" VALUES(7,'cancelled','8590680c326ab0e0002d26ee','order',2,'review','cancelled',NULL,6,1893456000000000,1893456003000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456003000000,NULL,1971216003000000,NULL,NULL,NULL,NULL,NULL,NULL,'{"visit":2,"entered_at":1893456000000000,"entered_version":3,"state_since":1893456000000000,"state_version":3,"moved_at":1893456003000000,"moved_version":6,"timers":[1898640000000000],"not_before":1893456003000000,"is_set_up":true,"deadline":1901232000000000,"is_cancelling":true}');
+INSERT INTO "fsm_instances" VALUES(8,'undoing','12e60d30c5477aad43d8543a','order',2,'review','running','undoing',4,1893456000000000,1893456006000000,NULL,NULL,1893456006000000,'order/back',NULL,NULL,NULL,NULL,1893456006000000,1893456606000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"visit":2,"entered_at":1893456000000000,"entered_version":3,"state_since":1893456000000000,"state_version":3,"moved_at":1893456006000000,"moved_version":4,"timers":[1898640000000000],"not_before":1893456006000000,"work":{"kind":"undo","state":"charge","visit":1,"key":"12e60d30c5477aad43d8543a-1-undo","args":{"fate":"undoing"},"undone_result":"12e60d30c5477aad43d8543a-1"},"is_set_up":true,"deadline":1901232000000000,"is_cancelling":true}');
+INSERT INTO "fsm_instances" VALUES(9,'retries','b351946b50eceb2111f97c17','order',2,'charge','running','retrying',3,1893456000000000,1893456000000000,NULL,1901232000000000,1893459478280364,'order/act',NULL,'bank',1893459478280364,NULL,1893456000000000,1893459600000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"visit":1,"entered_at":1893456000000000,"entered_version":1,"state_since":1893456000000000,"state_version":1,"moved_at":1893456000000000,"moved_version":3,"not_before":1893459478280364,"work":{"kind":"run","state":"charge","visit":1,"key":"b351946b50eceb2111f97c17-1","args":{"fate":"retries"},"attempt":1,"failures":1,"first_began_at":1893456000000000,"first_version":1,"began_at":1893456000000000,"last_error":"OSError","was_tried":true,"in_doubt":true},"is_set_up":true,"deadline":1901232000000000}');
+INSERT INTO "fsm_instances" VALUES(10,'fails','404b126f7ecc67a6a689b242','order',2,'charge','error',NULL,3,1893456000000000,1893456000000000,NULL,NULL,NULL,NULL,NULL,NULL,1901232000000000,NULL,1893456000000000,NULL,NULL,'Declined',NULL,NULL,NULL,NULL,NULL,'{"visit":1,"entered_at":1893456000000000,"entered_version":1,"state_since":1893456000000000,"state_version":1,"moved_at":1893456000000000,"moved_version":3,"not_before":1893456000000000,"work":{"kind":"run","state":"charge","visit":1,"key":"404b126f7ecc67a6a689b242-1","args":{"fate":"fails"},"attempt":1,"failures":1,"first_began_at":1893456000000000,"first_version":1,"began_at":1893456000000000,"last_error":"Declined","was_tried":true,"failure":{"lineage":["Declined","PermanentError","Exception","BaseException"],"message":"as it was told to","traceback":"tests.support.processes.Declined: as it was told to\n"}},"is_set_up":true,"deadline":1901232000000000,"error":{"lineage":["Declined","PermanentError","Exception","BaseException"],"message":"as it was told to","traceback":"tests.support.processes.Declined: as it was told to\n"}}');
+INSERT INTO "fsm_instances" VALUES(11,'undo fails','73da8662133c32ecd596f454','order',2,'review','error',NULL,6,1893456000000000,1893456003000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456003000000,NULL,NULL,'Declined',NULL,NULL,NULL,NULL,NULL,'{"visit":2,"entered_at":1893456000000000,"entered_version":3,"state_since":1893456000000000,"state_version":3,"moved_at":1893456003000000,"moved_version":6,"timers":[1898640000000000],"not_before":1893456003000000,"work":{"kind":"undo","state":"charge","visit":1,"key":"73da8662133c32ecd596f454-1-undo","args":{"fate":"undo fails"},"undone_result":"73da8662133c32ecd596f454-1","attempt":1,"failures":1,"first_began_at":1893456003000000,"first_version":4,"began_at":1893456003000000,"last_error":"Declined","was_tried":true,"failure":{"lineage":["Declined","PermanentError","Exception","BaseException"],"message":"as it was told to","traceback":"tests.support.processes.Declined: as it was told to\n"}},"is_set_up":true,"deadline":1901232000000000,"is_cancelling":true,"error":{"lineage":["Declined","PermanentError","Exception","BaseException"],"message":"as it was told to","traceback":"tests.support.processes.Declined: as it was told to\n"}}');
+INSERT INTO "fsm_instances" VALUES(12,'in doubt','1d400bd3850f3e1b8fab997c','payout',1,'send','error',NULL,3,1893456000000000,1893456000000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456000000000,NULL,NULL,'OutcomeUnknown',NULL,NULL,NULL,NULL,NULL,'{"visit":1,"entered_at":1893456000000000,"entered_version":1,"state_since":1893456000000000,"state_version":1,"moved_at":1893456000000000,"moved_version":3,"not_before":1893456000000000,"work":{"kind":"run","state":"send","visit":1,"key":"1d400bd3850f3e1b8fab997c-1","args":{"fate":"retries"},"attempt":1,"failures":1,"first_began_at":1893456000000000,"first_version":1,"began_at":1893456000000000,"last_error":"OSError","was_tried":true,"in_doubt":true,"failure":{"lineage":["OutcomeUnknown"],"message":"act may or may not have happened: OSError: as it was told to","traceback":"OSError: as it was told to\n"}},"is_set_up":true,"error":{"lineage":["OutcomeUnknown"],"message":"act may or may not have happened: OSError: as it was told to","traceback":"OSError: as it was told to\n"}}');
+INSERT INTO "fsm_instances" VALUES(13,'children','8d25c9a70787ce9052c1d238','tree',1,'fan','paused','children',3,1893456000000000,1893456000000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456000000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"visit":1,"entered_at":1893456000000000,"entered_version":1,"state_since":1893456000000000,"state_version":1,"moved_at":1893456000000000,"moved_version":1,"not_before":1893456000000000,"is_set_up":true,"undos_owed":2,"fan":{"state":"fan","visit":1,"size":2,"needed":2,"most_live":2,"items":"a1ad9fb58af6d8373c282fe66dfa6bb6","started":2,"counts":{"live":1,"counted":1},"output_size":59,"counted_at":1893456000000000},"frozen":{"input":"88241f28f80e95d6fc404f4d2c975284","vars":"","steps":""}}');
+INSERT INTO "fsm_instances" VALUES(14,'children.rows.8d25c92','84b445b02f871be3abf4a168','tree',1,'done','completed',NULL,4,1893456000000000,1893456000000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456000000000,NULL,NULL,NULL,13,13,'fan/rows','{"parent_id":"children","state":"fan","visit":1,"position":0,"depth":1,"name":"rows","ancestors":[13],"frames":[[13,"input","88241f28f80e95d6fc404f4d2c975284"]]}',NULL,'{"visit":2,"entered_at":1893456000000000,"entered_version":4,"state_since":1893456000000000,"state_version":4,"moved_at":1893456000000000,"moved_version":4,"not_before":1893456000000000,"moves_in_a_row":1,"has_rested":true,"is_set_up":true,"frozen":{"input":"","vars":""},"reported":"counted"}');
+INSERT INTO "fsm_instances" VALUES(15,'children.child.8d25c92','f3952fc7eb74382bb0a3b9b9','tree',1,'child','paused','children',2,1893456000000000,1893456000000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456000000000,NULL,NULL,NULL,13,13,'fan/child','{"parent_id":"children","state":"fan","visit":1,"position":1,"depth":1,"name":"child","ancestors":[13],"frames":[[13,"input","88241f28f80e95d6fc404f4d2c975284"]]}',NULL,'{"visit":1,"entered_at":1893456000000000,"entered_version":1,"state_since":1893456000000000,"state_version":1,"moved_at":1893456000000000,"moved_version":1,"not_before":1893456000000000,"is_set_up":true,"fan":{"state":"child","visit":1,"size":1,"needed":1,"most_live":1,"items":"02eb6dda14f461f3c605a22faf4f6ca9","started":1,"counts":{"live":1}}}');
+INSERT INTO "fsm_instances" VALUES(16,'children.rows.8d25c92.0.84b4452','0f1c6e98099be2f911b835ed','tree',1,'done','completed',NULL,3,1893456000000000,1893456000000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456000000000,NULL,NULL,NULL,14,13,'fan/rows/rows/do','{"parent_id":"children.rows.8d25c92","state":"rows","visit":1,"position":0,"depth":2,"index":0,"ancestors":[13,14],"frames":[[13,"input","88241f28f80e95d6fc404f4d2c975284"]]}',NULL,'{"visit":2,"entered_at":1893456000000000,"entered_version":3,"state_since":1893456000000000,"state_version":3,"moved_at":1893456000000000,"moved_version":3,"not_before":1893456000000000,"moves_in_a_row":1,"has_rested":true,"is_set_up":true,"reported":"counted"}');
+INSERT INTO "fsm_instances" VALUES(17,'children.rows.8d25c92.1.84b4452','a4b33025f26959e1228f9616','tree',1,'done','completed',NULL,3,1893456000000000,1893456000000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456000000000,NULL,NULL,NULL,14,13,'fan/rows/rows/do','{"parent_id":"children.rows.8d25c92","state":"rows","visit":1,"position":1,"depth":2,"index":1,"ancestors":[13,14],"frames":[[13,"input","88241f28f80e95d6fc404f4d2c975284"]]}',NULL,'{"visit":2,"entered_at":1893456000000000,"entered_version":3,"state_since":1893456000000000,"state_version":3,"moved_at":1893456000000000,"moved_version":3,"not_before":1893456000000000,"moves_in_a_row":1,"has_rested":true,"is_set_up":true,"reported":"counted"}');
+INSERT INTO "fsm_instances" VALUES(18,'children.child.8d25c92.order.f3952f2','c88d3ab75df9388ead183f67','order',2,'review','paused','waiting',3,1893456000000000,1893456000000000,NULL,1898640000000000,NULL,NULL,NULL,NULL,1898640000000000,NULL,1893456000000000,1898640600000000,NULL,NULL,15,13,NULL,'{"parent_id":"children.child.8d25c92","state":"child","visit":1,"position":0,"depth":2,"ancestors":[13,15]}',NULL,'{"visit":2,"entered_at":1893456000000000,"entered_version":3,"state_since":1893456000000000,"state_version":3,"moved_at":1893456000000000,"moved_version":3,"timers":[1898640000000000],"not_before":1893456000000000,"has_rested":true,"is_set_up":true,"deadline":1901232000000000,"undos_owed":1}');
+INSERT INTO "fsm_instances" VALUES(19,'cancelled tree','9874b2d0830676e29d96ec60','tree',1,'fan','running','undoing',4,1893456000000000,1893456006000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456006000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"visit":1,"entered_at":1893456000000000,"entered_version":1,"state_since":1893456000000000,"state_version":1,"moved_at":1893456006000000,"moved_version":4,"not_before":1893456000000000,"is_set_up":true,"is_cancelling":true,"undos_owed":2,"fan":{"state":"fan","visit":1,"size":2,"needed":2,"most_live":2,"items":"a1ad9fb58af6d8373c282fe66dfa6bb6","started":2,"counts":{"live":1,"counted":1},"output_size":59,"counted_at":1893456000000000,"is_closing":true},"frozen":{"input":"88241f28f80e95d6fc404f4d2c975284","vars":"","steps":""}}');
+INSERT INTO "fsm_instances" VALUES(20,'cancelled tree.rows.9874b22','90a049a9a0a9df76179411aa','tree',1,'done','completed',NULL,4,1893456000000000,1893456000000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456000000000,NULL,NULL,NULL,19,19,'fan/rows','{"parent_id":"cancelled tree","state":"fan","visit":1,"position":0,"depth":1,"name":"rows","ancestors":[19],"frames":[[19,"input","88241f28f80e95d6fc404f4d2c975284"]]}',NULL,'{"visit":2,"entered_at":1893456000000000,"entered_version":4,"state_since":1893456000000000,"state_version":4,"moved_at":1893456000000000,"moved_version":4,"not_before":1893456000000000,"moves_in_a_row":1,"has_rested":true,"is_set_up":true,"frozen":{"input":"","vars":""},"reported":"counted"}');
+INSERT INTO "fsm_instances" VALUES(21,'cancelled tree.child.9874b22','da190ea1e2e5a1f33d6d6435','tree',1,'child','paused','children',2,1893456000000000,1893456000000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456000000000,NULL,NULL,NULL,19,19,'fan/child','{"parent_id":"cancelled tree","state":"fan","visit":1,"position":1,"depth":1,"name":"child","ancestors":[19],"frames":[[19,"input","88241f28f80e95d6fc404f4d2c975284"]]}',NULL,'{"visit":1,"entered_at":1893456000000000,"entered_version":1,"state_since":1893456000000000,"state_version":1,"moved_at":1893456000000000,"moved_version":1,"not_before":1893456000000000,"is_set_up":true,"fan":{"state":"child","visit":1,"size":1,"needed":1,"most_live":1,"items":"02eb6dda14f461f3c605a22faf4f6ca9","started":1,"counts":{"live":1}}}');
+INSERT INTO "fsm_instances" VALUES(22,'cancelled tree.rows.9874b22.0.90a0492','6e29e6297b63cea3bda47a14','tree',1,'done','completed',NULL,3,1893456000000000,1893456000000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456000000000,NULL,NULL,NULL,20,19,'fan/rows/rows/do','{"parent_id":"cancelled tree.rows.9874b22","state":"rows","visit":1,"position":0,"depth":2,"index":0,"ancestors":[19,20],"frames":[[19,"input","88241f28f80e95d6fc404f4d2c975284"]]}',NULL,'{"visit":2,"entered_at":1893456000000000,"entered_version":3,"state_since":1893456000000000,"state_version":3,"moved_at":1893456000000000,"moved_version":3,"not_before":1893456000000000,"moves_in_a_row":1,"has_rested":true,"is_set_up":true,"reported":"counted"}');
+INSERT INTO "fsm_instances" VALUES(23,'cancelled tree.rows.9874b22.1.90a0492','0d98adabc296e02bc73877f7','tree',1,'done','completed',NULL,3,1893456000000000,1893456000000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456000000000,NULL,NULL,NULL,20,19,'fan/rows/rows/do','{"parent_id":"cancelled tree.rows.9874b22","state":"rows","visit":1,"position":1,"depth":2,"index":1,"ancestors":[19,20],"frames":[[19,"input","88241f28f80e95d6fc404f4d2c975284"]]}',NULL,'{"visit":2,"entered_at":1893456000000000,"entered_version":3,"state_since":1893456000000000,"state_version":3,"moved_at":1893456000000000,"moved_version":3,"not_before":1893456000000000,"moves_in_a_row":1,"has_rested":true,"is_set_up":true,"reported":"counted"}');
+INSERT INTO "fsm_instances" VALUES(24,'cancelled tree.child.9874b22.order.da190e2','93727b49eaedea1b192f36a2','order',2,'review','paused','waiting',3,1893456000000000,1893456000000000,NULL,1898640000000000,NULL,NULL,NULL,NULL,1898640000000000,NULL,1893456000000000,1898640600000000,NULL,NULL,21,19,NULL,'{"parent_id":"cancelled tree.child.9874b22","state":"child","visit":1,"position":0,"depth":2,"ancestors":[19,21]}',NULL,'{"visit":2,"entered_at":1893456000000000,"entered_version":3,"state_since":1893456000000000,"state_version":3,"moved_at":1893456000000000,"moved_version":3,"timers":[1898640000000000],"not_before":1893456000000000,"has_rested":true,"is_set_up":true,"deadline":1901232000000000,"undos_owed":1}');
+INSERT INTO "fsm_instances" VALUES(25,'started','e1a884023f650c75d58f8c10','order',2,'charge','started',NULL,1,1893456006000000,1893456006000000,NULL,1901232006000000,1893456006000000,'order/act',NULL,'bank',1901232006000000,NULL,1893456006000000,1893456606000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"visit":1,"entered_at":1893456006000000,"entered_version":1,"state_since":1893456006000000,"state_version":1,"moved_at":1893456006000000,"moved_version":1,"not_before":1893456006000000,"is_set_up":true,"deadline":1901232006000000}');
+INSERT INTO "fsm_instances" VALUES(26,'executing','2d384a16bc01a58ceadc44f2','order',2,'charge','running','executing',2,1893456006000000,1893456006000000,'of a worker that died',1893456036000000,NULL,NULL,NULL,'bank',1901232006000000,NULL,1893456006000000,1893456636000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"visit":1,"entered_at":1893456006000000,"entered_version":1,"state_since":1893456006000000,"state_version":1,"moved_at":1893456006000000,"moved_version":2,"not_before":1893456006000000,"work":{"kind":"run","state":"charge","visit":1,"key":"2d384a16bc01a58ceadc44f2-1","args":{"fate":""},"attempt":1,"first_began_at":1893456006000000,"first_version":1,"began_at":1893456006000000},"is_set_up":true,"deadline":1901232006000000}');
+CREATE TABLE fsm_labels (
+	instance_uid BIGINT NOT NULL, 
+	name TEXT NOT NULL, 
+	value TEXT NOT NULL, 
+	CONSTRAINT fsm_labels_pk PRIMARY KEY (instance_uid, name)
+);
+INSERT INTO "fsm_labels" VALUES(1,'id','on an old revision');
+INSERT INTO "fsm_labels" VALUES(2,'id','moved');
+CREATE TABLE fsm_letters (
+	seq INTEGER NOT NULL, 
+	instance_uid BIGINT NOT NULL, 
+	sender_uid BIGINT NOT NULL, 
+	sent_at BIGINT NOT NULL, 
+	is_parked INTEGER NOT NULL, 
+	kind TEXT NOT NULL, 
+	body TEXT NOT NULL, 
+	CONSTRAINT fsm_letters_pk PRIMARY KEY (seq)
+);
+INSERT INTO "fsm_letters" VALUES(1,21,19,1893456006000000,0,'order','{"verb":"cancel","actor":"operator","note":"''cancelled tree'' was cancelled"}');
+CREATE TABLE fsm_mailbox (
+	instance_uid BIGINT NOT NULL, 
+	version BIGINT NOT NULL, 
+	name TEXT NOT NULL, 
+	actor TEXT NOT NULL, 
+	note TEXT, 
+	sent_at BIGINT NOT NULL, 
+	lapses_at BIGINT, 
+	data TEXT NOT NULL, 
+	CONSTRAINT fsm_mailbox_pk PRIMARY KEY (instance_uid, version)
+);
+INSERT INTO "fsm_mailbox" VALUES(3,4,'shipped','operator',NULL,1893456003000000,1924992003000000,'{}');
+CREATE TABLE fsm_notifications (
+	id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT, 
+	cause TEXT NOT NULL, 
+	created_at BIGINT NOT NULL, 
+	is_recovery INTEGER NOT NULL, 
+	still_open INTEGER NOT NULL, 
+	body TEXT NOT NULL
+);
+INSERT INTO "fsm_notifications" VALUES(1,'["order", "charge", "error", "Declined"]',1893456006000000,0,1,'{"key":"6dad5f5e669928f25141a0ee","kind":"error","process":"order","state":"charge","error":"Declined","count":1,"instance_ids":["fails"],"resolved":false,"text":"Stuck: 1 instance of ''order'' in error (Declined) at ''charge''\nSince: 2030-01-01 00:00:00 UTC\nWhy: Declined: ''as it was told to''\nWhich: ''fails''\nLook: fsm show fails\nOnce the cause is gone: fsm resume --process order --state charge --status error --error Declined\nTo stop the reminders: fsm ack --process order --state charge --kind error --error Declined"}');
+INSERT INTO "fsm_notifications" VALUES(2,'["order", "review", "error", "Declined"]',1893456006000000,0,1,'{"key":"9db0369f471d3f6e50a02d30","kind":"error","process":"order","state":"review","error":"Declined","count":1,"instance_ids":["undo fails"],"resolved":false,"text":"Stuck: 1 instance of ''order'' in error (Declined) at ''review''\nSince: 2030-01-01 00:00:03 UTC\nWhy: the undo back failed with Declined: ''as it was told to''\nWhich: ''undo fails''\nLook: fsm show ''undo fails''\nOnce the cause is gone: fsm resume --process order --state review --status error --error Declined\nTo stop the reminders: fsm ack --process order --state review --kind error --error Declined"}');
+INSERT INTO "fsm_notifications" VALUES(3,'["payout", "send", "error", "OutcomeUnknown"]',1893456006000000,0,1,'{"key":"f478b577832960522c34ca85","kind":"error","process":"payout","state":"send","error":"OutcomeUnknown","count":1,"instance_ids":["in doubt"],"resolved":false,"text":"Stuck: 1 instance of ''payout'' in error (OutcomeUnknown) at ''send''\nSince: 2030-01-01 00:00:00 UTC\nWhy: OutcomeUnknown: ''act may or may not have happened: OSError: as it was told to''\nWhich: ''in doubt''\nLook: fsm show ''in doubt''\nFind out whether it happened. If so: fsm resume ID --result JSON. If not: fsm resume ID --force\nTo stop the reminders: fsm ack --process payout --state send --kind error --error OutcomeUnknown"}');
+CREATE TABLE fsm_pools (
+	name TEXT NOT NULL, 
+	process TEXT NOT NULL, 
+	concurrency INTEGER, 
+	rate TEXT, 
+	gap BIGINT NOT NULL, 
+	slack BIGINT NOT NULL, 
+	next_at BIGINT NOT NULL, 
+	CONSTRAINT fsm_pools_pk PRIMARY KEY (name)
+);
+INSERT INTO "fsm_pools" VALUES('bank','order',5,'1000/s',1020,20000,1893455999993260);
+CREATE TABLE fsm_revisions (
+	process TEXT NOT NULL, 
+	revision INTEGER NOT NULL, 
+	digest TEXT NOT NULL, 
+	definition TEXT NOT NULL, 
+	created_at BIGINT NOT NULL, 
+	CONSTRAINT fsm_revisions_pk PRIMARY KEY (process, revision), 
+	CONSTRAINT fsm_revisions_digest UNIQUE (process, digest)
+);
+INSERT INTO "fsm_revisions" VALUES('order',1,'f68d0269839ba4e1fc9f349dd86507eeeafcfc94b13223c2c1df0b177824d654','{"name":"order","input":{"fate":{"type":"str","default":""},"data":{"type":"any","default":null}},"vars":{"notes":[]},"initial":"charge","states":{"charge":{"run":"act","args":{"fate":"=input.fate"},"retry":{"delay":{"$microseconds":3600000000}},"undo":{"run":"back"},"pool":"bank","next":[{"to":"vet"}]},"vet":{"on":{"go":[{"to":"ship","append":{"notes":"=event.actor"}}]},"after":[{"delay":{"$microseconds":5184000000000}}]},"ship":{"on":{"shipped":[{"to":"done"}]}},"done":{"end":"completed","output":"=[steps.charge, input.data]"}},"deadline":{"delay":{"$microseconds":7776000000000}},"watchdog":{"error":{"$microseconds":0}},"keep_for":{"$microseconds":77760000000000},"pools":{"bank":{"concurrency":5,"rate":"1000/s"}}}',1893456000000000);
+INSERT INTO "fsm_revisions" VALUES('order',2,'29d4cb3e11fc57fbc8bc07b57b9c3feb6540c03596b105cdef230075dc7ac578','{"name":"order","input":{"fate":{"type":"str","default":""},"data":{"type":"any","default":null}},"vars":{"notes":[]},"initial":"charge","states":{"charge":{"run":"act","args":{"fate":"=input.fate"},"retry":{"delay":{"$microseconds":3600000000}},"undo":{"run":"back"},"pool":"bank","next":[{"to":"review"}]},"review":{"on":{"go":[{"to":"ship","append":{"notes":"=event.actor"}}]},"after":[{"delay":{"$microseconds":5184000000000}}]},"ship":{"on":{"shipped":[{"to":"done"}]}},"done":{"end":"completed","output":"=[steps.charge, input.data]"}},"deadline":{"delay":{"$microseconds":7776000000000}},"watchdog":{"error":{"$microseconds":0}},"keep_for":{"$microseconds":77760000000000},"pools":{"bank":{"concurrency":5,"rate":"1000/s"}}}',1893456000000000);
+INSERT INTO "fsm_revisions" VALUES('payout',1,'1c31a982a9d8c91dcfab5bc81754c169e18082bc5d39b8a2bf07f600262a4e7c','{"name":"payout","input":{"fate":{"type":"str","default":""},"data":{"type":"any","default":null}},"initial":"send","states":{"send":{"run":"act","args":{"fate":"=input.fate"},"delivery":"at_most_once","undo":{"run":"back"},"next":[{"to":"done"}]},"done":{"end":"completed"}},"schedule":[{"cron":"0 9 1 2 *","timezone":"Europe/Lisbon"}]}',1893456000000000);
+INSERT INTO "fsm_revisions" VALUES('tree',1,'a4c9997a666959c4d6b37106eda03f15da52e5b046ff8a8ab0f0e2b9c0cc5c59','{"name":"tree","input":{"fate":{"type":"str","default":""},"data":{"type":"any","default":null}},"initial":"fan","states":{"fan":{"parallel":{"rows":{"for_each":[1,2],"do":{"run":"act","args":{"fate":"=input.fate"},"undo":{"run":"back"}}},"child":{"call":"order"}},"next":[{"to":"done"}]},"done":{"end":"completed"}}}',1893456000000000);
+CREATE TABLE fsm_schedules (
+	process TEXT NOT NULL, 
+	"key" TEXT NOT NULL, 
+	revision INTEGER NOT NULL, 
+	next_at BIGINT, 
+	last_id TEXT, 
+	CONSTRAINT fsm_schedules_pk PRIMARY KEY (process, "key")
+);
+INSERT INTO "fsm_schedules" VALUES('payout','cbb419ee',1,1896166800000000,NULL);
+CREATE TABLE fsm_schema_version (
+	version_num VARCHAR(32) NOT NULL, 
+	CONSTRAINT fsm_schema_version_pkc PRIMARY KEY (version_num)
+);
+INSERT INTO "fsm_schema_version" VALUES('0001');
+CREATE TABLE fsm_sinks (
+	sink TEXT NOT NULL, 
+	since BIGINT NOT NULL, 
+	lease TEXT, 
+	leased_until BIGINT NOT NULL, 
+	CONSTRAINT fsm_sinks_pk PRIMARY KEY (sink)
+);
+INSERT INTO "fsm_sinks" VALUES('031a69a7229a4e06d62f12a5ee83cf137b3a1eb6dae9dd1bd7bbbfa8d1eca9eb',1893452406000000,'9bc4c1a1da80',0);
+CREATE TABLE fsm_stamps (
+	name TEXT NOT NULL, 
+	at BIGINT NOT NULL, 
+	CONSTRAINT fsm_stamps_pk PRIMARY KEY (name)
+);
+INSERT INTO "fsm_stamps" VALUES('watchdog',1893456006000000);
+CREATE TABLE fsm_undos (
+	seq INTEGER NOT NULL, 
+	instance_uid BIGINT NOT NULL, 
+	origin_uid BIGINT NOT NULL, 
+	is_urgent INTEGER NOT NULL, 
+	visit BIGINT NOT NULL, 
+	state TEXT NOT NULL, 
+	idempotency_key TEXT NOT NULL, 
+	args TEXT, 
+	CONSTRAINT fsm_undos_pk PRIMARY KEY (seq)
+);
+INSERT INTO "fsm_undos" VALUES(1,13,16,0,1,'rows','0f1c6e98099be2f911b835ed-1',NULL);
+INSERT INTO "fsm_undos" VALUES(2,13,17,0,1,'rows','a4b33025f26959e1228f9616-1',NULL);
+INSERT INTO "fsm_undos" VALUES(3,19,22,0,1,'rows','6e29e6297b63cea3bda47a14-1',NULL);
+INSERT INTO "fsm_undos" VALUES(4,19,23,0,1,'rows','0d98adabc296e02bc73877f7-1',NULL);
+INSERT INTO "fsm_undos" VALUES(5,1,1,0,1,'charge','aeb06f525e1c68c6b9d4f0f9-1',NULL);
+INSERT INTO "fsm_undos" VALUES(6,2,2,0,1,'charge','e563312cea6d111a16858208-1',NULL);
+INSERT INTO "fsm_undos" VALUES(7,3,3,0,1,'charge','8362eff961f4ce1e06acc46a-1',NULL);
+INSERT INTO "fsm_undos" VALUES(8,4,4,0,1,'charge','995206dabd6722c5bdd7d08f-1',NULL);
+INSERT INTO "fsm_undos" VALUES(9,5,5,0,1,'charge','891fd058faf1253f534968c7-1',NULL);
+INSERT INTO "fsm_undos" VALUES(14,18,18,0,1,'charge','c88d3ab75df9388ead183f67-1',NULL);
+INSERT INTO "fsm_undos" VALUES(15,24,24,0,1,'charge','93727b49eaedea1b192f36a2-1',NULL);
+CREATE TABLE fsm_values (
+	instance_uid BIGINT NOT NULL, 
+	name TEXT NOT NULL, 
+	value TEXT NOT NULL, 
+	CONSTRAINT fsm_values_pk PRIMARY KEY (instance_uid, name)
+);
+INSERT INTO "fsm_values" VALUES(1,'input','{"fate":"","data":null}');
+INSERT INTO "fsm_values" VALUES(1,'labels','{"id":"on an old revision"}');
+INSERT INTO "fsm_values" VALUES(1,'vars','{"notes":[]}');
+INSERT INTO "fsm_values" VALUES(2,'input','{"fate":"","data":null}');
+INSERT INTO "fsm_values" VALUES(2,'labels','{"id":"moved"}');
+INSERT INTO "fsm_values" VALUES(2,'vars','{"notes":[]}');
+INSERT INTO "fsm_values" VALUES(3,'input','{"fate":"waiting","data":[{"$decimal":"19.90"},{"$date":"2030-02-01"},{"$microseconds":7200000000},{"$$decimal":"é\u0000","big":1180591620717411303424},0.1,null]}');
+INSERT INTO "fsm_values" VALUES(3,'vars','{"notes":[]}');
+INSERT INTO "fsm_values" VALUES(4,'input','{"fate":"held","data":[{"$decimal":"19.90"},{"$date":"2030-02-01"},{"$microseconds":7200000000},{"$$decimal":"é\u0000","big":1180591620717411303424},0.1,null]}');
+INSERT INTO "fsm_values" VALUES(4,'vars','{"notes":[]}');
+INSERT INTO "fsm_values" VALUES(5,'input','{"fate":"ready","data":[{"$decimal":"19.90"},{"$date":"2030-02-01"},{"$microseconds":7200000000},{"$$decimal":"é\u0000","big":1180591620717411303424},0.1,null]}');
+INSERT INTO "fsm_values" VALUES(5,'vars','{"notes":[]}');
+INSERT INTO "fsm_values" VALUES(6,'input','{"fate":"completed","data":[{"$decimal":"19.90"},{"$date":"2030-02-01"},{"$microseconds":7200000000},{"$$decimal":"é\u0000","big":1180591620717411303424},0.1,null]}');
+INSERT INTO "fsm_values" VALUES(6,'vars','{"notes":["operator"]}');
+INSERT INTO "fsm_values" VALUES(7,'input','{"fate":"cancelled","data":[{"$decimal":"19.90"},{"$date":"2030-02-01"},{"$microseconds":7200000000},{"$$decimal":"é\u0000","big":1180591620717411303424},0.1,null]}');
+INSERT INTO "fsm_values" VALUES(7,'vars','{"notes":[]}');
+INSERT INTO "fsm_values" VALUES(8,'input','{"fate":"undoing","data":[{"$decimal":"19.90"},{"$date":"2030-02-01"},{"$microseconds":7200000000},{"$$decimal":"é\u0000","big":1180591620717411303424},0.1,null]}');
+INSERT INTO "fsm_values" VALUES(8,'vars','{"notes":[]}');
+INSERT INTO "fsm_values" VALUES(9,'input','{"fate":"retries","data":[{"$decimal":"19.90"},{"$date":"2030-02-01"},{"$microseconds":7200000000},{"$$decimal":"é\u0000","big":1180591620717411303424},0.1,null]}');
+INSERT INTO "fsm_values" VALUES(9,'vars','{"notes":[]}');
+INSERT INTO "fsm_values" VALUES(10,'input','{"fate":"fails","data":[{"$decimal":"19.90"},{"$date":"2030-02-01"},{"$microseconds":7200000000},{"$$decimal":"é\u0000","big":1180591620717411303424},0.1,null]}');
+INSERT INTO "fsm_values" VALUES(10,'vars','{"notes":[]}');
+INSERT INTO "fsm_values" VALUES(11,'input','{"fate":"undo fails","data":[{"$decimal":"19.90"},{"$date":"2030-02-01"},{"$microseconds":7200000000},{"$$decimal":"é\u0000","big":1180591620717411303424},0.1,null]}');
+INSERT INTO "fsm_values" VALUES(11,'vars','{"notes":[]}');
+INSERT INTO "fsm_values" VALUES(12,'input','{"fate":"retries","data":null}');
+INSERT INTO "fsm_values" VALUES(13,'input','{"fate":"","data":null}');
+INSERT INTO "fsm_values" VALUES(16,'item','1');
+INSERT INTO "fsm_values" VALUES(17,'item','2');
+INSERT INTO "fsm_values" VALUES(18,'input','{"fate":"","data":null}');
+INSERT INTO "fsm_values" VALUES(18,'vars','{"notes":[]}');
+INSERT INTO "fsm_values" VALUES(19,'input','{"fate":"","data":null}');
+INSERT INTO "fsm_values" VALUES(22,'item','1');
+INSERT INTO "fsm_values" VALUES(23,'item','2');
+INSERT INTO "fsm_values" VALUES(24,'input','{"fate":"","data":null}');
+INSERT INTO "fsm_values" VALUES(24,'vars','{"notes":[]}');
+INSERT INTO "fsm_values" VALUES(16,'output','"0f1c6e98099be2f911b835ed-1"');
+INSERT INTO "fsm_values" VALUES(17,'output','"a4b33025f26959e1228f9616-1"');
+INSERT INTO "fsm_values" VALUES(22,'output','"6e29e6297b63cea3bda47a14-1"');
+INSERT INTO "fsm_values" VALUES(23,'output','"0d98adabc296e02bc73877f7-1"');
+INSERT INTO "fsm_values" VALUES(14,'output','["0f1c6e98099be2f911b835ed-1","a4b33025f26959e1228f9616-1"]');
+INSERT INTO "fsm_values" VALUES(20,'output','["6e29e6297b63cea3bda47a14-1","0d98adabc296e02bc73877f7-1"]');
+INSERT INTO "fsm_values" VALUES(6,'output','["bb78a61aba89cf1aada3e3f1-1",[{"$decimal":"19.90"},{"$date":"2030-02-01"},{"$microseconds":7200000000},{"$$decimal":"é\u0000","big":1180591620717411303424},0.1,null]]');
+INSERT INTO "fsm_values" VALUES(25,'input','{"fate":"","data":null}');
+INSERT INTO "fsm_values" VALUES(25,'vars','{"notes":[]}');
+INSERT INTO "fsm_values" VALUES(26,'input','{"fate":"","data":null}');
+INSERT INTO "fsm_values" VALUES(26,'vars','{"notes":[]}');
+CREATE INDEX fsm_instances_due ON fsm_instances (due_at) WHERE due_at IS NOT NULL;
+CREATE INDEX fsm_instances_ready ON fsm_instances (ready_at, uid) WHERE ready_at IS NOT NULL AND pool IS NULL;
+CREATE INDEX fsm_instances_pooled ON fsm_instances (pool, ready_at, uid) WHERE pool IS NOT NULL;
+CREATE INDEX fsm_instances_watched ON fsm_instances (watch_at) WHERE watch_at IS NOT NULL;
+CREATE INDEX fsm_instances_expiring ON fsm_instances (expires_at) WHERE expires_at IS NOT NULL;
+CREATE INDEX fsm_instances_by_status ON fsm_instances (status, uid);
+CREATE INDEX fsm_instances_by_process ON fsm_instances (process, uid);
+CREATE UNIQUE INDEX fsm_checkpoints_latest ON fsm_checkpoints (instance_uid, read_as) WHERE read_as IS NOT NULL;
+CREATE INDEX fsm_labels_by_value ON fsm_labels (name, value, instance_uid);
+CREATE INDEX fsm_undos_by_instance ON fsm_undos (instance_uid, seq);
+CREATE INDEX fsm_instances_by_parent ON fsm_instances (parent_uid, uid) WHERE parent_uid IS NOT NULL;
+CREATE INDEX fsm_instances_by_root ON fsm_instances (root_uid) WHERE root_uid IS NOT NULL;
+CREATE INDEX fsm_branches_by_standing ON fsm_branches (instance_uid, visit, standing, position);
+CREATE INDEX fsm_letters_by_recipient ON fsm_letters (instance_uid, seq);
+CREATE INDEX fsm_audit_by_time ON fsm_audit (at, seq);
+CREATE INDEX fsm_audit_by_actor ON fsm_audit (actor, at, seq);
+CREATE INDEX fsm_audit_by_from_state ON fsm_audit (from_state, at, seq);
+CREATE INDEX fsm_audit_by_to_state ON fsm_audit (to_state, at, seq);
+CREATE INDEX fsm_audit_endings ON fsm_audit (at, to_status, instance_uid) WHERE (to_status = 'completed' OR to_status = 'cancelled' OR to_status = 'error') AND (from_status IS NULL OR from_status <> to_status);
+CREATE INDEX fsm_audit_by_transaction ON fsm_audit (txid) WHERE txid IS NOT NULL;
+CREATE VIEW fsm_audit_log AS SELECT i.id AS instance_id, i.process, a.version, datetime(a.at / 1000000, 'unixepoch') || printf('.%06d', a.at % 1000000) AS at, a."trigger", a.from_state, a.to_state, a.from_status, a.to_status, a.actor, a.note, a.detail FROM fsm_audit AS a JOIN fsm_instances AS i ON i.uid = a.instance_uid;
+CREATE UNIQUE INDEX fsm_alerts_open ON fsm_alerts (instance_uid, kind, episode) WHERE resolved_at IS NULL;
+CREATE INDEX fsm_alerts_to_tell ON fsm_alerts (notify_at) WHERE notify_at IS NOT NULL;
+CREATE INDEX fsm_alerts_by_instance ON fsm_alerts (instance_uid);
+CREATE INDEX fsm_notifications_by_cause ON fsm_notifications (cause, id);
+DELETE FROM "sqlite_sequence";
+INSERT INTO "sqlite_sequence" VALUES('fsm_instances',26);
+INSERT INTO "sqlite_sequence" VALUES('fsm_audit',91);
+INSERT INTO "sqlite_sequence" VALUES('fsm_alerts',3);
+INSERT INTO "sqlite_sequence" VALUES('fsm_notifications',3);
+COMMIT;
