@@ -95,7 +95,18 @@ def test_the_calls_of_the_http_api_run(tmp_path):
         assert client.get("/api/v1/instances/g2").json() == json.loads(blocks["json"])
 
 
+def test_the_tests_that_the_guarantees_name_exist():
+    named = set(re.findall(r"`(test_\w+)`", (ROOT / "docs/guarantees.md").read_text()))
+    defined = {
+        name for file in (ROOT / "tests").rglob("*.py") for name in re.findall(r"def (\w+)", file.read_text())
+    }
+    assert (len(named) > 50, named - defined) == (True, set())
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        file = page.parent / target if target else page
+        headings = re.findall(r"^#+ (.*)", file.read_text(), re.M) if anchor else []
+        anchors = [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
+        assert (file.exists(), anchor in ["", *anchors]) == (True, True), f"{target}#{anchor}"

@@ -69,6 +69,9 @@ def begin_or_queue(table: Table, draft: Draft, policy: Policy, offer: Offer | No
     is_due = progress.not_before <= draft.now
     instance.pool = policy.pool
     if not (is_due and offer and offer.covers(step, lookup, policy.pool)):
+        if draft.decision.before.ready_at is None:
+            # It joins the queue at its end, where workers look, however long ago its step became due.
+            progress.not_before = max(progress.not_before, draft.now)
         instance.ready_at, instance.step, instance.lookup = progress.not_before, step, lookup
         draft.move("queue" if is_due else "back off")
         return

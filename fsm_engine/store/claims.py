@@ -20,6 +20,11 @@ _runnable = sa.and_(among(_c.step, "steps"), sa.or_(_c.lookup.is_(None), among(_
 
 IS_READABLE = sa.not_(among(_c.process + "/" + sa.cast(_c.revision, sa.Text), "unreadable"))
 
+FROM_THE_START = -(2**62)
+# Each look begins at the worker's bookmark, whose value is this unless one is given.
+_due_from = _c.due_at >= sa.bindparam("due_from", FROM_THE_START)
+_ready_from = _c.ready_at >= sa.bindparam("ready_from", FROM_THE_START)
+
 
 def _first_unlocked(*order: sa.Column[Any]) -> sa.Select[Any]:
     due = sa.select(INSTANCES).where(order[0] <= sa.bindparam("now"), IS_READABLE)
@@ -36,8 +41,8 @@ def _soonest(column: sa.Column[Any], *conditions: sa.ColumnElement[bool]) -> sa.
     )
 
 
-CLAIM_DUE = _first_unlocked(_c.due_at)
-CLAIM_READY = _first_unlocked(_c.ready_at, _c.uid).where(_runnable, _c.pool.is_(None))
+CLAIM_DUE = _first_unlocked(_c.due_at).where(_due_from)
+CLAIM_READY = _first_unlocked(_c.ready_at, _c.uid).where(_runnable, _c.pool.is_(None), _ready_from)
 CLAIM_POOLED = _first_unlocked(_c.ready_at, _c.uid).where(_runnable, _c.pool == sa.bindparam("pool_name"))
 _pool = POOLS.c
 _wanted_at = _soonest(_c.ready_at, _runnable, _c.pool == _pool.name).correlate(POOLS)
@@ -65,8 +70,8 @@ RECIPIENTS = _DELIVERABLE.limit(sa.bindparam("most"))
 _CLAIM = sa.select(INSTANCES).where(among(_c.uid, "uids")).with_for_update(skip_locked=True)
 NEXT_TIMES = sa.select(
     _DELIVERABLE.limit(1).scalar_subquery(),
-    _soonest(_c.due_at),
-    _soonest(_c.ready_at, _runnable, _c.pool.is_(None)),
+    _soonest(_c.due_at, _due_from),
+    _soonest(_c.ready_at, _runnable, _c.pool.is_(None), _ready_from),
     sa.select(sa.func.min(_later)).scalar_subquery(),
     schedules.SOONEST.scalar_subquery(),
 )
@@ -78,11 +83,13 @@ _RENEW = INSTANCES.update().where(among(_c.uid, "uids")).values(due_at=sa.bindpa
 
 
 class Abilities(NamedTuple):
-    """What a worker can take."""
+    """What a worker can take, and where in the queues it begins to look."""
 
     steps: Collection[str]
     unreadable: Collection[str]
     """Each is "process/revision"."""
+    due_from: Micros = FROM_THE_START
+    ready_from: Micros = FROM_THE_START
 
 
 class NextTimes(NamedTuple):
@@ -130,7 +137,7 @@ def renew_locked(transaction: Transaction, uids: Collection[int], until: Micros)
 
 def claim_due(transaction: Transaction, abilities: Abilities, most: int) -> list[Snapshot]:
     """Those with a timer that is due or a lease that has lapsed."""
-    rows = transaction.fetch(CLAIM_DUE, now=transaction.now, most=most, unreadable=abilities.unreadable)
+    rows = transaction.fetch(CLAIM_DUE, now=transaction.now, most=most, **abilities._asdict())
     return instances.load(transaction, rows, spare_values=True)
 
 
@@ -162,5 +169,5 @@ def claim_pooled(transaction: Transaction, abilities: Abilities, pool: str, most
 
 def next_times(transaction: Transaction, abilities: Abilities) -> NextTimes:
     [(recipient, due_at, *others)] = transaction.fetch(NEXT_TIMES, **abilities._asdict())
-    times = [due_at if recipient is None else transaction.now, *others]
-    return NextTimes(*(math.inf if time is None else time for time in times))
+    times = NextTimes(*(math.inf if time is None else time for time in (due_at, *others)))
+    return times if recipient is None else times._replace(due_at=min(times.due_at, transaction.now))

@@ -20,12 +20,13 @@ from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.commands import command
 from fsm_engine.store.database import Collision
 from fsm_engine.worker import schedules
+from fsm_engine.worker.agenda import Agenda
 from fsm_engine.worker.executor import Executor
 from fsm_engine.worker.jobs import Job
 from fsm_engine.worker.leases import patience
 from fsm_engine.worker.meter import Meter
 from fsm_engine.worker.report import report
-from fsm_engine.worker.rounds import Agenda, Committer, Round
+from fsm_engine.worker.rounds import Committer, Round
 from fsm_engine.worker.transactional import Transactor
 
 log = logging.getLogger("fsm_engine.worker")
@@ -34,6 +35,8 @@ log = logging.getLogger("fsm_engine.worker")
 _SHORTEST_NAP = 0.005
 # News is looked into at once, but then not again for this long. So a stream of starts is claimed in batches.
 _BETWEEN_LOOKS = 0.01
+# Only a look from the start of the queues finds a row that committed late, and it may be slow.
+_SHARE_FOR_REWINDS, _LONGEST_BETWEEN_REWINDS = 0.05, 60
 
 
 @dataclass(frozen=True)
@@ -66,7 +69,7 @@ class Loop:
         self._in_doubt: Round | None = None
         self._has_news = False
         self._must_look = True
-        self._polled_at = 0.0
+        self._polled_at = self._rewind_at = 0.0
         self._failing_since: float | None = None
         self._is_asked_to_stop = False
         self._is_stopping = False
@@ -136,10 +139,12 @@ class Loop:
             if has_landed:
                 return round
         is_polling = self._must_look or time.monotonic() >= self._next_poll()
+        is_last_look = self._until_idle and not (self._running or self._ended)
+        rewinds = is_polling and (is_last_look or time.monotonic() >= self._rewind_at)
         if is_polling:
             self._must_look = self._has_news = False
             self._polled_at = time.monotonic()
-            self._agenda.forget()
+            self._agenda.forget(bookmarks_too=rewinds)
         round = Round(
             ended=list(self._ended),
             running=list(self._running),
@@ -155,6 +160,9 @@ class Loop:
             if round.is_written and round.decisions and not isinstance(error, Collision):
                 self._in_doubt = round
             raise
+        if rewinds:
+            took = time.monotonic() - self._polled_at
+            self._rewind_at = self._polled_at + min(took / _SHARE_FOR_REWINDS, _LONGEST_BETWEEN_REWINDS)
         return round
 
     def _follow_up(self, round: Round) -> None:

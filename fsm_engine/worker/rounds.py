@@ -6,7 +6,6 @@ from step to step and is not read again.
 
 import itertools
 import logging
-import math
 import secrets
 import time
 from collections.abc import Sequence
@@ -26,6 +25,7 @@ from fsm_engine.runtime.desk import Desk
 from fsm_engine.store import audit, claims, instances, pools
 from fsm_engine.store.database import Transaction
 from fsm_engine.worker import leases
+from fsm_engine.worker.agenda import Agenda
 from fsm_engine.worker.jobs import Job
 
 log = logging.getLogger("fsm_engine.worker")
@@ -39,21 +39,6 @@ _TIMERS_PER_ROUND = 200
 _LETTERS_PER_ROUND = 500
 # Locks are held meanwhile, and heartbeats wait.
 _DECIDING_SECONDS = 0.25
-
-
-@dataclass
-class Agenda:
-    """When the database will next have something, as far as this worker knows. Zero means: look now."""
-
-    due_at: float = 0
-    ready_at: float = 0
-    pooled_at: float = math.inf
-    tick_at: float = math.inf
-    is_stale: bool = False
-    """There was news. Whether it was of a timer or of mail is asked at the end of the round, in one query."""
-
-    def forget(self) -> None:
-        self.ready_at, self.is_stale = 0, True
 
 
 @dataclass
@@ -193,7 +178,7 @@ class Committer:
     def _claim(self, desk: Desk, round: Round) -> None:
         # Rows are written only at the end of the round, so a query may find one that is already decided.
         decided = {decision.after.uid for decision in round.decisions}
-        transaction, abilities = desk.transaction, self._catalog.abilities()
+        transaction, abilities = desk.transaction, round.agenda.bookmarked(self._catalog.abilities())
 
         news = _TreeNews()
 
@@ -241,9 +226,7 @@ class Committer:
         stirred = {pool for each in decisions for pool in (each.before.pool, each.after.pool) if pool}
         has_pools = agenda.pooled_at <= round.now or not stirred <= round.full_pools
         if agenda.is_stale or agenda.due_at <= round.now or has_emptied_queue or has_pools:
-            agenda.is_stale = False
-            times = claims.next_times(transaction, self._catalog.abilities())
-            agenda.due_at, agenda.ready_at, agenda.pooled_at, agenda.tick_at = times
+            agenda.learn(claims.next_times(transaction, agenda.bookmarked(self._catalog.abilities())), round.now)
             if decisions and agenda.pooled_at <= round.now:
                 transaction.announce()
         for decision in decisions:

@@ -4,12 +4,25 @@ import re
 
 import sqlalchemy as sa
 
+from fsm_engine import Engine
 from fsm_engine.store import alerts, claims, filters
+from fsm_engine.testing import FakeClock
+from fsm_engine.worker.agenda import Agenda
+from fsm_engine.worker.rounds import Committer, Round
 from tests.benchmarks.copies import multiply
 from tests.support.fleet import ORDER
 from tests.support.processes import PATIENCE, Script, register
 from tests.support.sizes import sized
 from tests.support.sql import execute
+
+# Rows as they are while they wait in both queues.
+PASS_THROUGH = """
+WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < {})
+INSERT INTO fsm_instances (
+    id, nonce, process, revision, state, status, version, created_at, updated_at, status_since, progress,
+    ready_at, due_at, step
+) SELECT n, n, 'order', 1, 'charge', 'started', 1, 0, 0, 0, '{{}}', n, n, 'order/act' FROM numbers
+"""
 
 
 def test_10_a_flood_of_errors_with_three_watchdogs_a_slow_sink_and_one_watchdog_killed(engine, fleet):
@@ -48,6 +61,41 @@ def effort(engine, query, writes, **parameters):
         sa.event.listen(connection, "before_cursor_execute", explained, retval=True)
         plan = str(transaction.run(query, **parameters).cursor.fetchall())
         return sum(map(int, re.findall(r"\d+", re.search(r"Buffers: shared([^']*)", plan)[1])))
+
+
+def test_18_a_worker_looks_past_the_work_that_was_done_under_an_old_snapshot(engine, make_engine):
+    engine.register(ORDER, {"act": Script()})
+    agenda, committer = Agenda(), Committer(engine._catalog, "worker", 30_000_000, None)
+
+    def efforts():
+        agenda.forget(bookmarks_too=False)
+        committer.commit(Round([], [], 1, True, True, agenda))
+        given = {"now": 2**62, "most": 50, **agenda.bookmarked(engine._catalog.abilities())._asdict()}
+        return [
+            effort(engine, each, True, **given)
+            for each in (claims.CLAIM_READY, claims.CLAIM_DUE, claims.NEXT_TIMES)
+        ]
+
+    with make_engine()._database.read() as old_snapshot:
+        filters.count(old_snapshot, filters.Filter(), None)
+        before = efforts()
+        execute(engine, PASS_THROUGH.format(sized(10_000, 1_000_000)))
+        execute(engine, "UPDATE fsm_instances SET status = 'completed', ready_at = NULL, due_at = NULL")
+        after = efforts()
+    execute(engine, "DELETE FROM fsm_instances")
+    assert all(then <= 2 * first + 20 for first, then in zip(before, after, strict=True)), (before, after)
+
+
+def test_a_start_that_commits_long_after_it_was_made_is_still_found(on_postgres):
+    clock, app = FakeClock(), sa.create_engine(on_postgres.replace("postgresql:", "postgresql+psycopg:"))
+    with Engine(on_postgres, clock=clock) as engine, engine.worker(poll=0.05):
+        engine.register(ORDER, {"act": Script()})
+        with app.begin() as connection:
+            engine.start("order", id="late", connection=connection)
+            clock.advance("1h")
+            assert engine.wait(engine.start("order").id, PATIENCE).status == "completed"
+        assert engine.wait("late", PATIENCE).status == "completed"
+    app.dispose()
 
 
 def test_18_claims_the_watchdog_and_counts_do_no_more_work_beside_a_long_history_and_an_old_snapshot(

@@ -1,11 +1,13 @@
 """Ticks, timers and revisions."""
 
 import itertools
+import time
 from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
 
 import pytest
 
+from fsm_engine import Engine
 from fsm_engine.testing import FakeClock, run_for
 from tests.support.processes import DONE, Script, launch, register, triggers, where
 
@@ -79,8 +81,19 @@ def test_17_both_clock_changes(make_engine, zone, start):
     assert (len(halves), {b - a for a, b in itertools.pairwise(halves)}) == (96, {timedelta(minutes=30)})
     first = datetime.fromisoformat(start).date()
     for cron in daily:
-        days = [(time.astimezone(ZoneInfo(zone)).date() - first).days for time in times(cron)]
+        days = [(each.astimezone(ZoneInfo(zone)).date() - first).days for each in times(cron)]
         assert days == [1, 2], cron
+
+
+def test_a_host_whose_clock_is_ahead_fires_nothing_early(on_postgres, monkeypatch):
+    """SQLite has only the one host."""
+    ahead = time.time() + 86_400
+    monkeypatch.setattr(time, "time", lambda: ahead)
+    monkeypatch.setattr(time, "time_ns", lambda: int(ahead * 1e9))
+    with Engine(on_postgres) as engine:
+        started = launch(engine, {"a": {"after": {"delay": "1h", "to": "done"}}})
+        engine.run_until_idle()
+        assert (engine.get("i"), ahead - started.created_at.timestamp() > 86_000) == (started, True)
 
 
 def test_19_a_waiting_instance_whose_change_of_revision_is_refused_goes_on_as_before(engine):

@@ -10,8 +10,9 @@ from fsm_engine.machine.triggers import Offer, Wake
 from fsm_engine.runtime.commands import command
 from fsm_engine.store import claims, instances
 from fsm_engine.testing import run_for
+from fsm_engine.worker.agenda import Agenda
 from fsm_engine.worker.loop import Loop
-from fsm_engine.worker.rounds import Agenda, Committer, Round
+from fsm_engine.worker.rounds import Committer, Round
 from tests.support.processes import PATIENCE, Gate, Script, in_flight, launch, register, triggers, where
 
 WORK = {"work": {"run": "work", "next": "done"}}

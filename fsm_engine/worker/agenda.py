@@ -1,0 +1,42 @@
+"""What a worker knows of the queues: when each will next have something, and where its live part begins."""
+
+import math
+from dataclasses import dataclass
+
+from fsm_engine.clock import SECOND, Micros
+from fsm_engine.store.claims import FROM_THE_START, Abilities, NextTimes
+
+# A row takes its time before it commits. One that comes later than this waits for a look from the start.
+_LONGEST_USUAL_COMMIT = 2 * SECOND
+
+
+@dataclass
+class Agenda:
+    """A time of zero means: look now.
+
+    While an old snapshot is open, as during a backup, PostgreSQL keeps a dead entry at the head of a queue for
+    all the work done since. The bookmarks let most looks begin behind those.
+    """
+
+    due_at: float = 0
+    ready_at: float = 0
+    pooled_at: float = math.inf
+    tick_at: float = math.inf
+    is_stale: bool = False
+    """There was news. Whether it was of a timer or of mail is asked at the end of the round, in one query."""
+    due_from: Micros = FROM_THE_START
+    ready_from: Micros = FROM_THE_START
+
+    def forget(self, *, bookmarks_too: bool = True) -> None:
+        self.ready_at, self.is_stale = 0, True
+        if bookmarks_too:
+            self.due_from = self.ready_from = FROM_THE_START
+
+    def learn(self, times: NextTimes, now: Micros) -> None:
+        self.is_stale = False
+        self.due_at, self.ready_at, self.pooled_at, self.tick_at = times
+        self.due_from = int(min(times.due_at, now - _LONGEST_USUAL_COMMIT))
+        self.ready_from = int(min(times.ready_at, now - _LONGEST_USUAL_COMMIT))
+
+    def bookmarked(self, abilities: Abilities) -> Abilities:
+        return Abilities(abilities.steps, abilities.unreadable, self.due_from, self.ready_from)
