@@ -7,7 +7,7 @@ from fsm_engine.store.tables import AUDIT, CHECKPOINTS, INSTANCES
 DAY = 86_400 * 10**6
 
 
-def multiply(engine, originals, times):
+def multiply(engine, originals, times, with_logs=True):
     """The copies' uids are negative, so that they stay clear of those that the database gives out."""
     for copy in range(1, times):
         age = times - copy + 1
@@ -17,7 +17,7 @@ def multiply(engine, originals, times):
             CHECKPOINTS.c.instance_uid: {},
         }
         with engine._database.write() as transaction:
-            for owner, changed in changes.items():
+            for owner, changed in list(changes.items())[: None if with_logs else 1]:
                 columns = {column.name: column for column in owner.table.c if column.name not in ("seq", "txid")}
                 columns |= {owner.name: owner - age * originals, **changed}
                 rows = sa.select(*columns.values()).where(owner.between(1, originals))

@@ -92,7 +92,7 @@ def test_15_a_step_that_hangs_and_one_that_kills_its_worker_end_in_error_and_bys
     engine.register(FATED, {"act": Script()})
     fates = {"kill": "kill", **{f"i{number}": None for number in range(20)}, "hang": "hang"}
     engine.start_many("fated", [{"fate": fate} for fate in fates.values()], ids=list(fates))
-    while engine.instances(status="running") or engine.instances(status="started"):
+    while any(each.status != "error" for each in engine.instances(finished=False)):
         for pid in [pid for pid, worker in fleet.workers.items() if worker.poll() is not None]:
             fleet.kill(pid)
         if not fleet.workers:

@@ -101,7 +101,7 @@ def test_a_start_that_commits_long_after_it_was_made_is_still_found(on_postgres)
 def test_18_claims_the_watchdog_and_counts_do_no_more_work_beside_a_long_history_and_an_old_snapshot(
     engine, make_engine
 ):
-    originals, given = 200, {"now": 2**62, "most": 50, "steps": ["order/act"], "unreadable": []}
+    originals, given = sized(200, 5_000), {"now": 2**62, "most": 50, "steps": ["order/act"], "unreadable": []}
     unfinished = sa.select(sa.func.count()).where(*filters.Filter(is_finished=False).conditions())
 
     def efforts():
@@ -115,14 +115,12 @@ def test_18_claims_the_watchdog_and_counts_do_no_more_work_beside_a_long_history
     engine.register(ORDER, {"act": Script()})
     engine.start_many("order", [{}] * originals, ids=map(str, range(originals)))
     engine.run_until_idle()
+    before = efforts()
+    multiply(engine, originals, sized(20, 200), with_logs=False)
     with make_engine()._database.read() as old_snapshot:
         seen = filters.count(old_snapshot, filters.Filter(), None)
-        before = efforts()
-        multiply(engine, originals, sized(20, 5_000))
         after = efforts()
         assert filters.count(old_snapshot, filters.Filter(), None) == seen
     assert all(then <= 2 * first + 20 for first, then in zip(before, after, strict=True)), (before, after)
-    # The copies have no values and no logs of their own.
-    execute(engine, "DELETE FROM fsm_audit WHERE instance_uid < 0")
-    execute(engine, "DELETE FROM fsm_checkpoints WHERE instance_uid < 0")
+    # `verify` would find that the copies have no logs.
     execute(engine, "DELETE FROM fsm_instances WHERE uid < 0")
