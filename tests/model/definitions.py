@@ -1,0 +1,106 @@
+"""Random definitions. A state's name begins with its kind and is unique across branches. Times are seconds."""
+
+from hypothesis import strategies as st
+
+PROCESS = "p"
+OTHER_PROCESS = {"name": "other", "initial": "end", "states": {"end": {"end": "completed"}}}
+EVENTS = ["go", "leave", "count"]
+COUNT = {"n": "=vars.n + 1"}
+# Worked out anew, `at` would differ from one attempt to the next.
+ARGS = {"n": "=vars.n", "at": "=now"}
+KINDS = ["step", "step", "step", "step", "wait", "choice"]
+
+
+def some_of(**options):
+    """Each key half of the time, with one of its values."""
+    return st.fixed_dictionaries(
+        {key: st.sampled_from([None] * len(values) + values) for key, values in options.items()}
+    ).map(lambda drawn: {key: value for key, value in drawn.items() if value is not None})
+
+
+def exits(targets):
+    return some_of(
+        after=[{"delay": delay, "to": to} for delay in (20, 3600) for to in targets],
+        on=[{"leave": to} for to in targets],
+    )
+
+
+@st.composite
+def steps(draw, targets):
+    undos = ["undo", {"run": "undo", "even_if_failed": True, "pool": "few"}]
+    state = {"run": "act", "args": ARGS} | draw(
+        some_of(
+            retry=[False, {"attempts": 2}, {"attempts": "unlimited", "within": 60, "delay": 10}],
+            undo=undos,
+            lookup=["find"],
+            catch=[{error: to} for error in ("Declined", "any", "OutcomeUnknown") for to in targets],
+        )
+    )
+    rare = [{}, {"delivery": "at_most_once"}, {"pool": "few"}, {"timeout": 20}, {"settle": True}]
+    return state | draw(st.sampled_from(rare)) | draw(st.sampled_from(rare))
+
+
+@st.composite
+def fans(draw, name, targets):
+    options = draw(some_of(join=["any"], catch=[{"any": to} for to in targets]))
+    if draw(st.booleans()):
+        return {"parallel": {side: draw(tables(f"{name}{side}")) for side in "xy"}, **options}
+    return {"for_each": [0, 1, 2], "max_parallel": 2, "do": draw(tables(f"{name}x")), **options}
+
+
+def ways_on(following):
+    """One row divides by zero until `n` has risen or is repaired."""
+    rows = [following, {"to": following, "set": COUNT}, [{"when": "1 / vars.n > 0", "to": following}]]
+    return st.sampled_from([*({"next": row} for row in rows), {"next": following}, {"on": {"go": following}}])
+
+
+@st.composite
+def tables(draw, branch=""):
+    """Each state leads to the next, so all are reachable. Other rows may lead back."""
+    sizes = {"min_size": 1, "max_size": 2} if branch else {"min_size": 2, "max_size": 5}
+    kinds = draw(st.lists(st.sampled_from(KINDS if branch else [*KINDS, "fan"]), **sizes))
+    names = [f"{kind}{branch}{number}" for number, kind in enumerate(kinds)]
+    states, end = {}, f"end{branch}"
+    for kind, name, following in zip(kinds, names, [*names[1:], end], strict=True):
+        targets = [each for each in [end, *names] if each != name and not each.startswith("choice")]
+        if kind == "choice":
+            row = {"when": "vars.n % 2 == 1", "to": draw(st.sampled_from(targets)), "set": COUNT}
+            states[name] = {"next": [row, following]}
+            continue
+        state = draw(exits(targets))
+        if kind != "wait":
+            state |= draw(steps(targets) if kind == "step" else fans(names.index(name), targets))
+        way_on = {"on": {"go": following}} if kind == "wait" else draw(ways_on(following))
+        on = state.get("on", {}) | way_on.get("on", {})
+        states[name] = state | way_on | ({"on": on} if on else {})
+    states[end] = {"end": draw(st.sampled_from(["completed", "completed", "cancelled"]))}
+    return {"initial": names[0], "states": states}
+
+
+@st.composite
+def definitions(draw):
+    return {
+        "name": PROCESS,
+        "input": {"n": "int"},
+        "vars": {"n": "=input.n"},
+        "on": {"count": {"set": COUNT}},
+        "pools": {"few": {"concurrency": draw(st.integers(1, 2))}},
+        **draw(tables()),
+        **draw(some_of(deadline=[{"delay": 7200}, {"delay": 100, "to": "end"}])),
+    }
+
+
+def revised(definition):
+    """With one more variable, and one more choice at the start."""
+    name = f"choice_{len(definition['states'])}"
+    states = {name: {"next": definition["initial"]}, **definition["states"]}
+    return definition | {"initial": name, "states": states, "vars": {**definition["vars"], name: 0}}
+
+
+def all_states(table):
+    """By name, with those of the branches."""
+    found = dict(table["states"])
+    for state in table["states"].values():
+        for branch in [*state.get("parallel", {}).values(), *([state["do"]] if "do" in state else [])]:
+            found |= all_states(branch)
+    return found

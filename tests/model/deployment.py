@@ -1,0 +1,166 @@
+"""One database with two hosts, each an engine and its worker, and all that can be done to them."""
+
+import hashlib
+import itertools
+from functools import partial
+from unittest import mock
+
+from fsm_engine import Engine, FsmError, SendResult, StorageError
+from fsm_engine.runtime import starts
+from fsm_engine.values import decode
+from tests.model import workers
+from tests.model.commits import Commits
+from tests.model.definitions import OTHER_PROCESS, all_states
+from tests.model.ledger import LEASE, Attempt, Command, Ledger
+from tests.model.service import Service
+from tests.model.view import View
+
+HOSTS = (0, 1)
+
+
+class Deployment:
+    """Each action returns its answer, which must be the same on any database."""
+
+    def __init__(self, onlooker, clock, definition, slots):
+        self.onlooker, self.clock, self.definition, self._slots = onlooker, clock, definition, slots
+        self.ledger, self.commits = Ledger(), Commits()
+        self._service, self._worker_numbers = Service(self.ledger), itertools.count()
+        self.engines, self.workers = {}, {}
+        onlooker.empty()
+        for host in HOSTS:
+            self._boot(host)
+        self.engines[0].register(OTHER_PROCESS)
+        self.before = self.now = View(self.engines[0], onlooker.everything())
+        self.command_just_given = None
+        self._commands_seen = 0
+
+    @property
+    def states(self):
+        return all_states(self.definition)
+
+    def close(self):
+        for engine in self.engines.values():
+            engine.close()
+
+    def look(self):
+        """After each rule. The checks then compare `before` with `now`."""
+        tables = self.onlooker.everything()
+        self.before, self.now = self.now, self.now if tables == self.now.tables else View(self.engines[0], tables)
+        self.times, self.ledger.times = self.ledger.times, set()
+        given, self._commands_seen = self.ledger.commands[self._commands_seen :], len(self.ledger.commands)
+        self.command_just_given = given[0] if given else None
+
+    # Callers
+
+    def command(self, host, verb, id, arguments, fault=None):
+        """The only thing that its rule does, so whatever changed was its doing."""
+        ledger = self.ledger
+        command = Command(verb, id, arguments, self.clock.now(), note=f"command {len(ledger.commands)}")
+        ledger.commands.append(command)
+        ledger.note_writer(None, command.at)
+        if arguments.get("force"):
+            ledger.forced.append(len(ledger.attempts))
+        data = {"data": {"note": command.note}} if verb in ("fire", "send") else {}
+        # It seeds the jitter, and is part of each key and of the ids of branches.
+        nonce = hashlib.sha256(command.note.encode()).hexdigest()[:24]
+        with self.commits.suffering(fault), mock.patch.object(starts.secrets, "token_hex", lambda _: nonce):
+            try:
+                answer = getattr(self.engines[host], verb)(
+                    id=id, **arguments, **data, actor="caller", note=command.note
+                )
+            except FsmError as error:
+                answer = self._failure(error)
+                command.error = error
+            else:
+                is_sent = isinstance(answer, SendResult)
+                command.answer, command.outcome = (answer.instance, answer.outcome) if is_sent else (answer, None)
+        command.has_landed = self.commits.landed > 0
+        return answer
+
+    def deploy(self, definition):
+        self.definition = definition
+        return [engine.register(definition, self._service.steps) for engine in self.engines.values()]
+
+    def move_to_newest_revision(self, fault):
+        self.ledger.note_writer(None, self.clock.now())
+        with self.commits.suffering(fault):
+            try:
+                return self.engines[0].instances(process=self.definition["name"]).change_revision(actor="caller")
+            except StorageError as error:
+                return self._failure(error)
+
+    def _failure(self, error):
+        if not isinstance(error, StorageError):
+            return type(error).__name__, str(error)
+        assert self.commits.has_struck, f"the database refused a write: {error}"
+        return "the commit failed"
+
+    # Workers
+
+    def commit(self, host, fault=None, *, looks=True):
+        worker, ledger, now = self.workers[host], self.ledger, self.clock.now()
+        ledger.note_writer(worker.name, now)
+        for attempt in worker.time_out():
+            attempt.is_superseded = True
+        is_in_doubt, begun = worker.name in ledger.doubts, len(ledger.attempts)
+        with self.commits.suffering(fault):
+            try:
+                # After a failure, the first may only find out what became of that commit.
+                for _ in range(1 + is_in_doubt):
+                    worker.commit(looks=looks or is_in_doubt)
+            except StorageError as error:
+                self._failure(error)
+                ledger.note_commit(worker.name, now, has_failed=True)
+            else:
+                ledger.note_commit(worker.name, now, has_failed=False)
+        return [(each.id, each.key) for each in ledger.attempts[begun:]]
+
+    def end_attempts(self, host, endings):
+        """The oldest first. None leaves one in flight."""
+        worker, outcomes = self.workers[host], []
+        for (job, attempt), ending in zip(list(worker.in_flight.items()), endings, strict=False):
+            if ending:
+                with self._service.serving(attempt, ending):
+                    outcome = workers.call(job)
+                if job.is_abandoned:
+                    self.ledger.note_writer(None, self.clock.now())
+                worker.report(job, outcome)
+                outcomes.append((attempt.key, outcome.ending))
+        return outcomes
+
+    def restart(self, host, *, steps_had_acted):
+        """Its worker dies with whatever it had in hand."""
+        worker = self.workers[host]
+        for job, attempt in worker.in_flight.items() if steps_had_acted else ():
+            with self._service.serving(attempt, "acts and fails"):
+                workers.call(job)
+        self.ledger.excused.add(worker.name)
+        self.engines[host].close()
+        self._boot(host)
+
+    def _boot(self, host):
+        engine = self.engines[host] = Engine(self.onlooker.url, clock=self.clock, notify=[])
+        engine.register(self.definition, self._service.steps)
+        self.commits.watch(engine)
+        name = f"worker {next(self._worker_numbers)}"
+        self.workers[host] = workers.HandDriven(engine, name, self._slots, partial(self._note_beginning, name))
+
+    def _note_beginning(self, worker, job):
+        ctx, rows = job.context, self.onlooker.rows
+        details = rows(f"SELECT detail FROM fsm_audit WHERE instance_uid = {job.uid} AND actor = '{worker}'")
+        results = rows("SELECT idempotency_key, result FROM fsm_checkpoints")
+        attempt = Attempt(
+            number=len(self.ledger.attempts),
+            worker=worker,
+            id=job.snapshot.id,
+            state=ctx.state,
+            key=ctx.idempotency_key,
+            is_undo=job.call.work.kind == "undo",
+            reads=ctx.steps,
+            safe_until=self.clock.now() + LEASE,
+            began_in_transaction=self.commits.open > 0,
+            stored_results=[(row["idempotency_key"], decode(row["result"])) for row in results],
+            stored_beginnings=sum("began" in decode(row["detail"]) for row in details),
+        )
+        self.ledger.note_beginning(attempt)
+        return attempt

@@ -1,0 +1,107 @@
+"""The test's own record of what was asked, answered and called. The guarantees are checked against it."""
+
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import Any
+
+LEASE = timedelta(seconds=30)
+# A worker renews its leases in the first commit after a quarter of their time.
+_LEFT_AFTER_A_COMMIT = LEASE * 3 / 4
+
+
+@dataclass
+class Command:
+    verb: str
+    id: str
+    arguments: dict[str, Any]
+    at: datetime
+    note: str
+    """Unique, so its audit record can be found."""
+    answer: Any = None
+    """The instance that it returned."""
+    outcome: str | None = None
+    """Of a `send`."""
+    error: Exception | None = None
+    has_landed: bool = False
+    """Its first transaction committed, whether or not the caller heard of it."""
+
+
+@dataclass
+class Attempt:
+    number: int
+    """Also what it returns, so a stored result names the attempt that it came from."""
+    worker: str
+    id: str
+    state: str
+    key: str
+    is_undo: bool
+    reads: dict[str, Any]
+    """Its `ctx.steps`."""
+    safe_until: datetime
+    """Its lease cannot lapse before then."""
+
+    # As another connection saw things when it was handed over to be called.
+    began_in_transaction: bool
+    stored_results: list[tuple[str, Any]]
+    stored_beginnings: int
+
+    may_be_lost: bool = False
+    """Someone else wrote when its lease may have lapsed."""
+    is_superseded: bool = False
+    """It timed out, or another began, before its result was stored."""
+    args: dict[str, Any] | None = None
+    """Set once the step itself is called."""
+    ending: str | None = None
+    has_returned: bool = False
+    met_a_failed_commit: bool = False
+    is_committed: bool = False
+    """Its worker has been through a commit since it ended."""
+
+    @property
+    def must_be_stored(self):
+        return self.has_returned and self.is_committed and not (self.may_be_lost or self.is_superseded)
+
+
+@dataclass
+class Ledger:
+    commands: list[Command] = field(default_factory=list)
+    attempts: list[Attempt] = field(default_factory=list)
+    effects: set[str] = field(default_factory=set)
+    """The keys under which the outside world has acted."""
+    stray_calls: list[str] = field(default_factory=list)
+    """The keys of calls that belong to no attempt."""
+    forced: list[int] = field(default_factory=list)
+    """How many attempts there had been at each `resume` with `force`."""
+    doubts: dict[str, datetime] = field(default_factory=dict)
+    """Since when each worker whose last commit failed has not known what it began."""
+    excused: set[str] = field(default_factory=set)
+    """The workers that died, or stayed in doubt for a whole lease. They may not call all that they began."""
+    times: set[datetime] = field(default_factory=set)
+    """When anything wrote, since the last checks."""
+
+    def note_beginning(self, attempt):
+        stored = [result for _, result in attempt.stored_results]
+        for earlier in self.attempts:
+            earlier.is_superseded |= earlier.id == attempt.id and earlier.number not in stored
+        self.attempts.append(attempt)
+
+    def note_writer(self, worker, now):
+        """`worker` is None for a caller, who may also find a lapsed lease."""
+        self.times.add(now)
+        for attempt in self.attempts:
+            if attempt.worker != worker and not attempt.is_committed and attempt.safe_until <= now:
+                attempt.may_be_lost = True
+        self.excused |= {name for name, since in self.doubts.items() if name != worker and since + LEASE <= now}
+
+    def note_commit(self, worker, now, *, has_failed):
+        if has_failed:
+            self.doubts.setdefault(worker, now)
+        else:
+            self.doubts.pop(worker, None)
+        for attempt in self.attempts:
+            if attempt.worker == worker and not attempt.is_committed:
+                if has_failed:
+                    attempt.met_a_failed_commit |= attempt.ending is not None
+                else:
+                    attempt.is_committed = attempt.ending is not None
+                    attempt.safe_until = max(attempt.safe_until, now + _LEFT_AFTER_A_COMMIT)

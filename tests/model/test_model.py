@@ -1,0 +1,68 @@
+"""Random definitions under random commands, failures and restarts, on both databases at once.
+
+FSM_TEST_EXAMPLES searches for longer and FSM_TEST_SEED elsewhere. FSM_TEST_SHRINKS=1 makes a failure small.
+"""
+
+import logging
+import math
+import os
+from contextlib import closing
+
+import pytest
+from hypothesis import HealthCheck, Phase, seed, settings
+from hypothesis.stateful import run_state_machine_as_test
+
+from fsm_engine.store import claims
+from fsm_engine.worker import rounds
+from tests.model.onlooker import Onlooker
+from tests.support import postgres
+
+pytest.register_assert_rewrite("tests.model.deployment", "tests.model.guarantees", "tests.model.lockstep")
+
+from tests.model.lockstep import Lockstep  # noqa: E402
+
+EXAMPLES = int(os.environ.get("FSM_TEST_EXAMPLES", 8))
+SHRINKS = bool(os.environ.get("FSM_TEST_SHRINKS"))
+
+
+@pytest.fixture
+def onlookers(tmp_path, migrated_sqlite, postgres_server, migrated_postgres):
+    (file := tmp_path / "fsm.db").write_bytes(migrated_sqlite.read_bytes())
+    with (
+        postgres.empty_database(postgres_server, migrated_postgres) as url,
+        closing(Onlooker(f"sqlite:///{file}")) as on_sqlite,
+        closing(Onlooker(url)) as on_postgres,
+    ):
+        yield on_sqlite, on_postgres
+
+
+@pytest.fixture
+def nothing_left_to_chance(monkeypatch):
+    """A round's length depends on the real time, and each database has its own order for what is due together."""
+
+    def in_order(claim, key):
+        return lambda *arguments: sorted(claim(*arguments), key=key)
+
+    monkeypatch.setattr(rounds, "_DECIDING_SECONDS", math.inf)
+    monkeypatch.setattr(claims, "claim_due", in_order(claims.claim_due, lambda each: (each.due_at, each.uid)))
+    monkeypatch.setattr(claims, "claim_recipients", in_order(claims.claim_recipients, lambda each: each.uid))
+
+
+@pytest.mark.timeout(0 if SHRINKS else 240 + 5 * EXAMPLES)
+def test_the_guarantees_hold_and_both_databases_agree(onlookers, nothing_left_to_chance, caplog):
+    caplog.set_level(logging.ERROR, "fsm_engine")
+
+    @seed(int(os.environ.get("FSM_TEST_SEED", 0)))
+    def machine():
+        return Lockstep(onlookers)
+
+    run_state_machine_as_test(
+        machine,
+        settings=settings(
+            max_examples=EXAMPLES,
+            stateful_step_count=30,
+            phases=[Phase.generate, Phase.shrink] if SHRINKS else [Phase.generate],
+            report_multiple_bugs=False,
+            suppress_health_check=list(HealthCheck),
+        ),
+    )
