@@ -7,7 +7,6 @@ import pytest
 
 from fsm_engine import FsmError, VersionConflict
 from fsm_engine.machine.triggers import Pause
-from fsm_engine.runtime.apply import apply
 from fsm_engine.runtime.desk import Desk
 from fsm_engine.store import instances
 from fsm_engine.store.database import Collision
@@ -79,6 +78,7 @@ def test_the_update_itself_checks_the_version(engine):
         [stale] = instances.by_ids(transaction, ["i"])
         decision = Desk(engine._catalog, transaction).decide(stale, Pause(actor="slow"))
     engine.fire("i", "add")
+    # Not through `apply`, where the audit log would also refuse a second record of one version.
     with pytest.raises(Collision), engine._database.write() as transaction:
-        apply(transaction, [decision])
+        instances.update_if_unchanged(transaction, [decision])
     assert triggers(engine) == "start event"

@@ -1,0 +1,92 @@
+"""Shows that the tests can fail: takes each safeguard out of a copy of the engine, and runs them on that."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+from xml.etree import ElementTree
+
+ROOT = Path(__file__).parents[2]
+
+
+class Removal(NamedTuple):
+    safeguard: str
+    file: str
+    code: str
+    without_it: str
+    tests: str = "tests/model"
+
+
+REMOVALS = [
+    Removal(
+        "the check of a caller's version",
+        "runtime/commands.py",
+        "if expected_version not in (None, snapshot.version):",
+        "if False:",
+    ),
+    Removal(
+        "the check of a worker's version",
+        "store/claims.py",
+        "return self.version == snapshot.version and self",
+        "return self",
+    ),
+    # Row locks come first, so only a test that writes without one can see this.
+    Removal(
+        "the version in the UPDATE",
+        "store/instances.py",
+        '{"uid": "found_uid", "version": "expected_version"}',
+        '{"uid": "found_uid"}',
+        "tests/runtime/test_races.py",
+    ),
+    Removal("the fencing token", "worker/leases.py", " and standings[job.uid].lease == job.snapshot.lease", ""),
+    Removal(
+        "reading back that a visit has its checkpoint",
+        "store/progress.py",
+        "Progress(**stored)",
+        'Progress(**stored | {"is_done": False})',
+    ),
+    Removal("asking whether an unanswered commit landed", "worker/rounds.py", "if witness is None:", "if True:"),
+]
+
+
+def first_failure(tests, removal=None):
+    """Its message, or None if all passed. An error in setting a test up proves nothing, so it ends the run."""
+    with tempfile.TemporaryDirectory() as folder:
+        copy = Path(folder)
+        for name in "fsm_engine", "tests":
+            shutil.copytree(ROOT / name, copy / name, ignore=shutil.ignore_patterns("__pycache__"))
+        shutil.copy(ROOT / "pyproject.toml", copy)
+        if removal:
+            file = copy / "fsm_engine" / removal.file
+            if (source := file.read_text()).count(removal.code) != 1:
+                sys.exit(f"{removal.file} no longer has `{removal.code}` exactly once")
+            file.write_text(source.replace(removal.code, removal.without_it))
+        ran = subprocess.run(
+            [sys.executable, "-m", "pytest", "--exitfirst", "--quiet", "--junitxml=report.xml", *tests],
+            cwd=copy,
+            env=os.environ | {"PYTHONPATH": folder, "CI": "true", "FSM_TEST_EXAMPLES": "40"},
+            capture_output=True,
+            text=True,
+        )
+        failure = ElementTree.parse(copy / "report.xml").find(".//failure")
+    if failure is None and ran.returncode:
+        sys.exit(ran.stdout + ran.stderr)
+    return None if failure is None else failure.get("message").splitlines()[0]
+
+
+def main():
+    if failure := first_failure({removal.tests for removal in REMOVALS}):
+        sys.exit(f"The tests fail with nothing removed: {failure}")
+    unnoticed = 0
+    for removal in REMOVALS:
+        failure = first_failure([removal.tests], removal)
+        print(f"Without {removal.safeguard}, {removal.tests} {f'fails: {failure:.200}' if failure else 'PASSES'}")
+        unnoticed += failure is None
+    sys.exit(unnoticed > 0)
+
+
+if __name__ == "__main__":
+    main()
