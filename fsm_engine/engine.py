@@ -31,7 +31,7 @@ from fsm_engine.models import (
 from fsm_engine.runtime import arguments, commands, starts, views
 from fsm_engine.runtime.arguments import signature
 from fsm_engine.runtime.audit_query import AuditQuery
-from fsm_engine.runtime.catalog import Catalog
+from fsm_engine.runtime.catalog import Catalog, is_rehearsal
 from fsm_engine.runtime.insight import Insight
 from fsm_engine.runtime.pruning import prune
 from fsm_engine.runtime.selection import Selection
@@ -87,10 +87,12 @@ class Engine:
         sinks = sinks_for(notify)
         self.resources = resources
         """What steps get as `ctx.resources`. It may be set later, for the workers that are made after that."""
-        self._database = connect(url, clock, may_upgrade=auto_upgrade)
+        self._database = connect(
+            url, clock, may_create=auto_upgrade, may_upgrade=auto_upgrade and not is_rehearsal.get()
+        )
         self._catalog = Catalog(self._database, limits)
         self._watchdog = Watchdog(self._catalog, sinks)
-        # For the Monitor and the metrics. They are not public, so they may change with those.
+        # For the Monitor, the metrics and the command line. They are not public, so they may change with those.
         self._insight = Insight(self._catalog)
         self._meter = Meter()
 

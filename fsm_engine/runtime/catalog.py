@@ -31,7 +31,7 @@ from fsm_engine.text import did_you_mean, listing
 log = logging.getLogger("fsm_engine")
 
 is_rehearsal = ContextVar("is_rehearsal", default=False)
-"""While `fsm check` imports an application, what that registers is not stored, and so is not put in force."""
+"""While `fsm check` imports an application, that upgrades no tables, and what it registers is not stored."""
 UNSTORED = 0
 
 

@@ -1,4 +1,4 @@
-"""What the Monitor and the metrics read beyond the engine's public calls. Each answer is of one moment."""
+"""What the Monitor, the metrics and `fsm` read beyond the engine's public calls. Each answer is of one moment."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -14,6 +14,7 @@ from fsm_engine.runtime import arguments, views
 from fsm_engine.runtime.alert_query import AlertQuery
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.choices import Choices, choices
+from fsm_engine.runtime.particulars import Particulars, particulars
 from fsm_engine.store import alerts, audit, audit_queries, checkpoints, figures, filters, inbox, revisions, stamps
 
 _WINDOW, _MOST_ENDINGS, _SLICES = 24 * 3600 * SECOND, 5_000, 24
@@ -151,6 +152,11 @@ class Insight:
                 times=audit_queries.time_in_states(transaction, process, sample),
                 sample=len(sample),
             )
+
+    def particulars(self, id: str) -> Particulars:
+        with self._read() as transaction:
+            snapshot = views.find(transaction, id)
+            return particulars(self._catalog.table_of(transaction, snapshot), snapshot)
 
     def instance(self, id: str, up_to_version: int | None, checkpoints_skipped: int) -> Dossier:
         with self._read() as transaction:

@@ -15,6 +15,7 @@ from fsm_engine.runtime.revising import with_tables
 from fsm_engine.runtime.verify_trees import Trees
 from fsm_engine.store import audit, census, checkpoints, filters
 from fsm_engine.store.database import Transaction
+from fsm_engine.store.shapes import UNREADABLE
 from fsm_engine.values import Value
 
 _PAGE_SIZE = 100
@@ -44,7 +45,7 @@ def _check_page(catalog: Catalog, transaction: Transaction, page: list[Snapshot]
     uids = [snapshot.uid for snapshot in page]
     try:
         histories, finished = audit.histories(transaction, uids), checkpoints.of_instances(transaction, uids)
-    except (ValueError, TypeError, ArithmeticError):
+    except UNREADABLE:
         if len(page) == 1:
             return [f"{page[0].id}: its log or its checkpoints cannot be read"]
         return [problem for snapshot in page for problem in _check_page(catalog, transaction, [snapshot])]

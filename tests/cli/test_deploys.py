@@ -5,6 +5,8 @@ import sys
 import pytest
 
 from fsm_engine import Engine, InvalidInput
+from fsm_engine.store import migrations
+from tests.support.sql import execute
 
 LOAN = """
 name: loan
@@ -88,6 +90,15 @@ def test_checking_an_application_puts_nothing_of_it_in_force(fsm, deploy, live, 
         checked.start("loan")
     with Engine() as engine:
         assert (engine.definition("loan").states["pay"].run, engine.stats().schedules) == ("pay_out", [])
+
+
+def test_checking_an_application_upgrades_no_tables(fsm, live, tmp_path):
+    (tmp_path / "upgrader.py").write_text("import fsm_engine\nengine = fsm_engine.Engine()")
+    with Engine() as engine:
+        execute(engine, "UPDATE fsm_schema_version SET version_num = '0000'")
+        assert "an older schema; run `fsm upgrade`" in fsm("check", "--app", "upgrader:engine", code=1).err
+        assert execute(engine, "SELECT * FROM fsm_schema_version") == [("0000",)]
+        execute(engine, f"UPDATE fsm_schema_version SET version_num = '{migrations.NEWEST}'")
 
 
 def test_stats_and_the_table_show_schedules_and_pools(fsm, deploy, database):

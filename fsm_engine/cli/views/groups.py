@@ -10,7 +10,8 @@ from fsm_engine.cli.output import safe, say, say_columns
 from fsm_engine.cli.target import Target
 from fsm_engine.cli.views import words
 from fsm_engine.cli.views.layout import heading
-from fsm_engine.cli.views.remedies import BRANCH_CANCELLED, NEEDS_A_REPAIR, NEEDS_A_WORD
+from fsm_engine.cli.views.remedies import NEEDS_A_REPAIR, NEEDS_A_WORD
+from fsm_engine.machine.failures import BRANCH_CANCELLED
 from fsm_engine.models import Group, Reason, Stats, Status
 from fsm_engine.narration import phrases
 

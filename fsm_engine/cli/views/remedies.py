@@ -7,16 +7,17 @@ from collections.abc import Sequence
 from itertools import takewhile
 from typing import TYPE_CHECKING
 
-from fsm_engine.cli.particulars import Particulars, particulars_of
 from fsm_engine.cli.target import Target
 from fsm_engine.cli.tree import unfinished_under
+from fsm_engine.machine.failures import BRANCH_CANCELLED, OUTCOME_UNKNOWN
 from fsm_engine.models import AuditRecord, BranchCounts, Instance, Trigger
 
 if TYPE_CHECKING:
     from fsm_engine.engine import Engine
+    from fsm_engine.runtime.particulars import Particulars
 
 # After these, the engine refuses a plain resume.
-NEEDS_A_WORD = ("OutcomeUnknown", "InvalidResult")
+NEEDS_A_WORD = (OUTCOME_UNKNOWN, "InvalidResult")
 # These follow from the instance's own data, so a resume alone meets them again.
 NEEDS_A_REPAIR = (
     "ContextTooLarge",
@@ -31,14 +32,13 @@ NEEDS_A_REPAIR = (
     "TooManyBranches",
     "TransitionLoop",
 )
-BRANCH_CANCELLED = "BranchCancelled"
 STARTS_ANEW = "start ALL branches anew under new keys, completed ones too"
 _MOST_FAILED = 3
 
 
 def after_error(engine: Engine, target: Target, instance: Instance, error: str) -> dict[str, str]:
     line, id, counts = target.command_line, instance.id, instance.branches
-    facts, history = particulars_of(engine, instance), engine.history(id)
+    facts, history = engine._insight.particulars(instance.id), engine.history(id)
     since_failure = takewhile(lambda record: record.trigger is not Trigger.FAIL, reversed(history))
     is_repaired = any(record.trigger is Trigger.REPAIR for record in since_failure)
     going_on = STARTS_ANEW if starts_anew(instance, facts, history) else "go on"
@@ -127,13 +127,13 @@ def failed_under(engine: Engine, below: Sequence[Instance]) -> list[Instance]:
     def is_echo(each: Instance) -> bool:
         if each.branches is None or each.branches.failed:
             return each.branches is not None
-        return not lacks_branches(each.branches) and particulars_of(engine, each).is_blocked_by_branch
+        return not lacks_branches(each.branches) and engine._insight.particulars(each.id).is_blocked_by_branch
 
     return [each for each in below if each.error and not is_echo(each)]
 
 
 def is_undo(engine: Engine, failed: Instance) -> bool:
-    return particulars_of(engine, failed).is_at_an_undo
+    return engine._insight.particulars(failed.id).is_at_an_undo
 
 
 def show_each(engine: Engine, target: Target, parent: Instance, causes: Sequence[Instance]) -> dict[str, str]:

@@ -12,7 +12,6 @@ from rich.cells import cell_len
 from rich.text import Text
 
 from fsm_engine.cli.output import console, safe
-from fsm_engine.cli.particulars import particulars_of
 from fsm_engine.cli.target import Target
 from fsm_engine.cli.tree import MOST_UNFINISHED, unfinished_under, waiting_ancestors
 from fsm_engine.cli.views import remedies
@@ -85,7 +84,7 @@ def _while_held(engine: Engine, target: Target, instance: Instance) -> dict[str,
     line, id = target.command_line, instance.id
     history = engine.history(id)
     holders = _holders(history) if instance.parent_id else []
-    is_anew = remedies.starts_anew(instance, particulars_of(engine, instance), history)
+    is_anew = remedies.starts_anew(instance, engine._insight.particulars(instance.id), history)
     going_on = remedies.STARTS_ANEW if is_anew else "continue"
     commands = {
         line("resume", each): going_on if each == id else "it is held through this one" for each in holders
@@ -147,7 +146,7 @@ def _guards(engine: Engine, instances: Sequence[Instance]) -> dict[str, list[str
     alike = {(each.process, each.revision, each.parent_state, each.branch, each.state): each for each in instances}
     guards: dict[str, list[str | None]] = {}
     for each in alike.values():
-        for exit in particulars_of(engine, each).exits:
+        for exit in engine._insight.particulars(each.id).exits:
             if exit.kind == "on":
                 guards.setdefault(exit.key, []).append(exit.row.when)
     return guards

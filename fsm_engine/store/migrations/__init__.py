@@ -16,12 +16,12 @@ NEWEST = "0001"
 _one_at_a_time = threading.Lock()
 
 
-def ensure_current(database: Database, *, may_upgrade: bool) -> None:
+def ensure_current(database: Database, *, may_create: bool, may_upgrade: bool) -> None:
     with database.read() as transaction:
         version = _usable_version(database, transaction)
     if version == NEWEST:
         return
-    if not may_upgrade:
+    if not (may_upgrade if version else may_create):
         has = "an older schema" if version else "no fsm-engine tables"
         raise StorageError(f"{database.name} has {has}; run `fsm upgrade`")
     with _one_at_a_time, database.write() as transaction:

@@ -1,15 +1,11 @@
 """What an `Instance` does not tell, and sound advice depends on."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
-from fsm_engine.models import Instance
-
-if TYPE_CHECKING:
-    from fsm_engine.definition.exits import Exit
-    from fsm_engine.engine import Engine
+from fsm_engine.definition.exits import Exit
+from fsm_engine.machine.attempts import needs_a_word
+from fsm_engine.machine.snapshot import Snapshot
+from fsm_engine.machine.table import Table
 
 
 @dataclass(frozen=True)
@@ -26,13 +22,7 @@ class Particulars:
     """The branches of this visit are all still to be made."""
 
 
-def particulars_of(engine: Engine, instance: Instance) -> Particulars:
-    from fsm_engine.machine.attempts import needs_a_word
-    from fsm_engine.runtime.views import find
-
-    with engine._database.read() as transaction:
-        snapshot = find(transaction, instance.id)
-        table = engine._catalog.table_of(transaction, snapshot)
+def particulars(table: Table, snapshot: Snapshot) -> Particulars:
     progress, node = snapshot.progress, table.nodes[snapshot.state]
     work, fan = progress.work, progress.fan
     has_own_fan = fan is not None and not (fan.is_closing and fan.met_at is None)
