@@ -15,8 +15,7 @@ ROOT = Path(__file__).parents[2]
 class Removal(NamedTuple):
     safeguard: str
     file: str
-    code: str
-    without_it: str
+    edits: dict[str, str]
     tests: str = "tests/model"
 
 
@@ -24,31 +23,23 @@ REMOVALS = [
     Removal(
         "the check of a caller's version",
         "runtime/commands.py",
-        "if expected_version not in (None, snapshot.version):",
-        "if False:",
+        {"if expected_version not in (None, snapshot.version):": "if False:"},
     ),
-    Removal(
-        "the check of a worker's version",
-        "store/claims.py",
-        "return self.version == snapshot.version and self",
-        "return self",
-    ),
+    Removal("the check of a worker's version", "store/claims.py", {"self.version == snapshot.version and ": ""}),
     # Row locks come first, so only a test that writes without one can see this.
     Removal(
         "the version in the UPDATE",
         "store/instances.py",
-        '{"uid": "found_uid", "version": "expected_version"}',
-        '{"uid": "found_uid"}',
+        {', "version": "expected_version"': "", '"expected_version": each.before.version,': ""},
         "tests/runtime/test_races.py",
     ),
-    Removal("the fencing token", "worker/leases.py", " and standings[job.uid].lease == job.snapshot.lease", ""),
+    Removal("the fencing token", "worker/leases.py", {" and standings[job.uid].lease == job.snapshot.lease": ""}),
     Removal(
         "reading back that a visit has its checkpoint",
         "store/progress.py",
-        "Progress(**stored)",
-        'Progress(**stored | {"is_done": False})',
+        {"Progress(**stored)": 'Progress(**stored | {"is_done": False})'},
     ),
-    Removal("asking whether an unanswered commit landed", "worker/rounds.py", "if witness is None:", "if True:"),
+    Removal("asking whether an unanswered commit landed", "worker/rounds.py", {"if witness is None:": "if True:"}),
 ]
 
 
@@ -59,11 +50,11 @@ def first_failure(tests, removal=None):
         for name in "fsm_engine", "tests":
             shutil.copytree(ROOT / name, copy / name, ignore=shutil.ignore_patterns("__pycache__"))
         shutil.copy(ROOT / "pyproject.toml", copy)
-        if removal:
+        for code, without_it in removal.edits.items() if removal else ():
             file = copy / "fsm_engine" / removal.file
-            if (source := file.read_text()).count(removal.code) != 1:
-                sys.exit(f"{removal.file} no longer has `{removal.code}` exactly once")
-            file.write_text(source.replace(removal.code, removal.without_it))
+            if (source := file.read_text()).count(code) != 1:
+                sys.exit(f"{removal.file} no longer has `{code}` exactly once")
+            file.write_text(source.replace(code, without_it))
         ran = subprocess.run(
             [sys.executable, "-m", "pytest", "--exitfirst", "--quiet", "--junitxml=report.xml", *tests],
             cwd=copy,
