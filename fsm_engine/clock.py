@@ -3,6 +3,8 @@
 from datetime import UTC, date, datetime, time, timedelta
 from typing import Protocol
 
+from fsm_engine.text import brief
+
 Micros = int
 SECOND: Micros = 1_000_000
 
@@ -35,9 +37,9 @@ def parse_time(value: object) -> datetime:
             value = datetime.fromisoformat(value.strip().upper())
         except ValueError:
             advice = "write it year first, as 2030-12-31 or 2030-12-31T09:30:00Z"
-            raise ValueError(f"{value!r:.60} is not a date or time: {advice}") from None
+            raise ValueError(f"{brief(value)} is not a date or time: {advice}") from None
     if isinstance(value, datetime):
         return value if value.tzinfo else value.replace(tzinfo=UTC)
     if isinstance(value, date):
         return datetime.combine(value, time(), UTC)
-    raise ValueError(f"expected a date or time such as 2030-12-31T09:30:00Z, not {value!r:.60}")
+    raise ValueError(f"expected a date or time such as 2030-12-31T09:30:00Z, not {brief(value)}")

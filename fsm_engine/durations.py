@@ -5,6 +5,8 @@ from contextlib import suppress
 from datetime import timedelta
 from decimal import Context, Decimal, localcontext
 
+from fsm_engine.text import brief
+
 Duration = timedelta | float | str
 
 # Long enough for any process, and short enough that `now + duration` is always a valid date.
@@ -37,19 +39,23 @@ def parse_duration(value: object) -> timedelta:
     with localcontext(_EXACT):
         seconds = _seconds(value)
         if not seconds.is_finite() or not 0 <= seconds <= LONGEST.total_seconds():
-            raise ValueError(f"a duration must be between zero and 1,000 years, not {value!s:.60}")
+            shown = brief(value) if isinstance(value, int) else str(value)
+            raise ValueError(f"a duration must be between zero and 1,000 years, not {shown:.60}")
         return timedelta(microseconds=round(seconds * 1_000_000))
 
 
 def parse_rate(value: object) -> tuple[float, int]:
     """How many, and in how many microseconds: "40/s", "100 per minute", "5/10s", or so many a second."""
-    count, _, period = re.sub(r"\bper\b", "/", str(value)[:100], flags=re.IGNORECASE).partition("/")
-    period = period.strip() or "s"
     with suppress(ValueError):
-        number, length = float(count), parse_duration(period if period[0].isdigit() else f"1{period}")
+        text = str(value) if isinstance(value, str | int | float | Decimal) else ""
+        count, _, period = re.sub(r"\bper\b", "/", text, flags=re.IGNORECASE).partition("/")
+        period = period.strip() or "s"
+        length = parse_duration(period if re.match(_NUMBER, period) else f"1{period}")
+        # A definition stores 15 digits, and what it stores must pass here again.
+        number = float(f"{float(count):.15g}")
         if 0 < number < 1e12 and 0 < length.total_seconds() / number <= 86_400:
             return number, length // timedelta(microseconds=1)
-    raise ValueError(f"{value!r:.60} is not a rate: write it as 40/s or 100/min, from one a day")
+    raise ValueError(f"{brief(value)} is not a rate: write it as 40/s or 100/min, from one a day")
 
 
 def show_duration(duration: timedelta) -> str:
@@ -65,20 +71,23 @@ def show_duration(duration: timedelta) -> str:
 def _seconds(value: object) -> Decimal:
     if isinstance(value, timedelta):
         return Decimal(value // timedelta(microseconds=1)) / 1_000_000
+    if isinstance(value, int) and value.bit_length() > 64:
+        # Converting it would take time in the square of its length.
+        return Decimal("Infinity")
     if isinstance(value, int | float | Decimal) and not isinstance(value, bool):
         return Decimal(value)
     if not isinstance(value, str):
-        raise ValueError(f"{value!r:.60} is not a duration: {_EXAMPLES}")
+        raise ValueError(f"{brief(value)} is not a duration: {_EXAMPLES}")
     text = value.strip().lower()
     if re.fullmatch(_NUMBER, text):
         return Decimal(text)
     if _CALENDAR.search(text):
-        raise ValueError(f"{value!r:.60}: months and years vary in length; use days, or `at` with add_months")
+        raise ValueError(f"{brief(value)}: months and years vary in length; use days, or `at` with add_months")
     if re.fullmatch(rf"{_NUMBER}\s*M", value.strip()):
-        raise ValueError(f"{value!r:.60} could be minutes or months: write `min` for minutes, or use days")
+        raise ValueError(f"{brief(value)} could be minutes or months: write `min` for minutes, or use days")
     if _ISO.fullmatch(text):
         text = text[1:].replace("t", "")
     parts = _PART.findall(text) if _PLAIN.fullmatch(text) else []
     if not parts or any(unit not in _UNITS for _, unit in parts):
-        raise ValueError(f"{value!r:.60} is not a duration: {_EXAMPLES}")
+        raise ValueError(f"{brief(value)} is not a duration: {_EXAMPLES}")
     return sum((Decimal(amount) * _UNITS[unit] for amount, unit in parts), Decimal())

@@ -1,11 +1,15 @@
 """Names and other short text: what is accepted, and how messages speak of it."""
 
 import difflib
+import reprlib
 import unicodedata
-from collections.abc import Iterable
+from bisect import bisect
+from collections.abc import Collection, Iterable
 
 _LONGEST_NAME = 100
 _MOST_LISTED = 20
+_LONGEST_QUOTED = 60
+_MOST_CHARACTERS_COMPARED, _NEIGHBOURS = 1_000, 3
 # Spaces of every script, and the joiners that Persian, Indic scripts and emoji are written with.
 _JOINERS = "\u200c\u200d"
 
@@ -36,10 +40,33 @@ def storable(text: str, longest: int) -> str:
     return text.encode(errors="backslashreplace").decode().replace("\0", "\\x00")
 
 
+def brief(value: object) -> str:
+    """The start of its `repr`, for a value that nothing has checked: it may be too large or too deep to print."""
+    try:
+        if isinstance(value, str):
+            value = value[:_LONGEST_QUOTED]
+        return (reprlib.repr(value) if isinstance(value, list | tuple | dict) else repr(value))[:_LONGEST_QUOTED]
+    except (ValueError, RecursionError):
+        return f"a huge {type(value).__name__}"
+
+
 def closest(name: str, known: Iterable[str]) -> str | None:
     folded = {candidate.casefold(): candidate for candidate in known}
-    matches = difflib.get_close_matches(name[: 2 * _LONGEST_NAME].casefold(), folded, n=1)
+    name = name[: 2 * _LONGEST_NAME].casefold()
+    matches = difflib.get_close_matches(name, _worth_comparing(name, folded), n=1)
     return folded[matches[0]] if matches else None
+
+
+def _worth_comparing(name: str, known: Collection[str]) -> Collection[str]:
+    """Comparing is slow. Among many names, a slip leaves the start or the end of the one that was meant."""
+    if sum(map(len, known)) <= _MOST_CHARACTERS_COMPARED:
+        return known
+    near = set[str]()
+    for direction in 1, -1:
+        ordered = sorted([each[::direction] for each in known])
+        place = bisect(ordered, name[::direction])
+        near.update(each[::direction] for each in ordered[max(place - _NEIGHBOURS, 0) : place + _NEIGHBOURS])
+    return near
 
 
 def misspelt(word: str, known: Iterable[str]) -> str | None:

@@ -48,7 +48,7 @@ def admit_with_size(value: object, what: str, limits: Limits) -> tuple[Value, in
         raise TooLarge(f"{what} is larger than the limit of {show_size(limits.value_bytes)}") from None
 
 
-def _has_too_many_digits(value: object) -> bool:
+def has_too_many_digits(value: object) -> bool:
     if type(value) is Decimal:
         return max(abs(value.adjusted()), len(str(value))) > _MOST_DECIMAL_DIGITS
     return type(value) is int and value.bit_length() > LONGEST_INTEGER_BITS
@@ -91,7 +91,7 @@ class _Gate:
                 raise _Refused(f"nested deeper than the limit of {self.limits.value_depth} levels")
             self._count(2 + len(value))
             return self._mapping(value, depth + 1) if kind is dict else self._list(value, depth + 1)
-        if _has_too_many_digits(value):
+        if has_too_many_digits(value):
             raise _Refused("the number has too many digits")
         if (kind is float and not math.isfinite(value)) or (kind is Decimal and not value.is_finite()):
             raise _Refused(f"{value} is not a finite number")
@@ -111,11 +111,11 @@ class _Gate:
 
     def _text(self, text: str) -> str:
         self._count(len(text) + 2)
-        if not text.isascii():
-            try:
-                self._count(len(text.encode()) - len(text))
-            except UnicodeEncodeError:
-                raise _Refused("the text is not valid Unicode (it has a lone surrogate)") from None
+        try:
+            # With its escapes: a control character takes six bytes.
+            self._count(len(orjson.dumps(text)) - len(text) - 2)
+        except TypeError:
+            raise _Refused("the text is not valid Unicode (it has a lone surrogate)") from None
         return text
 
     def _list(self, items: list[Any], depth: int) -> list[Value]:

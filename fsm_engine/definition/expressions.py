@@ -8,6 +8,7 @@ import math
 import re
 import threading
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from datetime import date, datetime
 from functools import lru_cache
@@ -20,7 +21,7 @@ from fsm_engine.definition.operations import FUNCTIONS, OPERATORS, as_text, kind
 from fsm_engine.definition.schema import is_expression
 from fsm_engine.errors import FsmError
 from fsm_engine.text import composed, did_you_mean, listing
-from fsm_engine.values import Value
+from fsm_engine.values import Value, has_too_many_digits
 
 Scope = Mapping[str, Value]
 Template = Callable[[Scope], Value]
@@ -39,6 +40,9 @@ _SYNTAX = (
 _LONGEST = 10_000
 _DEEPEST = 100
 _LONGEST_FORMAT = 100
+_MOST_KEYS_OF_ONE_HASH = 16
+_TAKE_TEXT_APART = ("min", "max", "sum", "any", "all", "sorted")
+_NUMBERS = {int, float, decimal.Decimal}
 _BUILDERS = (ast.BinOp, ast.FormattedValue, ast.Slice, ast.List, ast.Tuple, ast.Dict, *_COMPREHENSIONS)
 _SPLIT_BY_YAML = "inside { } or [ ], YAML splits at commas: quote this expression"
 _DECIMALS = decimal.Context(prec=50)
@@ -73,10 +77,10 @@ class Expression:
         if not self.source.isascii():
             _restore_spelling(self._tree, self.source)
 
-    def __call__(self, scope: Scope) -> Value:
+    def __call__(self, scope: Scope, shared: allowance.Allowance | None = None) -> Value:
         try:
             with decimal.localcontext(_DECIMALS):
-                return _evaluator().run(self._tree, scope)
+                return _evaluator().run(self._tree, scope, shared or allowance.Allowance())
         except ExpressionError as error:
             raise ExpressionError(f"`{self.source:.200}`: {error}", error.reads) from None
 
@@ -110,16 +114,22 @@ def parse(source: str) -> Expression:
 
 def compile_template(template: Value) -> Template:
     """A value in which, at any depth, a string that starts with `=` is an expression."""
+    compiled = _compiled(template)
+    # Its expressions share one allowance, as all their results are held at once.
+    return lambda scope: compiled(scope, allowance.Allowance())
+
+
+def _compiled(template: Value) -> Callable[[Scope, allowance.Allowance], Value]:
     if is_expression(template):
         return parse(template[1:])
     if isinstance(template, dict):
-        fields = {key: compile_template(item) for key, item in template.items()}
-        return lambda scope: {key: field(scope) for key, field in fields.items()}
+        fields = {key: _compiled(item) for key, item in template.items()}
+        return lambda scope, shared: {key: field(scope, shared) for key, field in fields.items()}
     if isinstance(template, list):
-        items = [compile_template(item) for item in template]
-        return lambda scope: [item(scope) for item in items]
+        items = [_compiled(item) for item in template]
+        return lambda scope, shared: [item(scope, shared) for item in items]
     literal = template.removeprefix("=") if isinstance(template, str) else template
-    return lambda scope: literal
+    return lambda scope, shared: literal
 
 
 def expressions_in(template: Value, path: Path = ()) -> Iterator[tuple[Path, str]]:
@@ -145,6 +155,9 @@ def _vet(tree: ast.AST) -> None:
         level = [child for node in level for child in ast.iter_child_nodes(node)]
     if level:
         raise ExpressionError(f"the expression is nested more than {_DEEPEST} levels deep")
+    # First, because no message could quote it.
+    if any(isinstance(node, ast.Constant) and has_too_many_digits(node.value) for node in ast.walk(tree)):
+        raise ExpressionError("a number in the expression has too many digits")
     for node in ast.walk(tree):
         if not _is_in_language(node):
             raise ExpressionError(f"`{ast.unparse(node):.60}` is not allowed in an expression")
@@ -219,10 +232,11 @@ class _Evaluator(simpleeval.EvalWithCompoundTypes):  # type: ignore[misc]
             functions={name: self._metered(name, function) for name, function in FUNCTIONS.items()},
             names={},
         )
+        self.nodes[ast.DictComp] = self._eval_dictcomp
 
-    def run(self, tree: ast.AST, scope: Scope) -> Value:
+    def run(self, tree: ast.AST, scope: Scope, allowed: allowance.Allowance) -> Value:
         self.names = scope
-        self._allowance = allowance.Allowance()
+        self._allowance = allowed
         # The allowance takes the place of simpleeval's own cap of 10,000 elements.
         self._max_count = -math.inf
         try:
@@ -234,6 +248,8 @@ class _Evaluator(simpleeval.EvalWithCompoundTypes):  # type: ignore[misc]
         def metered(*operands: Value, **options: Value) -> Value:
             self._allowance.spend(allowance.POWER if operation is ast.Pow else allowance.NODE)
             self._allowance.spend_on(*_read_in_full(operation, operands))
+            if operation in _TAKE_TEXT_APART and len(operands) == 1 and type(operands[0]) is str:
+                self._allowance.spend(allowance.ELEMENT * len(operands[0]))
             return operate(*operands, **options)
 
         return metered
@@ -259,6 +275,18 @@ class _Evaluator(simpleeval.EvalWithCompoundTypes):  # type: ignore[misc]
     def _eval_tuple(self, node: ast.Tuple) -> Value:
         # A stored value has no tuples, and one would equal no list.
         return self._eval_list(node)
+
+    def _eval_dictcomp(self, node: ast.DictComp) -> Value:
+        pairs = self.nodes[ast.ListComp](ast.ListComp(ast.List([node.key, node.value]), node.generators))
+        mapping, alike = {}, Counter[int]()
+        for key, value in pairs:
+            # Only the hash of text is unforeseeable. Numbers that share one are all compared at each lookup.
+            if type(key) is not str and key not in mapping:
+                alike[hash(key)] += 1
+                if alike[hash(key)] > _MOST_KEYS_OF_ONE_HASH:
+                    raise ValueError("too many of the keys share a hash; make text of them with str()")
+            mapping[key] = value
+        return mapping
 
     def _eval_name(self, node: ast.Name) -> Value:
         if node.id in _CONSTANTS:
@@ -307,8 +335,9 @@ def _read_in_full(operation: object, operands: tuple[Value, ...]) -> tuple[Value
         return ()
     if operation in (ast.In, ast.NotIn) and isinstance(operands[1], dict):
         return operands[:1]
-    if operation in (ast.Eq, ast.NotEq, ast.Is, ast.IsNot) and type(operands[0]) is not type(operands[1]):
-        return ()
+    if operation in (ast.Eq, ast.NotEq, ast.Is, ast.IsNot):
+        kinds = set(map(type, operands))
+        return operands if len(kinds) == 1 or kinds <= _NUMBERS else ()
     return operands
 
 

@@ -19,7 +19,7 @@ from zoneinfo import ZoneInfo
 from fsm_engine.clock import parse_time
 from fsm_engine.durations import parse_duration, show_duration
 from fsm_engine.limits import DEFAULT_LIMITS, MIB
-from fsm_engine.values import LONGEST_INTEGER_BITS, Value, admit, admit_with_size
+from fsm_engine.values import LONGEST_INTEGER_BITS, Value, admit, admit_with_size, has_too_many_digits
 
 _LONGEST_REPETITION = MIB
 _MOST_DIGITS = 1_000
@@ -102,7 +102,7 @@ def _signed(symbol: str, calculate: Callable[[Any], Any]) -> Callable[[Value], V
 def _bounded(value: Value) -> Value:
     """Infinity and NaN are refused where they arise: compared with anything, NaN is a silent false."""
     if (
-        (type(value) is int and value.bit_length() > LONGEST_INTEGER_BITS)
+        has_too_many_digits(value)
         or (type(value) is float and not math.isfinite(value))
         or (type(value) is Decimal and not (value.is_finite() and abs(value.adjusted()) <= _MOST_DIGITS))
     ):
@@ -123,6 +123,9 @@ def _power(base: Value, exponent: Value) -> Value:
     are_whole = isinstance(base, int) and isinstance(exponent, int)
     if are_whole and (base.bit_length() - 1) * exponent > LONGEST_INTEGER_BITS:
         raise OverflowError
+    if Decimal in (type(base), type(exponent)):
+        # Rounded to the precision of the result. A root of a thousand digits takes many seconds.
+        base, exponent = (+Decimal(each) if isinstance(each, int | Decimal) else each for each in (base, exponent))
     result = base**exponent
     if isinstance(result, complex):
         raise ValueError("the result is not a real number")

@@ -13,11 +13,12 @@ from typing import TypedDict
 from fsm_engine.clock import Micros, parse_time, span, to_micros
 from fsm_engine.durations import parse_duration, parse_rate
 from fsm_engine.errors import InvalidInput
-from fsm_engine.text import composed, did_you_mean, is_printable, listing, storable, valid_name
+from fsm_engine.text import brief, composed, did_you_mean, is_printable, listing, storable, valid_name
 
 _LONGEST_TEXT = 255
 _LONGEST_NOTE = 10_000
 _MOST_LABELS = 100
+_LARGEST_NUMBER = 2**63 - 1
 
 
 class Signature(TypedDict):
@@ -27,7 +28,7 @@ class Signature(TypedDict):
 
 def short_text(value: object, what: str) -> str:
     if not isinstance(value, str) or not value.strip() or len(value) > _LONGEST_TEXT or not is_printable(value):
-        raise InvalidInput(f"{what} must be text of 1 to {_LONGEST_TEXT} printable characters, not {value!r:.60}")
+        raise InvalidInput(f"{what} must be text of 1 to {_LONGEST_TEXT} printable characters, not {brief(value)}")
     return "".join(value)
 
 
@@ -64,14 +65,14 @@ def positive_duration(value: object, what: str) -> Micros:
 
 
 def version(value: object) -> int | None:
-    if value is not None and type(value) is not int:
-        raise InvalidInput(f"expected_version must be a whole number, not {value!r:.60}")
+    if value is not None and (type(value) is not int or abs(value) > _LARGEST_NUMBER):
+        raise InvalidInput(f"expected_version must be a whole number of 64 bits, not {brief(value)}")
     return value
 
 
 def whole_number(value: object, what: str) -> int:
-    if type(value) is not int or not 0 < value < 2**63:
-        raise InvalidInput(f"{what} must be a whole number from 1, not {value!r:.60}")
+    if type(value) is not int or not 0 < value <= _LARGEST_NUMBER:
+        raise InvalidInput(f"{what} must be a whole number from 1 to {_LARGEST_NUMBER:,}, not {brief(value)}")
     return value
 
 
@@ -84,10 +85,10 @@ def one_of(choices: type[StrEnum]) -> Callable[[object, str], str]:
     known = [choice.value for choice in choices]
 
     def read(value: object, what: str) -> str:
-        text = str(value).strip().lower()
+        text = value.strip().lower() if isinstance(value, str) else ""
         if text not in known:
             raise InvalidInput(
-                f"unknown {what} {value!r:.60}; use one of: {listing(known)}{did_you_mean(text, known)}"
+                f"unknown {what} {brief(value)}; use one of: {listing(known)}{did_you_mean(text, known)}"
             )
         return text
 

@@ -1,6 +1,7 @@
 """What the lazy queries share: paging, cursors and limits."""
 
 import re
+import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import Generic, TypeVar
@@ -10,6 +11,7 @@ from fsm_engine.errors import InvalidInput
 from fsm_engine.models import Page
 from fsm_engine.runtime import arguments
 from fsm_engine.store.database import Database, Transaction
+from fsm_engine.text import brief
 
 Item = TypeVar("Item")
 Place = tuple[int, int]
@@ -54,7 +56,7 @@ class Query(ABC, Generic[Item]):
             raise InvalidInput(f"size must be at most {_LARGEST_PAGE:,}; iterate to get more")
         with self._database.read() as transaction:
             # The cursor carries the first page's time, so that "the last hour" does not slide meanwhile.
-            place, seen, now = (None, 0, transaction.now) if cursor is None else _read_cursor(cursor)
+            place, seen, now = (None, 0, transaction.now) if cursor is None else self._read_cursor(cursor)
             if self._limit:
                 size = min(size, max(self._limit - seen, 0))
             # One more than is asked for shows whether another page follows.
@@ -62,14 +64,19 @@ class Query(ABC, Generic[Item]):
         has_more = len(found) > size > 0 and seen + size != self._limit
         return Page(
             items=[item for _, item in found[:size]],
-            next_cursor=".".join(f"{part:x}" for part in (*found[size - 1][0], seen + size, now))
-            if has_more
-            else None,
+            next_cursor=self._cursor(*found[size - 1][0], seen + size, now) if has_more else None,
         )
 
+    def _cursor(self, *parts: int) -> str:
+        """It ends in a checksum. One that is cut short, or of another kind of list, would quietly skip items."""
+        text = ".".join(f"{part:x}" for part in parts)
+        return f"{text}.{zlib.crc32(f'{type(self).__name__} {text}'.encode()):x}"
 
-def _read_cursor(cursor: object) -> tuple[Place, int, Micros]:
-    if not isinstance(cursor, str) or not re.fullmatch(r"-?[0-9a-f]{1,15}(\.-?[0-9a-f]{1,15}){3}", cursor):
-        raise InvalidInput(f"cursor must be the `next_cursor` of an earlier page, not {cursor!r:.60}")
-    first, second, seen, now = (int(part, 16) for part in cursor.split("."))
-    return (first, second), seen, now
+    def _read_cursor(self, cursor: object) -> tuple[Place, int, Micros]:
+        if isinstance(cursor, str) and re.fullmatch(r"(-?[0-9a-f]{1,15}\.){4}[0-9a-f]{1,8}", cursor):
+            first, second, seen, now, _ = (int(part, 16) for part in cursor.split("."))
+            if cursor == self._cursor(first, second, seen, now):
+                return (first, second), seen, now
+        raise InvalidInput(
+            f"cursor must be the `next_cursor` of an earlier page of this list, not {brief(cursor)}"
+        )
