@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fsm_engine.clock import parse_time, to_datetime, to_micros
-from fsm_engine.durations import LONGEST, parse_duration, show_duration
+from fsm_engine.durations import LONGEST, parse_duration, parse_rate, show_duration
 
 
 @pytest.mark.parametrize(
@@ -29,9 +29,10 @@ def test_spellings(seconds, spellings):
     ("advice", "values"),
     [
         ("is not a duration", ["", "soon", "5x", "1h30", "1,5h", "01:30", "-5s", "P", "PT", True, None, [1]]),
+        ("is not a duration", [[10**5_000]]),
         ("months and years vary", ["1 month", "2mo", "1y", "P1M", "P1Y2D"]),
         ("minutes or months", ["3M"]),
-        ("between zero and 1,000 years", [-1, float("nan"), float("inf"), "999999999d", timedelta(-1)]),
+        ("between zero and 1,000 years", [-1, 10**5_000, float("nan"), float("inf"), "999999999d", timedelta(-1)]),
     ],
 )
 def test_refusals_say_what_to_write(advice, values):
@@ -43,6 +44,12 @@ def test_refusals_say_what_to_write(advice, values):
 @given(st.timedeltas(timedelta(), LONGEST))
 def test_what_is_shown_reads_back(duration):
     assert parse_duration(show_duration(duration)) == duration
+
+
+@pytest.mark.parametrize("value", ["999999999999.9999/s", "1/s" + " " * 100 + "x", 10**5_000], ids=range(3))
+def test_a_rate_is_refused_whole_and_as_it_would_be_stored(value):
+    with pytest.raises(ValueError, match="is not a rate"):
+        parse_rate(value)
 
 
 def test_shown_forms():

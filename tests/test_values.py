@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from pydantic import BaseModel
 
 from fsm_engine import InvalidInput, Limits
-from fsm_engine.text import storable, valid_name
+from fsm_engine.text import closest, storable, valid_name
 from fsm_engine.values import admit, admit_with_size, decode, encode
 
 TEXT = st.text(max_size=8) | st.sampled_from(["$", "$$", "$decimal", "$$date", "$microseconds", '"$', "\0"])
@@ -140,6 +140,18 @@ def test_size_is_counted_in_bytes():
     assert admit_with_size("é" * 4, "it", Limits(value_bytes=10))[1] == 10
     with pytest.raises(InvalidInput):
         admit("é" * 5, "it", Limits(value_bytes=10))
+
+
+def test_size_includes_escapes():
+    assert admit_with_size('\0"', "it", Limits())[1] == len(r'"\u0000\""')
+
+
+def test_a_slip_among_thousands_of_names_is_still_recognised():
+    names = [f"{verb} order {number}" for verb in ("pack", "ship") for number in range(2_000)]
+    assert [closest(slip, names) for slip in ("shp order 1234", "pack order 1234x")] == [
+        "ship order 1234",
+        "pack order 1234",
+    ]
 
 
 def test_the_admitted_value_is_a_private_copy():

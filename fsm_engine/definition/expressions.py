@@ -41,6 +41,7 @@ _LONGEST = 10_000
 _DEEPEST = 100
 _LONGEST_FORMAT = 100
 _MOST_KEYS_OF_ONE_HASH = 16
+_MOST_UNPACKED = 20
 _TAKE_TEXT_APART = ("min", "max", "sum", "any", "all", "sorted")
 _NUMBERS = {int, float, decimal.Decimal}
 _BUILDERS = (ast.BinOp, ast.FormattedValue, ast.Slice, ast.List, ast.Tuple, ast.Dict, *_COMPREHENSIONS)
@@ -163,6 +164,13 @@ def _vet(tree: ast.AST) -> None:
             raise ExpressionError(f"`{ast.unparse(node):.60}` is not allowed in an expression")
         if isinstance(node, ast.Call):
             _vet_call(node)
+        # The allowance does not see a loop assign its names.
+        if isinstance(node, ast.comprehension) and _parts(node.target) > _MOST_UNPACKED:
+            raise ExpressionError(f"a loop may unpack an element into at most {_MOST_UNPACKED} parts")
+
+
+def _parts(target: ast.AST) -> int:
+    return sum(1 + _parts(part) for part in getattr(target, "elts", ()))
 
 
 def _vet_call(call: ast.Call) -> None:

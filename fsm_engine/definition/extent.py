@@ -7,6 +7,7 @@ from fsm_engine.definition.expressions import Path
 from fsm_engine.definition.schema import Part
 from fsm_engine.definition.source import Source
 from fsm_engine.limits import Limits
+from fsm_engine.text import brief
 
 
 def is_within_limits(source: Source, limits: Limits) -> bool:
@@ -33,12 +34,16 @@ def is_within_limits(source: Source, limits: Limits) -> bool:
 
 
 def _branches(path: Path, table: Mapping[Any, Any]) -> Iterator[tuple[Path, Any]]:
-    works = {(*path, "states", str(name)): _keys(state) for name, state in _keys(table.get("states")).items()}
+    works = {(*path, "states", _shown(name)): _keys(state) for name, state in _keys(table.get("states")).items()}
     for place, work in {**works, path: table}.items():
         for name, branch in _keys(work.get("parallel")).items():
-            yield (*place, "parallel", str(name)), branch
+            yield (*place, "parallel", _shown(name)), branch
         if work.get("do") is not None:
             yield (*place, "do"), work["do"]
+
+
+def _shown(name: object) -> str:
+    return name if isinstance(name, str) else brief(name)
 
 
 def _keys(data: object) -> Mapping[Any, Any]:

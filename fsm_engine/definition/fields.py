@@ -190,7 +190,7 @@ def _annotation(spec: FieldSpec) -> Any:
             cause = str(error).splitlines()[-1].strip().removeprefix("error: ")
             raise BadField("pattern", f"not a usable pattern: {cause}") from None
     if spec.enum is not None:
-        choices = [_typed("enum", choice, unconstrained) for choice in spec.enum]
+        choices = _all_typed("enum", spec.enum, unconstrained)
         annotation = Annotated[annotation, AfterValidator(lambda value: _one_of(choices, value))]
     is_nullable = "default" in spec.model_fields_set and spec.default is None
     return annotation | None if is_nullable else annotation
@@ -208,10 +208,13 @@ def _default(spec: FieldSpec, annotation: Any) -> Any:
 
 
 def _typed(key: str, value: Value, annotation: Any) -> Value:
-    if value is None:
-        return None
+    return None if value is None else _all_typed(key, [value], annotation)[0]
+
+
+def _all_typed(key: str, values: list[Value], annotation: Any) -> list[Value]:
+    adapter = TypeAdapter(annotation)
     try:
-        return admit(TypeAdapter(annotation).validate_python(value), key)
+        return [None if value is None else admit(adapter.validate_python(value), key) for value in values]
     except ValidationError as error:
         raise BadField(key, f"does not fit its own field: {explain(error.errors()[0])}") from None
     except InvalidInput as error:

@@ -17,6 +17,7 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from fsm_engine.clock import parse_time
+from fsm_engine.definition.cron import valid_timezone
 from fsm_engine.durations import parse_duration, show_duration
 from fsm_engine.limits import DEFAULT_LIMITS, MIB
 from fsm_engine.values import LONGEST_INTEGER_BITS, Value, admit, admit_with_size, has_too_many_digits
@@ -51,7 +52,7 @@ def kind_of(value: Value) -> str:
 def _alike(left: Value, right: Value) -> tuple[Value, Value]:
     kinds = {type(left), type(right)}
     if kinds == {float, Decimal}:
-        return _decimal(left), _decimal(right)
+        return (_decimal(left), right) if type(left) is float else (left, _decimal(right))
     if datetime in kinds and kinds <= {date, datetime}:
         return parse_time(left), parse_time(right)
     if kinds == {date, timedelta}:
@@ -278,11 +279,10 @@ def _add_months(moment: Value, months: int) -> date:
 
 
 def _local(moment: Value, zone: str) -> datetime:
-    try:
-        found = ZoneInfo(zone)
-    except (KeyError, ValueError, OSError, TypeError):
-        raise ValueError(f"unknown time zone {zone!r:.60}; use a name such as 'Europe/Paris'") from None
-    return parse_time(moment).astimezone(found)
+    if not isinstance(zone, str):
+        raise TypeError(f"local() needs the name of a time zone, not {kind_of(zone)}")
+    # Given any other name, ZoneInfo would open a file or import a package by it.
+    return parse_time(moment).astimezone(ZoneInfo(valid_timezone(zone)))
 
 
 def _get(mapping: Value, key: Value, default: Value = None) -> Value:

@@ -14,7 +14,7 @@ from fsm_engine.definition.schema import Branch, Definition, Part, State
 from fsm_engine.definition.source import Source
 from fsm_engine.errors import InvalidInput
 from fsm_engine.limits import Limits
-from fsm_engine.text import listing, misspelt
+from fsm_engine.text import brief, listing, misspelt
 from fsm_engine.values import admit
 
 # Lets the checks go on when a required key is missing; nothing built on these is ever returned.
@@ -63,7 +63,7 @@ def _plain(source: Source, limits: Limits) -> dict[str, Any] | None:
         return None
     given = source.data.model_dump() if isinstance(source.data, Definition) else source.data
     if not isinstance(given, Mapping):
-        source.report((), f"a definition is a mapping with `name`, `initial` and `states`, not {given!r:.60}")
+        source.report((), f"a definition is a mapping with `name`, `initial` and `states`, not {brief(given)}")
         return None
     if source.lines:
         return dict(given)

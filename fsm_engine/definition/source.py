@@ -3,7 +3,7 @@
 import json
 import re
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import chain, pairwise
 from pathlib import Path as FilePath
 from typing import Any, Literal
 
@@ -33,6 +33,8 @@ _KEY_WITHOUT_SPACE = re.compile(r"\s*\w+:[^\s/]")
 _NO_BREAK_SPACES = "the file has no-break spaces, which YAML does not take for spaces"
 _IN_CURLY_QUOTES = re.compile("[\u201c\u201e][^\u201c\u201d]*[\u201c\u201d]|\u2018[^\u2018\u2019]*\u2019")
 _DIGITS = re.compile(r"\d[\d.]*")
+# Python limits only decimal digits, and could not print a longer number that is written in another base.
+_LONGEST_NUMBER = 3_000
 
 
 @dataclass
@@ -82,6 +84,7 @@ def read_source(path: FilePath, limits: Limits) -> Source:
         root = _compose(yaml, path)
         if root is None:
             raise _Unreadable("the file is empty", 1)
+        _expanded_size(root, limits, {})
         source.lines[()] = _line(root)
         source.data = _Builder(source, yaml, limits).build(root, ())
     except Exception as error:
@@ -187,17 +190,33 @@ def _refuse_split_numbers(mapping: MappingNode) -> None:
             raise _Unreadable(f"YAML splits {number.value:.60},{key.value:.60} at the comma; {advice}", _line(key))
 
 
+def _expanded_size(node: Node, limits: Limits, measured: dict[int, int]) -> int:
+    """Refuses what is too large before any of it is built. However many aliases a node has, it is walked once."""
+    if isinstance(node, ScalarNode):
+        return 2 + len(node.value)
+    if id(node) not in measured:
+        measured[id(node)], size = 0, 2
+        for child in chain.from_iterable(node.value) if isinstance(node, MappingNode) else node.value:
+            size += _expanded_size(child, limits, measured)
+        if size > limits.definition_bytes:
+            limit = show_size(limits.definition_bytes)
+            raise _Unreadable(f"with its aliases expanded, the file passes the limit of {limit}", _line(node))
+        measured[id(node)] = size
+    elif not measured[id(node)]:
+        cause = "an alias is inside its own anchor"
+        raise _Unreadable(f"{cause}, so it passes the limit of {limits.value_depth} levels", _line(node))
+    return measured[id(node)]
+
+
 class _Builder:
-    """Expands aliases under the size limit, which the library's own constructor does not."""
+    """Expands aliases, and notes the line of each part."""
 
     def __init__(self, source: Source, yaml: YAML, limits: Limits) -> None:
         self.source = source
         self.yaml = yaml
         self.limits = limits
-        self.size = 0
 
     def build(self, node: Node, path: Path) -> Any:
-        self._count(node)
         if len(path) > self.limits.value_depth:
             raise _Unreadable(f"nested deeper than the limit of {self.limits.value_depth} levels", _line(node))
         if node.tag not in _TAGS_BY_KIND[node.id]:  # type: ignore[attr-defined]
@@ -212,18 +231,14 @@ class _Builder:
             return {name: self._child(value, (*path, name), key) for name, (key, value) in pairs.items()}
         return [self._child(item, (*path, position), item) for position, item in enumerate(node.value)]
 
-    def _count(self, node: Node) -> None:
-        self.size += 2 + (len(node.value) if isinstance(node, ScalarNode) else 0)
-        if self.size > self.limits.definition_bytes:
-            limit = show_size(self.limits.definition_bytes)
-            raise _Unreadable(f"with its aliases expanded, the file passes the limit of {limit}", _line(node))
-
     def _child(self, node: Node, path: Path, written_at: Node) -> Any:
         self.source.lines[path] = _line(written_at)
         return self.build(node, path)
 
     def _scalar(self, node: Node) -> Any:
         try:
+            if len(node.value) > _LONGEST_NUMBER:
+                raise ValueError("it has too many digits")
             return self.yaml.constructor.construct_object(node)
         except (ValueError, LookupError) as error:
             message = f"cannot read {node.value!r:.60} ({error}); quote it if it is text"
@@ -231,10 +246,9 @@ class _Builder:
 
     def _pairs(self, node: MappingNode, path: Path) -> dict[str, tuple[Node, Node]]:
         own: dict[str, tuple[Node, Node]] = {}
-        merged: dict[str, tuple[Node, Node]] = {}
+        merged: list[dict[str, tuple[Node, Node]]] = []
         _refuse_split_numbers(node)
         for key, value in node.value:
-            self._count(key)
             if not isinstance(key, ScalarNode):
                 raise _Unreadable("a key must be plain text; if this is an expression, quote it", _line(key))
             name = composed(_text(key))
@@ -244,11 +258,10 @@ class _Builder:
                 for other in value.value if isinstance(value, SequenceNode) else [value]:
                     if not isinstance(other, MappingNode):
                         raise _Unreadable("`<<` merges only mappings", _line(key))
-                    self._count(other)
-                    merged = self._pairs(other, path) | merged
+                    merged.append(self._pairs(other, path))
             elif name in own:
                 self.source.duplicates[*path, name] = self._child(value, (*path, name), key)
                 self.source.report((*path, name), f"duplicate key {name!r}, first on line {_line(own[name][0])}")
             else:
                 own[name] = (key, value)
-        return merged | own
+        return {name: pair for pairs in (*reversed(merged), own) for name, pair in pairs.items()}

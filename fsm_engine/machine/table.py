@@ -107,9 +107,10 @@ class Table:
         }
         self.input: FieldTable = parent.input if parent else FieldTable(definition.input)
         self.starting_vars = {name: compile_template(value) for name, value in definition.vars.items()}
-        self.variables: set[str] = {*(parent.variables if parent else definition.vars)}.union(
-            *({*exit.row.set, *exit.row.append} for exits in self.exits.values() for exit in exits)
-        )
+        # A shared row is here once, however many states have it.
+        rows = {exit.path: exit.row for exits in self.exits.values() for exit in exits}
+        self.variables: set[str] = {*(parent.variables if parent else definition.vars)}
+        self.variables.update(name for row in rows.values() for name in (*row.set, *row.append))
         deadline = definition.deadline
         self.deadline = Alarm(compile_template(deadline.delay), is_delay=True) if deadline else None
         self._event_fields: dict[str, FieldTable] = (
@@ -120,19 +121,18 @@ class Table:
         self._ahead: dict[str, Ahead] = {}
         self._branches: dict[str, Table] = {}
         self._automaton: Automaton[Transition] = Automaton(definition.states)
+        changes = {
+            path: [compile_template(each) if each else None for each in (row.set, row.append)]
+            for path, row in rows.items()
+        }
         for exits in self.exits.values():
             kinds = Counter(exit.kind for exit in exits)
             for position, exit in enumerate(exits):
-                self._add(exit, position if kinds[exit.kind] > 1 else None)
+                sets, appends = changes[exit.path]
+                self._add(exit, Transition(exit.row.to, sets, appends, position if kinds[exit.kind] > 1 else None))
 
-    def _add(self, exit: Exit, position: int | None) -> None:
+    def _add(self, exit: Exit, transition: Transition) -> None:
         row = exit.row
-        transition = Transition(
-            row.to,
-            compile_template(row.set) if row.set else None,
-            compile_template(row.append) if row.append else None,
-            position,
-        )
         guard = None if row.when is None else parse(row.when)
         self._automaton.add(exit.state, f"{exit.kind}/{exit.key}", row.to, transition, guard)
 

@@ -95,6 +95,9 @@ FAILURES = {
     "get([], 1)": "get() needs a mapping",
     "add_months('2030', 1)": "needs a date",
     "local(now, '../x')": "unknown time zone",
+    "local(now, 'localtime')": "unknown time zone",
+    "local(now, 'a.' * 2000 + '/b')": "unknown time zone",
+    "local(now, 1)": "needs the name of a time zone",
     "duration('1mo')": "months and years",
     "datetime('1/2/2030')": "year first",
     # Python's own objects stay out of reach.
@@ -115,6 +118,12 @@ FAILURES = {
     "[vars.text + vars.text for x in vars.many]": "too much work",
     "[0 for x in vars.many if vars.text[1:]]": "too much work",
     "f'" + "{vars.text}" * 500 + "'": "too much work",
+    "len(sorted(vars.text[:1_990_000]))": "too much work",
+    "[0 for n in [10 ** 3900] for x in vars.many[:5000] if n % n]": "too much work",
+    "[0 for n in [10 ** 3900] for d in [decimal(1)] for x in vars.many[:5000] if n == d]": "too much work",
+    "[0 for d in [decimal('1e999')] for x in vars.many if d == 1]": "too much work",
+    "[0 for x in [[10 ** 3900] + [decimal(1)] * 5000] if x == x]": "too much work",
+    "{x * 2305843009213693951: 0 for x in vars.many[:100]}": "share a hash",
     "[a for a in [vars.text] " + "for a in [[a, a]] " * 80 + "]": "too much work",
 }
 REFUSED = {
@@ -132,6 +141,8 @@ REFUSED = {
     "len()": "len(): missing",
     "max([1], key=len)": "unexpected keyword argument 'key'",
     "-" * 200 + "1": "nested more than 100 levels",
+    "0x" + "f" * 5_000 + " << 1": "too many digits",
+    "[0 for " + "a, " * 21 + "in input.rows]": "at most 20 parts",
     "1" * 10_001: "longer than 10,000",
     **dict.fromkeys(
         ["lambda: 1", "(a := 1)", "1 << 2", "~1", "{1}", "b'a'", "1j", "1e999", "[*a]", "len(**a)", "await a"],
@@ -167,6 +178,13 @@ def test_nested_loops_run_out_of_allowance(monkeypatch):
     monkeypatch.setattr("fsm_engine.definition.allowance._IN_ALL", 100_000)
     with pytest.raises(ExpressionError, match="too much work"):
         parse("[0 for x in vars.many for y in vars.many if false]")(SCOPE)
+
+
+def test_the_expressions_of_a_template_share_one_allowance():
+    copy = "=vars.text + 'y'"
+    assert compile_template([copy] * 5)(SCOPE)
+    with pytest.raises(ExpressionError, match="too much work"):
+        compile_template([copy] * 20)(SCOPE)
 
 
 def test_the_programs_decimal_precision_changes_nothing():

@@ -118,7 +118,8 @@ def test_aliases_and_merges(load):
         ('a: "\\UFFFFFFFF"', ".yaml", None, "cannot read the file"),
         ("%YAML 1.3\n---\na: 1", ".yaml", None, "cannot read the file"),
         ("a: &a [*a]", ".yaml", 1, "limit of 100 levels"),
-        ("a: &a {<<: *a}", ".yaml", None, "nested too deeply"),
+        ("a: &a {<<: *a}", ".yaml", 1, "inside its own anchor"),
+        pytest.param("a: 0x" + "f" * 5_000, ".yaml", 1, "too many digits", id="hexadecimal"),
         (b"a: caf\xe9", ".yaml", 1, "save the file as UTF-8"),
         (b'{"a": "caf\xe9"}', ".json", 1, "save the file as UTF-8"),
         ('{"a": 1,\n// b\n}', ".json", 2, "not valid JSON"),
@@ -145,6 +146,13 @@ def test_an_alias_bomb_is_refused(examine_text, level):
     text = "a0: &a0 {b: c}\n" + "".join(f"a{n + 1}: &a{n + 1} {level.format(n)}\n" for n in range(40))
     [problem] = examine_text(text, limits=Limits(definition_bytes=20_000)).problems
     assert "with its aliases expanded" in problem.message
+
+
+@pytest.mark.parametrize("data", [[10**5_000], {"states": {10**5_000: {}}}], ids=["whole", "name"])
+def test_a_number_too_large_to_print_is_a_problem_like_any_other(data):
+    source = Source(data)
+    assert check(source, None, Limits()) is None
+    assert re.search("a huge list|too many digits", source.problems[0].message)
 
 
 def test_the_size_limits_are_named(examine_text):

@@ -38,6 +38,20 @@ def test_pages_miss_nothing_while_their_instances_change(engine, ids):
     assert (seen, cursor) == (ids[3:], None)
 
 
+def test_a_cursor_that_is_cut_short_or_of_another_list_is_refused(engine, ids):
+    for cursor in engine.instances().page(1).next_cursor[:-1], engine.audit().page(1).next_cursor:
+        with pytest.raises(InvalidInput, match="cursor"):
+            engine.instances().page(1, cursor)
+
+
+def test_an_argument_too_large_to_print_is_refused_like_any_other(engine, ids):
+    for name in "process", "status", "limit", "since", "parent":
+        with pytest.raises(InvalidInput, match="a huge int"):
+            engine.instances(**{name: 10**5_000})
+    with pytest.raises(InvalidInput, match="a huge int"):
+        engine.pause(ids[0], expected_version=10**5_000)
+
+
 def test_bad_filters_are_refused(engine):
     with pytest.raises(InvalidInput, match="did you mean 'error'"):
         engine.instances(status="eror")

@@ -13,7 +13,8 @@ def check(root: Subject, processes: Processes) -> None:
     handled.update(event for table in tables for state in table.states.values() for event in state.on)
     for event in root.definition.events:
         if event not in handled and not any(event in table.damage.words for table in tables):
-            root.warn(("events", event), f"no row takes the event {event!r}{did_you_mean(event, handled)}")
+            hint = did_you_mean(event, handled) if root.gives_hints() else ""
+            root.warn(("events", event), f"no row takes the event {event!r}{hint}")
 
 
 def _listeners(root: Subject, processes: Processes) -> list[Subject] | None:

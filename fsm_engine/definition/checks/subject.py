@@ -121,7 +121,7 @@ class Subject:
 
     def other_table(self, has_it: Callable[["Subject"], bool]) -> "Subject | None":
         """Where a name that this table lacks does exist: best among its own branches."""
-        if not self._gives_hints():
+        if not self.gives_hints():
             return None
         return next((each for each in (*self.tree(), *self.lineage, *self.root.tree()) if has_it(each)), None)
 
@@ -143,11 +143,11 @@ class Subject:
         """Report a name that does not exist, unless it was in a part left out. Returns the likely one."""
         if self.was_left_out(name):
             return None
-        match = closest(name, known) if self._gives_hints() else None
+        match = closest(name, known) if self.gives_hints() else None
         self.error(path, message + (f"; did you mean {match!r}?" if match else ""))
         return match
 
-    def _gives_hints(self) -> bool:
+    def gives_hints(self) -> bool:
         # Searching is slow, and past a screenful of mistakes nobody reads the hints.
         return len(self.source.problems) < 100
 
