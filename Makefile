@@ -4,7 +4,7 @@ READY := .venv/.installed
 PACKAGES := --editable '.[postgres,web,dev]'
 # One more than the cores, as many tests wait for a lease, a retry or another process.
 TEST_WORKERS ?= $(shell $(BIN)/python -c 'import os; print(min((os.cpu_count() or 1) + 1, 4))')
-BENCHMARKS := throughput response workers application growth crowded branches history monitor
+BENCHMARKS := throughput response workers application growth sizes crowded branches history monitor
 
 .PHONY: demo test soak lint format bench clean install-with-uv
 

@@ -1,0 +1,114 @@
+"""What ten times the size costs, up to the limits: a value, a definition, an expression, kept events, a CSV file.
+
+Each figure comes from a new process. The time is its processor time, which a busy machine changes least. The memory
+is the most that Python held at once, from a second run, as tracing it is slow.
+"""
+
+import sys
+import tempfile
+import time
+import tracemalloc
+from functools import partial
+from pathlib import Path
+
+from fsm_engine import Engine
+from fsm_engine.cli.each import read_entries
+from fsm_engine.cli.each.entries import Expected
+from fsm_engine.definition.expressions import parse
+from fsm_engine.definition.schema import FieldSpec
+from tests.benchmarks.databases import in_new_process
+from tests.support.processes import register
+
+ROUNDS, MOST_RATIO = 3, 12
+
+
+def rows(count):
+    return [{"sku": f"SKU-{number:06}", "price": number % 90 + 0.5, "count": 2} for number in range(count)]
+
+
+# Each case prepares, and returns the work to measure.
+def value(engine, folder, size):
+    register(engine, {"wait": {"on": {"go": "done"}}})
+    given = {"rows": rows(size)}
+    return lambda: engine.get(engine.start("p", given).id)
+
+
+def definition(engine, folder, size):
+    state = "  s{0}: {{run: work, args: {{n: =input.n + {0}}}, on: {{stop: s{2}}}, next: s{1}}}\n"
+    states = "".join(state.format(number, number + 1, size) for number in range(size))
+    (folder / "p.yaml").write_text(f"name: p\ninitial: s0\nstates:\n{states}  s{size}: {{end: completed}}\n")
+    return partial(engine.load, folder / "p.yaml", {"work": lambda n: None})
+
+
+def expression(engine, folder, size):
+    total = parse("sum(row.price * row.count for row in input.rows if row.count > 0)")
+    return partial(total, {"input": {"rows": rows(size)}})
+
+
+def kept_events(engine, folder, size):
+    take = {"on": {"note": {"to": "take", "set": {"taken": "=vars.taken + 1"}}, "stop": "done"}}
+    register(engine, {"wait": {"on": {"go": "take"}}, "take": take}, vars={"taken": 0})
+
+    def keep_and_take():
+        id = engine.start("p").id
+        for _ in range(size):
+            engine.send(id, "note")
+        assert engine.fire(id, "go").vars["taken"] == size
+
+    return keep_and_take
+
+
+def sheet(engine, folder, size):
+    fields = {"amount": FieldSpec(type="decimal"), "due": FieldSpec(type="date")}
+    text = "id,amount,due\n" + "".join(f"order-{number},{number}.50,2030-01-31\n" for number in range(size))
+    return partial(read_entries, Path("orders.csv"), text, Expected(fields, None))
+
+
+# The smaller size of each. Ten times as much is near a limit, if there is one.
+CASES = {
+    "a value of 8,000 rows": (value, 8_000),
+    "a definition of 199 states": (definition, 199),
+    "an expression over 8,000 rows": (expression, 8_000),
+    "1,000 kept events": (kept_events, 1_000),
+    "a CSV file of 10,000 rows": (sheet, 10_000),
+}
+
+
+def seconds(work):
+    began = time.process_time()
+    work()
+    return time.process_time() - began
+
+
+def megabytes(work):
+    tracemalloc.start()
+    work()
+    return tracemalloc.get_traced_memory()[1] / 1e6
+
+
+def measure(gauge, case, size):
+    # Syncs are not what is measured, so the temporary folder will do.
+    with tempfile.TemporaryDirectory() as folder, Engine(f"sqlite:///{folder}/fsm.db", notify=[]) as engine:
+        # What is done once in a process would flatter the ratio.
+        case(engine, Path(folder), 2)()
+        return gauge(case(engine, Path(folder), size))
+
+
+def least(rounds, gauge, case, size):
+    return min(in_new_process(measure, gauge, case, size) for _ in range(rounds))
+
+
+if __name__ == "__main__":
+    print(f"Sizes, on SQLite; the least time of {ROUNDS} rounds\n")
+    print(f"{'':<31}{'seconds':>8}{'x 10':>8}{'ratio':>7}{'MB':>8}{'x 10':>8}{'ratio':>7}")
+    missed = []
+    for title, (case, size) in CASES.items():
+        line = f"{title:<31}"
+        for gauge, rounds in (seconds, ROUNDS), (megabytes, 1):
+            small, large = (least(rounds, gauge, case, each) for each in (size, 10 * size))
+            line += f"{small:>8.2f}{large:>8.2f}{large / small:>7.1f}"
+            if large / small > MOST_RATIO:
+                missed.append(f"ten times {title} takes at most {MOST_RATIO} times the {gauge.__name__}")
+        print(line, flush=True)
+    print("".join(f"\nMISSED {target}" for target in missed) or "\nEvery target measured is met.")
+    sys.exit(1 if missed else 0)
