@@ -39,6 +39,7 @@ OUTCOMES = {
     },
     "long_note": "accepted\nInvalidInput: note .*at most 10,000 characters.*",
     "hungry_expression": "error ExpressionError: .*too much work.*",
+    "large_shared_row": "accepted",
 }
 
 

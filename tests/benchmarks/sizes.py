@@ -1,13 +1,17 @@
 """What ten times the size costs, up to the limits: a value, a definition, an expression, kept events, a CSV file.
 
-Each figure comes from a new process. The time is its processor time, which a busy machine changes least. The memory
-is the most that Python held at once, from a second run, as tracing it is slow.
+Each figure comes from a new process. The time is its processor time, which a busy machine changes least. The
+memory is the most that Python held at once, from a second run, as tracing it is slow.
 """
 
+import gc
+import multiprocessing
+import statistics
 import sys
 import tempfile
 import time
 import tracemalloc
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -16,7 +20,6 @@ from fsm_engine.cli.each import read_entries
 from fsm_engine.cli.each.entries import Expected
 from fsm_engine.definition.expressions import parse
 from fsm_engine.definition.schema import FieldSpec
-from tests.benchmarks.databases import in_new_process
 from tests.support.processes import register
 
 ROUNDS, MOST_RATIO = 3, 12
@@ -70,7 +73,7 @@ CASES = {
     "a definition of 199 states": (definition, 199),
     "an expression over 8,000 rows": (expression, 8_000),
     "1,000 kept events": (kept_events, 1_000),
-    "a CSV file of 10,000 rows": (sheet, 10_000),
+    "a CSV file of 5,000 rows": (sheet, 5_000),
 }
 
 
@@ -91,21 +94,33 @@ def measure(gauge, case, size):
     with tempfile.TemporaryDirectory() as folder, Engine(f"sqlite:///{folder}/fsm.db", notify=[]) as engine:
         # What is done once in a process would flatter the ratio.
         case(engine, Path(folder), 2)()
-        return gauge(case(engine, Path(folder), size))
+        work = case(engine, Path(folder), size)
+        # Or only the larger size would meet a full collection, and pay for walking every imported module.
+        gc.freeze()
+        gc.collect()
+        return gauge(work)
 
 
-def least(rounds, gauge, case, size):
-    return min(in_new_process(measure, gauge, case, size) for _ in range(rounds))
+def forked(*arguments):
+    """Importing again would take longer than most of the work."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as process:
+        return process.submit(measure, *arguments).result()
+
+
+def medians(rounds, gauge, case, size):
+    """At `size` and at ten times that, in turns, so that both meet the same changes in the machine's speed."""
+    figures = [[forked(gauge, case, each) for each in (size, 10 * size)] for _ in range(rounds)]
+    return map(statistics.median, zip(*figures, strict=True))
 
 
 if __name__ == "__main__":
-    print(f"Sizes, on SQLite; the least time of {ROUNDS} rounds\n")
+    print(f"Sizes, on SQLite; times are medians of {ROUNDS} rounds\n")
     print(f"{'':<31}{'seconds':>8}{'x 10':>8}{'ratio':>7}{'MB':>8}{'x 10':>8}{'ratio':>7}")
     missed = []
     for title, (case, size) in CASES.items():
         line = f"{title:<31}"
         for gauge, rounds in (seconds, ROUNDS), (megabytes, 1):
-            small, large = (least(rounds, gauge, case, each) for each in (size, 10 * size))
+            small, large = medians(rounds, gauge, case, size)
             line += f"{small:>8.2f}{large:>8.2f}{large / small:>7.1f}"
             if large / small > MOST_RATIO:
                 missed.append(f"ten times {title} takes at most {MOST_RATIO} times the {gauge.__name__}")

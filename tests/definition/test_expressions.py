@@ -118,7 +118,7 @@ FAILURES = {
     "[vars.text + vars.text for x in vars.many]": "too much work",
     "[0 for x in vars.many if vars.text[1:]]": "too much work",
     "f'" + "{vars.text}" * 500 + "'": "too much work",
-    "len(sorted(vars.text[:1_990_000]))": "too much work",
+    "max(vars.text)": "too much work",
     "[0 for n in [10 ** 3900] for x in vars.many[:5000] if n % n]": "too much work",
     "[0 for n in [10 ** 3900] for d in [decimal(1)] for x in vars.many[:5000] if n == d]": "too much work",
     "[0 for d in [decimal('1e999')] for x in vars.many if d == 1]": "too much work",

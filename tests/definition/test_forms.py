@@ -155,6 +155,20 @@ def test_a_number_too_large_to_print_is_a_problem_like_any_other(data):
     assert re.search("a huge list|too many digits", source.problems[0].message)
 
 
+def test_the_slow_search_for_hints_stops_after_a_hundred_problems():
+    states = {"a": {"on": {"event": "z"}}, "z": {"end": "completed"}}
+    source = Source(
+        {"name": "p", "initial": "a", "states": states, "events": {f"event{n}": {} for n in range(150)}}
+    )
+    check(source, None, Limits())
+    assert (len(source.problems), sum("did you mean" in each.message for each in source.problems)) == (150, 100)
+
+
+def test_of_merged_mappings_the_first_wins(load):
+    definition = load(END + "    output: {<<: [{a: 1, b: 1}, {b: 2, c: 2}], a: 3}")
+    assert [state.output for state in definition.states.values()] == [{"a": 3, "b": 1, "c": 2}]
+
+
 def test_the_size_limits_are_named(examine_text):
     [problem] = examine_text(END + "#" * 2**20).problems
     assert "limit of 1 MiB" in problem.message

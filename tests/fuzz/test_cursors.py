@@ -20,7 +20,7 @@ def lists(engine):
 
 
 def test_a_damaged_cursor_is_refused(lists):
-    @searching(4)
+    @searching(8)
     @given(st.sampled_from(lists), st.integers(0, 45), st.integers(0, 45), spliced([*"0f.-", *ODD_TEXT], 2))
     def damage(query, place, lost, slip):
         cursor = query().page(1).next_cursor
@@ -35,7 +35,7 @@ def test_a_damaged_cursor_is_refused(lists):
 def test_any_filter_size_or_cursor_gives_a_page_or_is_refused(lists):
     filters = [(query, name) for query in lists for name in inspect.signature(query).parameters]
 
-    @searching(6)
+    @searching(12)
     @given(st.sampled_from(filters), ANYTHING)
     def ask(filter, value):
         query, name = filter

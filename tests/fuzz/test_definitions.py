@@ -63,7 +63,7 @@ def assert_refused_or_usable(findings):
         assert mermaid(stored) and all(Table(table, 1, Limits()) for table in nested(stored))
 
 
-@searching(8)
+@searching(16)
 @given(st.sampled_from(SAMPLES), st.lists(ANYTHING, min_size=1, max_size=2), st.randoms(use_true_random=True))
 def test_any_data(sample, slips, chance):
     data = copy.deepcopy(sample)
@@ -76,7 +76,7 @@ def test_any_data(sample, slips, chance):
     assert_refused_or_usable(examine(data, None, Limits()))
 
 
-@searching(5)
+@searching(10)
 @given(st.lists(st.sampled_from(SYNTAX), min_size=1, max_size=2), st.randoms(use_true_random=True))
 def test_any_file(tmp_path, slips, chance):
     suffix, text = chance.choice(TEXTS)

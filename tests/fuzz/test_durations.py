@@ -30,7 +30,7 @@ def read(parse, value, *own_words):
         return None
 
 
-@searching(10)
+@searching(20)
 @given(DURATIONS | ANYTHING)
 def test_a_duration_is_in_range_and_reads_back(value):
     duration = read(parse_duration, value, "a duration", "months")
@@ -39,21 +39,21 @@ def test_a_duration_is_in_range_and_reads_back(value):
         assert parse_duration(show_duration(duration)) == duration
 
 
-@searching(10)
+@searching(20)
 @given(RATES | ANYTHING)
 def test_a_rate_is_the_same_after_a_definition_has_stored_it(value):
     if rate := read(parse_rate, value, "is not a rate"):
         assert parse_rate(Pool(rate=value).rate) == rate
 
 
-@searching(5)
+@searching(10)
 @given(TIMES | ANYTHING)
 def test_a_time_has_an_offset(value):
     if moment := read(parse_time, value, "a date or time"):
         assert moment.utcoffset() is not None
 
 
-@searching(10)
+@searching(20)
 @given(
     st.lists(CRON_FIELDS, min_size=5, max_size=5).map(" ".join) | spliced(["@daily", "* ", *ODD_TEXT]),
     st.sampled_from(["UTC", "America/Sao_Paulo", "Australia/Lord_Howe", "Pacific/Apia"]),

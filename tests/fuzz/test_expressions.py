@@ -5,6 +5,7 @@ from contextlib import suppress
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -51,14 +52,15 @@ def evaluate(source, operands):
     assert scope == before
 
 
-@searching(15)
+@searching(30)
 @given(WELL_FORMED, st.randoms(use_true_random=True))
 def test_any_operation_on_any_values(source, chance):
     for _ in range(20):
         evaluate(source, chance.choices(OPERANDS, k=3))
 
 
-@searching(15)
+@pytest.mark.filterwarnings("ignore:invalid (escape sequence|decimal literal)")
+@searching(30)
 @given(WELL_FORMED, st.integers(0, 30), spliced(TOKENS, 5) | st.sampled_from(ODD_TEXT))
 def test_any_text(source, place, slip):
     for text in slip, source[:place] + slip + source[place:]:

@@ -61,7 +61,7 @@ def fields_of(method):
 
 
 def test_any_body(ask):
-    @searching(5)
+    @searching(10)
     @given(st.sampled_from(fields_of("POST")), FIELDS, spliced(BYTES) | st.none())
     def post(field, literal, noise):
         path, names, name = field
@@ -74,7 +74,7 @@ def test_any_body(ask):
 
 
 def test_any_query_or_path(ask):
-    @searching(3)
+    @searching(6)
     @given(st.sampled_from(fields_of("GET")), st.sampled_from([*ODD_TEXT, *map(str, ODD_NUMBERS)]))
     def get(field, text):
         path, _, name = field

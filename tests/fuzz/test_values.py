@@ -16,7 +16,7 @@ from tests.support.processes import register
 JSON_TOKENS = [*'[]{},:"\\ \n-1', '"a"', '"a":', '{"a":1', "NaN", "null", "1e999", "e" + "9" * 30, '"\\ud800"']
 
 
-@searching(10)
+@searching(20)
 @given(ANYTHING)
 def test_what_is_admitted_is_encoded_exactly(given_value):
     with suppress(InvalidInput):
@@ -24,13 +24,13 @@ def test_what_is_admitted_is_encoded_exactly(given_value):
         assert repr(decode(encode(value))) == repr(value)
 
 
-@searching(5)
+@searching(10)
 @given(st.text())
 def test_text_counts_for_its_size_as_json(text):
     assert admit_with_size(text, "it", DEFAULT_LIMITS)[1] == len(json.dumps(text, ensure_ascii=False).encode())
 
 
-@searching(10)
+@searching(20)
 @given(spliced([*JSON_TOKENS, "[" * 5_000], 10) | spliced([*JSON_TOKENS, *ODD_TEXT]))
 def test_any_text_is_json_or_is_refused(text):
     with suppress(InvalidInput):
@@ -42,7 +42,7 @@ def test_any_text_is_json_or_is_refused(text):
 def test_an_input_and_an_event_come_back_from_the_database(engine):
     register(engine, {"wait": {"on": {"go": {"to": "done", "set": {"got": "=event.data.x"}}}}})
 
-    @searching(3)
+    @searching(6)
     @given(ANYTHING)
     def round_trip(value):
         try:

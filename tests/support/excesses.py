@@ -1,7 +1,7 @@
 """Ways past each default limit.
 
-`python -m tests.support.excesses NAME FOLDER` tries one on the folder's `fsm.db`, with its memory and its processor
-time capped, and prints what comes of it.
+`python -m tests.support.excesses NAME FOLDER` tries one on the folder's `fsm.db`, with its memory and its
+processor time capped, and prints what comes of it.
 """
 
 import os
@@ -20,7 +20,7 @@ from tests.support.processes import DONE, launch, register, run
 from tests.support.trees import each
 
 MIB = 2**20
-MOST_BYTES, MOST_SECONDS = 640 * MIB, 30
+MOST_BYTES, MOST_SECONDS = 512 * MIB, 10
 WAIT = {"wait": {"on": {"go": "done"}}}
 ENDS = {"initial": "done", "states": {"done": DONE}}
 
@@ -162,6 +162,12 @@ def hungry_expression(engine):
     copies = {f"copy{number}": "=input.text + '.'" for number in range(1_000)}
     states = {"work": {"run": "work", "args": copies, "next": "done"}}
     print(failure(run(engine, states, {"work": lambda **args: None}, given={"text": "x" * 3 * MIB})))
+
+
+def large_shared_row(engine):
+    states = {f"s{n}": {"on": {"go": f"s{n + 1}" if n < 1_998 else "done"}} for n in range(1_999)}
+    launch(engine, states, on={"reset": {"set": {f"v{n}": "=1" for n in range(10_000)}}})
+    print("accepted")
 
 
 WITH_ARGUMENTS = {

@@ -7,7 +7,7 @@ from decimal import Decimal
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 
-_SCALE = int(os.environ.get("FSM_TEST_EXAMPLES", 8))
+_SCALE = int(os.environ.get("FSM_TEST_EXAMPLES", 4))
 
 
 def searching(weight):
