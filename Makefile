@@ -6,7 +6,7 @@ PACKAGES := --editable '.[postgres,web,dev]'
 TEST_WORKERS ?= $(shell $(BIN)/python -c 'import os; print(min((os.cpu_count() or 1) + 1, 4))')
 BENCHMARKS := throughput response workers application growth sizes crowded branches history monitor
 
-.PHONY: demo test soak lint format bench clean install-with-uv
+.PHONY: demo test soak lint format bench release clean install-with-uv
 
 demo: $(READY)
 	@$(BIN)/fsm demo
@@ -34,6 +34,10 @@ format: $(READY)
 bench: $(READY)
 	$(BIN)/pip install --quiet --editable '.[bench]'
 	@status=0; for name in $(BENCHMARKS); do $(BIN)/python -u -m tests.benchmarks.$$name || status=1; echo; done; exit $$status
+
+# Pythons are found on the PATH or fetched by uv. To name them: make release PYTHONS="path/to/python3.12 ..."
+release: $(READY)
+	$(BIN)/python -m tests.release.matrix $(PYTHONS)
 
 clean:
 	rm -rf .venv fsm-demo dist
