@@ -73,7 +73,10 @@ class Release:
     def install(self, environment, way, extras):
         name = f"fsm-engine[{','.join(extras)}]" if extras else "fsm-engine"
         if way == "git":
-            environment.pip_install(f"{name} @ git+{ROOT.as_uri()}@{self.commit}")
+            address = f"git+{ROOT.as_uri()}@{self.commit}"
+            # After a name, the pip that comes with Python 3.11 refuses an address with no host.
+            named = f"{name} @ {address.replace('file://', 'file://localhost', 1)}"
+            environment.pip_install(named if extras else address)
         elif way == "wheel":
             environment.pip_install(f"{name} @ {self.wheel.as_uri()}")
         else:
