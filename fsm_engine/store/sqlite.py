@@ -101,7 +101,9 @@ class Sqlite(Backend):
                 yield transaction
                 transaction.driver.commit()
             finally:
-                transaction.driver.rollback()
+                # SQLAlchemy closes a connection whose statement was interrupted, as by Ctrl-C.
+                if not connection.invalidated:
+                    transaction.driver.rollback()
 
     @contextmanager
     def after_callers(self) -> Iterator[None]:

@@ -55,6 +55,20 @@ def test_what_was_not_yet_sent_is_dropped_with_the_transaction(engine):
     assert stored(engine) == []
 
 
+@pytest.mark.parametrize("kind", ["read", "write"])
+def test_an_interrupt_inside_a_statement_stays_an_interrupt(engine, kind):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    # SQLAlchemy closes a connection that is interrupted, so there is nothing left to roll back.
+    with pytest.raises(KeyboardInterrupt), getattr(engine._database, kind)() as transaction:
+        sa.event.listen(engine._database.engine, "do_execute", interrupt, once=True)
+        if kind == "write":
+            transaction.insert(STAMPS, stamps("dropped"))
+        transaction.run(STAMPS.select())
+    assert stored(engine) == []
+
+
 @only_postgres
 @pytest.mark.parametrize("size", [1, 2_000, 40_000, 16_000_000])
 def test_a_frozen_writer_loses_its_locks_whatever_it_sent_last(engine, make_engine, size):
