@@ -22,7 +22,7 @@ def test_a_greeting_waits(fsm):
 def expect(wanted, printed):
     if wanted not in printed:
         raise Failure(f"expected {wanted!r} in:\n{printed}")
-    if alarm := re.search(r"Traceback|\w+Warning: ", printed):
+    if alarm := re.search(r"Traceback \(most recent call last\)|\w+Warning: ", printed):
         raise Failure(f"did not expect {alarm[0]!r} in:\n{printed}")
 
 
