@@ -17,6 +17,12 @@ ENDINGS = (
     .order_by(AUDIT.c.at.desc())
     .limit(sa.bindparam("most"))
 )
+# One question for each partial index.
+_SOONEST = sa.select(
+    sa.select(sa.func.min(_i.due_at)).where(_i.due_at.is_not(None)).scalar_subquery(),
+    sa.select(sa.func.min(_i.ready_at)).where(_i.ready_at.is_not(None), _i.pool.is_(None)).scalar_subquery(),
+    sa.select(sa.func.min(_i.ready_at)).where(_i.pool.is_not(None)).scalar_subquery(),
+)
 
 
 class Ending(NamedTuple):
@@ -60,8 +66,7 @@ def sample(transaction: Transaction, process: str, size: int) -> set[int]:
 
 
 def earliest_due(transaction: Transaction) -> Micros | None:
-    soonest = [sa.select(sa.func.min(each)).where(each.is_not(None)) for each in (_i.due_at, _i.ready_at)]
-    times = transaction.run(sa.select(*(each.scalar_subquery() for each in soonest))).one()
+    times = transaction.run(_SOONEST).one()
     return min((time for time in times if time is not None and time <= transaction.now), default=None)
 
 

@@ -8,6 +8,7 @@ import logging
 import os
 import re
 import statistics
+import subprocess
 import time
 from contextlib import ExitStack, contextmanager
 
@@ -17,7 +18,7 @@ from fsm_engine import Engine, PermanentError
 from tests.benchmarks.copies import multiply, vacuum
 from tests.benchmarks.databases import in_new_process, megabytes, on_each_database
 from tests.benchmarks.growth import loop
-from tests.support.commands import running
+from tests.support.commands import FSM
 from tests.support.monitor import load_loan
 
 SEED, SMALL, LARGE, LONG = 1_000, 10_000, 1_000_000, 10_000
@@ -74,11 +75,15 @@ def fill(url, finished):
 
 @contextmanager
 def server(url, peaks):
-    with running("serve", "--db", url, "--port", "0") as process:
-        address = re.search(r"http\S+\d", process.stdout.readline())[0]
-        with httpx.Client(base_url=address, timeout=120, trust_env=False) as client:
-            yield client
-        process.terminate()
+    # Started afresh and not forked as in tests, so that its memory is what a user's server takes.
+    command = [*FSM, "serve", "--db", url, "--port", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as process:
+        try:
+            address = re.search(r"http\S+\d", process.stdout.readline())[0]
+            with httpx.Client(base_url=address, timeout=120, trust_env=False) as client:
+                yield client
+        finally:
+            process.terminate()
         peaks.append(megabytes(os.wait4(process.pid, 0)[2]))
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from fsm_engine.store import alerts, audit_queries, claims, figures, filters
 from tests.support.processes import DONE, register
-from tests.support.sql import execute, plan_of
+from tests.support.sql import execute, plan_of, plan_of_sql, record_statements
 
 ABOUT = {"now": 0, "most": 50, "steps": ["p/work"], "unreadable": []}
 OF_WORKERS = [
@@ -33,7 +33,8 @@ AUDIT_PAGES = [
     ({"since": 2**62}, "fsm_audit_by_time"),
     ({"since": 2**62, "newest_first": True}, "fsm_audit_by_time"),
 ]
-SCAN = r"(Seq Scan on|SCAN) fsm_(instances|audit|labels)\b"
+# SQLite calls it a search when it reads a whole table for a minimum.
+SCAN = r"(Seq Scan on|SCAN) fsm_(instances|audit|labels)\b|SEARCH fsm_(instances|audit|labels)\b(?! USING)"
 SQLITE_SORT, POSTGRES_SORT = "TEMP B-TREE", "Sort Key"
 
 
@@ -85,3 +86,28 @@ def test_lists_stay_on_their_indexes(crowded):
         check_lists(crowded)
     execute(crowded, "ANALYZE")
     check_lists(crowded)
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        pytest.param(lambda engine: engine._insight.overview(), id="overview"),
+        pytest.param(lambda engine: engine._insight.recent(), id="recent"),
+        pytest.param(lambda engine: engine._insight.process("p", None), id="process"),
+        pytest.param(lambda engine: engine.health(), id="health"),
+    ],
+)
+def test_no_statement_of_a_polled_page_reads_the_finished_instances(engine, monkeypatch, read):
+    register(engine, {"wait": {"on": {"go": "done"}}})
+    engine.register({"name": "over", "initial": "done", "states": {"done": DONE}})
+    engine.start_many("over", [{}] * 3000)
+    engine.start_many("p", [{}] * 3)
+    if engine._database.engine.name != "sqlite":
+        execute(engine, "ANALYZE")
+    statements = record_statements(engine, monkeypatch)
+    read(engine)
+    queries = [(sql, parameters) for sql, parameters in statements if "FROM fsm_" in sql]
+    assert queries
+    for sql, parameters in queries:
+        plan = plan_of_sql(engine, sql, parameters)
+        assert not re.search(SCAN, plan), f"{sql}\n{plan}"

@@ -12,14 +12,23 @@ def execute(engine, statement):
 def plan_of(engine, query, *, writes=False, **parameters):
     """Under the planner's settings for a writer, or for a reader."""
     database = engine._database
-    explain = "EXPLAIN QUERY PLAN" if database.engine.name == "sqlite" else "EXPLAIN"
 
     def explained(connection, cursor, statement, values, *rest):
-        return f"{explain} {statement}", values
+        return _explaining(engine, statement), values
 
     with database.write() if writes else database.read() as transaction:
         sa.event.listen(transaction.connection, "before_cursor_execute", explained, retval=True)
         return str(transaction.run(query, **parameters).cursor.fetchall())
+
+
+def plan_of_sql(engine, sql, parameters):
+    """Of a statement that `record_statements` noted."""
+    with engine._database.read() as transaction:
+        return str(transaction.connection.exec_driver_sql(_explaining(engine, sql), parameters).all())
+
+
+def _explaining(engine, sql):
+    return f"EXPLAIN QUERY PLAN {sql}" if engine._database.engine.name == "sqlite" else f"EXPLAIN {sql}"
 
 
 def record_statements(engine, monkeypatch):

@@ -155,3 +155,11 @@ def test_those_that_wait_for_a_pool_are_in_no_other_claim_s_way(engine):
     given = {"now": 0, "most": 1, "steps": ["p/work"], "unreadable": [], "writes": True}
     assert "fsm_instances_pooled" in plan_of(engine, claims.CLAIM_POOLED, pool_name="api", **given)
     assert "fsm_instances_ready" in plan_of(engine, claims.CLAIM_READY, **given)
+
+
+def test_a_step_that_waits_for_a_pool_counts_as_due_work(engine):
+    register(engine, POOLED, {"work": Script()}, pools={"api": {"concurrency": 1}})
+    started = engine.start("p")
+    assert engine._insight.overview().due_since == started.created_at
+    engine.run_until_idle()
+    assert engine._insight.overview().due_since is None
