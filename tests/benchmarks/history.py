@@ -7,13 +7,13 @@ queries look for are the newest, so a query that walked the log from its start w
 import os
 import statistics
 import subprocess
-import sys
 import time
 from contextlib import ExitStack
 
 from fsm_engine import Engine
 from tests.benchmarks.copies import multiply, vacuum
 from tests.benchmarks.databases import MOST_MEGABYTES, megabytes, on_each_database
+from tests.support.commands import FSM
 
 SEED, SMALL, LARGE, EXPORTED = 1_000, 10_000, 1_000_000, 1_000_000
 ROUNDS, MOST_RATIO = 101, 2
@@ -62,18 +62,7 @@ def milliseconds(read, expected, engine):
 
 def export(url, format):
     """The seconds that `fsm audit` takes, and its peak memory."""
-    command = [
-        sys.executable,
-        "-m",
-        "fsm_engine",
-        "audit",
-        "--db",
-        url,
-        "--format",
-        format,
-        "--limit",
-        str(EXPORTED),
-    ]
+    command = [*FSM, "audit", "--db", url, "--format", format, "--limit", str(EXPORTED)]
     began = time.perf_counter()
     with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
         lines = sum(1 for _ in process.stdout)
