@@ -68,6 +68,13 @@ def test_a_sheet_reads_as_the_clean_one(form):
         ("id,pay_to,amount,Amount", "column 'Amount': it repeats the column 'amount'"),
         ("id,pay_to,amount,\nA,Bo,19,90", "line 2: '90' is in column 4, which has no heading"),
         ("A,Bo,5,\n" + CLEAN, "line 1: this reads as data, above the header on line 2"),
+        ("A,Bo,$5,\n" + CLEAN, "line 1: this reads as data"),
+        ("A,Bo,5\n" + CLEAN, "line 1: this reads as data"),
+        ("id,amount\nA,5\n" + CLEAN, "line 1: this reads as a header, and so does line 3"),
+        ("ID\nA\n" + CLEAN, "line 1: this reads as a header"),
+        ("Invoice,pay_to,amount\nA,Bo,5", "remove the column, unless it holds the ids"),
+        (CLEAN + "Total EUR,all,24.90,", "line 6: 'Total EUR' marks a row of totals"),
+        (CLEAN + "March subtotal:,all,24.90,", "line 6: 'March subtotal:' marks a row of totals"),
         (CLEAN + "C,Bo,1,234.50,", "line 6: the row has 5 cells and the header has 4"),
         (CLEAN + "C,Bo,12", "line 6: the row has 3 cells and the header has 4"),
         (CLEAN + 'C,"Bo,5,\nD,Al,6,', "line 6: not valid CSV"),
@@ -130,6 +137,7 @@ def test_a_cell_is_read_by_its_field(type, cells, values):
         ("date", ["01/02/2030", "31/01/2030"], "could be 2030-01-02 or 2030-02-01"),
         *[("date", [cell], "whole year first") for cell in ("31/01/30", "15-Mar-30", "45366", "30/02/2030")],
         ("datetime", ["2030-01-31 25:00"], "not a date or time"),
+        ("datetime", ["2030-01-31 13:00 AM"], "both before and after noon"),
         ("bool", ["WAHR"], "write TRUE, FALSE, yes or no"),
         ("list", ["a, b"], "write it as JSON"),
         ("list", ["[“a”]"], "curly quotes"),
@@ -161,6 +169,21 @@ def test_the_id_is_input_too_if_the_process_takes_it():
     assert read("id;Size;n\nA;007;", None) == [("A", {"id": "A", "Size": "007"})]
     assert read('{"id": 7}', None, name="f.jsonl") == [("7", {"id": 7})]
     assert read('{"ref": "A", "note": ""}', id_column="ref", name="f.jsonl") == [("A", {"note": ""})]
+
+
+@pytest.mark.parametrize(
+    ("type", "spellings", "id"),
+    [
+        ("date", ["2030-01-31", "1/31/2030 0:00", "20300131"], "2030-01-31"),
+        ("datetime", ["2030-01-31T09:30:00Z", "31.1.2030 9:30"], "2030-01-31T09:30:00+00:00"),
+        ("decimal", ["1000", "1000.00", "1.000,0"], "1000"),
+        ("float", ["0.5", "0,50"], "0.5"),
+        ("str", ["1.50"], "1.50"),
+        ("str", ["total-7"], "total-7"),
+    ],
+)
+def test_an_id_is_the_same_however_its_value_is_spelled(type, spellings, id):
+    assert {read(f'id\n"{each}"', {"id": FieldSpec(type=type)})[0][0] for each in spellings} == {id}
 
 
 OBJECTS = [{"id": "A", "note": "],\n"}, {"id": "B"}]

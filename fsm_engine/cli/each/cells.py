@@ -4,6 +4,7 @@ import re
 
 from fsm_engine.cli.each.dates import read_date
 from fsm_engine.cli.each.numbers import NUMBER_TYPES, SHORTENED, read_number
+from fsm_engine.clock import parse_time
 from fsm_engine.errors import InvalidInput
 from fsm_engine.json_text import parse_json
 
@@ -38,3 +39,12 @@ def read_cell(text: str, type: str, decimal_mark: str | None) -> object:
     if _LONG_NUMBER_AS_EXCEL_SHOWS_IT.fullmatch(text):
         raise ValueError(f"{text!r:.60} {SHORTENED}")
     return text
+
+
+def as_id(value: object, type: str) -> str:
+    """One spelling for each value, so that a number or date that is saved in another format keeps its id."""
+    if type in ("date", "datetime"):
+        moment = parse_time(value)
+        return (moment.date() if type == "date" else moment).isoformat()
+    text = str(value)
+    return text.rstrip("0").removesuffix(".") if type in NUMBER_TYPES and "." in text else text

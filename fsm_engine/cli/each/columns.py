@@ -33,7 +33,8 @@ def match_columns(header: Row, expected: Expected, faults: Faults) -> list[Colum
         field, is_id = heading if expected.fields is None else meant(heading, fields), heading == id_heading
         if field is None and not is_id:
             # Not skipped: a misspelt heading would give every row the field's default.
-            hint = did_you_mean(heading, fields) or f"; remove the column. The fields are: {listing(fields)}"
+            advice = "remove the column" if id_heading else "remove the column, unless it holds the ids"
+            hint = did_you_mean(heading, fields) or f"; {advice}. The fields are: {listing(fields)}"
             faults.add(header.line, f"the process has no such field{hint}", heading)
         elif field in columns:
             faults.add(header.line, f"it repeats the column {columns[field].heading!r}; remove one", heading)

@@ -21,6 +21,8 @@ _SPELLING = re.compile(
 def read_date(text: str) -> str:
     """In ISO 8601. Raises ValueError."""
     if parts := _SPELLING.fullmatch(text.lower()):
+        if parts["half"] == "am" and int(parts["hour"]) > 12:
+            raise ValueError(f"{text!r:.60} is both before and after noon; correct the hour or remove the AM")
         days = sorted(_days(*parts.group(1, 2, 3)))
         if len(days) > 1:
             raise ValueError(f"{text!r:.60} could be {days[0]} or {days[1]}; write it so, with the year first")

@@ -1,6 +1,6 @@
 """Entries from a sheet: one for each row, typed by the fields of the process."""
 
-from fsm_engine.cli.each.cells import read_cell
+from fsm_engine.cli.each.cells import as_id, read_cell
 from fsm_engine.cli.each.columns import Column, match_columns
 from fsm_engine.cli.each.entries import Entry, Expected, Faults, Ids, folded
 from fsm_engine.cli.each.numbers import NUMBER_TYPES, decimal_mark
@@ -8,6 +8,7 @@ from fsm_engine.cli.each.sheet import Row, Sheet, read_sheet
 from fsm_engine.narration.phrases import counted
 
 _LABELS_OF_A_TOTAL = {"total", "totals", "subtotal", "grandtotal", "sum"}
+_WORDS_OF_A_TOTAL = {"total", "totals", "subtotal"}
 
 
 def csv_entries(file: str, text: str, expected: Expected) -> list[Entry]:
@@ -17,7 +18,10 @@ def csv_entries(file: str, text: str, expected: Expected) -> list[Entry]:
     faults.raise_any()
     reader = _RowReader(sheet, columns, faults)
     for row in sheet.above:
-        if reader.could_be_data(row):
+        if reader.could_be_a_header(row):
+            # As after joining two exports, of which the second has more columns.
+            faults.add(row.line, f"this reads as a header, and so does line {sheet.header.line}; keep only one")
+        elif reader.could_be_data(row):
             # As after sorting a sheet together with its header.
             faults.add(
                 row.line, f"this reads as data, above the header on line {sheet.header.line}; move or remove it"
@@ -42,8 +46,7 @@ class _RowReader:
             try:
                 value = self._value(row, column)
                 if column.is_id:
-                    # From the value, so that a number or date that is saved in another format keeps its id.
-                    id = self._ids.claim(str(value), row.line)
+                    id = self._ids.claim(as_id(value, column.type), row.line)
             except ValueError as error:
                 self._faults.add(row.line, error, column.heading)
                 continue
@@ -51,15 +54,17 @@ class _RowReader:
                 input[column.field] = value
         return Entry(row.line, id, input)
 
+    def could_be_a_header(self, row: Row) -> bool:
+        cells = {folded(cell) for cell in row.cells if cell}
+        headings = cells & {folded(column.heading) for column in self._columns}
+        return len(headings) >= min(2, len(cells))
+
     def could_be_data(self, row: Row) -> bool:
-        if not self._has_every_cell(row):
-            return False
-        try:
-            filled = sum(self._value(row, column) is not None for column in self._columns)
-        except ValueError:
-            return False
+        """Whatever its cells hold: a bad row is no title."""
+        filled = {column for column in self._columns if any(row.cells[column.position : column.position + 1])}
+        required = {column for column in self._columns if column.is_required}
         # A lone cell is a title, unless that is all that a row has.
-        return filled >= min(2, len(self._columns))
+        return filled >= required and len(filled) >= min(2, len(self._columns))
 
     def is_in_shape(self, row: Row) -> bool:
         if fault := self._misshapen(row):
@@ -78,8 +83,8 @@ class _RowReader:
                 return f"{row.cells[position]!r:.60} is in column {position + 1}, which has no heading"
         id = row.cells[self._id_column.position]
         label = folded(id).removesuffix(":")
-        if label in _LABELS_OF_A_TOTAL:
-            return f"{id!r} marks a row of totals; remove it"
+        if label in _LABELS_OF_A_TOTAL or _WORDS_OF_A_TOTAL.intersection(id.casefold().replace(":", " ").split()):
+            return f"{id!r:.60} marks a row of totals; remove it, or give it another id"
         return "the row repeats the header; remove it" if label == folded(self._id_column.heading) else None
 
     def _has_every_cell(self, row: Row) -> bool:
