@@ -57,7 +57,7 @@ class _Evaluator(simpleeval.EvalWithCompoundTypes):  # type: ignore[misc]
     def _metered(self, operation: object, operate: Callable[..., Value]) -> Callable[..., Value]:
         def metered(*operands: Value, **options: Value) -> Value:
             self._allowance.spend(allowance.POWER if operation is ast.Pow else allowance.NODE)
-            self._allowance.spend_on(*_read_in_full(operation, operands))
+            self._allowance.spend_on(*_read_in_full(operation, (*operands, *options.values())))
             if operation in _TAKE_TEXT_APART and len(operands) == 1 and type(operands[0]) is str:
                 self._allowance.spend(allowance.ELEMENT * len(operands[0]))
             return operate(*operands, **options)
@@ -114,6 +114,7 @@ class _Evaluator(simpleeval.EvalWithCompoundTypes):  # type: ignore[misc]
     def _eval_subscript(self, node: ast.Subscript) -> Value:
         owner, key = self._eval(node.value), self._eval(node.slice)
         if not isinstance(owner, str | list) or isinstance(key, str):
+            self._allowance.spend_on(key)
             return _field(owner, key, node.value)
         if isinstance(key, int) and not -len(owner) <= key < len(owner):
             raise IndexError(f"{ast.unparse(node.value)} has {len(owner)} elements, so there is no [{key}]")
@@ -141,8 +142,10 @@ def _builds(node: ast.AST) -> bool:
 
 def _read_in_full(operation: object, operands: tuple[Value, ...]) -> tuple[Value, ...]:
     """The operands whose size decides how long an operation takes."""
-    if operation in (ast.Not, "len", "get"):
+    if operation in (ast.Not, "len"):
         return ()
+    if operation == "get":
+        return tuple(each for each in operands if not isinstance(each, list | dict))
     if operation in (ast.In, ast.NotIn) and isinstance(operands[1], dict):
         return operands[:1]
     if operation in (ast.Eq, ast.NotEq, ast.Is, ast.IsNot):

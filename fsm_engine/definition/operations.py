@@ -10,7 +10,7 @@ import itertools
 import math
 import operator
 from collections.abc import Callable
-from datetime import date, datetime, timedelta
+from datetime import date, datetime, timedelta, timezone
 from decimal import Decimal, InvalidOperation
 from functools import reduce
 from typing import Any
@@ -63,6 +63,14 @@ def _alike(left: Value, right: Value) -> tuple[Value, Value]:
     if kinds == {timedelta, Decimal}:
         return (left, float(right)) if type(left) is timedelta else (float(left), right)
     return left, right
+
+
+def _equals(left: Value, right: Value) -> bool:
+    if type(left) is type(right) is list:
+        return len(left) == len(right) and all(map(_equals, left, right))
+    if type(left) is type(right) is dict:
+        return left.keys() == right.keys() and all(_equals(left[key], right[key]) for key in left)
+    return bool(operator.eq(*_alike(left, right)))
 
 
 def _comparison(compare: Binary) -> Binary:
@@ -153,7 +161,7 @@ def _is_member(item: Value, members: list[Value]) -> bool:
     # '5' in [5, 6] is the same mistake as '5' == 5, but a list of mixed kinds is searched as it is.
     is_mixed = any(type(member) is str for member in members) and any(type(m) is not str for m in members)
     if is_mixed:
-        return any(operator.eq(*_alike(item, member)) for member in members)
+        return any(_equals(item, member) for member in members)
     return any(_equal(item, member) for member in members)
 
 
@@ -164,7 +172,7 @@ def _same(left: Value, right: Value) -> bool:
 
 _add = _arithmetic("+", operator.add)
 _less = _comparison(operator.lt)
-_equal = _comparison(operator.eq)
+_equal = _comparison(_equals)
 
 OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
     ast.Add: _add,
@@ -178,7 +186,7 @@ OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
     ast.UAdd: _signed("+", operator.pos),
     ast.Not: operator.not_,
     ast.Eq: _equal,
-    ast.NotEq: _comparison(operator.ne),
+    ast.NotEq: lambda left, right: not _equal(left, right),
     ast.Lt: _less,
     ast.LtE: _comparison(operator.le),
     ast.Gt: _comparison(operator.gt),
@@ -282,7 +290,9 @@ def _local(moment: Value, zone: str) -> datetime:
     if not isinstance(zone, str):
         raise TypeError(f"local() needs the name of a time zone, not {kind_of(zone)}")
     # Given any other name, ZoneInfo would open a file or import a package by it.
-    return parse_time(moment).astimezone(ZoneInfo(valid_timezone(zone)))
+    there = parse_time(moment).astimezone(ZoneInfo(valid_timezone(zone)))
+    # A fixed offset, as in storage. Within one zone, Python compares and subtracts wall clocks, not moments.
+    return there.replace(tzinfo=timezone(there.utcoffset() or timedelta(), there.tzname() or zone))
 
 
 def _get(mapping: Value, key: Value, default: Value = None) -> Value:
