@@ -92,15 +92,24 @@ def test_15_a_step_that_hangs_and_one_that_kills_its_worker_end_in_error_and_bys
     engine.register(FATED, {"act": Script()})
     fates = {"kill": "kill", **{f"i{number}": None for number in range(20)}, "hang": "hang"}
     engine.start_many("fated", [{"fate": fate} for fate in fates.values()], ids=list(fates))
-    while any(each.status != "error" for each in engine.instances(finished=False)):
-        for pid in [pid for pid, worker in fleet.workers.items() if worker.poll() is not None]:
-            fleet.kill(pid)
-        if not fleet.workers:
-            fleet.spawn(definitions=[FATED], clock=[clock.origin, clock.speed], lease=5, poll=0.5, concurrency=4)
-        fleet.listen(0.05)
 
+    def work_off():
+        while any(each.status != "error" for each in engine.instances(finished=False)):
+            for pid in [pid for pid, worker in fleet.workers.items() if worker.poll() is not None]:
+                fleet.kill(pid)
+            if not fleet.workers:
+                fleet.spawn(
+                    definitions=[FATED], clock=[clock.origin, clock.speed], lease=5, poll=0.5, concurrency=4
+                )
+            fleet.listen(0.05)
+
+    work_off()
     failed = {each.id: each.error.type for each in engine.instances(finished=False)}
     # The one that hangs is in flight whenever the other strikes.
     assert failed in ({"kill": "WorkerLost", "hang": each} for each in ("StepTimeout", "WorkerLost"))
     calls = Counter(call.id for call in fleet.calls)
     assert (calls["kill"], calls["hang"] <= 11) == (10, True)
+
+    engine.start("fated", {"fate": "hang"}, id="alone")
+    work_off()
+    assert engine.get("alone").error.type == "StepTimeout"
