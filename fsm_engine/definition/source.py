@@ -14,6 +14,7 @@ from ruamel.yaml.reader import ReaderError
 
 from fsm_engine.definition.expressions import Path
 from fsm_engine.definition.fields import show_location
+from fsm_engine.definition.yaml_errors import NO_BREAK_SPACES, explain_yaml
 from fsm_engine.errors import DefinitionError, Problem
 from fsm_engine.json_text import NOT_UTF8, advice_on, first_forbidden
 from fsm_engine.limits import Limits, show_size
@@ -27,10 +28,6 @@ _TAGS_BY_KIND = {
     "mapping": {_TAG + "map"},
 }
 _JSON_STRING = re.compile(r"""("(?:[^"\\]|\\.)*+")(\s*)(:?)""")
-# What the parser says when it meets an expression's brackets, colons or quotes.
-_SIGNS_OF_AN_EXPRESSION = ("flow", "mapping values", "found '<scalar>'")
-_KEY_WITHOUT_SPACE = re.compile(r"\s*\w+:[^\s/]")
-_NO_BREAK_SPACES = "the file has no-break spaces, which YAML does not take for spaces"
 _IN_CURLY_QUOTES = re.compile("[\u201c\u201e][^\u201c\u201d]*[\u201c\u201d]|\u2018[^\u2018\u2019]*\u2019")
 _DIGITS = re.compile(r"\d[\d.]*")
 # Python limits only decimal digits, and could not print a longer number that is written in another base.
@@ -133,10 +130,7 @@ def _explain(error: Exception) -> tuple[str, int | None]:
         case _Unreadable():
             return str(error), error.line
         case MarkedYAMLError():
-            message = ", ".join(str(part) for part in (error.context, error.problem) if part)
-            mark = error.problem_mark or error.context_mark
-            advice = _advice_on_yaml(message, getattr(mark, "buffer", None) or "", mark.line if mark else 0)
-            return f"not valid YAML: {message}{advice}", mark and mark.line + 1
+            return explain_yaml(error)
         case json.JSONDecodeError():
             return f"not valid JSON: {error.msg} (column {error.colno}){advice_on(error)}", error.lineno
         case UnicodeDecodeError():
@@ -146,25 +140,6 @@ def _explain(error: Exception) -> tuple[str, int | None]:
         case RecursionError():
             return "the file is nested too deeply", None
     return f"cannot read the file: {error}", None
-
-
-def _advice_on_yaml(message: str, text: str, line_index: int) -> str:
-    lines = text.splitlines()
-    if "'\\t'" in message:
-        return "; indent with spaces, not tabs, and leave no tab after a key or value"
-    if "'`'" in message and "```" in text:
-        return "; remove the ``` lines around it"
-    if "escape" in message:
-        return "; between double quotes a backslash is an escape, so use single quotes"
-    if "\xa0" in text:
-        return f"; {_NO_BREAK_SPACES}"
-    # The parser reads such a line as text, and stops only at the next.
-    for index in range(max(line_index - 1, 0), min(line_index + 1, len(lines))):
-        if _KEY_WITHOUT_SPACE.match(lines[index]):
-            return f"; put a space after the colon on line {index + 1}"
-    if any(sign in message for sign in _SIGNS_OF_AN_EXPRESSION):
-        return "; if a value has brackets, commas, quotes or ': ', quote this expression"
-    return ""
 
 
 def _line(node: Node) -> int:
@@ -253,7 +228,7 @@ class _Builder:
                 raise _Unreadable("a key must be plain text; if this is an expression, quote it", _line(key))
             name = composed(_text(key))
             if name.startswith("\xa0") and not key.style:
-                raise _Unreadable(f"{_NO_BREAK_SPACES}; indent with plain ones", _line(key))
+                raise _Unreadable(f"{NO_BREAK_SPACES}; indent with plain ones", _line(key))
             if key.tag == _TAG + "merge":
                 for other in value.value if isinstance(value, SequenceNode) else [value]:
                     if not isinstance(other, MappingNode):
