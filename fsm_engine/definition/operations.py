@@ -65,11 +65,11 @@ def _alike(left: Value, right: Value) -> tuple[Value, Value]:
     return left, right
 
 
-def _equals(left: Value, right: Value) -> bool:
+def _equal_throughout(left: Value, right: Value) -> bool:
     if type(left) is type(right) is list:
-        return len(left) == len(right) and all(map(_equals, left, right))
+        return len(left) == len(right) and all(map(_equal_throughout, left, right))
     if type(left) is type(right) is dict:
-        return left.keys() == right.keys() and all(_equals(left[key], right[key]) for key in left)
+        return left.keys() == right.keys() and all(_equal_throughout(left[key], right[key]) for key in left)
     return bool(operator.eq(*_alike(left, right)))
 
 
@@ -161,7 +161,7 @@ def _is_member(item: Value, members: list[Value]) -> bool:
     # '5' in [5, 6] is the same mistake as '5' == 5, but a list of mixed kinds is searched as it is.
     is_mixed = any(type(member) is str for member in members) and any(type(m) is not str for m in members)
     if is_mixed:
-        return any(_equals(item, member) for member in members)
+        return any(_equal_throughout(item, member) for member in members)
     return any(_equal(item, member) for member in members)
 
 
@@ -172,7 +172,7 @@ def _same(left: Value, right: Value) -> bool:
 
 _add = _arithmetic("+", operator.add)
 _less = _comparison(operator.lt)
-_equal = _comparison(_equals)
+_equal = _comparison(_equal_throughout)
 
 OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
     ast.Add: _add,

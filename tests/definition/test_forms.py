@@ -100,6 +100,19 @@ def test_aliases_and_merges(load):
     assert definition.states["a"].output == [{"a": 1, "b": 2}, {"a": 1, "b": 3}, 4, 4]
 
 
+BLOCKS = """name: p
+initial: a
+states:
+  a:
+    next:
+      - when: vars.x
+        to: z
+      - z
+  z:
+    end: completed
+"""
+
+
 @pytest.mark.parametrize(
     ("text", "suffix", "line", "message"),
     [
@@ -107,6 +120,12 @@ def test_aliases_and_merges(load):
         ("- a", ".yaml", 1, "a definition is a mapping"),
         ("a:\n\tb: 1", ".yaml", 2, "indent with spaces"),
         ("a:\xa01\nb: 2", ".yaml", 2, "no-break spaces"),
+        (BLOCKS.replace("initial: a", 'initial: "a'), ".yaml", 2, "close the quote that opens on this line"),
+        (BLOCKS.replace("  z:", "  z"), ".yaml", 9, "end the key with a colon"),
+        (BLOCKS.replace("- z", "-z"), ".yaml", 8, "put a space after the dash"),
+        (BLOCKS.replace("        to: z", "      to: z"), ".yaml", 7, "check the indentation from line 6 to here"),
+        (BLOCKS.replace("  z:", " z:"), ".yaml", 9, "check the indentation from line 1 to here"),
+        (BLOCKS.replace("initial: a", "initial: {a: 1"), ".yaml", 3, "close the bracket that opens on line 2"),
         ("a: 1\n---\nb: 2", ".yaml", 2, "single document"),
         ("a: 1\nb: !!python/object/apply:print [1]", ".yaml", 2, "is not allowed"),
         ("a: !!map b", ".yaml", 1, "is not allowed"),

@@ -118,35 +118,6 @@ def test_an_editors_schema_key_is_ignored(load, examine_text, suffix):
     assert "unknown key '$schema'" in problem.message
 
 
-BLOCKS = """name: p
-initial: a
-states:
-  a:
-    next:
-      - when: vars.x
-        to: z
-      - z
-  z:
-    end: completed
-"""
-
-
-@pytest.mark.parametrize(
-    ("right", "wrong", "line", "advice"),
-    [
-        ("initial: a", 'initial: "a', 2, "close the quote that opens on this line"),
-        ("  z:", "  z", 9, "end the key with a colon"),
-        ("- z", "-z", 8, "put a space after the dash"),
-        ("        to: z", "      to: z", 7, "check the indentation from line 6 to here"),
-        ("  z:", " z:", 9, "check the indentation from line 1 to here"),
-        ("initial: a", "initial: {a: 1", 3, "close the bracket that opens on line 2"),
-    ],
-)
-def test_a_slip_in_the_yaml_is_named_with_its_line(examine_text, right, wrong, line, advice):
-    [problem] = examine_text(BLOCKS.replace(right, wrong)).problems
-    assert (problem.line, advice in problem.message) == (line, True), problem.message
-
-
 def test_a_model_built_directly_raises_pydantics_error():
     with pytest.raises(ValidationError, match="nxt"):
         State(nxt="b")

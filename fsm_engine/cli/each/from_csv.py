@@ -7,8 +7,8 @@ from fsm_engine.cli.each.numbers import NUMBER_TYPES, decimal_mark
 from fsm_engine.cli.each.sheet import Row, Sheet, read_sheet
 from fsm_engine.narration.phrases import counted
 
-_LABELS_OF_A_TOTAL = {"total", "totals", "subtotal", "grandtotal", "sum"}
 _WORDS_OF_A_TOTAL = {"total", "totals", "subtotal"}
+_LABELS_OF_A_TOTAL = _WORDS_OF_A_TOTAL | {"grandtotal", "sum"}
 
 
 def csv_entries(file: str, text: str, expected: Expected) -> list[Entry]:
