@@ -19,7 +19,7 @@ test: $(READY)
 soak: $(READY)
 	FSM_TEST_SOAK=1 FSM_TEST_EXAMPLES=200 CI=true PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --timeout=900 --session-timeout=3000 \
 		--numprocesses=2 -rP --show-capture=stdout tests/faults tests/model tests/fuzz tests/trees/test_random_trees.py
-	$(BIN)/python -m tests.model.teeth
+	$(BIN)/python -m tests.model.mutations
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from fsm_engine.lazy import exports as _exports
+from fsm_engine.support.lazy import exports as _exports
 
 if TYPE_CHECKING:
     from fsm_engine.aio import AsyncAuditQuery, AsyncEngine, AsyncSelection
@@ -43,8 +43,8 @@ if TYPE_CHECKING:
         Status,
         Trigger,
     )
-    from fsm_engine.runtime.audit_query import AuditQuery
-    from fsm_engine.runtime.selection import Selection
+    from fsm_engine.queries.audit_query import AuditQuery
+    from fsm_engine.queries.selection import Selection
     from fsm_engine.steps import PermanentError, RetryAfter, StepContext, step
     from fsm_engine.worker.handle import Worker
 else:
@@ -63,8 +63,8 @@ else:
                 "Alert AlertKind AuditRecord BranchCounts BulkResult Checkpoint ErrorInfo Group Health"
                 " Instance NextTick Notification Page PoolUse Reason SendResult StateTime Stats Status Trigger"
             ),
-            "runtime.audit_query": "AuditQuery",
-            "runtime.selection": "Selection",
+            "queries.audit_query": "AuditQuery",
+            "queries.selection": "Selection",
             "steps": "PermanentError RetryAfter StepContext step",
             "worker.handle": "Worker",
         },

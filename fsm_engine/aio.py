@@ -14,10 +14,12 @@ from weakref import WeakValueDictionary
 from fsm_engine.durations import Duration
 from fsm_engine.engine import Engine
 from fsm_engine.models import AuditRecord, Instance, Page
-from fsm_engine.runtime import arguments, views
-from fsm_engine.runtime.audit_query import FOLLOW_SECONDS, AuditQuery
-from fsm_engine.runtime.paging import PAGE_SIZE, Query
-from fsm_engine.runtime.selection import Selection
+from fsm_engine.queries import views
+from fsm_engine.queries.audit_query import FOLLOW_SECONDS, AuditQuery
+from fsm_engine.queries.paging import PAGE_SIZE, Query
+from fsm_engine.queries.selection import Selection
+from fsm_engine.runtime import arguments
+from fsm_engine.support.polling import pauses
 from fsm_engine.worker.handle import run_until_idle_on_this_loop
 
 Given = ParamSpec("Given")
@@ -175,7 +177,7 @@ class AsyncEngine:
         """As `Engine.wait`. Between looks it holds no thread."""
         longest = None if timeout is None else arguments.duration(timeout, "timeout")
         look = partial(views.at_rest, self._blocking._database, arguments.instance_id(id))
-        for pause, _ in views.pauses(longest):
+        for pause, _ in pauses(longest):
             await asyncio.sleep(pause)
             if isinstance(found := await _off_the_loop("read", look), Instance):
                 return found

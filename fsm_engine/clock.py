@@ -3,7 +3,7 @@
 from datetime import UTC, date, datetime, time, timedelta
 from typing import Protocol
 
-from fsm_engine.text import brief
+from fsm_engine.support.text import brief
 
 Micros = int
 SECOND: Micros = 1_000_000

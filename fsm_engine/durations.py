@@ -5,7 +5,7 @@ from contextlib import suppress
 from datetime import timedelta
 from decimal import Context, Decimal, localcontext
 
-from fsm_engine.text import brief
+from fsm_engine.support.text import brief
 
 Duration = timedelta | float | str
 

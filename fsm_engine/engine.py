@@ -8,13 +8,25 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from fsm_engine.clock import Clock
-from fsm_engine.definition.loader import examine, examine_path
+from fsm_engine.definition.loading.loader import examine, examine_path
 from fsm_engine.definition.schema import Definition
 from fsm_engine.definition.signatures import Steps, step_functions
 from fsm_engine.durations import Duration
 from fsm_engine.errors import InvalidInput
 from fsm_engine.limits import DEFAULT_LIMITS, Limits
-from fsm_engine.machine.triggers import Cancel, Cause, Ending, Fire, Outcome, Pause, Repair, Resume, Send, Start
+from fsm_engine.machine.shown import shown
+from fsm_engine.machine.triggers import (
+    BaseTrigger,
+    Cancel,
+    Ending,
+    Fire,
+    Outcome,
+    Pause,
+    Repair,
+    Resume,
+    Send,
+    Start,
+)
 from fsm_engine.models import (
     Alert,
     AlertKind,
@@ -28,18 +40,19 @@ from fsm_engine.models import (
     Status,
     Trigger,
 )
-from fsm_engine.runtime import arguments, commands, starts, views
+from fsm_engine.queries import views
+from fsm_engine.queries.audit_query import AuditQuery
+from fsm_engine.queries.insight import Insight
+from fsm_engine.queries.selection import Selection
+from fsm_engine.queries.verify import verify
+from fsm_engine.runtime import arguments, commands, starts
 from fsm_engine.runtime.arguments import signature
-from fsm_engine.runtime.audit_query import AuditQuery
 from fsm_engine.runtime.catalog import Catalog, is_rehearsal
-from fsm_engine.runtime.insight import Insight
 from fsm_engine.runtime.pruning import prune
-from fsm_engine.runtime.selection import Selection
-from fsm_engine.runtime.verify import verify
-from fsm_engine.store import alerts as stored_alerts
-from fsm_engine.store import checkpoints, revisions
-from fsm_engine.store.connect import Address, connect
-from fsm_engine.store.joining import Host
+from fsm_engine.store.alerts import alerts as stored_alerts
+from fsm_engine.store.db.callers_transaction import Host
+from fsm_engine.store.db.connect import Address, connect
+from fsm_engine.store.writes import checkpoints, revisions
 from fsm_engine.values import admit_with_size
 from fsm_engine.watchdog.passes import Watchdog
 from fsm_engine.watchdog.sinks import Destination, sinks_for
@@ -229,7 +242,7 @@ class Engine:
                 "`wait` cannot go with `connection`, whose locks would hold up the step; use `send`"
             )
         with self._catalog.through(connection) as catalog:
-            return views.shown(commands.Firing(catalog, id, trigger, expected_version).within(longest).after)
+            return shown(commands.Firing(catalog, id, trigger, expected_version).within(longest).after)
 
     def send(
         self,
@@ -258,7 +271,7 @@ class Engine:
         outcome: Literal["applied", "kept", "duplicate"] = (
             "kept" if decision.event_kept else "applied" if decision.records else "duplicate"
         )
-        return SendResult(outcome=outcome, instance=views.shown(decision.after))
+        return SendResult(outcome=outcome, instance=shown(decision.after))
 
     def pause(
         self, id: str, *, expected_version: int | None = None, actor: str | None = None, note: str | None = None
@@ -321,15 +334,15 @@ class Engine:
         """Cancel for good. The instance is `cancelled` once a worker has run its undos, newest first."""
         return self._command(id, Cancel(bool(undo), **signature(actor, note)), expected_version)
 
-    def _command(self, id: str, trigger: Cause, expected_version: int | None) -> Instance:
+    def _command(self, id: str, trigger: BaseTrigger, expected_version: int | None) -> Instance:
         id, expected_version = arguments.instance_id(id), arguments.version(expected_version)
-        return views.shown(commands.command(self._catalog, id, trigger, expected_version).after)
+        return shown(commands.command(self._catalog, id, trigger, expected_version).after)
 
     # Reads
 
     def get(self, id: str) -> Instance:
         with self._database.read() as transaction:
-            return views.shown(views.find(transaction, id))
+            return shown(views.find(transaction, id))
 
     def wait(self, id: str, timeout: Duration | None = None) -> Instance:
         """Return the instance once it is completed, cancelled or in error, or raise TimeoutError."""

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from pydantic import BaseModel
 
 from fsm_engine import InvalidInput, Limits
-from fsm_engine.text import closest, storable, valid_name
+from fsm_engine.support.text import closest, storable, valid_name
 from fsm_engine.values import admit, admit_with_size, decode, encode
 
 TEXT = st.text(max_size=8) | st.sampled_from(["$", "$$", "$decimal", "$$date", "$microseconds", '"$', "\0"])

@@ -13,11 +13,11 @@ from fsm_engine.cli.progress import progress_bar
 from fsm_engine.cli.target import Target
 from fsm_engine.models import BulkResult
 from fsm_engine.narration.phrases import counted
-from fsm_engine.text import listing
+from fsm_engine.support.text import listing
 
 if TYPE_CHECKING:
     from fsm_engine.engine import Engine
-    from fsm_engine.runtime.selection import Selection
+    from fsm_engine.queries.selection import Selection
 
 Verb = Literal["pause", "resume", "cancel", "move"]
 

@@ -11,7 +11,7 @@ from fsm_engine.models import AlertKind, Reason, Status, Trigger
 
 if TYPE_CHECKING:
     from fsm_engine.engine import Engine
-    from fsm_engine.runtime.selection import Selection
+    from fsm_engine.queries.selection import Selection
 
 
 def _filter(name: str, metavar: str, help: str, **settings: Any) -> Any:

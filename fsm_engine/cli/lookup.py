@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from fsm_engine.cli.output import safe, say_aside
 from fsm_engine.cli.target import Target
 from fsm_engine.errors import DefinitionError, InvalidInput, NotFound, StorageError
-from fsm_engine.text import composed, did_you_mean, listing
+from fsm_engine.support.text import composed, did_you_mean, listing
 
 if TYPE_CHECKING:
     from fsm_engine.definition.schema import Definition
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 def find_definition(target: Target, process: str) -> Definition:
     """In the file that `process` names, else in the definitions folder, else in the database."""
-    from fsm_engine.definition.loader import Findings, examine_path
+    from fsm_engine.definition.loading.loader import Findings, examine_path
 
     if _is_path(process):
         return _in_file(target, Path(process))
@@ -57,7 +57,7 @@ def _is_path(process: str) -> bool:
 
 
 def _in_file(target: Target, file: Path) -> Definition:
-    from fsm_engine.definition.loader import examine_path
+    from fsm_engine.definition.loading.loader import examine_path
 
     if not file.is_file():
         raise NotFound(f"there is no file {file}")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from fsm_engine.errors import NotFound
-from fsm_engine.text import composed, did_you_mean, listing
+from fsm_engine.support.text import composed, did_you_mean, listing
 
 if TYPE_CHECKING:
     from fsm_engine.engine import Engine

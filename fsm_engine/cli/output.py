@@ -17,7 +17,7 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from fsm_engine.text import is_printable
+from fsm_engine.support.text import is_printable
 
 _ROWS_AT_ONCE = 500
 

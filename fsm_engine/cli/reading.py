@@ -7,7 +7,7 @@ from typing import Any
 import typer
 
 from fsm_engine.errors import InvalidInput
-from fsm_engine.json_text import NOT_UTF8, parse_json
+from fsm_engine.support.json_text import NOT_UTF8, parse_json
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
 

@@ -10,7 +10,7 @@ from fsm_engine.cli.user_app import import_engine
 from fsm_engine.errors import NotFound, Problem, StorageError
 
 if TYPE_CHECKING:
-    from fsm_engine.definition.loader import Findings
+    from fsm_engine.definition.loading.loader import Findings
     from fsm_engine.engine import Engine
 
 
@@ -30,7 +30,7 @@ def missing_steps(engine: Engine, process: str) -> dict[str, str]:
 
 def stranded_by_files(target: Target, findings: Findings, *, is_whole: bool) -> list[Problem]:
     """One file speaks for its own process alone. A folder speaks for all, so one that it lacks is gone."""
-    from fsm_engine.runtime.stranding import stranded
+    from fsm_engine.queries.deploy_check import stranded
 
     code = {process.definition.name: process.functions for process in findings.processes}
     try:
@@ -45,7 +45,7 @@ def stranded_by_files(target: Target, findings: Findings, *, is_whole: bool) -> 
 
 
 def stranded_by_app(app: str) -> list[Problem]:
-    from fsm_engine.runtime.stranding import stranded
+    from fsm_engine.queries.deploy_check import stranded
 
     catalog = import_engine(app)._catalog
     return stranded(catalog, {process: catalog.functions_of(process) for process in catalog.registered})

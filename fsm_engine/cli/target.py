@@ -68,7 +68,7 @@ class Target:
     @contextmanager
     def open_with_definitions(self, *, notify: Sequence[str] | None = ()) -> Iterator[Engine]:
         """With no definitions to register, the database must exist already and supplies them."""
-        from fsm_engine.definition.loader import examine_path
+        from fsm_engine.definition.loading.loader import examine_path
 
         registers = self.has_definitions and not self.app
         if registers:

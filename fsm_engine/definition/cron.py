@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from cronsim import CronSim, CronSimError
 
-from fsm_engine.text import did_you_mean
+from fsm_engine.support.text import did_you_mean
 
 _NICKNAMES = {
     "@hourly": "0 * * * *",

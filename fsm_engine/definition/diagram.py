@@ -9,7 +9,7 @@ from fsm_engine.definition.branches import as_definition, declared
 from fsm_engine.definition.exits import Exit, exits_by_state
 from fsm_engine.definition.schema import Definition, State, Timer
 from fsm_engine.durations import show_duration
-from fsm_engine.text import listing
+from fsm_engine.support.text import listing
 from fsm_engine.values import Value
 
 _NOT_PLAIN = re.compile(

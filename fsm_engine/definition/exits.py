@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from fsm_engine.definition.expressions import Path
+from fsm_engine.definition.expressions.templates import Path
 from fsm_engine.definition.schema import Definition, Row, State
 
 Kind = Literal["next", "on", "after", "catch", "deadline"]

@@ -22,7 +22,7 @@ from fsm_engine.clock import parse_time
 from fsm_engine.definition.schema import FieldSpec
 from fsm_engine.errors import InvalidInput
 from fsm_engine.limits import Limits
-from fsm_engine.text import did_you_mean, listing
+from fsm_engine.support.text import did_you_mean, listing
 from fsm_engine.values import Value, admit, admit_with_size
 
 _MOST_REPORTED = 20

@@ -27,7 +27,7 @@ from fsm_engine.clock import parse_time
 from fsm_engine.definition.cron import valid_cron, valid_timezone
 from fsm_engine.durations import parse_duration, parse_rate, show_duration
 from fsm_engine.errors import InvalidInput
-from fsm_engine.text import valid_name
+from fsm_engine.support.text import valid_name
 from fsm_engine.values import Value, admit, encode
 
 

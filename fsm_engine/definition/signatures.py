@@ -11,7 +11,7 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 from fsm_engine.definition.fields import explain, show_location
 from fsm_engine.errors import InvalidInput
 from fsm_engine.steps import PermanentError, is_transactional, marked_steps
-from fsm_engine.text import did_you_mean
+from fsm_engine.support.text import did_you_mean
 from fsm_engine.values import Value, copy_value
 
 Steps = Mapping[str, Callable[..., Any]] | ModuleType

@@ -1,15 +1,18 @@
 """Taking every move that needs no step, until the instance must wait for something."""
 
-from fsm_engine.definition.expressions import ExpressionError
+from fsm_engine.definition.expressions.templates import ExpressionError
 from fsm_engine.errors import InvalidInput
-from fsm_engine.machine import attempts, joins, orders, spawning, undo, visits, waiting
+from fsm_engine.machine import visits
+from fsm_engine.machine.branches import joins, orders, start
+from fsm_engine.machine.branches.tree import CANCELLED, LIVE, Join
 from fsm_engine.machine.draft import ENGINE, Draft
+from fsm_engine.machine.events import timers
 from fsm_engine.machine.failures import OUTCOME_UNKNOWN, Failure, Halt
 from fsm_engine.machine.lifecycle import ACTIVE, FINAL, Phase
-from fsm_engine.machine.stored import NotLoaded
-from fsm_engine.machine.table import Node, Spread, Table
-from fsm_engine.machine.tree import CANCELLED, LIVE, Fan
-from fsm_engine.machine.triggers import Offer, Resume
+from fsm_engine.machine.reader import NotLoaded
+from fsm_engine.machine.steps import attempts, undo
+from fsm_engine.machine.table import FanOut, Node, Table
+from fsm_engine.machine.triggers import Resume, Slot
 from fsm_engine.models import Trigger
 from fsm_engine.values import Value
 
@@ -20,7 +23,7 @@ _BYTES_PER_EFFORT = 10_000
 _FEWEST_MOVES = 3
 
 
-def advance(table: Table, draft: Draft, offer: Offer | None = None) -> None:
+def advance(table: Table, draft: Draft, slot: Slot | None = None) -> None:
     """Whatever goes wrong here puts this one instance in `error`, and what was decided so far stands."""
     instance, progress = draft.instance, draft.progress
     instance.ready_at = instance.step = instance.lookup = None
@@ -28,7 +31,7 @@ def advance(table: Table, draft: Draft, offer: Offer | None = None) -> None:
         instance.awaited_until = None
     progress.is_unfinished = progress.has_chores = False
     try:
-        _move_on(table, draft, offer)
+        _move_on(table, draft, slot)
     except NotLoaded:
         raise
     except Exception as error:
@@ -47,7 +50,7 @@ def advance(table: Table, draft: Draft, offer: Offer | None = None) -> None:
 
 
 def _has_result_by_hand(draft: Draft) -> bool:
-    return isinstance(draft.cause, Resume) and draft.cause.stand_in is not None
+    return isinstance(draft.trigger, Resume) and draft.trigger.stand_in is not None
 
 
 def _refuse_unfit_result(draft: Draft, error: Exception) -> None:
@@ -56,9 +59,9 @@ def _refuse_unfit_result(draft: Draft, error: Exception) -> None:
         raise InvalidInput(f"the result does not fit what follows it: {error}") from None
 
 
-def _move_on(table: Table, draft: Draft, offer: Offer | None) -> None:
+def _move_on(table: Table, draft: Draft, slot: Slot | None) -> None:
     progress, moves, effort = draft.progress, 0, 0
-    while draft.instance.lease is None and _one_move(table, draft, offer):
+    while draft.instance.lease is None and _one_move(table, draft, slot):
         if draft.phase not in ACTIVE:
             continue
         # The mailbox is finite, so taking an event cannot be part of an endless loop.
@@ -92,38 +95,38 @@ def record_attempt(draft: Draft) -> None:
             draft.record(Trigger.UNDO if checkpoint["kind"] == "undo" else Trigger.CHECKPOINT)
 
 
-def _one_move(table: Table, draft: Draft, offer: Offer | None) -> bool:
+def _one_move(table: Table, draft: Draft, slot: Slot | None) -> bool:
     """Whether there may be more to do. The order of the clauses is the order of precedence."""
     progress, node = draft.progress, table.nodes[draft.instance.state]
     work = progress.work
     failure = work.failure if work and not work.owes_lookup else None
     if draft.phase is Phase.UNDOING:
-        _cancel(table, draft, offer)
+        _cancel(table, draft, slot)
         return False
     if draft.phase is Phase.HELD and failure and (progress.fan or not _catch_keys(node, failure)):
         raise Halt(failure)
     if draft.phase not in ACTIVE:
         return False
     if not progress.is_set_up:
-        waiting.set_up(table, draft)
+        timers.set_up(table, draft)
     if progress.fan and progress.fan.is_closing:
-        return _close(table, draft, progress.fan, offer)
+        return _close(table, draft, progress.fan, slot)
     visits.check_context_size(table, draft.instance.sizes)
     if node.end:
         visits.finish(table, draft)
         return True
-    waiting.set_timers(table, draft)
-    if not outcome_comes_first(table, draft) and waiting.take_earliest(table, draft):
+    timers.set_timers(table, draft)
+    if not outcome_comes_first(table, draft) and timers.take_earliest(table, draft):
         return True
     if failure:
         if not _catch(table, draft, node, failure):
             raise Halt(failure)
         return True
     if node.run and not progress.is_done:
-        attempts.begin_or_queue(table, draft, node.run, offer)
+        attempts.begin_or_queue(table, draft, node.run, slot)
         return False
-    if node.spread and not progress.is_done:
-        return _join(table, draft, node.spread, offer)
+    if node.fan_out and not progress.is_done:
+        return _join(table, draft, node.fan_out, slot)
     if node.has_next:
         _take_next(table, draft)
         return True
@@ -135,7 +138,7 @@ def _one_move(table: Table, draft: Draft, offer: Offer | None) -> bool:
 def outcome_comes_first(table: Table, draft: Draft) -> bool:
     """No event or timer may carry the instance past a step whose outcome is still to be settled."""
     work = draft.progress.work
-    return bool(work and work.failure and (work.owes_lookup or attempts.needs_a_word(table, work)))
+    return bool(work and work.failure and (work.owes_lookup or attempts.needs_confirmation(table, work)))
 
 
 def _take_next(table: Table, draft: Draft) -> None:
@@ -162,9 +165,9 @@ def _catch(table: Table, draft: Draft, node: Node, failure: Failure, **detail: V
     return False
 
 
-def _join(table: Table, draft: Draft, spread: Spread, offer: Offer | None) -> bool:
+def _join(table: Table, draft: Draft, fan_out: FanOut, slot: Slot | None) -> bool:
     """Keep the state's branches going until their join is met, or cannot be."""
-    fan = draft.progress.fan or spawning.open_fan(table, draft, spread)
+    fan = draft.progress.fan or start.open_fan(table, draft, fan_out)
     if fan.met_at is None and fan.is_hopeless and not (fan.retry or draft.known.has_more_mail):
         first = joins.first_failed(draft, fan)
         node = table.nodes[fan.state]
@@ -179,22 +182,22 @@ def _join(table: Table, draft: Draft, spread: Spread, offer: Offer | None) -> bo
                 return True
             raise joins.blocked_by(draft, fan, first)
     if fan.met_at is None:
-        spawning.fill_slots(table, draft, fan)
+        start.fill_slots(table, draft, fan)
     if fan.met_at is None:
         draft.progress.has_chores |= draft.known.has_more_mail
         _await(draft)
         return False
     orders.close(fan, ENGINE, f"the join of {draft.instance.id!r} was met without it")
-    return _close(table, draft, fan, offer)
+    return _close(table, draft, fan, slot)
 
 
-def _is_abandoned(table: Table, fan: Fan) -> bool:
+def _is_abandoned(table: Table, fan: Join) -> bool:
     """It left its `paused` alert to its branches, and so it shares their fate."""
     is_beyond_resuming = fan.size - fan.count(CANCELLED) < fan.needed
     return fan.has_abandoned and is_beyond_resuming and table.definition.watchdog.abandon_after != "never"
 
 
-def _close(table: Table, draft: Draft, fan: Fan, offer: Offer | None) -> bool:
+def _close(table: Table, draft: Draft, fan: Join, slot: Slot | None) -> bool:
     """Nothing but the deadline moves the parent on until its losers have ended and are undone."""
     have_ended = joins.have_ended(draft, fan)
     if have_ended and not undo.is_owed(draft):
@@ -205,13 +208,13 @@ def _close(table: Table, draft: Draft, fan: Fan, offer: Offer | None) -> bool:
         draft.progress.fan = None
         if fan.met_at is not None and table.nodes[fan.state].has_next:
             _take_next(table, draft)
-    elif outcome_comes_first(table, draft) or not waiting.take_earliest(table, draft):
-        _wind_down(table, draft, offer, have_ended)
+    elif outcome_comes_first(table, draft) or not timers.take_earliest(table, draft):
+        _wind_down(table, draft, slot, have_ended)
         return False
     return True
 
 
-def _cancel(table: Table, draft: Draft, offer: Offer | None) -> None:
+def _cancel(table: Table, draft: Draft, slot: Slot | None) -> None:
     progress = draft.progress
     if progress.work and progress.work.kind == "undo":
         if progress.skips_undo:
@@ -225,22 +228,22 @@ def _cancel(table: Table, draft: Draft, offer: Offer | None) -> None:
     if progress.skips_undo:
         undo.forgive(draft, even_urgent=True)
     if progress.fan or undo.is_owed(draft):
-        _wind_down(table, draft, offer, progress.fan is None)
+        _wind_down(table, draft, slot, progress.fan is None)
     else:
         draft.move("all undone")
 
 
-def _wind_down(table: Table, draft: Draft, offer: Offer | None, have_ended: bool) -> None:
+def _wind_down(table: Table, draft: Draft, slot: Slot | None, have_ended: bool) -> None:
     """Branches end first, since what they did is the newest. Then comes one undo after another."""
     progress = draft.progress
     if progress.fan and not have_ended:
-        spawning.fill_slots(table, draft, progress.fan)
+        start.fill_slots(table, draft, progress.fan)
         _await(draft)
     elif work := undo.next_undo(table, draft):
         if work.failure:
             raise Halt(work.failure)
         record_attempt(draft)
-        attempts.begin_or_queue(table, draft, attempts.policy_of(table, work), offer)
+        attempts.begin_or_queue(table, draft, attempts.policy_of(table, work), slot)
     else:
         progress.has_chores = True
         _await(draft)

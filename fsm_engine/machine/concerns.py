@@ -7,8 +7,8 @@ from typing import NamedTuple
 from fsm_engine.clock import Micros, span
 from fsm_engine.definition.schema import Threshold, Watchdog
 from fsm_engine.machine.failures import OUTCOME_UNKNOWN
+from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.lifecycle import ACTIVE, FAILED, FINAL, HELD, READY, STARTED, UNDO_FAILED, WAITING
-from fsm_engine.machine.snapshot import Snapshot
 from fsm_engine.machine.table import Table
 from fsm_engine.models import AlertKind
 

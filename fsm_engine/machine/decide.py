@@ -4,33 +4,25 @@ from collections.abc import Callable
 from typing import Any
 
 from fsm_engine.clock import Micros
-from fsm_engine.machine import (
-    attempts,
-    events,
-    holds,
-    lifecycle,
-    mail,
-    mailbox,
-    orders,
-    repair,
-    undo,
-    visits,
-    waiting,
-)
+from fsm_engine.machine import lifecycle, visits
 from fsm_engine.machine.advance import advance, record_attempt
+from fsm_engine.machine.branches import messages, orders
+from fsm_engine.machine.branches.tree import Order
+from fsm_engine.machine.commands import pause, repair
+from fsm_engine.machine.commands.change_revision import revise
+from fsm_engine.machine.commands.resume import resume
 from fsm_engine.machine.draft import Draft
+from fsm_engine.machine.events import fire_and_send, mailbox, timers
 from fsm_engine.machine.failures import Failure
+from fsm_engine.machine.instance import Decision, Snapshot
 from fsm_engine.machine.lifecycle import ACTIVE, FINAL
-from fsm_engine.machine.resume import resume
-from fsm_engine.machine.revise import revise
-from fsm_engine.machine.snapshot import Decision, Snapshot
-from fsm_engine.machine.stored import Known
+from fsm_engine.machine.reader import Known
+from fsm_engine.machine.steps import attempts, undo
 from fsm_engine.machine.table import Table
 from fsm_engine.machine.times import set_times
-from fsm_engine.machine.tree import Order
 from fsm_engine.machine.triggers import (
+    BaseTrigger,
     Cancel,
-    Cause,
     Ended,
     Fire,
     Pause,
@@ -46,12 +38,14 @@ from fsm_engine.models import Trigger
 _NOTHING = Known()
 
 
-def decide(table: Table, snapshot: Snapshot, trigger: Cause, now: Micros, known: Known = _NOTHING) -> Decision:
+def decide(
+    table: Table, snapshot: Snapshot, trigger: BaseTrigger, now: Micros, known: Known = _NOTHING
+) -> Decision:
     """Changes none of its arguments. A refused command raises; so does a missing answer, as NotLoaded."""
     draft = Draft(snapshot, trigger, now, known)
     if known.mail:
         _read_mail(table, draft)
-    if not waiting.has_due_timer(table, draft):
+    if not timers.has_due_timer(table, draft):
         mailbox.drop_lapsed(draft)
     table = _HANDLERS[type(trigger)](table, draft, trigger) or table
     record_attempt(draft)
@@ -61,7 +55,7 @@ def decide(table: Table, snapshot: Snapshot, trigger: Cause, now: Micros, known:
         orders.pass_down(draft)
         draft.progress.has_chores |= bool(fan.orders)
     if snapshot.root_uid:
-        mail.report(table, draft)
+        messages.report(table, draft)
     set_times(table, draft)
     if draft.unborn:
         _start_unborn(draft)
@@ -69,22 +63,22 @@ def decide(table: Table, snapshot: Snapshot, trigger: Cause, now: Micros, known:
 
 
 def _read_mail(table: Table, draft: Draft) -> None:
-    mail.read(table, draft)
+    messages.read(table, draft)
     # A command meets the instance as its mail has left it. The engine's own triggers move on anyway.
-    if draft.phase not in FINAL and not draft.instance.lease and not isinstance(draft.cause, Wake):
+    if draft.phase not in FINAL and not draft.instance.lease and not isinstance(draft.trigger, Wake):
         advance(table, draft)
 
 
 def _start_unborn(draft: Draft) -> None:
     """In the parent's commit, so that no branch is ever without its parent's knowledge."""
-    taken, start = {*draft.known.taken, *draft.decision.events_taken()}, Start(actor=draft.cause.actor)
+    taken, start = {*draft.known.taken, *draft.decision.events_taken()}, Start(actor=draft.trigger.actor)
     for table, snapshot in draft.unborn:
         decision = decide(table, snapshot, start, draft.now, Known(draft.known.answers, taken=taken))
         taken.update(decision.events_taken())
         draft.decision.others.append(decision)
 
 
-def quarantine(snapshot: Snapshot, trigger: Cause, now: Micros, failure: Failure) -> Decision:
+def quarantine(snapshot: Snapshot, trigger: BaseTrigger, now: Micros, failure: Failure) -> Decision:
     """Put an instance that cannot be decided on in `error`, where it is seen and blocks no other."""
     draft = Draft(snapshot, trigger, now, _NOTHING)
     instance, work = draft.instance, draft.progress.work
@@ -94,7 +88,7 @@ def quarantine(snapshot: Snapshot, trigger: Cause, now: Micros, failure: Failure
     if draft.phase not in FINAL:
         draft.fail(failure)
         instance.status_since = instance.watch_at = draft.now
-        mail.report(None, draft)
+        messages.report(None, draft)
     draft.decision.parks_mail = True
     return draft.decision
 
@@ -116,7 +110,7 @@ def _start(table: Table, draft: Draft, trigger: Start) -> None:
 def _pause(table: Table, draft: Draft, trigger: Pause) -> None:
     draft.check("pause")
     if draft.instance.id not in draft.progress.holds:
-        holds.place(table, draft, Order("hold", trigger.actor, trigger.note, holder=draft.instance.id))
+        pause.place(table, draft, Order("hold", trigger.actor, trigger.note, holder=draft.instance.id))
         advance(table, draft)
 
 
@@ -133,7 +127,7 @@ def _wake(table: Table, draft: Draft, trigger: Wake) -> None:
     instance = draft.instance
     if instance.lease and instance.due_at is not None and instance.due_at <= draft.now:
         attempts.end(table, draft, attempts.LOST)
-    advance(table, draft, trigger.offer)
+    advance(table, draft, trigger.slot)
 
 
 def _ended(table: Table, draft: Draft, trigger: Ended) -> None:
@@ -150,14 +144,14 @@ def _ended(table: Table, draft: Draft, trigger: Ended) -> None:
         record_attempt(draft)
         draft.move("queue")
     else:
-        advance(table, draft, trigger.offer)
+        advance(table, draft, trigger.slot)
 
 
 # One that moves the instance to another table returns it.
-_HANDLERS: dict[type[Cause], Callable[[Table, Draft, Any], Table | None]] = {
+_HANDLERS: dict[type[BaseTrigger], Callable[[Table, Draft, Any], Table | None]] = {
     Start: _start,
-    Fire: events.fire,
-    Send: events.send,
+    Fire: fire_and_send.fire,
+    Send: fire_and_send.send,
     Pause: _pause,
     Resume: resume,
     Repair: repair.repair,

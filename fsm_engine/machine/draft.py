@@ -6,15 +6,16 @@ from typing import Concatenate, ParamSpec, TypeVar, cast
 
 from fsm_engine.clock import Micros, to_datetime
 from fsm_engine.errors import InvalidTransition
-from fsm_engine.machine import frames, lifecycle
+from fsm_engine.machine import lifecycle
+from fsm_engine.machine.branches import inherited
 from fsm_engine.machine.failures import Failure, Halt
+from fsm_engine.machine.instance import Context, Decision, Record, Snapshot
 from fsm_engine.machine.lifecycle import SHOWN_AS, Phase
-from fsm_engine.machine.snapshot import Context, Decision, Record, Snapshot
-from fsm_engine.machine.stored import Known, NotLoaded, Stored
+from fsm_engine.machine.reader import Known, NotLoaded, Stored
 from fsm_engine.machine.table import Table
-from fsm_engine.machine.triggers import Cause
+from fsm_engine.machine.triggers import BaseTrigger
 from fsm_engine.models import Trigger
-from fsm_engine.text import listing
+from fsm_engine.support.text import listing
 from fsm_engine.values import Value
 
 Copied = TypeVar("Copied")
@@ -30,8 +31,8 @@ _NO_SIGN_OF_LIFE = frozenset(
 
 
 class Draft:
-    def __init__(self, snapshot: Snapshot, cause: Cause, now: Micros, known: Known) -> None:
-        self.cause = cause
+    def __init__(self, snapshot: Snapshot, cause: BaseTrigger, now: Micros, known: Known) -> None:
+        self.trigger = cause
         self.known = known
         # A clock that is set back must not reorder one instance's log.
         self.now = max(now, snapshot.updated_at)
@@ -80,7 +81,7 @@ class Draft:
         instance = self.instance
         self.need_values()
         if instance.kin and instance.kin.frames and instance.inherited is None:
-            instance.inherited = frames.inherited(instance.kin.frames, self.frame)
+            instance.inherited = inherited.inherited(instance.kin.frames, self.frame)
         return instance.context()
 
     def thaw(self, part: str) -> None:
@@ -122,7 +123,7 @@ class Draft:
             to_state=instance.state,
             from_status=None if is_first else status,
             to_status=status,
-            actor=actor or self.cause.actor,
+            actor=actor or self.trigger.actor,
             note=note,
             detail=self.unrecorded | detail,
         )

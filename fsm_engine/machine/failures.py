@@ -3,7 +3,7 @@
 import traceback
 from dataclasses import dataclass
 
-from fsm_engine.text import storable
+from fsm_engine.support.text import storable
 
 OUTCOME_UNKNOWN = "OutcomeUnknown"
 WORKER_LOST = "WorkerLost"

@@ -7,12 +7,12 @@ from functools import cached_property
 from fsm_engine.definition import branches
 from fsm_engine.definition.checks.reads import results_read
 from fsm_engine.definition.exits import Exit, Kind, exits_by_state, reachable
-from fsm_engine.definition.expressions import Expression, Scope, Template, compile_template, parse
+from fsm_engine.definition.expressions.templates import Expression, Scope, Template, compile_template, parse
 from fsm_engine.definition.fields import FieldTable
 from fsm_engine.definition.schema import Defaults, Definition, State
 from fsm_engine.limits import Limits
 from fsm_engine.machine.automaton import Automaton
-from fsm_engine.machine.policy import Policy, run_policy, undo_policy
+from fsm_engine.machine.steps.retries import Policy, run_policy, undo_policy
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Alarm:
     is_delay: bool
 
 
-class Spread:
+class FanOut:
     """The work of a state that has branches."""
 
     def __init__(self, state: State) -> None:
@@ -79,7 +79,7 @@ class Node:
             for timer in state.after
         ]
         self.run: Policy | None = run_policy(state, state.run, defaults) if state.run else None
-        self.spread = Spread(state) if state.has_branches else None
+        self.fan_out = FanOut(state) if state.has_branches else None
         self.has_work = state.has_work
         self.undo: Policy | None = undo_policy(state.undo, defaults) if state.undo else None
         self.undoes_in_doubt = bool(state.undo and state.undo.even_if_failed)
@@ -166,10 +166,10 @@ class Table:
             events, processes = set[str](), set[str]()
             for name in reachable(self.exits, [state]):
                 events.update(self.nodes[name].events)
-                spread = self.nodes[name].spread
-                if spread and spread.process and not spread.is_detached:
-                    processes.add(spread.process)
-                for branch in (self.branch(name, each) for each in (spread.guards if spread else ())):
+                fan_out = self.nodes[name].fan_out
+                if fan_out and fan_out.process and not fan_out.is_detached:
+                    processes.add(fan_out.process)
+                for branch in (self.branch(name, each) for each in (fan_out.guards if fan_out else ())):
                     within = branch.ahead(branch.definition.initial)
                     events.update(within.events)
                     processes.update(within.processes)

@@ -1,10 +1,10 @@
 """The last word of every decision: when a worker, the watchdog and the clean-up should next look."""
 
 from fsm_engine.clock import Micros, span
-from fsm_engine.machine import mailbox, waiting
 from fsm_engine.machine.advance import outcome_comes_first
 from fsm_engine.machine.concerns import concerns
 from fsm_engine.machine.draft import Draft
+from fsm_engine.machine.events import mailbox, timers
 from fsm_engine.machine.lifecycle import ACTIVE, FINAL
 from fsm_engine.machine.table import Table
 
@@ -20,7 +20,7 @@ def set_times(table: Table, draft: Draft) -> None:
         if draft.decision.records:
             _close(table, draft)
         return
-    timer = None if progress.is_cancelling else waiting.next_timer(table, draft)
+    timer = None if progress.is_cancelling else timers.next_timer(table, draft)
     retry_at = instance.ready_at if instance.ready_at and instance.ready_at > draft.now else None
     instance.wake_at = _earliest(timer.at if timer else None, retry_at)
     if instance.lease is None:

@@ -36,7 +36,7 @@ class Outcome:
 
 
 @dataclass
-class Offer:
+class Slot:
     """A worker's free slot: if the instance has a step to run now, the attempt begins in this commit."""
 
     lease: str
@@ -50,13 +50,13 @@ class Offer:
 
 
 @dataclass(kw_only=True, eq=False)
-class Cause:
+class BaseTrigger:
     actor: str
     note: str | None = None
 
 
 @dataclass
-class Start(Cause):
+class Start(BaseTrigger):
     """`state` and `vars` adopt a record that is already under way."""
 
     state: str | None = None
@@ -66,14 +66,14 @@ class Start(Cause):
 
 
 @dataclass(eq=False)
-class Fire(Cause):
+class Fire(BaseTrigger):
     event: str
     data: object
     key: str | None
 
 
 @dataclass(eq=False)
-class Send(Cause):
+class Send(BaseTrigger):
     event: str
     data: object
     key: str | None
@@ -81,12 +81,12 @@ class Send(Cause):
 
 
 @dataclass
-class Pause(Cause):
+class Pause(BaseTrigger):
     pass
 
 
 @dataclass
-class Resume(Cause):
+class Resume(BaseTrigger):
     stand_in: Outcome | None
     force: bool
     not_before: Micros = 0
@@ -95,7 +95,7 @@ class Resume(Cause):
 
 
 @dataclass
-class Repair(Cause):
+class Repair(BaseTrigger):
     vars: object
     input: object
     goto: str | None
@@ -105,13 +105,13 @@ class Repair(Cause):
 
 
 @dataclass
-class Cancel(Cause):
+class Cancel(BaseTrigger):
     undo: bool
     is_abandonment: bool = False
 
 
 @dataclass
-class Revise(Cause):
+class Revise(BaseTrigger):
     targets: Mapping[str, Table]
     """By process."""
     states: Mapping[str, str]
@@ -120,18 +120,18 @@ class Revise(Cause):
 
 
 @dataclass
-class Wake(Cause):
+class Wake(BaseTrigger):
     """Something may be due: a step, a timer, the end of a lease, or mail."""
 
-    offer: Offer | None = None
+    slot: Slot | None = None
 
 
 @dataclass
-class Ended(Cause):
+class Ended(BaseTrigger):
     """An attempt's outcome. It counts only while `lease` is the instance's."""
 
     lease: str | None
     step: str
     attempt: int
     outcome: Outcome
-    offer: Offer | None = None
+    slot: Slot | None = None

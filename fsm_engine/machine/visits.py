@@ -3,14 +3,15 @@
 from dataclasses import dataclass
 
 from fsm_engine.definition.exits import Kind
-from fsm_engine.definition.expressions import ExpressionError, Scope, Template
-from fsm_engine.definition.operations import kind_of
+from fsm_engine.definition.expressions.operations import kind_of
+from fsm_engine.definition.expressions.templates import ExpressionError, Scope, Template
 from fsm_engine.errors import InvalidInput
 from fsm_engine.limits import show_size
-from fsm_engine.machine import orders, undo
+from fsm_engine.machine.branches import orders
 from fsm_engine.machine.draft import Draft
 from fsm_engine.machine.failures import Failure, Halt
 from fsm_engine.machine.lifecycle import Phase
+from fsm_engine.machine.steps import undo
 from fsm_engine.machine.table import Table
 from fsm_engine.models import Trigger
 from fsm_engine.values import Value, admit_with_size, encode

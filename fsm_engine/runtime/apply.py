@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
-from fsm_engine.machine.snapshot import Decision
-from fsm_engine.store import alerts, audit, branches, checkpoints, inbox, instances, letters, renames, undos
-from fsm_engine.store.database import Transaction
+from fsm_engine.machine.instance import Decision
+from fsm_engine.store.alerts import alerts
+from fsm_engine.store.db.database import Transaction
+from fsm_engine.store.writes import audit, branch_messages, branches, checkpoints, inbox, instances, renames, undos
 
 
 def apply(transaction: Transaction, decisions: Sequence[Decision]) -> None:
@@ -19,7 +20,7 @@ def apply(transaction: Transaction, decisions: Sequence[Decision]) -> None:
     undos.write(transaction, decisions)
     inbox.write(transaction, decisions)
     branches.write(transaction, decisions)
-    letters.write(transaction, decisions)
+    branch_messages.write(transaction, decisions)
     alerts.raise_doubts(transaction, decisions)
 
 

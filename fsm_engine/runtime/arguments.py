@@ -13,7 +13,7 @@ from typing import TypedDict
 from fsm_engine.clock import Micros, parse_time, span, to_micros
 from fsm_engine.durations import parse_duration, parse_rate
 from fsm_engine.errors import InvalidInput
-from fsm_engine.text import brief, composed, did_you_mean, is_printable, listing, storable, valid_name
+from fsm_engine.support.text import brief, composed, did_you_mean, is_printable, listing, storable, valid_name
 
 _LONGEST_TEXT = 255
 _LONGEST_NOTE = 10_000

@@ -7,18 +7,18 @@ from functools import partial
 
 from fsm_engine import tracing
 from fsm_engine.errors import FsmError, InvalidTransition
+from fsm_engine.machine.branches.tree import IN_ERROR
 from fsm_engine.machine.concerns import concerns
-from fsm_engine.machine.snapshot import Decision, Snapshot
-from fsm_engine.machine.tree import IN_ERROR
-from fsm_engine.machine.triggers import Cause, Resume, Revise
+from fsm_engine.machine.instance import Decision, Snapshot
+from fsm_engine.machine.triggers import BaseTrigger, Resume, Revise
 from fsm_engine.models import AlertKind, BulkResult, Trigger
 from fsm_engine.runtime.apply import announce_if_sooner, apply
 from fsm_engine.runtime.catalog import Catalog
-from fsm_engine.runtime.desk import Desk
 from fsm_engine.runtime.follow_up import carry_on
 from fsm_engine.runtime.revising import decide_on_tree
-from fsm_engine.store import filters
-from fsm_engine.store.database import Transaction
+from fsm_engine.runtime.unit_of_work import UnitOfWork
+from fsm_engine.store.db.database import Transaction
+from fsm_engine.store.reads import filters
 
 _BATCH = 200
 _COMMANDS = (Trigger.PAUSE, Trigger.RESUME, Trigger.CANCEL, Trigger.REVISE)
@@ -36,7 +36,7 @@ class Bulk:
     """`gap` is the time, in microseconds, between the first attempts of the instances that it resumes."""
 
     def __init__(
-        self, catalog: Catalog, filter: filters.Filter, trigger: Cause, *, dry_run: bool, gap: float
+        self, catalog: Catalog, filter: filters.Filter, trigger: BaseTrigger, *, dry_run: bool, gap: float
     ) -> None:
         self._catalog = catalog
         self._filter = filter
@@ -58,7 +58,7 @@ class Bulk:
                 with database.read() as transaction:
                     batch = work(transaction)
             else:
-                batch = database.write_until_through(work, by_key=False)
+                batch = database.retry_until_done(work, by_key=False)
                 carry_on(self._catalog, batch.decisions, self._trigger.actor)
             if batch.last_uid == previous.last_uid:
                 break
@@ -75,8 +75,8 @@ class Bulk:
         if filter.uids is not None:
             first = bisect_right(filter.uids, previous.last_uid)
             filter = replace(filter, uids=filter.uids[first : first + size])
-        desk, page = Desk(self._catalog, transaction), read(transaction, filter, previous.last_uid, size)
-        desk.expect(page)
+        unit, page = UnitOfWork(self._catalog, transaction), read(transaction, filter, previous.last_uid, size)
+        unit.expect(page)
         for snapshot in page:
             batch.last_uid, trigger = snapshot.uid, self._trigger
             if self._gap and isinstance(trigger, Resume):
@@ -84,9 +84,9 @@ class Bulk:
             try:
                 self._require_still_stuck(transaction, snapshot)
                 if isinstance(trigger, Revise):
-                    decision = decide_on_tree(desk, snapshot, trigger, locks=not self._dry_run)
+                    decision = decide_on_tree(unit, snapshot, trigger, locks=not self._dry_run)
                 else:
-                    decision = desk.decide(snapshot, trigger)
+                    decision = unit.decide(snapshot, trigger)
             except FsmError as refusal:
                 batch.skipped[snapshot.id] = str(refusal)
                 continue

@@ -9,24 +9,24 @@ from copy import copy
 
 from pydantic import ValidationError
 
-from fsm_engine.definition.loader import Findings, Process
+from fsm_engine.definition.loading.loader import Findings, Process
 from fsm_engine.definition.schema import Definition, canonical, digest
 from fsm_engine.definition.signatures import StepFunction
 from fsm_engine.errors import NotFound, StorageError
-from fsm_engine.forks import ForkAware
 from fsm_engine.limits import Limits
-from fsm_engine.machine import ticks
-from fsm_engine.machine.attempts import qualified
-from fsm_engine.machine.pools import Allowance
-from fsm_engine.machine.snapshot import Snapshot
+from fsm_engine.machine.events import ticks
+from fsm_engine.machine.instance import Snapshot
+from fsm_engine.machine.steps.attempts import qualified
+from fsm_engine.machine.steps.pools import Allowance
 from fsm_engine.machine.table import Table
 from fsm_engine.runtime.frames import Frames
-from fsm_engine.store import pools, revisions, schedules
-from fsm_engine.store.backend import Backend
-from fsm_engine.store.claims import Abilities
-from fsm_engine.store.database import Database, Transaction
-from fsm_engine.store.joining import Host, joined
-from fsm_engine.text import did_you_mean, listing
+from fsm_engine.store.db.backend import Backend
+from fsm_engine.store.db.callers_transaction import Host, joined
+from fsm_engine.store.db.database import Database, Transaction
+from fsm_engine.store.writes import pools, revisions, schedules
+from fsm_engine.store.writes.claims import Abilities
+from fsm_engine.support.forks import ForkAware
+from fsm_engine.support.text import did_you_mean, listing
 
 log = logging.getLogger("fsm_engine")
 

@@ -6,35 +6,35 @@ from functools import partial
 
 from fsm_engine import tracing
 from fsm_engine.clock import SECOND, Micros
-from fsm_engine.errors import InvalidTransition, VersionConflict
-from fsm_engine.machine.events import Busy, NotTaken
-from fsm_engine.machine.snapshot import Decision, Snapshot
-from fsm_engine.machine.triggers import Cause, Fire, Send, Wake
+from fsm_engine.errors import InvalidTransition, NotFound, VersionConflict
+from fsm_engine.machine.events.fire_and_send import Busy, NotTaken
+from fsm_engine.machine.instance import Decision, Snapshot
+from fsm_engine.machine.triggers import BaseTrigger, Fire, Send, Wake
 from fsm_engine.models import Trigger
 from fsm_engine.runtime.apply import announce_if_sooner, apply
 from fsm_engine.runtime.catalog import Catalog
-from fsm_engine.runtime.desk import Desk
 from fsm_engine.runtime.follow_up import carry_on
-from fsm_engine.runtime.views import history, no_such_instance, polls
-from fsm_engine.store import inbox, instances
-from fsm_engine.store.database import Transaction
+from fsm_engine.runtime.unit_of_work import UnitOfWork
+from fsm_engine.store.db.database import Transaction
+from fsm_engine.store.writes import audit, inbox, instances
+from fsm_engine.support.polling import polls
 
 # How long an instance waits for a caller of `fire` to look again, should that caller have died.
 _PATIENCE = 2 * SECOND
 _ONLY_WORK = (Trigger.BEGIN, Trigger.RETRY, Trigger.CHECKPOINT, Trigger.BRANCH)
 
 
-def command(catalog: Catalog, id: str, trigger: Cause, expected_version: int | None = None) -> Decision:
+def command(catalog: Catalog, id: str, trigger: BaseTrigger, expected_version: int | None = None) -> Decision:
     """A decision with no records changed nothing."""
 
     def work(transaction: Transaction) -> Decision:
         return _carry_out(catalog, transaction, _lock(transaction, id), trigger, expected_version)
 
     with _traced(catalog, id, trigger):
-        return _followed_up(catalog, catalog.database.write_until_through(work), trigger)
+        return _followed_up(catalog, catalog.database.retry_until_done(work), trigger)
 
 
-def _traced(catalog: Catalog, id: str, trigger: Cause) -> AbstractContextManager[object]:
+def _traced(catalog: Catalog, id: str, trigger: BaseTrigger) -> AbstractContextManager[object]:
     if not tracing.is_on():
         return nullcontext()
     with catalog.database.read() as transaction:
@@ -43,7 +43,7 @@ def _traced(catalog: Catalog, id: str, trigger: Cause) -> AbstractContextManager
     return tracing.span(f"fsm {type(trigger).__name__.lower()}", trace, instance_id=id, **event)
 
 
-def _followed_up(catalog: Catalog, decision: Decision, trigger: Cause) -> Decision:
+def _followed_up(catalog: Catalog, decision: Decision, trigger: BaseTrigger) -> Decision:
     """The result shows where the instance ended."""
     moved_on = carry_on(catalog, [decision], trigger.actor) if decision.records else {}
     return replace(decision, after=moved_on[decision.after.uid]) if moved_on else decision
@@ -69,7 +69,7 @@ class Firing:
             return self._within(wait)
 
     def _within(self, wait: Micros) -> Decision:
-        write = self.catalog.database.write_until_through
+        write = self.catalog.database.retry_until_done
         try:
             for is_last in polls(wait):
                 answer = write(partial(self._try, will_wait=not is_last))
@@ -98,7 +98,7 @@ class Firing:
         """The attempts that were waited for add versions of their own, and those are no conflict."""
         if not self.awaited or self.expected_version in (None, snapshot.version):
             return False
-        since = history(transaction, snapshot)[self.expected_version :]
+        since = audit.between(transaction, snapshot.uid, (self.expected_version or 0) + 1, snapshot.version)
         return all(record.trigger in _ONLY_WORK for record in since)
 
     def _stop_waiting(self, transaction: Transaction) -> list[Decision]:
@@ -113,6 +113,10 @@ class Firing:
         return decisions
 
 
+def no_such_instance(id: str) -> NotFound:
+    return NotFound(f"there is no instance {id!r}")
+
+
 def _lock(transaction: Transaction, id: str) -> Snapshot:
     snapshot = instances.lock_by_id(transaction, id)
     if snapshot is None:
@@ -121,7 +125,11 @@ def _lock(transaction: Transaction, id: str) -> Snapshot:
 
 
 def _carry_out(
-    catalog: Catalog, transaction: Transaction, snapshot: Snapshot, trigger: Cause, expected_version: int | None
+    catalog: Catalog,
+    transaction: Transaction,
+    snapshot: Snapshot,
+    trigger: BaseTrigger,
+    expected_version: int | None,
 ) -> Decision:
     if isinstance(trigger, Fire | Send) and trigger.key is not None:
         is_repeat = inbox.has_key(transaction, snapshot.uid, trigger.event, trigger.key)
@@ -129,7 +137,7 @@ def _carry_out(
             return Decision(snapshot, snapshot)
     if expected_version not in (None, snapshot.version):
         raise VersionConflict(f"{snapshot.id!r} is at version {snapshot.version}, not {expected_version}")
-    decision = Desk(catalog, transaction).decide(snapshot, trigger)
+    decision = UnitOfWork(catalog, transaction).decide(snapshot, trigger)
     if decision.records or isinstance(trigger, Wake):
         apply(transaction, [decision])
         announce_if_sooner(transaction, [decision])

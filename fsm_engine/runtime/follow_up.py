@@ -9,13 +9,13 @@ from functools import partial
 from itertools import islice
 
 from fsm_engine.errors import StorageError
-from fsm_engine.machine.snapshot import Decision, Snapshot
+from fsm_engine.machine.instance import Decision, Snapshot
 from fsm_engine.machine.triggers import Wake
 from fsm_engine.runtime.apply import announce_if_sooner, apply, flattened
 from fsm_engine.runtime.catalog import Catalog
-from fsm_engine.runtime.desk import Desk
-from fsm_engine.store import instances
-from fsm_engine.store.database import Transaction
+from fsm_engine.runtime.unit_of_work import UnitOfWork
+from fsm_engine.store.db.database import Transaction
+from fsm_engine.store.writes import instances
 
 _DECISIONS_PER_COMMAND = 2_000
 _DECISIONS_PER_COMMIT = 500
@@ -35,7 +35,7 @@ def wake(catalog: Catalog, uids: Iterable[int], actor: str, most: int) -> set[in
     queue, woken = dict.fromkeys(uids), set[int]()
     while queue and most > 0:
         batch = list(islice(queue, _DECISIONS_PER_COMMIT))
-        done, decisions = catalog.database.write_until_through(partial(_wake_some, catalog, batch, actor))
+        done, decisions = catalog.database.retry_until_done(partial(_wake_some, catalog, batch, actor))
         for uid in done:
             del queue[uid]
         queue |= dict.fromkeys(_stirred(decisions))
@@ -47,15 +47,15 @@ def wake(catalog: Catalog, uids: Iterable[int], actor: str, most: int) -> set[in
 def _wake_some(
     catalog: Catalog, uids: list[int], actor: str, transaction: Transaction
 ) -> tuple[set[int], list[Decision]]:
-    desk, snapshots = Desk(catalog, transaction), instances.lock(transaction, uids, spare_values=True)
-    desk.expect(snapshots, have_mail=True)
+    unit, snapshots = UnitOfWork(catalog, transaction), instances.lock(transaction, uids, spare_values=True)
+    unit.expect(snapshots, have_mail=True)
     done, decisions, size = set(uids) - {each.uid for each in snapshots}, [], 0
     for snapshot in snapshots:
         if size >= _DECISIONS_PER_COMMIT:
             break
         done.add(snapshot.uid)
         try:
-            decisions.append(desk.decide(snapshot, Wake(actor=actor)))
+            decisions.append(unit.decide(snapshot, Wake(actor=actor)))
         except (StorageError, ValueError):
             # It is damaged, or needs newer code. The command stands, and a worker will see to this one.
             continue

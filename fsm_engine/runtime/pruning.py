@@ -3,8 +3,8 @@
 import threading
 
 from fsm_engine.clock import Micros
-from fsm_engine.store import retention
-from fsm_engine.store.database import Database
+from fsm_engine.store.db.database import Database
+from fsm_engine.store.writes import retention
 
 _BATCH = 200
 

@@ -5,17 +5,17 @@ from dataclasses import replace
 
 from fsm_engine.definition.branches import nested
 from fsm_engine.errors import InvalidInput, InvalidTransition, NotFound
-from fsm_engine.machine.revise import require_at_rest
-from fsm_engine.machine.snapshot import Decision, Snapshot
+from fsm_engine.machine.commands.change_revision import require_at_rest
+from fsm_engine.machine.instance import Decision, Snapshot
 from fsm_engine.machine.table import Table
 from fsm_engine.machine.triggers import Revise
 from fsm_engine.models import AuditRecord, Trigger
 from fsm_engine.runtime import arguments
 from fsm_engine.runtime.catalog import Catalog
-from fsm_engine.runtime.desk import Desk
-from fsm_engine.store import instances, revisions
-from fsm_engine.store.database import Transaction
-from fsm_engine.text import did_you_mean, listing
+from fsm_engine.runtime.unit_of_work import UnitOfWork
+from fsm_engine.store.db.database import Transaction
+from fsm_engine.store.writes import instances, revisions
+from fsm_engine.support.text import did_you_mean, listing
 
 _ONLY_ONE = "No other revision is stored yet: a worker of the new code stores it as it starts"
 
@@ -69,7 +69,7 @@ def _states_of(table: Table) -> dict[str, None]:
     return dict.fromkeys(name for definition in nested(table.definition) for name in definition.states)
 
 
-def decide_on_tree(desk: Desk, top: Snapshot, trigger: Revise, *, locks: bool) -> Decision:
+def decide_on_tree(unit: UnitOfWork, top: Snapshot, trigger: Revise, *, locks: bool) -> Decision:
     """Its unfinished branches go with it. A called child has a definition of its own, and stays as it is."""
     if top.path:
         raise InvalidTransition("it is a branch, and changes revision with the instance that it belongs to")
@@ -77,7 +77,7 @@ def decide_on_tree(desk: Desk, top: Snapshot, trigger: Revise, *, locks: bool) -
         raise InvalidTransition("it came to match only after the command had begun")
     if top.revision == trigger.targets[top.process].revision:
         raise InvalidTransition(f"it is already on revision {top.revision}")
-    decision = desk.decide(top, trigger)
+    decision = unit.decide(top, trigger)
     [record] = (each for each in decision.records if each.trigger is Trigger.REVISE)
     gained = {
         part: record.detail[key] for part, key in (("input", "input"), ("vars", "set")) if key in record.detail
@@ -85,13 +85,13 @@ def decide_on_tree(desk: Desk, top: Snapshot, trigger: Revise, *, locks: bool) -
     moving, parents = {top.uid}, [top]
     # Level by level: once a parent is locked, it starts no more branches.
     while uids := [each.uid for each in parents if each.progress.fan]:
-        parents = instances.unfinished_children(desk.transaction, uids, locks=locks)
-        desk.expect(parents)
+        parents = instances.unfinished_children(unit.transaction, uids, locks=locks)
+        unit.expect(parents)
         for child in parents:
             require_at_rest(child)
             if child.path and child.parent_uid in moving:
                 moving.add(child.uid)
-                decision.others.append(desk.decide(child, replace(trigger, gained=gained)))
+                decision.others.append(unit.decide(child, replace(trigger, gained=gained)))
     return decision
 
 

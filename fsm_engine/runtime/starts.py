@@ -9,19 +9,19 @@ from typing import NamedTuple
 from fsm_engine import tracing
 from fsm_engine.clock import Micros
 from fsm_engine.errors import AlreadyExists, InvalidInput
+from fsm_engine.machine.instance import Decision, Progress, Snapshot
 from fsm_engine.machine.lifecycle import Phase
-from fsm_engine.machine.snapshot import Decision, Progress, Snapshot
+from fsm_engine.machine.shown import original_input, shown
 from fsm_engine.machine.table import Table
 from fsm_engine.machine.triggers import Start
 from fsm_engine.models import Instance
 from fsm_engine.runtime import arguments
 from fsm_engine.runtime.apply import announce_if_sooner, apply
 from fsm_engine.runtime.catalog import UNSTORED, Catalog
-from fsm_engine.runtime.desk import Desk
 from fsm_engine.runtime.follow_up import carry_on
-from fsm_engine.runtime.views import original_input, shown
-from fsm_engine.store import instances
-from fsm_engine.store.database import Transaction
+from fsm_engine.runtime.unit_of_work import UnitOfWork
+from fsm_engine.store.db.database import Transaction
+from fsm_engine.store.writes import instances
 from fsm_engine.values import Value
 
 _BATCH = 500
@@ -85,7 +85,7 @@ def start_all(
         return Started(started, new)
 
     with tracing.span("fsm start", None, process=process, count=len(requests)):
-        started, new = catalog.database.write_until_through(work)
+        started, new = catalog.database.retry_until_done(work)
         moved_on = {each.id: shown(each) for each in carry_on(catalog, unfinished, trigger.actor).values()}
     return Started([moved_on.get(instance.id, instance) for instance in started], new)
 
@@ -96,7 +96,7 @@ def _start_batch(
     ids = [request.id for request in requests if request.id]
     by_id = {snapshot.id: snapshot for snapshot in instances.by_ids(transaction, ids)} if ids else {}
     decisions: list[Decision] = []
-    results, desk, trace = [], Desk(catalog, transaction), tracing.present()
+    results, unit, trace = [], UnitOfWork(catalog, transaction), tracing.present()
     for request in requests:
         if request.id in by_id:
             snapshot = by_id[request.id]
@@ -104,7 +104,7 @@ def _start_batch(
         else:
             input, size = table.input.validate(request.input, request.what, table.limits)
             new = unborn(table, request.id, input, size, request.labels, transaction.now, trace)
-            decisions.append(desk.decide(new, trigger))
+            decisions.append(unit.decide(new, trigger))
             snapshot = decisions[-1].after
             by_id[snapshot.id] = snapshot
         results.append(snapshot)

@@ -11,7 +11,7 @@ from sqlalchemy import BigInteger, CheckConstraint, Index, Integer, MetaData, Te
 from sqlalchemy.orm import registry
 from sqlmodel import Field, SQLModel
 
-from fsm_engine.store.portable import TransactionId
+from fsm_engine.store.db.portable import TransactionId
 
 metadata = MetaData(naming_convention={"pk": "%(table_name)s_pk"})
 

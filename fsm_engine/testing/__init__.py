@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from fsm_engine.lazy import exports as _exports
+from fsm_engine.support.lazy import exports as _exports
 
 if TYPE_CHECKING:
     from fsm_engine.testing.crashes import crash_test

@@ -8,7 +8,8 @@ from fsm_engine.engine import Engine
 from fsm_engine.machine.table import Table
 from fsm_engine.models import AuditRecord, Trigger
 from fsm_engine.runtime.revising import with_tables
-from fsm_engine.store import audit, filters
+from fsm_engine.store.reads import filters
+from fsm_engine.store.writes import audit
 
 Rows = dict[str, dict[str, bool]]
 """By process, and then by the row in words: whether it was taken."""
@@ -36,7 +37,7 @@ def rows_of(engine: Engine) -> Rows:
 def _nested(table: Table) -> Iterator[Table]:
     yield table
     for state, node in table.nodes.items():
-        for name in node.spread.guards if node.spread else ():
+        for name in node.fan_out.guards if node.fan_out else ():
             yield from _nested(table.branch(state, name))
 
 

@@ -15,9 +15,9 @@ from pathlib import Path
 from typing import Any
 
 from fsm_engine.engine import Engine
-from fsm_engine.machine.policy import LONGEST_FIRST_LOSS_DELAY
-from fsm_engine.store import claims
-from fsm_engine.store.connect import Address
+from fsm_engine.machine.steps.retries import LONGEST_FIRST_LOSS_DELAY
+from fsm_engine.store.db.connect import Address
+from fsm_engine.store.writes import claims
 from fsm_engine.testing.fake_time import FakeClock, run_for
 from fsm_engine.worker.jobs import Job
 from fsm_engine.worker.loop import Loop

@@ -8,7 +8,7 @@ from fsm_engine.durations import Duration
 from fsm_engine.engine import Engine
 from fsm_engine.errors import InvalidInput
 from fsm_engine.runtime import arguments
-from fsm_engine.store import claims
+from fsm_engine.store.writes import claims
 
 
 class FakeClock:

@@ -9,7 +9,7 @@ import pytest
 
 if TYPE_CHECKING:
     from fsm_engine.engine import Engine
-    from fsm_engine.store.connect import Address
+    from fsm_engine.store.db.connect import Address
     from fsm_engine.testing.coverage import Rows
     from fsm_engine.testing.crashes import Scenario
     from fsm_engine.testing.fake_time import FakeClock

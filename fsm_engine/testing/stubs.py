@@ -8,7 +8,7 @@ from typing import Any
 from fsm_engine.engine import Engine
 from fsm_engine.errors import NotFound
 from fsm_engine.steps import StepContext
-from fsm_engine.text import did_you_mean, listing
+from fsm_engine.support.text import did_you_mean, listing
 
 
 class Stub:

@@ -6,10 +6,10 @@ import threading
 
 from fsm_engine.clock import SECOND
 from fsm_engine.errors import StorageError
-from fsm_engine.forks import ForkAware
 from fsm_engine.models import AlertKind, Notification
-from fsm_engine.store import outbox
-from fsm_engine.store.database import Database, Transaction
+from fsm_engine.store.alerts import outbox
+from fsm_engine.store.db.database import Database, Transaction
+from fsm_engine.support.forks import ForkAware
 from fsm_engine.watchdog import wording
 from fsm_engine.watchdog.sinks import Sink, Undelivered
 
@@ -55,7 +55,7 @@ def _must_wait(transaction: Transaction, topic: outbox.Topic) -> bool:
     return not outbox.is_reminder_due(transaction, topic)
 
 
-class Courier(ForkAware):
+class Deliverer(ForkAware):
     """Delivers to one sink, on its own thread and outside any transaction, so a slow sink holds up nothing."""
 
     def __init__(self, database: Database, sink: Sink) -> None:

@@ -5,7 +5,6 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
-from fsm_engine import links
 from fsm_engine.clock import SECOND, to_datetime
 from fsm_engine.errors import FsmError, NotFound, VersionConflict
 from fsm_engine.machine.triggers import Cancel
@@ -13,10 +12,12 @@ from fsm_engine.models import Alert, AlertKind, Health
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.commands import command
 from fsm_engine.runtime.follow_up import wake
-from fsm_engine.store import alerts, letters, stamps
-from fsm_engine.store.database import Transaction
-from fsm_engine.text import listing
-from fsm_engine.watchdog.notify import Courier, compose
+from fsm_engine.store.alerts import alerts, stamps
+from fsm_engine.store.db.database import Transaction
+from fsm_engine.store.writes import branch_messages
+from fsm_engine.support import links
+from fsm_engine.support.text import listing
+from fsm_engine.watchdog.notify import Deliverer, compose
 from fsm_engine.watchdog.scan import review
 from fsm_engine.watchdog.sinks import LOG, Sink
 
@@ -35,31 +36,31 @@ class Watchdog:
         self.catalog = catalog
         self._public_url = links.public_url()
         self.only_logs = list(sinks) == [LOG]
-        self._couriers = [Courier(catalog.database, sink) for sink in sinks]
+        self._deliverers = [Deliverer(catalog.database, sink) for sink in sinks]
 
     def run(self) -> list[Alert]:
         """One pass, with its notifications sent. Returns the alerts that it opened."""
         opened = [alert for batch in self._pass() for alert in batch]
-        for courier in self._couriers:
-            courier.set_out(waits_its_turn=True)
+        for deliverer in self._deliverers:
+            deliverer.set_out(waits_its_turn=True)
         self.await_deliveries(None)
         return opened
 
     def tally(self) -> tuple[int, int]:
         """How many deliveries succeeded in the last pass, and how many are still owed."""
-        return sum(each.sent for each in self._couriers), sum(each.unsent for each in self._couriers)
+        return sum(each.sent for each in self._deliverers), sum(each.unsent for each in self._deliverers)
 
     def await_deliveries(self, seconds: float | None) -> None:
-        for courier in self._couriers:
-            courier.await_return(seconds)
+        for deliverer in self._deliverers:
+            deliverer.await_return(seconds)
 
     def run_in_background(self, stopping: threading.Event) -> None:
         """One pass that waits for no sink."""
         for _ in self._pass():
             if stopping.is_set():
                 return
-        for courier in self._couriers:
-            courier.set_out(waits_its_turn=False)
+        for deliverer in self._deliverers:
+            deliverer.set_out(waits_its_turn=False)
 
     def _pass(self) -> Iterator[list[Alert]]:
         self._deliver_old_mail()
@@ -71,15 +72,15 @@ class Watchdog:
                 "upgrade fsm-engine: this watchdog cannot watch the revisions %s", listing(sorted(unreadable))
             )
         with self._turn() as transaction:
-            for courier in self._couriers:
-                courier.enrol(transaction)
+            for deliverer in self._deliverers:
+                deliverer.enrol(transaction)
             compose(transaction, self._public_url)
             stamps.put(transaction, "watchdog")
 
     def _deliver_old_mail(self) -> None:
         """With no worker, a parent and its branches would wait for each other, and neither would look stuck."""
         with self.catalog.database.read() as transaction:
-            recipients = letters.waiting_since(transaction, transaction.now - _MAIL_IS_OLD_AFTER)
+            recipients = branch_messages.waiting_since(transaction, transaction.now - _MAIL_IS_OLD_AFTER)
         wake(self.catalog, recipients, "watchdog", len(recipients) + _MOST_FOLLOW_UPS)
 
     def _scan(self) -> Iterator[list[Alert]]:

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from fsm_engine.clock import Micros, span
 from fsm_engine.errors import StorageError
 from fsm_engine.machine.concerns import Concern, concerns, thresholds
-from fsm_engine.machine.snapshot import Snapshot
+from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.table import Table
 from fsm_engine.models import Alert, AlertKind
 from fsm_engine.runtime.catalog import Catalog, NewerRevision
-from fsm_engine.store import alerts
-from fsm_engine.store.alerts import Stored
-from fsm_engine.store.database import Transaction
+from fsm_engine.store.alerts import alerts
+from fsm_engine.store.alerts.alerts import Stored
+from fsm_engine.store.db.database import Transaction
 from fsm_engine.watchdog import wording
 
 

@@ -2,16 +2,16 @@
 
 import shlex
 
-from fsm_engine import links
 from fsm_engine.clock import Micros, to_datetime
+from fsm_engine.machine.branches.tree import COUNTED
 from fsm_engine.machine.failures import BRANCH_CANCELLED, OUTCOME_UNKNOWN
+from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.lifecycle import CHILDREN, HELD, WAITING
-from fsm_engine.machine.snapshot import Snapshot
 from fsm_engine.machine.table import Table
-from fsm_engine.machine.tree import COUNTED
 from fsm_engine.models import AlertKind
-from fsm_engine.store.outbox import Facts, Topic
-from fsm_engine.text import listing
+from fsm_engine.store.alerts.outbox import Facts, Topic
+from fsm_engine.support import links
+from fsm_engine.support.text import listing
 
 _IDS_IN_TEXT = 5
 _CONDITIONS = {

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 from fastapi import HTTPException, Request
 from starlette.concurrency import run_in_threadpool
 
-from fsm_engine import links
+from fsm_engine.support import links
 from fsm_engine.web import tokens
 from fsm_engine.web.tokens import Caller
 
@@ -22,7 +22,7 @@ _READS = ("GET", "HEAD")
 _OF_PROXIES = ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip")
 
 
-class Door:
+class Authenticator:
     def __init__(self, authenticate: Authenticate | None, allowed_hosts: Iterable[str]) -> None:
         self._authenticate = authenticate
         self.tokens = [] if authenticate else tokens.from_environment()
@@ -87,19 +87,19 @@ class Door:
         return request.scope["scheme"] == "https" or (is_public and self._public.scheme == "https")
 
 
-def door_of(request: Request) -> Door:
-    door: Door = request.app.state.door
-    return door
+def authenticator_of(request: Request) -> Authenticator:
+    authenticator: Authenticator = request.app.state.authenticator
+    return authenticator
 
 
 async def check_origin(request: Request) -> None:
-    door_of(request).check_host(request)
-    door_of(request).check_site(request)
+    authenticator_of(request).check_host(request)
+    authenticator_of(request).check_site(request)
 
 
 async def admit(request: Request) -> Caller:
     await check_origin(request)
-    caller = request.state.fsm_caller = await door_of(request).identify(request)
+    caller = request.state.fsm_caller = await authenticator_of(request).identify(request)
     if not (caller.may_write or request.method in _READS):
         raise HTTPException(403, f"{caller.name!r} may only read")
     return caller

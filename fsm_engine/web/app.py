@@ -14,7 +14,7 @@ from fsm_engine.engine import Engine
 from fsm_engine.errors import FsmError
 from fsm_engine.metrics import registry_of
 from fsm_engine.web import api, probes, problems
-from fsm_engine.web.access import Authenticate, Door, admit, check_origin
+from fsm_engine.web.access import Authenticate, Authenticator, admit, check_origin
 from fsm_engine.web.envelope import Envelope
 from fsm_engine.web.given import refuse_repeats
 from fsm_engine.web.pages import alerts, audit, bulk, instance, instances, overview, process, sign_in
@@ -33,7 +33,7 @@ def build(engine: Engine, authenticate: Authenticate | None, allowed_hosts: Iter
         telemetry={"exclude": lambda scope: scope.get("method") != "POST"},
     )
     app.state.engine = engine
-    app.state.door = Door(authenticate, allowed_hosts)
+    app.state.authenticator = Authenticator(authenticate, allowed_hosts)
     app.state.waiting_calls = CapacityLimiter(_MOST_WAITING_CALLS)
     app.state.registry = registry_of(engine)
 

@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from fsm_engine.errors import InvalidInput
-from fsm_engine.text import did_you_mean, listing
+from fsm_engine.support.text import did_you_mean, listing
 
 _WHEN = "A date such as 2030-12-31, or how long ago, such as 2h."
 

@@ -7,10 +7,10 @@ from urllib.parse import parse_qsl, unquote
 from fastapi import Depends, HTTPException, Path, Request
 from pydantic import AfterValidator
 
-from fsm_engine import links
 from fsm_engine.engine import Engine
 from fsm_engine.errors import InvalidInput, TooLarge
-from fsm_engine.json_text import parse_json
+from fsm_engine.support import links
+from fsm_engine.support.json_text import parse_json
 from fsm_engine.web.access import admit
 from fsm_engine.web.tokens import Caller
 

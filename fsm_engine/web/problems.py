@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 
 from fsm_engine import errors
-from fsm_engine.web.access import door_of
+from fsm_engine.web.access import authenticator_of
 from fsm_engine.web.pages.sign_in import sign_in_page
 from fsm_engine.web.rendering import own_path, page
 
@@ -58,7 +58,7 @@ def respond(request: Request, error: Exception) -> Response:
         if problem.detail == problem.title:
             problem.detail = f"there is no such route for {request.method}; /api/v1/openapi.json lists them"
         response = as_document(problem)
-    elif problem.status == 401 and door_of(request).tokens:
+    elif problem.status == 401 and authenticator_of(request).tokens:
         response = sign_in_page(request)
     else:
         response = page(request, "problem.html", problem.status, refusal=problem)

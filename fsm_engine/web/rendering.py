@@ -8,10 +8,11 @@ import jinja2
 from fastapi import Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 
-from fsm_engine import links, models
+from fsm_engine import models
 from fsm_engine.clock import to_datetime
 from fsm_engine.narration import phrases
-from fsm_engine.web.access import door_of
+from fsm_engine.support import links
+from fsm_engine.web.access import authenticator_of
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("fsm_engine.web"),
@@ -59,7 +60,7 @@ def page(request: Request, template: str, status: int = 200, /, **values: Any) -
         here=here,
         path=own_path(request),
         visitor=getattr(request.state, "fsm_caller", None),
-        has_tokens=bool(door_of(request).tokens),
+        has_tokens=bool(authenticator_of(request).tokens),
         **values,
     )
     return HTMLResponse(html, status)

@@ -10,7 +10,7 @@ from itsdangerous import URLSafeTimedSerializer
 from itsdangerous.exc import BadData
 
 from fsm_engine.errors import InvalidInput
-from fsm_engine.text import is_printable
+from fsm_engine.support.text import is_printable
 
 COOKIE, COOKIE_SECONDS = "fsm_monitor", 7 * 86_400
 _ENTRY = re.compile(r"(?P<name>[^:]{1,255}?)\s*:\s*(?P<secret>[!-9;-~]+)\s*(?P<read>:\s*read)?", re.IGNORECASE)

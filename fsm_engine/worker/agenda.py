@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from fsm_engine.clock import SECOND, Micros
-from fsm_engine.store.claims import FROM_THE_START, Abilities, NextTimes
+from fsm_engine.store.writes.claims import FROM_THE_START, Abilities, NextTimes
 
 # A row takes its time before it commits. One that comes later than this waits for a look from the start.
 _LONGEST_USUAL_COMMIT = 2 * SECOND

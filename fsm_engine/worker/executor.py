@@ -67,7 +67,7 @@ class Executor:
             job.interrupt = interrupt
             return not job.is_abandoned
 
-    def insist(self, job: Job) -> bool:
+    def begin_commit(self, job: Job) -> bool:
         """From now on the job cannot be abandoned. False if it already is."""
         with self._lock:
             job.is_committing, job.give_up_at = not job.is_abandoned, math.inf

@@ -11,11 +11,11 @@ from fsm_engine import tracing
 from fsm_engine.clock import Micros, span
 from fsm_engine.definition.signatures import StepFunction
 from fsm_engine.durations import parse_duration, show_duration
-from fsm_engine.machine.attempts import call_of, qualified
 from fsm_engine.machine.failures import Failure
-from fsm_engine.machine.snapshot import Decision, Snapshot
+from fsm_engine.machine.instance import Decision, Snapshot
+from fsm_engine.machine.steps.attempts import call_of, qualified
 from fsm_engine.machine.table import Table
-from fsm_engine.machine.triggers import Ended, Ending, Offer, Outcome
+from fsm_engine.machine.triggers import Ended, Ending, Outcome, Slot
 from fsm_engine.steps import RetryAfter, StepContext
 from fsm_engine.values import admit_with_size
 
@@ -114,6 +114,6 @@ class Job:
         message = f"{policy.step} did not end within {show_duration(policy.timeout)}"
         return Outcome(Ending.TIMED_OUT, failure=Failure.named("StepTimeout", message))
 
-    def ended(self, actor: str, outcome: Outcome, *, is_late: bool = False, offer: Offer | None = None) -> Ended:
+    def ended(self, actor: str, outcome: Outcome, *, is_late: bool = False, slot: Slot | None = None) -> Ended:
         lease = None if is_late else self.snapshot.lease
-        return Ended(lease, self.call.policy.step, self.context.attempt, outcome, offer, actor=actor)
+        return Ended(lease, self.call.policy.step, self.context.attempt, outcome, slot, actor=actor)

@@ -4,19 +4,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from fsm_engine.clock import SECOND, Micros
-from fsm_engine.store import claims
-from fsm_engine.store.database import Transaction
+from fsm_engine.store.db.database import Transaction
+from fsm_engine.store.writes import claims
 from fsm_engine.worker.jobs import Job
 
 
 @dataclass
 class Holdings:
-    held: dict[Job, claims.Standing] = field(default_factory=dict)
+    held: dict[Job, claims.LeaseStatus] = field(default_factory=dict)
     """Locked, and the token is still the job's."""
     lost: list[Job] = field(default_factory=list)
 
 
-def patience(lease: Micros) -> float:
+def idle_timeout(lease: Micros) -> float:
     """For how many seconds a silent worker keeps its row locks."""
     return max(lease / SECOND, 5)
 

@@ -18,12 +18,12 @@ from fsm_engine.machine.triggers import Outcome
 from fsm_engine.runtime.apply import flattened
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.commands import command
-from fsm_engine.store.database import Collision
+from fsm_engine.store.db.database import Collision
 from fsm_engine.worker import schedules
 from fsm_engine.worker.agenda import Agenda
 from fsm_engine.worker.executor import Executor
 from fsm_engine.worker.jobs import Job
-from fsm_engine.worker.leases import patience
+from fsm_engine.worker.leases import idle_timeout
 from fsm_engine.worker.meter import Meter
 from fsm_engine.worker.report import report
 from fsm_engine.worker.rounds import Committer, Round
@@ -190,7 +190,7 @@ class Loop:
         """After the round, so that an instance which ends at the very time of a tick does not overlap it."""
         if self._agenda.tick_at <= round.now and not self._is_stopping:
             self._must_look = True
-            schedules.start_due(self._catalog, patience(self._settings.lease))
+            schedules.start_due(self._catalog, idle_timeout(self._settings.lease))
 
     def _after_failure(self, error: StorageError) -> float:
         """Outcomes stay in hand: it is the commit that is tried again, never the step."""

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
 
-from fsm_engine.forks import ForkAware
-from fsm_engine.machine.snapshot import Decision
+from fsm_engine.machine.instance import Decision
 from fsm_engine.machine.triggers import Ending
 from fsm_engine.models import Trigger
+from fsm_engine.support.forks import ForkAware
 from fsm_engine.worker.jobs import Job
 
 BOUNDS = (0.005, 0.025, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 30.0, 120.0, 600.0, float("inf"))

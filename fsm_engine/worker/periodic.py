@@ -9,8 +9,8 @@ from queue import SimpleQueue
 
 from fsm_engine.errors import StorageError
 from fsm_engine.runtime.pruning import prune
-from fsm_engine.store import stamps
-from fsm_engine.store.database import Database
+from fsm_engine.store.alerts import stamps
+from fsm_engine.store.db.database import Database
 from fsm_engine.watchdog.passes import Watchdog
 from fsm_engine.worker.signals import stop_on_signal
 

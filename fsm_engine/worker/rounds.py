@@ -13,17 +13,17 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from fsm_engine.clock import Micros
+from fsm_engine.machine.branches.tree import Order
 from fsm_engine.machine.decide import quarantine
 from fsm_engine.machine.failures import Failure
-from fsm_engine.machine.snapshot import Decision, Snapshot
-from fsm_engine.machine.tree import Order
-from fsm_engine.machine.triggers import Ended, Offer, Wake
+from fsm_engine.machine.instance import Decision, Snapshot
+from fsm_engine.machine.triggers import Ended, Slot, Wake
 from fsm_engine.models import Reason
 from fsm_engine.runtime.apply import apply, flattened
 from fsm_engine.runtime.catalog import Catalog, NewerRevision
-from fsm_engine.runtime.desk import Desk
-from fsm_engine.store import audit, claims, instances, pools
-from fsm_engine.store.database import Transaction
+from fsm_engine.runtime.unit_of_work import UnitOfWork
+from fsm_engine.store.db.database import Transaction
+from fsm_engine.store.writes import audit, claims, instances, pools
 from fsm_engine.worker import leases
 from fsm_engine.worker.agenda import Agenda
 from fsm_engine.worker.jobs import Job
@@ -108,12 +108,15 @@ class Committer:
 
     def commit(self, round: Round) -> None:
         database = self._catalog.backend
-        with database.after_callers(), database.write(leases.patience(self._lease), by_key=True) as transaction:
+        with (
+            database.after_callers(),
+            database.write(leases.idle_timeout(self._lease), by_key=True) as transaction,
+        ):
             holdings = self._keep_leases(transaction, round)
             round.decides_until = time.monotonic() + _DECIDING_SECONDS
-            desk = Desk(self._catalog, transaction)
-            self._settle(desk, round, holdings)
-            self._claim(desk, round)
+            unit = UnitOfWork(self._catalog, transaction)
+            self._settle(unit, round, holdings)
+            self._claim(unit, round)
             apply(transaction, round.decisions)
             self._plan(transaction, round)
             round.is_written = True
@@ -157,38 +160,38 @@ class Committer:
         ]
         return holdings
 
-    def _settle(self, desk: Desk, round: Round, holdings: leases.Holdings) -> None:
+    def _settle(self, unit: UnitOfWork, round: Round, holdings: leases.Holdings) -> None:
         held = [job for job in round.ended if job in holdings.held]
         locked_by_others = len(round.ended) - len(held) - len(round.late)
         round.free_slots = min(round.free_slots - locked_by_others, self._most_attempts)
         del held[self._most_attempts :]
         # A command came during the attempt, so the worker's own copy will not do.
         changed = [job.uid for job in held if not holdings.held[job].matches(job.snapshot)]
-        reread = {snapshot.uid: snapshot for snapshot in instances.by_uids(desk.transaction, changed)}
-        desk.expect([job.snapshot for job in held])
+        reread = {snapshot.uid: snapshot for snapshot in instances.by_uids(unit.transaction, changed)}
+        unit.expect([job.snapshot for job in held])
         for job in held:
             if round.is_long_enough():
                 return
             assert job.outcome is not None
-            offer = self._offer(round) if job.streak < _LONGEST_STREAK else None
-            trigger = job.ended(self._actor, job.outcome, offer=offer)
-            self._decide(desk, round, reread.get(job.uid, job.snapshot), trigger, job.streak)
+            slot = self._offer(round) if job.streak < _LONGEST_STREAK else None
+            trigger = job.ended(self._actor, job.outcome, slot=slot)
+            self._decide(unit, round, reread.get(job.uid, job.snapshot), trigger, job.streak)
             round.settled.append(job)
 
-    def _claim(self, desk: Desk, round: Round) -> None:
+    def _claim(self, unit: UnitOfWork, round: Round) -> None:
         # Rows are written only at the end of the round, so a query may find one that is already decided.
         decided = {decision.after.uid for decision in round.decisions}
-        transaction, abilities = desk.transaction, round.agenda.bookmarked(self._catalog.abilities())
+        transaction, abilities = unit.transaction, round.agenda.bookmarked(self._catalog.abilities())
 
         news = _TreeNews()
 
         def wake(claimed: list[Snapshot], *, have_mail: bool = False, pool: str | None = None) -> None:
             snapshots = [each for each in claimed if each.uid not in decided]
-            desk.expect(snapshots, have_mail=have_mail)
+            unit.expect(snapshots, have_mail=have_mail)
             for snapshot in snapshots:
                 if not round.is_long_enough() and (have_mail or not news.comes_before(snapshot)):
                     decided.add(snapshot.uid)
-                    self._decide(desk, round, snapshot, Wake(self._offer(round, pool), actor=self._actor), 0)
+                    self._decide(unit, round, snapshot, Wake(self._offer(round, pool), actor=self._actor), 0)
                     news.note(round.decisions[-1:])
 
         if round.takes_timers and round.agenda.due_at <= round.now:
@@ -243,20 +246,22 @@ class Committer:
                 if after.ready_at <= round.now:
                     transaction.announce()
 
-    def _offer(self, round: Round, pool: str | None = None) -> Offer | None:
+    def _offer(self, round: Round, pool: str | None = None) -> Slot | None:
         if len(round.begun) >= round.free_slots:
             return None
-        return Offer(next(self._tokens), round.now + self._lease, self._catalog.functions, pool)
+        return Slot(next(self._tokens), round.now + self._lease, self._catalog.functions, pool)
 
-    def _decide(self, desk: Desk, round: Round, snapshot: Snapshot, trigger: Wake | Ended, streak: int) -> None:
-        transaction = desk.transaction
+    def _decide(
+        self, unit: UnitOfWork, round: Round, snapshot: Snapshot, trigger: Wake | Ended, streak: int
+    ) -> None:
+        transaction = unit.transaction
         try:
-            decision = desk.decide(snapshot, trigger)
+            decision = unit.decide(snapshot, trigger)
             after = decision.after
-            if trigger.offer and after.lease == trigger.offer.lease:
+            if trigger.slot and after.lease == trigger.slot.lease:
                 table, functions = self._catalog.table_of(transaction, after), self._catalog.functions
                 round.begun.append(
-                    Job(table, after, desk.performer(after), functions, self._resources, streak + 1)
+                    Job(table, after, unit.performer(after), functions, self._resources, streak + 1)
                 )
         except NewerRevision as error:
             log.warning("%s, so its instances are left to other workers", error)

@@ -3,21 +3,21 @@
 import logging
 
 from fsm_engine.clock import Micros, to_datetime
-from fsm_engine.definition.expressions import ExpressionError, compile_template
+from fsm_engine.definition.expressions.templates import ExpressionError, compile_template
 from fsm_engine.definition.schema import Schedule
 from fsm_engine.errors import InvalidInput, StorageError
-from fsm_engine.machine import ticks
 from fsm_engine.machine.advance import failure_from
-from fsm_engine.machine.snapshot import Decision
+from fsm_engine.machine.events import ticks
+from fsm_engine.machine.instance import Decision
 from fsm_engine.machine.table import Table
 from fsm_engine.machine.triggers import Start
 from fsm_engine.models import Status
 from fsm_engine.runtime.apply import announce_if_sooner, apply
 from fsm_engine.runtime.catalog import Catalog, NewerRevision
-from fsm_engine.runtime.desk import Desk
 from fsm_engine.runtime.starts import unborn
-from fsm_engine.store import instances, schedules
-from fsm_engine.store.database import Transaction
+from fsm_engine.runtime.unit_of_work import UnitOfWork
+from fsm_engine.store.db.database import Transaction
+from fsm_engine.store.writes import instances, schedules
 
 log = logging.getLogger("fsm_engine.worker")
 
@@ -25,10 +25,10 @@ ACTOR = "schedule"
 _MOST_SCHEDULES = 20
 
 
-def start_due(catalog: Catalog, patience: float) -> None:
+def start_due(catalog: Catalog, idle_timeout: float) -> None:
     """A transaction for each schedule, so that none is long."""
     for _ in range(_MOST_SCHEDULES):
-        with catalog.database.write(patience) as transaction:
+        with catalog.database.write(idle_timeout) as transaction:
             stored = schedules.claim(transaction, catalog.abilities().unreadable)
             if stored is None:
                 return
@@ -52,15 +52,15 @@ def _see_to(catalog: Catalog, transaction: Transaction, stored: schedules.Stored
         log.warning("%r skips a tick, since the instance of an earlier one is unfinished", stored.process)
     ids = {ticks.instance_id(stored.process, stored.key, tick): tick for tick in due.ticks}
     taken = {each.id for each in instances.by_ids(transaction, ids)}
-    desk = Desk(catalog, transaction)
-    decisions = [_start(desk, table, schedule, id, tick) for id, tick in ids.items() if id not in taken]
+    unit = UnitOfWork(catalog, transaction)
+    decisions = [_start(unit, table, schedule, id, tick) for id, tick in ids.items() if id not in taken]
     apply(transaction, decisions)
     announce_if_sooner(transaction, decisions)
     stored.next_at, stored.last_id = due.next_at, next(reversed(ids), stored.last_id)
     schedules.save(transaction, stored)
 
 
-def _start(desk: Desk, table: Table, schedule: Schedule, id: str, tick: Micros) -> Decision:
+def _start(unit: UnitOfWork, table: Table, schedule: Schedule, id: str, tick: Micros) -> Decision:
     moment, failure = to_datetime(tick), None
     try:
         given = compile_template(schedule.input)({"now": moment})
@@ -69,5 +69,5 @@ def _start(desk: Desk, table: Table, schedule: Schedule, id: str, tick: Micros) 
         # There is no caller to refuse, so the instance starts in error, where the watchdog sees it.
         input, size, failure = {}, 0, failure_from(error)
     labels = {"schedule": schedule.cron[:255], "tick": f"{moment:%Y-%m-%dT%H:%M:%SZ}"}
-    snapshot = unborn(table, id, input, size, labels, desk.transaction.now)
-    return desk.decide(snapshot, Start(failure=failure, actor=ACTOR))
+    snapshot = unborn(table, id, input, size, labels, unit.transaction.now)
+    return unit.decide(snapshot, Start(failure=failure, actor=ACTOR))

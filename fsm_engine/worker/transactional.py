@@ -10,17 +10,17 @@ from datetime import timedelta
 from fsm_engine.clock import Micros
 from fsm_engine.durations import show_duration
 from fsm_engine.machine.failures import Failure
-from fsm_engine.machine.snapshot import Decision
+from fsm_engine.machine.instance import Decision
 from fsm_engine.machine.triggers import Ending, Outcome
 from fsm_engine.runtime.apply import announce_if_sooner, apply
 from fsm_engine.runtime.catalog import Catalog
-from fsm_engine.runtime.desk import Desk
-from fsm_engine.store import instances
-from fsm_engine.store.database import Transaction
-from fsm_engine.store.loans import Loan
+from fsm_engine.runtime.unit_of_work import UnitOfWork
+from fsm_engine.store.db.database import Transaction
+from fsm_engine.store.db.steps_transaction import Loan
+from fsm_engine.store.writes import instances
 from fsm_engine.worker.executor import Executor
 from fsm_engine.worker.jobs import Job
-from fsm_engine.worker.leases import patience
+from fsm_engine.worker.leases import idle_timeout
 
 _TAKEN_OVER = Failure.named("WorkerLost", "another worker had taken over, so the step's writes were rolled back")
 
@@ -48,7 +48,7 @@ class Transactor:
             if outcome is None or outcome.ending is not Ending.RETURNED:
                 return outcome
             # A result that was rolled back must not show in the log, where it would pass for work done.
-            return self._commit(loan, job, outcome) if executor.insist(job) else None
+            return self._commit(loan, job, outcome) if executor.begin_commit(job) else None
 
     @contextmanager
     def _time_limit(self, executor: Executor, job: Job) -> Iterator[None]:
@@ -73,7 +73,7 @@ class Transactor:
         loan.take_back()
         loan.require_intact()
         try:
-            with backend.finish(loan, patience(self._lease)) as transaction:
+            with backend.finish(loan, idle_timeout(self._lease)) as transaction:
                 decision = self._checkpoint(transaction, job, outcome)
         except _TakenOver:
             return Outcome(Ending.LOST, failure=_TAKEN_OVER)
@@ -89,7 +89,7 @@ class Transactor:
         found = instances.lock(transaction, [job.uid])
         if not found or found[0].lease != job.snapshot.lease:
             raise _TakenOver
-        decision = Desk(self._catalog, transaction).decide(found[0], job.ended(self._actor, outcome))
+        decision = UnitOfWork(self._catalog, transaction).decide(found[0], job.ended(self._actor, outcome))
         apply(transaction, [decision])
         announce_if_sooner(transaction, [decision])
         return decision

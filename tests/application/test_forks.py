@@ -6,7 +6,8 @@ import os
 
 import pytest
 
-from fsm_engine import StorageError, forks
+from fsm_engine import StorageError
+from fsm_engine.support import forks
 from tests.support.processes import PATIENCE, register
 
 FORK = multiprocessing.get_context("fork")

@@ -117,9 +117,9 @@ def test_the_wait_for_a_turn_is_no_part_of_its_time(engine, app):
     turn = Gate()
 
     @contextmanager
-    def slow_to_come(patience, lend=engine._database.lend):
+    def slow_to_come(idle_timeout, lend=engine._database.lend):
         turn(None)
-        with lend(patience) as loan:
+        with lend(idle_timeout) as loan:
             yield loan
 
     async def outlast():

@@ -18,7 +18,7 @@ from pathlib import Path
 from fsm_engine import Engine
 from fsm_engine.cli.each import read_entries
 from fsm_engine.cli.each.entries import Expected
-from fsm_engine.definition.expressions import parse
+from fsm_engine.definition.expressions.templates import parse
 from fsm_engine.definition.schema import FieldSpec
 from tests.support.processes import register
 

@@ -6,7 +6,7 @@ from itertools import pairwise
 import pytest
 
 from fsm_engine import Engine
-from fsm_engine.runtime.selection import Selection
+from fsm_engine.queries.selection import Selection
 
 
 def ids(fsm, *filters):

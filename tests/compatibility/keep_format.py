@@ -19,7 +19,7 @@ from unittest.mock import patch
 
 from fsm_engine import Engine
 from fsm_engine.clock import to_micros
-from fsm_engine.machine.triggers import Cancel, Offer, Wake
+from fsm_engine.machine.triggers import Cancel, Slot, Wake
 from fsm_engine.runtime import commands
 from fsm_engine.store.migrations import NEWEST
 from fsm_engine.testing import FakeClock
@@ -104,7 +104,7 @@ def fill(engine, clock):
     engine.resume("ready")
     for id in "started", "executing":
         engine.start("order", id=id)
-    lease = Offer("of a worker that died", to_micros(clock.now()) + 30_000_000, ["order/act"], "bank")
+    lease = Slot("of a worker that died", to_micros(clock.now()) + 30_000_000, ["order/act"], "bank")
     commands.command(engine._catalog, "executing", Wake(lease, actor="worker"))
     # Its caller dies before the order has reached the branches.
     with patch.object(commands, "carry_on", return_value={}):

@@ -2,7 +2,7 @@ from textwrap import dedent
 
 import pytest
 
-from fsm_engine.definition.loader import examine_path
+from fsm_engine.definition.loading.loader import examine_path
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ from decimal import Decimal
 import pytest
 
 from fsm_engine import Limits
-from fsm_engine.definition.loader import examine
+from fsm_engine.definition.loading.loader import examine
 from tests.definition.marked import assert_marked_problems, whole
 
 CASES = {

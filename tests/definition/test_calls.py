@@ -4,7 +4,7 @@ from unittest.mock import Mock
 import pytest
 
 from fsm_engine import DefinitionError, Engine, StorageError
-from fsm_engine.definition.loader import examine_path
+from fsm_engine.definition.loading.loader import examine_path
 from tests.definition.marked import assert_marked_problems, whole
 
 CALLEE = """

@@ -12,8 +12,8 @@ from fsm_engine import DefinitionError, Limits
 from fsm_engine.definition.branches import nested
 from fsm_engine.definition.checks import check
 from fsm_engine.definition.diagram import mermaid, table_lines
+from fsm_engine.definition.loading.source import Source, read_source
 from fsm_engine.definition.schema import digest
-from fsm_engine.definition.source import Source, read_source
 from fsm_engine.machine.table import Table
 from tests.definition.marked import assert_marked_problems, whole
 

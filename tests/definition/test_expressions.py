@@ -5,7 +5,7 @@ from decimal import Decimal
 
 import pytest
 
-from fsm_engine.definition.expressions import ExpressionError, compile_template, parse
+from fsm_engine.definition.expressions.templates import ExpressionError, compile_template, parse
 
 SCOPE = {
     "now": datetime(2030, 1, 31, 12, 30, tzinfo=UTC),
@@ -191,7 +191,7 @@ def test_what_is_not_in_the_language_is_refused_before_it_runs(source):
 
 
 def test_nested_loops_run_out_of_allowance(monkeypatch):
-    monkeypatch.setattr("fsm_engine.definition.allowance._IN_ALL", 100_000)
+    monkeypatch.setattr("fsm_engine.definition.expressions.allowance._IN_ALL", 100_000)
     with pytest.raises(ExpressionError, match="too much work"):
         parse("[0 for x in vars.many for y in vars.many if false]")(SCOPE)
 

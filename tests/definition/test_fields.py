@@ -6,7 +6,7 @@ import pytest
 
 from fsm_engine import Definition, InvalidInput, Limits
 from fsm_engine.definition.fields import FieldTable
-from fsm_engine.definition.loader import examine
+from fsm_engine.definition.loading.loader import examine
 
 LINES = {"type": "list", "items": {"type": "dict", "fields": {"sku": "str", "n": {"type": "int", "default": 1}}}}
 

@@ -12,9 +12,9 @@ from pydantic import ValidationError
 
 from fsm_engine import Definition, Limits, Retry, Row, State, Timer
 from fsm_engine.definition.checks import check
-from fsm_engine.definition.loader import examine_path
+from fsm_engine.definition.loading.loader import examine_path
+from fsm_engine.definition.loading.source import Source, read_source
 from fsm_engine.definition.schema import canonical, digest, json_schema
-from fsm_engine.definition.source import Source, read_source
 from fsm_engine.values import decode, encode
 
 HERE = Path(__file__).parent

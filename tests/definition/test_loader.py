@@ -7,7 +7,7 @@ import pytest
 from pydantic import BaseModel, field_validator
 
 from fsm_engine import InvalidInput
-from fsm_engine.definition.loader import examine_path
+from fsm_engine.definition.loading.loader import examine_path
 from fsm_engine.definition.signatures import InvalidArguments, StepFunction, step_functions
 
 TABLE = "name: %s\ninitial: a\nstates:\n  a: {run: work, next: z}\n  z: {end: completed}\n"

@@ -1,6 +1,6 @@
 import pytest
 
-from fsm_engine.definition.loader import examine_path
+from fsm_engine.definition.loading.loader import examine_path
 from fsm_engine.definition.schema import digest
 
 HEAD = "name: {}\ninitial: a\nstates:\n  a: {{run: work, next: b{}}}\n  b: {{end: completed}}\n"

@@ -5,7 +5,9 @@ import re
 import sqlalchemy as sa
 
 from fsm_engine import Engine
-from fsm_engine.store import alerts, claims, filters
+from fsm_engine.store.alerts import alerts
+from fsm_engine.store.reads import filters
+from fsm_engine.store.writes import claims
 from fsm_engine.testing import FakeClock
 from fsm_engine.worker.agenda import Agenda
 from fsm_engine.worker.rounds import Committer, Round

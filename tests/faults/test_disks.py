@@ -8,7 +8,7 @@ import pytest
 import sqlalchemy as sa
 
 from fsm_engine import Engine, StorageError
-from fsm_engine.store import sqlite
+from fsm_engine.store.db.sqlite import backend
 from tests.support.fleet import STEPS
 from tests.support.processes import PATIENCE, Gate, Script, launch, where
 from tests.support.sql import execute
@@ -73,7 +73,7 @@ def test_a_read_only_file_can_be_read_and_refuses_commands(file):
 def test_a_file_that_another_program_has_locked_can_be_read_and_a_worker_outlasts_the_lock(
     file, monkeypatch, caplog
 ):
-    monkeypatch.setattr(sqlite, "_BUSY_SECONDS", 0)
+    monkeypatch.setattr(backend, "_BUSY_SECONDS", 0)
     gate = Gate("charged")
     with Engine(f"sqlite:///{file}") as engine, closing(sqlite3.connect(file, timeout=PATIENCE)) as other:
         launch(engine, ONE, {"work": (work := Script(gate))})

@@ -9,7 +9,7 @@ import pytest
 import sqlalchemy as sa
 
 from fsm_engine import Engine, StorageError, step
-from fsm_engine.store import silence
+from fsm_engine.store.db.postgres import silence
 from tests.support import postgres
 from tests.support.fleet import ORDER, QUICK, STEPS, TREE, Fleet
 from tests.support.processes import PATIENCE, Script, launch, run, triggers, where

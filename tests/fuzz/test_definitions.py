@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from fsm_engine import Definition, Limits
 from fsm_engine.definition.branches import nested
 from fsm_engine.definition.diagram import mermaid
-from fsm_engine.definition.loader import examine, examine_path
+from fsm_engine.definition.loading.loader import examine, examine_path
+from fsm_engine.definition.loading.source import read_source
 from fsm_engine.definition.schema import canonical, digest
-from fsm_engine.definition.source import read_source
 from fsm_engine.machine.table import Table
 from fsm_engine.values import decode, encode
 from tests.support.fuzzing import ANYTHING, searching

@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fsm_engine.definition.expressions import ExpressionError, parse
-from fsm_engine.definition.operations import FUNCTIONS
+from fsm_engine.definition.expressions.operations import FUNCTIONS
+from fsm_engine.definition.expressions.templates import ExpressionError, parse
 from tests.support.fuzzing import ODD_NUMBERS, ODD_TEXT, ODD_TYPED, searching, spliced
 
 PLAIN = {type(None), bool, int, float, Decimal, str, date, datetime, timedelta, list, dict}

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fsm_engine import InvalidInput
-from fsm_engine.json_text import parse_json, parse_json_values
 from fsm_engine.limits import DEFAULT_LIMITS
+from fsm_engine.support.json_text import parse_json, parse_json_values
 from fsm_engine.values import admit, admit_with_size, decode, encode
 from tests.support.fuzzing import ANYTHING, ODD_TEXT, searching, spliced
 from tests.support.processes import register

@@ -7,10 +7,10 @@ import transitions
 from fsm_engine import Definition, Limits
 from fsm_engine.machine.decide import decide
 from fsm_engine.machine.failures import Failure
+from fsm_engine.machine.instance import Progress, Snapshot
 from fsm_engine.machine.lifecycle import Phase
-from fsm_engine.machine.snapshot import Progress, Snapshot
 from fsm_engine.machine.table import Table
-from fsm_engine.machine.triggers import Cancel, Ended, Ending, Fire, Offer, Outcome, Start, Wake
+from fsm_engine.machine.triggers import Cancel, Ended, Ending, Fire, Outcome, Slot, Start, Wake
 
 STATES = {
     "work": {"run": "work", "undo": "work", "next": {"to": "wait", "append": {"seen": "=steps.work"}}},
@@ -18,7 +18,7 @@ STATES = {
     "done": {"end": "completed"},
 }
 TABLE = Table(Definition.model_validate({"name": "p", "initial": "work", "states": STATES}), 1, Limits())
-OFFER = Offer("token", 10**12, {"p/work"})
+OFFER = Slot("token", 10**12, {"p/work"})
 STORY = [
     Start(actor="a"),
     Wake(OFFER, actor="a"),

@@ -12,7 +12,7 @@ import pytest
 from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis.stateful import run_state_machine_as_test
 
-from fsm_engine.store import claims
+from fsm_engine.store.writes import claims
 from fsm_engine.worker import rounds
 from tests.model.onlooker import Onlooker
 from tests.support import postgres

@@ -7,9 +7,9 @@ import pytest
 
 from fsm_engine import FsmError, VersionConflict
 from fsm_engine.machine.triggers import Pause
-from fsm_engine.runtime.desk import Desk
-from fsm_engine.store import instances
-from fsm_engine.store.database import Collision
+from fsm_engine.runtime.unit_of_work import UnitOfWork
+from fsm_engine.store.db.database import Collision
+from fsm_engine.store.writes import instances
 from tests.support.processes import PATIENCE, launch, register, triggers
 
 COUNT = {"count": {"on": {"add": {"set": {"n": "=vars.n + 1"}}, "close": "done"}}}
@@ -76,7 +76,7 @@ def test_the_update_itself_checks_the_version(engine):
     launch(engine, COUNT, vars={"n": 0})
     with engine._database.read() as transaction:
         [stale] = instances.by_ids(transaction, ["i"])
-        decision = Desk(engine._catalog, transaction).decide(stale, Pause(actor="slow"))
+        decision = UnitOfWork(engine._catalog, transaction).decide(stale, Pause(actor="slow"))
     engine.fire("i", "add")
     # Not through `apply`, where the audit log would also refuse a second record of one version.
     with pytest.raises(Collision), engine._database.write() as transaction:

@@ -5,7 +5,7 @@ import pytest
 
 from fsm_engine import InvalidInput, NotFound
 from fsm_engine.definition.signatures import step_functions
-from fsm_engine.runtime.stranding import stranded
+from fsm_engine.queries.deploy_check import stranded
 from fsm_engine.testing import run_for
 from tests.support.processes import DONE, Declined, Gate, Script, in_flight, launch, register, run, where
 

@@ -8,7 +8,7 @@ from decimal import Decimal
 import pytest
 
 from fsm_engine import InvalidInput, InvalidTransition, Limits, VersionConflict
-from fsm_engine.store import audit, instances
+from fsm_engine.store.writes import audit, instances
 from fsm_engine.testing import run_for
 from tests.support.processes import (
     DONE,

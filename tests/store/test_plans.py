@@ -4,7 +4,9 @@ import re
 
 import pytest
 
-from fsm_engine.store import alerts, audit_queries, claims, figures, filters
+from fsm_engine.store.alerts import alerts
+from fsm_engine.store.reads import audit_queries, figures, filters
+from fsm_engine.store.writes import claims
 from tests.support.processes import DONE, register
 from tests.support.sql import execute, plan_of, plan_of_sql, record_statements
 

@@ -7,10 +7,10 @@ import pytest
 import sqlalchemy as sa
 
 from fsm_engine import Engine, StorageError
-from fsm_engine.store import instances
-from fsm_engine.store.database import Collision
-from fsm_engine.store.pipeline import Pipeline
+from fsm_engine.store.db.database import Collision
+from fsm_engine.store.db.postgres.pipeline import Pipeline
 from fsm_engine.store.tables import FRAMES, STAMPS
+from fsm_engine.store.writes import instances
 from tests.support.processes import PATIENCE, Gate, launch, register, where
 from tests.support.sql import execute
 
@@ -74,7 +74,7 @@ def test_an_interrupt_inside_a_statement_stays_an_interrupt(engine, kind):
 def test_a_frozen_writer_loses_its_locks_whatever_it_sent_last(engine, make_engine, size):
     launch(engine, WAIT)
     other = make_engine()
-    with pytest.raises(StorageError), engine._database.write(patience=0.2) as frozen:
+    with pytest.raises(StorageError), engine._database.write(idle_timeout=0.2) as frozen:
         instances.lock_by_id(frozen, "i")
         for digest in "abc" if size < 1e6 else "a":
             frozen.insert(FRAMES, [{"instance_uid": 1, "digest": digest, "value": "x" * size}])

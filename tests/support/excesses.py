@@ -14,8 +14,8 @@ from pathlib import Path
 from fsm_engine import Engine, FsmError
 from fsm_engine.machine.triggers import Send
 from fsm_engine.runtime.apply import apply
-from fsm_engine.runtime.desk import Desk
-from fsm_engine.store import instances
+from fsm_engine.runtime.unit_of_work import UnitOfWork
+from fsm_engine.store.writes import instances
 from tests.support.processes import DONE, launch, register, run
 from tests.support.trees import each
 
@@ -134,9 +134,9 @@ def many_kept_events(engine):
     launch(engine, {"wait": {"on": {"go": "later"}}, "later": {"on": {"note": "done"}}})
     # Ten thousand commits would take too long, so all but the last are kept in one transaction.
     with engine._database.write() as transaction:
-        snapshot, desk = instances.lock_by_id(transaction, "i"), Desk(engine._catalog, transaction)
+        snapshot, unit = instances.lock_by_id(transaction, "i"), UnitOfWork(engine._catalog, transaction)
         for _ in range(9_999):
-            decision = desk.decide(snapshot, Send("note", None, None, None, actor="test", note=None))
+            decision = unit.decide(snapshot, Send("note", None, None, None, actor="test", note=None))
             apply(transaction, [decision])
             snapshot = replace(decision.after, mailbox=None)
     engine.send("i", "note")

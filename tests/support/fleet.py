@@ -19,7 +19,7 @@ from fsm_engine import Engine, PermanentError
 from tests.support.forks import LIBRARIES, Forked
 
 ROOT = Path(__file__).parents[2]
-_IMPORTED = (*LIBRARIES, "fsm_engine.engine", "fsm_engine.store.postgres", "fsm_engine.worker.handle")
+_IMPORTED = (*LIBRARIES, "fsm_engine.engine", "fsm_engine.store.db.postgres.backend", "fsm_engine.worker.handle")
 QUICK = {"lease": 1, "poll": 0.1}
 STEPS = ("charge", "reserve", "invoice", "email")
 ORDER = {

@@ -69,7 +69,13 @@ def test_another_test_suite_loads_nothing_but_the_plugin(tmp_path):
         "import sys\ndef test():\n"
         "    print(sorted(name for name in sys.modules if name.startswith(('fsm_', 'sqlalchemy', 'pydantic'))))"
     )
-    loaded = ["fsm_engine", "fsm_engine.lazy", "fsm_engine.testing", "fsm_engine.testing.plugin"]
+    loaded = [
+        "fsm_engine",
+        "fsm_engine.support",
+        "fsm_engine.support.lazy",
+        "fsm_engine.testing",
+        "fsm_engine.testing.plugin",
+    ]
     printed = run_pytest(tmp_path, "-s")
     assert (str(loaded) in printed, "fsm coverage" in printed) == (True, False)
 

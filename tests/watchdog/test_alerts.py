@@ -6,7 +6,7 @@ import pytest
 import sqlalchemy as sa
 
 from fsm_engine import InvalidInput, NotFound
-from fsm_engine.store import instances
+from fsm_engine.store.writes import instances
 from fsm_engine.testing import run_for
 from tests.support.processes import Declined, Gate, Script, in_flight, launch, register, run, where
 

@@ -6,7 +6,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from fsm_engine import links
+from fsm_engine.support import links
 from fsm_engine.web import create_app
 from tests.support.monitor import load_loan
 from tests.support.processes import PATIENCE, Declined, where

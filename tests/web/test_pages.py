@@ -6,7 +6,7 @@ from html.parser import HTMLParser
 
 import pytest
 
-from fsm_engine import links
+from fsm_engine.support import links
 from fsm_engine.web import create_app
 from tests.support.monitor import load_loan
 from tests.support.processes import Declined, Script, launch, register, run, where

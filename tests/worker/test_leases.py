@@ -6,9 +6,9 @@ from contextlib import contextmanager
 
 import pytest
 
-from fsm_engine.machine.triggers import Offer, Wake
+from fsm_engine.machine.triggers import Slot, Wake
 from fsm_engine.runtime.commands import command
-from fsm_engine.store import claims, instances
+from fsm_engine.store.writes import claims, instances
 from fsm_engine.testing import run_for
 from fsm_engine.worker.agenda import Agenda
 from fsm_engine.worker.loop import Loop
@@ -21,7 +21,7 @@ WORK = {"work": {"run": "work", "next": "done"}}
 def begin_and_die(engine, clock):
     """All that the database sees of a worker that dies in its step."""
     until = int(clock.now().timestamp() + 30) * 1_000_000
-    begun = command(engine._catalog, "i", Wake(Offer("dead", until, engine._catalog.functions), actor="dead"))
+    begun = command(engine._catalog, "i", Wake(Slot("dead", until, engine._catalog.functions), actor="dead"))
     assert begun.after.lease == "dead"
 
 

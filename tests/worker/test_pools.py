@@ -5,9 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from fsm_engine import Engine
-from fsm_engine.machine.triggers import Offer, Wake
+from fsm_engine.machine.triggers import Slot, Wake
 from fsm_engine.runtime.commands import command
-from fsm_engine.store import claims
+from fsm_engine.store.writes import claims
 from fsm_engine.testing import run_for
 from tests.support.processes import DONE, PATIENCE, Gate, Script, in_flight, register
 from tests.support.sql import plan_of
@@ -75,7 +75,7 @@ def test_the_place_of_a_dead_worker_is_freed_when_its_lease_lapses(engine, clock
     register(engine, POOLED, {"work": work}, pools={"api": {"concurrency": 1}})
     engine.start_many("p", [{}] * 2, ids=["held", "waiting"])
     with engine._database.read() as transaction:
-        offer = Offer("dead", transaction.now + 30_000_000, ["p/work"], "api")
+        offer = Slot("dead", transaction.now + 30_000_000, ["p/work"], "api")
     command(engine._catalog, "held", Wake(offer, actor="dead"))
     run_for(engine, "29s")
     assert work.count == 0

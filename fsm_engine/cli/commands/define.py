@@ -67,7 +67,7 @@ def check(
 
     Given a database, also report the live instances that this code would strand. Nothing is written to it.
     """
-    from fsm_engine.definition.loader import examine_path
+    from fsm_engine.definition.loading.loader import examine_path
 
     if target.app and not path:
         sound, problems = [target.app], _problems_of_app(target.app)
@@ -91,7 +91,7 @@ def check(
 
 
 def _is_among_definitions() -> bool:
-    from fsm_engine.definition.loader import examine_path
+    from fsm_engine.definition.loading.loader import examine_path
 
     # By its name too, since every definition in it may be faulty.
     return Path.cwd().name == "definitions" or bool(examine_path(Path(), with_steps=False).processes)

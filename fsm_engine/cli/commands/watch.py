@@ -15,7 +15,7 @@ from fsm_engine.cli.views import alerts as view
 from fsm_engine.errors import FsmError, NotFound
 from fsm_engine.models import Alert
 from fsm_engine.narration.phrases import counted
-from fsm_engine.text import listing
+from fsm_engine.support.text import listing
 
 if TYPE_CHECKING:
     from fsm_engine.engine import Engine

@@ -6,7 +6,7 @@ from fsm_engine.cli.each.dates import read_date
 from fsm_engine.cli.each.numbers import NUMBER_TYPES, SHORTENED, read_number
 from fsm_engine.clock import parse_time
 from fsm_engine.errors import InvalidInput
-from fsm_engine.json_text import parse_json
+from fsm_engine.support.json_text import parse_json
 
 _TRUTHS = {
     **dict.fromkeys(("true", "yes", "y", "t", "on", "1"), True),

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from fsm_engine.cli.each.entries import Expected, Faults, meant
 from fsm_engine.cli.each.sheet import Row
-from fsm_engine.text import did_you_mean, listing
+from fsm_engine.support.text import did_you_mean, listing
 
 
 class Column(NamedTuple):

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from fsm_engine.definition.schema import FieldSpec
 from fsm_engine.errors import InvalidInput
 from fsm_engine.runtime.arguments import instance_id
-from fsm_engine.text import composed
+from fsm_engine.support.text import composed
 
 _MOST_REPORTED = 20
 _BETWEEN_WORDS = re.compile(r"[\s_-]+")

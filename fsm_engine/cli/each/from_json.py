@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 from fsm_engine.cli.each.entries import Entry, Expected, Faults, Ids, meant
-from fsm_engine.json_text import parse_json, parse_json_values
+from fsm_engine.support.json_text import parse_json, parse_json_values
 
 _HINT = "; each line must be one whole JSON object"
 

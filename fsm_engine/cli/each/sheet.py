@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from fsm_engine.cli.each.entries import folded
 from fsm_engine.errors import InvalidInput
-from fsm_engine.text import listing
+from fsm_engine.support.text import listing
 
 _SEPARATORS = ",;\t"
 _EXCELS_SEPARATOR_LINE = re.compile(r'"?sep=([^\w"\n])"?[,;\t ]*$', re.IGNORECASE | re.MULTILINE)

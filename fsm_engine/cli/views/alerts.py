@@ -11,7 +11,7 @@ from fsm_engine.cli.output import safe
 from fsm_engine.cli.target import Target
 from fsm_engine.models import Alert, AlertKind, Health
 from fsm_engine.narration import phrases
-from fsm_engine.text import listing
+from fsm_engine.support.text import listing
 
 _SHOWN_OF_A_CAUSE = 5
 

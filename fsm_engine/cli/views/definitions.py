@@ -15,7 +15,7 @@ from fsm_engine.cli.views.columns import broken_at_slashes, widths
 from fsm_engine.cli.views.layout import beside_margin
 from fsm_engine.errors import Problem
 from fsm_engine.narration.phrases import counted
-from fsm_engine.text import listing
+from fsm_engine.support.text import listing
 
 if TYPE_CHECKING:
     from fsm_engine.definition.diagram import Line, Section

@@ -10,7 +10,7 @@ from fsm_engine.cli.output import safe, say, say_columns
 from fsm_engine.cli.target import Target
 from fsm_engine.cli.views import words
 from fsm_engine.cli.views.layout import heading
-from fsm_engine.cli.views.remedies import NEEDS_A_REPAIR, NEEDS_A_WORD
+from fsm_engine.cli.views.remedies import NEEDS_A_REPAIR, NEEDS_CONFIRMATION
 from fsm_engine.machine.failures import BRANCH_CANCELLED
 from fsm_engine.models import Group, Reason, Stats, Status
 from fsm_engine.narration import phrases
@@ -41,7 +41,7 @@ def remedies(target: Target, filters: InstanceFilters, groups: Sequence[Group]) 
             filters, process=group.process, state=group.state, status="error", error=group.error, limit=limit
         )
         verb, purpose = "resume", f"resume {group.count:,}, once the cause is gone"
-        if group.error in NEEDS_A_WORD:
+        if group.error in NEEDS_CONFIRMATION:
             verb, purpose = "list", "resume each of these by its id, with --result or --force"
         elif group.error == BRANCH_CANCELLED:
             verb, purpose = "list", "resume each of these by its id, with --force or --result, or cancel it"

@@ -14,10 +14,10 @@ from fsm_engine.models import AuditRecord, BranchCounts, Instance, Trigger
 
 if TYPE_CHECKING:
     from fsm_engine.engine import Engine
-    from fsm_engine.runtime.particulars import Particulars
+    from fsm_engine.queries.particulars import Particulars
 
 # After these, the engine refuses a plain resume.
-NEEDS_A_WORD = (OUTCOME_UNKNOWN, "InvalidResult")
+NEEDS_CONFIRMATION = (OUTCOME_UNKNOWN, "InvalidResult")
 # These follow from the instance's own data, so a resume alone meets them again.
 NEEDS_A_REPAIR = (
     "ContextTooLarge",
@@ -47,7 +47,7 @@ def after_error(engine: Engine, target: Target, instance: Instance, error: str) 
     commands = show_each(engine, target, instance, causes)
     if facts.is_at_an_undo:
         commands |= {
-            line("resume", id, options="--force" * facts.needs_a_word): "an undo failed; run it again",
+            line("resume", id, options="--force" * facts.needs_confirmation): "an undo failed; run it again",
             line("resume", id, options="--result null"): "or it was undone by hand",
         }
     elif counts and counts.closing and causes and has_failed_undo:
@@ -58,7 +58,7 @@ def after_error(engine: Engine, target: Target, instance: Instance, error: str) 
         commands = {line("resume", id): going_on}
     elif counts and facts.is_blocked_by_branch:
         commands |= _after_its_branches(engine, target, instance, counts, causes)
-    elif facts.needs_a_word:
+    elif facts.needs_confirmation:
         commands |= {
             line("resume", id, options="--result JSON"): "the step did happen",
             line("resume", id, options="--force"): "run it again",
@@ -98,7 +98,7 @@ def _after_its_branches(
 ) -> dict[str, str]:
     line, id, commands = target.command_line, parent.id, {}
     errors = {each.error.type for each in causes if each.error}
-    if errors & {*NEEDS_A_WORD, BRANCH_CANCELLED}:
+    if errors & {*NEEDS_CONFIRMATION, BRANCH_CANCELLED}:
         return {line("resume", id): "once each such branch is resumed with --result or --force"}
     if causes and causes[0].index is not None and not is_undo(engine, causes[0]):
         commands[line("repair", causes[0].id, options="--item JSON")] = "if its item is wrong"

@@ -19,11 +19,11 @@ from fsm_engine.definition.checks import (
 )
 from fsm_engine.definition.checks.processes import Processes, StoredProcesses
 from fsm_engine.definition.checks.subject import Subject
-from fsm_engine.definition.damage import Damage
-from fsm_engine.definition.parsing import parse_definition
+from fsm_engine.definition.loading.damage import Damage
+from fsm_engine.definition.loading.parsing import parse_definition
+from fsm_engine.definition.loading.source import Source
 from fsm_engine.definition.schema import Definition
 from fsm_engine.definition.signatures import StepFunction
-from fsm_engine.definition.source import Source
 from fsm_engine.limits import Limits
 
 # Every state gets its own copy of a shared row, so a small file can stand for a huge table.

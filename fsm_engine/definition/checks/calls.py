@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from fsm_engine.definition.checks.processes import Callee, Processes
 from fsm_engine.definition.checks.steps import has_split_expression
 from fsm_engine.definition.checks.subject import Subject
-from fsm_engine.definition.expressions import Path
+from fsm_engine.definition.expressions.templates import Path
 from fsm_engine.definition.fields import fields_at, show_location
-from fsm_engine.text import closest, did_you_mean, listing
+from fsm_engine.support.text import closest, did_you_mean, listing
 from fsm_engine.values import Value
 
 

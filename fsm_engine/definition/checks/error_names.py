@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from types import ModuleType
 
 from fsm_engine.definition.checks.subject import Subject
-from fsm_engine.definition.expressions import Path
+from fsm_engine.definition.expressions.templates import Path
 from fsm_engine.definition.schema import Retry
 from fsm_engine.definition.signatures import StepFunction
 

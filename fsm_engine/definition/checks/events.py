@@ -2,7 +2,7 @@
 
 from fsm_engine.definition.checks.processes import Processes
 from fsm_engine.definition.checks.subject import Subject
-from fsm_engine.text import did_you_mean
+from fsm_engine.support.text import did_you_mean
 
 
 def check(root: Subject, processes: Processes) -> None:

@@ -2,7 +2,7 @@
 
 from fsm_engine.definition.checks.subject import Subject, means_to_work
 from fsm_engine.definition.exits import reachable
-from fsm_engine.definition.expressions import Path
+from fsm_engine.definition.expressions.templates import Path
 
 
 def check(subject: Subject) -> None:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Container, Iterator
 
 from fsm_engine.definition.checks.subject import Subject
-from fsm_engine.definition.expressions import ExpressionError, Path, parse
+from fsm_engine.definition.expressions.templates import ExpressionError, Path, parse
 from fsm_engine.values import Value
 
 _READ = r"(?:input|vars|steps|event|error)[.\[]"

@@ -5,13 +5,13 @@ from collections.abc import Iterator, Mapping
 
 from fsm_engine.definition.checks.results import Results, Site, out_of_view
 from fsm_engine.definition.checks.subject import Subject
-from fsm_engine.definition.damage import Damage
 from fsm_engine.definition.exits import Exit
-from fsm_engine.definition.expressions import ExpressionError, Path, expressions_in, parse
+from fsm_engine.definition.expressions.templates import ExpressionError, Path, expressions_in, parse
 from fsm_engine.definition.fields import fields_at, show_location
+from fsm_engine.definition.loading.damage import Damage
+from fsm_engine.definition.loading.source import Source
 from fsm_engine.definition.schema import Definition, FieldSpec, Timer
-from fsm_engine.definition.source import Source
-from fsm_engine.text import misspelt
+from fsm_engine.support.text import misspelt
 from fsm_engine.values import Value
 
 _ALWAYS = ("input", "vars", "steps", "now", "started_at", "instance_id")

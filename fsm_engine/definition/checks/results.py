@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from fsm_engine.definition.checks.paths import Move, spread
 from fsm_engine.definition.checks.subject import Subject, means_to_work
 from fsm_engine.definition.exits import Exit
-from fsm_engine.definition.expressions import Path
+from fsm_engine.definition.expressions.templates import Path
 
 
 @dataclass(frozen=True)

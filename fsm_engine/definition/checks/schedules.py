@@ -3,7 +3,13 @@
 from datetime import UTC, datetime
 
 from fsm_engine.definition.checks.subject import Subject
-from fsm_engine.definition.expressions import ExpressionError, Path, compile_template, expressions_in, parse
+from fsm_engine.definition.expressions.templates import (
+    ExpressionError,
+    Path,
+    compile_template,
+    expressions_in,
+    parse,
+)
 from fsm_engine.definition.fields import FieldTable
 from fsm_engine.definition.schema import Schedule
 from fsm_engine.errors import InvalidInput

@@ -3,7 +3,7 @@
 from fsm_engine.definition.checks.subject import Subject
 from fsm_engine.definition.checks.work import given
 from fsm_engine.definition.exits import Exit
-from fsm_engine.definition.expressions import Path
+from fsm_engine.definition.expressions.templates import Path
 from fsm_engine.definition.fields import BadField, check_field
 from fsm_engine.definition.schema import FieldSpec, State, Timer, Work
 

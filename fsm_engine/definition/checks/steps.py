@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from pathlib import Path as FilePath
 
 from fsm_engine.definition.checks.subject import Subject
-from fsm_engine.definition.expressions import ExpressionError, Path, compile_template, expressions_in
+from fsm_engine.definition.expressions.templates import ExpressionError, Path, compile_template, expressions_in
 from fsm_engine.definition.signatures import InvalidArguments, StepFunction
-from fsm_engine.text import did_you_mean
+from fsm_engine.support.text import did_you_mean
 from fsm_engine.values import Value
 
 

@@ -5,12 +5,12 @@ from functools import cached_property
 from typing import NamedTuple
 
 from fsm_engine.definition.branches import as_definition, declared, written_at
-from fsm_engine.definition.damage import Damage
 from fsm_engine.definition.exits import Exit, exits_by_state
-from fsm_engine.definition.expressions import Path
+from fsm_engine.definition.expressions.templates import Path
+from fsm_engine.definition.loading.damage import Damage
+from fsm_engine.definition.loading.source import Source
 from fsm_engine.definition.schema import Branch, Definition, Work
-from fsm_engine.definition.source import Source
-from fsm_engine.text import closest
+from fsm_engine.support.text import closest
 
 
 class Origin(NamedTuple):

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from fsm_engine.definition.checks.literals import expression_meant
 from fsm_engine.definition.checks.subject import Origin, Subject, means_to_work
-from fsm_engine.definition.expressions import ExpressionError, Path, parse
+from fsm_engine.definition.expressions.templates import ExpressionError, Path, parse
 from fsm_engine.definition.fields import field_at
 from fsm_engine.definition.schema import State, Work, is_expression
 

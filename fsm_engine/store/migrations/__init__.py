@@ -6,7 +6,7 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from fsm_engine.errors import StorageError
-from fsm_engine.store.database import Database, Transaction
+from fsm_engine.store.db.database import Database, Transaction
 
 VERSION_TABLE = "fsm_schema_version"
 # Migrations are numbered in order. Naming the newest here spares most starts the import of Alembic.

@@ -10,11 +10,11 @@ from fastapi import APIRouter, Depends, Request, Response
 from fastapi.exceptions import RequestValidationError
 from pydantic import ValidationError
 
-from fsm_engine import links
 from fsm_engine.durations import parse_duration
 from fsm_engine.engine import Engine
 from fsm_engine.errors import InvalidInput
 from fsm_engine.models import Alert, BulkResult, Instance, SendResult
+from fsm_engine.support import links
 from fsm_engine.web.api import bodies
 from fsm_engine.web.filters import InstanceFilters
 from fsm_engine.web.given import Segment, TheCaller, TheEngine, json_body

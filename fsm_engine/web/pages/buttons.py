@@ -6,8 +6,8 @@ from typing import Any
 from fsm_engine.definition.schema import FieldSpec
 from fsm_engine.engine import Engine
 from fsm_engine.errors import InvalidInput
-from fsm_engine.json_text import parse_json
-from fsm_engine.text import listing
+from fsm_engine.support.json_text import parse_json
+from fsm_engine.support.text import listing
 from fsm_engine.web.given import number_in
 
 DONE = {

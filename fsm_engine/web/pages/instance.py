@@ -7,11 +7,11 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, Field
 
-from fsm_engine import links
 from fsm_engine.engine import Engine
 from fsm_engine.errors import Conflict, InvalidInput, InvalidTransition
 from fsm_engine.models import AuditRecord
 from fsm_engine.narration import story
+from fsm_engine.support import links
 from fsm_engine.web.drawing import draw
 from fsm_engine.web.given import Form, Segment, TheCaller, TheEngine
 from fsm_engine.web.pages import buttons

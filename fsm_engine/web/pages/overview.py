@@ -6,9 +6,9 @@ from datetime import datetime, timedelta
 
 from fastapi import APIRouter, Request, Response
 
-from fsm_engine import links
 from fsm_engine.engine import Engine
 from fsm_engine.models import AlertKind, Group, Status
+from fsm_engine.support import links
 from fsm_engine.web.given import TheEngine
 from fsm_engine.web.rendering import page
 

@@ -5,7 +5,7 @@ import re
 from fastapi import APIRouter, Request, Response
 
 from fsm_engine.web import tokens
-from fsm_engine.web.access import door_of
+from fsm_engine.web.access import authenticator_of
 from fsm_engine.web.given import Form
 from fsm_engine.web.rendering import own_path, page, prefix, see_other
 
@@ -23,15 +23,15 @@ def sign_in_page(request: Request) -> Response:
 
 @router.get("/sign-in")
 def ask(request: Request) -> Response:
-    if not door_of(request).tokens:
+    if not authenticator_of(request).tokens:
         return see_other(request, "/")
     return page(request, "sign_in.html", next="/", is_wrong=False)
 
 
 @router.post("/sign-in")
 def sign_in(request: Request, form: Form) -> Response:
-    door, next = door_of(request), form.get("next", "/")
-    token = tokens.with_secret(door.tokens, form.get("token", ""))
+    authenticator, next = authenticator_of(request), form.get("next", "/")
+    token = tokens.with_secret(authenticator.tokens, form.get("token", ""))
     if token is None:
         return page(request, "sign_in.html", 401, next=next, is_wrong=True)
     response = see_other(request, next if _OWN_PAGE.fullmatch(next) else "/")
@@ -41,7 +41,7 @@ def sign_in(request: Request, form: Form) -> Response:
         token.cookie(),
         tokens.COOKIE_SECONDS,
         path=prefix(request) or "/",
-        secure=door.is_secure(request),
+        secure=authenticator.is_secure(request),
         httponly=True,
         samesite="lax",
     )

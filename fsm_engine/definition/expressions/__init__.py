@@ -1,0 +1,1 @@
+"""The expression language: its grammar, its evaluator and its limits."""

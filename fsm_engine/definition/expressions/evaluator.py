@@ -1,0 +1,182 @@
+"""Evaluating a vetted expression with simpleeval, within its allowance."""
+
+import ast
+import decimal
+import math
+import re
+import threading
+from collections import Counter
+from collections.abc import Callable, Mapping
+from datetime import date, datetime
+from typing import Any
+
+import simpleeval
+
+from fsm_engine.definition.expressions import allowance
+from fsm_engine.definition.expressions.grammar import COMPREHENSIONS, CONSTANTS, ExpressionError, names_in
+from fsm_engine.definition.expressions.operations import FUNCTIONS, OPERATORS, as_text, kind_of
+from fsm_engine.support.text import did_you_mean
+from fsm_engine.values import Value
+
+_DATE_PARTS = ("year", "month", "day", "weekday")
+_TIME_PARTS = (*_DATE_PARTS, "hour", "minute")
+_LONGEST_FORMAT = 100
+_MOST_KEYS_OF_ONE_HASH = 16
+_TAKE_TEXT_APART = ("min", "max", "sum", "any", "all", "sorted")
+_NUMBERS = {int, float, decimal.Decimal}
+_BUILDERS = (ast.BinOp, ast.FormattedValue, ast.Slice, ast.List, ast.Tuple, ast.Dict, *COMPREHENSIONS)
+_DECIMALS = decimal.Context(prec=50)
+
+
+def evaluate(tree: ast.AST, scope: Mapping[str, Value], allowed: allowance.Allowance) -> Value:
+    with decimal.localcontext(_DECIMALS):
+        return _evaluator().run(tree, scope, allowed)
+
+
+class _Evaluator(simpleeval.EvalWithCompoundTypes):  # type: ignore[misc]
+    """Reads fields where simpleeval would read attributes, and counts its work."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            operators={kind: self._metered(kind, operate) for kind, operate in OPERATORS.items()},
+            functions={name: self._metered(name, function) for name, function in FUNCTIONS.items()},
+            names={},
+        )
+        self.nodes[ast.DictComp] = self._eval_dictcomp
+
+    def run(self, tree: ast.AST, scope: Mapping[str, Value], allowed: allowance.Allowance) -> Value:
+        self.names = scope
+        self._allowance = allowed
+        # The allowance takes the place of simpleeval's own cap of 10,000 elements.
+        self._max_count = -math.inf
+        try:
+            return self._eval(tree)
+        finally:
+            self.names = {}
+
+    def _metered(self, operation: object, operate: Callable[..., Value]) -> Callable[..., Value]:
+        def metered(*operands: Value, **options: Value) -> Value:
+            self._allowance.spend(allowance.POWER if operation is ast.Pow else allowance.NODE)
+            self._allowance.spend_on(*_read_in_full(operation, (*operands, *options.values())))
+            if operation in _TAKE_TEXT_APART and len(operands) == 1 and type(operands[0]) is str:
+                self._allowance.spend(allowance.ELEMENT * len(operands[0]))
+            return operate(*operands, **options)
+
+        return metered
+
+    def _eval(self, node: ast.AST) -> Value:
+        # The base class also walks every result for modules, which no value can hold.
+        try:
+            self._allowance.spend(allowance.NODE)
+            value = self.nodes[type(node)](node)
+            if _builds(node):
+                self._allowance.spend_on(value)
+        except ExpressionError as error:
+            if isinstance(node, COMPREHENSIONS):
+                # A fault in an element is a fault in what it came from.
+                for generator in reversed(node.generators):
+                    if error.reads & names_in(generator.target):
+                        error.reads |= names_in(generator.iter)
+            raise
+        except Exception as error:
+            raise ExpressionError(_cause(error), names_in(node)) from None
+        return value
+
+    def _eval_tuple(self, node: ast.Tuple) -> Value:
+        # A stored value has no tuples, and one would equal no list.
+        return self._eval_list(node)
+
+    def _eval_dictcomp(self, node: ast.DictComp) -> Value:
+        pairs = self.nodes[ast.ListComp](ast.ListComp(ast.List([node.key, node.value]), node.generators))
+        mapping, alike = {}, Counter[int]()
+        for key, value in pairs:
+            # Only the hash of text is unforeseeable. Numbers that share one are all compared at each lookup.
+            if type(key) is not str and key not in mapping:
+                alike[hash(key)] += 1
+                if alike[hash(key)] > _MOST_KEYS_OF_ONE_HASH:
+                    raise ValueError("too many of the keys share a hash; make text of them with str()")
+            mapping[key] = value
+        return mapping
+
+    def _eval_name(self, node: ast.Name) -> Value:
+        if node.id in CONSTANTS:
+            return CONSTANTS[node.id]
+        if node.id not in self.names:
+            raise NameError(f"unknown name {node.id!r}")
+        return self.names[node.id]
+
+    def _eval_attribute(self, node: ast.Attribute) -> Value:
+        owner = self._eval(node.value)
+        if isinstance(owner, date) and node.attr in (_TIME_PARTS if type(owner) is datetime else _DATE_PARTS):
+            return owner.weekday() if node.attr == "weekday" else getattr(owner, node.attr)
+        return _field(owner, node.attr, node.value)
+
+    def _eval_subscript(self, node: ast.Subscript) -> Value:
+        owner, key = self._eval(node.value), self._eval(node.slice)
+        if not isinstance(owner, str | list) or isinstance(key, str):
+            self._allowance.spend_on(key)
+            return _field(owner, key, node.value)
+        if isinstance(key, int) and not -len(owner) <= key < len(owner):
+            raise IndexError(f"{ast.unparse(node.value)} has {len(owner)} elements, so there is no [{key}]")
+        return owner[key]
+
+    def _eval_joinedstr(self, node: ast.JoinedStr) -> str:
+        return "".join(self._eval(part) for part in node.values)
+
+    def _eval_formattedvalue(self, node: ast.FormattedValue) -> str:
+        value = self._eval(node.value)
+        if node.conversion != -1:
+            is_quoted = node.conversion != ord("s") and isinstance(value, str)
+            value = repr(value) if is_quoted else as_text(value)
+        layout = self._eval(node.format_spec) if node.format_spec else ""
+        if len(layout) > _LONGEST_FORMAT or re.search(r"\d{4}", layout):
+            raise ValueError("the format is too long or too wide")
+        return format(value, layout) if layout else as_text(value)
+
+
+def _builds(node: ast.AST) -> bool:
+    if isinstance(node, ast.Call):
+        return getattr(node.func, "id", None) != "get"
+    return isinstance(node.slice if isinstance(node, ast.Subscript) else node, _BUILDERS)
+
+
+def _read_in_full(operation: object, operands: tuple[Value, ...]) -> tuple[Value, ...]:
+    """The operands whose size decides how long an operation takes."""
+    if operation in (ast.Not, "len"):
+        return ()
+    if operation == "get":
+        return tuple(each for each in operands if not isinstance(each, list | dict))
+    if operation in (ast.In, ast.NotIn) and isinstance(operands[1], dict):
+        return operands[:1]
+    if operation in (ast.Eq, ast.NotEq, ast.Is, ast.IsNot):
+        kinds = set(map(type, operands))
+        return operands if len(kinds) == 1 or kinds <= _NUMBERS else ()
+    return operands
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, ZeroDivisionError):
+        return "division by zero"
+    if isinstance(error, OverflowError | decimal.Overflow):
+        return "the result is out of range"
+    return "the result is not a number" if isinstance(error, decimal.DecimalException) else str(error)
+
+
+def _field(owner: Value, key: Any, node: ast.AST) -> Value:
+    if not isinstance(owner, dict):
+        raise TypeError(f"{ast.unparse(node)} is {kind_of(owner)}, which has no field {key!r:.60}")
+    if key not in owner:
+        hint = did_you_mean(str(key), map(str, owner)) if len(owner) <= 1000 else ""
+        raise LookupError(f"{ast.unparse(node)} has no field {key!r:.60}{hint}")
+    return owner[key]
+
+
+_per_thread = threading.local()
+
+
+def _evaluator() -> _Evaluator:
+    # An evaluator is slow to build and holds the state of one evaluation.
+    if not hasattr(_per_thread, "evaluator"):
+        _per_thread.evaluator = _Evaluator()
+    evaluator: _Evaluator = _per_thread.evaluator
+    return evaluator

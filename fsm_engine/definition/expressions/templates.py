@@ -1,0 +1,141 @@
+"""Expressions, and the templates that hold them: parsed and vetted once, then called many times."""
+
+import ast
+import keyword
+import re
+import unicodedata
+from collections.abc import Callable, Iterator, Mapping
+from functools import lru_cache
+
+from fsm_engine.definition.expressions import allowance
+from fsm_engine.definition.expressions.evaluator import evaluate
+from fsm_engine.definition.expressions.grammar import COMPREHENSIONS, CONSTANTS, names_in, vet
+from fsm_engine.definition.expressions.grammar import ExpressionError as ExpressionError
+from fsm_engine.definition.schema import is_expression
+from fsm_engine.support.text import composed
+from fsm_engine.values import Value
+
+Scope = Mapping[str, Value]
+Template = Callable[[Scope], Value]
+Path = tuple[str | int, ...]
+
+_LONGEST = 10_000
+_SPLIT_BY_YAML = "inside { } or [ ], YAML splits at commas: quote this expression"
+
+
+class Expression:
+    """Raises ExpressionError if `source` is not in the language."""
+
+    def __init__(self, source: str) -> None:
+        self.source = source.strip()
+        if not self.source:
+            raise ExpressionError("the expression is empty")
+        if len(self.source) > _LONGEST:
+            raise ExpressionError(f"the expression is longer than {_LONGEST:,} characters")
+        try:
+            # The brackets let an expression run over several lines.
+            self._tree = ast.parse(f"({self.source}\n)", mode="eval").body
+        except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+            raise ExpressionError(f"`{self.source:.200}` does not parse: {self._why(error)}") from None
+        if (self._tree.lineno, self._tree.col_offset) == (1, 0):
+            # It leans on those brackets. As a guard, `a, b` would be a list, and always true.
+            raise ExpressionError(f"`{self.source:.200}` does not parse: it is not one expression")
+        vet(self._tree)
+        if not self.source.isascii():
+            _restore_spelling(self._tree, self.source)
+
+    def __call__(self, scope: Scope, shared: allowance.Allowance | None = None) -> Value:
+        try:
+            return evaluate(self._tree, scope, shared or allowance.Allowance())
+        except ExpressionError as error:
+            raise ExpressionError(f"`{self.source:.200}`: {error}", error.reads) from None
+
+    def references(self) -> list[Path]:
+        """What it reads, as far as the text shows: `input.items[0].sku` is ("input", "items", 0, "sku")."""
+        return list(_references(self._tree, frozenset(CONSTANTS)))
+
+    def as_path(self) -> Path | None:
+        """What it reads, if it does nothing else."""
+        return _path(self._tree)
+
+    def _why(self, error: Exception) -> str:
+        if sum(map(self.source.count, "([{")) > sum(map(self.source.count, ")]}")):
+            return f"a bracket is never closed ({_SPLIT_BY_YAML})"
+        if re.search("[\u2018\u2019\u201c\u201d]", self.source):
+            return "it has curly quotes; use straight ones"
+        if "unterminated string" in str(error):
+            return f"a quote is never closed ({_SPLIT_BY_YAML})"
+        if re.search(r"&&|\|\||!(?![=rsa])", self.source):
+            return "write `and`, `or` and `not` for &&, || and !"
+        for field in re.findall(r"\.(\w+)", self.source):
+            if keyword.iskeyword(field):
+                return f"`{field}` is a reserved word; write [{field!r}] for .{field}"
+        return error.msg if isinstance(error, SyntaxError) else "it is too complex"
+
+
+@lru_cache(maxsize=4096)
+def parse(source: str) -> Expression:
+    return Expression(source)
+
+
+def compile_template(template: Value) -> Template:
+    """A value in which, at any depth, a string that starts with `=` is an expression."""
+    compiled = _compiled(template)
+    # Its expressions share one allowance, as all their results are held at once.
+    return lambda scope: compiled(scope, allowance.Allowance())
+
+
+def _compiled(template: Value) -> Callable[[Scope, allowance.Allowance], Value]:
+    if is_expression(template):
+        return parse(template[1:])
+    if isinstance(template, dict):
+        fields = {key: _compiled(item) for key, item in template.items()}
+        return lambda scope, shared: {key: field(scope, shared) for key, field in fields.items()}
+    if isinstance(template, list):
+        items = [_compiled(item) for item in template]
+        return lambda scope, shared: [item(scope, shared) for item in items]
+    literal = template.removeprefix("=") if isinstance(template, str) else template
+    return lambda scope, shared: literal
+
+
+def expressions_in(template: Value, path: Path = ()) -> Iterator[tuple[Path, str]]:
+    if is_expression(template):
+        yield path, template[1:]
+    elif isinstance(template, dict | list):
+        for key, item in template.items() if isinstance(template, dict) else enumerate(template):
+            yield from expressions_in(item, (*path, key))
+
+
+def _restore_spelling(tree: ast.AST, source: str) -> None:
+    """Python's parser folds names to NFKC, which respells `nº` and many Thai words. A field's must stay."""
+    words = re.findall(r"(?:\w|[^\x00-\x7f])+", source)
+    as_written = {unicodedata.normalize("NFKC", word): composed(word) for word in words}
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Attribute):
+            node.attr = as_written.get(node.attr, node.attr)
+
+
+def _references(node: ast.AST, bound: frozenset[str]) -> Iterator[Path]:
+    if path := _path(node):
+        if path[0] not in bound:
+            yield path
+        return
+    if isinstance(node, COMPREHENSIONS):
+        for generator in node.generators:
+            yield from _references(generator.iter, bound)
+            bound |= names_in(generator.target)
+            for condition in generator.ifs:
+                yield from _references(condition, bound)
+    for child in ast.iter_child_nodes(node):
+        if not isinstance(child, ast.comprehension) and child is not getattr(node, "func", None):
+            yield from _references(child, bound)
+
+
+def _path(node: ast.AST) -> Path | None:
+    match node:
+        case ast.Name(name):
+            return (name,)
+        case ast.Attribute(owner, key) | ast.Subscript(owner, ast.Constant(str(key) | int(key))):
+            start = _path(owner)
+            return start and (*start, key)
+    return None

@@ -1,0 +1,1 @@
+"""What a person can tell an instance to do."""

@@ -1,0 +1,180 @@
+"""Changing an instance by hand: its variables, its input or its state."""
+
+from collections.abc import Callable, Mapping
+from typing import TypeVar
+
+from fsm_engine.clock import Micros
+from fsm_engine.definition.exits import reachable
+from fsm_engine.definition.expressions.templates import ExpressionError, Scope
+from fsm_engine.errors import InvalidInput, InvalidTransition
+from fsm_engine.machine import lifecycle, visits
+from fsm_engine.machine.branches import start
+from fsm_engine.machine.branches.tree import DOUBTFUL
+from fsm_engine.machine.draft import Draft
+from fsm_engine.machine.events import timers
+from fsm_engine.machine.failures import Halt
+from fsm_engine.machine.steps import attempts, undo
+from fsm_engine.machine.table import Alarm, Table
+from fsm_engine.machine.triggers import Repair
+from fsm_engine.models import Trigger
+from fsm_engine.support.text import did_you_mean, listing
+from fsm_engine.values import Value, admit, encode
+
+Computed = TypeVar("Computed")
+
+
+def repair(table: Table, draft: Draft, trigger: Repair) -> None:
+    """It takes no transition: the instance stays held or in error until it is resumed."""
+    draft.check("repair")
+    if draft.instance.lease:
+        raise _refusal(draft, "its attempt is still in flight")
+    if trigger.goto is not None and draft.progress.is_cancelling:
+        raise _refusal(draft, "it is being cancelled, so it cannot be moved")
+    if not (trigger.vars or trigger.input or trigger.item or trigger.goto):
+        raise InvalidInput("there is nothing to repair: give vars, input or goto")
+    before = draft.scope()
+    draft.record(Trigger.REPAIR, note=trigger.note)
+    _patch_input(table, draft, trigger.input)
+    set_vars(table, draft, trigger.vars)
+    if trigger.item:
+        _replace_item(table, draft, *trigger.item)
+    if draft.progress.is_cancelling:
+        return
+    if (fan := draft.progress.fan) and not (fan.started or fan.is_closing):
+        # No branch has seen the old values, so they are all worked out again.
+        draft.progress.fan, draft.progress.has_chores = None, False
+    elif fan and not fan.is_closing and _if_changed(before, lambda **names: _source(table, draft, **names)):
+        start.refresh_items(table, draft, fan)
+    if trigger.goto is not None:
+        target = known_state(table, trigger.goto)
+        _guard_against_a_repeat(table, draft, target, trigger.force)
+        _leave_work(table, draft, trigger.force)
+        visits.enter(table, draft, target)
+    elif _has_new_arguments(table, draft, before):
+        # A key stands for one request, and this is another.
+        _leave_work(table, draft, trigger.force)
+        draft.progress.visit += 1
+        draft.open_record.detail["new_visit"] = True
+    _move_timers(table, draft, before)
+
+
+def known_state(table: Table, state: str) -> str:
+    if state not in table.nodes:
+        hint = did_you_mean(state, table.nodes) or f"; the states are: {listing(table.nodes)}"
+        raise InvalidInput(f"revision {table.revision} of {table.process!r} has no state {state!r}{hint}")
+    return state
+
+
+def set_vars(table: Table, draft: Draft, given: object) -> None:
+    if given is None:
+        return
+    values = _mapping(given, "vars", table)
+    for name in values.keys() - table.variables:
+        hint = did_you_mean(name, table.variables) or f"; the variables are: {listing(sorted(table.variables))}"
+        raise InvalidInput(f"vars.{name}: {table.process!r} has no such variable{hint}")
+    try:
+        visits.assign(draft, visits.compute(table, draft, None, {}, lambda _: values, None))
+    except Halt as halt:
+        raise InvalidInput(f"vars: {halt}") from None
+
+
+def _patch_input(table: Table, draft: Draft, given: object) -> None:
+    if given is None:
+        return
+    instance, patch = draft.instance, _mapping(given, "input", table)
+    if instance.first_input is None:
+        instance.first_input = instance.input
+    whole, size = table.input.revalidate(draft.context().input, patch, table.limits)
+    # A branch keeps only what differs from the input that it inherits.
+    instance.input = {name: whole[name] for name in instance.input | patch} if instance.path else whole
+    instance.sizes = {**instance.sizes, "input": size}
+    draft.progress.lacks_input = False
+    draft.thaw("input")
+    draft.open_record.detail["input"] = {name: instance.input[name] for name in patch}
+
+
+def _replace_item(table: Table, draft: Draft, given: object) -> None:
+    instance = draft.instance
+    if instance.kin is None or instance.kin.index is None:
+        raise InvalidInput(f"{instance.id!r} has no item: only a branch of a `for_each` has one")
+    old, instance.item = instance.item, admit(given, "item", table.limits)
+    draft.open_record.detail["item"] = {"old": old, "new": instance.item}
+
+
+def _source(table: Table, draft: Draft, **names: Value) -> Value:
+    """What the state's branches are given."""
+    fan_out = table.nodes[draft.instance.state].fan_out
+    return fan_out and (fan_out.items or fan_out.input)(draft.scope(**names))
+
+
+def _mapping(given: object, what: str, table: Table) -> dict[str, Value]:
+    if not isinstance(given, Mapping):
+        raise InvalidInput(f"{what} must be a mapping of names to values, not {given!r:.60}")
+    return dict(admit(given, what, table.limits))
+
+
+def _has_new_arguments(table: Table, draft: Draft, before: Scope) -> bool:
+    def request(**names: Value) -> str:
+        work = attempts.first_work(table, draft, **names)
+        return encode([work.args, work.key])
+
+    work = draft.progress.work
+    return work is not None and work.kind == "run" and _if_changed(before, request) is not None
+
+
+def _move_timers(table: Table, draft: Draft, before: Scope) -> None:
+    def moved(alarm: Alarm, start: Micros, due: Micros | None) -> Micros | None:
+        return due and (_if_changed(before, lambda **names: timers.time_of(alarm, draft, start, **names)) or due)
+
+    progress = draft.progress
+    if table.deadline:
+        progress.deadline = moved(table.deadline, draft.instance.created_at, progress.deadline)
+    if progress.timers:
+        pairs = zip(table.nodes[draft.instance.state].alarms, progress.timers, strict=True)
+        progress.timers = [moved(alarm, progress.entered_at, due) for alarm, due in pairs]
+
+
+def _if_changed(before: Scope, compute: Callable[..., Computed]) -> Computed | None:
+    """The new value, if the patch alters it. Both are computed now, or any use of `now` would differ."""
+    try:
+        old = compute(**before)
+    except ExpressionError:
+        old = None
+    try:
+        new = compute()
+    except ExpressionError as error:
+        if old is None:
+            return None
+        raise InvalidInput(f"the repair would break an expression: {error}") from None
+    return None if new == old else new
+
+
+def _guard_against_a_repeat(table: Table, draft: Draft, target: str, force: bool) -> None:
+    # One that it would come back to anyway is in a loop, and is meant to be repeated.
+    reopened = reachable(table.exits, [target]) - reachable(table.exits, [draft.instance.state])
+    for state in sorted({target, *reopened} & draft.context().steps.keys()):
+        if (policy := table.nodes[state].run) and policy.at_most_once:
+            if not force:
+                fact = f"{policy.step} is `at_most_once` and has happened, and this would run it again"
+                raise _refusal(draft, f"{fact}; pass `force` if you mean that")
+            draft.open_record.detail["forced"] = True
+
+
+def _leave_work(table: Table, draft: Draft, force: bool) -> None:
+    work, fan = draft.progress.work, draft.progress.fan
+    if fan and not fan.is_closing and fan.count(DOUBTFUL) and not force:
+        fact = f"this cancels {fan.count(DOUBTFUL):,} branches whose steps may have happened"
+        raise _refusal(draft, f"{fact}; see to them, or pass `force`")
+    if work and work.kind == "run" and (work.in_doubt or work.happened):
+        if not force:
+            step = attempts.policy_of(table, work).step
+            fact = f"{step} {'did happen' if work.happened else 'may have happened'} under the key {work.key}"
+            raise _refusal(
+                draft, f"{fact}, and this leaves that key behind; check with the other side, then pass `force`"
+            )
+        draft.open_record.detail["forced"] = True
+    undo.abandon_work(table, draft)
+
+
+def _refusal(draft: Draft, why: str) -> InvalidTransition:
+    return InvalidTransition(f"cannot repair {draft.described()}: {why}", lifecycle.allowed_commands(draft.phase))

@@ -1,0 +1,138 @@
+"""Resuming: the failed step, the failed undo or the failed branches run again, or a result stands in."""
+
+from dataclasses import replace
+
+from fsm_engine.definition.expressions.templates import ExpressionError
+from fsm_engine.errors import InvalidTransition
+from fsm_engine.machine import lifecycle
+from fsm_engine.machine.advance import advance
+from fsm_engine.machine.branches import joins, orders
+from fsm_engine.machine.branches.tree import DOUBTFUL, IN_ERROR, UNFINISHED, UNSUCCESSFUL, Join, Order
+from fsm_engine.machine.commands import pause
+from fsm_engine.machine.draft import Draft
+from fsm_engine.machine.instance import Work
+from fsm_engine.machine.lifecycle import FAILED
+from fsm_engine.machine.steps import attempts
+from fsm_engine.machine.table import Table
+from fsm_engine.machine.triggers import Outcome, Resume
+from fsm_engine.models import Trigger
+
+
+def resume(table: Table, draft: Draft, trigger: Resume) -> None:
+    draft.check("resume")
+    pause.require_own(draft)
+    if draft.progress.lacks_input:
+        raise _refusal(draft, "resume", "its schedule could not give it an input, so `repair` that first")
+    order = Order(
+        "retry", trigger.actor, trigger.note, given_at=draft.now, not_before=trigger.not_before, gap=trigger.gap
+    )
+    if trigger.stand_in:
+        _stand_in(table, draft, trigger.stand_in)
+    elif draft.phase in FAILED:
+        if not trigger.force and needs_confirmation(table, draft):
+            raise _refusal(draft, "simply resume", _what_is_asked(table, draft))
+        _prepare_retry(table, draft, replace(order, force_for=_error_type(draft) if trigger.force else None))
+    draft.earliest_attempt = trigger.not_before
+    draft.record(Trigger.RESUME, note=trigger.note)
+    pause.remove(draft, Order("lift", trigger.actor, trigger.note, holder=draft.instance.id))
+    pause.go_on(draft)
+    advance(table, draft)
+
+
+def retry(table: Table, draft: Draft, order: Order) -> None:
+    """The parent was resumed. Its `force` holds only for the kind of error that it showed, and for none since."""
+    if order.force_for != _error_type(draft) or draft.progress.moved_at > order.given_at:
+        order = replace(order, force_for=None)
+    if draft.phase in FAILED and (order.force_for or not needs_confirmation(table, draft)):
+        _prepare_retry(table, draft, order)
+        draft.earliest_attempt = order.not_before
+        draft.record(Trigger.RESUME, actor=order.actor, note=order.note)
+        pause.go_on(draft)
+
+
+def needs_confirmation(table: Table, draft: Draft) -> bool:
+    work, fan = draft.progress.work, draft.progress.fan
+    return attempts.needs_confirmation(table, work) if work else bool(fan and fan.needs_confirmation)
+
+
+def _error_type(draft: Draft) -> str | None:
+    return draft.progress.error.type if draft.progress.error else None
+
+
+def _prepare_retry(table: Table, draft: Draft, order: Order) -> None:
+    work, fan = draft.progress.work, draft.progress.fan
+    if work:
+        if attempts.needs_confirmation(table, work):
+            work.is_forced = draft.unrecorded["forced"] = True
+        attempts.reset(draft, work)
+    elif fan and fan.count(*UNSUCCESSFUL):
+        fan.retry = order
+        if order.force_for:
+            draft.unrecorded["forced"] = True
+
+
+def _what_is_asked(table: Table, draft: Draft) -> str:
+    work, fan = draft.progress.work, draft.progress.fan
+    if work:
+        fact = "did happen" if work.happened else "may have happened"
+        return (
+            f"{attempts.policy_of(table, work).step} {fact} (key {work.key}); "
+            "resume with `result` if it did, or with `force` to run it again"
+        )
+    assert fan is not None
+    if fan.count(DOUBTFUL):
+        first = joins.first_of(draft, fan, [DOUBTFUL])
+        return (
+            f"{fan.count(DOUBTFUL):,} of its branches, such as {first.id!r}, cannot simply be resumed either; "
+            "resume each with `result` or `force` and then this one, or this one with `force`"
+        )
+    return (
+        f"its branch {joins.first_failed(draft, fan).id!r} was cancelled; "
+        "resume with `force` to start it anew, or with a `result` for the whole state"
+    )
+
+
+def _stand_in(table: Table, draft: Draft, outcome: Outcome) -> None:
+    progress, node = draft.progress, table.nodes[draft.instance.state]
+    fan, has_failed = progress.fan, draft.phase in FAILED
+    if has_failed and fan and not progress.work:
+        _require_ended(draft, fan)
+    is_its_turn = has_failed and not progress.is_done and not (fan and fan.is_closing and fan.met_at is None)
+    if has_failed and (work := progress.work or (is_its_turn and node.run and _unbegun_work(table, draft))):
+        work.began_at = work.began_at or draft.now
+        attempts.checkpoint(table, draft, work, outcome)
+    elif is_its_turn and node.fan_out and not progress.is_cancelling:
+        joins.checkpoint(table, draft, fan.visit if fan else progress.visit, outcome)
+        if fan:
+            fan.met_at = None
+            orders.close(fan, draft.trigger.actor, "a result stood in for it")
+    else:
+        raise InvalidTransition(
+            f"no step has failed in {draft.described()}, so resume it without a result",
+            lifecycle.allowed_commands(draft.phase),
+        )
+    draft.unrecorded["by_hand"] = True
+
+
+def _require_ended(draft: Draft, fan: Join) -> None:
+    """Whoever gives a result here most likely means it for the failed step, which is a branch's."""
+    if fan.count(*UNFINISHED):
+        standings = IN_ERROR if fan.count(*IN_ERROR) else UNFINISHED
+        first = joins.first_of(draft, fan, standings)
+        why = f"its branch {first.id!r} is unfinished; give the result to that one, or cancel it"
+        raise _refusal(draft, "give a result to", why)
+
+
+def _unbegun_work(table: Table, draft: Draft) -> Work | None:
+    """The step's, if no attempt could begin because its arguments failed."""
+    try:
+        attempts.first_work(table, draft)
+    except ExpressionError:
+        return attempts.new_work(draft)
+    return None
+
+
+def _refusal(draft: Draft, action: str, why: str) -> InvalidTransition:
+    return InvalidTransition(
+        f"cannot {action} {draft.described()}: {why}", lifecycle.allowed_commands(draft.phase)
+    )

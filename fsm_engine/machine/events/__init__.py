@@ -1,0 +1,1 @@
+"""Events, timers and the ticks of schedules."""

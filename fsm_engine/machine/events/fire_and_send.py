@@ -1,0 +1,206 @@
+"""The two ways to give an instance an event: `fire` is now or never, `send` is a mailbox."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from fsm_engine.clock import Micros
+from fsm_engine.definition.expressions.templates import ExpressionError
+from fsm_engine.errors import InvalidInput, InvalidTransition
+from fsm_engine.machine.advance import advance, failure_from, outcome_comes_first
+from fsm_engine.machine.branches.tree import UNFINISHED
+from fsm_engine.machine.draft import ENGINE, Draft
+from fsm_engine.machine.events import mailbox, timers
+from fsm_engine.machine.failures import Halt
+from fsm_engine.machine.instance import Event, Snapshot
+from fsm_engine.machine.lifecycle import ACTIVE, HELD
+from fsm_engine.machine.reader import Known, Routing, Stored
+from fsm_engine.machine.table import Table
+from fsm_engine.machine.triggers import BaseTrigger, Fire, Send
+from fsm_engine.models import Trigger
+from fsm_engine.support.text import did_you_mean, listing
+from fsm_engine.values import admit
+
+
+class NotTaken(InvalidTransition):
+    """`allowed` names events, where a refusal by the lifecycle names commands."""
+
+    guards: Sequence[str] = ()
+    """Those of the rows for the event, none of which held."""
+
+
+class Busy(NotTaken):
+    """A step is in the way, so the same event may be taken a moment later."""
+
+    awaited: int | None = None
+    """The uid of the instance whose step it is, if that has a row for the event."""
+
+
+def fire(table: Table, draft: Draft, trigger: Fire) -> None:
+    _catch_up(table, draft, "fire")
+    instance, own = draft.instance, table.nodes[draft.instance.state].events
+    has_row, can_take = trigger.event in own, _can_take(table, draft)
+    if has_row:
+        event = _validated(table, draft, trigger, None)
+        if can_take and (_take(table, draft, event) or draft.phase not in ACTIVE):
+            return
+    routing = _offer_to_branches(draft, trigger)
+    if routing.decisions:
+        return
+    allowed = list(dict.fromkeys([*own, *routing.allowed]))
+    refusal = f"cannot fire {trigger.event!r} at {draft.described()}{_overtaken(draft)}"
+    awaited = routing.awaited or (instance.uid if has_row and not can_take else None)
+    if awaited:
+        work = (
+            "a branch's step has"
+            if routing.awaited
+            else "its branches have"
+            if draft.progress.fan
+            else "its step has"
+        )
+        busy = Busy(f"{refusal}: {work} not finished; pass `wait`, or `send` the event", allowed)
+        busy.awaited = awaited
+        raise busy
+    if trigger.event in allowed:
+        own_guards = [when for name, when in table.nodes[instance.state].guards if name == trigger.event]
+        guards = own_guards or routing.guards
+        why = "no row's `when` holds" if has_row else "none of its branches takes it now"
+        unmet = NotTaken(
+            f"{refusal}: {why}{_needs(guards, trigger)}; there are rows for: {listing(allowed)}", allowed
+        )
+        unmet.guards = guards
+        raise unmet
+    is_early = trigger.event in table.ahead(instance.state).events
+    hint = "; a state ahead does, so `send` it" if is_early else did_you_mean(trigger.event, allowed)
+    message = f"{refusal}: no row takes it; allowed here: {listing(allowed)}{hint}"
+    raise (Busy if instance.lease or routing.is_busy else NotTaken)(message, allowed)
+
+
+def _needs(guards: Sequence[str], trigger: Fire) -> str:
+    needs = " or ".join(f"`{guard:.200}`" for guard in guards[:3])
+    actor = f", and the actor is {trigger.actor!r}" if "actor" in needs else ""
+    return f" (it needs {needs}{actor})" if guards else ""
+
+
+def send(table: Table, draft: Draft, trigger: Send) -> None:
+    _catch_up(table, draft, "send")
+    event = _validated_for_later(table, draft, trigger)
+    has_row = trigger.event in table.nodes[draft.instance.state].events
+    if not (has_row and _can_take(table, draft) and _take(table, draft, _validated(table, draft, trigger, None))):
+        _offer_to_branches(draft, trigger)
+    if not draft.decision.has_taken_event:
+        mailbox.keep(table, draft, event)
+        _remember_key(draft, trigger)
+
+
+def _validated_for_later(table: Table, draft: Draft, trigger: Send) -> Event:
+    """It must fit some table that may come to take it: the instance's own, or that of a process which it calls."""
+    known, misfit = set[str](), None
+    for owner, events in ahead(table, draft):
+        known.update(events)
+        if trigger.event in events:
+            try:
+                event = _validated(owner, draft, trigger, trigger.ttl)
+            except InvalidInput as error:
+                misfit = misfit or error
+                continue
+            if table.ahead(draft.instance.state).processes:
+                # Whichever takes it types it by its own fields.
+                return replace(event, data=admit(trigger.data or {}, "data", table.limits))
+            return event
+    raise misfit or InvalidTransition(
+        f"cannot send {trigger.event!r} to {draft.described()}{_overtaken(draft)}: no state ahead has a row "
+        f"for it; allowed from here on: {listing(sorted(known))}{did_you_mean(trigger.event, known)}",
+        sorted(known),
+    )
+
+
+def ahead(table: Table, draft: Draft) -> Iterator[tuple[Table, list[str]]]:
+    """Each table that may come to take an event, with those that it has rows for."""
+    to_search, called = [(table, draft.instance.state)], set[str]()
+    for owner, state in to_search:
+        within = owner.ahead(state)
+        yield owner, within.events
+        for process in within.processes:
+            if process not in called:
+                # A child that is under way may be of any revision.
+                older = draft.read(Stored.revisions, process) if draft.progress.fan else []
+                callees = dict.fromkeys([draft.read(Stored.callee, process), *older])
+                to_search += [(each, each.definition.initial) for each in callees if isinstance(each, Table)]
+        called.update(within.processes)
+
+
+def _offer_to_branches(draft: Draft, trigger: Fire | Send) -> Routing:
+    fan = draft.progress.fan
+    if not fan or fan.is_closing or not fan.count(*UNFINISHED) or draft.phase is HELD:
+        return Routing()
+    routing = draft.read(Stored.offer, draft.instance.uid, fan.visit, trigger)
+    if routing.decisions:
+        draft.decision.others += routing.decisions
+        last = routing.decisions[-1]
+        draft.decision.has_taken_event = last.has_taken_event
+        if last.has_taken_event or isinstance(trigger, Fire):
+            taker = last.with_others()[-1].after
+            draft.record(Trigger.FORWARD, note=trigger.note, event={"name": trigger.event}, branch=taker.id)
+        if last.has_taken_event:
+            _remember_key(draft, trigger)
+    return routing
+
+
+def _catch_up(table: Table, draft: Draft, command: str) -> None:
+    """Let whatever happened before this event go first, although no worker has looked yet."""
+    draft.check(command)
+    if draft.phase not in ACTIVE or draft.instance.lease or outcome_comes_first(table, draft):
+        return
+    node = table.nodes[draft.instance.state]
+    # Kept events were tried when the instance last moved, unless it stopped short for a caller of `fire`.
+    may_differ_now = draft.instance.awaited_until is not None or node.guards_read_time
+    has_untried = may_differ_now and any(mailbox.kept(draft, node.events))
+    if has_untried or draft.progress.is_unfinished or timers.has_due_timer(table, draft):
+        advance(table, draft)
+        try:
+            draft.check(command)
+        except InvalidTransition as refusal:
+            raise InvalidTransition(f"{refusal}{_overtaken(draft)}", refusal.allowed) from None
+
+
+def _overtaken(draft: Draft) -> str:
+    before, after = draft.decision.before, draft.instance
+    has_moved = (before.state, before.phase) != (after.state, after.phase)
+    return f" (a timer or event in {before.state!r} came first)" if has_moved else ""
+
+
+def _validated(table: Table, draft: Draft, trigger: Fire | Send, ttl: Micros | None) -> Event:
+    data, _ = table.event_fields(trigger.event).validate(trigger.data, f"{trigger.event}: data", table.limits)
+    lapses_at = None if ttl is None else draft.now + ttl
+    return Event(trigger.event, data, trigger.actor, trigger.note, trigger.key, draft.now, lapses_at)
+
+
+def takes_events_now(table: Table, snapshot: Snapshot, now: Micros) -> bool:
+    """Whether a row of its own state could be taken at once."""
+    return _can_take(table, Draft(snapshot, BaseTrigger(actor=ENGINE), now, Known()))
+
+
+def _can_take(table: Table, draft: Draft) -> bool:
+    is_free = draft.phase in ACTIVE and draft.instance.lease is None and not draft.progress.is_unfinished
+    return is_free and timers.is_listening(table, draft) and not outcome_comes_first(table, draft)
+
+
+def _take(table: Table, draft: Draft, event: Event) -> bool:
+    try:
+        if not timers.take_event(table, draft, event):
+            return False
+    except (ExpressionError, Halt) as error:
+        if timers.is_the_events_fault(error):
+            raise InvalidInput(f"the data of {event.name!r} does not fit its row: {error}") from None
+        draft.unrecorded["event"] = mailbox.shown(event)
+        draft.fail(failure_from(error))
+        return False
+    draft.decision.has_taken_event = True
+    _remember_key(draft, draft.trigger)
+    advance(table, draft)
+    return True
+
+
+def _remember_key(draft: Draft, trigger: BaseTrigger) -> None:
+    if isinstance(trigger, Fire | Send) and trigger.key is not None:
+        draft.decision.event_key = (trigger.event, trigger.key)

@@ -1,0 +1,126 @@
+"""Events that were sent and not yet taken."""
+
+import heapq
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
+
+from fsm_engine.clock import Micros, to_datetime
+from fsm_engine.errors import InvalidInput
+from fsm_engine.machine.branches.tree import Taken
+from fsm_engine.machine.draft import ENGINE, Draft
+from fsm_engine.machine.instance import Event
+from fsm_engine.machine.reader import Stored
+from fsm_engine.machine.table import Table
+from fsm_engine.models import Trigger
+from fsm_engine.values import Value
+
+
+def shown(event: Event) -> dict[str, Value]:
+    """As `event` reads in an expression, and in the audit log."""
+    return {"name": event.name, "data": event.data, "actor": event.actor}
+
+
+def keep(table: Table, draft: Draft, event: Event) -> None:
+    instance, progress = draft.instance, draft.progress
+    if sum(progress.kept.values()) >= table.limits.kept_events:
+        raise InvalidInput(
+            f"{instance.id!r} already keeps {table.limits.kept_events:,} events, which is the limit"
+        )
+    record = draft.record(Trigger.KEEP, note=event.note, event=shown(event))
+    event = draft.decision.event_kept = replace(event, version=record.version, holder=instance.uid)
+    if instance.mailbox is not None or not progress.kept:
+        instance.mailbox = {**(instance.mailbox or {}), event.version: event}
+    progress.kept = {**progress.kept, event.name: progress.kept.get(event.name, 0) + 1}
+    if event.lapses_at is not None:
+        record.detail["lapses_at"] = to_datetime(event.lapses_at)
+        progress.next_lapse = min(event.lapses_at, progress.next_lapse or event.lapses_at)
+
+
+def kept(draft: Draft, names: Collection[str]) -> Iterator[Event]:
+    """Those with one of `names` that had not lapsed when the instance was due to be here, oldest first.
+
+    A branch also takes from the mailboxes of its ancestors.
+    """
+    boxes: list[Iterable[Event]] = []
+    if any(name in names for name in draft.progress.kept):
+        boxes.append(_all(draft).values())
+    if names and draft.instance.kin:
+        boxes += [_still_there(draft, ancestor) for ancestor in draft.instance.kin.ancestors]
+    for event in heapq.merge(*boxes, key=lambda event: event.sent_at):
+        if event.name in names and not _has_lapsed(event, draft.as_of):
+            yield event
+
+
+def own(draft: Draft, names: Collection[str]) -> list[Event]:
+    return [event for event in _all(draft).values() if event.name in names] if names else []
+
+
+def remove(draft: Draft, events: list[Event]) -> None:
+    """`next_lapse` may now be too early, which costs one look and spares a search for each event."""
+    mine = [event for event in events if event.holder == draft.instance.uid]
+    for event in events:
+        if event.holder != draft.instance.uid:
+            draft.decision.letters.append((event.holder, Taken(event.name, event.version, draft.instance.id)))
+    if mine:
+        left = _all(draft).copy()
+        for event in mine:
+            del left[event.version]
+        draft.instance.mailbox = left
+        _uncount(draft, [event.name for event in mine])
+    draft.decision.events_gone += events
+
+
+def note_taken(draft: Draft, taken: Taken) -> None:
+    """A branch has removed it from this instance's mailbox."""
+    event = {"name": taken.name, "version": taken.version}
+    draft.record(Trigger.FORWARD, actor=ENGINE, kept_event=event, branch=taken.branch)
+    _uncount(draft, [taken.name])
+
+
+def _uncount(draft: Draft, names: list[str]) -> None:
+    draft.progress.kept = dict(Counter(draft.progress.kept) - Counter(names))
+    if not draft.progress.kept:
+        draft.progress.next_lapse = None
+
+
+def drop_lapsed(draft: Draft) -> None:
+    if draft.progress.next_lapse is None or draft.progress.next_lapse > draft.now or draft.progress.is_unfinished:
+        return
+    if lapsed := [event for event in _all(draft).values() if _has_lapsed(event, draft.now)]:
+        draft.record(Trigger.LAPSE, actor=ENGINE, lapsed=_summary(lapsed))
+        remove(draft, lapsed)
+    times = [event.lapses_at for event in _all(draft).values() if event.lapses_at is not None]
+    draft.progress.next_lapse = min(times, default=None)
+
+
+def drop_unread(draft: Draft) -> None:
+    """The instance has ended."""
+    if draft.progress.kept:
+        unread = list(_all(draft).values())
+        draft.open_record.detail["unread"] = _summary(unread)
+        remove(draft, unread)
+
+
+def _has_lapsed(event: Event, now: Micros) -> bool:
+    return event.lapses_at is not None and event.lapses_at <= now
+
+
+def _all(draft: Draft) -> dict[int, Event]:
+    if draft.instance.mailbox is None:
+        just_kept = [draft.decision.event_kept] if draft.decision.event_kept else []
+        events = [*_still_there(draft, draft.instance.uid), *just_kept]
+        draft.instance.mailbox = {event.version: event for event in events}
+    return draft.instance.mailbox
+
+
+def _still_there(draft: Draft, holder: int) -> Iterator[Event]:
+    gone = set(draft.decision.events_taken())
+    for event in draft.read(Stored.kept, holder):
+        if (holder, event.version) not in gone and (holder, event.version) not in draft.known.taken:
+            yield event
+
+
+def _summary(events: list[Event]) -> list[dict[str, Value]]:
+    # The data is in the record of that version.
+    return [{"name": event.name, "actor": event.actor, "version": event.version} for event in events]

@@ -1,0 +1,161 @@
+"""Events, timers and the deadline: which of them is taken, and when to look again."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from fsm_engine.clock import Micros, parse_time, span, to_datetime, to_micros
+from fsm_engine.definition.expressions.templates import ExpressionError, Scope
+from fsm_engine.durations import parse_duration
+from fsm_engine.errors import InvalidInput
+from fsm_engine.machine import visits
+from fsm_engine.machine.draft import ENGINE, Draft
+from fsm_engine.machine.events import mailbox
+from fsm_engine.machine.failures import Halt
+from fsm_engine.machine.instance import Event
+from fsm_engine.machine.steps import undo
+from fsm_engine.machine.table import Alarm, Table
+from fsm_engine.models import Trigger
+from fsm_engine.values import Value
+
+_DEADLINE = -1
+
+
+class _Due(NamedTuple):
+    at: Micros
+    timer: int
+
+
+def set_up(table: Table, draft: Draft) -> None:
+    start_variables(table, draft)
+    if table.deadline:
+        draft.progress.deadline = time_of(table.deadline, draft, draft.instance.created_at)
+    draft.progress.is_set_up = True
+
+
+def start_variables(table: Table, draft: Draft) -> None:
+    """Compute the starting value of each that has none."""
+    if unset := {name: value for name, value in table.starting_vars.items() if name not in draft.instance.vars}:
+
+        def starting_values(scope: Scope) -> dict[str, Value]:
+            return {name: value(scope) for name, value in unset.items()}
+
+        visits.assign(draft, visits.compute(table, draft, None, draft.scope(), starting_values, None))
+
+
+def set_timers(table: Table, draft: Draft) -> None:
+    alarms, progress = table.nodes[draft.instance.state].alarms, draft.progress
+    if alarms and progress.timers is None:
+        progress.timers = [time_of(alarm, draft, progress.entered_at) for alarm in alarms]
+
+
+def time_of(alarm: Alarm, draft: Draft, start: Micros, **names: Value) -> Micros:
+    value = alarm.time(draft.scope(**names))
+    try:
+        moment = start + span(parse_duration(value)) if alarm.is_delay else to_micros(parse_time(value))
+        to_datetime(moment)
+    except (ValueError, OverflowError) as error:
+        raise ExpressionError(f"a timer's {'delay' if alarm.is_delay else 'time'}: {error}") from None
+    return moment
+
+
+def is_listening(table: Table, draft: Draft) -> bool:
+    """With `next`, events and timers race the work. Without it, they wait for the work."""
+    node = table.nodes[draft.instance.state]
+    if draft.progress.fan and draft.progress.fan.is_closing:
+        return False
+    return node.has_next or not node.has_work or draft.progress.is_done
+
+
+def next_timer(table: Table, draft: Draft) -> _Due | None:
+    """The earliest of those that can be taken now. Ties go in written order, the deadline first."""
+    progress = draft.progress
+    if progress.deadline is None and not progress.timers:
+        return None
+    timers = [] if progress.deadline is None else [_Due(progress.deadline, _DEADLINE)]
+    if progress.timers and is_listening(table, draft):
+        timers += [_Due(at, position) for position, at in enumerate(progress.timers) if at is not None]
+    if progress.fan and progress.fan.met_at is not None and not progress.fan.is_closing:
+        # The join came first, however late it was seen.
+        timers = [timer for timer in timers if timer.at < progress.fan.met_at]
+    return min(timers, default=None)
+
+
+def has_due_timer(table: Table, draft: Draft) -> bool:
+    timer = next_timer(table, draft)
+    return timer is not None and timer.at <= draft.now
+
+
+def take_earliest(table: Table, draft: Draft) -> bool:
+    """Take whichever happened first of the due timers and the kept events that a row accepts."""
+    timer = next_timer(table, draft)
+    if timer and (timer.at > draft.now or (draft.progress.fan and draft.known.has_more_mail)):
+        timer = None
+    if (draft.progress.kept or draft.instance.root_uid) and is_listening(table, draft):
+        for event in mailbox.kept(draft, table.nodes[draft.instance.state].events):
+            if timer and not _came_before(event, timer, draft):
+                break
+            if _take_kept(table, draft, event):
+                return True
+    if timer:
+        _take_timer(table, draft, timer)
+    return timer is not None
+
+
+def _came_before(event: Event, timer: _Due, draft: Draft) -> bool:
+    is_own, progress = event.holder == draft.instance.uid, draft.progress
+    was_there = event.version < progress.entered_version if is_own else event.sent_at <= progress.entered_at
+    was_there_first = was_there and timer.timer != _DEADLINE
+    return event.sent_at < timer.at or (event.sent_at == timer.at and was_there_first)
+
+
+def _take_kept(table: Table, draft: Draft, event: Event) -> bool:
+    if event.name in table.definition.events:
+        try:
+            # It may have been kept for a called process, with other fields.
+            data, _ = table.event_fields(event.name).validate(event.data, "data", table.limits)
+        except InvalidInput:
+            return False
+        event = replace(event, data=data)
+    try:
+        is_taken = take_event(table, draft, event)
+    except (ExpressionError, Halt) as error:
+        if is_the_events_fault(error):
+            # Its data is at fault. Left in the mailbox, it would fail every resume.
+            mailbox.remove(draft, [event])
+            draft.unrecorded["event"] = mailbox.shown(event)
+        raise
+    if is_taken:
+        mailbox.remove(draft, [event])
+    return is_taken
+
+
+def is_the_events_fault(error: ExpressionError | Halt) -> bool:
+    """Its row could not read its data, or could not store what it made of it."""
+    return isinstance(error, Halt | visits.Unstorable) or "event" in error.reads
+
+
+def take_event(table: Table, draft: Draft, event: Event) -> bool:
+    shown = mailbox.shown(event)
+    chosen = visits.choose(table, draft, "on", event.name, event=shown)
+    if chosen:
+        visits.take(table, draft, chosen, Trigger.EVENT, actor=event.actor, note=event.note, event=shown)
+    return chosen is not None
+
+
+def _take_timer(table: Table, draft: Draft, due: _Due) -> None:
+    progress, is_deadline = draft.progress, due.timer == _DEADLINE
+    detail = {"timer": "deadline" if is_deadline else due.timer, "due_at": to_datetime(due.at)}
+    if is_deadline:
+        chosen = visits.choose(table, draft, "deadline")
+        progress.deadline = None
+    else:
+        chosen = visits.choose(table, draft, "after", str(due.timer))
+        progress.timers = [None if each == due.timer else at for each, at in enumerate(progress.timers or ())]
+    draft.as_of = min(draft.as_of, max(due.at, progress.entered_at))
+    if chosen:
+        visits.take(table, draft, chosen, Trigger.TIMER, actor=ENGINE, note=None, **detail)
+    elif is_deadline:
+        draft.record(Trigger.CANCEL, actor=ENGINE, note=None, **detail)
+        undo.accept_cancel(draft)
+    else:
+        draft.record(Trigger.TIMER, actor=ENGINE, note=None, skipped=True, **detail)

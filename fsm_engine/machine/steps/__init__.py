@@ -1,0 +1,1 @@
+"""Running a step: its attempts, its retries, and its undo."""

@@ -1,0 +1,158 @@
+"""Which live instances would be stranded if the workers had only the given step functions. It only reads."""
+
+from collections import defaultdict
+from collections.abc import Container, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from fsm_engine.definition.exits import reachable
+from fsm_engine.definition.expressions.templates import (
+    ExpressionError,
+    Template,
+    compile_template,
+    expressions_in,
+    parse,
+)
+from fsm_engine.definition.signatures import InvalidArguments, StepFunction
+from fsm_engine.errors import FsmError, Problem
+from fsm_engine.machine.instance import Snapshot
+from fsm_engine.machine.steps.attempts import policy_of
+from fsm_engine.machine.table import Table
+from fsm_engine.runtime.catalog import Catalog
+from fsm_engine.runtime.unit_of_work import UnitOfWork
+from fsm_engine.store.db.database import Transaction
+from fsm_engine.store.reads import filters
+from fsm_engine.store.writes import undos
+from fsm_engine.support.text import listing
+from fsm_engine.values import Value
+
+Code = Mapping[str, Mapping[str, StepFunction]]
+"""By process, and then by name."""
+
+_PAGE_SIZE = 200
+
+
+class _Cause(NamedTuple):
+    process: str
+    revision: int
+    why: str
+
+
+@dataclass(frozen=True)
+class _Use:
+    """A step that may be called, and the state whose `args` it gets."""
+
+    table: Table
+    state: str
+    step: str
+    takes_all: bool
+
+
+def stranded(catalog: Catalog, code: Code, only: Container[str] | None = None) -> list[Problem]:
+    """One for each cause, with its instances. `only` names the processes whose steps `code` speaks for."""
+    survey, last_uid = _Survey(catalog, code), 0
+    found: dict[_Cause, dict[str, None]] = defaultdict(dict)
+    while True:
+        with catalog.database.read() as transaction:
+            page = filters.page_after(transaction, filters.Filter(is_finished=False), last_uid, _PAGE_SIZE)
+            for snapshot in page:
+                # A damaged instance is for `verify` to report.
+                with suppress(FsmError):
+                    for cause in survey.causes(transaction, snapshot):
+                        if only is None or cause.process in only:
+                            found[cause][snapshot.id] = None
+        if not page:
+            return [Problem(message=_message(cause, list(ids))) for cause, ids in sorted(found.items())]
+        last_uid = page[-1].uid
+
+
+def _message(cause: _Cause, ids: list[str]) -> str:
+    who = "1 live instance" if len(ids) == 1 else f"{len(ids):,} live instances"
+    where = f"revision {cause.revision} of {cause.process!r}"
+    return f"{where}: {cause.why}; this would strand {who}: {listing(map(repr, ids))}"
+
+
+class _Survey:
+    def __init__(self, catalog: Catalog, code: Code) -> None:
+        self._catalog = catalog
+        self._code = code
+        self._ahead: dict[tuple[Table, str], list[_Use]] = {}
+        self._from_input: dict[tuple[Table, str], dict[str, Template]] = {}
+
+    def causes(self, transaction: Transaction, snapshot: Snapshot) -> Iterator[_Cause]:
+        unit, progress = UnitOfWork(self._catalog, transaction), snapshot.progress
+        table, work = self._catalog.table_of(transaction, snapshot), progress.work
+        if work:
+            owner = unit.origin(work.borrowed.uid)[1] if work.borrowed else table
+            uses = _uses(owner, work.state) if work.kind == "run" else []
+            for use in uses or [_Use(owner, work.state, policy_of(table, work).step, False)]:
+                yield from self._misfits(use, work.args)
+        for origin, state, args in undos.all_owed(transaction, snapshot.uid) if progress.undos_owed else ():
+            owner = table if origin == snapshot.uid else unit.origin(origin)[1]
+            if undo := owner.nodes[state].undo:
+                yield from self._misfits(_Use(owner, state, undo.step, False), args)
+        if not progress.is_cancelling:
+            for use in self._uses_ahead(unit, table, snapshot.state, is_begun=bool(work or progress.is_done)):
+                has_its_input = use.table.process == table.process and snapshot.path is None
+                known = self._foreseen(use, snapshot.input if has_its_input else None)
+                yield from self._misfits(use, known, is_foreseen=True)
+
+    def _uses_ahead(self, unit: UnitOfWork, table: Table, state: str, *, is_begun: bool) -> Iterator[_Use]:
+        starts = [exit.row.to for exit in table.exits[state] if exit.row.to] if is_begun else [state]
+        for start in dict.fromkeys(starts):
+            if (table, start) not in self._ahead:
+                self._ahead[table, start] = list(self._walk(unit, table, start, set()))
+            yield from self._ahead[table, start]
+
+    def _walk(self, unit: UnitOfWork, table: Table, start: str, called: set[str]) -> Iterator[_Use]:
+        for state in sorted(reachable(table.exits, [start])):
+            yield from _uses(table, state)
+            if fan_out := table.nodes[state].fan_out:
+                inner = [table.branch(state, name) for name in fan_out.guards]
+                # A process that the new code defines is called at its new revision, which has been checked.
+                if fan_out.process and fan_out.process not in (*self._code, *called):
+                    called.add(fan_out.process)
+                    inner += [each for each in [unit.callee(fan_out.process)] if isinstance(each, Table)]
+                for each in inner:
+                    yield from self._walk(unit, each, each.definition.initial, called)
+
+    def _foreseen(self, use: _Use, input: dict[str, Value] | None) -> dict[str, Value]:
+        """The arguments that can be known already: those that read nothing but the input."""
+        key, args = (use.table, use.state), {}
+        if key not in self._from_input:
+            self._from_input[key] = {
+                name: compile_template(template)
+                for name, template in use.table.definition.states[use.state].args.items()
+                if all(
+                    path[0] == "input" for _, text in expressions_in(template) for path in parse(text).references()
+                )
+            }
+        for name, template in self._from_input[key].items():
+            with suppress(ExpressionError):
+                args[name] = template({"input": input or {}})
+        return args
+
+    def _misfits(self, use: _Use, known: Mapping[str, Value], *, is_foreseen: bool = False) -> Iterator[_Cause]:
+        table, function = use.table, self._code.get(use.table.process, {}).get(use.step)
+        if function is None:
+            whys = [f"the step {use.step!r} is gone"]
+        else:
+            names = table.definition.states[use.state].args.keys() if is_foreseen else known.keys()
+            whys = function.missing(names)
+            whys += [
+                function.unknown(name) for name in sorted(names) if use.takes_all and not function.accepts(name)
+            ]
+            for name in known:
+                try:
+                    function.convert(name, known[name])
+                except InvalidArguments:
+                    whys.append(f"the argument {name!r} no longer fits the type that the step {use.step!r} takes")
+        return (_Cause(table.process, table.revision, why) for why in whys)
+
+
+def _uses(table: Table, state: str) -> list[_Use]:
+    node = table.nodes[state]
+    others = [node.run and node.run.lookup, node.undo and node.undo.step]
+    run = [_Use(table, state, node.run.step, True)] if node.run else []
+    return run + [_Use(table, state, step, False) for step in others if isinstance(step, str)]

@@ -1,0 +1,152 @@
+"""Checking that instances, logs, checkpoints and definitions all tell the same story."""
+
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+
+from fsm_engine.errors import FsmError
+from fsm_engine.machine.branches.tree import UNFINISHED
+from fsm_engine.machine.instance import Snapshot
+from fsm_engine.machine.lifecycle import ACTIVE, FAILED, FINAL, SHOWN_AS, Phase
+from fsm_engine.machine.table import Table
+from fsm_engine.machine.visits import with_changes
+from fsm_engine.models import AuditRecord, Checkpoint, Status, Trigger
+from fsm_engine.queries.verify_trees import Trees
+from fsm_engine.runtime.catalog import Catalog
+from fsm_engine.runtime.revising import with_tables
+from fsm_engine.store.db.database import Transaction
+from fsm_engine.store.reads import census, filters
+from fsm_engine.store.writes import audit, checkpoints
+from fsm_engine.store.writes.shapes import UNREADABLE
+from fsm_engine.values import Value
+
+_PAGE_SIZE = 100
+_ROW_KINDS = {
+    Trigger.NEXT: ("next",),
+    Trigger.EVENT: ("on",),
+    Trigger.TIMER: ("after", "deadline"),
+    Trigger.CATCH: ("catch",),
+}
+
+
+def verify(catalog: Catalog) -> list[str]:
+    """Each page is read at one moment, so workers may run meanwhile."""
+    found: list[str] = []
+    last_uid = 0
+    while True:
+        with catalog.database.read() as transaction:
+            page = filters.page_after(transaction, filters.Filter(), last_uid, _PAGE_SIZE)
+            if not page:
+                orphans = census.orphans(transaction).items()
+                return found + [f"{table}: {count} rows belong to no instance" for table, count in orphans]
+            found += _check_page(catalog, transaction, page)
+        last_uid = page[-1].uid
+
+
+def _check_page(catalog: Catalog, transaction: Transaction, page: list[Snapshot]) -> list[str]:
+    uids = [snapshot.uid for snapshot in page]
+    try:
+        histories, finished = audit.histories(transaction, uids), checkpoints.of_instances(transaction, uids)
+    except UNREADABLE:
+        if len(page) == 1:
+            return [f"{page[0].id}: its log or its checkpoints cannot be read"]
+        return [problem for snapshot in page for problem in _check_page(catalog, transaction, [snapshot])]
+    kept, owed = census.kept_events(transaction, uids), census.owed_undos(transaction, uids)
+    taken, trees = census.events_taken(transaction, uids), Trees(transaction, page)
+    found = []
+    for snapshot in page:
+        history = histories[snapshot.uid]
+        problems = [
+            *_check_row(snapshot),
+            *_check_mailbox(snapshot, kept.get(snapshot.uid, 0), taken.get(snapshot.uid, 0)),
+            *_check_undos(snapshot, owed.get(snapshot.uid, 0), trees),
+            *trees.check(snapshot),
+            *_check_log(snapshot, history),
+            *_check_checkpoints(history, finished[snapshot.uid]),
+        ]
+        try:
+            problems += _check_variables(snapshot, history)
+            problems += reversed(list(_check_moves(with_tables(catalog, transaction, snapshot, history))))
+        except FsmError as error:
+            problems.append(str(error))
+        found += [f"{snapshot.id}: {problem}" for problem in problems]
+    return found
+
+
+def _check_row(snapshot: Snapshot) -> Iterator[str]:
+    phase, progress = snapshot.phase, snapshot.progress
+    if snapshot.damage:
+        yield snapshot.damage
+    is_at_work = phase is Phase.UNDOING or (phase in ACTIVE and phase is not Phase.WAITING)
+    awaits_branches = phase in (Phase.CHILDREN, Phase.UNDOING) and progress.fan and progress.fan.count(*UNFINISHED)
+    if is_at_work and not awaits_branches and snapshot.due_at is None and snapshot.ready_at is None:
+        yield f"it is {phase}, but no worker will ever look at it"
+    if phase is Phase.EXECUTING and snapshot.lease is None:
+        yield "it is executing with no lease"
+    if snapshot.lease and phase not in (Phase.EXECUTING, Phase.HELD, Phase.UNDOING):
+        yield f"it is {phase}, but holds a lease"
+    if (phase in FAILED) != (progress.error is not None):
+        yield f"it is {phase}, which does not fit its stored error"
+
+
+def _check_mailbox(snapshot: Snapshot, kept: int, taken: int) -> Iterator[str]:
+    counted = sum(snapshot.progress.kept.values())
+    if counted != kept + taken:
+        yield f"it counts {counted} kept events, but its mailbox has {kept}"
+
+
+def _check_undos(snapshot: Snapshot, owed: int, trees: Trees) -> Iterator[str]:
+    phase, counted = snapshot.phase, snapshot.progress.undos_owed
+    is_handing_over = phase is Phase.COMPLETED and snapshot.uid in trees.with_mail
+    if not is_handing_over and (counted != owed or (phase in FINAL and owed)):
+        yield f"it is {phase} and counts {counted} owed undos, but {owed} are stored"
+
+
+def _check_log(snapshot: Snapshot, history: list[AuditRecord]) -> Iterator[str]:
+    if not history or len(history) != snapshot.version or history[-1].version != snapshot.version:
+        yield f"it is at version {snapshot.version}, but its log has {len(history)} records"
+        return
+    status = SHOWN_AS[snapshot.phase][0]
+    last = history[-1]
+    if (last.to_state, last.to_status) != (snapshot.state, status):
+        yield f"it is {status} in {snapshot.state!r}, but its log ends {last.to_status} in {last.to_state!r}"
+    for earlier, record in pairwise(history):
+        if (record.from_state, record.from_status) != (earlier.to_state, earlier.to_status):
+            yield f"version {record.version} does not begin where version {earlier.version} ended"
+        if earlier.to_status in (Status.COMPLETED, Status.CANCELLED):
+            yield f"version {record.version} follows a final record"
+        if record.at < earlier.at:
+            yield f"version {record.version} is older than the one before it"
+
+
+def _check_checkpoints(history: list[AuditRecord], finished: list[Checkpoint]) -> Iterator[str]:
+    marks = [record.detail["checkpoint"] for record in history if "checkpoint" in record.detail]
+    logged = {(mark["visit"], mark["kind"]) for mark in marks}
+    stored = {(checkpoint.visit, checkpoint.kind) for checkpoint in finished}
+    for visit, kind in sorted(logged - stored):
+        yield f"its log has a {kind} checkpoint of visit {visit}, which is not stored"
+    for visit, kind in sorted(stored - logged):
+        yield f"the {kind} checkpoint of visit {visit} is not in its log"
+
+
+def _check_variables(snapshot: Snapshot, history: list[AuditRecord]) -> Iterator[str]:
+    variables: dict[str, Value] = {}
+    for record in history:
+        variables = with_changes(variables, record.detail)
+    if variables != snapshot.vars:
+        yield "its variables are not those that its log adds up to"
+
+
+def _check_moves(history: Iterable[tuple[AuditRecord, Table]]) -> Iterator[str]:
+    for record, table in history:
+        if record.trigger in (Trigger.REPAIR, Trigger.REVISE) or "adopted" in record.detail:
+            is_declared = record.to_state in table.nodes
+        elif record.from_state is None:
+            is_declared = (record.trigger, record.to_state) == (Trigger.START, table.definition.initial)
+        else:
+            kinds = _ROW_KINDS.get(record.trigger, ())
+            is_declared = record.from_state == record.to_state or any(
+                exit.kind in kinds and exit.row.to == record.to_state
+                for exit in table.exits.get(record.from_state, ())
+            )
+        if not is_declared:
+            yield f"version {record.version} moves to {record.to_state!r} by no row of revision {table.revision}"

@@ -1,0 +1,119 @@
+"""Reading one instance, and the figures of `stats`."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+
+from fsm_engine.clock import Micros, to_datetime
+from fsm_engine.errors import NotFound, StorageError
+from fsm_engine.machine.branches.tree import UNFINISHED
+from fsm_engine.machine.commands.change_revision import renamed_results
+from fsm_engine.machine.events import ticks
+from fsm_engine.machine.instance import Snapshot
+from fsm_engine.machine.shown import original_input, shown
+from fsm_engine.machine.visits import with_changes
+from fsm_engine.models import AuditRecord, Instance, NextTick, Reason, Stats, Status
+from fsm_engine.runtime import arguments
+from fsm_engine.runtime.catalog import Catalog
+from fsm_engine.runtime.commands import no_such_instance
+from fsm_engine.store.db.database import Database, Transaction
+from fsm_engine.store.reads import audit_queries, filters
+from fsm_engine.store.writes import audit, branches, checkpoints, instances, pools, schedules
+from fsm_engine.support.polling import polls
+from fsm_engine.values import Value
+
+_REPLAYED_AT_ONCE = 100
+_AT_REST = (Status.COMPLETED, Status.CANCELLED, Status.ERROR)
+
+
+def allowed_events(catalog: Catalog, transaction: Transaction, snapshot: Snapshot) -> list[str]:
+    """Its own, and then those of its branches."""
+    if snapshot.progress.is_cancelling:
+        return []
+    own = catalog.table_of(transaction, snapshot).nodes[snapshot.state].events
+    return list(dict.fromkeys([*own, *events_of_branches(catalog, transaction, snapshot, allowed_events)]))
+
+
+def events_of_branches(
+    catalog: Catalog,
+    transaction: Transaction,
+    snapshot: Snapshot,
+    events_of: Callable[[Catalog, Transaction, Snapshot], list[str]],
+) -> list[str]:
+    allowed: dict[str, None] = {}
+    fan, after = snapshot.progress.fan, -1
+    while (
+        fan
+        and not fan.is_closing
+        and (page := branches.members(transaction, snapshot.uid, fan.visit, UNFINISHED, after, 500))
+    ):
+        for branch in sorted(
+            instances.bare_by_uids(transaction, [each.uid for each in page]), key=lambda each: each.uid
+        ):
+            allowed |= dict.fromkeys(events_of(catalog, transaction, branch))
+        after = page[-1].position
+    return list(allowed)
+
+
+def find(transaction: Transaction, id: str) -> Snapshot:
+    found = instances.by_ids(transaction, [arguments.instance_id(id)])
+    if not found:
+        raise no_such_instance(id)
+    return found[0]
+
+
+def history(transaction: Transaction, snapshot: Snapshot) -> list[AuditRecord]:
+    return audit.histories(transaction, [snapshot.uid])[snapshot.uid]
+
+
+def context_at(transaction: Transaction, id: str, version: int) -> dict[str, dict[str, Value]]:
+    snapshot = find(transaction, id)
+    if arguments.whole_number(version, "version") > snapshot.version:
+        raise NotFound(f"{snapshot.id!r} has no version {version}: it is at {snapshot.version}")
+    input, variables = original_input(snapshot), dict[str, Value]()
+    steps, since = dict[str, Value](), 1
+    for first in range(1, version + 1, _REPLAYED_AT_ONCE):
+        for record in audit.between(transaction, snapshot.uid, first, min(first + _REPLAYED_AT_ONCE - 1, version)):
+            input, variables = input | record.detail.get("input", {}), with_changes(variables, record.detail)
+            if names := record.detail.get("renamed"):
+                steps |= checkpoints.results_between(transaction, snapshot.uid, since, record.version - 1)
+                steps, since = renamed_results(steps, names), record.version
+    steps |= checkpoints.results_between(transaction, snapshot.uid, since, version)
+    return {"input": input, "vars": variables, "steps": steps}
+
+
+def stats(catalog: Catalog, transaction: Transaction, process: str | None) -> Stats:
+    groups = filters.groups(
+        transaction, filters.Filter({"process": process} if process else {}, only_roots=True), None
+    )
+    return Stats(
+        by_status={status: sum(each.count for each in groups if each.status is status) for status in Status},
+        by_reason={reason: sum(each.count for each in groups if each.reason is reason) for reason in Reason},
+        groups=groups,
+        states=audit_queries.time_in_states(transaction, process),
+        schedules=list(_next_ticks(catalog, transaction, process)),
+        pools=pools.uses(transaction),
+    )
+
+
+def _next_ticks(catalog: Catalog, transaction: Transaction, process: str | None) -> Iterator[NextTick]:
+    for each in schedules.of(transaction, process):
+        # A revision that this code cannot read must not hide the other figures.
+        with suppress(StorageError):
+            schedule = ticks.by_key(catalog.table(transaction, each.process, each.revision).definition)[each.key]
+            if each.next_at is not None:
+                at = to_datetime(each.next_at)
+                yield NextTick(process=each.process, cron=schedule.cron, timezone=schedule.timezone, at=at)
+
+
+def at_rest(database: Database, id: str) -> Instance | str:
+    """The instance, or else the status that it still has."""
+    with database.read() as transaction:
+        status = instances.status_of(transaction, id)
+        return shown(find(transaction, id)) if status is None or status in _AT_REST else status
+
+
+def wait_until_at_rest(database: Database, id: str, timeout: Micros | None) -> Instance:
+    for _ in polls(timeout):
+        if isinstance(found := at_rest(database, id), Instance):
+            return found
+    raise TimeoutError(f"{id!r} is still {found}")

@@ -1,0 +1,196 @@
+"""Alerts, and the instances that the watchdog must look at."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from fsm_engine.clock import Micros, to_datetime
+from fsm_engine.machine.instance import Decision, Snapshot
+from fsm_engine.models import Alert, AlertKind
+from fsm_engine.store.db.database import Row, Transaction
+from fsm_engine.store.db.portable import among
+from fsm_engine.store.tables import ALERTS, INSTANCES
+from fsm_engine.store.writes import instances
+from fsm_engine.store.writes.claims import IS_READABLE
+
+_c, _i = ALERTS.c, INSTANCES.c
+_UNRESOLVED = _c.resolved_at.is_(None)
+IS_OPEN = sa.and_(_UNRESOLVED, _c.opened_at.is_not(None))
+_OUTLIVES_ITS_CAUSE = _c.kind == AlertKind.UNKNOWN_OUTCOME.value
+
+
+def _owners(column: sa.Column[Any]) -> sa.ScalarSelect[Any]:
+    # Not a join, which a planner may begin from the instances, of which there can be millions.
+    return sa.select(column).where(_i.uid == _c.instance_uid).correlate(ALERTS).scalar_subquery()
+
+
+WATCHED = (
+    sa.select(_i.uid)
+    .where(_i.watch_at <= sa.bindparam("now"), IS_READABLE)
+    .order_by(_i.watch_at)
+    .limit(sa.bindparam("most"))
+).with_for_update(skip_locked=True)
+# A heartbeat can end a concern with no new version.
+_has_changed = sa.or_(
+    _owners(_i.version) != _c.checked_version, _owners(_i.lease).is_not(None), _c.opened_at.is_(None)
+)
+_CHANGED = sa.select(_c.instance_uid).where(
+    _UNRESOLVED, sa.or_(~_OUTLIVES_ITS_CAUSE, _c.opened_at.is_(None)), _has_changed
+)
+_LOCK = sa.select(INSTANCES).where(among(_i.uid, "uids")).with_for_update(skip_locked=True)
+_OF_INSTANCES = sa.select(ALERTS).where(_UNRESOLVED, among(_c.instance_uid, "uids"))
+_SHOWN = sa.select(ALERTS, _owners(_i.id).label("instance_id")).where(_c.opened_at.is_not(None))
+
+
+@dataclass
+class Stored:
+    """An alert as the watchdog works on it. An empty `error_type` is none."""
+
+    instance_uid: int
+    kind: str
+    episode: int
+    process: str
+    state: str
+    since: Micros
+    checked_version: int
+    error_type: str = ""
+    message: str = ""
+    opened_at: Micros | None = None
+    resolved_at: Micros | None = None
+    abandon_at: Micros | None = None
+    repeat_every: Micros | None = None
+    notify_at: Micros | None = None
+    notified_at: Micros | None = None
+    acknowledged_by: str | None = None
+    acknowledged_at: Micros | None = None
+    note: str | None = None
+    id: int = 0
+
+
+def raise_doubts(transaction: Transaction, decisions: Sequence[Decision]) -> None:
+    """In the commit that leaves a visit in doubt, so that its instance cannot be pruned unnoticed."""
+    raised = [
+        Stored(
+            doubt.get("origin", decision.after.uid),
+            AlertKind.UNKNOWN_OUTCOME.value,
+            doubt["visit"],
+            doubt["process"],
+            doubt["state"],
+            since=decision.after.updated_at,
+            checked_version=decision.after.version,
+            message=doubt["idempotency_key"],
+        )
+        for decision in decisions
+        for doubt in decision.doubts
+    ]
+    insert(transaction, raised)
+
+
+def due_uids(transaction: Transaction, unreadable: Collection[str], most: int) -> list[int]:
+    """Instances that have passed a threshold since they were last looked at."""
+    return list(transaction.run(WATCHED, now=transaction.now, unreadable=unreadable, most=most).scalars())
+
+
+def changed_uids(transaction: Transaction) -> list[int]:
+    """Instances whose alerts may have ended, or are still to be opened."""
+    return sorted(set(transaction.run(_CHANGED).scalars()))
+
+
+def lock_unless_busy(transaction: Transaction, uids: Collection[int]) -> list[Snapshot]:
+    """Without their values, which the watchdog does not read."""
+    return [instances.bare_snapshot(row) for row in transaction.run(_LOCK, uids=uids)]
+
+
+def unresolved_of(transaction: Transaction, uids: Collection[int]) -> list[Stored]:
+    return [Stored(**row._asdict()) for row in transaction.run(_OF_INSTANCES, uids=uids)]
+
+
+def insert(transaction: Transaction, alerts: Sequence[Stored]) -> None:
+    transaction.insert(ALERTS, [_fields(alert) for alert in alerts])
+
+
+def save(transaction: Transaction, alerts: Sequence[Stored]) -> None:
+    """The caller has the watchdog's turn, as has everyone who changes an alert."""
+    transaction.update(ALERTS, [{"found_id": alert.id, **_fields(alert)} for alert in alerts], {"id": "found_id"})
+
+
+def _fields(alert: Stored) -> Row:
+    return {name: value for name, value in vars(alert).items() if name != "id"}
+
+
+def watch_again_at(transaction: Transaction, times: Mapping[int, Micros | None]) -> None:
+    """Like a heartbeat, this is no change to the instance. The caller has locked these."""
+    transaction.update(
+        INSTANCES, [{"found_uid": uid, "watch_at": at} for uid, at in times.items()], {"uid": "found_uid"}
+    )
+
+
+def to_abandon(transaction: Transaction) -> list[tuple[str, int]]:
+    """The ids of the instances, and the versions at which they were seen to be stuck."""
+    query = sa.select(_owners(_i.id), _c.checked_version).where(_UNRESOLVED, _c.abandon_at <= transaction.now)
+    return [(id, version) for id, version in transaction.run(query)]
+
+
+def find(transaction: Transaction, id: int) -> Stored | None:
+    row = transaction.run(sa.select(ALERTS).where(_c.id == id, _c.opened_at.is_not(None))).first()
+    return Stored(**row._asdict()) if row else None
+
+
+def _matching(is_open: bool | None, columns: Mapping[str, str | int | None]) -> sa.Select[Any]:
+    query = _SHOWN.where(*(_c[name] == value for name, value in columns.items() if value is not None))
+    return query if is_open is None else query.where(_UNRESOLVED if is_open else ~_UNRESOLVED)
+
+
+def matching(transaction: Transaction, *, is_open: bool | None = None, **columns: str | int | None) -> list[Alert]:
+    """Oldest first. A filter that is None is left out."""
+    return sorted(map(_shown, transaction.run(_matching(is_open, columns))), key=lambda alert: alert.id)
+
+
+def page_after(
+    transaction: Transaction,
+    is_open: bool | None,
+    columns: Mapping[str, str | int | None],
+    after: int | None,
+    size: int,
+    newest_first: bool,
+) -> list[Alert]:
+    # The few that are open are found by their own index, and not by a walk through all in order.
+    id = _c.id + 0 if is_open else _c.id
+    query = _matching(is_open, columns).order_by(id.desc() if newest_first else id).limit(size)
+    if after is not None:
+        last = sa.literal(after, sa.BigInteger)
+        query = query.where(id < last if newest_first else id > last)
+    return [_shown(row) for row in transaction.run(query)]
+
+
+def count(transaction: Transaction, is_open: bool | None, columns: Mapping[str, str | int | None]) -> int:
+    query = _matching(is_open, columns).with_only_columns(sa.func.count(_c.id))
+    return int(transaction.run(query).scalar_one())
+
+
+def unacknowledged_ids(
+    transaction: Transaction, is_open: bool | None, columns: Mapping[str, str | int | None]
+) -> list[int]:
+    query = _matching(is_open, columns).with_only_columns(_c.id).where(_c.acknowledged_at.is_(None))
+    return list(transaction.run(query).scalars())
+
+
+def just_opened(transaction: Transaction, opened: Sequence[Stored]) -> list[Alert]:
+    wanted = {(alert.instance_uid, alert.kind, alert.episode) for alert in opened}
+    query = _SHOWN.where(_UNRESOLVED, among(_c.instance_uid, "uids")).order_by(_c.id)
+    rows = transaction.run(query, uids=[alert.instance_uid for alert in opened]) if opened else ()
+    return [_shown(row) for row in rows if (row.instance_uid, row.kind, row.episode) in wanted]
+
+
+def _shown(row: sa.Row[Any]) -> Alert:
+    stored = row._asdict()
+    for name in ("since", "opened_at", "resolved_at", "acknowledged_at"):
+        stored[name] = None if stored[name] is None else to_datetime(stored[name])
+    return Alert.model_validate(stored | {"error": row.error_type or None})
+
+
+def count_unacknowledged(transaction: Transaction) -> int:
+    query = sa.select(sa.func.count()).select_from(ALERTS).where(IS_OPEN, _c.acknowledged_at.is_(None))
+    return int(transaction.run(query).scalar_one())

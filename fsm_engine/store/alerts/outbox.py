@@ -1,0 +1,141 @@
+"""Notifications: which alerts are to be told of, the messages, and each sink's receipts."""
+
+import json
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from fsm_engine.clock import Micros
+from fsm_engine.models import Notification, Status
+from fsm_engine.store.db.database import Transaction
+from fsm_engine.store.tables import ALERTS, DELIVERIES, INSTANCES, NOTIFICATIONS, SINKS
+
+_a, _n, _s = ALERTS.c, NOTIFICATIONS.c, SINKS.c
+
+
+class Topic(NamedTuple):
+    """The alerts that share a message: those of one cause that are open, or those that have ended."""
+
+    process: str
+    state: str
+    kind: str
+    error_type: str
+    is_recovery: bool
+
+    @property
+    def cause(self) -> str:
+        return json.dumps(self[:4])
+
+    def of_its_cause(self) -> list[sa.ColumnElement[bool]]:
+        return [_a[name] == getattr(self, name) for name in self._fields[:4]]
+
+    def alerts(self) -> list[sa.ColumnElement[bool]]:
+        if self.is_recovery:
+            return [*self.of_its_cause(), _a.resolved_at.is_not(None), _a.notify_at.is_not(None)]
+        is_open = _a.resolved_at.is_(None), _a.opened_at.is_not(None)
+        return [*self.of_its_cause(), *is_open, _a.acknowledged_at.is_(None)]
+
+
+class Facts(NamedTuple):
+    instances: int
+    in_error: int
+    since: Micros
+    ids: list[str]
+    """Some of them, the latest alerts first."""
+    message: str
+    still_open: int
+    has_branches: bool
+
+
+class Pending(NamedTuple):
+    id: int
+    cause: str
+    notification: Notification
+
+
+def due_topics(transaction: Transaction) -> list[Topic]:
+    columns = _a.process, _a.state, _a.kind, _a.error_type, _a.resolved_at.is_not(None)
+    rows = transaction.run(sa.select(*columns).where(_a.notify_at <= transaction.now).distinct())
+    # Recoveries first, so that a cause which ended and came back is last heard of as open.
+    return sorted((Topic(*row) for row in rows), key=lambda topic: (not topic.is_recovery, topic))
+
+
+def last_told(transaction: Transaction, topic: Topic) -> Micros | None:
+    """When its last message was written. None if there was none, or the cause has been declared over since."""
+    is_relevant = sa.or_(_n.is_recovery == int(topic.is_recovery), _n.still_open == 0)
+    newest = sa.select(_n.created_at, _n.still_open).where(_n.cause == topic.cause, is_relevant)
+    row = transaction.run(newest.order_by(_n.id.desc()).limit(1)).first()
+    return row.created_at if row and row.still_open else None
+
+
+def count_open(transaction: Transaction, topic: Topic) -> int:
+    query = sa.select(sa.func.count()).select_from(ALERTS).where(*topic.of_its_cause(), _a.resolved_at.is_(None))
+    return int(transaction.run(query).scalar_one())
+
+
+def is_reminder_due(transaction: Transaction, topic: Topic) -> bool:
+    is_due = sa.exists().where(*topic.alerts(), _a.notified_at.is_not(None), _a.notify_at <= transaction.now)
+    return bool(transaction.run(sa.select(is_due)).scalar())
+
+
+def facts(transaction: Transaction, topic: Topic, most_ids: int) -> Facts:
+    status = sa.select(INSTANCES.c.status).where(INSTANCES.c.uid == _a.instance_uid).scalar_subquery()
+    failed = sa.case((status == Status.ERROR.value, _a.instance_uid))
+    figures = sa.func.count(_a.instance_uid.distinct()), sa.func.count(failed.distinct()), sa.func.min(_a.since)
+    instances, in_error, since = transaction.run(sa.select(*figures).where(*topic.alerts())).one()
+    owner = sa.select(INSTANCES.c.id).where(INSTANCES.c.uid == _a.instance_uid).scalar_subquery()
+    latest = transaction.run(
+        sa.select(owner, _a.message).where(*topic.alerts()).order_by((_a.id + 0).desc()).limit(most_ids)
+    ).all()
+    ids = list(dict.fromkeys(id for id, _ in latest))
+    root = sa.select(INSTANCES.c.root_uid).where(INSTANCES.c.uid == _a.instance_uid).scalar_subquery()
+    has_branches = bool(transaction.run(sa.select(sa.exists().where(*topic.alerts(), root.is_not(None)))).scalar())
+    return Facts(instances, in_error, since, ids, latest[0].message, count_open(transaction, topic), has_branches)
+
+
+def post(transaction: Transaction, topic: Topic, notification: Notification, still_open: int) -> None:
+    """Put the message in the outbox, and note on its alerts that they are told of."""
+    row = {"cause": topic.cause, "created_at": transaction.now, "is_recovery": int(topic.is_recovery)}
+    transaction.insert(NOTIFICATIONS, [row | {"still_open": still_open, "body": notification.model_dump_json()}])
+    again_at = None if topic.is_recovery else _a.repeat_every + transaction.now
+    transaction.run(ALERTS.update().where(*topic.alerts()).values(notified_at=transaction.now, notify_at=again_at))
+
+
+def forget_before(transaction: Transaction, moment: Micros) -> None:
+    last = transaction.run(sa.select(sa.func.max(_n.id)).where(_n.created_at < moment)).scalar()
+    if last:
+        transaction.run(DELIVERIES.delete().where(DELIVERIES.c.notification_id <= last))
+        transaction.run(NOTIFICATIONS.delete().where(_n.id <= last))
+
+
+def enrol(transaction: Transaction, sink: str, since: Micros) -> None:
+    """A sink that is new is owed the messages written from `since` on."""
+    row = {"sink": sink, "since": since, "lease": None, "leased_until": 0}
+    transaction.insert_absent(SINKS, [row], unique="sink", generated="since")
+
+
+def pending(transaction: Transaction, sink: str) -> list[Pending]:
+    """Oldest first."""
+    since = sa.select(_s.since).where(_s.sink == sink).scalar_subquery()
+    is_delivered = sa.exists().where(DELIVERIES.c.notification_id == _n.id, DELIVERIES.c.sink == sink)
+    query = sa.select(_n.id, _n.cause, _n.body).where(_n.created_at >= since, ~is_delivered).order_by(_n.id)
+    return [
+        Pending(id, cause, Notification.model_validate_json(body)) for id, cause, body in transaction.run(query)
+    ]
+
+
+def hold(transaction: Transaction, sink: str, lease: str, until: Micros) -> bool:
+    """Take, renew or, with a time that has come, give up the sink's lease. False if another has it."""
+    is_free = sa.or_(_s.lease == lease, _s.leased_until <= transaction.now)
+    return (
+        transaction.run(
+            SINKS.update().where(_s.sink == sink, is_free).values(lease=lease, leased_until=until)
+        ).rowcount
+        > 0
+    )
+
+
+def note_delivered(transaction: Transaction, sink: str, id: int) -> None:
+    has_receipt = sa.exists().where(DELIVERIES.c.notification_id == id, DELIVERIES.c.sink == sink)
+    receipt = sa.select(_n.id, sa.literal(sink)).where(_n.id == id, ~has_receipt)
+    transaction.run(DELIVERIES.insert().from_select(["notification_id", "sink"], receipt))

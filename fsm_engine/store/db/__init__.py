@@ -1,0 +1,1 @@
+"""The interface to a database, and all that differs between the two."""

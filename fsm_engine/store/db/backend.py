@@ -1,0 +1,79 @@
+"""A database that the engine has connections of its own to."""
+
+import threading
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+
+import sqlalchemy as sa
+
+from fsm_engine.clock import Clock
+from fsm_engine.errors import InvalidInput
+from fsm_engine.store.db.database import Database, Transaction
+from fsm_engine.store.db.steps_transaction import Loan
+from fsm_engine.support.forks import ForkAware
+
+
+class Backend(Database, ForkAware):
+    has_one_writer: bool
+
+    def __init__(self, engine: sa.Engine, clock: Clock | None, *, is_ours: bool) -> None:
+        Database.__init__(self, engine.url.set(query={}).render_as_string(hide_password=True), clock)
+        self.engine = engine
+        self._is_ours = is_ours
+        ForkAware.__init__(self)
+
+    def close(self) -> None:
+        if self._is_ours:
+            self.engine.dispose()
+
+    def after_fork_in_child(self) -> None:
+        self._subscribers = []
+
+    # For workers
+
+    @abstractmethod
+    def listen(self, on_news: Callable[[], None], stopping: threading.Event) -> None:
+        """Call `on_news` when another process may have announced. A hint: polling is the guarantee."""
+
+    @contextmanager
+    def subscription(self, on_news: Callable[[], None]) -> Iterator[None]:
+        """Call `on_news` after each announcement made through this object."""
+        subscribers = self._subscribers
+        subscribers.append(on_news)
+        try:
+            yield
+        finally:
+            subscribers.remove(on_news)
+
+    def after_callers(self) -> AbstractContextManager[object]:
+        """Around a worker's write, which may wait a moment, so that those of this process's callers go first."""
+        return nullcontext()
+
+    # For the transactions of others
+
+    @abstractmethod
+    def visit(self, connection: sa.Connection) -> AbstractContextManager[None]:
+        """Around the use of a caller's connection. Refuses it unless it is to this database, in a transaction."""
+
+    @abstractmethod
+    def as_guest(self, connection: sa.Connection) -> Transaction:
+        """It goes through SQLAlchemy, so any driver will do, an async one too."""
+
+    def not_this_database(self) -> InvalidInput:
+        return InvalidInput(f"connection: it is to another database than the engine's, {self.name}")
+
+    @staticmethod
+    def no_transaction() -> InvalidInput:
+        return InvalidInput("connection: it is in autocommit mode, so there is no transaction to join")
+
+    @abstractmethod
+    def lend(self, idle_timeout: float) -> AbstractContextManager[Loan]:
+        """Rolled back when the block ends, unless it was finished. The block's own errors come out as they are."""
+
+    @contextmanager
+    def finish(self, loan: Loan, idle_timeout: float) -> Iterator[Transaction]:
+        """What the block writes commits with what the borrower wrote."""
+        with self.own_errors():
+            yield self.as_guest(loan.connection)
+            loan.connection.commit()

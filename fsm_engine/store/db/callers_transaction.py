@@ -1,0 +1,67 @@
+"""Working inside a transaction of the application's, under savepoints, so that a refusal leaves it usable."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from typing import TYPE_CHECKING, Any
+
+import sqlalchemy as sa
+from sqlalchemy import orm
+
+from fsm_engine.errors import InvalidInput
+from fsm_engine.store.db.backend import Backend
+from fsm_engine.store.db.database import Database, Transaction
+
+if TYPE_CHECKING:
+    from sqlalchemy.ext.asyncio import AsyncConnection, AsyncSession
+
+    Host = sa.Connection | orm.Session | orm.scoped_session[Any] | AsyncConnection | AsyncSession
+else:
+    # SQLAlchemy's async classes cannot be imported without greenlet.
+    Host = Any
+
+
+class Joined(Database):
+    """Nothing that it writes is committed until the connection's owner commits."""
+
+    def __init__(self, backend: Backend, connection: sa.Connection) -> None:
+        super().__init__(backend.name, backend.clock)
+        self.driver_error = backend.driver_error
+        self._backend = backend
+        self._connection = connection
+
+    @contextmanager
+    def _begin(self, *, writes: bool, idle_timeout: float = 0, by_key: bool = False) -> Iterator[Transaction]:
+        with self._connection.begin_nested() if writes else nullcontext():
+            yield self._backend.as_guest(self._connection)
+
+    def is_collision(self, error: BaseException) -> bool:
+        return self._backend.is_collision(error)
+
+
+@contextmanager
+def joined(backend: Backend, host: Host) -> Iterator[Joined]:
+    """All that the block writes stays, or none of it."""
+    with backend.own_errors():
+        connection = _connection_of(host)
+        if connection.dialect.name != backend.engine.dialect.name:
+            raise backend.not_this_database()
+        if not connection.in_transaction():
+            connection.begin()
+        with backend.visit(connection), connection.begin_nested():
+            yield Joined(backend, connection)
+
+
+def _connection_of(host: object) -> sa.Connection:
+    if isinstance(host, orm.Session | orm.scoped_session):
+        try:
+            return host.connection()
+        except sa.exc.UnboundExecutionError:
+            raise InvalidInput(
+                "connection: this session has no one database; pass one of its connections"
+            ) from None
+    if isinstance(host, sa.Connection):
+        return host
+    if hasattr(host, "run_sync"):
+        raise InvalidInput("connection: an async session or connection goes with `await engine.aio`")
+    kind = f"{type(host).__module__}.{type(host).__name__}"
+    raise InvalidInput(f"connection must be a SQLAlchemy connection or a session, not {kind}")

@@ -1,0 +1,191 @@
+"""What the two databases have in common: transactions, their time, and their errors."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, Literal, NamedTuple, TypeVar
+
+import sqlalchemy as sa
+
+from fsm_engine.clock import Clock, Micros, to_micros
+from fsm_engine.errors import StorageError
+
+Row = dict[str, Any]
+Answer = TypeVar("Answer")
+
+_MOST_COLLISIONS = 10
+
+
+class Collision(StorageError):
+    """The transaction lost a race and was rolled back, so it is safe to run again."""
+
+
+@dataclass(frozen=True)
+class Horizon:
+    """A row is committed if its `column` is below `end` and not among `pending`."""
+
+    column: sa.Column[Any]
+    end: int
+    pending: Sequence[int] = ()
+
+    def behind(self) -> sa.ColumnElement[bool]:
+        # The sum keeps the planner off this column's index, which would match nearly every row.
+        return sa.and_(self.column + 0 < self.end, self.column.not_in(self.pending))
+
+    def beyond(self) -> sa.ColumnElement[bool]:
+        later = self.column >= self.end
+        return sa.or_(later, self.column.in_(self.pending)) if self.pending else later
+
+
+class Compiled(NamedTuple):
+    sql: str
+    places: list[tuple[str, Any, Callable[[Any], Any] | None]]
+    """For each parameter in order: its name, its value if constant, and what prepares it for the driver."""
+
+    def values(self, given: Mapping[str, Any]) -> list[Any]:
+        return [
+            prepare(given.get(name, constant)) if prepare else given.get(name, constant)
+            for name, constant, prepare in self.places
+        ]
+
+
+@cache
+def compiled(statement: sa.ClauseElement, dialect: sa.Dialect) -> Compiled:
+    done: Any = statement.compile(dialect=dialect)
+    binds = [(name, done.binds[name]) for name in done.positiontup]
+    return Compiled(str(done), [(name, bind.value, bind.type.bind_processor(dialect)) for name, bind in binds])
+
+
+class Transaction(ABC):
+    """`run` is for any statement. The other ways go straight to the driver, which takes a fraction of the time,
+    and are for what every step needs. A write may be sent without waiting, so its error may come at the commit.
+    """
+
+    driver_error: type[Exception]
+
+    def __init__(self, connection: sa.Connection, clock: Clock | None) -> None:
+        self._connection = connection
+        self._clock = clock
+        self._now: Micros | None = None
+        self.has_announced = False
+
+    @property
+    def connection(self) -> sa.Connection:
+        return self._connection
+
+    @property
+    def now(self) -> Micros:
+        """Read once, on first use."""
+        # Not `cached_property`: in Python 3.11 every thread's would wait while one waits for its server.
+        if self._now is None:
+            self._now = to_micros(self._clock.now()) if self._clock else self._database_time()
+        return self._now
+
+    def run(self, statement: sa.Executable, **parameters: Any) -> sa.CursorResult[*tuple[Any, ...]]:
+        return self.connection.execute(statement, parameters)
+
+    @abstractmethod
+    def fetch(self, constant: sa.ClauseElement, **parameters: Any) -> list[Any]:
+        """The rows, as plain tuples, of a query that was built once."""
+
+    def fetch_each(self, constants: Sequence[sa.ClauseElement], **parameters: Any) -> list[list[Any]]:
+        """One after the other, in one round trip if the database can."""
+        return [self.fetch(constant, **parameters) for constant in constants]
+
+    @abstractmethod
+    def change(self, constant: sa.ClauseElement, **parameters: Any) -> None: ...
+
+    def announce(self) -> None:
+        """Once this commits, tell the workers that there is something new to look at."""
+        self.has_announced = True
+
+    def is_own_error(self, error: Exception) -> bool:
+        """Whether the database failed, and not the code that uses it."""
+        return isinstance(error, sa.exc.SQLAlchemyError | self.driver_error)
+
+    @abstractmethod
+    def _database_time(self) -> Micros: ...
+
+    @abstractmethod
+    def insert(self, table: sa.Table, rows: Sequence[Row]) -> None:
+        """Every row has the same fields, in the same order."""
+
+    @abstractmethod
+    def insert_absent(self, table: sa.Table, rows: Sequence[Row], unique: str, generated: str) -> dict[Any, Any]:
+        """Insert, in order, the rows whose `unique` value is new. Maps each such value to its `generated` one."""
+
+    @abstractmethod
+    def upsert(self, table: sa.Table, rows: Sequence[Row]) -> None: ...
+
+    @abstractmethod
+    def update(self, table: sa.Table, rows: Sequence[Row], match: Mapping[str, str]) -> None:
+        """`match` maps the columns that find a row to the fields with their values. Collision if one is lost."""
+
+    @abstractmethod
+    def take_turn(self, role: Literal["registrar", "watchdog"]) -> None:
+        """Until this transaction ends, any other in the same role waits."""
+
+    @abstractmethod
+    def horizon(self, table: sa.Table) -> Horizon:
+        """Which rows of `table`, which has `seq` and `txid`, this reader can see."""
+
+
+class Database(ABC):
+    """Where transactions come from."""
+
+    driver_error: type[Exception]
+
+    def __init__(self, name: str, clock: Clock | None) -> None:
+        self.name = name
+        self.clock = clock
+        self._subscribers: list[Callable[[], None]] = []
+
+    @abstractmethod
+    def _begin(
+        self, *, writes: bool, idle_timeout: float = 0, by_key: bool = False
+    ) -> AbstractContextManager[Transaction]: ...
+
+    def is_collision(self, error: BaseException) -> bool:
+        return False
+
+    @contextmanager
+    def read(self) -> Iterator[Transaction]:
+        """Every query sees the same moment."""
+        with self.own_errors(), self._begin(writes=False) as transaction:
+            yield transaction
+
+    @contextmanager
+    def write(self, idle_timeout: float = 60, *, by_key: bool = False) -> Iterator[Transaction]:
+        """On disk when the block ends; rolled back if it raises.
+
+        If this process says nothing for `idle_timeout` seconds, a server releases the transaction's locks.
+        `by_key` says that it searches for nothing, so the best plan of a statement is the same for all values.
+        """
+        with self.own_errors(), self._begin(writes=True, idle_timeout=idle_timeout, by_key=by_key) as transaction:
+            yield transaction
+        if transaction.has_announced:
+            for subscriber in self._subscribers:
+                subscriber()
+
+    def retry_until_done(self, work: Callable[[Transaction], Answer], *, by_key: bool = True) -> Answer:
+        for _ in range(_MOST_COLLISIONS):
+            try:
+                with self.write(by_key=by_key) as transaction:
+                    return work(transaction)
+            except Collision:
+                continue
+        raise StorageError(f"{self.name}: the transaction lost {_MOST_COLLISIONS} races in a row")
+
+    @contextmanager
+    def own_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (sa.exc.SQLAlchemyError, self.driver_error) as error:
+            # The driver's own words: SQLAlchemy's add the statement's parameters, which are users' data.
+            original = getattr(error, "orig", None) or error
+            cause = str(original).strip().partition("\n")[0]
+            raise (Collision if self.is_collision(original) else StorageError)(f"{self.name}: {cause}") from error

@@ -1,0 +1,210 @@
+"""PostgreSQL through psycopg 3. No transaction relies on session state, so a pooler may sit between.
+
+Where there is none, our own connections prepare their statements, which is most of the cost of a small batch.
+"""
+
+import asyncio
+import math
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from typing import Any
+
+import sqlalchemy as sa
+
+from fsm_engine.clock import Clock
+from fsm_engine.errors import StorageError
+from fsm_engine.store.db.backend import Backend
+from fsm_engine.store.db.database import Transaction
+from fsm_engine.store.db.steps_transaction import Loan, TransactionEnded
+
+try:
+    import psycopg
+
+    from fsm_engine.store.db.postgres.pipeline import Pipeline
+    from fsm_engine.store.db.postgres.silence import Silent, WaryConnection, hang_up
+    from fsm_engine.store.db.postgres.transactions import CHANNEL, Pipelined, PostgresGuest
+except ImportError as missing:
+    raise StorageError("PostgreSQL needs the `postgres` extra of fsm-engine, which brings psycopg 3") from missing
+
+_PIPELINE = "fsm_pipeline"
+_CONNECTION_DEFAULTS = {
+    "connect_timeout": "10",
+    "keepalives_idle": "10",
+    "keepalives_interval": "5",
+    "keepalives_count": "3",
+    "tcp_user_timeout": "30000",
+    "client_encoding": "utf8",
+}
+# Each holds a connection while its step runs, and the worker must still get one.
+_MOST_LOANS = 8
+_TRY_LISTENER_SECONDS = 30
+# A copy of the database has the same name and the same table, but is on a server that was started at another time.
+_IDENTITY = sa.text(
+    "SELECT concat_ws(' ', current_database(), to_regclass('fsm_instances')::oid,"
+    " extract(epoch FROM pg_postmaster_start_time()))"
+)
+_SET_IDLE_TIMEOUT = sa.text("SELECT set_config('idle_in_transaction_session_timeout', :milliseconds, true)")
+_DEADLOCK, _DIVISION_BY_ZERO = "40P01", "22012"
+
+
+class Postgres(Backend):
+    driver_error = psycopg.Error
+    has_one_writer = False
+
+    def __init__(self, given: sa.URL | sa.Engine, clock: Clock | None) -> None:
+        # The driver is kept from beginning transactions, which would cost each a round trip.
+        if isinstance(given, sa.Engine):
+            if given.driver != "psycopg":
+                raise StorageError(f"this engine's driver is {given.driver}; use postgresql+psycopg://")
+            engine: sa.Engine = given.execution_options(isolation_level="AUTOCOMMIT")
+        else:
+            url = given.set(drivername="postgresql+psycopg", query={**_CONNECTION_DEFAULTS, **given.query})
+            options = {"prepare_threshold": None}
+            engine = sa.create_engine(url, isolation_level="AUTOCOMMIT", connect_args=options, max_overflow=20)
+            sa.event.listen(
+                engine, "do_connect", lambda _, __, given, named: WaryConnection.connect(*given, **named)
+            )
+        hosts_size = isinstance(given, sa.Engine) and isinstance(engine.pool, sa.QueuePool) and engine.pool.size()
+        self._most_loans = min(max(hosts_size - 2, 1), _MOST_LOANS) if hosts_size else _MOST_LOANS
+        self._loans = threading.Semaphore(self._most_loans)
+        self._identity: str | None = None
+        super().__init__(engine, clock, is_ours=isinstance(given, sa.URL))
+
+    @contextmanager
+    def _begin(self, *, writes: bool, idle_timeout: float = 0, by_key: bool = False) -> Iterator[Transaction]:
+        with self._connect() as connection:
+            transaction = Pipelined(connection, connection.info[_PIPELINE], self.clock, writes=writes)
+            try:
+                transaction.begin(idle_timeout, by_key)
+                yield transaction
+                transaction.commit()
+            except BaseException as error:
+                _roll_back(connection)
+                if isinstance(getattr(error, "orig", error), Silent):
+                    # The pool's other connections most likely went the same way, and each would take as long.
+                    self.engine.dispose()
+                raise
+
+    def _connect(self) -> sa.Connection:
+        """One that died in the pool, in a restart or an idle night, is passed over."""
+        while True:
+            connection = self.engine.connect()
+            if _PIPELINE not in connection.info:
+                driver: Any = connection.connection.driver_connection
+                connection.info[_PIPELINE] = Pipeline(driver, may_prepare=self._is_ours)
+            elif not connection.info[_PIPELINE].is_alive():
+                connection.invalidate()
+                connection.close()
+                continue
+            return connection
+
+    def is_collision(self, error: BaseException) -> bool:
+        # The second is how an update says that it missed a row. A caller's driver may be psycopg2, with `pgcode`.
+        return getattr(error, "sqlstate", getattr(error, "pgcode", None)) in (_DEADLOCK, _DIVISION_BY_ZERO)
+
+    def listen(self, on_news: Callable[[], None], stopping: threading.Event) -> None:
+        with self.own_errors(), self.engine.connect() as connection:
+            driver: Any = connection.connection.driver_connection
+            # A listening connection must not go back to the pool.
+            connection.detach()
+            try:
+                driver.execute(f"LISTEN {CHANNEL}")
+                on_news()
+                tried_at = time.monotonic()
+                while not stopping.is_set():
+                    if time.monotonic() > tried_at + _TRY_LISTENER_SECONDS:
+                        # Or a dead connection would look like one with no news.
+                        driver.execute("SELECT 1")
+                        tried_at = time.monotonic()
+                        on_news()
+                    for _ in driver.notifies(timeout=0.25, stop_after=1):
+                        on_news()
+            except psycopg.Error as error:
+                raise StorageError(f"{self.name}: {error}") from error
+            finally:
+                connection.invalidate()
+
+    def after_fork_in_child(self) -> None:
+        super().after_fork_in_child()
+        # The sockets stay the parent's.
+        self.engine.dispose(close=False)
+        self._loans = threading.Semaphore(self._most_loans)
+
+    @contextmanager
+    def visit(self, connection: sa.Connection) -> Iterator[None]:
+        driver: Any = connection.connection.dbapi_connection
+        if getattr(driver, "autocommit", False):
+            raise self.no_transaction()
+        theirs = connection.execute(_IDENTITY).scalar_one()
+        if theirs != self._identity:
+            # It is the first time, or the server has been restarted.
+            is_async = connection.dialect.is_async
+            ours = driver.run_async(lambda _: asyncio.to_thread(self._identify)) if is_async else self._identify()
+            if theirs != ours:
+                raise self.not_this_database()
+        yield
+
+    def _identify(self) -> str | None:
+        with self.read() as transaction:
+            self._identity = str(transaction.run(_IDENTITY).scalar_one())
+        return self._identity
+
+    def as_guest(self, connection: sa.Connection) -> Transaction:
+        return PostgresGuest(connection, self.clock)
+
+    @contextmanager
+    def lend(self, idle_timeout: float) -> Iterator[Loan]:
+        with ExitStack() as turn, ExitStack() as held:
+            turn.enter_context(self._loans)
+            with self.own_errors():
+                connection = held.enter_context(self._connect())
+                driver: Any = connection.connection.driver_connection
+                _set_idle_timeout(connection.execution_options(isolation_level="READ COMMITTED"), idle_timeout)
+                loan = Loan(connection, partial(_cut, driver), turn.close)
+            held.callback(_give_back, loan)
+            yield loan
+
+    @contextmanager
+    def finish(self, loan: Loan, idle_timeout: float) -> Iterator[Transaction]:
+        with super().finish(loan, idle_timeout) as transaction:
+            _set_idle_timeout(loan.connection, idle_timeout)
+            yield transaction
+
+
+def _set_idle_timeout(connection: sa.Connection, seconds: float) -> None:
+    connection.execute(_SET_IDLE_TIMEOUT, {"milliseconds": str(min(math.ceil(seconds * 1000), 2**31 - 1))})
+
+
+def _cut(driver: psycopg.Connection[Any], is_executing: bool) -> None:
+    with suppress(psycopg.Error):
+        if is_executing:
+            driver.cancel_safe(timeout=5)
+    hang_up(driver)
+
+
+def _give_back(loan: Loan) -> None:
+    loan.take_back()
+    try:
+        loan.require_intact()
+        loan.connection.rollback()
+    except (TransactionEnded, sa.exc.SQLAlchemyError):
+        if not loan.connection.closed:
+            loan.connection.invalidate()
+
+
+def _roll_back(connection: sa.Connection) -> None:
+    """A connection in doubt is closed instead, and then the server rolls back."""
+    if connection.invalidated:
+        return
+    pipeline: Pipeline = connection.info[_PIPELINE]
+    try:
+        if pipeline.is_sound:
+            with suppress(psycopg.Error):
+                pipeline.send("ROLLBACK")
+                pipeline.answers()
+    finally:
+        if not pipeline.is_sound:
+            connection.invalidate()

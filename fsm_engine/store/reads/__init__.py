@@ -1,0 +1,1 @@
+"""Searches and figures across many instances."""

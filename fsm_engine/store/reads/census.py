@@ -1,0 +1,59 @@
+"""The counts that `verify` compares."""
+
+from collections.abc import Collection
+
+import sqlalchemy as sa
+
+from fsm_engine.store.db.database import Transaction
+from fsm_engine.store.db.portable import among
+from fsm_engine.store.tables import BELONGING_TO_INSTANCES, BRANCHES, INSTANCES, LETTERS, MAILBOX, UNDOS
+
+_ORPHANS = sa.select(
+    *(
+        sa.select(sa.func.count())
+        .select_from(table)
+        .where(~sa.exists().where(INSTANCES.c.uid == table.c.instance_uid))
+        .label(table.name)
+        for table in BELONGING_TO_INSTANCES
+    )
+)
+
+
+def kept_events(transaction: Transaction, uids: Collection[int]) -> dict[int, int]:
+    return _rows_per_instance(transaction, MAILBOX, uids)
+
+
+def owed_undos(transaction: Transaction, uids: Collection[int]) -> dict[int, int]:
+    return _rows_per_instance(transaction, UNDOS, uids)
+
+
+def events_taken(transaction: Transaction, uids: Collection[int]) -> dict[int, int]:
+    """How many of its kept events branches have taken that each has yet to hear of."""
+    return _rows_per_instance(transaction, LETTERS, uids, LETTERS.c.kind == "taken")
+
+
+def standings(transaction: Transaction, uids: Collection[int]) -> list[tuple[int, int, str, int]]:
+    """By parent, visit and standing, how many branches there are."""
+    alike = BRANCHES.c.instance_uid, BRANCHES.c.visit, BRANCHES.c.standing
+    query = sa.select(*alike, sa.func.count()).where(among(alike[0], "uids")).group_by(*alike)
+    return [(uid, visit, standing, count) for uid, visit, standing, count in transaction.run(query, uids=uids)]
+
+
+def with_mail_under_way(transaction: Transaction, uids: Collection[int]) -> set[int]:
+    """Those that have sent a letter which is not yet read, or have one to read."""
+    ends = LETTERS.c.instance_uid, LETTERS.c.sender_uid
+    query = sa.select(*ends).where(sa.or_(*(among(end, "uids") for end in ends))).distinct()
+    return {uid for row in transaction.run(query, uids=uids) for uid in row}
+
+
+def _rows_per_instance(
+    transaction: Transaction, table: sa.Table, uids: Collection[int], *conditions: sa.ColumnElement[bool]
+) -> dict[int, int]:
+    owner = table.c.instance_uid
+    counts = sa.select(owner, sa.func.count()).where(among(owner, "uids"), *conditions).group_by(owner)
+    return {row[0]: row[1] for row in transaction.run(counts, uids=uids)}
+
+
+def orphans(transaction: Transaction) -> dict[str, int]:
+    """By table, how many rows belong to no instance."""
+    return {name: count for name, count in transaction.run(_ORPHANS).one()._asdict().items() if count}

@@ -1,0 +1,75 @@
+"""The audit log. Nothing updates it."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from fsm_engine.clock import to_datetime
+from fsm_engine.machine.instance import Decision, Record
+from fsm_engine.models import AuditRecord
+from fsm_engine.store.db.database import Row, Transaction
+from fsm_engine.store.db.portable import among
+from fsm_engine.store.tables import AUDIT, INSTANCES
+from fsm_engine.values import decode, encode
+
+WITH_OWNERS = sa.select(AUDIT, INSTANCES.c.id.label("instance_id"), INSTANCES.c.process).join_from(
+    AUDIT, INSTANCES, INSTANCES.c.uid == AUDIT.c.instance_uid
+)
+_OF_INSTANCES = WITH_OWNERS.where(among(AUDIT.c.instance_uid, "uids")).order_by(
+    AUDIT.c.instance_uid, AUDIT.c.version
+)
+_ONE = sa.select(AUDIT).where(
+    AUDIT.c.instance_uid == sa.bindparam("uid"), AUDIT.c.version == sa.bindparam("version")
+)
+
+
+def append(transaction: Transaction, decisions: Sequence[Decision]) -> None:
+    transaction.insert(AUDIT, [_row(each.after.uid, record) for each in decisions for record in each.records])
+
+
+def holds(transaction: Transaction, uid: int, record: Record) -> bool:
+    """Whether this very record was committed."""
+    stored = transaction.run(_ONE, uid=uid, version=record.version).first()
+    return stored is not None and _row(uid, record).items() <= stored._asdict().items()
+
+
+def _row(uid: int, record: Record) -> Row:
+    return {
+        "instance_uid": uid,
+        "version": record.version,
+        "at": record.at,
+        "trigger": str(record.trigger),
+        "from_state": record.from_state,
+        "to_state": record.to_state,
+        "from_status": record.from_status and str(record.from_status),
+        "to_status": str(record.to_status),
+        "actor": record.actor,
+        "note": record.note,
+        "stayed": record.stayed,
+        "detail": encode(record.detail),
+    }
+
+
+def histories(transaction: Transaction, uids: Collection[int]) -> dict[int, list[AuditRecord]]:
+    """By uid, oldest first."""
+    found: dict[int, list[AuditRecord]] = {uid: [] for uid in uids}
+    for row in transaction.run(_OF_INSTANCES, uids=uids):
+        found[row.instance_uid].append(shown(row))
+    return found
+
+
+def between(transaction: Transaction, uid: int, first: int, last: int) -> list[AuditRecord]:
+    versions = AUDIT.c.version.between(first, last)
+    return [shown(row) for row in transaction.run(_OF_INSTANCES.where(versions), uids=[uid])]
+
+
+def moves(transaction: Transaction, uid: int) -> list[tuple[str | None, str, str, bool]]:
+    """Each different from-state, to-state and trigger, and whether a visit ended."""
+    kinds = sa.select(AUDIT.c.from_state, AUDIT.c.to_state, AUDIT.c.trigger, AUDIT.c.stayed.is_not(None))
+    return [tuple(row) for row in transaction.run(kinds.where(AUDIT.c.instance_uid == uid).distinct())]
+
+
+def shown(row: sa.Row[Any]) -> AuditRecord:
+    """A row of `WITH_OWNERS`."""
+    return AuditRecord.model_validate(row._asdict() | {"at": to_datetime(row.at), "detail": decode(row.detail)})

@@ -1,0 +1,67 @@
+"""Letters between parents and branches: written in the sender's commit, and deleted in the reader's."""
+
+from collections.abc import Collection, Sequence
+
+import sqlalchemy as sa
+
+from fsm_engine.clock import Micros
+from fsm_engine.machine.branches.tree import Body, BranchMessage, Order, Report, Taken
+from fsm_engine.machine.instance import Decision
+from fsm_engine.store.db.database import Transaction
+from fsm_engine.store.db.portable import among
+from fsm_engine.store.tables import LETTERS
+from fsm_engine.store.writes.shapes import UNREADABLE, plain, restored
+from fsm_engine.values import decode, encode
+
+_c = LETTERS.c
+_KINDS: dict[str, type[Body]] = {"order": Order, "report": Report, "taken": Taken}
+_NAMES = {kind: name for name, kind in _KINDS.items()}
+_ADDRESSED_TO = (
+    sa.select(_c.instance_uid, _c.seq, _c.sender_uid, _c.sent_at, _c.kind, _c.body)
+    .where(among(_c.instance_uid, "uids"))
+    .order_by(_c.seq)
+    .limit(sa.bindparam("most"))
+)
+_DELETE = LETTERS.delete().where(among(_c.seq, "seqs"))
+_PARK = LETTERS.update().where(among(_c.instance_uid, "uids")).values(is_parked=1)
+
+
+def addressed_to(transaction: Transaction, uids: Collection[int], most: int) -> dict[int, list[BranchMessage]]:
+    """The oldest, by recipient. The caller has locked the recipients."""
+    found: dict[int, list[BranchMessage]] = {uid: [] for uid in uids}
+    for uid, seq, sender, sent_at, kind, body in transaction.fetch(_ADDRESSED_TO, uids=uids, most=most):
+        found[uid].append(BranchMessage(seq, sender, sent_at, _body(kind, body)))
+    return found
+
+
+def _body(kind: str, text: str) -> Body | None:
+    try:
+        return restored(_KINDS[kind], decode(text))
+    except (KeyError, *UNREADABLE):
+        return None
+
+
+def waiting_since(transaction: Transaction, moment: Micros) -> list[int]:
+    """The instances that have had mail for so long."""
+    query = sa.select(_c.instance_uid).where(_c.sent_at <= moment, _c.is_parked == 0).distinct()
+    return list(transaction.run(query).scalars())
+
+
+def write(transaction: Transaction, decisions: Sequence[Decision]) -> None:
+    if read := [seq for decision in decisions for seq in decision.letters_read]:
+        transaction.change(_DELETE, seqs=read)
+    if parked := [decision.after.uid for decision in decisions if decision.parks_mail]:
+        transaction.run(_PARK, uids=parked)
+    rows = [
+        {
+            "instance_uid": recipient,
+            "sender_uid": decision.after.uid,
+            "sent_at": decision.after.updated_at,
+            "is_parked": 0,
+            "kind": _NAMES[type(body)],
+            "body": encode(plain(body)),
+        }
+        for decision in decisions
+        for recipient, body in decision.letters
+    ]
+    transaction.insert(LETTERS, rows)

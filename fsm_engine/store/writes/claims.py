@@ -1,0 +1,173 @@
+"""A worker's queries: finding what is due, and keeping its leases."""
+
+import math
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from fsm_engine.clock import Micros
+from fsm_engine.machine.instance import Snapshot
+from fsm_engine.machine.steps.pools import Allowance
+from fsm_engine.store.db.database import Transaction
+from fsm_engine.store.db.portable import among
+from fsm_engine.store.tables import INSTANCES, LETTERS, POOLS
+from fsm_engine.store.writes import instances, pools, schedules
+
+_c = INSTANCES.c
+_runnable = sa.and_(among(_c.step, "steps"), sa.or_(_c.lookup.is_(None), among(_c.lookup, "steps")))
+
+
+IS_READABLE = sa.not_(among(_c.process + "/" + sa.cast(_c.revision, sa.Text), "unreadable"))
+
+FROM_THE_START = -(2**62)
+# Each look begins at the worker's bookmark, whose value is this unless one is given.
+_due_from = _c.due_at >= sa.bindparam("due_from", FROM_THE_START)
+_ready_from = _c.ready_at >= sa.bindparam("ready_from", FROM_THE_START)
+
+
+def _first_unlocked(*order: sa.Column[Any]) -> sa.Select[Any]:
+    due = sa.select(INSTANCES).where(order[0] <= sa.bindparam("now"), IS_READABLE)
+    return due.order_by(*order).limit(sa.bindparam("most")).with_for_update(skip_locked=True)
+
+
+def _soonest(column: sa.Column[Any], *conditions: sa.ColumnElement[bool]) -> sa.ScalarSelect[Any]:
+    return (
+        sa.select(column)
+        .where(column.is_not(None), IS_READABLE, *conditions)
+        .order_by(column)
+        .limit(1)
+        .scalar_subquery()
+    )
+
+
+CLAIM_DUE = _first_unlocked(_c.due_at).where(_due_from)
+CLAIM_READY = _first_unlocked(_c.ready_at, _c.uid).where(_runnable, _c.pool.is_(None), _ready_from)
+CLAIM_POOLED = _first_unlocked(_c.ready_at, _c.uid).where(_runnable, _c.pool == sa.bindparam("pool_name"))
+_pool = POOLS.c
+_wanted_at = _soonest(_c.ready_at, _runnable, _c.pool == _pool.name).correlate(POOLS)
+_LOCK_POOLS = (
+    sa.select(_pool.name, _pool.concurrency, _pool.rate, _pool.gap, _pool.slack, _pool.next_at)
+    .where(_pool.next_at <= sa.bindparam("now"), _wanted_at <= sa.bindparam("now"))
+    .with_for_update(skip_locked=True, of=POOLS)
+)
+# Apart from the lock, so that it sees what the lock's last holder committed.
+_COUNT_POOLS = sa.select(_pool.name, pools.IN_FLIGHT).select_from(POOLS)
+_with_room = (
+    sa.select(_pool.next_at, _wanted_at.label("wanted_at"))
+    .where(sa.or_(_pool.concurrency.is_(None), _pool.concurrency > pools.IN_FLIGHT))
+    .subquery()
+    .c
+)
+_later = sa.case((_with_room.wanted_at < _with_room.next_at, _with_room.next_at), else_=_with_room.wanted_at)
+_has_reader = sa.select(IS_READABLE).where(_c.uid == LETTERS.c.instance_uid).scalar_subquery()
+_DELIVERABLE = (
+    sa.select(LETTERS.c.instance_uid)
+    .where(LETTERS.c.is_parked == sa.literal_column("0"), _has_reader)
+    .order_by(LETTERS.c.seq)
+)
+RECIPIENTS = _DELIVERABLE.limit(sa.bindparam("most"))
+_CLAIM = sa.select(INSTANCES).where(among(_c.uid, "uids")).with_for_update(skip_locked=True)
+NEXT_TIMES = sa.select(
+    _DELIVERABLE.limit(1).scalar_subquery(),
+    _soonest(_c.due_at, _due_from),
+    _soonest(_c.ready_at, _runnable, _c.pool.is_(None), _ready_from),
+    sa.select(sa.func.min(_later)).scalar_subquery(),
+    schedules.SOONEST.scalar_subquery(),
+)
+_STANDINGS = sa.select(_c.uid, _c.version, _c.lease, _c.awaited_until, _c.reason).where(among(_c.uid, "uids"))
+_LOCK_STANDINGS = _STANDINGS.with_for_update(skip_locked=True)
+# In the order of their uids, as every transaction that waits for several instances must.
+_AWAIT_LOCKS = _STANDINGS.order_by(_c.uid).with_for_update()
+_RENEW = INSTANCES.update().where(among(_c.uid, "uids")).values(due_at=sa.bindparam("until"))
+
+
+class Abilities(NamedTuple):
+    """What a worker can take, and where in the queues it begins to look."""
+
+    steps: Collection[str]
+    unreadable: Collection[str]
+    """Each is "process/revision"."""
+    due_from: Micros = FROM_THE_START
+    ready_from: Micros = FROM_THE_START
+
+
+class NextTimes(NamedTuple):
+    """As things stand. Infinity is never."""
+
+    due_at: float
+    """A timer, a lapsed lease or mail."""
+    ready_at: float
+    pooled_at: float
+    """An attempt in a pool that has room."""
+    tick_at: float
+
+
+class LeaseStatus(NamedTuple):
+    """Enough of an instance to tell whether a worker's copy is still true."""
+
+    uid: int
+    version: int
+    lease: str | None
+    awaited_until: Micros | None
+    reason: str | None
+
+    def matches(self, snapshot: Snapshot) -> bool:
+        return self.version == snapshot.version and self.awaited_until == snapshot.awaited_until
+
+
+def lock_standings(transaction: Transaction, uids: Collection[int]) -> dict[int, LeaseStatus]:
+    """Leaves out those that another transaction has locked."""
+    return {row[0]: LeaseStatus(*row) for row in transaction.fetch(_LOCK_STANDINGS, uids=uids)} if uids else {}
+
+
+def existing(transaction: Transaction, uids: Collection[int]) -> set[int]:
+    return set(transaction.run(_STANDINGS, uids=uids).scalars()) if uids else set()
+
+
+def await_locks(transaction: Transaction, uids: Collection[int]) -> None:
+    transaction.run(_AWAIT_LOCKS, uids=uids).all()
+
+
+def renew_locked(transaction: Transaction, uids: Collection[int], until: Micros) -> None:
+    """The caller has locked these and seen that the leases are its own."""
+    if uids:
+        transaction.change(_RENEW, uids=uids, until=until)
+
+
+def claim_due(transaction: Transaction, abilities: Abilities, most: int) -> list[Snapshot]:
+    """Those with a timer that is due or a lease that has lapsed."""
+    rows = transaction.fetch(CLAIM_DUE, now=transaction.now, most=most, **abilities._asdict())
+    return instances.load(transaction, rows, spare_values=True)
+
+
+def claim_recipients(transaction: Transaction, abilities: Abilities, most: int) -> list[Snapshot]:
+    """Those to whom the oldest `most` letters are addressed."""
+    uids = {uid for (uid,) in transaction.fetch(RECIPIENTS, most=most, unreadable=abilities.unreadable)}
+    return instances.load(transaction, transaction.fetch(_CLAIM, uids=uids), spare_values=True) if uids else []
+
+
+def claim_ready(transaction: Transaction, abilities: Abilities, most: int) -> list[Snapshot]:
+    """Those whose next attempt is due."""
+    rows = transaction.fetch(CLAIM_READY, now=transaction.now, most=most, **abilities._asdict())
+    return instances.load(transaction, rows)
+
+
+def lock_pools(transaction: Transaction, abilities: Abilities) -> list[pools.Locked]:
+    """Those that an attempt waits for and whose rate allows one, unless another worker has them."""
+    locked, counts = transaction.fetch_each(
+        [_LOCK_POOLS, _COUNT_POOLS], now=transaction.now, **abilities._asdict()
+    )
+    in_flight = dict(counts)
+    return [pools.Locked(name, Allowance(*limits), at, in_flight[name]) for name, *limits, at in sorted(locked)]
+
+
+def claim_pooled(transaction: Transaction, abilities: Abilities, pool: str, most: int) -> list[Snapshot]:
+    rows = transaction.fetch(CLAIM_POOLED, now=transaction.now, most=most, pool_name=pool, **abilities._asdict())
+    return instances.load(transaction, rows)
+
+
+def next_times(transaction: Transaction, abilities: Abilities) -> NextTimes:
+    [(recipient, due_at, *others)] = transaction.fetch(NEXT_TIMES, **abilities._asdict())
+    times = NextTimes(*(math.inf if time is None else time for time in (due_at, *others)))
+    return times if recipient is None else times._replace(due_at=min(times.due_at, transaction.now))

@@ -1,0 +1,53 @@
+"""Kept events, and the keys of all events that had one."""
+
+from collections.abc import Sequence
+
+import sqlalchemy as sa
+
+from fsm_engine.machine.instance import Decision, Event
+from fsm_engine.store.db.database import Collision, Transaction
+from fsm_engine.store.tables import EVENT_KEYS, MAILBOX
+from fsm_engine.values import decode, encode
+
+_of_instance = MAILBOX.c.instance_uid == sa.bindparam("uid")
+_KEPT = sa.select(MAILBOX).where(_of_instance).order_by(MAILBOX.c.version)
+_REMOVE = MAILBOX.delete().where(_of_instance, MAILBOX.c.version == sa.bindparam("kept_at"))
+_HAS_KEY = sa.select(EVENT_KEYS.c.key).where(*(column == sa.bindparam(column.name) for column in EVENT_KEYS.c))
+
+
+def kept(transaction: Transaction, uid: int, most: int | None = None) -> list[Event]:
+    """Oldest first."""
+    return [
+        Event(row.name, decode(row.data), row.actor, row.note, None, row.sent_at, row.lapses_at, row.version, uid)
+        for row in transaction.run(_KEPT.limit(most), uid=uid)
+    ]
+
+
+def has_key(transaction: Transaction, uid: int, event: str, key: str) -> bool:
+    return bool(transaction.fetch(_HAS_KEY, instance_uid=uid, name=event, key=key))
+
+
+def write(transaction: Transaction, decisions: Sequence[Decision]) -> None:
+    added, keys, gone = [], [], []
+    for decision in decisions:
+        uid = decision.after.uid
+        if event := decision.event_kept:
+            added.append(
+                {
+                    "instance_uid": uid,
+                    "version": event.version,
+                    "name": event.name,
+                    "actor": event.actor,
+                    "note": event.note,
+                    "sent_at": event.sent_at,
+                    "lapses_at": event.lapses_at,
+                    "data": encode(event.data),
+                }
+            )
+        if decision.event_key:
+            keys.append({"instance_uid": uid, "name": decision.event_key[0], "key": decision.event_key[1]})
+        gone += [{"uid": event.holder, "kept_at": event.version} for event in decision.events_gone]
+    transaction.insert(MAILBOX, added)
+    transaction.insert(EVENT_KEYS, keys)
+    if gone and transaction.connection.execute(_REMOVE, gone).rowcount < len(gone):
+        raise Collision("another instance of the tree took the event")

@@ -1,0 +1,64 @@
+"""Pools. A place is the lease of an instance that names the pool, so a crash can leak none."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import asdict
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from fsm_engine.clock import Micros
+from fsm_engine.machine.steps.pools import Allowance
+from fsm_engine.models import PoolUse
+from fsm_engine.store.db.database import Transaction
+from fsm_engine.store.db.portable import among
+from fsm_engine.store.tables import INSTANCES, POOLS
+
+_c = POOLS.c
+IN_FLIGHT = (
+    sa.select(sa.func.count())
+    .where(INSTANCES.c.pool == _c.name, INSTANCES.c.ready_at.is_(None))
+    .correlate(POOLS)
+    .scalar_subquery()
+)
+_DECLARED = sa.select(_c.name, _c.process, _c.concurrency, _c.rate, _c.gap, _c.slack).where(
+    among(_c.name, "names")
+)
+_PACE = POOLS.update().where(_c.name == sa.bindparam("pool")).values(next_at=sa.bindparam("at"))
+
+
+class Locked(NamedTuple):
+    name: str
+    allowance: Allowance
+    next_at: Micros
+    in_flight: int
+
+
+def declared(transaction: Transaction, names: Collection[str]) -> dict[str, tuple[str, Allowance]]:
+    """Each with the process that gave it its limits."""
+    rows = transaction.fetch(_DECLARED, names=names) if names else []
+    return {name: (process, Allowance(*limits)) for name, process, *limits in rows}
+
+
+def declare(transaction: Transaction, process: str, allowances: Mapping[str, Allowance]) -> None:
+    known = declared(transaction, allowances)
+    for name, allowance in sorted(allowances.items()):
+        row = {"name": name, "process": process, **asdict(allowance)}
+        if name not in known:
+            transaction.insert(POOLS, [{**row, "next_at": 0}])
+        elif known[name][1] != allowance:
+            # A wait that the old rate imposed must not outlast the new one's.
+            latest = transaction.now + allowance.gap
+            next_at = sa.case((_c.next_at > latest, latest), else_=_c.next_at)
+            transaction.run(POOLS.update().where(_c.name == name).values(**row, next_at=next_at))
+
+
+def uses(transaction: Transaction) -> list[PoolUse]:
+    waiting = sa.select(sa.func.count()).where(
+        INSTANCES.c.pool == _c.name, INSTANCES.c.ready_at <= transaction.now
+    )
+    query = sa.select(_c.name, _c.concurrency, _c.rate, IN_FLIGHT.label("in_flight"), waiting.label("waiting"))
+    return [PoolUse(**row._asdict()) for row in transaction.run(query.order_by(_c.name))]
+
+
+def pace(transaction: Transaction, name: str, next_at: Micros) -> None:
+    transaction.change(_PACE, pool=name, at=next_at)

@@ -1,0 +1,63 @@
+"""Deleting finished trees, whole."""
+
+from itertools import accumulate
+from typing import Any
+
+import sqlalchemy as sa
+
+from fsm_engine.clock import Micros
+from fsm_engine.store.db.database import Transaction
+from fsm_engine.store.db.portable import among
+from fsm_engine.store.tables import ALERTS, BELONGING_TO_INSTANCES, INSTANCES
+
+_c = INSTANCES.c
+_owners = INSTANCES.alias("owners")
+_tree = sa.select(sa.func.coalesce(_owners.c.root_uid, _owners.c.uid)).where(
+    _owners.c.uid == ALERTS.c.instance_uid
+)
+# One that has ended counts until its recovery is announced.
+_ALERTED = sa.union_all(
+    sa.select(_tree.scalar_subquery()).where(ALERTS.c.resolved_at.is_(None)),
+    sa.select(_tree.scalar_subquery()).where(ALERTS.c.notify_at.is_not(None)),
+).subquery()
+_HAS_ALERT = _c.uid.in_(sa.select(*_ALERTED.c).where(*(column.is_not(None) for column in _ALERTED.c)))
+_DESCENDANTS = sa.select(_c.uid).where(among(_c.root_uid, "uids"))
+_SIZES = sa.select(_c.root_uid, sa.func.count()).where(among(_c.root_uid, "uids")).group_by(_c.root_uid)
+_DELETES = [
+    *(table.delete().where(among(table.c.instance_uid, "uids")) for table in BELONGING_TO_INSTANCES),
+    INSTANCES.delete().where(among(_c.uid, "uids")),
+]
+_MOST_DESCENDANTS = 2_000
+
+
+def _prunable(transaction: Transaction, finished_by: Micros | None, process: str | None) -> sa.Select[Any]:
+    """With no `finished_by`, those that are past their own `keep_for`."""
+    is_old = _c.expires_at <= transaction.now if finished_by is None else _c.status_since <= finished_by
+    # `|| ''` keeps the planner off the index of statuses, which nearly every row would match.
+    query = sa.select(_c.uid).where(is_old, (_c.status + "").in_(["completed", "cancelled"]), ~_HAS_ALERT)
+    query = query.where(_c.root_uid.is_(None))
+    return query.where(_c.process == process) if process else query
+
+
+def count(transaction: Transaction, finished_by: Micros | None, process: str | None) -> int:
+    prunable = _prunable(transaction, finished_by, process).subquery()
+    return int(transaction.run(sa.select(sa.func.count()).select_from(prunable)).scalar_one())
+
+
+def delete_some(
+    transaction: Transaction, finished_by: Micros | None, process: str | None, after: int, most: int
+) -> list[int]:
+    """Returns the uids of their roots. Passing the last as `after` spares a search by age from starting over."""
+    query = _prunable(transaction, finished_by, process)
+    query = query.order_by(_c.expires_at) if finished_by is None else query.where(_c.uid > after).order_by(_c.uid)
+    uids = list(transaction.run(query.limit(most).with_for_update(skip_locked=True, of=INSTANCES)).scalars())
+    if not uids:
+        return []
+    sizes = {row[0]: row[1] for row in transaction.run(_SIZES, uids=uids)}
+    totals = accumulate(sizes.get(uid, 0) for uid in uids)
+    # A tree goes in one transaction, however large.
+    roots = [uid for uid, total in zip(uids, totals, strict=True) if total <= _MOST_DESCENDANTS] or uids[:1]
+    everyone = [*roots, *transaction.run(_DESCENDANTS, uids=roots).scalars()]
+    for delete in _DELETES:
+        transaction.run(delete, uids=everyone)
+    return roots
