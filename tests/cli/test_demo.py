@@ -10,9 +10,11 @@ import pytest
 from definitions._ledger import PATH_VARIABLE, Ledger
 from fsm_engine import Engine, InvalidInput
 from fsm_engine.cli.demo import run_demo
+from fsm_engine.cli.demo.books import check_the_books
 from fsm_engine.cli.demo.folder import DemoFolder
-from fsm_engine.cli.demo.report import check_the_books, suggest_commands
+from fsm_engine.cli.demo.report import suggest_commands
 from fsm_engine.cli.demo.worker import DemoFailed, WorkerProcess
+from fsm_engine.testing import FakeClock
 
 FSM = [sys.executable, "-m", "fsm_engine"]
 
@@ -57,7 +59,7 @@ def contents(folder):
     return {file: file.read_bytes() for file in folder.rglob("*") if file.is_file()}
 
 
-def test_the_demo_charges_nobody_twice_and_its_suggestions_work(tmp_path, monkeypatch):
+def test_the_demo_balances_its_ledger_and_its_suggestions_work(tmp_path, monkeypatch):
     monkeypatch.setenv("FSM_DATABASE_URL", "sqlite:///not-the-demos.db")
     monkeypatch.setenv("FSM_DEFINITIONS", "not-the-demos")
     # Any engine that read this would refuse to start.
@@ -75,13 +77,21 @@ def test_the_demo_charges_nobody_twice_and_its_suggestions_work(tmp_path, monkey
     assert [is_running(pid) for pid in worker_pids(output)] == [False, False]
     ledger = Ledger(folder / "ledger.db")
     charged = sorted(charge.subject for charge in ledger.effects("charge"))
-    assert charged == [f"order-{n}" for n in (1, 2, 3, 5, 6, 7, 8, 9)]
+    assert charged == sorted(f"order-{n}" for n in (1, 2, 3, 5, 6, 7, 8, 9, 10))
+    for operation, order in ("charge", "order-3"), ("refund", "order-7"):
+        lost, repeat = ledger.calls(operation, order)
+        assert (lost.outcome, repeat.outcome, repeat.key) == ("reply lost", "replayed", lost.key)
+        assert output.count(lost.key) == 2
+    undone = [effect.operation for effect in ledger.effects(subject="order-7")]
+    assert undone == ["charge", "reservation", "release", "refund"]
+    assert "the customer cancels it" in output
+    assert "The ledger balances: 8412.15 taken - 88.00 refunded = 8324.15 owed." in output
     assert re.findall(r"\| ((?:Stuck|Recovered): .*)", output) == [
         "Stuck: 3 instances of 'checkout' in error (Unavailable) at 'charge'",
         "Recovered: 3 instances of 'checkout' no longer in error (Unavailable) at 'charge'",
     ]
     assert "fsm resume --process checkout --state charge --status error --error Unavailable" in output
-    assert [call.outcome for call in ledger.calls("charge", "order-7")] == [*["unavailable"] * 3, "done"]
+    assert [call.outcome for call in ledger.calls("charge", "order-8")] == [*["unavailable"] * 3, "done"]
     before, after = ledger.calls("charge", "order-6")
     assert before.key == after.key
     assert output.count(before.key) == 2
@@ -89,6 +99,7 @@ def test_the_demo_charges_nobody_twice_and_its_suggestions_work(tmp_path, monkey
     with Engine(DemoFolder(folder).url) as engine:
         states = {order.id: order.state for order in engine.instances()}
         assert (states.pop("order-4"), states.pop("order-5")) == ("declined", "review")
+        assert (states.pop("order-7"), engine.get("order-7").status) == ("invoice", "cancelled")
         assert set(states.values()) == {"done"}
         assert (engine.alerts(), len(engine.alerts(open=False))) == ([], 3)
         assert engine.audit(trigger="resume", actor="operator").count() == 3
@@ -183,19 +194,65 @@ def test_a_folder_that_is_not_the_demos_is_refused_untouched(tmp_path, home, fol
     assert contents(tmp_path) == before
 
 
-def test_a_double_charge_or_an_unsound_database_fails_the_demo(home, monkeypatch, capsys):
+@pytest.fixture
+def shop(home):
+    """Sound books: "sold" is charged, and "returned" is charged and refunded."""
     ledger = Ledger(home.ledger)
-    with Engine(home.url) as engine:
+    ledger.fail("invoice", "returned", times=9)
+    with Engine(home.url, clock=FakeClock()) as engine:
         engine.load(home.definitions)
-        engine.start("checkout", {"order_id": "A1", "amount": "10.00", "email": "a@example.com"}, id="A1")
+        for id in "sold", "returned":
+            engine.start("checkout", {"order_id": id, "amount": "10.00", "email": "a@example.com"}, id=id)
+        engine.run_until_idle()
+        engine.cancel("returned")
         engine.run_until_idle()
         check_the_books(engine, ledger)
+        yield engine, ledger
 
-        with monkeypatch.context() as patch, pytest.raises(DemoFailed, match="a record is missing"):
-            patch.setattr(engine, "verify", lambda: ["a record is missing"])
-            check_the_books(engine, ledger)
 
-        ledger.serve("charge", "A1", "another key", honour_key=True, amount="10.00")
-        with pytest.raises(DemoFailed, match=r"A1 owed 10\.00, and was charged 20\.00"):
-            check_the_books(engine, ledger)
-    assert "Charged twice: 1 of 1 orders" in capsys.readouterr().out
+@pytest.mark.parametrize(
+    ("operation", "order", "fault"),
+    [
+        ("charge", "sold", "sold was charged 2 times"),
+        ("charge", "nobody", "nobody was charged, and is no order"),
+        ("refund", "sold", "sold owes 10.00, and was charged 10.00 and refunded 10.00"),
+        ("refund", "returned", "returned owes 0.00, and was charged 10.00 and refunded 20.00"),
+        ("reservation", "returned", "returned is cancelled, and still holds stock"),
+    ],
+)
+def test_an_effect_too_many_fails_the_demo(shop, capsys, operation, order, fault):
+    engine, ledger = shop
+    charge = engine.get(order).steps["charge"] if operation == "refund" else {}
+    ledger.serve(operation, order, "another key", honour_key=True, amount="10.00", **charge)
+    capsys.readouterr()
+
+    with pytest.raises(DemoFailed, match=fault):
+        check_the_books(engine, ledger)
+    assert "balances" not in capsys.readouterr().out
+
+
+def test_a_refund_of_another_orders_charge_fails_the_demo(shop):
+    engine, ledger = shop
+    ledger.serve("refund", "returned", "another key", honour_key=True, **engine.get("sold").steps["charge"])
+
+    with pytest.raises(DemoFailed, match="returned has a refund for a charge that is not its own"):
+        check_the_books(engine, ledger)
+
+
+def test_a_charge_that_the_engine_never_heard_of_and_did_not_refund_fails_the_demo(shop):
+    engine, ledger = shop
+    ledger.fail("charge", "lost", "reply lost")
+    engine.start("checkout", {"order_id": "lost", "amount": "5.00", "email": "a@example.com"}, id="lost")
+    engine.run_until_idle()
+    engine.cancel("lost", undo=False)
+
+    with pytest.raises(DemoFailed, match=r"lost owes 0\.00, and was charged 5\.00 and refunded 0\.00"):
+        check_the_books(engine, ledger)
+
+
+def test_an_unsound_database_fails_the_demo(shop, monkeypatch):
+    engine, ledger = shop
+    monkeypatch.setattr(engine, "verify", lambda: ["a record is missing"])
+
+    with pytest.raises(DemoFailed, match="a record is missing"):
+        check_the_books(engine, ledger)

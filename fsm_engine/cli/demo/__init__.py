@@ -1,21 +1,22 @@
-"""`fsm demo`: checkouts survive failing services, a killed worker and an outage, and nobody is charged twice."""
+"""`fsm demo`: checkouts meet a lost reply, a killed worker, a cancel and an outage, and the ledger balances."""
 
 from pathlib import Path
 from typing import Any
 
 from rich.text import Text
 
+from fsm_engine.cli.demo.books import check_the_books, count_double_charges
 from fsm_engine.cli.demo.folder import DemoFolder
 from fsm_engine.cli.demo.narrator import Narrator, say_heading
-from fsm_engine.cli.demo.outage import Outage
-from fsm_engine.cli.demo.report import check_the_books, suggest_commands
+from fsm_engine.cli.demo.outage import UNTIL_RESTORED, Outage
+from fsm_engine.cli.demo.report import suggest_commands
 from fsm_engine.cli.demo.worker import LEASE_SECONDS, WorkerProcess
 from fsm_engine.cli.output import say
 from fsm_engine.engine import Engine
-from fsm_engine.models import Notification
+from fsm_engine.models import Notification, Trigger
 
-_SMOOTH, _OUTAGE, _LOST_REPLY, _DECLINED, _LARGE, _CRASHED = (f"order-{number}" for number in range(1, 7))
-_STRANDED = {"order-7": "42.00", "order-8": "18.75", "order-9": "310.00"}
+_SMOOTH, _OUTAGE, _LOST_REPLY, _DECLINED, _LARGE, _CRASHED, _CANCELLED = (f"order-{n}" for n in range(1, 8))
+_STRANDED = {"order-8": "42.00", "order-9": "18.75", "order-10": "310.00"}
 _AMOUNTS = {
     _SMOOTH: "19.90",
     _OUTAGE: "64.00",
@@ -23,6 +24,7 @@ _AMOUNTS = {
     _DECLINED: "35.00",
     _LARGE: "7500.00",
     _CRASHED: "249.00",
+    _CANCELLED: "88.00",
     **_STRANDED,
 }
 
@@ -47,12 +49,14 @@ def run_demo(folder: Path) -> None:
             story.worker_is_killed(first)
         with WorkerProcess(home) as second:
             story.another_takes_over(second)
-            say_heading("4. The books", "The engine's orders, beside what the gateway says that it took.")
-            check_the_books(engine, ledger)
+            count_double_charges(engine, ledger)
+            story.a_customer_cancels(second)
             story.an_outage_needs_a_person(second, inbox)
             second.stop()
-        say("   The books again, for these orders:")
-        check_the_books(engine, ledger, only=_STRANDED)
+        say_heading(
+            "6. The books", "The engine's orders, beside what the gateway says that it took and gave back."
+        )
+        check_the_books(engine, ledger)
     suggest_commands(home, crashed=_CRASHED, in_review=_LARGE)
 
 
@@ -76,6 +80,7 @@ class _Story:
         self._place(orders)
         self._narrator.tell("worker", f"pid {worker.pid} starts")
         self._narrator.follow(orders, worker)
+        self._show_calls("charge", _LOST_REPLY, done="took the money", replayed="took nothing")
 
     def worker_is_killed(self, worker: WorkerProcess) -> None:
         say_heading(
@@ -99,10 +104,22 @@ class _Story:
         )
         self._narrator.tell("worker", f"pid {worker.pid} starts")
         self._narrator.follow([_CRASHED], worker)
-        say("", f"   The gateway's record of {_CRASHED}:")
-        for number, call in enumerate(self._ledger.calls("charge", _CRASHED), 1):
-            answer = {"done": "took the money", "replayed": "took nothing"}.get(call.outcome, call.outcome)
-            say(f"     call {number}, key {call.key}: {answer}")
+        self._show_calls("charge", _CRASHED, done="took the money", replayed="took nothing")
+
+    def a_customer_cancels(self, worker: WorkerProcess) -> None:
+        say_heading(
+            "4. A customer cancels, and gets the money back",
+            f"{_CANCELLED} is charged and has its stock, but invoicing is down. A cancel undoes",
+            "the finished steps, newest first. The reply to the refund is lost as well.",
+        )
+        self._ledger.fail("invoice", _CANCELLED, "unavailable", times=UNTIL_RESTORED)
+        self._ledger.fail("refund", _CANCELLED, "reply lost")
+        self._place([_CANCELLED])
+        self._narrator.follow([_CANCELLED], worker, until=Trigger.RETRY)
+        self._engine.cancel(_CANCELLED, actor="customer", note="tired of waiting")
+        self._narrator.follow([_CANCELLED], worker)
+        self._ledger.restore("invoice")
+        self._show_calls("refund", _CANCELLED, done="gave the money back", replayed="gave nothing more")
 
     def an_outage_needs_a_person(self, worker: WorkerProcess, inbox: list[Notification]) -> None:
         say_heading(
@@ -115,6 +132,12 @@ class _Story:
         self._place(list(_STRANDED))
         outage.raise_the_alarm(worker)
         outage.recover(worker)
+
+    def _show_calls(self, operation: str, order: str, *, done: str, replayed: str) -> None:
+        answers = {"done": done, "reply lost": f"{done}; reply lost", "replayed": replayed}
+        say("", f"   The gateway's record of the {operation} for {order}:")
+        for number, call in enumerate(self._ledger.calls(operation, order), 1):
+            say(f"     call {number}, key {call.key}: {answers.get(call.outcome, call.outcome)}")
 
     def _place(self, orders: list[str]) -> None:
         inputs = [{"order_id": id, "amount": _AMOUNTS[id], "email": f"{id}@example.com"} for id in orders]

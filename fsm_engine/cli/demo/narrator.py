@@ -27,10 +27,17 @@ class Narrator:
 
     def tell(self, subject: str, text: str, style: str = "", *, at: float | None = None) -> None:
         seconds = (at or time.time()) - self._began
-        say(Text.assemble((f"  {seconds:5.1f}s  ", "dim"), f"{subject:<9}", (safe(text), style)))
+        say(Text.assemble((f"  {seconds:5.1f}s  ", "dim"), f"{subject:<10}", (safe(text), style)))
 
-    def follow(self, ids: Sequence[str], worker: WorkerProcess, *, tells_retries: bool = True) -> None:
-        """Returns when each order has ended or is waiting."""
+    def follow(
+        self,
+        ids: Sequence[str],
+        worker: WorkerProcess,
+        *,
+        tells_retries: bool = True,
+        until: Trigger | None = None,
+    ) -> None:
+        """Returns when each order has ended or is waiting, or once a record with the trigger `until` is told."""
         told = self._told
         deadline = time.monotonic() + PATIENCE_SECONDS
         while True:
@@ -42,6 +49,8 @@ class Narrator:
                     continue
                 for text, style in _worth_telling(record):
                     self.tell(record.instance_id, text, style, at=record.at.timestamp())
+            if any(record.trigger is until for record in news):
+                return
             if not any(history[-1].to_status in _AT_WORK for history in histories):
                 return
             worker.check_alive()
@@ -51,7 +60,7 @@ class Narrator:
 
 
 def _worth_telling(record: AuditRecord) -> Iterator[tuple[str, str]]:
-    """Failures, recoveries and endings. A step that works at once passes in silence."""
+    """Failures, recoveries, undos and endings. A step that works at once passes in silence."""
     detail = record.detail
     if "error" in detail and "step" in detail:
         if record.trigger is Trigger.RETRY and "retry_at" in detail:
@@ -61,6 +70,10 @@ def _worth_telling(record: AuditRecord) -> Iterator[tuple[str, str]]:
         yield f"{detail['step']}, attempt {detail['attempt']}: {detail['error']['type']}; {then}", "yellow"
     elif "checkpoint" in detail and detail["attempt"] > 1:
         yield f"{detail['step']}, attempt {detail['attempt']}: done and checkpointed", ""
+    elif "checkpoint" in detail and detail["checkpoint"]["kind"] == "undo":
+        yield f"{detail['step']}: done and checkpointed", ""
+    if record.trigger is Trigger.CANCEL and record.to_status in _AT_WORK:
+        yield f"the {record.actor} cancels it", "bold"
     if record.to_status not in _AT_WORK:
         style = {Status.COMPLETED: "green", Status.ERROR: "red"}.get(record.to_status, "cyan")
         yield f"{record.to_status}, in the state {record.to_state}", style

@@ -1,49 +1,17 @@
-"""The end of the demo: the books, the verdict, and what to try next."""
+"""The end of the demo: what to try next."""
 
 import os
 import shlex
 import shutil
 import sys
 import sysconfig
-from collections.abc import Container
-from decimal import Decimal
 from pathlib import Path
-from typing import Any
 
 from rich.text import Text
 
 from fsm_engine.cli.demo.folder import DemoFolder
 from fsm_engine.cli.demo.narrator import say_heading
-from fsm_engine.cli.demo.worker import DemoFailed
-from fsm_engine.cli.output import safe, say, say_columns
-from fsm_engine.engine import Engine
-from fsm_engine.models import Status
-
-
-def check_the_books(engine: Engine, ledger: Any, only: Container[str] | None = None) -> None:
-    """Sets the engine's orders beside the gateway's ledger. Raises DemoFailed if either is wrong."""
-    rows, faults, doubled = [], [], 0
-    for order in sorted(engine.instances(), key=lambda order: order.id):
-        if only is not None and order.id not in only:
-            continue
-        calls, charges = ledger.calls("charge", order.id), ledger.effects("charge", order.id)
-        taken = sum((Decimal(charge.details["amount"]) for charge in charges), Decimal("0.00"))
-        cells = f"   {order.id}", order.status, order.state, len(calls), len(charges), taken
-        rows.append([Text(safe(cell)) for cell in cells])
-        doubled += len(charges) > 1
-        owed = order.input["amount"] if "charge" in order.steps else 0
-        if taken != owed:
-            faults.append(f"{order.id} owed {owed}, and was charged {taken}")
-        if order.status is Status.ERROR:
-            faults.append(f"{order.id} is in error")
-    say("")
-    say_columns(["   order", "status", "state", "gateway calls", "charges", "taken"], rows)
-    inconsistencies = engine.verify()
-    faults += inconsistencies
-    verdict = f"Charged twice: {doubled} of {len(rows)} orders. Faults found by verify(): {len(inconsistencies)}."
-    say("", Text(f"   {verdict}", "bold red" if faults else "bold green"))
-    if faults:
-        raise DemoFailed("\n".join(faults))
+from fsm_engine.cli.output import safe, say
 
 
 def suggest_commands(folder: DemoFolder, *, crashed: str, in_review: str) -> None:

@@ -17,7 +17,7 @@ from fsm_engine.cli.output import logging_to_stderr
 from fsm_engine.engine import Engine
 
 _CUSTOMERS = ("acme", "globex", "initech")
-_SMOOTH, _STRANDED = range(10, 30), range(30, 34)
+_SMOOTH, _STRANDED = range(11, 30), range(30, 34)
 
 
 def serve_demo(folder: Path, listener: socket.socket) -> None:
