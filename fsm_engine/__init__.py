@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     )
     from fsm_engine.limits import Limits
     from fsm_engine.models import (
+        Action,
         Alert,
         AlertKind,
         AuditRecord,
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
         Group,
         Health,
         Instance,
+        NextActions,
         NextTick,
         Notification,
         Page,
@@ -42,6 +44,9 @@ if TYPE_CHECKING:
         Stats,
         Status,
         Trigger,
+        Wait,
+        WaitCause,
+        WaitKind,
     )
     from fsm_engine.queries.audit_query import AuditQuery
     from fsm_engine.queries.selection import Selection
@@ -60,8 +65,9 @@ else:
             ),
             "limits": "Limits",
             "models": (
-                "Alert AlertKind AuditRecord BranchCounts BulkResult Checkpoint ErrorInfo Group Health"
-                " Instance NextTick Notification Page PoolUse Reason SendResult StateTime Stats Status Trigger"
+                "Action Alert AlertKind AuditRecord BranchCounts BulkResult Checkpoint ErrorInfo Group Health"
+                " Instance NextActions NextTick Notification Page PoolUse Reason SendResult StateTime Stats"
+                " Status Trigger Wait WaitCause WaitKind"
             ),
             "queries.audit_query": "AuditQuery",
             "queries.selection": "Selection",
@@ -71,6 +77,7 @@ else:
     )
 
 __all__ = [
+    "Action",
     "Alert",
     "AlertKind",
     "AlreadyExists",
@@ -95,6 +102,7 @@ __all__ = [
     "InvalidInput",
     "InvalidTransition",
     "Limits",
+    "NextActions",
     "NextTick",
     "NotFound",
     "Notification",
@@ -120,6 +128,9 @@ __all__ = [
     "Trigger",
     "Undo",
     "VersionConflict",
+    "Wait",
+    "WaitCause",
+    "WaitKind",
     "Worker",
     "step",
 ]

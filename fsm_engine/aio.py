@@ -157,6 +157,7 @@ class AsyncEngine:
 
     get = _awaitable(Engine.get, "read")
     allowed_events = _awaitable(Engine.allowed_events, "read")
+    next_actions = _awaitable(Engine.next_actions, "read")
     history = _awaitable(Engine.history, "read")
     context_at = _awaitable(Engine.context_at, "read")
     checkpoints = _awaitable(Engine.checkpoints, "read")

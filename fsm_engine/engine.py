@@ -1,7 +1,7 @@
 """The engine's public face: signatures, their meaning, and delegation."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from datetime import date
 from enum import Enum
 from pathlib import Path
@@ -34,6 +34,7 @@ from fsm_engine.models import (
     Checkpoint,
     Health,
     Instance,
+    NextActions,
     Reason,
     SendResult,
     Stats,
@@ -42,7 +43,7 @@ from fsm_engine.models import (
 )
 from fsm_engine.queries import views
 from fsm_engine.queries.audit_query import AuditQuery
-from fsm_engine.queries.insight import Insight
+from fsm_engine.queries.next_actions import next_actions
 from fsm_engine.queries.selection import Selection
 from fsm_engine.queries.verify import verify
 from fsm_engine.runtime import arguments, commands, starts
@@ -105,8 +106,6 @@ class Engine:
         )
         self._catalog = Catalog(self._database, limits)
         self._watchdog = Watchdog(self._catalog, sinks)
-        # For the Monitor, the metrics and the command line. They are not public, so they may change with those.
-        self._insight = Insight(self._catalog)
         self._meter = Meter()
 
     def close(self) -> None:
@@ -145,8 +144,9 @@ class Engine:
 
     def definition(self, process: str) -> Definition:
         """The definition that `start` would use."""
-        _, definition = self._insight.current(process)
-        return definition.model_copy(deep=True)
+        with self._database.read() as transaction:
+            table = self._catalog.current(transaction, arguments.name(process, "process"))
+        return table.definition.model_copy(deep=True)
 
     def processes(self) -> list[str]:
         """The names of those that are stored."""
@@ -208,17 +208,6 @@ class Engine:
         requests, trigger = starts.requests(inputs, ids), Start(**signature(actor, note))
         with self._catalog.through(connection) as catalog:
             return starts.start_all(catalog, process, requests, trigger, progress).instances
-
-    def _start_all(
-        self,
-        process: str,
-        requests: Sequence[starts.Request],
-        progress: Callable[[int], object],
-        actor: str | None,
-        note: str | None,
-    ) -> starts.Started:
-        """Also tells how many are new, as the command line must."""
-        return starts.start_all(self._catalog, process, requests, Start(**signature(actor, note)), progress)
 
     def fire(
         self,
@@ -354,6 +343,11 @@ class Engine:
         with self._database.read() as transaction:
             return views.allowed_events(self._catalog, transaction, views.find(transaction, id))
 
+    def next_actions(self, id: str) -> NextActions:
+        """What the instance waits for, and each command and event that would be accepted now, with its effect."""
+        with self._database.read() as transaction:
+            return next_actions(self._catalog, transaction, views.find(transaction, id))
+
     def history(self, id: str) -> list[AuditRecord]:
         """One record for each version, oldest first."""
         with self._database.read() as transaction:
@@ -447,9 +441,6 @@ class Engine:
     def acknowledge(self, alert_id: int, *, actor: str | None = None, note: str | None = None) -> Alert:
         """Stop an alert's reminders. It stays open until its cause ends; an `unknown_outcome` closes now."""
         return self._watchdog.acknowledge(arguments.whole_number(alert_id, "alert_id"), **signature(actor, note))
-
-    def _acknowledge_all(self, ids: Sequence[int], actor: str | None, note: str | None) -> None:
-        self._watchdog.acknowledge_all(ids, **signature(actor, note))
 
     def health(self) -> Health:
         return self._watchdog.health()

@@ -9,6 +9,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
+from fsm_engine import admin
 from fsm_engine.engine import Engine
 from fsm_engine.errors import StorageError
 from fsm_engine.models import AlertKind
@@ -43,7 +44,7 @@ class _EngineCollector(Collector):
         yield from self._from_this_process()
 
     def _from_the_database(self) -> Iterator[Metric]:
-        overview = self._engine._insight.overview()
+        overview = admin.overview(self._engine)
         counts = Counter({(process, *each): 0 for process in overview.processes for each in _UNFINISHED})
         for group in overview.live:
             counts[group.process, group.status, group.reason or ""] += group.count
@@ -72,15 +73,14 @@ class _EngineCollector(Collector):
         yield seen
 
     def _from_this_process(self) -> Iterator[Metric]:
-        meter = self._engine._meter
         steps = HistogramMetricFamily(
             "fsm_step_duration_seconds", "Attempts made in this process.", labels=["process", "step", "outcome"]
         )
-        for labels, durations in meter.durations().items():
+        for labels, durations in admin.step_durations(self._engine).items():
             buckets = list(zip(map(floatToGoString, BOUNDS), accumulate(durations.counts), strict=True))
             steps.add_metric(labels, buckets, durations.seconds)
         yield steps
         retries = CounterMetricFamily("fsm_retries", "Retries set by this process.", labels=["process", "step"])
-        for names, count in meter.retries().items():
+        for names, count in admin.step_retries(self._engine).items():
             retries.add_metric(names, count)
         yield retries

@@ -64,6 +64,31 @@ class AlertKind(StrEnum):
     UNKNOWN_OUTCOME = "unknown_outcome"
 
 
+class WaitKind(StrEnum):
+    WORKER = "worker"
+    ATTEMPT = "attempt"
+    RETRY = "retry"
+    POOL = "pool"
+    EVENT = "event"
+    TIMER = "timer"
+    BRANCHES = "branches"
+    HOLD = "hold"
+    PERSON = "person"
+
+
+class WaitCause(StrEnum):
+    """Why an instance waits for a person."""
+
+    ERROR = "error"
+    BAD_DATA = "bad_data"
+    REPAIRED = "repaired"
+    DOUBT = "doubt"
+    FAILED_UNDO = "failed_undo"
+    FAILED_BRANCHES = "failed_branches"
+    CANCELLED_BRANCHES = "cancelled_branches"
+    DAMAGE = "damage"
+
+
 class Result(BaseModel):
     model_config = ConfigDict(frozen=True)
 
@@ -156,6 +181,45 @@ class Checkpoint(Result):
 class SendResult(Result):
     outcome: Literal["applied", "kept", "duplicate"]
     instance: Instance
+
+
+class Wait(Result):
+    """One thing that an instance waits for."""
+
+    kind: WaitKind
+    name: str | None = None
+    """The step, pool or event; the state that has the branches; the id of the instance that was paused."""
+    at: datetime | None = None
+    """When it is due, or since when it has been."""
+    cause: WaitCause | None = None
+    idempotency_key: str | None = None
+    """Of the step that is in flight or has failed."""
+    text: str
+
+
+class Action(Result):
+    """A command that would be accepted now."""
+
+    command: Literal["pause", "resume", "repair", "cancel", "fire", "send"]
+    event: str | None = None
+    options: dict[str, Any] = {}
+    """Keyword arguments to pass as they are, such as `force=True`."""
+    needs: list[str] = []
+    """Keyword arguments whose values the caller must supply, such as `result`."""
+    fields: dict[str, str] = {}
+    """The type of each field that the event's `data` must have."""
+    guards: list[str] = []
+    """If there are any, a `fire` is refused unless one of them holds."""
+    effect: str
+
+
+class NextActions(Result):
+    """What an instance waits for, and what can be done to it, as of `version`."""
+
+    instance_id: str
+    version: int
+    waits_for: list[Wait]
+    actions: list[Action]
 
 
 class Page(Result, Generic[Item]):

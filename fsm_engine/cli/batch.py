@@ -6,6 +6,7 @@ from pathlib import Path
 
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
+from fsm_engine import admin
 from fsm_engine.cli.each import read_entries
 from fsm_engine.cli.each.entries import Expected
 from fsm_engine.cli.options import Signature
@@ -30,8 +31,8 @@ def start_each(
         ]
         total = len(requests)
         progress.reset(task, total=total, description=f"starting {total:,}")
-        started = engine._start_all(
-            process, requests, lambda done: progress.update(task, completed=done), **signature.keywords()
+        started = admin.start_all(
+            engine, process, requests, lambda done: progress.update(task, completed=done), **signature.keywords()
         )
         progress.update(task, description=f"{total:,}/{total:,}")
     if entries and entries[0].id is None:

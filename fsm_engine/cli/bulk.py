@@ -1,6 +1,6 @@
 """One command for every instance that the filters match."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
@@ -73,7 +73,7 @@ def command_many(
             if not (bulk.yes or bulk.dry_run):
                 confirm(f"{verb.capitalize()} {counted(count, 'instance')}{how}?")
                 # More may match by the time of the answer, which was about this many.
-                filters = replace(filters, limit=count)
+                filters = filters.but(limit=count)
             command = getattr(select(filters), _METHODS.get(verb, verb))
             with safe_to_repeat(), progress_bar("dry run" if bulk.dry_run else verb, count) as progress:
                 result = command(dry_run=bulk.dry_run, progress=progress, **settings)
@@ -109,9 +109,11 @@ def _parents_left_in_error(engine: "Engine", target: Target, filters: InstanceFi
 
 def _how(verb: Verb, settings: dict[str, Any], selection: "Selection") -> str:
     """The end of the question."""
+    from fsm_engine import admin
+
     if verb == "move":
-        targets = selection._targets(selection._as_of_now(), settings["to"], settings["states"])
-        return f" to {listing(f'revision {table.revision} of {name!r}' for name, table in targets.items())}"
+        targets = admin.target_revisions(selection, settings["to"], settings["states"])
+        return f" to {listing(f'revision {number} of {name!r}' for name, number in targets.items())}"
     undoing = "undoing their finished steps" if settings.get("undo") else "with no undo"
     return f" for good, {undoing}" if verb == "cancel" else ""
 

@@ -42,9 +42,9 @@ def run_monitor(
     when_up: Callable[[str], object] = lambda url: None,
 ) -> None:
     """Until SIGTERM or Ctrl-C."""
+    from fsm_engine import admin
     from fsm_engine.web import create_app
     from fsm_engine.web.server import serving
-    from fsm_engine.worker.periodic import run_until_signalled
 
     with serving(create_app(engine, allowed_hosts=[host]), listener) as url:
         say(f"The Monitor is at {url}; Ctrl-C stops it.")
@@ -52,7 +52,7 @@ def run_monitor(
         if with_worker:
             engine.worker().run()
         else:
-            run_until_signalled(engine._watchdog)
+            admin.run_watchdog_until_signalled(engine)
 
 
 @contextmanager

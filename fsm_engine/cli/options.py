@@ -7,11 +7,27 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from pydantic import BaseModel
+from pydantic.fields import FieldInfo
 
 from fsm_engine.cli.target import Target
 
 _WHERE = "Database and definitions"
 _AUDIT = "Audit and locking"
+# A command that needs one of these filters sets it itself.
+_NOT_OPTIONS = ("finished", "instance")
+_METAVARS = {
+    **dict.fromkeys(("process", "state", "actor", "from_state", "to_state"), "NAME"),
+    **dict.fromkeys(("since", "until"), "WHEN"),
+    **dict.fromkeys(("revision", "limit"), "N"),
+    "alert": "KIND",
+    "branches": "",
+    "error": "TYPE",
+    "label": "NAME=VALUE",
+    "older_than": "DURATION",
+    "parent": "ID",
+    "to_status": "STATUS",
+}
 
 Id = Annotated[str, typer.Argument(metavar="ID", help="The instance.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
@@ -65,6 +81,29 @@ def remember_target(
     return target
 
 
+def _is_filters(annotation: Any) -> bool:
+    return inspect.isclass(annotation) and issubclass(annotation, BaseModel)
+
+
+def _is_group(annotation: Any) -> bool:
+    return is_dataclass(annotation) or _is_filters(annotation)
+
+
+def _members(group: Any) -> dict[str, inspect.Parameter]:
+    if not _is_filters(group):
+        return dict(inspect.signature(group).parameters)
+    return {name: _filter(name, field) for name, field in group.model_fields.items() if name not in _NOT_OPTIONS}
+
+
+def _filter(name: str, field: FieldInfo) -> inspect.Parameter:
+    flag, metavar = f"--{name.replace('_', '-')}", _METAVARS.get(name, name.upper())
+    bounds = {"min": 1} if field.annotation == int | None else {}
+    annotation: Any = Annotated[
+        field.annotation, option(flag, metavar, "Filters", field.description or "", **bounds)
+    ]
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+
+
 def as_command(function: Callable[..., None]) -> Callable[..., None]:
     """Spell out each parameter that is a group of options, so that typer sees them one by one.
 
@@ -72,10 +111,10 @@ def as_command(function: Callable[..., None]) -> Callable[..., None]:
     """
     declared = inspect.signature(function).parameters
     groups: dict[str, Any] = {
-        name: parameter.annotation for name, parameter in declared.items() if is_dataclass(parameter.annotation)
+        name: parameter.annotation for name, parameter in declared.items() if _is_group(parameter.annotation)
     }
     groups["target"] = remember_target
-    members = {name: inspect.signature(build).parameters for name, build in groups.items()}
+    members = {name: _members(build) for name, build in groups.items()}
 
     def command(**given: Any) -> None:
         built = {name: groups[name](**{key: given.pop(key) for key in keys}) for name, keys in members.items()}

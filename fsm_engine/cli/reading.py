@@ -7,6 +7,7 @@ from typing import Any
 import typer
 
 from fsm_engine.errors import InvalidInput
+from fsm_engine.queries.filters import named_values
 from fsm_engine.support.json_text import NOT_UTF8, parse_json
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
@@ -37,13 +38,10 @@ def labels(pairs: list[str]) -> dict[str, str]:
 
 
 def named(pairs: list[str], option: str, form: str) -> dict[str, str]:
-    found: dict[str, str] = {}
-    for pair in pairs:
-        name, equals, value = pair.partition("=")
-        if not equals or name in found:
-            raise typer.BadParameter(f"write {form}, each name once, not {pair!r}", param_hint=option)
-        found[name] = value
-    return found
+    try:
+        return named_values(pairs, form)
+    except InvalidInput as error:
+        raise typer.BadParameter(str(error), param_hint=option) from None
 
 
 def file_text(file: Path) -> str:

@@ -16,10 +16,11 @@ if TYPE_CHECKING:
 
 def missing_steps(engine: Engine, process: str) -> dict[str, str]:
     """By state, those in branches included."""
+    from fsm_engine import admin
     from fsm_engine.definition.branches import nested
 
     definition = engine.definition(process)
-    present = engine._catalog.functions_of(definition.name)
+    present = admin.steps_with_code(engine, definition.name)
     return {
         name: state.run
         for table in nested(definition)
@@ -30,12 +31,12 @@ def missing_steps(engine: Engine, process: str) -> dict[str, str]:
 
 def stranded_by_files(target: Target, findings: Findings, *, is_whole: bool) -> list[Problem]:
     """One file speaks for its own process alone. A folder speaks for all, so one that it lacks is gone."""
-    from fsm_engine.queries.deploy_check import stranded
+    from fsm_engine import admin
 
     code = {process.definition.name: process.functions for process in findings.processes}
     try:
         with target.open() as engine:
-            return stranded(engine._catalog, code, None if is_whole else code)
+            return admin.stranded_by(engine, code, None if is_whole else code)
     except StorageError as error:
         if target.db:
             return [Problem(message=f"cannot look for live instances: {error}")]
@@ -45,10 +46,9 @@ def stranded_by_files(target: Target, findings: Findings, *, is_whole: bool) -> 
 
 
 def stranded_by_app(app: str) -> list[Problem]:
-    from fsm_engine.queries.deploy_check import stranded
+    from fsm_engine import admin
 
-    catalog = import_engine(app)._catalog
-    return stranded(catalog, {process: catalog.functions_of(process) for process in catalog.registered})
+    return admin.stranded_by_own_code(import_engine(app))
 
 
 def refuse_without_steps(engine: Engine, target: Target, process: str) -> None:

@@ -70,7 +70,7 @@ class Selection(Query[Instance]):
         return filters.count(transaction, self._filter(transaction.now), self._limit)
 
     def _members(self, most: int) -> dict[int, str]:
-        """The ids of the oldest, by uid. The Monitor shows these, and then commands `_among` them."""
+        """This, `_among` and `_only` are for the front ends, which reach them through `admin.py`."""
         with self._database.read() as transaction:
             return filters.ids_by_uid(transaction, self._filter(transaction.now), min(most, self._limit or most))
 
@@ -80,7 +80,6 @@ class Selection(Query[Instance]):
         return narrower
 
     def _only(self, id: str, version: int | None) -> Self:
-        """For the command line, which also changes the revision of one instance."""
         columns = {**self._fixed.columns, "id": id, **({} if version is None else {"version": version})}
         narrower = copy(self)
         narrower._fixed = replace(self._fixed, columns=columns, only_roots=False)

@@ -7,6 +7,7 @@ from urllib.parse import parse_qsl, unquote
 from fastapi import Depends, HTTPException, Path, Request
 from pydantic import AfterValidator
 
+from fsm_engine import admin
 from fsm_engine.engine import Engine
 from fsm_engine.errors import InvalidInput, TooLarge
 from fsm_engine.support import links
@@ -46,7 +47,7 @@ async def _form(request: Request) -> dict[str, str]:
 
 async def _longest_body(request: Request) -> int:
     """Escapes and indentation make a value's text longer than the value."""
-    return 3 * (await engine_of(request))._insight.limits.value_bytes + 64 * 1024
+    return 3 * admin.limits(await engine_of(request)).value_bytes + 64 * 1024
 
 
 async def _text(request: Request, longest: int) -> str:

@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from fsm_engine import admin
 from fsm_engine.store.alerts import alerts
 from fsm_engine.store.reads import audit_queries, figures, filters
 from fsm_engine.store.writes import claims
@@ -93,9 +94,9 @@ def test_lists_stay_on_their_indexes(crowded):
 @pytest.mark.parametrize(
     "read",
     [
-        pytest.param(lambda engine: engine._insight.overview(), id="overview"),
-        pytest.param(lambda engine: engine._insight.recent(), id="recent"),
-        pytest.param(lambda engine: engine._insight.process("p", None), id="process"),
+        pytest.param(admin.overview, id="overview"),
+        pytest.param(admin.recent_endings, id="recent"),
+        pytest.param(lambda engine: admin.process_facts(engine, "p", None), id="process"),
         pytest.param(lambda engine: engine.health(), id="health"),
     ],
 )

@@ -226,3 +226,14 @@ def test_a_database_that_is_away_is_503(embedded, serve, path):
             connection.exec_driver_sql(f"ALTER TABLE {table} RENAME TO {table}_gone")
     response = client.get(path)
     assert (response.status_code, response.json()["status"]) == (503, 503)
+
+
+def test_next_actions(embedded, serve):
+    register(embedded, REVIEW)
+    embedded.start("p", id="a/next-actions")
+    client = serve(create_app(embedded))
+    found = client.get(f"{API}/instances/a%2Fnext-actions/next-actions").json()
+    assert found == embedded.next_actions("a/next-actions").model_dump(mode="json")
+    assert "fire" in [action["command"] for action in found["actions"]]
+    assert client.get(f"{API}/instances/a%2Fnext-actions").json()["id"] == "a/next-actions"
+    refused(client.get(f"{API}/instances/nobody/next-actions"), 404, "NotFound")

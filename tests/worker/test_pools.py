@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from fsm_engine import Engine
+from fsm_engine import Engine, admin
 from fsm_engine.machine.triggers import Slot, Wake
 from fsm_engine.runtime.commands import command
 from fsm_engine.store.writes import claims
@@ -160,6 +160,6 @@ def test_those_that_wait_for_a_pool_are_in_no_other_claim_s_way(engine):
 def test_a_step_that_waits_for_a_pool_counts_as_due_work(engine):
     register(engine, POOLED, {"work": Script()}, pools={"api": {"concurrency": 1}})
     started = engine.start("p")
-    assert engine._insight.overview().due_since == started.created_at
+    assert admin.overview(engine).due_since == started.created_at
     engine.run_until_idle()
-    assert engine._insight.overview().due_since is None
+    assert admin.overview(engine).due_since is None

@@ -2,20 +2,20 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import asdict
 from enum import StrEnum
 from typing import Annotated
 
 import typer
 
 from fsm_engine.cli import export, names
-from fsm_engine.cli.filters import AuditFilters, InstanceFilters
+from fsm_engine.cli.filters import InstanceFilters
 from fsm_engine.cli.options import AsJson, Id
 from fsm_engine.cli.output import say, say_aside, say_json, say_json_array
 from fsm_engine.cli.target import Target
 from fsm_engine.cli.views import groups, listings, suggestions
 from fsm_engine.cli.views.instance import say_in_full
 from fsm_engine.models import AuditRecord
+from fsm_engine.queries.filters import AuditFilters
 
 
 class Format(StrEnum):
@@ -44,7 +44,7 @@ def list_(
         elif group:
             found = selection.groups()
             groups.say_groups(found)
-            if remedies := groups.remedies(target, filters, found):
+            if remedies := groups.remedies(engine, target, filters, found):
                 say(*suggestions.section(remedies))
         else:
             listings.say_instances(selection)
@@ -70,7 +70,7 @@ def audit(
     if as_json and format:
         raise typer.BadParameter("give --json or --format, not both")
     with target.open() as engine:
-        query = engine.audit(instance=id, **asdict(filters))
+        query = engine.audit(instance=id, **filters.model_dump(exclude={"instance"}))
         if not (has_any := bool(query)):
             names.refuse_unknown(engine, filters.process, filters.from_state, filters.to_state)
             if id is not None:

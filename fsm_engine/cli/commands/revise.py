@@ -27,6 +27,8 @@ def change_revision(
     as_json: AsJson = False,
 ) -> None:
     """Move unfinished instances to another revision. One that would lose anything stays, and is named."""
+    from fsm_engine import admin
+
     states = reading.named(pairs or [], "--map", "OLD=NEW")
     if any("," in now and "=" in now for now in states.values()):
         raise typer.BadParameter("give --map again for each state", param_hint="--map")
@@ -35,7 +37,7 @@ def change_revision(
         return
     refuse_with_an_id(filters, BulkOptions(everything=bulk.everything))
     with target.open() as engine:
-        selection = engine.instances()._only(engine.get(id).id, signature.expected_version)
+        selection = admin.only(engine, id, signature.expected_version)
         result = selection.change_revision(
             to, states=states, dry_run=bulk.dry_run, actor=signature.actor, note=signature.note
         )

@@ -145,7 +145,7 @@ def watchdog(
 
     Every worker does this too. Run it alone to hear of it when no worker is up.
     """
-    from fsm_engine.worker.periodic import run_until_signalled
+    from fsm_engine import admin
 
     if stray:
         raise typer.BadParameter("it takes no arguments; put --notify before each URL")
@@ -157,10 +157,10 @@ def watchdog(
         raise typer.BadParameter("it goes with --once", param_hint="--json")
     with logging_to_stderr(), target.open(notify=notify or None) as engine:
         if not once:
-            run_until_signalled(engine._watchdog)
+            admin.run_watchdog_until_signalled(engine)
             return
         opened = engine.run_watchdog()
-        sent, unsent = engine._watchdog.tally()
+        sent, unsent = admin.deliveries(engine)
     if as_json:
         say_json_array(opened)
     else:

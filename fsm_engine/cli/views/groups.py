@@ -1,7 +1,8 @@
 """Instances counted by what they have in common."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from rich.text import Text
 
@@ -10,10 +11,14 @@ from fsm_engine.cli.output import safe, say, say_columns
 from fsm_engine.cli.target import Target
 from fsm_engine.cli.views import words
 from fsm_engine.cli.views.layout import heading
-from fsm_engine.cli.views.remedies import NEEDS_A_REPAIR, NEEDS_CONFIRMATION
-from fsm_engine.machine.failures import BRANCH_CANCELLED
-from fsm_engine.models import Group, Reason, Stats, Status
+from fsm_engine.cli.views.offers import Offers
+from fsm_engine.errors import NotFound, StorageError
+from fsm_engine.models import Group, Reason, Stats, Status, WaitCause
 from fsm_engine.narration import phrases
+from fsm_engine.narration.outlook import BAD_DATA
+
+if TYPE_CHECKING:
+    from fsm_engine.engine import Engine
 
 _REASONS = {
     Status.RUNNING: (Reason.READY, Reason.EXECUTING, Reason.RETRYING, Reason.UNDOING),
@@ -30,25 +35,37 @@ def _row(group: Group) -> list[Text | str]:
     return [f"{group.count:,}", safe(group.process), status, safe(group.state), phrases.moment(group.since)]
 
 
-def remedies(target: Target, filters: InstanceFilters, groups: Sequence[Group]) -> dict[str, str]:
+def remedies(
+    engine: "Engine", target: Target, filters: InstanceFilters, groups: Sequence[Group]
+) -> dict[str, str]:
     """A command for each group in error. It keeps the user's filters, so it takes no more than was counted."""
     commands = {}
     for group in groups:
         if group.status is not Status.ERROR:
             continue
         limit = filters.limit and group.count
-        these = replace(
-            filters, process=group.process, state=group.state, status="error", error=group.error, limit=limit
+        these = filters.but(
+            process=group.process, state=group.state, status="error", error=group.error, limit=limit
         )
         verb, purpose = "resume", f"resume {group.count:,}, once the cause is gone"
-        if group.error in NEEDS_CONFIRMATION:
-            verb, purpose = "list", "resume each of these by its id, with --result or --force"
-        elif group.error == BRANCH_CANCELLED:
+        # The oldest speaks for the group. A resume in bulk skips, and names, any that would refuse it.
+        oldest = _oldest(engine, target, these)
+        if oldest and oldest.cause is WaitCause.CANCELLED_BRANCHES:
             verb, purpose = "list", "resume each of these by its id, with --force or --result, or cancel it"
-        elif group.error in NEEDS_A_REPAIR:
+        elif oldest and oldest.needs_confirmation:
+            verb, purpose = "list", "resume each of these by its id, with --result or --force"
+        elif group.error in BAD_DATA:
             purpose = f"resume {group.count:,}, once each is repaired"
         commands[target.command_line(verb, options=these.as_options())] = purpose
     return commands
+
+
+def _oldest(engine: "Engine", target: Target, filters: InstanceFilters) -> Offers | None:
+    """None if the group has emptied meanwhile, or its definition cannot be read."""
+    with suppress(NotFound, StorageError):
+        for instance in filters.select(engine).page(1).items:
+            return Offers(engine, target, instance.id)
+    return None
 
 
 def say_stats(stats: Stats) -> None:

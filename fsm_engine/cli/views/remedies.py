@@ -1,148 +1,90 @@
-"""The commands that get an instance out of an error, its own or its branches'."""
+"""The commands that get an instance out of an error, its own or its branches'.
+
+`next_actions` says why it is stuck and what is accepted. This only chooses which of those to show first.
+"""
 
 from __future__ import annotations
 
 import shlex
 from collections.abc import Sequence
-from itertools import takewhile
 from typing import TYPE_CHECKING
 
 from fsm_engine.cli.target import Target
 from fsm_engine.cli.tree import unfinished_under
-from fsm_engine.machine.failures import BRANCH_CANCELLED, OUTCOME_UNKNOWN
-from fsm_engine.models import AuditRecord, BranchCounts, Instance, Trigger
+from fsm_engine.cli.views.offers import Offers
+from fsm_engine.machine.failures import BRANCH_CANCELLED
+from fsm_engine.models import Instance, Trigger, WaitCause
+from fsm_engine.narration.outlook import BAD_DATA
 
 if TYPE_CHECKING:
     from fsm_engine.engine import Engine
-    from fsm_engine.queries.particulars import Particulars
 
-# After these, the engine refuses a plain resume.
-NEEDS_CONFIRMATION = (OUTCOME_UNKNOWN, "InvalidResult")
-# These follow from the instance's own data, so a resume alone meets them again.
-NEEDS_A_REPAIR = (
-    "ContextTooLarge",
-    "ExpressionError",
-    "InvalidArguments",
-    "InvalidInput",
-    "NoTransition",
-    "NotAList",
-    "QuorumTooLarge",
-    "RequirementNotMet",
-    "TooDeep",
-    "TooManyBranches",
-    "TransitionLoop",
-)
-STARTS_ANEW = "start ALL branches anew under new keys, completed ones too"
 _MOST_FAILED = 3
 
 
-def after_error(engine: Engine, target: Target, instance: Instance, error: str) -> dict[str, str]:
-    line, id, counts = target.command_line, instance.id, instance.branches
-    facts, history = engine._insight.particulars(instance.id), engine.history(id)
-    since_failure = takewhile(lambda record: record.trigger is not Trigger.FAIL, reversed(history))
-    is_repaired = any(record.trigger is Trigger.REPAIR for record in since_failure)
-    going_on = STARTS_ANEW if starts_anew(instance, facts, history) else "go on"
-    causes = failed_under(engine, unfinished_under(engine, instance))
-    has_failed_undo = facts.is_at_an_undo or any(is_undo(engine, each) for each in causes[:_MOST_FAILED])
-    commands = show_each(engine, target, instance, causes)
-    if facts.is_at_an_undo:
-        commands |= {
-            line("resume", id, options="--force" * facts.needs_confirmation): "an undo failed; run it again",
-            line("resume", id, options="--result null"): "or it was undone by hand",
-        }
-    elif counts and counts.closing and causes and has_failed_undo:
-        commands[line("resume", id)] = "run the failed undos again" + (
-            "" if facts.is_cancelling else f", then {going_on}"
-        )
-    elif counts and counts.closing and (facts.is_blocked_by_branch or is_repaired):
-        commands = {line("resume", id): going_on}
-    elif counts and facts.is_blocked_by_branch:
-        commands |= _after_its_branches(engine, target, instance, counts, causes)
-    elif facts.needs_confirmation:
-        commands |= {
-            line("resume", id, options="--result JSON"): "the step did happen",
-            line("resume", id, options="--force"): "run it again",
-        }
-    elif is_repaired:
-        commands[line("resume", id)] = going_on
-    else:
-        commands |= _after_its_own_work(target, instance, error)
-    if facts.is_cancelling:
-        return commands
-    if has_failed_undo:
-        # A plain cancel would stop at the same undo.
-        return commands | {line("cancel", id, options="--no-undo"): "give up, and undo nothing more"}
-    return commands | {line("cancel", id): "give up"}
-
-
-def starts_anew(instance: Instance, facts: Particulars, history: Sequence[AuditRecord]) -> bool:
-    had_branches = any("fan" in record.detail and record.to_state == instance.state for record in history)
-    return facts.will_open_branches and had_branches
-
-
-def _after_its_own_work(target: Target, instance: Instance, error: str) -> dict[str, str]:
-    line, id = target.command_line, instance.id
-    item = [] if instance.index is None else [line("repair", id, options="--item JSON")]
-    if error not in NEEDS_A_REPAIR:
-        return {line("resume", id): "try again"} | dict.fromkeys(item, "first, if its item is wrong")
-    return dict.fromkeys(item, "mend its item") | {
-        line("repair", id, options="--input JSON"): "or its input" if item else "mend its input",
-        line("repair", id, options="--vars JSON"): "or its variables",
-        line("repair", id, options="--goto STATE"): "or move it",
-        line("resume", id): "once it is repaired",
-    }
+def after_error(engine: Engine, target: Target, instance: Instance, offers: Offers) -> dict[str, str]:
+    failed = failed_under(engine, target, unfinished_under(engine, instance))
+    commands = show_each(engine, target, instance, failed)
+    match offers.cause:
+        case WaitCause.FAILED_UNDO:
+            commands |= offers.resume() | offers.resume(force=True) | offers.stand_in("null")
+        case WaitCause.FAILED_BRANCHES | WaitCause.CANCELLED_BRANCHES:
+            commands |= _after_its_branches(engine, target, offers, failed)
+        case WaitCause.DOUBT:
+            commands |= offers.stand_in() | offers.resume(force=True)
+        case WaitCause.BAD_DATA:
+            commands |= offers.repairs() | offers.resume_later("once it is repaired")
+        case WaitCause.REPAIRED:
+            commands = offers.resume()
+        case WaitCause.ERROR:
+            commands |= offers.resume() | offers.repair_item("first, if its item is wrong")
+    # A plain cancel would stop at the same undo.
+    has_failed_undo = offers.cause is WaitCause.FAILED_UNDO or any(
+        _is_undo(engine, target, each) for each in failed[:_MOST_FAILED]
+    )
+    return commands | offers.cancel(undo=not has_failed_undo)
 
 
 def _after_its_branches(
-    engine: Engine, target: Target, parent: Instance, counts: BranchCounts, causes: Sequence[Instance]
+    engine: Engine, target: Target, parent: Offers, failed: Sequence[Instance]
 ) -> dict[str, str]:
-    line, id, commands = target.command_line, parent.id, {}
-    errors = {each.error.type for each in causes if each.error}
-    if errors & {*NEEDS_CONFIRMATION, BRANCH_CANCELLED}:
-        return {line("resume", id): "once each such branch is resumed with --result or --force"}
-    if causes and causes[0].index is not None and not is_undo(engine, causes[0]):
-        commands[line("repair", causes[0].id, options="--item JSON")] = "if its item is wrong"
-    if lacks_branches(counts):
-        also = ", and run the failed ones again" if errors else ""
-        commands[line("resume", id, options="--force")] = f"start the cancelled branches anew{also}"
-        if counts.completed + counts.cancelled == counts.started:
-            commands[line("resume", id, options="--result JSON")] = "or stand in for the whole state"
-    elif errors & {*NEEDS_A_REPAIR}:
-        commands[line("resume", id)] = "once each such branch is repaired"
-    elif errors:
-        commands[line("resume", id)] = "run only the failed branches again"
-    else:
-        commands[line("resume", id)] = "nothing is failing now, but it waits to be resumed too"
-    return commands
+    # One of each error type speaks for the rest, which may be hundreds.
+    examples = {each.error.type: each for each in reversed(failed) if each.error}
+    branches = {each.id: Offers(engine, target, each.id) for each in examples.values()}
+    if any(each.needs_confirmation for each in branches.values()):
+        return parent.resume_later("once each such branch is resumed with --result or --force")
+    commands: dict[str, str] = {}
+    if failed and (first := branches[failed[0].id]).cause is not WaitCause.FAILED_UNDO:
+        commands |= first.repair_item("if its item is wrong")
+    if parent.cause is WaitCause.CANCELLED_BRANCHES:
+        return commands | parent.resume(force=True) | parent.stand_in()
+    if examples.keys() & BAD_DATA:
+        return commands | parent.resume_later("once each such branch is repaired")
+    return commands | (parent.resume() or parent.resume(force=True))
 
 
-def lacks_branches(counts: BranchCounts) -> bool:
-    """So many were cancelled that the rest cannot meet the join."""
-    return not counts.closing and counts.total - counts.cancelled < counts.needed
-
-
-def failed_under(engine: Engine, below: Sequence[Instance]) -> list[Instance]:
+def failed_under(engine: Engine, target: Target, below: Sequence[Instance]) -> list[Instance]:
     """Those whose error is their own, and not the echo of a branch's, present or past."""
 
     def is_echo(each: Instance) -> bool:
         if each.branches is None or each.branches.failed:
             return each.branches is not None
-        return not lacks_branches(each.branches) and engine._insight.particulars(each.id).is_blocked_by_branch
+        return Offers(engine, target, each.id).cause is WaitCause.FAILED_BRANCHES
 
     return [each for each in below if each.error and not is_echo(each)]
 
 
-def is_undo(engine: Engine, failed: Instance) -> bool:
-    return engine._insight.particulars(failed.id).is_at_an_undo
+def _is_undo(engine: Engine, target: Target, failed: Instance) -> bool:
+    return Offers(engine, target, failed.id).cause is WaitCause.FAILED_UNDO
 
 
-def show_each(engine: Engine, target: Target, parent: Instance, causes: Sequence[Instance]) -> dict[str, str]:
-    commands = {
-        target.command_line("show", each.id): f"{'an undo ' * is_undo(engine, each)}failed with {each.error.type}"
-        for each in causes[:_MOST_FAILED]
-        if each.error
-    }
-    if len(causes) > _MOST_FAILED:
+def show_each(engine: Engine, target: Target, parent: Instance, failed: Sequence[Instance]) -> dict[str, str]:
+    commands = {}
+    for each in failed[:_MOST_FAILED]:
+        if each.error:
+            what = "an undo failed" if _is_undo(engine, target, each) else "failed"
+            commands[target.command_line("show", each.id)] = f"{what} with {each.error.type}"
+    if len(failed) > _MOST_FAILED:
         commands[list_under(target, parent, "error")] = "all that failed"
     return commands
 

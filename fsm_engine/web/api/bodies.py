@@ -4,7 +4,8 @@ from typing import Any
 
 from pydantic import ConfigDict, Field
 
-from fsm_engine.web.filters import Arguments, InstanceFilters
+from fsm_engine.queries.filters import InstanceFilters
+from fsm_engine.web.filters import Arguments
 
 Duration = str | float
 

@@ -10,20 +10,20 @@ from fastapi import APIRouter, Depends, Request, Response
 from fastapi.exceptions import RequestValidationError
 from pydantic import ValidationError
 
+from fsm_engine import admin
 from fsm_engine.durations import parse_duration
 from fsm_engine.engine import Engine
 from fsm_engine.errors import InvalidInput
 from fsm_engine.models import Alert, BulkResult, Instance, SendResult
+from fsm_engine.queries.filters import InstanceFilters, narrows
 from fsm_engine.support import links
 from fsm_engine.web.api import bodies
-from fsm_engine.web.filters import InstanceFilters
 from fsm_engine.web.given import Segment, TheCaller, TheEngine, json_body
 from fsm_engine.web.rendering import prefix
 
 Route = TypeVar("Route", bound=Callable[..., Any])
 
 _LONGEST_WAIT = timedelta(seconds=60)
-_TOO_BROAD_ALONE = {"limit", "branches", "finished"}
 
 router = APIRouter(tags=["commands"])
 
@@ -65,7 +65,7 @@ def start(
     name: Segment,
     given: Annotated[Given, _arguments(bodies.Start)],
 ) -> Instance:
-    started = engine._start(name, **dict.fromkeys(bodies.Start.model_fields) | given)
+    started = admin.start(engine, name, **given)
     [instance] = started.instances
     response.status_code = 201 if started.new else 200
     response.headers["Location"] = f"{prefix(request)}/api/v1{links.instance(instance.id)}"
@@ -131,8 +131,7 @@ def bulk_cancel(engine: TheEngine, given: Annotated[Given, _arguments(bodies.Bul
 
 def _in_bulk(engine: Engine, command: str, given: Given) -> BulkResult:
     filters = {name: given.pop(name) for name in [*InstanceFilters.model_fields, "labels"] if name in given}
-    narrowing = {name for name, value in filters.items() if value not in (None, {})} - _TOO_BROAD_ALONE
-    if not (given.pop("all", False) or narrowing):
+    if not (given.pop("all", False) or narrows(filters)):
         raise InvalidInput(
             f'give a filter such as `process` or `status`, or "all": true to {command} every instance'
         )
@@ -141,7 +140,7 @@ def _in_bulk(engine: Engine, command: str, given: Given) -> BulkResult:
         filters["finished"] = False
     if filters.get("process"):
         # A misspelt name must not pass for a command that had nothing to do.
-        engine._insight.current(filters["process"])
+        admin.current_revision(engine, filters["process"])
     result: BulkResult = getattr(engine.instances(**filters), command)(**given)
     return result
 

@@ -5,8 +5,9 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
 
+from fsm_engine import admin
 from fsm_engine.definition.schema import canonical
-from fsm_engine.models import Alert, AuditRecord, Instance, Page, Stats
+from fsm_engine.models import Alert, AuditRecord, Instance, NextActions, Page, Stats
 from fsm_engine.web.filters import AlertFilters, AuditFilters, InQuery, InstanceQuery
 from fsm_engine.web.given import Segment, TheEngine
 
@@ -52,6 +53,12 @@ def history(engine: TheEngine, id: Segment, query: Annotated[Paging, Query()]) -
     return engine.audit(instance=engine.get(id).id).page(**query.keywords())
 
 
+@router.get("/instances/{id:path}/next-actions")
+def next_actions(engine: TheEngine, id: Segment) -> NextActions:
+    """What it waits for, and each command and event that would be accepted now."""
+    return engine.next_actions(id)
+
+
 @router.get("/instances/{id:path}")
 def get_instance(engine: TheEngine, id: Segment) -> Instance:
     return engine.get(id)
@@ -64,7 +71,7 @@ def audit(engine: TheEngine, query: Annotated[AuditPaging, Query()]) -> Page[Aud
 
 @router.get("/alerts")
 def list_alerts(engine: TheEngine, query: Annotated[AlertPaging, Query()]) -> Page[Alert]:
-    return engine._insight.alerts(**query.keywords(of=AlertFilters)).page(**query.keywords(of=Paging))
+    return admin.alerts(engine, **query.keywords(of=AlertFilters)).page(**query.keywords(of=Paging))
 
 
 @router.get("/stats")
@@ -76,14 +83,14 @@ def stats(engine: TheEngine, query: Annotated[OfProcess, Query()]) -> Stats:
 @router.get("/processes")
 def list_processes(engine: TheEngine) -> Page[Process]:
     """All are on the first page."""
-    current = [engine._insight.current(name) for name in engine.processes()]
+    current = [admin.current_revision(engine, name) for name in engine.processes()]
     items = [Process(name=each.name, revision=number, description=each.description) for number, each in current]
     return Page(items=items, next_cursor=None)
 
 
 @router.get("/processes/{name}")
 def get_process(engine: TheEngine, name: Segment) -> ProcessInFull:
-    revision, definition = engine._insight.current(name)
+    revision, definition = admin.current_revision(engine, name)
     return ProcessInFull(
         name=definition.name,
         revision=revision,

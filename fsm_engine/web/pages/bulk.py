@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query, Request, Response
 
+from fsm_engine import admin
 from fsm_engine.engine import Engine
 from fsm_engine.errors import InvalidInput, TooLarge
 from fsm_engine.models import BulkResult
@@ -39,7 +40,7 @@ def carry_out(
         "cancel": {"undo": "no_undo" not in form},
     }
     try:
-        previewed = engine.instances(**_filters(query))._among(_unpacked(form.get("previewed", "")))
+        previewed = admin.among(engine.instances(**_filters(query)), _unpacked(form.get("previewed", "")))
         result = getattr(previewed, command)(actor=caller.name, note=form.get("note"), **options[command])
     except InvalidInput as error:
         return _preview(request, engine, command, query, form, problem_of(error))
@@ -55,11 +56,11 @@ def _preview(
     problem: Problem | None,
 ) -> Response:
     selection = engine.instances(**_filters(query))
-    members = selection._members(_MOST + 1)
+    members = admin.members(selection, _MOST + 1)
     if len(members) > _MOST:
         raise TooLarge(f"more than {_MOST:,} instances match; narrow the filters, or use `fsm {command}`")
     is_tried = len(members) <= _MOST_TRIED
-    skipped = getattr(selection._among(members), command)(dry_run=True).skipped if is_tried else {}
+    skipped = getattr(admin.among(selection, members), command)(dry_run=True).skipped if is_tried else {}
     chosen = {uid: id for uid, id in members.items() if id not in skipped}
     return _page(
         request,

@@ -1,11 +1,13 @@
-"""What the buttons on an instance's page do."""
+"""The buttons on an instance's page: which there are, and what they do."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from fsm_engine.definition.schema import FieldSpec
 from fsm_engine.engine import Engine
 from fsm_engine.errors import InvalidInput
+from fsm_engine.models import Action, NextActions, Wait
 from fsm_engine.support.json_text import parse_json
 from fsm_engine.support.text import listing
 from fsm_engine.web.given import number_in
@@ -20,6 +22,44 @@ DONE = {
     "cancel": "The cancel is accepted.",
     "repair": "Repaired. Check it, and then resume it.",
 }
+
+
+@dataclass(frozen=True)
+class Offered:
+    """An instance's next actions, by the button that each gets."""
+
+    pause: Action | None
+    resume: Action | None
+    force: Action | None
+    result: Action | None
+    cancel: Action | None
+    repair: dict[str, Action]
+    """By the part that it changes."""
+    fire: dict[str, Action]
+    send: dict[str, Action]
+    """Only the events that would be kept for later."""
+    asked: Wait | None
+    """What it needs a person for."""
+
+
+def offered(found: NextActions) -> Offered | None:
+    def of(command: str) -> list[Action]:
+        return [action for action in found.actions if action.command == command]
+
+    if not found.actions:
+        return None
+    fire = {action.event: action for action in of("fire") if action.event}
+    return Offered(
+        pause=next(iter(of("pause")), None),
+        resume=next((action for action in of("resume") if not (action.options or action.needs)), None),
+        force=next((action for action in of("resume") if action.options), None),
+        result=next((action for action in of("resume") if action.needs), None),
+        cancel=next(iter(of("cancel")), None),
+        repair={part: action for action in of("repair") for part in action.needs},
+        fire=fire,
+        send={action.event: action for action in of("send") if action.event and action.event not in fire},
+        asked=next((wait for wait in found.waits_for if wait.cause), None),
+    )
 
 
 def field_name(event: str, name: str, field: FieldSpec) -> str:

@@ -7,6 +7,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, Field
 
+from fsm_engine import admin
 from fsm_engine.engine import Engine
 from fsm_engine.errors import Conflict, InvalidInput, InvalidTransition
 from fsm_engine.models import AuditRecord
@@ -51,26 +52,27 @@ def command(request: Request, engine: TheEngine, caller: TheCaller, id: Segment,
 def _page(
     request: Request, engine: Engine, id: str, view: View, typed: dict[str, str], problem: Problem | None
 ) -> Response:
-    dossier = engine._insight.instance(id, view.up_to, view.checkpoints)
-    instance = dossier.instance
+    detail = admin.instance_detail(engine, id, up_to_version=view.up_to, checkpoints_skipped=view.checkpoints)
+    instance = detail.instance
     present = {"input": instance.input, "vars": instance.vars, "steps": instance.steps}
     return page(
         request,
         "instance.html",
         problem.status if problem else 200,
-        dossier=dossier,
+        detail=detail,
         instance=instance,
         view=view,
-        drawing=dossier.definition and draw(dossier.definition),
-        timeline=list(_timeline(dossier.records)),
+        drawing=detail.definition and draw(detail.definition),
+        timeline=list(_timeline(detail.records)),
         context=present if view.version is None else engine.context_at(id, view.version),
         branches=engine.instances(parent=id).page(_BRANCHES, view.branches),
         parent=instance.parent_id and engine.get(instance.parent_id),
         buttons=buttons,
+        can=detail.next_actions and buttons.offered(detail.next_actions),
         typed=typed,
         problem=problem,
         done=buttons.DONE.get(view.done or ""),
-        now=engine._insight.now(),
+        now=admin.now(engine),
     )
 
 

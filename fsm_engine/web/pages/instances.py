@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
 
+from fsm_engine import admin
 from fsm_engine.engine import Engine
 from fsm_engine.errors import InvalidInput, NotFound
 from fsm_engine.models import Instance, Page, Status
@@ -40,7 +41,7 @@ def instances(request: Request, engine: TheEngine, search: Annotated[Search, Que
         status,
         given=given,
         processes=engine.processes(),
-        now=engine._insight.now(),
+        now=admin.now(engine),
         **found,
     )
 

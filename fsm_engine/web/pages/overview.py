@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 
 from fastapi import APIRouter, Request, Response
 
+from fsm_engine import admin
 from fsm_engine.engine import Engine
 from fsm_engine.models import AlertKind, Group, Status
 from fsm_engine.support import links
@@ -40,7 +41,7 @@ class Trouble:
 
 @router.get("/")
 def overview(request: Request, engine: TheEngine) -> Response:
-    facts, recent = engine._insight.overview(), engine._insight.recent()
+    facts, recent = admin.overview(engine), admin.recent_endings(engine)
     counts = Counter[tuple[str, str]]()
     for group in facts.live:
         counts[group.process, group.status] += group.count
@@ -108,5 +109,5 @@ def _example(engine: Engine, trouble: Trouble) -> str:
         failed = engine.instances(process=process, state=state, status="error", error=error, branches=True)
         if first := next((each.error for each in failed.page(1).items), None):
             return first.message
-    alerts = engine._insight.alerts(process=process, state=state, kind=trouble.kind, error=error or "")
+    alerts = admin.alerts(engine, process=process, state=state, kind=trouble.kind, error=error or "")
     return "".join(alert.message for alert in alerts.page(1).items)

@@ -4,6 +4,7 @@ from collections import Counter
 
 from fastapi import APIRouter, Request, Response
 
+from fsm_engine import admin
 from fsm_engine.definition.diagram import table_sections
 from fsm_engine.models import Status
 from fsm_engine.web.drawing import draw
@@ -16,7 +17,7 @@ router = APIRouter()
 @router.get("/processes/{name}")
 def process(request: Request, engine: TheEngine, name: Segment, revision: int | None = None) -> Response:
     """Unless a revision is asked for, the current table is shown with the instances of every revision on it."""
-    facts = engine._insight.process(name, revision)
+    facts = admin.process_facts(engine, name, revision)
     sections = {section.state: section for section in table_sections(facts.definition)}
     live, failed, by_revision = Counter[str](), Counter[str](), Counter[int]()
     state_at = {}
@@ -40,5 +41,5 @@ def process(request: Request, engine: TheEngine, name: Segment, revision: int | 
         live=live,
         failed=failed,
         by_revision=by_revision,
-        now=engine._insight.now(),
+        now=admin.now(engine),
     )

@@ -1,0 +1,167 @@
+"""What the command line, the Monitor and the metrics need beyond the engine's public calls. None of it is public.
+
+Those three use no private attribute of an `Engine` or a `Selection`. What they lack is added here.
+"""
+
+from collections.abc import Callable, Collection, Container, Iterable, Mapping, Sequence
+from datetime import datetime
+from typing import Any
+
+from fsm_engine.clock import to_datetime
+from fsm_engine.definition.schema import Definition
+from fsm_engine.engine import Engine
+from fsm_engine.errors import Problem
+from fsm_engine.limits import Limits
+from fsm_engine.machine.triggers import Start
+from fsm_engine.queries import deploy_check
+from fsm_engine.queries import instance_detail as detail
+from fsm_engine.queries import overview as figures
+from fsm_engine.queries.alert_query import AlertQuery
+from fsm_engine.queries.selection import Selection
+from fsm_engine.runtime import arguments, starts
+from fsm_engine.runtime.arguments import signature
+from fsm_engine.worker import periodic
+from fsm_engine.worker.meter import Durations
+
+# Reads
+
+
+def now(engine: Engine) -> datetime:
+    """By the database's clock."""
+    with engine._database.read() as transaction:
+        return to_datetime(transaction.now)
+
+
+def limits(engine: Engine) -> Limits:
+    return engine._catalog.limits
+
+
+def overview(engine: Engine) -> figures.Overview:
+    return figures.overview(engine._database)
+
+
+def recent_endings(engine: Engine) -> figures.Recent:
+    return figures.recent(engine._database)
+
+
+def alert_causes(engine: Engine) -> list[figures.Cause]:
+    with engine._database.read() as transaction:
+        return figures.causes(transaction)
+
+
+def alerts(engine: Engine, **filters: Any) -> AlertQuery:
+    """`filters` are the keyword arguments of `AlertQuery`."""
+    return AlertQuery(engine._database, **filters)
+
+
+def current_revision(engine: Engine, process: str) -> tuple[int, Definition]:
+    """The one that `start` would use. The definition is shared, so do not change it."""
+    with engine._database.read() as transaction:
+        table = engine._catalog.current(transaction, arguments.name(process, "process"))
+    return table.revision, table.definition
+
+
+def process_facts(engine: Engine, process: str, revision: int | None) -> figures.ProcessFacts:
+    return figures.process_facts(engine._catalog, process, revision)
+
+
+def instance_detail(
+    engine: Engine, id: str, *, up_to_version: int | None, checkpoints_skipped: int
+) -> detail.InstanceDetail:
+    return detail.instance_detail(engine._catalog, id, up_to_version, checkpoints_skipped)
+
+
+def step_durations(engine: Engine) -> dict[tuple[str, str, str], Durations]:
+    """Of the attempts that this engine's workers made, by process, step and outcome."""
+    return engine._meter.durations()
+
+
+def step_retries(engine: Engine) -> dict[tuple[str, str], int]:
+    """How many retries this engine's workers set, by process and step."""
+    return engine._meter.retries()
+
+
+# Step code
+
+
+def steps_with_code(engine: Engine, process: str) -> Collection[str]:
+    return engine._catalog.functions_of(process).keys()
+
+
+def stranded_by(engine: Engine, code: deploy_check.Code, only: Container[str] | None = None) -> list[Problem]:
+    """The live instances that workers with just `code` could not finish. `only` names the processes it covers."""
+    return deploy_check.stranded(engine._catalog, code, only)
+
+
+def stranded_by_own_code(engine: Engine) -> list[Problem]:
+    catalog = engine._catalog
+    return stranded_by(engine, {process: catalog.functions_of(process) for process in catalog.registered})
+
+
+# Selections
+
+
+def members(selection: Selection, most: int) -> dict[int, str]:
+    """The ids of the oldest, by uid. A preview shows these, and the command then runs `among` them."""
+    return selection._members(most)
+
+
+def among(selection: Selection, uids: Iterable[int]) -> Selection:
+    return selection._among(uids)
+
+
+def only(engine: Engine, id: str, version: int | None) -> Selection:
+    """One instance, root or branch. It is empty if `version` is given and stale."""
+    return engine.instances()._only(engine.get(id).id, version)
+
+
+def target_revisions(selection: Selection, to: int | None, states: Mapping[str, str]) -> dict[str, int]:
+    """By process, the revision that `change_revision` would move them to."""
+    targets = selection._targets(selection._as_of_now(), to, states)
+    return {process: table.revision for process, table in targets.items()}
+
+
+# Writes
+
+
+def start(
+    engine: Engine,
+    process: str,
+    *,
+    input: Any = None,
+    id: str | None = None,
+    labels: Mapping[str, str] | None = None,
+    state: str | None = None,
+    vars: Mapping[str, Any] | None = None,
+    actor: str | None = None,
+    note: str | None = None,
+) -> starts.Started:
+    """As `Engine.start`, and it also tells whether the instance is new."""
+    return engine._start(process, input, id, labels, state, vars, actor, note)
+
+
+def start_all(
+    engine: Engine,
+    process: str,
+    requests: Sequence[starts.Request],
+    progress: Callable[[int], object],
+    *,
+    actor: str | None,
+    note: str | None,
+) -> starts.Started:
+    """As `Engine.start_many`, and it also tells how many are new."""
+    return starts.start_all(engine._catalog, process, requests, Start(**signature(actor, note)), progress)
+
+
+def acknowledge_all(engine: Engine, alert_ids: Sequence[int], *, actor: str | None, note: str | None) -> None:
+    engine._watchdog.acknowledge_all(alert_ids, **signature(actor, note))
+
+
+def run_watchdog_until_signalled(engine: Engine) -> None:
+    """Run the watchdog and retention, with no worker, until SIGTERM or Ctrl-C."""
+    periodic.run_until_signalled(engine._watchdog)
+
+
+def deliveries(engine: Engine) -> tuple[int, int]:
+    """How many messages the watchdog's last pass sent, and how many it still owes."""
+    return engine._watchdog.tally()

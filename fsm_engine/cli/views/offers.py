@@ -1,0 +1,83 @@
+"""One instance's next actions, as command lines."""
+
+from __future__ import annotations
+
+import json
+import shlex
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from fsm_engine.cli.target import Target
+from fsm_engine.models import Action, WaitKind
+
+if TYPE_CHECKING:
+    from fsm_engine.engine import Engine
+
+_MOST_GUARDS, _LONGEST_GUARD = 3, 100
+
+
+class Offers:
+    """Each method gives command lines with their purposes, and none for an action that would be refused."""
+
+    def __init__(self, engine: Engine, target: Target, id: str) -> None:
+        found = engine.next_actions(id)
+        self._target, self._id, self._actions = target, id, found.actions
+        self.waits_for = {wait.kind for wait in found.waits_for}
+        self.cause = next((wait.cause for wait in found.waits_for if wait.cause), None)
+        self.holders = [wait.name for wait in found.waits_for if wait.kind is WaitKind.HOLD and wait.name]
+
+    @property
+    def needs_confirmation(self) -> bool:
+        """It can be resumed, but only with --force or --result."""
+        return not self.resume() and bool(self.resume(force=True))
+
+    def resume(self, *, force: bool = False) -> dict[str, str]:
+        resumes = self._all("resume")
+        return self._lines([each for each in resumes if not each.needs and ("force" in each.options) == force])
+
+    def stand_in(self, result: str = "JSON") -> dict[str, str]:
+        return self._lines([each for each in self._all("resume") if each.needs], result)
+
+    def resume_later(self, when: str) -> dict[str, str]:
+        """The last step of some advice, which the steps before it make possible."""
+        return {self._target.command_line("resume", self._id): when}
+
+    def repairs(self) -> dict[str, str]:
+        return self._lines(self._all("repair"))
+
+    def repair_item(self, purpose: str) -> dict[str, str]:
+        return dict.fromkeys(self._lines([each for each in self._all("repair") if "item" in each.needs]), purpose)
+
+    def cancel(self, *, undo: bool = True) -> dict[str, str]:
+        return self._lines([each for each in self._all("cancel") if each.options.get("undo", True) == undo])
+
+    def events(self) -> dict[str, str]:
+        return {self._line(each): _only_if(each.guards) for each in self._all("fire")}
+
+    def _all(self, command: str) -> list[Action]:
+        return [action for action in self._actions if action.command == command]
+
+    def _lines(self, actions: Sequence[Action], value: str = "JSON") -> dict[str, str]:
+        return {self._line(each, value): each.effect[0].lower() + each.effect[1:-1] for each in actions}
+
+    def _line(self, action: Action, value: str = "JSON") -> str:
+        blanks = {"goto": "STATE", "data": _blank_data(action)}
+        options = [f"--{name} {blanks.get(name, value)}" for name in action.needs]
+        options += [f"--{name}" if is_on else f"--no-{name}" for name, is_on in action.options.items()]
+        arguments = [self._id] if action.event is None else [self._id, action.event]
+        return self._target.command_line(action.command, *arguments, options=" ".join(options))
+
+
+def _blank_data(action: Action) -> str:
+    """Not valid JSON until it is filled in, so pasting it unchanged cannot store a placeholder."""
+    blanks = ", ".join(f"{json.dumps(name)}: <{type}>" for name, type in action.fields.items())
+    return shlex.quote("{" + blanks + "}") if blanks else "JSON"
+
+
+def _only_if(guards: Sequence[str]) -> str:
+    if not guards:
+        return ""
+    shown = [text[:_LONGEST_GUARD] + "..." * (len(text) > _LONGEST_GUARD) for text in guards[:_MOST_GUARDS]]
+    more = " or ..." if len(guards) > _MOST_GUARDS else ""
+    actor = "; give --actor" if any("event.actor" in text for text in guards) else ""
+    return f"only if {' or '.join(shown)}{more}{actor}"

@@ -1,0 +1,222 @@
+"""Each wait and each action of `next_actions`, in words. Whether it applies is decided there."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+from fsm_engine.clock import Micros, to_datetime
+from fsm_engine.definition.exits import Exit
+from fsm_engine.definition.schema import Definition, Row
+from fsm_engine.errors import FsmError
+from fsm_engine.models import Action, BranchCounts, Instance, Wait, WaitCause, WaitKind
+from fsm_engine.narration.phrases import moment
+
+BAD_DATA = (
+    "ContextTooLarge",
+    "ExpressionError",
+    "InvalidArguments",
+    "InvalidInput",
+    "NoTransition",
+    "NotAList",
+    "QuorumTooLarge",
+    "RequirementNotMet",
+    "TooDeep",
+    "TooManyBranches",
+    "TransitionLoop",
+)
+"""The errors that follow from an instance's own data. A resume is accepted, but meets them again."""
+
+_NEEDED = {
+    WaitCause.ERROR: "It has failed. Resume it once the cause is gone.",
+    WaitCause.BAD_DATA: "Its own data made it fail. Repair it, and then resume it.",
+    WaitCause.REPAIRED: "It has been repaired, and waits to be resumed.",
+    WaitCause.DOUBT: "Its step may have happened. Someone must say whether it did.",
+    WaitCause.FAILED_UNDO: "An undo has failed. Run it again, or do it by hand.",
+    WaitCause.FAILED_BRANCHES: "A branch's failure has stopped it, and it waits to be resumed.",
+    WaitCause.CANCELLED_BRANCHES: "So many of its branches were cancelled that the rest cannot meet its join.",
+    WaitCause.DAMAGE: "Some of what is stored cannot be read, so it can only be cancelled.",
+}
+_REPAIRS = {
+    "item": "Replace its item",
+    "input": "Replace the fields of its input that you name",
+    "vars": "Set the variables that you name",
+    "goto": "Move it to another state",
+}
+_MOST_ROWS, _LONGEST_GUARD = 5, 200
+
+
+@dataclass(frozen=True)
+class Facts:
+    """What the sentences need to know about an instance."""
+
+    instance: Instance
+    cause: WaitCause | None
+    step: str | None
+    """The step or the undo at hand."""
+    key: str | None
+    """The idempotency key of that step, once an attempt has begun."""
+    is_undo: bool
+    is_cancelling: bool
+    holders: list[str]
+    """The ids of the instances through which it is paused."""
+    repeats_branches: bool
+    """Going on starts the branches of a state that has had branches before."""
+
+    @property
+    def work(self) -> str:
+        return f"the {'undo' if self.is_undo else 'step'} {self.step}"
+
+
+# Waits
+
+
+def for_person(facts: Facts, refusal: FsmError | None) -> Wait:
+    """If a plain resume is refused, the refusal says best what is asked."""
+    assert facts.cause is not None
+    why = str(refusal or "")
+    text = f"{why[0].upper()}{why[1:]}." if why else _NEEDED[facts.cause]
+    return Wait(kind=WaitKind.PERSON, name=facts.step, cause=facts.cause, idempotency_key=facts.key, text=text)
+
+
+def for_hold(facts: Facts, holder: str) -> Wait:
+    who = "it" if holder == facts.instance.id else f"its ancestor {holder}"
+    return Wait(kind=WaitKind.HOLD, name=holder, text=f"It is paused until {who} is resumed.")
+
+
+def for_attempt(facts: Facts) -> Wait:
+    text = f"A worker has begun an attempt at {facts.work}."
+    return Wait(kind=WaitKind.ATTEMPT, name=facts.step, idempotency_key=facts.key, text=text)
+
+
+def for_retry(step: str | None, at: Micros) -> Wait:
+    text = f"The next attempt at {step} is due at {moment(to_datetime(at))} UTC."
+    return Wait(kind=WaitKind.RETRY, name=step, at=to_datetime(at), text=text)
+
+
+def for_pool(pool: str) -> Wait:
+    return Wait(kind=WaitKind.POOL, name=pool, text=f"It needs a place in the pool {pool}.")
+
+
+def for_worker(step: str | None, since: Micros | None) -> Wait:
+    text = f"It needs a worker that has the step {step}." if step else "It needs a worker to move it on."
+    return Wait(kind=WaitKind.WORKER, name=step, at=_time(since), text=text)
+
+
+def for_branches(counts: BranchCounts) -> Wait:
+    tally = f"{counts.completed:,} completed, of {counts.needed:,} needed"
+    text = f"It waits for the branches of {counts.state}{' to end' if counts.closing else f': {tally}'}."
+    return Wait(kind=WaitKind.BRANCHES, name=counts.state, text=text)
+
+
+def for_event(event: str) -> Wait:
+    return Wait(kind=WaitKind.EVENT, name=event, text=f"It waits for the event {event}.")
+
+
+def for_timer(at: Micros, now: Micros) -> Wait:
+    when = f"{moment(to_datetime(at))} UTC"
+    text = f"A timer is due at {when}." if at > now else f"A timer has been due since {when}, and needs a worker."
+    return Wait(kind=WaitKind.TIMER, at=to_datetime(at), text=text)
+
+
+def _time(at: Micros | None) -> datetime | None:
+    return None if at is None else to_datetime(at)
+
+
+# Actions
+
+
+def pause(facts: Facts) -> Action:
+    who = "it and its branches" if facts.instance.branches else "it"
+    return Action(command="pause", effect=f"Hold {who} until it is resumed. An attempt in flight still ends.")
+
+
+def resume(facts: Facts, *, force: bool) -> Action:
+    effect = _going_on(facts, force)
+    if others := [holder for holder in facts.holders if holder != facts.instance.id]:
+        effect += f", once {others[0]} is resumed too"
+    return Action(command="resume", options={"force": True} if force else {}, effect=f"{effect}.")
+
+
+def _going_on(facts: Facts, force: bool) -> str:
+    counts, cause = facts.instance.branches, facts.cause
+    onward = "start ALL branches anew under new keys, completed ones too" if facts.repeats_branches else "go on"
+    if cause and facts.key:
+        risk = ", although it may have happened" if force else ""
+        return f"Run {facts.work} again under the key {facts.key}{risk}"
+    if cause is WaitCause.FAILED_UNDO:
+        return "Run the failed undos again" + ("" if facts.is_cancelling else f", then {onward}")
+    if counts and not counts.closing and cause in (WaitCause.FAILED_BRANCHES, WaitCause.CANCELLED_BRANCHES):
+        return _with_branches(counts, force)
+    if cause in (WaitCause.ERROR, WaitCause.BAD_DATA) and not facts.repeats_branches:
+        return "Try again"
+    return onward[0].upper() + onward[1:]
+
+
+def _with_branches(counts: BranchCounts, force: bool) -> str:
+    risk = "even those whose steps may have happened"
+    if force and counts.cancelled:
+        also = f", and run the failed ones again, {risk}" if counts.failed else ""
+        return f"Start the cancelled branches anew{also}"
+    if force:
+        return f"Run the failed branches again, {risk}"
+    if counts.failed:
+        return "Run only the failed branches again"
+    return "Go on: nothing is failing now, but it waits to be resumed too"
+
+
+def stand_in(facts: Facts) -> Action:
+    if facts.is_undo:
+        effect = f"Record that {facts.work} was done by hand, and go on."
+    elif facts.step:
+        effect = f"Record that {facts.work} did happen, with your result, and go on."
+    else:
+        effect = f"Take your result for the whole of the state {facts.instance.state}, and go on."
+    return Action(command="resume", needs=["result"], effect=effect)
+
+
+def repair(part: Literal["item", "input", "vars", "goto"], *, force: bool = False) -> Action:
+    risk = ", although a step may have happened" if force else ""
+    options = {"force": True} if force else {}
+    return Action(command="repair", options=options, needs=[part], effect=f"{_REPAIRS[part]}{risk}.")
+
+
+def cancel(*, undo: bool) -> Action:
+    if undo:
+        return Action(command="cancel", effect="Give up for good, and run the undos that are owed.")
+    return Action(command="cancel", options={"undo": False}, effect="Give up for good, and undo nothing more.")
+
+
+def ways_to_give(
+    event: str, definition: Definition, exits: Sequence[tuple[Definition, Exit]], *, needs_data: bool
+) -> Iterator[Action]:
+    """`exits` are those of the states that take events at once. With none for it, the event can only be sent."""
+    takers = [(owner, exit.row) for owner, exit in exits if (exit.kind, exit.key) == ("on", event)]
+    rows = [row for _, row in takers]
+    # A called child declares its own events.
+    fields = (takers[0][0] if takers else definition).events.get(event, {})
+    required = {name: str(spec.type) for name, spec in fields.items() if "default" not in spec.model_fields_set}
+    needs = ["data"] if needs_data or required else []
+    guards = list(dict.fromkeys(_guard(row) for row in rows)) if all(row.when for row in rows) else []
+    effect = f"Keep {event} until a state takes it."
+    if rows:
+        effect = _moves(rows)
+        yield Action(command="fire", event=event, needs=needs, fields=required, guards=guards, effect=effect)
+        effect += " If no guard holds, keep it for later." if guards else ""
+    yield Action(command="send", event=event, needs=needs, fields=required, effect=effect)
+
+
+def _moves(rows: Sequence[Row]) -> str:
+    moves = list(dict.fromkeys(map(_move, rows)))
+    text = "; or ".join(moves[:_MOST_ROWS]) + ("; and so on" if len(moves) > _MOST_ROWS else "")
+    return f"{text[0].upper()}{text[1:]}."
+
+
+def _move(row: Row) -> str:
+    guard = _guard(row)
+    condition = f" if {guard[:_LONGEST_GUARD]}{'...' * (len(guard) > _LONGEST_GUARD)}" if guard else ""
+    return (f"move to {row.to}" if row.to else "stay in the state") + condition
+
+
+def _guard(row: Row) -> str:
+    return " ".join((row.when or "").split())

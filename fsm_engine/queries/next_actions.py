@@ -1,0 +1,184 @@
+"""What an instance waits for, and what can be done to it now.
+
+Each command is decided on and not applied, so no rule is repeated here. `narration/outlook.py` has the words.
+"""
+
+from collections.abc import Iterator
+
+from fsm_engine.errors import FsmError, InvalidInput, InvalidTransition
+from fsm_engine.machine.branches.tree import CANCELLED, STUCK
+from fsm_engine.machine.events.fire_and_send import takes_events_now
+from fsm_engine.machine.instance import Decision, Snapshot
+from fsm_engine.machine.lifecycle import ACTIVE, CHILDREN, FAILED, FINAL, HELD, WAITING
+from fsm_engine.machine.reader import Routing
+from fsm_engine.machine.shown import shown
+from fsm_engine.machine.steps.attempts import policy_of
+from fsm_engine.machine.table import Table
+from fsm_engine.machine.triggers import BaseTrigger, Cancel, Ending, Outcome, Pause, Repair, Resume, Send, Wake
+from fsm_engine.models import Action, NextActions, Trigger, Wait, WaitCause
+from fsm_engine.narration import outlook
+from fsm_engine.queries import views
+from fsm_engine.runtime.catalog import Catalog
+from fsm_engine.runtime.unit_of_work import UnitOfWork
+from fsm_engine.store.db.database import Transaction
+from fsm_engine.store.writes import audit
+
+
+def next_actions(catalog: Catalog, transaction: Transaction, snapshot: Snapshot) -> NextActions:
+    waits, actions = list[Wait](), list[Action]()
+    if snapshot.phase not in FINAL:
+        survey = _Survey(catalog, transaction, snapshot)
+        actions = [*survey.commands(), *survey.events()]
+        waits = list(survey.waits(actions)) or [outlook.for_worker(None, snapshot.due_at)]
+    return NextActions(instance_id=snapshot.id, version=snapshot.version, waits_for=waits, actions=actions)
+
+
+class _Trial(UnitOfWork):
+    def offer(self, uid: int, visit: int, trigger: BaseTrigger) -> Routing:
+        """Offering an event to the branches would lock them, and this is only a read."""
+        return Routing()
+
+
+class _Survey:
+    def __init__(self, catalog: Catalog, transaction: Transaction, snapshot: Snapshot) -> None:
+        self.catalog, self.transaction, self.snapshot = catalog, transaction, snapshot
+        self.table = catalog.table_of(transaction, snapshot)
+        self.plain_resume = self._try(Resume(None, False, actor=""))
+        self.facts = self._facts()
+
+    def _try(self, trigger: BaseTrigger, snapshot: Snapshot | None = None) -> Decision | FsmError:
+        try:
+            return _Trial(self.catalog, self.transaction).decide(snapshot or self.snapshot, trigger)
+        except FsmError as refusal:
+            return refusal
+
+    def _accepts(self, trigger: BaseTrigger, *, with_other_values: bool = False) -> bool:
+        """A command that is allowed and changes nothing, such as a second pause, does not count."""
+        answer = self._try(trigger)
+        if isinstance(answer, FsmError):
+            return with_other_values and isinstance(answer, InvalidInput)
+        return any(record.trigger == type(trigger).__name__.lower() for record in answer.records)
+
+    def _facts(self) -> outlook.Facts:
+        """All that is read of the instance's `progress` is read here and in `_cause`."""
+        snapshot, progress = self.snapshot, self.snapshot.progress
+        work, fan, node = progress.work, progress.fan, self.table.nodes[snapshot.state]
+        has_own_fan = fan is not None and not (fan.is_closing and fan.met_at is None)
+        will_fan_out = node.fan_out and not (has_own_fan or progress.is_done or progress.is_cancelling)
+        history = (
+            views.history(self.transaction, snapshot) if will_fan_out and snapshot.phase not in ACTIVE else []
+        )
+        return outlook.Facts(
+            instance=shown(snapshot),
+            cause=self._cause(),
+            step=policy_of(self.table, work).step if work else node.run.step if node.run else None,
+            key=work.key if work else None,
+            is_undo=work is not None and work.kind == "undo",
+            is_cancelling=progress.is_cancelling,
+            holders=progress.holds or [snapshot.id] * (snapshot.phase is HELD),
+            repeats_branches=any("fan" in each.detail and each.to_state == snapshot.state for each in history),
+        )
+
+    def _cause(self) -> WaitCause | None:
+        """Why it needs a person, if it does."""
+        snapshot, progress = self.snapshot, self.snapshot.progress
+        work, fan = progress.work, progress.fan
+        if snapshot.damage and not progress.is_cancelling:
+            return WaitCause.DAMAGE
+        if snapshot.phase not in FAILED:
+            return None
+        if (work and work.kind == "undo") or (fan and fan.is_closing and fan.count(STUCK)):
+            return WaitCause.FAILED_UNDO
+        if fan and fan.is_blocking:
+            is_out_of_reach = not fan.is_closing and fan.size - fan.count(CANCELLED) < fan.needed
+            return WaitCause.CANCELLED_BRANCHES if is_out_of_reach else WaitCause.FAILED_BRANCHES
+        if isinstance(self.plain_resume, FsmError):
+            return WaitCause.DOUBT if work else WaitCause.BAD_DATA
+        since_failure = audit.between(self.transaction, snapshot.uid, progress.moved_version, snapshot.version)
+        if any(record.trigger is Trigger.REPAIR for record in since_failure):
+            return WaitCause.REPAIRED
+        return (
+            WaitCause.BAD_DATA if progress.error and progress.error.type in outlook.BAD_DATA else WaitCause.ERROR
+        )
+
+    def commands(self) -> Iterator[Action]:
+        facts, is_refused = self.facts, isinstance(self.plain_resume, FsmError)
+        if self._accepts(Pause(actor="")):
+            yield outlook.pause(facts)
+        if not is_refused:
+            yield outlook.resume(facts, force=False)
+        # Otherwise `force` is accepted too, but does no more than a plain resume.
+        if (is_refused or facts.cause is WaitCause.CANCELLED_BRANCHES) and self._accepts(
+            Resume(None, True, actor="")
+        ):
+            yield outlook.resume(facts, force=True)
+        if self._accepts(Resume(Outcome(Ending.RETURNED), False, actor=""), with_other_values=True):
+            yield outlook.stand_in(facts)
+        yield from self._repairs()
+        yield from (outlook.cancel(undo=undo) for undo in (True, False) if self._accepts(Cancel(undo, actor="")))
+
+    def _repairs(self) -> Iterator[Action]:
+        if self._accepts(Repair(None, None, None, False, (self.snapshot.item,), actor="")):
+            yield outlook.repair("item")
+        if self._accepts(Repair(None, None, None, False, actor=""), with_other_values=True):
+            yield outlook.repair("input")
+            if self.table.variables:
+                yield outlook.repair("vars")
+        # A move to an end repeats no step, so it needs `force` only if every move does.
+        target = next((name for name, node in self.table.nodes.items() if node.end), self.snapshot.state)
+        for force in False, True:
+            if self._accepts(Repair(None, None, target, force, actor="")):
+                yield outlook.repair("goto", force=force)
+                break
+
+    def events(self) -> Iterator[Action]:
+        """Guards may read the data and the actor, so they are reported and not evaluated."""
+        woken = self._try(Wake(actor="")) if self._has_due_timer(self.snapshot) else None
+        listening: dict[tuple[Table, str], None] = {}
+
+        def listen(catalog: Catalog, transaction: Transaction, each: Snapshot) -> list[str]:
+            if each.phase not in ACTIVE or each.damage or self._has_due_timer(each):
+                return []
+            table = catalog.table_of(transaction, each)
+            if takes_events_now(table, each, transaction.now):
+                listening[table, each.state] = None
+            return views.events_of_branches(catalog, transaction, each, listen)
+
+        listen(self.catalog, self.transaction, woken.after if isinstance(woken, Decision) else self.snapshot)
+        exits = [(table.definition, exit) for table, state in listening for exit in table.exits[state]]
+        now = [exit.key for _, exit in exits if exit.kind == "on"]
+        # No event has an empty name, and the refusal lists those that some state ahead has a row for.
+        refusal = self._try(Send("", None, None, None, actor=""))
+        ahead = refusal.allowed if isinstance(refusal, InvalidTransition) else []
+        for event in dict.fromkeys([*now, *ahead]):
+            answer = self._try(Send(event, None, None, None, actor=""))
+            if isinstance(answer, Decision | InvalidInput):
+                needs_data = isinstance(answer, InvalidInput)
+                yield from outlook.ways_to_give(event, self.table.definition, exits, needs_data=needs_data)
+
+    def _has_due_timer(self, snapshot: Snapshot) -> bool:
+        """It goes ahead of any event, although no worker has looked yet."""
+        times = snapshot.wake_at, snapshot.due_at
+        return not snapshot.lease and all(at is not None and at <= self.transaction.now for at in times)
+
+    def waits(self, actions: list[Action]) -> Iterator[Wait]:
+        snapshot, facts, now = self.snapshot, self.facts, self.transaction.now
+        step = snapshot.step and snapshot.step.partition("/")[2]
+        if facts.cause:
+            yield outlook.for_person(facts, self.plain_resume if isinstance(self.plain_resume, FsmError) else None)
+        yield from (outlook.for_hold(facts, holder) for holder in facts.holders)
+        if snapshot.lease:
+            yield outlook.for_attempt(facts)
+        if facts.cause or facts.holders:
+            return
+        if snapshot.ready_at is not None and snapshot.ready_at > now:
+            yield outlook.for_retry(step, snapshot.ready_at)
+        elif snapshot.ready_at is not None:
+            yield from [outlook.for_pool(snapshot.pool)] if snapshot.pool else []
+            yield outlook.for_worker(step, snapshot.ready_at)
+        elif facts.instance.branches and not snapshot.lease:
+            yield outlook.for_branches(facts.instance.branches)
+        if snapshot.phase in (WAITING, CHILDREN):
+            yield from (outlook.for_event(each.event) for each in actions if each.command == "fire" and each.event)
+        if snapshot.wake_at is not None and snapshot.wake_at != snapshot.ready_at:
+            yield outlook.for_timer(snapshot.wake_at, now)
