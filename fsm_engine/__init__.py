@@ -30,6 +30,7 @@ if TYPE_CHECKING:
         BulkResult,
         Checkpoint,
         ErrorInfo,
+        FinishedStep,
         Group,
         Health,
         Instance,
@@ -65,9 +66,9 @@ else:
             ),
             "limits": "Limits",
             "models": (
-                "Action Alert AlertKind AuditRecord BranchCounts BulkResult Checkpoint ErrorInfo Group Health"
-                " Instance NextActions NextTick Notification Page PoolUse Reason SendResult StateTime Stats"
-                " Status Trigger Wait WaitCause WaitKind"
+                "Action Alert AlertKind AuditRecord BranchCounts BulkResult Checkpoint ErrorInfo FinishedStep"
+                " Group Health Instance NextActions NextTick Notification Page PoolUse Reason SendResult"
+                " StateTime Stats Status Trigger Wait WaitCause WaitKind"
             ),
             "queries.audit_query": "AuditQuery",
             "queries.selection": "Selection",
@@ -95,6 +96,7 @@ __all__ = [
     "DefinitionError",
     "Engine",
     "ErrorInfo",
+    "FinishedStep",
     "FsmError",
     "Group",
     "Health",

@@ -54,12 +54,13 @@ from fsm_engine.store.alerts import alerts as stored_alerts
 from fsm_engine.store.db.callers_transaction import Host
 from fsm_engine.store.db.connect import Address, connect
 from fsm_engine.store.writes import checkpoints, revisions
-from fsm_engine.values import admit_with_size
+from fsm_engine.values import admit
 from fsm_engine.watchdog.passes import Watchdog
 from fsm_engine.watchdog.sinks import Destination, sinks_for
 from fsm_engine.worker.handle import Worker, run_until_idle
 from fsm_engine.worker.loop import Settings
 from fsm_engine.worker.meter import Meter
+from fsm_engine.worker.stragglers import Stragglers
 
 if TYPE_CHECKING:
     from fsm_engine.aio import AsyncEngine
@@ -107,6 +108,7 @@ class Engine:
         self._catalog = Catalog(self._database, limits)
         self._watchdog = Watchdog(self._catalog, sinks)
         self._meter = Meter()
+        self._stragglers = Stragglers(self._catalog)
 
     def close(self) -> None:
         """Close the connections, unless they belong to a SQLAlchemy engine that was passed in."""
@@ -286,7 +288,7 @@ class Engine:
         if result is not _Unset.NO_RESULT:
             if force:
                 raise InvalidInput("give `result` if the step happened, or `force` to run it again, not both")
-            stand_in = Outcome(Ending.RETURNED, *admit_with_size(result, "result", self._catalog.limits))
+            stand_in = Outcome(Ending.RETURNED, admit(result, "result", self._catalog.limits))
         return self._command(id, Resume(stand_in, bool(force), **signature(actor, note)), expected_version)
 
     def repair(
@@ -296,6 +298,7 @@ class Engine:
         vars: Mapping[str, Any] | None = None,
         input: Mapping[str, Any] | None = None,
         item: Any = ...,
+        results: Mapping[str, Any] | None = None,
         goto: str | None = None,
         force: bool = False,
         expected_version: int | None = None,
@@ -305,10 +308,10 @@ class Engine:
         """Patch the named variables or input fields of a held or failed instance, or move it. `resume` it after.
 
         A move, or a change to the step's `args`, gives a new key: if the old one is in doubt, pass `force`.
-        `item` replaces that of a `for_each` branch.
+        `item` replaces that of a `for_each` branch. `results` corrects, by state, results that were given by hand.
         """
         goto, new_item = arguments.optional_name(goto, "goto"), None if item is ... else (item,)
-        trigger = Repair(vars, input, goto, bool(force), new_item, **signature(actor, note))
+        trigger = Repair(vars, input, goto, bool(force), new_item, results, **signature(actor, note))
         return self._command(id, trigger, expected_version)
 
     def cancel(
@@ -316,12 +319,16 @@ class Engine:
         id: str,
         *,
         undo: bool = True,
+        force: bool = False,
         expected_version: int | None = None,
         actor: str | None = None,
         note: str | None = None,
     ) -> Instance:
-        """Cancel for good. The instance is `cancelled` once a worker has run its undos, newest first."""
-        return self._command(id, Cancel(bool(undo), **signature(actor, note)), expected_version)
+        """Cancel for good. The instance is `cancelled` once a worker has run its undos, newest first.
+
+        In a state that is not `cancellable`, it is refused without `force`.
+        """
+        return self._command(id, Cancel(bool(undo), bool(force), **signature(actor, note)), expected_version)
 
     def _command(self, id: str, trigger: BaseTrigger, expected_version: int | None) -> Instance:
         id, expected_version = arguments.instance_id(id), arguments.version(expected_version)
@@ -439,7 +446,7 @@ class Engine:
             return stored_alerts.matching(transaction, is_open=open, process=process, instance_uid=uid, kind=kind)
 
     def acknowledge(self, alert_id: int, *, actor: str | None = None, note: str | None = None) -> Alert:
-        """Stop an alert's reminders. It stays open until its cause ends; an `unknown_outcome` closes now."""
+        """Stop an alert's reminders. It stays open until its cause ends; one about an effect closes now."""
         return self._watchdog.acknowledge(arguments.whole_number(alert_id, "alert_id"), **signature(actor, note))
 
     def health(self) -> Health:
@@ -476,4 +483,5 @@ class Engine:
             poll=arguments.positive_duration(poll, "poll"),
             resources=self.resources,
             meter=self._meter,
+            stragglers=self._stragglers,
         )

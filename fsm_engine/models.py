@@ -62,17 +62,25 @@ class AlertKind(StrEnum):
     RETRYING = "retrying"
     UNCLAIMED = "unclaimed"
     UNKNOWN_OUTCOME = "unknown_outcome"
+    NOT_UNDONE = "not_undone"
+    LATE_SUCCESS = "late_success"
+
+
+ABOUT_EFFECTS = (AlertKind.UNKNOWN_OUTCOME, AlertKind.NOT_UNDONE, AlertKind.LATE_SUCCESS)
+"""The alerts that are about what a step did, and not about being stuck. Acknowledging one closes it."""
 
 
 class WaitKind(StrEnum):
     WORKER = "worker"
     ATTEMPT = "attempt"
+    OVERDUE = "overdue"
     RETRY = "retry"
     POOL = "pool"
     EVENT = "event"
     TIMER = "timer"
     BRANCHES = "branches"
     HOLD = "hold"
+    CANCEL = "cancel"
     PERSON = "person"
 
 
@@ -183,6 +191,15 @@ class SendResult(Result):
     instance: Instance
 
 
+class FinishedStep(Result):
+    """The checkpoints of one state, in a whole tree. A branch's state goes by its path, such as "fan/do/fan"."""
+
+    process: str
+    state: str
+    step: str
+    count: int
+
+
 class Wait(Result):
     """One thing that an instance waits for."""
 
@@ -210,6 +227,9 @@ class Action(Result):
     """The type of each field that the event's `data` must have."""
     guards: list[str] = []
     """If there are any, a `fire` is refused unless one of them holds."""
+    undoes: list[FinishedStep] = []
+    stays: list[FinishedStep] = []
+    """Of a cancel: the finished steps that it would undo, and those that nothing would."""
     effect: str
 
 
@@ -235,6 +255,8 @@ class BulkResult(Result):
     matched: int
     changed: int
     skipped: dict[str, str]
+    stays: list[FinishedStep] = []
+    """Of a cancel: the finished steps that nothing will undo."""
 
 
 class Alert(Result):

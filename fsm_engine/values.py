@@ -38,6 +38,7 @@ def admit(value: object, what: str, limits: Limits = DEFAULT_LIMITS) -> Value:
 
 
 def admit_with_size(value: object, what: str, limits: Limits) -> tuple[Value, int]:
+    """With what it counts toward `value_bytes`."""
     gate = _Gate(limits)
     try:
         return gate.admit(value, 0), gate.size
@@ -194,6 +195,21 @@ def encode(value: Value) -> str:
 
 def decode(text: str) -> Value:
     return json.loads(text, object_hook=_untagged) if '"$' in text else json.loads(text)
+
+
+def size_of(value: Value) -> int:
+    """What it counts toward `context_bytes`."""
+    return size_in(encode(value))
+
+
+def size_in(text: str) -> int:
+    """The same, from its stored text: the bytes of its JSON, without the tags around typed values."""
+    size = len(text) if text.isascii() else len(text.encode())
+    if '"$' in text:
+        size -= sum(text.count(f'{{"{tag}":') * len(f'{{"{tag}":}}') for tag in _READERS)
+        # A Decimal counts as a number does, with no quotes.
+        size -= 2 * text.count('{"$decimal":')
+    return size
 
 
 def _tagged(value: Value) -> dict[str, Value]:

@@ -23,7 +23,7 @@ from fsm_engine.definition.schema import FieldSpec
 from fsm_engine.errors import InvalidInput
 from fsm_engine.limits import Limits
 from fsm_engine.support.text import did_you_mean, listing
-from fsm_engine.values import Value, admit, admit_with_size
+from fsm_engine.values import Value, admit
 
 _MOST_REPORTED = 20
 
@@ -86,26 +86,24 @@ class FieldTable:
         self._fields = fields
         self._adapter: TypeAdapter[Any] | None = None if fields is None else TypeAdapter(_object(fields))
 
-    def validate(self, data: object, what: str, limits: Limits) -> tuple[dict[str, Value], int]:
-        """The typed value and its size, or InvalidInput naming each field at fault."""
-        value, size = admit_with_size({} if data is None else data, what, limits)
+    def validate(self, data: object, what: str, limits: Limits) -> dict[str, Value]:
+        """The typed value, or InvalidInput naming each field at fault."""
+        value = admit({} if data is None else data, what, limits)
         if not isinstance(value, dict):
             raise InvalidInput(f"{what} must be an object with named fields, not {value!r:.60}")
         if self._adapter is None:
-            return value, size
+            return value
         try:
-            return admit_with_size(self._adapter.validate_python(value), what, limits)
+            return dict(admit(self._adapter.validate_python(value), what, limits))
         except ValidationError as error:
             details = error.errors(include_url=False)[:_MOST_REPORTED]
             raise InvalidInput("\n".join(self._describe(what, detail) for detail in details)) from None
 
-    def revalidate(
-        self, stored: dict[str, Value], patch: dict[str, Value], limits: Limits
-    ) -> tuple[dict[str, Value], int]:
+    def revalidate(self, stored: dict[str, Value], patch: dict[str, Value], limits: Limits) -> dict[str, Value]:
         """An input with a patch. The fields that only an earlier revision declared are kept as they are."""
         retired = {} if self._fields is None else {key: stored[key] for key in stored if key not in self._fields}
         current = {key: value for key, value in stored.items() if key not in retired}
-        return admit_with_size(self.validate(current | patch, "input", limits)[0] | retired, "input", limits)
+        return dict(admit(self.validate(current | patch, "input", limits) | retired, "input", limits))
 
     def _describe(self, what: str, detail: ErrorDetails) -> str:
         place = what + show_location(detail["loc"])

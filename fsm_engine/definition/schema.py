@@ -337,6 +337,8 @@ class Work(Part):
     """An expression that replaces the generated key."""
     lookup: Name | None = None
     """A step that asks whether the work has already happened."""
+    no_effect_on: Names = Field(default_factory=list)
+    """Errors that the step raises only when nothing has happened. They are not retried."""
     undo: AnyUndo | None = None
     pool: Name | None = None
     """One of the definition's `pools`."""
@@ -357,6 +359,9 @@ class Work(Part):
     """The child's input."""
     detach: StrictBool = False
     """Start the child and move on."""
+
+    cancellable: StrictBool = True
+    """If false, a person's cancel needs `force` here, and any other is kept pending until the state is left."""
 
     @property
     def has_branches(self) -> bool:

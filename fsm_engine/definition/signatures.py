@@ -29,6 +29,7 @@ class StepFunction:
         self.name = name
         self.function = function
         self.is_transactional = is_transactional(function)
+        self.is_async = any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
         try:
             parameters = dict(inspect.signature(function).parameters)
         except (TypeError, ValueError):

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import Any, Generic, TypeVar
 
-from transitions import EventData, Machine, State, Transition
+from transitions import EventData, Machine, State
 
 Move = TypeVar("Move")
 
@@ -18,25 +18,8 @@ class _QuietState(State):
         pass
 
 
-class _TellingTransition(Transition):
-    """Tells the model which transition was taken. It has guards but no callbacks, so it does not walk those."""
-
-    def __init__(self, *parts: Any, move: Any) -> None:
-        super().__init__(*parts)
-        self.move = move
-
-    def execute(self, event_data: Any) -> bool:
-        if not self._eval_conditions(event_data):
-            return False
-        event_data.model.move = self.move
-        if self.dest:
-            self._change_state(event_data)
-        return True
-
-
 class _Machine(Machine):
     state_cls = _QuietState
-    transition_cls = _TellingTransition
     # A state may be called "*" or "=", but no name has a slash.
     wildcard_all = "/*"
     wildcard_same = "/="
@@ -45,31 +28,38 @@ class _Machine(Machine):
 class _Probe:
     """A throwaway model. Adding real models to the machine is slow and not thread-safe."""
 
-    __slots__ = ("move", "scope", "state")
+    __slots__ = ("has_met_a_guard", "move", "scope", "state")
     move: Any
 
     def __init__(self, state: str, scope: Any) -> None:
         self.state = state
         self.scope = scope
+        self.has_met_a_guard = False
 
 
 class Automaton(Generic[Move]):
-    """Built once and then only read, so any thread may use it."""
+    """Built once, after which any thread may use it."""
 
     def __init__(self, states: Iterable[str]) -> None:
         self._machine = _Machine(
             model=None, states=[*states], initial=None, auto_transitions=False, send_event=True
         )
+        self._unguarded: dict[tuple[str, str], tuple[str, Move]] = {}
+        """A move with no guard always comes out the same, so the machine is asked only once."""
 
     def add(
         self, source: str, trigger: str, target: str | None, move: Move, guard: Callable[[Any], Any] | None = None
     ) -> None:
+        def holds(event: Any) -> bool:
+            probe = event.model
+            probe.move = move
+            probe.has_met_a_guard |= guard is not None
+            return guard is None or bool(guard(probe.scope))
+
         if target is not None:
             # The library would accept a target that is not a state.
             self._machine.get_state(target)
-        # It compares a guard's answer with `== True`.
-        conditions: list[Any] = [lambda event: bool(guard(event.model.scope))] if guard else []
-        self._machine.add_transition(trigger, source, target, conditions=conditions, move=move)
+        self._machine.add_transition(trigger, source, target, conditions=[holds])
 
     def has(self, source: str, trigger: str) -> bool:
         event = self._machine.events.get(trigger)
@@ -77,7 +67,11 @@ class Automaton(Generic[Move]):
 
     def take(self, source: str, trigger: str, scope: Any = None) -> tuple[str, Move] | None:
         """The state reached and the move taken, or None if the machine has no such move or no guard holds."""
+        if taken := self._unguarded.get((source, trigger)):
+            return taken
         probe = _Probe(source, scope)
-        if self.has(source, trigger) and self._machine.events[trigger].trigger(probe):
-            return probe.state, probe.move
-        return None
+        if not (self.has(source, trigger) and self._machine.events[trigger].trigger(probe)):
+            return None
+        if not probe.has_met_a_guard:
+            self._unguarded[source, trigger] = probe.state, probe.move
+        return probe.state, probe.move

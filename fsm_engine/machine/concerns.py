@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from fsm_engine.clock import Micros, span
 from fsm_engine.definition.schema import Threshold, Watchdog
+from fsm_engine.machine.commands.cancel_stages import Pending
 from fsm_engine.machine.failures import OUTCOME_UNKNOWN
 from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.lifecycle import ACTIVE, FAILED, FINAL, HELD, READY, STARTED, UNDO_FAILED, WAITING
@@ -30,7 +31,7 @@ def thresholds(table: Table | None) -> Watchdog:
 
 
 def concerns(table: Table | None, instance: Snapshot) -> list[Concern]:
-    """What will be worth an alert if nothing changes. There may be two of the kind `paused`."""
+    """What will be worth an alert if nothing changes. There may be several of the kind `paused`."""
     if instance.phase in FINAL:
         return []
     node = table.nodes.get(instance.state) if table else None
@@ -47,21 +48,23 @@ def _causes(
     instance: Snapshot, limits: Watchdog, alert_after: Threshold | None
 ) -> Iterator[tuple[AlertKind, int, Micros, Threshold]]:
     phase, progress, work = instance.phase, instance.progress, instance.progress.work
+    if isinstance(progress.cancel, Pending):
+        yield AlertKind.PAUSED, progress.cancel.version, progress.cancel.since, limits.paused
     if phase in FAILED:
         is_undo = phase is UNDO_FAILED or (work and work.kind == "undo")
         is_urgent = is_undo or (progress.error and progress.error.type == OUTCOME_UNKNOWN)
-        yield AlertKind.ERROR, progress.moved_version, progress.moved_at, _AT_ONCE if is_urgent else limits.error
+        yield AlertKind.ERROR, progress.moved.version, progress.moved.at, _AT_ONCE if is_urgent else limits.error
         return
     # A hold is a person's doing, so even a state that may be waited in for ever does not excuse it.
     # It is one alert for the whole tree, on the instance that was paused.
     if phase is HELD and (instance.id in progress.holds or not progress.holds):
-        yield AlertKind.PAUSED, progress.moved_version, progress.moved_at, limits.paused
+        yield AlertKind.PAUSED, progress.moved.version, progress.moved.at, limits.paused
     elif phase is WAITING and instance.wake_at is None and alert_after is None:
-        since = max(progress.moved_at, instance.kin.covered_until if instance.kin else 0)
-        yield AlertKind.PAUSED, progress.moved_version, since, limits.paused
+        since = max(progress.moved.at, instance.link.covered_until if instance.link else 0)
+        yield AlertKind.PAUSED, progress.moved.version, since, limits.paused
     if alert_after is not None and not progress.is_cancelling:
-        yield AlertKind.PAUSED, progress.state_version, progress.state_since, alert_after
-    if work and (work.owes_lookup or work.attempt > (instance.lease is not None)) and phase is not HELD:
+        yield AlertKind.PAUSED, progress.arrived.version, progress.arrived.at, alert_after
+    if work and (work.awaits_lookup or work.attempt > (instance.lease is not None)) and phase is not HELD:
         yield AlertKind.RETRYING, work.first_version, work.first_began_at, limits.retrying
     if (wanted_at := _worker_wanted_at(instance)) is not None:
         yield AlertKind.UNCLAIMED, wanted_at, wanted_at, limits.unclaimed
@@ -69,10 +72,14 @@ def _causes(
 
 def _worker_wanted_at(instance: Snapshot) -> Micros | None:
     has_stopped_short = instance.phase in (STARTED, READY) and instance.ready_at is None
-    if instance.lease or has_stopped_short or instance.progress.has_chores:
+    if instance.lease or has_stopped_short or instance.progress.decide_again:
         return instance.due_at
     # Not `due_at`, which also covers kept events that lapse: nobody is waiting for those.
-    times = [instance.ready_at, instance.wake_at if instance.phase in ACTIVE else None]
+    times = [
+        instance.ready_at,
+        instance.wake_at if instance.phase in ACTIVE else None,
+        instance.progress.overdue_until,
+    ]
     soonest = min([time for time in times if time is not None], default=None)
     # A timer that fell due during a hold has been waiting only since the resume.
-    return soonest and max(soonest, instance.progress.entered_at, instance.progress.resumed_at)
+    return soonest and max(soonest, instance.progress.entered.at, instance.progress.resumed_at)

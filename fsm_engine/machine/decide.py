@@ -1,23 +1,25 @@
-"""The one entry to the rules: (table, snapshot, trigger, now) -> Decision."""
+"""The one entry to the rules: (table, snapshot, trigger, now, reader) -> Decision."""
 
 from collections.abc import Callable
 from typing import Any
 
 from fsm_engine.clock import Micros
 from fsm_engine.machine import lifecycle, visits
-from fsm_engine.machine.advance import advance, record_attempt
+from fsm_engine.machine.advance import advance
 from fsm_engine.machine.branches import messages, orders
 from fsm_engine.machine.branches.tree import Order
-from fsm_engine.machine.commands import pause, repair
+from fsm_engine.machine.commands import cancel, pause, repair
 from fsm_engine.machine.commands.change_revision import revise
 from fsm_engine.machine.commands.resume import resume
+from fsm_engine.machine.decision import Decision
 from fsm_engine.machine.draft import Draft
 from fsm_engine.machine.events import fire_and_send, mailbox, timers
 from fsm_engine.machine.failures import Failure
-from fsm_engine.machine.instance import Decision, Snapshot
+from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.lifecycle import ACTIVE, FINAL
-from fsm_engine.machine.reader import Known
-from fsm_engine.machine.steps import attempts, undo
+from fsm_engine.machine.reader import Arrivals, Reader
+from fsm_engine.machine.steps import checkpoints, late, outcomes
+from fsm_engine.machine.steps.attempts import Effect
 from fsm_engine.machine.table import Table
 from fsm_engine.machine.times import set_times
 from fsm_engine.machine.triggers import (
@@ -35,25 +37,30 @@ from fsm_engine.machine.triggers import (
 )
 from fsm_engine.models import Trigger
 
-_NOTHING = Known()
+_NOTHING = Arrivals()
 
 
 def decide(
-    table: Table, snapshot: Snapshot, trigger: BaseTrigger, now: Micros, known: Known = _NOTHING
+    table: Table,
+    snapshot: Snapshot,
+    trigger: BaseTrigger,
+    now: Micros,
+    reader: Reader,
+    arrivals: Arrivals = _NOTHING,
 ) -> Decision:
-    """Changes none of its arguments. A refused command raises; so does a missing answer, as NotLoaded."""
-    draft = Draft(snapshot, trigger, now, known)
-    if known.mail:
-        _read_mail(table, draft)
+    """Changes none of its arguments. A refused command raises."""
+    draft = Draft(snapshot, trigger, now, reader, arrivals)
+    if arrivals.messages:
+        _read_messages(table, draft)
     if not timers.has_due_timer(table, draft):
         mailbox.drop_lapsed(draft)
     table = _HANDLERS[type(trigger)](table, draft, trigger) or table
-    record_attempt(draft)
+    draft.record_attempt()
     if draft.phase not in FINAL:
         mailbox.drop_lapsed(draft)
-    if fan := draft.progress.fan:
+    if join := draft.progress.join:
         orders.pass_down(draft)
-        draft.progress.has_chores |= bool(fan.orders)
+        draft.progress.decide_again |= bool(join.orders)
     if snapshot.root_uid:
         messages.report(table, draft)
     set_times(table, draft)
@@ -62,34 +69,37 @@ def decide(
     return draft.decision
 
 
-def _read_mail(table: Table, draft: Draft) -> None:
+def _read_messages(table: Table, draft: Draft) -> None:
     messages.read(table, draft)
-    # A command meets the instance as its mail has left it. The engine's own triggers move on anyway.
-    if draft.phase not in FINAL and not draft.instance.lease and not isinstance(draft.trigger, Wake):
+    # A command meets the instance as its messages have left it. The engine's own triggers move on anyway.
+    if draft.phase not in FINAL and not draft.instance.lease and not isinstance(draft.trigger, Wake | Ended):
         advance(table, draft)
 
 
 def _start_unborn(draft: Draft) -> None:
     """In the parent's commit, so that no branch is ever without its parent's knowledge."""
-    taken, start = {*draft.known.taken, *draft.decision.events_taken()}, Start(actor=draft.trigger.actor)
+    taken, start = {*draft.arrivals.taken, *draft.decision.events_taken()}, Start(actor=draft.trigger.actor)
     for table, snapshot in draft.unborn:
-        decision = decide(table, snapshot, start, draft.now, Known(draft.known.answers, taken=taken))
+        decision = decide(table, snapshot, start, draft.now, draft.reader, Arrivals(taken=taken))
         taken.update(decision.events_taken())
         draft.decision.others.append(decision)
 
 
-def quarantine(snapshot: Snapshot, trigger: BaseTrigger, now: Micros, failure: Failure) -> Decision:
-    """Put an instance that cannot be decided on in `error`, where it is seen and blocks no other."""
-    draft = Draft(snapshot, trigger, now, _NOTHING)
-    instance, work = draft.instance, draft.progress.work
+def quarantine(
+    snapshot: Snapshot, trigger: BaseTrigger, now: Micros, reader: Reader, failure: Failure
+) -> Decision:
+    """Put an instance whose stored data is damaged in `error`, where it is seen and blocks no other."""
+    draft = Draft(snapshot, trigger, now, reader, _NOTHING)
+    instance, work = draft.instance, draft.progress.undo or draft.progress.step
     if work and instance.lease:
-        work.in_doubt, work.was_tried, work.is_forced = True, True, False
+        work.effect, work.is_forced, work.last_error = max(work.effect, Effect.IN_DOUBT), False, failure.type
+        checkpoints.complete(draft, work, "stop")
     instance.lease = instance.due_at = instance.ready_at = instance.pool = None
     if draft.phase not in FINAL:
         draft.fail(failure)
         instance.status_since = instance.watch_at = draft.now
         messages.report(None, draft)
-    draft.decision.parks_mail = True
+    draft.decision.parks_messages = True
     return draft.decision
 
 
@@ -97,12 +107,12 @@ def _start(table: Table, draft: Draft, trigger: Start) -> None:
     draft.record(Trigger.START, note=trigger.note)
     if trigger.state is not None:
         draft.open_record.detail["adopted"] = True
-    if draft.instance.kin:
-        draft.open_record.detail["parent"] = draft.instance.kin.parent_id
+    if draft.instance.link:
+        draft.open_record.detail["parent"] = draft.instance.link.parent_id
     visits.enter(table, draft, repair.known_state(table, trigger.state or table.definition.initial))
     repair.set_vars(table, draft, trigger.vars)
     if trigger.failure:
-        draft.progress.lacks_input = True
+        draft.progress.setup = "lacks input"
         draft.fail(trigger.failure)
     advance(table, draft)
 
@@ -116,32 +126,33 @@ def _pause(table: Table, draft: Draft, trigger: Pause) -> None:
 
 def _cancel(table: Table, draft: Draft, trigger: Cancel) -> None:
     if not lifecycle.changes_nothing(draft.phase, "cancel"):
-        draft.check("cancel")
-        draft.record(Trigger.CANCEL, note=trigger.note, undo=trigger.undo)
-        draft.progress.is_abandoned = trigger.is_abandonment
-        undo.accept_cancel(draft, skips_undo=not trigger.undo)
+        cancel.command(table, draft, trigger)
         advance(table, draft)
 
 
 def _wake(table: Table, draft: Draft, trigger: Wake) -> None:
     instance = draft.instance
     if instance.lease and instance.due_at is not None and instance.due_at <= draft.now:
-        attempts.end(table, draft, attempts.LOST)
+        outcomes.lose(table, draft)
     advance(table, draft, trigger.slot)
 
 
 def _ended(table: Table, draft: Draft, trigger: Ended) -> None:
-    instance, outcome = draft.instance, trigger.outcome
-    if trigger.lease is None or trigger.lease != instance.lease:
-        if draft.phase not in FINAL:
-            facts = {"error": outcome.failure.shown()} if outcome.failure else {"result": outcome.result}
-            draft.record(Trigger.LATE, actor=None, note=None, step=trigger.step, attempt=trigger.attempt, **facts)
+    instance = draft.instance
+    if trigger.lease != instance.lease:
+        late.hear(table, draft, trigger.lease, trigger.outcome)
+        advance(table, draft)
         return
-    attempts.end(table, draft, outcome)
+    outcomes.end(table, draft, trigger.outcome, trigger.running_until)
     is_awaited = instance.awaited_until is not None and instance.awaited_until > draft.now
-    if is_awaited and draft.phase in ACTIVE and draft.progress.is_done and table.nodes[instance.state].has_next:
+    if trigger.goes_no_further:
+        draft.record_attempt()
+        draft.progress.cut_short = draft.now
+        if draft.phase in ACTIVE:
+            draft.move("queue")
+    elif is_awaited and draft.phase in ACTIVE and draft.progress.is_done and table.nodes[instance.state].has_next:
         # A caller of `fire` is waiting for this very moment, and goes ahead of `next`.
-        record_attempt(draft)
+        draft.record_attempt()
         draft.move("queue")
     else:
         advance(table, draft, trigger.slot)

@@ -1,26 +1,24 @@
 """A decision in the making: a private copy of the instance, and the few ways to change it."""
 
-from collections.abc import Callable
 from dataclasses import replace
-from typing import Concatenate, ParamSpec, TypeVar, cast
+
+from msgspec import structs
 
 from fsm_engine.clock import Micros, to_datetime
 from fsm_engine.errors import InvalidTransition
 from fsm_engine.machine import lifecycle
 from fsm_engine.machine.branches import inherited
+from fsm_engine.machine.decision import Decision, Record
 from fsm_engine.machine.failures import Failure, Halt
-from fsm_engine.machine.instance import Context, Decision, Record, Snapshot
+from fsm_engine.machine.instance import Context, Mark, Snapshot
 from fsm_engine.machine.lifecycle import SHOWN_AS, Phase
-from fsm_engine.machine.reader import Known, NotLoaded, Stored
+from fsm_engine.machine.reader import Arrivals, Reader
+from fsm_engine.machine.steps.attempts import GivenUp, Work
 from fsm_engine.machine.table import Table
 from fsm_engine.machine.triggers import BaseTrigger
 from fsm_engine.models import Trigger
 from fsm_engine.support.text import listing
 from fsm_engine.values import Value
-
-Copied = TypeVar("Copied")
-Answer = TypeVar("Answer")
-Asked = ParamSpec("Asked")
 
 ENGINE = "engine"
 """The actor of what time alone causes."""
@@ -31,20 +29,18 @@ _NO_SIGN_OF_LIFE = frozenset(
 
 
 class Draft:
-    def __init__(self, snapshot: Snapshot, cause: BaseTrigger, now: Micros, known: Known) -> None:
-        self.trigger = cause
-        self.known = known
+    def __init__(
+        self, snapshot: Snapshot, trigger: BaseTrigger, now: Micros, reader: Reader, arrivals: Arrivals
+    ) -> None:
+        self.trigger = trigger
+        self.reader = reader
+        self.arrivals = arrivals
         # A clock that is set back must not reorder one instance's log.
         self.now = max(now, snapshot.updated_at)
         self.instance = _copy(snapshot)
-        self.progress = self.instance.progress = _copy(snapshot.progress)
-        self.progress.work = self.progress.work and _copy(self.progress.work)
-        if self.progress.fan:
-            self.progress.fan = _copy(self.progress.fan)
-            # Its branches may have taken from it.
-            self.instance.mailbox = None
+        self.progress = self.instance.progress
         self.decision = Decision(snapshot, self.instance)
-        self.as_of = self.progress.as_of or self.now
+        self.as_of = self.progress.cut_short or self.now
         """When it would be where it is, had every timer been seen on time."""
         self.earliest_attempt: Micros = 0
         """How a resume in bulk spreads its load."""
@@ -52,26 +48,47 @@ class Draft:
         """Detail that the next record will carry, whatever its trigger."""
         self.unborn: list[tuple[Table, Snapshot]] = []
         """The branches to start, once all else is decided."""
+        self.has_recovered = False
+        """A late success has ended its error, or that of a branch."""
 
     @property
     def phase(self) -> Phase:
         return self.instance.phase
 
-    def read(
-        self, question: Callable[Concatenate[Stored, Asked], Answer], /, *about: Asked.args, **_: Asked.kwargs
-    ) -> Answer:
-        key = (question.__name__, *about)
-        if key not in self.known.answers:
-            raise NotLoaded(key)
-        return cast(Answer, self.known.answers[key])
-
     def frame(self, uid: int, digest: str) -> Value:
         just_frozen = self.decision.frames.get(digest)
-        return just_frozen[1] if just_frozen else self.read(Stored.frame, uid, digest)
+        return just_frozen[1] if just_frozen else self.reader.frame(uid, digest)
+
+    def arguments(self, visit: int) -> dict[str, Value]:
+        just_fixed = self.decision.arguments.get(visit)
+        return self.reader.arguments(self.instance.uid, visit) if just_fixed is None else just_fixed
+
+    def result_of(self, uid: int, visit: int) -> Value:
+        for finished in self.decision.checkpoints if uid == self.instance.uid else ():
+            if (finished.work.kind, finished.work.visit) == ("run", visit):
+                return finished.result
+        for debt in self.decision.debts_added:
+            if (debt.origin, debt.visit) == (uid, visit) and debt.result is not None:
+                return debt.result
+        return self.reader.result(uid, visit)
+
+    def unheard(self, uid: int) -> list[GivenUp]:
+        found = [*self.reader.given_up(uid), self.decision.given_up]
+        return [each for each in found if each and each.instance_uid == uid and each.token != self.decision.heard]
+
+    def visit_of(self, work: Work) -> tuple[int, int]:
+        """Whose visit the work is about, and its number there."""
+        return (work.origin.uid, work.origin.visit) if work.origin else (self.instance.uid, work.visit)
+
+    def table_at(self, own: Table, uid: int) -> Table:
+        return own if uid == self.instance.uid else self.reader.relative(uid)[1]
+
+    def table_for(self, own: Table, work: Work) -> Table:
+        return self.table_at(own, work.origin.uid) if work.origin else own
 
     def need_values(self) -> None:
         if self.instance.is_bare:
-            values = self.read(Stored.values, self.instance.uid)
+            values = self.reader.values(self.instance.uid)
             self.decision.before = replace(self.decision.before, **values)
             vars(self.instance).update(values)
             if self.instance.damage and not self.progress.is_cancelling:
@@ -80,8 +97,8 @@ class Draft:
     def context(self) -> Context:
         instance = self.instance
         self.need_values()
-        if instance.kin and instance.kin.frames and instance.inherited is None:
-            instance.inherited = inherited.inherited(instance.kin.frames, self.frame)
+        if instance.link and instance.link.frames and instance.inherited is None:
+            instance.inherited = inherited.inherited(instance.link.frames, self.frame)
         return instance.context()
 
     def thaw(self, part: str) -> None:
@@ -91,12 +108,12 @@ class Draft:
 
     def rest(self) -> None:
         """A step or a wait, its own or a branch's, ends a run of transitions."""
-        self.progress.moves_in_a_row, self.progress.has_rested = 0, self.instance.kin is not None
+        self.progress.moves_in_a_row, self.progress.has_rested = 0, self.instance.link is not None
 
     def scope(self, **names: Value) -> dict[str, Value]:
         instance, context = self.instance, self.context()
-        if instance.kin and instance.kin.index is not None:
-            names = {"item": instance.item, "index": instance.kin.index, **names}
+        if instance.link and instance.link.index is not None:
+            names = {"item": instance.item, "index": instance.link.index, **names}
         return {
             "input": context.input,
             "vars": context.vars,
@@ -129,9 +146,22 @@ class Draft:
         )
         self.unrecorded = {}
         if trigger not in _NO_SIGN_OF_LIFE:
-            self.progress.moved_at, self.progress.moved_version = self.now, instance.version
+            self.show_life()
         self.decision.records.append(record)
         return record
+
+    def show_life(self) -> None:
+        self.progress.moved = Mark(self.now, self.instance.version)
+
+    def record_attempt(self) -> None:
+        """Give an attempt's end a record of its own, if no row was taken to carry it."""
+        if checkpoint := self.unrecorded.get("checkpoint"):
+            self.record(Trigger.UNDO if checkpoint["kind"] == "undo" else Trigger.CHECKPOINT)
+        elif self.unrecorded:
+            self.record(Trigger.CONTINUE if self.unrecorded.keys() & {"not_found", "result"} else Trigger.FAIL)
+
+    def annotate(self, **detail: Value) -> None:
+        (self.open_record if self.decision.records else self.record(Trigger.CONTINUE)).detail.update(detail)
 
     def count_branches(self, news: str, count: int = 1) -> None:
         """One record for all that a decision hears of its branches, or does to them, in a row."""
@@ -166,6 +196,8 @@ class Draft:
     def fail(self, failure: Failure) -> None:
         self.record(Trigger.FAIL, error=failure.shown())
         self.progress.error = failure
+        if (work := self.progress.work) and work.failure is failure:
+            work.move("stop")
         self.instance.ready_at = self.instance.step = self.instance.lookup = self.instance.awaited_until = None
         self.move("fail")
 
@@ -176,8 +208,16 @@ class Draft:
         return f"the instance {self.instance.id!r}, which is {condition} at {self.instance.state!r}"
 
 
-def _copy(original: Copied) -> Copied:
-    # Several times faster than copy.copy, and every decision makes up to three.
-    copy = object.__new__(type(original))
-    copy.__dict__ = original.__dict__.copy()
+def _copy(snapshot: Snapshot) -> Snapshot:
+    """Of all that rules change in place."""
+    # Several times faster than copy.copy.
+    copy = object.__new__(Snapshot)
+    copy.__dict__ = snapshot.__dict__.copy()
+    progress = copy.progress = structs.replace(snapshot.progress)
+    progress.step = progress.step and structs.replace(progress.step)
+    progress.undo = progress.undo and structs.replace(progress.undo)
+    if progress.join:
+        progress.join = structs.replace(progress.join)
+        # Its branches may have taken from it.
+        copy.mailbox = None
     return copy

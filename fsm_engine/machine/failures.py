@@ -1,8 +1,9 @@
-"""Failures as data: what `catch` matches, and what an instance in `error` shows."""
+"""Failures as data: what `catch` matches, what an instance in `error` shows, and what becomes an alert."""
 
 import traceback
-from dataclasses import dataclass
 
+from fsm_engine.machine.state_table import Stored
+from fsm_engine.models import AlertKind
 from fsm_engine.support.text import storable
 
 OUTCOME_UNKNOWN = "OutcomeUnknown"
@@ -10,12 +11,15 @@ WORKER_LOST = "WorkerLost"
 BRANCH_CANCELLED = "BranchCancelled"
 
 
-@dataclass(frozen=True)
-class Failure:
+class Failure(Stored):
     lineage: list[str]
     """The exception's class name, then those of its bases."""
     message: str
     traceback: str | None = None
+    cause: "Failure | None" = None
+    """Of an OutcomeUnknown: how the attempt ended."""
+    branch: str | None = None
+    """Of a parent's error: the id of the branch that it came from."""
 
     @property
     def type(self) -> str:
@@ -24,8 +28,7 @@ class Failure:
     @classmethod
     def named(cls, type: str, message: str) -> "Failure":
         """A failure that the engine finds, which no code raised."""
-        lineage = [type] if type == OUTCOME_UNKNOWN else [type, "Exception"]
-        return cls(lineage, storable(message, 4_000))
+        return cls([type, "Exception"], storable(message, 4_000))
 
     @classmethod
     def of(cls, error: BaseException) -> "Failure":
@@ -49,3 +52,14 @@ class Halt(Exception):
     def __init__(self, failure: Failure) -> None:
         super().__init__(failure.message)
         self.failure = failure
+
+
+class Notice(Stored):
+    """An alert that a decision raises about an effect. It stays open until a person has seen to it."""
+
+    kind: AlertKind
+    instance_uid: int
+    episode: int
+    process: str
+    state: str
+    message: str

@@ -1,26 +1,35 @@
 """What a rule may ask about beyond the snapshot. These parts can be long, so they are read only on demand.
 
-A rule never reads the database. If the answer is not at hand, `decide` raises `NotLoaded`, and its caller
-looks the answer up and decides again.
+A reader changes nothing, and shows what is stored: not what the decision in the making is about to write.
 """
 
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Sequence, Set
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from fsm_engine.machine.branches.tree import BranchMessage, BranchRow, BranchStatus
-from fsm_engine.machine.instance import Decision, Event, OwedUndo
+from fsm_engine.machine.decision import Debt, Decision
+from fsm_engine.machine.instance import Event, Snapshot
+from fsm_engine.machine.steps.attempts import GivenUp
 from fsm_engine.machine.table import Table
 from fsm_engine.machine.triggers import Fire, Send
+from fsm_engine.models import FinishedStep
 from fsm_engine.values import Value
 
-Question = tuple[Any, ...]
-"""The name of a method of `Stored`, and then its arguments."""
+
+@dataclass
+class Arrivals:
+    """The messages that are waiting for an instance, which every decision reads first."""
+
+    messages: Sequence[BranchMessage] = ()
+    has_more: bool = False
+    taken: Set[tuple[int, int]] = frozenset()
+    """The kept events that other decisions of this transaction took: their holders and versions."""
 
 
 @dataclass
 class Routing:
-    """What came of routing an event to an instance's branches."""
+    """What came of offering an event to an instance's branches."""
 
     decisions: list[Decision] = field(default_factory=list)
     """Of the branches that failed in the attempt, and last of the one that took it, if any."""
@@ -32,7 +41,15 @@ class Routing:
     """A branch that has a row for it, and whose step is in the way."""
 
 
-class Stored(Protocol):
+class Provenance(NamedTuple):
+    """Where the result of a checkpoint came from."""
+
+    visit: int
+    by_hand: bool
+    by_lookup: bool
+
+
+class Reader(Protocol):
     def values(self, uid: int) -> dict[str, Any]:
         """The fields that a bare snapshot lacks."""
 
@@ -41,13 +58,34 @@ class Stored(Protocol):
     def kept(self, uid: int) -> list[Event]:
         """Oldest first."""
 
-    def newest_undo(self, uid: int, only_urgent: bool) -> OwedUndo: ...
+    def arguments(self, uid: int, visit: int) -> dict[str, Value]: ...
 
-    def undo_states(self, uid: int) -> list[str]:
-        """Those of its own that are owed an undo."""
+    def result(self, uid: int, visit: int) -> Value:
+        """What the visit's undo is told that its step returned."""
 
-    def origin(self, uid: int) -> tuple[str, Table]:
-        """The id and the table of a branch whose undo is owed."""
+    def provenance(self, uid: int, visit_or_state: int | str) -> Provenance | None:
+        """Of a visit's checkpoint, or of the one that is read as `steps.<state>`."""
+
+    def finished_steps(self, uid: int) -> list[tuple[FinishedStep, bool | None]]:
+        """Those of its tree that are not undone, and whether it owes their undo itself. None: nobody does."""
+
+    def newest_debt(self, uid: int, only_urgent: bool) -> Debt: ...
+
+    def debt(self, origin: int, visit: int) -> Debt | None: ...
+
+    def doubtful_debts(self, holders: Sequence[int]) -> dict[int, list[Debt]]:
+        """By holder, those that are unpaid and whose visits have no result."""
+
+    def debts(self, uid: int) -> list[Debt]:
+        """Those that it has yet to pay."""
+
+    def given_up(self, uid: int) -> list[GivenUp]: ...
+
+    def overdue(self, holders: Sequence[int]) -> list[GivenUp]:
+        """Those that have not been released."""
+
+    def relative(self, uid: int) -> tuple[Snapshot, Table]:
+        """Another instance of the tree, without its values."""
 
     def callee(self, process: str) -> Table | str:
         """The revision to start, or why there is none."""
@@ -55,32 +93,15 @@ class Stored(Protocol):
     def revisions(self, process: str) -> list[Table]:
         """Newest first."""
 
-    def members(
-        self, uid: int, visit: int, standings: tuple[BranchStatus, ...], after: int, most: int
+    def branch_rows(
+        self, uid: int, visit: int, statuses: tuple[BranchStatus, ...], after: int, most: int
     ) -> list[BranchRow]:
         """In the order of their positions."""
 
-    def members_at(self, uid: int, visit: int, positions: tuple[int, ...]) -> list[BranchRow]: ...
+    def branch_rows_at(self, uid: int, visit: int, positions: tuple[int, ...]) -> list[BranchRow]: ...
 
     def outputs(self, uid: int, visit: int, just_counted: tuple[int, ...]) -> dict[int, Value]:
         """Of the branches that counted, by position."""
 
-    def offer(self, uid: int, visit: int, trigger: Fire | Send) -> Routing:
+    def route(self, uid: int, visit: int, trigger: Fire | Send, *, only_cancelled: bool) -> Routing:
         """Decide on the live branches, in order, until one takes the event."""
-
-
-class NotLoaded(Exception):
-    def __init__(self, question: Question) -> None:
-        super().__init__(question[0])
-        self.question = question
-
-
-@dataclass
-class Known:
-    """What comes with the snapshot."""
-
-    answers: Mapping[Question, Any] = field(default_factory=dict)
-    mail: Sequence[BranchMessage] = ()
-    has_more_mail: bool = False
-    taken: Set[tuple[int, int]] = frozenset()
-    """The kept events that other decisions of this transaction took: their holders and versions."""

@@ -1,7 +1,8 @@
 """An instance as users see it."""
 
 from fsm_engine.clock import to_datetime
-from fsm_engine.machine.branches.tree import CANCELLED, COUNTED, IN_ERROR, SURPLUS, Join
+from fsm_engine.machine.branches.join import Join
+from fsm_engine.machine.branches.tree import CANCELLED, COUNTED, IN_ERROR, SURPLUS
 from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.lifecycle import SHOWN_AS
 from fsm_engine.models import BranchCounts, ErrorInfo, Instance
@@ -10,7 +11,7 @@ from fsm_engine.values import Value
 
 def shown(snapshot: Snapshot) -> Instance:
     status, reason = SHOWN_AS[snapshot.phase]
-    error, kin, fan = snapshot.progress.error, snapshot.kin, snapshot.progress.fan
+    error, link, join = snapshot.progress.error, snapshot.link, snapshot.progress.join
     return Instance(
         id=snapshot.id,
         process=snapshot.process,
@@ -25,28 +26,28 @@ def shown(snapshot: Snapshot) -> Instance:
         output=snapshot.output,
         error=ErrorInfo.model_validate(error.shown()) if error else None,
         labels=snapshot.labels,
-        parent_id=kin.parent_id if kin else None,
-        parent_state=kin.state if kin else None,
-        branch=kin.name if kin else None,
-        index=kin.index if kin else None,
+        parent_id=link.parent_id if link else None,
+        parent_state=link.state if link else None,
+        branch=link.name if link else None,
+        index=link.index if link else None,
         item=snapshot.item,
-        branches=_counted(fan) if fan else None,
+        branches=_counted(join) if join else None,
         created_at=to_datetime(snapshot.created_at),
         updated_at=to_datetime(snapshot.updated_at),
         wake_at=None if snapshot.wake_at is None else to_datetime(snapshot.wake_at),
     )
 
 
-def _counted(fan: Join) -> BranchCounts:
+def _counted(join: Join) -> BranchCounts:
     return BranchCounts(
-        state=fan.state,
-        total=fan.size,
-        needed=fan.needed,
-        started=fan.started,
-        completed=fan.count(COUNTED, SURPLUS),
-        failed=fan.count(*IN_ERROR),
-        cancelled=fan.count(CANCELLED),
-        closing=fan.is_closing,
+        state=join.state,
+        total=join.size,
+        needed=join.needed,
+        started=join.started,
+        completed=join.count(COUNTED, SURPLUS),
+        failed=join.count(*IN_ERROR),
+        cancelled=join.count(CANCELLED),
+        closing=join.is_closing,
     )
 
 

@@ -12,6 +12,8 @@ from fsm_engine.definition.fields import FieldTable
 from fsm_engine.definition.schema import Defaults, Definition, State
 from fsm_engine.limits import Limits
 from fsm_engine.machine.automaton import Automaton
+from fsm_engine.machine.failures import OUTCOME_UNKNOWN, Failure
+from fsm_engine.machine.steps.attempts import Work
 from fsm_engine.machine.steps.retries import Policy, run_policy, undo_policy
 
 
@@ -64,6 +66,7 @@ class Node:
         self.name = name
         self.end = state.end
         self.settles = state.settle
+        self.is_cancellable = state.cancellable
         self.alert_after = state.alert_after
         self.has_next = state.next is not None
         self.events = dict.fromkeys(exit.key for exit in exits if exit.kind == "on").keys()
@@ -83,10 +86,26 @@ class Node:
         self.has_work = state.has_work
         self.undo: Policy | None = undo_policy(state.undo, defaults) if state.undo else None
         self.undoes_in_doubt = bool(state.undo and state.undo.even_if_failed)
+        self.is_at_most_once = state.delivery == "at_most_once"
+        self.has_stake = bool(state.undo) or self.is_at_most_once
+        """Someone must hear of it if an effect of its step is neither checkpointed nor undone."""
+        self.lookup = (
+            Policy(state.lookup, self.run.retry, self.run.timeout, pool=state.pool)
+            if self.run and state.lookup
+            else None
+        )
+        """As a cancel runs it, on its own."""
         self.args = compile_template(state.args) if state.args else None
         self.key: Expression | None = parse(state.idempotency_key) if state.idempotency_key else None
         self.requirements = [parse(source) for source in state.require]
         self.output = compile_template(state.output)
+
+    def catching(self, failure: Failure) -> list[tuple[str, Failure]]:
+        """The keys of `catch` that match, most specific first, each with the failure that it names."""
+        cause, any = failure.cause, [] if failure.type == OUTCOME_UNKNOWN else ["any"]
+        keys = [(name, cause) for name in cause.lineage] if cause else []
+        keys += [(name, failure) for name in (*failure.lineage, *any)]
+        return [(key, named) for key, named in keys if key in self.catches]
 
 
 class Table:
@@ -105,6 +124,7 @@ class Table:
             name: Node(name, state, self.exits[name], definition.defaults)
             for name, state in definition.states.items()
         }
+        self.has_branches = any(node.fan_out for node in self.nodes.values())
         self.input: FieldTable = parent.input if parent else FieldTable(definition.input)
         self.starting_vars = {name: compile_template(value) for name, value in definition.vars.items()}
         # A shared row is here once, however many states have it.
@@ -140,6 +160,12 @@ class Table:
         """The first row of `state` for this trigger whose guard holds."""
         taken = self._automaton.take(state, f"{kind}/{key}", scope)
         return taken[1] if taken else None
+
+    def policy(self, work: Work) -> Policy:
+        node = self.nodes[work.state]
+        policy = node.run if work.kind == "run" else node.undo if work.kind == "undo" else node.lookup
+        assert policy is not None
+        return policy
 
     @cached_property
     def results_read(self) -> dict[str, set[str]]:
@@ -178,3 +204,8 @@ class Table:
 
 
 _ANY_OBJECT = FieldTable(None)
+
+
+def qualified(process: str, step: str) -> str:
+    """Two processes may each have a step of one name."""
+    return f"{process}/{step}"

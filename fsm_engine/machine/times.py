@@ -26,8 +26,8 @@ def set_times(table: Table, draft: Draft) -> None:
     if instance.lease is None:
         can_fire = timer and draft.phase in ACTIVE and not outcome_comes_first(table, draft)
         timer_at = timer.at if timer and can_fire else None
-        goes_on_at = draft.now if progress.goes_on else instance.awaited_until
-        instance.due_at = _earliest(timer_at, progress.next_lapse, goes_on_at)
+        again_at = draft.now if progress.is_due_again else instance.awaited_until
+        instance.due_at = _earliest(timer_at, progress.next_lapse, progress.overdue_until, again_at)
     instance.watch_at = _earliest(*[concern.due for concern in concerns(table, instance)])
 
 
@@ -37,7 +37,7 @@ def _close(table: Table, draft: Draft) -> None:
     instance.wake_at = instance.due_at = instance.watch_at = None
     instance.expires_at = None if keep_for is None or instance.root_uid else draft.now + span(keep_for)
     if not table.nodes[instance.state].end:
-        draft.open_record.stayed = draft.now - draft.progress.entered_at
+        draft.open_record.stayed = draft.now - draft.progress.entered.at
 
 
 def _earliest(*moments: Micros | None) -> Micros | None:

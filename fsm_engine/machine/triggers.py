@@ -6,21 +6,39 @@ from enum import Enum, auto
 
 from fsm_engine.clock import Micros
 from fsm_engine.machine.failures import Failure
+from fsm_engine.machine.steps.attempts import Effect
+from fsm_engine.machine.steps.retries import Policy
 from fsm_engine.machine.table import Table
 from fsm_engine.values import Value
 
 
 class Ending(Enum):
     RETURNED = auto()
+    UNSTORABLE = auto()
+    """It returned what cannot be stored."""
+    REFUSED = auto()
+    """It raised our PermanentError, and not just a class of that name."""
+    ASKED_TO_RETRY = auto()
     RAISED = auto()
     TIMED_OUT = auto()
+    INTERRUPTED = auto()
+    """An async step that was given up has stopped."""
     LOST = auto()
-    ASKED_TO_RETRY = auto()
-    UNSTORABLE = auto()
-    NOT_CALLED = auto()
-    """The lookup raised, or the arguments did not fit."""
     NOT_FOUND = auto()
-    """The last lookup found nothing."""
+    """Only the lookup was called, and it found nothing."""
+
+
+_EFFECTS = {
+    Ending.RETURNED: Effect.RECORDED,
+    Ending.UNSTORABLE: Effect.HAPPENED,
+    Ending.REFUSED: Effect.NONE,
+    Ending.ASKED_TO_RETRY: Effect.NONE,
+    Ending.RAISED: Effect.IN_DOUBT,
+    Ending.TIMED_OUT: Effect.IN_DOUBT,
+    Ending.INTERRUPTED: Effect.IN_DOUBT,
+    Ending.LOST: Effect.IN_DOUBT,
+    Ending.NOT_FOUND: Effect.NONE,
+}
 
 
 @dataclass
@@ -29,10 +47,26 @@ class Outcome:
 
     ending: Ending
     result: Value = None
-    size: int = 0
     failure: Failure | None = None
     retry_after: Micros = 0
     found_by_lookup: bool = False
+    has_reached_out: bool = True
+    """False if the step itself was never called, or was rolled back."""
+
+    def effect(self, policy: Policy) -> Effect:
+        effect = _EFFECTS[self.ending]
+        is_ruled_out = not self.has_reached_out or self._is_declared_harmless(policy)
+        return Effect.NONE if effect is Effect.IN_DOUBT and is_ruled_out else effect
+
+    def is_permanent(self, policy: Policy) -> bool:
+        """Not to be retried, which says nothing about its effect."""
+        assert self.failure is not None
+        is_refusal = self.ending is Ending.REFUSED or self._is_declared_harmless(policy)
+        return is_refusal or policy.stops_retries(self.failure)
+
+    def _is_declared_harmless(self, policy: Policy) -> bool:
+        names = self.failure.lineage if self.failure and self.ending is Ending.RAISED else ()
+        return any(name in policy.no_effect_on for name in names)
 
 
 @dataclass
@@ -44,6 +78,7 @@ class Slot:
     steps: Container[str]
     pool: str | None = None
     """The one in which a place comes with it."""
+    transactional: Container[str] = ()
 
     def covers(self, step: str, lookup: str | None, pool: str | None) -> bool:
         return step in self.steps and (not lookup or lookup in self.steps) and pool in (None, self.pool)
@@ -102,11 +137,13 @@ class Repair(BaseTrigger):
     force: bool
     item: tuple[object] | None = None
     """In a tuple, since None may be an item."""
+    results: object = None
 
 
 @dataclass
 class Cancel(BaseTrigger):
     undo: bool
+    force: bool = False
     is_abandonment: bool = False
 
 
@@ -121,17 +158,19 @@ class Revise(BaseTrigger):
 
 @dataclass
 class Wake(BaseTrigger):
-    """Something may be due: a step, a timer, the end of a lease, or mail."""
+    """Something may be due: a step, a timer, the end of a lease, or a message."""
 
     slot: Slot | None = None
 
 
 @dataclass
 class Ended(BaseTrigger):
-    """An attempt's outcome. It counts only while `lease` is the instance's."""
+    """An attempt's outcome. It is late unless `lease` is still the instance's."""
 
-    lease: str | None
-    step: str
-    attempt: int
+    lease: str
     outcome: Outcome
     slot: Slot | None = None
+    running_until: Micros | None = None
+    """If it timed out and is still running: the end of the lease that its worker keeps for it."""
+    goes_no_further: bool = False
+    """Store the outcome, and leave what follows to the next decision."""

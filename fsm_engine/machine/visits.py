@@ -5,20 +5,17 @@ from dataclasses import dataclass
 from fsm_engine.definition.exits import Kind
 from fsm_engine.definition.expressions.operations import kind_of
 from fsm_engine.definition.expressions.templates import ExpressionError, Scope, Template
-from fsm_engine.errors import InvalidInput
-from fsm_engine.limits import show_size
 from fsm_engine.machine.branches import orders
+from fsm_engine.machine.commands import cancel
 from fsm_engine.machine.draft import Draft
 from fsm_engine.machine.failures import Failure, Halt
+from fsm_engine.machine.instance import Mark
 from fsm_engine.machine.lifecycle import Phase
+from fsm_engine.machine.sizes import check_context_size, storable_value
 from fsm_engine.machine.steps import undo
 from fsm_engine.machine.table import Table
 from fsm_engine.models import Trigger
-from fsm_engine.values import Value, admit_with_size, encode
-
-
-class Unstorable(ExpressionError):
-    """An expression gave a value that is past a limit."""
+from fsm_engine.values import Value, size_of
 
 
 @dataclass
@@ -50,22 +47,20 @@ def compute(
 ) -> Chosen:
     seen = draft.context().vars
     variables, changes = draft.instance.vars, dict[str, dict[str, Value]]()
-    size = draft.instance.sizes.get("vars", 0)
     for verb, template in ("set", set), ("append", append):
         for name, value in (template(scope) if template else {}).items():
             if verb == "append" and name in seen and name not in variables:
                 # A branch makes the inherited list its own.
                 whole = with_changes({name: seen[name]}, {"append": {name: value}})[name]
-                changes.setdefault("set", {})[name], added = _admitted(table, whole, f"vars.{name}")
+                changes.setdefault("set", {})[name] = storable_value(table, whole, f"vars.{name}")
             else:
-                changes.setdefault(verb, {})[name], added = _admitted(table, value, f"vars.{name}")
-            is_replaced = verb == "set" and name in variables
-            size += added - (len(encode(variables[name]).encode()) if is_replaced else 0)
+                changes.setdefault(verb, {})[name] = storable_value(table, value, f"vars.{name}")
     if not changes:
         return Chosen(to, {}, variables, None)
-    if size > draft.instance.sizes.get("vars", 0):
+    variables = with_changes(variables, changes)
+    if (size := size_of(variables)) > draft.instance.sizes.get("vars", 0):
         check_context_size(table, {**draft.instance.sizes, "vars": size})
-    return Chosen(to, changes, with_changes(variables, changes), max(size, 0))
+    return Chosen(to, changes, variables, size)
 
 
 def with_changes(variables: dict[str, Value], changes: dict[str, Value]) -> dict[str, Value]:
@@ -77,23 +72,6 @@ def with_changes(variables: dict[str, Value], changes: dict[str, Value]) -> dict
             raise ExpressionError(f"cannot append to vars.{name}, which is {kind_of(elements)}")
         changed[name] = [*elements, element]
     return changed
-
-
-def storable_value(table: Table, value: Value, what: str) -> Value:
-    return _admitted(table, value, what)[0]
-
-
-def _admitted(table: Table, value: Value, what: str) -> tuple[Value, int]:
-    try:
-        return admit_with_size(value, what, table.limits)
-    except InvalidInput as error:
-        raise Unstorable(str(error)) from None
-
-
-def check_context_size(table: Table, sizes: dict[str, int]) -> None:
-    if sum(sizes.values()) > table.limits.context_bytes:
-        limit = show_size(table.limits.context_bytes)
-        raise Halt(Failure.named("ContextTooLarge", f"input, vars and steps together pass the limit of {limit}"))
 
 
 def take(
@@ -111,7 +89,6 @@ def take(
         draft.open_record.detail["row"] = chosen.row
     assign(draft, chosen)
     if chosen.to is not None:
-        undo.abandon_work(table, draft)
         enter(table, draft, chosen.to)
 
 
@@ -126,20 +103,20 @@ def assign(draft: Draft, chosen: Chosen) -> None:
 
 def enter(table: Table, draft: Draft, state: str) -> None:
     progress, node = draft.progress, table.nodes[state]
-    if progress.fan:
-        orders.dismiss(draft, f"{draft.instance.id!r} left {progress.fan.state!r}")
+    undo.leave_visit(table, draft)
+    if progress.join:
+        orders.dismiss(draft, f"{draft.instance.id!r} left {progress.join.state!r}")
     if progress.visit:
-        draft.open_record.stayed = draft.now - progress.entered_at
+        draft.open_record.stayed = draft.now - progress.entered.at
+    progress.entered = Mark(draft.now, draft.instance.version)
     if state != draft.open_record.from_state:
-        progress.state_since, progress.state_version = draft.now, draft.instance.version
+        progress.arrived = progress.entered
     draft.instance.state = draft.open_record.to_state = state
     progress.visit += 1
-    progress.entered_at = progress.not_before = draft.now
-    progress.entered_version = draft.instance.version
     progress.timers = None
-    progress.is_done = False
     if node.settles:
-        undo.forgive(draft)
+        undo.forgive(table, draft)
+        progress.settled_visit = progress.visit
     if draft.phase is Phase.WAITING or draft.phase is Phase.CHILDREN:
         draft.move("queue")
 
@@ -153,7 +130,8 @@ def finish(table: Table, draft: Draft) -> None:
     draft.instance.output = storable_value(table, node.output(scope), "output")
     if node.end == "completed":
         if draft.instance.root_uid is None:
-            undo.forgive(draft)
+            undo.forgive(table, draft)
+        draft.progress.cancel = None
         draft.move("complete")
     else:
-        undo.accept_cancel(draft)
+        cancel.accept(table, draft)

@@ -9,8 +9,8 @@ from fsm_engine.clock import Micros, to_datetime
 from fsm_engine.definition.exits import Exit
 from fsm_engine.definition.schema import Definition, Row
 from fsm_engine.errors import FsmError
-from fsm_engine.models import Action, BranchCounts, Instance, Wait, WaitCause, WaitKind
-from fsm_engine.narration.phrases import moment
+from fsm_engine.models import Action, BranchCounts, FinishedStep, Instance, Wait, WaitCause, WaitKind
+from fsm_engine.narration.phrases import counted_steps, moment
 
 BAD_DATA = (
     "ContextTooLarge",
@@ -41,6 +41,7 @@ _REPAIRS = {
     "item": "Replace its item",
     "input": "Replace the fields of its input that you name",
     "vars": "Set the variables that you name",
+    "results": "Correct a result that was given by hand",
     "goto": "Move it to another state",
 }
 _MOST_ROWS, _LONGEST_GUARD = 5, 200
@@ -87,6 +88,20 @@ def for_hold(facts: Facts, holder: str) -> Wait:
 def for_attempt(facts: Facts) -> Wait:
     text = f"A worker has begun an attempt at {facts.work}."
     return Wait(kind=WaitKind.ATTEMPT, name=facts.step, idempotency_key=facts.key, text=text)
+
+
+def for_overdue(step: str, key: str, released_at: Micros, *, is_waiting: bool) -> Wait:
+    who = "It waits" if is_waiting else "An undo or a forced repeat would wait"
+    text = (
+        f"An attempt at {step} has timed out, but is still running, and counts if it succeeds. "
+        f"{who} for that attempt, until {moment(to_datetime(released_at))} UTC at the latest."
+    )
+    return Wait(kind=WaitKind.OVERDUE, name=step, at=to_datetime(released_at), idempotency_key=key, text=text)
+
+
+def for_pending_cancel(state: str, actor: str, since: Micros) -> Wait:
+    text = f"A cancel by {actor} is pending, since {state} is not cancellable. It applies in a state that is."
+    return Wait(kind=WaitKind.CANCEL, name=state, at=to_datetime(since), text=text)
 
 
 def for_retry(step: str | None, at: Micros) -> Wait:
@@ -175,16 +190,22 @@ def stand_in(facts: Facts) -> Action:
     return Action(command="resume", needs=["result"], effect=effect)
 
 
-def repair(part: Literal["item", "input", "vars", "goto"], *, force: bool = False) -> Action:
+def repair(part: Literal["item", "input", "vars", "results", "goto"], *, force: bool = False) -> Action:
     risk = ", although a step may have happened" if force else ""
     options = {"force": True} if force else {}
     return Action(command="repair", options=options, needs=[part], effect=f"{_REPAIRS[part]}{risk}.")
 
 
-def cancel(*, undo: bool) -> Action:
-    if undo:
-        return Action(command="cancel", effect="Give up for good, and run the undos that are owed.")
-    return Action(command="cancel", options={"undo": False}, effect="Give up for good, and undo nothing more.")
+def cancel(undoes: Sequence[FinishedStep], stays: Sequence[FinishedStep], *, undo: bool, force: bool) -> Action:
+    effect = "Give up for good" + (", although this state is not cancellable" if force else "")
+    if not undo:
+        effect += ", and undo nothing more"
+    elif undoes:
+        effect += f", and undo {counted_steps(undoes)}"
+    if stays:
+        effect += f"; what stays done: {counted_steps(stays)}"
+    options = ({} if undo else {"undo": False}) | ({"force": True} if force else {})
+    return Action(command="cancel", options=options, undoes=list(undoes), stays=list(stays), effect=f"{effect}.")
 
 
 def ways_to_give(

@@ -1,18 +1,30 @@
 """Counts, times and values in a few words."""
 
 import json
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from pydantic_core import to_jsonable_python
 
 from fsm_engine.durations import show_duration
+from fsm_engine.models import FinishedStep
 
+_MOST_STEPS = 20
 _AGES = {"d": 86_400, "h": 3_600, "m": 60, "s": 1}
 
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def counted_steps(steps: Sequence[FinishedStep]) -> str:
+    """Such as "charge in pay, mail in notify/do/send (3 times)"."""
+    named = [
+        f"{each.step} in {each.state}" + (f" ({each.count:,} times)" if each.count > 1 else "")
+        for each in steps[:_MOST_STEPS]
+    ]
+    return ", ".join(named) + (f" and {len(steps) - _MOST_STEPS:,} more" if len(steps) > _MOST_STEPS else "")
 
 
 def moment(time: datetime) -> str:

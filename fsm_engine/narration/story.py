@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
-from fsm_engine.models import AuditRecord, Status, Trigger
+from fsm_engine.models import AuditRecord, FinishedStep, Status, Trigger
 from fsm_engine.narration import phrases
 
 Tone = Literal["plain", "strong", "quiet", "note", "good", "warning", "bad", "cancelled"]
@@ -41,6 +41,10 @@ def happenings(
     if record.trigger in (Trigger.REPAIR, Trigger.REVISE):
         for name, value in detail.get("input", {}).items():
             yield Line(f"input.{name} = {phrases.value(value)}", "quiet")
+    for state, change in detail.get("results", {}).items():
+        yield Line(f"steps.{state} = {phrases.value(change['new'])}, was {phrases.value(change['old'])}", "quiet")
+    if stays := detail.get("stays"):
+        yield Line(f"stays done: {phrases.counted_steps([FinishedStep(**each) for each in stays])}", "warning")
     for was, now in detail.get("renamed", {}).items():
         if was != record.from_state:
             yield Line(f"{was} is now {now}", "quiet")
@@ -67,7 +71,7 @@ def _attempt_ended(
     # A join has no attempt of its own.
     took = "attempt" in detail and began_at and phrases.length(record.at - began_at)
     if record.trigger is Trigger.LATE:
-        yield Line(f"{step} ended attempt {detail['attempt']} too late to count", "warning")
+        yield from _late(step, detail)
     elif checkpoint:
         how = "recorded by hand" if detail.get("by_hand") else "done"
         how = "found done by its lookup" if detail.get("found_by_lookup") else how
@@ -75,11 +79,29 @@ def _attempt_ended(
         yield Line(f"{'undo ' if checkpoint['kind'] == 'undo' else ''}{step} {how}{duration}", "good")
         if (result := results.get((checkpoint["visit"], checkpoint["kind"]))) is not None:
             yield Line(f"result: {phrases.value(result)}", "quiet")
+    elif "result" in detail:
+        yield Line(f"{step} found that it had happened", "good")
+        yield Line(f"result: {phrases.value(detail['result'])}", "quiet")
+    elif detail.get("not_found"):
+        yield Line(f"the lookup found nothing ({step})")
     elif step:
         yield Line(f"{step} failed on attempt {detail['attempt']}{f' after {took}' if took else ''}", "bad")
     for key, prefix in ("error", ""), ("lookup_error", "its lookup failed: "):
         if error := detail.get(key):
             yield from (Line(line, "bad") for line in _lines(f"{prefix}{error['type']}: {error['message']}"))
+
+
+def _late(step: str, detail: Mapping[str, Any]) -> Iterator[Line]:
+    attempt = f"attempt {detail['attempt']} at {step}"
+    if detail.get("released"):
+        yield Line(f"{attempt} may still be running, but is no longer waited for", "warning")
+    elif "error" in detail:
+        yield Line(f"{attempt} ended after it was given up", "warning")
+    else:
+        counts = "checkpoint" in detail
+        verdict = "and that is its checkpoint" if counts else "but is not its checkpoint"
+        yield Line(f"{attempt} succeeded after it was given up, {verdict}", "good" if counts else "warning")
+        yield Line(f"result: {phrases.value(detail.get('result'))}", "quiet")
 
 
 def _of(detail: Mapping[str, Any]) -> str:
@@ -107,8 +129,8 @@ def _cause(record: AuditRecord) -> str | None:
         case Trigger.REVISE:
             revised = f"moved from revision {detail['from_revision']} to {detail['to_revision']}"
             return revised if record.from_state == record.to_state else f"{revised}: {move}"
-        case Trigger.CONTINUE:
-            return "a long run of transitions went on"
+        case Trigger.CONTINUE if "step" not in detail:
+            return "went on"
         case Trigger.NEXT:
             return move
         case Trigger.EVENT:
@@ -123,6 +145,8 @@ def _cause(record: AuditRecord) -> str | None:
             return f"caught: {move}"
         case Trigger.RETRY if "retry_at" in detail:
             return f"retry in {phrases.length(detail['retry_at'] - record.at)}"
+        case Trigger.RETRY if "waits_for" in detail:
+            return f"waiting for an attempt at {detail['waits_for']} that is still running"
         case Trigger.RETRY:
             return f"asking {detail['lookup']} before giving up"
         case Trigger.FAIL if "branch" in detail:
@@ -141,16 +165,25 @@ def _cause(record: AuditRecord) -> str | None:
             return "paused"
         case Trigger.RESUME:
             return "resumed with force" if detail.get("forced") else "resumed"
-        case Trigger.CANCEL if "timer" in detail:
-            return "the deadline passed: cancelling"
         case Trigger.CANCEL:
-            return "cancel accepted" if detail["undo"] else "cancel accepted, with no undo"
+            return _of_cancel(record)
         case Trigger.KEEP:
             until = f" until {phrases.moment(detail['lapses_at'])}" if "lapses_at" in detail else ""
             return f"event {detail['event']['name']} kept{until}"
         case Trigger.LAPSE:
             return f"lapsed: {_names(detail['lapsed'])}"
     return None
+
+
+def _of_cancel(record: AuditRecord) -> str:
+    detail = record.detail
+    why = "the deadline passed: " if "timer" in detail else ""
+    if detail.get("pending"):
+        return f"{why}cancel kept pending, since {record.from_state} is not cancellable"
+    if why:
+        return f"{why}cancelling"
+    accepted = f"{'pending ' * bool(detail.get('was_pending'))}cancel accepted"
+    return accepted + " with force" * bool(detail.get("forced")) + ", with no undo" * (not detail["undo"])
 
 
 def _status_reached(record: AuditRecord) -> str | None:

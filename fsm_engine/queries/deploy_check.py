@@ -17,13 +17,12 @@ from fsm_engine.definition.expressions.templates import (
 from fsm_engine.definition.signatures import InvalidArguments, StepFunction
 from fsm_engine.errors import FsmError, Problem
 from fsm_engine.machine.instance import Snapshot
-from fsm_engine.machine.steps.attempts import policy_of
+from fsm_engine.machine.steps.attempts import Effect
 from fsm_engine.machine.table import Table
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.unit_of_work import UnitOfWork
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.reads import filters
-from fsm_engine.store.writes import undos
 from fsm_engine.support.text import listing
 from fsm_engine.values import Value
 
@@ -84,14 +83,17 @@ class _Survey:
         unit, progress = UnitOfWork(self._catalog, transaction), snapshot.progress
         table, work = self._catalog.table_of(transaction, snapshot), progress.work
         if work:
-            owner = unit.origin(work.borrowed.uid)[1] if work.borrowed else table
-            uses = _uses(owner, work.state) if work.kind == "run" else []
-            for use in uses or [_Use(owner, work.state, policy_of(table, work).step, False)]:
-                yield from self._misfits(use, work.args)
-        for origin, state, args in undos.all_owed(transaction, snapshot.uid) if progress.undos_owed else ():
-            owner = table if origin == snapshot.uid else unit.origin(origin)[1]
-            if undo := owner.nodes[state].undo:
-                yield from self._misfits(_Use(owner, state, undo.step, False), args)
+            owner = unit.relative(work.origin.uid)[1] if work.origin else table
+            uses = _uses(owner, work.state) if work.kind != "undo" else []
+            for use in uses or [_Use(owner, work.state, owner.policy(work).step, False)]:
+                yield from self._misfits(use, unit.arguments(snapshot.uid, work.visit))
+        for debt in unit.debts(snapshot.uid) if progress.undos_owed else ():
+            owner = unit.relative(debt.origin)[1]
+            node = owner.nodes.get(debt.state)
+            for policy in (node.undo, node.lookup if debt.effect is Effect.IN_DOUBT else None) if node else ():
+                if policy:
+                    args = unit.arguments(debt.origin, debt.visit)
+                    yield from self._misfits(_Use(owner, debt.state, policy.step, False), args)
         if not progress.is_cancelling:
             for use in self._uses_ahead(unit, table, snapshot.state, is_begun=bool(work or progress.is_done)):
                 has_its_input = use.table.process == table.process and snapshot.path is None

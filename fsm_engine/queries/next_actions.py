@@ -6,15 +6,29 @@ Each command is decided on and not applied, so no rule is repeated here. `narrat
 from collections.abc import Iterator
 
 from fsm_engine.errors import FsmError, InvalidInput, InvalidTransition
+from fsm_engine.machine.branches.join import Dismissed
 from fsm_engine.machine.branches.tree import CANCELLED, STUCK
+from fsm_engine.machine.commands.cancel_stages import Pending
+from fsm_engine.machine.decision import Decision
 from fsm_engine.machine.events.fire_and_send import takes_events_now
-from fsm_engine.machine.instance import Decision, Snapshot
+from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.lifecycle import ACTIVE, CHILDREN, FAILED, FINAL, HELD, WAITING
-from fsm_engine.machine.reader import Routing
+from fsm_engine.machine.reader import Provenance, Routing
 from fsm_engine.machine.shown import shown
-from fsm_engine.machine.steps.attempts import policy_of
+from fsm_engine.machine.steps.attempts import HeldBack
 from fsm_engine.machine.table import Table
-from fsm_engine.machine.triggers import BaseTrigger, Cancel, Ending, Outcome, Pause, Repair, Resume, Send, Wake
+from fsm_engine.machine.triggers import (
+    BaseTrigger,
+    Cancel,
+    Ending,
+    Fire,
+    Outcome,
+    Pause,
+    Repair,
+    Resume,
+    Send,
+    Wake,
+)
 from fsm_engine.models import Action, NextActions, Trigger, Wait, WaitCause
 from fsm_engine.narration import outlook
 from fsm_engine.queries import views
@@ -34,7 +48,13 @@ def next_actions(catalog: Catalog, transaction: Transaction, snapshot: Snapshot)
 
 
 class _Trial(UnitOfWork):
-    def offer(self, uid: int, visit: int, trigger: BaseTrigger) -> Routing:
+    """Its decisions are never applied, so none sees another."""
+
+    def decide(self, snapshot: Snapshot, trigger: BaseTrigger) -> Decision:
+        self._taken.clear()
+        return super().decide(snapshot, trigger)
+
+    def route(self, uid: int, visit: int, trigger: Fire | Send, *, only_cancelled: bool) -> Routing:
         """Offering an event to the branches would lock them, and this is only a read."""
         return Routing()
 
@@ -42,13 +62,14 @@ class _Trial(UnitOfWork):
 class _Survey:
     def __init__(self, catalog: Catalog, transaction: Transaction, snapshot: Snapshot) -> None:
         self.catalog, self.transaction, self.snapshot = catalog, transaction, snapshot
+        self.trial = _Trial(catalog, transaction)
         self.table = catalog.table_of(transaction, snapshot)
         self.plain_resume = self._try(Resume(None, False, actor=""))
         self.facts = self._facts()
 
-    def _try(self, trigger: BaseTrigger, snapshot: Snapshot | None = None) -> Decision | FsmError:
+    def _try(self, trigger: BaseTrigger) -> Decision | FsmError:
         try:
-            return _Trial(self.catalog, self.transaction).decide(snapshot or self.snapshot, trigger)
+            return self.trial.decide(self.snapshot, trigger)
         except FsmError as refusal:
             return refusal
 
@@ -57,21 +78,22 @@ class _Survey:
         answer = self._try(trigger)
         if isinstance(answer, FsmError):
             return with_other_values and isinstance(answer, InvalidInput)
-        return any(record.trigger == type(trigger).__name__.lower() for record in answer.records)
+        return _has_changed(answer, trigger)
 
     def _facts(self) -> outlook.Facts:
         """All that is read of the instance's `progress` is read here and in `_cause`."""
         snapshot, progress = self.snapshot, self.snapshot.progress
-        work, fan, node = progress.work, progress.fan, self.table.nodes[snapshot.state]
-        has_own_fan = fan is not None and not (fan.is_closing and fan.met_at is None)
-        will_fan_out = node.fan_out and not (has_own_fan or progress.is_done or progress.is_cancelling)
+        work, join, node = progress.work, progress.join, self.table.nodes[snapshot.state]
+        has_own_join = join is not None and not isinstance(join.stage, Dismissed)
+        will_fan_out = node.fan_out and not (has_own_join or progress.is_done or progress.is_cancelling)
+        owner = self.trial.relative(work.origin.uid)[1] if work and work.origin else self.table
         history = (
             views.history(self.transaction, snapshot) if will_fan_out and snapshot.phase not in ACTIVE else []
         )
         return outlook.Facts(
             instance=shown(snapshot),
             cause=self._cause(),
-            step=policy_of(self.table, work).step if work else node.run.step if node.run else None,
+            step=owner.policy(work).step if work else node.run.step if node.run else None,
             key=work.key if work else None,
             is_undo=work is not None and work.kind == "undo",
             is_cancelling=progress.is_cancelling,
@@ -82,19 +104,19 @@ class _Survey:
     def _cause(self) -> WaitCause | None:
         """Why it needs a person, if it does."""
         snapshot, progress = self.snapshot, self.snapshot.progress
-        work, fan = progress.work, progress.fan
+        work, join = progress.work, progress.join
         if snapshot.damage and not progress.is_cancelling:
             return WaitCause.DAMAGE
         if snapshot.phase not in FAILED:
             return None
-        if (work and work.kind == "undo") or (fan and fan.is_closing and fan.count(STUCK)):
+        if (work and work.kind == "undo") or (join and join.is_closing and join.count(STUCK)):
             return WaitCause.FAILED_UNDO
-        if fan and fan.is_blocking:
-            is_out_of_reach = not fan.is_closing and fan.size - fan.count(CANCELLED) < fan.needed
+        if join and progress.is_blocked_by_branch:
+            is_out_of_reach = not join.is_closing and join.size - join.count(CANCELLED) < join.needed
             return WaitCause.CANCELLED_BRANCHES if is_out_of_reach else WaitCause.FAILED_BRANCHES
         if isinstance(self.plain_resume, FsmError):
             return WaitCause.DOUBT if work else WaitCause.BAD_DATA
-        since_failure = audit.between(self.transaction, snapshot.uid, progress.moved_version, snapshot.version)
+        since_failure = audit.between(self.transaction, snapshot.uid, progress.moved.version, snapshot.version)
         if any(record.trigger is Trigger.REPAIR for record in since_failure):
             return WaitCause.REPAIRED
         return (
@@ -115,7 +137,15 @@ class _Survey:
         if self._accepts(Resume(Outcome(Ending.RETURNED), False, actor=""), with_other_values=True):
             yield outlook.stand_in(facts)
         yield from self._repairs()
-        yield from (outlook.cancel(undo=undo) for undo in (True, False) if self._accepts(Cancel(undo, actor="")))
+        yield from self._cancels()
+
+    def _cancels(self) -> Iterator[Action]:
+        for undo in True, False:
+            for force in False, True:
+                answer = self._try(trigger := Cancel(undo, force, actor=""))
+                if isinstance(answer, Decision) and _has_changed(answer, trigger):
+                    yield outlook.cancel(answer.to_undo, answer.stays, undo=undo, force=force)
+                    break
 
     def _repairs(self) -> Iterator[Action]:
         if self._accepts(Repair(None, None, None, False, (self.snapshot.item,), actor="")):
@@ -124,6 +154,8 @@ class _Survey:
             yield outlook.repair("input")
             if self.table.variables:
                 yield outlook.repair("vars")
+            if any(each.by_hand for each in self._results()):
+                yield outlook.repair("results")
         # A move to an end repeats no step, so it needs `force` only if every move does.
         target = next((name for name, node in self.table.nodes.items() if node.end), self.snapshot.state)
         for force in False, True:
@@ -131,16 +163,21 @@ class _Survey:
                 yield outlook.repair("goto", force=force)
                 break
 
+    def _results(self) -> Iterator[Provenance]:
+        found = (self.trial.provenance(self.snapshot.uid, state) for state in self.snapshot.steps)
+        return filter(None, found)
+
     def events(self) -> Iterator[Action]:
         """Guards may read the data and the actor, so they are reported and not evaluated."""
         woken = self._try(Wake(actor="")) if self._has_due_timer(self.snapshot) else None
         listening: dict[tuple[Table, str], None] = {}
 
         def listen(catalog: Catalog, transaction: Transaction, each: Snapshot) -> list[str]:
-            if each.phase not in ACTIVE or each.damage or self._has_due_timer(each):
+            is_passing_on = each.phase is not HELD and each.progress.join and each.progress.join.is_closing
+            if not (each.phase in ACTIVE or is_passing_on) or each.damage or self._has_due_timer(each):
                 return []
             table = catalog.table_of(transaction, each)
-            if takes_events_now(table, each, transaction.now):
+            if takes_events_now(table, each, transaction.now, self.trial):
                 listening[table, each.state] = None
             return views.events_of_branches(catalog, transaction, each, listen)
 
@@ -152,7 +189,7 @@ class _Survey:
         ahead = refusal.allowed if isinstance(refusal, InvalidTransition) else []
         for event in dict.fromkeys([*now, *ahead]):
             answer = self._try(Send(event, None, None, None, actor=""))
-            if isinstance(answer, Decision | InvalidInput):
+            if event in now or isinstance(answer, Decision | InvalidInput):
                 needs_data = isinstance(answer, InvalidInput)
                 yield from outlook.ways_to_give(event, self.table.definition, exits, needs_data=needs_data)
 
@@ -169,6 +206,7 @@ class _Survey:
         yield from (outlook.for_hold(facts, holder) for holder in facts.holders)
         if snapshot.lease:
             yield outlook.for_attempt(facts)
+        yield from self._waits_beside_the_status()
         if facts.cause or facts.holders:
             return
         if snapshot.ready_at is not None and snapshot.ready_at > now:
@@ -182,3 +220,17 @@ class _Survey:
             yield from (outlook.for_event(each.event) for each in actions if each.command == "fire" and each.event)
         if snapshot.wake_at is not None and snapshot.wake_at != snapshot.ready_at:
             yield outlook.for_timer(snapshot.wake_at, now)
+
+    def _waits_beside_the_status(self) -> Iterator[Wait]:
+        progress = self.snapshot.progress
+        if progress.overdue_until is not None:
+            work = progress.undo or progress.step
+            is_waiting = progress.is_cancelling or (work is not None and isinstance(work.stage, HeldBack))
+            for attempt in self.trial.overdue([self.snapshot.uid]):
+                yield outlook.for_overdue(attempt.step, attempt.key, attempt.released_at, is_waiting=is_waiting)
+        if isinstance(progress.cancel, Pending):
+            yield outlook.for_pending_cancel(self.snapshot.state, progress.cancel.actor, progress.cancel.since)
+
+
+def _has_changed(decision: Decision, command: BaseTrigger) -> bool:
+    return any(record.trigger == type(command).__name__.lower() for record in decision.records)

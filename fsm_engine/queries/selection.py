@@ -117,12 +117,14 @@ class Selection(Query[Instance]):
         self,
         *,
         undo: bool = True,
+        force: bool = False,
         dry_run: bool = False,
         progress: Progress | None = None,
         actor: str | None = None,
         note: str | None = None,
     ) -> BulkResult:
-        return self._command(Cancel(bool(undo), **signature(actor, note)), dry_run, progress)
+        """Without `force`, one whose state is not `cancellable` is skipped."""
+        return self._command(Cancel(bool(undo), bool(force), **signature(actor, note)), dry_run, progress)
 
     def change_revision(
         self,

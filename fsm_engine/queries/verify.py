@@ -16,7 +16,7 @@ from fsm_engine.runtime.revising import with_tables
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.reads import census, filters
 from fsm_engine.store.writes import audit, checkpoints
-from fsm_engine.store.writes.shapes import UNREADABLE
+from fsm_engine.store.writes.codec import UNREADABLE
 from fsm_engine.values import Value
 
 _PAGE_SIZE = 100
@@ -53,7 +53,8 @@ def _check_page(catalog: Catalog, transaction: Transaction, page: list[Snapshot]
     kept, owed = census.kept_events(transaction, uids), census.owed_undos(transaction, uids)
     taken, trees = census.events_taken(transaction, uids), Trees(transaction, page)
     found = []
-    for snapshot in page:
+    # What a newer release wrote is for that release to check.
+    for snapshot in (each for each in page if not each.is_newer):
         history = histories[snapshot.uid]
         problems = [
             *_check_row(snapshot),
@@ -77,7 +78,9 @@ def _check_row(snapshot: Snapshot) -> Iterator[str]:
     if snapshot.damage:
         yield snapshot.damage
     is_at_work = phase is Phase.UNDOING or (phase in ACTIVE and phase is not Phase.WAITING)
-    awaits_branches = phase in (Phase.CHILDREN, Phase.UNDOING) and progress.fan and progress.fan.count(*UNFINISHED)
+    awaits_branches = (
+        phase in (Phase.CHILDREN, Phase.UNDOING) and progress.join and progress.join.count(*UNFINISHED)
+    )
     if is_at_work and not awaits_branches and snapshot.due_at is None and snapshot.ready_at is None:
         yield f"it is {phase}, but no worker will ever look at it"
     if phase is Phase.EXECUTING and snapshot.lease is None:
@@ -96,7 +99,7 @@ def _check_mailbox(snapshot: Snapshot, kept: int, taken: int) -> Iterator[str]:
 
 def _check_undos(snapshot: Snapshot, owed: int, trees: Trees) -> Iterator[str]:
     phase, counted = snapshot.phase, snapshot.progress.undos_owed
-    is_handing_over = phase is Phase.COMPLETED and snapshot.uid in trees.with_mail
+    is_handing_over = phase is Phase.COMPLETED and snapshot.uid in trees.with_messages
     if not is_handing_over and (counted != owed or (phase in FINAL and owed)):
         yield f"it is {phase} and counts {counted} owed undos, but {owed} are stored"
 

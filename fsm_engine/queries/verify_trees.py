@@ -1,4 +1,4 @@
-"""Checking that parents and their branches tell the same story, allowing for letters under way."""
+"""Checking that parents and their branches tell the same story, allowing for messages under way."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -31,21 +31,21 @@ class Trees:
 
     def __init__(self, transaction: Transaction, page: list[Snapshot]) -> None:
         uids = [each.uid for each in page]
-        self.with_mail = census.with_mail_under_way(transaction, uids)
+        self.with_messages = census.with_messages_under_way(transaction, uids)
         self._counts: dict[int, dict[int, dict[str, int]]] = defaultdict(lambda: defaultdict(dict))
-        for uid, visit, standing, count in census.standings(transaction, uids):
-            self._counts[uid][visit][standing] = count
+        for uid, visit, status, count in census.statuses(transaction, uids):
+            self._counts[uid][visit][status] = count
         places = defaultdict(list)
         for each in page:
-            if each.kin and each.parent_uid and each.root_uid:
-                places[each.parent_uid, each.kin.visit].append(each.kin.position)
+            if each.link and each.parent_uid and each.root_uid:
+                places[each.parent_uid, each.link.visit].append(each.link.position)
         self._parents = {
             each.uid: each for each in instances.bare_by_uids(transaction, {uid for uid, _ in places})
         }
         self._members: dict[int, BranchRow] = {
-            member.uid: member
+            row.uid: row
             for (parent, visit), positions in places.items()
-            for member in branches.members_at(transaction, parent, visit, positions)
+            for row in branches.branch_rows_at(transaction, parent, visit, positions)
         }
 
     def check(self, snapshot: Snapshot) -> Iterator[str]:
@@ -54,24 +54,24 @@ class Trees:
             yield from self._check_as_branch(snapshot)
 
     def _check_as_parent(self, parent: Snapshot) -> Iterator[str]:
-        fan, stored = parent.progress.fan, self._counts[parent.uid]
-        if fan and parent.phase in FINAL:
+        join, stored = parent.progress.join, self._counts[parent.uid]
+        if join and parent.phase in FINAL:
             yield f"it is {parent.phase}, but not done with its branches"
-        if fan and fan.counts != stored[fan.visit]:
-            yield f"its count of the branches of {fan.state!r} differs from their rows"
-        if fan and fan.count(COUNTED) > fan.needed:
-            yield f"{fan.count(COUNTED)} branches counted toward a join of {fan.needed}"
+        if join and join.counts != stored[join.visit]:
+            yield f"its count of the branches of {join.state!r} differs from their rows"
+        if join and join.count(COUNTED) > join.needed:
+            yield f"{join.count(COUNTED)} branches counted toward a join of {join.needed}"
         for visit, counts in stored.items():
-            if not (fan and fan.visit == visit) and counts.keys() & UNFINISHED:
+            if not (join and join.visit == visit) and counts.keys() & UNFINISHED:
                 yield f"it has left unfinished branches of visit {visit} behind"
 
     def _check_as_branch(self, branch: Snapshot) -> Iterator[str]:
-        member = self._members.get(branch.uid)
+        row = self._members.get(branch.uid)
         if branch.parent_uid not in self._parents:
             yield "its parent is not stored"
-        elif member is None:
+        elif row is None:
             # A cancelled one may have been replaced.
             if branch.phase is not Phase.CANCELLED:
                 yield "its parent does not know of it"
-        elif member.standing not in _MAY_STAND_AS.get(branch.phase, (LIVE,)) and branch.uid not in self.with_mail:
-            yield f"it is {branch.phase}, but its parent has it as {member.standing}"
+        elif row.status not in _MAY_STAND_AS.get(branch.phase, (LIVE,)) and branch.uid not in self.with_messages:
+            yield f"it is {branch.phase}, but its parent has it as {row.status}"

@@ -27,9 +27,8 @@ _AT_REST = (Status.COMPLETED, Status.CANCELLED, Status.ERROR)
 
 def allowed_events(catalog: Catalog, transaction: Transaction, snapshot: Snapshot) -> list[str]:
     """Its own, and then those of its branches."""
-    if snapshot.progress.is_cancelling:
-        return []
-    own = catalog.table_of(transaction, snapshot).nodes[snapshot.state].events
+    is_cancelling = snapshot.progress.is_cancelling
+    own = () if is_cancelling else catalog.table_of(transaction, snapshot).nodes[snapshot.state].events
     return list(dict.fromkeys([*own, *events_of_branches(catalog, transaction, snapshot, allowed_events)]))
 
 
@@ -40,16 +39,14 @@ def events_of_branches(
     events_of: Callable[[Catalog, Transaction, Snapshot], list[str]],
 ) -> list[str]:
     allowed: dict[str, None] = {}
-    fan, after = snapshot.progress.fan, -1
-    while (
-        fan
-        and not fan.is_closing
-        and (page := branches.members(transaction, snapshot.uid, fan.visit, UNFINISHED, after, 500))
-    ):
+    join, after = snapshot.progress.join, -1
+    while join and (page := branches.branch_rows(transaction, snapshot.uid, join.visit, UNFINISHED, after, 500)):
         for branch in sorted(
             instances.bare_by_uids(transaction, [each.uid for each in page]), key=lambda each: each.uid
         ):
-            allowed |= dict.fromkeys(events_of(catalog, transaction, branch))
+            # While a join is closing, only the branches whose cancel is pending take events.
+            if branch.progress.cancel or not join.is_closing:
+                allowed |= dict.fromkeys(events_of(catalog, transaction, branch))
         after = page[-1].position
     return list(allowed)
 
@@ -70,15 +67,26 @@ def context_at(transaction: Transaction, id: str, version: int) -> dict[str, dic
     if arguments.whole_number(version, "version") > snapshot.version:
         raise NotFound(f"{snapshot.id!r} has no version {version}: it is at {snapshot.version}")
     input, variables = original_input(snapshot), dict[str, Value]()
-    steps, since = dict[str, Value](), 1
+    steps, since = dict[str, tuple[int, Value]](), 1
+
+    def with_results_up_to(last: int) -> dict[str, tuple[int, Value]]:
+        found = checkpoints.results_between(transaction, snapshot.uid, since, last)
+        # A late success may come after a later visit's.
+        return steps | {state: each for state, each in found.items() if each[0] > steps.get(state, (0,))[0]}
+
     for first in range(1, version + 1, _REPLAYED_AT_ONCE):
         for record in audit.between(transaction, snapshot.uid, first, min(first + _REPLAYED_AT_ONCE - 1, version)):
             input, variables = input | record.detail.get("input", {}), with_changes(variables, record.detail)
             if names := record.detail.get("renamed"):
-                steps |= checkpoints.results_between(transaction, snapshot.uid, since, record.version - 1)
-                steps, since = renamed_results(steps, names), record.version
-    steps |= checkpoints.results_between(transaction, snapshot.uid, since, version)
-    return {"input": input, "vars": variables, "steps": steps}
+                steps, since = renamed_results(with_results_up_to(record.version - 1), names), record.version
+    repairs = reversed(audit.repairs_after(transaction, snapshot.uid, version))
+    as_given = {
+        each["visit"]: each["old"] for record in repairs for each in record.detail.get("results", {}).values()
+    }
+    results = {
+        state: as_given.get(visit, result) for state, (visit, result) in with_results_up_to(version).items()
+    }
+    return {"input": input, "vars": variables, "steps": results}
 
 
 def stats(catalog: Catalog, transaction: Transaction, process: str | None) -> Stats:

@@ -8,15 +8,16 @@ from functools import partial
 from fsm_engine import tracing
 from fsm_engine.errors import FsmError, InvalidTransition
 from fsm_engine.machine.branches.tree import IN_ERROR
+from fsm_engine.machine.commands.cancel import added_up
 from fsm_engine.machine.concerns import concerns
-from fsm_engine.machine.instance import Decision, Snapshot
+from fsm_engine.machine.decision import Decision
+from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.triggers import BaseTrigger, Resume, Revise
-from fsm_engine.models import AlertKind, BulkResult, Trigger
-from fsm_engine.runtime.apply import announce_if_sooner, apply
+from fsm_engine.models import ABOUT_EFFECTS, BulkResult, FinishedStep, Trigger
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.follow_up import carry_on
 from fsm_engine.runtime.revising import decide_on_tree
-from fsm_engine.runtime.unit_of_work import UnitOfWork
+from fsm_engine.runtime.unit_of_work import UnitOfWork, announce_if_sooner, apply
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.reads import filters
 
@@ -50,7 +51,7 @@ class Bulk:
 
     def _run(self, limit: int | None, progress: Callable[[int], object] | None) -> BulkResult:
         database, batch = self._catalog.database, _Batch(0, 0)
-        changed, skipped = 0, dict[str, str]()
+        changed, skipped, stays = 0, dict[str, str](), list[FinishedStep]()
         while size := _BATCH if limit is None else min(_BATCH, limit - changed - len(skipped)):
             previous = batch
             work = partial(self._next_batch, previous=previous, size=size)
@@ -64,9 +65,10 @@ class Bulk:
                 break
             changed += len(batch.decisions)
             skipped |= batch.skipped
+            stays = added_up([*stays, *(each for decision in batch.decisions for each in decision.stays)])
             if progress:
                 progress(changed + len(skipped))
-        return BulkResult(matched=changed + len(skipped), changed=changed, skipped=skipped)
+        return BulkResult(matched=changed + len(skipped), changed=changed, skipped=skipped, stays=stays)
 
     def _next_batch(self, transaction: Transaction, previous: _Batch, size: int) -> _Batch:
         batch = _Batch(previous.last_uid, max(previous.next_slot, transaction.now))
@@ -106,12 +108,12 @@ class Bulk:
     def _require_still_stuck(self, transaction: Transaction, snapshot: Snapshot) -> None:
         """An alert stays open until the watchdog's next pass, though its instance may be well again."""
         kind = self._filter.alert
-        if kind not in (None, AlertKind.UNKNOWN_OUTCOME):
+        if kind not in (None, *ABOUT_EFFECTS):
             table = self._catalog.table_of(transaction, snapshot)
             if not any(each.kind == kind and each.due <= transaction.now for each in concerns(table, snapshot)):
                 raise InvalidTransition("it has recovered since its alert was opened")
 
 
 def _attempts_to_come(resumed: Snapshot) -> int:
-    fan = resumed.progress.fan
-    return fan.count(*IN_ERROR) if fan and fan.retry else int(resumed.ready_at is not None)
+    join = resumed.progress.join
+    return join.count(*IN_ERROR) if join and join.retry else int(resumed.ready_at is not None)

@@ -16,15 +16,15 @@ from fsm_engine.errors import NotFound, StorageError
 from fsm_engine.limits import Limits
 from fsm_engine.machine.events import ticks
 from fsm_engine.machine.instance import Snapshot
-from fsm_engine.machine.steps.attempts import qualified
 from fsm_engine.machine.steps.pools import Allowance
-from fsm_engine.machine.table import Table
+from fsm_engine.machine.table import Table, qualified
 from fsm_engine.runtime.frames import Frames
 from fsm_engine.store.db.backend import Backend
 from fsm_engine.store.db.callers_transaction import Host, joined
 from fsm_engine.store.db.database import Database, Transaction
 from fsm_engine.store.writes import pools, revisions, schedules
 from fsm_engine.store.writes.claims import Abilities
+from fsm_engine.store.writes.codec import WrittenByNewer
 from fsm_engine.support.forks import ForkAware
 from fsm_engine.support.text import did_you_mean, listing
 
@@ -35,8 +35,8 @@ is_rehearsal = ContextVar("is_rehearsal", default=False)
 UNSTORED = 0
 
 
-class NewerRevision(StorageError):
-    """During a deploy, newer code may store a definition with keys that this code does not know."""
+class NewerRevision(WrittenByNewer):
+    """A definition with keys that this code does not know."""
 
 
 class Catalog(ForkAware):
@@ -47,6 +47,7 @@ class Catalog(ForkAware):
         self.limits = limits
         self.functions: Mapping[str, StepFunction] = {}
         """By qualified name. Replaced, never changed, so a worker may read it without the lock."""
+        self.transactional: frozenset[str] = frozenset()
         self.frames = Frames()
         self._registered: dict[str, Table] = {}
         self._tables: dict[tuple[str, int], Table] = {}
@@ -86,6 +87,7 @@ class Catalog(ForkAware):
                 self._registered[name] = self.table(transaction, name, revision)
         added = {qualified(name, step): function for step, function in process.functions.items()}
         self.functions = {**self.functions, **added}
+        self.transactional = frozenset(key for key, each in self.functions.items() if each.is_transactional)
         return revision
 
     @property

@@ -7,14 +7,14 @@ from functools import partial
 from fsm_engine import tracing
 from fsm_engine.clock import SECOND, Micros
 from fsm_engine.errors import InvalidTransition, NotFound, VersionConflict
+from fsm_engine.machine.decision import Decision
 from fsm_engine.machine.events.fire_and_send import Busy, NotTaken
-from fsm_engine.machine.instance import Decision, Snapshot
+from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.triggers import BaseTrigger, Fire, Send, Wake
 from fsm_engine.models import Trigger
-from fsm_engine.runtime.apply import announce_if_sooner, apply
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.follow_up import carry_on
-from fsm_engine.runtime.unit_of_work import UnitOfWork
+from fsm_engine.runtime.unit_of_work import UnitOfWork, announce_if_sooner, apply
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.writes import audit, inbox, instances
 from fsm_engine.support.polling import polls
@@ -45,7 +45,7 @@ def _traced(catalog: Catalog, id: str, trigger: BaseTrigger) -> AbstractContextM
 
 def _followed_up(catalog: Catalog, decision: Decision, trigger: BaseTrigger) -> Decision:
     """The result shows where the instance ended."""
-    moved_on = carry_on(catalog, [decision], trigger.actor) if decision.records else {}
+    moved_on = carry_on(catalog, [decision], trigger.actor) if decision.records or decision.heard else {}
     return replace(decision, after=moved_on[decision.after.uid]) if moved_on else decision
 
 
@@ -138,7 +138,7 @@ def _carry_out(
     if expected_version not in (None, snapshot.version):
         raise VersionConflict(f"{snapshot.id!r} is at version {snapshot.version}, not {expected_version}")
     decision = UnitOfWork(catalog, transaction).decide(snapshot, trigger)
-    if decision.records or isinstance(trigger, Wake):
+    if decision.records or decision.heard or isinstance(trigger, Wake):
         apply(transaction, [decision])
         announce_if_sooner(transaction, [decision])
     return decision

@@ -1,4 +1,4 @@
-"""What a command sets off that needs no step: long runs of moves, new branches and mail.
+"""What a command sets off that needs no step: long runs of moves, new branches and messages.
 
 The caller does it, a commit at a time, so that a process of events alone needs no worker. Nothing depends
 on that: whatever a caller leaves undone is due for any worker.
@@ -9,11 +9,11 @@ from functools import partial
 from itertools import islice
 
 from fsm_engine.errors import StorageError
-from fsm_engine.machine.instance import Decision, Snapshot
+from fsm_engine.machine.decision import Decision
+from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.triggers import Wake
-from fsm_engine.runtime.apply import announce_if_sooner, apply, flattened
 from fsm_engine.runtime.catalog import Catalog
-from fsm_engine.runtime.unit_of_work import UnitOfWork
+from fsm_engine.runtime.unit_of_work import UnitOfWork, announce_if_sooner, apply, flattened
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.writes import instances
 
@@ -48,7 +48,7 @@ def _wake_some(
     catalog: Catalog, uids: list[int], actor: str, transaction: Transaction
 ) -> tuple[set[int], list[Decision]]:
     unit, snapshots = UnitOfWork(catalog, transaction), instances.lock(transaction, uids, spare_values=True)
-    unit.expect(snapshots, have_mail=True)
+    unit.expect(snapshots, have_messages=True)
     done, decisions, size = set(uids) - {each.uid for each in snapshots}, [], 0
     for snapshot in snapshots:
         if size >= _DECISIONS_PER_COMMIT:
@@ -56,7 +56,7 @@ def _wake_some(
         done.add(snapshot.uid)
         try:
             decisions.append(unit.decide(snapshot, Wake(actor=actor)))
-        except (StorageError, ValueError):
+        except StorageError:
             # It is damaged, or needs newer code. The command stands, and a worker will see to this one.
             continue
         size += 1 + len(decisions[-1].others)
@@ -67,6 +67,6 @@ def _wake_some(
 
 def _stirred(decisions: Sequence[Decision]) -> Iterator[int]:
     for decision in flattened(decisions):
-        yield from (recipient for recipient, _ in decision.letters)
-        if decision.after.progress.goes_on:
+        yield from (recipient for recipient, _ in decision.messages)
+        if decision.after.progress.is_due_again:
             yield decision.after.uid

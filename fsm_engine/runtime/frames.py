@@ -26,7 +26,7 @@ class Frames:
             text = branches.frame(transaction, uid, digest)
             if text is None:
                 raise StorageError("what a branch inherits from its parent is not stored")
-            # However large, a frame leaves room for the others of its fan.
+            # However large, a frame leaves room for the others of its join.
             entry = decode(text), min(len(text) + _OVERHEAD, _CHARACTERS // 4)
             with self._lock:
                 self._recent[digest] = entry

@@ -6,7 +6,8 @@ from dataclasses import replace
 from fsm_engine.definition.branches import nested
 from fsm_engine.errors import InvalidInput, InvalidTransition, NotFound
 from fsm_engine.machine.commands.change_revision import require_at_rest
-from fsm_engine.machine.instance import Decision, Snapshot
+from fsm_engine.machine.decision import Decision
+from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.table import Table
 from fsm_engine.machine.triggers import Revise
 from fsm_engine.models import AuditRecord, Trigger
@@ -84,7 +85,7 @@ def decide_on_tree(unit: UnitOfWork, top: Snapshot, trigger: Revise, *, locks: b
     }
     moving, parents = {top.uid}, [top]
     # Level by level: once a parent is locked, it starts no more branches.
-    while uids := [each.uid for each in parents if each.progress.fan]:
+    while uids := [each.uid for each in parents if each.progress.join]:
         parents = instances.unfinished_children(unit.transaction, uids, locks=locks)
         unit.expect(parents)
         for child in parents:

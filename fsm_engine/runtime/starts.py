@@ -9,20 +9,20 @@ from typing import NamedTuple
 from fsm_engine import tracing
 from fsm_engine.clock import Micros
 from fsm_engine.errors import AlreadyExists, InvalidInput
-from fsm_engine.machine.instance import Decision, Progress, Snapshot
+from fsm_engine.machine.decision import Decision
+from fsm_engine.machine.instance import Progress, Snapshot
 from fsm_engine.machine.lifecycle import Phase
 from fsm_engine.machine.shown import original_input, shown
 from fsm_engine.machine.table import Table
 from fsm_engine.machine.triggers import Start
 from fsm_engine.models import Instance
 from fsm_engine.runtime import arguments
-from fsm_engine.runtime.apply import announce_if_sooner, apply
 from fsm_engine.runtime.catalog import UNSTORED, Catalog
 from fsm_engine.runtime.follow_up import carry_on
-from fsm_engine.runtime.unit_of_work import UnitOfWork
+from fsm_engine.runtime.unit_of_work import UnitOfWork, announce_if_sooner, apply
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.writes import instances
-from fsm_engine.values import Value
+from fsm_engine.values import Value, size_of
 
 _BATCH = 500
 
@@ -79,7 +79,7 @@ def start_all(
             )
             started += map(shown, snapshots)
             new += len(decisions)
-            unfinished.extend(each for each in decisions if each.after.progress.goes_on)
+            unfinished.extend(each for each in decisions if each.after.progress.is_due_again)
             if progress:
                 progress(len(started))
         return Started(started, new)
@@ -102,8 +102,8 @@ def _start_batch(
             snapshot = by_id[request.id]
             _require_same(catalog, transaction, snapshot, table.process, request)
         else:
-            input, size = table.input.validate(request.input, request.what, table.limits)
-            new = unborn(table, request.id, input, size, request.labels, transaction.now, trace)
+            input = table.input.validate(request.input, request.what, table.limits)
+            new = unborn(table, request.id, input, request.labels, transaction.now, trace)
             decisions.append(unit.decide(new, trigger))
             snapshot = decisions[-1].after
             by_id[snapshot.id] = snapshot
@@ -117,7 +117,6 @@ def unborn(
     table: Table,
     id: str | None,
     input: dict[str, Value],
-    size: int,
     labels: dict[str, str],
     now: Micros,
     trace: str | None = None,
@@ -137,7 +136,7 @@ def unborn(
         progress=Progress(),
         input=input,
         labels=labels,
-        sizes={"input": size},
+        sizes={"input": size_of(input)},
         trace=trace,
     )
 
@@ -149,15 +148,15 @@ def _require_same(
         raise AlreadyExists(
             f"{request.place}the id {existing.id!r} belongs to an instance of {existing.process!r}"
         )
-    if existing.kin:
+    if existing.link:
         raise AlreadyExists(
-            f"{request.place}the id {existing.id!r} belongs to a child of {existing.kin.parent_id!r}"
+            f"{request.place}the id {existing.id!r} belongs to a child of {existing.link.parent_id!r}"
         )
     # Read as its first revision read it, so a repeated call still matches after a deploy.
     table = catalog.table(transaction, existing.process, existing.progress.first_revision or existing.revision)
     taken = f"{request.place}{existing.id!r} was already started with another input"
     try:
-        input, _ = table.input.validate(request.input, request.what, table.limits)
+        input = table.input.validate(request.input, request.what, table.limits)
     except InvalidInput as error:
         if table is catalog.current(transaction, process):
             raise

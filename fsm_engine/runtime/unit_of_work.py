@@ -1,124 +1,86 @@
-"""Deciding on stored instances: fetching their mail, and answering what the rules ask."""
+"""Deciding on stored instances, and the one function that writes them."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from typing import Any
 
-from fsm_engine.errors import InvalidInput, InvalidTransition, NotFound, StorageError
+from fsm_engine.errors import InvalidInput, InvalidTransition, StorageError
 from fsm_engine.machine.branches import inherited
 from fsm_engine.machine.branches.messages import is_being_cancelled
-from fsm_engine.machine.branches.tree import LIVE, UNFINISHED, BranchMessage, BranchRow, BranchStatus
+from fsm_engine.machine.branches.tree import LIVE, UNFINISHED, BranchMessage, BranchStatus
 from fsm_engine.machine.decide import decide
+from fsm_engine.machine.decision import Decision
 from fsm_engine.machine.events.fire_and_send import Busy, NotTaken
-from fsm_engine.machine.instance import Decision, Event, OwedUndo, Snapshot
-from fsm_engine.machine.reader import Known, NotLoaded, Question, Routing, Stored
-from fsm_engine.machine.table import Table
+from fsm_engine.machine.instance import Snapshot
+from fsm_engine.machine.reader import Arrivals, Routing
 from fsm_engine.machine.triggers import BaseTrigger, Fire, Send
 from fsm_engine.runtime.catalog import Catalog
+from fsm_engine.runtime.reader import StoreReader
+from fsm_engine.store.alerts import alerts
 from fsm_engine.store.db.database import Transaction
-from fsm_engine.store.writes import branch_messages, branches, inbox, instances, revisions, undos
-from fsm_engine.values import Value
+from fsm_engine.store.writes import (
+    audit,
+    branch_messages,
+    branches,
+    checkpoints,
+    debts,
+    given_up,
+    inbox,
+    instances,
+    renames,
+)
+from fsm_engine.store.writes.codec import WrittenByNewer
 
-_LETTERS_AT_ONCE = 1_000
+_MESSAGES_AT_ONCE = 1_000
 _BRANCHES_AT_ONCE = 200
 
 
-class UnitOfWork(Stored):
+class UnitOfWork(StoreReader):
     """For one transaction, which has locked every instance that it decides on, and decides on each once."""
 
     def __init__(self, catalog: Catalog, transaction: Transaction) -> None:
-        self.catalog = catalog
-        self.transaction = transaction
-        self._answers: dict[Question, Any] = {}
-        self._mail: dict[int, tuple[list[BranchMessage], bool]] = {}
+        super().__init__(catalog, transaction)
+        self._messages: dict[int, tuple[list[BranchMessage], bool]] = {}
         self._taken: set[tuple[int, int]] = set()
 
-    def expect(self, snapshots: Sequence[Snapshot], *, have_mail: bool = False) -> None:
-        """These were just locked. Their mail is read in one go, and what was read before may be out of date."""
+    def expect(self, snapshots: Sequence[Snapshot], *, have_messages: bool = False) -> None:
+        """These were just locked. Their messages are read in one go, and earlier reads may be out of date."""
         self._answers.clear()
-        if uids := [each.uid for each in snapshots if have_mail or _may_have_mail(each)]:
-            mail = branch_messages.addressed_to(self.transaction, uids, _LETTERS_AT_ONCE)
-            has_more = sum(map(len, mail.values())) == _LETTERS_AT_ONCE
-            self._mail |= {uid: (each, has_more) for uid, each in mail.items()}
+        if uids := [each.uid for each in snapshots if have_messages or _may_have_messages(each)]:
+            messages = branch_messages.addressed_to(self.transaction, uids, _MESSAGES_AT_ONCE)
+            has_more = sum(map(len, messages.values())) == _MESSAGES_AT_ONCE
+            self._messages |= {uid: (each, has_more) for uid, each in messages.items()}
 
     def decide(self, snapshot: Snapshot, trigger: BaseTrigger) -> Decision:
-        if snapshot.uid not in self._mail and _may_have_mail(snapshot):
+        if snapshot.uid not in self._messages and _may_have_messages(snapshot):
             self.expect([snapshot])
-        mail, has_more = self._mail.get(snapshot.uid, ((), False))
-        if snapshot.damage and not is_being_cancelled(snapshot, trigger, mail):
-            raise StorageError(f"{snapshot.id!r} can only be cancelled: {snapshot.damage}")
+        messages, has_more = self._messages.get(snapshot.uid, ((), False))
+        if snapshot.is_newer or (messages and any(each.body == "newer" for each in messages)):
+            raise WrittenByNewer(f"{snapshot.id!r} was written by a newer fsm-engine; upgrade this one")
         table = self.catalog.table_of(self.transaction, snapshot)
-        known = Known(self._answers, mail, has_more, self._taken)
-        while True:
-            try:
-                decision = decide(table, snapshot, trigger, self.transaction.now, known)
-            except NotLoaded as need:
-                name, *about = need.question
-                self._answers[need.question] = getattr(self, name)(*about)
-                continue
-            if decision.events_gone or decision.others:
-                self._taken.update(key for each in decision.with_others() for key in each.events_taken())
-            return decision
+        damage = snapshot.damage or (snapshot.state not in table.nodes and "its state is not in its definition")
+        if damage and not is_being_cancelled(snapshot, trigger, messages):
+            raise StorageError(f"{snapshot.id!r} can only be cancelled: {damage}")
+        arrivals = Arrivals(messages, has_more, self._taken)
+        decision = decide(table, snapshot, trigger, self.transaction.now, self, arrivals)
+        if decision.events_gone or decision.others:
+            self._taken.update(key for each in decision.with_others() for key in each.events_taken())
+        return decision
 
     def performer(self, snapshot: Snapshot) -> Snapshot:
         """Whose context the attempt in flight sees: for a branch's undo, that of the branch."""
-        work = snapshot.progress.work
-        if not (work and work.borrowed):
+        undo = snapshot.progress.undo
+        if not (undo and undo.origin):
             return snapshot
-        [origin] = instances.by_uids(self.transaction, [work.borrowed.uid])
-        origin.inherited = inherited.inherited(origin.kin.frames if origin.kin else (), self.frame)
+        [origin] = instances.by_uids(self.transaction, [undo.origin.uid])
+        origin.inherited = inherited.inherited(origin.link.frames if origin.link else (), self.frame)
         return origin
 
-    def values(self, uid: int) -> dict[str, Any]:
-        return instances.values_of(self.transaction, uid)
-
-    def frame(self, uid: int, digest: str) -> Value:
-        return self.catalog.frames.read(self.transaction, uid, digest)
-
-    def kept(self, uid: int) -> list[Event]:
-        return inbox.kept(self.transaction, uid)
-
-    def newest_undo(self, uid: int, only_urgent: bool) -> OwedUndo:
-        if owed := undos.newest(self.transaction, uid, only_urgent):
-            return owed
-        raise StorageError("an undo that is owed is not stored")
-
-    def undo_states(self, uid: int) -> list[str]:
-        return undos.own_states(self.transaction, uid)
-
-    def origin(self, uid: int) -> tuple[str, Table]:
-        [branch] = instances.bare_by_uids(self.transaction, [uid])
-        return branch.id, self.catalog.table_of(self.transaction, branch)
-
-    def callee(self, process: str) -> Table | str:
-        try:
-            return self.catalog.current(self.transaction, process)
-        except (NotFound, StorageError) as error:
-            return str(error)
-
-    def revisions(self, process: str) -> list[Table]:
-        tables = []
-        for revision in range(revisions.newest(self.transaction, process) or 0, 0, -1):
-            with suppress(StorageError):
-                tables.append(self.catalog.table(self.transaction, process, revision))
-        return tables
-
-    def members(
-        self, uid: int, visit: int, standings: tuple[BranchStatus, ...], after: int, most: int
-    ) -> list[BranchRow]:
-        return branches.members(self.transaction, uid, visit, standings, after, most)
-
-    def members_at(self, uid: int, visit: int, positions: tuple[int, ...]) -> list[BranchRow]:
-        return branches.members_at(self.transaction, uid, visit, positions)
-
-    def outputs(self, uid: int, visit: int, just_counted: tuple[int, ...]) -> dict[int, Value]:
-        return branches.outputs(self.transaction, uid, visit, just_counted)
-
-    def offer(self, uid: int, visit: int, trigger: Fire | Send) -> Routing:
+    def route(self, uid: int, visit: int, trigger: Fire | Send, *, only_cancelled: bool) -> Routing:
         fire = Fire(trigger.event, trigger.data, None, actor=trigger.actor, note=trigger.note)
         routing, allowed, misfit = Routing(), dict[str, None](), None
         # A failed branch may be resumed at this moment, and must then see an event that is kept.
         for branch in self._lock_branches(uid, visit, UNFINISHED if isinstance(trigger, Send) else (LIVE,)):
+            if only_cancelled and branch.progress.cancel is None:
+                continue
             try:
                 decision = self.decide(branch, fire)
             except NotTaken as refusal:
@@ -139,14 +101,46 @@ class UnitOfWork(Stored):
         routing.allowed = list(allowed)
         return routing
 
-    def _lock_branches(self, uid: int, visit: int, standings: tuple[BranchStatus, ...]) -> Iterator[Snapshot]:
+    def _lock_branches(self, uid: int, visit: int, statuses: tuple[BranchStatus, ...]) -> Iterator[Snapshot]:
         after = -1
-        while page := self.members(uid, visit, standings, after, _BRANCHES_AT_ONCE):
+        while page := self.branch_rows(uid, visit, statuses, after, _BRANCHES_AT_ONCE):
             locked = {each.uid: each for each in instances.lock(self.transaction, [each.uid for each in page])}
             self.expect(list(locked.values()))
-            yield from (locked[member.uid] for member in page)
+            yield from (locked[row.uid] for row in page)
             after = page[-1].position
 
 
-def _may_have_mail(snapshot: Snapshot) -> bool:
-    return bool(snapshot.version and (snapshot.root_uid or snapshot.progress.fan))
+def _may_have_messages(snapshot: Snapshot) -> bool:
+    return bool(snapshot.version and (snapshot.root_uid or snapshot.progress.join))
+
+
+def apply(transaction: Transaction, decisions: Sequence[Decision]) -> None:
+    """Write a batch of decisions, at most one for each instance, with one statement for each table."""
+    decisions = flattened(decisions)
+    instances.insert_new(transaction, [each.after for each in decisions if each.before.version == 0])
+    renames.write(transaction, decisions)
+    checkpoints.write(transaction, decisions)
+    instances.update_if_unchanged(transaction, [each for each in decisions if each.before.version > 0])
+    audit.append(transaction, decisions)
+    instances.write_changed_values(transaction, decisions)
+    debts.write(transaction, decisions)
+    given_up.write(transaction, decisions)
+    inbox.write(transaction, decisions)
+    branches.write(transaction, decisions)
+    branch_messages.write(transaction, decisions)
+    alerts.write_notices(transaction, decisions)
+
+
+def flattened(decisions: Sequence[Decision]) -> Sequence[Decision]:
+    if not any(decision.others for decision in decisions):
+        return decisions
+    return [each for decision in decisions for each in decision.with_others()]
+
+
+def announce_if_sooner(transaction: Transaction, decisions: Sequence[Decision]) -> None:
+    """Wake the workers if there is a message, a new time, a free place, or an attempt to tell of a cancel."""
+    for decision in flattened(decisions):
+        before, after = decision.before, decision.after
+        has_new_time = after.ready_at not in (None, before.ready_at) or after.due_at not in (None, before.due_at)
+        if has_new_time or decision.messages or decision.heard or (after.lease and after.progress.is_cancelling):
+            return transaction.announce()

@@ -98,7 +98,7 @@ class InstanceRow(Base, table=True):
             name="fsm_instances_status",
         ),
         CheckConstraint(
-            "lease IS NULL OR (due_at IS NOT NULL AND ready_at IS NULL)", name="fsm_instances_lease_ends"
+            "lease_token IS NULL OR (due_at IS NOT NULL AND ready_at IS NULL)", name="fsm_instances_lease_ends"
         ),
         CheckConstraint(
             "status NOT IN ('completed', 'cancelled') OR (due_at IS NULL AND ready_at IS NULL)",
@@ -127,7 +127,7 @@ class InstanceRow(Base, table=True):
     version: int = _big()
     created_at: int = _big()
     updated_at: int = _big()
-    lease: str | None = _text()
+    lease_token: str | None = _text()
     due_at: int | None = _big()
     ready_at: int | None = _big()
     step: str | None = _text()
@@ -142,9 +142,10 @@ class InstanceRow(Base, table=True):
     parent_uid: int | None = _big()
     root_uid: int | None = _big()
     path: str | None = _text()
-    kin: str | None = _text()
+    parent_link: str | None = _text()
     trace: str | None = _text()
     progress: str = _text()
+    format: int = Field(sa_column_kwargs={"server_default": "2"})
 
 
 class ValueRow(Base, table=True):
@@ -155,6 +156,16 @@ class ValueRow(Base, table=True):
     instance_uid: int = _big(primary_key=True)
     name: str = _text(primary_key=True)
     value: str = _text()
+
+
+class ArgumentsRow(Base, table=True):
+    """Those of a visit's attempts, its lookup and its undo. They are written once, and not at all if empty."""
+
+    __tablename__ = "fsm_arguments"
+
+    instance_uid: int = _big(primary_key=True)
+    visit: int = _big(primary_key=True)
+    args: str = _text()
 
 
 class CheckpointRow(Base, table=True):
@@ -182,7 +193,6 @@ class CheckpointRow(Base, table=True):
     idempotency_key: str = _text()
     started_at: int = _big()
     finished_at: int = _big()
-    args: str = _text()
     result: str = _text()
 
 
@@ -249,34 +259,65 @@ class EventKeyRow(Base, table=True):
     key: str = _text(primary_key=True)
 
 
-class OwedUndoRow(Base, table=True):
-    """`args` is null when the visit, which is `origin_uid`'s, has a checkpoint that holds them."""
+class DebtRow(Base, table=True):
+    """A visit of `origin_uid` that `instance_uid` must undo if it is cancelled, or has undone."""
 
-    __tablename__ = "fsm_undos"
-    __table_args__ = (Index("fsm_undos_by_instance", "instance_uid", "seq"),)
+    __tablename__ = "fsm_debts"
+    __table_args__ = (
+        CheckConstraint("status = 'owed' OR status = 'urgent' OR status = 'paid'", name="fsm_debts_status"),
+        Index("fsm_debts_by_instance", "instance_uid", "status", "seq"),
+        Index("fsm_debts_by_visit", "origin_uid", "visit", unique=True),
+    )
 
     seq: int = _serial()
     instance_uid: int = _big()
     origin_uid: int = _big()
-    is_urgent: int
     visit: int = _big()
     state: str = _text()
     idempotency_key: str = _text()
-    args: str | None = _text()
+    effect: int
+    status: str = _text()
+    result: str | None = _text()
+
+
+class GivenUpRow(Base, table=True):
+    """The fields of `GivenUp`, in their order."""
+
+    __tablename__ = "fsm_given_up"
+    __table_args__ = (
+        Index("fsm_given_up_by_instance", "instance_uid"),
+        _partial_index("fsm_given_up_by_holder", "holder_uid", where="running_until IS NOT NULL"),
+        _partial_index("fsm_given_up_running", "running_until", where="running_until IS NOT NULL"),
+    )
+
+    token: str = _text(primary_key=True)
+    instance_uid: int = _big()
+    holder_uid: int = _big()
+    kind: str = _text()
+    state: str = _text()
+    visit: int = _big()
+    step: str = _text()
+    attempt: int
+    key: str = _text()
+    began_at: int = _big()
+    version: int = _big()
+    pool: str | None = _text()
+    running_until: int | None = _big()
+    released_at: int = _big()
 
 
 class BranchRow(Base, table=True):
     """A branch as its parent, `instance_uid`, knows it."""
 
     __tablename__ = "fsm_branches"
-    __table_args__ = (Index("fsm_branches_by_standing", "instance_uid", "visit", "standing", "position"),)
+    __table_args__ = (Index("fsm_branches_by_status", "instance_uid", "visit", "status", "position"),)
 
     instance_uid: int = _big(primary_key=True)
     visit: int = _big(primary_key=True)
     position: int = _big(primary_key=True)
     branch_uid: int = _big()
     branch_id: str = _text()
-    standing: str = _text()
+    status: str = _text()
     failure: str | None = _text()
 
 
@@ -290,11 +331,11 @@ class FrameRow(Base, table=True):
     value: str = _text()
 
 
-class LetterRow(Base, table=True):
+class BranchMessageRow(Base, table=True):
     """To `instance_uid`. Those to a damaged instance are parked, and wake no worker."""
 
-    __tablename__ = "fsm_letters"
-    __table_args__ = (Index("fsm_letters_by_recipient", "instance_uid", "seq"),)
+    __tablename__ = "fsm_branch_messages"
+    __table_args__ = (Index("fsm_branch_messages_by_recipient", "instance_uid", "seq"),)
 
     seq: int = _serial()
     instance_uid: int = _big()
@@ -389,10 +430,12 @@ CHECKPOINTS = metadata.tables["fsm_checkpoints"]
 AUDIT = metadata.tables["fsm_audit"]
 MAILBOX = metadata.tables["fsm_mailbox"]
 EVENT_KEYS = metadata.tables["fsm_event_keys"]
-UNDOS = metadata.tables["fsm_undos"]
+ARGUMENTS = metadata.tables["fsm_arguments"]
+DEBTS = metadata.tables["fsm_debts"]
+GIVEN_UP = metadata.tables["fsm_given_up"]
 BRANCHES = metadata.tables["fsm_branches"]
 FRAMES = metadata.tables["fsm_frames"]
-LETTERS = metadata.tables["fsm_letters"]
+BRANCH_MESSAGES = metadata.tables["fsm_branch_messages"]
 LABELS = metadata.tables["fsm_labels"]
 ALERTS = metadata.tables["fsm_alerts"]
 NOTIFICATIONS = metadata.tables["fsm_notifications"]

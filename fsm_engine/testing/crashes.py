@@ -81,7 +81,7 @@ class _Crash:
         call, snapshot = self.job.call, self.job.snapshot
         name = call.step or call.lookup
         place = [f"{call.process} at {call.work.state}"]
-        place += [f"branch {snapshot.kin.name or snapshot.kin.index}"] if snapshot.kin and snapshot.path else []
+        place += [f"branch {snapshot.link.name or snapshot.link.index}"] if snapshot.link and snapshot.path else []
         place += [f"attempt {call.work.attempt}"] if call.work.attempt > 1 else []
         what = f"{'the undo ' if call.work.kind == 'undo' else ''}{name} ({', '.join(place)})"
         return self.moment.value.format(what)
@@ -157,8 +157,8 @@ class _DoomedEngine(Engine):
     def _recover(self, job: Job) -> None:
         """The lease lapses at once, so that the scenario's own timers are hardly disturbed."""
         with self._database.write() as transaction:
-            [standing] = claims.lock_standings(transaction, [job.uid]).values()
-            is_lost = standing.lease == job.snapshot.lease
+            [status] = claims.lock_statuses(transaction, [job.uid]).values()
+            is_lost = status.lease == job.snapshot.lease
             claims.renew_locked(transaction, [job.uid] if is_lost else [], transaction.now)
         run_for(self, LONGEST_FIRST_LOSS_DELAY if is_lost else 0)
 

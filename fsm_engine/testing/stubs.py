@@ -57,6 +57,6 @@ def stub(engine: Engine, step: str | Callable[..., Any], /, *outcomes: Any, proc
         hint = did_you_mean(step, names) or f"; the steps that are loaded are: {listing(names)}"
         raise NotFound(f"there is no step {step!r} to stand in for{hint}")
     for each in replaced.values():
-        each.function, each.takes_context = stand_in, True
+        each.function, each.takes_context, each.is_async = stand_in, True, False
     catalog.functions = {**catalog.functions, **replaced}
     return stand_in

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from fsm_engine.clock import SECOND, to_datetime
 from fsm_engine.errors import FsmError, NotFound, VersionConflict
 from fsm_engine.machine.triggers import Cancel
-from fsm_engine.models import Alert, AlertKind, Health
+from fsm_engine.models import ABOUT_EFFECTS, Alert, Health
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.commands import command
 from fsm_engine.runtime.follow_up import wake
@@ -24,7 +24,7 @@ from fsm_engine.watchdog.sinks import LOG, Sink
 log = logging.getLogger("fsm_engine.watchdog")
 
 _STALE_AFTER = 300 * SECOND
-_MAIL_IS_OLD_AFTER = 60 * SECOND
+_MESSAGE_IS_OLD_AFTER = 60 * SECOND
 _MOST_FOLLOW_UPS = 2_000
 _BATCH = 500
 
@@ -63,7 +63,7 @@ class Watchdog:
             deliverer.set_out(waits_its_turn=False)
 
     def _pass(self) -> Iterator[list[Alert]]:
-        self._deliver_old_mail()
+        self._deliver_old_messages()
         yield from self._scan()
         if self._abandon():
             yield from self._scan()
@@ -77,25 +77,26 @@ class Watchdog:
             compose(transaction, self._public_url)
             stamps.put(transaction, "watchdog")
 
-    def _deliver_old_mail(self) -> None:
+    def _deliver_old_messages(self) -> None:
         """With no worker, a parent and its branches would wait for each other, and neither would look stuck."""
         with self.catalog.database.read() as transaction:
-            recipients = branch_messages.waiting_since(transaction, transaction.now - _MAIL_IS_OLD_AFTER)
+            recipients = branch_messages.waiting_since(transaction, transaction.now - _MESSAGE_IS_OLD_AFTER)
         wake(self.catalog, recipients, "watchdog", len(recipients) + _MOST_FOLLOW_UPS)
 
     def _scan(self) -> Iterator[list[Alert]]:
+        newer: set[int] = set()
         with self.catalog.database.read() as transaction:
             changed = alerts.changed_uids(transaction)
         for first in range(0, len(changed), _BATCH):
             with self._turn() as transaction:
-                opened = review(self.catalog, transaction, changed[first : first + _BATCH])
+                opened = review(self.catalog, transaction, changed[first : first + _BATCH], newer)
             yield opened
         while True:
             with self._turn() as transaction:
-                due = alerts.due_uids(transaction, self.catalog.abilities().unreadable, _BATCH)
+                due = alerts.due_uids(transaction, self.catalog.abilities()._replace(set_aside=newer), _BATCH)
                 if not due:
                     return
-                opened = review(self.catalog, transaction, due)
+                opened = review(self.catalog, transaction, due, newer)
             yield opened
 
     def _abandon(self) -> bool:
@@ -153,6 +154,6 @@ def _acknowledge(transaction: Transaction, id: int, actor: str, note: str | None
         alert.acknowledged_by, alert.acknowledged_at, alert.note = actor, transaction.now, note
         if alert.resolved_at is None:
             alert.notify_at = None
-        if alert.kind == AlertKind.UNKNOWN_OUTCOME:
+        if alert.kind in ABOUT_EFFECTS:
             alert.resolved_at = transaction.now
         alerts.save(transaction, [alert])

@@ -8,7 +8,7 @@ from fsm_engine.errors import StorageError
 from fsm_engine.machine.concerns import Concern, concerns, thresholds
 from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.table import Table
-from fsm_engine.models import Alert, AlertKind
+from fsm_engine.models import ABOUT_EFFECTS, Alert, AlertKind
 from fsm_engine.runtime.catalog import Catalog, NewerRevision
 from fsm_engine.store.alerts import alerts
 from fsm_engine.store.alerts.alerts import Stored
@@ -23,8 +23,11 @@ class _Review:
     watch_times: dict[int, Micros | None] = field(default_factory=dict)
 
 
-def review(catalog: Catalog, transaction: Transaction, uids: Collection[int]) -> list[Alert]:
-    """Returns the alerts that it opened. An instance that is being written is left for the next pass."""
+def review(catalog: Catalog, transaction: Transaction, uids: Collection[int], newer: set[int]) -> list[Alert]:
+    """Returns the alerts that it opened. An instance that is being written is left for the next pass.
+
+    One that a newer release wrote is added to `newer`, and left to that release's watchdog.
+    """
     outcome = _Review(transaction.now)
     snapshots = {snapshot.uid: snapshot for snapshot in alerts.lock_unless_busy(transaction, uids)}
     known = alerts.unresolved_of(transaction, snapshots)
@@ -32,6 +35,9 @@ def review(catalog: Catalog, transaction: Transaction, uids: Collection[int]) ->
     for alert in known:
         by_instance[alert.instance_uid].append(alert)
     for uid, own in by_instance.items():
+        if snapshots[uid].is_newer:
+            newer.add(uid)
+            continue
         try:
             table = catalog.table_of(transaction, snapshots[uid])
         except NewerRevision:
@@ -45,26 +51,18 @@ def review(catalog: Catalog, transaction: Transaction, uids: Collection[int]) ->
     return alerts.just_opened(transaction, outcome.opened)
 
 
-def _concerns(table: Table | None, instance: Snapshot) -> list[Concern]:
-    try:
-        return concerns(table, instance)
-    except (TypeError, AttributeError):
-        # Its stored progress is nonsense, which must not hide it or the others.
-        return [Concern(instance.updated_at, AlertKind.ERROR, 0, instance.updated_at)]
-
-
 def _review_one(outcome: _Review, table: Table | None, instance: Snapshot, own: list[Stored]) -> None:
     # Of two concerns of one kind, the earlier is the one that counts.
-    current = {concern.kind: concern for concern in sorted(_concerns(table, instance), reverse=True)}
+    current = {concern.kind: concern for concern in sorted(concerns(table, instance), reverse=True)}
     later = [concern.due for concern in current.values() if concern.due > outcome.now]
     outcome.watch_times[instance.uid] = min(later, default=None)
     unreported = {kind: concern for kind, concern in current.items() if concern.due <= outcome.now}
     told_at: dict[AlertKind, Micros | None] = {}
     for alert in own:
         alert.checked_version, kind = instance.version, AlertKind(alert.kind)
-        if kind is AlertKind.UNKNOWN_OUTCOME:
+        if kind in ABOUT_EFFECTS:
             if alert.opened_at is None:
-                _open(outcome, table, alert, wording.why_in_doubt(table, alert.state, alert.message))
+                _open(outcome, table, alert, alert.message)
         elif kind in unreported and unreported[kind].episode == alert.episode:
             del unreported[kind]
             alert.state, alert.error_type = _cause(kind, instance)

@@ -4,9 +4,11 @@ import shlex
 
 from fsm_engine.clock import Micros, to_datetime
 from fsm_engine.machine.branches.tree import COUNTED
+from fsm_engine.machine.commands.cancel_stages import Pending
 from fsm_engine.machine.failures import BRANCH_CANCELLED, OUTCOME_UNKNOWN
 from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.lifecycle import CHILDREN, HELD, WAITING
+from fsm_engine.machine.steps.notices import WITH_RESULT
 from fsm_engine.machine.table import Table
 from fsm_engine.models import AlertKind
 from fsm_engine.store.alerts.outbox import Facts, Topic
@@ -20,6 +22,8 @@ _CONDITIONS = {
     AlertKind.RETRYING: "retrying",
     AlertKind.UNCLAIMED: "waiting for a worker",
     AlertKind.UNKNOWN_OUTCOME: "left with an unknown outcome",
+    AlertKind.NOT_UNDONE: "left with a step that nothing undoes",
+    AlertKind.LATE_SUCCESS: "left with a step that succeeded too late",
 }
 _REMEDIES = {
     AlertKind.PAUSED: "Use fsm fire ID EVENT, or lift the holds: fsm resume {these} --reason operator",
@@ -27,6 +31,8 @@ _REMEDIES = {
     AlertKind.RETRYING: "They go on once the cause is gone. To hold them meanwhile: fsm pause {these}",
     AlertKind.UNCLAIMED: "Start a worker that has these steps, or add one: fsm worker",
     AlertKind.UNKNOWN_OUTCOME: "Ask the other side what happened, put it right by hand, and then acknowledge.",
+    AlertKind.NOT_UNDONE: "The step did happen. Put it right by hand, and then acknowledge.",
+    AlertKind.LATE_SUCCESS: "The alert has its result (fsm alerts). Put it right by hand, and then acknowledge.",
 }
 _ASK_FIRST = "Find out whether it happened. If so: fsm resume ID --result JSON. If not: fsm resume ID --force"
 _SPECIAL_REMEDIES = {
@@ -41,12 +47,12 @@ def why(kind: AlertKind, table: Table | None, instance: Snapshot) -> str:
     progress, work = instance.progress, instance.progress.work
     node = table.nodes.get(work.state if work else instance.state) if table else None
     policy = node and (node.undo if work and work.kind == "undo" else node.run)
-    step = work.borrowed.step if work and work.borrowed else policy.step if policy else "its step"
-    fan = progress.fan
+    step = work.origin.step or "the lookup" if work and work.origin else policy.step if policy else "its step"
+    join = progress.join
     if kind is AlertKind.ERROR and progress.error:
         what = f"the undo {step} failed with " if work and work.kind == "undo" else ""
-        if fan and fan.is_blocking and fan.first_failed:
-            what = f"{'an undo of ' * fan.is_closing}its branch {fan.first_failed.id!r} failed with "
+        if join and progress.error.branch:
+            what = f"{'an undo of ' * join.is_closing}its branch {progress.error.branch!r} failed with "
         return f"{what}{_printable(progress.error.type)}: {progress.error.message[:300]!r}"
     if kind is AlertKind.ERROR:
         return "what is stored of it is damaged; run fsm verify"
@@ -55,24 +61,20 @@ def why(kind: AlertKind, table: Table | None, instance: Snapshot) -> str:
     if kind is AlertKind.UNCLAIMED:
         if instance.lease:
             return f"the worker that ran {step} is gone, and no other has taken over"
-        if progress.has_chores:
+        if progress.decide_again:
             return "no worker has seen to its branches"
         if instance.pool:
             return f"the step {step} waits for a place in the pool {instance.pool!r}, or for a worker"
         return f"no worker has taken the step {step}" if instance.ready_at else "no worker has fired its timer"
+    if isinstance(progress.cancel, Pending):
+        return f"a cancel by {progress.cancel.actor!r} is pending, since this state is not cancellable"
     if instance.phase is HELD:
         return "held by an operator"
     if instance.phase is WAITING and node and node.events:
         return f"waiting for an event: {listing(node.events)}"
-    if instance.phase is CHILDREN and fan:
-        return f"waiting for its branches: {fan.count(COUNTED):,} of {fan.needed:,} have completed"
+    if instance.phase is CHILDREN and join:
+        return f"waiting for its branches: {join.count(COUNTED):,} of {join.needed:,} have completed"
     return "in this state for longer than it should be"
-
-
-def why_in_doubt(table: Table | None, state: str, key: str) -> str:
-    node = table.nodes.get(state) if table else None
-    step = node.run.step if node and node.run else "its step"
-    return f"{step} may have happened under the key {key!r}, and nothing undid it"
 
 
 def notification_text(topic: Topic, facts: Facts, public_url: str) -> str:
@@ -98,12 +100,14 @@ def notification_text(topic: Topic, facts: Facts, public_url: str) -> str:
         # By status, so that it also takes those which have failed but are not yet past the threshold.
         these = f"{where} --status error{of_type}"
         these += " --branches" if facts.has_branches else ""
+    # A result is users' data, and is not sent out.
+    why = facts.message.partition(WITH_RESULT)[0] if kind is AlertKind.LATE_SUCCESS else facts.message
     remedy = _SPECIAL_REMEDIES.get(topic.error_type) if kind is AlertKind.ERROR else None
     return "\n".join(
         [
             f"Stuck: {subject} {condition}",
             f"Since: {_moment(facts.since)}",
-            f"Why: {facts.message}",
+            f"Why: {why}",
             which,
             *([f"Monitor: {public_url}{_page(topic, facts)}"] if public_url else []),
             f"Look: fsm show {'-- ' if shown[0].startswith('-') else ''}{shlex.quote(shown[0])}",

@@ -23,7 +23,7 @@ class Agenda:
     pooled_at: float = math.inf
     tick_at: float = math.inf
     is_stale: bool = False
-    """There was news. Whether it was of a timer or of mail is asked at the end of the round, in one query."""
+    """There was news. Whether it was of a timer or of messages is asked at the end of the round, in one query."""
     due_from: Micros = FROM_THE_START
     ready_from: Micros = FROM_THE_START
 
@@ -39,4 +39,4 @@ class Agenda:
         self.ready_from = int(min(times.ready_at, now - _LONGEST_USUAL_COMMIT))
 
     def bookmarked(self, abilities: Abilities) -> Abilities:
-        return Abilities(abilities.steps, abilities.unreadable, self.due_from, self.ready_from)
+        return abilities._replace(due_from=self.due_from, ready_from=self.ready_from)

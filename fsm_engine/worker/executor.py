@@ -4,13 +4,21 @@ import asyncio
 import inspect
 import math
 import threading
+import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from queue import SimpleQueue
 from typing import Any
 
+from fsm_engine.clock import Clock, to_micros
 from fsm_engine.machine.triggers import Outcome
 from fsm_engine.worker.jobs import Job
+from fsm_engine.worker.stragglers import Stragglers
+
+
+class _NotCalled(Exception):
+    def __init__(self, outcome: Outcome | None) -> None:
+        self.outcome = outcome
 
 
 class Executor:
@@ -19,14 +27,18 @@ class Executor:
     def __init__(
         self,
         on_end: Callable[[Job], None],
-        on_late: Callable[[Job, Outcome], None],
+        stragglers: Stragglers,
+        actor: str,
         transact: Callable[["Executor", Job], Outcome | None],
         hosts_loop: asyncio.AbstractEventLoop | None,
+        clock: Clock | None,
     ) -> None:
+        self._on_end = on_end
+        self._stragglers = stragglers
+        self._actor = actor
         self._transact = transact
         self._hosts_loop = hosts_loop
-        self._on_end = on_end
-        self._on_late = on_late
+        self._clock = clock
         self._waiting: SimpleQueue[Job | None] = SimpleQueue()
         self._lock = threading.Lock()
         self._threads = 0
@@ -45,20 +57,29 @@ class Executor:
         if needs_thread:
             threading.Thread(target=self._serve, name="fsm-step", daemon=True).start()
 
-    def abandon(self, job: Job) -> bool:
-        """Stop waiting for a job. False if it has just ended."""
+    def abandon(
+        self, job: Job, outcome: Callable[[], Outcome] | None = None, *, if_uncalled: bool = False
+    ) -> bool:
+        """Stop waiting for a job, and end it with `outcome`. False if it has just ended by itself.
+
+        If its step has not been called by now, it never is.
+        """
         with self._lock:
-            if job.outcome is not None or job.is_abandoned or job.is_committing:
+            if job.outcome or job.is_abandoned or job.is_committing or (if_uncalled and job.is_timed):
                 return False
             job.is_abandoned = job.context.cancelled = True
+            if outcome:
+                job.end(outcome())
+                job.settled = threading.Event()
+            if job.has_reached_out:
+                self._stragglers.add(job)
             interrupt = job.interrupt
         if interrupt:
             interrupt()
         return True
 
     def give_up(self, job: Job, outcome: Outcome) -> None:
-        if self.abandon(job):
-            job.end(outcome)
+        if self.abandon(job, lambda: outcome):
             self._on_end(job)
 
     def on_abandon(self, job: Job, interrupt: Callable[[], object]) -> bool:
@@ -66,6 +87,17 @@ class Executor:
         with self._lock:
             job.interrupt = interrupt
             return not job.is_abandoned
+
+    def begin_call(self, job: Job, *, reaches_out: bool) -> None:
+        """At the last moment before a lookup or a step is called. It raises if that must not happen any more."""
+        fake_now = to_micros(self._clock.now()) if self._clock else None
+        with self._lock:
+            if job.is_abandoned:
+                raise _NotCalled(None)
+            if reaches_out and time.monotonic() >= job.lease_ends_at:
+                raise _NotCalled(job.not_called("its lease had run out first"))
+            job.start_timing(fake_now)
+            job.has_reached_out = reaches_out
 
     def begin_commit(self, job: Job) -> bool:
         """From now on the job cannot be abandoned. False if it already is."""
@@ -86,35 +118,43 @@ class Executor:
             # Idle before it reports, or the job that follows would start a thread for nothing.
             with self._lock:
                 self._idle_threads += 1
-            self._report(job, outcome)
+            if outcome:
+                self._report(job, outcome)
             del job, outcome
 
     def _call(self, job: Job) -> Outcome | None:
-        """None if the job goes on elsewhere, or was abandoned between its lookup and its step."""
+        """None if the job goes on elsewhere, or was abandoned before its step was called."""
         outcome = None
         while outcome is None and not job.is_abandoned:
             try:
-                if job.stages[0].is_transactional:
+                function = job.stages[0]
+                if function.is_transactional:
                     outcome = self._transact(self, job)
                     continue
-                value = job.prepare()()
+                call = job.prepare()
+                if function.is_async:
+                    self._hand_to_loop(job, call)
+                    return None
+                self.begin_call(job, reaches_out=not job.is_looking_up)
+                value = call()
                 if inspect.isawaitable(value):
                     self._hand_to_loop(job, value)
                     return None
                 outcome = job.returned(value)
+            except _NotCalled as refusal:
+                return refusal.outcome
             except BaseException as error:
                 outcome = job.raised(error)
         return outcome
 
-    def _hand_to_loop(self, job: Job, awaitable: Awaitable[Any]) -> None:
+    def _hand_to_loop(self, job: Job, work: Callable[[], Any] | Awaitable[Any]) -> None:
         with self._lock:
             loop = self._hosts_loop or self._loop
             if loop is None:
                 loop = self._loop = asyncio.new_event_loop()
                 threading.Thread(target=self._run_loop, args=[loop], name="fsm-async", daemon=True).start()
-            job.interrupt = asyncio.run_coroutine_threadsafe(self._await(job, awaitable), loop).cancel
-            if job.is_abandoned:
-                job.interrupt()
+            job.is_on_event_loop = True
+            job.interrupt = asyncio.run_coroutine_threadsafe(self._await(job, work), loop).cancel
 
     def _run_loop(self, loop: asyncio.AbstractEventLoop) -> None:
         with asyncio.Runner(loop_factory=lambda: loop) as runner:
@@ -123,27 +163,31 @@ class Executor:
                 with suppress(SystemExit, KeyboardInterrupt):
                     runner.run(self._closing.wait())
 
-    async def _await(self, job: Job, awaitable: Awaitable[Any]) -> None:
+    async def _await(self, job: Job, work: Callable[[], Any] | Awaitable[Any]) -> None:
+        """`work` is an async function, or what a plain one has returned."""
+        outcome: Outcome | None
         try:
-            outcome = job.returned(await awaitable)
+            self.begin_call(job, reaches_out=not job.is_looking_up)
+            outcome = job.returned(await (work if inspect.isawaitable(work) else work()))
+        except _NotCalled as refusal:
+            if inspect.iscoroutine(work):
+                work.close()
+            outcome = job.interrupted() if job.has_reached_out or job.is_abandoned else refusal.outcome
         except BaseException as error:
-            if job.is_abandoned and isinstance(error, asyncio.CancelledError):
-                return
-            outcome = job.raised(error)
-        if outcome is None:
-            self.submit(job)
-        else:
+            is_stopped = job.is_abandoned and isinstance(error, asyncio.CancelledError)
+            outcome = job.interrupted() if is_stopped else job.raised(error)
+        if outcome:
             self._report(job, outcome)
+        elif not job.is_abandoned:
+            job.is_on_event_loop = False
+            self.submit(job)
 
-    def _report(self, job: Job, outcome: Outcome | None) -> None:
-        if outcome is None:
-            return
+    def _report(self, job: Job, outcome: Outcome) -> None:
         with self._lock:
             is_late = job.is_abandoned
             if not is_late:
                 job.end(outcome)
-        if is_late:
-            # It writes to the database, which neither the event loop nor a waiting job should wait for.
-            threading.Thread(target=self._on_late, args=[job, outcome], name="fsm-late", daemon=True).start()
-        else:
+        if not is_late:
             self._on_end(job)
+        elif job.has_reached_out:
+            self._stragglers.report(job, outcome, self._actor)

@@ -1,6 +1,7 @@
 """One attempt in a worker's hands: calling the lookup and the step, and reading how they ended."""
 
 import math
+import threading
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -8,16 +9,17 @@ from functools import partial
 from typing import Any
 
 from fsm_engine import tracing
-from fsm_engine.clock import Micros, span
+from fsm_engine.clock import SECOND, Micros, span
 from fsm_engine.definition.signatures import StepFunction
 from fsm_engine.durations import parse_duration, show_duration
-from fsm_engine.machine.failures import Failure
-from fsm_engine.machine.instance import Decision, Snapshot
-from fsm_engine.machine.steps.attempts import call_of, qualified
-from fsm_engine.machine.table import Table
-from fsm_engine.machine.triggers import Ended, Ending, Outcome, Slot
-from fsm_engine.steps import RetryAfter, StepContext
-from fsm_engine.values import admit_with_size
+from fsm_engine.machine.decision import Call, Decision
+from fsm_engine.machine.failures import WORKER_LOST, Failure
+from fsm_engine.machine.instance import Snapshot
+from fsm_engine.machine.steps.overdue import LONGEST_WAIT
+from fsm_engine.machine.table import Table, qualified
+from fsm_engine.machine.triggers import Ending, Outcome
+from fsm_engine.steps import PermanentError, RetryAfter, StepContext
+from fsm_engine.values import admit
 
 
 class Job:
@@ -25,16 +27,18 @@ class Job:
         self,
         table: Table,
         snapshot: Snapshot,
+        call: Call,
         performer: Snapshot,
         functions: Mapping[str, StepFunction],
         resources: Any,
         streak: int,
     ) -> None:
         """The step sees the context of `performer`."""
+        assert snapshot.lease is not None
         self.table = table
         self.snapshot = snapshot
-        self.uid = snapshot.uid
-        self.call = call = call_of(table, snapshot)
+        self.uid, self.token = snapshot.uid, snapshot.lease
+        self.call = call
         self.streak = streak
         """How many attempts in a row this worker has made for the instance."""
         self.stages = [functions[qualified(call.process, name)] for name in (call.lookup, call.step) if name]
@@ -50,37 +54,54 @@ class Job:
             vars=seen.vars,
             steps=seen.steps,
             item=performer.item,
-            index=performer.kin.index if performer.kin else None,
-            result=call.work.undone_result,
+            index=performer.link.index if performer.link else None,
+            result=call.undone_result,
             resources=resources,
         )
-        self.began_at = self.ended_at = self.give_up_at = math.inf
-        self.times_out_at: Micros = snapshot.updated_at + span(call.policy.timeout)
+        self.began_at = self.ended_at = time.monotonic()
+        self.give_up_at = self.began_at + LONGEST_WAIT / SECOND
+        """A call's timeout runs from the call. Until then, this bounds the wait for a blocked event loop."""
+        self.times_out_at: float = snapshot.updated_at + LONGEST_WAIT
         """The same by the engine's clock, which a test may move."""
+        self.is_timed = False
+        self.lease_ends_at = math.inf
+        """By this host's clock. After it, another worker may have given the attempt up."""
+        self.has_reached_out = False
+        """The step itself has been called, and not in a transaction."""
+        self.is_on_event_loop = False
         self.outcome: Outcome | None = None
         self.is_abandoned = False
-        """It timed out or was taken over, so whatever it returns comes too late."""
+        """It timed out or was taken over, so no round commits what it returns."""
+        self.settled: threading.Event | None = None
+        """If it was given up with an outcome: set once a round has committed that."""
         self.interrupt: Callable[[], object] | None = None
         self.is_committing = False
         """A transactional step has returned, and it is too late to give it up."""
         self.committed: Decision | None = None
-        self._was_called = False
 
-    def start_timing(self) -> None:
-        """Not sooner: the commit that began the attempt may have been slow."""
-        self.began_at = time.monotonic()
-        self.give_up_at = self.began_at + self.call.policy.timeout.total_seconds()
+    def start_timing(self, fake_now: Micros | None) -> None:
+        now, timeout = time.monotonic(), self.call.policy.timeout
+        self.began_at, self.is_timed = self.began_at if self.is_timed else now, True
+        self.give_up_at = now + timeout.total_seconds()
+        self.times_out_at = math.inf if fake_now is None else fake_now + span(timeout)
+
+    def seconds_to_timeout(self, now: float) -> float:
+        """At the least: it may be called at any moment."""
+        return min(self.give_up_at - now, self.call.policy.timeout.total_seconds())
 
     def end(self, outcome: Outcome) -> None:
         self.outcome, self.ended_at = outcome, time.monotonic()
 
+    def await_settled(self) -> None:
+        if self.settled:
+            self.settled.wait()
+
     def prepare(self) -> Callable[[], Any]:
         """The next stage, bound to its arguments. Raises InvalidArguments."""
         function, work = self.stages.pop(0), self.call.work
-        keywords = function.bind(work.args, takes_all=work.kind == "run" and not self.is_looking_up)
+        keywords = function.bind(self.call.args, takes_all=work.kind == "run" and not self.is_looking_up)
         if function.takes_context:
             keywords["ctx"] = self.context
-        self._was_called = not self.is_looking_up
         call = partial(function.function, **keywords)
         if not tracing.is_on():
             return call
@@ -93,27 +114,36 @@ class Job:
             self.is_looking_up = False
             return None if self.stages else Outcome(Ending.NOT_FOUND)
         try:
-            result, size = admit_with_size(value, "the result", self.table.limits)
+            result = admit(value, "the result", self.table.limits)
         except Exception as error:
-            return Outcome(Ending.UNSTORABLE, failure=Failure.named("InvalidResult", str(error)))
-        return Outcome(Ending.RETURNED, result, size, found_by_lookup=self.is_looking_up)
+            failure = Failure.named("InvalidResult", str(error))
+            return Outcome(Ending.UNSTORABLE, failure=failure, found_by_lookup=self.is_looking_up)
+        return Outcome(Ending.RETURNED, result, found_by_lookup=self.is_looking_up)
 
     def raised(self, error: BaseException) -> Outcome:
         # The first frame is the worker's own.
         failure = Failure.of(error.with_traceback(error.__traceback__ and error.__traceback__.tb_next))
         if isinstance(error, RetryAfter):
-            # A subclass may have no usable delay, and is then an error like any other.
+            # A subclass may have no usable delay, and is then retried like any other error.
             with suppress(AttributeError, ValueError):
-                return Outcome(
-                    Ending.ASKED_TO_RETRY, failure=failure, retry_after=span(parse_duration(error.delay))
-                )
-        return Outcome(Ending.RAISED if self._was_called else Ending.NOT_CALLED, failure=failure)
+                delay = span(parse_duration(error.delay))
+                return Outcome(Ending.ASKED_TO_RETRY, failure=failure, retry_after=delay)
+            return Outcome(Ending.RAISED, failure=failure, has_reached_out=False)
+        return self.failed(Ending.REFUSED if isinstance(error, PermanentError) else Ending.RAISED, failure)
+
+    def failed(self, ending: Ending, failure: Failure) -> Outcome:
+        return Outcome(ending, failure=failure, has_reached_out=self.has_reached_out)
 
     def timed_out(self) -> Outcome:
         policy = self.call.policy
         message = f"{policy.step} did not end within {show_duration(policy.timeout)}"
-        return Outcome(Ending.TIMED_OUT, failure=Failure.named("StepTimeout", message))
+        if not self.is_timed:
+            message = f"{policy.step} was never called: its event loop has been blocked for ten minutes"
+        return self.failed(Ending.TIMED_OUT, Failure.named("StepTimeout", message))
 
-    def ended(self, actor: str, outcome: Outcome, *, is_late: bool = False, slot: Slot | None = None) -> Ended:
-        lease = None if is_late else self.snapshot.lease
-        return Ended(lease, self.call.policy.step, self.context.attempt, outcome, slot, actor=actor)
+    def interrupted(self) -> Outcome:
+        return self.failed(Ending.INTERRUPTED, Failure.named(WORKER_LOST, "its task was cancelled"))
+
+    def not_called(self, why: str) -> Outcome:
+        failure = Failure.named(WORKER_LOST, f"{self.call.policy.step} was not called: {why}")
+        return Outcome(Ending.LOST, failure=failure, has_reached_out=False)

@@ -24,12 +24,12 @@ def idle_timeout(lease: Micros) -> float:
 def lock(transaction: Transaction, jobs: Sequence[Job]) -> Holdings:
     """A job whose instance someone else has locked is neither held nor lost: one frozen caller stops no worker."""
     uids = {job.uid for job in jobs}
-    standings = claims.lock_standings(transaction, uids)
-    busy = claims.existing(transaction, uids - standings.keys())
+    statuses = claims.lock_statuses(transaction, uids)
+    busy = claims.existing(transaction, uids - statuses.keys())
     holdings = Holdings()
     for job in jobs:
-        if job.uid in standings and standings[job.uid].lease == job.snapshot.lease:
-            holdings.held[job] = standings[job.uid]
+        if job.uid in statuses and statuses[job.uid].lease == job.token:
+            holdings.held[job] = statuses[job.uid]
         elif job.uid not in busy:
             holdings.lost.append(job)
     return holdings

@@ -7,17 +7,17 @@ import os
 import socket
 import threading
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any
 
 from fsm_engine.clock import SECOND, Micros, to_micros
-from fsm_engine.errors import FsmError, StorageError
-from fsm_engine.machine.triggers import Outcome
-from fsm_engine.runtime.apply import flattened
+from fsm_engine.errors import StorageError
 from fsm_engine.runtime.catalog import Catalog
-from fsm_engine.runtime.commands import command
+from fsm_engine.runtime.unit_of_work import flattened
 from fsm_engine.store.db.database import Collision
 from fsm_engine.worker import schedules
 from fsm_engine.worker.agenda import Agenda
@@ -27,6 +27,7 @@ from fsm_engine.worker.leases import idle_timeout
 from fsm_engine.worker.meter import Meter
 from fsm_engine.worker.report import report
 from fsm_engine.worker.rounds import Committer, Round
+from fsm_engine.worker.stragglers import Stragglers
 from fsm_engine.worker.transactional import Transactor
 
 log = logging.getLogger("fsm_engine.worker")
@@ -35,6 +36,8 @@ log = logging.getLogger("fsm_engine.worker")
 _SHORTEST_NAP = 0.005
 # News is looked into at once, but then not again for this long. So a stream of starts is claimed in batches.
 _BETWEEN_LOOKS = 0.01
+# How long a loop that is about to end waits for the late outcomes that are being stored.
+_LATE_SECONDS = 5
 # Only a look from the start of the queues finds a row that committed late, and it may be slow.
 _SHARE_FOR_REWINDS, _LONGEST_BETWEEN_REWINDS = 0.05, 60
 
@@ -46,6 +49,7 @@ class Settings:
     poll: Micros
     resources: Any
     meter: Meter
+    stragglers: Stragglers
     event_loop: asyncio.AbstractEventLoop | None = None
     """Where async steps run. By default, on a loop of the worker's own."""
 
@@ -62,7 +66,14 @@ class Loop:
         # A job that has ended, or None for news. Safe to use from a signal handler.
         self._queue: SimpleQueue[Job | None] = SimpleQueue()
         transactor = Transactor(catalog, self._actor, settings.lease)
-        self._executor = Executor(self._queue.put, self._note_late, transactor.attempt, settings.event_loop)
+        self._executor = Executor(
+            self._queue.put,
+            settings.stragglers,
+            self._actor,
+            transactor.attempt,
+            settings.event_loop,
+            catalog.database.clock,
+        )
         self._running: set[Job] = set()
         self._ended: list[Job] = []
         self._agenda = Agenda()
@@ -73,6 +84,7 @@ class Loop:
         self._failing_since: float | None = None
         self._is_asked_to_stop = False
         self._is_stopping = False
+        self._late_outcomes = 0
 
     def stop(self) -> None:
         self._is_asked_to_stop = True
@@ -99,7 +111,9 @@ class Loop:
             finished.set()
             for job in self._running:
                 self._executor.abandon(job)
+            _tell_settled([*self._running, *self._ended])
             self._executor.close()
+            self._await_late_outcomes()
 
     def _turn(self) -> float | None:
         """How long to wait before the next turn, or None if the work is over."""
@@ -125,12 +139,17 @@ class Loop:
             self._failing_since = None
         if not (self._running or self._ended) and (self._is_stopping or self._until_idle):
             is_idle = round.checks_running and not round.decisions and self._next_look() > round.now
-            if self._is_stopping or is_idle:
+            if self._is_stopping or (is_idle and not self._await_late_outcomes()):
                 return None
             # A last look, since a step may itself have started or commanded an instance.
             self._must_look = True
             return 0 if round.decisions else _SHORTEST_NAP
         return self._nap(round)
+
+    def _await_late_outcomes(self) -> bool:
+        """Whether any has been stored since it last asked."""
+        before, self._late_outcomes = self._late_outcomes, self._settings.stragglers.settle(_LATE_SECONDS)
+        return before != self._late_outcomes
 
     def _commit(self) -> Round:
         if round := self._in_doubt:
@@ -152,6 +171,7 @@ class Loop:
             takes_timers=not self._is_stopping,
             checks_running=is_polling,
             agenda=self._agenda,
+            overdue=self._settings.stragglers.tokens(),
         )
         try:
             self._committer.commit(round)
@@ -168,21 +188,26 @@ class Loop:
     def _follow_up(self, round: Round) -> None:
         dealt_with = {*round.settled, *round.late}
         self._ended = [job for job in self._ended if job not in dealt_with]
+        _tell_settled(dealt_with)
+        for job in (*round.begun, *round.renewed):
+            job.lease_ends_at = round.leases_end_at
         for job in round.begun:
-            job.start_timing()
             self._running.add(job)
             self._executor.submit(job)
         for job in round.cancelled:
             job.context.cancelled = True
+            if self._executor.abandon(
+                job, partial(job.not_called, "its instance was cancelled"), if_uncalled=True
+            ):
+                self._take(job)
         for job in round.taken_over:
             if self._executor.abandon(job):
                 log.warning("%r was taken over by another worker during %s", job.snapshot.id, job.call.policy.step)
                 self._running.discard(job)
         for job in round.late:
-            assert job.outcome is not None
-            # Nothing of a transactional step comes late: it has committed, or it was rolled back.
-            if not job.is_committing:
-                self._note_late(job, job.outcome)
+            # Nothing of a transactional step comes late, and one that timed out still has its outcome to come.
+            if job.outcome and not (job.is_committing or job.is_abandoned):
+                self._settings.stragglers.report(job, job.outcome, self._actor)
         self._settings.meter.note(round.settled, round.decisions)
         report(flattened(round.decisions))
 
@@ -223,7 +248,9 @@ class Loop:
         until_next = 0 if self._ended else (self._next_look() - round.now) / SECOND
         naps.append(max(until_next, 0 if round.decisions else _SHORTEST_NAP))
         if self._running:
-            naps += [self._settings.lease / SECOND / 4, min(job.give_up_at for job in self._running) - now]
+            naps.append(min(job.seconds_to_timeout(now) for job in self._running))
+        if self._running or self._settings.stragglers.tokens():
+            naps.append(self._settings.lease / SECOND / 4)
         return max(min(naps), 0)
 
     def _collect(self, nap: float) -> None:
@@ -256,18 +283,8 @@ class Loop:
         clock = self._catalog.database.clock
         now, fake_now = time.monotonic(), to_micros(clock.now()) if clock else -math.inf
         for job in [job for job in self._running if job.give_up_at <= now or job.times_out_at <= fake_now]:
-            if self._executor.abandon(job):
-                job.end(job.timed_out())
-                self._running.discard(job)
-                self._ended.append(job)
-
-    def _note_late(self, job: Job, outcome: Outcome) -> None:
-        id = job.snapshot.id
-        log.warning("%s of %r ended after its attempt was given up", job.call.policy.step, id)
-        try:
-            command(self._catalog, id, job.ended(self._actor, outcome, is_late=True))
-        except FsmError as error:
-            log.warning("the late outcome of %r is not in its log: %s", id, error)
+            if self._executor.abandon(job, job.timed_out):
+                self._take(job)
 
     def _listen(self, finished: threading.Event) -> None:
         while not finished.is_set():
@@ -276,3 +293,9 @@ class Loop:
             except StorageError as error:
                 log.debug("cannot listen for news, so only polling: %s", error)
                 finished.wait(1)
+
+
+def _tell_settled(jobs: Iterable[Job]) -> None:
+    for job in jobs:
+        if job.settled:
+            job.settled.set()

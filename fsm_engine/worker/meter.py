@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
 
-from fsm_engine.machine.instance import Decision
+from fsm_engine.machine.decision import Decision
 from fsm_engine.machine.triggers import Ending
 from fsm_engine.models import Trigger
 from fsm_engine.support.forks import ForkAware

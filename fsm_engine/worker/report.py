@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Sequence
 
-from fsm_engine.machine.instance import Decision
+from fsm_engine.machine.decision import Decision
 from fsm_engine.models import Status, Trigger
 
 log = logging.getLogger("fsm_engine.worker")

@@ -6,24 +6,30 @@ from step to step and is not read again.
 
 import itertools
 import logging
+import math
 import secrets
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import MutableMapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from fsm_engine.clock import Micros
+from cachetools import TTLCache
+
+from fsm_engine.clock import SECOND, Micros
+from fsm_engine.errors import StorageError
 from fsm_engine.machine.branches.tree import Order
 from fsm_engine.machine.decide import quarantine
+from fsm_engine.machine.decision import Decision
 from fsm_engine.machine.failures import Failure
-from fsm_engine.machine.instance import Decision, Snapshot
+from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.triggers import Ended, Slot, Wake
 from fsm_engine.models import Reason
-from fsm_engine.runtime.apply import apply, flattened
-from fsm_engine.runtime.catalog import Catalog, NewerRevision
-from fsm_engine.runtime.unit_of_work import UnitOfWork
+from fsm_engine.runtime.catalog import Catalog
+from fsm_engine.runtime.unit_of_work import UnitOfWork, apply, flattened
 from fsm_engine.store.db.database import Transaction
-from fsm_engine.store.writes import audit, claims, instances, pools
+from fsm_engine.store.writes import audit, claims, given_up, instances, pools
+from fsm_engine.store.writes.claims import Abilities
+from fsm_engine.store.writes.codec import WrittenByNewer
 from fsm_engine.worker import leases
 from fsm_engine.worker.agenda import Agenda
 from fsm_engine.worker.jobs import Job
@@ -36,9 +42,10 @@ _LONGEST_STREAK = 100
 # such a crowd. Their limit doubles while they are full, so that a busy worker shares a commit among many.
 _SMALL_ROUND = 8
 _TIMERS_PER_ROUND = 200
-_LETTERS_PER_ROUND = 500
+_MESSAGES_PER_ROUND = 500
 # Locks are held meanwhile, and heartbeats wait.
 _DECIDING_SECONDS = 0.25
+_SET_ASIDE_SECONDS = 60
 
 
 @dataclass
@@ -53,8 +60,12 @@ class Round:
     takes_timers: bool
     checks_running: bool
     agenda: Agenda
+    overdue: Sequence[str] = ()
+    """The tokens of the attempts that were given up, and still run in this process."""
 
     now: Micros = 0
+    leases_end_at: float = 0
+    """Of those that it begins or renews, by this host's clock."""
     decisions: list[Decision] = field(default_factory=list)
     begun: list[Job] = field(default_factory=list)
     cancelled: list[Job] = field(default_factory=list)
@@ -65,6 +76,7 @@ class Round:
     full_pools: set[str] = field(default_factory=set)
     decides_until: float = 0
     has_renewed: bool = False
+    renewed: Sequence[Job] = ()
     is_written: bool = False
     """Every statement ran, so an error after this is the commit's and leaves it in doubt."""
 
@@ -73,7 +85,7 @@ class Round:
 
 
 class _TreeNews:
-    """The trees in which this round's timers and mail have set off letters, which are not written yet.
+    """The trees in which this round's timers and messages have set off messages, which are not written yet.
 
     So that a late worker decides as a punctual one would have, those who are to hear of them wait for a round.
     """
@@ -84,12 +96,12 @@ class _TreeNews:
 
     def note(self, decisions: Sequence[Decision]) -> None:
         for decision in decisions:
-            for _, body in decision.letters:
+            for _, body in decision.messages:
                 trees = self._with_orders if isinstance(body, Order) else self._with_reports
                 trees.add(decision.after.root_uid or decision.after.uid)
 
     def comes_before(self, snapshot: Snapshot) -> bool:
-        is_parent = snapshot.progress.fan is not None
+        is_parent = snapshot.progress.join is not None
         tree = snapshot.root_uid or snapshot.uid
         return snapshot.root_uid in self._with_orders or (is_parent and tree in self._with_reports)
 
@@ -105,6 +117,10 @@ class Committer:
         self._renewed_at: Micros = 0
         self._most_attempts = _SMALL_ROUND
         self._turn = 0
+        self._set_aside: MutableMapping[int, None] = TTLCache(math.inf, _SET_ASIDE_SECONDS)
+
+    def abilities(self) -> Abilities:
+        return self._catalog.abilities()._replace(set_aside=list(self._set_aside))
 
     def commit(self, round: Round) -> None:
         database = self._catalog.backend
@@ -137,20 +153,23 @@ class Committer:
                 return False
             holdings = leases.lock(transaction, round.begun)
             leases.renew(transaction, holdings, self._lease)
-        round.begun = list(holdings.held)
+            round.leases_end_at = time.monotonic() + self._lease / SECOND
+        round.begun, round.renewed = list(holdings.held), ()
         return True
 
     def _keep_leases(self, transaction: Transaction, round: Round) -> leases.Holdings:
         """Lock the instances whose jobs have ended and, when it is time, look after those still running."""
         holdings = leases.lock(transaction, [*round.ended, *(round.running if round.checks_running else ())])
         # Only now, when the server's time has come with the locks.
-        round.now = transaction.now
+        round.now, round.leases_end_at = transaction.now, time.monotonic() + self._lease / SECOND
         # Renewing comes before claiming, so a worker that was held up never takes over from itself.
         round.has_renewed = not 0 <= round.now - self._renewed_at < self._lease // 4
         if round.has_renewed:
             if not round.checks_running:
                 holdings = leases.lock(transaction, [*round.ended, *round.running])
             leases.renew(transaction, holdings, self._lease)
+            given_up.renew(transaction, round.overdue, round.now + self._lease)
+            round.renewed = list(holdings.held)
         for job in holdings.lost:
             (round.late if job in round.ended else round.taken_over).append(job)
         round.cancelled = [
@@ -173,29 +192,30 @@ class Committer:
             if round.is_long_enough():
                 return
             assert job.outcome is not None
-            slot = self._offer(round) if job.streak < _LONGEST_STREAK else None
-            trigger = job.ended(self._actor, job.outcome, slot=slot)
+            slot = self._slot(round) if job.streak < _LONGEST_STREAK else None
+            running_until = round.now + self._lease if job.is_abandoned else None
+            trigger = Ended(job.token, job.outcome, slot, running_until, actor=self._actor)
             self._decide(unit, round, reread.get(job.uid, job.snapshot), trigger, job.streak)
             round.settled.append(job)
 
     def _claim(self, unit: UnitOfWork, round: Round) -> None:
         # Rows are written only at the end of the round, so a query may find one that is already decided.
         decided = {decision.after.uid for decision in round.decisions}
-        transaction, abilities = unit.transaction, round.agenda.bookmarked(self._catalog.abilities())
+        transaction, abilities = unit.transaction, round.agenda.bookmarked(self.abilities())
 
         news = _TreeNews()
 
-        def wake(claimed: list[Snapshot], *, have_mail: bool = False, pool: str | None = None) -> None:
+        def wake(claimed: list[Snapshot], *, have_messages: bool = False, pool: str | None = None) -> None:
             snapshots = [each for each in claimed if each.uid not in decided]
-            unit.expect(snapshots, have_mail=have_mail)
+            unit.expect(snapshots, have_messages=have_messages)
             for snapshot in snapshots:
-                if not round.is_long_enough() and (have_mail or not news.comes_before(snapshot)):
+                if not round.is_long_enough() and (have_messages or not news.comes_before(snapshot)):
                     decided.add(snapshot.uid)
-                    self._decide(unit, round, snapshot, Wake(self._offer(round, pool), actor=self._actor), 0)
+                    self._decide(unit, round, snapshot, Wake(self._slot(round, pool), actor=self._actor), 0)
                     news.note(round.decisions[-1:])
 
         if round.takes_timers and round.agenda.due_at <= round.now:
-            wake(claims.claim_recipients(transaction, abilities, _LETTERS_PER_ROUND), have_mail=True)
+            wake(claims.claim_recipients(transaction, abilities, _MESSAGES_PER_ROUND), have_messages=True)
             wake(claims.claim_due(transaction, abilities, _TIMERS_PER_ROUND))
         for pool in self._queues(transaction, round):
             begun, slots = len(round.begun), round.free_slots - len(round.begun)
@@ -215,7 +235,7 @@ class Committer:
             return []
         queues: list[pools.Locked | None] = [None] if round.agenda.ready_at <= round.now else []
         if round.agenda.pooled_at <= round.now or any(each.before.pool for each in round.decisions):
-            queues += claims.lock_pools(transaction, self._catalog.abilities())
+            queues += claims.lock_pools(transaction, self.abilities())
         if len(queues) < 2:
             return queues
         self._turn = (self._turn + 1) % len(queues)
@@ -229,14 +249,14 @@ class Committer:
         stirred = {pool for each in decisions for pool in (each.before.pool, each.after.pool) if pool}
         has_pools = agenda.pooled_at <= round.now or not stirred <= round.full_pools
         if agenda.is_stale or agenda.due_at <= round.now or has_emptied_queue or has_pools:
-            agenda.learn(claims.next_times(transaction, agenda.bookmarked(self._catalog.abilities())), round.now)
+            agenda.learn(claims.next_times(transaction, agenda.bookmarked(self.abilities())), round.now)
             if decisions and agenda.pooled_at <= round.now:
                 transaction.announce()
         for decision in decisions:
             after = decision.after
-            if decision.letters:
+            if decision.messages:
                 agenda.due_at = min(agenda.due_at, round.now)
-            if decision.letters_read and after.lease and after.progress.is_cancelling:
+            if decision.messages_read and after.lease and after.progress.is_cancelling:
                 # The attempt in flight, on whichever worker, is to hear of the cancel.
                 transaction.announce()
             if after.lease is None and after.due_at is not None:
@@ -246,31 +266,40 @@ class Committer:
                 if after.ready_at <= round.now:
                     transaction.announce()
 
-    def _offer(self, round: Round, pool: str | None = None) -> Slot | None:
+    def _slot(self, round: Round, pool: str | None = None) -> Slot | None:
         if len(round.begun) >= round.free_slots:
             return None
-        return Slot(next(self._tokens), round.now + self._lease, self._catalog.functions, pool)
+        return Slot(
+            next(self._tokens), round.now + self._lease, self._catalog.functions, pool, self._catalog.transactional
+        )
 
     def _decide(
         self, unit: UnitOfWork, round: Round, snapshot: Snapshot, trigger: Wake | Ended, streak: int
     ) -> None:
-        transaction = unit.transaction
         try:
             decision = unit.decide(snapshot, trigger)
-            after = decision.after
-            if trigger.slot and after.lease == trigger.slot.lease:
-                table, functions = self._catalog.table_of(transaction, after), self._catalog.functions
+            if decision.call:
+                after, functions = decision.after, self._catalog.functions
+                table, performer = self._catalog.table_of(unit.transaction, after), unit.performer(after)
                 round.begun.append(
-                    Job(table, after, unit.performer(after), functions, self._resources, streak + 1)
+                    Job(table, after, decision.call, performer, functions, self._resources, streak + 1)
                 )
-        except NewerRevision as error:
-            log.warning("%s, so its instances are left to other workers", error)
+        except WrittenByNewer as error:
+            log.warning("%s, so %r is left to other workers", error, snapshot.id)
+            self._set_aside[snapshot.uid] = None
             return
+        except StorageError as error:
+            log.exception("%r is damaged", snapshot.id)
+            decision = quarantine(snapshot, trigger, round.now, unit, Failure.named("DamagedInstance", str(error)))
         except Exception as error:
-            if transaction.is_own_error(error):
+            if unit.transaction.is_own_error(error):
                 raise
-            log.exception("%r cannot be worked on", snapshot.id)
-            decision = quarantine(snapshot, trigger, round.now, Failure.named("DamagedInstance", str(error)))
+            # It is no error of the instance's, so it is not stored as one. The watchdog will find it unclaimed.
+            log.exception("a bug in fsm-engine keeps %r from moving on; please report it", snapshot.id)
+            self._set_aside[snapshot.uid] = None
+            if isinstance(trigger, Ended) and not trigger.goes_no_further:
+                self._decide(unit, round, snapshot, replace(trigger, goes_no_further=True), streak)
+            return
         round.decisions.append(decision)
 
 
@@ -279,5 +308,6 @@ def _room(pool: pools.Locked, round: Round) -> float:
     freed = sum(
         each.before.pool == pool.name and each.before.lease not in (None, each.after.lease)
         for each in round.decisions
+        if not (each.given_up and each.given_up.running_until)
     )
     return pool.allowance.room(pool.in_flight - freed, pool.next_at, round.now)

@@ -6,16 +6,15 @@ from fsm_engine.clock import Micros, to_datetime
 from fsm_engine.definition.expressions.templates import ExpressionError, compile_template
 from fsm_engine.definition.schema import Schedule
 from fsm_engine.errors import InvalidInput, StorageError
-from fsm_engine.machine.advance import failure_from
+from fsm_engine.machine.decision import Decision
 from fsm_engine.machine.events import ticks
-from fsm_engine.machine.instance import Decision
+from fsm_engine.machine.failures import Failure
 from fsm_engine.machine.table import Table
 from fsm_engine.machine.triggers import Start
 from fsm_engine.models import Status
-from fsm_engine.runtime.apply import announce_if_sooner, apply
 from fsm_engine.runtime.catalog import Catalog, NewerRevision
 from fsm_engine.runtime.starts import unborn
-from fsm_engine.runtime.unit_of_work import UnitOfWork
+from fsm_engine.runtime.unit_of_work import UnitOfWork, announce_if_sooner, apply
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.writes import instances, schedules
 
@@ -64,10 +63,10 @@ def _start(unit: UnitOfWork, table: Table, schedule: Schedule, id: str, tick: Mi
     moment, failure = to_datetime(tick), None
     try:
         given = compile_template(schedule.input)({"now": moment})
-        input, size = table.input.validate(given, "input", table.limits)
+        input = table.input.validate(given, "input", table.limits)
     except (ExpressionError, InvalidInput) as error:
         # There is no caller to refuse, so the instance starts in error, where the watchdog sees it.
-        input, size, failure = {}, 0, failure_from(error)
+        input, failure = {}, Failure.named(type(error).__name__, str(error))
     labels = {"schedule": schedule.cron[:255], "tick": f"{moment:%Y-%m-%dT%H:%M:%SZ}"}
-    snapshot = unborn(table, id, input, size, labels, unit.transaction.now)
+    snapshot = unborn(table, id, input, labels, unit.transaction.now)
     return unit.decide(snapshot, Start(failure=failure, actor=ACTOR))

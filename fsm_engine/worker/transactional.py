@@ -7,14 +7,15 @@ from contextlib import contextmanager
 from dataclasses import replace
 from datetime import timedelta
 
+from msgspec import structs
+
 from fsm_engine.clock import Micros
 from fsm_engine.durations import show_duration
+from fsm_engine.machine.decision import Decision
 from fsm_engine.machine.failures import Failure
-from fsm_engine.machine.instance import Decision
-from fsm_engine.machine.triggers import Ending, Outcome
-from fsm_engine.runtime.apply import announce_if_sooner, apply
+from fsm_engine.machine.triggers import Ended, Ending, Outcome
 from fsm_engine.runtime.catalog import Catalog
-from fsm_engine.runtime.unit_of_work import UnitOfWork
+from fsm_engine.runtime.unit_of_work import UnitOfWork, announce_if_sooner, apply
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.db.steps_transaction import Loan
 from fsm_engine.store.writes import instances
@@ -34,16 +35,16 @@ class Transactor:
     def attempt(self, executor: Executor, job: Job) -> Outcome | None:
         """On the step's own thread. Unless it sets `job.committed`, the outcome is for a round to commit."""
         # Waiting for a connection is no part of the step's time.
-        job.give_up_at = math.inf
+        job.give_up_at = job.times_out_at = math.inf
         with self._catalog.backend.lend(job.call.policy.timeout.total_seconds()) as loan:
-            job.start_timing()
+            executor.begin_call(job, reaches_out=False)
             # The worker's loop must not wait for the database to let go.
             if not executor.on_abandon(job, lambda: threading.Thread(target=loan.revoke, daemon=True).start()):
                 return None
             job.context._connection = loan.connection
             with self._time_limit(executor, job):
                 outcome = job.returned(job.prepare()())
-            if outcome and outcome.ending is Ending.UNSTORABLE:
+            if outcome and outcome.ending is Ending.UNSTORABLE and not outcome.found_by_lookup:
                 return _as_rolled_back(outcome)
             if outcome is None or outcome.ending is not Ending.RETURNED:
                 return outcome
@@ -76,20 +77,22 @@ class Transactor:
             with backend.finish(loan, idle_timeout(self._lease)) as transaction:
                 decision = self._checkpoint(transaction, job, outcome)
         except _TakenOver:
-            return Outcome(Ending.LOST, failure=_TAKEN_OVER)
+            return job.failed(Ending.LOST, _TAKEN_OVER)
         except Exception as error:
             if not loan.connection.invalidated:
                 raise
             # If it did commit, the lease is gone, and so this outcome will count for nothing.
-            return Outcome(Ending.LOST, failure=Failure.of(error))
+            return job.failed(Ending.LOST, Failure.of(error))
         job.committed = decision
         return outcome
 
     def _checkpoint(self, transaction: Transaction, job: Job, outcome: Outcome) -> Decision:
         found = instances.lock(transaction, [job.uid])
-        if not found or found[0].lease != job.snapshot.lease:
+        if not found or found[0].lease != job.token:
             raise _TakenOver
-        decision = UnitOfWork(self._catalog, transaction).decide(found[0], job.ended(self._actor, outcome))
+        decision = UnitOfWork(self._catalog, transaction).decide(
+            found[0], Ended(job.token, outcome, actor=self._actor)
+        )
         apply(transaction, [decision])
         announce_if_sooner(transaction, [decision])
         return decision
@@ -103,4 +106,4 @@ def _as_rolled_back(unstorable: Outcome) -> Outcome:
     """Unlike any other step's, its work did not happen, and is owed no undo."""
     assert unstorable.failure is not None
     lineage = [unstorable.failure.type, "PermanentError", "Exception"]
-    return Outcome(Ending.RAISED, failure=replace(unstorable.failure, lineage=lineage))
+    return Outcome(Ending.REFUSED, failure=structs.replace(unstorable.failure, lineage=lineage))

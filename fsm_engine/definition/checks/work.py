@@ -10,7 +10,17 @@ from fsm_engine.definition.schema import State, Work, is_expression
 
 _KINDS = ("run", "parallel", "for_each", "call")
 _OPTIONS = {
-    ("run",): ("args", "retry", "timeout", "delivery", "idempotency_key", "lookup", "undo", "pool"),
+    ("run",): (
+        "args",
+        "retry",
+        "timeout",
+        "delivery",
+        "idempotency_key",
+        "lookup",
+        "no_effect_on",
+        "undo",
+        "pool",
+    ),
     ("parallel", "for_each"): ("join",),
     ("for_each",): ("max_parallel",),
     ("call",): ("input", "detach"),

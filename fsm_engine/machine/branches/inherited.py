@@ -3,7 +3,8 @@
 import hashlib
 from collections.abc import Callable, Iterable
 
-from fsm_engine.machine.instance import Context, Decision
+from fsm_engine.machine.decision import Decision
+from fsm_engine.machine.instance import Context
 from fsm_engine.values import Value, encode
 
 Reference = tuple[int, str, str]

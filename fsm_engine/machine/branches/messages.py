@@ -1,24 +1,24 @@
-"""Letters between parents and branches. Every decision reads its mail first, and reports last."""
+"""Messages between parents and branches. Every decision reads its messages first, and reports last."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
+from fsm_engine.errors import StorageError
 from fsm_engine.machine import lifecycle
-from fsm_engine.machine.branches import joins, orders
+from fsm_engine.machine.branches import orders, tally
 from fsm_engine.machine.branches.tree import LIVE, STUCK, BranchMessage, BranchStatus, Order, Report, Taken
-from fsm_engine.machine.commands import pause, resume
+from fsm_engine.machine.commands import cancel, pause, resume
+from fsm_engine.machine.commands.cancel_stages import Done
 from fsm_engine.machine.draft import ENGINE, Draft
 from fsm_engine.machine.events import mailbox
 from fsm_engine.machine.failures import BRANCH_CANCELLED, Failure
 from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.lifecycle import FINAL, Phase
-from fsm_engine.machine.steps import undo
 from fsm_engine.machine.table import Table
 from fsm_engine.machine.triggers import BaseTrigger, Cancel
 from fsm_engine.models import Trigger
-from fsm_engine.values import encode
+from fsm_engine.values import size_of
 
-_STANDINGS = {
+_STATUSES = {
     Phase.COMPLETED: BranchStatus.COUNTED,
     Phase.CANCELLED: BranchStatus.CANCELLED,
     Phase.UNDO_FAILED: BranchStatus.STUCK,
@@ -27,30 +27,32 @@ _STANDINGS = {
 
 
 def read(table: Table, draft: Draft) -> None:
-    letters, progress = draft.known.mail, draft.progress
-    draft.decision.letters_read = [letter.seq for letter in letters]
+    messages, progress = draft.arrivals.messages, draft.progress
+    draft.decision.messages_read = [message.seq for message in messages]
     if draft.phase in FINAL:
         return
-    if any(each.body is None for each in letters) and not is_being_cancelled(
-        draft.instance, draft.trigger, letters
+    if any(each.body is None for each in messages) and not is_being_cancelled(
+        draft.instance, draft.trigger, messages
     ):
-        raise ValueError("a message from its parent or a branch cannot be read")
-    if fan := progress.fan:
-        joins.tally(draft, fan, letters)
-        if fan.is_blocking and fan.is_closing and (fan.count(LIVE) or not fan.count(STUCK)):
-            # It only showed that a branch's undo had failed, and someone has seen to that.
+        raise StorageError("a message from its parent or a branch cannot be read")
+    if join := progress.join:
+        tally.tally(draft, join, messages)
+        is_mended = draft.has_recovered and not join.is_hopeless
+        is_unstuck = join.count(LIVE) or not join.count(STUCK)
+        if progress.is_blocked_by_branch and (is_unstuck if join.is_closing else is_mended):
+            # It only showed a branch's failure. Someone has seen to that undo, or that step succeeded after all.
             draft.record(Trigger.RESUME, actor=ENGINE)
             pause.go_on(draft)
-    for letter in letters:
-        if isinstance(letter.body, Order):
-            _obey(table, draft, letter.body)
-        elif isinstance(letter.body, Taken):
-            mailbox.note_taken(draft, letter.body)
+    for message in messages:
+        if isinstance(message.body, Order):
+            _obey(table, draft, message.body)
+        elif isinstance(message.body, Taken):
+            mailbox.note_taken(draft, message.body)
 
 
-def is_being_cancelled(instance: Snapshot, trigger: BaseTrigger, letters: Sequence[BranchMessage]) -> bool:
+def is_being_cancelled(instance: Snapshot, trigger: BaseTrigger, messages: Sequence[BranchMessage]) -> bool:
     """Which goes ahead even if something of the instance cannot be read."""
-    is_ordered = any(isinstance(each.body, Order) and each.body.verb == "cancel" for each in letters)
+    is_ordered = any(isinstance(each.body, Order) and each.body.verb == "cancel" for each in messages)
     return instance.progress.is_cancelling or isinstance(trigger, Cancel) or is_ordered
 
 
@@ -61,38 +63,43 @@ def _obey(table: Table, draft: Draft, order: Order) -> None:
         pause.lift(draft, order)
     elif order.verb == "retry":
         # The parent now takes it to be live, and must be told if it is not.
-        draft.progress.reported = LIVE.value
+        draft.progress.reported = LIVE
         resume.retry(table, draft, order)
     elif order.verb == "look":
         orders.give(draft, order)
-    elif not lifecycle.changes_nothing(draft.phase, "cancel"):
-        draft.record(Trigger.CANCEL, actor=order.actor, note=order.note, undo=order.undo)
-        undo.accept_cancel(draft, skips_undo=not order.undo)
+    elif order.verb == "cancel":
+        _cancel(table, draft, order)
+
+
+def _cancel(table: Table, draft: Draft, order: Order) -> None:
+    if not lifecycle.changes_nothing(draft.phase, "cancel"):
+        cancel.request(table, draft, Cancel(order.undo, actor=order.actor, note=order.note), undo=order.undo)
     elif not (order.undo or draft.progress.skips_undo):
         draft.record(Trigger.CANCEL, actor=order.actor, note=order.note, undo=False)
         if draft.phase is Phase.UNDO_FAILED:
             draft.move("resume")
-        undo.accept_cancel(draft, skips_undo=True)
+        cancel.accept(table, draft, undo=False)
 
 
 def report(table: Table | None, draft: Draft) -> None:
-    """Tell the parent what has changed. A completed branch hands over the undos that it is owed."""
+    """Tell the parent what has changed. A completed branch hands over its debts and its overdue attempts."""
     instance, progress = draft.instance, draft.progress
-    kin, parent = instance.kin, instance.parent_uid
-    if kin is None or parent is None or instance.root_uid is None:
+    link, parent = instance.link, instance.parent_uid
+    if link is None or parent is None or instance.root_uid is None:
         return
-    standing, failure = _STANDINGS.get(draft.phase, LIVE), progress.error
-    if standing is BranchStatus.FAILED and table and resume.needs_confirmation(table, draft):
-        standing = BranchStatus.DOUBTFUL
-    if standing == progress.reported and failure == draft.decision.before.progress.error:
+    status, failure = _STATUSES.get(draft.phase, LIVE), progress.error
+    if status is BranchStatus.FAILED and table and resume.needs_confirmation(table, draft):
+        status = BranchStatus.DOUBTFUL
+    if status == progress.reported and failure == draft.decision.before.progress.error:
         return
-    progress.reported = standing.value
-    body = Report(kin.visit, kin.position, standing, failure, at=draft.as_of, has_rested=progress.has_rested)
-    if standing is BranchStatus.COUNTED:
-        size = len(encode(instance.output).encode())
-        body = replace(body, size=size, undos=progress.undos_owed, doubts=progress.doubts_owed)
-        progress.undos_owed, progress.doubts_owed = 0, []
-    elif standing is BranchStatus.CANCELLED:
-        failure = Failure.named(BRANCH_CANCELLED, f"{instance.id!r} was cancelled at {instance.state!r}")
-        body = replace(body, failure=failure, is_abandoned=progress.is_abandoned)
-    draft.decision.letters.append((parent, body))
+    progress.reported = status
+    body = Report(link.visit, link.position, status, failure, at=draft.as_of, has_rested=progress.has_rested)
+    body.has_recovered = draft.has_recovered
+    if status is BranchStatus.COUNTED:
+        body.size, body.has_overdue = size_of(instance.output), progress.overdue_until is not None
+        body.undos, body.owes_doubts = progress.undos_owed, progress.owes_doubts
+        progress.undos_owed, progress.owes_doubts = 0, False
+    elif status is BranchStatus.CANCELLED:
+        body.failure = Failure.named(BRANCH_CANCELLED, f"{instance.id!r} was cancelled at {instance.state!r}")
+        body.is_abandoned = isinstance(progress.cancel, Done) and progress.cancel.is_abandonment
+    draft.decision.messages.append((parent, body))

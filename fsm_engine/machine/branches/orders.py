@@ -1,71 +1,76 @@
 """Passing orders down to the branches, a bounded number to a decision."""
 
 from collections.abc import Collection
-from dataclasses import replace
 
-from fsm_engine.machine.branches.tree import STUCK, UNFINISHED, BranchRow, BranchStatus, Join, Order
+from msgspec.structs import replace
+
+from fsm_engine.machine.branches.join import Join
+from fsm_engine.machine.branches.tree import STUCK, UNFINISHED, BranchRow, BranchStatus, Order
 from fsm_engine.machine.draft import Draft
 from fsm_engine.machine.failures import Failure
-from fsm_engine.machine.reader import Stored
 
-_LETTERS_PER_DECISION = 500
+_MESSAGES_PER_DECISION = 500
 
 
 def give(draft: Draft, order: Order) -> None:
-    fan = draft.progress.fan
-    if fan and not fan.is_closing and fan.count(*UNFINISHED):
-        fan.orders = [*fan.orders, order]
+    join = draft.progress.join
+    if join and not join.is_closing and join.count(*UNFINISHED):
+        join.orders = [*join.orders, order]
 
 
-def close(fan: Join, actor: str, why: str) -> None:
+def close(join: Join, move: str, actor: str, why: str) -> None:
     """Start no more branches, and cancel those that are unfinished."""
-    if not fan.is_closing:
-        fan.is_closing, fan.is_blocking, fan.retry = True, False, None
-        fan.orders = [Order("cancel", actor, why)] if fan.count(*UNFINISHED) else []
+    if not join.is_closing:
+        join.retry, join.orders = None, [Order("cancel", actor, why)] if join.count(*UNFINISHED) else []
+    join.move(move)
 
 
 def dismiss(draft: Draft, why: str, *, undo: bool = True) -> None:
     """The parent has no more use for its branches, or for their result."""
-    if fan := draft.progress.fan:
-        fan.met_at = None
-        close(fan, draft.open_record.actor, why)
+    progress = draft.progress
+    if join := progress.join:
+        if progress.error and not join.is_closing:
+            # What they report from now on does not mend this error.
+            progress.error = replace(progress.error, branch=None)
+        close(join, "dismiss", draft.open_record.actor, why)
         if not undo:
             # Also those that were being cancelled already, and may be stuck on an undo.
             order = Order("cancel", draft.open_record.actor, why, undo=False)
-            fan.orders, fan.retry = [order], order if fan.count(STUCK) else None
+            join.orders, join.retry = [order], order if join.count(STUCK) else None
 
 
 def pass_down(draft: Draft) -> None:
-    fan, letters = draft.progress.fan, draft.decision.letters
-    while fan and fan.orders and len(letters) < _LETTERS_PER_DECISION:
-        order, *later = fan.orders
-        page, last = members(draft, fan, UNFINISHED, order.after, _LETTERS_PER_DECISION)
-        letters += [(member.uid, replace(order, after=-1)) for member in page]
-        fan.orders = later if last is None else [replace(order, after=last), *later]
+    join, messages = draft.progress.join, draft.decision.messages
+    while join and join.orders and len(messages) < _MESSAGES_PER_DECISION:
+        order, *later = join.orders
+        page, last = branch_rows(draft, join, UNFINISHED, order.after, _MESSAGES_PER_DECISION)
+        messages += [(row.uid, replace(order, after=-1)) for row in page]
+        join.orders = later if last is None else [replace(order, after=last), *later]
 
 
-def members(
-    draft: Draft, fan: Join, standings: Collection[BranchStatus], after: int, most: int
+def branch_rows(
+    draft: Draft, join: Join, statuses: Collection[BranchStatus], after: int, most: int
 ) -> tuple[list[BranchRow], int | None]:
     """A page of them, as this decision has left them, and the position to go on from if there may be more."""
-    stored = draft.read(Stored.members, draft.instance.uid, fan.visit, tuple(standings), after, most)
-    known = {member.position: member for member in stored}
+    stored = draft.reader.branch_rows(draft.instance.uid, join.visit, tuple(statuses), after, most)
+    known = {row.position: row for row in stored}
     last = stored[-1].position if len(stored) == most else None
-    for (visit, position), member in draft.decision.members.items():
-        if visit == fan.visit and position > after and (last is None or position <= last):
-            known[position] = member
-    page = [member for _, member in sorted(known.items()) if member.standing in standings]
+    for (visit, position), row in draft.decision.branch_rows.items():
+        if visit == join.visit and position > after and (last is None or position <= last):
+            known[position] = row
+    page = [row for _, row in sorted(known.items()) if row.status in statuses]
     return (page[:most], page[most - 1].position) if len(page) > most else (page, last)
 
 
 def restate(
-    draft: Draft, fan: Join, member: BranchRow, standing: BranchStatus, failure: Failure | None = None
+    draft: Draft, join: Join, row: BranchRow, status: BranchStatus, failure: Failure | None = None
 ) -> BranchRow:
-    changed = BranchRow(member.position, member.uid, member.id, standing, failure)
-    counts = {**fan.counts, member.standing: fan.count(member.standing) - 1}
-    counts[standing] = counts.get(standing, 0) + 1
-    fan.counts = {each: count for each, count in counts.items() if count}
-    draft.decision.members[fan.visit, member.position] = changed
-    if fan.first_failed and fan.first_failed.position == member.position:
-        fan.first_failed, fan.is_uncaught = None, False
+    changed = BranchRow(row.position, row.uid, row.id, status, failure)
+    counts = {**join.counts, row.status: join.count(row.status) - 1}
+    counts[status] = counts.get(status, 0) + 1
+    join.counts = {each: count for each, count in counts.items() if count}
+    draft.decision.branch_rows[join.visit, row.position] = changed
+    if join.first_failed and join.first_failed.position == row.position:
+        join.first_failed = None
+        join.move("try again")
     return changed

@@ -2,23 +2,24 @@
 
 import hashlib
 from contextlib import suppress
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from fsm_engine.definition.branches import EACH
 from fsm_engine.definition.expressions.operations import kind_of
 from fsm_engine.definition.expressions.templates import ExpressionError, Scope
 from fsm_engine.errors import InvalidInput
 from fsm_engine.machine.branches import inherited, orders
-from fsm_engine.machine.branches.tree import CANCELLED, FAILED, IN_ERROR, LIVE, STUCK, Join, ParentLink
+from fsm_engine.machine.branches.join import Join, Met, Waiting
+from fsm_engine.machine.branches.tree import CANCELLED, FAILED, IN_ERROR, LIVE, STUCK, ParentLink
 from fsm_engine.machine.draft import ENGINE, Draft
 from fsm_engine.machine.failures import Failure, Halt
 from fsm_engine.machine.instance import Context, Progress, Snapshot
 from fsm_engine.machine.lifecycle import Phase
-from fsm_engine.machine.reader import Stored
 from fsm_engine.machine.table import FanOut, Table
 from fsm_engine.machine.triggers import Ended, Wake
 from fsm_engine.models import Trigger
-from fsm_engine.values import Value, admit
+from fsm_engine.values import Value, admit, size_of
 
 _STARTS_PER_DECISION = 100
 _TRIES_PER_DECISION = 10_000
@@ -26,12 +27,12 @@ _TRIES_PER_DECISION = 10_000
 _LONGEST_STEM = 120
 
 
-def open_fan(table: Table, draft: Draft, fan_out: FanOut) -> Join:
+def open_join(table: Table, draft: Draft, fan_out: FanOut) -> Join:
     """Work out which branches there will be. None of them starts yet."""
     scope, state = draft.scope(), draft.instance.state
     items = _items(table, draft, fan_out, scope)
-    join = fan_out.join(scope)
-    needed = len(items) if join == "all" else 1 if join == "any" else _whole_number(join, "join")
+    quorum = fan_out.join(scope)
+    needed = len(items) if quorum == "all" else 1 if quorum == "any" else _whole_number(quorum, "join")
     if needed > len(items):
         raise _halt(
             "QuorumTooLarge", f"`join` of {state!r} needs {needed:,} to complete, but it has {len(items):,}"
@@ -39,24 +40,24 @@ def open_fan(table: Table, draft: Draft, fan_out: FanOut) -> Join:
     if items and _depth(draft) > table.limits.depth:
         raise _halt("TooDeep", f"{state!r} would nest children deeper than the limit of {table.limits.depth}")
     most_live = _whole_number(fan_out.max_parallel(scope), "max_parallel") if fan_out.items else len(items)
-    fan = Join(state, draft.progress.visit, len(items), needed, most_live, inherited.freeze(draft.decision, items))
-    fan.met_at = None if needed else draft.now
-    draft.progress.fan = fan
-    return fan
+    stage, digest = Waiting() if needed else Met(draft.now), inherited.freeze(draft.decision, items)
+    join = Join(state, draft.progress.visit, stage, len(items), needed, most_live, digest)
+    draft.progress.join = join
+    return join
 
 
-def refresh_items(table: Table, draft: Draft, fan: Join) -> None:
+def refresh_items(table: Table, draft: Draft, join: Join) -> None:
     """After a repair, for the branches that are still to start. A list of another length would not line up."""
-    fan_out = table.nodes[fan.state].fan_out
+    fan_out = table.nodes[join.state].fan_out
     if fan_out and (fan_out.items or fan_out.process):
         with suppress(ExpressionError, Halt):
-            if len(items := _items(table, draft, fan_out, draft.scope())) == fan.size:
-                fan.items = inherited.freeze(draft.decision, items)
+            if len(items := _items(table, draft, fan_out, draft.scope())) == join.size:
+                join.items = inherited.freeze(draft.decision, items)
 
 
 def _items(table: Table, draft: Draft, fan_out: FanOut, scope: Scope) -> list[Value]:
     if fan_out.process:
-        return [_childs_input(_callee(draft, fan_out.process), fan_out.input(scope))[0]]
+        return [_childs_input(_callee(draft, fan_out.process), fan_out.input(scope))]
     if fan_out.items is None:
         return [name for name, guard in fan_out.guards.items() if guard is None or guard(scope)]
     items, limits, what = fan_out.items(scope), table.limits, f"`for_each` of {draft.instance.state!r}"
@@ -71,13 +72,13 @@ def _items(table: Table, draft: Draft, fan_out: FanOut, scope: Scope) -> list[Va
 
 
 def _callee(draft: Draft, process: str) -> Table:
-    callee = draft.read(Stored.callee, process)
+    callee = draft.reader.callee(process)
     if isinstance(callee, str):
         raise _halt("NotFound", f"cannot call {process!r} until it is loaded or registered: {callee}")
     return callee
 
 
-def _childs_input(callee: Table, given: Value) -> tuple[dict[str, Value], int]:
+def _childs_input(callee: Table, given: Value) -> dict[str, Value]:
     try:
         return callee.input.validate(given, "input", callee.limits)
     except InvalidInput as error:
@@ -95,96 +96,97 @@ def _halt(type: str, message: str) -> Halt:
 
 
 def _depth(draft: Draft) -> int:
-    return draft.instance.kin.depth + 1 if draft.instance.kin else 1
+    return draft.instance.link.depth + 1 if draft.instance.link else 1
 
 
-def fill_slots(table: Table, draft: Draft, fan: Join) -> None:
+def fill_slots(table: Table, draft: Draft, join: Join) -> None:
     """Resume the branches that are to be retried, and then start new ones, as far as `max_parallel` allows."""
     orders.pass_down(draft)
-    if not _can_fill(fan) or fan.orders:
+    if not _can_fill(join) or join.orders:
         return
     # A caller's own transaction stays small, and a new instance has no uid for its branches to refer to.
     if isinstance(draft.trigger, Wake | Ended) and not draft.unborn:
         # Each new branch may try every kept event.
         affordable = max(_TRIES_PER_DECISION // (sum(draft.progress.kept.values()) + 1), 1)
-        room = min(fan.most_live - fan.count(LIVE), _STARTS_PER_DECISION, affordable)
-        if fan.retry:
-            _retry(table, draft, fan, room)
-            draft.progress.has_chores = not fan.count(LIVE)
+        room = min(join.most_live - join.count(LIVE), _STARTS_PER_DECISION, affordable)
+        if join.retry:
+            _retry(table, draft, join, room)
+            draft.progress.decide_again = not join.count(LIVE)
         else:
-            positions = range(fan.started, min(fan.started + room, fan.size))
-            _start(table, draft, fan, list(positions))
-            fan.started = positions.stop
-    draft.progress.has_chores |= _can_fill(fan)
+            positions = range(join.started, min(join.started + room, join.size))
+            _start(table, draft, join, list(positions))
+            join.started = positions.stop
+    draft.progress.decide_again |= _can_fill(join)
 
 
-def _can_fill(fan: Join) -> bool:
-    is_wanted = fan.retry is not None or (fan.started < fan.size and not fan.is_closing)
-    return is_wanted and fan.count(LIVE) < fan.most_live
+def _can_fill(join: Join) -> bool:
+    is_wanted = join.retry is not None or (join.started < join.size and not join.is_closing)
+    return is_wanted and join.count(LIVE) < join.most_live
 
 
-def _retry(table: Table, draft: Draft, fan: Join, room: int) -> None:
-    order = fan.retry
+def _retry(table: Table, draft: Draft, join: Join, room: int) -> None:
+    order = join.retry
     assert order is not None
-    wanted = (STUCK,) if fan.is_closing else (*IN_ERROR, CANCELLED) if order.force_for else (FAILED, STUCK)
-    page, last = orders.members(draft, fan, wanted, order.after, room)
-    cancelled = [member for member in page if member.standing is CANCELLED]
+    wanted = (STUCK,) if join.is_closing else (*IN_ERROR, CANCELLED) if order.force_for else (FAILED, STUCK)
+    page, last = orders.branch_rows(draft, join, wanted, order.after, room)
+    cancelled = [row for row in page if row.status is CANCELLED]
     if cancelled:
-        _start(table, draft, fan, [member.position for member in cancelled])
-    for member in page:
-        orders.restate(draft, fan, member, LIVE)
-        if member.standing is CANCELLED:
+        _start(table, draft, join, [row.position for row in cancelled])
+    for row in page:
+        orders.restate(draft, join, row, LIVE)
+        if row.status is CANCELLED:
             # The branch that replaces it takes its row, and is counted already.
-            del draft.decision.members[fan.visit, member.position]
-            fan.counts = {**fan.counts, LIVE: fan.count(LIVE) - 1}
+            del draft.decision.branch_rows[join.visit, row.position]
+            join.counts = {**join.counts, LIVE: join.count(LIVE) - 1}
         else:
-            draft.decision.letters.append((member.uid, replace(order, after=-1)))
+            draft.decision.messages.append((row.uid, replace(order, after=-1)))
             order = replace(order, not_before=round(order.not_before + order.gap))
             draft.count_branches("resumed")
-    fan.retry = None if last is None else replace(order, after=last)
+    join.retry = None if last is None else replace(order, after=last)
 
 
-def _start(table: Table, draft: Draft, fan: Join, positions: list[int]) -> None:
-    fan_out = table.nodes[fan.state].fan_out
+def _start(table: Table, draft: Draft, join: Join, positions: list[int]) -> None:
+    fan_out = table.nodes[join.state].fan_out
     assert fan_out is not None
-    items = draft.frame(draft.instance.uid, fan.items)
+    items = draft.frame(draft.instance.uid, join.items)
     if fan_out.process:
         callee = _callee(draft, fan_out.process)
-        input, size = _childs_input(callee, items[0])
-    if not fan.started:
-        plan = {"total": fan.size, "needed": fan.needed, "detached": fan_out.is_detached}
+        input = _childs_input(callee, items[0])
+    if not join.started:
+        plan = {"total": join.size, "needed": join.needed, "detached": fan_out.is_detached}
         draft.record(Trigger.BRANCH, actor=None if draft.unrecorded else ENGINE, fan=plan, branches={})
     draft.count_branches("started", len(positions))
     if fan_out.process:
-        child = _unborn(draft, callee, _kin(draft, fan), callee.process)
-        child.input, child.sizes = input, {"input": size}
+        child = _unborn(draft, callee, _kin(draft, join), callee.process)
+        child.input, child.sizes = input, {"input": size_of(input)}
         draft.unborn.append((callee, child))
         draft.open_record.detail["child"] = child.id
         if fan_out.is_detached:
-            assert child.kin is not None
+            assert child.link is not None
             # A process may hand on to its successor for ever, unless it does nothing else.
-            depth = 1 if draft.progress.has_rested else child.kin.depth
-            child.root_uid, child.kin = None, replace(child.kin, depth=depth, ancestors=(), covered_until=0)
-            fan.met_at, fan.detached_id = draft.now, child.id
+            depth = 1 if draft.progress.has_rested else child.link.depth
+            child.root_uid, child.link = None, replace(child.link, depth=depth, ancestors=(), covered_until=0)
+            join.detached_id = child.id
+            join.move("meet", counted_at=draft.now)
             return
     else:
-        _start_branches(table, draft, fan, fan_out, {position: items[position] for position in positions})
-    fan.counts = {**fan.counts, LIVE: fan.count(LIVE) + len(positions)}
+        _start_branches(table, draft, join, fan_out, {position: items[position] for position in positions})
+    join.counts = {**join.counts, LIVE: join.count(LIVE) + len(positions)}
 
 
-def _start_branches(table: Table, draft: Draft, fan: Join, fan_out: FanOut, items: dict[int, Value]) -> None:
+def _start_branches(table: Table, draft: Draft, join: Join, fan_out: FanOut, items: dict[int, Value]) -> None:
     parent = draft.instance
-    kin = replace(_kin(draft, fan), frames=(*(parent.kin.frames if parent.kin else ()), *_own_frames(draft)))
-    context = inherited.inherited(kin.frames, draft.frame)
+    link = replace(_kin(draft, join), frames=(*(parent.link.frames if parent.link else ()), *_own_frames(draft)))
+    context = inherited.inherited(link.frames, draft.frame)
     for position, item in items.items():
         if fan_out.items:
-            branch = table.branch(fan.state, EACH)
-            child = _unborn(draft, branch, replace(kin, position=position, index=position), str(position))
+            branch = table.branch(join.state, EACH)
+            child = _unborn(draft, branch, replace(link, position=position, index=position), str(position))
             child.item = item
         else:
             draft.need_values()
-            branch, index = table.branch(fan.state, item), parent.kin.index if parent.kin else None
-            child = _unborn(draft, branch, replace(kin, position=position, name=item, index=index), item)
+            branch, index = table.branch(join.state, item), parent.link.index if parent.link else None
+            child = _unborn(draft, branch, replace(link, position=position, name=item, index=index), item)
             child.item = parent.item
         child.inherited = context
         draft.unborn.append((branch, child))
@@ -200,13 +202,13 @@ def _own_frames(draft: Draft) -> list[inherited.Reference]:
     return [(draft.instance.uid, part, digest) for part, digest in progress.frozen.items() if digest]
 
 
-def _kin(draft: Draft, fan: Join) -> ParentLink:
-    parent, above = draft.instance, draft.instance.kin
+def _kin(draft: Draft, join: Join) -> ParentLink:
+    parent, above = draft.instance, draft.instance.link
     timers = [*(draft.progress.timers or ()), draft.progress.deadline, above and above.covered_until]
     return ParentLink(
         parent.id,
-        fan.state,
-        fan.visit,
+        join.state,
+        join.visit,
         0,
         _depth(draft),
         ancestors=(*(above.ancestors if above else ()), parent.uid),
@@ -214,14 +216,14 @@ def _kin(draft: Draft, fan: Join) -> ParentLink:
     )
 
 
-def _unborn(draft: Draft, table: Table, kin: ParentLink, label: str) -> Snapshot:
+def _unborn(draft: Draft, table: Table, link: ParentLink, label: str) -> Snapshot:
     parent = draft.instance
     stem = parent.id if len(parent.id) <= _LONGEST_STEM else parent.nonce
     return Snapshot(
         uid=0,
         # Nobody can have taken this id: the nonce is random, and the version is this decision's own.
         id=f"{stem}.{label}.{parent.nonce[:6]}{parent.version}",
-        nonce=hashlib.sha256(f"{parent.nonce} {parent.version} {kin.position}".encode()).hexdigest()[:24],
+        nonce=hashlib.sha256(f"{parent.nonce} {parent.version} {link.position}".encode()).hexdigest()[:24],
         process=table.process,
         revision=table.revision,
         state=table.definition.initial,
@@ -231,9 +233,10 @@ def _unborn(draft: Draft, table: Table, kin: ParentLink, label: str) -> Snapshot
         updated_at=draft.now,
         progress=Progress(),
         input={},
+        sizes={"input": size_of({})},
         parent_uid=parent.uid,
         root_uid=parent.root_uid or parent.uid,
         path=table.path,
-        kin=kin,
+        link=link,
         trace=parent.trace,
     )

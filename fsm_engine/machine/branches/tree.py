@@ -3,13 +3,13 @@
 A called child is a branch like any other, except that it has a definition and an input of its own.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import StrEnum
 from typing import Literal
 
 from fsm_engine.clock import Micros
 from fsm_engine.machine.failures import Failure
-from fsm_engine.values import Value
+from fsm_engine.machine.state_table import Stored
 
 
 class BranchStatus(StrEnum):
@@ -33,8 +33,7 @@ UNFINISHED = (LIVE, *IN_ERROR)
 UNSUCCESSFUL = (*IN_ERROR, CANCELLED)
 
 
-@dataclass(frozen=True)
-class ParentLink:
+class ParentLink(Stored):
     """Where a branch comes from. It never changes."""
 
     parent_id: str
@@ -52,20 +51,19 @@ class ParentLink:
     """An ancestor has a timer pending until then, so waiting is not being stuck."""
 
 
-@dataclass(frozen=True)
-class BranchRow:
+class BranchRow(Stored):
     position: int
     uid: int
     id: str
-    standing: BranchStatus
+    status: BranchStatus
     failure: Failure | None = None
 
 
-@dataclass(frozen=True)
-class Order:
+class Order(Stored):
     """From a parent to each of its unfinished branches."""
 
-    verb: Literal["hold", "lift", "cancel", "retry", "look"]
+    verb: Literal["hold", "lift", "cancel", "retry", "look", "wake"]
+    """`look` is for kept events. `wake` alone goes to an ancestor: an attempt that it waits for has ended."""
     actor: str
     note: str | None = None
     holder: str = ""
@@ -80,26 +78,27 @@ class Order:
     """The position up to which it has been passed on."""
 
 
-@dataclass(frozen=True)
-class Report:
-    """From a branch to its parent, whenever its standing changes."""
+class Report(Stored):
+    """From a branch to its parent, whenever its status changes."""
 
     visit: int
     position: int
-    standing: BranchStatus
+    status: BranchStatus
     failure: Failure | None = None
     size: int = 0
     """Of its output."""
     undos: int = 0
-    doubts: list[dict[str, Value]] = field(default_factory=list)
+    owes_doubts: bool = False
+    has_overdue: bool = False
     at: Micros = 0
     """When it happened, or would have, had a worker been on time."""
     has_rested: bool = False
     is_abandoned: bool = False
+    has_recovered: bool = False
+    """A late success took it out of its error."""
 
 
-@dataclass(frozen=True)
-class Taken:
+class Taken(Stored):
     """From a branch to the ancestor whose kept event it took."""
 
     name: str
@@ -115,48 +114,5 @@ class BranchMessage:
     seq: int
     sender: int
     sent_at: Micros
-    body: Body | None
-    """None if it cannot be read."""
-
-
-@dataclass
-class Join:
-    """The branches of one visit. It lasts until all have ended, which may be after the visit has."""
-
-    state: str
-    visit: int
-    size: int
-    needed: int
-    most_live: int
-    items: str
-    """The digest of a frame with an entry for each branch: its name, its item or its input."""
-    started: int = 0
-    counts: dict[BranchStatus, int] = field(default_factory=dict)
-    output_size: int = 0
-    detached_id: str = ""
-    counted_at: Micros = 0
-    met_at: Micros | None = None
-    has_abandoned: bool = False
-    """The watchdog has given up on one of them."""
-    first_failed: BranchRow | None = None
-    is_uncaught: bool = False
-    """`catch` was tried with `first_failed`."""
-    is_blocking: bool = False
-    """The branches are why the parent is in error."""
-    is_closing: bool = False
-    """The unfinished ones are being cancelled."""
-    orders: list[Order] = field(default_factory=list)
-    retry: Order | None = None
-
-    def count(self, *standings: BranchStatus) -> int:
-        return sum(self.counts.get(standing, 0) for standing in standings)
-
-    @property
-    def is_hopeless(self) -> bool:
-        return self.size - self.count(*UNSUCCESSFUL) < self.needed
-
-    @property
-    def needs_confirmation(self) -> bool:
-        """A plain resume would change nothing."""
-        is_beyond_retrying = self.is_hopeless and not self.count(LIVE, FAILED, STUCK)
-        return self.is_blocking and not self.is_closing and is_beyond_retrying
+    body: Body | Literal["newer"] | None
+    """None if it is damaged."""

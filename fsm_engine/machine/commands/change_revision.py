@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from fsm_engine.clock import Micros
 from fsm_engine.definition.exits import reachable
@@ -17,11 +18,10 @@ from fsm_engine.machine.events import fire_and_send, mailbox, timers
 from fsm_engine.machine.failures import Halt
 from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.lifecycle import FINAL, WAITING
-from fsm_engine.machine.reader import Stored
 from fsm_engine.machine.table import Node, Table
 from fsm_engine.machine.triggers import Revise
 from fsm_engine.models import Trigger
-from fsm_engine.values import Value
+from fsm_engine.values import Value, size_of
 
 Names = Mapping[str, str]
 
@@ -34,7 +34,7 @@ def revise(old: Table, draft: Draft, trigger: Revise) -> Table:
     """Returns the table that the instance now runs."""
     instance, target = draft.instance, trigger.targets[draft.instance.process]
     require_at_rest(instance)
-    if draft.known.mail:
+    if draft.arrivals.messages:
         raise InvalidTransition(f"{instance.id!r} has yet to read a message from its parent or a branch")
     try:
         new = _branch_in(target, instance.path, trigger.states)
@@ -53,9 +53,9 @@ def require_at_rest(instance: Snapshot) -> None:
     progress = instance.progress
     if instance.phase in FINAL:
         raise InvalidTransition(f"{instance.id!r} is {instance.phase}")
-    if progress.is_cancelling or (progress.fan and progress.fan.is_closing):
+    if progress.is_cancelling or (progress.join and progress.join.is_closing):
         raise InvalidTransition(f"{instance.id!r} is undoing, and stays on its revision until that is done")
-    if instance.lease:
+    if instance.lease or progress.overdue_until is not None:
         raise InvalidTransition(f"{instance.id!r} is executing a step; try again, or pause it first")
 
 
@@ -76,7 +76,7 @@ def _move(old: Table, new: Table, draft: Draft, trigger: Revise, names: Names) -
     if state not in new.nodes:
         raise _WouldLose(f"has no state {state!r}; map it to one")
     targets, names = names, _renamings(old, new, names)
-    has_begun = progress.work or progress.fan or (progress.is_done and new.nodes[state].has_work)
+    has_begun = progress.work or progress.join or (progress.is_done and new.nodes[state].has_work)
     if was in targets.keys() - names.keys():
         if has_begun:
             raise _WouldLose(f"would take what was done in {was!r} for the work of {state!r}, which is another")
@@ -84,8 +84,10 @@ def _move(old: Table, new: Table, draft: Draft, trigger: Revise, names: Names) -
             raise _WouldLose(f"would do the work of {state!r} again, under a new key; that is for `repair` to do")
     _keep_work(new, draft, state)
     _keep_branches(old, new, draft, state)
-    for owed in draft.read(Stored.undo_states, instance.uid) if progress.undos_owed else ():
-        if (node := new.nodes.get(names.get(owed, owed))) is None or node.undo is None:
+    debts = draft.reader.debts(instance.uid) if progress.undos_owed else ()
+    for owed in sorted({debt.state for debt in debts if debt.origin == instance.uid}):
+        node = new.nodes.get(names.get(owed, owed))
+        if _loses_an_undo(old.nodes.get(owed), node, progress.owes_doubts):
             advice = "" if node or owed in targets else "; if that state was renamed, map it too"
             raise _WouldLose(f"would lose the undo that {owed!r} is owed{advice}")
     takeable = {name for _, ahead in fire_and_send.ahead(old, draft) for name in ahead} if progress.kept else set()
@@ -108,6 +110,12 @@ def _move(old: Table, new: Table, draft: Draft, trigger: Revise, names: Names) -
         raise _WouldLose(f"would come to read steps.{name}, which this instance has passed by")
 
 
+def _loses_an_undo(was: Node | None, now: Node | None, may_be_in_doubt: bool) -> bool:
+    if was is None or was.undo is None:
+        return False
+    return now is None or now.undo is None or (may_be_in_doubt and was.undoes_in_doubt and not now.undoes_in_doubt)
+
+
 def _renamings(old: Table, new: Table, names: Names) -> Names:
     """Without the states that merge into one with other work, which must not inherit their results or undos."""
 
@@ -123,29 +131,30 @@ def _renamings(old: Table, new: Table, names: Names) -> Names:
 
 
 def _keep_work(new: Table, draft: Draft, state: str) -> None:
+    if draft.progress.step:
+        draft.progress.step.state = state
     if (work := draft.progress.work) is None:
         return
     policy = new.nodes[state].run
     if policy is None:
         raise _WouldLose(f"runs no step in {state!r}, and would lose the attempts made under the key {work.key}")
-    if work.owes_lookup and not policy.lookup:
+    if work.awaits_lookup and not policy.lookup:
         raise _WouldLose(f"has no `lookup` in {state!r}, and one is still to be asked")
-    if policy.at_most_once and work.in_doubt and not (work.failure or work.is_forced):
+    if policy.at_most_once and work.effect and not (work.has_failed or work.awaits_lookup or work.is_forced):
         raise _WouldLose(f"makes {policy.step} `at_most_once`, and an attempt at it is in doubt")
-    work.state = state
 
 
 def _keep_branches(old: Table, new: Table, draft: Draft, state: str) -> None:
-    if (fan := draft.progress.fan) is None:
+    if (join := draft.progress.join) is None:
         return
-    was, now = old.nodes[fan.state].fan_out, new.nodes[state].fan_out
+    was, now = old.nodes[join.state].fan_out, new.nodes[state].fan_out
     assert was is not None
     if now is None or (now.name, now.process, now.is_detached) != (was.name, was.process, was.is_detached):
         raise _WouldLose(f"has other work in {state!r}, and would lose the {was.name} that is under way")
-    for name in draft.frame(draft.instance.uid, fan.items) if was.name == "parallel" else ():
+    for name in draft.frame(draft.instance.uid, join.items) if was.name == "parallel" else ():
         if name not in now.guards:
             raise _WouldLose(f"has no branch {name!r} in {state!r}")
-    fan.state = state
+    join.state = state
 
 
 def _absent_results(table: Table, draft: Draft) -> set[str]:
@@ -165,28 +174,24 @@ def renamed_results(steps: dict[str, Value], names: Names) -> dict[str, Value]:
 
 
 def _rename(draft: Draft, names: Names) -> None:
-    instance, progress = draft.instance, draft.progress
+    instance = draft.instance
     draft.decision.renamed = names
     instance.steps = renamed_results(instance.steps, names)
     instance.sizes = renamed_results(
         instance.sizes, {f"steps/{was}": f"steps/{now}" for was, now in names.items()}
     )
     draft.thaw("steps")
-    progress.doubts_owed = [
-        doubt if "origin" in doubt else {**doubt, "state": names.get(doubt["state"], doubt["state"])}
-        for doubt in progress.doubts_owed
-    ]
 
 
 def _inherit(draft: Draft, trigger: Revise) -> None:
     """A branch reads what it inherited under the new names too, and the values that its root has gained."""
     instance = draft.instance
-    if instance.kin is None or instance.path is None:
+    if instance.link is None or instance.path is None:
         return
     references = [
         (instance.uid, part, inherited.freeze(draft.decision, new)) for part, new in trigger.gained.items()
     ]
-    for uid, part, digest in instance.kin.frames:
+    for uid, part, digest in instance.link.frames:
         references.append((uid, part, digest))
         results = draft.frame(uid, digest) if part == "steps" else {}
         staying = results.keys() - trigger.states.keys()
@@ -194,7 +199,7 @@ def _inherit(draft: Draft, trigger: Revise) -> None:
             now: results[was] for was, now in trigger.states.items() if was in results and now not in staying
         }:
             references.append((instance.uid, part, inherited.freeze(draft.decision, renamed)))
-    instance.kin = replace(instance.kin, frames=tuple(references), state=instance.path.split("/")[-2])
+    instance.link = replace(instance.link, frames=tuple(references), state=instance.path.split("/")[-2])
     instance.inherited = None
 
 
@@ -203,15 +208,15 @@ def _fit_values(old: Table, new: Table, draft: Draft) -> None:
     instance, progress = draft.instance, draft.progress
     if instance.path is None:
         try:
-            input, size = new.input.revalidate(instance.input, {}, new.limits)
+            input = new.input.revalidate(instance.input, {}, new.limits)
         except InvalidInput as error:
             raise _WouldLose(f"refuses its input: {'; '.join(str(error).splitlines())}") from None
         if changed := {name: value for name, value in input.items() if _differs(instance.input, name, value)}:
             instance.first_input = instance.input if instance.first_input is None else instance.first_input
-            instance.input, instance.sizes = input, {**instance.sizes, "input": size}
+            instance.input, instance.sizes = input, {**instance.sizes, "input": size_of(input)}
             draft.open_record.detail["input"] = changed
             draft.thaw("input")
-    if progress.is_set_up:
+    if progress.setup == "done":
         if progress.deadline is not None and not new.deadline:
             raise _WouldLose("has no `deadline`, and would lose the one that is pending")
         timers.start_variables(new, draft)
@@ -246,7 +251,7 @@ def _keep_timers(old: Table, new: Table, draft: Draft, was: str, names: Names) -
     elif any(progress.timers[at] is not None for at in before):
         raise _WouldLose(f"would lose a timer of {state!r} that is pending")
     progress.timers = [
-        times[at] if at in times else timers.time_of(alarm, draft, progress.entered_at)
+        times[at] if at in times else timers.time_of(alarm, draft, progress.entered.at)
         for at, alarm in enumerate(new.nodes[state].alarms)
     ]
 

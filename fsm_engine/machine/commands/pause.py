@@ -3,6 +3,7 @@
 from fsm_engine.errors import InvalidTransition
 from fsm_engine.machine.branches import orders
 from fsm_engine.machine.branches.tree import Order
+from fsm_engine.machine.commands.cancel_stages import Pending
 from fsm_engine.machine.draft import Draft
 from fsm_engine.machine.lifecycle import ACTIVE, ERROR, HELD, WAITING
 from fsm_engine.machine.table import Table
@@ -13,12 +14,12 @@ def place(table: Table, draft: Draft, order: Order) -> None:
     instance, progress = draft.instance, draft.progress
     if order.holder in progress.holds or progress.is_cancelling:
         return
-    is_own, last_moved = order.holder == instance.id, (progress.moved_at, progress.moved_version)
+    is_own, last_moved = order.holder == instance.id, progress.moved
     trigger = Trigger.PAUSE if is_own or draft.phase in ACTIVE else Trigger.BRANCH
     draft.record(trigger, actor=order.actor, note=order.note, **({} if is_own else {"held_through": order.holder}))
     if draft.phase is WAITING and instance.wake_at is None and table.nodes[instance.state].alert_after is None:
         # It was already counting towards a `paused` alert, and a hold is no recovery.
-        progress.moved_at, progress.moved_version = last_moved
+        progress.moved = last_moved
     progress.holds = [*progress.holds, order.holder]
     if draft.phase in ACTIVE:
         draft.move("pause")
@@ -50,17 +51,24 @@ def go_on(draft: Draft) -> None:
         orders.give(draft, Order("look", draft.trigger.actor))
     draft.move("resume")
     progress.error, progress.resumed_at = None, draft.now
-    if progress.fan:
-        progress.fan.is_blocking = progress.fan.is_uncaught = False
+    if progress.join:
+        progress.join.move("try again")
     if progress.holds:
         draft.move("pause")
     elif draft.instance.lease:
         draft.move("begin")
 
 
+def liftable(draft: Draft) -> list[str]:
+    """The holds that a resume of this instance lifts."""
+    holds = draft.progress.holds
+    # The ancestors that have cancelled it can no longer lift theirs.
+    return holds if draft.instance.root_uid and isinstance(draft.progress.cancel, Pending) else [draft.instance.id]
+
+
 def require_own(draft: Draft) -> None:
     holds = draft.progress.holds
-    if draft.phase is HELD and holds and draft.instance.id not in holds:
+    if draft.phase is HELD and holds and not set(liftable(draft)) & set(holds):
         raise InvalidTransition(
             f"cannot resume {draft.described()}: it is held through {holds[0]!r}, so resume that one",
             ["pause", "repair", "cancel", "send"],

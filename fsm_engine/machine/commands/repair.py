@@ -1,4 +1,4 @@
-"""Changing an instance by hand: its variables, its input or its state."""
+"""Changing an instance by hand: its variables, its input, a result that was given by hand, or its state."""
 
 from collections.abc import Callable, Mapping
 from typing import TypeVar
@@ -13,12 +13,14 @@ from fsm_engine.machine.branches.tree import DOUBTFUL
 from fsm_engine.machine.draft import Draft
 from fsm_engine.machine.events import timers
 from fsm_engine.machine.failures import Halt
-from fsm_engine.machine.steps import attempts, undo
+from fsm_engine.machine.sizes import check_context_size
+from fsm_engine.machine.steps import calls, overdue, undo
+from fsm_engine.machine.steps.attempts import Effect
 from fsm_engine.machine.table import Alarm, Table
 from fsm_engine.machine.triggers import Repair
 from fsm_engine.models import Trigger
 from fsm_engine.support.text import did_you_mean, listing
-from fsm_engine.values import Value, admit, encode
+from fsm_engine.values import Value, admit, encode, size_of
 
 Computed = TypeVar("Computed")
 
@@ -30,21 +32,22 @@ def repair(table: Table, draft: Draft, trigger: Repair) -> None:
         raise _refusal(draft, "its attempt is still in flight")
     if trigger.goto is not None and draft.progress.is_cancelling:
         raise _refusal(draft, "it is being cancelled, so it cannot be moved")
-    if not (trigger.vars or trigger.input or trigger.item or trigger.goto):
-        raise InvalidInput("there is nothing to repair: give vars, input or goto")
+    if not (trigger.vars or trigger.input or trigger.item or trigger.results or trigger.goto):
+        raise InvalidInput("there is nothing to repair: give vars, input, results or goto")
     before = draft.scope()
     draft.record(Trigger.REPAIR, note=trigger.note)
     _patch_input(table, draft, trigger.input)
     set_vars(table, draft, trigger.vars)
+    _correct_results(table, draft, trigger.results)
     if trigger.item:
         _replace_item(table, draft, *trigger.item)
     if draft.progress.is_cancelling:
         return
-    if (fan := draft.progress.fan) and not (fan.started or fan.is_closing):
+    if (join := draft.progress.join) and not (join.started or join.is_closing):
         # No branch has seen the old values, so they are all worked out again.
-        draft.progress.fan, draft.progress.has_chores = None, False
-    elif fan and not fan.is_closing and _if_changed(before, lambda **names: _source(table, draft, **names)):
-        start.refresh_items(table, draft, fan)
+        draft.progress.join, draft.progress.decide_again = None, False
+    elif join and not join.is_closing and _if_changed(before, lambda **names: _source(table, draft, **names)):
+        start.refresh_items(table, draft, join)
     if trigger.goto is not None:
         target = known_state(table, trigger.goto)
         _guard_against_a_repeat(table, draft, target, trigger.force)
@@ -55,6 +58,8 @@ def repair(table: Table, draft: Draft, trigger: Repair) -> None:
         _leave_work(table, draft, trigger.force)
         draft.progress.visit += 1
         draft.open_record.detail["new_visit"] = True
+    if trigger.force and not draft.progress.step and overdue.running(draft):
+        calls.own_step(draft).move("hold back")
     _move_timers(table, draft, before)
 
 
@@ -84,18 +89,44 @@ def _patch_input(table: Table, draft: Draft, given: object) -> None:
     instance, patch = draft.instance, _mapping(given, "input", table)
     if instance.first_input is None:
         instance.first_input = instance.input
-    whole, size = table.input.revalidate(draft.context().input, patch, table.limits)
+    whole = table.input.revalidate(draft.context().input, patch, table.limits)
     # A branch keeps only what differs from the input that it inherits.
     instance.input = {name: whole[name] for name in instance.input | patch} if instance.path else whole
-    instance.sizes = {**instance.sizes, "input": size}
-    draft.progress.lacks_input = False
+    instance.sizes = {**instance.sizes, "input": size_of(instance.input)}
+    if draft.progress.setup == "lacks input":
+        draft.progress.setup = "due"
     draft.thaw("input")
     draft.open_record.detail["input"] = {name: instance.input[name] for name in patch}
 
 
+def _correct_results(table: Table, draft: Draft, given: object) -> None:
+    if given is None:
+        return
+    if not isinstance(given, Mapping):
+        raise InvalidInput(f"results must map states to their results, not {given!r:.60}")
+    instance = draft.instance
+    for state, value in given.items():
+        stored = draft.reader.provenance(instance.uid, state) if state in instance.steps else None
+        if stored is None:
+            known = f"; the states with one are: {listing(instance.steps)}" if instance.steps else ""
+            raise InvalidInput(f"results: {instance.id!r} has no result of {state!r:.60}{known}")
+        if not stored.by_hand:
+            raise InvalidInput(f"results.{state}: only a result that was given by hand can be corrected")
+        new = draft.decision.corrections[stored.visit] = admit(value, f"results.{state}", table.limits)
+        change = {"visit": stored.visit, "old": instance.steps[state], "new": new}
+        draft.open_record.detail.setdefault("results", {})[state] = change
+        instance.steps = {**instance.steps, state: new}
+        instance.sizes = {**instance.sizes, f"steps/{state}": size_of(new)}
+    draft.thaw("steps")
+    try:
+        check_context_size(table, instance.sizes)
+    except Halt as halt:
+        raise InvalidInput(f"results: {halt}") from None
+
+
 def _replace_item(table: Table, draft: Draft, given: object) -> None:
     instance = draft.instance
-    if instance.kin is None or instance.kin.index is None:
+    if instance.link is None or instance.link.index is None:
         raise InvalidInput(f"{instance.id!r} has no item: only a branch of a `for_each` has one")
     old, instance.item = instance.item, admit(given, "item", table.limits)
     draft.open_record.detail["item"] = {"old": old, "new": instance.item}
@@ -115,8 +146,7 @@ def _mapping(given: object, what: str, table: Table) -> dict[str, Value]:
 
 def _has_new_arguments(table: Table, draft: Draft, before: Scope) -> bool:
     def request(**names: Value) -> str:
-        work = attempts.first_work(table, draft, **names)
-        return encode([work.args, work.key])
+        return encode(list(calls.request(table, draft, **names)))
 
     work = draft.progress.work
     return work is not None and work.kind == "run" and _if_changed(before, request) is not None
@@ -131,7 +161,7 @@ def _move_timers(table: Table, draft: Draft, before: Scope) -> None:
         progress.deadline = moved(table.deadline, draft.instance.created_at, progress.deadline)
     if progress.timers:
         pairs = zip(table.nodes[draft.instance.state].alarms, progress.timers, strict=True)
-        progress.timers = [moved(alarm, progress.entered_at, due) for alarm, due in pairs]
+        progress.timers = [moved(alarm, progress.entered.at, due) for alarm, due in pairs]
 
 
 def _if_changed(before: Scope, compute: Callable[..., Computed]) -> Computed | None:
@@ -161,19 +191,20 @@ def _guard_against_a_repeat(table: Table, draft: Draft, target: str, force: bool
 
 
 def _leave_work(table: Table, draft: Draft, force: bool) -> None:
-    work, fan = draft.progress.work, draft.progress.fan
-    if fan and not fan.is_closing and fan.count(DOUBTFUL) and not force:
-        fact = f"this cancels {fan.count(DOUBTFUL):,} branches whose steps may have happened"
+    work, join = draft.progress.work, draft.progress.join
+    if join and not join.is_closing and join.count(DOUBTFUL) and not force:
+        fact = f"this cancels {join.count(DOUBTFUL):,} branches whose steps may have happened"
         raise _refusal(draft, f"{fact}; see to them, or pass `force`")
-    if work and work.kind == "run" and (work.in_doubt or work.happened):
+    if work and work.kind == "run" and work.effect:
         if not force:
-            step = attempts.policy_of(table, work).step
-            fact = f"{step} {'did happen' if work.happened else 'may have happened'} under the key {work.key}"
+            step = table.policy(work).step
+            how = "did happen" if work.effect is Effect.HAPPENED else "may have happened"
+            fact = f"{step} {how} under the key {work.key}"
             raise _refusal(
                 draft, f"{fact}, and this leaves that key behind; check with the other side, then pass `force`"
             )
         draft.open_record.detail["forced"] = True
-    undo.abandon_work(table, draft)
+    undo.leave_visit(table, draft)
 
 
 def _refusal(draft: Draft, why: str) -> InvalidTransition:

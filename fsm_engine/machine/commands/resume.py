@@ -1,18 +1,19 @@
 """Resuming: the failed step, the failed undo or the failed branches run again, or a result stands in."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from fsm_engine.definition.expressions.templates import ExpressionError
 from fsm_engine.errors import InvalidTransition
 from fsm_engine.machine import lifecycle
 from fsm_engine.machine.advance import advance
-from fsm_engine.machine.branches import joins, orders
-from fsm_engine.machine.branches.tree import DOUBTFUL, IN_ERROR, UNFINISHED, UNSUCCESSFUL, Join, Order
+from fsm_engine.machine.branches import orders, tally
+from fsm_engine.machine.branches.join import Dismissed, Join
+from fsm_engine.machine.branches.tree import DOUBTFUL, IN_ERROR, UNFINISHED, UNSUCCESSFUL, Order
 from fsm_engine.machine.commands import pause
 from fsm_engine.machine.draft import Draft
-from fsm_engine.machine.instance import Work
 from fsm_engine.machine.lifecycle import FAILED
-from fsm_engine.machine.steps import attempts
+from fsm_engine.machine.steps import calls, checkpoints, outcomes, overdue
+from fsm_engine.machine.steps.attempts import Effect, Work
 from fsm_engine.machine.table import Table
 from fsm_engine.machine.triggers import Outcome, Resume
 from fsm_engine.models import Trigger
@@ -21,7 +22,7 @@ from fsm_engine.models import Trigger
 def resume(table: Table, draft: Draft, trigger: Resume) -> None:
     draft.check("resume")
     pause.require_own(draft)
-    if draft.progress.lacks_input:
+    if draft.progress.setup == "lacks input":
         raise _refusal(draft, "resume", "its schedule could not give it an input, so `repair` that first")
     order = Order(
         "retry", trigger.actor, trigger.note, given_at=draft.now, not_before=trigger.not_before, gap=trigger.gap
@@ -34,14 +35,15 @@ def resume(table: Table, draft: Draft, trigger: Resume) -> None:
         _prepare_retry(table, draft, replace(order, force_for=_error_type(draft) if trigger.force else None))
     draft.earliest_attempt = trigger.not_before
     draft.record(Trigger.RESUME, note=trigger.note)
-    pause.remove(draft, Order("lift", trigger.actor, trigger.note, holder=draft.instance.id))
+    for holder in pause.liftable(draft):
+        pause.remove(draft, Order("lift", trigger.actor, trigger.note, holder=holder))
     pause.go_on(draft)
     advance(table, draft)
 
 
 def retry(table: Table, draft: Draft, order: Order) -> None:
     """The parent was resumed. Its `force` holds only for the kind of error that it showed, and for none since."""
-    if order.force_for != _error_type(draft) or draft.progress.moved_at > order.given_at:
+    if order.force_for != _error_type(draft) or draft.progress.moved.at > order.given_at:
         order = replace(order, force_for=None)
     if draft.phase in FAILED and (order.force_for or not needs_confirmation(table, draft)):
         _prepare_retry(table, draft, order)
@@ -51,8 +53,10 @@ def retry(table: Table, draft: Draft, order: Order) -> None:
 
 
 def needs_confirmation(table: Table, draft: Draft) -> bool:
-    work, fan = draft.progress.work, draft.progress.fan
-    return attempts.needs_confirmation(table, work) if work else bool(fan and fan.needs_confirmation)
+    progress = draft.progress
+    if progress.work:
+        return outcomes.needs_confirmation(table, progress.work)
+    return bool(progress.join and progress.is_blocked_by_branch and progress.join.is_beyond_retrying)
 
 
 def _error_type(draft: Draft) -> str | None:
@@ -60,52 +64,57 @@ def _error_type(draft: Draft) -> str | None:
 
 
 def _prepare_retry(table: Table, draft: Draft, order: Order) -> None:
-    work, fan = draft.progress.work, draft.progress.fan
+    work, join = draft.progress.work, draft.progress.join
     if work:
-        if attempts.needs_confirmation(table, work):
+        if outcomes.needs_confirmation(table, work):
             work.is_forced = draft.unrecorded["forced"] = True
-        attempts.reset(draft, work)
-    elif fan and fan.count(*UNSUCCESSFUL):
-        fan.retry = order
+        # The attempts start again, under the same key and arguments.
+        work.attempt = work.failures = work.losses = 0
+        work.move("resume", not_before=draft.now)
+        if order.force_for and overdue.running(draft):
+            work.move("hold back")
+    elif join and join.count(*UNSUCCESSFUL):
+        join.retry = order
         if order.force_for:
             draft.unrecorded["forced"] = True
 
 
 def _what_is_asked(table: Table, draft: Draft) -> str:
-    work, fan = draft.progress.work, draft.progress.fan
+    work, join = draft.progress.work, draft.progress.join
     if work:
-        fact = "did happen" if work.happened else "may have happened"
+        fact = "did happen" if work.effect is Effect.HAPPENED else "may have happened"
         return (
-            f"{attempts.policy_of(table, work).step} {fact} (key {work.key}); "
+            f"{draft.table_for(table, work).policy(work).step} {fact} (key {work.key}); "
             "resume with `result` if it did, or with `force` to run it again"
         )
-    assert fan is not None
-    if fan.count(DOUBTFUL):
-        first = joins.first_of(draft, fan, [DOUBTFUL])
+    assert join is not None
+    if join.count(DOUBTFUL):
+        first = tally.first_of(draft, join, [DOUBTFUL])
         return (
-            f"{fan.count(DOUBTFUL):,} of its branches, such as {first.id!r}, cannot simply be resumed either; "
+            f"{join.count(DOUBTFUL):,} of its branches, such as {first.id!r}, cannot simply be resumed either; "
             "resume each with `result` or `force` and then this one, or this one with `force`"
         )
     return (
-        f"its branch {joins.first_failed(draft, fan).id!r} was cancelled; "
+        f"its branch {tally.first_failed(draft, join).id!r} was cancelled; "
         "resume with `force` to start it anew, or with a `result` for the whole state"
     )
 
 
 def _stand_in(table: Table, draft: Draft, outcome: Outcome) -> None:
     progress, node = draft.progress, table.nodes[draft.instance.state]
-    fan, has_failed = progress.fan, draft.phase in FAILED
-    if has_failed and fan and not progress.work:
-        _require_ended(draft, fan)
-    is_its_turn = has_failed and not progress.is_done and not (fan and fan.is_closing and fan.met_at is None)
+    join, has_failed = progress.join, draft.phase in FAILED
+    if has_failed and join and not progress.work:
+        _require_ended(draft, join)
+    is_its_turn = has_failed and not progress.is_done and not (join and isinstance(join.stage, Dismissed))
     if has_failed and (work := progress.work or (is_its_turn and node.run and _unbegun_work(table, draft))):
         work.began_at = work.began_at or draft.now
-        attempts.checkpoint(table, draft, work, outcome)
+        # The person has found out what the doubt was about.
+        work.is_forced = False
+        checkpoints.succeed(table, draft, work, outcome)
     elif is_its_turn and node.fan_out and not progress.is_cancelling:
-        joins.checkpoint(table, draft, fan.visit if fan else progress.visit, outcome)
-        if fan:
-            fan.met_at = None
-            orders.close(fan, draft.trigger.actor, "a result stood in for it")
+        tally.checkpoint(table, draft, join.visit if join else progress.visit, outcome.result)
+        if join:
+            orders.close(join, "dismiss", draft.trigger.actor, "a result stood in for it")
     else:
         raise InvalidTransition(
             f"no step has failed in {draft.described()}, so resume it without a result",
@@ -114,11 +123,11 @@ def _stand_in(table: Table, draft: Draft, outcome: Outcome) -> None:
     draft.unrecorded["by_hand"] = True
 
 
-def _require_ended(draft: Draft, fan: Join) -> None:
+def _require_ended(draft: Draft, join: Join) -> None:
     """Whoever gives a result here most likely means it for the failed step, which is a branch's."""
-    if fan.count(*UNFINISHED):
-        standings = IN_ERROR if fan.count(*IN_ERROR) else UNFINISHED
-        first = joins.first_of(draft, fan, standings)
+    if join.count(*UNFINISHED):
+        statuses = IN_ERROR if join.count(*IN_ERROR) else UNFINISHED
+        first = tally.first_of(draft, join, statuses)
         why = f"its branch {first.id!r} is unfinished; give the result to that one, or cancel it"
         raise _refusal(draft, "give a result to", why)
 
@@ -126,9 +135,11 @@ def _require_ended(draft: Draft, fan: Join) -> None:
 def _unbegun_work(table: Table, draft: Draft) -> Work | None:
     """The step's, if no attempt could begin because its arguments failed."""
     try:
-        attempts.first_work(table, draft)
+        calls.request(table, draft)
     except ExpressionError:
-        return attempts.new_work(draft)
+        work = calls.own_step(draft)
+        work.key = calls.default_key(draft, work.visit)
+        return work
     return None
 
 

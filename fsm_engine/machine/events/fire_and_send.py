@@ -13,7 +13,7 @@ from fsm_engine.machine.events import mailbox, timers
 from fsm_engine.machine.failures import Halt
 from fsm_engine.machine.instance import Event, Snapshot
 from fsm_engine.machine.lifecycle import ACTIVE, HELD
-from fsm_engine.machine.reader import Known, Routing, Stored
+from fsm_engine.machine.reader import Arrivals, Reader, Routing
 from fsm_engine.machine.table import Table
 from fsm_engine.machine.triggers import BaseTrigger, Fire, Send
 from fsm_engine.models import Trigger
@@ -36,6 +36,8 @@ class Busy(NotTaken):
 
 
 def fire(table: Table, draft: Draft, trigger: Fire) -> None:
+    if _route_to_branches(draft, trigger, is_closing=True).decisions:
+        return
     _catch_up(table, draft, "fire")
     instance, own = draft.instance, table.nodes[draft.instance.state].events
     has_row, can_take = trigger.event in own, _can_take(table, draft)
@@ -43,7 +45,7 @@ def fire(table: Table, draft: Draft, trigger: Fire) -> None:
         event = _validated(table, draft, trigger, None)
         if can_take and (_take(table, draft, event) or draft.phase not in ACTIVE):
             return
-    routing = _offer_to_branches(draft, trigger)
+    routing = _route_to_branches(draft, trigger)
     if routing.decisions:
         return
     allowed = list(dict.fromkeys([*own, *routing.allowed]))
@@ -54,7 +56,7 @@ def fire(table: Table, draft: Draft, trigger: Fire) -> None:
             "a branch's step has"
             if routing.awaited
             else "its branches have"
-            if draft.progress.fan
+            if draft.progress.join
             else "its step has"
         )
         busy = Busy(f"{refusal}: {work} not finished; pass `wait`, or `send` the event", allowed)
@@ -82,11 +84,14 @@ def _needs(guards: Sequence[str], trigger: Fire) -> str:
 
 
 def send(table: Table, draft: Draft, trigger: Send) -> None:
+    _route_to_branches(draft, trigger, is_closing=True)
+    if draft.decision.has_taken_event:
+        return
     _catch_up(table, draft, "send")
     event = _validated_for_later(table, draft, trigger)
     has_row = trigger.event in table.nodes[draft.instance.state].events
     if not (has_row and _can_take(table, draft) and _take(table, draft, _validated(table, draft, trigger, None))):
-        _offer_to_branches(draft, trigger)
+        _route_to_branches(draft, trigger)
     if not draft.decision.has_taken_event:
         mailbox.keep(table, draft, event)
         _remember_key(draft, trigger)
@@ -123,17 +128,18 @@ def ahead(table: Table, draft: Draft) -> Iterator[tuple[Table, list[str]]]:
         for process in within.processes:
             if process not in called:
                 # A child that is under way may be of any revision.
-                older = draft.read(Stored.revisions, process) if draft.progress.fan else []
-                callees = dict.fromkeys([draft.read(Stored.callee, process), *older])
+                older = draft.reader.revisions(process) if draft.progress.join else []
+                callees = dict.fromkeys([draft.reader.callee(process), *older])
                 to_search += [(each, each.definition.initial) for each in callees if isinstance(each, Table)]
         called.update(within.processes)
 
 
-def _offer_to_branches(draft: Draft, trigger: Fire | Send) -> Routing:
-    fan = draft.progress.fan
-    if not fan or fan.is_closing or not fan.count(*UNFINISHED) or draft.phase is HELD:
+def _route_to_branches(draft: Draft, trigger: Fire | Send, *, is_closing: bool = False) -> Routing:
+    """While a join is closing, only the branches whose cancel is pending take events."""
+    join = draft.progress.join
+    if not join or join.is_closing != is_closing or not join.count(*UNFINISHED) or draft.phase is HELD:
         return Routing()
-    routing = draft.read(Stored.offer, draft.instance.uid, fan.visit, trigger)
+    routing = draft.reader.route(draft.instance.uid, join.visit, trigger, only_cancelled=is_closing)
     if routing.decisions:
         draft.decision.others += routing.decisions
         last = routing.decisions[-1]
@@ -155,7 +161,7 @@ def _catch_up(table: Table, draft: Draft, command: str) -> None:
     # Kept events were tried when the instance last moved, unless it stopped short for a caller of `fire`.
     may_differ_now = draft.instance.awaited_until is not None or node.guards_read_time
     has_untried = may_differ_now and any(mailbox.kept(draft, node.events))
-    if has_untried or draft.progress.is_unfinished or timers.has_due_timer(table, draft):
+    if has_untried or draft.progress.cut_short or timers.has_due_timer(table, draft):
         advance(table, draft)
         try:
             draft.check(command)
@@ -170,18 +176,18 @@ def _overtaken(draft: Draft) -> str:
 
 
 def _validated(table: Table, draft: Draft, trigger: Fire | Send, ttl: Micros | None) -> Event:
-    data, _ = table.event_fields(trigger.event).validate(trigger.data, f"{trigger.event}: data", table.limits)
+    data = table.event_fields(trigger.event).validate(trigger.data, f"{trigger.event}: data", table.limits)
     lapses_at = None if ttl is None else draft.now + ttl
     return Event(trigger.event, data, trigger.actor, trigger.note, trigger.key, draft.now, lapses_at)
 
 
-def takes_events_now(table: Table, snapshot: Snapshot, now: Micros) -> bool:
+def takes_events_now(table: Table, snapshot: Snapshot, now: Micros, reader: Reader) -> bool:
     """Whether a row of its own state could be taken at once."""
-    return _can_take(table, Draft(snapshot, BaseTrigger(actor=ENGINE), now, Known()))
+    return _can_take(table, Draft(snapshot, BaseTrigger(actor=ENGINE), now, reader, Arrivals()))
 
 
 def _can_take(table: Table, draft: Draft) -> bool:
-    is_free = draft.phase in ACTIVE and draft.instance.lease is None and not draft.progress.is_unfinished
+    is_free = draft.phase in ACTIVE and draft.instance.lease is None and not draft.progress.cut_short
     return is_free and timers.is_listening(table, draft) and not outcome_comes_first(table, draft)
 
 

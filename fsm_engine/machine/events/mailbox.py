@@ -10,7 +10,6 @@ from fsm_engine.errors import InvalidInput
 from fsm_engine.machine.branches.tree import Taken
 from fsm_engine.machine.draft import ENGINE, Draft
 from fsm_engine.machine.instance import Event
-from fsm_engine.machine.reader import Stored
 from fsm_engine.machine.table import Table
 from fsm_engine.models import Trigger
 from fsm_engine.values import Value
@@ -45,8 +44,8 @@ def kept(draft: Draft, names: Collection[str]) -> Iterator[Event]:
     boxes: list[Iterable[Event]] = []
     if any(name in names for name in draft.progress.kept):
         boxes.append(_all(draft).values())
-    if names and draft.instance.kin:
-        boxes += [_still_there(draft, ancestor) for ancestor in draft.instance.kin.ancestors]
+    if names and draft.instance.link:
+        boxes += [_still_there(draft, ancestor) for ancestor in draft.instance.link.ancestors]
     for event in heapq.merge(*boxes, key=lambda event: event.sent_at):
         if event.name in names and not _has_lapsed(event, draft.as_of):
             yield event
@@ -61,7 +60,7 @@ def remove(draft: Draft, events: list[Event]) -> None:
     mine = [event for event in events if event.holder == draft.instance.uid]
     for event in events:
         if event.holder != draft.instance.uid:
-            draft.decision.letters.append((event.holder, Taken(event.name, event.version, draft.instance.id)))
+            draft.decision.messages.append((event.holder, Taken(event.name, event.version, draft.instance.id)))
     if mine:
         left = _all(draft).copy()
         for event in mine:
@@ -85,7 +84,7 @@ def _uncount(draft: Draft, names: list[str]) -> None:
 
 
 def drop_lapsed(draft: Draft) -> None:
-    if draft.progress.next_lapse is None or draft.progress.next_lapse > draft.now or draft.progress.is_unfinished:
+    if draft.progress.next_lapse is None or draft.progress.next_lapse > draft.now or draft.progress.cut_short:
         return
     if lapsed := [event for event in _all(draft).values() if _has_lapsed(event, draft.now)]:
         draft.record(Trigger.LAPSE, actor=ENGINE, lapsed=_summary(lapsed))
@@ -116,8 +115,8 @@ def _all(draft: Draft) -> dict[int, Event]:
 
 def _still_there(draft: Draft, holder: int) -> Iterator[Event]:
     gone = set(draft.decision.events_taken())
-    for event in draft.read(Stored.kept, holder):
-        if (holder, event.version) not in gone and (holder, event.version) not in draft.known.taken:
+    for event in draft.reader.kept(holder):
+        if (holder, event.version) not in gone and (holder, event.version) not in draft.arrivals.taken:
             yield event
 
 

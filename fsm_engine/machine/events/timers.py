@@ -8,12 +8,15 @@ from fsm_engine.definition.expressions.templates import ExpressionError, Scope
 from fsm_engine.durations import parse_duration
 from fsm_engine.errors import InvalidInput
 from fsm_engine.machine import visits
+from fsm_engine.machine.branches.join import Met
+from fsm_engine.machine.commands import cancel
 from fsm_engine.machine.draft import ENGINE, Draft
 from fsm_engine.machine.events import mailbox
 from fsm_engine.machine.failures import Halt
 from fsm_engine.machine.instance import Event
-from fsm_engine.machine.steps import undo
+from fsm_engine.machine.sizes import Unstorable
 from fsm_engine.machine.table import Alarm, Table
+from fsm_engine.machine.triggers import Cancel
 from fsm_engine.models import Trigger
 from fsm_engine.values import Value
 
@@ -29,7 +32,7 @@ def set_up(table: Table, draft: Draft) -> None:
     start_variables(table, draft)
     if table.deadline:
         draft.progress.deadline = time_of(table.deadline, draft, draft.instance.created_at)
-    draft.progress.is_set_up = True
+    draft.progress.setup = "done"
 
 
 def start_variables(table: Table, draft: Draft) -> None:
@@ -45,7 +48,7 @@ def start_variables(table: Table, draft: Draft) -> None:
 def set_timers(table: Table, draft: Draft) -> None:
     alarms, progress = table.nodes[draft.instance.state].alarms, draft.progress
     if alarms and progress.timers is None:
-        progress.timers = [time_of(alarm, draft, progress.entered_at) for alarm in alarms]
+        progress.timers = [time_of(alarm, draft, progress.entered.at) for alarm in alarms]
 
 
 def time_of(alarm: Alarm, draft: Draft, start: Micros, **names: Value) -> Micros:
@@ -61,7 +64,7 @@ def time_of(alarm: Alarm, draft: Draft, start: Micros, **names: Value) -> Micros
 def is_listening(table: Table, draft: Draft) -> bool:
     """With `next`, events and timers race the work. Without it, they wait for the work."""
     node = table.nodes[draft.instance.state]
-    if draft.progress.fan and draft.progress.fan.is_closing:
+    if draft.progress.join and draft.progress.join.is_closing:
         return False
     return node.has_next or not node.has_work or draft.progress.is_done
 
@@ -74,9 +77,9 @@ def next_timer(table: Table, draft: Draft) -> _Due | None:
     timers = [] if progress.deadline is None else [_Due(progress.deadline, _DEADLINE)]
     if progress.timers and is_listening(table, draft):
         timers += [_Due(at, position) for position, at in enumerate(progress.timers) if at is not None]
-    if progress.fan and progress.fan.met_at is not None and not progress.fan.is_closing:
+    if progress.join and isinstance(progress.join.stage, Met):
         # The join came first, however late it was seen.
-        timers = [timer for timer in timers if timer.at < progress.fan.met_at]
+        timers = [timer for timer in timers if timer.at < progress.join.stage.counted_at]
     return min(timers, default=None)
 
 
@@ -88,7 +91,7 @@ def has_due_timer(table: Table, draft: Draft) -> bool:
 def take_earliest(table: Table, draft: Draft) -> bool:
     """Take whichever happened first of the due timers and the kept events that a row accepts."""
     timer = next_timer(table, draft)
-    if timer and (timer.at > draft.now or (draft.progress.fan and draft.known.has_more_mail)):
+    if timer and (timer.at > draft.now or (draft.progress.join and draft.arrivals.has_more)):
         timer = None
     if (draft.progress.kept or draft.instance.root_uid) and is_listening(table, draft):
         for event in mailbox.kept(draft, table.nodes[draft.instance.state].events):
@@ -103,7 +106,7 @@ def take_earliest(table: Table, draft: Draft) -> bool:
 
 def _came_before(event: Event, timer: _Due, draft: Draft) -> bool:
     is_own, progress = event.holder == draft.instance.uid, draft.progress
-    was_there = event.version < progress.entered_version if is_own else event.sent_at <= progress.entered_at
+    was_there = event.version < progress.entered.version if is_own else event.sent_at <= progress.entered.at
     was_there_first = was_there and timer.timer != _DEADLINE
     return event.sent_at < timer.at or (event.sent_at == timer.at and was_there_first)
 
@@ -112,7 +115,7 @@ def _take_kept(table: Table, draft: Draft, event: Event) -> bool:
     if event.name in table.definition.events:
         try:
             # It may have been kept for a called process, with other fields.
-            data, _ = table.event_fields(event.name).validate(event.data, "data", table.limits)
+            data = table.event_fields(event.name).validate(event.data, "data", table.limits)
         except InvalidInput:
             return False
         event = replace(event, data=data)
@@ -131,7 +134,7 @@ def _take_kept(table: Table, draft: Draft, event: Event) -> bool:
 
 def is_the_events_fault(error: ExpressionError | Halt) -> bool:
     """Its row could not read its data, or could not store what it made of it."""
-    return isinstance(error, Halt | visits.Unstorable) or "event" in error.reads
+    return isinstance(error, Halt | Unstorable) or "event" in error.reads
 
 
 def take_event(table: Table, draft: Draft, event: Event) -> bool:
@@ -151,11 +154,10 @@ def _take_timer(table: Table, draft: Draft, due: _Due) -> None:
     else:
         chosen = visits.choose(table, draft, "after", str(due.timer))
         progress.timers = [None if each == due.timer else at for each, at in enumerate(progress.timers or ())]
-    draft.as_of = min(draft.as_of, max(due.at, progress.entered_at))
+    draft.as_of = min(draft.as_of, max(due.at, progress.entered.at))
     if chosen:
         visits.take(table, draft, chosen, Trigger.TIMER, actor=ENGINE, note=None, **detail)
     elif is_deadline:
-        draft.record(Trigger.CANCEL, actor=ENGINE, note=None, **detail)
-        undo.accept_cancel(draft)
+        cancel.request(table, draft, Cancel(True, actor=ENGINE), **detail)
     else:
         draft.record(Trigger.TIMER, actor=ENGINE, note=None, skipped=True, **detail)

@@ -25,10 +25,9 @@ class Policy:
     at_most_once: bool = False
     caught: Collection[str] = ()
     pool: str | None = None
+    no_effect_on: Collection[str] = ()
 
-    def is_permanent(self, failure: Failure) -> bool:
-        if "PermanentError" in failure.lineage:
-            return True
+    def stops_retries(self, failure: Failure) -> bool:
         for name in failure.lineage:
             if name in self.retry.also_on:
                 return False
@@ -66,6 +65,7 @@ def run_policy(state: State, step: str, defaults: Defaults) -> Policy:
         at_most_once=state.delivery == "at_most_once",
         caught=state.catch.keys() - {"any"},
         pool=state.pool,
+        no_effect_on=state.no_effect_on,
     )
 
 

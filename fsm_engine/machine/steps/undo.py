@@ -1,117 +1,173 @@
 """What is owed an undo, and paying it back newest first.
 
-A branch that completes hands its debts to its parent. Those of one that completed too late are urgent: the
-parent pays them before it moves on, cancelled or not.
+A visit in doubt is a debt too, if it has a lookup to ask or an undo that runs `even_if_failed`. No debt without a
+checkpoint is ever dropped without an alert. A branch that completes hands its debts to its parent. Those of one
+that completed too late are urgent: the parent pays them before it moves on, cancelled or not.
 """
 
-from fsm_engine.machine.branches import orders
+from dataclasses import replace
+
+from msgspec import structs
+
 from fsm_engine.machine.branches.tree import Report
+from fsm_engine.machine.decision import Debt
 from fsm_engine.machine.draft import Draft
-from fsm_engine.machine.instance import Borrowed, OwedUndo, Work
-from fsm_engine.machine.reader import Stored
+from fsm_engine.machine.steps import notices
+from fsm_engine.machine.steps.attempts import Effect, GivenUp, Origin, Queued, Work
 from fsm_engine.machine.table import Table
-from fsm_engine.values import Value
+from fsm_engine.machine.triggers import Outcome
 
 
-def owe(draft: Draft, work: Work, result: Value, *, is_checkpointed: bool) -> None:
-    draft.decision.undos_added.append(
-        OwedUndo(work.visit, work.state, work.key, work.args, result, is_checkpointed)
-    )
+def owe(draft: Draft, visit: notices.Visit, effect: Effect) -> None:
+    draft.decision.debts_added.append(Debt(draft.instance.uid, visit.visit, visit.state, visit.key, effect))
     draft.progress.undos_owed += 1
+    draft.progress.owes_doubts |= effect is not Effect.RECORDED
+
+
+def owe_anew(draft: Draft, attempt: GivenUp, effect: Effect) -> None:
+    """A visit that was left in doubt did happen. With no effect to undo, its debt just goes."""
+    debt = draft.reader.debt(attempt.instance_uid, attempt.visit)
+    if debt:
+        draft.decision.debts_removed.append(debt.seq)
+    if debt and debt.status == "paid":
+        # Its undo is next, and has not begun.
+        draft.decision.debts_added.append(replace(debt, effect=effect))
+        return
+    draft.progress.undos_owed -= debt is not None
+    if effect:
+        owe(draft, attempt, effect)
+
+
+def has_begun(draft: Draft, visit: int) -> bool:
+    """Whether the undo of one of its own visits may have been called."""
+    undo, debt = draft.progress.undo, draft.reader.debt(draft.instance.uid, visit)
+    is_only_queued = undo is not None and undo.visit == visit and not undo.began_at
+    return debt is not None and debt.status == "paid" and not is_only_queued
 
 
 def adopt(draft: Draft, branch: int, report: Report, *, is_urgent: bool) -> None:
-    if report.undos:
+    if report.undos or report.has_overdue:
         progress = draft.progress
-        draft.decision.undos_adopted[branch] = is_urgent
+        draft.decision.adopted[branch] = is_urgent
         progress.undos_owed += report.undos
         progress.undos_urgent += report.undos * is_urgent
-        doubts = [{"origin": branch, **doubt, "is_urgent": is_urgent} for doubt in report.doubts]
-        progress.doubts_owed = [*progress.doubts_owed, *doubts]
+        progress.owes_doubts |= report.owes_doubts
+        progress.overdue_until = draft.now if report.has_overdue else progress.overdue_until
 
 
-def abandon_work(table: Table, draft: Draft) -> None:
-    """The visit ends with no checkpoint, though its step may have had an effect. An undo is never abandoned."""
-    work = draft.progress.work
-    if work is None or work.kind == "undo":
+def leave_visit(table: Table, draft: Draft) -> None:
+    """The visit ends. If it has no checkpoint, its step may have had an effect all the same."""
+    progress = draft.progress
+    work, progress.step = progress.step, None
+    if work is None or work.is_done or work.effect is Effect.NONE:
         return
-    draft.progress.work = None
-    if not (work.happened or work.in_doubt):
-        return
-    node = table.nodes[work.state]
-    is_owed = node.undo is not None and (work.happened or node.undoes_in_doubt)
-    if is_owed:
-        owe(draft, work, None, is_checkpointed=False)
-    if work.happened:
-        return
-    doubt = {"state": work.state, "visit": work.visit, "idempotency_key": work.key}
-    draft.open_record.detail["left_in_doubt"] = doubt
-    doubt = {**doubt, "process": table.process}
-    if is_owed:
-        draft.progress.doubts_owed = [*draft.progress.doubts_owed, doubt]
-    elif node.undo or (node.run and node.run.at_most_once):
-        draft.decision.doubts.append(doubt)
+    node, is_in_doubt = table.nodes[work.state], work.effect is Effect.IN_DOUBT
+    if is_in_doubt:
+        draft.annotate(left_in_doubt={"state": work.state, "visit": work.visit, "idempotency_key": work.key})
+    is_undone_anyway = node.undoes_in_doubt if is_in_doubt else node.undo is not None
+    can_ask = is_in_doubt and table.policy(work).lookup is not None
+    if is_undone_anyway or (can_ask and (node.has_stake or progress.is_cancelling)):
+        owe(draft, work, work.effect)
+    if not (is_undone_anyway or (can_ask and progress.is_cancelling)):
+        notices.unaccounted(table, draft, draft.instance.uid, work, work.effect)
 
 
-def forgive(draft: Draft, *, even_urgent: bool = False) -> None:
+def forgive(table: Table, draft: Draft, *, even_urgent: bool = False) -> None:
     """Nothing done so far will be undone."""
     decision, progress = draft.decision, draft.progress
+    added = [debt for debt in decision.debts_added if debt.status != "paid"]
+    if progress.owes_doubts:
+        doubts = [debt for debt in added if debt.effect is not Effect.RECORDED]
+        for holder, debts in draft.reader.doubtful_debts([draft.instance.uid, *decision.adopted]).items():
+            stored = [debt for debt in debts if debt.seq not in decision.debts_removed]
+            doubts += [each for each in stored if even_urgent or not _is_urgent(draft, holder, each)]
+        for debt in doubts:
+            notices.unaccounted(table, draft, debt.origin, debt, debt.effect)
     if even_urgent:
         progress.undos_urgent = 0
-    if progress.undos_owed > len(decision.undos_added) + progress.undos_urgent:
-        decision.undos_forgiven = "not urgent" if progress.undos_urgent else "all"
-    decision.undos_added.clear()
-    staying = [doubt for doubt in progress.doubts_owed if doubt.get("is_urgent") and not even_urgent]
-    decision.doubts += [doubt for doubt in progress.doubts_owed if doubt not in staying]
-    progress.doubts_owed, progress.undos_owed = staying, progress.undos_urgent
+    if progress.undos_owed > len(added) + progress.undos_urgent:
+        decision.debts_forgiven = "not urgent" if progress.undos_urgent else "all"
+    decision.debts_added = [debt for debt in decision.debts_added if debt.status == "paid"]
+    progress.undos_owed = progress.undos_urgent
+    progress.owes_doubts &= progress.undos_urgent > 0
 
 
-def accept_cancel(draft: Draft, *, skips_undo: bool = False) -> None:
-    draft.move("cancel")
-    progress = draft.progress
-    progress.is_cancelling, progress.skips_undo, progress.holds, progress.error = True, skips_undo, [], None
-    if progress.fan:
-        progress.fan.is_blocking = False
-        orders.dismiss(draft, f"{draft.instance.id!r} was cancelled", undo=not skips_undo)
+def _is_urgent(draft: Draft, holder: int, debt: Debt) -> bool:
+    return draft.decision.adopted.get(holder, debt.status == "urgent")
+
+
+def drop_work(table: Table, draft: Draft) -> None:
+    """The undo or the lookup that was under way is not wanted any more."""
+    if work := draft.progress.undo:
+        draft.progress.undo = None
+        debt = _asked_about(draft, work) if work.kind == "lookup" else draft.reader.debt(*draft.visit_of(work))
+        if debt and debt.effect is not Effect.RECORDED:
+            notices.unaccounted(table, draft, debt.origin, debt, debt.effect)
 
 
 def is_owed(draft: Draft) -> bool:
     """Whether an undo is to be run now."""
     progress = draft.progress
-    return bool(progress.work or (progress.undos_owed if progress.is_cancelling else progress.undos_urgent))
+    return bool(progress.undo or (progress.undos_owed if progress.is_cancelling else progress.undos_urgent))
 
 
-def next_undo(table: Table, draft: Draft) -> Work | None:
-    """None if those that were just adopted must be written first."""
+def next_work(table: Table, draft: Draft) -> Work | None:
+    """None if what this decision has done to the debts must be written first."""
     progress, decision = draft.progress, draft.decision
-    if progress.work:
-        return progress.work
-    if decision.undos_adopted:
+    if progress.undo:
+        return progress.undo
+    added = [debt for debt in decision.debts_added if debt.status != "paid"]
+    if decision.adopted or (decision.debts_removed and not added):
         return None
-    if progress.is_cancelling and decision.undos_added:
-        owed = decision.undos_added.pop()
+    if progress.is_cancelling and added:
+        debt = added[-1]
+        decision.debts_added.remove(debt)
     else:
-        owed = draft.read(Stored.newest_undo, draft.instance.uid, not progress.is_cancelling)
-        decision.undo_paid = owed.seq
+        debt = draft.reader.newest_debt(draft.instance.uid, not progress.is_cancelling)
+        decision.debts_removed.append(debt.seq)
     progress.undos_owed -= 1
-    progress.undos_urgent -= owed.is_urgent
-    progress.doubts_owed = [
-        doubt
-        for doubt in progress.doubts_owed
-        if (doubt.get("origin"), doubt["visit"]) != (owed.origin, owed.visit)
-    ]
-    progress.not_before = draft.now
-    progress.work = Work("undo", owed.state, owed.visit, f"{owed.key}-undo", owed.args, owed.result)
-    if owed.origin is not None:
-        _borrow(draft, progress.work, owed.origin)
-    return progress.work
+    progress.undos_urgent -= debt.status == "urgent"
+    work = Work("lookup", debt.state, debt.visit, Queued(draft.now), debt.key)
+    if debt.origin != draft.instance.uid:
+        work.origin = Origin(debt.origin, draft.reader.relative(debt.origin)[0].id, debt.visit)
+        # The branch's own number for the visit may already be that of a checkpoint here.
+        work.visit = progress.visit = progress.visit + 1
+        decision.arguments[work.visit] = draft.reader.arguments(debt.origin, debt.visit)
+    node = draft.table_for(table, work).nodes.get(debt.state)
+    if debt.effect is Effect.IN_DOUBT and node and node.lookup:
+        progress.undo = work
+    else:
+        _pay(table, draft, work, debt)
+    return progress.undo
 
 
-def _borrow(draft: Draft, work: Work, origin: int) -> None:
-    id, table = draft.read(Stored.origin, origin)
-    policy = table.nodes[work.state].undo
-    assert policy is not None
-    retry = policy.retry.model_dump()
-    work.borrowed = Borrowed(origin, id, table.process, policy.step, retry, policy.timeout, policy.pool)
-    # The branch's own number for the visit may already be that of a checkpoint here.
-    work.visit = draft.progress.visit = draft.progress.visit + 1
+def after_lookup(table: Table, draft: Draft, work: Work, found: Outcome | None = None) -> None:
+    """A cancel has asked about a visit in doubt, and has no checkpoint to store."""
+    debt, draft.progress.undo = _asked_about(draft, work), None
+    if found:
+        debt = replace(debt, effect=Effect.RECORDED, result=found.result)
+    if debt.effect is not Effect.IN_DOUBT:
+        draft.decision.doubts_settled.append((debt.origin, debt.visit))
+    if draft.progress.skips_undo:
+        notices.unaccounted(table, draft, debt.origin, debt, debt.effect)
+    else:
+        _pay(table, draft, work, debt)
+
+
+def _asked_about(draft: Draft, lookup: Work) -> Debt:
+    return Debt(*draft.visit_of(lookup), lookup.state, lookup.key, max(lookup.effect, Effect.IN_DOUBT))
+
+
+def _pay(table: Table, draft: Draft, work: Work, debt: Debt) -> None:
+    """Take up its undo, or raise an alert if it gets none."""
+    node, is_in_doubt = draft.table_for(table, work).nodes.get(debt.state), debt.effect is Effect.IN_DOUBT
+    if not (node and node.undo) or (is_in_doubt and not node.undoes_in_doubt):
+        notices.unaccounted(table, draft, debt.origin, debt, debt.effect)
+        return
+    for attempt in draft.unheard(debt.origin) if is_in_doubt else ():
+        if attempt.visit == debt.visit:
+            # Its worker may only be frozen, and may then act after the undo.
+            notices.overdue_for_too_long(table, draft, attempt)
+    draft.decision.debts_added.append(replace(debt, status="paid"))
+    key, origin = f"{debt.key}-undo", work.origin and structs.replace(work.origin, step=node.undo.step)
+    draft.progress.undo = Work("undo", debt.state, work.visit, Queued(draft.now), key, origin=origin)

@@ -7,18 +7,21 @@ from typing import Any
 import sqlalchemy as sa
 
 from fsm_engine.clock import Micros, to_datetime
-from fsm_engine.machine.instance import Decision, Snapshot
-from fsm_engine.models import Alert, AlertKind
+from fsm_engine.machine.decision import Decision
+from fsm_engine.machine.instance import Snapshot
+from fsm_engine.models import ABOUT_EFFECTS, Alert, AlertKind
 from fsm_engine.store.db.database import Row, Transaction
 from fsm_engine.store.db.portable import among
-from fsm_engine.store.tables import ALERTS, INSTANCES
+from fsm_engine.store.tables import ALERTS, GIVEN_UP, INSTANCES
 from fsm_engine.store.writes import instances
-from fsm_engine.store.writes.claims import IS_READABLE
+from fsm_engine.store.writes.claims import IS_READABLE, Abilities
+from fsm_engine.store.writes.given_up import IS_RUNNING
 
 _c, _i = ALERTS.c, INSTANCES.c
 _UNRESOLVED = _c.resolved_at.is_(None)
 IS_OPEN = sa.and_(_UNRESOLVED, _c.opened_at.is_not(None))
-_OUTLIVES_ITS_CAUSE = _c.kind == AlertKind.UNKNOWN_OUTCOME.value
+_OUTLIVES_ITS_CAUSE = _c.kind.in_([kind.value for kind in ABOUT_EFFECTS])
+_IS_DOUBT = _c.kind == AlertKind.UNKNOWN_OUTCOME.value
 
 
 def _owners(column: sa.Column[Any]) -> sa.ScalarSelect[Any]:
@@ -34,13 +37,31 @@ WATCHED = (
 ).with_for_update(skip_locked=True)
 # A heartbeat can end a concern with no new version.
 _has_changed = sa.or_(
-    _owners(_i.version) != _c.checked_version, _owners(_i.lease).is_not(None), _c.opened_at.is_(None)
+    _owners(_i.version) != _c.checked_version, _owners(_i.lease_token).is_not(None), _c.opened_at.is_(None)
 )
 _CHANGED = sa.select(_c.instance_uid).where(
     _UNRESOLVED, sa.or_(~_OUTLIVES_ITS_CAUSE, _c.opened_at.is_(None)), _has_changed
 )
 _LOCK = sa.select(INSTANCES).where(among(_i.uid, "uids")).with_for_update(skip_locked=True)
-_OF_INSTANCES = sa.select(ALERTS).where(_UNRESOLVED, among(_c.instance_uid, "uids"))
+# The attempt will tell its own outcome soon enough.
+_is_still_running = sa.exists().where(
+    GIVEN_UP.c.instance_uid == _c.instance_uid, GIVEN_UP.c.visit == _c.episode, IS_RUNNING
+)
+_OF_INSTANCES = sa.select(ALERTS).where(
+    _UNRESOLVED, among(_c.instance_uid, "uids"), ~sa.and_(_IS_DOUBT, _c.opened_at.is_(None), _is_still_running)
+)
+_ALREADY_RAISED = sa.select(_c.instance_uid, _c.kind, _c.episode).where(
+    among(_c.instance_uid, "uids"), _OUTLIVES_ITS_CAUSE, sa.or_(_UNRESOLVED, _c.acknowledged_at.is_not(None))
+)
+_DOUBTS = sa.select(_c.id, _c.instance_uid, _c.episode).where(
+    among(_c.instance_uid, "uids"), _UNRESOLVED, _IS_DOUBT
+)
+_now = sa.bindparam("now", type_=sa.BigInteger)
+_SETTLE = (
+    ALERTS.update()
+    .where(among(_c.id, "ids"))
+    .values(resolved_at=_now, notify_at=sa.case((_c.notified_at.is_not(None), _now)))
+)
 _SHOWN = sa.select(ALERTS, _owners(_i.id).label("instance_id")).where(_c.opened_at.is_not(None))
 
 
@@ -69,28 +90,29 @@ class Stored:
     id: int = 0
 
 
-def raise_doubts(transaction: Transaction, decisions: Sequence[Decision]) -> None:
-    """In the commit that leaves a visit in doubt, so that its instance cannot be pruned unnoticed."""
-    raised = [
-        Stored(
-            doubt.get("origin", decision.after.uid),
-            AlertKind.UNKNOWN_OUTCOME.value,
-            doubt["visit"],
-            doubt["process"],
-            doubt["state"],
-            since=decision.after.updated_at,
-            checked_version=decision.after.version,
-            message=doubt["idempotency_key"],
-        )
+def write_notices(transaction: Transaction, decisions: Sequence[Decision]) -> None:
+    """A visit has one alert of each kind, also if a person has closed it."""
+    if settled := {visit for decision in decisions for visit in decision.doubts_settled}:
+        doubts = transaction.fetch(_DOUBTS, uids={uid for uid, _ in settled})
+        if ids := [id for id, uid, visit in doubts if (uid, visit) in settled]:
+            transaction.run(_SETTLE, ids=ids, now=transaction.now)
+    raised = {
+        (notice.instance_uid, notice.kind.value, notice.episode): (notice, decision.after)
         for decision in decisions
-        for doubt in decision.doubts
+        for notice in reversed(decision.notices)
+    }
+    for known in transaction.run(_ALREADY_RAISED, uids={uid for uid, _, _ in raised}) if raised else ():
+        raised.pop(tuple(known), None)
+    new = [
+        Stored(*key, notice.process, notice.state, after.updated_at, after.version, message=notice.message)
+        for key, (notice, after) in raised.items()
     ]
-    insert(transaction, raised)
+    insert(transaction, new)
 
 
-def due_uids(transaction: Transaction, unreadable: Collection[str], most: int) -> list[int]:
+def due_uids(transaction: Transaction, abilities: Abilities, most: int) -> list[int]:
     """Instances that have passed a threshold since they were last looked at."""
-    return list(transaction.run(WATCHED, now=transaction.now, unreadable=unreadable, most=most).scalars())
+    return list(transaction.run(WATCHED, now=transaction.now, most=most, **abilities._asdict()).scalars())
 
 
 def changed_uids(transaction: Transaction) -> list[int]:
@@ -104,7 +126,7 @@ def lock_unless_busy(transaction: Transaction, uids: Collection[int]) -> list[Sn
 
 
 def unresolved_of(transaction: Transaction, uids: Collection[int]) -> list[Stored]:
-    return [Stored(**row._asdict()) for row in transaction.run(_OF_INSTANCES, uids=uids)]
+    return [Stored(**row._asdict()) for row in transaction.run(_OF_INSTANCES, uids=uids, now=transaction.now)]
 
 
 def insert(transaction: Transaction, alerts: Sequence[Stored]) -> None:
@@ -112,7 +134,7 @@ def insert(transaction: Transaction, alerts: Sequence[Stored]) -> None:
 
 
 def save(transaction: Transaction, alerts: Sequence[Stored]) -> None:
-    """The caller has the watchdog's turn, as has everyone who changes an alert."""
+    """The caller has the watchdog's turn."""
     transaction.update(ALERTS, [{"found_id": alert.id, **_fields(alert)} for alert in alerts], {"id": "found_id"})
 
 

@@ -21,9 +21,11 @@ class Backend(Database, ForkAware):
         Database.__init__(self, engine.url.set(query={}).render_as_string(hide_password=True), clock)
         self.engine = engine
         self._is_ours = is_ours
+        self.is_closed = False
         ForkAware.__init__(self)
 
     def close(self) -> None:
+        self.is_closed = True
         if self._is_ours:
             self.engine.dispose()
 

@@ -15,7 +15,9 @@ Address = str | sa.URL | sa.Engine
 _EXPECTED = "use sqlite:///path/to/file.db or postgresql://user:password@host/database"
 
 
-def connect(address: Address | None, clock: Clock | None, *, may_create: bool, may_upgrade: bool) -> Backend:
+def connect(
+    address: Address | None, clock: Clock | None, *, may_create: bool, may_upgrade: bool, force: bool = False
+) -> Backend:
     given = _parsed(address or os.environ.get("FSM_DATABASE_URL") or "sqlite:///fsm.db")
     kind = (given.url if isinstance(given, sa.Engine) else given).get_backend_name()
     if kind not in ("sqlite", "postgres", "postgresql"):
@@ -32,7 +34,7 @@ def connect(address: Address | None, clock: Clock | None, *, may_create: bool, m
         cause = str(error).partition("\n")[0]
         raise InvalidInput(f"the database URL cannot be used ({cause}): {_EXPECTED}") from None
     try:
-        migrations.ensure_current(database, may_create=may_create, may_upgrade=may_upgrade)
+        migrations.ensure_current(database, may_create=may_create, may_upgrade=may_upgrade, force=force)
     except BaseException:
         database.close()
         raise

@@ -10,13 +10,14 @@ from fsm_engine.store.db.database import Database, Transaction
 
 VERSION_TABLE = "fsm_schema_version"
 # Migrations are numbered in order. Naming the newest here spares most starts the import of Alembic.
-NEWEST = "0001"
+NEWEST = "0002"
 
 # Alembic keeps the running migration in a module global.
 _one_at_a_time = threading.Lock()
 
 
-def ensure_current(database: Database, *, may_create: bool, may_upgrade: bool) -> None:
+def ensure_current(database: Database, *, may_create: bool, may_upgrade: bool, force: bool = False) -> None:
+    """An upgrade is refused while a worker of the older code holds a lease, unless it is forced."""
     with database.read() as transaction:
         version = _usable_version(database, transaction)
     if version == NEWEST:
@@ -24,10 +25,14 @@ def ensure_current(database: Database, *, may_create: bool, may_upgrade: bool) -
     if not (may_upgrade if version else may_create):
         has = "an older schema" if version else "no fsm-engine tables"
         raise StorageError(f"{database.name} has {has}; run `fsm upgrade`")
-    with _one_at_a_time, database.write() as transaction:
+
+    def upgrade(transaction: Transaction) -> None:
         transaction.take_turn("registrar")
         if _usable_version(database, transaction) != NEWEST:
-            _upgrade(transaction.connection)
+            _upgrade(transaction, force)
+
+    with _one_at_a_time:
+        database.retry_until_done(upgrade, by_key=False)
 
 
 def _usable_version(database: Database, transaction: Transaction) -> str | None:
@@ -41,9 +46,11 @@ def _usable_version(database: Database, transaction: Transaction) -> str | None:
     return version
 
 
-def _upgrade(connection: sa.Connection) -> None:
+def _upgrade(transaction: Transaction, force: bool) -> None:
     from alembic import command, config
 
-    settings = config.Config(attributes={"connection": connection})
+    settings = config.Config(
+        attributes={"connection": transaction.connection, "now": transaction.now, "force": force}
+    )
     settings.set_main_option("script_location", str(Path(__file__).parent).replace("%", "%%"))
     command.upgrade(settings, "head")

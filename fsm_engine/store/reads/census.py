@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.db.portable import among
-from fsm_engine.store.tables import BELONGING_TO_INSTANCES, BRANCHES, INSTANCES, LETTERS, MAILBOX, UNDOS
+from fsm_engine.store.tables import BELONGING_TO_INSTANCES, BRANCH_MESSAGES, BRANCHES, DEBTS, INSTANCES, MAILBOX
 
 _ORPHANS = sa.select(
     *(
@@ -24,24 +24,24 @@ def kept_events(transaction: Transaction, uids: Collection[int]) -> dict[int, in
 
 
 def owed_undos(transaction: Transaction, uids: Collection[int]) -> dict[int, int]:
-    return _rows_per_instance(transaction, UNDOS, uids)
+    return _rows_per_instance(transaction, DEBTS, uids, DEBTS.c.status != "paid")
 
 
 def events_taken(transaction: Transaction, uids: Collection[int]) -> dict[int, int]:
     """How many of its kept events branches have taken that each has yet to hear of."""
-    return _rows_per_instance(transaction, LETTERS, uids, LETTERS.c.kind == "taken")
+    return _rows_per_instance(transaction, BRANCH_MESSAGES, uids, BRANCH_MESSAGES.c.kind == "taken")
 
 
-def standings(transaction: Transaction, uids: Collection[int]) -> list[tuple[int, int, str, int]]:
-    """By parent, visit and standing, how many branches there are."""
-    alike = BRANCHES.c.instance_uid, BRANCHES.c.visit, BRANCHES.c.standing
+def statuses(transaction: Transaction, uids: Collection[int]) -> list[tuple[int, int, str, int]]:
+    """By parent, visit and status, how many branches there are."""
+    alike = BRANCHES.c.instance_uid, BRANCHES.c.visit, BRANCHES.c.status
     query = sa.select(*alike, sa.func.count()).where(among(alike[0], "uids")).group_by(*alike)
-    return [(uid, visit, standing, count) for uid, visit, standing, count in transaction.run(query, uids=uids)]
+    return [(uid, visit, status, count) for uid, visit, status, count in transaction.run(query, uids=uids)]
 
 
-def with_mail_under_way(transaction: Transaction, uids: Collection[int]) -> set[int]:
-    """Those that have sent a letter which is not yet read, or have one to read."""
-    ends = LETTERS.c.instance_uid, LETTERS.c.sender_uid
+def with_messages_under_way(transaction: Transaction, uids: Collection[int]) -> set[int]:
+    """Those that have sent a message which is not yet read, or have one to read."""
+    ends = BRANCH_MESSAGES.c.instance_uid, BRANCH_MESSAGES.c.sender_uid
     query = sa.select(*ends).where(sa.or_(*(among(end, "uids") for end in ends))).distinct()
     return {uid for row in transaction.run(query, uids=uids) for uid in row}
 

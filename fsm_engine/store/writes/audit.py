@@ -6,7 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from fsm_engine.clock import to_datetime
-from fsm_engine.machine.instance import Decision, Record
+from fsm_engine.machine.decision import Decision, Record
 from fsm_engine.models import AuditRecord
 from fsm_engine.store.db.database import Row, Transaction
 from fsm_engine.store.db.portable import among
@@ -62,6 +62,11 @@ def histories(transaction: Transaction, uids: Collection[int]) -> dict[int, list
 def between(transaction: Transaction, uid: int, first: int, last: int) -> list[AuditRecord]:
     versions = AUDIT.c.version.between(first, last)
     return [shown(row) for row in transaction.run(_OF_INSTANCES.where(versions), uids=[uid])]
+
+
+def repairs_after(transaction: Transaction, uid: int, version: int) -> list[AuditRecord]:
+    later = AUDIT.c.version > version, AUDIT.c.trigger == "repair"
+    return [shown(row) for row in transaction.run(_OF_INSTANCES.where(*later), uids=[uid])]
 
 
 def moves(transaction: Transaction, uid: int) -> list[tuple[str | None, str, str, bool]]:

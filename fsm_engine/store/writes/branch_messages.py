@@ -1,19 +1,19 @@
-"""Letters between parents and branches: written in the sender's commit, and deleted in the reader's."""
+"""Messages between parents and branches: written in the sender's commit, and deleted in the reader's."""
 
 from collections.abc import Collection, Sequence
+from typing import Literal
 
 import sqlalchemy as sa
 
 from fsm_engine.clock import Micros
 from fsm_engine.machine.branches.tree import Body, BranchMessage, Order, Report, Taken
-from fsm_engine.machine.instance import Decision
+from fsm_engine.machine.decision import Decision
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.db.portable import among
-from fsm_engine.store.tables import LETTERS
-from fsm_engine.store.writes.shapes import UNREADABLE, plain, restored
-from fsm_engine.values import decode, encode
+from fsm_engine.store.tables import BRANCH_MESSAGES
+from fsm_engine.store.writes import codec
 
-_c = LETTERS.c
+_c = BRANCH_MESSAGES.c
 _KINDS: dict[str, type[Body]] = {"order": Order, "report": Report, "taken": Taken}
 _NAMES = {kind: name for name, kind in _KINDS.items()}
 _ADDRESSED_TO = (
@@ -22,8 +22,8 @@ _ADDRESSED_TO = (
     .order_by(_c.seq)
     .limit(sa.bindparam("most"))
 )
-_DELETE = LETTERS.delete().where(among(_c.seq, "seqs"))
-_PARK = LETTERS.update().where(among(_c.instance_uid, "uids")).values(is_parked=1)
+_DELETE = BRANCH_MESSAGES.delete().where(among(_c.seq, "seqs"))
+_PARK = BRANCH_MESSAGES.update().where(among(_c.instance_uid, "uids")).values(is_parked=1)
 
 
 def addressed_to(transaction: Transaction, uids: Collection[int], most: int) -> dict[int, list[BranchMessage]]:
@@ -34,23 +34,25 @@ def addressed_to(transaction: Transaction, uids: Collection[int], most: int) -> 
     return found
 
 
-def _body(kind: str, text: str) -> Body | None:
+def _body(kind: str, text: str) -> Body | Literal["newer"] | None:
     try:
-        return restored(_KINDS[kind], decode(text))
-    except (KeyError, *UNREADABLE):
+        return codec.load(_KINDS[kind], text)
+    except codec.WrittenByNewer:
+        return "newer"
+    except (KeyError, *codec.UNREADABLE):
         return None
 
 
 def waiting_since(transaction: Transaction, moment: Micros) -> list[int]:
-    """The instances that have had mail for so long."""
+    """The instances that have had messages for so long."""
     query = sa.select(_c.instance_uid).where(_c.sent_at <= moment, _c.is_parked == 0).distinct()
     return list(transaction.run(query).scalars())
 
 
 def write(transaction: Transaction, decisions: Sequence[Decision]) -> None:
-    if read := [seq for decision in decisions for seq in decision.letters_read]:
+    if read := [seq for decision in decisions for seq in decision.messages_read]:
         transaction.change(_DELETE, seqs=read)
-    if parked := [decision.after.uid for decision in decisions if decision.parks_mail]:
+    if parked := [decision.after.uid for decision in decisions if decision.parks_messages]:
         transaction.run(_PARK, uids=parked)
     rows = [
         {
@@ -59,9 +61,9 @@ def write(transaction: Transaction, decisions: Sequence[Decision]) -> None:
             "sent_at": decision.after.updated_at,
             "is_parked": 0,
             "kind": _NAMES[type(body)],
-            "body": encode(plain(body)),
+            "body": codec.dump(body),
         }
         for decision in decisions
-        for recipient, body in decision.letters
+        for recipient, body in decision.messages
     ]
-    transaction.insert(LETTERS, rows)
+    transaction.insert(BRANCH_MESSAGES, rows)

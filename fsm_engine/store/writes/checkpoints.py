@@ -1,4 +1,4 @@
-"""Finished steps."""
+"""Finished steps, and the arguments of every visit."""
 
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
@@ -6,55 +6,88 @@ from typing import Any
 import sqlalchemy as sa
 
 from fsm_engine.clock import to_datetime
-from fsm_engine.machine.instance import Decision
+from fsm_engine.machine.decision import Decision
+from fsm_engine.machine.reader import Provenance
 from fsm_engine.models import Checkpoint
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.db.portable import among
-from fsm_engine.store.tables import CHECKPOINTS
+from fsm_engine.store.tables import ARGUMENTS, AUDIT, CHECKPOINTS, DEBTS
 from fsm_engine.values import Value, decode, encode
 
-_c = CHECKPOINTS.c
+_c, _a = CHECKPOINTS.c, ARGUMENTS.c
 _LONGEST_SHOWN = 4_000
-_SUPERSEDE = (
-    CHECKPOINTS.update()
-    .where(_c.instance_uid == sa.bindparam("uid"), _c.read_as == sa.bindparam("name"))
-    .values(read_as=None)
+_uid, _number = sa.bindparam("uid", type_=sa.BigInteger), sa.bindparam("number", type_=sa.BigInteger)
+_is_of_visit = sa.and_(_c.instance_uid == _uid, _c.visit == _number, _c.kind == "run")
+_is_read_as = sa.and_(_c.instance_uid == _uid, _c.read_as == sa.bindparam("name"))
+_its_arguments = sa.select(_a.args).where(_a.instance_uid == _c.instance_uid, _a.visit == _c.visit)
+_args = sa.func.coalesce(_its_arguments.scalar_subquery(), "{}").label("args")
+_SUPERSEDE = CHECKPOINTS.update().where(_is_read_as).values(read_as=None)
+_CORRECT = CHECKPOINTS.update().where(_is_of_visit).values(result=sa.bindparam("text"))
+_OF_INSTANCES = sa.select(CHECKPOINTS, _args).where(among(_c.instance_uid, "uids")).order_by(_c.version)
+_ARGUMENTS = sa.select(_a.args).where(_a.instance_uid == _uid, _a.visit == _number)
+_RESULT = (
+    sa.select(_c.result)
+    .where(_is_of_visit)
+    .union_all(sa.select(DEBTS.c.result).where(DEBTS.c.origin_uid == _uid, DEBTS.c.visit == _number))
 )
-_OF_INSTANCES = sa.select(CHECKPOINTS).where(among(_c.instance_uid, "uids")).order_by(_c.version)
+_WITH_RECORD = sa.select(_c.visit, AUDIT.c.detail).where(
+    AUDIT.c.instance_uid == _c.instance_uid, AUDIT.c.version == _c.version
+)
 
 
-def insert(transaction: Transaction, decisions: Sequence[Decision]) -> None:
-    rows, superseded = [], []
+def write(transaction: Transaction, decisions: Sequence[Decision]) -> None:
+    rows, superseded, arguments = [], [], []
     for decision in decisions:
+        uid = decision.after.uid
+        for visit, args in decision.arguments.items():
+            if args:
+                arguments.append({"instance_uid": uid, "visit": visit, "args": encode(args)})
+        for visit, corrected in decision.corrections.items():
+            transaction.run(_CORRECT, uid=uid, number=visit, text=encode(corrected))
+        # A loop over empty lists can finish one state many times in a decision.
+        last = {finished.read_as: finished for finished in decision.checkpoints}
         for finished in decision.checkpoints:
             work = finished.work
             if finished.supersedes:
-                superseded.append({"uid": decision.after.uid, "name": work.state})
-            # A loop over empty lists can finish one state many times in a decision.
-            is_replaced = any(
-                each.work.state == work.state and each.supersedes and each.version > finished.version
-                for each in decision.checkpoints
-            )
+                superseded.append({"uid": uid, "name": work.state})
             rows.append(
                 {
-                    "instance_uid": decision.after.uid,
+                    "instance_uid": uid,
                     "visit": work.visit,
                     "kind": work.kind,
                     "version": finished.version,
-                    "read_as": work.state if work.kind == "run" and not is_replaced else None,
+                    "read_as": finished.read_as if last[finished.read_as] is finished else None,
                     "state": work.state,
                     "step": finished.step,
                     "attempt": work.attempt,
                     "idempotency_key": work.key,
                     "started_at": work.began_at,
                     "finished_at": finished.at,
-                    "args": encode(work.args),
                     "result": encode(finished.result),
                 }
             )
     if superseded:
         transaction.connection.execute(_SUPERSEDE, superseded)
     transaction.insert(CHECKPOINTS, rows)
+    transaction.insert(ARGUMENTS, arguments)
+
+
+def arguments(transaction: Transaction, uid: int, visit: int) -> dict[str, Value]:
+    return next((decode(text) for (text,) in transaction.fetch(_ARGUMENTS, uid=uid, number=visit)), {})
+
+
+def result(transaction: Transaction, uid: int, visit: int) -> Value:
+    """From its checkpoint, or else what a lookup found after its branch had ended."""
+    return next((decode(text) for (text,) in transaction.fetch(_RESULT, uid=uid, number=visit) if text), None)
+
+
+def provenance(transaction: Transaction, uid: int, visit_or_state: int | str) -> Provenance | None:
+    query = _WITH_RECORD.where(_is_of_visit if isinstance(visit_or_state, int) else _is_read_as)
+    row = transaction.run(query, uid=uid, number=visit_or_state, name=visit_or_state).first()
+    if row is None:
+        return None
+    detail = decode(row.detail)
+    return Provenance(row.visit, "by_hand" in detail, "found_by_lookup" in detail)
 
 
 def of_instances(transaction: Transaction, uids: Collection[int]) -> dict[int, list[Checkpoint]]:
@@ -67,8 +100,8 @@ def of_instances(transaction: Transaction, uids: Collection[int]) -> dict[int, l
 
 def latest(transaction: Transaction, uid: int, skipped: int, most: int) -> list[Checkpoint]:
     """Newest first. Arguments or a result that are long come as the start of their text."""
-    cut = [sa.func.substr(each, 1, _LONGEST_SHOWN + 1).label(each.name) for each in (_c.args, _c.result)]
-    query = sa.select(*(column for column in _c if column.name not in ("args", "result")), *cut)
+    cut = [sa.func.substr(each, 1, _LONGEST_SHOWN + 1).label(each.name) for each in (_args, _c.result)]
+    query = sa.select(*(column for column in _c if column.name != "result"), *cut)
     query = query.where(_c.instance_uid == uid).order_by(_c.version.desc()).offset(skipped).limit(most)
     return [_shown(row, _whole_or_start) for row in transaction.run(query)]
 
@@ -92,9 +125,9 @@ def _shown(row: sa.Row[Any], read: Callable[[str], Value]) -> Checkpoint:
     )
 
 
-def results_between(transaction: Transaction, uid: int, first: int, last: int) -> dict[str, Value]:
-    """The latest of each state, among those of these versions."""
+def results_between(transaction: Transaction, uid: int, first: int, last: int) -> dict[str, tuple[int, Value]]:
+    """The latest visit of each state and its result, among the checkpoints of these versions."""
     then = (_c.instance_uid == uid, _c.kind == "run")
     latest = sa.select(sa.func.max(_c.visit)).where(*then, _c.version.between(first, last)).group_by(_c.state)
-    rows = transaction.run(sa.select(_c.state, _c.result).where(*then, _c.visit.in_(latest)).order_by(_c.visit))
-    return {state: decode(result) for state, result in rows}
+    query = sa.select(_c.state, _c.visit, _c.result).where(*then, _c.visit.in_(latest)).order_by(_c.version)
+    return {state: (visit, decode(result)) for state, visit, result in transaction.run(query)}

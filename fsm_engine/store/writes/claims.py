@@ -11,14 +11,18 @@ from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.steps.pools import Allowance
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.db.portable import among
-from fsm_engine.store.tables import INSTANCES, LETTERS, POOLS
-from fsm_engine.store.writes import instances, pools, schedules
+from fsm_engine.store.tables import BRANCH_MESSAGES, GIVEN_UP, INSTANCES, POOLS
+from fsm_engine.store.writes import codec, given_up, instances, pools, schedules
 
 _c = INSTANCES.c
 _runnable = sa.and_(among(_c.step, "steps"), sa.or_(_c.lookup.is_(None), among(_c.lookup, "steps")))
 
 
-IS_READABLE = sa.not_(among(_c.process + "/" + sa.cast(_c.revision, sa.Text), "unreadable"))
+IS_READABLE = sa.and_(
+    _c.format <= codec.FORMAT,
+    sa.not_(among(_c.process + "/" + sa.cast(_c.revision, sa.Text), "unreadable")),
+    sa.not_(among(_c.uid, "set_aside")),
+)
 
 FROM_THE_START = -(2**62)
 # Each look begins at the worker's bookmark, whose value is this unless one is given.
@@ -60,11 +64,11 @@ _with_room = (
     .c
 )
 _later = sa.case((_with_room.wanted_at < _with_room.next_at, _with_room.next_at), else_=_with_room.wanted_at)
-_has_reader = sa.select(IS_READABLE).where(_c.uid == LETTERS.c.instance_uid).scalar_subquery()
+_has_reader = sa.select(IS_READABLE).where(_c.uid == BRANCH_MESSAGES.c.instance_uid).scalar_subquery()
 _DELIVERABLE = (
-    sa.select(LETTERS.c.instance_uid)
-    .where(LETTERS.c.is_parked == sa.literal_column("0"), _has_reader)
-    .order_by(LETTERS.c.seq)
+    sa.select(BRANCH_MESSAGES.c.instance_uid)
+    .where(BRANCH_MESSAGES.c.is_parked == sa.literal_column("0"), _has_reader)
+    .order_by(BRANCH_MESSAGES.c.seq)
 )
 RECIPIENTS = _DELIVERABLE.limit(sa.bindparam("most"))
 _CLAIM = sa.select(INSTANCES).where(among(_c.uid, "uids")).with_for_update(skip_locked=True)
@@ -74,11 +78,14 @@ NEXT_TIMES = sa.select(
     _soonest(_c.ready_at, _runnable, _c.pool.is_(None), _ready_from),
     sa.select(sa.func.min(_later)).scalar_subquery(),
     schedules.SOONEST.scalar_subquery(),
+    sa.select(sa.func.min(GIVEN_UP.c.running_until))
+    .where(given_up.IS_RUNNING, GIVEN_UP.c.pool.is_not(None))
+    .scalar_subquery(),
 )
-_STANDINGS = sa.select(_c.uid, _c.version, _c.lease, _c.awaited_until, _c.reason).where(among(_c.uid, "uids"))
-_LOCK_STANDINGS = _STANDINGS.with_for_update(skip_locked=True)
+_STATUSES = sa.select(_c.uid, _c.version, _c.lease_token, _c.awaited_until, _c.reason).where(among(_c.uid, "uids"))
+_LOCK_STATUSES = _STATUSES.with_for_update(skip_locked=True)
 # In the order of their uids, as every transaction that waits for several instances must.
-_AWAIT_LOCKS = _STANDINGS.order_by(_c.uid).with_for_update()
+_AWAIT_LOCKS = _STATUSES.order_by(_c.uid).with_for_update()
 _RENEW = INSTANCES.update().where(among(_c.uid, "uids")).values(due_at=sa.bindparam("until"))
 
 
@@ -88,6 +95,8 @@ class Abilities(NamedTuple):
     steps: Collection[str]
     unreadable: Collection[str]
     """Each is "process/revision"."""
+    set_aside: Collection[int] = ()
+    """The uids of the instances that it leaves alone for now."""
     due_from: Micros = FROM_THE_START
     ready_from: Micros = FROM_THE_START
 
@@ -96,7 +105,7 @@ class NextTimes(NamedTuple):
     """As things stand. Infinity is never."""
 
     due_at: float
-    """A timer, a lapsed lease or mail."""
+    """A timer, a lapsed lease or a message."""
     ready_at: float
     pooled_at: float
     """An attempt in a pool that has room."""
@@ -116,13 +125,13 @@ class LeaseStatus(NamedTuple):
         return self.version == snapshot.version and self.awaited_until == snapshot.awaited_until
 
 
-def lock_standings(transaction: Transaction, uids: Collection[int]) -> dict[int, LeaseStatus]:
+def lock_statuses(transaction: Transaction, uids: Collection[int]) -> dict[int, LeaseStatus]:
     """Leaves out those that another transaction has locked."""
-    return {row[0]: LeaseStatus(*row) for row in transaction.fetch(_LOCK_STANDINGS, uids=uids)} if uids else {}
+    return {row[0]: LeaseStatus(*row) for row in transaction.fetch(_LOCK_STATUSES, uids=uids)} if uids else {}
 
 
 def existing(transaction: Transaction, uids: Collection[int]) -> set[int]:
-    return set(transaction.run(_STANDINGS, uids=uids).scalars()) if uids else set()
+    return set(transaction.run(_STATUSES, uids=uids).scalars()) if uids else set()
 
 
 def await_locks(transaction: Transaction, uids: Collection[int]) -> None:
@@ -142,8 +151,8 @@ def claim_due(transaction: Transaction, abilities: Abilities, most: int) -> list
 
 
 def claim_recipients(transaction: Transaction, abilities: Abilities, most: int) -> list[Snapshot]:
-    """Those to whom the oldest `most` letters are addressed."""
-    uids = {uid for (uid,) in transaction.fetch(RECIPIENTS, most=most, unreadable=abilities.unreadable)}
+    """Those to whom the oldest `most` messages are addressed."""
+    uids = {uid for (uid,) in transaction.fetch(RECIPIENTS, most=most, **abilities._asdict())}
     return instances.load(transaction, transaction.fetch(_CLAIM, uids=uids), spare_values=True) if uids else []
 
 
@@ -168,6 +177,7 @@ def claim_pooled(transaction: Transaction, abilities: Abilities, pool: str, most
 
 
 def next_times(transaction: Transaction, abilities: Abilities) -> NextTimes:
-    [(recipient, due_at, *others)] = transaction.fetch(NEXT_TIMES, **abilities._asdict())
-    times = NextTimes(*(math.inf if time is None else time for time in (due_at, *others)))
-    return times if recipient is None else times._replace(due_at=min(times.due_at, transaction.now))
+    [(recipient, *times)] = transaction.fetch(NEXT_TIMES, now=transaction.now, **abilities._asdict())
+    due_at, ready_at, pooled_at, tick_at, place_freed_at = (math.inf if time is None else time for time in times)
+    due_at = due_at if recipient is None else min(due_at, transaction.now)
+    return NextTimes(due_at, ready_at, min(pooled_at, place_freed_at), tick_at)

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import sqlalchemy as sa
 
-from fsm_engine.machine.instance import Decision, Event
+from fsm_engine.machine.decision import Decision
+from fsm_engine.machine.instance import Event
 from fsm_engine.store.db.database import Collision, Transaction
 from fsm_engine.store.tables import EVENT_KEYS, MAILBOX
 from fsm_engine.values import decode, encode

@@ -6,14 +6,15 @@ from typing import Any
 import sqlalchemy as sa
 
 from fsm_engine.machine.branches.tree import ParentLink
-from fsm_engine.machine.instance import Decision, Snapshot
+from fsm_engine.machine.decision import Decision
+from fsm_engine.machine.instance import Progress, Snapshot
 from fsm_engine.machine.lifecycle import EXECUTING, SHOWN_AS, phase_of
 from fsm_engine.store.db.database import Collision, Row, Transaction
 from fsm_engine.store.db.portable import among
 from fsm_engine.store.tables import CHECKPOINTS, INSTANCES, LABELS, VALUES
-from fsm_engine.store.writes.progress import read_progress, write_progress
-from fsm_engine.store.writes.shapes import UNREADABLE, plain, restored
-from fsm_engine.values import decode, encode
+from fsm_engine.store.writes import codec
+from fsm_engine.store.writes.codec import UNREADABLE, WrittenByNewer
+from fsm_engine.values import decode, encode, size_in
 
 _COLUMNS = INSTANCES.c.keys()
 _BY_IDS = sa.select(INSTANCES).where(among(INSTANCES.c.id, "ids"))
@@ -29,15 +30,16 @@ _CHILDREN = (
 )
 _STATUS = sa.select(INSTANCES.c.status).where(INSTANCES.c.id == sa.bindparam("id"))
 _CONTEXT = sa.union_all(
-    sa.select(VALUES.c.instance_uid, sa.literal_column("0").label("visit"), VALUES.c.name, VALUES.c.value).where(
+    sa.select(VALUES.c.instance_uid, sa.literal_column("0").label("version"), VALUES.c.name, VALUES.c.value).where(
         among(VALUES.c.instance_uid, "uids")
     ),
-    sa.select(CHECKPOINTS.c.instance_uid, CHECKPOINTS.c.visit, CHECKPOINTS.c.read_as, CHECKPOINTS.c.result).where(
-        among(CHECKPOINTS.c.instance_uid, "uids"), CHECKPOINTS.c.read_as.is_not(None)
-    ),
+    sa.select(
+        CHECKPOINTS.c.instance_uid, CHECKPOINTS.c.version, CHECKPOINTS.c.read_as, CHECKPOINTS.c.result
+    ).where(among(CHECKPOINTS.c.instance_uid, "uids"), CHECKPOINTS.c.read_as.is_not(None)),
 )
 _AWAIT = INSTANCES.update().where(INSTANCES.c.uid == sa.bindparam("found_uid"))
 _VALUE_FIELDS = ("input", "first_input", "item", "labels", "vars", "steps", "output", "sizes", "damage", "is_bare")
+_SIZE_OF_NO_INPUT = size_in("{}")
 _VERSION_CHECK = {"uid": "found_uid", "version": "expected_version"}
 
 
@@ -81,24 +83,26 @@ def load(transaction: Transaction, rows: Iterable[Sequence[Any]], *, spare_value
     """
     found = [bare_snapshot(row) for row in rows]
     snapshots = {
-        each.uid: each for each in found if not (spare_values and each.progress.fan and each.progress.fan.started)
+        each.uid: each
+        for each in found
+        if not (spare_values and each.progress.join and each.progress.join.started)
     }
     for snapshot in snapshots.values():
-        snapshot.is_bare = False
+        snapshot.is_bare, snapshot.sizes = False, {"input": _SIZE_OF_NO_INPUT}
     parts = transaction.fetch(_CONTEXT, uids=snapshots) if snapshots else []
-    for uid, visit, name, text in sorted(parts, key=lambda part: part[1]):
-        snapshot, part = snapshots[uid], f"steps/{name}" if visit else name
+    for uid, version, name, text in sorted(parts, key=lambda part: part[1]):
+        snapshot, part = snapshots[uid], f"steps/{name}" if version else name
         try:
             value = decode(text)
         except UNREADABLE:
             snapshot.damage = f"its stored {part} cannot be read"
             continue
-        if visit:
+        if version:
             snapshot.steps[name] = value
         else:
             setattr(snapshot, name, value)
-        if visit or name in ("input", "vars"):
-            snapshot.sizes[part] = len(text) if text.isascii() else len(text.encode())
+        if version or name in ("input", "vars"):
+            snapshot.sizes[part] = size_in(text)
     return found
 
 
@@ -110,14 +114,25 @@ def values_of(transaction: Transaction, uid: int) -> dict[str, Any]:
 def bare_snapshot(row: Sequence[Any]) -> Snapshot:
     stored = dict(zip(_COLUMNS, row, strict=True))
     del stored["error_type"]
-    progress = read_progress(stored.pop("progress"))
+    text, link = stored.pop("progress"), stored.pop("parent_link")
+    stored |= {"lease": stored.pop("lease_token"), "is_newer": stored.pop("format") > codec.FORMAT}
+    progress = _readable(Progress, text, stored) or Progress(unreadable=text)
+    stored["link"] = link and _readable(ParentLink, link, stored)
+    if not stored["is_newer"] and (progress.unreadable is not None or (link and not stored["link"])):
+        part = "what is stored of its parent" if progress.unreadable is None else "its stored progress"
+        stored["damage"] = f"{part} cannot be read"
     phase = phase_of(stored.pop("status"), stored.pop("reason"), progress.is_cancelling)
-    damage = None if progress.unreadable is None else "its stored progress cannot be read"
+    return Snapshot(**stored, phase=phase, progress=progress, input={}, is_bare=True)
+
+
+def _readable(kind: type[codec.Kind], text: str, stored: Row) -> codec.Kind | None:
     try:
-        stored["kin"] = stored["kin"] and restored(ParentLink, decode(stored["kin"]))
+        return codec.load(kind, text)
+    except WrittenByNewer:
+        stored["is_newer"] = True
     except UNREADABLE:
-        stored["kin"], damage = None, "what is stored of its parent cannot be read"
-    return Snapshot(**stored, phase=phase, progress=progress, input={}, is_bare=True, damage=damage)
+        pass
+    return None
 
 
 def insert_new(transaction: Transaction, snapshots: Sequence[Snapshot]) -> None:
@@ -134,7 +149,7 @@ def insert_new(transaction: Transaction, snapshots: Sequence[Snapshot]) -> None:
             "parent_uid": each.parent_uid,
             "root_uid": each.root_uid,
             "path": each.path,
-            "kin": each.kin and encode(plain(each.kin)),
+            "parent_link": each.link and codec.dump(each.link),
             "trace": each.trace,
             **_moving_parts(each),
             **_status_parts(each),
@@ -175,12 +190,12 @@ def _moving_parts(snapshot: Snapshot) -> Row:
         "state": snapshot.state,
         "version": snapshot.version,
         "updated_at": snapshot.updated_at,
-        "lease": snapshot.lease,
+        "lease_token": snapshot.lease,
         "due_at": snapshot.due_at,
         "wake_at": snapshot.wake_at,
         "watch_at": snapshot.watch_at,
         "awaited_until": snapshot.awaited_until,
-        "progress": write_progress(snapshot.progress),
+        "progress": codec.dump(snapshot.progress),
     }
 
 

@@ -1,4 +1,4 @@
-"""Pools. A place is the lease of an instance that names the pool, so a crash can leak none."""
+"""Pools. A place is the lease of an attempt, in flight or overdue, so a crash can leak none."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import asdict
@@ -11,15 +11,13 @@ from fsm_engine.machine.steps.pools import Allowance
 from fsm_engine.models import PoolUse
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.db.portable import among
-from fsm_engine.store.tables import INSTANCES, POOLS
+from fsm_engine.store.tables import GIVEN_UP, INSTANCES, POOLS
+from fsm_engine.store.writes.given_up import IS_RUNNING
 
 _c = POOLS.c
-IN_FLIGHT = (
-    sa.select(sa.func.count())
-    .where(INSTANCES.c.pool == _c.name, INSTANCES.c.ready_at.is_(None))
-    .correlate(POOLS)
-    .scalar_subquery()
-)
+_leased = sa.select(sa.func.count()).where(INSTANCES.c.pool == _c.name, INSTANCES.c.ready_at.is_(None))
+_overdue = sa.select(sa.func.count()).where(GIVEN_UP.c.pool == _c.name, IS_RUNNING)
+IN_FLIGHT = _leased.correlate(POOLS).scalar_subquery() + _overdue.correlate(POOLS).scalar_subquery()
 _DECLARED = sa.select(_c.name, _c.process, _c.concurrency, _c.rate, _c.gap, _c.slack).where(
     among(_c.name, "names")
 )
@@ -57,7 +55,7 @@ def uses(transaction: Transaction) -> list[PoolUse]:
         INSTANCES.c.pool == _c.name, INSTANCES.c.ready_at <= transaction.now
     )
     query = sa.select(_c.name, _c.concurrency, _c.rate, IN_FLIGHT.label("in_flight"), waiting.label("waiting"))
-    return [PoolUse(**row._asdict()) for row in transaction.run(query.order_by(_c.name))]
+    return [PoolUse(**row._asdict()) for row in transaction.run(query.order_by(_c.name), now=transaction.now)]
 
 
 def pace(transaction: Transaction, name: str, next_at: Micros) -> None:

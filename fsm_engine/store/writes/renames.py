@@ -4,11 +4,10 @@ from collections.abc import Mapping, Sequence
 
 import sqlalchemy as sa
 
-from fsm_engine.machine.instance import Decision
+from fsm_engine.machine.decision import Decision
 from fsm_engine.store.db.database import Transaction
-from fsm_engine.store.tables import CHECKPOINTS, INSTANCES, UNDOS
-from fsm_engine.store.writes.shapes import plain
-from fsm_engine.values import encode
+from fsm_engine.store.tables import CHECKPOINTS, DEBTS, GIVEN_UP, INSTANCES
+from fsm_engine.store.writes import codec
 
 
 def write(transaction: Transaction, decisions: Sequence[Decision]) -> None:
@@ -16,14 +15,15 @@ def write(transaction: Transaction, decisions: Sequence[Decision]) -> None:
     for decision in decisions:
         after = decision.after
         if after.revision != decision.before.revision:
-            kin = after.kin and encode(plain(after.kin))
-            rows.append({"found_uid": after.uid, "revision": after.revision, "path": after.path, "kin": kin})
+            link = after.link and codec.dump(after.link)
+            rows.append(
+                {"found_uid": after.uid, "revision": after.revision, "path": after.path, "parent_link": link}
+            )
             if decision.renamed.keys() & decision.before.steps.keys():
                 _rename_results(transaction, after.uid, decision.renamed)
-            if decision.renamed and decision.before.progress.undos_owed:
-                state = sa.case(dict(decision.renamed), value=UNDOS.c.state, else_=UNDOS.c.state)
-                own = UNDOS.c.instance_uid == after.uid, UNDOS.c.origin_uid == after.uid
-                transaction.run(UNDOS.update().where(*own).values(state=state))
+            for table, owner in [(DEBTS, "origin_uid"), (GIVEN_UP, "instance_uid")] if decision.renamed else ():
+                state = sa.case(dict(decision.renamed), value=table.c.state, else_=table.c.state)
+                transaction.run(table.update().where(table.c[owner] == after.uid).values(state=state))
     transaction.update(INSTANCES, rows, {"uid": "found_uid"})
 
 

@@ -8,17 +8,18 @@ import sqlalchemy as sa
 from fsm_engine.clock import Micros
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.db.portable import among
-from fsm_engine.store.tables import ALERTS, BELONGING_TO_INSTANCES, INSTANCES
+from fsm_engine.store.tables import ALERTS, BELONGING_TO_INSTANCES, GIVEN_UP, INSTANCES
+from fsm_engine.store.writes.given_up import IS_RUNNING
 
 _c = INSTANCES.c
 _owners = INSTANCES.alias("owners")
-_tree = sa.select(sa.func.coalesce(_owners.c.root_uid, _owners.c.uid)).where(
-    _owners.c.uid == ALERTS.c.instance_uid
-)
-# One that has ended counts until its recovery is announced.
+_roots = sa.select(sa.func.coalesce(_owners.c.root_uid, _owners.c.uid))
+_tree = _roots.where(_owners.c.uid == ALERTS.c.instance_uid)
+# One that has ended counts until its recovery is announced. An overdue attempt may yet raise one.
 _ALERTED = sa.union_all(
     sa.select(_tree.scalar_subquery()).where(ALERTS.c.resolved_at.is_(None)),
     sa.select(_tree.scalar_subquery()).where(ALERTS.c.notify_at.is_not(None)),
+    sa.select(_roots.where(_owners.c.uid == GIVEN_UP.c.instance_uid).scalar_subquery()).where(IS_RUNNING),
 ).subquery()
 _HAS_ALERT = _c.uid.in_(sa.select(*_ALERTED.c).where(*(column.is_not(None) for column in _ALERTED.c)))
 _DESCENDANTS = sa.select(_c.uid).where(among(_c.root_uid, "uids"))
@@ -36,7 +37,7 @@ def _prunable(transaction: Transaction, finished_by: Micros | None, process: str
     # `|| ''` keeps the planner off the index of statuses, which nearly every row would match.
     query = sa.select(_c.uid).where(is_old, (_c.status + "").in_(["completed", "cancelled"]), ~_HAS_ALERT)
     query = query.where(_c.root_uid.is_(None))
-    return query.where(_c.process == process) if process else query
+    return (query.where(_c.process == process) if process else query).params(now=transaction.now)
 
 
 def count(transaction: Transaction, finished_by: Micros | None, process: str | None) -> int:

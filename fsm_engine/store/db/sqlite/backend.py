@@ -20,7 +20,7 @@ from fsm_engine.store.db.steps_transaction import Loan
 from fsm_engine.store.tables import STAMPS
 from fsm_engine.support.forks import Gate
 
-_OLDEST_VERSION = (3, 35)
+_OLDEST_VERSION = (3, 35, 5)
 _BUSY_SECONDS = 60
 _LISTEN_SECONDS = 0.06
 _GIVE_WAY_SECONDS = 0.01
@@ -32,7 +32,7 @@ class Sqlite(Backend):
 
     def __init__(self, given: sa.URL | sa.Engine, clock: Clock | None, *, may_create: bool) -> None:
         if sqlite3.sqlite_version_info < _OLDEST_VERSION:
-            raise StorageError(f"SQLite 3.35 or newer is needed, and this Python has {sqlite3.sqlite_version}")
+            raise StorageError(f"SQLite 3.35.5 or newer is needed, and this Python has {sqlite3.sqlite_version}")
         url = given if isinstance(given, sa.URL) else given.url
         self._is_in_memory = url.database in (None, "", ":memory:") or url.query.get("mode") == "memory"
         if url.host:

@@ -1,0 +1,133 @@
+"""Cancelling: accepting a cancel or keeping it pending, saying what stays, and carrying it out."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from fsm_engine.errors import InvalidTransition
+from fsm_engine.machine import lifecycle
+from fsm_engine.machine.branches import orders, start, tally
+from fsm_engine.machine.commands.cancel_stages import STAGES, Pending
+from fsm_engine.machine.draft import Draft
+from fsm_engine.machine.failures import Halt
+from fsm_engine.machine.steps import calls, overdue, undo
+from fsm_engine.machine.steps.attempts import Stopped
+from fsm_engine.machine.table import Table
+from fsm_engine.machine.triggers import Cancel, Slot
+from fsm_engine.models import FinishedStep, Trigger
+from fsm_engine.values import Value
+
+
+def command(table: Table, draft: Draft, trigger: Cancel) -> None:
+    draft.check("cancel")
+    if not (_is_cancellable(table, draft) or trigger.force or trigger.is_abandonment):
+        allowed = [each for each in lifecycle.allowed_commands(draft.phase) if each != "cancel"]
+        why = "that state is not cancellable; wait until it has left, or pass `force`"
+        raise InvalidTransition(f"cannot cancel {draft.described()}: {why}", allowed)
+    request(table, draft, trigger, undo=trigger.undo)
+
+
+def request(table: Table, draft: Draft, cancel: Cancel, **detail: Value) -> None:
+    """Accept it, unless the state is not cancellable. Then it is kept pending."""
+    progress, is_cancellable = draft.progress, _is_cancellable(table, draft)
+    if is_cancellable or cancel.force:
+        forced = {} if is_cancellable else {"forced": True}
+        draft.record(Trigger.CANCEL, actor=cancel.actor, note=cancel.note, **detail, **forced)
+        accept(table, draft, undo=cancel.undo, is_abandonment=cancel.is_abandonment)
+        return
+    earlier = progress.cancel if isinstance(progress.cancel, Pending) else None
+    if earlier and (cancel.undo or not earlier.undo):
+        return
+    last_moved = progress.moved
+    record = draft.record(Trigger.CANCEL, actor=cancel.actor, note=cancel.note, **detail, pending=True)
+    # It is no sign of life, and must not put off an alert.
+    progress.moved = last_moved
+    first = {} if earlier else {**vars(cancel), "since": record.at, "version": record.version}
+    progress.cancel = STAGES.after(earlier, "defer", **first | {"undo": cancel.undo})
+
+
+def accept_pending(table: Table, draft: Draft) -> bool:
+    pending, node = draft.progress.cancel, table.nodes[draft.instance.state]
+    if not isinstance(pending, Pending) or node.end or not node.is_cancellable:
+        return False
+    draft.record(Trigger.CANCEL, actor=pending.actor, note=pending.note, undo=pending.undo, was_pending=True)
+    accept(table, draft, undo=pending.undo, is_abandonment=pending.is_abandonment)
+    return True
+
+
+def _is_cancellable(table: Table, draft: Draft) -> bool:
+    node = table.nodes.get(draft.instance.state)
+    return node is None or node.is_cancellable or draft.progress.is_cancelling
+
+
+def accept(table: Table, draft: Draft, *, undo: bool = True, is_abandonment: bool = False) -> None:
+    """As part of the open record."""
+    draft.move("cancel")
+    progress = draft.progress
+    if isinstance(progress.cancel, Pending):
+        draft.decision.notices += progress.cancel.notices
+    if progress.undo and isinstance(progress.undo.stage, Stopped) and progress.error:
+        progress.undo.move("fail again", failure=progress.error)
+    progress.cancel = STAGES.after(progress.cancel, "accept", undo=undo, is_abandonment=is_abandonment)
+    progress.holds, progress.error = [], None
+    orders.dismiss(draft, f"{draft.instance.id!r} was cancelled", undo=undo)
+    if draft.instance.steps or table.has_branches:
+        _say_what_stays(table, draft)
+
+
+def _say_what_stays(table: Table, draft: Draft) -> None:
+    decision, progress = draft.decision, draft.progress
+    finished: list[tuple[FinishedStep, bool]] = []
+    for each, is_own_debt in draft.reader.finished_steps(draft.instance.uid):
+        is_forgiven = decision.debts_forgiven and (is_own_debt or not progress.join)
+        finished.append((each, is_own_debt is not None and not is_forgiven))
+    owed = {debt.visit for debt in decision.debts_added}
+    for new in decision.checkpoints:
+        work, node = new.work, table.nodes.get(new.work.state)
+        if work.kind == "run" and not (node and node.fan_out):
+            state = f"{table.path}/{work.state}" if table.path else work.state
+            finished.append(
+                (FinishedStep(process=table.process, state=state, step=new.step, count=1), work.visit in owed)
+            )
+    decision.to_undo = added_up(each for each, is_owed in finished if is_owed and not progress.skips_undo)
+    decision.stays = added_up(each for each, is_owed in finished if progress.skips_undo or not is_owed)
+    if decision.stays:
+        draft.open_record.detail["stays"] = [each.model_dump() for each in decision.stays]
+
+
+def added_up(steps: Iterable[FinishedStep]) -> list[FinishedStep]:
+    counts = Counter[tuple[str, str, str]]()
+    for each in steps:
+        counts[each.process, each.state, each.step] += each.count
+    return [
+        FinishedStep(process=process, state=state, step=step, count=count)
+        for (process, state, step), count in counts.items()
+    ]
+
+
+def carry_out(table: Table, draft: Draft, slot: Slot | None) -> None:
+    """No attempt is in flight."""
+    progress = draft.progress
+    if progress.skips_undo:
+        undo.drop_work(table, draft)
+    elif progress.undo and progress.undo.failure:
+        raise Halt(progress.undo.failure)
+    draft.record_attempt()
+    if progress.join and tally.have_ended(draft, progress.join):
+        progress.join = None
+    if progress.join or (not progress.undo and overdue.running(draft)):
+        progress.cancel = STAGES.after(progress.cancel, "drain")
+        if progress.join:
+            start.fill_slots(table, draft, progress.join)
+        return
+    undo.leave_visit(table, draft)
+    if progress.skips_undo:
+        undo.forgive(table, draft, even_urgent=True)
+    work = undo.next_work(table, draft) if undo.is_owed(draft) else None
+    if work or undo.is_owed(draft):
+        progress.cancel = STAGES.after(progress.cancel, "undo")
+        progress.decide_again = work is None
+        if work:
+            calls.begin_or_queue(table, draft, work, slot)
+    else:
+        progress.cancel = STAGES.after(progress.cancel, "finish")
+        draft.move("all undone")

@@ -1,0 +1,44 @@
+"""A small state machine, written as a literal table over a tagged union.
+
+Each column is a case of the union, and each row is a move. A cell holds the case that the move leads to, or
+`____` if the move cannot happen there. So a move that the table refuses is a bug in the engine.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Generic, TypeVar, cast
+
+from msgspec import Struct
+
+AnyCase = TypeVar("AnyCase")
+
+____ = None
+
+
+class Case(Struct, frozen=True, tag=True, tag_field="is", omit_defaults=True, forbid_unknown_fields=True):
+    """The names of a case and of its fields are stored."""
+
+
+class Stored(Struct, omit_defaults=True, forbid_unknown_fields=True):
+    """Stored state that is no case of a union. The names of its fields are stored."""
+
+
+class StateTable(Generic[AnyCase]):
+    def __init__(self, columns: Sequence[type], moves: Mapping[str, Sequence[type[Case] | None]]) -> None:
+        self._cells = {
+            (column, move): cell
+            for move, cells in moves.items()
+            for column, cell in zip(columns, cells, strict=True)
+            if cell is not None
+        }
+
+    def after(self, case: AnyCase | None, move: str, **given: Any) -> AnyCase:
+        """The next case. It takes each of its fields from `given`, or else from the case before."""
+        following = self._cells.get((type(case), move))
+        if following is None:
+            raise AssertionError(f"there is no move {move!r} from {type(case).__name__}")
+        fields = {
+            name: given[name] if name in given else getattr(case, name)
+            for name in following.__struct_fields__
+            if name in given or hasattr(case, name)
+        }
+        return cast(AnyCase, following(**fields))

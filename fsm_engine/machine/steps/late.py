@@ -1,0 +1,128 @@
+"""The outcome of an attempt that was given up. A success counts, wherever the instance is by now."""
+
+from fsm_engine.machine.branches.tree import Order
+from fsm_engine.machine.commands import pause
+from fsm_engine.machine.draft import Draft
+from fsm_engine.machine.lifecycle import FAILED, FINAL
+from fsm_engine.machine.steps import checkpoints, notices, undo
+from fsm_engine.machine.steps.attempts import Checkpointed, Effect, GivenUp, Work
+from fsm_engine.machine.table import Table
+from fsm_engine.machine.triggers import Ending, Outcome
+from fsm_engine.models import Trigger
+
+
+def hear(table: Table, draft: Draft, token: str, outcome: Outcome) -> None:
+    """An outcome is heard once: a repeat of it changes nothing."""
+    instance = draft.instance
+    attempt = next((each for each in draft.reader.given_up(instance.uid) if each.token == token), None)
+    if attempt is None:
+        return
+    draft.decision.heard = token
+    if attempt.holder_uid != instance.uid and attempt.running_until:
+        draft.decision.messages.append((attempt.holder_uid, Order("wake", draft.trigger.actor)))
+    if outcome.ending is Ending.INTERRUPTED:
+        return
+    work = draft.progress.work
+    if work and work.visit == attempt.visit and (work.kind == "undo") == (attempt.kind == "undo"):
+        _in_its_visit(table, draft, work, attempt, outcome)
+    elif attempt.kind == "undo" or draft.reader.provenance(instance.uid, attempt.visit):
+        repeat(table, draft, attempt, outcome)
+    else:
+        _after_its_visit(table, draft, attempt, outcome)
+
+
+def _in_its_visit(table: Table, draft: Draft, work: Work, attempt: GivenUp, outcome: Outcome) -> None:
+    if outcome.ending is Ending.UNSTORABLE:
+        work.effect, work.is_forced = Effect.HAPPENED, False
+        if work.kind != "lookup":
+            work.move("fail late", failure=outcome.failure)
+    if outcome.ending is not Ending.RETURNED:
+        _record(draft, attempt, outcome)
+        return
+    # A repeat that was forced and has not begun never will.
+    work.is_forced &= draft.instance.lease is not None
+    checkpoints.store(table, draft, _as_work(attempt, work), outcome.result)
+    checkpoints.account_for(table, draft, work)
+    checkpoints.complete(draft, work, "succeed late")
+    _record(draft, attempt, outcome)
+    draft.show_life()
+    if draft.phase in FAILED:
+        draft.has_recovered = True
+        pause.go_on(draft)
+
+
+def _after_its_visit(table: Table, draft: Draft, attempt: GivenUp, outcome: Outcome) -> None:
+    """The visit was left with no checkpoint, so this is its first success, if it is one."""
+    node, why_too_late = table.nodes.get(attempt.state), _why_too_late(draft, attempt)
+    if outcome.ending not in (Ending.RETURNED, Ending.UNSTORABLE):
+        _failed(table, draft, attempt, outcome)
+        return
+    is_stored = outcome.ending is Ending.RETURNED and draft.phase not in FINAL
+    if is_stored:
+        checkpoints.store(table, draft, _as_work(attempt), outcome.result, attempt.step)
+    if why_too_late:
+        notices.late_success(table, draft, attempt, outcome, why_too_late)
+    elif node and node.undo and not draft.progress.skips_undo:
+        undo.owe_anew(draft, attempt, Effect.RECORDED if is_stored else Effect.HAPPENED)
+        draft.decision.doubts_settled.append((draft.instance.uid, attempt.visit))
+    else:
+        undo.owe_anew(draft, attempt, Effect.NONE)
+        if node and node.is_at_most_once and draft.progress.is_cancelling:
+            notices.unaccounted(table, draft, draft.instance.uid, attempt, Effect.RECORDED)
+        if node is None or node.has_stake:
+            notices.late_success(table, draft, attempt, outcome, "after its instance had moved on")
+    _record(draft, attempt, outcome)
+
+
+def repeat(table: Table, draft: Draft, attempt: GivenUp, outcome: Outcome) -> None:
+    """The work has its checkpoint already. Under the same key a repeat is harmless, unless it comes too late."""
+    node = table.nodes.get(attempt.state)
+    if attempt.kind != "run" or outcome.found_by_lookup:
+        _record(draft, attempt, outcome)
+    elif outcome.ending not in (Ending.RETURNED, Ending.UNSTORABLE):
+        _failed(table, draft, attempt, outcome)
+    else:
+        first = draft.reader.provenance(attempt.instance_uid, attempt.visit)
+        if why_too_late := _why_too_late(draft, attempt, is_repeat=True):
+            notices.late_success(table, draft, attempt, outcome, why_too_late)
+        # What a lookup found was this very attempt's doing.
+        elif node and node.is_at_most_once and first and not first.by_lookup:
+            when = "after a result was given by hand" if first.by_hand else "a second time"
+            notices.late_success(table, draft, attempt, outcome, when)
+        _record(draft, attempt, outcome)
+
+
+def _failed(table: Table, draft: Draft, attempt: GivenUp, outcome: Outcome) -> None:
+    node = table.nodes.get(attempt.state)
+    if node and node.run and outcome.effect(node.run) and undo.has_begun(draft, attempt.visit):
+        notices.unaccounted(table, draft, attempt.instance_uid, attempt, Effect.IN_DOUBT)
+    _record(draft, attempt, outcome)
+
+
+def _why_too_late(draft: Draft, attempt: GivenUp, *, is_repeat: bool = False) -> str | None:
+    """Why nothing can undo it any more."""
+    if undo.has_begun(draft, attempt.visit):
+        return "after its undo"
+    if attempt.visit < draft.progress.settled_visit:
+        return "after a `settle`"
+    return "after its instance had ended" if draft.phase in FINAL and not is_repeat else None
+
+
+def _as_work(attempt: GivenUp, current: Work | None = None) -> Work:
+    """As its checkpoint shows it."""
+    return Work(
+        attempt.kind,
+        attempt.state,
+        attempt.visit,
+        Checkpointed(),
+        attempt.key,
+        attempt=attempt.attempt,
+        began_at=attempt.began_at,
+        origin=current.origin if current else None,
+    )
+
+
+def _record(draft: Draft, attempt: GivenUp, outcome: Outcome) -> None:
+    if draft.phase not in FINAL:
+        facts = {"error": outcome.failure.shown()} if outcome.failure else {"result": outcome.result}
+        draft.record(Trigger.LATE, actor=None, note=None, step=attempt.step, attempt=attempt.attempt, **facts)

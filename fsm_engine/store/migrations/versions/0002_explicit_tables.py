@@ -1,0 +1,365 @@
+"""Attempts, joins and cancels as tagged unions; arguments, debts and given-up attempts in tables of their own.
+
+This is the only code that knows format 0001. It renames columns that every statement of the old code names, so an
+old process that is still running fails instead of writing.
+"""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import sqlalchemy as sa
+from alembic import context, op
+
+from fsm_engine.errors import StorageError
+
+revision = "0002"
+down_revision = "0001"
+
+Json = dict[str, Any]
+
+_PAGE = 1_000
+_IN_DOUBT, _HAPPENED, _RECORDED = 1, 2, 3
+_KEPT_AS_IT_IS = (
+    *("visit", "resumed_at", "timers", "moves_in_a_row", "has_rested", "deadline", "undos_owed", "undos_urgent"),
+    *("kept", "next_lapse", "holds", "frozen", "first_revision", "reported", "error", "unreadable"),
+)
+
+
+def upgrade() -> None:
+    if op.get_bind().dialect.name == "postgresql":
+        _run("LOCK TABLE fsm_instances IN ACCESS EXCLUSIVE MODE")
+        # Unlike any other writer, this one reads whole tables.
+        for setting in "enable_seqscan", "enable_hashjoin", "enable_mergejoin":
+            _run(f"SET LOCAL {setting} = on")
+    if not context.config.attributes["force"]:
+        _refuse_beside_old_workers(context.config.attributes["now"])
+    _create_tables()
+    _move_arguments()
+    doubts = _move_messages()
+    doubts |= _convert_progress()
+    _move_debts(doubts)
+    _note_paid_debts()
+    # Such an alert held only the key, until the watchdog opened it.
+    _run(
+        "UPDATE fsm_alerts SET message = 'its step may have happened under the key ''' || message"
+        " || ''', and nothing undid it' WHERE kind = 'unknown_outcome' AND opened_at IS NULL"
+    )
+    _alter_tables()
+
+
+def _run(sql: str, parameters: Any = None, /, **named: Any) -> sa.CursorResult[Any]:
+    return op.get_bind().execute(sa.text(sql), parameters or named)
+
+
+def _pages(sql: str) -> Iterator[list[Any]]:
+    """The query selects its ordering column first, and takes `:after`."""
+    after = 0
+    while rows := _run(f"{sql} ORDER BY 1 LIMIT {_PAGE}", after=after).all():
+        yield list(rows)
+        after = rows[-1][0]
+
+
+def _text(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+
+
+def _refuse_beside_old_workers(now: int) -> None:
+    began = (
+        "SELECT actor FROM fsm_audit WHERE instance_uid = uid AND detail LIKE :began ORDER BY version DESC LIMIT 1"
+    )
+    workers = _run(
+        f"SELECT DISTINCT ({began}) FROM fsm_instances WHERE lease IS NOT NULL AND due_at > :now",
+        began='%"began":{"step":%',
+        now=now,
+    ).scalars()
+    if names := ", ".join(sorted(map(repr, workers))):
+        raise StorageError(
+            f"the database needs an upgrade, but workers of the older fsm-engine are running steps: {names}. "
+            "Stop them, or wait until their leases lapse. `fsm upgrade --force` upgrades anyway, and leaves "
+            "those steps in doubt"
+        )
+
+
+def _columns(type: Any, *names: str, nullable: bool = False) -> list[sa.Column[Any]]:
+    return [sa.Column(name, type, nullable=nullable) for name in names]
+
+
+def _table(name: str, key: tuple[str, ...], *parts: Any) -> None:
+    op.create_table(name, *parts, sa.PrimaryKeyConstraint(*key, name=f"{name}_pk"))
+
+
+def _create_tables() -> None:
+    serial = sa.BigInteger().with_variant(sa.Integer, "sqlite")
+    _table(
+        "fsm_arguments",
+        ("instance_uid", "visit"),
+        *_columns(sa.BigInteger, "instance_uid", "visit"),
+        *_columns(sa.Text, "args"),
+    )
+    _table(
+        "fsm_debts",
+        ("seq",),
+        *_columns(serial, "seq"),
+        *_columns(sa.BigInteger, "instance_uid", "origin_uid", "visit"),
+        *_columns(sa.Text, "state", "idempotency_key"),
+        *_columns(sa.Integer, "effect"),
+        *_columns(sa.Text, "status"),
+        *_columns(sa.Text, "result", nullable=True),
+        sa.CheckConstraint("status = 'owed' OR status = 'urgent' OR status = 'paid'", name="fsm_debts_status"),
+    )
+    op.create_index("fsm_debts_by_instance", "fsm_debts", ["instance_uid", "status", "seq"])
+    op.create_index("fsm_debts_by_visit", "fsm_debts", ["origin_uid", "visit"], unique=True)
+    _table(
+        "fsm_given_up",
+        ("token",),
+        *_columns(sa.Text, "token"),
+        *_columns(sa.BigInteger, "instance_uid", "holder_uid"),
+        *_columns(sa.Text, "kind", "state"),
+        *_columns(sa.BigInteger, "visit"),
+        *_columns(sa.Text, "step"),
+        *_columns(sa.Integer, "attempt"),
+        *_columns(sa.Text, "key"),
+        *_columns(sa.BigInteger, "began_at", "version"),
+        *_columns(sa.Text, "pool", nullable=True),
+        *_columns(sa.BigInteger, "running_until", nullable=True),
+        *_columns(sa.BigInteger, "released_at"),
+    )
+    op.create_index("fsm_given_up_by_instance", "fsm_given_up", ["instance_uid"])
+    is_running = sa.text("running_until IS NOT NULL")
+    for name, column in ("by_holder", "holder_uid"), ("running", "running_until"):
+        op.create_index(
+            f"fsm_given_up_{name}", "fsm_given_up", [column], sqlite_where=is_running, postgresql_where=is_running
+        )
+    _table(
+        "fsm_branch_messages",
+        ("seq",),
+        *_columns(serial, "seq"),
+        *_columns(sa.BigInteger, "instance_uid", "sender_uid", "sent_at"),
+        *_columns(sa.Integer, "is_parked"),
+        *_columns(sa.Text, "kind", "body"),
+    )
+    op.create_index("fsm_branch_messages_by_recipient", "fsm_branch_messages", ["instance_uid", "seq"])
+
+
+def _alter_tables() -> None:
+    op.drop_table("fsm_letters")
+    op.drop_table("fsm_undos")
+    _run("ALTER TABLE fsm_checkpoints DROP COLUMN args")
+    _run("ALTER TABLE fsm_instances RENAME COLUMN lease TO lease_token")
+    _run("ALTER TABLE fsm_instances RENAME COLUMN kin TO parent_link")
+    op.add_column("fsm_instances", sa.Column("format", sa.Integer, nullable=False, server_default="2"))
+    op.drop_index("fsm_branches_by_standing", "fsm_branches")
+    _run("ALTER TABLE fsm_branches RENAME COLUMN standing TO status")
+    op.create_index("fsm_branches_by_status", "fsm_branches", ["instance_uid", "visit", "status", "position"])
+
+
+def _move_arguments() -> None:
+    _run(
+        "INSERT INTO fsm_arguments SELECT instance_uid, visit, args FROM fsm_checkpoints WHERE args <> '{}'"
+        " ON CONFLICT DO NOTHING"
+    )
+    _run(
+        "INSERT INTO fsm_arguments SELECT origin_uid, visit, args FROM fsm_undos WHERE args <> '{}'"
+        " ON CONFLICT DO NOTHING"
+    )
+
+
+def _holders_of_doubts() -> set[int]:
+    return set(_run("SELECT DISTINCT instance_uid FROM fsm_undos WHERE args IS NOT NULL").scalars())
+
+
+def _doubts(uid: int, listed: list[Json]) -> set[tuple[int, int]]:
+    return {(doubt.get("origin", uid), doubt["visit"]) for doubt in listed}
+
+
+def _move_messages() -> set[tuple[int, int]]:
+    """Returns the visits in doubt that unread reports hand over."""
+    doubts, holders = set[tuple[int, int]](), _holders_of_doubts()
+    for page in _pages("SELECT * FROM fsm_letters WHERE seq > :after"):
+        rows = [row._asdict() for row in page]
+        for row in rows:
+            try:
+                if row["kind"] == "report":
+                    body = json.loads(row["body"])
+                    doubts |= _doubts(row["sender_uid"], body.pop("doubts", []))
+                    body["owes_doubts"] = row["sender_uid"] in holders
+                    row["body"] = _text(_with_status(body))
+            except (ValueError, LookupError, TypeError, AttributeError):
+                row["body"] = f"damaged: {row['body']}"
+        _run(
+            "INSERT INTO fsm_branch_messages (instance_uid, sender_uid, sent_at, is_parked, kind, body)"
+            " VALUES (:instance_uid, :sender_uid, :sent_at, :is_parked, :kind, :body)",
+            rows,
+        )
+    return doubts
+
+
+def _with_status(old: Json) -> Json:
+    return {"status" if name == "standing" else name: value for name, value in old.items()}
+
+
+def _convert_progress() -> set[tuple[int, int]]:
+    """Returns the visits in doubt among the undos that are owed."""
+    doubts, holders = set[tuple[int, int]](), _holders_of_doubts()
+    columns = "uid, state, status, lease, ready_at, updated_at, progress"
+    for page in _pages(f"SELECT {columns} FROM fsm_instances WHERE uid > :after"):
+        rows = []
+        for row in page:
+            try:
+                old = json.loads(row.progress)
+                new = _progress(row, old)
+                doubts |= _doubts(row.uid, old.get("doubts_owed", []))
+                new |= {"owes_doubts": True} if row.uid in holders and old.get("undos_owed") else {}
+            except (ValueError, LookupError, TypeError, AttributeError):
+                new = {"unreadable": row.progress}
+            rows.append({"uid": row.uid, "progress": _text(new)})
+        _run("UPDATE fsm_instances SET progress = :progress WHERE uid = :uid", rows)
+    return doubts
+
+
+def _progress(row: Any, old: Json) -> Json:
+    new = {name: old[name] for name in _KEPT_AS_IT_IS if name in old}
+    new["setup"] = "lacks input" if old.get("lacks_input") else "done" if old.get("is_set_up") else "due"
+    for mark, at, version in (
+        ("entered", "entered_at", "entered_version"),
+        ("arrived", "state_since", "state_version"),
+        ("moved", "moved_at", "moved_version"),
+    ):
+        new[mark] = [old.get(at, 0), old.get(version, 0)]
+    if old.get("is_unfinished"):
+        new["cut_short"] = old.get("as_of") or row.updated_at
+    if old.get("has_chores"):
+        new["decide_again"] = True
+    if old.get("is_cancelling"):
+        stage = (
+            {"is": "Done"} if row.status == "cancelled" else {"is": "Draining", "undo": not old.get("skips_undo")}
+        )
+        new["cancel"] = stage | {"is_abandonment": old.get("is_abandoned", False)}
+    if fan := old.get("fan"):
+        new["join"] = _join(fan)
+        if fan.get("is_blocking") and "error" in new:
+            new["error"] = new["error"] | {"branch": fan.get("first_failed", {}).get("id", "")}
+
+    visit, work = {"kind": "run", "state": row.state, "visit": old.get("visit", 0)}, old.get("work")
+    if old.get("is_done"):
+        new["step"] = visit | {"stage": {"is": "Checkpointed"}}
+    elif row.ready_at is not None and not work:
+        new["step"] = visit | {"stage": {"is": "Queued", "not_before": row.ready_at}}
+    if work:
+        new["step" if work["kind"] == "run" else "undo"] = _work(row, old, work)
+    return new
+
+
+def _join(fan: Json) -> Json:
+    stage: Json
+    if fan.get("is_closing"):
+        stage = {"is": "ClosingLosers" if "met_at" in fan else "Dismissed"}
+    else:
+        case = "Met" if "met_at" in fan else "OutOfReach" if fan.get("is_uncaught") else "Waiting"
+        stage = {"is": case, "counted_at": fan.get("met_at", fan.get("counted_at", 0))}
+    flags = ("counted_at", "met_at", "is_uncaught", "is_blocking", "is_closing")
+    join = {name: value for name, value in fan.items() if name not in flags} | {"stage": stage}
+    return join | ({"first_failed": _with_status(fan["first_failed"])} if "first_failed" in fan else {})
+
+
+def _work(row: Any, progress: Json, old: Json) -> Json:
+    kept = ("kind", "state", "visit", "key", "attempt", "failures", "losses", "is_forced", "last_error")
+    new = {name: old[name] for name in (*kept, "first_began_at", "first_version", "began_at") if name in old}
+    new["stage"] = _stage(row, progress, old)
+    if old.get("was_tried"):
+        new.setdefault("last_error", "DamagedInstance")
+    # The old code took an error that `never_on` or `catch` named for one that had no effect.
+    lineage = old.get("failure", {}).get("lineage", [])
+    was_mistaken = bool(lineage) and not {"PermanentError", "RetryAfter", "OutcomeUnknown"} & set(lineage)
+    if old.get("happened") or old.get("in_doubt") or was_mistaken:
+        new["effect"] = _HAPPENED if old.get("happened") else _IN_DOUBT
+        new["is_forced"] = old.get("is_forced", False) and not was_mistaken
+    if old["args"]:
+        _run(
+            "INSERT INTO fsm_arguments VALUES (:uid, :visit, :args) ON CONFLICT DO NOTHING",
+            uid=row.uid,
+            visit=old["visit"],
+            args=_text(old["args"]),
+        )
+    return new | (_undo_under_way(row.uid, old) if old["kind"] == "undo" else {})
+
+
+def _stage(row: Any, progress: Json, work: Json) -> Json:
+    failure, not_before = work.get("failure"), progress.get("not_before", 0)
+    if work.get("owes_lookup"):
+        return {"failure": failure} | (
+            {"is": "LookingUp"} if row.lease else {"is": "LookupDue", "not_before": not_before}
+        )
+    if row.lease:
+        return {"is": "InFlight"}
+    if failure:
+        return {"is": "Stopped"} if failure == progress.get("error") else {"is": "Failed", "failure": failure}
+    return {"is": "BackingOff" if work.get("attempt") else "Queued", "not_before": not_before}
+
+
+def _undo_under_way(uid: int, work: Json) -> Json:
+    """Its debt had been deleted, and is now kept as paid. Returns its `origin`, if the visit was a branch's."""
+    borrowed, key, visit = work.get("borrowed"), work["key"].removesuffix("-undo"), work["visit"]
+    origin = borrowed["uid"] if borrowed else uid
+    # Keys may repeat, and the visits are undone newest first.
+    unowed = "NOT EXISTS (SELECT 1 FROM fsm_undos AS u WHERE u.origin_uid = c.instance_uid AND u.visit = c.visit)"
+    checkpointed = (
+        _run(
+            f"SELECT visit FROM fsm_checkpoints AS c WHERE instance_uid = :origin AND kind = 'run' AND {unowed}"
+            " AND idempotency_key = :key AND result = :result ORDER BY visit",
+            origin=origin,
+            key=key,
+            result=_text(work.get("undone_result")),
+        )
+        .scalars()
+        .all()
+    )
+    if borrowed:
+        # A branch's visit with no checkpoint has left no trace of its number.
+        visit = checkpointed[0] if checkpointed else -visit
+    effect = _RECORDED if visit in checkpointed or "undone_result" in work else _IN_DOUBT
+    result = _text(work["undone_result"]) if "undone_result" in work else None
+    _add_debts([_debt(uid, origin, visit, work["state"], key, effect, "paid", result)])
+    if not borrowed:
+        return {}
+    return {"origin": {"uid": origin, "id": borrowed["id"], "visit": visit, "step": borrowed["step"]}}
+
+
+_DEBT = ("instance_uid", "origin_uid", "visit", "state", "idempotency_key", "effect", "status", "result")
+
+
+def _debt(*values: Any) -> Json:
+    return dict(zip(_DEBT, values, strict=True))
+
+
+def _add_debts(rows: list[Json]) -> None:
+    if rows:
+        names = ", ".join(f":{name}" for name in _DEBT)
+        _run(f"INSERT INTO fsm_debts ({', '.join(_DEBT)}) VALUES ({names}) ON CONFLICT DO NOTHING", rows)
+
+
+def _move_debts(doubts: set[tuple[int, int]]) -> None:
+    columns = "seq, instance_uid, origin_uid, visit, state, idempotency_key, is_urgent, args IS NULL"
+    for page in _pages(f"SELECT {columns} FROM fsm_undos WHERE seq > :after"):
+        rows = []
+        for _, uid, origin, visit, state, key, is_urgent, has_checkpoint in page:
+            effect = _RECORDED if has_checkpoint else _IN_DOUBT if (origin, visit) in doubts else _HAPPENED
+            rows.append(_debt(uid, origin, visit, state, key, effect, "urgent" if is_urgent else "owed", None))
+        _add_debts(rows)
+
+
+def _note_paid_debts() -> None:
+    """In unfinished trees, so that a cancel does not list what has been undone among what stays."""
+    in_tree = (
+        "SELECT c.instance_uid, c.visit, c.state, c.idempotency_key, root.uid AS root_uid"
+        " FROM fsm_checkpoints AS c JOIN fsm_instances AS i ON i.uid = c.instance_uid"
+        " JOIN fsm_instances AS root ON root.uid = coalesce(i.root_uid, i.uid)"
+        " WHERE root.status NOT IN ('completed', 'cancelled') AND c.kind ="
+    )
+    _run(
+        f"INSERT INTO fsm_debts ({', '.join(_DEBT[:-1])})"
+        f" SELECT instance_uid, instance_uid, visit, state, idempotency_key, {_RECORDED}, 'paid'"
+        f" FROM ({in_tree} 'run') AS done WHERE (root_uid, idempotency_key || '-undo')"
+        f" IN (SELECT root_uid, idempotency_key FROM ({in_tree} 'undo') AS undone) ON CONFLICT DO NOTHING"
+    )

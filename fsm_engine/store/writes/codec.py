@@ -1,0 +1,44 @@
+"""The one codec for the engine's own stored state: progress, parent links, branch rows and messages.
+
+Each is JSON with the fields that differ from their defaults. Users' values have their own, in `values.py`.
+"""
+
+from functools import cache
+from typing import Any, TypeVar, cast
+
+import msgspec
+
+from fsm_engine.errors import StorageError
+from fsm_engine.machine.state_table import Stored
+
+Kind = TypeVar("Kind", bound=Stored)
+
+FORMAT = 2
+"""Each instance says which format it is in. A release leaves alone those in a later format than its own."""
+
+UNREADABLE = (ValueError, TypeError, ArithmeticError, msgspec.DecodeError)
+"""What reading damaged text raises."""
+
+_ENCODER = msgspec.json.Encoder()
+
+
+class WrittenByNewer(StorageError):
+    """During a deploy, newer code may store what this code does not know. It is not damage."""
+
+
+def dump(state: Stored) -> str:
+    return _ENCODER.encode(state).decode()
+
+
+def load(kind: type[Kind], text: str) -> Kind:
+    try:
+        return cast(Kind, _decoder(kind).decode(text))
+    except msgspec.ValidationError as error:
+        if "unknown field" in str(error):
+            raise WrittenByNewer(f"what is stored needs a newer fsm-engine: {error}") from None
+        raise
+
+
+@cache
+def _decoder(kind: type) -> msgspec.json.Decoder[Any]:
+    return msgspec.json.Decoder(kind)

@@ -1,0 +1,92 @@
+"""The undos that are owed or paid. They are numbered across instances, so a whole tree is undone newest first."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from fsm_engine.machine.decision import Debt, Decision
+from fsm_engine.machine.steps.attempts import Effect
+from fsm_engine.store.db.database import Transaction
+from fsm_engine.store.db.portable import among
+from fsm_engine.store.tables import DEBTS
+from fsm_engine.values import decode, encode
+
+_c = DEBTS.c
+_is_unpaid = sa.or_(_c.status == "owed", _c.status == "urgent")
+_DEBTS = sa.select(
+    _c.instance_uid, _c.origin_uid, _c.visit, _c.state, _c.idempotency_key, _c.effect, _c.status, _c.result, _c.seq
+)
+_UNPAID = _DEBTS.where(_c.instance_uid == sa.bindparam("uid"), _is_unpaid)
+# A search for each status, so that neither has to sort.
+_newest = [
+    sa.select(sa.func.max(_c.seq))
+    .where(_c.instance_uid == sa.bindparam("uid"), _c.status == status)
+    .correlate(None)
+    .scalar_subquery()
+    for status in ("urgent", "owed")
+]
+_NEWEST_URGENT = _DEBTS.where(_c.seq == _newest[0])
+_NEWEST = _DEBTS.where(_c.seq.in_(_newest)).order_by(_c.seq.desc())
+_OF_VISIT = _DEBTS.where(_c.origin_uid == sa.bindparam("origin"), _c.visit == sa.bindparam("number"))
+_DOUBTFUL = _DEBTS.where(among(_c.instance_uid, "uids"), _is_unpaid, _c.effect != int(Effect.RECORDED))
+_REMOVE = DEBTS.delete().where(among(_c.seq, "seqs"))
+_ADOPT = (
+    DEBTS.update()
+    .where(among(_c.instance_uid, "branches"), _is_unpaid)
+    .values(instance_uid=sa.bindparam("uid"), status=sa.bindparam("new_status"))
+)
+_FORGIVE = DEBTS.delete().where(among(_c.instance_uid, "uids"), among(_c.status, "statuses"))
+
+
+def newest(transaction: Transaction, uid: int, only_urgent: bool) -> Debt | None:
+    return next(map(_debt, transaction.fetch(_NEWEST_URGENT if only_urgent else _NEWEST, uid=uid)), None)
+
+
+def of_visit(transaction: Transaction, origin: int, visit: int) -> Debt | None:
+    return next(map(_debt, transaction.fetch(_OF_VISIT, origin=origin, number=visit)), None)
+
+
+def unpaid(transaction: Transaction, uid: int) -> list[Debt]:
+    return [_debt(row) for row in transaction.fetch(_UNPAID, uid=uid)]
+
+
+def doubtful(transaction: Transaction, holders: Sequence[int]) -> dict[int, list[Debt]]:
+    found = defaultdict(list)
+    for row in transaction.fetch(_DOUBTFUL, uids=holders):
+        found[row[0]].append(_debt(row))
+    return found
+
+
+def _debt(row: Sequence[Any]) -> Debt:
+    _, origin, visit, state, key, effect, status, result, seq = row
+    return Debt(origin, visit, state, key, Effect(effect), status, result and decode(result), seq)
+
+
+def write(transaction: Transaction, decisions: Sequence[Decision]) -> None:
+    if removed := [seq for each in decisions for seq in each.debts_removed]:
+        transaction.change(_REMOVE, seqs=removed)
+    for decision in decisions:
+        for urgency in set(decision.adopted.values()):
+            branches = [uid for uid, is_urgent in decision.adopted.items() if is_urgent is urgency]
+            status = "urgent" if urgency else "owed"
+            transaction.change(_ADOPT, branches=branches, uid=decision.after.uid, new_status=status)
+    for which, statuses in ("not urgent", ["owed"]), ("all", ["owed", "urgent"]):
+        if uids := [each.after.uid for each in decisions if each.debts_forgiven == which]:
+            transaction.change(_FORGIVE, uids=uids, statuses=statuses)
+    added = [
+        {
+            "instance_uid": decision.after.uid,
+            "origin_uid": debt.origin,
+            "visit": debt.visit,
+            "state": debt.state,
+            "idempotency_key": debt.key,
+            "effect": int(debt.effect),
+            "status": debt.status,
+            "result": None if debt.result is None else encode(debt.result),
+        }
+        for decision in decisions
+        for debt in decision.debts_added
+    ]
+    transaction.insert(DEBTS, added)

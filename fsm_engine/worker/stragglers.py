@@ -1,0 +1,88 @@
+"""The attempts that an engine's workers have given up, but which still run in this process.
+
+They outlive the loop that began them, so any later loop of the same engine keeps their leases. Each outcome is
+stored by a thread of its own, since the loop may be gone by then.
+"""
+
+import logging
+import threading
+import time
+
+from fsm_engine.errors import NotFound, StorageError
+from fsm_engine.machine.triggers import Ended, Ending, Outcome
+from fsm_engine.runtime.catalog import Catalog
+from fsm_engine.runtime.commands import command
+from fsm_engine.support.forks import ForkAware
+from fsm_engine.worker.jobs import Job
+
+log = logging.getLogger("fsm_engine.worker")
+
+# A task that is cancelled stops at once, unless it blocks its loop or refuses to.
+_SECONDS_TO_STOP = 1
+_LONGEST_OUTAGE = 3600
+
+
+class Stragglers(ForkAware):
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
+        self.after_fork_in_child()
+        super().__init__()
+
+    def after_fork_in_child(self) -> None:
+        self._changed = threading.Condition()
+        self._running: dict[Job, float] = {}
+        """Each with the time until which its end is worth waiting for."""
+        self._storing: set[Job] = set()
+        self._stored = 0
+
+    def add(self, job: Job) -> None:
+        with self._changed:
+            self._running[job] = time.monotonic() + _SECONDS_TO_STOP * job.is_on_event_loop
+
+    def tokens(self) -> list[str]:
+        with self._changed:
+            return [job.token for job in (*self._running, *self._storing)]
+
+    def report(self, job: Job, outcome: Outcome, actor: str) -> None:
+        """It has ended, and no round will commit that."""
+        with self._changed:
+            self._running.pop(job, None)
+            self._storing.add(job)
+        threading.Thread(target=self._store, args=[job, outcome, actor], name="fsm-late", daemon=True).start()
+
+    def settle(self, seconds: float) -> int:
+        """Wait for the outcomes that are on their way. Returns how many have been stored so far."""
+        give_up_at = time.monotonic() + seconds
+        with self._changed:
+            while True:
+                until = give_up_at if self._storing else min(max(self._running.values(), default=0), give_up_at)
+                if (left := until - time.monotonic()) <= 0:
+                    return self._stored
+                self._changed.wait(left)
+
+    def _store(self, job: Job, outcome: Outcome, actor: str) -> None:
+        try:
+            # Its timeout goes into the log first.
+            job.await_settled()
+            self._store_with_retries(job, outcome, actor)
+        finally:
+            with self._changed:
+                self._storing.discard(job)
+                self._stored += 1
+                self._changed.notify_all()
+
+    def _store_with_retries(self, job: Job, outcome: Outcome, actor: str) -> None:
+        id, began_at = job.snapshot.id, time.monotonic()
+        if outcome.ending is not Ending.INTERRUPTED:
+            log.warning("%s of %r ended after its attempt was given up", job.call.policy.step, id)
+        while True:
+            try:
+                command(self._catalog, id, Ended(job.token, outcome, actor=actor))
+                return
+            except (NotFound, StorageError) as error:
+                failing_for = time.monotonic() - began_at
+                # Only the database's own errors can pass. The others say that the instance is gone or damaged.
+                if error.__cause__ is None or failing_for > _LONGEST_OUTAGE or self._catalog.backend.is_closed:
+                    log.error("the late outcome of %s of %r is lost: %s", job.call.policy.step, id, error)
+                    return
+                time.sleep(min(max(failing_for / 2, 0.05), 5))
