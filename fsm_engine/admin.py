@@ -1,18 +1,22 @@
-"""What the command line, the Monitor and the metrics need beyond the engine's public calls. None of it is public.
+"""What the command line, the Monitor, the metrics and the test kit need beyond the engine's public calls.
 
-Those three use no private attribute of an `Engine` or a `Selection`. What they lack is added here.
+None of it is public. They use no private attribute of an engine or a worker, so what they lack is added here.
 """
 
-from collections.abc import Callable, Collection, Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
-from fsm_engine.clock import to_datetime
+from fsm_engine.clock import Clock, to_datetime
 from fsm_engine.definition.schema import Definition
+from fsm_engine.definition.signatures import StepFunction
 from fsm_engine.engine import Engine
 from fsm_engine.errors import Problem
 from fsm_engine.limits import Limits
+from fsm_engine.machine.table import Table
 from fsm_engine.machine.triggers import Start
+from fsm_engine.models import AuditRecord
 from fsm_engine.queries import deploy_check
 from fsm_engine.queries import instance_detail as detail
 from fsm_engine.queries import overview as figures
@@ -20,7 +24,13 @@ from fsm_engine.queries.alert_query import AlertQuery
 from fsm_engine.queries.selection import Selection
 from fsm_engine.runtime import arguments, starts
 from fsm_engine.runtime.arguments import signature
+from fsm_engine.runtime.revising import with_tables
+from fsm_engine.store.reads import filters
+from fsm_engine.store.writes import audit, claims
 from fsm_engine.worker import periodic
+from fsm_engine.worker.hooks import Hooks
+from fsm_engine.worker.jobs import Job
+from fsm_engine.worker.loop import Loop
 from fsm_engine.worker.meter import Durations
 
 # Reads
@@ -165,3 +175,58 @@ def run_watchdog_until_signalled(engine: Engine) -> None:
 def deliveries(engine: Engine) -> tuple[int, int]:
     """How many messages the watchdog's last pass sent, and how many it still owes."""
     return engine._watchdog.tally()
+
+
+# The test kit
+
+
+def clock(engine: Engine) -> Clock | None:
+    return engine._database.clock
+
+
+def next_due(engine: Engine) -> float:
+    """In microseconds, when there is next something for this engine's workers to do. Infinite if never."""
+    with engine._database.read() as transaction:
+        return min(claims.next_times(transaction, engine._catalog.abilities()))
+
+
+def step_functions(engine: Engine) -> Mapping[str, StepFunction]:
+    """By "<process>/<step>"."""
+    return engine._catalog.functions
+
+
+def replace_step_functions(engine: Engine, functions: Mapping[str, StepFunction]) -> None:
+    engine._catalog.functions = {**engine._catalog.functions, **functions}
+
+
+def registered_tables(engine: Engine) -> Mapping[str, Table]:
+    return engine._catalog.registered
+
+
+def records_with_tables(engine: Engine) -> Iterator[tuple[AuditRecord, Table]]:
+    """The whole audit log, each record with the revision and branch that its instance was then running."""
+    last_uid = 0
+    with engine._database.read() as transaction:
+        while page := filters.page_after(transaction, filters.Filter(), last_uid, 100):
+            histories, last_uid = audit.histories(transaction, [each.uid for each in page]), page[-1].uid
+            for snapshot in page:
+                yield from with_tables(engine._catalog, transaction, snapshot, histories[snapshot.uid])
+
+
+def run_one_at_a_time(engine: Engine, hooks: Hooks) -> None:
+    """Until idle. With one slot, attempts come in the same order in every run."""
+    settings = replace(engine._settings(concurrency=1, poll="20ms"), hooks=hooks)
+    Loop(engine._catalog, settings, until_idle=True).run()
+
+
+def lapse_lease(engine: Engine, job: Job) -> bool:
+    """False if the job has no lease any more."""
+    with engine._database.write() as transaction:
+        [status] = claims.lock_statuses(transaction, [job.uid]).values()
+        is_held = status.lease == job.token
+        claims.renew_locked(transaction, [job.uid] if is_held else [], transaction.now)
+    return is_held
+
+
+def await_late_outcome(engine: Engine, job: Job) -> None:
+    engine._stragglers.wait_for(job)

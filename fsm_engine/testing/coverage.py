@@ -2,14 +2,12 @@
 
 from collections.abc import Iterator
 
+from fsm_engine import admin
 from fsm_engine.definition.diagram import trigger_of
 from fsm_engine.definition.exits import Exit
 from fsm_engine.engine import Engine
 from fsm_engine.machine.table import Table
 from fsm_engine.models import AuditRecord, Trigger
-from fsm_engine.runtime.revising import with_tables
-from fsm_engine.store.reads import filters
-from fsm_engine.store.writes import audit
 
 Rows = dict[str, dict[str, bool]]
 """By process, and then by the row in words: whether it was taken."""
@@ -18,19 +16,14 @@ _KINDS = {Trigger.NEXT: "next", Trigger.EVENT: "on", Trigger.TIMER: "after", Tri
 
 
 def rows_of(engine: Engine) -> Rows:
-    catalog, last_uid = engine._catalog, 0
     rows: Rows = {
         process: {_in_words(each, exit): False for each in _nested(table) for exit in _exits(each)}
-        for process, table in catalog.registered.items()
+        for process, table in admin.registered_tables(engine).items()
     }
-    with catalog.database.read() as transaction:
-        while page := filters.page_after(transaction, filters.Filter(), last_uid, 100):
-            histories, last_uid = audit.histories(transaction, [each.uid for each in page]), page[-1].uid
-            for snapshot in page:
-                for record, table in with_tables(catalog, transaction, snapshot, histories[snapshot.uid]):
-                    exit = _taken_by(record, table)
-                    if exit and (row := _in_words(table, exit)) in rows.get(table.process, ()):
-                        rows[table.process][row] = True
+    for record, table in admin.records_with_tables(engine):
+        exit = _taken_by(record, table)
+        if exit and (row := _in_words(table, exit)) in rows.get(table.process, ()):
+            rows[table.process][row] = True
     return rows
 
 

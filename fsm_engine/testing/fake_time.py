@@ -3,12 +3,12 @@
 import threading
 from datetime import UTC, datetime, timedelta
 
+from fsm_engine import admin
 from fsm_engine.clock import parse_time, to_micros
 from fsm_engine.durations import Duration
 from fsm_engine.engine import Engine
 from fsm_engine.errors import InvalidInput
 from fsm_engine.runtime import arguments
-from fsm_engine.store.writes import claims
 
 
 class FakeClock:
@@ -32,15 +32,13 @@ class FakeClock:
 
 def run_for(engine: Engine, duration: Duration) -> None:
     """Move the engine's fake clock on by `duration`, stopping to work at every timer, retry and tick."""
-    catalog = engine._catalog
-    clock = catalog.database.clock
+    clock = admin.clock(engine)
     if not isinstance(clock, FakeClock):
         raise InvalidInput("run_for needs an engine that was made with clock=FakeClock()")
     end = to_micros(clock.now()) + arguments.duration(duration, "duration")
     while True:
         engine.run_until_idle()
-        with catalog.database.read() as transaction:
-            now, times = transaction.now, claims.next_times(transaction, catalog.abilities())
+        now, due_at = to_micros(clock.now()), admin.next_due(engine)
         if now >= end:
             return
-        clock.advance(timedelta(microseconds=max(min(end, *times) - now, 0)))
+        clock.advance(timedelta(microseconds=max(min(end, due_at) - now, 0)))

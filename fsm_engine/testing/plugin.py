@@ -56,7 +56,7 @@ def crash_test(pytestconfig: pytest.Config) -> Callable[..., list[str]]:
     """`fsm_engine.testing.crash_test`, with its runs counted by --fsm-coverage."""
     from fsm_engine.testing import crashes
 
-    def run(scenario: Scenario, *, url: Callable[[], Address] | None = None) -> list[str]:
+    def run(scenario: Scenario, *, url: Callable[[], Address] | None = None, doubt: bool = False) -> list[str]:
         __tracebackhide__ = True
 
         def measured(engine: Engine) -> object:
@@ -65,7 +65,7 @@ def crash_test(pytestconfig: pytest.Config) -> Callable[..., list[str]]:
             _measure(pytestconfig, engine)
             return outcome
 
-        return crashes.crash_test(measured, url=url)
+        return crashes.crash_test(measured, url=url, doubt=doubt)
 
     return run
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from copy import copy
 from typing import Any
 
+from fsm_engine import admin
 from fsm_engine.engine import Engine
 from fsm_engine.errors import NotFound
 from fsm_engine.steps import StepContext
@@ -49,8 +50,8 @@ def stub(engine: Engine, step: str | Callable[..., Any], /, *outcomes: Any, proc
     The arguments are still checked against the real step's signature.
     """
     step = step if isinstance(step, str) else step.__name__
-    catalog, stand_in = engine._catalog, Stub(*outcomes)
-    loaded = {key: each for key, each in catalog.functions.items() if process in (None, key.partition("/")[0])}
+    functions, stand_in = admin.step_functions(engine), Stub(*outcomes)
+    loaded = {key: each for key, each in functions.items() if process in (None, key.partition("/")[0])}
     replaced = {key: copy(each) for key, each in loaded.items() if each.name == step}
     if not replaced:
         names = sorted({each.name for each in loaded.values()})
@@ -58,5 +59,5 @@ def stub(engine: Engine, step: str | Callable[..., Any], /, *outcomes: Any, proc
         raise NotFound(f"there is no step {step!r} to stand in for{hint}")
     for each in replaced.values():
         each.function, each.takes_context, each.is_async = stand_in, True, False
-    catalog.functions = {**catalog.functions, **replaced}
+    admin.replace_step_functions(engine, replaced)
     return stand_in

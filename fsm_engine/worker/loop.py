@@ -9,7 +9,7 @@ import threading
 import time
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any
@@ -22,6 +22,7 @@ from fsm_engine.store.db.database import Collision
 from fsm_engine.worker import schedules
 from fsm_engine.worker.agenda import Agenda
 from fsm_engine.worker.executor import Executor
+from fsm_engine.worker.hooks import Hooks
 from fsm_engine.worker.jobs import Job
 from fsm_engine.worker.leases import idle_timeout
 from fsm_engine.worker.meter import Meter
@@ -52,6 +53,7 @@ class Settings:
     stragglers: Stragglers
     event_loop: asyncio.AbstractEventLoop | None = None
     """Where async steps run. By default, on a loop of the worker's own."""
+    hooks: Hooks = field(default_factory=Hooks)
 
 
 class Loop:
@@ -173,6 +175,7 @@ class Loop:
             agenda=self._agenda,
             overdue=self._settings.stragglers.tokens(),
         )
+        self._settings.hooks.before_round(round)
         try:
             self._committer.commit(round)
         except StorageError as error:
@@ -186,6 +189,7 @@ class Loop:
         return round
 
     def _follow_up(self, round: Round) -> None:
+        self._settings.hooks.after_round(round)
         dealt_with = {*round.settled, *round.late}
         self._ended = [job for job in self._ended if job not in dealt_with]
         _tell_settled(dealt_with)

@@ -60,6 +60,11 @@ class Stragglers(ForkAware):
                     return self._stored
                 self._changed.wait(left)
 
+    def wait_for(self, job: Job) -> None:
+        """Until it has ended, and its outcome is stored."""
+        with self._changed:
+            self._changed.wait_for(lambda: job not in self._running and job not in self._storing)
+
     def _store(self, job: Job, outcome: Outcome, actor: str) -> None:
         try:
             # Its timeout goes into the log first.

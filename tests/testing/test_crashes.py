@@ -58,6 +58,51 @@ def test_it_names_the_first_point_at_which_something_happens_twice(databases, ke
         crash_test(checkout(keyed=[keyed]), url=databases)
 
 
+def test_with_doubt_it_also_loses_each_reply_and_lets_each_step_succeed_late(databases):
+    points = crash_test(checkout(keyed=["charge", "refund"]), url=databases, doubt=True)
+    assert [point for point in points if point.startswith("a ")] == [
+        "a lost reply from charge (p at charge)",
+        "a late success of charge (p at charge)",
+        "a lost reply from the undo refund (p at charge)",
+        "a late success of the undo refund (p at charge)",
+    ]
+    assert len(points) == 10
+
+
+def test_a_lost_reply_shows_a_catch_that_takes_a_timeout_for_a_refusal(databases):
+    def scenario(engine):
+        books = set()
+        steps = {"charge": lambda: books.add("paid"), "refund": lambda: books.discard("paid")}
+        charge = {"run": "charge", "undo": "refund", "catch": {"TimeoutError": "lapsed"}, "next": "lapsed"}
+        launch(engine, {"charge": charge, "lapsed": {"end": "cancelled"}}, steps)
+        engine.run_until_idle()
+        assert not books
+
+    assert len(crash_test(scenario, url=databases)) == 6
+    with pytest.raises(AssertionError, match=r"^a lost reply from charge \(p at charge\) breaks the scenario"):
+        crash_test(scenario, url=databases, doubt=True)
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_a_late_success_comes_after_the_retry_and_what_followed_it(databases, is_async):
+    def scenario(engine):
+        calls = []
+
+        def hold(ctx):
+            calls.append(f"hold {ctx.attempt}")
+
+        async def hold_async(ctx):
+            hold(ctx)
+
+        states = {"a": {"run": "hold", "next": "b"}, "b": {"run": "ship", "next": "done"}}
+        launch(engine, states, {"hold": hold_async if is_async else hold, "ship": lambda: calls.append("ship")})
+        engine.run_until_idle()
+        assert calls[-1] == "ship", calls
+
+    with pytest.raises(AssertionError, match=r"^a late success of hold .*\['hold 2', 'ship', 'hold 1'\]"):
+        crash_test(scenario, url=databases, doubt=True)
+
+
 def test_a_transactional_step_needs_no_key(databases):
     calls = []
 
@@ -73,6 +118,7 @@ def test_a_transactional_step_needs_no_key(databases):
 
     assert len(crash_test(scenario, url=databases)) == 3
     assert calls == [1, 1, 2, 1, 2, 1, 1]
+    assert len(crash_test(scenario, url=databases, doubt=True)) == 3
 
 
 def test_retries_and_branches_are_points_too_and_an_async_step_may_be_among_them():
