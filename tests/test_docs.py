@@ -16,12 +16,15 @@ import pytest
 import sqlalchemy as sa
 
 from fsm_engine import Engine
+from fsm_engine.definition.loading.loader import examine_path
+from fsm_engine.store.migrations import VERSION_TABLE
+from fsm_engine.store.tables import metadata
 from fsm_engine.web import create_app
 from tests.support.forks import write_script
 from tests.support.monitor import client_of
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 WITH_PROGRAMS = "tutorial api branches monitor fastapi django deploying idempotent-steps"
 
 
@@ -95,8 +98,21 @@ def test_the_calls_of_the_http_api_run(tmp_path):
         assert client.get("/api/v1/instances/g2").json() == json.loads(blocks["json"])
 
 
-def test_the_tests_that_the_guarantees_name_exist():
-    named = set(re.findall(r"`(test_\w+)`", (ROOT / "docs/guarantees.md").read_text()))
+def test_the_definition_on_the_concepts_page_is_sound(tmp_path):
+    (tmp_path / "order.yaml").write_text(dict(blocks_of("docs/concepts.md"))["yaml"])
+    findings = examine_path(tmp_path, with_steps=False)
+    assert (len(findings.processes), findings.problems) == (1, [])
+
+
+def test_the_architecture_names_every_table_and_only_files_that_exist():
+    page = (ROOT / "docs/architecture.md").read_text()
+    assert set(re.findall(r"`(fsm_\w+)`", page)) == {*metadata.tables, VERSION_TABLE, "fsm_audit_log"}
+    paths = set(re.findall(r"`([\w/]+(?:\.py|/))`", page)) - {"fsm_engine/"}
+    assert [path for path in paths if not any((ROOT / "fsm_engine").rglob(path))] == []
+
+
+def test_the_tests_behind_the_guarantees_exist():
+    named = set(re.findall(r"`(test_\w+)`", (ROOT / "docs/contributing.md").read_text()))
     defined = {
         name for file in (ROOT / "tests").rglob("*.py") for name in re.findall(r"def (\w+)", file.read_text())
     }
