@@ -27,6 +27,9 @@ BAD_DATA = (
 )
 """The errors that follow from an instance's own data. A resume is accepted, but meets them again."""
 
+BESIDE_THE_STATUS = (WaitKind.OVERDUE, WaitKind.CANCEL)
+"""The waits that an instance's status and reason do not tell of, so a front end spells them out."""
+
 _NEEDED = {
     WaitCause.ERROR: "It has failed. Resume it once the cause is gone.",
     WaitCause.BAD_DATA: "Its own data made it fail. Repair it, and then resume it.",
@@ -100,7 +103,10 @@ def for_overdue(step: str, key: str, released_at: Micros, *, is_waiting: bool) -
 
 
 def for_pending_cancel(state: str, actor: str, since: Micros) -> Wait:
-    text = f"A cancel by {actor} is pending, since {state} is not cancellable. It applies in a state that is."
+    text = (
+        f"A cancel by {actor} is pending, since {state} is not cancellable. "
+        "It applies in the next state that is cancellable, unless the instance ends first."
+    )
     return Wait(kind=WaitKind.CANCEL, name=state, at=to_datetime(since), text=text)
 
 

@@ -18,12 +18,13 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def counted_step(step: FinishedStep) -> str:
+    return f"{step.step} in {step.state}" + (f" ({step.count:,} times)" if step.count > 1 else "")
+
+
 def counted_steps(steps: Sequence[FinishedStep]) -> str:
     """Such as "charge in pay, mail in notify/do/send (3 times)"."""
-    named = [
-        f"{each.step} in {each.state}" + (f" ({each.count:,} times)" if each.count > 1 else "")
-        for each in steps[:_MOST_STEPS]
-    ]
+    named = map(counted_step, steps[:_MOST_STEPS])
     return ", ".join(named) + (f" and {len(steps) - _MOST_STEPS:,} more" if len(steps) > _MOST_STEPS else "")
 
 

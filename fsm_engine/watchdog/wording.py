@@ -11,6 +11,7 @@ from fsm_engine.machine.lifecycle import CHILDREN, HELD, WAITING
 from fsm_engine.machine.steps.notices import WITH_RESULT
 from fsm_engine.machine.table import Table
 from fsm_engine.models import AlertKind
+from fsm_engine.narration import effects
 from fsm_engine.store.alerts.outbox import Facts, Topic
 from fsm_engine.support import links
 from fsm_engine.support.text import listing
@@ -30,9 +31,7 @@ _REMEDIES = {
     AlertKind.ERROR: "Once the cause is gone: fsm resume {these}",
     AlertKind.RETRYING: "They go on once the cause is gone. To hold them meanwhile: fsm pause {these}",
     AlertKind.UNCLAIMED: "Start a worker that has these steps, or add one: fsm worker",
-    AlertKind.UNKNOWN_OUTCOME: "Ask the other side what happened, put it right by hand, and then acknowledge.",
-    AlertKind.NOT_UNDONE: "The step did happen. Put it right by hand, and then acknowledge.",
-    AlertKind.LATE_SUCCESS: "The alert has its result (fsm alerts). Put it right by hand, and then acknowledge.",
+    **effects.ADVICE,
 }
 _ASK_FIRST = "Find out whether it happened. If so: fsm resume ID --result JSON. If not: fsm resume ID --force"
 _SPECIAL_REMEDIES = {

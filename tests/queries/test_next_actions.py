@@ -7,13 +7,16 @@ from datetime import timedelta
 import pytest
 
 from fsm_engine import FsmError, NotFound, WaitKind
-from tests.support.processes import DONE, Declined, Gate, Script, in_flight, register
+from tests.effects.bank import AT_MOST_ONCE, ONE_TRY, WAIT, Bank, begin, below, cancel, pay, reserve
+from tests.support.processes import DONE, Declined, Gate, Script, in_flight, register, where
 from tests.support.sql import execute
 from tests.support.trees import WORK, by_item, each, ids, waits_for
 
 STEP = {"work": {**WORK, "next": "review"}, "review": {"on": {"go": "done"}}}
 ONCE = {"work": {**STEP["work"], "delivery": "at_most_once"}, "review": STEP["review"]}
 TIMED = {"a": {"on": {"early": "done"}, "after": {"delay": "1h", "to": "b"}}, "b": {"on": {"late": "done"}}}
+FIRM = {**STEP, "review": {"cancellable": False, "on": {"go": "after"}}, "after": {"on": {"late": "done"}}}
+FIRM_BRANCH = each([1], {"initial": "work", "states": {**FIRM, "done": DONE}})
 NESTED = each([[1]], {"for_each": "=item", "do": waits_for("go")})
 CHILD = {
     "name": "child",
@@ -22,6 +25,7 @@ CHILD = {
     "states": {"a": {"on": {"sign": "b"}}, "b": {"on": {"seal": "done"}}, "done": DONE},
 }
 VALUES = {"result": 1, "data": {"by": "me"}, "input": {"x": 1}, "vars": {"n": 2}, "item": 9, "goto": "done"}
+VALUES["results"] = {"work": 2}
 
 
 def situation(states, waits, *, work=None, undo=None, then="run", at=(), **top):
@@ -40,6 +44,7 @@ def situation(states, waits, *, work=None, undo=None, then="run", at=(), **top):
             "cancel": lambda: engine.cancel(id),
             "go": lambda: engine.fire(id, "go"),
             "repair": lambda: engine.repair(id, vars={"n": 3}),
+            "answer": lambda: engine.resume(id, result=1),
             "later": lambda: clock.advance("2h"),
             "drop": lambda: engine.cancel(ids(engine, id)[0]),
         }
@@ -52,7 +57,7 @@ def situation(states, waits, *, work=None, undo=None, then="run", at=(), **top):
             yield target
         # Or it would take the next one's place at the gate.
         if engine.get(id).status not in ("completed", "cancelled"):
-            engine.cancel(id, undo=False)
+            engine.cancel(id, undo=False, force=True)
 
     return arrange, waits
 
@@ -80,6 +85,11 @@ SITUATIONS = {
     "repaired": situation(STEP, "repaired:work", work=FAILS, then="run repair"),
     "bad data": situation({"a": {"next": {"when": "vars.n > 5", "to": "done"}}}, "bad_data"),
     "in doubt": situation(ONCE, "doubt:work", work=LOST),
+    "held after a result by hand": situation(ONCE, "hold", work=LOST, then="run answer pause"),
+    "not cancellable": situation(FIRM, "event:go"),
+    "a pending cancel": situation(FIRM, "cancel:review event:go", then="run later run", deadline="1h"),
+    "a branch's pending cancel": situation(FIRM_BRANCH, "cancel:review event:go", then="run cancel run", at=(0,)),
+    "its cancelling parent": situation(FIRM_BRANCH, "branches:fan", then="run cancel run"),
     "undoing": situation(STEP, "worker:undo", then="run cancel"),
     "undo failed": situation(STEP, "failed_undo:undo", undo=FAILS, then="run cancel run"),
     "completed": situation(STEP, "", then="run go"),
@@ -117,7 +127,7 @@ def test_each_action_is_accepted_and_nothing_else_is(engine, clock, name):
         offered = [(each.command, each.event, {*each.options, *each.needs} - {"data"}) for each in found.actions]
         others = [
             *((command, None, {}) for command in ("pause", "resume", "cancel")),
-            *(("repair", None, {part: VALUES[part]}) for part in ("input", "vars", "item", "goto")),
+            *(("repair", None, {part: VALUES[part]}) for part in ("input", "vars", "item", "results", "goto")),
             ("resume", None, {"result": 1}),
             *((verb, event, {}) for verb in ("fire", "send") for event in ("go", "early", "late", "sign", "seal")),
         ]
@@ -174,3 +184,108 @@ def test_a_damaged_instance_can_only_be_cancelled(make_engine):
     found = engine.next_actions("i")
     assert ([*map(told, found.waits_for)], {each.command for each in found.actions}) == (["damage"], {"cancel"})
     assert engine.cancel("i").status == "cancelled"
+
+
+@pytest.fixture
+def bank(clock, engine):
+    bank = Bank(clock)
+    yield bank
+    for slow in bank.slow_calls:
+        slow.opened.set()
+
+
+def actions(engine, command, id="i"):
+    return [action for action in engine.next_actions(id).actions if action.command == command]
+
+
+def waits(engine, kind, id="i"):
+    return [wait for wait in engine.next_actions(id).waits_for if wait.kind == kind]
+
+
+def names(steps):
+    return sorted(step.step for step in steps)
+
+
+def test_a_cancel_says_what_it_would_undo_and_what_would_stay(engine, bank):
+    begin(engine, reserve() | pay(next="wait") | WAIT, bank.steps())
+    plain, bare = actions(engine, "cancel")
+    assert (plain.options, names(plain.undoes), names(plain.stays)) == ({}, ["reserve"], ["charge"])
+    assert plain.effect == "Give up for good, and undo reserve in reserve; what stays done: charge in pay."
+    assert (bare.options, bare.undoes, names(bare.stays)) == ({"undo": False}, [], ["charge", "reserve"])
+    cancel(engine)
+    [record] = engine.audit(trigger="cancel")
+    assert record.detail["stays"] == [step.model_dump() for step in plain.stays]
+    assert bank.ledger == ["reserve", "charge r1", "release"]
+
+
+def test_a_cancel_counts_the_steps_of_branches(engine, bank):
+    begin(engine, each([1, 2, 3], {"run": "charge", "undo": "refund"}, next="wait") | WAIT, bank.steps())
+    plain, _ = actions(engine, "cancel")
+    assert ([(step.state, step.count) for step in plain.undoes], plain.stays) == ([("fan/do/fan", 3)], [])
+
+
+def test_only_a_forced_cancel_is_offered_in_a_state_that_is_not_cancellable(engine, clock):
+    arrange, _ = situation(FIRM, "")
+    with arrange(engine, clock, "i"):
+        plain, bare = actions(engine, "cancel")
+        assert (plain.options, bare.options) == ({"force": True}, {"undo": False, "force": True})
+        assert "not cancellable" in plain.effect and names(plain.undoes) == ["work"]
+        engine.fire("i", "go")
+        assert [action.options for action in actions(engine, "cancel")] == [{}, {"undo": False}]
+
+
+def test_a_pending_cancel_says_since_when(engine, clock):
+    arrange, _ = situation(FIRM, "", then="run later run", deadline="1h")
+    with arrange(engine, clock, "i"):
+        [wait], [record] = waits(engine, "cancel"), engine.audit(trigger="cancel")
+        assert (wait.name, wait.at) == ("review", record.at)
+        assert "is pending, since review is not cancellable" in wait.text
+        engine.fire("i", "go")
+        assert waits(engine, "cancel") == []
+
+
+def test_an_attempt_that_timed_out_is_named_until_it_ends(engine, bank):
+    slow = bank.slowly()
+    begin(engine, pay(next="wait", **AT_MOST_ONCE) | WAIT, bank.steps(slow))
+    [wait] = waits(engine, "overdue")
+    assert (wait.name, [wait.idempotency_key]) == ("charge", bank.charge.keys)
+    assert wait.at == engine.history("i")[-1].at + timedelta(minutes=10)
+    assert "An undo or a forced repeat would wait" in wait.text
+    assert {"force": True} in [action.options for action in actions(engine, "resume")]
+    slow.finish(engine)
+    assert ([*map(told, engine.next_actions("i").waits_for)], actions(engine, "resume")) == (["event:go"], [])
+
+
+@pytest.mark.parametrize("command", ["cancel", "resume"])
+def test_a_cancel_or_a_forced_repeat_waits_for_that_attempt_and_for_no_worker(engine, bank, command):
+    begin(engine, pay(undo="refund", **AT_MOST_ONCE), bank.steps(bank.slowly()))
+    getattr(engine, command)("i", force=True)
+    [wait] = engine.next_actions("i").waits_for
+    assert (wait.kind, "It waits for that attempt" in wait.text) == ("overdue", True)
+
+
+def test_an_overdue_attempt_is_named_after_its_visit_too(engine, bank):
+    begin(engine, pay(catch={"StepTimeout": "wait"}, **ONE_TRY) | WAIT, bank.steps(bank.slowly()))
+    assert [*map(told, engine.next_actions("i").waits_for)] == ["overdue:charge", "event:go"]
+
+
+@pytest.mark.parametrize("is_by_hand", [True, False])
+def test_only_a_result_that_was_given_by_hand_is_offered_for_repair(engine, bank, is_by_hand):
+    begin(engine, pay(next="wait", delivery="at_most_once") | WAIT, bank.steps(OSError() if is_by_hand else "r1"))
+    if is_by_hand:
+        engine.resume("i", result="typo")
+    assert actions(engine, "repair") == []
+    engine.pause("i")
+    assert (["results"] in [action.needs for action in actions(engine, "repair")]) == is_by_hand
+
+
+@pytest.mark.parametrize("how", ["branch", "child"])
+@pytest.mark.parametrize("command", ["fire", "send"])
+def test_a_cancelling_parent_offers_the_events_of_a_branch_whose_cancel_is_pending(engine, bank, how, command):
+    states = {"firm": {"cancellable": False, "on": {"go": "wait"}}} | WAIT
+    begin(engine, below(how, engine, states, bank.steps()), bank.steps())
+    cancel(engine)
+    assert [action.event for action in actions(engine, command)] == ["go"]
+    getattr(engine, command)("i", "go")
+    engine.run_until_idle()
+    assert where(engine) == "cancelled fan"
