@@ -1,6 +1,5 @@
 """The list of commands, and how a refusal reaches the user."""
 
-import re
 import sys
 from collections.abc import Sequence
 from typing import Annotated, Any
@@ -11,7 +10,7 @@ from typer.core import TyperCommand
 
 from fsm_engine.cli.commands import control, define, inspect, maintain, revise, serve, watch, work
 from fsm_engine.cli.options import as_command
-from fsm_engine.cli.output import safe, say, say_aside
+from fsm_engine.cli.output import safe, say, say_aside, with_options
 from fsm_engine.errors import FsmError
 
 _GROUPS: dict[str, list[Any]] = {
@@ -29,8 +28,6 @@ _GROUPS: dict[str, list[Any]] = {
     "Inspect": [inspect.list_, inspect.show, inspect.audit, inspect.stats, watch.alerts, watch.ack],
     "Maintain": [watch.watchdog, maintain.verify, maintain.prune, maintain.upgrade],
 }
-# The engine's messages name its parameters, which are options here.
-_PARAMETER = re.compile(r"`(result|force|wait)`")
 
 
 class _Command(TyperCommand):
@@ -44,7 +41,7 @@ def run_app(arguments: Sequence[str] | None) -> None:
     try:
         typer.main.get_command(_app()).main(arguments, prog_name="fsm")
     except (FsmError, OSError) as error:
-        for line in _PARAMETER.sub(r"--\1", str(error)).split("\n"):
+        for line in with_options(str(error)).split("\n"):
             say_aside(Text.assemble(("error: ", "bold red"), safe(line)))
         sys.exit(1)
 

@@ -8,9 +8,10 @@ import typer
 from fsm_engine.cli.asking import DryRun, Yes, confirm, safe_to_repeat
 from fsm_engine.cli.filters import InstanceFilters
 from fsm_engine.cli.options import VersionedSignature
-from fsm_engine.cli.output import safe, say, say_aside, say_json
+from fsm_engine.cli.output import safe, say, say_aside, say_json, with_options
 from fsm_engine.cli.progress import progress_bar
 from fsm_engine.cli.target import Target
+from fsm_engine.cli.views import stays
 from fsm_engine.models import BulkResult
 from fsm_engine.narration.phrases import counted
 from fsm_engine.support.text import listing
@@ -23,6 +24,7 @@ Verb = Literal["pause", "resume", "cancel", "move"]
 
 _DONE = {"pause": "paused", "resume": "resumed", "cancel": "cancelled", "move": "moved"}
 _METHODS = {"move": "change_revision"}
+_QUICK_TO_PREVIEW = 1_000
 
 
 @dataclass(frozen=True)
@@ -71,9 +73,11 @@ def command_many(
         how = _how(verb, settings, select(filters))
         if count := select(filters).count():
             if not (bulk.yes or bulk.dry_run):
-                confirm(f"{verb.capitalize()} {counted(count, 'instance')}{how}?")
-                # More may match by the time of the answer, which was about this many.
+                # More may match by the time of the answer, which is about this many.
                 filters = filters.but(limit=count)
+                if verb == "cancel":
+                    _preview_cancel(select(filters), count, settings)
+                confirm(f"{verb.capitalize()} {counted(count, 'instance')}{how}?")
             command = getattr(select(filters), _METHODS.get(verb, verb))
             with safe_to_repeat(), progress_bar("dry run" if bulk.dry_run else verb, count) as progress:
                 result = command(dry_run=bulk.dry_run, progress=progress, **settings)
@@ -90,6 +94,16 @@ def command_many(
         say_aside("no instance matches")
     if aside:
         say_aside(safe(aside))
+
+
+def _preview_cancel(selection: "Selection", count: int, settings: dict[str, Any]) -> None:
+    """A cancel is final, so what it leaves behind is told before the question."""
+    with progress_bar("preview", count, is_shown=count > _QUICK_TO_PREVIEW) as progress:
+        preview = selection.cancel(dry_run=True, progress=progress, **settings)
+    if preview.skipped:
+        say_aside(f"{len(preview.skipped):,} would be skipped; --dry-run says why")
+    for line in stays.lines(preview.stays, is_preview=True):
+        say_aside(line)
 
 
 def _parents_left_in_error(engine: "Engine", target: Target, filters: InstanceFilters) -> str | None:
@@ -115,13 +129,15 @@ def _how(verb: Verb, settings: dict[str, Any], selection: "Selection") -> str:
         targets = admin.target_revisions(selection, settings["to"], settings["states"])
         return f" to {listing(f'revision {number} of {name!r}' for name, number in targets.items())}"
     undoing = "undoing their finished steps" if settings.get("undo") else "with no undo"
-    return f" for good, {undoing}" if verb == "cancel" else ""
+    forced = ", even in a state that is not cancellable" if settings.get("force") else ""
+    return f" for good, {undoing}{forced}" if verb == "cancel" else ""
 
 
 def say_result(verb: Verb, result: BulkResult, *, dry_run: bool) -> None:
     did, skipped = (f"would {verb}", "would skip") if dry_run else (_DONE[verb], "skipped")
     rest = f", {skipped} {len(result.skipped):,}" if result.skipped else ""
     say(
-        *(safe(f"{skipped} {id}: {why}") for id, why in result.skipped.items()),
+        *(safe(f"{skipped} {id}: {with_options(why)}") for id, why in result.skipped.items()),
+        *stays.lines(result.stays, is_preview=dry_run),
         f"{did} {result.changed:,} of {counted(result.matched, 'instance')}{rest}",
     )

@@ -5,6 +5,7 @@ Nothing here reads markup. Text that came from a user passes through `safe` firs
 
 import json
 import logging
+import re
 import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -20,6 +21,7 @@ from rich.text import Text
 from fsm_engine.support.text import is_printable
 
 _ROWS_AT_ONCE = 500
+_PARAMETER = re.compile(r"`(result|force|wait)`")
 
 
 def safe(text: object) -> str:
@@ -32,6 +34,11 @@ def safe(text: object) -> str:
 
 def safe_lines(text: str) -> list[str]:
     return [safe(line.removesuffix("\r").expandtabs(4)) for line in text.rstrip().split("\n")]
+
+
+def with_options(refusal: str) -> str:
+    """The engine's messages name its parameters, which are options here."""
+    return _PARAMETER.sub(r"--\1", refusal)
 
 
 def console(*, stderr: bool = False) -> Console:

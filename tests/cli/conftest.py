@@ -13,6 +13,9 @@ import pytest
 
 from fsm_engine import Engine, PermanentError
 from fsm_engine.cli import main
+from tests.effects.conftest import bank, cli
+
+__all__ = ["bank", "cli"]
 
 
 @dataclass

@@ -60,4 +60,4 @@ def test_stats_tell_executing_from_waiting(fsm, database):
 def test_a_continue_record_is_put_in_words(fsm):
     [started] = fsm("run", "ticket", "--json").json["history"]
     record = AuditRecord.model_validate(started | {"trigger": "continue"})
-    assert next(happenings(record)).plain == "a long run of transitions went on"
+    assert next(happenings(record)).plain == "went on"

@@ -10,6 +10,7 @@ from fsm_engine.cli.options import AsJson, Id, VersionedSignature
 from fsm_engine.cli.output import safe, say, say_aside, say_json
 from fsm_engine.cli.reading import json_object_option, json_option
 from fsm_engine.cli.target import Target
+from fsm_engine.cli.views import stays
 from fsm_engine.cli.views.instance import say_in_brief
 
 OptionalId = Annotated[str | None, typer.Argument(metavar="[ID]", help="One instance. Or give filters, or --all.")]
@@ -127,15 +128,24 @@ def cancel(
     signature: VersionedSignature,
     id: OptionalId = None,
     no_undo: Annotated[bool, typer.Option("--no-undo", help="Leave the finished steps as they are.")] = False,
+    force: Annotated[bool, typer.Option("--force", help="Even in a state that is not cancellable.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Cancel an instance, or many, for good. A worker undoes the steps, newest first."""
+    """Cancel an instance, or many, for good. A worker undoes the steps, newest first.
+
+    The finished steps that nothing will undo are listed.
+    """
     if id is None:
-        command_many("cancel", target, filters, bulk, signature, as_json=as_json, undo=not no_undo)
+        command_many("cancel", target, filters, bulk, signature, as_json=as_json, undo=not no_undo, force=force)
         return
     refuse_with_an_id(filters, bulk)
     with target.open() as engine:
-        say_in_brief(engine, target, engine.cancel(id, undo=not no_undo, **signature.keywords()), as_json=as_json)
+        instance = engine.cancel(id, undo=not no_undo, force=force, **signature.keywords())
+        staying = stays.of_last_cancel(engine, id)
+        if as_json:
+            say_json({**dict(instance), "stays": staying})
+        else:
+            say_in_brief(engine, target, instance, as_json=False, news=stays.lines(staying))
 
 
 def repair(
@@ -151,6 +161,12 @@ def repair(
     item: Annotated[
         str | None, typer.Option("--item", metavar="JSON", help="The new item of a for_each branch (or @FILE).")
     ] = None,
+    results: Annotated[
+        str | None,
+        typer.Option(
+            "--results", metavar="JSON", help="By state, new values for results given by hand (or @FILE)."
+        ),
+    ] = None,
     goto: Annotated[str | None, typer.Option(metavar="STATE", help="The state to move it to.")] = None,
     force: Annotated[
         bool, typer.Option("--force", help="Leave its step's key behind, although the step may have happened.")
@@ -158,13 +174,21 @@ def repair(
     as_json: AsJson = False,
 ) -> None:
     """Patch the data of a held or failed instance, or move it. Resume it afterwards."""
-    if vars is None and input is None and item is None and goto is None:
-        raise typer.BadParameter("give --vars, --input, --item or --goto")
+    if all(part is None for part in (vars, input, item, results, goto)):
+        raise typer.BadParameter("give --vars, --input, --item, --results or --goto")
     variables, fields = json_object_option(vars, "--vars"), json_object_option(input, "--input")
+    corrections = json_object_option(results, "--results")
     new_item = ... if item is None else json_option(item, "--item")
     with target.open() as engine:
         instance = engine.repair(
-            id, vars=variables, input=fields, item=new_item, goto=goto, force=force, **signature.keywords()
+            id,
+            vars=variables,
+            input=fields,
+            item=new_item,
+            results=corrections,
+            goto=goto,
+            force=force,
+            **signature.keywords(),
         )
         say_aside("repaired; it stays as it is below until it is resumed")
         say_in_brief(engine, target, instance, as_json=as_json)

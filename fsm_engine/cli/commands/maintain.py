@@ -89,7 +89,22 @@ def _in_words(duration: str) -> str:
     return " ".join(f"{amount} {_UNITS[unit]}{'' if amount == '1' else 's'}" for amount, unit in parts)
 
 
-def upgrade(target: Target) -> None:
+def upgrade(
+    target: Target,
+    force: Annotated[
+        bool,
+        typer.Option("--force", help="Although an older worker is running steps. Those are left in doubt."),
+    ] = False,
+) -> None:
     """Create the database's tables, or bring them up to date."""
+    from fsm_engine.store.db.connect import connect
+
+    if force:
+        if target.app:
+            raise typer.BadParameter(
+                "give --db in place of --app, whose Engine opens the database as it is imported",
+                param_hint="--force",
+            )
+        connect(target.db, None, may_create=True, may_upgrade=True, force=True).close()
     with target.open(may_upgrade=True):
         say("the schema is up to date")

@@ -83,7 +83,7 @@ def ack(
 ) -> None:
     """Acknowledge alerts, which stops their reminders.
 
-    An alert stays open until its cause ends. One of the kind `unknown_outcome` closes now.
+    An alert stays open until its cause ends. An `unknown_outcome`, `not_undone` or `late_success` closes now.
     """
     from fsm_engine.runtime import arguments
 

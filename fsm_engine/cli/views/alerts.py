@@ -10,7 +10,7 @@ from rich.text import Text
 from fsm_engine.cli.output import safe
 from fsm_engine.cli.target import Target
 from fsm_engine.models import Alert, AlertKind, Health
-from fsm_engine.narration import phrases
+from fsm_engine.narration import effects, phrases
 from fsm_engine.support.text import listing
 
 _SHOWN_OF_A_CAUSE = 5
@@ -40,6 +40,7 @@ def _cause(target: Target, alerts: Sequence[Alert]) -> Iterator[Text]:
     if rest:
         yield Text(f"  and {len(rest):,} more: {listing(_ranges([alert.id for alert in rest]))}", "dim")
     if pending:
+        yield from (Text(f"  {line}") for line in advice(first))
         yield Text(safe(f"  {_ack_command(target, pending)}"), "cyan")
 
 
@@ -48,6 +49,10 @@ def described(alert: Alert) -> str:
     acknowledged = f" (acknowledged by {alert.acknowledged_by}{note})" if alert.acknowledged_by else ""
     resolved = f" (resolved {phrases.moment(alert.resolved_at)} UTC)" if alert.resolved_at else ""
     return f"{alert.message}{acknowledged}{resolved}"
+
+
+def advice(alert: Alert) -> list[str]:
+    return [effects.ADVICE[alert.kind]] if alert.kind in effects.ADVICE else []
 
 
 def _ranges(ids: Sequence[int]) -> Iterator[str]:

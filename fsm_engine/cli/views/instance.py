@@ -11,25 +11,37 @@ from fsm_engine.cli.output import safe, safe_lines, say, say_json
 from fsm_engine.cli.target import Target
 from fsm_engine.cli.tree import tree_under
 from fsm_engine.cli.views import remedies, suggestions, words
-from fsm_engine.cli.views.alerts import described
+from fsm_engine.cli.views.alerts import advice, described
 from fsm_engine.cli.views.layout import beside_margin, heading
 from fsm_engine.cli.views.timeline import timeline
 from fsm_engine.cli.views.tree import progress_line, tree_lines
-from fsm_engine.models import Alert, ErrorInfo, Instance
+from fsm_engine.models import Alert, ErrorInfo, Instance, NextActions
 from fsm_engine.narration import phrases
+from fsm_engine.narration.outlook import BESIDE_THE_STATUS
 
 if TYPE_CHECKING:
     from fsm_engine.engine import Engine
 
 
-def say_in_brief(engine: Engine, target: Target, instance: Instance, *, as_json: bool) -> None:
+def say_in_brief(
+    engine: Engine, target: Target, instance: Instance, *, as_json: bool, news: Sequence[Text] = ()
+) -> None:
+    """`news` is what the command has to tell beyond where the instance now stands."""
     if as_json:
         say_json(instance)
         return
     error = [Text(line, "red") for line in safe_lines(instance.error.message)] if instance.error else []
     progress = [progress_line(instance.branches)] if instance.branches else []
-    commands = suggestions.for_instance(engine, target, instance)
-    say(_headline(instance), *progress, *error, *_outdated(engine, instance), *suggestions.section(commands))
+    suggested = suggestions.for_instance(engine, target, instance)
+    say(
+        _headline(instance),
+        *progress,
+        *error,
+        *_outdated(engine, instance),
+        *news,
+        *_waits(suggested.next_actions),
+        *suggestions.section(suggested.commands),
+    )
 
 
 def say_in_full(engine: Engine, target: Target, instance: Instance, *, as_json: bool) -> None:
@@ -38,10 +50,14 @@ def say_in_full(engine: Engine, target: Target, instance: Instance, *, as_json: 
     checkpoints = engine.checkpoints(instance.id)
     alerts = engine.alerts(instance=instance.id)
     tree = tree_under(engine, instance, history)
+    suggested = suggestions.for_instance(engine, target, instance)
     if as_json:
         more = {"history": history, "checkpoints": checkpoints, "alerts": alerts}
-        say_json({**dict(instance), **more, **({"tree": tree} if tree else {})})
+        say_json(
+            {**dict(instance), **more, "next_actions": suggested.next_actions, **({"tree": tree} if tree else {})}
+        )
         return
+    waits = _waits(suggested.next_actions)
     say(
         _headline(instance),
         *beside_margin((f"  {name:<9}", lines) for name, lines in _facts(instance).items()),
@@ -51,8 +67,14 @@ def say_in_full(engine: Engine, target: Target, instance: Instance, *, as_json: 
         *(_exception(instance.error) if instance.error else ()),
         *_outdated(engine, instance, "  "),
         *(_alerts(alerts) if alerts else ()),
-        *suggestions.section(suggestions.for_instance(engine, target, instance)),
+        *([*heading("Still to come"), *beside_margin([("  ", waits)])] if waits else ()),
+        *suggestions.section(suggested.commands),
     )
+
+
+def _waits(found: NextActions | None) -> list[Text]:
+    waits = found.waits_for if found else []
+    return [Text(safe(wait.text), "yellow") for wait in waits if wait.kind in BESIDE_THE_STATUS]
 
 
 def _outdated(engine: Engine, instance: Instance, margin: str = "") -> list[Text]:
@@ -98,7 +120,8 @@ def _alerts(alerts: Sequence[Alert]) -> Iterator[Text]:
     yield from heading("Open alerts")
     for alert in alerts:
         line = f"{alert.kind} since {phrases.moment(alert.since)} UTC: {described(alert)}"
-        yield from beside_margin([(f"  alert {alert.id}  ", [Text(safe(line), "yellow")])])
+        lines = [Text(safe(line), "yellow"), *map(Text, advice(alert))]
+        yield from beside_margin([(f"  alert {alert.id}  ", lines)])
 
 
 def _exception(error: ErrorInfo) -> Iterator[Text]:

@@ -20,7 +20,7 @@ class Offers:
     """Each method gives command lines with their purposes, and none for an action that would be refused."""
 
     def __init__(self, engine: Engine, target: Target, id: str) -> None:
-        found = engine.next_actions(id)
+        self.found = found = engine.next_actions(id)
         self._target, self._id, self._actions = target, id, found.actions
         self.waits_for = {wait.kind for wait in found.waits_for}
         self.cause = next((wait.cause for wait in found.waits_for if wait.cause), None)
@@ -47,6 +47,9 @@ class Offers:
 
     def repair_item(self, purpose: str) -> dict[str, str]:
         return dict.fromkeys(self._lines([each for each in self._all("repair") if "item" in each.needs]), purpose)
+
+    def repair_results(self) -> dict[str, str]:
+        return self._lines([each for each in self._all("repair") if "results" in each.needs])
 
     def cancel(self, *, undo: bool = True) -> dict[str, str]:
         return self._lines([each for each in self._all("cancel") if each.options.get("undo", True) == undo])

@@ -28,6 +28,7 @@ def after_error(engine: Engine, target: Target, instance: Instance, offers: Offe
     match offers.cause:
         case WaitCause.FAILED_UNDO:
             commands |= offers.resume() | offers.resume(force=True) | offers.stand_in("null")
+            commands |= offers.repair_results()
         case WaitCause.FAILED_BRANCHES | WaitCause.CANCELLED_BRANCHES:
             commands |= _after_its_branches(engine, target, offers, failed)
         case WaitCause.DOUBT:
@@ -37,7 +38,9 @@ def after_error(engine: Engine, target: Target, instance: Instance, offers: Offe
         case WaitCause.REPAIRED:
             commands = offers.resume()
         case WaitCause.ERROR:
-            commands |= offers.resume() | offers.repair_item("first, if its item is wrong")
+            commands |= (
+                offers.resume() | offers.repair_item("first, if its item is wrong") | offers.repair_results()
+            )
     # A plain cancel would stop at the same undo.
     has_failed_undo = offers.cause is WaitCause.FAILED_UNDO or any(
         _is_undo(engine, target, each) for each in failed[:_MOST_FAILED]

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from itertools import takewhile
 from typing import TYPE_CHECKING
 
@@ -16,10 +17,21 @@ from fsm_engine.cli.views import remedies
 from fsm_engine.cli.views.layout import heading
 from fsm_engine.cli.views.offers import Offers
 from fsm_engine.errors import StorageError
-from fsm_engine.models import Instance, Reason, Status, WaitCause, WaitKind
+from fsm_engine.models import Instance, NextActions, Reason, Status, WaitCause, WaitKind
+from fsm_engine.narration.outlook import BESIDE_THE_STATUS
 
 if TYPE_CHECKING:
     from fsm_engine.engine import Engine
+
+_MOST_ASKED, _MOST_PENDING = 20, 3
+
+
+@dataclass(frozen=True)
+class Suggestions:
+    commands: dict[str, str]
+    """Each with its purpose."""
+    next_actions: NextActions | None
+    """What they were made from, unless that cannot be read."""
 
 
 def section(commands: Mapping[str, str]) -> list[Text]:
@@ -40,32 +52,45 @@ def section(commands: Mapping[str, str]) -> list[Text]:
     return lines
 
 
-def for_instance(engine: Engine, target: Target, instance: Instance) -> dict[str, str]:
-    """Commands, each with its purpose."""
+def for_instance(engine: Engine, target: Target, instance: Instance) -> Suggestions:
     try:
-        return _for_itself(engine, target, instance) | _for_its_ancestors(engine, target, instance)
+        offers = Offers(engine, target, instance.id)
+        commands = _for_itself(engine, target, instance, offers)
+        commands |= offers.cancel() if WaitKind.CANCEL in offers.waits_for else {}
+        return Suggestions(commands | _for_its_ancestors(engine, target, instance), offers.found)
     except StorageError as error:
         # What has been read, or done, is still worth showing.
-        return {target.command_line("verify"): str(error)}
+        return Suggestions({target.command_line("verify"): str(error)}, None)
 
 
-def _for_itself(engine: Engine, target: Target, instance: Instance) -> dict[str, str]:
-    line, offers = target.command_line, Offers(engine, target, instance.id)
-    waits_for = offers.waits_for
+def _for_itself(engine: Engine, target: Target, instance: Instance, offers: Offers) -> dict[str, str]:
+    line, waits_for = target.command_line, offers.waits_for.difference(BESIDE_THE_STATUS)
     if WaitKind.PERSON in waits_for:
         return remedies.after_error(engine, target, instance, offers)
     if WaitKind.HOLD in waits_for:
         return _while_held(target, instance, offers)
     if WaitKind.ATTEMPT in waits_for:
         return {line("show", instance.id): "a worker has begun its step; look again"}
+    if WaitKind.OVERDUE in offers.waits_for and not waits_for - {WaitKind.TIMER}:
+        return offers.events() | {line("show", instance.id): "an attempt is still running; look again"}
     if WaitKind.BRANCHES in waits_for and instance.reason is not Reason.UNDOING:
         return _while_branches_last(engine, target, instance, offers)
     if waits_for <= {WaitKind.EVENT, WaitKind.TIMER}:
         timer = {line("worker"): "fire its timer when due"} if WaitKind.TIMER in waits_for else {}
         return offers.events() | timer
     work = "its undos" if instance.reason is Reason.UNDOING else "its steps"
-    is_later = any(each.wake_at for each in [instance, *unfinished_under(engine, instance)])
-    return {line("worker", options="" if is_later else "--until-idle"): f"run {work}, unless a worker is up"}
+    below = unfinished_under(engine, instance)
+    options = "" if any(each.wake_at for each in [instance, *below]) else "--until-idle"
+    pending = _with_pending_cancels(engine, target, below)
+    commands = pending | offers.events() if pending else {}
+    return commands | {line("worker", options=options): f"run {work}, unless a worker is up"}
+
+
+def _with_pending_cancels(engine: Engine, target: Target, below: Sequence[Instance]) -> dict[str, str]:
+    """They hold up their parent until they have left a state that is not cancellable."""
+    asked = [each for each in below if each.reason is not Reason.UNDOING][:_MOST_ASKED]
+    pending = [each for each in asked if WaitKind.CANCEL in Offers(engine, target, each.id).waits_for]
+    return {target.command_line("show", each.id): "its cancel is pending" for each in pending[:_MOST_PENDING]}
 
 
 def _for_its_ancestors(engine: Engine, target: Target, instance: Instance) -> dict[str, str]:
@@ -87,12 +112,14 @@ def _while_held(target: Target, instance: Instance, offers: Offers) -> dict[str,
     for holder in offers.holders:
         through = {target.command_line("resume", holder): "it is held through this one"}
         commands |= offers.resume() if holder == instance.id else through
-    return commands | offers.cancel()
+    return commands | offers.repair_results() | offers.cancel()
 
 
 def _while_branches_last(engine: Engine, target: Target, instance: Instance, offers: Offers) -> dict[str, str]:
     line, below = target.command_line, unfinished_under(engine, instance)
     commands = remedies.show_each(engine, target, instance, remedies.failed_under(engine, target, below))
+    if instance.branches and instance.branches.closing:
+        commands = _with_pending_cancels(engine, target, below) | commands
     if held := next((each for each in below if each.reason is Reason.OPERATOR), None):
         commands |= dict.fromkeys(Offers(engine, target, held.id).resume(), "this branch is held")
     if len(below) < MOST_UNFINISHED:
