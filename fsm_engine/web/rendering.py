@@ -10,7 +10,7 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 
 from fsm_engine import models
 from fsm_engine.clock import to_datetime
-from fsm_engine.narration import phrases
+from fsm_engine.narration import effects, phrases
 from fsm_engine.support import links
 from fsm_engine.web.access import authenticator_of
 
@@ -21,10 +21,11 @@ _TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.globals.update(links=links, models=models)
+_TEMPLATES.globals.update(advice=effects.ADVICE, links=links, models=models)
 _TEMPLATES.filters.update(
     age=phrases.age,
     counted=phrases.counted,
+    counted_step=phrases.counted_step,
     from_micros=to_datetime,
     length_of_time=phrases.length,
     moment=phrases.moment,

@@ -51,12 +51,14 @@ class Resume(Pause):
 
 class Cancel(Pause):
     undo: bool = True
+    force: bool = Field(default=False, description="Needed in a state that is not cancellable.")
 
 
 class Repair(Pause):
     vars: dict[str, Any] | None = None
     input: dict[str, Any] | None = None
     item: Any = None
+    results: dict[str, Any] | None = Field(default=None, description="By state, for results given by hand.")
     goto: str | None = None
     force: bool = False
 
@@ -73,3 +75,4 @@ class BulkResume(Bulk):
 
 class BulkCancel(Bulk):
     undo: bool = True
+    force: bool = Field(default=False, description="Without it, one whose state is not cancellable is skipped.")

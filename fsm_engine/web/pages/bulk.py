@@ -60,14 +60,16 @@ def _preview(
     if len(members) > _MOST:
         raise TooLarge(f"more than {_MOST:,} instances match; narrow the filters, or use `fsm {command}`")
     is_tried = len(members) <= _MOST_TRIED
-    skipped = getattr(admin.among(selection, members), command)(dry_run=True).skipped if is_tried else {}
-    chosen = {uid: id for uid, id in members.items() if id not in skipped}
+    trial = BulkResult(matched=0, changed=0, skipped={})
+    if is_tried:
+        trial = getattr(admin.among(selection, members), command)(dry_run=True)
+    chosen = {uid: id for uid, id in members.items() if id not in trial.skipped}
     return _page(
         request,
         problem.status if problem else 200,
         command,
         query,
-        BulkResult(matched=len(members), changed=len(chosen), skipped=skipped),
+        BulkResult(matched=len(members), changed=len(chosen), skipped=trial.skipped, stays=trial.stays),
         is_done=False,
         is_tried=is_tried,
         named=list(islice(chosen.values(), _MOST_NAMED)),

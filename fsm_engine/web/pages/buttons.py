@@ -22,6 +22,7 @@ DONE = {
     "cancel": "The cancel is accepted.",
     "repair": "Repaired. Check it, and then resume it.",
 }
+_PATCHES = ("input", "vars", "item", "results")
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Offered:
     force: Action | None
     result: Action | None
     cancel: Action | None
+    """The one that runs the undos."""
     repair: dict[str, Action]
     """By the part that it changes."""
     fire: dict[str, Action]
@@ -54,7 +56,7 @@ def offered(found: NextActions) -> Offered | None:
         resume=next((action for action in of("resume") if not (action.options or action.needs)), None),
         force=next((action for action in of("resume") if action.options), None),
         result=next((action for action in of("resume") if action.needs), None),
-        cancel=next(iter(of("cancel")), None),
+        cancel=next((action for action in of("cancel") if "undo" not in action.options), None),
         repair={part: action for action in of("repair") for part in action.needs},
         fire=fire,
         send={action.event: action for action in of("send") if action.event and action.event not in fire},
@@ -72,7 +74,7 @@ def press(engine: Engine, id: str, form: Mapping[str, str], actor: str | None) -
     version = number_in(form.get("expected_version"), "expected_version")
     signed: dict[str, Any] = {"expected_version": version, "actor": actor, "note": form.get("note")}
     command, _, event = form.get("command", "").partition("/")
-    filled_in = [name for name in ("input", "vars", "item", "goto", "result") if form.get(name, "").strip()]
+    filled_in = [name for name in (*_PATCHES, "goto", "result") if form.get(name, "").strip()]
     if command in ("resume", "force") and filled_in:
         raise InvalidInput(f"this would run the step without your {listing(filled_in)}: apply that, or clear it")
     match command:
@@ -88,9 +90,9 @@ def press(engine: Engine, id: str, form: Mapping[str, str], actor: str | None) -
         case "result":
             engine.resume(id, result=_json(form, "result", "the result"), **signed)
         case "cancel":
-            engine.cancel(id, undo="no_undo" not in form, **signed)
+            engine.cancel(id, undo="no_undo" not in form, force="force_cancel" in form, **signed)
         case "repair":
-            patches = {name: _json(form, name, name) for name in ("input", "vars", "item") if name in filled_in}
+            patches = {name: _json(form, name, name) for name in _PATCHES if name in filled_in}
             engine.repair(id, goto=form.get("goto"), force="force" in form, **patches, **signed)
         case _:
             raise InvalidInput(f"there is no command {command!r:.60}")

@@ -11,7 +11,7 @@ from fsm_engine import admin
 from fsm_engine.engine import Engine
 from fsm_engine.errors import Conflict, InvalidInput, InvalidTransition
 from fsm_engine.models import AuditRecord
-from fsm_engine.narration import story
+from fsm_engine.narration import outlook, story
 from fsm_engine.support import links
 from fsm_engine.web.drawing import draw
 from fsm_engine.web.given import Form, Segment, TheCaller, TheEngine
@@ -55,6 +55,7 @@ def _page(
     detail = admin.instance_detail(engine, id, up_to_version=view.up_to, checkpoints_skipped=view.checkpoints)
     instance = detail.instance
     present = {"input": instance.input, "vars": instance.vars, "steps": instance.steps}
+    waits = detail.next_actions.waits_for if detail.next_actions else []
     return page(
         request,
         "instance.html",
@@ -67,6 +68,7 @@ def _page(
         context=present if view.version is None else engine.context_at(id, view.version),
         branches=engine.instances(parent=id).page(_BRANCHES, view.branches),
         parent=instance.parent_id and engine.get(instance.parent_id),
+        waits=[wait for wait in waits if wait.kind in outlook.BESIDE_THE_STATUS],
         buttons=buttons,
         can=detail.next_actions and buttons.offered(detail.next_actions),
         typed=typed,

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Request, Response
 
 from fsm_engine import admin
 from fsm_engine.engine import Engine
-from fsm_engine.models import AlertKind, Group, Status
+from fsm_engine.models import ABOUT_EFFECTS, AlertKind, Group, Status
 from fsm_engine.support import links
 from fsm_engine.web.given import TheEngine
 from fsm_engine.web.rendering import page
@@ -36,7 +36,7 @@ class Trouble:
 
     @property
     def is_grave(self) -> bool:
-        return self.kind in (AlertKind.ERROR, AlertKind.UNKNOWN_OUTCOME)
+        return self.kind in (AlertKind.ERROR, *ABOUT_EFFECTS)
 
 
 @router.get("/")
