@@ -134,6 +134,7 @@ def _escaped(text: str) -> str:
 def work_of(state: State) -> list[str]:
     parts = {
         "settle": state.settle,
+        "not cancellable": not state.cancellable,
         f"run {state.run}": state.run,
         "at most once": state.delivery == "at_most_once",
         f"lookup {state.lookup}": state.lookup,

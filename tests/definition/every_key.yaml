@@ -32,6 +32,8 @@ states:
     delivery: at_most_once
     idempotency_key: =input.id
     lookup: find
+    no_effect_on: A
+    cancellable: false
     undo: {run: unwork, retry: true, timeout: 1m, even_if_failed: true}
     catch: {A: idle, any: [{when: error.type == 'C', to: idle}, 404]}
     next: [{when: =steps.work, to: wait, set: {tries: =vars.tries + 1}}, done]

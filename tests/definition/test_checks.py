@@ -27,6 +27,23 @@ CASES = {
         inptu: {}  # error: did you mean 'input'?
         defaults: {retry: {atempts: 3}}  # error: did you mean 'attempts'?
     """,
+    "errors that cannot be said to have no effect": """
+        a:
+          run: x
+          no_effect_on:
+            - KeyError
+            - StepTimeout  # error: 'StepTimeout' may follow an effect
+          next: z
+    """,
+    "an error that leaves doubt, named in the defaults": """
+        a:
+          run: x  # warning: after OSError, x in 'a' may have happened
+          undo: y
+          next: b
+        b: {run: x, undo: y, no_effect_on: OSError, next: z}
+        ---
+        defaults: {retry: {never_on: OSError}}
+    """,
     "unknown states": """
         a:
           next:

@@ -13,14 +13,15 @@ SMALL = """
     deadline: {delay: 30d, to: done}
     on: {note: {append: {notes: =event.data}}}
     states:
-      pay: {run: charge, undo: refund, next: [{when: input.n > 1, to: pay, set: {n: 1}}, done], settle: true}
+      pay: {run: charge, undo: refund, next: [{when: input.n > 1, to: pay, set: {n: 1}}, done], settle: true,
+            cancellable: false}
       done: {end: completed}
 """
 BRANCHES = Path(__file__).with_name("every_branch.yaml").read_bytes()
 
 
 def test_table_lines_are_in_the_order_they_are_tried(load):
-    work = "settle, run charge, undo refund"
+    work = "settle, not cancellable, run charge, undo refund"
     assert table_lines(load(SMALL)) == [
         ("pay", work, "next", "input.n > 1", "pay", "set n"),
         ("pay", work, "next", None, "done", ""),
@@ -41,7 +42,7 @@ def test_mermaid(load):
     assert [line.strip() for line in mermaid(load(SMALL)).splitlines()] == [
         "stateDiagram-v2",
         'state "pay" as s0',
-        "s0 : settle, run charge, undo refund",
+        "s0 : settle, not cancellable, run charge, undo refund",
         'state "done" as s1',
         "s1 : end completed",
         "[*] --> s0",

@@ -13,7 +13,7 @@ LINES = {"type": "list", "items": {"type": "dict", "fields": {"sku": "str", "n":
 
 def validate(fields, data):
     table = FieldTable(Definition(name="p", initial="a", states={}, input=fields).input)
-    return table.validate(data, "input", Limits())[0]
+    return table.validate(data, "input", Limits())
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from fsm_engine.definition.checks import (
     calls,
+    doubts,
     error_names,
     events,
     flow,
@@ -17,6 +18,7 @@ from fsm_engine.definition.checks import (
     undos,
     work,
 )
+from fsm_engine.definition.checks.exceptions import Exceptions
 from fsm_engine.definition.checks.processes import Processes, StoredProcesses
 from fsm_engine.definition.checks.subject import Subject
 from fsm_engine.definition.loading.damage import Damage
@@ -82,12 +84,14 @@ def _check_all(
     events.check(root, processes)
     reads.check(root)
     recursion.check(root)
+    exceptions = Exceptions(functions.values() if functions else ())
     for subject in root.tree():
         literals.check(subject)
+        doubts.check(subject, functions, exceptions)
         if functions is not None:
             steps.check(subject, functions)
     if functions is not None:
-        error_names.check(root, functions)
+        error_names.check(root, exceptions)
 
 
 def _can_be_examined(definition: Definition, source: Source, damage: Damage) -> bool:
