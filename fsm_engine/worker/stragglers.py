@@ -48,6 +48,9 @@ class Stragglers(ForkAware):
         with self._changed:
             self._running.pop(job, None)
             self._storing.add(job)
+        self._store_in_background(job, outcome, actor)
+
+    def _store_in_background(self, job: Job, outcome: Outcome, actor: str) -> None:
         threading.Thread(target=self._store, args=[job, outcome, actor], name="fsm-late", daemon=True).start()
 
     def settle(self, seconds: float) -> int:

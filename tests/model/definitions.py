@@ -9,6 +9,13 @@ COUNT = {"n": "=vars.n + 1"}
 # Worked out anew, `at` would differ from one attempt to the next.
 ARGS = {"n": "=vars.n", "at": "=now"}
 KINDS = ["step", "step", "step", "step", "wait", "choice"]
+TIMEOUT = 20
+_FOR_A_MINUTE = {"attempts": "unlimited", "within": 60, "delay": 10}
+_CAUGHT = ("Declined", "any", "OutcomeUnknown", "ConnectionError", "StepTimeout")
+_RARE = [
+    *({}, {"delivery": "at_most_once"}, {"delivery": "at_most_once"}, {"pool": "few"}, {"undo": "undo"}),
+    *({"settle": True}, {"cancellable": False}, {"no_effect_on": "Unreachable"}),
+]
 
 
 def some_of(**options):
@@ -30,14 +37,14 @@ def steps(draw, targets):
     undos = ["undo", {"run": "undo", "even_if_failed": True, "pool": "few"}]
     state = {"run": "act", "args": ARGS} | draw(
         some_of(
-            retry=[False, {"attempts": 2}, {"attempts": "unlimited", "within": 60, "delay": 10}],
+            retry=[False, {"attempts": 2}, {"never_on": "ConnectionError"}, _FOR_A_MINUTE],
             undo=undos,
+            timeout=[TIMEOUT],
             lookup=["find"],
-            catch=[{error: to} for error in ("Declined", "any", "OutcomeUnknown") for to in targets],
+            catch=[{error: to} for error in _CAUGHT for to in targets],
         )
     )
-    rare = [{}, {"delivery": "at_most_once"}, {"pool": "few"}, {"timeout": 20}, {"settle": True}]
-    return state | draw(st.sampled_from(rare)) | draw(st.sampled_from(rare))
+    return state | draw(st.sampled_from(_RARE)) | draw(st.sampled_from(_RARE))
 
 
 @st.composite
@@ -84,6 +91,7 @@ def definitions(draw):
         "input": {"n": "int"},
         "vars": {"n": "=input.n"},
         "on": {"count": {"set": COUNT}},
+        "watchdog": {"error": 0, "paused": 0},
         "pools": {"few": {"concurrency": draw(st.integers(1, 2))}},
         **draw(tables()),
         **draw(some_of(deadline=[{"delay": 7200}, {"delay": 100, "to": "end"}])),

@@ -12,7 +12,7 @@ from tests.model import workers
 from tests.model.commits import Commits
 from tests.model.definitions import OTHER_PROCESS, all_states
 from tests.model.ledger import LEASE, Attempt, Command, Ledger
-from tests.model.service import Service
+from tests.model.service import GOES_ON, Service
 from tests.model.view import View
 
 HOSTS = (0, 1)
@@ -23,9 +23,9 @@ class Deployment:
 
     def __init__(self, onlooker, clock, definition, slots):
         self.onlooker, self.clock, self.definition, self._slots = onlooker, clock, definition, slots
-        self.ledger, self.commits = Ledger(), Commits()
+        self.ledger, self.commits = Ledger(clock), Commits()
         self._service, self._worker_numbers = Service(self.ledger), itertools.count()
-        self.engines, self.workers = {}, {}
+        self.engines, self.workers, self._dead = {}, {}, []
         onlooker.empty()
         for host in HOSTS:
             self._boot(host)
@@ -101,7 +101,7 @@ class Deployment:
         worker, ledger, now = self.workers[host], self.ledger, self.clock.now()
         ledger.note_writer(worker.name, now)
         for attempt in worker.time_out():
-            attempt.is_superseded = True
+            attempt.is_superseded, attempt.timed_out_at = True, now
         is_in_doubt, begun = worker.name in ledger.doubts, len(ledger.attempts)
         with self.commits.suffering(fault):
             try:
@@ -113,27 +113,33 @@ class Deployment:
                 ledger.note_commit(worker.name, now, has_failed=True)
             else:
                 ledger.note_commit(worker.name, now, has_failed=False)
+        self._store_late_outcomes(worker)
         return [(each.id, each.key) for each in ledger.attempts[begun:]]
 
     def end_attempts(self, host, endings):
-        """The oldest first. None leaves one in flight."""
+        """The oldest first. None leaves one as it is. A lookup that finds nothing goes on into its step."""
         worker, outcomes = self.workers[host], []
-        for (job, attempt), ending in zip(list(worker.in_flight.items()), endings, strict=False):
+        for call, ending in zip(list(worker.in_flight.values()), endings, strict=False):
             if ending:
-                with self._service.serving(attempt, ending):
-                    outcome = workers.call(job)
-                if job.is_abandoned:
-                    self.ledger.note_writer(None, self.clock.now())
-                worker.report(job, outcome)
-                outcomes.append((attempt.key, outcome.ending))
+                call.switch(ending)
+                outcomes.append((call.attempt.key, call.attempt.ending))
+        self._store_late_outcomes(worker)
         return outcomes
+
+    def _store_late_outcomes(self, worker):
+        for attempt in worker.late_outcomes():
+            self.ledger.note_writer(None, self.clock.now())
+            attempt.was_heard_late = True
+            attempt.was_heard_in_time = self.engines[0].get(attempt.id).status not in ("completed", "cancelled")
 
     def restart(self, host, *, steps_had_acted):
         """Its worker dies with whatever it had in hand."""
         worker = self.workers[host]
-        for job, attempt in worker.in_flight.items() if steps_had_acted else ():
-            with self._service.serving(attempt, "acts and fails"):
-                workers.call(job)
+        for call in worker.in_flight.values() if steps_had_acted else ():
+            if call.attempt.args is not None:
+                call.switch(GOES_ON)
+        # A call that is dropped would be unwound at some later moment, and would then report.
+        self._dead.append(worker)
         self.ledger.excused.add(worker.name)
         self.engines[host].close()
         self._boot(host)
@@ -155,7 +161,7 @@ class Deployment:
             id=job.snapshot.id,
             state=ctx.state,
             key=ctx.idempotency_key,
-            is_undo=job.call.work.kind == "undo",
+            kind=job.call.work.kind,
             reads=ctx.steps,
             safe_until=self.clock.now() + LEASE,
             began_in_transaction=self.commits.open > 0,

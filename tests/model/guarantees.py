@@ -8,12 +8,12 @@ from datetime import timedelta
 
 from fsm_engine import AlreadyExists, StorageError, VersionConflict
 from tests.model.ledger import LEASE
-from tests.model.service import WITHOUT_DOUBT
+from tests.model.service import leaves_no_doubt
 
 _MOVING = ("started", "ready", "executing", "retrying", "waiting")
 _PROVOKED = {
-    *("Declined", "ConnectionError", "RetryAfter", "ExpressionError", "InvalidResult", "StepTimeout"),
-    *("WorkerLost", "OutcomeUnknown", "BranchCancelled", "TransitionLoop"),
+    *("Declined", "ConnectionError", "Unreachable", "RetryAfter", "ExpressionError", "InvalidResult"),
+    *("StepTimeout", "WorkerLost", "OutcomeUnknown", "BranchCancelled", "TransitionLoop"),
 }
 
 
@@ -83,7 +83,8 @@ def a_checkpointed_step_never_runs_again(deployment):
         if isinstance(result, int):
             attempt = attempts[result]
             assert attempt.has_returned and attempt.key == key, f"{key} has a result that it never returned"
-            assert not attempt.is_superseded, f"attempt {result} stored a result after it lost its lease"
+            is_late = attempt.was_heard_late
+            assert is_late or not attempt.is_superseded, f"attempt {result} stored a result without its lease"
 
 
 def what_comes_before_a_step_is_on_disk(deployment):
@@ -102,8 +103,8 @@ def a_command_takes_every_transition_that_needs_no_step(deployment):
     before, now, command = deployment.before, deployment.now, deployment.command_just_given
     if command is None or command.error:
         return
-    old_letters = [row["seq"] for row in before.tables["fsm_letters"]]
-    assert [row for row in now.tables["fsm_letters"] if row["seq"] not in old_letters] == []
+    old_messages = [row["seq"] for row in before.tables["fsm_branch_messages"]]
+    assert [row for row in now.tables["fsm_branch_messages"] if row["seq"] not in old_messages] == []
     for id, instance in now.instances.items():
         if instance == before.instances.get(id) or (instance.reason or instance.status) not in _MOVING:
             continue
@@ -149,7 +150,8 @@ def a_failed_commit_is_repeated_and_not_the_step(deployment):
     for worker in (recorded | called).keys() - ledger.excused - ledger.doubts.keys():
         assert recorded[worker] == called[worker], f"{worker} began {recorded[worker]}, called {called[worker]}"
     for record, _ in now.records_since(deployment.before):
-        if record.trigger == "late" and isinstance(number := record.detail.get("result"), int):
+        is_dropped = record.trigger == "late" and "checkpoint" not in record.detail
+        if is_dropped and isinstance(number := record.detail.get("result"), int):
             assert number not in dict(now.results).values(), f"attempt {number} was committed twice"
 
 
@@ -219,11 +221,15 @@ def start_with_an_id_is_idempotent(deployment):
 def at_most_once_is_repeated_only_by_force(deployment):
     ledger, states, doubtful = deployment.ledger, deployment.states, {}
     for attempt in ledger.attempts:
-        if attempt.args is None or attempt.is_undo or states[attempt.state].get("delivery") != "at_most_once":
+        if (
+            attempt.args is None
+            or attempt.kind != "run"
+            or states[attempt.state].get("delivery") != "at_most_once"
+        ):
             continue
         if (earlier := doubtful.pop(attempt.key, None)) is not None:
             assert any(earlier < count <= attempt.number for count in ledger.forced), f"{attempt.key} ran twice"
-        if attempt.ending not in WITHOUT_DOUBT:
+        if not leaves_no_doubt(attempt.ending, states[attempt.state]):
             doubtful[attempt.key] = attempt.number
 
 
@@ -231,21 +237,26 @@ def a_pool_is_never_overfull(deployment):
     states = deployment.states
 
     def is_in_pool(attempt):
-        return "pool" in (states[attempt.state]["undo"] if attempt.is_undo else states[attempt.state])
+        return "pool" in (states[attempt.state]["undo"] if attempt.kind == "undo" else states[attempt.state])
 
-    holders = [
-        each.key
-        for each in deployment.ledger.attempts
-        if is_in_pool(each) and not (each.ending or each.may_be_lost or each.is_superseded)
-    ]
+    holders = [each.key for each in deployment.ledger.known_to_run(deployment.clock.now()) if is_in_pool(each)]
     assert len(holders) <= deployment.definition["pools"]["few"]["concurrency"], holders
 
 
 def only_provoked_errors_happen(deployment):
-    """The engine turns an exception of its own into the error of one instance, where it could pass unnoticed."""
     for record, _ in deployment.now.records_since(deployment.before):
         if error := record.detail.get("error"):
             assert error["type"] in _PROVOKED, error
+
+
+def what_is_offered_is_accepted(deployment):
+    command = deployment.command_just_given
+    if command is None or command.verb not in ("pause", "resume", "cancel"):
+        return
+    options = {name: value for name, value in command.arguments.items() if (name, value) != ("undo", True)}
+    offered = deployment.before.actions.get(command.id, ())
+    if any((each.command, each.options, each.needs) == (command.verb, options, []) for each in offered):
+        assert command.error is None or isinstance(command.error, StorageError), command.error
 
 
 def verify_finds_nothing(deployment):
@@ -265,5 +276,6 @@ CHECKS = [
     at_most_once_is_repeated_only_by_force,
     a_pool_is_never_overfull,
     only_provoked_errors_happen,
+    what_is_offered_is_accepted,
     verify_finds_nothing,
 ]

@@ -7,6 +7,7 @@ from typing import Any
 LEASE = timedelta(seconds=30)
 # A worker renews its leases in the first commit after a quarter of their time.
 _LEFT_AFTER_A_COMMIT = LEASE * 3 / 4
+_LONGEST_WAIT = timedelta(minutes=10)
 
 
 @dataclass
@@ -26,7 +27,7 @@ class Command:
     """Its first transaction committed, whether or not the caller heard of it."""
 
 
-@dataclass
+@dataclass(eq=False)
 class Attempt:
     number: int
     """Also what it returns, so a stored result names the attempt that it came from."""
@@ -34,7 +35,8 @@ class Attempt:
     id: str
     state: str
     key: str
-    is_undo: bool
+    kind: str
+    """A "run", an "undo", or a cancel's "lookup" on its own."""
     reads: dict[str, Any]
     """Its `ctx.steps`."""
     safe_until: datetime
@@ -52,10 +54,20 @@ class Attempt:
     args: dict[str, Any] | None = None
     """Set once the step itself is called."""
     ending: str | None = None
+    """How the step itself ended."""
+    has_ended: bool = False
+    timed_out_at: datetime | None = None
+    was_heard_late: bool = False
+    was_heard_in_time: bool = False
+    """Late, but before its instance had ended."""
     has_returned: bool = False
     met_a_failed_commit: bool = False
     is_committed: bool = False
     """Its worker has been through a commit since it ended."""
+
+    @property
+    def is_heard(self):
+        return self.was_heard_late or (self.is_committed and not self.timed_out_at)
 
     @property
     def must_be_stored(self):
@@ -64,10 +76,13 @@ class Attempt:
 
 @dataclass
 class Ledger:
+    clock: Any
     commands: list[Command] = field(default_factory=list)
     attempts: list[Attempt] = field(default_factory=list)
-    effects: set[str] = field(default_factory=set)
-    """The keys under which the outside world has acted."""
+    effects: list[Attempt] = field(default_factory=list)
+    """The attempts at which the outside world has acted, in that order."""
+    overlaps: list[tuple[Attempt, Attempt]] = field(default_factory=list)
+    """Each call, with an earlier one of its instance that was known to be running."""
     stray_calls: list[str] = field(default_factory=list)
     """The keys of calls that belong to no attempt."""
     forced: list[int] = field(default_factory=list)
@@ -78,6 +93,23 @@ class Ledger:
     """The workers that died, or stayed in doubt for a whole lease. They may not call all that they began."""
     times: set[datetime] = field(default_factory=set)
     """When anything wrote, since the last checks."""
+
+    def effects_under(self, key):
+        return [each for each in self.effects if each.key == key]
+
+    def known_to_run(self, now):
+        """Inside the step, with a lease that cannot have lapsed, and overdue for less than ten minutes."""
+        return [
+            each
+            for each in self.attempts
+            if each.args is not None
+            and not (each.has_ended or each.may_be_lost or each.worker in self.excused)
+            and now < (each.timed_out_at or now) + _LONGEST_WAIT
+        ]
+
+    def note_call(self, attempt):
+        running = self.known_to_run(self.clock.now())
+        self.overlaps += [(attempt, each) for each in running if each.id == attempt.id and each is not attempt]
 
     def note_beginning(self, attempt):
         stored = [result for _, result in attempt.stored_results]
@@ -101,7 +133,7 @@ class Ledger:
         for attempt in self.attempts:
             if attempt.worker == worker and not attempt.is_committed:
                 if has_failed:
-                    attempt.met_a_failed_commit |= attempt.ending is not None
+                    attempt.met_a_failed_commit |= attempt.has_ended
                 else:
-                    attempt.is_committed = attempt.ending is not None
+                    attempt.is_committed = attempt.has_ended
                     attempt.safe_until = max(attempt.safe_until, now + _LEFT_AFTER_A_COMMIT)

@@ -1,15 +1,16 @@
 """The state machine: each rule does the same to SQLite and to PostgreSQL, on one clock."""
 
 import sys
+from itertools import repeat
 
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 from fsm_engine.testing import FakeClock
+from tests.model import effects, guarantees
 from tests.model.commits import Fault
-from tests.model.definitions import EVENTS, PROCESS, definitions, revised
+from tests.model.definitions import EVENTS, PROCESS, TIMEOUT, definitions, revised
 from tests.model.deployment import HOSTS, Deployment
-from tests.model.guarantees import CHECKS
 from tests.model.ledger import LEASE
 from tests.model.service import ENDINGS
 
@@ -19,7 +20,9 @@ _MOST_SLOTS = 3
 hosts = st.sampled_from(HOSTS)
 faults = st.sampled_from([None] * 3 * len(_FAULTS) + _FAULTS)
 endings = st.lists(
-    st.sampled_from(["returns"] * 6 + [None] * 2 + ENDINGS), min_size=_MOST_SLOTS, max_size=_MOST_SLOTS
+    st.sampled_from(["returns"] * 6 + [None] * 3 + ["acts and fails"] + ENDINGS),
+    min_size=_MOST_SLOTS,
+    max_size=_MOST_SLOTS,
 )
 choices = st.integers(0, 11)
 # How far `expected_version` is from the true one.
@@ -114,9 +117,14 @@ class Lockstep(RuleBasedStateMachine):
         self.give("repair", which, version_error, fault, _is_stopped, **{patch: change}, force=force)
 
     @precondition(lambda self: self.view.checkpoints or len(self.view.unfinished()) > 2)
-    @rule(which=choices, version_error=version_errors, fault=faults, undo=st.sampled_from([True, True, False]))
-    def cancel(self, which, version_error, fault, undo):
-        self.give("cancel", which, version_error, fault, undo=undo)
+    @rule(
+        which=choices,
+        version_error=version_errors,
+        fault=faults,
+        options=st.sampled_from([{}, {}, {}, {"force": True}, {"undo": False}]),
+    )
+    def cancel(self, which, version_error, fault, options):
+        self.give("cancel", which, version_error, fault, **options)
 
     @precondition(lambda self: len(self.deployments[0].definition["vars"]) < 3)
     @rule(fault=faults)
@@ -154,6 +162,20 @@ class Lockstep(RuleBasedStateMachine):
         if comes_back:
             self.work(frozen, endings, None, looks=True)
 
+    @precondition(lambda self: any(worker.in_flight for worker in self.deployments[0].workers.values()))
+    @rule(which=st.none() | choices)
+    def overrun_and_maybe_be_cancelled(self, which):
+        """Their workers stay alive, so the attempts are known to run on."""
+        for seconds in TIMEOUT / 2, TIMEOUT / 2, 2:
+            self.clock.advance(seconds)
+            for host in HOSTS:
+                self.both(Deployment.commit, host)
+        if which is not None:
+            self.everything_holds()
+            self.give("cancel", which, None, None, lambda instance: instance.reason != "waiting")
+            self.everything_holds()
+            self.both(Deployment.commit, which % len(HOSTS))
+
     @rule(host=hosts, steps_had_acted=st.booleans())
     def restart(self, host, steps_had_acted):
         self.both(Deployment.restart, host, steps_had_acted=steps_had_acted)
@@ -171,22 +193,36 @@ class Lockstep(RuleBasedStateMachine):
     def everything_holds(self):
         for deployment in self.deployments:
             deployment.look()
-            for check in CHECKS:
+            for check in guarantees.CHECKS + effects.CHECKS:
                 check(deployment)
         self.both_databases_tell_the_same_story()
 
     def both_databases_tell_the_same_story(self):
-        for part in "records", "instances", "checkpoints", "mailbox":
+        for part in "records", "instances", "checkpoints", "mailbox", "actions":
             on_sqlite, on_postgres = (getattr(each.now, part) for each in self.deployments)
             assert on_sqlite == on_postgres
 
     def teardown(self):
         try:
             if self.deployments and sys.exception() is None:
+                self.every_effect_is_accounted_for()
                 self.everything_can_still_end()
+                self.every_effect_is_accounted_for()
         finally:
             for deployment in self.deployments:
                 deployment.close()
+
+    def every_effect_is_accounted_for(self):
+        """Once the calls that are under way have ended, and their outcomes are stored."""
+        for _ in range(20):
+            for host in HOSTS:
+                self.work(host, repeat("returns"), None, looks=True)
+            self.everything_holds()
+            if not any(worker.in_flight for worker in self.deployments[0].workers.values()):
+                self.both(effects.every_effect_is_accounted_for)
+                # The watchdog has written.
+                self.everything_holds()
+                return
 
     def everything_can_still_end(self):
         """Once nothing fails any more, and a person cancels what is left and resumes the undos that failed."""
@@ -194,17 +230,25 @@ class Lockstep(RuleBasedStateMachine):
             if not (unfinished := self.view.unfinished()):
                 return
             for id in unfinished:
-                instance = self.view.instances[id]
-                if instance.parent_id is None and instance.reason != "undoing":
-                    is_cancelled = any(record.trigger == "cancel" for record in self.view.histories[id])
-                    verb = "resume" if is_cancelled or instance.state == "end" else "cancel"
-                    self.both(Deployment.command, 0, verb, id, {"force": True} if verb == "resume" else {})
+                if verb := self._way_to_end(id):
+                    self.both(Deployment.command, 0, verb, id, {"force": True})
                     self.everything_holds()
             self.clock.advance(LEASE)
             for host in HOSTS * 2:
-                self.work(host, ["returns"] * _MOST_SLOTS, None, looks=True)
+                self.work(host, repeat("returns"), None, looks=True)
             self.everything_holds()
         raise AssertionError(f"stuck: {[self.view.instances[id] for id in self.view.unfinished()]}")
+
+    def _way_to_end(self, id):
+        instance, records = self.view.instances[id], self.view.histories[id]
+        if instance.status in ("completed", "cancelled") or instance.reason == "undoing":
+            return None
+        is_pending = [bool(each.detail.get("pending")) for each in records if each.trigger == "cancel"]
+        if is_pending and all(is_pending) and instance.state != "end":
+            return "cancel"
+        if instance.parent_id is None:
+            return "resume" if is_pending or instance.state == "end" else "cancel"
+        return None
 
 
 def _is_waiting(instance):

@@ -25,21 +25,55 @@ REMOVALS = [
         "runtime/commands.py",
         {"if expected_version not in (None, snapshot.version):": "if False:"},
     ),
-    Removal("the check of a worker's version", "store/claims.py", {"self.version == snapshot.version and ": ""}),
+    Removal(
+        "the check of a worker's version", "store/writes/claims.py", {"self.version == snapshot.version and ": ""}
+    ),
     # Row locks come first, so only a test that writes without one can see this.
     Removal(
         "the version in the UPDATE",
-        "store/instances.py",
+        "store/writes/instances.py",
         {', "version": "expected_version"': "", '"expected_version": each.before.version,': ""},
         "tests/runtime/test_races.py",
     ),
-    Removal("the fencing token", "worker/leases.py", {" and standings[job.uid].lease == job.snapshot.lease": ""}),
+    Removal("the fencing token", "machine/decide.py", {"trigger.lease != instance.lease": "not instance.lease"}),
     Removal(
         "reading back that a visit has its checkpoint",
-        "store/progress.py",
-        {"Progress(**stored)": 'Progress(**stored | {"is_done": False})'},
+        "store/writes/instances.py",
+        {"codec.load(kind, text)": 'codec.load(kind, text.replace("Checkpointed", "Queued"))'},
     ),
     Removal("asking whether an unanswered commit landed", "worker/rounds.py", {"if witness is None:": "if True:"}),
+    Removal(
+        "the doubt after an error that is not retried",
+        "machine/triggers.py",
+        {"is_ruled_out = not": "is_ruled_out = self.failure and self.is_permanent(policy) or not"},
+    ),
+    Removal(
+        "keeping the doubt of an earlier attempt",
+        "machine/steps/outcomes.py",
+        {"work.effect = max(work.effect, effect)": "work.effect = effect"},
+        "tests/effects/test_doubt.py",
+    ),
+    Removal(
+        "waiting for an attempt that is overdue",
+        "machine/steps/overdue.py",
+        {"if draft.progress.overdue_until is None:": "if True:"},
+    ),
+    Removal(
+        "an overdue attempt's place in its pool",
+        "machine/steps/overdue.py",
+        {"pool=policy.pool,": "pool=None,"},
+        "tests/effects/test_running_attempts.py",
+    ),
+    Removal(
+        "counting a late success",
+        "machine/steps/late.py",
+        {"if outcome.ending is Ending.INTERRUPTED:": "if True:"},
+    ),
+    Removal(
+        "a cancel's lookup",
+        "machine/steps/undo.py",
+        {"if debt.effect is Effect.IN_DOUBT and node and node.lookup:": "if False:"},
+    ),
 ]
 
 

@@ -1,26 +1,27 @@
 """The steps: an outside service that behaves as it is told, and notes each call in the ledger."""
 
-from contextlib import contextmanager
+from greenlet import getcurrent
 
 from fsm_engine import RetryAfter
 from tests.support.processes import Declined
 
-ENDINGS = ["returns", "declines", "fails", "acts and fails", "asks to wait", "returns nonsense", "is down"]
-WITHOUT_DOUBT = ("declines", "asks to wait")
+GOES_ON = "acts and goes on"
+_ACTING = ("returns", "acts and fails", "returns nonsense", GOES_ON)
+ENDINGS = [*_ACTING, "declines", "fails", "asks to wait", "is down"]
+
+
+class Unreachable(ConnectionError):
+    """Only a state with `no_effect_on` knows that nothing was sent."""
+
+
+def leaves_no_doubt(ending, state):
+    return ending in ("declines", "asks to wait") or (ending == "is down" and "no_effect_on" in state)
 
 
 class Service:
     def __init__(self, ledger):
         self._ledger = ledger
-        self._attempt = self._ending = None
         self.steps = {"act": self.act, "undo": self.undo, "find": self.find}
-
-    @contextmanager
-    def serving(self, attempt, ending):
-        self._attempt, self._ending = attempt, ending
-        yield
-        self._attempt = self._ending = None
-        attempt.ending = ending
 
     def act(self, ctx, n, at):
         return self._serve(ctx, {"n": n, "at": at})
@@ -29,34 +30,46 @@ class Service:
         return self._serve(ctx, {"n": n, "at": at})
 
     def find(self, ctx):
-        if self._is_stray(ctx):
+        if (attempt := self._attempt(ctx)) is None:
             return None
-        if self._ending == "is down":
-            raise ConnectionError("down")
-        return self._result() if ctx.idempotency_key in self._ledger.effects else None
+        if _wait_to_be_told() == "is down":
+            raise Unreachable("down")
+        return self._result(attempt) if self._ledger.effects_under(ctx.idempotency_key) else None
 
     def _serve(self, ctx, args):
-        if self._is_stray(ctx):
+        if (attempt := self._attempt(ctx)) is None:
             return None
-        self._attempt.args = args
-        if self._ending in ("returns", "acts and fails", "returns nonsense"):
-            self._ledger.effects.add(ctx.idempotency_key)
-        match self._ending:
+        attempt.args = args
+        self._ledger.note_call(attempt)
+        ending = _wait_to_be_told()
+        if ending in _ACTING:
+            self._ledger.effects.append(attempt)
+        while ending == GOES_ON:
+            # Having acted, it cannot truthfully say that it did not.
+            ending = told if (told := _wait_to_be_told()) in _ACTING else "acts and fails"
+        attempt.ending = ending
+        match ending:
             case "returns":
-                return self._result()
+                return self._result(attempt)
             case "returns nonsense":
                 return float("nan")
             case "declines":
                 raise Declined("no")
             case "asks to wait":
                 raise RetryAfter(5)
+            case "is down":
+                raise Unreachable("down")
         raise ConnectionError("no answer")
 
-    def _result(self):
-        self._attempt.has_returned = True
-        return self._attempt.number
+    def _result(self, attempt):
+        attempt.has_returned = True
+        return attempt.number
 
-    def _is_stray(self, ctx):
-        if self._attempt is None:
+    def _attempt(self, ctx):
+        if (attempt := getattr(getcurrent(), "attempt", None)) is None:
             self._ledger.stray_calls.append(ctx.idempotency_key)
-        return self._attempt is None
+        return attempt
+
+
+def _wait_to_be_told():
+    return getcurrent().parent.switch()

@@ -17,7 +17,9 @@ from fsm_engine.worker import rounds
 from tests.model.onlooker import Onlooker
 from tests.support import postgres
 
-pytest.register_assert_rewrite("tests.model.deployment", "tests.model.guarantees", "tests.model.lockstep")
+pytest.register_assert_rewrite(
+    *(f"tests.model.{name}" for name in ("deployment", "effects", "guarantees", "lockstep"))
+)
 
 from tests.model.lockstep import Lockstep  # noqa: E402
 
@@ -48,10 +50,23 @@ def nothing_left_to_chance(monkeypatch):
     monkeypatch.setattr(claims, "claim_recipients", in_order(claims.claim_recipients, lambda each: each.uid))
 
 
-@pytest.mark.timeout(0 if SHRINKS else 240 + 5 * EXAMPLES)
-def test_the_guarantees_hold_and_both_databases_agree(onlookers, nothing_left_to_chance, caplog):
-    caplog.set_level(logging.ERROR, "fsm_engine")
+@pytest.fixture
+def no_bug_is_logged(caplog):
+    """A worker logs a bug of the engine's, and goes on."""
 
+    class Raising(logging.Handler):
+        def emit(self, record):
+            if record.exc_info:
+                raise AssertionError(record.getMessage()) from record.exc_info[1]
+
+    caplog.set_level(logging.ERROR, "fsm_engine")
+    logging.getLogger("fsm_engine").addHandler(handler := Raising())
+    yield
+    logging.getLogger("fsm_engine").removeHandler(handler)
+
+
+@pytest.mark.timeout(0 if SHRINKS else 240 + 5 * EXAMPLES)
+def test_the_guarantees_hold_and_both_databases_agree(onlookers, nothing_left_to_chance, no_bug_is_logged):
     @seed(int(os.environ.get("FSM_TEST_SEED", 0)))
     def machine():
         return Lockstep(onlookers)

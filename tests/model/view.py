@@ -23,6 +23,7 @@ class View:
         self.mailbox = {(ids[row["instance_uid"]], row["version"]): row["name"] for row in tables["fsm_mailbox"]}
         self.results = [(row["idempotency_key"], row["result"]) for row in self.checkpoints.values()]
         self.notes = {record.note for record in self.records}
+        self.actions = {id: engine.next_actions(id).actions for id in self.unfinished()}
 
     def records_since(self, earlier):
         """Each with those before it in its instance's log."""

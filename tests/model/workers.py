@@ -1,21 +1,30 @@
-"""The real worker's loop with no threads: it commits, and its attempts end, only when the test says so."""
+"""The real worker with no threads: it commits, and its calls go on, only when the test says so."""
+
+from dataclasses import replace
+
+from greenlet import greenlet
 
 from fsm_engine.clock import span
+from fsm_engine.worker.executor import Executor
 from fsm_engine.worker.loop import Loop
 from fsm_engine.worker.rounds import Committer
+from fsm_engine.worker.stragglers import Stragglers
 from tests.model.ledger import LEASE
 
 
 class HandDriven(Loop):
     def __init__(self, engine, name, slots, on_begin):
-        settings = engine._settings(slots, LEASE, poll="100w")
+        self._stragglers = _Stragglers(engine._catalog)
+        settings = replace(engine._settings(slots, LEASE, poll="100w"), stragglers=self._stragglers)
         super().__init__(engine._catalog, settings, until_idle=False)
         self.name = self._actor = name
         self._committer = Committer(engine._catalog, name, span(LEASE), None)
-        self._executor.close()
-        self._executor = _Hands(on_begin)
-        self.in_flight = self._executor.in_flight
-        """Each job's entry in the ledger. One that was given up stays until it ends, as a thread would."""
+        self._executor = _Hands(self._take, self._stragglers, name, None, None, engine._database.clock)
+        self._executor.on_begin = on_begin
+        self.attempts = self._executor.attempts = {}
+        """Each job's entry in the ledger."""
+        self.in_flight = self._executor.in_flight = {}
+        """Each job's call. One that was given up stays until it ends, as a thread would."""
 
     def commit(self, *, looks):
         """Unless it `looks`, it goes by what it last knew of the database."""
@@ -27,40 +36,39 @@ class HandDriven(Loop):
         already = len(self._ended)
         self._time_out()
         # They come out of a set.
-        self._ended[already:] = sorted(self._ended[already:], key=lambda job: self.in_flight[job].number)
-        return [self.in_flight[job] for job in self._ended[already:]]
+        self._ended[already:] = sorted(self._ended[already:], key=lambda job: self.attempts[job].number)
+        return [self.attempts[job] for job in self._ended[already:]]
 
-    def report(self, job, outcome):
-        del self.in_flight[job]
-        if job.is_abandoned:
-            self._note_late(job, outcome)
-        else:
-            job.end(outcome)
-            self._take(job)
+    def late_outcomes(self):
+        """The attempts whose outcomes can be stored now. Each is stored when the next is asked for."""
+        waiting = self._stragglers.waiting
+        for job in sorted(waiting, key=lambda job: self.attempts[job].number):
+            if job.settled is None or job.settled.is_set():
+                yield self.attempts[job]
+                self._stragglers._store(job, waiting.pop(job), self.name)
 
 
-class _Hands:
-    """In the place of the executor."""
-
-    def __init__(self, on_begin):
-        self.in_flight = {}
-        self._on_begin = on_begin
+class _Hands(Executor):
+    """A greenlet stands in for each thread. It runs until the service asks how the call ends."""
 
     def submit(self, job):
-        self.in_flight[job] = self._on_begin(job)
+        self.attempts[job] = self.on_begin(job)
+        call = self.in_flight[job] = greenlet(self._run)
+        call.attempt = self.attempts[job]
+        call.switch(job)
 
-    def abandon(self, job):
-        is_news = job in self.in_flight and not job.is_abandoned
-        job.is_abandoned |= is_news
-        return is_news
+    def _run(self, job):
+        outcome = self._call(job)
+        del self.in_flight[job]
+        self.attempts[job].has_ended = True
+        if outcome:
+            self._report(job, outcome)
 
 
-def call(job):
-    """Its lookup, if one is owed, and then its step."""
-    outcome = None
-    while outcome is None:
-        try:
-            outcome = job.returned(job.prepare()())
-        except Exception as error:
-            outcome = job.raised(error)
-    return outcome
+class _Stragglers(Stragglers):
+    def __init__(self, catalog):
+        super().__init__(catalog)
+        self.waiting = {}
+
+    def _store_in_background(self, job, outcome, actor):
+        self.waiting[job] = outcome
