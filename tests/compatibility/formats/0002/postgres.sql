@@ -1,0 +1,624 @@
+SELECT pg_catalog.set_config('search_path', '', false);
+CREATE TABLE public.fsm_alerts (
+    id bigint NOT NULL,
+    instance_uid bigint NOT NULL,
+    kind text NOT NULL,
+    episode bigint NOT NULL,
+    process text NOT NULL,
+    state text NOT NULL,
+    error_type text NOT NULL,
+    message text NOT NULL,
+    since bigint NOT NULL,
+    checked_version bigint NOT NULL,
+    opened_at bigint,
+    resolved_at bigint,
+    abandon_at bigint,
+    repeat_every bigint,
+    notify_at bigint,
+    notified_at bigint,
+    acknowledged_by text,
+    acknowledged_at bigint,
+    note text
+);
+CREATE SEQUENCE public.fsm_alerts_id_seq
+    START WITH 1
+    INCREMENT BY 1
+    NO MINVALUE
+    NO MAXVALUE
+    CACHE 1;
+ALTER SEQUENCE public.fsm_alerts_id_seq OWNED BY public.fsm_alerts.id;
+CREATE TABLE public.fsm_arguments (
+    instance_uid bigint NOT NULL,
+    visit bigint NOT NULL,
+    args text NOT NULL
+);
+CREATE TABLE public.fsm_audit (
+    seq bigint NOT NULL,
+    txid bigint DEFAULT ((pg_current_xact_id())::text)::bigint,
+    instance_uid bigint NOT NULL,
+    version bigint NOT NULL,
+    at bigint NOT NULL,
+    trigger text NOT NULL,
+    from_state text,
+    to_state text NOT NULL,
+    from_status text,
+    to_status text NOT NULL,
+    actor text NOT NULL,
+    note text,
+    stayed bigint,
+    detail text NOT NULL
+);
+CREATE TABLE public.fsm_instances (
+    uid bigint NOT NULL,
+    id text NOT NULL,
+    nonce text NOT NULL,
+    process text NOT NULL,
+    revision integer NOT NULL,
+    state text NOT NULL,
+    status text NOT NULL,
+    reason text,
+    version bigint NOT NULL,
+    created_at bigint NOT NULL,
+    updated_at bigint NOT NULL,
+    lease_token text,
+    due_at bigint,
+    ready_at bigint,
+    step text,
+    lookup text,
+    pool text,
+    wake_at bigint,
+    awaited_until bigint,
+    status_since bigint NOT NULL,
+    watch_at bigint,
+    expires_at bigint,
+    error_type text,
+    parent_uid bigint,
+    root_uid bigint,
+    path text,
+    parent_link text,
+    trace text,
+    progress text NOT NULL,
+    format integer DEFAULT 2 NOT NULL,
+    CONSTRAINT fsm_instances_final_rests CHECK (((status <> ALL (ARRAY['completed'::text, 'cancelled'::text])) OR ((due_at IS NULL) AND (ready_at IS NULL)))),
+    CONSTRAINT fsm_instances_lease_ends CHECK (((lease_token IS NULL) OR ((due_at IS NOT NULL) AND (ready_at IS NULL)))),
+    CONSTRAINT fsm_instances_status CHECK (
+CASE status
+    WHEN 'running'::text THEN ((reason IS NOT NULL) AND ((reason = 'executing'::text) OR (reason = 'ready'::text) OR (reason = 'retrying'::text) OR (reason = 'undoing'::text)))
+    WHEN 'paused'::text THEN ((reason IS NOT NULL) AND ((reason = 'waiting'::text) OR (reason = 'children'::text) OR (reason = 'operator'::text)))
+    ELSE ((reason IS NULL) AND ((status = 'started'::text) OR (status = 'error'::text) OR (status = 'completed'::text) OR (status = 'cancelled'::text)))
+END)
+);
+CREATE VIEW public.fsm_audit_log AS
+ SELECT i.id AS instance_id,
+    i.process,
+    a.version,
+    ('1970-01-01 00:00:00+00'::timestamp with time zone + ((a.at)::double precision * '00:00:00.000001'::interval)) AS at,
+    a.trigger,
+    a.from_state,
+    a.to_state,
+    a.from_status,
+    a.to_status,
+    a.actor,
+    a.note,
+    a.detail
+   FROM (public.fsm_audit a
+     JOIN public.fsm_instances i ON ((i.uid = a.instance_uid)));
+CREATE SEQUENCE public.fsm_audit_seq_seq
+    START WITH 1
+    INCREMENT BY 1
+    NO MINVALUE
+    NO MAXVALUE
+    CACHE 1;
+ALTER SEQUENCE public.fsm_audit_seq_seq OWNED BY public.fsm_audit.seq;
+CREATE TABLE public.fsm_branch_messages (
+    seq bigint NOT NULL,
+    instance_uid bigint NOT NULL,
+    sender_uid bigint NOT NULL,
+    sent_at bigint NOT NULL,
+    is_parked integer NOT NULL,
+    kind text NOT NULL,
+    body text NOT NULL
+);
+CREATE SEQUENCE public.fsm_branch_messages_seq_seq
+    START WITH 1
+    INCREMENT BY 1
+    NO MINVALUE
+    NO MAXVALUE
+    CACHE 1;
+ALTER SEQUENCE public.fsm_branch_messages_seq_seq OWNED BY public.fsm_branch_messages.seq;
+CREATE TABLE public.fsm_branches (
+    instance_uid bigint NOT NULL,
+    visit bigint NOT NULL,
+    "position" bigint NOT NULL,
+    branch_uid bigint NOT NULL,
+    branch_id text NOT NULL,
+    status text NOT NULL,
+    failure text
+);
+CREATE TABLE public.fsm_checkpoints (
+    instance_uid bigint NOT NULL,
+    visit bigint NOT NULL,
+    kind text NOT NULL,
+    version bigint NOT NULL,
+    read_as text,
+    state text NOT NULL,
+    step text NOT NULL,
+    attempt integer NOT NULL,
+    idempotency_key text NOT NULL,
+    started_at bigint NOT NULL,
+    finished_at bigint NOT NULL,
+    result text NOT NULL,
+    CONSTRAINT fsm_checkpoints_kind CHECK ((kind = ANY (ARRAY['run'::text, 'undo'::text])))
+);
+CREATE TABLE public.fsm_debts (
+    seq bigint NOT NULL,
+    instance_uid bigint NOT NULL,
+    origin_uid bigint NOT NULL,
+    visit bigint NOT NULL,
+    state text NOT NULL,
+    idempotency_key text NOT NULL,
+    effect integer NOT NULL,
+    status text NOT NULL,
+    result text,
+    CONSTRAINT fsm_debts_status CHECK (((status = 'owed'::text) OR (status = 'urgent'::text) OR (status = 'paid'::text)))
+);
+CREATE SEQUENCE public.fsm_debts_seq_seq
+    START WITH 1
+    INCREMENT BY 1
+    NO MINVALUE
+    NO MAXVALUE
+    CACHE 1;
+ALTER SEQUENCE public.fsm_debts_seq_seq OWNED BY public.fsm_debts.seq;
+CREATE TABLE public.fsm_deliveries (
+    notification_id bigint NOT NULL,
+    sink text NOT NULL
+);
+CREATE TABLE public.fsm_event_keys (
+    instance_uid bigint NOT NULL,
+    name text NOT NULL,
+    key text NOT NULL
+);
+CREATE TABLE public.fsm_frames (
+    instance_uid bigint NOT NULL,
+    digest text NOT NULL,
+    value text NOT NULL
+);
+CREATE TABLE public.fsm_given_up (
+    token text NOT NULL,
+    instance_uid bigint NOT NULL,
+    holder_uid bigint NOT NULL,
+    kind text NOT NULL,
+    state text NOT NULL,
+    visit bigint NOT NULL,
+    step text NOT NULL,
+    attempt integer NOT NULL,
+    key text NOT NULL,
+    began_at bigint NOT NULL,
+    version bigint NOT NULL,
+    pool text,
+    running_until bigint,
+    released_at bigint NOT NULL
+);
+CREATE SEQUENCE public.fsm_instances_uid_seq
+    START WITH 1
+    INCREMENT BY 1
+    NO MINVALUE
+    NO MAXVALUE
+    CACHE 1;
+ALTER SEQUENCE public.fsm_instances_uid_seq OWNED BY public.fsm_instances.uid;
+CREATE TABLE public.fsm_labels (
+    instance_uid bigint NOT NULL,
+    name text NOT NULL,
+    value text NOT NULL
+);
+CREATE TABLE public.fsm_mailbox (
+    instance_uid bigint NOT NULL,
+    version bigint NOT NULL,
+    name text NOT NULL,
+    actor text NOT NULL,
+    note text,
+    sent_at bigint NOT NULL,
+    lapses_at bigint,
+    data text NOT NULL
+);
+CREATE TABLE public.fsm_notifications (
+    id bigint NOT NULL,
+    cause text NOT NULL,
+    created_at bigint NOT NULL,
+    is_recovery integer NOT NULL,
+    still_open integer NOT NULL,
+    body text NOT NULL
+);
+CREATE SEQUENCE public.fsm_notifications_id_seq
+    START WITH 1
+    INCREMENT BY 1
+    NO MINVALUE
+    NO MAXVALUE
+    CACHE 1;
+ALTER SEQUENCE public.fsm_notifications_id_seq OWNED BY public.fsm_notifications.id;
+CREATE TABLE public.fsm_pools (
+    name text NOT NULL,
+    process text NOT NULL,
+    concurrency integer,
+    rate text,
+    gap bigint NOT NULL,
+    slack bigint NOT NULL,
+    next_at bigint NOT NULL
+);
+CREATE TABLE public.fsm_revisions (
+    process text NOT NULL,
+    revision integer NOT NULL,
+    digest text NOT NULL,
+    definition text NOT NULL,
+    created_at bigint NOT NULL
+);
+CREATE TABLE public.fsm_schedules (
+    process text NOT NULL,
+    key text NOT NULL,
+    revision integer NOT NULL,
+    next_at bigint,
+    last_id text
+);
+CREATE TABLE public.fsm_schema_version (
+    version_num character varying(32) NOT NULL
+);
+CREATE TABLE public.fsm_sinks (
+    sink text NOT NULL,
+    since bigint NOT NULL,
+    lease text,
+    leased_until bigint NOT NULL
+);
+CREATE TABLE public.fsm_stamps (
+    name text NOT NULL,
+    at bigint NOT NULL
+);
+CREATE TABLE public.fsm_values (
+    instance_uid bigint NOT NULL,
+    name text NOT NULL,
+    value text NOT NULL
+);
+ALTER TABLE ONLY public.fsm_alerts ALTER COLUMN id SET DEFAULT nextval('public.fsm_alerts_id_seq'::regclass);
+ALTER TABLE ONLY public.fsm_audit ALTER COLUMN seq SET DEFAULT nextval('public.fsm_audit_seq_seq'::regclass);
+ALTER TABLE ONLY public.fsm_branch_messages ALTER COLUMN seq SET DEFAULT nextval('public.fsm_branch_messages_seq_seq'::regclass);
+ALTER TABLE ONLY public.fsm_debts ALTER COLUMN seq SET DEFAULT nextval('public.fsm_debts_seq_seq'::regclass);
+ALTER TABLE ONLY public.fsm_instances ALTER COLUMN uid SET DEFAULT nextval('public.fsm_instances_uid_seq'::regclass);
+ALTER TABLE ONLY public.fsm_notifications ALTER COLUMN id SET DEFAULT nextval('public.fsm_notifications_id_seq'::regclass);
+INSERT INTO public.fsm_alerts VALUES (1, 10, 'error', 3, 'order', 'charge', 'Declined', 'Declined: ''as it was told to''', 1893456000000000, 3, 1893456006000000, NULL, NULL, 14400000000, 1893470406000000, 1893456006000000, NULL, NULL, NULL);
+INSERT INTO public.fsm_alerts VALUES (2, 11, 'error', 6, 'order', 'review', 'Declined', 'the undo back failed with Declined: ''as it was told to''', 1893456003000000, 6, 1893456006000000, NULL, NULL, 14400000000, 1893470406000000, 1893456006000000, NULL, NULL, NULL);
+INSERT INTO public.fsm_alerts VALUES (3, 12, 'error', 3, 'payout', 'send', 'OutcomeUnknown', 'OutcomeUnknown: ''act may or may not have happened: OSError: as it was told to''', 1893456000000000, 3, 1893456006000000, NULL, NULL, 14400000000, 1893470406000000, 1893456006000000, NULL, NULL, NULL);
+INSERT INTO public.fsm_arguments VALUES (12, 1, '{"fate":"retries"}');
+INSERT INTO public.fsm_arguments VALUES (16, 1, '{"fate":""}');
+INSERT INTO public.fsm_arguments VALUES (17, 1, '{"fate":""}');
+INSERT INTO public.fsm_arguments VALUES (22, 1, '{"fate":""}');
+INSERT INTO public.fsm_arguments VALUES (23, 1, '{"fate":""}');
+INSERT INTO public.fsm_arguments VALUES (1, 1, '{"fate":""}');
+INSERT INTO public.fsm_arguments VALUES (2, 1, '{"fate":""}');
+INSERT INTO public.fsm_arguments VALUES (3, 1, '{"fate":"waiting"}');
+INSERT INTO public.fsm_arguments VALUES (4, 1, '{"fate":"held"}');
+INSERT INTO public.fsm_arguments VALUES (5, 1, '{"fate":"ready"}');
+INSERT INTO public.fsm_arguments VALUES (6, 1, '{"fate":"completed"}');
+INSERT INTO public.fsm_arguments VALUES (7, 1, '{"fate":"cancelled"}');
+INSERT INTO public.fsm_arguments VALUES (8, 1, '{"fate":"undoing"}');
+INSERT INTO public.fsm_arguments VALUES (9, 1, '{"fate":"retries"}');
+INSERT INTO public.fsm_arguments VALUES (10, 1, '{"fate":"fails"}');
+INSERT INTO public.fsm_arguments VALUES (11, 1, '{"fate":"undo fails"}');
+INSERT INTO public.fsm_arguments VALUES (18, 1, '{"fate":""}');
+INSERT INTO public.fsm_arguments VALUES (24, 1, '{"fate":""}');
+INSERT INTO public.fsm_arguments VALUES (26, 1, '{"fate":""}');
+INSERT INTO public.fsm_audit VALUES (1, 727, 1, 1, 1893456000000000, 'start', NULL, 'charge', NULL, 'started', 'operator', NULL, NULL, '{"set":{"notes":[]}}');
+INSERT INTO public.fsm_audit VALUES (2, 728, 2, 1, 1893456000000000, 'start', NULL, 'charge', NULL, 'started', 'operator', NULL, NULL, '{"set":{"notes":[]}}');
+INSERT INTO public.fsm_audit VALUES (3, 732, 3, 1, 1893456000000000, 'start', NULL, 'charge', NULL, 'started', 'operator', NULL, NULL, '{"set":{"notes":[]}}');
+INSERT INTO public.fsm_audit VALUES (4, 733, 4, 1, 1893456000000000, 'start', NULL, 'charge', NULL, 'started', 'operator', NULL, NULL, '{"set":{"notes":[]}}');
+INSERT INTO public.fsm_audit VALUES (5, 734, 5, 1, 1893456000000000, 'start', NULL, 'charge', NULL, 'started', 'operator', NULL, NULL, '{"set":{"notes":[]}}');
+INSERT INTO public.fsm_audit VALUES (6, 735, 6, 1, 1893456000000000, 'start', NULL, 'charge', NULL, 'started', 'operator', NULL, NULL, '{"set":{"notes":[]}}');
+INSERT INTO public.fsm_audit VALUES (7, 736, 7, 1, 1893456000000000, 'start', NULL, 'charge', NULL, 'started', 'operator', NULL, NULL, '{"set":{"notes":[]}}');
+INSERT INTO public.fsm_audit VALUES (8, 737, 8, 1, 1893456000000000, 'start', NULL, 'charge', NULL, 'started', 'operator', NULL, NULL, '{"set":{"notes":[]}}');
+INSERT INTO public.fsm_audit VALUES (9, 738, 9, 1, 1893456000000000, 'start', NULL, 'charge', NULL, 'started', 'operator', NULL, NULL, '{"set":{"notes":[]}}');
+INSERT INTO public.fsm_audit VALUES (10, 739, 10, 1, 1893456000000000, 'start', NULL, 'charge', NULL, 'started', 'operator', NULL, NULL, '{"set":{"notes":[]}}');
+INSERT INTO public.fsm_audit VALUES (11, 740, 11, 1, 1893456000000000, 'start', NULL, 'charge', NULL, 'started', 'operator', NULL, NULL, '{"set":{"notes":[]}}');
+INSERT INTO public.fsm_audit VALUES (12, 741, 12, 1, 1893456000000000, 'start', NULL, 'send', NULL, 'started', 'operator', NULL, NULL, '{}');
+INSERT INTO public.fsm_audit VALUES (13, 742, 13, 1, 1893456000000000, 'start', NULL, 'fan', NULL, 'paused', 'operator', NULL, NULL, '{}');
+INSERT INTO public.fsm_audit VALUES (14, 743, 13, 2, 1893456000000000, 'branch', 'fan', 'fan', 'paused', 'paused', 'engine', NULL, NULL, '{"fan":{"total":2,"needed":2,"detached":false},"branches":{"started":2}}');
+INSERT INTO public.fsm_audit VALUES (15, 743, 14, 1, 1893456000000000, 'start', NULL, 'rows', NULL, 'paused', 'operator', NULL, NULL, '{"parent":"children"}');
+INSERT INTO public.fsm_audit VALUES (16, 743, 15, 1, 1893456000000000, 'start', NULL, 'child', NULL, 'paused', 'operator', NULL, NULL, '{"parent":"children"}');
+INSERT INTO public.fsm_audit VALUES (17, 744, 14, 2, 1893456000000000, 'branch', 'rows', 'rows', 'paused', 'paused', 'engine', NULL, NULL, '{"fan":{"total":2,"needed":2,"detached":false},"branches":{"started":2}}');
+INSERT INTO public.fsm_audit VALUES (18, 744, 16, 1, 1893456000000000, 'start', NULL, 'rows', NULL, 'started', 'operator', NULL, NULL, '{"parent":"children.rows.4057b52"}');
+INSERT INTO public.fsm_audit VALUES (19, 744, 17, 1, 1893456000000000, 'start', NULL, 'rows', NULL, 'started', 'operator', NULL, NULL, '{"parent":"children.rows.4057b52"}');
+INSERT INTO public.fsm_audit VALUES (20, 744, 15, 2, 1893456000000000, 'branch', 'child', 'child', 'paused', 'paused', 'engine', NULL, NULL, '{"fan":{"total":1,"needed":1,"detached":false},"branches":{"started":1},"child":"children.child.4057b52.order.7aa8862"}');
+INSERT INTO public.fsm_audit VALUES (21, 744, 18, 1, 1893456000000000, 'start', NULL, 'charge', NULL, 'started', 'operator', NULL, NULL, '{"parent":"children.child.4057b52","set":{"notes":[]}}');
+INSERT INTO public.fsm_audit VALUES (22, 745, 19, 1, 1893456000000000, 'start', NULL, 'fan', NULL, 'paused', 'operator', NULL, NULL, '{}');
+INSERT INTO public.fsm_audit VALUES (23, 746, 19, 2, 1893456000000000, 'branch', 'fan', 'fan', 'paused', 'paused', 'engine', NULL, NULL, '{"fan":{"total":2,"needed":2,"detached":false},"branches":{"started":2}}');
+INSERT INTO public.fsm_audit VALUES (24, 746, 20, 1, 1893456000000000, 'start', NULL, 'rows', NULL, 'paused', 'operator', NULL, NULL, '{"parent":"cancelled tree"}');
+INSERT INTO public.fsm_audit VALUES (25, 746, 21, 1, 1893456000000000, 'start', NULL, 'child', NULL, 'paused', 'operator', NULL, NULL, '{"parent":"cancelled tree"}');
+INSERT INTO public.fsm_audit VALUES (26, 747, 20, 2, 1893456000000000, 'branch', 'rows', 'rows', 'paused', 'paused', 'engine', NULL, NULL, '{"fan":{"total":2,"needed":2,"detached":false},"branches":{"started":2}}');
+INSERT INTO public.fsm_audit VALUES (27, 747, 22, 1, 1893456000000000, 'start', NULL, 'rows', NULL, 'started', 'operator', NULL, NULL, '{"parent":"cancelled tree.rows.0726f32"}');
+INSERT INTO public.fsm_audit VALUES (28, 747, 23, 1, 1893456000000000, 'start', NULL, 'rows', NULL, 'started', 'operator', NULL, NULL, '{"parent":"cancelled tree.rows.0726f32"}');
+INSERT INTO public.fsm_audit VALUES (29, 747, 21, 2, 1893456000000000, 'branch', 'child', 'child', 'paused', 'paused', 'engine', NULL, NULL, '{"fan":{"total":1,"needed":1,"detached":false},"branches":{"started":1},"child":"cancelled tree.child.0726f32.order.b9d58f2"}');
+INSERT INTO public.fsm_audit VALUES (30, 747, 24, 1, 1893456000000000, 'start', NULL, 'charge', NULL, 'started', 'operator', NULL, NULL, '{"parent":"cancelled tree.child.0726f32","set":{"notes":[]}}');
+INSERT INTO public.fsm_audit VALUES (31, 748, 12, 2, 1893456000000000, 'begin', 'send', 'send', 'started', 'running', 'worker:host:30192', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
+INSERT INTO public.fsm_audit VALUES (32, 748, 16, 2, 1893456000000000, 'begin', 'rows', 'rows', 'started', 'running', 'worker:host:30192', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
+INSERT INTO public.fsm_audit VALUES (33, 748, 17, 2, 1893456000000000, 'begin', 'rows', 'rows', 'started', 'running', 'worker:host:30192', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
+INSERT INTO public.fsm_audit VALUES (34, 748, 22, 2, 1893456000000000, 'begin', 'rows', 'rows', 'started', 'running', 'worker:host:30192', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
+INSERT INTO public.fsm_audit VALUES (35, 748, 23, 2, 1893456000000000, 'begin', 'rows', 'rows', 'started', 'running', 'worker:host:30192', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
+INSERT INTO public.fsm_audit VALUES (36, 749, 12, 3, 1893456000000000, 'fail', 'send', 'send', 'running', 'error', 'worker:host:30192', NULL, NULL, '{"step":"act","attempt":1,"error":{"type":"OutcomeUnknown","message":"act may or may not have happened: OSError: as it was told to","traceback":"OSError: as it was told to\n"}}');
+INSERT INTO public.fsm_audit VALUES (37, 749, 16, 3, 1893456000000000, 'next', 'rows', 'done', 'running', 'completed', 'worker:host:30192', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO public.fsm_audit VALUES (38, 749, 17, 3, 1893456000000000, 'next', 'rows', 'done', 'running', 'completed', 'worker:host:30192', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO public.fsm_audit VALUES (39, 749, 22, 3, 1893456000000000, 'next', 'rows', 'done', 'running', 'completed', 'worker:host:30192', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO public.fsm_audit VALUES (40, 749, 23, 3, 1893456000000000, 'next', 'rows', 'done', 'running', 'completed', 'worker:host:30192', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO public.fsm_audit VALUES (41, 749, 1, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:30192', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
+INSERT INTO public.fsm_audit VALUES (42, 749, 2, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:30192', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
+INSERT INTO public.fsm_audit VALUES (43, 749, 3, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:30192', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
+INSERT INTO public.fsm_audit VALUES (44, 749, 4, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:30192', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
+INSERT INTO public.fsm_audit VALUES (45, 749, 5, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:30192', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
+INSERT INTO public.fsm_audit VALUES (46, 750, 1, 3, 1893456000000000, 'next', 'charge', 'vet', 'running', 'paused', 'worker:host:30192', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO public.fsm_audit VALUES (47, 750, 2, 3, 1893456000000000, 'next', 'charge', 'vet', 'running', 'paused', 'worker:host:30192', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO public.fsm_audit VALUES (48, 750, 3, 3, 1893456000000000, 'next', 'charge', 'review', 'running', 'paused', 'worker:host:30192', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO public.fsm_audit VALUES (49, 750, 4, 3, 1893456000000000, 'next', 'charge', 'review', 'running', 'paused', 'worker:host:30192', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO public.fsm_audit VALUES (50, 750, 5, 3, 1893456000000000, 'next', 'charge', 'review', 'running', 'paused', 'worker:host:30192', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO public.fsm_audit VALUES (51, 750, 14, 3, 1893456000000000, 'branch', 'rows', 'rows', 'paused', 'paused', 'engine', NULL, NULL, '{"branches":{"completed":2}}');
+INSERT INTO public.fsm_audit VALUES (52, 750, 14, 4, 1893456000000000, 'next', 'rows', 'done', 'paused', 'completed', 'worker:host:30192', NULL, 0, '{"step":"for_each","checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO public.fsm_audit VALUES (53, 750, 20, 3, 1893456000000000, 'branch', 'rows', 'rows', 'paused', 'paused', 'engine', NULL, NULL, '{"branches":{"completed":2}}');
+INSERT INTO public.fsm_audit VALUES (54, 750, 20, 4, 1893456000000000, 'next', 'rows', 'done', 'paused', 'completed', 'worker:host:30192', NULL, 0, '{"step":"for_each","checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO public.fsm_audit VALUES (55, 750, 6, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:30192', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
+INSERT INTO public.fsm_audit VALUES (56, 750, 7, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:30192', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
+INSERT INTO public.fsm_audit VALUES (57, 750, 8, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:30192', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
+INSERT INTO public.fsm_audit VALUES (58, 750, 9, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:30192', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
+INSERT INTO public.fsm_audit VALUES (59, 750, 10, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:30192', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
+INSERT INTO public.fsm_audit VALUES (60, 751, 6, 3, 1893456000000000, 'next', 'charge', 'review', 'running', 'paused', 'worker:host:30192', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO public.fsm_audit VALUES (61, 751, 7, 3, 1893456000000000, 'next', 'charge', 'review', 'running', 'paused', 'worker:host:30192', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO public.fsm_audit VALUES (62, 751, 8, 3, 1893456000000000, 'next', 'charge', 'review', 'running', 'paused', 'worker:host:30192', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO public.fsm_audit VALUES (63, 751, 9, 3, 1893456000000000, 'retry', 'charge', 'charge', 'running', 'running', 'worker:host:30192', NULL, NULL, '{"step":"act","attempt":1,"error":{"type":"OSError","message":"as it was told to","traceback":"OSError: as it was told to\n"},"retry_at":{"$datetime":"2030-01-01T00:55:31.108415+00:00"}}');
+INSERT INTO public.fsm_audit VALUES (64, 751, 10, 3, 1893456000000000, 'fail', 'charge', 'charge', 'running', 'error', 'worker:host:30192', NULL, NULL, '{"step":"act","attempt":1,"error":{"type":"Declined","message":"as it was told to","traceback":"tests.support.processes.Declined: as it was told to\n"}}');
+INSERT INTO public.fsm_audit VALUES (65, 751, 13, 3, 1893456000000000, 'branch', 'fan', 'fan', 'paused', 'paused', 'engine', NULL, NULL, '{"branches":{"completed":1}}');
+INSERT INTO public.fsm_audit VALUES (66, 751, 19, 3, 1893456000000000, 'branch', 'fan', 'fan', 'paused', 'paused', 'engine', NULL, NULL, '{"branches":{"completed":1}}');
+INSERT INTO public.fsm_audit VALUES (67, 751, 11, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:30192', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
+INSERT INTO public.fsm_audit VALUES (68, 751, 18, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:30192', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
+INSERT INTO public.fsm_audit VALUES (69, 751, 24, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:30192', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
+INSERT INTO public.fsm_audit VALUES (70, 752, 11, 3, 1893456000000000, 'next', 'charge', 'review', 'running', 'paused', 'worker:host:30192', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO public.fsm_audit VALUES (71, 752, 18, 3, 1893456000000000, 'next', 'charge', 'review', 'running', 'paused', 'worker:host:30192', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO public.fsm_audit VALUES (72, 752, 24, 3, 1893456000000000, 'next', 'charge', 'review', 'running', 'paused', 'worker:host:30192', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO public.fsm_audit VALUES (73, 753, 2, 4, 1893456003000000, 'revise', 'vet', 'review', 'paused', 'paused', 'operator', NULL, NULL, '{"from_revision":1,"to_revision":2,"renamed":{"vet":"review"}}');
+INSERT INTO public.fsm_audit VALUES (74, 754, 3, 4, 1893456003000000, 'keep', 'review', 'review', 'paused', 'paused', 'operator', NULL, NULL, '{"event":{"name":"shipped","data":{},"actor":"operator"},"lapses_at":{"$datetime":"2031-01-01T00:00:03+00:00"}}');
+INSERT INTO public.fsm_audit VALUES (75, 755, 4, 4, 1893456003000000, 'pause', 'review', 'review', 'paused', 'paused', 'operator', 'on hold', NULL, '{}');
+INSERT INTO public.fsm_audit VALUES (76, 756, 6, 4, 1893456003000000, 'event', 'review', 'ship', 'paused', 'paused', 'operator', NULL, 3000000, '{"event":{"name":"go","data":{},"actor":"operator"},"append":{"notes":"operator"}}');
+INSERT INTO public.fsm_audit VALUES (77, 757, 6, 5, 1893456003000000, 'event', 'ship', 'done', 'paused', 'completed', 'operator', NULL, 0, '{"event":{"name":"shipped","data":{},"actor":"operator"}}');
+INSERT INTO public.fsm_audit VALUES (78, 758, 7, 4, 1893456003000000, 'cancel', 'review', 'review', 'paused', 'running', 'operator', NULL, NULL, '{"undo":true}');
+INSERT INTO public.fsm_audit VALUES (79, 759, 11, 4, 1893456003000000, 'cancel', 'review', 'review', 'paused', 'running', 'operator', NULL, NULL, '{"undo":true}');
+INSERT INTO public.fsm_audit VALUES (80, 760, 7, 5, 1893456003000000, 'begin', 'review', 'review', 'running', 'running', 'worker:host:30192', NULL, NULL, '{"began":{"step":"back","attempt":1}}');
+INSERT INTO public.fsm_audit VALUES (81, 760, 11, 5, 1893456003000000, 'begin', 'review', 'review', 'running', 'running', 'worker:host:30192', NULL, NULL, '{"began":{"step":"back","attempt":1}}');
+INSERT INTO public.fsm_audit VALUES (82, 761, 7, 6, 1893456003000000, 'undo', 'review', 'review', 'running', 'cancelled', 'worker:host:30192', NULL, 3000000, '{"step":"back","attempt":1,"checkpoint":{"visit":1,"kind":"undo"}}');
+INSERT INTO public.fsm_audit VALUES (83, 761, 11, 6, 1893456003000000, 'fail', 'review', 'review', 'running', 'error', 'worker:host:30192', NULL, NULL, '{"step":"back","attempt":1,"error":{"type":"Declined","message":"as it was told to","traceback":"tests.support.processes.Declined: as it was told to\n"}}');
+INSERT INTO public.fsm_audit VALUES (84, 769, 8, 4, 1893456006000000, 'cancel', 'review', 'review', 'paused', 'running', 'operator', NULL, NULL, '{"undo":true}');
+INSERT INTO public.fsm_audit VALUES (85, 770, 5, 4, 1893456006000000, 'pause', 'review', 'review', 'paused', 'paused', 'operator', NULL, NULL, '{}');
+INSERT INTO public.fsm_audit VALUES (86, 771, 5, 5, 1893456006000000, 'repair', 'review', 'charge', 'paused', 'paused', 'operator', NULL, 6000000, '{}');
+INSERT INTO public.fsm_audit VALUES (87, 772, 5, 6, 1893456006000000, 'resume', 'charge', 'charge', 'paused', 'running', 'operator', NULL, NULL, '{}');
+INSERT INTO public.fsm_audit VALUES (88, 773, 25, 1, 1893456006000000, 'start', NULL, 'charge', NULL, 'started', 'operator', NULL, NULL, '{"set":{"notes":[]}}');
+INSERT INTO public.fsm_audit VALUES (89, 774, 26, 1, 1893456006000000, 'start', NULL, 'charge', NULL, 'started', 'operator', NULL, NULL, '{"set":{"notes":[]}}');
+INSERT INTO public.fsm_audit VALUES (90, 775, 26, 2, 1893456006000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
+INSERT INTO public.fsm_audit VALUES (91, 776, 19, 4, 1893456006000000, 'cancel', 'fan', 'fan', 'paused', 'running', 'operator', NULL, NULL, '{"undo":true}');
+INSERT INTO public.fsm_branch_messages VALUES (7, 21, 19, 1893456006000000, 0, 'order', '{"verb":"cancel","actor":"operator","note":"''cancelled tree'' was cancelled"}');
+INSERT INTO public.fsm_branches VALUES (13, 1, 1, 15, 'children.child.4057b52', 'live', NULL);
+INSERT INTO public.fsm_branches VALUES (15, 1, 0, 18, 'children.child.4057b52.order.7aa8862', 'live', NULL);
+INSERT INTO public.fsm_branches VALUES (19, 1, 1, 21, 'cancelled tree.child.0726f32', 'live', NULL);
+INSERT INTO public.fsm_branches VALUES (21, 1, 0, 24, 'cancelled tree.child.0726f32.order.b9d58f2', 'live', NULL);
+INSERT INTO public.fsm_branches VALUES (14, 1, 0, 16, 'children.rows.4057b52.0.de32c02', 'counted', NULL);
+INSERT INTO public.fsm_branches VALUES (14, 1, 1, 17, 'children.rows.4057b52.1.de32c02', 'counted', NULL);
+INSERT INTO public.fsm_branches VALUES (20, 1, 0, 22, 'cancelled tree.rows.0726f32.0.6a6ca02', 'counted', NULL);
+INSERT INTO public.fsm_branches VALUES (20, 1, 1, 23, 'cancelled tree.rows.0726f32.1.6a6ca02', 'counted', NULL);
+INSERT INTO public.fsm_branches VALUES (13, 1, 0, 14, 'children.rows.4057b52', 'counted', NULL);
+INSERT INTO public.fsm_branches VALUES (19, 1, 0, 20, 'cancelled tree.rows.0726f32', 'counted', NULL);
+INSERT INTO public.fsm_checkpoints VALUES (16, 1, 'run', 3, 'rows', 'rows', 'act', 1, '7c79ae88e0017bb91eb6a315-1', 1893456000000000, 1893456000000000, '"7c79ae88e0017bb91eb6a315-1"');
+INSERT INTO public.fsm_checkpoints VALUES (17, 1, 'run', 3, 'rows', 'rows', 'act', 1, '209a782b617fbb743710eab6-1', 1893456000000000, 1893456000000000, '"209a782b617fbb743710eab6-1"');
+INSERT INTO public.fsm_checkpoints VALUES (22, 1, 'run', 3, 'rows', 'rows', 'act', 1, '257fa3dec5b283c348fe972d-1', 1893456000000000, 1893456000000000, '"257fa3dec5b283c348fe972d-1"');
+INSERT INTO public.fsm_checkpoints VALUES (23, 1, 'run', 3, 'rows', 'rows', 'act', 1, '83c52547264f28655ff6c824-1', 1893456000000000, 1893456000000000, '"83c52547264f28655ff6c824-1"');
+INSERT INTO public.fsm_checkpoints VALUES (1, 1, 'run', 3, 'charge', 'charge', 'act', 1, 'c1af7bc00161caf8bc4575b7-1', 1893456000000000, 1893456000000000, '"c1af7bc00161caf8bc4575b7-1"');
+INSERT INTO public.fsm_checkpoints VALUES (2, 1, 'run', 3, 'charge', 'charge', 'act', 1, '47f8a4c2eafeb55020dada6b-1', 1893456000000000, 1893456000000000, '"47f8a4c2eafeb55020dada6b-1"');
+INSERT INTO public.fsm_checkpoints VALUES (3, 1, 'run', 3, 'charge', 'charge', 'act', 1, 'c33f4dc4cbfec11fa0fcecdb-1', 1893456000000000, 1893456000000000, '"c33f4dc4cbfec11fa0fcecdb-1"');
+INSERT INTO public.fsm_checkpoints VALUES (4, 1, 'run', 3, 'charge', 'charge', 'act', 1, '2cee0770764ca5627bf6cb94-1', 1893456000000000, 1893456000000000, '"2cee0770764ca5627bf6cb94-1"');
+INSERT INTO public.fsm_checkpoints VALUES (5, 1, 'run', 3, 'charge', 'charge', 'act', 1, 'd2cb67f049a66a4767f17bad-1', 1893456000000000, 1893456000000000, '"d2cb67f049a66a4767f17bad-1"');
+INSERT INTO public.fsm_checkpoints VALUES (14, 1, 'run', 4, 'rows', 'rows', 'for_each', 0, 'de32c0cd52a7391bc60e3b75-1', 1893456000000000, 1893456000000000, '["7c79ae88e0017bb91eb6a315-1","209a782b617fbb743710eab6-1"]');
+INSERT INTO public.fsm_checkpoints VALUES (20, 1, 'run', 4, 'rows', 'rows', 'for_each', 0, '6a6ca072043e3794560a6744-1', 1893456000000000, 1893456000000000, '["257fa3dec5b283c348fe972d-1","83c52547264f28655ff6c824-1"]');
+INSERT INTO public.fsm_checkpoints VALUES (6, 1, 'run', 3, 'charge', 'charge', 'act', 1, 'b12fa791b2cccbd74e05c409-1', 1893456000000000, 1893456000000000, '"b12fa791b2cccbd74e05c409-1"');
+INSERT INTO public.fsm_checkpoints VALUES (7, 1, 'run', 3, 'charge', 'charge', 'act', 1, '3e449910e2f850a801664163-1', 1893456000000000, 1893456000000000, '"3e449910e2f850a801664163-1"');
+INSERT INTO public.fsm_checkpoints VALUES (8, 1, 'run', 3, 'charge', 'charge', 'act', 1, '8fcd772d08c813f52aaffdea-1', 1893456000000000, 1893456000000000, '"8fcd772d08c813f52aaffdea-1"');
+INSERT INTO public.fsm_checkpoints VALUES (11, 1, 'run', 3, 'charge', 'charge', 'act', 1, 'b2fa40fe474e216a1872babc-1', 1893456000000000, 1893456000000000, '"b2fa40fe474e216a1872babc-1"');
+INSERT INTO public.fsm_checkpoints VALUES (18, 1, 'run', 3, 'charge', 'charge', 'act', 1, 'eaa2b1c3532488968673c907-1', 1893456000000000, 1893456000000000, '"eaa2b1c3532488968673c907-1"');
+INSERT INTO public.fsm_checkpoints VALUES (24, 1, 'run', 3, 'charge', 'charge', 'act', 1, 'f186b24429f949f19f0a9f78-1', 1893456000000000, 1893456000000000, '"f186b24429f949f19f0a9f78-1"');
+INSERT INTO public.fsm_checkpoints VALUES (7, 1, 'undo', 6, NULL, 'charge', 'back', 1, '3e449910e2f850a801664163-1-undo', 1893456003000000, 1893456003000000, 'null');
+INSERT INTO public.fsm_debts VALUES (5, 1, 1, 1, 'charge', 'c1af7bc00161caf8bc4575b7-1', 3, 'owed', NULL);
+INSERT INTO public.fsm_debts VALUES (7, 3, 3, 1, 'charge', 'c33f4dc4cbfec11fa0fcecdb-1', 3, 'owed', NULL);
+INSERT INTO public.fsm_debts VALUES (8, 4, 4, 1, 'charge', '2cee0770764ca5627bf6cb94-1', 3, 'owed', NULL);
+INSERT INTO public.fsm_debts VALUES (9, 5, 5, 1, 'charge', 'd2cb67f049a66a4767f17bad-1', 3, 'owed', NULL);
+INSERT INTO public.fsm_debts VALUES (1, 13, 16, 1, 'rows', '7c79ae88e0017bb91eb6a315-1', 3, 'owed', NULL);
+INSERT INTO public.fsm_debts VALUES (2, 13, 17, 1, 'rows', '209a782b617fbb743710eab6-1', 3, 'owed', NULL);
+INSERT INTO public.fsm_debts VALUES (3, 19, 22, 1, 'rows', '257fa3dec5b283c348fe972d-1', 3, 'owed', NULL);
+INSERT INTO public.fsm_debts VALUES (4, 19, 23, 1, 'rows', '83c52547264f28655ff6c824-1', 3, 'owed', NULL);
+INSERT INTO public.fsm_debts VALUES (14, 18, 18, 1, 'charge', 'eaa2b1c3532488968673c907-1', 3, 'owed', NULL);
+INSERT INTO public.fsm_debts VALUES (15, 24, 24, 1, 'charge', 'f186b24429f949f19f0a9f78-1', 3, 'owed', NULL);
+INSERT INTO public.fsm_debts VALUES (6, 2, 2, 1, 'charge', '47f8a4c2eafeb55020dada6b-1', 3, 'owed', NULL);
+INSERT INTO public.fsm_debts VALUES (16, 7, 7, 1, 'charge', '3e449910e2f850a801664163-1', 3, 'paid', NULL);
+INSERT INTO public.fsm_debts VALUES (17, 11, 11, 1, 'charge', 'b2fa40fe474e216a1872babc-1', 3, 'paid', NULL);
+INSERT INTO public.fsm_debts VALUES (18, 8, 8, 1, 'charge', '8fcd772d08c813f52aaffdea-1', 3, 'paid', NULL);
+INSERT INTO public.fsm_deliveries VALUES (1, '031a69a7229a4e06d62f12a5ee83cf137b3a1eb6dae9dd1bd7bbbfa8d1eca9eb');
+INSERT INTO public.fsm_deliveries VALUES (2, '031a69a7229a4e06d62f12a5ee83cf137b3a1eb6dae9dd1bd7bbbfa8d1eca9eb');
+INSERT INTO public.fsm_deliveries VALUES (3, '031a69a7229a4e06d62f12a5ee83cf137b3a1eb6dae9dd1bd7bbbfa8d1eca9eb');
+INSERT INTO public.fsm_event_keys VALUES (3, 'shipped', 'parcel');
+INSERT INTO public.fsm_frames VALUES (13, 'a1ad9fb58af6d8373c282fe66dfa6bb6', '["rows","child"]');
+INSERT INTO public.fsm_frames VALUES (13, '88241f28f80e95d6fc404f4d2c975284', '{"fate":"","data":null}');
+INSERT INTO public.fsm_frames VALUES (14, '49a64717d5d4cb19952e6eac2946415c', '[1,2]');
+INSERT INTO public.fsm_frames VALUES (15, '02eb6dda14f461f3c605a22faf4f6ca9', '[{"fate":"","data":null}]');
+INSERT INTO public.fsm_frames VALUES (19, 'a1ad9fb58af6d8373c282fe66dfa6bb6', '["rows","child"]');
+INSERT INTO public.fsm_frames VALUES (19, '88241f28f80e95d6fc404f4d2c975284', '{"fate":"","data":null}');
+INSERT INTO public.fsm_frames VALUES (20, '49a64717d5d4cb19952e6eac2946415c', '[1,2]');
+INSERT INTO public.fsm_frames VALUES (21, '02eb6dda14f461f3c605a22faf4f6ca9', '[{"fate":"","data":null}]');
+INSERT INTO public.fsm_instances VALUES (16, 'children.rows.4057b52.0.de32c02', '7c79ae88e0017bb91eb6a315', 'tree', 1, 'done', 'completed', NULL, 3, 1893456000000000, 1893456000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456000000000, NULL, NULL, NULL, 14, 13, 'fan/rows/rows/do', '{"parent_id":"children.rows.4057b52","state":"rows","visit":1,"position":0,"depth":2,"index":0,"ancestors":[13,14],"frames":[[13,"input","88241f28f80e95d6fc404f4d2c975284"]]}', NULL, '{"setup":"done","visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"moves_in_a_row":1,"has_rested":true,"reported":"counted"}', 2);
+INSERT INTO public.fsm_instances VALUES (9, 'retries', 'bf22b4e219e47faa9903a288', 'order', 2, 'charge', 'running', 'retrying', 3, 1893456000000000, 1893456000000000, NULL, 1901232000000000, 1893459331108415, 'order/act', NULL, 'bank', 1893459331108415, NULL, 1893456000000000, 1893459600000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232000000000,"visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456000000000,3],"step":{"kind":"run","state":"charge","visit":1,"stage":{"is":"BackingOff","not_before":1893459331108415},"key":"bf22b4e219e47faa9903a288-1","effect":1,"attempt":1,"failures":1,"first_began_at":1893456000000000,"first_version":1,"began_at":1893456000000000,"last_error":"OSError"}}', 2);
+INSERT INTO public.fsm_instances VALUES (6, 'completed', 'b12fa791b2cccbd74e05c409', 'order', 2, 'done', 'completed', NULL, 5, 1893456000000000, 1893456003000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456003000000, NULL, 1971216003000000, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232000000000,"visit":4,"entered":[1893456003000000,5],"arrived":[1893456003000000,5],"moved":[1893456003000000,5]}', 2);
+INSERT INTO public.fsm_instances VALUES (7, 'cancelled', '3e449910e2f850a801664163', 'order', 2, 'review', 'cancelled', NULL, 6, 1893456000000000, 1893456003000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456003000000, NULL, 1971216003000000, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456003000000,6],"timers":[1898640000000000],"cancel":{"is":"Done"}}', 2);
+INSERT INTO public.fsm_instances VALUES (10, 'fails', '4520e56255d4784a4cbc2766', 'order', 2, 'charge', 'error', NULL, 3, 1893456000000000, 1893456000000000, NULL, NULL, NULL, NULL, NULL, NULL, 1901232000000000, NULL, 1893456000000000, NULL, NULL, 'Declined', NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232000000000,"visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456000000000,3],"step":{"kind":"run","state":"charge","visit":1,"stage":{"is":"Stopped"},"key":"4520e56255d4784a4cbc2766-1","attempt":1,"failures":1,"first_began_at":1893456000000000,"first_version":1,"began_at":1893456000000000,"last_error":"Declined"},"error":{"lineage":["Declined","PermanentError","Exception","BaseException"],"message":"as it was told to","traceback":"tests.support.processes.Declined: as it was told to\n"}}', 2);
+INSERT INTO public.fsm_instances VALUES (12, 'in doubt', '1d13403e46edd4994e919a96', 'payout', 1, 'send', 'error', NULL, 3, 1893456000000000, 1893456000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456000000000, NULL, NULL, 'OutcomeUnknown', NULL, NULL, NULL, NULL, NULL, '{"setup":"done","visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456000000000,3],"step":{"kind":"run","state":"send","visit":1,"stage":{"is":"Stopped"},"key":"1d13403e46edd4994e919a96-1","effect":1,"attempt":1,"failures":1,"first_began_at":1893456000000000,"first_version":1,"began_at":1893456000000000,"last_error":"OSError"},"error":{"lineage":["OutcomeUnknown"],"message":"act may or may not have happened: OSError: as it was told to","traceback":"OSError: as it was told to\n","cause":{"lineage":["OSError","Exception","BaseException"],"message":"as it was told to"}}}', 2);
+INSERT INTO public.fsm_instances VALUES (8, 'undoing', '8fcd772d08c813f52aaffdea', 'order', 2, 'review', 'running', 'undoing', 4, 1893456000000000, 1893456006000000, NULL, NULL, 1893456006000000, 'order/back', NULL, NULL, NULL, NULL, 1893456006000000, 1893456606000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456006000000,4],"timers":[1898640000000000],"undo":{"kind":"undo","state":"charge","visit":1,"stage":{"is":"Queued","not_before":1893456006000000},"key":"8fcd772d08c813f52aaffdea-1-undo"},"cancel":{"is":"Undoing"}}', 2);
+INSERT INTO public.fsm_instances VALUES (15, 'children.child.4057b52', '7aa886ef73ab0eb5956264dc', 'tree', 1, 'child', 'paused', 'children', 2, 1893456000000000, 1893456000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456000000000, NULL, NULL, NULL, 13, 13, 'fan/child', '{"parent_id":"children","state":"fan","visit":1,"position":1,"depth":1,"name":"child","ancestors":[13],"frames":[[13,"input","88241f28f80e95d6fc404f4d2c975284"]]}', NULL, '{"setup":"done","visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456000000000,1],"join":{"state":"child","visit":1,"stage":{"is":"Waiting"},"size":1,"needed":1,"most_live":1,"items":"02eb6dda14f461f3c605a22faf4f6ca9","started":1,"counts":{"live":1}}}', 2);
+INSERT INTO public.fsm_instances VALUES (17, 'children.rows.4057b52.1.de32c02', '209a782b617fbb743710eab6', 'tree', 1, 'done', 'completed', NULL, 3, 1893456000000000, 1893456000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456000000000, NULL, NULL, NULL, 14, 13, 'fan/rows/rows/do', '{"parent_id":"children.rows.4057b52","state":"rows","visit":1,"position":1,"depth":2,"index":1,"ancestors":[13,14],"frames":[[13,"input","88241f28f80e95d6fc404f4d2c975284"]]}', NULL, '{"setup":"done","visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"moves_in_a_row":1,"has_rested":true,"reported":"counted"}', 2);
+INSERT INTO public.fsm_instances VALUES (22, 'cancelled tree.rows.0726f32.0.6a6ca02', '257fa3dec5b283c348fe972d', 'tree', 1, 'done', 'completed', NULL, 3, 1893456000000000, 1893456000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456000000000, NULL, NULL, NULL, 20, 19, 'fan/rows/rows/do', '{"parent_id":"cancelled tree.rows.0726f32","state":"rows","visit":1,"position":0,"depth":2,"index":0,"ancestors":[19,20],"frames":[[19,"input","88241f28f80e95d6fc404f4d2c975284"]]}', NULL, '{"setup":"done","visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"moves_in_a_row":1,"has_rested":true,"reported":"counted"}', 2);
+INSERT INTO public.fsm_instances VALUES (23, 'cancelled tree.rows.0726f32.1.6a6ca02', '83c52547264f28655ff6c824', 'tree', 1, 'done', 'completed', NULL, 3, 1893456000000000, 1893456000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456000000000, NULL, NULL, NULL, 20, 19, 'fan/rows/rows/do', '{"parent_id":"cancelled tree.rows.0726f32","state":"rows","visit":1,"position":1,"depth":2,"index":1,"ancestors":[19,20],"frames":[[19,"input","88241f28f80e95d6fc404f4d2c975284"]]}', NULL, '{"setup":"done","visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"moves_in_a_row":1,"has_rested":true,"reported":"counted"}', 2);
+INSERT INTO public.fsm_instances VALUES (14, 'children.rows.4057b52', 'de32c0cd52a7391bc60e3b75', 'tree', 1, 'done', 'completed', NULL, 4, 1893456000000000, 1893456000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456000000000, NULL, NULL, NULL, 13, 13, 'fan/rows', '{"parent_id":"children","state":"fan","visit":1,"position":0,"depth":1,"name":"rows","ancestors":[13],"frames":[[13,"input","88241f28f80e95d6fc404f4d2c975284"]]}', NULL, '{"setup":"done","visit":2,"entered":[1893456000000000,4],"arrived":[1893456000000000,4],"moved":[1893456000000000,4],"moves_in_a_row":1,"has_rested":true,"reported":"counted","frozen":{"input":"","vars":""}}', 2);
+INSERT INTO public.fsm_instances VALUES (20, 'cancelled tree.rows.0726f32', '6a6ca072043e3794560a6744', 'tree', 1, 'done', 'completed', NULL, 4, 1893456000000000, 1893456000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456000000000, NULL, NULL, NULL, 19, 19, 'fan/rows', '{"parent_id":"cancelled tree","state":"fan","visit":1,"position":0,"depth":1,"name":"rows","ancestors":[19],"frames":[[19,"input","88241f28f80e95d6fc404f4d2c975284"]]}', NULL, '{"setup":"done","visit":2,"entered":[1893456000000000,4],"arrived":[1893456000000000,4],"moved":[1893456000000000,4],"moves_in_a_row":1,"has_rested":true,"reported":"counted","frozen":{"input":"","vars":""}}', 2);
+INSERT INTO public.fsm_instances VALUES (18, 'children.child.4057b52.order.7aa8862', 'eaa2b1c3532488968673c907', 'order', 2, 'review', 'paused', 'waiting', 3, 1893456000000000, 1893456000000000, NULL, 1898640000000000, NULL, NULL, NULL, NULL, 1898640000000000, NULL, 1893456000000000, 1898640600000000, NULL, NULL, 15, 13, NULL, '{"parent_id":"children.child.4057b52","state":"child","visit":1,"position":0,"depth":2,"ancestors":[13,15]}', NULL, '{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"timers":[1898640000000000],"undos_owed":1,"has_rested":true}', 2);
+INSERT INTO public.fsm_instances VALUES (26, 'executing', '83a8645593938d0e858f4a04', 'order', 2, 'charge', 'running', 'executing', 2, 1893456006000000, 1893456006000000, 'of a worker that died', 1893456036000000, NULL, NULL, NULL, 'bank', 1901232006000000, NULL, 1893456006000000, 1893456636000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232006000000,"visit":1,"entered":[1893456006000000,1],"arrived":[1893456006000000,1],"moved":[1893456006000000,2],"step":{"kind":"run","state":"charge","visit":1,"stage":{"is":"InFlight"},"key":"83a8645593938d0e858f4a04-1","attempt":1,"first_began_at":1893456006000000,"first_version":1,"began_at":1893456006000000}}', 2);
+INSERT INTO public.fsm_instances VALUES (19, 'cancelled tree', '0726f38b9422eaaccc00c3c1', 'tree', 1, 'fan', 'running', 'undoing', 4, 1893456000000000, 1893456006000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456006000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456006000000,4],"join":{"state":"fan","visit":1,"stage":{"is":"Dismissed"},"size":2,"needed":2,"most_live":2,"items":"a1ad9fb58af6d8373c282fe66dfa6bb6","started":2,"counts":{"live":1,"counted":1},"output_size":59},"cancel":{"is":"Draining"},"undos_owed":2,"frozen":{"input":"88241f28f80e95d6fc404f4d2c975284","vars":"","steps":""}}', 2);
+INSERT INTO public.fsm_instances VALUES (21, 'cancelled tree.child.0726f32', 'b9d58f60b1a5e8dfe410abd3', 'tree', 1, 'child', 'paused', 'children', 2, 1893456000000000, 1893456000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456000000000, NULL, NULL, NULL, 19, 19, 'fan/child', '{"parent_id":"cancelled tree","state":"fan","visit":1,"position":1,"depth":1,"name":"child","ancestors":[19],"frames":[[19,"input","88241f28f80e95d6fc404f4d2c975284"]]}', NULL, '{"setup":"done","visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456000000000,1],"join":{"state":"child","visit":1,"stage":{"is":"Waiting"},"size":1,"needed":1,"most_live":1,"items":"02eb6dda14f461f3c605a22faf4f6ca9","started":1,"counts":{"live":1}}}', 2);
+INSERT INTO public.fsm_instances VALUES (1, 'on an old revision', 'c1af7bc00161caf8bc4575b7', 'order', 1, 'vet', 'paused', 'waiting', 3, 1893456000000000, 1893456000000000, NULL, 1898640000000000, NULL, NULL, NULL, NULL, 1898640000000000, NULL, 1893456000000000, 1898640600000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"timers":[1898640000000000],"undos_owed":1}', 2);
+INSERT INTO public.fsm_instances VALUES (13, 'children', '4057b578583947d812cbe7db', 'tree', 1, 'fan', 'paused', 'children', 3, 1893456000000000, 1893456000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456000000000,1],"join":{"state":"fan","visit":1,"stage":{"is":"Waiting","counted_at":1893456000000000},"size":2,"needed":2,"most_live":2,"items":"a1ad9fb58af6d8373c282fe66dfa6bb6","started":2,"counts":{"live":1,"counted":1},"output_size":59},"undos_owed":2,"frozen":{"input":"88241f28f80e95d6fc404f4d2c975284","vars":"","steps":""}}', 2);
+INSERT INTO public.fsm_instances VALUES (24, 'cancelled tree.child.0726f32.order.b9d58f2', 'f186b24429f949f19f0a9f78', 'order', 2, 'review', 'paused', 'waiting', 3, 1893456000000000, 1893456000000000, NULL, 1898640000000000, NULL, NULL, NULL, NULL, 1898640000000000, NULL, 1893456000000000, 1898640600000000, NULL, NULL, 21, 19, NULL, '{"parent_id":"cancelled tree.child.0726f32","state":"child","visit":1,"position":0,"depth":2,"ancestors":[19,21]}', NULL, '{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"timers":[1898640000000000],"undos_owed":1,"has_rested":true}', 2);
+INSERT INTO public.fsm_instances VALUES (2, 'moved', '47f8a4c2eafeb55020dada6b', 'order', 2, 'review', 'paused', 'waiting', 4, 1893456000000000, 1893456003000000, NULL, 1898640000000000, NULL, NULL, NULL, NULL, 1898640000000000, NULL, 1893456000000000, 1898640600000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232000000000,"first_revision":1,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"timers":[1898640000000000],"undos_owed":1}', 2);
+INSERT INTO public.fsm_instances VALUES (3, 'waiting', 'c33f4dc4cbfec11fa0fcecdb', 'order', 2, 'review', 'paused', 'waiting', 4, 1893456000000000, 1893456003000000, NULL, 1898640000000000, NULL, NULL, NULL, NULL, 1898640000000000, NULL, 1893456000000000, 1898640600000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"timers":[1898640000000000],"undos_owed":1,"kept":{"shipped":1},"next_lapse":1924992003000000}', 2);
+INSERT INTO public.fsm_instances VALUES (4, 'held', '2cee0770764ca5627bf6cb94', 'order', 2, 'review', 'paused', 'operator', 4, 1893456000000000, 1893456003000000, NULL, NULL, NULL, NULL, NULL, NULL, 1898640000000000, NULL, 1893456000000000, 1893542403000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456003000000,4],"timers":[1898640000000000],"holds":["held"],"undos_owed":1}', 2);
+INSERT INTO public.fsm_instances VALUES (11, 'undo fails', 'b2fa40fe474e216a1872babc', 'order', 2, 'review', 'error', NULL, 6, 1893456000000000, 1893456003000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456003000000, NULL, NULL, 'Declined', NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456003000000,6],"timers":[1898640000000000],"undo":{"kind":"undo","state":"charge","visit":1,"stage":{"is":"Stopped"},"key":"b2fa40fe474e216a1872babc-1-undo","attempt":1,"failures":1,"first_began_at":1893456003000000,"first_version":4,"began_at":1893456003000000,"last_error":"Declined"},"cancel":{"is":"Undoing"},"error":{"lineage":["Declined","PermanentError","Exception","BaseException"],"message":"as it was told to","traceback":"tests.support.processes.Declined: as it was told to\n"}}', 2);
+INSERT INTO public.fsm_instances VALUES (5, 'ready', 'd2cb67f049a66a4767f17bad', 'order', 2, 'charge', 'running', 'ready', 6, 1893456000000000, 1893456006000000, NULL, 1901232000000000, 1893456006000000, 'order/act', NULL, 'bank', 1901232000000000, NULL, 1893456006000000, 1893456606000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232000000000,"visit":3,"entered":[1893456006000000,5],"arrived":[1893456006000000,5],"moved":[1893456006000000,6],"resumed_at":1893456006000000,"step":{"kind":"run","state":"charge","visit":3,"stage":{"is":"Queued","not_before":1893456006000000}},"undos_owed":1}', 2);
+INSERT INTO public.fsm_instances VALUES (25, 'started', '6df56fa92725c9e5fdbd5c83', 'order', 2, 'charge', 'started', NULL, 1, 1893456006000000, 1893456006000000, NULL, 1901232006000000, 1893456006000000, 'order/act', NULL, 'bank', 1901232006000000, NULL, 1893456006000000, 1893456606000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232006000000,"visit":1,"entered":[1893456006000000,1],"arrived":[1893456006000000,1],"moved":[1893456006000000,1],"step":{"kind":"run","state":"charge","visit":1,"stage":{"is":"Queued","not_before":1893456006000000}}}', 2);
+INSERT INTO public.fsm_labels VALUES (1, 'id', 'on an old revision');
+INSERT INTO public.fsm_labels VALUES (2, 'id', 'moved');
+INSERT INTO public.fsm_mailbox VALUES (3, 4, 'shipped', 'operator', NULL, 1893456003000000, 1924992003000000, '{}');
+INSERT INTO public.fsm_notifications VALUES (1, '["order", "charge", "error", "Declined"]', 1893456006000000, 0, 1, '{"key":"7a7c652942e4227115ec5acd","kind":"error","process":"order","state":"charge","error":"Declined","count":1,"instance_ids":["fails"],"resolved":false,"text":"Stuck: 1 instance of ''order'' in error (Declined) at ''charge''\nSince: 2030-01-01 00:00:00 UTC\nWhy: Declined: ''as it was told to''\nWhich: ''fails''\nLook: fsm show fails\nOnce the cause is gone: fsm resume --process order --state charge --status error --error Declined\nTo stop the reminders: fsm ack --process order --state charge --kind error --error Declined"}');
+INSERT INTO public.fsm_notifications VALUES (2, '["order", "review", "error", "Declined"]', 1893456006000000, 0, 1, '{"key":"a515370c0faa2cba4dbaa378","kind":"error","process":"order","state":"review","error":"Declined","count":1,"instance_ids":["undo fails"],"resolved":false,"text":"Stuck: 1 instance of ''order'' in error (Declined) at ''review''\nSince: 2030-01-01 00:00:03 UTC\nWhy: the undo back failed with Declined: ''as it was told to''\nWhich: ''undo fails''\nLook: fsm show ''undo fails''\nOnce the cause is gone: fsm resume --process order --state review --status error --error Declined\nTo stop the reminders: fsm ack --process order --state review --kind error --error Declined"}');
+INSERT INTO public.fsm_notifications VALUES (3, '["payout", "send", "error", "OutcomeUnknown"]', 1893456006000000, 0, 1, '{"key":"3bd158d7c0c0912102766cdd","kind":"error","process":"payout","state":"send","error":"OutcomeUnknown","count":1,"instance_ids":["in doubt"],"resolved":false,"text":"Stuck: 1 instance of ''payout'' in error (OutcomeUnknown) at ''send''\nSince: 2030-01-01 00:00:00 UTC\nWhy: OutcomeUnknown: ''act may or may not have happened: OSError: as it was told to''\nWhich: ''in doubt''\nLook: fsm show ''in doubt''\nFind out whether it happened. If so: fsm resume ID --result JSON. If not: fsm resume ID --force\nTo stop the reminders: fsm ack --process payout --state send --kind error --error OutcomeUnknown"}');
+INSERT INTO public.fsm_pools VALUES ('bank', 'order', 5, '1000/s', 1020, 20000, 1893455999993260);
+INSERT INTO public.fsm_revisions VALUES ('order', 1, 'f68d0269839ba4e1fc9f349dd86507eeeafcfc94b13223c2c1df0b177824d654', '{"name":"order","input":{"fate":{"type":"str","default":""},"data":{"type":"any","default":null}},"vars":{"notes":[]},"initial":"charge","states":{"charge":{"run":"act","args":{"fate":"=input.fate"},"retry":{"delay":{"$microseconds":3600000000}},"undo":{"run":"back"},"pool":"bank","next":[{"to":"vet"}]},"vet":{"on":{"go":[{"to":"ship","append":{"notes":"=event.actor"}}]},"after":[{"delay":{"$microseconds":5184000000000}}]},"ship":{"on":{"shipped":[{"to":"done"}]}},"done":{"end":"completed","output":"=[steps.charge, input.data]"}},"deadline":{"delay":{"$microseconds":7776000000000}},"watchdog":{"error":{"$microseconds":0}},"keep_for":{"$microseconds":77760000000000},"pools":{"bank":{"concurrency":5,"rate":"1000/s"}}}', 1893456000000000);
+INSERT INTO public.fsm_revisions VALUES ('order', 2, '29d4cb3e11fc57fbc8bc07b57b9c3feb6540c03596b105cdef230075dc7ac578', '{"name":"order","input":{"fate":{"type":"str","default":""},"data":{"type":"any","default":null}},"vars":{"notes":[]},"initial":"charge","states":{"charge":{"run":"act","args":{"fate":"=input.fate"},"retry":{"delay":{"$microseconds":3600000000}},"undo":{"run":"back"},"pool":"bank","next":[{"to":"review"}]},"review":{"on":{"go":[{"to":"ship","append":{"notes":"=event.actor"}}]},"after":[{"delay":{"$microseconds":5184000000000}}]},"ship":{"on":{"shipped":[{"to":"done"}]}},"done":{"end":"completed","output":"=[steps.charge, input.data]"}},"deadline":{"delay":{"$microseconds":7776000000000}},"watchdog":{"error":{"$microseconds":0}},"keep_for":{"$microseconds":77760000000000},"pools":{"bank":{"concurrency":5,"rate":"1000/s"}}}', 1893456000000000);
+INSERT INTO public.fsm_revisions VALUES ('payout', 1, '1c31a982a9d8c91dcfab5bc81754c169e18082bc5d39b8a2bf07f600262a4e7c', '{"name":"payout","input":{"fate":{"type":"str","default":""},"data":{"type":"any","default":null}},"initial":"send","states":{"send":{"run":"act","args":{"fate":"=input.fate"},"delivery":"at_most_once","undo":{"run":"back"},"next":[{"to":"done"}]},"done":{"end":"completed"}},"schedule":[{"cron":"0 9 1 2 *","timezone":"Europe/Lisbon"}]}', 1893456000000000);
+INSERT INTO public.fsm_revisions VALUES ('tree', 1, 'a4c9997a666959c4d6b37106eda03f15da52e5b046ff8a8ab0f0e2b9c0cc5c59', '{"name":"tree","input":{"fate":{"type":"str","default":""},"data":{"type":"any","default":null}},"initial":"fan","states":{"fan":{"parallel":{"rows":{"for_each":[1,2],"do":{"run":"act","args":{"fate":"=input.fate"},"undo":{"run":"back"}}},"child":{"call":"order"}},"next":[{"to":"done"}]},"done":{"end":"completed"}}}', 1893456000000000);
+INSERT INTO public.fsm_schedules VALUES ('payout', 'cbb419ee', 1, 1896166800000000, NULL);
+INSERT INTO public.fsm_schema_version VALUES ('0002');
+INSERT INTO public.fsm_sinks VALUES ('031a69a7229a4e06d62f12a5ee83cf137b3a1eb6dae9dd1bd7bbbfa8d1eca9eb', 1893452406000000, '7e3f9ec15d2d', 0);
+INSERT INTO public.fsm_stamps VALUES ('watchdog', 1893456006000000);
+INSERT INTO public.fsm_values VALUES (1, 'input', '{"fate":"","data":null}');
+INSERT INTO public.fsm_values VALUES (1, 'labels', '{"id":"on an old revision"}');
+INSERT INTO public.fsm_values VALUES (1, 'vars', '{"notes":[]}');
+INSERT INTO public.fsm_values VALUES (2, 'input', '{"fate":"","data":null}');
+INSERT INTO public.fsm_values VALUES (2, 'labels', '{"id":"moved"}');
+INSERT INTO public.fsm_values VALUES (2, 'vars', '{"notes":[]}');
+INSERT INTO public.fsm_values VALUES (3, 'input', '{"fate":"waiting","data":[{"$decimal":"19.90"},{"$date":"2030-02-01"},{"$microseconds":7200000000},{"$$decimal":"é\u0000","big":1180591620717411303424},0.1,null]}');
+INSERT INTO public.fsm_values VALUES (3, 'vars', '{"notes":[]}');
+INSERT INTO public.fsm_values VALUES (4, 'input', '{"fate":"held","data":[{"$decimal":"19.90"},{"$date":"2030-02-01"},{"$microseconds":7200000000},{"$$decimal":"é\u0000","big":1180591620717411303424},0.1,null]}');
+INSERT INTO public.fsm_values VALUES (4, 'vars', '{"notes":[]}');
+INSERT INTO public.fsm_values VALUES (5, 'input', '{"fate":"ready","data":[{"$decimal":"19.90"},{"$date":"2030-02-01"},{"$microseconds":7200000000},{"$$decimal":"é\u0000","big":1180591620717411303424},0.1,null]}');
+INSERT INTO public.fsm_values VALUES (5, 'vars', '{"notes":[]}');
+INSERT INTO public.fsm_values VALUES (6, 'input', '{"fate":"completed","data":[{"$decimal":"19.90"},{"$date":"2030-02-01"},{"$microseconds":7200000000},{"$$decimal":"é\u0000","big":1180591620717411303424},0.1,null]}');
+INSERT INTO public.fsm_values VALUES (7, 'input', '{"fate":"cancelled","data":[{"$decimal":"19.90"},{"$date":"2030-02-01"},{"$microseconds":7200000000},{"$$decimal":"é\u0000","big":1180591620717411303424},0.1,null]}');
+INSERT INTO public.fsm_values VALUES (7, 'vars', '{"notes":[]}');
+INSERT INTO public.fsm_values VALUES (8, 'input', '{"fate":"undoing","data":[{"$decimal":"19.90"},{"$date":"2030-02-01"},{"$microseconds":7200000000},{"$$decimal":"é\u0000","big":1180591620717411303424},0.1,null]}');
+INSERT INTO public.fsm_values VALUES (8, 'vars', '{"notes":[]}');
+INSERT INTO public.fsm_values VALUES (9, 'input', '{"fate":"retries","data":[{"$decimal":"19.90"},{"$date":"2030-02-01"},{"$microseconds":7200000000},{"$$decimal":"é\u0000","big":1180591620717411303424},0.1,null]}');
+INSERT INTO public.fsm_values VALUES (9, 'vars', '{"notes":[]}');
+INSERT INTO public.fsm_values VALUES (10, 'input', '{"fate":"fails","data":[{"$decimal":"19.90"},{"$date":"2030-02-01"},{"$microseconds":7200000000},{"$$decimal":"é\u0000","big":1180591620717411303424},0.1,null]}');
+INSERT INTO public.fsm_values VALUES (10, 'vars', '{"notes":[]}');
+INSERT INTO public.fsm_values VALUES (11, 'input', '{"fate":"undo fails","data":[{"$decimal":"19.90"},{"$date":"2030-02-01"},{"$microseconds":7200000000},{"$$decimal":"é\u0000","big":1180591620717411303424},0.1,null]}');
+INSERT INTO public.fsm_values VALUES (11, 'vars', '{"notes":[]}');
+INSERT INTO public.fsm_values VALUES (12, 'input', '{"fate":"retries","data":null}');
+INSERT INTO public.fsm_values VALUES (13, 'input', '{"fate":"","data":null}');
+INSERT INTO public.fsm_values VALUES (16, 'item', '1');
+INSERT INTO public.fsm_values VALUES (17, 'item', '2');
+INSERT INTO public.fsm_values VALUES (18, 'input', '{"fate":"","data":null}');
+INSERT INTO public.fsm_values VALUES (18, 'vars', '{"notes":[]}');
+INSERT INTO public.fsm_values VALUES (19, 'input', '{"fate":"","data":null}');
+INSERT INTO public.fsm_values VALUES (22, 'item', '1');
+INSERT INTO public.fsm_values VALUES (23, 'item', '2');
+INSERT INTO public.fsm_values VALUES (24, 'input', '{"fate":"","data":null}');
+INSERT INTO public.fsm_values VALUES (24, 'vars', '{"notes":[]}');
+INSERT INTO public.fsm_values VALUES (16, 'output', '"7c79ae88e0017bb91eb6a315-1"');
+INSERT INTO public.fsm_values VALUES (17, 'output', '"209a782b617fbb743710eab6-1"');
+INSERT INTO public.fsm_values VALUES (22, 'output', '"257fa3dec5b283c348fe972d-1"');
+INSERT INTO public.fsm_values VALUES (23, 'output', '"83c52547264f28655ff6c824-1"');
+INSERT INTO public.fsm_values VALUES (14, 'output', '["7c79ae88e0017bb91eb6a315-1","209a782b617fbb743710eab6-1"]');
+INSERT INTO public.fsm_values VALUES (20, 'output', '["257fa3dec5b283c348fe972d-1","83c52547264f28655ff6c824-1"]');
+INSERT INTO public.fsm_values VALUES (6, 'vars', '{"notes":["operator"]}');
+INSERT INTO public.fsm_values VALUES (6, 'output', '["b12fa791b2cccbd74e05c409-1",[{"$decimal":"19.90"},{"$date":"2030-02-01"},{"$microseconds":7200000000},{"$$decimal":"é\u0000","big":1180591620717411303424},0.1,null]]');
+INSERT INTO public.fsm_values VALUES (25, 'input', '{"fate":"","data":null}');
+INSERT INTO public.fsm_values VALUES (25, 'vars', '{"notes":[]}');
+INSERT INTO public.fsm_values VALUES (26, 'input', '{"fate":"","data":null}');
+INSERT INTO public.fsm_values VALUES (26, 'vars', '{"notes":[]}');
+SELECT pg_catalog.setval('public.fsm_alerts_id_seq', 3, true);
+SELECT pg_catalog.setval('public.fsm_audit_seq_seq', 91, true);
+SELECT pg_catalog.setval('public.fsm_branch_messages_seq_seq', 7, true);
+SELECT pg_catalog.setval('public.fsm_debts_seq_seq', 18, true);
+SELECT pg_catalog.setval('public.fsm_instances_uid_seq', 26, true);
+SELECT pg_catalog.setval('public.fsm_notifications_id_seq', 3, true);
+ALTER TABLE ONLY public.fsm_alerts
+    ADD CONSTRAINT fsm_alerts_pk PRIMARY KEY (id);
+ALTER TABLE ONLY public.fsm_arguments
+    ADD CONSTRAINT fsm_arguments_pk PRIMARY KEY (instance_uid, visit);
+ALTER TABLE ONLY public.fsm_audit
+    ADD CONSTRAINT fsm_audit_pk PRIMARY KEY (seq);
+ALTER TABLE ONLY public.fsm_audit
+    ADD CONSTRAINT fsm_audit_version UNIQUE (instance_uid, version);
+ALTER TABLE ONLY public.fsm_branch_messages
+    ADD CONSTRAINT fsm_branch_messages_pk PRIMARY KEY (seq);
+ALTER TABLE ONLY public.fsm_branches
+    ADD CONSTRAINT fsm_branches_pk PRIMARY KEY (instance_uid, visit, "position");
+ALTER TABLE ONLY public.fsm_checkpoints
+    ADD CONSTRAINT fsm_checkpoints_pk PRIMARY KEY (instance_uid, visit, kind);
+ALTER TABLE ONLY public.fsm_debts
+    ADD CONSTRAINT fsm_debts_pk PRIMARY KEY (seq);
+ALTER TABLE ONLY public.fsm_deliveries
+    ADD CONSTRAINT fsm_deliveries_pk PRIMARY KEY (notification_id, sink);
+ALTER TABLE ONLY public.fsm_event_keys
+    ADD CONSTRAINT fsm_event_keys_pk PRIMARY KEY (instance_uid, name, key);
+ALTER TABLE ONLY public.fsm_frames
+    ADD CONSTRAINT fsm_frames_pk PRIMARY KEY (instance_uid, digest);
+ALTER TABLE ONLY public.fsm_given_up
+    ADD CONSTRAINT fsm_given_up_pk PRIMARY KEY (token);
+ALTER TABLE ONLY public.fsm_instances
+    ADD CONSTRAINT fsm_instances_id UNIQUE (id);
+ALTER TABLE ONLY public.fsm_instances
+    ADD CONSTRAINT fsm_instances_pk PRIMARY KEY (uid);
+ALTER TABLE ONLY public.fsm_labels
+    ADD CONSTRAINT fsm_labels_pk PRIMARY KEY (instance_uid, name);
+ALTER TABLE ONLY public.fsm_mailbox
+    ADD CONSTRAINT fsm_mailbox_pk PRIMARY KEY (instance_uid, version);
+ALTER TABLE ONLY public.fsm_notifications
+    ADD CONSTRAINT fsm_notifications_pk PRIMARY KEY (id);
+ALTER TABLE ONLY public.fsm_pools
+    ADD CONSTRAINT fsm_pools_pk PRIMARY KEY (name);
+ALTER TABLE ONLY public.fsm_revisions
+    ADD CONSTRAINT fsm_revisions_digest UNIQUE (process, digest);
+ALTER TABLE ONLY public.fsm_revisions
+    ADD CONSTRAINT fsm_revisions_pk PRIMARY KEY (process, revision);
+ALTER TABLE ONLY public.fsm_schedules
+    ADD CONSTRAINT fsm_schedules_pk PRIMARY KEY (process, key);
+ALTER TABLE ONLY public.fsm_schema_version
+    ADD CONSTRAINT fsm_schema_version_pkc PRIMARY KEY (version_num);
+ALTER TABLE ONLY public.fsm_sinks
+    ADD CONSTRAINT fsm_sinks_pk PRIMARY KEY (sink);
+ALTER TABLE ONLY public.fsm_stamps
+    ADD CONSTRAINT fsm_stamps_pk PRIMARY KEY (name);
+ALTER TABLE ONLY public.fsm_values
+    ADD CONSTRAINT fsm_values_pk PRIMARY KEY (instance_uid, name);
+CREATE INDEX fsm_alerts_by_instance ON public.fsm_alerts USING btree (instance_uid);
+CREATE UNIQUE INDEX fsm_alerts_open ON public.fsm_alerts USING btree (instance_uid, kind, episode) WHERE (resolved_at IS NULL);
+CREATE INDEX fsm_alerts_to_tell ON public.fsm_alerts USING btree (notify_at) WHERE (notify_at IS NOT NULL);
+CREATE INDEX fsm_audit_by_actor ON public.fsm_audit USING btree (actor, at, seq);
+CREATE INDEX fsm_audit_by_from_state ON public.fsm_audit USING btree (from_state, at, seq);
+CREATE INDEX fsm_audit_by_time ON public.fsm_audit USING btree (at, seq);
+CREATE INDEX fsm_audit_by_to_state ON public.fsm_audit USING btree (to_state, at, seq);
+CREATE INDEX fsm_audit_by_transaction ON public.fsm_audit USING btree (txid) WHERE (txid IS NOT NULL);
+CREATE INDEX fsm_audit_endings ON public.fsm_audit USING btree (at, to_status, instance_uid) WHERE (((to_status = 'completed'::text) OR (to_status = 'cancelled'::text) OR (to_status = 'error'::text)) AND ((from_status IS NULL) OR (from_status <> to_status)));
+CREATE INDEX fsm_branch_messages_by_recipient ON public.fsm_branch_messages USING btree (instance_uid, seq);
+CREATE INDEX fsm_branches_by_status ON public.fsm_branches USING btree (instance_uid, visit, status, "position");
+CREATE UNIQUE INDEX fsm_checkpoints_latest ON public.fsm_checkpoints USING btree (instance_uid, read_as) WHERE (read_as IS NOT NULL);
+CREATE INDEX fsm_debts_by_instance ON public.fsm_debts USING btree (instance_uid, status, seq);
+CREATE UNIQUE INDEX fsm_debts_by_visit ON public.fsm_debts USING btree (origin_uid, visit);
+CREATE INDEX fsm_given_up_by_holder ON public.fsm_given_up USING btree (holder_uid) WHERE (running_until IS NOT NULL);
+CREATE INDEX fsm_given_up_by_instance ON public.fsm_given_up USING btree (instance_uid);
+CREATE INDEX fsm_given_up_running ON public.fsm_given_up USING btree (running_until) WHERE (running_until IS NOT NULL);
+CREATE INDEX fsm_instances_by_parent ON public.fsm_instances USING btree (parent_uid, uid) WHERE (parent_uid IS NOT NULL);
+CREATE INDEX fsm_instances_by_process ON public.fsm_instances USING btree (process, uid);
+CREATE INDEX fsm_instances_by_root ON public.fsm_instances USING btree (root_uid) WHERE (root_uid IS NOT NULL);
+CREATE INDEX fsm_instances_by_status ON public.fsm_instances USING btree (status, uid);
+CREATE INDEX fsm_instances_due ON public.fsm_instances USING btree (due_at) WHERE (due_at IS NOT NULL);
+CREATE INDEX fsm_instances_expiring ON public.fsm_instances USING btree (expires_at) WHERE (expires_at IS NOT NULL);
+CREATE INDEX fsm_instances_pooled ON public.fsm_instances USING btree (pool, ready_at, uid) WHERE (pool IS NOT NULL);
+CREATE INDEX fsm_instances_ready ON public.fsm_instances USING btree (ready_at, uid) WHERE ((ready_at IS NOT NULL) AND (pool IS NULL));
+CREATE INDEX fsm_instances_watched ON public.fsm_instances USING btree (watch_at) WHERE (watch_at IS NOT NULL);
+CREATE INDEX fsm_labels_by_value ON public.fsm_labels USING btree (name, value, instance_uid);
+CREATE INDEX fsm_notifications_by_cause ON public.fsm_notifications USING btree (cause, id);
