@@ -95,9 +95,11 @@ class Watchdog:
             with self._turn() as transaction:
                 due = alerts.due_uids(transaction, self.catalog.abilities()._replace(set_aside=newer), _BATCH)
                 if not due:
-                    return
+                    break
                 opened = review(self.catalog, transaction, due, newer)
             yield opened
+        if newer:
+            log.error("upgrade fsm-engine: this watchdog cannot watch %d instances of a newer release", len(newer))
 
     def _abandon(self) -> bool:
         with self.catalog.database.read() as transaction:

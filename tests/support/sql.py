@@ -3,9 +3,9 @@
 import sqlalchemy as sa
 
 
-def execute(engine, statement):
+def execute(engine, statement, **parameters):
     with engine._database.write() as transaction:
-        result = transaction.run(sa.text(statement))
+        result = transaction.run(sa.text(statement), **parameters)
         return result.all() if result.returns_rows else None
 
 

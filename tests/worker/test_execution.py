@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from fsm_engine import InvalidInput
 from fsm_engine.testing import run_for
 from fsm_engine.worker import rounds
-from fsm_engine.worker.loop import Loop
+from tests.effects.bank import eventually
 from tests.support.processes import PATIENCE, Declined, Gate, Script, launch, register, run, triggers, where
 
 WORK = {"work": {"run": "work", "next": "done"}}
@@ -72,10 +72,9 @@ def test_an_async_step_that_times_out_is_cancelled(engine, clock, is_fake):
         assert was_cancelled.wait(PATIENCE)
 
 
-def test_a_thread_that_times_out_frees_its_slot_and_its_result_is_only_noted(engine, clock, monkeypatch):
-    gate, noted, note = Gate("late"), threading.Event(), Loop._note_late
+def test_a_thread_that_times_out_frees_its_slot_and_its_result_counts_after_the_worker_has_left(engine, clock):
+    gate = Gate("late")
     work = Script(gate, "on time")
-    monkeypatch.setattr(Loop, "_note_late", lambda *given: (note(*given), noted.set()))
     launch(engine, {"work": {**WORK["work"], "timeout": "1m", "retry": False}}, {"work": work})
     engine.start("p", id="behind")
     with engine.worker(concurrency=1, poll=0.01):
@@ -83,14 +82,10 @@ def test_a_thread_that_times_out_frees_its_slot_and_its_result_is_only_noted(eng
         clock.advance("1m")
         assert engine.wait("behind", PATIENCE).status == "completed"
     assert work.calls[0].cancelled
+    assert where(engine) == "error work"
     gate.opened.set()
-    assert noted.wait(PATIENCE)
-    assert (where(engine), triggers(engine), engine.checkpoints("i")) == (
-        "error work",
-        "start begin fail late",
-        [],
-    )
-    assert engine.history("i")[-1].detail == {"step": "work", "attempt": 1, "result": "late"}
+    eventually(lambda: where(engine) == "completed done", "the late result")
+    assert (triggers(engine), engine.get("i").steps) == ("start begin fail late next", {"work": "late"})
 
 
 def test_a_cancel_from_another_engine_reaches_the_step(engine, make_engine):

@@ -21,8 +21,8 @@ WORK = {"work": {"run": "work", "next": "done"}}
 def begin_and_die(engine, clock):
     """All that the database sees of a worker that dies in its step."""
     until = int(clock.now().timestamp() + 30) * 1_000_000
-    begun = command(engine._catalog, "i", Wake(Slot("dead", until, engine._catalog.functions), actor="dead"))
-    assert begun.after.lease == "dead"
+    slot = Slot(f"dead at {until}", until, engine._catalog.functions)
+    assert command(engine._catalog, "i", Wake(slot, actor="dead")).after.lease == slot.lease
 
 
 def test_a_lost_attempt_runs_again_under_its_key_and_uses_up_no_retry(engine, clock):
@@ -126,7 +126,8 @@ def test_a_stale_token_cannot_end_the_attempt_of_the_worker_that_took_over(
         assert (where(engine), engine.history("i")[-1].detail["result"]) == ("running/executing work", "old")
         new.opened.set()
         working.result(PATIENCE)
-    assert engine.get("i").steps == {"work": "new"}
+    assert (where(engine), engine.get("i").steps) == ("completed done", {"work": "old"})
+    assert [each.detail["result"] for each in engine.history("i") if each.trigger == "late"] == ["old", "new"]
 
 
 def test_a_lapsed_lease_that_nobody_took_over_still_counts(engine, clock, monkeypatch):

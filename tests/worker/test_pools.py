@@ -152,7 +152,7 @@ def test_a_paused_or_cancelled_instance_holds_no_place(engine):
 
 
 def test_those_that_wait_for_a_pool_are_in_no_other_claim_s_way(engine):
-    given = {"now": 0, "most": 1, "steps": ["p/work"], "unreadable": [], "writes": True}
+    given = {"now": 0, "most": 1, "steps": ["p/work"], "unreadable": [], "set_aside": [], "writes": True}
     assert "fsm_instances_pooled" in plan_of(engine, claims.CLAIM_POOLED, pool_name="api", **given)
     assert "fsm_instances_ready" in plan_of(engine, claims.CLAIM_READY, **given)
 

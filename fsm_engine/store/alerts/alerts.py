@@ -14,7 +14,7 @@ from fsm_engine.store.db.database import Row, Transaction
 from fsm_engine.store.db.portable import among
 from fsm_engine.store.tables import ALERTS, GIVEN_UP, INSTANCES
 from fsm_engine.store.writes import instances
-from fsm_engine.store.writes.claims import IS_READABLE, Abilities
+from fsm_engine.store.writes.claims import IS_NOT_PASSED_OVER, Abilities
 from fsm_engine.store.writes.given_up import IS_RUNNING
 
 _c, _i = ALERTS.c, INSTANCES.c
@@ -31,7 +31,7 @@ def _owners(column: sa.Column[Any]) -> sa.ScalarSelect[Any]:
 
 WATCHED = (
     sa.select(_i.uid)
-    .where(_i.watch_at <= sa.bindparam("now"), IS_READABLE)
+    .where(_i.watch_at <= sa.bindparam("now"), IS_NOT_PASSED_OVER)
     .order_by(_i.watch_at)
     .limit(sa.bindparam("most"))
 ).with_for_update(skip_locked=True)

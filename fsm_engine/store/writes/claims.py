@@ -17,12 +17,11 @@ from fsm_engine.store.writes import codec, given_up, instances, pools, schedules
 _c = INSTANCES.c
 _runnable = sa.and_(among(_c.step, "steps"), sa.or_(_c.lookup.is_(None), among(_c.lookup, "steps")))
 
-
-IS_READABLE = sa.and_(
-    _c.format <= codec.FORMAT,
+IS_NOT_PASSED_OVER = sa.and_(
     sa.not_(among(_c.process + "/" + sa.cast(_c.revision, sa.Text), "unreadable")),
     sa.not_(among(_c.uid, "set_aside")),
 )
+IS_READABLE = sa.and_(_c.format <= codec.FORMAT, IS_NOT_PASSED_OVER)
 
 FROM_THE_START = -(2**62)
 # Each look begins at the worker's bookmark, whose value is this unless one is given.
