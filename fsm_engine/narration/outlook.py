@@ -44,7 +44,6 @@ _REPAIRS = {
     "item": "Replace its item",
     "input": "Replace the fields of its input that you name",
     "vars": "Set the variables that you name",
-    "results": "Correct a result that was given by hand",
     "goto": "Move it to another state",
 }
 _MOST_ROWS, _LONGEST_GUARD = 5, 200
@@ -196,10 +195,15 @@ def stand_in(facts: Facts) -> Action:
     return Action(command="resume", needs=["result"], effect=effect)
 
 
-def repair(part: Literal["item", "input", "vars", "results", "goto"], *, force: bool = False) -> Action:
+def repair(part: Literal["item", "input", "vars", "goto"], *, force: bool = False) -> Action:
     risk = ", although a step may have happened" if force else ""
     options = {"force": True} if force else {}
     return Action(command="repair", options=options, needs=[part], effect=f"{_REPAIRS[part]}{risk}.")
+
+
+def correction(states: Sequence[str]) -> Action:
+    effect = f"Correct the result that was given by hand in {' or '.join(states)}."
+    return Action(command="repair", needs=["results"], effect=effect)
 
 
 def cancel(undoes: Sequence[FinishedStep], stays: Sequence[FinishedStep], *, undo: bool, force: bool) -> Action:

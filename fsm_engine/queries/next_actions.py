@@ -13,7 +13,7 @@ from fsm_engine.machine.decision import Decision
 from fsm_engine.machine.events.fire_and_send import takes_events_now
 from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.lifecycle import ACTIVE, CHILDREN, FAILED, FINAL, HELD, WAITING
-from fsm_engine.machine.reader import Provenance, Routing
+from fsm_engine.machine.reader import Routing
 from fsm_engine.machine.shown import shown
 from fsm_engine.machine.steps.attempts import HeldBack
 from fsm_engine.machine.table import Table
@@ -154,8 +154,8 @@ class _Survey:
             yield outlook.repair("input")
             if self.table.variables:
                 yield outlook.repair("vars")
-            if any(each.by_hand for each in self._results()):
-                yield outlook.repair("results")
+            if states := [state for state in self.snapshot.steps if self._is_by_hand(state)]:
+                yield outlook.correction(states)
         # A move to an end repeats no step, so it needs `force` only if every move does.
         target = next((name for name, node in self.table.nodes.items() if node.end), self.snapshot.state)
         for force in False, True:
@@ -163,9 +163,9 @@ class _Survey:
                 yield outlook.repair("goto", force=force)
                 break
 
-    def _results(self) -> Iterator[Provenance]:
-        found = (self.trial.provenance(self.snapshot.uid, state) for state in self.snapshot.steps)
-        return filter(None, found)
+    def _is_by_hand(self, state: str) -> bool:
+        provenance = self.trial.provenance(self.snapshot.uid, state)
+        return provenance is not None and provenance.by_hand
 
     def events(self) -> Iterator[Action]:
         """Guards may read the data and the actor, so they are reported and not evaluated."""

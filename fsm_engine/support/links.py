@@ -3,6 +3,8 @@
 import os
 from urllib.parse import quote, urlencode
 
+from fsm_engine.models import ABOUT_EFFECTS
+
 DOTS_MARK = "\t"
 """A browser would take the name `.` or `..` for a move in the path, so it gets this ending, which no name has."""
 
@@ -26,7 +28,7 @@ def process(name: str) -> str:
 
 def cause(process: str, state: str, kind: str, error: str | None) -> str:
     """The instances that have an open alert of one cause."""
-    if kind == "unknown_outcome":
+    if kind in ABOUT_EFFECTS:
         # They have moved on from that state, or ended.
         return with_query("/alerts", process=process, state=state, kind=kind)
     return with_query(

@@ -204,7 +204,7 @@ def test_one_that_hangs_is_rolled_back_and_can_write_no_more(engine, app, is_in_
 def test_one_whose_lease_was_taken_over_commits_nothing(engine, app):
     def lose_the_lease(ctx):
         # As another worker would have, in a way that SQLite's one writer allows too.
-        ctx.connection.execute(sa.text("UPDATE fsm_instances SET lease = 'another'"))
+        ctx.connection.execute(sa.text("UPDATE fsm_instances SET lease_token = 'another'"))
 
     failed = run(engine, ONCE, writing(lose_the_lease))
     assert (failed.reason, balances(app), engine.checkpoints("i")) == ("retrying", {}, [])

@@ -7,7 +7,9 @@ import pytest
 from pydantic_core import to_json
 
 from fsm_engine import Limits
+from fsm_engine.testing import run_for
 from tests.support.processes import Script, register, where
+from tests.support.sql import execute
 
 DECIMALS = [Decimal("1.50")] * 300
 STATES = {
@@ -66,3 +68,17 @@ def test_decimals_in_the_input_or_a_variable_fit_after_a_wait(engine, make_engin
     engine.start("p", id="i", **{place: {"prices": DECIMALS}}, **({"state": "wait"} if place == "vars" else {}))
     engine.fire("i", "go")
     assert where(engine) == "completed done"
+
+
+def test_arguments_are_kept_out_of_the_instance_s_row(engine):
+    seen, big = [], "x" * 500_000
+
+    def work(text):
+        seen.append(text)
+        raise OSError
+
+    register(engine, {"a": {"run": "work", "args": {"text": "=input.text"}, "next": "done"}}, {"work": work})
+    engine.start("p", {"text": big}, id="big")
+    run_for(engine, "2s")
+    [row] = execute(engine, "SELECT * FROM fsm_instances WHERE id = 'big'")
+    assert (seen, len(str(row)) < 2_000) == ([big, big], True)

@@ -2,13 +2,16 @@
 
 import copy
 
+import pytest
 import transitions
 
 from fsm_engine import Definition, Limits
+from fsm_engine.machine import lifecycle
 from fsm_engine.machine.decide import decide
 from fsm_engine.machine.failures import Failure
 from fsm_engine.machine.instance import Progress, Snapshot
 from fsm_engine.machine.lifecycle import Phase
+from fsm_engine.machine.steps import attempts
 from fsm_engine.machine.table import Table
 from fsm_engine.machine.triggers import Cancel, Ended, Ending, Fire, Outcome, Slot, Start, Wake
 
@@ -18,14 +21,28 @@ STATES = {
     "done": {"end": "completed"},
 }
 TABLE = Table(Definition.model_validate({"name": "p", "initial": "work", "states": STATES}), 1, Limits())
-OFFER = Slot("token", 10**12, {"p/work"})
+SLOT = Slot("token", 10**12, {"p/work"})
 STORY = [
     Start(actor="a"),
-    Wake(OFFER, actor="a"),
-    Ended("token", "work", 1, Outcome(Ending.RAISED, failure=Failure.of(OSError())), actor="a"),
-    Wake(OFFER, actor="a"),
-    Ended("token", "work", 2, Outcome(Ending.RETURNED, [1], 3), actor="a"),
+    Wake(SLOT, actor="a"),
+    Ended("token", Outcome(Ending.RAISED, failure=Failure.of(OSError())), actor="a"),
+    Wake(SLOT, actor="a"),
+    Ended("token", Outcome(Ending.RETURNED, [1]), actor="a"),
 ]
+
+
+class EmptyStore:
+    """It answers only what this story has reason to ask."""
+
+    def arguments(self, uid, visit):
+        return {}
+
+    def finished_steps(self, uid):
+        return []
+
+
+def decided(snapshot, trigger, now, table=TABLE):
+    return decide(table, snapshot, trigger, now, EmptyStore())
 
 
 def unborn():
@@ -36,24 +53,33 @@ def test_decide_changes_no_argument_and_gives_the_same_answer_twice():
     snapshot = unborn()
     for minute, trigger in enumerate([*STORY, Cancel(False, actor="a")]):
         untouched = copy.deepcopy(snapshot)
-        decision = decide(TABLE, snapshot, trigger, minute * 60_000_000)
+        decision = decided(snapshot, trigger, minute * 60_000_000)
         assert snapshot == untouched
-        assert decision == decide(TABLE, snapshot, trigger, minute * 60_000_000)
+        assert decision == decided(snapshot, trigger, minute * 60_000_000)
         snapshot = decision.after
     assert (snapshot.phase, snapshot.vars) == (Phase.CANCELLED, {"seen": [[1]]})
 
 
 def test_every_change_of_state_or_status_is_made_by_transitions(monkeypatch):
-    made, change = [], transitions.Transition._change_state
+    """Each is asked of it once, unless it has a guard."""
+    made, execute = [], transitions.Transition.execute
     monkeypatch.setattr(
-        transitions.Transition, "_change_state", lambda move, event: (made.append(move.dest), change(move, event))
+        transitions.Transition, "execute", lambda move, event: made.append(move.dest) or execute(move, event)
     )
-    snapshot = unborn()
+    monkeypatch.setattr(lifecycle, "_LIFECYCLE", lifecycle._compile())
+    snapshot, table = unborn(), Table(TABLE.definition, 1, Limits())
     for minute, trigger in enumerate([*STORY, Fire("go", None, None, actor="a")]):
-        snapshot = decide(TABLE, snapshot, trigger, minute * 60_000_000).after
-    assert made == ["executing", "retrying", "executing", "wait", "waiting", "done", "ready", "completed"]
+        snapshot = decided(snapshot, trigger, minute * 60_000_000, table).after
+    changes = [state for state in made if state]
+    assert changes == ["executing", "retrying", "executing", "wait", "waiting", "done", "ready", "completed"]
+
+
+def test_a_move_that_a_state_table_lacks_is_refused():
+    assert attempts.STAGES.after(attempts.Queued(), "begin") == attempts.InFlight()
+    with pytest.raises(AssertionError, match="no move 'begin' from Checkpointed"):
+        attempts.STAGES.after(attempts.Checkpointed(), "begin")
 
 
 def test_a_clock_that_is_set_back_does_not_reorder_the_log():
-    started = decide(TABLE, unborn(), STORY[0], 5_000).after
-    assert [record.at for record in decide(TABLE, started, STORY[1], 1_000).records] == [5_000]
+    started = decided(unborn(), STORY[0], 5_000).after
+    assert [record.at for record in decided(started, STORY[1], 1_000).records] == [5_000]

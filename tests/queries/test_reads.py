@@ -96,7 +96,7 @@ def test_verify_finds_each_kind_of_damage(make_engine):
         "DELETE FROM fsm_checkpoints WHERE {owner}": "which is not stored",
         "UPDATE fsm_values SET value = '{{}}' WHERE {owner}": "not those that its log adds up to",
         "DELETE FROM fsm_mailbox WHERE {owner}": "its mailbox has 0",
-        "DELETE FROM fsm_undos WHERE {owner}": "but 0 are stored",
+        "DELETE FROM fsm_debts WHERE {owner}": "but 0 are stored",
     }
     ids = [each.id for each in engine.start_many("p", [{}] * (len(damages) + 1))]
     engine.run_until_idle()

@@ -3,7 +3,7 @@ from decimal import Decimal
 
 import pytest
 
-from fsm_engine import InvalidInput, NotFound
+from fsm_engine import BulkResult, InvalidInput, NotFound
 from fsm_engine.definition.signatures import step_functions
 from fsm_engine.queries.deploy_check import stranded
 from fsm_engine.testing import run_for
@@ -40,7 +40,7 @@ def test_renamed_states_keep_timers_mailbox_keys_results_and_undos(engine, steps
     assert move(engine, states=NAMES, dry_run=True).changed == 1
     assert engine.get("i") == waiting
 
-    assert move(engine, states=NAMES, actor="ops").model_dump() == {"matched": 1, "changed": 1, "skipped": {}}
+    assert move(engine, states=NAMES, actor="ops") == BulkResult(matched=1, changed=1, skipped={})
     moved, record = engine.get("i"), engine.history("i")[-1]
     assert (moved.revision, where(engine), moved.steps) == (2, "paused/waiting check", {"pay": "receipt"})
     assert (record.trigger, record.actor, record.from_state) == ("revise", "ops", "review")

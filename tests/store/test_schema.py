@@ -68,7 +68,7 @@ def test_without_auto_upgrade_nothing_is_created(make_engine, tmp_path):
     [
         "UPDATE fsm_instances SET status = 'lost'",
         "UPDATE fsm_instances SET reason = NULL",
-        "UPDATE fsm_instances SET lease = 'for ever'",
+        "UPDATE fsm_instances SET lease_token = 'for ever'",
         "UPDATE fsm_instances SET status = 'completed', reason = NULL, due_at = 1",
         "UPDATE fsm_audit SET version = 1",
     ],

@@ -13,8 +13,9 @@ def check_ended_trees(engine, effects):
     assert engine.verify() == []
     instances = {each.id: each for each in engine.instances(branches=True)}
     assert {each.status for each in instances.values()} <= {"completed", "cancelled"}, "a branch is orphaned"
-    assert execute(engine, "SELECT * FROM fsm_letters") == execute(engine, "SELECT * FROM fsm_undos") == []
-    late = {id for (id,) in execute(engine, "SELECT branch_id FROM fsm_branches WHERE standing = 'surplus'")}
+    assert execute(engine, "SELECT * FROM fsm_branch_messages") == []
+    assert execute(engine, "SELECT * FROM fsm_debts WHERE status <> 'paid'") == []
+    late = {id for (id,) in execute(engine, "SELECT branch_id FROM fsm_branches WHERE status = 'surplus'")}
 
     def is_undone(id):
         instance = instances[id]

@@ -39,7 +39,7 @@ def ids(engine, id="i"):
     return [branch.id for branch in branches(engine, id)]
 
 
-def standing(engine, id="i"):
+def statuses(engine, id="i"):
     return [where(engine, branch).split()[0] for branch in ids(engine, id)]
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from fsm_engine import InvalidInput, Limits
 from tests.support.processes import DONE, Declined, Script, launch, run, where
-from tests.support.trees import WORK, both, branches, ids, standing
+from tests.support.trees import WORK, both, branches, ids, statuses
 
 CALL = {"a": {"call": "child", "input": {"n": "=input.n"}, "next": "done"}}
 
@@ -36,7 +36,7 @@ def test_a_process_may_call_itself(engine):
 def test_the_parent_catches_the_childs_error(engine):
     child(engine, {"run": "work", "next": "done"}, {"work": Script(Declined("no"))})
     done = run(engine, {"a": {**CALL["a"], "catch": {"Declined": "lost"}}, "lost": DONE}, given={"n": 1})
-    assert (done.state, standing(engine)) == ("lost", ["cancelled"])
+    assert (done.state, statuses(engine)) == ("lost", ["cancelled"])
 
 
 def test_a_completed_childs_undo_runs_in_the_parents_log_with_the_childs_code(engine):
@@ -49,7 +49,7 @@ def test_a_completed_childs_undo_runs_in_the_parents_log_with_the_childs_code(en
     assert [(ctx.result, ctx.input, ctx.instance_id) for ctx in its_undo.calls] == [
         ("made", {"n": 1}, *ids(engine))
     ]
-    assert (where(engine), standing(engine), other.count) == ("cancelled b", ["completed"], 1)
+    assert (where(engine), statuses(engine), other.count) == ("cancelled b", ["completed"], 1)
     assert engine.checkpoints("i")[-1].kind == "undo"
 
 
@@ -95,7 +95,7 @@ def test_an_event_that_does_not_fit_the_first_child_goes_to_the_second(engine):
     with pytest.raises(InvalidInput, match="unknown field"):
         engine.fire("i", "go", {"z": 1})
     engine.fire("i", "go", {"y": 1})
-    assert standing(engine) == ["paused/children", "completed"]
+    assert statuses(engine) == ["paused/children", "completed"]
 
 
 @pytest.mark.parametrize(("work", "errors"), [({"run": "work"}, []), ({}, ["TooDeep"])])

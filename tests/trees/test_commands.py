@@ -5,12 +5,12 @@ import pytest
 from fsm_engine import InvalidInput, InvalidTransition
 from fsm_engine.testing import run_for
 from tests.support.processes import Declined, Gate, Script, in_flight, launch, run, where
-from tests.support.trees import WORK, by_item, each, ids, items, machine, standing, waits_for
+from tests.support.trees import WORK, by_item, each, ids, items, machine, statuses, waits_for
 
 NESTED = each([["a", "b"], ["c"]], {"for_each": "=item", "do": waits_for("go", **WORK)})
 
 
-def statuses(engine):
+def all_statuses(engine):
     return {where(engine, instance.id).split()[0] for instance in engine.instances(branches=True)}
 
 
@@ -21,12 +21,12 @@ def test_pause_holds_every_descendant_and_resume_lifts_only_its_own_holds(engine
     engine.pause(first)
     engine.pause("i")
     engine.run_until_idle()
-    assert (statuses(engine), work.count) == ({"paused/operator"}, 0)
+    assert (all_statuses(engine), work.count) == ({"paused/operator"}, 0)
     with pytest.raises(InvalidTransition, match="held through 'i', so resume that one"):
         engine.resume(second)
     engine.resume("i")
     engine.run_until_idle()
-    assert (standing(engine), items(work)) == (["paused/operator", "paused/children"], ["c"])
+    assert (statuses(engine), items(work)) == (["paused/operator", "paused/children"], ["c"])
     engine.resume(first)
     engine.run_until_idle()
     assert work.count == 3
@@ -37,7 +37,7 @@ def test_a_branch_that_ends_under_a_hold_is_counted_after_it(engine):
     launch(engine, each([1, 2], {"run": "work"}, max_parallel=1), {"work": gate})
     with in_flight(engine, gate):
         engine.pause("i")
-    assert (where(engine), standing(engine)) == ("paused/operator fan", ["paused/operator"])
+    assert (where(engine), statuses(engine)) == ("paused/operator fan", ["paused/operator"])
     engine.resume("i")
     engine.run_until_idle()
     assert engine.get("i").steps == {"fan": ["made", "made"]}
@@ -51,7 +51,7 @@ def test_cancel_undoes_live_branches_then_completed_ones_then_what_came_before(e
     assert engine.cancel("i").reason == "undoing"
     engine.run_until_idle()
     assert (items(undo)[0], sorted(items(undo)[1:3]), items(undo)[3:]) == ("c", ["a", "b"], [None])
-    assert (where(engine), standing(engine)) == ("cancelled fan", ["completed", "cancelled"])
+    assert (where(engine), statuses(engine)) == ("cancelled fan", ["completed", "cancelled"])
     assert [each.kind for each in engine.checkpoints("i")] == ["run", "undo", "undo", "undo"]
 
 
@@ -82,14 +82,14 @@ def test_cancel_without_undo_reaches_every_descendant(engine):
     engine.fire("i", "go")
     assert engine.cancel("i", undo=False).status == "cancelled"
     engine.run_until_idle()
-    assert (statuses(engine), undo.count) == ({"cancelled", "completed"}, 0)
+    assert (all_statuses(engine), undo.count) == ({"cancelled", "completed"}, 0)
 
 
 def test_cancel_reaches_held_and_failed_branches_and_starts_no_more(engine):
     do = waits_for("go", run="work")
     run(engine, each(["a", "b", "c"], do, max_parallel=1), {"work": by_item(a=[Declined("no")])})
     engine.pause("i")
-    assert (engine.cancel("i").status, standing(engine)) == ("cancelled", ["cancelled", "cancelled"])
+    assert (engine.cancel("i").status, statuses(engine)) == ("cancelled", ["cancelled", "cancelled"])
 
 
 def test_a_step_in_flight_hears_of_its_ancestors_cancel(engine):
@@ -103,7 +103,7 @@ def test_a_step_in_flight_hears_of_its_ancestors_cancel(engine):
     launch(engine, each([[1]], {"for_each": "=item", "do": {"run": "work", "timeout": "1m"}}), {"work": work})
     with in_flight(engine, gate):
         engine.cancel("i")
-    assert statuses(engine) == {"cancelled"}
+    assert all_statuses(engine) == {"cancelled"}
 
 
 @pytest.mark.parametrize("resumed", ["the root", "the branch"])
@@ -115,7 +115,7 @@ def test_a_branchs_failed_undo_shows_at_the_root_and_either_can_be_resumed(engin
     assert (where(engine), engine.get("i").error.type) == ("error fan", "Declined")
     engine.resume("i" if resumed == "the root" else ids(engine, ids(engine)[1])[0])
     engine.run_until_idle()
-    assert (statuses(engine), sorted(items(undo))) == ({"cancelled"}, list("abcc"))
+    assert (all_statuses(engine), sorted(items(undo))) == ({"cancelled"}, list("abcc"))
 
 
 def test_a_completed_branchs_undo_may_be_recorded_as_done_by_hand(engine):
@@ -130,7 +130,7 @@ def test_a_completed_branchs_undo_may_be_recorded_as_done_by_hand(engine):
 def test_repair_moves_a_parent_past_its_branches_and_cancels_them(engine):
     run(engine, each(["a", "b"], {"run": "work"}), {"work": by_item(a=[Declined("no")])})
     engine.repair("i", goto="done")
-    assert (engine.resume("i").status, standing(engine)) == ("completed", ["cancelled", "completed"])
+    assert (engine.resume("i").status, statuses(engine)) == ("completed", ["cancelled", "completed"])
 
 
 def test_a_branch_is_repaired_by_its_own_id(engine):

@@ -7,7 +7,7 @@ import pytest
 from fsm_engine import InvalidTransition
 from fsm_engine.testing import run_for
 from tests.support.processes import DONE, PATIENCE, Declined, Gate, Script, in_flight, launch, run, triggers, where
-from tests.support.trees import WORK, both, each, ids, machine, standing, waits_for
+from tests.support.trees import WORK, both, each, ids, machine, statuses, waits_for
 
 SIGN = machine(
     wait={"on": {"sign": {"when": "event.data.who == item", "to": "done", "set": {"out": "=event.actor"}}}}
@@ -18,7 +18,7 @@ def test_a_fired_event_goes_to_the_first_branch_that_takes_it(engine):
     launch(engine, each(["a", "b"], SIGN))
     assert engine.allowed_events("i") == ["sign"]
     engine.fire("i", "sign", {"who": "b"}, actor="B")
-    assert standing(engine) == ["paused/waiting", "completed"]
+    assert statuses(engine) == ["paused/waiting", "completed"]
     with pytest.raises(InvalidTransition, match="none of its branches takes it"):
         engine.fire("i", "sign", {"who": "b"})
     assert engine.fire("i", "sign", {"who": "a"}, actor="A").steps == {"fan": ["A", "B"]}
@@ -26,7 +26,7 @@ def test_a_fired_event_goes_to_the_first_branch_that_takes_it(engine):
 
 def test_the_parents_own_row_comes_first(engine):
     launch(engine, each([1], waits_for("go"), on={"go": "left"}) | {"left": DONE})
-    assert (engine.fire("i", "go").state, standing(engine)) == ("left", ["cancelled"])
+    assert (engine.fire("i", "go").state, statuses(engine)) == ("left", ["cancelled"])
 
 
 def test_an_event_reaches_a_branch_of_a_branch(engine):
@@ -41,14 +41,14 @@ def test_a_key_keeps_a_repeat_from_a_second_branch(engine, command):
     launch(engine, each([1, 2], waits_for("go")))
     for _ in range(2):
         getattr(engine, command)("i", "go", key="once")
-    assert standing(engine) == ["completed", "paused/waiting"]
+    assert statuses(engine) == ["completed", "paused/waiting"]
 
 
 def test_a_sent_event_waits_with_the_parent_until_one_branch_takes_it_once(engine):
     launch(engine, each([1, 2, 3], waits_for("go", run="work")), {"work": Script()})
     assert [engine.send("i", "go").outcome for _ in range(2)] == ["kept", "kept"]
     engine.run_until_idle()
-    assert sorted(standing(engine)) == ["completed", "completed", "paused/waiting"]
+    assert sorted(statuses(engine)) == ["completed", "completed", "paused/waiting"]
     assert engine.send("i", "go").outcome == "applied"
     assert where(engine) == "completed done"
 
@@ -71,13 +71,13 @@ def test_a_kept_event_lapses_for_the_branches_too(engine, clock):
     engine.send("i", "go", ttl="1m")
     clock.advance("2m")
     engine.run_until_idle()
-    assert (standing(engine), "lapse" in triggers(engine)) == (["paused/waiting"], True)
+    assert (statuses(engine), "lapse" in triggers(engine)) == (["paused/waiting"], True)
 
 
 def test_a_held_parent_keeps_events_and_finished_branches_until_it_is_resumed(engine):
     launch(engine, each([1], waits_for("go")))
     engine.pause("i")
-    assert (engine.send("i", "go").outcome, standing(engine)) == ("kept", ["paused/operator"])
+    assert (engine.send("i", "go").outcome, statuses(engine)) == ("kept", ["paused/operator"])
     assert engine.resume("i").status == "completed"
 
 
@@ -102,9 +102,9 @@ def test_a_reminder_leaves_the_branches_alone_and_a_timer_that_leaves_undoes_the
     run(engine, states, steps)
     engine.fire("i", "go")
     run_for(engine, "25h")
-    assert (engine.get("i").vars, standing(engine)) == ({"reminded": True}, ["completed", "paused/waiting"])
+    assert (engine.get("i").vars, statuses(engine)) == ({"reminded": True}, ["completed", "paused/waiting"])
     run_for(engine, "1d")
-    assert (standing(engine), order) == (["completed", "cancelled"], ["undo", "tell"])
+    assert (statuses(engine), order) == (["completed", "cancelled"], ["undo", "tell"])
 
 
 def test_the_deadline_cancels_the_whole_tree(engine):
@@ -112,7 +112,7 @@ def test_the_deadline_cancels_the_whole_tree(engine):
     run(engine, each([1, 2], waits_for("go", **WORK)), {"work": Script(), "undo": undo}, deadline="1d")
     engine.fire("i", "go")
     run_for(engine, "2d")
-    assert (where(engine), standing(engine), undo.count) == ("cancelled fan", ["completed", "cancelled"], 2)
+    assert (where(engine), statuses(engine), undo.count) == ("cancelled fan", ["completed", "cancelled"], 2)
 
 
 def test_a_join_that_was_met_in_time_wins_however_late_the_parent_is_seen(engine, clock):

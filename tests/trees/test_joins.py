@@ -9,7 +9,7 @@ from fsm_engine import InvalidTransition, RetryAfter
 from fsm_engine.testing import run_for
 from tests.support.processes import DONE, PATIENCE, Declined, Gate, Script, in_flight, launch, run, triggers, where
 from tests.support.sql import record_statements
-from tests.support.trees import WORK, both, branches, by_item, each, ids, items, machine, standing, waits_for
+from tests.support.trees import WORK, both, branches, by_item, each, ids, items, machine, statuses, waits_for
 
 
 def test_parallel_gives_each_branchs_output_by_name_and_leaves_out_those_whose_when_is_false(engine):
@@ -62,7 +62,7 @@ def test_a_branch_reads_its_parent_as_it_was_when_it_began_and_keeps_what_it_set
 def test_no_more_than_max_parallel_are_live(engine):
     launch(engine, each([1, 2, 3, 4, 5], waits_for("go"), max_parallel=2))
     for ended in range(5):
-        assert standing(engine) == ["completed"] * ended + ["paused/waiting"] * min(2, 5 - ended)
+        assert statuses(engine) == ["completed"] * ended + ["paused/waiting"] * min(2, 5 - ended)
         engine.fire("i", "go")
     assert where(engine) == "completed done"
 
@@ -116,7 +116,7 @@ class TestLosers:
         engine.fire(ids(engine)[1], "go")
         assert where(engine) == "paused/children fan"
         engine.run_until_idle()
-        assert standing(engine) == ["cancelled", "completed", "cancelled"]
+        assert statuses(engine) == ["cancelled", "completed", "cancelled"]
         assert (where(engine), sorted(seen)) == ("completed done", [("a", "a", "fan"), ("c", "c", "fan")])
 
     def test_exactly_the_first_count_and_the_parent_undoes_those_that_completed_late(self, engine):
@@ -125,7 +125,7 @@ class TestLosers:
         run(engine, each(["a", "b", "c", "d"], do, join=2), {"work": by_item(), "undo": undo})
         run_for(engine, "2h")
         result = engine.get("i").steps["fan"]
-        assert (standing(engine), result.count(1), result.count(None)) == (["completed"] * 4, 2, 2)
+        assert (statuses(engine), result.count(1), result.count(None)) == (["completed"] * 4, 2, 2)
         assert sorted(items(undo)) == [item for item, counted in zip("abcd", result, strict=True) if not counted]
         assert [each.kind for each in engine.checkpoints("i")] == ["undo", "undo", "run"]
 
@@ -139,7 +139,7 @@ class TestLosers:
         launch(engine, both({"slow": WORK, "quick": waits_for("go")}, join="any"), {"work": gate, "undo": undo})
         with in_flight(engine, gate):
             engine.fire("i", "go")
-            assert standing(engine) == ["running/undoing", "completed"]
+            assert statuses(engine) == ["running/undoing", "completed"]
         assert (engine.get("i").steps, [ctx.result for ctx in undo.calls]) == (
             {"fan": {"quick": None}},
             ["booked"],
@@ -159,7 +159,7 @@ class TestLosers:
         steps = {"work": Script(Declined("no")), "undo": Script()}
         run(engine, both({"bad": WORK, "good": waits_for("go")}, join="any"), steps)
         assert where(engine) == "paused/children fan"
-        assert (engine.fire("i", "go").status, standing(engine)) == ("completed", ["cancelled", "completed"])
+        assert (engine.fire("i", "go").status, statuses(engine)) == ("completed", ["cancelled", "completed"])
 
 
 class TestAJoinThatCannotBeMet:
@@ -169,20 +169,20 @@ class TestAJoinThatCannotBeMet:
         work, undo = Script(), Script()
         done = run(engine, fan, {"bad": Script(Declined("no")), "work": work, "undo": undo})
         assert (done.status, done.vars) == ("completed", {"why": {"type": "Declined", "message": "no"}})
-        assert (standing(engine), undo.count) == (["cancelled", "cancelled"], work.count)
+        assert (statuses(engine), undo.count) == (["cancelled", "cancelled"], work.count)
 
     def test_a_quorum_bears_failures_until_it_is_out_of_reach(self, engine):
         do = machine(wait={"on": {"yes": "done", "no": "refused"}}, refused={"end": "cancelled"})
         launch(engine, each([1, 2, 3], do, join=2, catch={"BranchCancelled": "lost"}) | {"lost": DONE})
         assert engine.fire("i", "no").state == "fan"
         assert engine.fire("i", "no").state == "lost"
-        assert standing(engine) == ["cancelled"] * 3
+        assert statuses(engine) == ["cancelled"] * 3
 
     def test_uncaught_the_others_go_on_and_resume_runs_only_the_failed(self, engine):
         work = by_item(a=[Declined("no"), "A"], c=[Declined("no"), "C"])
         run(engine, each(["a", "b", "c", "d"], {"run": "work"}, max_parallel=1), {"work": work})
         assert (where(engine), engine.get("i").error.type) == ("error fan", "Declined")
-        assert standing(engine) == ["error", "completed", "error", "completed"]
+        assert statuses(engine) == ["error", "completed", "error", "completed"]
         engine.resume("i")
         engine.run_until_idle()
         assert (engine.get("i").steps["fan"], items(work)) == (["A", "b", "C", "d"], list("abcdac"))
@@ -197,7 +197,7 @@ class TestAJoinThatCannotBeMet:
     def test_resume_reaches_the_failed_leaf_of_a_deep_tree(self, engine):
         work = by_item(b=[Declined("no"), "B"])
         run(engine, each([["a", "b"], ["c"]], {"for_each": "=item", "do": {"run": "work"}}), {"work": work})
-        assert (where(engine), standing(engine)) == ("error fan", ["error", "completed"])
+        assert (where(engine), statuses(engine)) == ("error fan", ["error", "completed"])
         engine.resume("i")
         engine.run_until_idle()
         assert (engine.get("i").steps["fan"], work.count) == ([["a", "B"], ["c"]], 4)
@@ -209,7 +209,7 @@ class TestAJoinThatCannotBeMet:
         with pytest.raises(InvalidTransition, match="was cancelled; resume with `force`"):
             engine.resume("i")
         engine.resume("i", force=True)
-        assert standing(engine) == ["cancelled", "completed", "paused/waiting"]
+        assert statuses(engine) == ["cancelled", "completed", "paused/waiting"]
         assert engine.fire("i", "go").status == "completed"
 
     def test_a_branch_in_doubt_is_never_run_again_without_a_word(self, engine):

@@ -5,7 +5,7 @@ import pytest
 from fsm_engine.testing import run_for
 from tests.support.processes import DONE, Declined, Script, launch, register, run, where
 from tests.support.sql import execute
-from tests.support.trees import WORK, by_item, each, ids, standing, waits_for
+from tests.support.trees import WORK, by_item, each, ids, statuses, waits_for
 
 
 def alerts(engine):
@@ -91,7 +91,7 @@ def test_only_whole_finished_trees_are_pruned(engine, clock):
     engine.fire("i", "go")
     clock.advance("2d")
     assert engine.prune("1d") == 1
-    for table in "instances", "audit", "checkpoints", "values", "branches", "frames", "letters", "undos":
+    for table in "instances", "audit", "checkpoints", "values", "branches", "frames", "branch_messages", "debts":
         assert execute(engine, f"SELECT count(*) FROM fsm_{table}") == [(0,)]
 
 
@@ -116,7 +116,7 @@ def test_stats_count_roots(engine):
     ("harm", "finding"),
     [
         ("DELETE FROM fsm_branches WHERE position = 1", "its parent does not know of it"),
-        ("UPDATE fsm_branches SET standing = 'counted'", "its parent has it as counted"),
+        ("UPDATE fsm_branches SET status = 'counted'", "its parent has it as counted"),
         ("UPDATE fsm_branches SET visit = 7", "left unfinished branches of visit 7 behind"),
     ],
 )
@@ -132,7 +132,7 @@ def test_a_damaged_branch_fails_alone_and_its_tree_can_be_cancelled(make_engine)
     launch(engine, each([1, 2], {"run": "work"}) | {"done": DONE}, {"work": Script()})
     execute(engine, f"UPDATE fsm_instances SET progress = '[' WHERE id = '{ids(engine)[0]}'")
     engine.run_until_idle()
-    assert (engine.get("i").error.type, standing(engine)) == ("DamagedInstance", ["error", "completed"])
+    assert (engine.get("i").error.type, statuses(engine)) == ("DamagedInstance", ["error", "completed"])
     assert engine.cancel("i").status == "cancelled"
 
 

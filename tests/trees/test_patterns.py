@@ -9,7 +9,7 @@ import pytest
 from fsm_engine import InvalidTransition
 from fsm_engine.testing import run_for
 from tests.support.processes import DONE, PATIENCE, Script, launch, register, run, where
-from tests.support.trees import WORK, both, branches, each, ids, items, standing, waits_for
+from tests.support.trees import WORK, both, branches, each, ids, items, statuses, waits_for
 
 
 @pytest.fixture
@@ -93,7 +93,7 @@ def test_7_synchronizing_merge(engine):
 
 def test_9_discriminator_partly(engine):
     launch(engine, both({"a": waits_for("a"), "b": waits_for("b")}, join="any"))
-    assert (engine.fire("i", "b").state, standing(engine)) == ("done", ["cancelled", "completed"])
+    assert (engine.fire("i", "b").state, statuses(engine)) == ("done", ["cancelled", "completed"])
 
 
 def test_10_arbitrary_cycles(engine):

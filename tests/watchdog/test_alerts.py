@@ -324,8 +324,6 @@ def test_a_damaged_instance_alerts_and_hides_no_other(make_engine, clock):
     launch(engine, WAIT)
     engine.start("p")
     with engine._database.write() as transaction:
-        transaction.run(
-            sa.text("UPDATE fsm_instances SET progress = :text WHERE id = 'i'"), text='{"moved_at":null}'
-        )
+        transaction.run(sa.text("UPDATE fsm_instances SET progress = :text WHERE id = 'i'"), text='{"moved":null}')
     clock.advance("1d")
     assert kinds(engine.run_watchdog()) == ["error", "paused"]

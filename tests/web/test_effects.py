@@ -146,7 +146,6 @@ def test_an_alert_about_an_effect_is_worded_and_closes_when_acknowledged(engine,
     assert engine.alerts() == []
 
 
-@pytest.mark.xfail(strict=True, reason="links.cause looks for the instance in the state that it has left")
 def test_the_front_page_leads_to_an_instance_that_has_moved_on_since_its_effect(engine, bank, client):
     alerting(engine, bank, "late_success")
     assert "/instances/i" in Page(client.get(Page(client.get("/")).link("late_success"))).links
