@@ -57,6 +57,8 @@ class Attempt:
     """How the step itself ended."""
     has_ended: bool = False
     timed_out_at: datetime | None = None
+    met_a_late_success: bool = False
+    """That of an earlier attempt, which was stored first."""
     was_heard_late: bool = False
     was_heard_in_time: bool = False
     """Late, but before its instance had ended."""
@@ -71,7 +73,8 @@ class Attempt:
 
     @property
     def must_be_stored(self):
-        return self.has_returned and self.is_committed and not (self.may_be_lost or self.is_superseded)
+        is_excused = self.may_be_lost or self.is_superseded or self.met_a_late_success
+        return self.has_returned and self.is_committed and not is_excused
 
 
 @dataclass
