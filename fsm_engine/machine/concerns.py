@@ -48,6 +48,9 @@ def _causes(
     instance: Snapshot, limits: Watchdog, alert_after: Threshold | None
 ) -> Iterator[tuple[AlertKind, int, Micros, Threshold]]:
     phase, progress, work = instance.phase, instance.progress, instance.progress.work
+    if instance.damage and phase not in FAILED and not progress.is_cancelling:
+        yield AlertKind.ERROR, 0, instance.updated_at, _AT_ONCE
+        return
     if isinstance(progress.cancel, Pending):
         yield AlertKind.PAUSED, progress.cancel.version, progress.cancel.since, limits.paused
     if phase in FAILED:

@@ -28,9 +28,8 @@ def compose(transaction: Transaction, public_url: str) -> None:
     """The caller has the watchdog's turn."""
     outbox.forget_before(transaction, transaction.now - _KEPT_FOR)
     for topic in outbox.due_topics(transaction):
-        if _must_wait(transaction, topic):
+        if _must_wait(transaction, topic) or not (facts := outbox.facts(transaction, topic, _MOST_IDS)):
             continue
-        facts = outbox.facts(transaction, topic, _MOST_IDS)
         notification = Notification(
             key=secrets.token_hex(12),
             kind=AlertKind(topic.kind),

@@ -69,8 +69,7 @@ def last_told(transaction: Transaction, topic: Topic) -> Micros | None:
 
 
 def count_open(transaction: Transaction, topic: Topic) -> int:
-    query = sa.select(sa.func.count()).select_from(ALERTS).where(*topic.of_its_cause(), _a.resolved_at.is_(None))
-    return int(transaction.run(query).scalar_one())
+    return transaction.count(sa.select(_a.id).where(*topic.of_its_cause(), _a.resolved_at.is_(None)))
 
 
 def is_reminder_due(transaction: Transaction, topic: Topic) -> bool:
@@ -78,7 +77,8 @@ def is_reminder_due(transaction: Transaction, topic: Topic) -> bool:
     return bool(transaction.run(sa.select(is_due)).scalar())
 
 
-def facts(transaction: Transaction, topic: Topic, most_ids: int) -> Facts:
+def facts(transaction: Transaction, topic: Topic, most_ids: int) -> Facts | None:
+    """None if a result has just turned up, and resolved the last of its alerts."""
     status = sa.select(INSTANCES.c.status).where(INSTANCES.c.uid == _a.instance_uid).scalar_subquery()
     failed = sa.case((status == Status.ERROR.value, _a.instance_uid))
     figures = sa.func.count(_a.instance_uid.distinct()), sa.func.count(failed.distinct()), sa.func.min(_a.since)
@@ -87,6 +87,8 @@ def facts(transaction: Transaction, topic: Topic, most_ids: int) -> Facts:
     latest = transaction.run(
         sa.select(owner, _a.message).where(*topic.alerts()).order_by((_a.id + 0).desc()).limit(most_ids)
     ).all()
+    if not latest:
+        return None
     ids = list(dict.fromkeys(id for id, _ in latest))
     root = sa.select(INSTANCES.c.root_uid).where(INSTANCES.c.uid == _a.instance_uid).scalar_subquery()
     has_branches = bool(transaction.run(sa.select(sa.exists().where(*topic.alerts(), root.is_not(None)))).scalar())
