@@ -68,7 +68,7 @@ def _move_on(table: Table, draft: Draft, slot: Slot | None) -> None:
         progress.moves_in_a_row = 0 if took_event else progress.moves_in_a_row + 1
         if progress.moves_in_a_row > MOST_MOVES_IN_A_ROW:
             cause = f"{MOST_MOVES_IN_A_ROW:,} transitions in a row with no step or wait"
-            raise Halt(Failure.named("TransitionLoop", cause))
+            raise Halt.named("TransitionLoop", cause)
         moves, effort = moves + 1, effort + 1 + sum(draft.instance.sizes.values()) // _BYTES_PER_EFFORT
         if effort > _EFFORT_OF_ONE_DECISION and moves >= _FEWEST_MOVES:
             progress.cut_short = draft.as_of
@@ -131,7 +131,7 @@ def outcome_comes_first(table: Table, draft: Draft) -> bool:
 def _take_next(table: Table, draft: Draft) -> None:
     chosen = visits.choose(table, draft, "next")
     if chosen is None:
-        raise Halt(Failure.named("NoTransition", f"no row of `next` in {draft.instance.state!r} matches"))
+        raise Halt.named("NoTransition", f"no row of `next` in {draft.instance.state!r} matches")
     visits.take(table, draft, chosen, Trigger.NEXT)
 
 

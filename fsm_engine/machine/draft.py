@@ -92,7 +92,7 @@ class Draft:
             self.decision.before = replace(self.decision.before, **values)
             vars(self.instance).update(values)
             if self.instance.damage and not self.progress.is_cancelling:
-                raise Halt(Failure.named("DamagedInstance", self.instance.damage))
+                raise Halt.named("DamagedInstance", self.instance.damage)
 
     def context(self) -> Context:
         instance = self.instance
@@ -200,6 +200,10 @@ class Draft:
             work.move("stop")
         self.instance.ready_at = self.instance.step = self.instance.lookup = self.instance.awaited_until = None
         self.move("fail")
+
+    def refusal(self, action: str, why: str, *, but_for: str = "") -> InvalidTransition:
+        allowed = [each for each in lifecycle.allowed_commands(self.phase) if each != but_for]
+        return InvalidTransition(f"cannot {action} {self.described()}: {why}", allowed)
 
     def described(self) -> str:
         status, reason = SHOWN_AS[self.phase]

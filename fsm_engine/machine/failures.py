@@ -53,6 +53,10 @@ class Halt(Exception):
         super().__init__(failure.message)
         self.failure = failure
 
+    @classmethod
+    def named(cls, type: str, message: str) -> "Halt":
+        return cls(Failure.named(type, message))
+
 
 class Notice(Stored):
     """An alert that a decision raises about an effect. It stays open until a person has seen to it."""

@@ -13,7 +13,8 @@ from fsm_engine.machine.failures import Failure
 from fsm_engine.machine.lifecycle import Phase
 from fsm_engine.machine.state_table import Stored
 from fsm_engine.machine.steps.attempts import Work
-from fsm_engine.values import Value
+from fsm_engine.machine.table import Table
+from fsm_engine.values import Value, size_of
 
 
 class Context(NamedTuple):
@@ -56,7 +57,7 @@ class Progress(Stored):
     undo: Work | None = None
     """The undo that is under way, or the lookup before it."""
     join: Join | None = None
-    cancel: cancel_stages.Stage | None = None
+    cancel: cancel_stages.Stage = None
     holds: list[str] = msgspec.field(default_factory=list)
     """The ids of the instances through which it is paused: its own, or ancestors'."""
     error: Failure | None = None
@@ -198,6 +199,14 @@ class Snapshot:
     """Why some of what is stored could not be read."""
     is_newer: bool = False
     """A newer release wrote it, so this one must leave it alone."""
+
+    @classmethod
+    def unborn(cls, table: Table, id: str, nonce: str, now: Micros, input: dict[str, Value]) -> "Snapshot":
+        """The decision that starts it makes its first version, and writing that gives it a uid."""
+        place = table.process, table.revision, table.definition.initial
+        snapshot = cls(0, id, nonce, *place, Phase.STARTED, 0, now, now, Progress(), input, path=table.path)
+        snapshot.sizes = {"input": size_of(input)}
+        return snapshot
 
     def context(self) -> Context:
         """What its expressions and its steps read."""

@@ -81,7 +81,7 @@ class Reader(Protocol):
 
     def given_up(self, uid: int) -> list[GivenUp]: ...
 
-    def overdue(self, holders: Sequence[int]) -> list[GivenUp]:
+    def overdue(self, holders: tuple[int, ...]) -> list[GivenUp]:
         """Those that have not been released."""
 
     def relative(self, uid: int) -> tuple[Snapshot, Table]:

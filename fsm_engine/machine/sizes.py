@@ -3,7 +3,7 @@
 from fsm_engine.definition.expressions.templates import ExpressionError
 from fsm_engine.errors import InvalidInput
 from fsm_engine.limits import show_size
-from fsm_engine.machine.failures import Failure, Halt
+from fsm_engine.machine.failures import Halt
 from fsm_engine.machine.table import Table
 from fsm_engine.values import Value, admit
 
@@ -22,4 +22,4 @@ def storable_value(table: Table, value: Value, what: str) -> Value:
 def check_context_size(table: Table, sizes: dict[str, int]) -> None:
     if sum(sizes.values()) > table.limits.context_bytes:
         limit = show_size(table.limits.context_bytes)
-        raise Halt(Failure.named("ContextTooLarge", f"input, vars and steps together pass the limit of {limit}"))
+        raise Halt.named("ContextTooLarge", f"input, vars and steps together pass the limit of {limit}")

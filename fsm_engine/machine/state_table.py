@@ -5,7 +5,7 @@ Each column is a case of the union, and each row is a move. A cell holds the cas
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Generic, TypeVar, cast
+from typing import Any, Generic, TypeVar, cast, get_args
 
 from msgspec import Struct
 
@@ -23,15 +23,15 @@ class Stored(Struct, omit_defaults=True, forbid_unknown_fields=True):
 
 
 class StateTable(Generic[AnyCase]):
-    def __init__(self, columns: Sequence[type], moves: Mapping[str, Sequence[type[Case] | None]]) -> None:
+    def __init__(self, union: Any, moves: Mapping[str, Sequence[type[Case] | None]]) -> None:
         self._cells = {
             (column, move): cell
             for move, cells in moves.items()
-            for column, cell in zip(columns, cells, strict=True)
+            for column, cell in zip(get_args(union), cells, strict=True)
             if cell is not None
         }
 
-    def after(self, case: AnyCase | None, move: str, **given: Any) -> AnyCase:
+    def after(self, case: AnyCase, move: str, **given: Any) -> AnyCase:
         """The next case. It takes each of its fields from `given`, or else from the case before."""
         following = self._cells.get((type(case), move))
         if following is None:

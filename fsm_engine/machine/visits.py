@@ -8,7 +8,7 @@ from fsm_engine.definition.expressions.templates import ExpressionError, Scope, 
 from fsm_engine.machine.branches import orders
 from fsm_engine.machine.commands import cancel
 from fsm_engine.machine.draft import Draft
-from fsm_engine.machine.failures import Failure, Halt
+from fsm_engine.machine.failures import Halt
 from fsm_engine.machine.instance import Mark
 from fsm_engine.machine.lifecycle import Phase
 from fsm_engine.machine.sizes import check_context_size, storable_value
@@ -126,7 +126,7 @@ def finish(table: Table, draft: Draft) -> None:
     node, scope = table.nodes[draft.instance.state], draft.scope()
     for requirement in node.requirements:
         if not requirement(scope):
-            raise Halt(Failure.named("RequirementNotMet", f"`{requirement.source}` does not hold"))
+            raise Halt.named("RequirementNotMet", f"`{requirement.source}` does not hold")
     draft.instance.output = storable_value(table, node.output(scope), "output")
     if node.end == "completed":
         if draft.instance.root_uid is None:

@@ -22,29 +22,29 @@ class AlertQuery(Query[Alert]):
         open: bool | None = True,
     ) -> None:
         super().__init__(database, None)
-        self._is_open = open
         self._instance = instance
-        self._fixed = {
+        self._fixed: alerts.Filter = {
+            "is_open": open,
             "process": arguments.optional_name(process, "process"),
             "state": arguments.optional_name(state, "state"),
             "kind": None if kind is None else arguments.one_of(AlertKind)(kind, "kind"),
             "error_type": error and arguments.short_text(error, "error"),
         }
 
-    def _columns(self, transaction: Transaction) -> dict[str, str | int | None]:
+    def _filter(self, transaction: Transaction) -> alerts.Filter:
         uid = None if self._instance is None else views.find(transaction, self._instance).uid
         return {**self._fixed, "instance_uid": uid}
 
     def _after(
         self, transaction: Transaction, now: Micros, place: Place | None, size: int, newest_first: bool
     ) -> list[tuple[Place, Alert]]:
-        after = place[0] if place else None
-        page = alerts.page_after(transaction, self._is_open, self._columns(transaction), after, size, newest_first)
+        after = place[0] if place else 0
+        page = alerts.page_after(transaction, self._filter(transaction), after, size, newest_first)
         return [((alert.id, 0), alert) for alert in page]
 
     def unacknowledged_ids(self) -> list[int]:
         with self._database.read() as transaction:
-            return alerts.unacknowledged_ids(transaction, self._is_open, self._columns(transaction))
+            return alerts.unacknowledged_ids(transaction, self._filter(transaction))
 
     def _count(self, transaction: Transaction) -> int:
-        return alerts.count(transaction, self._is_open, self._columns(transaction))
+        return alerts.count(transaction, self._filter(transaction))

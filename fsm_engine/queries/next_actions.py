@@ -226,7 +226,7 @@ class _Survey:
         if progress.overdue_until is not None:
             work = progress.undo or progress.step
             is_waiting = progress.is_cancelling or (work is not None and isinstance(work.stage, HeldBack))
-            for attempt in self.trial.overdue([self.snapshot.uid]):
+            for attempt in self.trial.overdue((self.snapshot.uid,)):
                 yield outlook.for_overdue(attempt.step, attempt.key, attempt.released_at, is_waiting=is_waiting)
         if isinstance(progress.cancel, Pending):
             yield outlook.for_pending_cancel(self.snapshot.state, progress.cancel.actor, progress.cancel.since)

@@ -51,15 +51,14 @@ def _check_page(catalog: Catalog, transaction: Transaction, page: list[Snapshot]
             return [f"{page[0].id}: its log or its checkpoints cannot be read"]
         return [problem for snapshot in page for problem in _check_page(catalog, transaction, [snapshot])]
     kept, owed = census.kept_events(transaction, uids), census.owed_undos(transaction, uids)
-    taken, trees = census.events_taken(transaction, uids), Trees(transaction, page)
-    found = []
+    trees, found = Trees(transaction, page), []
     # What a newer release wrote is for that release to check.
     for snapshot in (each for each in page if not each.is_newer):
         history = histories[snapshot.uid]
         problems = [
             *_check_row(snapshot),
-            *_check_mailbox(snapshot, kept.get(snapshot.uid, 0), taken.get(snapshot.uid, 0)),
-            *_check_undos(snapshot, owed.get(snapshot.uid, 0), trees),
+            *_check_mailbox(snapshot, kept[snapshot.uid]),
+            *_check_undos(snapshot, owed[snapshot.uid], trees),
             *trees.check(snapshot),
             *_check_log(snapshot, history),
             *_check_checkpoints(history, finished[snapshot.uid]),
@@ -91,9 +90,9 @@ def _check_row(snapshot: Snapshot) -> Iterator[str]:
         yield f"it is {phase}, which does not fit its stored error"
 
 
-def _check_mailbox(snapshot: Snapshot, kept: int, taken: int) -> Iterator[str]:
+def _check_mailbox(snapshot: Snapshot, kept: int) -> Iterator[str]:
     counted = sum(snapshot.progress.kept.values())
-    if counted != kept + taken:
+    if counted != kept:
         yield f"it counts {counted} kept events, but its mailbox has {kept}"
 
 

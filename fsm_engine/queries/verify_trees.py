@@ -3,23 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from fsm_engine.machine.branches.tree import (
-    CANCELLED,
-    COUNTED,
-    IN_ERROR,
-    LIVE,
-    SURPLUS,
-    UNFINISHED,
-    BranchRow,
-    BranchStatus,
-)
+from fsm_engine.machine.branches.tree import CANCELLED, COUNTED, IN_ERROR, LIVE, SURPLUS, UNFINISHED
 from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.lifecycle import FAILED, FINAL, Phase
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.reads import census
 from fsm_engine.store.writes import branches, instances
 
-_MAY_STAND_AS: dict[Phase, tuple[BranchStatus, ...]] = {
+_STATUSES = {
     Phase.COMPLETED: (COUNTED, SURPLUS),
     Phase.CANCELLED: (CANCELLED,),
     **dict.fromkeys(FAILED, IN_ERROR),
@@ -42,7 +33,7 @@ class Trees:
         self._parents = {
             each.uid: each for each in instances.bare_by_uids(transaction, {uid for uid, _ in places})
         }
-        self._members: dict[int, BranchRow] = {
+        self._rows = {
             row.uid: row
             for (parent, visit), positions in places.items()
             for row in branches.branch_rows_at(transaction, parent, visit, positions)
@@ -66,12 +57,12 @@ class Trees:
                 yield f"it has left unfinished branches of visit {visit} behind"
 
     def _check_as_branch(self, branch: Snapshot) -> Iterator[str]:
-        row = self._members.get(branch.uid)
+        row = self._rows.get(branch.uid)
         if branch.parent_uid not in self._parents:
             yield "its parent is not stored"
         elif row is None:
             # A cancelled one may have been replaced.
             if branch.phase is not Phase.CANCELLED:
                 yield "its parent does not know of it"
-        elif row.status not in _MAY_STAND_AS.get(branch.phase, (LIVE,)) and branch.uid not in self.with_messages:
+        elif row.status not in _STATUSES.get(branch.phase, (LIVE,)) and branch.uid not in self.with_messages:
             yield f"it is {branch.phase}, but its parent has it as {row.status}"

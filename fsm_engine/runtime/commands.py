@@ -20,7 +20,7 @@ from fsm_engine.store.writes import audit, inbox, instances
 from fsm_engine.support.polling import polls
 
 # How long an instance waits for a caller of `fire` to look again, should that caller have died.
-_PATIENCE = 2 * SECOND
+_AWAITED_FOR = 2 * SECOND
 _ONLY_WORK = (Trigger.BEGIN, Trigger.RETRY, Trigger.CHECKPOINT, Trigger.BRANCH)
 
 
@@ -90,7 +90,7 @@ class Firing:
             return _carry_out(self.catalog, transaction, snapshot, self.trigger, expected)
         except Busy as refusal:
             if will_wait and refusal.awaited:
-                instances.mark_awaited(transaction, refusal.awaited, transaction.now + _PATIENCE)
+                instances.mark_awaited(transaction, refusal.awaited, transaction.now + _AWAITED_FOR)
                 self.awaited.add(refusal.awaited)
             return refusal
 
@@ -138,7 +138,8 @@ def _carry_out(
     if expected_version not in (None, snapshot.version):
         raise VersionConflict(f"{snapshot.id!r} is at version {snapshot.version}, not {expected_version}")
     decision = UnitOfWork(catalog, transaction).decide(snapshot, trigger)
-    if decision.records or decision.heard or isinstance(trigger, Wake):
-        apply(transaction, [decision])
-        announce_if_sooner(transaction, [decision])
+    if not (decision.records or decision.heard or isinstance(trigger, Wake)):
+        return Decision(snapshot, snapshot)
+    apply(transaction, [decision])
+    announce_if_sooner(transaction, [decision])
     return decision

@@ -10,8 +10,7 @@ from fsm_engine import tracing
 from fsm_engine.clock import Micros
 from fsm_engine.errors import AlreadyExists, InvalidInput
 from fsm_engine.machine.decision import Decision
-from fsm_engine.machine.instance import Progress, Snapshot
-from fsm_engine.machine.lifecycle import Phase
+from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.shown import original_input, shown
 from fsm_engine.machine.table import Table
 from fsm_engine.machine.triggers import Start
@@ -22,7 +21,7 @@ from fsm_engine.runtime.follow_up import carry_on
 from fsm_engine.runtime.unit_of_work import UnitOfWork, announce_if_sooner, apply
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.writes import instances
-from fsm_engine.values import Value, size_of
+from fsm_engine.values import Value
 
 _BATCH = 500
 
@@ -103,7 +102,8 @@ def _start_batch(
             _require_same(catalog, transaction, snapshot, table.process, request)
         else:
             input = table.input.validate(request.input, request.what, table.limits)
-            new = unborn(table, request.id, input, request.labels, transaction.now, trace)
+            new = unborn(table, request.id, input, request.labels, transaction.now)
+            new.trace = trace
             decisions.append(unit.decide(new, trigger))
             snapshot = decisions[-1].after
             by_id[snapshot.id] = snapshot
@@ -113,32 +113,12 @@ def _start_batch(
     return results, decisions
 
 
-def unborn(
-    table: Table,
-    id: str | None,
-    input: dict[str, Value],
-    labels: dict[str, str],
-    now: Micros,
-    trace: str | None = None,
-) -> Snapshot:
-    return Snapshot(
-        uid=0,
-        # The time in front keeps new ids together in their index.
-        id=id or f"{time.time_ns() // 1_000_000:x}{secrets.token_hex(7)}",
-        nonce=secrets.token_hex(12),
-        process=table.process,
-        revision=table.revision,
-        state=table.definition.initial,
-        phase=Phase.STARTED,
-        version=0,
-        created_at=now,
-        updated_at=now,
-        progress=Progress(),
-        input=input,
-        labels=labels,
-        sizes={"input": size_of(input)},
-        trace=trace,
-    )
+def unborn(table: Table, id: str | None, input: dict[str, Value], labels: dict[str, str], now: Micros) -> Snapshot:
+    # The time in front keeps new ids together in their index.
+    id = id or f"{time.time_ns() // 1_000_000:x}{secrets.token_hex(7)}"
+    snapshot = Snapshot.unborn(table, id, secrets.token_hex(12), now, input)
+    snapshot.labels = labels
+    return snapshot
 
 
 def _require_same(

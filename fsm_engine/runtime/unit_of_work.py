@@ -43,7 +43,7 @@ class UnitOfWork(StoreReader):
 
     def expect(self, snapshots: Sequence[Snapshot], *, have_messages: bool = False) -> None:
         """These were just locked. Their messages are read in one go, and earlier reads may be out of date."""
-        self._answers.clear()
+        self.answers.clear()
         if uids := [each.uid for each in snapshots if have_messages or _may_have_messages(each)]:
             messages = branch_messages.addressed_to(self.transaction, uids, _MESSAGES_AT_ONCE)
             has_more = sum(map(len, messages.values())) == _MESSAGES_AT_ONCE

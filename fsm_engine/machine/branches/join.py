@@ -43,11 +43,9 @@ class Dismissed(Case, frozen=True):
     pass
 
 
-Stage = Waiting | OutOfReach | Met | ClosingLosers | Dismissed
-
 # fmt: off
-_COLUMNS =       (Waiting,    OutOfReach, Met,           ClosingLosers, Dismissed)
-STAGES = StateTable[Stage](_COLUMNS, {
+Stage =          (Waiting   | OutOfReach | Met         | ClosingLosers | Dismissed)
+STAGES = StateTable[Stage](Stage, {
     "count":     (Waiting,    OutOfReach, ____,          ____,          ____),
     "meet":      (Met,        Met,        ____,          ____,          ____),
     "give up":   (OutOfReach, OutOfReach, ____,          ____,          ____),

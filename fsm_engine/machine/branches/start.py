@@ -13,13 +13,12 @@ from fsm_engine.machine.branches import inherited, orders
 from fsm_engine.machine.branches.join import Join, Met, Waiting
 from fsm_engine.machine.branches.tree import CANCELLED, FAILED, IN_ERROR, LIVE, STUCK, ParentLink
 from fsm_engine.machine.draft import ENGINE, Draft
-from fsm_engine.machine.failures import Failure, Halt
-from fsm_engine.machine.instance import Context, Progress, Snapshot
-from fsm_engine.machine.lifecycle import Phase
+from fsm_engine.machine.failures import Halt
+from fsm_engine.machine.instance import Context, Snapshot
 from fsm_engine.machine.table import FanOut, Table
 from fsm_engine.machine.triggers import Ended, Wake
 from fsm_engine.models import Trigger
-from fsm_engine.values import Value, admit, size_of
+from fsm_engine.values import Value, admit
 
 _STARTS_PER_DECISION = 100
 _TRIES_PER_DECISION = 10_000
@@ -34,11 +33,11 @@ def open_join(table: Table, draft: Draft, fan_out: FanOut) -> Join:
     quorum = fan_out.join(scope)
     needed = len(items) if quorum == "all" else 1 if quorum == "any" else _whole_number(quorum, "join")
     if needed > len(items):
-        raise _halt(
+        raise Halt.named(
             "QuorumTooLarge", f"`join` of {state!r} needs {needed:,} to complete, but it has {len(items):,}"
         )
     if items and _depth(draft) > table.limits.depth:
-        raise _halt("TooDeep", f"{state!r} would nest children deeper than the limit of {table.limits.depth}")
+        raise Halt.named("TooDeep", f"{state!r} would nest children deeper than the limit of {table.limits.depth}")
     most_live = _whole_number(fan_out.max_parallel(scope), "max_parallel") if fan_out.items else len(items)
     stage, digest = Waiting() if needed else Met(draft.now), inherited.freeze(draft.decision, items)
     join = Join(state, draft.progress.visit, stage, len(items), needed, most_live, digest)
@@ -62,9 +61,9 @@ def _items(table: Table, draft: Draft, fan_out: FanOut, scope: Scope) -> list[Va
         return [name for name, guard in fan_out.guards.items() if guard is None or guard(scope)]
     items, limits, what = fan_out.items(scope), table.limits, f"`for_each` of {draft.instance.state!r}"
     if not isinstance(items, list | tuple):
-        raise _halt("NotAList", f"{what} needs a list, but it got {kind_of(items)}: {items!r:.60}")
+        raise Halt.named("NotAList", f"{what} needs a list, but it got {kind_of(items)}: {items!r:.60}")
     if len(items) > limits.branches:
-        raise _halt("TooManyBranches", f"{what} has {len(items):,} items; the limit is {limits.branches:,}")
+        raise Halt.named("TooManyBranches", f"{what} has {len(items):,} items; the limit is {limits.branches:,}")
     try:
         return list(admit(items, what, limits.model_copy(update={"value_bytes": limits.context_bytes})))
     except InvalidInput as error:
@@ -74,7 +73,7 @@ def _items(table: Table, draft: Draft, fan_out: FanOut, scope: Scope) -> list[Va
 def _callee(draft: Draft, process: str) -> Table:
     callee = draft.reader.callee(process)
     if isinstance(callee, str):
-        raise _halt("NotFound", f"cannot call {process!r} until it is loaded or registered: {callee}")
+        raise Halt.named("NotFound", f"cannot call {process!r} until it is loaded or registered: {callee}")
     return callee
 
 
@@ -82,17 +81,13 @@ def _childs_input(callee: Table, given: Value) -> dict[str, Value]:
     try:
         return callee.input.validate(given, "input", callee.limits)
     except InvalidInput as error:
-        raise _halt("InvalidInput", f"cannot call {callee.process!r}: {error}") from None
+        raise Halt.named("InvalidInput", f"cannot call {callee.process!r}: {error}") from None
 
 
 def _whole_number(value: Value, key: str) -> int:
     if type(value) is not int or value < 1:
         raise ExpressionError(f"`{key}` must be a whole number from 1, not {value!r:.60}")
     return value
-
-
-def _halt(type: str, message: str) -> Halt:
-    return Halt(Failure.named(type, message))
 
 
 def _depth(draft: Draft) -> int:
@@ -157,9 +152,7 @@ def _start(table: Table, draft: Draft, join: Join, positions: list[int]) -> None
         draft.record(Trigger.BRANCH, actor=None if draft.unrecorded else ENGINE, fan=plan, branches={})
     draft.count_branches("started", len(positions))
     if fan_out.process:
-        child = _unborn(draft, callee, _kin(draft, join), callee.process)
-        child.input, child.sizes = input, {"input": size_of(input)}
-        draft.unborn.append((callee, child))
+        child = _unborn(draft, callee, _parent_link(draft, join), callee.process, input)
         draft.open_record.detail["child"] = child.id
         if fan_out.is_detached:
             assert child.link is not None
@@ -176,20 +169,20 @@ def _start(table: Table, draft: Draft, join: Join, positions: list[int]) -> None
 
 def _start_branches(table: Table, draft: Draft, join: Join, fan_out: FanOut, items: dict[int, Value]) -> None:
     parent = draft.instance
-    link = replace(_kin(draft, join), frames=(*(parent.link.frames if parent.link else ()), *_own_frames(draft)))
+    frames = (*(parent.link.frames if parent.link else ()), *_own_frames(draft))
+    link = replace(_parent_link(draft, join), frames=frames)
     context = inherited.inherited(link.frames, draft.frame)
     for position, item in items.items():
         if fan_out.items:
             branch = table.branch(join.state, EACH)
-            child = _unborn(draft, branch, replace(link, position=position, index=position), str(position))
+            child = _unborn(draft, branch, replace(link, position=position, index=position), str(position), {})
             child.item = item
         else:
             draft.need_values()
             branch, index = table.branch(join.state, item), parent.link.index if parent.link else None
-            child = _unborn(draft, branch, replace(link, position=position, name=item, index=index), item)
+            child = _unborn(draft, branch, replace(link, position=position, name=item, index=index), item, {})
             child.item = parent.item
         child.inherited = context
-        draft.unborn.append((branch, child))
 
 
 def _own_frames(draft: Draft) -> list[inherited.Reference]:
@@ -202,7 +195,7 @@ def _own_frames(draft: Draft) -> list[inherited.Reference]:
     return [(draft.instance.uid, part, digest) for part, digest in progress.frozen.items() if digest]
 
 
-def _kin(draft: Draft, join: Join) -> ParentLink:
+def _parent_link(draft: Draft, join: Join) -> ParentLink:
     parent, above = draft.instance, draft.instance.link
     timers = [*(draft.progress.timers or ()), draft.progress.deadline, above and above.covered_until]
     return ParentLink(
@@ -216,27 +209,14 @@ def _kin(draft: Draft, join: Join) -> ParentLink:
     )
 
 
-def _unborn(draft: Draft, table: Table, link: ParentLink, label: str) -> Snapshot:
+def _unborn(draft: Draft, table: Table, link: ParentLink, label: str, input: dict[str, Value]) -> Snapshot:
     parent = draft.instance
     stem = parent.id if len(parent.id) <= _LONGEST_STEM else parent.nonce
-    return Snapshot(
-        uid=0,
-        # Nobody can have taken this id: the nonce is random, and the version is this decision's own.
-        id=f"{stem}.{label}.{parent.nonce[:6]}{parent.version}",
-        nonce=hashlib.sha256(f"{parent.nonce} {parent.version} {link.position}".encode()).hexdigest()[:24],
-        process=table.process,
-        revision=table.revision,
-        state=table.definition.initial,
-        phase=Phase.STARTED,
-        version=0,
-        created_at=draft.now,
-        updated_at=draft.now,
-        progress=Progress(),
-        input={},
-        sizes={"input": size_of({})},
-        parent_uid=parent.uid,
-        root_uid=parent.root_uid or parent.uid,
-        path=table.path,
-        link=link,
-        trace=parent.trace,
-    )
+    # Nobody can have taken this id: the nonce is random, and the version is this decision's own.
+    id = f"{stem}.{label}.{parent.nonce[:6]}{parent.version}"
+    nonce = hashlib.sha256(f"{parent.nonce} {parent.version} {link.position}".encode()).hexdigest()[:24]
+    child = Snapshot.unborn(table, id, nonce, draft.now, input)
+    child.parent_uid, child.root_uid = parent.uid, parent.root_uid or parent.uid
+    child.link, child.trace = link, parent.trace
+    draft.unborn.append((table, child))
+    return child

@@ -3,8 +3,6 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from fsm_engine.errors import InvalidTransition
-from fsm_engine.machine import lifecycle
 from fsm_engine.machine.branches import orders, start, tally
 from fsm_engine.machine.commands.cancel_stages import STAGES, Pending
 from fsm_engine.machine.draft import Draft
@@ -20,9 +18,8 @@ from fsm_engine.values import Value
 def command(table: Table, draft: Draft, trigger: Cancel) -> None:
     draft.check("cancel")
     if not (_is_cancellable(table, draft) or trigger.force or trigger.is_abandonment):
-        allowed = [each for each in lifecycle.allowed_commands(draft.phase) if each != "cancel"]
         why = "that state is not cancellable; wait until it has left, or pass `force`"
-        raise InvalidTransition(f"cannot cancel {draft.described()}: {why}", allowed)
+        raise draft.refusal("cancel", why, but_for="cancel")
     request(table, draft, trigger, undo=trigger.undo)
 
 

@@ -9,8 +9,6 @@ In a state that is not cancellable, a cancel that no person gave is kept pending
 usual. It is accepted in the next state that is cancellable, and dropped if the instance completes first.
 """
 
-from types import NoneType
-
 from fsm_engine.clock import Micros
 from fsm_engine.machine.failures import Notice
 from fsm_engine.machine.state_table import Case, StateTable, ____
@@ -40,11 +38,9 @@ class Done(Case, frozen=True):
     is_abandonment: bool = False
 
 
-Stage = Pending | Draining | Undoing | Done
-
 # fmt: off
-_COLUMNS =    (NoneType, Pending,  Draining, Undoing,  Done)
-STAGES = StateTable[Stage](_COLUMNS, {
+Stage =       (None    | Pending | Draining | Undoing | Done)
+STAGES = StateTable[Stage](Stage, {
     "defer":  (Pending,  Pending,  ____,     ____,     ____),
     "accept": (Draining, Draining, Draining, Draining, ____),
     "drain":  (____,     ____,     Draining, Draining, ____),

@@ -1,6 +1,5 @@
 """Pausing. A hold reaches all descendants, and is lifted only through the instance that it was placed on."""
 
-from fsm_engine.errors import InvalidTransition
 from fsm_engine.machine.branches import orders
 from fsm_engine.machine.branches.tree import Order
 from fsm_engine.machine.commands.cancel_stages import Pending
@@ -69,7 +68,4 @@ def liftable(draft: Draft) -> list[str]:
 def require_own(draft: Draft) -> None:
     holds = draft.progress.holds
     if draft.phase is HELD and holds and not set(liftable(draft)) & set(holds):
-        raise InvalidTransition(
-            f"cannot resume {draft.described()}: it is held through {holds[0]!r}, so resume that one",
-            ["pause", "repair", "cancel", "send"],
-        )
+        raise draft.refusal("resume", f"it is held through {holds[0]!r}, so resume that one", but_for="resume")

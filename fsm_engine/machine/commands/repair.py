@@ -6,8 +6,8 @@ from typing import TypeVar
 from fsm_engine.clock import Micros
 from fsm_engine.definition.exits import reachable
 from fsm_engine.definition.expressions.templates import ExpressionError, Scope
-from fsm_engine.errors import InvalidInput, InvalidTransition
-from fsm_engine.machine import lifecycle, visits
+from fsm_engine.errors import InvalidInput
+from fsm_engine.machine import visits
 from fsm_engine.machine.branches import start
 from fsm_engine.machine.branches.tree import DOUBTFUL
 from fsm_engine.machine.draft import Draft
@@ -29,9 +29,9 @@ def repair(table: Table, draft: Draft, trigger: Repair) -> None:
     """It takes no transition: the instance stays held or in error until it is resumed."""
     draft.check("repair")
     if draft.instance.lease:
-        raise _refusal(draft, "its attempt is still in flight")
+        raise draft.refusal("repair", "its attempt is still in flight")
     if trigger.goto is not None and draft.progress.is_cancelling:
-        raise _refusal(draft, "it is being cancelled, so it cannot be moved")
+        raise draft.refusal("repair", "it is being cancelled, so it cannot be moved")
     if not (trigger.vars or trigger.input or trigger.item or trigger.results or trigger.goto):
         raise InvalidInput("there is nothing to repair: give vars, input, results or goto")
     before = draft.scope()
@@ -186,7 +186,7 @@ def _guard_against_a_repeat(table: Table, draft: Draft, target: str, force: bool
         if (policy := table.nodes[state].run) and policy.at_most_once:
             if not force:
                 fact = f"{policy.step} is `at_most_once` and has happened, and this would run it again"
-                raise _refusal(draft, f"{fact}; pass `force` if you mean that")
+                raise draft.refusal("repair", f"{fact}; pass `force` if you mean that")
             draft.open_record.detail["forced"] = True
 
 
@@ -194,18 +194,12 @@ def _leave_work(table: Table, draft: Draft, force: bool) -> None:
     work, join = draft.progress.work, draft.progress.join
     if join and not join.is_closing and join.count(DOUBTFUL) and not force:
         fact = f"this cancels {join.count(DOUBTFUL):,} branches whose steps may have happened"
-        raise _refusal(draft, f"{fact}; see to them, or pass `force`")
+        raise draft.refusal("repair", f"{fact}; see to them, or pass `force`")
     if work and work.kind == "run" and work.effect:
         if not force:
             step = table.policy(work).step
             how = "did happen" if work.effect is Effect.HAPPENED else "may have happened"
-            fact = f"{step} {how} under the key {work.key}"
-            raise _refusal(
-                draft, f"{fact}, and this leaves that key behind; check with the other side, then pass `force`"
-            )
+            fact = f"{step} {how} under the key {work.key}, and this leaves that key behind"
+            raise draft.refusal("repair", f"{fact}; check with the other side, then pass `force`")
         draft.open_record.detail["forced"] = True
     undo.leave_visit(table, draft)
-
-
-def _refusal(draft: Draft, why: str) -> InvalidTransition:
-    return InvalidTransition(f"cannot repair {draft.described()}: {why}", lifecycle.allowed_commands(draft.phase))

@@ -23,7 +23,7 @@ def resume(table: Table, draft: Draft, trigger: Resume) -> None:
     draft.check("resume")
     pause.require_own(draft)
     if draft.progress.setup == "lacks input":
-        raise _refusal(draft, "resume", "its schedule could not give it an input, so `repair` that first")
+        raise draft.refusal("resume", "its schedule could not give it an input, so `repair` that first")
     order = Order(
         "retry", trigger.actor, trigger.note, given_at=draft.now, not_before=trigger.not_before, gap=trigger.gap
     )
@@ -31,7 +31,7 @@ def resume(table: Table, draft: Draft, trigger: Resume) -> None:
         _stand_in(table, draft, trigger.stand_in)
     elif draft.phase in FAILED:
         if not trigger.force and needs_confirmation(table, draft):
-            raise _refusal(draft, "simply resume", _what_is_asked(table, draft))
+            raise draft.refusal("simply resume", _what_is_asked(table, draft))
         _prepare_retry(table, draft, replace(order, force_for=_error_type(draft) if trigger.force else None))
     draft.earliest_attempt = trigger.not_before
     draft.record(Trigger.RESUME, note=trigger.note)
@@ -129,7 +129,7 @@ def _require_ended(draft: Draft, join: Join) -> None:
         statuses = IN_ERROR if join.count(*IN_ERROR) else UNFINISHED
         first = tally.first_of(draft, join, statuses)
         why = f"its branch {first.id!r} is unfinished; give the result to that one, or cancel it"
-        raise _refusal(draft, "give a result to", why)
+        raise draft.refusal("give a result to", why)
 
 
 def _unbegun_work(table: Table, draft: Draft) -> Work | None:
@@ -141,9 +141,3 @@ def _unbegun_work(table: Table, draft: Draft) -> Work | None:
         work.key = calls.default_key(draft, work.visit)
         return work
     return None
-
-
-def _refusal(draft: Draft, action: str, why: str) -> InvalidTransition:
-    return InvalidTransition(
-        f"cannot {action} {draft.described()}: {why}", lifecycle.allowed_commands(draft.phase)
-    )

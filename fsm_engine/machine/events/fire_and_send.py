@@ -52,13 +52,8 @@ def fire(table: Table, draft: Draft, trigger: Fire) -> None:
     refusal = f"cannot fire {trigger.event!r} at {draft.described()}{_overtaken(draft)}"
     awaited = routing.awaited or (instance.uid if has_row and not can_take else None)
     if awaited:
-        work = (
-            "a branch's step has"
-            if routing.awaited
-            else "its branches have"
-            if draft.progress.join
-            else "its step has"
-        )
+        own_work = "its branches have" if draft.progress.join else "its step has"
+        work = "a branch's step has" if routing.awaited else own_work
         busy = Busy(f"{refusal}: {work} not finished; pass `wait`, or `send` the event", allowed)
         busy.awaited = awaited
         raise busy

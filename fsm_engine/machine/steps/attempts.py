@@ -91,23 +91,9 @@ class Checkpointed(Case, frozen=True):
     pass
 
 
-Stage = (
-    Queued
-    | BackingOff
-    | LookupDue
-    | HeldBack
-    | InFlight
-    | LookingUp
-    | Peeking
-    | Finishing
-    | Failed
-    | Stopped
-    | Checkpointed
-)
-
 # fmt: off
-_COLUMNS =          (Queued,       BackingOff,   LookupDue,    HeldBack,     InFlight,     LookingUp,    Peeking,      Finishing,    Failed,       Stopped,      Checkpointed)
-STAGES = StateTable[Stage](_COLUMNS, {
+Stage =             (Queued      | BackingOff  | LookupDue   | HeldBack    | InFlight    | LookingUp   | Peeking     | Finishing   | Failed      | Stopped     | Checkpointed)
+STAGES = StateTable[Stage](Stage, {
     "queue":        (Queued,       BackingOff,   LookupDue,    Queued,       ____,         ____,         ____,         ____,         ____,         ____,         ____),
     "hold back":    (HeldBack,     HeldBack,     ____,         ____,         ____,         ____,         HeldBack,     ____,         ____,         ____,         ____),
     "begin":        (InFlight,     InFlight,     LookingUp,    ____,         ____,         ____,         ____,         ____,         ____,         ____,         ____),

@@ -41,7 +41,7 @@ def running(draft: Draft) -> list[GivenUp]:
     if draft.progress.overdue_until is None:
         return []
     decision = draft.decision
-    found = draft.reader.overdue([draft.instance.uid, *decision.adopted])
+    found = draft.reader.overdue((draft.instance.uid, *decision.adopted))
     if decision.given_up and decision.given_up.running_until:
         found = [*found, decision.given_up]
     return [each for each in found if each.token != decision.heard and each.token not in decision.released]

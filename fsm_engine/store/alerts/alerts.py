@@ -17,6 +17,9 @@ from fsm_engine.store.writes import instances
 from fsm_engine.store.writes.claims import IS_NOT_PASSED_OVER, Abilities
 from fsm_engine.store.writes.given_up import IS_RUNNING
 
+Filter = Mapping[str, str | int | None]
+"""The value that each column must have, and `is_open`. One that is None is left out."""
+
 _c, _i = ALERTS.c, INSTANCES.c
 _UNRESOLVED = _c.resolved_at.is_(None)
 IS_OPEN = sa.and_(_UNRESOLVED, _c.opened_at.is_not(None))
@@ -47,7 +50,9 @@ _LOCK = sa.select(INSTANCES).where(among(_i.uid, "uids")).with_for_update(skip_l
 _is_still_running = sa.exists().where(
     GIVEN_UP.c.instance_uid == _c.instance_uid, GIVEN_UP.c.visit == _c.episode, IS_RUNNING
 )
-_OF_INSTANCES = sa.select(ALERTS).where(
+# A decision may resolve one at any moment, and saving it must not undo that.
+_LOCKED = sa.select(ALERTS).with_for_update(of=ALERTS)
+_OF_INSTANCES = _LOCKED.where(
     _UNRESOLVED, among(_c.instance_uid, "uids"), ~sa.and_(_IS_DOUBT, _c.opened_at.is_(None), _is_still_running)
 )
 _ALREADY_RAISED = sa.select(_c.instance_uid, _c.kind, _c.episode).where(
@@ -156,46 +161,37 @@ def to_abandon(transaction: Transaction) -> list[tuple[str, int]]:
 
 
 def find(transaction: Transaction, id: int) -> Stored | None:
-    row = transaction.run(sa.select(ALERTS).where(_c.id == id, _c.opened_at.is_not(None))).first()
+    row = transaction.run(_LOCKED.where(_c.id == id, _c.opened_at.is_not(None))).first()
     return Stored(**row._asdict()) if row else None
 
 
-def _matching(is_open: bool | None, columns: Mapping[str, str | int | None]) -> sa.Select[Any]:
-    query = _SHOWN.where(*(_c[name] == value for name, value in columns.items() if value is not None))
+def _matching(filter: Filter) -> sa.Select[Any]:
+    columns = {name: value for name, value in filter.items() if value is not None}
+    is_open = columns.pop("is_open", None)
+    query = _SHOWN.where(*(_c[name] == value for name, value in columns.items()))
     return query if is_open is None else query.where(_UNRESOLVED if is_open else ~_UNRESOLVED)
 
 
-def matching(transaction: Transaction, *, is_open: bool | None = None, **columns: str | int | None) -> list[Alert]:
-    """Oldest first. A filter that is None is left out."""
-    return sorted(map(_shown, transaction.run(_matching(is_open, columns))), key=lambda alert: alert.id)
+def matching(transaction: Transaction, **filter: str | int | None) -> list[Alert]:
+    """Oldest first."""
+    return sorted(map(_shown, transaction.run(_matching(filter))), key=lambda alert: alert.id)
 
 
-def page_after(
-    transaction: Transaction,
-    is_open: bool | None,
-    columns: Mapping[str, str | int | None],
-    after: int | None,
-    size: int,
-    newest_first: bool,
-) -> list[Alert]:
+def page_after(transaction: Transaction, filter: Filter, after: int, size: int, newest_first: bool) -> list[Alert]:
     # The few that are open are found by their own index, and not by a walk through all in order.
-    id = _c.id + 0 if is_open else _c.id
-    query = _matching(is_open, columns).order_by(id.desc() if newest_first else id).limit(size)
-    if after is not None:
-        last = sa.literal(after, sa.BigInteger)
+    id, last = _c.id + 0 if filter["is_open"] else _c.id, sa.literal(after, sa.BigInteger)
+    query = _matching(filter).order_by(id.desc() if newest_first else id).limit(size)
+    if after:
         query = query.where(id < last if newest_first else id > last)
     return [_shown(row) for row in transaction.run(query)]
 
 
-def count(transaction: Transaction, is_open: bool | None, columns: Mapping[str, str | int | None]) -> int:
-    query = _matching(is_open, columns).with_only_columns(sa.func.count(_c.id))
-    return int(transaction.run(query).scalar_one())
+def count(transaction: Transaction, filter: Filter) -> int:
+    return transaction.count(_matching(filter).with_only_columns(_c.id))
 
 
-def unacknowledged_ids(
-    transaction: Transaction, is_open: bool | None, columns: Mapping[str, str | int | None]
-) -> list[int]:
-    query = _matching(is_open, columns).with_only_columns(_c.id).where(_c.acknowledged_at.is_(None))
+def unacknowledged_ids(transaction: Transaction, filter: Filter) -> list[int]:
+    query = _matching(filter).with_only_columns(_c.id).where(_c.acknowledged_at.is_(None))
     return list(transaction.run(query).scalars())
 
 
@@ -214,5 +210,4 @@ def _shown(row: sa.Row[Any]) -> Alert:
 
 
 def count_unacknowledged(transaction: Transaction) -> int:
-    query = sa.select(sa.func.count()).select_from(ALERTS).where(IS_OPEN, _c.acknowledged_at.is_(None))
-    return int(transaction.run(query).scalar_one())
+    return transaction.count(sa.select(_c.id).where(IS_OPEN, _c.acknowledged_at.is_(None)))

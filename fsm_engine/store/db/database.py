@@ -88,6 +88,9 @@ class Transaction(ABC):
     def run(self, statement: sa.Executable, **parameters: Any) -> sa.CursorResult[*tuple[Any, ...]]:
         return self.connection.execute(statement, parameters)
 
+    def count(self, query: sa.Select[Any]) -> int:
+        return int(self.run(sa.select(sa.func.count()).select_from(query.subquery())).scalar_one())
+
     @abstractmethod
     def fetch(self, constant: sa.ClauseElement, **parameters: Any) -> list[Any]:
         """The rows, as plain tuples, of a query that was built once."""

@@ -88,8 +88,7 @@ def page_after(
 
 
 def count(transaction: Transaction, filter: Filter, limit: int | None) -> int:
-    matching = filter.narrow(sa.select(_c.seq)).limit(limit).subquery()
-    return int(transaction.run(sa.select(sa.func.count()).select_from(matching)).scalar_one())
+    return transaction.count(filter.narrow(sa.select(_c.seq)).limit(limit))
 
 
 def horizon(transaction: Transaction) -> Horizon:

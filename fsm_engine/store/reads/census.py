@@ -1,5 +1,6 @@
 """The counts that `verify` compares."""
 
+from collections import Counter
 from collections.abc import Collection
 
 import sqlalchemy as sa
@@ -19,17 +20,14 @@ _ORPHANS = sa.select(
 )
 
 
-def kept_events(transaction: Transaction, uids: Collection[int]) -> dict[int, int]:
-    return _rows_per_instance(transaction, MAILBOX, uids)
+def kept_events(transaction: Transaction, uids: Collection[int]) -> Counter[int]:
+    """With those that branches have taken, and that the instance has yet to hear of."""
+    taken = _rows_per_instance(transaction, BRANCH_MESSAGES, uids, BRANCH_MESSAGES.c.kind == "taken")
+    return _rows_per_instance(transaction, MAILBOX, uids) + taken
 
 
-def owed_undos(transaction: Transaction, uids: Collection[int]) -> dict[int, int]:
+def owed_undos(transaction: Transaction, uids: Collection[int]) -> Counter[int]:
     return _rows_per_instance(transaction, DEBTS, uids, DEBTS.c.status != "paid")
-
-
-def events_taken(transaction: Transaction, uids: Collection[int]) -> dict[int, int]:
-    """How many of its kept events branches have taken that each has yet to hear of."""
-    return _rows_per_instance(transaction, BRANCH_MESSAGES, uids, BRANCH_MESSAGES.c.kind == "taken")
 
 
 def statuses(transaction: Transaction, uids: Collection[int]) -> list[tuple[int, int, str, int]]:
@@ -48,10 +46,10 @@ def with_messages_under_way(transaction: Transaction, uids: Collection[int]) -> 
 
 def _rows_per_instance(
     transaction: Transaction, table: sa.Table, uids: Collection[int], *conditions: sa.ColumnElement[bool]
-) -> dict[int, int]:
+) -> Counter[int]:
     owner = table.c.instance_uid
     counts = sa.select(owner, sa.func.count()).where(among(owner, "uids"), *conditions).group_by(owner)
-    return {row[0]: row[1] for row in transaction.run(counts, uids=uids)}
+    return Counter({row[0]: row[1] for row in transaction.run(counts, uids=uids)})
 
 
 def orphans(transaction: Transaction) -> dict[str, int]:

@@ -128,8 +128,7 @@ def newest_uid(transaction: Transaction) -> int:
 
 
 def count(transaction: Transaction, filter: Filter, limit: int | None) -> int:
-    matching = sa.select(_c.uid).where(*filter.conditions()).limit(limit).subquery()
-    return int(transaction.run(sa.select(sa.func.count()).select_from(matching)).scalar_one())
+    return transaction.count(sa.select(_c.uid).where(*filter.conditions()).limit(limit))
 
 
 def groups(transaction: Transaction, filter: Filter, limit: int | None) -> list[Group]:

@@ -6,6 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from fsm_engine.errors import StorageError
 from fsm_engine.machine.decision import Debt, Decision
 from fsm_engine.machine.steps.attempts import Effect
 from fsm_engine.store.db.database import Transaction
@@ -40,8 +41,10 @@ _ADOPT = (
 _FORGIVE = DEBTS.delete().where(among(_c.instance_uid, "uids"), among(_c.status, "statuses"))
 
 
-def newest(transaction: Transaction, uid: int, only_urgent: bool) -> Debt | None:
-    return next(map(_debt, transaction.fetch(_NEWEST_URGENT if only_urgent else _NEWEST, uid=uid)), None)
+def newest(transaction: Transaction, uid: int, only_urgent: bool) -> Debt:
+    for row in transaction.fetch(_NEWEST_URGENT if only_urgent else _NEWEST, uid=uid):
+        return _debt(row)
+    raise StorageError("an undo that is owed is not stored")
 
 
 def of_visit(transaction: Transaction, origin: int, visit: int) -> Debt | None:

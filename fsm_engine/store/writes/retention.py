@@ -41,8 +41,7 @@ def _prunable(transaction: Transaction, finished_by: Micros | None, process: str
 
 
 def count(transaction: Transaction, finished_by: Micros | None, process: str | None) -> int:
-    prunable = _prunable(transaction, finished_by, process).subquery()
-    return int(transaction.run(sa.select(sa.func.count()).select_from(prunable)).scalar_one())
+    return transaction.count(_prunable(transaction, finished_by, process))
 
 
 def delete_some(
