@@ -103,7 +103,8 @@ def test_a_start_that_commits_long_after_it_was_made_is_still_found(on_postgres)
 def test_18_claims_the_watchdog_and_counts_do_no_more_work_beside_a_long_history_and_an_old_snapshot(
     engine, make_engine
 ):
-    originals, given = sized(200, 5_000), {"now": 2**62, "most": 50, "steps": ["order/act"], "unreadable": []}
+    originals = sized(200, 5_000)
+    given = {"now": 2**62, "most": 50, "steps": ["order/act"], "unreadable": [], "set_aside": []}
     unfinished = sa.select(sa.func.count()).where(*filters.Filter(is_finished=False).conditions())
 
     def efforts():

@@ -68,7 +68,7 @@ def test_every_transfer_happens_exactly_once_wherever_the_kill_falls(engine, url
         done = sum(each.input["amount"] for each in engine.instances(status="completed"))
         assert balances(engine._database.engine) == {"from": -done, "to": done}, moment
         # The dead worker's places in the pool would be free anyway, once its leases had lapsed.
-        execute(engine, "UPDATE fsm_instances SET due_at = 0 WHERE lease IS NOT NULL")
+        execute(engine, "UPDATE fsm_instances SET due_at = 0 WHERE lease_token IS NOT NULL")
 
     last = FORK.Process(target=work, args=[url, None], daemon=True)
     last.start()

@@ -38,11 +38,16 @@ def kill_again_and_again(fleet, is_over):
     return kills
 
 
+def late_receipts(engine):
+    """A worker that is alive but starved can lose its lease. Its result then counts if it is stored first."""
+    return {record.detail.get("result") for record in engine.audit(trigger="late")}
+
+
 def test_three_workers_are_killed_again_and_again(engine, fleet):
     ids = [each.id for each in engine.start_many("order", [{}] * 500)]
     kills = kill_again_and_again(fleet, lambda: is_finished(engine, 500))
 
-    by_visit = defaultdict(list)
+    by_visit, late = defaultdict(list), late_receipts(engine)
     for call in fleet.calls:
         by_visit[call.id, call.state].append(call)
     for id in ids:
@@ -51,7 +56,10 @@ def test_three_workers_are_killed_again_and_again(engine, fleet):
         for checkpoint in checkpoints:
             calls = sorted(by_visit[id, checkpoint.state], key=lambda call: call.attempt)
             assert len({call.attempt for call in calls}) == len(calls)
-            assert (calls[-1].attempt, calls[-1].receipt) == (checkpoint.attempt, checkpoint.result)
+            counting = [
+                (call.attempt, call.receipt) for call in calls if call is calls[-1] or call.receipt in late
+            ]
+            assert (checkpoint.attempt, checkpoint.result) in counting
             assert {call.key for call in calls} == {checkpoint.idempotency_key}
     assert len({call.key for call in fleet.calls}) == 2000
     assert kills >= 9
@@ -74,7 +82,8 @@ def test_workers_are_killed_all_through_nested_trees(engine, fleet):
         assert sum(row is not None for row in engine.get(root.id).steps["rows"]) == 3
     checkpoints = check_ended_trees(engine, {call.key for call in fleet.calls})
     last_receipts = {call.key: call.receipt for call in sorted(fleet.calls, key=lambda call: call.attempt)}
-    assert all(last_receipts[each.idempotency_key] == each.result for each in checkpoints)
+    late = late_receipts(engine)
+    assert all(each.result in (last_receipts[each.idempotency_key], *late) for each in checkpoints)
     assert kills >= 5
     assert len(fleet.calls) > len(last_receipts), "no kill fell inside a step, so the test showed nothing"
 

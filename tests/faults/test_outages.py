@@ -128,8 +128,8 @@ def test_14_a_worker_is_frozen_past_its_lease_and_thawed_while_another_runs_the_
     assert (late.detail["result"], where(engine)) == (stale.receipt, "running/executing charge")
 
     fleet.release(other.pid)
-    assert engine.wait("i", PATIENCE).steps["charge"] == fresh.receipt
-    assert (stale.key, fresh.pid, triggers(engine).count("late")) == (fresh.key, other.pid, 1)
+    assert engine.wait("i", PATIENCE).steps["charge"] == stale.receipt
+    assert (stale.key, fresh.pid, triggers(engine).count("late")) == (fresh.key, other.pid, 2)
     other.terminate()
     assert other.wait(PATIENCE) == 0
     assert engine.wait(engine.start("order").id, PATIENCE).status == "completed"

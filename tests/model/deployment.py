@@ -130,8 +130,8 @@ class Deployment:
         for attempt in worker.late_outcomes():
             self.ledger.note_writer(None, self.clock.now())
             attempt.was_heard_late = True
-            for each in self.ledger.attempts:
-                each.met_a_late_success |= attempt.has_returned and each.key == attempt.key and not each.is_committed
+            for each in self.ledger.attempts if attempt.has_returned else ():
+                each.met_a_late_success |= each.key == attempt.key and not each.is_committed
             attempt.was_heard_in_time = self.engines[0].get(attempt.id).status not in ("completed", "cancelled")
 
     def restart(self, host, *, steps_had_acted):

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from fsm_engine.models import ABOUT_EFFECTS
 from tests.support.sql import execute
 
 
@@ -35,7 +36,7 @@ def check_ended_trees(engine, effects):
     assert len(keys) == len(set(keys))
     assert set(keys) <= effects
     engine.run_watchdog()
-    doubts = " ".join(alert.message for alert in engine.alerts(kind="unknown_outcome"))
+    doubts = " ".join(alert.message for alert in engine.alerts() if alert.kind in ABOUT_EFFECTS)
     assert [key for key in effects - set(keys) if key not in doubts] == [], "an effect is lost from sight"
     return steps
 
