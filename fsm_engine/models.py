@@ -192,7 +192,7 @@ class SendResult(Result):
 
 
 class FinishedStep(Result):
-    """The checkpoints of one state, in a whole tree. A branch's state goes by its path, such as "fan/do/fan"."""
+    """The checkpoints of one state, in a whole tree. A branch's state goes by its path, such as "rows/do/send"."""
 
     process: str
     state: str

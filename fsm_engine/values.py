@@ -193,8 +193,15 @@ def encode(value: Value) -> str:
     return _to_json(_escaped(value)) if '"$' in text else text
 
 
+class Undecodable(ValueError):
+    """The stored text is damaged."""
+
+
 def decode(text: str) -> Value:
-    return json.loads(text, object_hook=_untagged) if '"$' in text else json.loads(text)
+    try:
+        return json.loads(text, object_hook=_untagged) if '"$' in text else json.loads(text)
+    except (ValueError, TypeError, ArithmeticError) as error:
+        raise Undecodable(str(error)) from None
 
 
 def size_of(value: Value) -> int:

@@ -96,6 +96,9 @@ def _one_move(table: Table, draft: Draft, slot: Slot | None) -> bool:
         timers.set_up(table, draft)
     if progress.cancel and cancel.accept_pending(table, draft):
         return True
+    if progress.overdue_until is not None and overdue.holds_back_visit(draft):
+        draft.move("back off")
+        return False
     if progress.join and progress.join.is_closing:
         return _close(table, draft, progress.join, slot)
     sizes.check_context_size(table, draft.instance.sizes)
@@ -124,8 +127,9 @@ def _one_move(table: Table, draft: Draft, slot: Slot | None) -> bool:
 
 def outcome_comes_first(table: Table, draft: Draft) -> bool:
     """No event or timer may carry the instance past a step whose outcome is still to be settled."""
-    work = draft.progress.work
-    return bool(work and (work.awaits_lookup or (work.has_failed and outcomes.needs_confirmation(table, work))))
+    if (work := draft.progress.work) is None:
+        return draft.progress.overdue_until is not None and overdue.holds_back_visit(draft)
+    return bool(work.awaits_lookup or (work.has_failed and outcomes.needs_confirmation(table, work)))
 
 
 def _take_next(table: Table, draft: Draft) -> None:

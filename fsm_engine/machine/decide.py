@@ -26,6 +26,7 @@ from fsm_engine.machine.triggers import (
     BaseTrigger,
     Cancel,
     Ended,
+    Ending,
     Fire,
     Pause,
     Repair,
@@ -91,6 +92,8 @@ def quarantine(
     """Put an instance whose stored data is damaged in `error`, where it is seen and blocks no other."""
     draft = Draft(snapshot, trigger, now, reader, _NOTHING)
     instance, work = draft.instance, draft.progress.undo or draft.progress.step
+    if isinstance(trigger, Ended) and trigger.outcome.ending is Ending.RETURNED:
+        draft.unrecorded["result"] = trigger.outcome.result
     if work and instance.lease:
         work.effect, work.is_forced, work.last_error = max(work.effect, Effect.IN_DOUBT), False, failure.type
         checkpoints.complete(draft, work, "stop")

@@ -79,7 +79,7 @@ class Progress(Stored):
     # A long run of moves is split over several decisions, so that no transaction is long.
     moves_in_a_row: int = 0
     cut_short: Micros | None = None
-    """The last decision stopped with moves still to make. This is its `as_of`, for the next to go on from."""
+    """If the last decision stopped with moves still to make: the time as of which the next must make them."""
     decide_again: bool = False
     """It has branches to start or to tell something, or undos that had to be written first."""
 

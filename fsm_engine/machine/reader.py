@@ -29,7 +29,7 @@ class Arrivals:
 
 @dataclass
 class Routing:
-    """What came of offering an event to an instance's branches."""
+    """What came of passing an event to an instance's branches."""
 
     decisions: list[Decision] = field(default_factory=list)
     """Of the branches that failed in the attempt, and last of the one that took it, if any."""
@@ -37,6 +37,8 @@ class Routing:
     """Those that did not hold, in the first branch that had a row for it."""
     allowed: list[str] = field(default_factory=list)
     is_busy: bool = False
+    has_pending_cancel: bool = False
+    """Of a branch, at any depth. That branch may yet take the event."""
     awaited: int | None = None
     """A branch that has a row for it, and whose step is in the way."""
 
@@ -47,6 +49,7 @@ class Provenance(NamedTuple):
     visit: int
     by_hand: bool
     by_lookup: bool
+    """A lookup found it, and only one attempt can have caused it."""
 
 
 class Reader(Protocol):

@@ -5,5 +5,5 @@ from fsm_engine.models import AlertKind
 ADVICE = {
     AlertKind.UNKNOWN_OUTCOME: "Ask the other side what happened, put it right by hand, and then acknowledge.",
     AlertKind.NOT_UNDONE: "The step did happen. Put it right by hand, and then acknowledge.",
-    AlertKind.LATE_SUCCESS: "The alert has the step's result. Put it right by hand, and then acknowledge.",
+    AlertKind.LATE_SUCCESS: "The alert has the step's result. Put right whatever is amiss, and then acknowledge.",
 }

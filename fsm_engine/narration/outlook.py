@@ -7,7 +7,7 @@ from typing import Literal
 
 from fsm_engine.clock import Micros, to_datetime
 from fsm_engine.definition.exits import Exit
-from fsm_engine.definition.schema import Definition, Row
+from fsm_engine.definition.schema import Definition, Row, State
 from fsm_engine.errors import FsmError
 from fsm_engine.models import Action, BranchCounts, FinishedStep, Instance, Wait, WaitCause, WaitKind
 from fsm_engine.narration.phrases import counted_steps, moment
@@ -93,7 +93,7 @@ def for_attempt(facts: Facts) -> Wait:
 
 
 def for_overdue(step: str, key: str, released_at: Micros, *, is_waiting: bool) -> Wait:
-    who = "It waits" if is_waiting else "An undo or a forced repeat would wait"
+    who = "The instance waits" if is_waiting else "An undo or a forced repeat would wait"
     text = (
         f"An attempt at {step} has timed out, but is still running, and counts if it succeeds. "
         f"{who} for that attempt, until {moment(to_datetime(released_at))} UTC at the latest."
@@ -133,9 +133,9 @@ def for_event(event: str) -> Wait:
     return Wait(kind=WaitKind.EVENT, name=event, text=f"It waits for the event {event}.")
 
 
-def for_timer(at: Micros, now: Micros) -> Wait:
-    when = f"{moment(to_datetime(at))} UTC"
-    text = f"A timer is due at {when}." if at > now else f"A timer has been due since {when}, and needs a worker."
+def for_timer(at: Micros, now: Micros, *, awaits_attempt: bool) -> Wait:
+    when, why = f"{moment(to_datetime(at))} UTC", "waits for the attempt" if awaits_attempt else "needs a worker"
+    text = f"A timer is due at {when}." if at > now else f"A timer has been due since {when}, and {why}."
     return Wait(kind=WaitKind.TIMER, at=to_datetime(at), text=text)
 
 
@@ -206,7 +206,9 @@ def correction(states: Sequence[str]) -> Action:
     return Action(command="repair", needs=["results"], effect=effect)
 
 
-def cancel(undoes: Sequence[FinishedStep], stays: Sequence[FinishedStep], *, undo: bool, force: bool) -> Action:
+def cancel(
+    undoes: Sequence[FinishedStep], stays: Sequence[FinishedStep], unsettled: str, *, undo: bool, force: bool
+) -> Action:
     effect = "Give up for good" + (", although this state is not cancellable" if force else "")
     if not undo:
         effect += ", and undo nothing more"
@@ -214,8 +216,23 @@ def cancel(undoes: Sequence[FinishedStep], stays: Sequence[FinishedStep], *, und
         effect += f", and undo {counted_steps(undoes)}"
     if stays:
         effect += f"; what stays done: {counted_steps(stays)}"
+    effect += unsettled and f"; {unsettled}"
     options = ({} if undo else {"undo": False}) | ({"force": True} if force else {})
     return Action(command="cancel", options=options, undoes=list(undoes), stays=list(stays), effect=f"{effect}.")
+
+
+def unsettled(state: State, *, is_running: bool, is_certain: bool, undo: bool) -> str:
+    """What a cancel does about a step that has no checkpoint, and may have had an effect."""
+    fact = "is still running" if is_running else "has happened" if is_certain else "may have happened"
+    if not (undo and state.undo):
+        fate = "nothing will undo it"
+    elif is_certain or state.undo.even_if_failed:
+        fate = "its undo will run"
+    elif state.lookup:
+        fate = "its undo runs if its lookup finds it"
+    else:
+        fate = "its undo runs only if it succeeds" if is_running else "its undo will not run"
+    return f"{state.run} {fact}, and {fate}"
 
 
 def ways_to_give(

@@ -77,13 +77,13 @@ def _attempt_ended(
         how = "found done by its lookup" if detail.get("found_by_lookup") else how
         duration = f" in {took}" if took and not detail.get("by_hand") else ""
         yield Line(f"{'undo ' if checkpoint['kind'] == 'undo' else ''}{step} {how}{duration}", "good")
-        if (result := results.get((checkpoint["visit"], checkpoint["kind"]))) is not None:
+        if (result := detail.get("result", results.get((checkpoint["visit"], checkpoint["kind"])))) is not None:
             yield Line(f"result: {phrases.value(result)}", "quiet")
     elif "result" in detail:
         yield Line(f"{step} found that it had happened", "good")
         yield Line(f"result: {phrases.value(detail['result'])}", "quiet")
     elif detail.get("not_found"):
-        yield Line(f"the lookup found nothing ({step})")
+        yield Line(f"the lookup{_of(detail)} found nothing")
     elif step:
         yield Line(f"{step} failed on attempt {detail['attempt']}{f' after {took}' if took else ''}", "bad")
     for key, prefix in ("error", ""), ("lookup_error", "its lookup failed: "):

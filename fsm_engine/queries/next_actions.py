@@ -15,7 +15,7 @@ from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.lifecycle import ACTIVE, CHILDREN, FAILED, FINAL, HELD, WAITING
 from fsm_engine.machine.reader import Routing
 from fsm_engine.machine.shown import shown
-from fsm_engine.machine.steps.attempts import HeldBack
+from fsm_engine.machine.steps.attempts import Effect, HeldBack
 from fsm_engine.machine.table import Table
 from fsm_engine.machine.triggers import (
     BaseTrigger,
@@ -35,7 +35,7 @@ from fsm_engine.queries import views
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.unit_of_work import UnitOfWork
 from fsm_engine.store.db.database import Transaction
-from fsm_engine.store.writes import audit
+from fsm_engine.store.writes import audit, instances
 
 
 def next_actions(catalog: Catalog, transaction: Transaction, snapshot: Snapshot) -> NextActions:
@@ -55,7 +55,12 @@ class _Trial(UnitOfWork):
         return super().decide(snapshot, trigger)
 
     def route(self, uid: int, visit: int, trigger: Fire | Send, *, only_cancelled: bool) -> Routing:
-        """Offering an event to the branches would lock them, and this is only a read."""
+        """Passing an event to the branches would lock them, and this is only a read."""
+        parents = [uid] if only_cancelled else []
+        while parents and (branches := instances.unfinished_children(self.transaction, parents, locks=False)):
+            if any(isinstance(each.progress.cancel, Pending) for each in branches):
+                return Routing(has_pending_cancel=True)
+            parents = [each.uid for each in branches if each.progress.is_cancelling]
         return Routing()
 
 
@@ -144,8 +149,20 @@ class _Survey:
             for force in False, True:
                 answer = self._try(trigger := Cancel(undo, force, actor=""))
                 if isinstance(answer, Decision) and _has_changed(answer, trigger):
-                    yield outlook.cancel(answer.to_undo, answer.stays, undo=undo, force=force)
+                    yield outlook.cancel(
+                        answer.to_undo, answer.stays, self._unsettled(undo), undo=undo, force=force
+                    )
                     break
+
+    def _unsettled(self, undo: bool) -> str:
+        snapshot, work = self.snapshot, self.snapshot.progress.work
+        if not (work and work.kind == "run" and (work.effect or snapshot.lease)):
+            return ""
+        is_running = bool(snapshot.lease or snapshot.progress.overdue_until)
+        state = self.table.definition.states[work.state]
+        return outlook.unsettled(
+            state, is_running=is_running, is_certain=work.effect is Effect.HAPPENED, undo=undo
+        )
 
     def _repairs(self) -> Iterator[Action]:
         if self._accepts(Repair(None, None, None, False, (self.snapshot.item,), actor="")):
@@ -219,7 +236,7 @@ class _Survey:
         if snapshot.phase in (WAITING, CHILDREN):
             yield from (outlook.for_event(each.event) for each in actions if each.command == "fire" and each.event)
         if snapshot.wake_at is not None and snapshot.wake_at != snapshot.ready_at:
-            yield outlook.for_timer(snapshot.wake_at, now)
+            yield outlook.for_timer(snapshot.wake_at, now, awaits_attempt=snapshot.lease is not None)
 
     def _waits_beside_the_status(self) -> Iterator[Wait]:
         progress = self.snapshot.progress

@@ -16,7 +16,6 @@ from fsm_engine.runtime.revising import with_tables
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.reads import census, filters
 from fsm_engine.store.writes import audit, checkpoints
-from fsm_engine.store.writes.codec import UNREADABLE
 from fsm_engine.values import Value
 
 _PAGE_SIZE = 100
@@ -46,7 +45,7 @@ def _check_page(catalog: Catalog, transaction: Transaction, page: list[Snapshot]
     uids = [snapshot.uid for snapshot in page]
     try:
         histories, finished = audit.histories(transaction, uids), checkpoints.of_instances(transaction, uids)
-    except UNREADABLE:
+    except ValueError:
         if len(page) == 1:
             return [f"{page[0].id}: its log or its checkpoints cannot be read"]
         return [problem for snapshot in page for problem in _check_page(catalog, transaction, [snapshot])]

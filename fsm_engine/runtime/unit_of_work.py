@@ -6,6 +6,7 @@ from fsm_engine.errors import InvalidInput, InvalidTransition, StorageError
 from fsm_engine.machine.branches import inherited
 from fsm_engine.machine.branches.messages import is_being_cancelled
 from fsm_engine.machine.branches.tree import LIVE, UNFINISHED, BranchMessage, BranchStatus
+from fsm_engine.machine.commands.cancel_stages import Pending
 from fsm_engine.machine.decide import decide
 from fsm_engine.machine.decision import Decision
 from fsm_engine.machine.events.fire_and_send import Busy, NotTaken
@@ -81,9 +82,11 @@ class UnitOfWork(StoreReader):
         for branch in self._lock_branches(uid, visit, UNFINISHED if isinstance(trigger, Send) else (LIVE,)):
             if only_cancelled and branch.progress.cancel is None:
                 continue
+            routing.has_pending_cancel |= isinstance(branch.progress.cancel, Pending)
             try:
                 decision = self.decide(branch, fire)
             except NotTaken as refusal:
+                routing.has_pending_cancel |= only_cancelled
                 allowed |= dict.fromkeys(refusal.allowed)
                 routing.guards = routing.guards or refusal.guards
                 if isinstance(refusal, Busy):

@@ -10,7 +10,7 @@ from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.lifecycle import CHILDREN, HELD, WAITING
 from fsm_engine.machine.steps.notices import WITH_RESULT
 from fsm_engine.machine.table import Table
-from fsm_engine.models import AlertKind
+from fsm_engine.models import ABOUT_EFFECTS, AlertKind
 from fsm_engine.narration import effects
 from fsm_engine.store.alerts.outbox import Facts, Topic
 from fsm_engine.support import links
@@ -102,6 +102,7 @@ def notification_text(topic: Topic, facts: Facts, public_url: str) -> str:
     # A result is users' data, and is not sent out.
     why = facts.message.partition(WITH_RESULT)[0] if kind is AlertKind.LATE_SUCCESS else facts.message
     remedy = _SPECIAL_REMEDIES.get(topic.error_type) if kind is AlertKind.ERROR else None
+    closing = "To close them all, once each is seen to" if kind in ABOUT_EFFECTS else "To stop the reminders"
     return "\n".join(
         [
             f"Stuck: {subject} {condition}",
@@ -111,7 +112,7 @@ def notification_text(topic: Topic, facts: Facts, public_url: str) -> str:
             *([f"Monitor: {public_url}{_page(topic, facts)}"] if public_url else []),
             f"Look: fsm show {'-- ' if shown[0].startswith('-') else ''}{shlex.quote(shown[0])}",
             remedy or _REMEDIES[kind].format(these=these),
-            f"To stop the reminders: fsm ack {where} --kind {kind}{of_type}",
+            f"{closing}: fsm ack {where} --kind {kind}{of_type}",
         ]
     )
 

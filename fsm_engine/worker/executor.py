@@ -17,7 +17,7 @@ from fsm_engine.worker.stragglers import Stragglers
 
 
 class _NotCalled(Exception):
-    def __init__(self, outcome: Outcome | None) -> None:
+    def __init__(self, outcome: Outcome) -> None:
         self.outcome = outcome
 
 
@@ -71,7 +71,8 @@ class Executor:
             if outcome:
                 job.end(outcome())
                 job.settled = threading.Event()
-            if job.has_reached_out:
+            if job.has_reached_out or (job.is_timed and job.call.policy.pool):
+                job.is_straggler = True
                 self._stragglers.add(job)
             interrupt = job.interrupt
         if interrupt:
@@ -93,7 +94,7 @@ class Executor:
         fake_now = to_micros(self._clock.now()) if self._clock else None
         with self._lock:
             if job.is_abandoned:
-                raise _NotCalled(None)
+                raise _NotCalled(job.interrupted())
             if reaches_out and time.monotonic() >= job.lease_ends_at:
                 raise _NotCalled(job.not_called("its lease had run out first"))
             job.start_timing(fake_now)
@@ -123,7 +124,7 @@ class Executor:
             del job, outcome
 
     def _call(self, job: Job) -> Outcome | None:
-        """None if the job goes on elsewhere, or was abandoned before its step was called."""
+        """None if the job goes on elsewhere."""
         outcome = None
         while outcome is None and not job.is_abandoned:
             try:
@@ -145,7 +146,7 @@ class Executor:
                 return refusal.outcome
             except BaseException as error:
                 outcome = job.raised(error)
-        return outcome
+        return outcome or job.interrupted()
 
     def _hand_to_loop(self, job: Job, work: Callable[[], Any] | Awaitable[Any]) -> None:
         with self._lock:
@@ -154,7 +155,9 @@ class Executor:
                 loop = self._loop = asyncio.new_event_loop()
                 threading.Thread(target=self._run_loop, args=[loop], name="fsm-async", daemon=True).start()
             job.is_on_event_loop = True
-            job.interrupt = asyncio.run_coroutine_threadsafe(self._await(job, work), loop).cancel
+            task = asyncio.run_coroutine_threadsafe(self._await(job, work), loop)
+            # A task that is cancelled before it starts would never report.
+            job.interrupt = lambda: job.is_awaited and task.cancel()
 
     def _run_loop(self, loop: asyncio.AbstractEventLoop) -> None:
         with asyncio.Runner(loop_factory=lambda: loop) as runner:
@@ -166,20 +169,21 @@ class Executor:
     async def _await(self, job: Job, work: Callable[[], Any] | Awaitable[Any]) -> None:
         """`work` is an async function, or what a plain one has returned."""
         outcome: Outcome | None
+        job.is_awaited = True
         try:
             self.begin_call(job, reaches_out=not job.is_looking_up)
             outcome = job.returned(await (work if inspect.isawaitable(work) else work()))
         except _NotCalled as refusal:
             if inspect.iscoroutine(work):
                 work.close()
-            outcome = job.interrupted() if job.has_reached_out or job.is_abandoned else refusal.outcome
+            outcome = job.interrupted() if job.has_reached_out else refusal.outcome
         except BaseException as error:
             is_stopped = job.is_abandoned and isinstance(error, asyncio.CancelledError)
             outcome = job.interrupted() if is_stopped else job.raised(error)
-        if outcome:
-            self._report(job, outcome)
-        elif not job.is_abandoned:
-            job.is_on_event_loop = False
+        if outcome or job.is_abandoned:
+            self._report(job, outcome or job.interrupted())
+        else:
+            job.is_on_event_loop = job.is_awaited = False
             self.submit(job)
 
     def _report(self, job: Job, outcome: Outcome) -> None:
@@ -189,5 +193,5 @@ class Executor:
                 job.end(outcome)
         if not is_late:
             self._on_end(job)
-        elif job.has_reached_out:
-            self._stragglers.report(job, outcome, self._actor)
+        elif job.is_straggler:
+            self._stragglers.report(job, outcome if job.has_reached_out else job.interrupted(), self._actor)

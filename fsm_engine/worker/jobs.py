@@ -68,10 +68,12 @@ class Job:
         """By this host's clock. After it, another worker may have given the attempt up."""
         self.has_reached_out = False
         """The step itself has been called, and not in a transaction."""
-        self.is_on_event_loop = False
+        self.is_on_event_loop = self.is_awaited = False
         self.outcome: Outcome | None = None
         self.is_abandoned = False
         """It timed out or was taken over, so no round commits what it returns."""
+        self.is_straggler = False
+        """It was abandoned in a call that others must wait for, or whose place in a pool they need."""
         self.settled: threading.Event | None = None
         """If it was given up with an outcome: set once a round has committed that."""
         self.interrupt: Callable[[], object] | None = None
@@ -86,7 +88,7 @@ class Job:
         self.times_out_at = math.inf if fake_now is None else fake_now + span(timeout)
 
     def seconds_to_timeout(self, now: float) -> float:
-        """At the least: it may be called at any moment."""
+        """One that has not been called yet may be at any moment, and then has its whole timeout."""
         return min(self.give_up_at - now, self.call.policy.timeout.total_seconds())
 
     def end(self, outcome: Outcome) -> None:

@@ -193,7 +193,7 @@ class Committer:
                 return
             assert job.outcome is not None
             slot = self._slot(round) if job.streak < _LONGEST_STREAK else None
-            running_until = round.now + self._lease if job.is_abandoned else None
+            running_until = round.now + self._lease if job.is_straggler else None
             trigger = Ended(job.token, job.outcome, slot, running_until, actor=self._actor)
             self._decide(unit, round, reread.get(job.uid, job.snapshot), trigger, job.streak)
             round.settled.append(job)

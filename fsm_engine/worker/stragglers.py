@@ -44,7 +44,7 @@ class Stragglers(ForkAware):
             return [job.token for job in (*self._running, *self._storing)]
 
     def report(self, job: Job, outcome: Outcome, actor: str) -> None:
-        """It has ended, and no round will commit that."""
+        """Store the outcome of a job that ended after it was given up or taken over."""
         with self._changed:
             self._running.pop(job, None)
             self._storing.add(job)

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from fsm_engine.testing import run_for
-from tests.compatibility.test_stored_formats import restore
+from tests.compatibility.test_stored_formats import keep_leases_live, restore
 from tests.compatibility.test_upgrade import SAMPLE
 from tests.compatibility.test_upgrade_guards import LIVE_WORKER
 from tests.effects.bank import AT_MOST_ONCE, WAIT, begin, below, cancel, pay, reserve, work
@@ -103,7 +103,7 @@ def test_an_attempt_that_is_still_running_is_shown_and_then_its_result(engine, b
 def test_a_cancel_that_waits_for_an_attempt_does_not_ask_for_a_worker(engine, bank, cli):
     begin(engine, pay(undo="refund", **AT_MOST_ONCE), bank.steps(bank.slowly()))
     printed = cli("cancel", "i")
-    assert "It waits for that attempt" in printed
+    assert "The instance waits for that attempt" in printed
     assert suggested(printed) == ["fsm show i"]
 
 
@@ -153,8 +153,8 @@ def test_a_notification_of_a_late_success_leads_to_its_result_and_does_not_carry
 
 @pytest.mark.parametrize("command", ["upgrade", "start ticket", "worker --until-idle"])
 def test_an_upgrade_names_the_old_worker_that_is_in_its_way(fsm, database, project, command):
-    # The command goes by real time, so this holds until the sample's leases end in 2030.
     restore(database, SAMPLE)
+    keep_leases_live(database)
     ran = fsm(*command.split(), code=1)
     [line] = ran.err.removeprefix("noise from an import\n").splitlines()
     assert line.startswith("error: ") and LIVE_WORKER in line and "`fsm upgrade --force`" in line

@@ -15,18 +15,35 @@ from tests.compatibility.keep_format import FORMATS, VALUES, as_shown
 from tests.support.processes import Script
 
 KEPT = sorted(folder.name for folder in FORMATS.iterdir())
+FAR_OFF = 10**17
+
+
+def connect(url):
+    """Closing it rolls back."""
+    is_sqlite = url.startswith("sqlite")
+    return closing(sqlite3.connect(url.removeprefix("sqlite:///")) if is_sqlite else psycopg.connect(url))
+
+
+def load_dump(url, folder):
+    with connect(url) as connection:
+        if url.startswith("sqlite"):
+            connection.executescript((folder / "sqlite.sql").read_text("utf-8"))
+        else:
+            connection.execute((folder / "postgres.sql").read_text("utf-8"))
+        connection.commit()
+
+
+def keep_leases_live(url):
+    """Those of format 0001, for a command, which goes by real time."""
+    with connect(url) as connection:
+        connection.execute(f"UPDATE fsm_instances SET due_at = {FAR_OFF} WHERE lease IS NOT NULL")
+        connection.commit()
 
 
 def restore(url, folder):
     """Returns what the release that wrote it showed."""
-    name = "sqlite" if url.startswith("sqlite") else "postgres"
-    dump, shown = (folder / f"{name}.sql").read_text("utf-8"), defaultdict(list)
-    if name == "sqlite":
-        with closing(sqlite3.connect(url.removeprefix("sqlite:///"))) as connection:
-            connection.executescript(dump)
-    else:
-        with psycopg.connect(url) as connection:
-            connection.execute(dump)
+    load_dump(url, folder)
+    name, shown = "sqlite" if url.startswith("sqlite") else "postgres", defaultdict(list)
     for line in (folder / f"{name}.jsonl").read_text().splitlines():
         [(kind, each)] = json.loads(line).items()
         shown[kind].append(each)

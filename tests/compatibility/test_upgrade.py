@@ -16,9 +16,10 @@ import pytest
 from fsm_engine import InvalidTransition
 from fsm_engine.testing import run_for
 from tests.compatibility.keep_format import as_shown
-from tests.compatibility.test_stored_formats import restore
+from tests.compatibility.test_stored_formats import load_dump, restore
 from tests.compatibility.under_way_processes import DAMAGED, ENDINGS, Recovered, finish, register
 from tests.support.commands import FSM
+from tests.support.processes import Script
 
 SAMPLE = Path(__file__).with_name("under_way") / "0001"
 
@@ -128,3 +129,17 @@ def test_the_damaged_instance_can_be_cancelled(opened):
     opened.cancel(DAMAGED)
     run_for(opened, "2h")
     assert opened.get(DAMAGED).status == "cancelled"
+
+
+def test_a_step_that_shares_its_number_with_a_branch_s_undo_keeps_its_own_arguments(url, make_engine, clock):
+    """The branch's 100 was refunded, since it completed too late. The parent then charged 7."""
+    load_dump(url, SAMPLE / "late_branch")
+    clock.advance("1m")
+    engine, refund = make_engine(), Script()
+    engine.register(engine.definition("p"), {"charge": Script(), "refund": refund})
+    engine.cancel("i")
+    engine.run_until_idle()
+    shown = [(each.visit, each.kind, each.args["amount"]) for each in engine.checkpoints("i")]
+    assert shown == [(3, "undo", 100), (3, "run", 7), (3, "undo", 7)]
+    assert ([ctx.args for ctx in refund.calls], engine.get("i").status) == ([{"amount": 7}], "cancelled")
+    assert engine.verify() == []

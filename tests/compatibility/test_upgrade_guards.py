@@ -3,31 +3,23 @@
 import json
 import sqlite3
 import subprocess
-from contextlib import closing
 
 import psycopg
 import pytest
 
 from fsm_engine import InvalidTransition, StorageError
-from tests.compatibility.test_stored_formats import restore
+from tests.compatibility.test_stored_formats import FAR_OFF, connect, keep_leases_live, restore
 from tests.compatibility.test_upgrade import SAMPLE, unsound
 from tests.compatibility.under_way_processes import DAMAGED, Recovered, finish, register
 from tests.support.commands import FSM
 
 # The other worker in the sample's log holds no lease.
 LIVE_WORKER, GONE_WORKER = "worker:host:123", "worker:host:7"
-FAR_OFF = 10**17
 
 
 @pytest.fixture(autouse=True)
 def _sample(url):
     restore(url, SAMPLE)
-
-
-def connect(url):
-    """Closing it rolls back."""
-    is_sqlite = url.startswith("sqlite")
-    return closing(sqlite3.connect(url.removeprefix("sqlite:///")) if is_sqlite else psycopg.connect(url))
 
 
 def contents(url):
@@ -62,10 +54,7 @@ def test_an_engine_refuses_to_upgrade_under_a_live_lease(url, make_engine):
 
 
 def test_the_command_refuses_too_until_it_is_forced(url, make_engine):
-    # The command goes by real time, so the sample's leases are made to outlast it.
-    with connect(url) as connection:
-        connection.execute(f"UPDATE fsm_instances SET due_at = {FAR_OFF} WHERE lease IS NOT NULL")
-        connection.commit()
+    keep_leases_live(url)
     before, refused = contents(url), upgrade(url)
     said = " ".join(refused.stderr.split())
     assert refused.returncode != 0

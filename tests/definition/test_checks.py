@@ -30,8 +30,11 @@ CASES = {
     "errors that cannot be said to have no effect": """
         a:
           run: x
+          retry: {also_on: OSError}
           no_effect_on:
             - KeyError
+            - A, B  # error: 'A, B' is not the name of a class
+            - OSError  # error: 'OSError' is in `also_on` too
             - StepTimeout  # error: 'StepTimeout' may follow an effect
           next: z
     """,

@@ -383,3 +383,20 @@ def test_a_step_is_not_called_after_its_lookup_outlasted_the_attempt(engine, ban
         slow.let_go()
         let_the_worker_look(engine)
     assert bank.charge.count == 1
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_a_lookup_that_timed_out_keeps_its_place_in_the_pool_and_holds_up_nothing_else(
+    engine, bank, clock, is_async
+):
+    bank.find.script = [slow := bank.slowly(lambda ctx: None), None]
+    steps = bank.steps(OSError(), bank.charges) | ({"find": as_async(bank.find)} if is_async else {})
+    begin(engine, pay(lookup="find", pool="one", timeout=TIMEOUT), steps, pools={"one": {"concurrency": 1}})
+    with engine.worker(poll=0.01):
+        clock.advance(2)
+        eventually(lambda: triggers(engine).count("retry") == 2, "the lookup's timeout")
+        assert [pool.in_flight for pool in engine.stats().pools] == [1]
+        assert engine.cancel("i", undo=False).status == "cancelled"
+        slow.let_go()
+        eventually(lambda: not engine.stats().pools[0].in_flight, "the place to be free")
+    assert (bank.charge.count, engine.verify()) == (1, [])

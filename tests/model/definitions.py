@@ -12,6 +12,12 @@ KINDS = ["step", "step", "step", "step", "wait", "choice"]
 TIMEOUT = 20
 _FOR_A_MINUTE = {"attempts": "unlimited", "within": 60, "delay": 10}
 _CAUGHT = ("Declined", "any", "OutcomeUnknown", "ConnectionError", "StepTimeout")
+_STAKES = [
+    {"undo": "undo"},
+    {"undo": {"run": "undo", "even_if_failed": True}},
+    {"undo": "undo", "delivery": "at_most_once"},
+    {"delivery": "at_most_once"},
+]
 _RARE = [
     *({}, {"delivery": "at_most_once"}, {"delivery": "at_most_once"}, {"pool": "few"}, {"undo": "undo"}),
     *({"settle": True}, {"cancellable": False}, {"no_effect_on": "Unreachable"}),
@@ -85,7 +91,28 @@ def tables(draw, branch=""):
 
 
 @st.composite
-def definitions(draw):
+def payments(draw, branch=""):
+    """Every step has something at stake and can time out, so that few runs pass with no doubt."""
+    names, end = [f"step{branch}{number}" for number in range(draw(st.integers(1, 3)))], f"end{branch}"
+    states = {}
+    for name, following in zip(names, [*names[1:], end], strict=True):
+        states[name] = {"run": "act", "args": ARGS, "timeout": TIMEOUT, "next": following}
+        states[name] |= draw(st.sampled_from(_STAKES)) | draw(
+            some_of(
+                retry=[False, {"never_on": "ConnectionError"}],
+                lookup=["find"],
+                catch=[{error: following} for error in ("ConnectionError", "StepTimeout", "any")],
+            )
+        )
+    states[end] = {"end": draw(st.sampled_from(["completed", "cancelled"]))}
+    if not branch and draw(st.integers(0, 2)) == 2:
+        sides = {side: draw(payments(side)) for side in "xy"}
+        states["fan"] = {"parallel": sides, "next": names[0], **draw(some_of(join=["any"]))}
+    return {"initial": "fan" if "fan" in states else names[0], "states": states}
+
+
+@st.composite
+def definitions(draw, tables):
     return {
         "name": PROCESS,
         "input": {"n": "int"},
@@ -93,7 +120,7 @@ def definitions(draw):
         "on": {"count": {"set": COUNT}},
         "watchdog": {"error": 0, "paused": 0},
         "pools": {"few": {"concurrency": draw(st.integers(1, 2))}},
-        **draw(tables()),
+        **draw(tables),
         **draw(some_of(deadline=[{"delay": 7200}, {"delay": 100, "to": "end"}])),
     }
 

@@ -3,6 +3,8 @@
 The service drops a repeat under the same key, unless the step is `at_most_once`.
 """
 
+from itertools import dropwhile
+
 from fsm_engine.models import ABOUT_EFFECTS
 
 
@@ -34,8 +36,10 @@ def a_cancel_finds_out(deployment):
         alike = [each for each in ledger.attempts if each.key == effect.key]
         is_known = effect.key in stored or any(each.ending == "returns nonsense" for each in alike)
         if "lookup" in deployment.states[effect.state] and not is_known and _must_be_undone(deployment, effect):
-            asked = any(each.kind == "lookup" for each in alike) or ledger.excused
-            assert asked, f"the cancel never asked about {effect.key}"
+            details = [record.detail for record in deployment.now.histories[effect.id]]
+            since_left = dropwhile(lambda detail, key=effect.key: key not in str(detail), details)
+            began = [detail["began"]["step"] for detail in since_left if "began" in detail]
+            assert "find" in began, f"the cancel never asked about {effect.key}"
 
 
 def every_effect_is_accounted_for(deployment):
@@ -93,7 +97,10 @@ def _stands(deployment, effect):
 
 
 def _must_be_undone(deployment, effect):
-    is_forgiven = any(each.arguments.get("undo") is False for each in deployment.ledger.commands)
+    tree = [each.id for each in _tree_of(deployment.now.instances, effect.id)]
+    is_forgiven = any(
+        each.id in tree and each.arguments.get("undo") is False for each in deployment.ledger.commands
+    )
     may_be_settled = any(state.get("settle") for state in deployment.states.values())
     return deployment.now.instances[effect.id].status == "cancelled" and not (is_forgiven or may_be_settled)
 

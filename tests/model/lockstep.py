@@ -31,9 +31,9 @@ events, keys = st.sampled_from(["go", *EVENTS]), st.sampled_from([None, "k1", "k
 
 
 class Lockstep(RuleBasedStateMachine):
-    def __init__(self, onlookers):
+    def __init__(self, onlookers, tables):
         super().__init__()
-        self.onlookers, self.deployments = onlookers, []
+        self.onlookers, self.tables, self.deployments = onlookers, tables, []
         # Were the engine to read the host's clock, every timer and lease would be long past.
         self.clock = FakeClock("2001-01-01T00:00:00Z")
 
@@ -56,8 +56,9 @@ class Lockstep(RuleBasedStateMachine):
             arguments["expected_version"] = instances[id].version + version_error or 2
         self.both(Deployment.command, which % len(HOSTS), verb, id, arguments, fault)
 
-    @initialize(definition=definitions(), slots=st.integers(1, _MOST_SLOTS))
-    def deploy_and_start_two(self, definition, slots):
+    @initialize(data=st.data(), slots=st.integers(1, _MOST_SLOTS))
+    def deploy_and_start_two(self, data, slots):
+        definition = data.draw(definitions(self.tables))
         for onlooker in self.onlookers:
             self.deployments.append(Deployment(onlooker, self.clock, definition, slots))
         for n in range(2):
@@ -175,6 +176,12 @@ class Lockstep(RuleBasedStateMachine):
             self.give("cancel", which, None, None, lambda instance: instance.reason != "waiting")
             self.everything_holds()
             self.both(Deployment.commit, which % len(HOSTS))
+
+    @precondition(lambda self: any(worker.in_flight for worker in self.deployments[0].workers.values()))
+    @rule()
+    def lose_every_reply(self):
+        for host in HOSTS:
+            self.work(host, repeat("acts and fails"), None, looks=True)
 
     @rule(host=hosts, steps_had_acted=st.booleans())
     def restart(self, host, steps_had_acted):

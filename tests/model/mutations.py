@@ -10,6 +10,7 @@ from typing import NamedTuple
 from xml.etree import ElementTree
 
 ROOT = Path(__file__).parents[2]
+PAYMENTS = "tests/model/test_model.py::test_the_guarantees_hold_and_both_databases_agree[payments]"
 
 
 class Removal(NamedTuple):
@@ -46,6 +47,7 @@ REMOVALS = [
         "the doubt after an error that is not retried",
         "machine/triggers.py",
         {"is_ruled_out = not": "is_ruled_out = self.failure and self.is_permanent(policy) or not"},
+        PAYMENTS,
     ),
     Removal(
         "keeping the doubt of an earlier attempt",
@@ -57,6 +59,7 @@ REMOVALS = [
         "waiting for an attempt that is overdue",
         "machine/steps/overdue.py",
         {"if draft.progress.overdue_until is None:": "if True:"},
+        PAYMENTS,
     ),
     Removal(
         "an overdue attempt's place in its pool",
@@ -68,11 +71,13 @@ REMOVALS = [
         "counting a late success",
         "machine/steps/late.py",
         {"if outcome.ending is Ending.INTERRUPTED:": "if True:"},
+        PAYMENTS,
     ),
     Removal(
         "a cancel's lookup",
         "machine/steps/undo.py",
         {"if debt.effect is Effect.IN_DOUBT and node and node.lookup:": "if False:"},
+        PAYMENTS,
     ),
 ]
 

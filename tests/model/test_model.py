@@ -14,6 +14,7 @@ from hypothesis.stateful import run_state_machine_as_test
 
 from fsm_engine.store.writes import claims
 from fsm_engine.worker import rounds
+from tests.model import definitions
 from tests.model.onlooker import Onlooker
 from tests.support import postgres
 
@@ -66,10 +67,11 @@ def no_bug_is_logged(caplog):
 
 
 @pytest.mark.timeout(0 if SHRINKS else 240 + 5 * EXAMPLES)
-def test_the_guarantees_hold_and_both_databases_agree(onlookers, nothing_left_to_chance, no_bug_is_logged):
+@pytest.mark.parametrize("tables", [definitions.tables(), definitions.payments()], ids=["anything", "payments"])
+def test_the_guarantees_hold_and_both_databases_agree(tables, onlookers, nothing_left_to_chance, no_bug_is_logged):
     @seed(int(os.environ.get("FSM_TEST_SEED", 0)))
     def machine():
-        return Lockstep(onlookers)
+        return Lockstep(onlookers, tables)
 
     run_state_machine_as_test(
         machine,

@@ -261,7 +261,7 @@ def test_a_cancel_or_a_forced_repeat_waits_for_that_attempt_and_for_no_worker(en
     begin(engine, pay(undo="refund", **AT_MOST_ONCE), bank.steps(bank.slowly()))
     getattr(engine, command)("i", force=True)
     [wait] = engine.next_actions("i").waits_for
-    assert (wait.kind, "It waits for that attempt" in wait.text) == ("overdue", True)
+    assert (wait.kind, "The instance waits for that attempt" in wait.text) == ("overdue", True)
 
 
 def test_an_overdue_attempt_is_named_after_its_visit_too(engine, bank):

@@ -138,7 +138,7 @@ def test_an_alert_about_an_effect_is_worded_and_closes_when_acknowledged(engine,
     front, alerts, own = Page(client.get("/")), Page(client.get("/alerts")), shown(client)
     assert f"1 {ALERTS[kind]} in p at pay" in front.text and ("li", {"class": "bad"}) in front.elements
     for page in alerts, own:
-        assert ALERTS[kind] in page.text and "Put it right by hand" in page.text
+        assert ALERTS[kind] in page.text and "and then acknowledge" in page.text
         assert "<img src=x" not in page.html
     assert f'fsm_open_alerts{{kind="{kind}",process="p"}} 1.0' in client.get("/metrics").text
     [cause] = alerts.values("cause")

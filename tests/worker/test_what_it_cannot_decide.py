@@ -10,6 +10,7 @@ from tests.support.sql import execute
 STATES = {"a": {"run": "work", "next": "b"}, "b": {"run": "work", "next": "done"}}
 NEWER = {
     "an unknown key": """progress = '{"from_the_future": 1,' || substr(progress, 2)""",
+    "an unknown case": "progress = replace(progress, 'Queued', 'Asleep')",
     "a later format": "format = format + 1",
 }
 

@@ -57,7 +57,7 @@ def _rows(
 
 
 def _folded(history: Sequence[AuditRecord]) -> Iterator[AuditRecord | list[AuditRecord]]:
-    """A wide fan writes thousands of records that are alike, so the middle of a long run comes as one list."""
+    """A wide fan-out writes thousands of records that are alike, so the middle of a long run comes as one list."""
     has_branches = any("branches" in record.detail for record in history)
     for is_routine, records in groupby(history, _is_routine):
         run, kept = list(records), _KEPT_AT_EACH_END

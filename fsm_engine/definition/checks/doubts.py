@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from fsm_engine.definition.checks.error_names import ENGINE_ERRORS
+from fsm_engine.definition.checks.error_names import ENGINE_ERRORS, near_miss
 from fsm_engine.definition.checks.exceptions import Exceptions
 from fsm_engine.definition.checks.subject import Subject
 from fsm_engine.definition.expressions.templates import Path
@@ -17,11 +17,8 @@ _NOT_THE_STEPS = ("any", "StepTimeout", "WorkerLost", "OutcomeUnknown", "Invalid
 def check(subject: Subject, functions: Mapping[str, StepFunction] | None, exceptions: Exceptions) -> None:
     for name, state in subject.states.items():
         for position, error in enumerate(state.no_effect_on):
-            if error in _NOT_THE_STEPS:
-                advice = "name only errors that the step itself raises when nothing has happened"
-                subject.error(
-                    ("states", name, "no_effect_on", position), f"{error!r} may follow an effect; {advice}"
-                )
+            if fault := _fault_of_declared(error, state):
+                subject.error(("states", name, "no_effect_on", position), f"{error!r} {fault}")
         step = functions.get(state.run) if functions and state.run else None
         has_stake = state.run and (state.undo or state.delivery == "at_most_once")
         if not has_stake or (step and step.is_transactional):
@@ -33,6 +30,16 @@ def check(subject: Subject, functions: Mapping[str, StepFunction] | None, except
                     f"after {error}, {state.run} in {name!r} may have happened, so the visit is left in doubt; "
                     f"if it cannot have, add {error} to `no_effect_on`, or raise a PermanentError",
                 )
+
+
+def _fault_of_declared(error: str, state: State) -> str | None:
+    if error in _NOT_THE_STEPS:
+        return "may follow an effect; name only errors that the step itself raises when nothing has happened"
+    if not error.isidentifier():
+        return "is not the name of a class; write several as a list, and each without its module"
+    if state.retry and error in state.retry.also_on:
+        return "is in `also_on` too, but an error in `no_effect_on` is never retried; raise RetryAfter for that"
+    return None
 
 
 def _named_errors(subject: Subject, name: str, state: State) -> Iterator[tuple[Path, str]]:
@@ -51,7 +58,10 @@ def _leaves_doubt(error: str, state: State, exceptions: Exceptions, *, has_code:
     if classes is None and (error in ENGINE_ERRORS or not has_code):
         return False
     classes = classes or exceptions.loaded.get(error)
-    return not classes or not all(_has_no_effect(each, state) for each in classes)
+    if not classes:
+        # A near miss has a warning of its own.
+        return not near_miss(error, exceptions.near)
+    return not all(_has_no_effect(each, state) for each in classes)
 
 
 def _has_no_effect(error: type, state: State) -> bool:

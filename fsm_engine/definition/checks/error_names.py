@@ -26,7 +26,7 @@ def check(root: Subject, exceptions: Exceptions) -> None:
     if not written:
         return
     known = {"any", *ENGINE_ERRORS, *exceptions.near}
-    meant = {name: _near_miss(name, known) for name in {name for *_, name in written} - known}
+    meant = {name: near_miss(name, known) for name in {name for *_, name in written} - known}
     for subject, path, name in written:
         if meant.get(name) and name not in exceptions.loaded:
             subject.warn(path, f"no error named {name!r} is known; did you mean {meant[name]!r}?")
@@ -49,7 +49,7 @@ def _written_names(subject: Subject) -> Iterator[tuple[Path, str]]:
                 yield (*path, key, position), error
 
 
-def _near_miss(name: str, known: Collection[str]) -> str | None:
+def near_miss(name: str, known: Collection[str]) -> str | None:
     # Errors are matched by their bare names, so `bank.Frozen` is a miss too.
     word = name.rpartition(".")[2].casefold()
     folded = {candidate.casefold(): candidate for candidate in sorted(known)}

@@ -10,9 +10,10 @@ from fsm_engine.machine.commands import cancel, pause, resume
 from fsm_engine.machine.commands.cancel_stages import Done
 from fsm_engine.machine.draft import ENGINE, Draft
 from fsm_engine.machine.events import mailbox
-from fsm_engine.machine.failures import BRANCH_CANCELLED, Failure
+from fsm_engine.machine.failures import BRANCH_CANCELLED, Failure, Notice
 from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.lifecycle import FINAL, Phase
+from fsm_engine.machine.steps import notices
 from fsm_engine.machine.table import Table
 from fsm_engine.machine.triggers import BaseTrigger, Cancel
 from fsm_engine.models import Trigger
@@ -48,6 +49,8 @@ def read(table: Table, draft: Draft) -> None:
             _obey(table, draft, message.body)
         elif isinstance(message.body, Taken):
             mailbox.note_taken(draft, message.body)
+        elif isinstance(message.body, Notice):
+            notices.raise_if_cancelled(draft, message.body)
 
 
 def is_being_cancelled(instance: Snapshot, trigger: BaseTrigger, messages: Sequence[BranchMessage]) -> bool:

@@ -8,7 +8,7 @@ from enum import StrEnum
 from typing import Literal
 
 from fsm_engine.clock import Micros
-from fsm_engine.machine.failures import Failure
+from fsm_engine.machine.failures import Failure, Notice
 from fsm_engine.machine.state_table import Stored
 
 
@@ -106,7 +106,8 @@ class Taken(Stored):
     branch: str
 
 
-Body = Order | Report | Taken
+Body = Order | Report | Taken | Notice
+"""A notice goes from a branch to each ancestor, which raises it if it has cancelled that branch."""
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from fsm_engine.machine.branches import orders, start, tally
 from fsm_engine.machine.commands.cancel_stages import STAGES, Pending
 from fsm_engine.machine.draft import Draft
-from fsm_engine.machine.failures import Halt
-from fsm_engine.machine.steps import calls, overdue, undo
+from fsm_engine.machine.failures import Halt, Notice
+from fsm_engine.machine.steps import calls, notices, overdue, undo
 from fsm_engine.machine.steps.attempts import Stopped
 from fsm_engine.machine.table import Table
 from fsm_engine.machine.triggers import Cancel, Slot
@@ -39,6 +39,7 @@ def request(table: Table, draft: Draft, cancel: Cancel, **detail: Value) -> None
     # It is no sign of life, and must not put off an alert.
     progress.moved = last_moved
     first = {} if earlier else {**vars(cancel), "since": record.at, "version": record.version}
+    first |= {} if earlier else {"notices": tuple(_overtaken(table, draft))}
     progress.cancel = STAGES.after(earlier, "defer", **first | {"undo": cancel.undo})
 
 
@@ -60,6 +61,7 @@ def accept(table: Table, draft: Draft, *, undo: bool = True, is_abandonment: boo
     """As part of the open record."""
     draft.move("cancel")
     progress = draft.progress
+    draft.decision.notices += _overtaken(table, draft)
     if isinstance(progress.cancel, Pending):
         draft.decision.notices += progress.cancel.notices
     if progress.undo and isinstance(progress.undo.stage, Stopped) and progress.error:
@@ -69,6 +71,13 @@ def accept(table: Table, draft: Draft, *, undo: bool = True, is_abandonment: boo
     orders.dismiss(draft, f"{draft.instance.id!r} was cancelled", undo=undo)
     if draft.instance.steps or table.has_branches:
         _say_what_stays(table, draft)
+
+
+def _overtaken(table: Table, draft: Draft) -> list[Notice]:
+    """A deadline, a timer or an event that came during an attempt is taken at its checkpoint, ahead of `next`."""
+    went_on = {record.from_state for record in draft.decision.records if record.trigger is Trigger.NEXT}
+    overtaken = [each.work for each in draft.decision.checkpoints if each.work.state not in went_on]
+    return [notice for work in overtaken for notice in notices.irreversible(table, draft, work)]
 
 
 def _say_what_stays(table: Table, draft: Draft) -> None:

@@ -90,7 +90,8 @@ def _move(old: Table, new: Table, draft: Draft, trigger: Revise, names: Names) -
         if _loses_an_undo(old.nodes.get(owed), node, progress.owes_doubts):
             advice = "" if node or owed in targets else "; if that state was renamed, map it too"
             raise _WouldLose(f"would lose the undo that {owed!r} is owed{advice}")
-    takeable = {name for _, ahead in fire_and_send.ahead(old, draft) for name in ahead} if progress.kept else set()
+    takers = fire_and_send.ahead(old, draft, was) if progress.kept else ()
+    takeable = {name for _, ahead in takers for name in ahead}
     absent = {names.get(name, name) for name in _absent_results(old, draft)}
 
     record = draft.record(Trigger.REVISE, note=trigger.note, from_revision=old.revision, to_revision=new.revision)
@@ -265,7 +266,7 @@ _LIKENESSES: list[Callable[[Timer], object]] = [
 
 def _keep_events(new: Table, draft: Draft, takeable: set[str]) -> None:
     for event in mailbox.own(draft, takeable):
-        for table, ahead in fire_and_send.ahead(new, draft):
+        for table, ahead in fire_and_send.ahead(new, draft, draft.instance.state):
             with suppress(InvalidInput):
                 if event.name in ahead:
                     table.event_fields(event.name).validate(event.data, "data", new.limits)

@@ -13,6 +13,7 @@ from fsm_engine.machine.branches.tree import DOUBTFUL
 from fsm_engine.machine.draft import Draft
 from fsm_engine.machine.events import timers
 from fsm_engine.machine.failures import Halt
+from fsm_engine.machine.lifecycle import ACTIVE
 from fsm_engine.machine.sizes import check_context_size
 from fsm_engine.machine.steps import calls, overdue, undo
 from fsm_engine.machine.steps.attempts import Effect
@@ -27,6 +28,8 @@ Computed = TypeVar("Computed")
 
 def repair(table: Table, draft: Draft, trigger: Repair) -> None:
     """It takes no transition: the instance stays held or in error until it is resumed."""
+    if draft.phase in ACTIVE:
+        raise draft.refusal("repair", "pause it first")
     draft.check("repair")
     if draft.instance.lease:
         raise draft.refusal("repair", "its attempt is still in flight")

@@ -42,7 +42,7 @@ def resume(table: Table, draft: Draft, trigger: Resume) -> None:
 
 
 def retry(table: Table, draft: Draft, order: Order) -> None:
-    """The parent was resumed. Its `force` holds only for the kind of error that it showed, and for none since."""
+    """The parent was resumed. Its `force` reaches a branch that had failed by then with the same error."""
     if order.force_for != _error_type(draft) or draft.progress.moved.at > order.given_at:
         order = replace(order, force_for=None)
     if draft.phase in FAILED and (order.force_for or not needs_confirmation(table, draft)):
@@ -109,7 +109,7 @@ def _stand_in(table: Table, draft: Draft, outcome: Outcome) -> None:
     if has_failed and (work := progress.work or (is_its_turn and node.run and _unbegun_work(table, draft))):
         work.began_at = work.began_at or draft.now
         # The person has found out what the doubt was about.
-        work.is_forced = False
+        work.is_forced, work.doubts = False, 0
         checkpoints.succeed(table, draft, work, outcome)
     elif is_its_turn and node.fan_out and not progress.is_cancelling:
         tally.checkpoint(table, draft, join.visit if join else progress.visit, outcome.result)
@@ -120,7 +120,8 @@ def _stand_in(table: Table, draft: Draft, outcome: Outcome) -> None:
             f"no step has failed in {draft.described()}, so resume it without a result",
             lifecycle.allowed_commands(draft.phase),
         )
-    draft.unrecorded["by_hand"] = True
+    # Its checkpoint may be corrected later.
+    draft.unrecorded |= {"by_hand": True, "result": outcome.result}
 
 
 def _require_ended(draft: Draft, join: Join) -> None:

@@ -36,8 +36,11 @@ class Busy(NotTaken):
 
 
 def fire(table: Table, draft: Draft, trigger: Fire) -> None:
-    if _route_to_branches(draft, trigger, is_closing=True).decisions:
+    if (cancelled := _route_to_branches(draft, trigger, is_closing=True)).decisions:
         return
+    if cancelled.has_pending_cancel and draft.progress.is_cancelling:
+        why = f"no branch whose cancel is pending takes it now; allowed here: {listing(cancelled.allowed)}"
+        raise NotTaken(f"cannot fire {trigger.event!r} at {draft.described()}: {why}", cancelled.allowed)
     _catch_up(table, draft, "fire")
     instance, own = draft.instance, table.nodes[draft.instance.state].events
     has_row, can_take = trigger.event in own, _can_take(table, draft)
@@ -79,11 +82,13 @@ def _needs(guards: Sequence[str], trigger: Fire) -> str:
 
 
 def send(table: Table, draft: Draft, trigger: Send) -> None:
-    _route_to_branches(draft, trigger, is_closing=True)
+    cancelled = _route_to_branches(draft, trigger, is_closing=True)
     if draft.decision.has_taken_event:
         return
-    _catch_up(table, draft, "send")
-    event = _validated_for_later(table, draft, trigger)
+    if not (cancelled.has_pending_cancel and draft.progress.is_cancelling):
+        _catch_up(table, draft, "send")
+    join = draft.progress.join if cancelled.has_pending_cancel else None
+    event = _validated_for_later(table, draft, trigger, [draft.instance.state, *([join.state] if join else [])])
     has_row = trigger.event in table.nodes[draft.instance.state].events
     if not (has_row and _can_take(table, draft) and _take(table, draft, _validated(table, draft, trigger, None))):
         _route_to_branches(draft, trigger)
@@ -92,10 +97,10 @@ def send(table: Table, draft: Draft, trigger: Send) -> None:
         _remember_key(draft, trigger)
 
 
-def _validated_for_later(table: Table, draft: Draft, trigger: Send) -> Event:
+def _validated_for_later(table: Table, draft: Draft, trigger: Send, states: list[str]) -> Event:
     """It must fit some table that may come to take it: the instance's own, or that of a process which it calls."""
     known, misfit = set[str](), None
-    for owner, events in ahead(table, draft):
+    for owner, events in ahead(table, draft, *states):
         known.update(events)
         if trigger.event in events:
             try:
@@ -103,7 +108,7 @@ def _validated_for_later(table: Table, draft: Draft, trigger: Send) -> Event:
             except InvalidInput as error:
                 misfit = misfit or error
                 continue
-            if table.ahead(draft.instance.state).processes:
+            if any(table.ahead(state).processes for state in states):
                 # Whichever takes it types it by its own fields.
                 return replace(event, data=admit(trigger.data or {}, "data", table.limits))
             return event
@@ -114,9 +119,9 @@ def _validated_for_later(table: Table, draft: Draft, trigger: Send) -> Event:
     )
 
 
-def ahead(table: Table, draft: Draft) -> Iterator[tuple[Table, list[str]]]:
-    """Each table that may come to take an event, with those that it has rows for."""
-    to_search, called = [(table, draft.instance.state)], set[str]()
+def ahead(table: Table, draft: Draft, *states: str) -> Iterator[tuple[Table, list[str]]]:
+    """From `states` on, each table that may come to take an event, with those that it has rows for."""
+    to_search, called = [(table, state) for state in states], set[str]()
     for owner, state in to_search:
         within = owner.ahead(state)
         yield owner, within.events

@@ -30,7 +30,7 @@ class Effect(IntEnum):
     NONE = 0
     IN_DOUBT = 1
     HAPPENED = 2
-    """The step returned, but its result could not be stored."""
+    """The step returned, but its visit never got the result: that could not be stored, or came too late."""
     RECORDED = 3
     """It happened, and its result is stored."""
 
@@ -125,11 +125,16 @@ class Work(Stored):
     kind: WorkKind
     state: str
     visit: int
-    """Its arguments are stored under this number, and so is its checkpoint."""
+    """Its arguments are stored under this number, and so is its checkpoint.
+
+    Work on a branch's visit gets a new number, negated, so that it is never that of one of the parent's steps.
+    """
     stage: Stage
     key: str = ""
     """A step's key and arguments are worked out when its first attempt begins."""
     effect: Effect = Effect.NONE
+    doubts: int = 0
+    """Of an `at_most_once` step: how many attempts may have had an effect. One result explains only one."""
     is_forced: bool = False
     """A person has said to run it again, knowing of the effect so far."""
     attempt: int = 0
@@ -162,6 +167,10 @@ class Work(Stored):
     @property
     def has_failed(self) -> bool:
         return isinstance(self.stage, Failed | Stopped)
+
+
+NOBODY = 0
+"""Waits for a call that can have no effect, such as a lookup. That only keeps its place in its pool."""
 
 
 @dataclass(frozen=True)

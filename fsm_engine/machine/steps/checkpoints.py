@@ -14,6 +14,7 @@ from fsm_engine.values import Value, size_of
 def succeed(table: Table, draft: Draft, work: Work, outcome: Outcome) -> None:
     if outcome.found_by_lookup:
         draft.unrecorded["found_by_lookup"] = True
+        draft.unrecorded |= {"attempts_in_doubt": work.doubts} if work.doubts > 1 else {}
     complete(draft, work, "succeed")
     if work.kind == "lookup" and work.origin:
         draft.unrecorded["result"] = outcome.result
@@ -36,7 +37,7 @@ def store(table: Table, draft: Draft, work: Work, result: Value, step: str | Non
     step = step or draft.table_for(table, work).policy(work).step
     finished = Finished(work, step, result, draft.now, instance.version + 1)
     draft.decision.checkpoints.append(finished)
-    draft.unrecorded |= {"step": step, "checkpoint": {"visit": work.visit, "kind": work.kind}}
+    draft.unrecorded |= {"step": step, "checkpoint": {"visit": abs(work.visit), "kind": work.kind}}
     if work.kind == "undo":
         return
     draft.need_values()
@@ -63,5 +64,5 @@ def account_for(table: Table, draft: Draft, work: Work) -> None:
     elif node.is_at_most_once:
         notices.not_undone_if_cancelled(table, draft, work)
     # A forced repeat says nothing about the attempt before it.
-    if (work.effect or work.kind == "lookup") and node.has_stake and not work.is_forced:
+    if (work.effect or work.kind == "lookup") and node.has_stake and not work.is_forced and work.doubts < 2:
         draft.decision.doubts_settled.append((draft.instance.uid, work.visit))

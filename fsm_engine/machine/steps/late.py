@@ -5,7 +5,7 @@ from fsm_engine.machine.commands import pause
 from fsm_engine.machine.draft import Draft
 from fsm_engine.machine.lifecycle import FAILED, FINAL
 from fsm_engine.machine.steps import checkpoints, notices, undo
-from fsm_engine.machine.steps.attempts import Checkpointed, Effect, GivenUp, Work
+from fsm_engine.machine.steps.attempts import NOBODY, Checkpointed, Effect, GivenUp, Work
 from fsm_engine.machine.table import Table
 from fsm_engine.machine.triggers import Ending, Outcome
 from fsm_engine.models import Trigger
@@ -18,7 +18,7 @@ def hear(table: Table, draft: Draft, token: str, outcome: Outcome) -> None:
     if attempt is None:
         return
     draft.decision.heard = token
-    if attempt.holder_uid != instance.uid and attempt.running_until:
+    if attempt.holder_uid not in (instance.uid, NOBODY) and attempt.running_until:
         draft.decision.messages.append((attempt.holder_uid, Order("wake", draft.trigger.actor)))
     if outcome.ending is Ending.INTERRUPTED:
         return
@@ -43,6 +43,8 @@ def _in_its_visit(table: Table, draft: Draft, work: Work, attempt: GivenUp, outc
     work.is_forced &= draft.instance.lease is not None
     checkpoints.store(table, draft, _as_work(attempt, work), outcome.result)
     checkpoints.account_for(table, draft, work)
+    if work.doubts > 1:
+        notices.repeat_in_doubt(table, draft, work)
     checkpoints.complete(draft, work, "succeed late")
     _record(draft, attempt, outcome)
     draft.show_life()
@@ -57,13 +59,13 @@ def _after_its_visit(table: Table, draft: Draft, attempt: GivenUp, outcome: Outc
     if outcome.ending not in (Ending.RETURNED, Ending.UNSTORABLE):
         _failed(table, draft, attempt, outcome)
         return
-    is_stored = outcome.ending is Ending.RETURNED and draft.phase not in FINAL
-    if is_stored:
+    if outcome.ending is Ending.RETURNED and draft.phase not in FINAL:
         checkpoints.store(table, draft, _as_work(attempt), outcome.result, attempt.step)
     if why_too_late:
         notices.late_success(table, draft, attempt, outcome, why_too_late)
     elif node and node.undo and not draft.progress.skips_undo:
-        undo.owe_anew(draft, attempt, Effect.RECORDED if is_stored else Effect.HAPPENED)
+        # The process went on as if it had failed, so someone must hear of it unless it is undone.
+        undo.owe_anew(draft, attempt, Effect.HAPPENED)
         draft.decision.doubts_settled.append((draft.instance.uid, attempt.visit))
     else:
         undo.owe_anew(draft, attempt, Effect.NONE)
@@ -87,7 +89,11 @@ def repeat(table: Table, draft: Draft, attempt: GivenUp, outcome: Outcome) -> No
             notices.late_success(table, draft, attempt, outcome, why_too_late)
         # What a lookup found was this very attempt's doing.
         elif node and node.is_at_most_once and first and not first.by_lookup:
-            when = "after a result was given by hand" if first.by_hand else "a second time"
+            when = (
+                "after a result was given by hand, which may have meant this very attempt"
+                if first.by_hand
+                else "a second time"
+            )
             notices.late_success(table, draft, attempt, outcome, when)
         _record(draft, attempt, outcome)
 

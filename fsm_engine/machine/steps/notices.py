@@ -2,6 +2,7 @@
 
 from typing import Protocol
 
+from fsm_engine.clock import to_datetime
 from fsm_engine.machine.commands.cancel_stages import STAGES, Pending
 from fsm_engine.machine.draft import Draft
 from fsm_engine.machine.failures import Notice
@@ -44,24 +45,40 @@ def _if_at_stake(table: Table, uid: int, visit: Visit, effect: Effect) -> list[N
 def overdue_for_too_long(table: Table, draft: Draft, attempt: GivenUp) -> None:
     owner = draft.table_at(table, attempt.instance_uid)
     for notice in _if_at_stake(owner, attempt.instance_uid, attempt, Effect.IN_DOUBT):
-        notice.message = f"{attempt.step} was given up under the key {attempt.key!r}, and may still be running"
+        called = (
+            f"was called at {to_datetime(attempt.began_at):%Y-%m-%d %H:%M:%S} UTC under the key {attempt.key!r}"
+        )
+        notice.message = f"{attempt.step} {called}, and may still be running"
         draft.decision.notices.append(notice)
 
 
+def repeat_in_doubt(table: Table, draft: Draft, work: Work) -> None:
+    for notice in _if_at_stake(table, draft.instance.uid, work, Effect.IN_DOUBT):
+        notice.message = f"{table.policy(work).step} may have happened twice under the key {work.key!r}"
+        draft.decision.notices.append(notice)
+
+
+def irreversible(table: Table, draft: Draft, work: Work) -> list[Notice]:
+    """The alert for a cancel that did not know of this step, if it is `at_most_once` and has no undo."""
+    node = table.nodes.get(work.state) if work.kind == "run" else None
+    is_irreversible = node and node.is_at_most_once and not node.undo
+    return _if_at_stake(table, draft.instance.uid, work, Effect.RECORDED) if is_irreversible else []
+
+
 def not_undone_if_cancelled(table: Table, draft: Draft, work: Work) -> None:
-    """A step that cannot be undone has finished. Whoever cancelled the instance did not know of it."""
-    raised, cancel = _if_at_stake(table, draft.instance.uid, work, Effect.RECORDED), draft.progress.cancel
-    if draft.progress.is_cancelling or _is_cancelled_from_above(draft):
-        draft.decision.notices += raised
-    elif isinstance(cancel, Pending):
-        draft.progress.cancel = STAGES.after(cancel, "defer", notices=(*cancel.notices, *raised))
+    """A step that nothing will undo has finished. Only its ancestors know whether a cancel is on its way."""
+    link = None if draft.progress.is_cancelling else draft.instance.link
+    for notice in _if_at_stake(table, draft.instance.uid, work, Effect.RECORDED):
+        raise_if_cancelled(draft, notice)
+        draft.decision.messages += [(ancestor, notice) for ancestor in (link.ancestors if link else ())]
 
 
-def _is_cancelled_from_above(draft: Draft) -> bool:
-    """Its ancestors may have accepted a cancel that has yet to reach it."""
-    ancestors = draft.instance.link.ancestors if draft.instance.link else ()
-    joins = (draft.reader.relative(uid)[0].progress.join for uid in ancestors)
-    return any(join and join.is_closing for join in joins)
+def raise_if_cancelled(draft: Draft, notice: Notice) -> None:
+    progress = draft.progress
+    if progress.is_cancelling or (progress.join and progress.join.is_closing):
+        draft.decision.notices.append(notice)
+    elif isinstance(progress.cancel, Pending):
+        progress.cancel = STAGES.after(progress.cancel, "defer", notices=(*progress.cancel.notices, notice))
 
 
 def late_success(table: Table, draft: Draft, attempt: GivenUp, outcome: Outcome, when: str) -> None:

@@ -1,10 +1,12 @@
 """The end of the attempt in flight: what it may have done, and what comes next."""
 
+from dataclasses import replace
+
 from fsm_engine.clock import Micros, span, to_datetime
 from fsm_engine.machine.draft import Draft
 from fsm_engine.machine.failures import OUTCOME_UNKNOWN, WORKER_LOST, Failure
-from fsm_engine.machine.steps import checkpoints, late, overdue, undo
-from fsm_engine.machine.steps.attempts import Effect, Finishing, InFlight, LookingUp, Peeking, Work
+from fsm_engine.machine.steps import checkpoints, late, notices, overdue, undo
+from fsm_engine.machine.steps.attempts import NOBODY, Effect, Finishing, InFlight, LookingUp, Peeking, Work
 from fsm_engine.machine.steps.retries import MOST_LOSSES, Policy, delay_after_loss
 from fsm_engine.machine.table import Table
 from fsm_engine.machine.triggers import Ending, Outcome
@@ -29,8 +31,12 @@ def end(table: Table, draft: Draft, outcome: Outcome, running_until: Micros | No
     draft.instance.lease = None
     if outcome.has_reached_out and outcome.ending in (Ending.TIMED_OUT, Ending.LOST):
         overdue.give_up(draft, attempt)
+    elif running_until and policy.pool:
+        draft.decision.given_up = replace(attempt, holder_uid=NOBODY, kind="lookup")
     if isinstance(work.stage, Finishing):
         checkpoints.complete(draft, work, "succeed")
+        if policy.at_most_once and outcome.effect(policy) is Effect.IN_DOUBT:
+            notices.repeat_in_doubt(table, draft, work)
         late.repeat(table, draft, attempt, outcome)
         return
     draft.unrecorded = {"step": policy.step, "attempt": work.attempt}
@@ -41,6 +47,7 @@ def end(table: Table, draft: Draft, outcome: Outcome, running_until: Micros | No
         return
     effect = outcome.effect(policy)
     work.effect = max(work.effect, effect)
+    work.doubts += bool(effect) and policy.at_most_once
     if effect is Effect.HAPPENED or (effect and policy.at_most_once):
         # The person who forced it did not know of this one.
         work.is_forced = False

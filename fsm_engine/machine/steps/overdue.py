@@ -3,7 +3,7 @@
 from fsm_engine.clock import SECOND, Micros
 from fsm_engine.machine.draft import ENGINE, Draft
 from fsm_engine.machine.steps import notices
-from fsm_engine.machine.steps.attempts import GivenUp, Work
+from fsm_engine.machine.steps.attempts import NOBODY, GivenUp, HeldBack, Work
 from fsm_engine.machine.steps.retries import Policy
 from fsm_engine.machine.table import Table
 from fsm_engine.models import Trigger
@@ -42,9 +42,15 @@ def running(draft: Draft) -> list[GivenUp]:
         return []
     decision = draft.decision
     found = draft.reader.overdue((draft.instance.uid, *decision.adopted))
-    if decision.given_up and decision.given_up.running_until:
+    if decision.given_up and decision.given_up.running_until and decision.given_up.holder_uid != NOBODY:
         found = [*found, decision.given_up]
     return [each for each in found if each.token != decision.heard and each.token not in decision.released]
+
+
+def holds_back_visit(draft: Draft) -> bool:
+    """Whether this visit may not begin yet, since it follows a forced repair or would repeat a running step."""
+    step = draft.progress.step
+    return bool(step and not step.key and isinstance(step.stage, HeldBack) and running(draft))
 
 
 def release_lapsed(table: Table, draft: Draft) -> None:
@@ -64,7 +70,7 @@ def release_lapsed(table: Table, draft: Draft) -> None:
 
 
 def _could_do_harm(table: Table, draft: Draft, attempt: GivenUp) -> bool:
-    """It could not if it only repeats a checkpoint that stands."""
+    """An attempt is harmless if it can only repeat, under the same key, a checkpoint that stands."""
     progress, node = draft.progress, draft.table_at(table, attempt.instance_uid).nodes.get(attempt.state)
     if progress.is_cancelling or progress.undo or progress.undos_urgent or not node or node.is_at_most_once:
         return True

@@ -1,8 +1,8 @@
 """What is owed an undo, and paying it back newest first.
 
-A visit in doubt is a debt too, if it has a lookup to ask or an undo that runs `even_if_failed`. No debt without a
-checkpoint is ever dropped without an alert. A branch that completes hands its debts to its parent. Those of one
-that completed too late are urgent: the parent pays them before it moves on, cancelled or not.
+A visit in doubt is a debt too, if it has a lookup to ask or an undo that runs `even_if_failed`. A debt is dropped
+silently only if its visit got its result. A branch that completes hands its debts to its parent. Those of one that
+completed too late are urgent: the parent pays them before it moves on, cancelled or not.
 """
 
 from dataclasses import replace
@@ -25,7 +25,7 @@ def owe(draft: Draft, visit: notices.Visit, effect: Effect) -> None:
 
 
 def owe_anew(draft: Draft, attempt: GivenUp, effect: Effect) -> None:
-    """A visit that was left in doubt did happen. With no effect to undo, its debt just goes."""
+    """Replace the debt of a visit that was left in doubt, and did happen. With `Effect.NONE`, only remove it."""
     debt = draft.reader.debt(attempt.instance_uid, attempt.visit)
     if debt:
         draft.decision.debts_removed.append(debt.seq)
@@ -130,8 +130,8 @@ def next_work(table: Table, draft: Draft) -> Work | None:
     work = Work("lookup", debt.state, debt.visit, Queued(draft.now), debt.key)
     if debt.origin != draft.instance.uid:
         work.origin = Origin(debt.origin, draft.reader.relative(debt.origin)[0].id, debt.visit)
-        # The branch's own number for the visit may already be that of a checkpoint here.
-        work.visit = progress.visit = progress.visit + 1
+        progress.visit += 1
+        work.visit = -progress.visit
         decision.arguments[work.visit] = draft.reader.arguments(debt.origin, debt.visit)
     node = draft.table_for(table, work).nodes.get(debt.state)
     if debt.effect is Effect.IN_DOUBT and node and node.lookup:
@@ -165,7 +165,7 @@ def _pay(table: Table, draft: Draft, work: Work, debt: Debt) -> None:
         notices.unaccounted(table, draft, debt.origin, debt, debt.effect)
         return
     for attempt in draft.unheard(debt.origin) if is_in_doubt else ():
-        if attempt.visit == debt.visit:
+        if (attempt.kind, attempt.visit) == ("run", debt.visit) and attempt.running_until is None:
             # Its worker may only be frozen, and may then act after the undo.
             notices.overdue_for_too_long(table, draft, attempt)
     draft.decision.debts_added.append(replace(debt, status="paid"))

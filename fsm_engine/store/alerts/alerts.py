@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import sqlalchemy as sa
+from msgspec.structs import asdict
 
 from fsm_engine.clock import Micros, to_datetime
 from fsm_engine.machine.decision import Decision
@@ -55,9 +56,18 @@ _LOCKED = sa.select(ALERTS).with_for_update(of=ALERTS)
 _OF_INSTANCES = _LOCKED.where(
     _UNRESOLVED, among(_c.instance_uid, "uids"), ~sa.and_(_IS_DOUBT, _c.opened_at.is_(None), _is_still_running)
 )
-_ALREADY_RAISED = sa.select(_c.instance_uid, _c.kind, _c.episode).where(
-    among(_c.instance_uid, "uids"), _OUTLIVES_ITS_CAUSE, sa.or_(_UNRESOLVED, _c.acknowledged_at.is_not(None))
-)
+# A visit has one open alert of each kind, and what a person has closed is not said again.
+_RAISE = sa.text(
+    """
+    INSERT INTO fsm_alerts
+        (instance_uid, kind, episode, process, state, message, since, checked_version, error_type)
+    SELECT :instance_uid, :kind, :episode, :process, :state, :message, :since, :version, ''
+    WHERE NOT EXISTS (
+        SELECT 1 FROM fsm_alerts WHERE instance_uid = :instance_uid AND message = :message AND acknowledged_at > 0
+    )
+    ON CONFLICT DO NOTHING
+    """
+).bindparams(sa.bindparam("instance_uid", type_=sa.BigInteger), sa.bindparam("message", type_=sa.Text))
 _DOUBTS = sa.select(_c.id, _c.instance_uid, _c.episode).where(
     among(_c.instance_uid, "uids"), _UNRESOLVED, _IS_DOUBT
 )
@@ -96,23 +106,14 @@ class Stored:
 
 
 def write_notices(transaction: Transaction, decisions: Sequence[Decision]) -> None:
-    """A visit has one alert of each kind, also if a person has closed it."""
     if settled := {visit for decision in decisions for visit in decision.doubts_settled}:
         doubts = transaction.fetch(_DOUBTS, uids={uid for uid, _ in settled})
         if ids := [id for id, uid, visit in doubts if (uid, visit) in settled]:
             transaction.run(_SETTLE, ids=ids, now=transaction.now)
-    raised = {
-        (notice.instance_uid, notice.kind.value, notice.episode): (notice, decision.after)
-        for decision in decisions
-        for notice in reversed(decision.notices)
-    }
-    for known in transaction.run(_ALREADY_RAISED, uids={uid for uid, _, _ in raised}) if raised else ():
-        raised.pop(tuple(known), None)
-    new = [
-        Stored(*key, notice.process, notice.state, after.updated_at, after.version, message=notice.message)
-        for key, (notice, after) in raised.items()
-    ]
-    insert(transaction, new)
+    for decision in decisions:
+        for notice in decision.notices:
+            raised = {**asdict(notice), "kind": notice.kind.value}
+            transaction.run(_RAISE, **raised, since=decision.after.updated_at, version=decision.after.version)
 
 
 def due_uids(transaction: Transaction, abilities: Abilities, most: int) -> list[int]:

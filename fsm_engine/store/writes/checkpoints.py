@@ -87,7 +87,9 @@ def provenance(transaction: Transaction, uid: int, visit_or_state: int | str) ->
     if row is None:
         return None
     detail = decode(row.detail)
-    return Provenance(row.visit, "by_hand" in detail, "found_by_lookup" in detail)
+    return Provenance(
+        row.visit, "by_hand" in detail, "found_by_lookup" in detail and "attempts_in_doubt" not in detail
+    )
 
 
 def of_instances(transaction: Transaction, uids: Collection[int]) -> dict[int, list[Checkpoint]]:
@@ -113,7 +115,7 @@ def _whole_or_start(text: str) -> Value:
 def _shown(row: sa.Row[Any], read: Callable[[str], Value]) -> Checkpoint:
     return Checkpoint(
         state=row.state,
-        visit=row.visit,
+        visit=abs(row.visit),
         kind=row.kind,
         step=row.step,
         args=read(row.args),

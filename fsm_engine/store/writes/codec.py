@@ -3,6 +3,7 @@
 Each is JSON with the fields that differ from their defaults. Users' values have their own, in `values.py`.
 """
 
+import re
 from functools import cache
 from typing import Any, TypeVar, cast
 
@@ -10,13 +11,14 @@ import msgspec
 
 from fsm_engine.errors import StorageError
 from fsm_engine.machine.state_table import Stored
+from fsm_engine.values import Undecodable
 
 Kind = TypeVar("Kind", bound=Stored)
 
 FORMAT = 2
 """Each instance says which format it is in. A release leaves alone those in a later format than its own."""
 
-UNREADABLE = (ValueError, TypeError, ArithmeticError, msgspec.DecodeError)
+UNREADABLE = (Undecodable, msgspec.DecodeError)
 """What reading damaged text raises."""
 
 _ENCODER = msgspec.json.Encoder()
@@ -34,7 +36,7 @@ def load(kind: type[Kind], text: str) -> Kind:
     try:
         return cast(Kind, _decoder(kind).decode(text))
     except msgspec.ValidationError as error:
-        if "unknown field" in str(error):
+        if re.match("Object contains unknown field|Invalid (enum )?value", str(error)):
             raise WrittenByNewer(f"what is stored needs a newer fsm-engine: {error}") from None
         raise
 

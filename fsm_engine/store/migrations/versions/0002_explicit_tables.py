@@ -35,6 +35,7 @@ def upgrade() -> None:
     if not context.config.attributes["force"]:
         _refuse_beside_old_workers(context.config.attributes["now"])
     _create_tables()
+    _renumber_undos_of_branches()
     _move_arguments()
     doubts = _move_messages()
     doubts |= _convert_progress()
@@ -154,6 +155,29 @@ def _alter_tables() -> None:
     op.create_index("fsm_branches_by_status", "fsm_branches", ["instance_uid", "visit", "status", "position"])
 
 
+def _renumber_undos_of_branches() -> None:
+    """A parent's own step could take the number that it had given to such an undo."""
+    undos = (
+        "SELECT a.seq, a.detail, c.instance_uid, c.visit FROM fsm_checkpoints AS c JOIN fsm_audit AS a"
+        " ON a.instance_uid = c.instance_uid AND a.version = c.version"
+        " WHERE c.kind = 'undo' AND a.detail LIKE '%\"of\":%' AND a.seq > :after"
+    )
+    for page in _pages(undos):
+        if rows := [{"uid": row.instance_uid, "visit": row.visit} for row in page if _is_of_a_branch(row.detail)]:
+            _run(
+                "UPDATE fsm_checkpoints SET visit = -visit"
+                " WHERE instance_uid = :uid AND visit = :visit AND kind = 'undo'",
+                rows,
+            )
+
+
+def _is_of_a_branch(detail: str) -> bool:
+    try:
+        return "of" in json.loads(detail)
+    except ValueError:
+        return False
+
+
 def _move_arguments() -> None:
     _run(
         "INSERT INTO fsm_arguments SELECT instance_uid, visit, args FROM fsm_checkpoints WHERE args <> '{}'"
@@ -266,7 +290,7 @@ def _join(fan: Json) -> Json:
 def _work(row: Any, progress: Json, old: Json) -> Json:
     kept = ("kind", "state", "visit", "key", "attempt", "failures", "losses", "is_forced", "last_error")
     new = {name: old[name] for name in (*kept, "first_began_at", "first_version", "began_at") if name in old}
-    new["stage"] = _stage(row, progress, old)
+    new["stage"], new["visit"] = _stage(row, progress, old), -old["visit"] if "borrowed" in old else old["visit"]
     if old.get("was_tried"):
         new.setdefault("last_error", "DamagedInstance")
     # The old code took an error that `never_on` or `catch` named for one that had no effect.
@@ -279,7 +303,7 @@ def _work(row: Any, progress: Json, old: Json) -> Json:
         _run(
             "INSERT INTO fsm_arguments VALUES (:uid, :visit, :args) ON CONFLICT DO NOTHING",
             uid=row.uid,
-            visit=old["visit"],
+            visit=new["visit"],
             args=_text(old["args"]),
         )
     return new | (_undo_under_way(row.uid, old) if old["kind"] == "undo" else {})
