@@ -113,7 +113,8 @@ def main():
     unnoticed = 0
     for removal in REMOVALS:
         failure = first_failure([removal.tests], removal)
-        print(f"Without {removal.safeguard}, {removal.tests} {f'fails: {failure:.200}' if failure else 'PASSES'}")
+        tests = removal.tests.partition("::")[0]
+        print(f"Without {removal.safeguard}, {tests} {f'fails: {failure:.200}' if failure else 'PASSES'}")
         unnoticed += failure is None
     sys.exit(unnoticed > 0)
 

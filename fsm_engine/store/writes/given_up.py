@@ -14,8 +14,8 @@ from fsm_engine.store.tables import GIVEN_UP
 _c = GIVEN_UP.c
 _is_unreleased, _is_named = _c.running_until.is_not(None), among(_c.token, "tokens")
 IS_RUNNING = _c.running_until > sa.bindparam("now")
-_OF_INSTANCE = sa.select(GIVEN_UP).where(_c.instance_uid == sa.bindparam("uid"))
-_OVERDUE = sa.select(GIVEN_UP).where(among(_c.holder_uid, "uids"), _is_unreleased).order_by(_c.began_at)
+_OF_INSTANCE = sa.select(GIVEN_UP).where(_c.instance_uid == sa.bindparam("uid")).order_by(_c.version)
+_OVERDUE = sa.select(GIVEN_UP).where(among(_c.holder_uid, "uids"), _is_unreleased).order_by(_c.began_at, _c.key)
 _until = sa.bindparam("until", type_=sa.BigInteger)
 _unlocked = sa.select(_c.token).where(_is_named, _is_unreleased).with_for_update(skip_locked=True)
 _RENEW = (
