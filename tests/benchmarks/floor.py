@@ -82,7 +82,7 @@ def move(connection, uids, version, *, checkpoints):
             "read_as": f"s{version}",
             "state": f"s{version}",
         }
-        done |= {"step": "step", "attempt": 1, "idempotency_key": KEY, "args": "{}", "result": "null"}
+        done |= {"step": "step", "attempt": 1, "idempotency_key": KEY, "result": "null"}
         done |= {"started_at": now, "finished_at": now}
         connection.execute(INSERT_CHECKPOINT, [{**done, "instance_uid": uid} for uid in uids])
     connection.commit()
