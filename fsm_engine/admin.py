@@ -111,9 +111,9 @@ def stranded_by_own_code(engine: Engine) -> list[Problem]:
 # Selections
 
 
-def members(selection: Selection, most: int) -> dict[int, str]:
-    """The ids of the oldest, by uid. A preview shows these, and the command then runs `among` them."""
-    return selection._members(most)
+def oldest_ids(selection: Selection, most: int) -> dict[int, str]:
+    """By uid. A preview shows these, and the command then runs `among` them."""
+    return selection._oldest_ids(most)
 
 
 def among(selection: Selection, uids: Iterable[int]) -> Selection:

@@ -69,7 +69,7 @@ class Selection(Query[Instance]):
     def _count(self, transaction: Transaction) -> int:
         return filters.count(transaction, self._filter(transaction.now), self._limit)
 
-    def _members(self, most: int) -> dict[int, str]:
+    def _oldest_ids(self, most: int) -> dict[int, str]:
         """This, `_among` and `_only` are for the front ends, which reach them through `admin.py`."""
         with self._database.read() as transaction:
             return filters.ids_by_uid(transaction, self._filter(transaction.now), min(most, self._limit or most))

@@ -165,13 +165,14 @@ def recovery_replays_no_code(deployment):
             assert attempt.args == args, f"the arguments of {attempt.key} were worked out again"
     for place, checkpoint in deployment.before.checkpoints.items():
         assert deployment.now.checkpoints[place]["result"] == checkpoint["result"]
-    latest = {(id, row["state"]): row["result"] for (id, _, kind), row in _by_version(deployment) if kind == "run"}
+    latest = {(id, row["state"]): row["result"] for (id, _, kind), row in _by_visit(deployment) if kind == "run"}
     for id, instance in deployment.now.instances.items():
         assert instance.steps == {state: result for (owner, state), result in latest.items() if owner == id}
 
 
-def _by_version(deployment):
-    return sorted(deployment.now.checkpoints.items(), key=lambda item: item[1]["version"])
+def _by_visit(deployment):
+    """A late success does not replace the result of a later visit."""
+    return sorted(deployment.now.checkpoints.items(), key=lambda item: item[1]["visit"])
 
 
 def time_is_the_databases(deployment):

@@ -56,20 +56,20 @@ def _preview(
     problem: Problem | None,
 ) -> Response:
     selection = engine.instances(**_filters(query))
-    members = admin.members(selection, _MOST + 1)
-    if len(members) > _MOST:
+    matched = admin.oldest_ids(selection, _MOST + 1)
+    if len(matched) > _MOST:
         raise TooLarge(f"more than {_MOST:,} instances match; narrow the filters, or use `fsm {command}`")
-    is_tried = len(members) <= _MOST_TRIED
+    is_tried = len(matched) <= _MOST_TRIED
     trial = BulkResult(matched=0, changed=0, skipped={})
     if is_tried:
-        trial = getattr(admin.among(selection, members), command)(dry_run=True)
-    chosen = {uid: id for uid, id in members.items() if id not in trial.skipped}
+        trial = getattr(admin.among(selection, matched), command)(dry_run=True)
+    chosen = {uid: id for uid, id in matched.items() if id not in trial.skipped}
     return _page(
         request,
         problem.status if problem else 200,
         command,
         query,
-        BulkResult(matched=len(members), changed=len(chosen), skipped=trial.skipped, stays=trial.stays),
+        BulkResult(matched=len(matched), changed=len(chosen), skipped=trial.skipped, stays=trial.stays),
         is_done=False,
         is_tried=is_tried,
         named=list(islice(chosen.values(), _MOST_NAMED)),
