@@ -98,9 +98,9 @@ def test_15_a_step_that_hangs_and_one_that_kills_its_worker_end_in_error_and_bys
             for pid in [pid for pid, worker in fleet.workers.items() if worker.poll() is not None]:
                 fleet.kill(pid)
             if not fleet.workers:
-                fleet.spawn(
-                    definitions=[FATED], clock=[clock.origin, clock.speed], lease=5, poll=0.5, concurrency=4
-                )
+                # A worker naps in real time. Long naps would swallow the jitter that parts the retries.
+                fast = {"clock": [clock.origin, clock.speed], "poll": 0.5 / clock.speed}
+                fleet.spawn(definitions=[FATED], lease=5, concurrency=4, **fast)
             fleet.listen(0.05)
 
     work_off()
