@@ -30,6 +30,10 @@ def to_datetime(moment: Micros) -> datetime:
     return _EPOCH + timedelta(microseconds=moment)
 
 
+def to_optional_datetime(moment: Micros | None) -> datetime | None:
+    return None if moment is None else to_datetime(moment)
+
+
 def parse_time(value: object) -> datetime:
     """Read a date, a datetime or their ISO 8601 text. With no offset, it is in UTC."""
     if isinstance(value, str):

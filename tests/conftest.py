@@ -16,6 +16,7 @@ from hypothesis import settings
 from fsm_engine import Engine
 from fsm_engine.cli import app
 from fsm_engine.testing import FakeClock
+from tests.effects.bank import Bank
 from tests.support import postgres
 from tests.support.sql import SharedCompilations
 
@@ -114,3 +115,12 @@ def engine(make_engine):
     engine = make_engine()
     yield engine
     assert engine.verify() == []
+
+
+@pytest.fixture
+def bank(clock, engine):
+    """No call is left hanging when the test ends."""
+    bank = Bank(clock)
+    yield bank
+    for slow in bank.slow_calls:
+        slow.opened.set()

@@ -5,7 +5,7 @@ from fsm_engine.errors import InvalidInput
 from fsm_engine.machine import sizes, visits
 from fsm_engine.machine.branches import orders, start, tally
 from fsm_engine.machine.branches.join import ClosingLosers, Join, Met, OutOfReach
-from fsm_engine.machine.branches.tree import CANCELLED, LIVE
+from fsm_engine.machine.branches.tree import LIVE
 from fsm_engine.machine.commands import cancel
 from fsm_engine.machine.draft import ENGINE, Draft
 from fsm_engine.machine.events import timers
@@ -175,8 +175,7 @@ def _miss(table: Table, draft: Draft, join: Join) -> bool:
     if join.started < join.size or join.count(LIVE):
         return False
     # It left its `paused` alert to its branches, and so it shares their fate.
-    is_beyond_resuming = join.size - join.count(CANCELLED) < join.needed
-    if join.has_abandoned and is_beyond_resuming and table.definition.watchdog.abandon_after != "never":
+    if join.has_abandoned and join.has_too_many_cancelled and table.definition.watchdog.abandon_after != "never":
         abandonment = Cancel(True, is_abandonment=True, actor=ENGINE, note="its branches were abandoned")
         cancel.request(table, draft, abandonment, undo=True)
         if draft.progress.is_cancelling:

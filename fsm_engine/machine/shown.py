@@ -1,6 +1,6 @@
 """An instance as users see it."""
 
-from fsm_engine.clock import to_datetime
+from fsm_engine.clock import to_datetime, to_optional_datetime
 from fsm_engine.machine.branches.join import Join
 from fsm_engine.machine.branches.tree import CANCELLED, COUNTED, IN_ERROR, SURPLUS
 from fsm_engine.machine.instance import Snapshot
@@ -34,7 +34,7 @@ def shown(snapshot: Snapshot) -> Instance:
         branches=_counted(join) if join else None,
         created_at=to_datetime(snapshot.created_at),
         updated_at=to_datetime(snapshot.updated_at),
-        wake_at=None if snapshot.wake_at is None else to_datetime(snapshot.wake_at),
+        wake_at=to_optional_datetime(snapshot.wake_at),
     )
 
 

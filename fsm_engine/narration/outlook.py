@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import datetime
 from typing import Literal
 
-from fsm_engine.clock import Micros, to_datetime
+from fsm_engine.clock import Micros, to_datetime, to_optional_datetime
 from fsm_engine.definition.exits import Exit
 from fsm_engine.definition.schema import Definition, Row, State
 from fsm_engine.errors import FsmError
@@ -120,7 +119,7 @@ def for_pool(pool: str) -> Wait:
 
 def for_worker(step: str | None, since: Micros | None) -> Wait:
     text = f"It needs a worker that has the step {step}." if step else "It needs a worker to move it on."
-    return Wait(kind=WaitKind.WORKER, name=step, at=_time(since), text=text)
+    return Wait(kind=WaitKind.WORKER, name=step, at=to_optional_datetime(since), text=text)
 
 
 def for_branches(counts: BranchCounts) -> Wait:
@@ -137,10 +136,6 @@ def for_timer(at: Micros, now: Micros, *, awaits_attempt: bool) -> Wait:
     when, why = f"{moment(to_datetime(at))} UTC", "waits for the attempt" if awaits_attempt else "needs a worker"
     text = f"A timer is due at {when}." if at > now else f"A timer has been due since {when}, and {why}."
     return Wait(kind=WaitKind.TIMER, at=to_datetime(at), text=text)
-
-
-def _time(at: Micros | None) -> datetime | None:
-    return None if at is None else to_datetime(at)
 
 
 # Actions

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from fsm_engine.errors import FsmError, InvalidInput, InvalidTransition
 from fsm_engine.machine.branches.join import Dismissed
-from fsm_engine.machine.branches.tree import CANCELLED, STUCK
+from fsm_engine.machine.branches.tree import STUCK
 from fsm_engine.machine.commands.cancel_stages import Pending
 from fsm_engine.machine.decision import Decision
 from fsm_engine.machine.events.fire_and_send import takes_events_now
@@ -86,7 +86,6 @@ class _Survey:
         return _has_changed(answer, trigger)
 
     def _facts(self) -> outlook.Facts:
-        """All that is read of the instance's `progress` is read here and in `_cause`."""
         snapshot, progress = self.snapshot, self.snapshot.progress
         work, join, node = progress.work, progress.join, self.table.nodes[snapshot.state]
         has_own_join = join is not None and not isinstance(join.stage, Dismissed)
@@ -117,7 +116,7 @@ class _Survey:
         if (work and work.kind == "undo") or (join and join.is_closing and join.count(STUCK)):
             return WaitCause.FAILED_UNDO
         if join and progress.is_blocked_by_branch:
-            is_out_of_reach = not join.is_closing and join.size - join.count(CANCELLED) < join.needed
+            is_out_of_reach = not join.is_closing and join.has_too_many_cancelled
             return WaitCause.CANCELLED_BRANCHES if is_out_of_reach else WaitCause.FAILED_BRANCHES
         if isinstance(self.plain_resume, FsmError):
             return WaitCause.DOUBT if work else WaitCause.BAD_DATA

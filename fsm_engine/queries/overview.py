@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime
 
-from fsm_engine.clock import SECOND, Micros, to_datetime
+from fsm_engine.clock import SECOND, to_datetime, to_optional_datetime
 from fsm_engine.definition.schema import Definition
 from fsm_engine.errors import NotFound
 from fsm_engine.models import AlertKind, Group, StateTime
@@ -75,9 +75,9 @@ def overview(database: Database) -> Overview:
             live=filters.groups(transaction, filters.Filter(is_finished=False, only_roots=True), None),
             failed_branches=filters.groups(transaction, _FAILED_BRANCHES, None),
             causes=causes(transaction),
-            worker_seen_at=_time(stamps.last(transaction, "worker")),
-            watchdog_seen_at=_time(stamps.last(transaction, "watchdog")),
-            due_since=_time(figures.earliest_due(transaction)),
+            worker_seen_at=to_optional_datetime(stamps.last(transaction, "worker")),
+            watchdog_seen_at=to_optional_datetime(stamps.last(transaction, "watchdog")),
+            due_since=to_optional_datetime(figures.earliest_due(transaction)),
         )
 
 
@@ -120,7 +120,3 @@ def causes(transaction: Transaction) -> list[Cause]:
         for process, state, kind, error, count, seen, since, newest in figures.causes(transaction)
     ]
     return sorted(found, key=lambda cause: (not cause.unacknowledged, -cause.count, cause.process, cause.state))
-
-
-def _time(moment: Micros | None) -> datetime | None:
-    return None if moment is None else to_datetime(moment)

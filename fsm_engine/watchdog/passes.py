@@ -5,7 +5,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
-from fsm_engine.clock import SECOND, to_datetime
+from fsm_engine.clock import SECOND, to_optional_datetime
 from fsm_engine.errors import FsmError, NotFound, VersionConflict
 from fsm_engine.machine.triggers import Cancel
 from fsm_engine.models import ABOUT_EFFECTS, Alert, Health
@@ -142,7 +142,7 @@ class Watchdog:
         return Health(
             ok=not (unacknowledged or is_stale),
             unacknowledged=unacknowledged,
-            last_pass_at=None if last_pass is None else to_datetime(last_pass),
+            last_pass_at=to_optional_datetime(last_pass),
             is_stale=is_stale,
         )
 

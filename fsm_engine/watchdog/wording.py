@@ -46,7 +46,9 @@ def why(kind: AlertKind, table: Table | None, instance: Snapshot) -> str:
     progress, work = instance.progress, instance.progress.work
     node = table.nodes.get(work.state if work else instance.state) if table else None
     policy = node and (node.undo if work and work.kind == "undo" else node.run)
-    step = work.origin.step or "the lookup" if work and work.origin else policy.step if policy else "its step"
+    step = policy.step if policy else "its step"
+    if work and work.origin:
+        step = work.origin.step or "the lookup"
     join = progress.join
     if kind is AlertKind.ERROR and progress.error:
         what = f"the undo {step} failed with " if work and work.kind == "undo" else ""

@@ -13,9 +13,9 @@ import pytest
 
 from fsm_engine import Engine, PermanentError
 from fsm_engine.cli import main
-from tests.effects.conftest import bank, cli
+from tests.effects.conftest import cli
 
-__all__ = ["bank", "cli"]
+__all__ = ["cli"]
 
 
 @dataclass

@@ -4,16 +4,6 @@ from types import ModuleType
 import pytest
 
 from fsm_engine.cli import main
-from tests.effects.bank import Bank
-
-
-@pytest.fixture
-def bank(clock, engine):
-    """No call is left hanging when the test ends."""
-    bank = Bank(clock)
-    yield bank
-    for slow in bank.slow_calls:
-        slow.opened.set()
 
 
 @pytest.fixture(params=["same worker", "another worker"])

@@ -7,7 +7,7 @@ from datetime import timedelta
 import pytest
 
 from fsm_engine import FsmError, NotFound, WaitKind
-from tests.effects.bank import AT_MOST_ONCE, ONE_TRY, WAIT, Bank, begin, below, cancel, pay, reserve
+from tests.effects.bank import AT_MOST_ONCE, ONE_TRY, WAIT, begin, below, cancel, pay, reserve
 from tests.support.processes import DONE, Declined, Gate, Script, in_flight, register, where
 from tests.support.sql import execute
 from tests.support.trees import WORK, by_item, each, ids, waits_for
@@ -184,14 +184,6 @@ def test_a_damaged_instance_can_only_be_cancelled(make_engine):
     found = engine.next_actions("i")
     assert ([*map(told, found.waits_for)], {each.command for each in found.actions}) == (["damage"], {"cancel"})
     assert engine.cancel("i").status == "cancelled"
-
-
-@pytest.fixture
-def bank(clock, engine):
-    bank = Bank(clock)
-    yield bank
-    for slow in bank.slow_calls:
-        slow.opened.set()
 
 
 def actions(engine, command, id="i"):

@@ -4,10 +4,7 @@ import pytest
 
 from fsm_engine import Engine
 from fsm_engine.web import create_app
-from tests.effects.conftest import bank
 from tests.support.monitor import client_of
-
-__all__ = ["bank"]
 
 
 @pytest.fixture

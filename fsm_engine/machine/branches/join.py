@@ -14,7 +14,16 @@ from typing import Any
 from msgspec import field
 
 from fsm_engine.clock import Micros
-from fsm_engine.machine.branches.tree import FAILED, LIVE, STUCK, UNSUCCESSFUL, BranchRow, BranchStatus, Order
+from fsm_engine.machine.branches.tree import (
+    CANCELLED,
+    FAILED,
+    LIVE,
+    STUCK,
+    UNSUCCESSFUL,
+    BranchRow,
+    BranchStatus,
+    Order,
+)
 from fsm_engine.machine.state_table import Case, StateTable, Stored, ____
 
 
@@ -90,6 +99,10 @@ class Join(Stored):
     @property
     def is_hopeless(self) -> bool:
         return self.size - self.count(*UNSUCCESSFUL) < self.needed
+
+    @property
+    def has_too_many_cancelled(self) -> bool:
+        return self.size - self.count(CANCELLED) < self.needed
 
     @property
     def is_beyond_retrying(self) -> bool:

@@ -27,13 +27,14 @@ def end(table: Table, draft: Draft, outcome: Outcome, running_until: Micros | No
     work, token = draft.progress.undo or draft.progress.step, draft.instance.lease
     assert work is not None and token is not None
     policy = draft.table_for(table, work).policy(work)
-    attempt = overdue.remember(draft, work, policy, token, running_until)
     draft.instance.lease = None
     if outcome.has_reached_out and outcome.ending in (Ending.TIMED_OUT, Ending.LOST):
-        overdue.give_up(draft, attempt)
+        overdue.give_up(draft, overdue.remember(draft, work, policy, token, running_until))
     elif running_until and policy.pool:
+        attempt = overdue.remember(draft, work, policy, token, running_until)
         draft.decision.given_up = replace(attempt, holder_uid=NOBODY, kind="lookup")
     if isinstance(work.stage, Finishing):
+        attempt = overdue.remember(draft, work, policy, token, running_until)
         checkpoints.complete(draft, work, "succeed")
         if policy.at_most_once and outcome.effect(policy) is Effect.IN_DOUBT:
             notices.repeat_in_doubt(table, draft, work)

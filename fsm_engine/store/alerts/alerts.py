@@ -7,7 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 from msgspec.structs import asdict
 
-from fsm_engine.clock import Micros, to_datetime
+from fsm_engine.clock import Micros, to_optional_datetime
 from fsm_engine.machine.decision import Decision
 from fsm_engine.machine.instance import Snapshot
 from fsm_engine.models import ABOUT_EFFECTS, Alert, AlertKind
@@ -206,7 +206,7 @@ def just_opened(transaction: Transaction, opened: Sequence[Stored]) -> list[Aler
 def _shown(row: sa.Row[Any]) -> Alert:
     stored = row._asdict()
     for name in ("since", "opened_at", "resolved_at", "acknowledged_at"):
-        stored[name] = None if stored[name] is None else to_datetime(stored[name])
+        stored[name] = to_optional_datetime(stored[name])
     return Alert.model_validate(stored | {"error": row.error_type or None})
 
 
