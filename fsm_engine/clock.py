@@ -34,6 +34,14 @@ def to_optional_datetime(moment: Micros | None) -> datetime | None:
     return None if moment is None else to_datetime(moment)
 
 
+def earliest(*moments: Micros | None) -> Micros | None:
+    first = None
+    for moment in moments:
+        if moment is not None and (first is None or moment < first):
+            first = moment
+    return first
+
+
 def parse_time(value: object) -> datetime:
     """Read a date, a datetime or their ISO 8601 text. With no offset, it is in UTC."""
     if isinstance(value, str):

@@ -2,7 +2,7 @@
 
 from fsm_engine.definition.expressions.templates import ExpressionError
 from fsm_engine.errors import InvalidInput
-from fsm_engine.machine import sizes, visits
+from fsm_engine.machine import visits
 from fsm_engine.machine.branches import orders, start, tally
 from fsm_engine.machine.branches.join import ClosingLosers, Join, Met, OutOfReach
 from fsm_engine.machine.branches.tree import LIVE
@@ -12,8 +12,8 @@ from fsm_engine.machine.events import timers
 from fsm_engine.machine.failures import Failure, Halt
 from fsm_engine.machine.lifecycle import ACTIVE, FINAL, Phase
 from fsm_engine.machine.steps import calls, outcomes, overdue, undo
-from fsm_engine.machine.table import FanOut, Table
-from fsm_engine.machine.triggers import Cancel, Resume, Slot
+from fsm_engine.machine.table import FanOut
+from fsm_engine.machine.triggers import Cancel, Resume
 from fsm_engine.models import Trigger
 from fsm_engine.values import Value
 
@@ -24,7 +24,7 @@ _BYTES_PER_EFFORT = 10_000
 _FEWEST_MOVES = 3
 
 
-def advance(table: Table, draft: Draft, slot: Slot | None = None) -> None:
+def advance(draft: Draft) -> None:
     """A fault of the definition or its data puts this one instance in `error`. What was decided so far stands."""
     instance, progress = draft.instance, draft.progress
     instance.ready_at = instance.step = instance.lookup = None
@@ -32,16 +32,16 @@ def advance(table: Table, draft: Draft, slot: Slot | None = None) -> None:
         instance.awaited_until = None
     progress.cut_short, progress.decide_again = None, False
     if progress.overdue_until is not None and draft.phase not in FINAL:
-        overdue.release_lapsed(table, draft)
+        overdue.release_lapsed(draft)
     try:
-        _move_on(table, draft, slot)
+        _move_on(draft)
     except (ExpressionError, Halt) as error:
         _refuse_unfit_result(draft, error)
         draft.fail(failure_from(error))
     if instance.step and not progress.work and _has_result_by_hand(draft):
         # The next step's arguments are otherwise worked out only when a worker begins it.
         try:
-            calls.request(table, draft)
+            calls.request(draft)
         except (ExpressionError, Halt) as error:
             _refuse_unfit_result(draft, error)
     if progress.cut_short is None and draft.phase is not Phase.CHILDREN and draft.phase not in FINAL:
@@ -58,9 +58,9 @@ def _refuse_unfit_result(draft: Draft, error: Exception) -> None:
         raise InvalidInput(f"the result does not fit what follows it: {error}") from None
 
 
-def _move_on(table: Table, draft: Draft, slot: Slot | None) -> None:
+def _move_on(draft: Draft) -> None:
     progress, moves, effort = draft.progress, 0, 0
-    while draft.instance.lease is None and _one_move(table, draft, slot):
+    while draft.instance.lease is None and _one_move(draft):
         if draft.phase not in ACTIVE:
             continue
         # The mailbox is finite, so taking an event cannot be part of an endless loop.
@@ -80,12 +80,12 @@ def failure_from(error: ExpressionError | Halt) -> Failure:
     return error.failure if isinstance(error, Halt) else Failure.named("ExpressionError", str(error))
 
 
-def _one_move(table: Table, draft: Draft, slot: Slot | None) -> bool:
+def _one_move(draft: Draft) -> bool:
     """Whether there may be more to do. The order of the clauses is the order of precedence."""
     if draft.phase is Phase.UNDOING:
-        cancel.carry_out(table, draft, slot)
+        cancel.carry_out(draft)
         return False
-    progress, node = draft.progress, table.nodes[draft.instance.state]
+    progress, node = draft.progress, draft.node
     work = progress.undo or progress.step
     failure = work.failure if work else None
     if draft.phase is Phase.HELD and failure and (progress.join or not node.catching(failure)):
@@ -93,119 +93,121 @@ def _one_move(table: Table, draft: Draft, slot: Slot | None) -> bool:
     if draft.phase not in ACTIVE:
         return False
     if progress.setup != "done":
-        timers.set_up(table, draft)
-    if progress.cancel and cancel.accept_pending(table, draft):
+        timers.set_up(draft)
+    if progress.cancel and cancel.accept_pending(draft):
         return True
     if progress.overdue_until is not None and overdue.holds_back_visit(draft):
         draft.move("back off")
         return False
     if progress.join and progress.join.is_closing:
-        return _close(table, draft, progress.join, slot)
-    sizes.check_context_size(table, draft.instance.sizes)
+        return _close(draft, progress.join)
+    draft.check_context_size()
     if node.end:
-        visits.finish(table, draft)
+        visits.finish(draft)
         return True
-    timers.set_timers(table, draft)
-    if not outcome_comes_first(table, draft) and timers.take_earliest(table, draft):
+    timers.set_timers(draft)
+    if not outcome_comes_first(draft) and timers.take_earliest(draft):
         return True
     if failure:
-        if not _catch(table, draft, failure):
+        if not _catch(draft, failure):
             raise Halt(failure)
         return True
     if node.run and not progress.is_done:
-        calls.begin_or_queue(table, draft, calls.own_step(draft), slot)
+        calls.begin_or_queue(draft, calls.own_step(draft))
         return False
     if node.fan_out and not progress.is_done:
-        return _join(table, draft, node.fan_out, slot)
+        return _join(draft, node.fan_out)
     if node.has_next:
-        _take_next(table, draft)
+        _take_next(draft)
         return True
     draft.record_attempt()
     draft.move("wait")
     return False
 
 
-def outcome_comes_first(table: Table, draft: Draft) -> bool:
+def outcome_comes_first(draft: Draft) -> bool:
     """No event or timer may carry the instance past a step whose outcome is still to be settled."""
     if (work := draft.progress.work) is None:
         return draft.progress.overdue_until is not None and overdue.holds_back_visit(draft)
-    return bool(work.awaits_lookup or (work.has_failed and outcomes.needs_confirmation(table, work)))
+    return bool(work.awaits_lookup or (work.has_failed and outcomes.needs_confirmation(draft.table, work)))
 
 
-def _take_next(table: Table, draft: Draft) -> None:
-    chosen = visits.choose(table, draft, "next")
+def _take_next(draft: Draft) -> None:
+    chosen = visits.choose(draft, "next")
     if chosen is None:
         raise Halt.named("NoTransition", f"no row of `next` in {draft.instance.state!r} matches")
-    visits.take(table, draft, chosen, Trigger.NEXT)
+    visits.take(draft, chosen, Trigger.NEXT)
 
 
-def _catch(table: Table, draft: Draft, failure: Failure, **detail: Value) -> bool:
-    for key, caught in table.nodes[draft.instance.state].catching(failure):
-        if chosen := visits.choose(
-            table, draft, "catch", key, error={"type": caught.type, "message": caught.message}
-        ):
+def _catch(draft: Draft, failure: Failure, **detail: Value) -> bool:
+    for key, caught in draft.node.catching(failure):
+        if chosen := visits.choose(draft, "catch", key, error={"type": caught.type, "message": caught.message}):
             shown = caught.shown() | {"traceback": failure.traceback}
-            visits.take(table, draft, chosen, Trigger.CATCH, actor=None, note=None, error=shown, **detail)
+            visits.take(draft, chosen, Trigger.CATCH, error=shown, **detail)
             return True
     return False
 
 
-def _join(table: Table, draft: Draft, fan_out: FanOut, slot: Slot | None) -> bool:
+def _join(draft: Draft, fan_out: FanOut) -> bool:
     """Keep the state's branches going until their join is met, or cannot be."""
-    join = draft.progress.join or start.open_join(table, draft, fan_out)
+    join = draft.progress.join or start.open_join(draft, fan_out)
     is_out_of_reach = join.is_hopeless and not (join.retry or draft.arrivals.has_more)
-    if not isinstance(join.stage, Met) and is_out_of_reach and _miss(table, draft, join):
+    if not isinstance(join.stage, Met) and is_out_of_reach and _miss(draft, join):
         return True
     if not isinstance(join.stage, Met):
-        start.fill_slots(table, draft, join)
+        start.fill_slots(draft, join)
     if not isinstance(join.stage, Met):
         draft.progress.decide_again |= draft.arrivals.has_more
         _await(draft)
         return False
     orders.close(join, "close", ENGINE, f"the join of {draft.instance.id!r} was met without it")
-    return _close(table, draft, join, slot)
+    return _close(draft, join)
 
 
-def _miss(table: Table, draft: Draft, join: Join) -> bool:
+def _miss(draft: Draft, join: Join) -> bool:
     """Too many branches have failed. Returns whether that has moved the parent on."""
     first = tally.first_failed(draft, join)
-    if not isinstance(join.stage, OutOfReach) and _catch(table, draft, tally.failure_of(first), branch=first.id):
+    if not isinstance(join.stage, OutOfReach) and _catch(draft, tally.failure_of(first), branch=first.id):
         return True
     join.move("give up")
     if join.started < join.size or join.count(LIVE):
         return False
     # It left its `paused` alert to its branches, and so it shares their fate.
-    if join.has_abandoned and join.has_too_many_cancelled and table.definition.watchdog.abandon_after != "never":
+    if (
+        join.has_abandoned
+        and join.has_too_many_cancelled
+        and draft.table.definition.watchdog.abandon_after != "never"
+    ):
         abandonment = Cancel(True, is_abandonment=True, actor=ENGINE, note="its branches were abandoned")
-        cancel.request(table, draft, abandonment, undo=True)
+        cancel.request(draft, abandonment, undo=True)
         if draft.progress.is_cancelling:
             return True
     raise tally.blocked_by(draft, join, first)
 
 
-def _close(table: Table, draft: Draft, join: Join, slot: Slot | None) -> bool:
+def _close(draft: Draft, join: Join) -> bool:
     """Nothing but the deadline moves the parent on until its losers have ended and are undone."""
     have_ended = tally.have_ended(draft, join)
     if have_ended and not undo.is_owed(draft):
         draft.need_values()
         if fires := isinstance(join.stage, ClosingLosers):
             draft.record_attempt()
-            tally.fire(table, draft, join)
+            tally.fire(draft, join)
         draft.progress.join = None
-        if fires and table.nodes[join.state].has_next:
-            _take_next(table, draft)
+        if fires and draft.table.nodes[join.state].has_next:
+            _take_next(draft)
         return True
-    if not outcome_comes_first(table, draft) and timers.take_earliest(table, draft):
+    if not outcome_comes_first(draft) and timers.take_earliest(draft):
         return True
     # Branches end first, since what they did is the newest. Then comes one undo after another.
     if not have_ended:
-        start.fill_slots(table, draft, join)
+        start.fill_slots(draft, join)
         _await(draft)
-    elif work := undo.next_work(table, draft):
+    elif work := undo.next_work(draft):
         if work.failure:
             raise Halt(work.failure)
         draft.record_attempt()
-        calls.begin_or_queue(table, draft, work, slot)
+        calls.begin_or_queue(draft, work)
     else:
         draft.progress.decide_again = True
         _await(draft)

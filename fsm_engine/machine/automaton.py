@@ -1,6 +1,7 @@
 """The `transitions` library, set up as a shared judge of moves."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from transitions import EventData, Machine, State
@@ -25,16 +26,14 @@ class _Machine(Machine):
     wildcard_same = "/="
 
 
+@dataclass(slots=True)
 class _Probe:
     """A throwaway model. Adding real models to the machine is slow and not thread-safe."""
 
-    __slots__ = ("has_met_a_guard", "move", "scope", "state")
-    move: Any
-
-    def __init__(self, state: str, scope: Any) -> None:
-        self.state = state
-        self.scope = scope
-        self.has_met_a_guard = False
+    state: str
+    scope: Any
+    move: Any = None
+    has_met_a_guard: bool = False
 
 
 class Automaton(Generic[Move]):
@@ -61,16 +60,12 @@ class Automaton(Generic[Move]):
             self._machine.get_state(target)
         self._machine.add_transition(trigger, source, target, conditions=[holds])
 
-    def has(self, source: str, trigger: str) -> bool:
-        event = self._machine.events.get(trigger)
-        return event is not None and source in event.transitions
-
     def take(self, source: str, trigger: str, scope: Any = None) -> tuple[str, Move] | None:
         """The state reached and the move taken, or None if the machine has no such move or no guard holds."""
         if taken := self._unguarded.get((source, trigger)):
             return taken
-        probe = _Probe(source, scope)
-        if not (self.has(source, trigger) and self._machine.events[trigger].trigger(probe)):
+        probe, event = _Probe(source, scope), self._machine.events.get(trigger)
+        if not (event and source in event.transitions and event.trigger(probe)):
             return None
         if not probe.has_met_a_guard:
             self._unguarded[source, trigger] = probe.state, probe.move

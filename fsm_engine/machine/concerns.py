@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import timedelta
 from typing import NamedTuple
 
-from fsm_engine.clock import Micros, span
+from fsm_engine.clock import Micros, earliest, span
 from fsm_engine.definition.schema import Threshold, Watchdog
 from fsm_engine.machine.commands.cancel_stages import Pending
 from fsm_engine.machine.failures import OUTCOME_UNKNOWN
@@ -78,11 +78,7 @@ def _worker_wanted_at(instance: Snapshot) -> Micros | None:
     if instance.lease or has_stopped_short or instance.progress.decide_again:
         return instance.due_at
     # Not `due_at`, which also covers kept events that lapse: nobody is waiting for those.
-    times = [
-        instance.ready_at,
-        instance.wake_at if instance.phase in ACTIVE else None,
-        instance.progress.overdue_until,
-    ]
-    soonest = min([time for time in times if time is not None], default=None)
+    wake_at = instance.wake_at if instance.phase in ACTIVE else None
+    soonest = earliest(instance.ready_at, wake_at, instance.progress.overdue_until)
     # A timer that fell due during a hold has been waiting only since the resume.
     return soonest and max(soonest, instance.progress.entered.at, instance.progress.resumed_at)

@@ -1,10 +1,10 @@
 """The one entry to the rules: (table, snapshot, trigger, now, reader) -> Decision."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 from fsm_engine.clock import Micros
-from fsm_engine.machine import lifecycle, visits
+from fsm_engine.machine import lifecycle, triggers, visits
 from fsm_engine.machine.advance import advance
 from fsm_engine.machine.branches import messages, orders
 from fsm_engine.machine.branches.tree import Order
@@ -22,20 +22,7 @@ from fsm_engine.machine.steps import checkpoints, late, outcomes
 from fsm_engine.machine.steps.attempts import Effect
 from fsm_engine.machine.table import Table
 from fsm_engine.machine.times import set_times
-from fsm_engine.machine.triggers import (
-    BaseTrigger,
-    Cancel,
-    Ended,
-    Ending,
-    Fire,
-    Pause,
-    Repair,
-    Resume,
-    Revise,
-    Send,
-    Start,
-    Wake,
-)
+from fsm_engine.machine.triggers import BaseTrigger, Ending
 from fsm_engine.models import Trigger
 
 _NOTHING = Arrivals()
@@ -50,12 +37,12 @@ def decide(
     arrivals: Arrivals = _NOTHING,
 ) -> Decision:
     """Changes none of its arguments. A refused command raises."""
-    draft = Draft(snapshot, trigger, now, reader, arrivals)
+    draft = Draft(table, snapshot, trigger, now, reader, arrivals)
     if arrivals.messages:
-        _read_messages(table, draft)
-    if not timers.has_due_timer(table, draft):
+        _read_messages(draft)
+    if not timers.has_due_timer(draft):
         mailbox.drop_lapsed(draft)
-    table = _HANDLERS[type(trigger)](table, draft, trigger) or table
+    _HANDLERS[type(trigger)](draft, trigger)
     draft.record_attempt()
     if draft.phase not in FINAL:
         mailbox.drop_lapsed(draft)
@@ -63,23 +50,30 @@ def decide(
         orders.pass_down(draft)
         draft.progress.decide_again |= bool(join.orders)
     if snapshot.root_uid:
-        messages.report(table, draft)
-    set_times(table, draft)
+        messages.report(draft)
+    set_times(draft)
     if draft.unborn:
         _start_unborn(draft)
     return draft.decision
 
 
-def _read_messages(table: Table, draft: Draft) -> None:
-    messages.read(table, draft)
+def _read_messages(draft: Draft) -> None:
+    messages.read(draft)
     # A command meets the instance as its messages have left it. The engine's own triggers move on anyway.
-    if draft.phase not in FINAL and not draft.instance.lease and not isinstance(draft.trigger, Wake | Ended):
-        advance(table, draft)
+    if (
+        draft.phase not in FINAL
+        and not draft.instance.lease
+        and not isinstance(draft.trigger, triggers.Wake | triggers.Ended)
+    ):
+        advance(draft)
 
 
 def _start_unborn(draft: Draft) -> None:
     """In the parent's commit, so that no branch is ever without its parent's knowledge."""
-    taken, start = {*draft.arrivals.taken, *draft.decision.events_taken()}, Start(actor=draft.trigger.actor)
+    taken, start = (
+        {*draft.arrivals.taken, *draft.decision.events_taken()},
+        triggers.Start(actor=draft.trigger.actor),
+    )
     for table, snapshot in draft.unborn:
         decision = decide(table, snapshot, start, draft.now, draft.reader, Arrivals(taken=taken))
         taken.update(decision.events_taken())
@@ -90,9 +84,10 @@ def quarantine(
     snapshot: Snapshot, trigger: BaseTrigger, now: Micros, reader: Reader, failure: Failure
 ) -> Decision:
     """Put an instance whose stored data is damaged in `error`, where it is seen and blocks no other."""
-    draft = Draft(snapshot, trigger, now, reader, _NOTHING)
+    # Its definition may be what is damaged, so nothing here reads that.
+    draft = Draft(cast(Table, None), snapshot, trigger, now, reader, _NOTHING)
     instance, work = draft.instance, draft.progress.undo or draft.progress.step
-    if isinstance(trigger, Ended) and trigger.outcome.ending is Ending.RETURNED:
+    if isinstance(trigger, triggers.Ended) and trigger.outcome.ending is Ending.RETURNED:
         draft.unrecorded["result"] = trigger.outcome.result
     if work and instance.lease:
         work.effect, work.is_forced, work.last_error = max(work.effect, Effect.IN_DOUBT), False, failure.type
@@ -101,76 +96,75 @@ def quarantine(
     if draft.phase not in FINAL:
         draft.fail(failure)
         instance.status_since = instance.watch_at = draft.now
-        messages.report(None, draft)
+        messages.report(draft, is_damaged=True)
     draft.decision.parks_messages = True
     return draft.decision
 
 
-def _start(table: Table, draft: Draft, trigger: Start) -> None:
+def _start(draft: Draft, trigger: triggers.Start) -> None:
     draft.record(Trigger.START, note=trigger.note)
     if trigger.state is not None:
         draft.open_record.detail["adopted"] = True
     if draft.instance.link:
         draft.open_record.detail["parent"] = draft.instance.link.parent_id
-    visits.enter(table, draft, repair.known_state(table, trigger.state or table.definition.initial))
-    repair.set_vars(table, draft, trigger.vars)
+    visits.enter(draft, repair.known_state(draft.table, trigger.state or draft.table.definition.initial))
+    repair.set_vars(draft, trigger.vars)
     if trigger.failure:
         draft.progress.setup = "lacks input"
         draft.fail(trigger.failure)
-    advance(table, draft)
+    advance(draft)
 
 
-def _pause(table: Table, draft: Draft, trigger: Pause) -> None:
+def _pause(draft: Draft, trigger: triggers.Pause) -> None:
     draft.check("pause")
     if draft.instance.id not in draft.progress.holds:
-        pause.place(table, draft, Order("hold", trigger.actor, trigger.note, holder=draft.instance.id))
-        advance(table, draft)
+        pause.place(draft, Order("hold", trigger.actor, trigger.note, holder=draft.instance.id))
+        advance(draft)
 
 
-def _cancel(table: Table, draft: Draft, trigger: Cancel) -> None:
+def _cancel(draft: Draft, trigger: triggers.Cancel) -> None:
     if not lifecycle.changes_nothing(draft.phase, "cancel"):
-        cancel.command(table, draft, trigger)
-        advance(table, draft)
+        cancel.command(draft, trigger)
+        advance(draft)
 
 
-def _wake(table: Table, draft: Draft, trigger: Wake) -> None:
+def _wake(draft: Draft, trigger: triggers.Wake) -> None:
     instance = draft.instance
     if instance.lease and instance.due_at is not None and instance.due_at <= draft.now:
-        outcomes.lose(table, draft)
-    advance(table, draft, trigger.slot)
+        outcomes.lose(draft)
+    advance(draft)
 
 
-def _ended(table: Table, draft: Draft, trigger: Ended) -> None:
+def _ended(draft: Draft, trigger: triggers.Ended) -> None:
     instance = draft.instance
     if trigger.lease != instance.lease:
-        late.hear(table, draft, trigger.lease, trigger.outcome)
-        advance(table, draft)
+        late.hear(draft, trigger.lease, trigger.outcome)
+        advance(draft)
         return
-    outcomes.end(table, draft, trigger.outcome, trigger.running_until)
+    outcomes.end(draft, trigger.outcome, trigger.running_until)
     is_awaited = instance.awaited_until is not None and instance.awaited_until > draft.now
     if trigger.goes_no_further:
         draft.record_attempt()
         draft.progress.cut_short = draft.now
         if draft.phase in ACTIVE:
             draft.move("queue")
-    elif is_awaited and draft.phase in ACTIVE and draft.progress.is_done and table.nodes[instance.state].has_next:
+    elif is_awaited and draft.phase in ACTIVE and draft.progress.is_done and draft.node.has_next:
         # A caller of `fire` is waiting for this very moment, and goes ahead of `next`.
         draft.record_attempt()
         draft.move("queue")
     else:
-        advance(table, draft, trigger.slot)
+        advance(draft)
 
 
-# One that moves the instance to another table returns it.
-_HANDLERS: dict[type[BaseTrigger], Callable[[Table, Draft, Any], Table | None]] = {
-    Start: _start,
-    Fire: fire_and_send.fire,
-    Send: fire_and_send.send,
-    Pause: _pause,
-    Resume: resume,
-    Repair: repair.repair,
-    Cancel: _cancel,
-    Revise: revise,
-    Wake: _wake,
-    Ended: _ended,
+_HANDLERS: dict[type[BaseTrigger], Callable[[Draft, Any], None]] = {
+    triggers.Start: _start,
+    triggers.Fire: fire_and_send.fire,
+    triggers.Send: fire_and_send.send,
+    triggers.Pause: _pause,
+    triggers.Resume: resume,
+    triggers.Repair: repair.repair,
+    triggers.Cancel: _cancel,
+    triggers.Revise: revise,
+    triggers.Wake: _wake,
+    triggers.Ended: _ended,
 }

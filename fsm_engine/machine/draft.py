@@ -5,20 +5,21 @@ from dataclasses import replace
 from msgspec import structs
 
 from fsm_engine.clock import Micros, to_datetime
-from fsm_engine.errors import InvalidTransition
+from fsm_engine.errors import InvalidInput, InvalidTransition
+from fsm_engine.limits import show_size
 from fsm_engine.machine import lifecycle
 from fsm_engine.machine.branches import inherited
 from fsm_engine.machine.decision import Decision, Record
-from fsm_engine.machine.failures import Failure, Halt
+from fsm_engine.machine.failures import Failure, Halt, Unstorable
 from fsm_engine.machine.instance import Context, Mark, Snapshot
 from fsm_engine.machine.lifecycle import SHOWN_AS, Phase
 from fsm_engine.machine.reader import Arrivals, Reader
 from fsm_engine.machine.steps.attempts import GivenUp, Work
-from fsm_engine.machine.table import Table
+from fsm_engine.machine.table import Node, Table
 from fsm_engine.machine.triggers import BaseTrigger
 from fsm_engine.models import Trigger
 from fsm_engine.support.text import listing
-from fsm_engine.values import Value
+from fsm_engine.values import Value, admit, size_of
 
 ENGINE = "engine"
 """The actor of what time alone causes."""
@@ -30,8 +31,15 @@ _NO_SIGN_OF_LIFE = frozenset(
 
 class Draft:
     def __init__(
-        self, snapshot: Snapshot, trigger: BaseTrigger, now: Micros, reader: Reader, arrivals: Arrivals
+        self,
+        table: Table,
+        snapshot: Snapshot,
+        trigger: BaseTrigger,
+        now: Micros,
+        reader: Reader,
+        arrivals: Arrivals,
     ) -> None:
+        self.table = table
         self.trigger = trigger
         self.reader = reader
         self.arrivals = arrivals
@@ -54,6 +62,10 @@ class Draft:
     @property
     def phase(self) -> Phase:
         return self.instance.phase
+
+    @property
+    def node(self) -> Node:
+        return self.table.nodes[self.instance.state]
 
     def frame(self, uid: int, digest: str) -> Value:
         just_frozen = self.decision.frames.get(digest)
@@ -80,11 +92,11 @@ class Draft:
         """Whose visit the work is about, and its number there."""
         return (work.origin.uid, work.origin.visit) if work.origin else (self.instance.uid, work.visit)
 
-    def table_at(self, own: Table, uid: int) -> Table:
-        return own if uid == self.instance.uid else self.reader.relative(uid)[1]
+    def table_at(self, uid: int) -> Table:
+        return self.table if uid == self.instance.uid else self.reader.relative(uid)[1]
 
-    def table_for(self, own: Table, work: Work) -> Table:
-        return self.table_at(own, work.origin.uid) if work.origin else own
+    def table_for(self, work: Work) -> Table:
+        return self.table_at(work.origin.uid) if work.origin else self.table
 
     def need_values(self) -> None:
         if self.instance.is_bare:
@@ -101,10 +113,29 @@ class Draft:
             instance.inherited = inherited.inherited(instance.link.frames, self.frame)
         return instance.context()
 
-    def thaw(self, part: str) -> None:
-        """This part of the context has changed, so later branches need a new frame of it."""
+    def storable(self, value: Value, what: str) -> Value:
+        try:
+            return admit(value, what, self.table.limits)
+        except InvalidInput as error:
+            raise Unstorable(str(error)) from None
+
+    def check_context_size(self, part: str = "", size: int = 0) -> None:
+        """As it is, or as it would be if `part` had this size."""
+        sizes, limit = self.instance.sizes, self.table.limits.context_bytes
+        if sum(sizes.values()) - sizes.get(part, 0) + size > limit:
+            cause = f"input, vars and steps together pass the limit of {show_size(limit)}"
+            raise Halt.named("ContextTooLarge", cause)
+
+    def changed(self, part: str, sizes: dict[str, int]) -> None:
+        """This part of the context has new sizes, and later branches need a new frame of it."""
+        self.instance.sizes = self.instance.sizes | sizes
         if part in self.progress.frozen:
             self.progress.frozen = {each: digest for each, digest in self.progress.frozen.items() if each != part}
+
+    def set_input(self, input: dict[str, Value]) -> None:
+        instance = self.instance
+        instance.first_input, instance.input = instance.original_input, input
+        self.changed("input", {"input": size_of(input)})
 
     def rest(self) -> None:
         """A step or a wait, its own or a branch's, ends a run of transitions."""
@@ -176,7 +207,7 @@ class Draft:
 
     def check(self, move: str) -> Phase:
         """The phase that the lifecycle table gives for `move`, or InvalidTransition."""
-        target = lifecycle.after(self.phase, move)
+        target = lifecycle.LEADS_TO.get((self.phase, move))
         if target is None:
             allowed = lifecycle.allowed_commands(self.phase)
             instead = f"allowed now: {listing(allowed)}" if allowed else "nothing more is allowed"

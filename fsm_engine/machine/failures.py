@@ -2,6 +2,7 @@
 
 import traceback
 
+from fsm_engine.definition.expressions.templates import ExpressionError
 from fsm_engine.machine.state_table import Stored
 from fsm_engine.models import AlertKind
 from fsm_engine.support.text import storable
@@ -56,6 +57,10 @@ class Halt(Exception):
     @classmethod
     def named(cls, type: str, message: str) -> "Halt":
         return cls(Failure.named(type, message))
+
+
+class Unstorable(ExpressionError):
+    """An expression gave a value that is past a limit."""
 
 
 class Notice(Stored):

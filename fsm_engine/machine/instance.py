@@ -208,6 +208,10 @@ class Snapshot:
         snapshot.sizes = {"input": size_of(input)}
         return snapshot
 
+    @property
+    def original_input(self) -> dict[str, Value]:
+        return self.input if self.first_input is None else self.first_input
+
     def context(self) -> Context:
         """What its expressions and its steps read."""
         own = Context(self.input, self.vars, self.steps)

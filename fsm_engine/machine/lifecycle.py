@@ -80,24 +80,21 @@ FAILED = frozenset({ERROR, UNDO_FAILED})
 FINAL = frozenset({COMPLETED, CANCELLED})
 
 
-def _compile() -> Automaton[str]:
-    automaton: Automaton[str] = Automaton(phase.value for phase in Phase)
+def _compile() -> dict[tuple[Phase, str], Phase]:
+    """No move has a guard, so each is taken through the machine once."""
+    automaton, leads_to = Automaton[None](map(str, Phase)), {}
     for move, cells in _MOVES.items():
         for phase, cell in zip(_COLUMNS, cells, strict=True):
             if cell is not None:
-                automaton.add(phase.value, move, None if cell in (SAME, NOOP) else str(cell), cell)
-    return automaton
+                automaton.add(str(phase), move, None if cell in (SAME, NOOP) else str(cell), None)
+            if taken := automaton.take(str(phase), move):
+                leads_to[phase, move] = Phase(taken[0])
+    return leads_to
 
 
-_LIFECYCLE = _compile()
-_BY_NAME = {phase.value: phase for phase in Phase}
+LEADS_TO = _compile()
+"""By phase and move. One that is missing is refused."""
 _BY_STATUS = {shown: phase for phase, shown in SHOWN_AS.items() if phase is not UNDO_FAILED}
-
-
-def after(phase: Phase, move: str) -> Phase | None:
-    """The phase that `move` leads to, or None if it is refused."""
-    taken = _LIFECYCLE.take(phase.value, move)
-    return taken and _BY_NAME[taken[0]]
 
 
 def changes_nothing(phase: Phase, move: str) -> bool:
@@ -105,7 +102,7 @@ def changes_nothing(phase: Phase, move: str) -> bool:
 
 
 def allowed_commands(phase: Phase) -> list[str]:
-    return [move for move in COMMANDS if _LIFECYCLE.has(phase, move) and not changes_nothing(phase, move)]
+    return [move for move in COMMANDS if (phase, move) in LEADS_TO and not changes_nothing(phase, move)]
 
 
 def phase_of(status: Status, reason: Reason | None, is_cancelling: bool) -> Phase:

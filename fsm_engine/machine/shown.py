@@ -6,7 +6,6 @@ from fsm_engine.machine.branches.tree import CANCELLED, COUNTED, IN_ERROR, SURPL
 from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.lifecycle import SHOWN_AS
 from fsm_engine.models import BranchCounts, ErrorInfo, Instance
-from fsm_engine.values import Value
 
 
 def shown(snapshot: Snapshot) -> Instance:
@@ -49,7 +48,3 @@ def _counted(join: Join) -> BranchCounts:
         cancelled=join.count(CANCELLED),
         closing=join.is_closing,
     )
-
-
-def original_input(snapshot: Snapshot) -> dict[str, Value]:
-    return snapshot.input if snapshot.first_input is None else snapshot.first_input

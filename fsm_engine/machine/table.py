@@ -14,14 +14,14 @@ from fsm_engine.limits import Limits
 from fsm_engine.machine.automaton import Automaton
 from fsm_engine.machine.failures import OUTCOME_UNKNOWN, Failure
 from fsm_engine.machine.steps.attempts import Work
-from fsm_engine.machine.steps.retries import Policy, run_policy, undo_policy
+from fsm_engine.machine.steps.retries import Policy
 
 
 @dataclass(frozen=True)
 class Transition:
     to: str | None
-    set: Template | None
-    append: Template | None
+    changes: dict[str, Template]
+    """Its `set` and its `append`, if it has them."""
     row: int | None
     """Its place among the state's exits, unless it is the only one of its kind."""
 
@@ -81,19 +81,15 @@ class Node:
             Alarm(compile_template(timer.delay if timer.at is None else timer.at), is_delay=timer.at is None)
             for timer in state.after
         ]
-        self.run: Policy | None = run_policy(state, state.run, defaults) if state.run else None
+        self.run = Policy.of_step(state.run, state, defaults) if state.run else None
         self.fan_out = FanOut(state) if state.has_branches else None
         self.has_work = state.has_work
-        self.undo: Policy | None = undo_policy(state.undo, defaults) if state.undo else None
+        self.undo = Policy.of(state.undo.run, state.undo, defaults) if state.undo else None
         self.undoes_in_doubt = bool(state.undo and state.undo.even_if_failed)
         self.is_at_most_once = state.delivery == "at_most_once"
         self.has_stake = bool(state.undo) or self.is_at_most_once
         """Someone must hear of it if an effect of its step is neither checkpointed nor undone."""
-        self.lookup = (
-            Policy(state.lookup, self.run.retry, self.run.timeout, pool=state.pool)
-            if self.run and state.lookup
-            else None
-        )
+        self.lookup = Policy.of(state.lookup, state, defaults) if state.run and state.lookup else None
         """As a cancel runs it, on its own."""
         self.args = compile_template(state.args) if state.args else None
         self.key: Expression | None = parse(state.idempotency_key) if state.idempotency_key else None
@@ -142,19 +138,17 @@ class Table:
         self._branches: dict[str, Table] = {}
         self._automaton: Automaton[Transition] = Automaton(definition.states)
         changes = {
-            path: [compile_template(each) if each else None for each in (row.set, row.append)]
+            path: {verb: compile_template(each) for verb in ("set", "append") if (each := getattr(row, verb))}
             for path, row in rows.items()
         }
         for exits in self.exits.values():
             kinds = Counter(exit.kind for exit in exits)
             for position, exit in enumerate(exits):
-                sets, appends = changes[exit.path]
-                self._add(exit, Transition(exit.row.to, sets, appends, position if kinds[exit.kind] > 1 else None))
-
-    def _add(self, exit: Exit, transition: Transition) -> None:
-        row = exit.row
-        guard = None if row.when is None else parse(row.when)
-        self._automaton.add(exit.state, f"{exit.kind}/{exit.key}", row.to, transition, guard)
+                transition = Transition(
+                    exit.row.to, changes[exit.path], position if kinds[exit.kind] > 1 else None
+                )
+                guard = None if exit.row.when is None else parse(exit.row.when)
+                self._automaton.add(exit.state, f"{exit.kind}/{exit.key}", exit.row.to, transition, guard)
 
     def choose(self, state: str, kind: Kind, key: str, scope: Scope) -> Transition | None:
         """The first row of `state` for this trigger whose guard holds."""

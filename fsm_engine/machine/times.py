@@ -1,15 +1,14 @@
 """The last word of every decision: when a worker, the watchdog and the clean-up should next look."""
 
-from fsm_engine.clock import Micros, span
+from fsm_engine.clock import earliest, span
 from fsm_engine.machine.advance import outcome_comes_first
 from fsm_engine.machine.concerns import concerns
 from fsm_engine.machine.draft import Draft
 from fsm_engine.machine.events import mailbox, timers
 from fsm_engine.machine.lifecycle import ACTIVE, FINAL
-from fsm_engine.machine.table import Table
 
 
-def set_times(table: Table, draft: Draft) -> None:
+def set_times(draft: Draft) -> None:
     instance, progress = draft.instance, draft.progress
     if instance.lease is None and instance.ready_at is None:
         instance.pool = None
@@ -18,31 +17,23 @@ def set_times(table: Table, draft: Draft) -> None:
             instance.status_since = draft.now
     if draft.phase in FINAL:
         if draft.decision.records:
-            _close(table, draft)
+            _close(draft)
         return
-    timer = None if progress.is_cancelling else timers.next_timer(table, draft)
+    timer = None if progress.is_cancelling else timers.next_timer(draft)
     retry_at = instance.ready_at if instance.ready_at and instance.ready_at > draft.now else None
-    instance.wake_at = _earliest(timer.at if timer else None, retry_at)
+    instance.wake_at = earliest(timer.at if timer else None, retry_at)
     if instance.lease is None:
-        can_fire = timer and draft.phase in ACTIVE and not outcome_comes_first(table, draft)
+        can_fire = timer and draft.phase in ACTIVE and not outcome_comes_first(draft)
         timer_at = timer.at if timer and can_fire else None
         again_at = draft.now if progress.is_due_again else instance.awaited_until
-        instance.due_at = _earliest(timer_at, progress.next_lapse, progress.overdue_until, again_at)
-    instance.watch_at = _earliest(*[concern.due for concern in concerns(table, instance)])
+        instance.due_at = earliest(timer_at, progress.next_lapse, progress.overdue_until, again_at)
+    instance.watch_at = earliest(*[concern.due for concern in concerns(draft.table, instance)])
 
 
-def _close(table: Table, draft: Draft) -> None:
-    instance, keep_for = draft.instance, table.definition.keep_for
+def _close(draft: Draft) -> None:
+    instance, keep_for = draft.instance, draft.table.definition.keep_for
     mailbox.drop_unread(draft)
     instance.wake_at = instance.due_at = instance.watch_at = None
     instance.expires_at = None if keep_for is None or instance.root_uid else draft.now + span(keep_for)
-    if not table.nodes[instance.state].end:
+    if not draft.node.end:
         draft.open_record.stayed = draft.now - draft.progress.entered.at
-
-
-def _earliest(*moments: Micros | None) -> Micros | None:
-    earliest = None
-    for moment in moments:
-        if moment is not None and (earliest is None or moment < earliest):
-            earliest = moment
-    return earliest

@@ -88,6 +88,7 @@ class Slot:
 class BaseTrigger:
     actor: str
     note: str | None = None
+    slot: Slot | None = None
 
 
 @dataclass
@@ -160,8 +161,6 @@ class Revise(BaseTrigger):
 class Wake(BaseTrigger):
     """Something may be due: a step, a timer, the end of a lease, or a message."""
 
-    slot: Slot | None = None
-
 
 @dataclass
 class Ended(BaseTrigger):
@@ -169,7 +168,6 @@ class Ended(BaseTrigger):
 
     lease: str
     outcome: Outcome
-    slot: Slot | None = None
     running_until: Micros | None = None
     """If it timed out and is still running: the end of the lease that its worker keeps for it."""
     goes_no_further: bool = False

@@ -9,7 +9,7 @@ from fsm_engine.machine.branches.tree import UNFINISHED
 from fsm_engine.machine.commands.change_revision import renamed_results
 from fsm_engine.machine.events import ticks
 from fsm_engine.machine.instance import Snapshot
-from fsm_engine.machine.shown import original_input, shown
+from fsm_engine.machine.shown import shown
 from fsm_engine.machine.visits import with_changes
 from fsm_engine.models import AuditRecord, Instance, NextTick, Reason, Stats, Status
 from fsm_engine.runtime import arguments
@@ -66,7 +66,7 @@ def context_at(transaction: Transaction, id: str, version: int) -> dict[str, dic
     snapshot = find(transaction, id)
     if arguments.whole_number(version, "version") > snapshot.version:
         raise NotFound(f"{snapshot.id!r} has no version {version}: it is at {snapshot.version}")
-    input, variables = original_input(snapshot), dict[str, Value]()
+    input, variables = snapshot.original_input, dict[str, Value]()
     steps, since = dict[str, tuple[int, Value]](), 1
 
     def with_results_up_to(last: int) -> dict[str, tuple[int, Value]]:

@@ -11,7 +11,7 @@ from fsm_engine.clock import Micros
 from fsm_engine.errors import AlreadyExists, InvalidInput
 from fsm_engine.machine.decision import Decision
 from fsm_engine.machine.instance import Snapshot
-from fsm_engine.machine.shown import original_input, shown
+from fsm_engine.machine.shown import shown
 from fsm_engine.machine.table import Table
 from fsm_engine.machine.triggers import Start
 from fsm_engine.models import Instance
@@ -141,7 +141,7 @@ def _require_same(
         if table is catalog.current(transaction, process):
             raise
         raise AlreadyExists(taken) from error
-    if not _same(input, original_input(existing)):
+    if not _same(input, existing.original_input):
         raise AlreadyExists(taken)
 
 

@@ -194,7 +194,7 @@ class Committer:
             assert job.outcome is not None
             slot = self._slot(round) if job.streak < _LONGEST_STREAK else None
             running_until = round.now + self._lease if job.is_straggler else None
-            trigger = Ended(job.token, job.outcome, slot, running_until, actor=self._actor)
+            trigger = Ended(job.token, job.outcome, running_until, slot=slot, actor=self._actor)
             self._decide(unit, round, reread.get(job.uid, job.snapshot), trigger, job.streak)
             round.settled.append(job)
 
@@ -211,7 +211,7 @@ class Committer:
             for snapshot in snapshots:
                 if not round.is_long_enough() and (have_messages or not news.comes_before(snapshot)):
                     decided.add(snapshot.uid)
-                    self._decide(unit, round, snapshot, Wake(self._slot(round, pool), actor=self._actor), 0)
+                    self._decide(unit, round, snapshot, Wake(slot=self._slot(round, pool), actor=self._actor), 0)
                     news.note(round.decisions[-1:])
 
         if round.takes_timers and round.agenda.due_at <= round.now:

@@ -105,7 +105,7 @@ def fill(engine, clock):
     for id in "started", "executing":
         engine.start("order", id=id)
     lease = Slot("of a worker that died", to_micros(clock.now()) + 30_000_000, ["order/act"], "bank")
-    commands.command(engine._catalog, "executing", Wake(lease, actor="worker"))
+    commands.command(engine._catalog, "executing", Wake(slot=lease, actor="worker"))
     # Its caller dies before the order has reached the branches.
     with patch.object(commands, "carry_on", return_value={}):
         commands.command(engine._catalog, "cancelled tree", Cancel(True, actor="operator"))

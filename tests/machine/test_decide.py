@@ -1,6 +1,8 @@
 """The core with no database."""
 
 import copy
+import itertools
+from types import SimpleNamespace
 
 import pytest
 import transitions
@@ -24,9 +26,9 @@ TABLE = Table(Definition.model_validate({"name": "p", "initial": "work", "states
 SLOT = Slot("token", 10**12, {"p/work"})
 STORY = [
     Start(actor="a"),
-    Wake(SLOT, actor="a"),
+    Wake(slot=SLOT, actor="a"),
     Ended("token", Outcome(Ending.RAISED, failure=Failure.of(OSError())), actor="a"),
-    Wake(SLOT, actor="a"),
+    Wake(slot=SLOT, actor="a"),
     Ended("token", Outcome(Ending.RETURNED, [1]), actor="a"),
 ]
 
@@ -64,14 +66,23 @@ def test_every_change_of_state_or_status_is_made_by_transitions(monkeypatch):
     """Each is asked of it once, unless it has a guard."""
     made, execute = [], transitions.Transition.execute
     monkeypatch.setattr(
-        transitions.Transition, "execute", lambda move, event: made.append(move.dest) or execute(move, event)
+        transitions.Transition, "execute", lambda move, event: made.append(move) or execute(move, event)
     )
-    monkeypatch.setattr(lifecycle, "_LIFECYCLE", lifecycle._compile())
+    leads_to = lifecycle._compile()
+    assert [(move.source, move.dest or move.source) for move in made] == [
+        (phase, target) for (phase, _), target in leads_to.items()
+    ]
+    made.clear()
+    phases = []
+    monkeypatch.setattr(
+        lifecycle, "LEADS_TO", SimpleNamespace(get=lambda move: phases.append(leads_to[move]) or leads_to[move])
+    )
     snapshot, table = unborn(), Table(TABLE.definition, 1, Limits())
     for minute, trigger in enumerate([*STORY, Fire("go", None, None, actor="a")]):
         snapshot = decided(snapshot, trigger, minute * 60_000_000, table).after
-    changes = [state for state in made if state]
-    assert changes == ["executing", "retrying", "executing", "wait", "waiting", "done", "ready", "completed"]
+    assert [move.dest for move in made] == ["wait", "done"]
+    changes = [phase for phase, _ in itertools.groupby(phases)]
+    assert changes == ["started", "executing", "retrying", "executing", "waiting", "ready", "completed"]
 
 
 def test_a_move_that_a_state_table_lacks_is_refused():

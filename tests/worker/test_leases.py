@@ -22,7 +22,7 @@ def begin_and_die(engine, clock):
     """All that the database sees of a worker that dies in its step."""
     until = int(clock.now().timestamp() + 30) * 1_000_000
     slot = Slot(f"dead at {until}", until, engine._catalog.functions)
-    assert command(engine._catalog, "i", Wake(slot, actor="dead")).after.lease == slot.lease
+    assert command(engine._catalog, "i", Wake(slot=slot, actor="dead")).after.lease == slot.lease
 
 
 def test_a_lost_attempt_runs_again_under_its_key_and_uses_up_no_retry(engine, clock):

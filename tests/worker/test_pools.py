@@ -76,7 +76,7 @@ def test_the_place_of_a_dead_worker_is_freed_when_its_lease_lapses(engine, clock
     engine.start_many("p", [{}] * 2, ids=["held", "waiting"])
     with engine._database.read() as transaction:
         offer = Slot("dead", transaction.now + 30_000_000, ["p/work"], "api")
-    command(engine._catalog, "held", Wake(offer, actor="dead"))
+    command(engine._catalog, "held", Wake(slot=offer, actor="dead"))
     run_for(engine, "29s")
     assert work.count == 0
     run_for(engine, "3s")

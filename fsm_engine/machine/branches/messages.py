@@ -14,7 +14,6 @@ from fsm_engine.machine.failures import BRANCH_CANCELLED, Failure, Notice
 from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.lifecycle import FINAL, Phase
 from fsm_engine.machine.steps import notices
-from fsm_engine.machine.table import Table
 from fsm_engine.machine.triggers import BaseTrigger, Cancel
 from fsm_engine.models import Trigger
 from fsm_engine.values import size_of
@@ -27,7 +26,7 @@ _STATUSES = {
 }
 
 
-def read(table: Table, draft: Draft) -> None:
+def read(draft: Draft) -> None:
     messages, progress = draft.arrivals.messages, draft.progress
     draft.decision.messages_read = [message.seq for message in messages]
     if draft.phase in FINAL:
@@ -46,7 +45,7 @@ def read(table: Table, draft: Draft) -> None:
             pause.go_on(draft)
     for message in messages:
         if isinstance(message.body, Order):
-            _obey(table, draft, message.body)
+            _obey(draft, message.body)
         elif isinstance(message.body, Taken):
             mailbox.note_taken(draft, message.body)
         elif isinstance(message.body, Notice):
@@ -59,39 +58,39 @@ def is_being_cancelled(instance: Snapshot, trigger: BaseTrigger, messages: Seque
     return instance.progress.is_cancelling or isinstance(trigger, Cancel) or is_ordered
 
 
-def _obey(table: Table, draft: Draft, order: Order) -> None:
+def _obey(draft: Draft, order: Order) -> None:
     if order.verb == "hold":
-        pause.place(table, draft, order)
+        pause.place(draft, order)
     elif order.verb == "lift":
         pause.lift(draft, order)
     elif order.verb == "retry":
         # The parent now takes it to be live, and must be told if it is not.
         draft.progress.reported = LIVE
-        resume.retry(table, draft, order)
+        resume.retry(draft, order)
     elif order.verb == "look":
         orders.give(draft, order)
     elif order.verb == "cancel":
-        _cancel(table, draft, order)
+        _cancel(draft, order)
 
 
-def _cancel(table: Table, draft: Draft, order: Order) -> None:
+def _cancel(draft: Draft, order: Order) -> None:
     if not lifecycle.changes_nothing(draft.phase, "cancel"):
-        cancel.request(table, draft, Cancel(order.undo, actor=order.actor, note=order.note), undo=order.undo)
+        cancel.request(draft, Cancel(order.undo, actor=order.actor, note=order.note), undo=order.undo)
     elif not (order.undo or draft.progress.skips_undo):
         draft.record(Trigger.CANCEL, actor=order.actor, note=order.note, undo=False)
         if draft.phase is Phase.UNDO_FAILED:
             draft.move("resume")
-        cancel.accept(table, draft, undo=False)
+        cancel.accept(draft, undo=False)
 
 
-def report(table: Table | None, draft: Draft) -> None:
+def report(draft: Draft, *, is_damaged: bool = False) -> None:
     """Tell the parent what has changed. A completed branch hands over its debts and its overdue attempts."""
     instance, progress = draft.instance, draft.progress
     link, parent = instance.link, instance.parent_uid
     if link is None or parent is None or instance.root_uid is None:
         return
     status, failure = _STATUSES.get(draft.phase, LIVE), progress.error
-    if status is BranchStatus.FAILED and table and resume.needs_confirmation(table, draft):
+    if status is BranchStatus.FAILED and not is_damaged and resume.needs_confirmation(draft):
         status = BranchStatus.DOUBTFUL
     if status == progress.reported and failure == draft.decision.before.progress.error:
         return

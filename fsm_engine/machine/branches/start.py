@@ -26,18 +26,20 @@ _TRIES_PER_DECISION = 10_000
 _LONGEST_STEM = 120
 
 
-def open_join(table: Table, draft: Draft, fan_out: FanOut) -> Join:
+def open_join(draft: Draft, fan_out: FanOut) -> Join:
     """Work out which branches there will be. None of them starts yet."""
     scope, state = draft.scope(), draft.instance.state
-    items = _items(table, draft, fan_out, scope)
+    items = _items(draft, fan_out, scope)
     quorum = fan_out.join(scope)
     needed = len(items) if quorum == "all" else 1 if quorum == "any" else _whole_number(quorum, "join")
     if needed > len(items):
         raise Halt.named(
             "QuorumTooLarge", f"`join` of {state!r} needs {needed:,} to complete, but it has {len(items):,}"
         )
-    if items and _depth(draft) > table.limits.depth:
-        raise Halt.named("TooDeep", f"{state!r} would nest children deeper than the limit of {table.limits.depth}")
+    if items and _depth(draft) > draft.table.limits.depth:
+        raise Halt.named(
+            "TooDeep", f"{state!r} would nest children deeper than the limit of {draft.table.limits.depth}"
+        )
     most_live = _whole_number(fan_out.max_parallel(scope), "max_parallel") if fan_out.items else len(items)
     stage, digest = Waiting() if needed else Met(draft.now), inherited.freeze(draft.decision, items)
     join = Join(state, draft.progress.visit, stage, len(items), needed, most_live, digest)
@@ -45,21 +47,21 @@ def open_join(table: Table, draft: Draft, fan_out: FanOut) -> Join:
     return join
 
 
-def refresh_items(table: Table, draft: Draft, join: Join) -> None:
+def refresh_items(draft: Draft, join: Join) -> None:
     """After a repair, for the branches that are still to start. A list of another length would not line up."""
-    fan_out = table.nodes[join.state].fan_out
+    fan_out = draft.table.nodes[join.state].fan_out
     if fan_out and (fan_out.items or fan_out.process):
         with suppress(ExpressionError, Halt):
-            if len(items := _items(table, draft, fan_out, draft.scope())) == join.size:
+            if len(items := _items(draft, fan_out, draft.scope())) == join.size:
                 join.items = inherited.freeze(draft.decision, items)
 
 
-def _items(table: Table, draft: Draft, fan_out: FanOut, scope: Scope) -> list[Value]:
+def _items(draft: Draft, fan_out: FanOut, scope: Scope) -> list[Value]:
     if fan_out.process:
         return [_childs_input(_callee(draft, fan_out.process), fan_out.input(scope))]
     if fan_out.items is None:
         return [name for name, guard in fan_out.guards.items() if guard is None or guard(scope)]
-    items, limits, what = fan_out.items(scope), table.limits, f"`for_each` of {draft.instance.state!r}"
+    items, limits, what = fan_out.items(scope), draft.table.limits, f"`for_each` of {draft.instance.state!r}"
     if not isinstance(items, list | tuple):
         raise Halt.named("NotAList", f"{what} needs a list, but it got {kind_of(items)}: {items!r:.60}")
     if len(items) > limits.branches:
@@ -94,7 +96,7 @@ def _depth(draft: Draft) -> int:
     return draft.instance.link.depth + 1 if draft.instance.link else 1
 
 
-def fill_slots(table: Table, draft: Draft, join: Join) -> None:
+def fill_slots(draft: Draft, join: Join) -> None:
     """Resume the branches that are to be retried, and then start new ones, as far as `max_parallel` allows."""
     orders.pass_down(draft)
     if not _can_fill(join) or join.orders:
@@ -105,11 +107,11 @@ def fill_slots(table: Table, draft: Draft, join: Join) -> None:
         affordable = max(_TRIES_PER_DECISION // (sum(draft.progress.kept.values()) + 1), 1)
         room = min(join.most_live - join.count(LIVE), _STARTS_PER_DECISION, affordable)
         if join.retry:
-            _retry(table, draft, join, room)
+            _retry(draft, join, room)
             draft.progress.decide_again = not join.count(LIVE)
         else:
             positions = range(join.started, min(join.started + room, join.size))
-            _start(table, draft, join, list(positions))
+            _start(draft, join, list(positions))
             join.started = positions.stop
     draft.progress.decide_again |= _can_fill(join)
 
@@ -119,14 +121,14 @@ def _can_fill(join: Join) -> bool:
     return is_wanted and join.count(LIVE) < join.most_live
 
 
-def _retry(table: Table, draft: Draft, join: Join, room: int) -> None:
+def _retry(draft: Draft, join: Join, room: int) -> None:
     order = join.retry
     assert order is not None
     wanted = (STUCK,) if join.is_closing else (*IN_ERROR, CANCELLED) if order.force_for else (FAILED, STUCK)
     page, last = orders.branch_rows(draft, join, wanted, order.after, room)
     cancelled = [row for row in page if row.status is CANCELLED]
     if cancelled:
-        _start(table, draft, join, [row.position for row in cancelled])
+        _start(draft, join, [row.position for row in cancelled])
     for row in page:
         orders.restate(draft, join, row, LIVE)
         if row.status is CANCELLED:
@@ -140,8 +142,8 @@ def _retry(table: Table, draft: Draft, join: Join, room: int) -> None:
     join.retry = None if last is None else replace(order, after=last)
 
 
-def _start(table: Table, draft: Draft, join: Join, positions: list[int]) -> None:
-    fan_out = table.nodes[join.state].fan_out
+def _start(draft: Draft, join: Join, positions: list[int]) -> None:
+    fan_out = draft.table.nodes[join.state].fan_out
     assert fan_out is not None
     items = draft.frame(draft.instance.uid, join.items)
     if fan_out.process:
@@ -163,23 +165,23 @@ def _start(table: Table, draft: Draft, join: Join, positions: list[int]) -> None
             join.move("meet", counted_at=draft.now)
             return
     else:
-        _start_branches(table, draft, join, fan_out, {position: items[position] for position in positions})
+        _start_branches(draft, join, fan_out, {position: items[position] for position in positions})
     join.counts = {**join.counts, LIVE: join.count(LIVE) + len(positions)}
 
 
-def _start_branches(table: Table, draft: Draft, join: Join, fan_out: FanOut, items: dict[int, Value]) -> None:
+def _start_branches(draft: Draft, join: Join, fan_out: FanOut, items: dict[int, Value]) -> None:
     parent = draft.instance
     frames = (*(parent.link.frames if parent.link else ()), *_own_frames(draft))
     link = replace(_parent_link(draft, join), frames=frames)
     context = inherited.inherited(link.frames, draft.frame)
     for position, item in items.items():
         if fan_out.items:
-            branch = table.branch(join.state, EACH)
+            branch = draft.table.branch(join.state, EACH)
             child = _unborn(draft, branch, replace(link, position=position, index=position), str(position), {})
             child.item = item
         else:
             draft.need_values()
-            branch, index = table.branch(join.state, item), parent.link.index if parent.link else None
+            branch, index = draft.table.branch(join.state, item), parent.link.index if parent.link else None
             child = _unborn(draft, branch, replace(link, position=position, name=item, index=index), item, {})
             child.item = parent.item
         child.inherited = context

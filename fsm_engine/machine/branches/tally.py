@@ -4,7 +4,6 @@ from collections.abc import Collection, Sequence
 
 from msgspec.structs import replace
 
-from fsm_engine.machine import sizes
 from fsm_engine.machine.branches import orders
 from fsm_engine.machine.branches.join import Join, OutOfReach, Waiting
 from fsm_engine.machine.branches.tree import (
@@ -22,7 +21,6 @@ from fsm_engine.machine.draft import Draft
 from fsm_engine.machine.failures import Failure, Halt
 from fsm_engine.machine.steps import calls, checkpoints, undo
 from fsm_engine.machine.steps.attempts import Checkpointed, Work
-from fsm_engine.machine.table import Table
 from fsm_engine.values import Value
 
 
@@ -97,13 +95,13 @@ def have_ended(draft: Draft, join: Join) -> bool:
     return not join.count(*UNFINISHED)
 
 
-def fire(table: Table, draft: Draft, join: Join) -> None:
+def fire(draft: Draft, join: Join) -> None:
     """The join is met and its losers are undone, so the outputs become the state's result."""
-    fan_out = table.nodes[join.state].fan_out
+    fan_out = draft.table.nodes[join.state].fan_out
     assert fan_out is not None
     draft.need_values()
     # Before the outputs are read, since they may be far too many.
-    sizes.check_context_size(table, {**draft.instance.sizes, f"steps/{join.state}": join.output_size + join.size})
+    draft.check_context_size(f"steps/{join.state}", join.output_size + join.size)
     result: Value
     if fan_out.is_detached:
         result = {"id": join.detached_id}
@@ -115,7 +113,7 @@ def fire(table: Table, draft: Draft, join: Join) -> None:
     else:
         names = draft.frame(draft.instance.uid, join.items)
         result = {names[position]: output for position, output in sorted(_outputs(draft, join).items())}
-    checkpoint(table, draft, join.visit, result)
+    checkpoint(draft, join.visit, result)
 
 
 def _outputs(draft: Draft, join: Join) -> dict[int, Value]:
@@ -126,10 +124,10 @@ def _outputs(draft: Draft, join: Join) -> dict[int, Value]:
     return draft.reader.outputs(draft.instance.uid, join.visit, just_counted)
 
 
-def checkpoint(table: Table, draft: Draft, visit: int, result: Value) -> None:
+def checkpoint(draft: Draft, visit: int, result: Value) -> None:
     """Like a step's, so that a join fires once and its result is stored once."""
     state, progress = draft.instance.state, draft.progress
-    fan_out, key = table.nodes[state].fan_out, calls.default_key(draft, visit)
+    fan_out, key = draft.table.nodes[state].fan_out, calls.default_key(draft, visit)
     assert fan_out is not None
     progress.step = Work("run", state, visit, Checkpointed(), key, began_at=progress.entered.at)
-    checkpoints.store(table, draft, progress.step, result, fan_out.name)
+    checkpoints.store(draft, progress.step, result, fan_out.name)

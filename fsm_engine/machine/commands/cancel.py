@@ -9,27 +9,26 @@ from fsm_engine.machine.draft import Draft
 from fsm_engine.machine.failures import Halt, Notice
 from fsm_engine.machine.steps import calls, notices, overdue, undo
 from fsm_engine.machine.steps.attempts import Stopped
-from fsm_engine.machine.table import Table
-from fsm_engine.machine.triggers import Cancel, Slot
+from fsm_engine.machine.triggers import Cancel
 from fsm_engine.models import FinishedStep, Trigger
 from fsm_engine.values import Value
 
 
-def command(table: Table, draft: Draft, trigger: Cancel) -> None:
+def command(draft: Draft, trigger: Cancel) -> None:
     draft.check("cancel")
-    if not (_is_cancellable(table, draft) or trigger.force or trigger.is_abandonment):
+    if not (_is_cancellable(draft) or trigger.force or trigger.is_abandonment):
         why = "that state is not cancellable; wait until it has left, or pass `force`"
         raise draft.refusal("cancel", why, but_for="cancel")
-    request(table, draft, trigger, undo=trigger.undo)
+    request(draft, trigger, undo=trigger.undo)
 
 
-def request(table: Table, draft: Draft, cancel: Cancel, **detail: Value) -> None:
+def request(draft: Draft, cancel: Cancel, **detail: Value) -> None:
     """Accept it, unless the state is not cancellable. Then it is kept pending."""
-    progress, is_cancellable = draft.progress, _is_cancellable(table, draft)
+    progress, is_cancellable = draft.progress, _is_cancellable(draft)
     if is_cancellable or cancel.force:
         forced = {} if is_cancellable else {"forced": True}
         draft.record(Trigger.CANCEL, actor=cancel.actor, note=cancel.note, **detail, **forced)
-        accept(table, draft, undo=cancel.undo, is_abandonment=cancel.is_abandonment)
+        accept(draft, undo=cancel.undo, is_abandonment=cancel.is_abandonment)
         return
     earlier = progress.cancel if isinstance(progress.cancel, Pending) else None
     if earlier and (cancel.undo or not earlier.undo):
@@ -38,30 +37,29 @@ def request(table: Table, draft: Draft, cancel: Cancel, **detail: Value) -> None
     record = draft.record(Trigger.CANCEL, actor=cancel.actor, note=cancel.note, **detail, pending=True)
     # It is no sign of life, and must not put off an alert.
     progress.moved = last_moved
-    first = {} if earlier else {**vars(cancel), "since": record.at, "version": record.version}
-    first |= {} if earlier else {"notices": tuple(_overtaken(table, draft))}
-    progress.cancel = STAGES.after(earlier, "defer", **first | {"undo": cancel.undo})
+    first = {**vars(cancel), "since": record.at, "version": record.version, "notices": tuple(_overtaken(draft))}
+    progress.cancel = STAGES.after(earlier, "defer", **({"undo": cancel.undo} if earlier else first))
 
 
-def accept_pending(table: Table, draft: Draft) -> bool:
-    pending, node = draft.progress.cancel, table.nodes[draft.instance.state]
+def accept_pending(draft: Draft) -> bool:
+    pending, node = draft.progress.cancel, draft.node
     if not isinstance(pending, Pending) or node.end or not node.is_cancellable:
         return False
     draft.record(Trigger.CANCEL, actor=pending.actor, note=pending.note, undo=pending.undo, was_pending=True)
-    accept(table, draft, undo=pending.undo, is_abandonment=pending.is_abandonment)
+    accept(draft, undo=pending.undo, is_abandonment=pending.is_abandonment)
     return True
 
 
-def _is_cancellable(table: Table, draft: Draft) -> bool:
-    node = table.nodes.get(draft.instance.state)
+def _is_cancellable(draft: Draft) -> bool:
+    node = draft.table.nodes.get(draft.instance.state)
     return node is None or node.is_cancellable or draft.progress.is_cancelling
 
 
-def accept(table: Table, draft: Draft, *, undo: bool = True, is_abandonment: bool = False) -> None:
+def accept(draft: Draft, *, undo: bool = True, is_abandonment: bool = False) -> None:
     """As part of the open record."""
     draft.move("cancel")
     progress = draft.progress
-    draft.decision.notices += _overtaken(table, draft)
+    draft.decision.notices += _overtaken(draft)
     if isinstance(progress.cancel, Pending):
         draft.decision.notices += progress.cancel.notices
     if progress.undo and isinstance(progress.undo.stage, Stopped) and progress.error:
@@ -69,18 +67,18 @@ def accept(table: Table, draft: Draft, *, undo: bool = True, is_abandonment: boo
     progress.cancel = STAGES.after(progress.cancel, "accept", undo=undo, is_abandonment=is_abandonment)
     progress.holds, progress.error = [], None
     orders.dismiss(draft, f"{draft.instance.id!r} was cancelled", undo=undo)
-    if draft.instance.steps or table.has_branches:
-        _say_what_stays(table, draft)
+    if draft.instance.steps or draft.table.has_branches:
+        _say_what_stays(draft)
 
 
-def _overtaken(table: Table, draft: Draft) -> list[Notice]:
+def _overtaken(draft: Draft) -> list[Notice]:
     """A deadline, a timer or an event that came during an attempt is taken at its checkpoint, ahead of `next`."""
     went_on = {record.from_state for record in draft.decision.records if record.trigger is Trigger.NEXT}
     overtaken = [each.work for each in draft.decision.checkpoints if each.work.state not in went_on]
-    return [notice for work in overtaken for notice in notices.irreversible(table, draft, work)]
+    return [notice for work in overtaken for notice in notices.irreversible(draft, work)]
 
 
-def _say_what_stays(table: Table, draft: Draft) -> None:
+def _say_what_stays(draft: Draft) -> None:
     decision, progress = draft.decision, draft.progress
     finished: list[tuple[FinishedStep, bool]] = []
     for each, is_own_debt in draft.reader.finished_steps(draft.instance.uid):
@@ -88,11 +86,14 @@ def _say_what_stays(table: Table, draft: Draft) -> None:
         finished.append((each, is_own_debt is not None and not is_forgiven))
     owed = {debt.visit for debt in decision.debts_added}
     for new in decision.checkpoints:
-        work, node = new.work, table.nodes.get(new.work.state)
+        work, node = new.work, draft.table.nodes.get(new.work.state)
         if work.kind == "run" and not (node and node.fan_out):
-            state = f"{table.path}/{work.state}" if table.path else work.state
+            state = f"{draft.table.path}/{work.state}" if draft.table.path else work.state
             finished.append(
-                (FinishedStep(process=table.process, state=state, step=new.step, count=1), work.visit in owed)
+                (
+                    FinishedStep(process=draft.table.process, state=state, step=new.step, count=1),
+                    work.visit in owed,
+                )
             )
     decision.to_undo = added_up(each for each, is_owed in finished if is_owed and not progress.skips_undo)
     decision.stays = added_up(each for each, is_owed in finished if progress.skips_undo or not is_owed)
@@ -110,11 +111,11 @@ def added_up(steps: Iterable[FinishedStep]) -> list[FinishedStep]:
     ]
 
 
-def carry_out(table: Table, draft: Draft, slot: Slot | None) -> None:
+def carry_out(draft: Draft) -> None:
     """No attempt is in flight."""
     progress = draft.progress
     if progress.skips_undo:
-        undo.drop_work(table, draft)
+        undo.drop_work(draft)
     elif progress.undo and progress.undo.failure:
         raise Halt(progress.undo.failure)
     draft.record_attempt()
@@ -123,17 +124,17 @@ def carry_out(table: Table, draft: Draft, slot: Slot | None) -> None:
     if progress.join or (not progress.undo and overdue.running(draft)):
         progress.cancel = STAGES.after(progress.cancel, "drain")
         if progress.join:
-            start.fill_slots(table, draft, progress.join)
+            start.fill_slots(draft, progress.join)
         return
-    undo.leave_visit(table, draft)
+    undo.leave_visit(draft)
     if progress.skips_undo:
-        undo.forgive(table, draft, even_urgent=True)
-    work = undo.next_work(table, draft) if undo.is_owed(draft) else None
+        undo.forgive(draft, even_urgent=True)
+    work = undo.next_work(draft) if undo.is_owed(draft) else None
     if work or undo.is_owed(draft):
         progress.cancel = STAGES.after(progress.cancel, "undo")
         progress.decide_again = work is None
         if work:
-            calls.begin_or_queue(table, draft, work, slot)
+            calls.begin_or_queue(draft, work)
     else:
         progress.cancel = STAGES.after(progress.cancel, "finish")
         draft.move("all undone")

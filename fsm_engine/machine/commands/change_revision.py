@@ -21,7 +21,7 @@ from fsm_engine.machine.lifecycle import FINAL, WAITING
 from fsm_engine.machine.table import Node, Table
 from fsm_engine.machine.triggers import Revise
 from fsm_engine.models import Trigger
-from fsm_engine.values import Value, size_of
+from fsm_engine.values import Value
 
 Names = Mapping[str, str]
 
@@ -30,9 +30,8 @@ class _WouldLose(Exception):
     """Its text follows "revision N"."""
 
 
-def revise(old: Table, draft: Draft, trigger: Revise) -> Table:
-    """Returns the table that the instance now runs."""
-    instance, target = draft.instance, trigger.targets[draft.instance.process]
+def revise(draft: Draft, trigger: Revise) -> None:
+    instance, old, target = draft.instance, draft.table, trigger.targets[draft.instance.process]
     require_at_rest(instance)
     if draft.arrivals.messages:
         raise InvalidTransition(f"{instance.id!r} has yet to read a message from its parent or a branch")
@@ -45,8 +44,7 @@ def revise(old: Table, draft: Draft, trigger: Revise) -> Table:
         raise InvalidTransition(f"revision {target.revision}{whose} {loss}") from None
     if draft.phase is WAITING:
         draft.move("queue")
-    advance(new, draft)
-    return new
+    advance(draft)
 
 
 def require_at_rest(instance: Snapshot) -> None:
@@ -90,16 +88,18 @@ def _move(old: Table, new: Table, draft: Draft, trigger: Revise, names: Names) -
         if _loses_an_undo(old.nodes.get(owed), node, progress.owes_doubts):
             advice = "" if node or owed in targets else "; if that state was renamed, map it too"
             raise _WouldLose(f"would lose the undo that {owed!r} is owed{advice}")
-    takers = fire_and_send.ahead(old, draft, was) if progress.kept else ()
+    takers = fire_and_send.ahead(draft, was) if progress.kept else ()
     takeable = {name for _, ahead in takers for name in ahead}
-    absent = {names.get(name, name) for name in _absent_results(old, draft)}
+    absent = {names.get(name, name) for name in _absent_results(draft)}
 
     record = draft.record(Trigger.REVISE, note=trigger.note, from_revision=old.revision, to_revision=new.revision)
     record.detail |= {"renamed": dict(names)} if names else {}
     record.detail |= {"from_path": old.path} if old.path != new.path else {}
     progress.first_revision = progress.first_revision or old.revision
     instance.revision, instance.path, instance.state, record.to_state = new.revision, new.path, state, state
-    _rename(draft, names)
+    draft.table, draft.decision.renamed, instance.steps = new, names, renamed_results(instance.steps, names)
+    instance.sizes = renamed_results(instance.sizes, {f"steps/{was}": f"steps/{to}" for was, to in names.items()})
+    draft.changed("steps", {})
     _inherit(draft, trigger)
     try:
         _fit_values(old, new, draft)
@@ -107,7 +107,7 @@ def _move(old: Table, new: Table, draft: Draft, trigger: Revise, names: Names) -
     except (ExpressionError, Halt) as error:
         raise _WouldLose(f"cannot work out a starting value or a timer: {error}") from None
     _keep_events(new, draft, takeable)
-    for name in sorted(_absent_results(new, draft) - absent):
+    for name in sorted(_absent_results(draft) - absent):
         raise _WouldLose(f"would come to read steps.{name}, which this instance has passed by")
 
 
@@ -158,10 +158,10 @@ def _keep_branches(old: Table, new: Table, draft: Draft, state: str) -> None:
     join.state = state
 
 
-def _absent_results(table: Table, draft: Draft) -> set[str]:
+def _absent_results(draft: Draft) -> set[str]:
     """Those that a state ahead reads, and that neither exist nor can come."""
-    ahead = reachable(table.exits, [draft.instance.state])
-    read = {name for state in ahead for name in table.results_read.get(state, ())}
+    ahead = reachable(draft.table.exits, [draft.instance.state])
+    read = {name for state in ahead for name in draft.table.results_read.get(state, ())}
     return read - ahead - draft.context().steps.keys()
 
 
@@ -172,16 +172,6 @@ def renamed_results(steps: dict[str, Value], names: Names) -> dict[str, Value]:
         renamed.pop(names.get(name, name), None)
         renamed[names.get(name, name)] = result
     return renamed
-
-
-def _rename(draft: Draft, names: Names) -> None:
-    instance = draft.instance
-    draft.decision.renamed = names
-    instance.steps = renamed_results(instance.steps, names)
-    instance.sizes = renamed_results(
-        instance.sizes, {f"steps/{was}": f"steps/{now}" for was, now in names.items()}
-    )
-    draft.thaw("steps")
 
 
 def _inherit(draft: Draft, trigger: Revise) -> None:
@@ -213,14 +203,12 @@ def _fit_values(old: Table, new: Table, draft: Draft) -> None:
         except InvalidInput as error:
             raise _WouldLose(f"refuses its input: {'; '.join(str(error).splitlines())}") from None
         if changed := {name: value for name, value in input.items() if _differs(instance.input, name, value)}:
-            instance.first_input = instance.input if instance.first_input is None else instance.first_input
-            instance.input, instance.sizes = input, {**instance.sizes, "input": size_of(input)}
+            draft.set_input(input)
             draft.open_record.detail["input"] = changed
-            draft.thaw("input")
     if progress.setup == "done":
         if progress.deadline is not None and not new.deadline:
             raise _WouldLose("has no `deadline`, and would lose the one that is pending")
-        timers.start_variables(new, draft)
+        timers.start_variables(draft)
         if new.deadline and not old.deadline:
             progress.deadline = timers.time_of(new.deadline, draft, instance.created_at)
 
@@ -266,7 +254,7 @@ _LIKENESSES: list[Callable[[Timer], object]] = [
 
 def _keep_events(new: Table, draft: Draft, takeable: set[str]) -> None:
     for event in mailbox.own(draft, takeable):
-        for table, ahead in fire_and_send.ahead(new, draft, draft.instance.state):
+        for table, ahead in fire_and_send.ahead(draft, draft.instance.state):
             with suppress(InvalidInput):
                 if event.name in ahead:
                     table.event_fields(event.name).validate(event.data, "data", new.limits)

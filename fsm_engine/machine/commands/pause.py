@@ -5,18 +5,17 @@ from fsm_engine.machine.branches.tree import Order
 from fsm_engine.machine.commands.cancel_stages import Pending
 from fsm_engine.machine.draft import Draft
 from fsm_engine.machine.lifecycle import ACTIVE, ERROR, HELD, WAITING
-from fsm_engine.machine.table import Table
 from fsm_engine.models import Trigger
 
 
-def place(table: Table, draft: Draft, order: Order) -> None:
+def place(draft: Draft, order: Order) -> None:
     instance, progress = draft.instance, draft.progress
     if order.holder in progress.holds or progress.is_cancelling:
         return
     is_own, last_moved = order.holder == instance.id, progress.moved
     trigger = Trigger.PAUSE if is_own or draft.phase in ACTIVE else Trigger.BRANCH
     draft.record(trigger, actor=order.actor, note=order.note, **({} if is_own else {"held_through": order.holder}))
-    if draft.phase is WAITING and instance.wake_at is None and table.nodes[instance.state].alert_after is None:
+    if draft.phase is WAITING and instance.wake_at is None and draft.node.alert_after is None:
         # It was already counting towards a `paused` alert, and a hold is no recovery.
         progress.moved = last_moved
     progress.holds = [*progress.holds, order.holder]

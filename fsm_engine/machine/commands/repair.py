@@ -14,7 +14,6 @@ from fsm_engine.machine.draft import Draft
 from fsm_engine.machine.events import timers
 from fsm_engine.machine.failures import Halt
 from fsm_engine.machine.lifecycle import ACTIVE
-from fsm_engine.machine.sizes import check_context_size
 from fsm_engine.machine.steps import calls, overdue, undo
 from fsm_engine.machine.steps.attempts import Effect
 from fsm_engine.machine.table import Alarm, Table
@@ -26,7 +25,7 @@ from fsm_engine.values import Value, admit, encode, size_of
 Computed = TypeVar("Computed")
 
 
-def repair(table: Table, draft: Draft, trigger: Repair) -> None:
+def repair(draft: Draft, trigger: Repair) -> None:
     """It takes no transition: the instance stays held or in error until it is resumed."""
     if draft.phase in ACTIVE:
         raise draft.refusal("repair", "pause it first")
@@ -39,31 +38,31 @@ def repair(table: Table, draft: Draft, trigger: Repair) -> None:
         raise InvalidInput("there is nothing to repair: give vars, input, results or goto")
     before = draft.scope()
     draft.record(Trigger.REPAIR, note=trigger.note)
-    _patch_input(table, draft, trigger.input)
-    set_vars(table, draft, trigger.vars)
-    _correct_results(table, draft, trigger.results)
+    _patch_input(draft, trigger.input)
+    set_vars(draft, trigger.vars)
+    _correct_results(draft, trigger.results)
     if trigger.item:
-        _replace_item(table, draft, *trigger.item)
+        _replace_item(draft, *trigger.item)
     if draft.progress.is_cancelling:
         return
     if (join := draft.progress.join) and not (join.started or join.is_closing):
         # No branch has seen the old values, so they are all worked out again.
         draft.progress.join, draft.progress.decide_again = None, False
-    elif join and not join.is_closing and _if_changed(before, lambda **names: _source(table, draft, **names)):
-        start.refresh_items(table, draft, join)
+    elif join and not join.is_closing and _if_changed(before, lambda **names: _source(draft, **names)):
+        start.refresh_items(draft, join)
     if trigger.goto is not None:
-        target = known_state(table, trigger.goto)
-        _guard_against_a_repeat(table, draft, target, trigger.force)
-        _leave_work(table, draft, trigger.force)
-        visits.enter(table, draft, target)
-    elif _has_new_arguments(table, draft, before):
+        target = known_state(draft.table, trigger.goto)
+        _guard_against_a_repeat(draft, target, trigger.force)
+        _leave_work(draft, trigger.force)
+        visits.enter(draft, target)
+    elif _has_new_arguments(draft, before):
         # A key stands for one request, and this is another.
-        _leave_work(table, draft, trigger.force)
+        _leave_work(draft, trigger.force)
         draft.progress.visit += 1
         draft.open_record.detail["new_visit"] = True
     if trigger.force and not draft.progress.step and overdue.running(draft):
         calls.own_step(draft).move("hold back")
-    _move_timers(table, draft, before)
+    _move_timers(draft, before)
 
 
 def known_state(table: Table, state: str) -> str:
@@ -73,36 +72,35 @@ def known_state(table: Table, state: str) -> str:
     return state
 
 
-def set_vars(table: Table, draft: Draft, given: object) -> None:
+def set_vars(draft: Draft, given: object) -> None:
     if given is None:
         return
-    values = _mapping(given, "vars", table)
-    for name in values.keys() - table.variables:
-        hint = did_you_mean(name, table.variables) or f"; the variables are: {listing(sorted(table.variables))}"
-        raise InvalidInput(f"vars.{name}: {table.process!r} has no such variable{hint}")
+    values = _mapping(given, "vars", draft.table)
+    for name in values.keys() - draft.table.variables:
+        hint = (
+            did_you_mean(name, draft.table.variables)
+            or f"; the variables are: {listing(sorted(draft.table.variables))}"
+        )
+        raise InvalidInput(f"vars.{name}: {draft.table.process!r} has no such variable{hint}")
     try:
-        visits.assign(draft, visits.compute(table, draft, None, {}, lambda _: values, None))
+        visits.assign(draft, visits.prepare(draft, {"set": values}))
     except Halt as halt:
         raise InvalidInput(f"vars: {halt}") from None
 
 
-def _patch_input(table: Table, draft: Draft, given: object) -> None:
+def _patch_input(draft: Draft, given: object) -> None:
     if given is None:
         return
-    instance, patch = draft.instance, _mapping(given, "input", table)
-    if instance.first_input is None:
-        instance.first_input = instance.input
-    whole = table.input.revalidate(draft.context().input, patch, table.limits)
+    instance, patch = draft.instance, _mapping(given, "input", draft.table)
+    whole = draft.table.input.revalidate(draft.context().input, patch, draft.table.limits)
     # A branch keeps only what differs from the input that it inherits.
-    instance.input = {name: whole[name] for name in instance.input | patch} if instance.path else whole
-    instance.sizes = {**instance.sizes, "input": size_of(instance.input)}
+    draft.set_input({name: whole[name] for name in instance.input | patch} if instance.path else whole)
     if draft.progress.setup == "lacks input":
         draft.progress.setup = "due"
-    draft.thaw("input")
     draft.open_record.detail["input"] = {name: instance.input[name] for name in patch}
 
 
-def _correct_results(table: Table, draft: Draft, given: object) -> None:
+def _correct_results(draft: Draft, given: object) -> None:
     if given is None:
         return
     if not isinstance(given, Mapping):
@@ -115,29 +113,28 @@ def _correct_results(table: Table, draft: Draft, given: object) -> None:
             raise InvalidInput(f"results: {instance.id!r} has no result of {state!r:.60}{known}")
         if not stored.by_hand:
             raise InvalidInput(f"results.{state}: only a result that was given by hand can be corrected")
-        new = draft.decision.corrections[stored.visit] = admit(value, f"results.{state}", table.limits)
+        new = draft.decision.corrections[stored.visit] = admit(value, f"results.{state}", draft.table.limits)
         change = {"visit": stored.visit, "old": instance.steps[state], "new": new}
         draft.open_record.detail.setdefault("results", {})[state] = change
         instance.steps = {**instance.steps, state: new}
-        instance.sizes = {**instance.sizes, f"steps/{state}": size_of(new)}
-    draft.thaw("steps")
+        draft.changed("steps", {f"steps/{state}": size_of(new)})
     try:
-        check_context_size(table, instance.sizes)
+        draft.check_context_size()
     except Halt as halt:
         raise InvalidInput(f"results: {halt}") from None
 
 
-def _replace_item(table: Table, draft: Draft, given: object) -> None:
+def _replace_item(draft: Draft, given: object) -> None:
     instance = draft.instance
     if instance.link is None or instance.link.index is None:
         raise InvalidInput(f"{instance.id!r} has no item: only a branch of a `for_each` has one")
-    old, instance.item = instance.item, admit(given, "item", table.limits)
+    old, instance.item = instance.item, admit(given, "item", draft.table.limits)
     draft.open_record.detail["item"] = {"old": old, "new": instance.item}
 
 
-def _source(table: Table, draft: Draft, **names: Value) -> Value:
+def _source(draft: Draft, **names: Value) -> Value:
     """What the state's branches are given."""
-    fan_out = table.nodes[draft.instance.state].fan_out
+    fan_out = draft.node.fan_out
     return fan_out and (fan_out.items or fan_out.input)(draft.scope(**names))
 
 
@@ -147,23 +144,23 @@ def _mapping(given: object, what: str, table: Table) -> dict[str, Value]:
     return dict(admit(given, what, table.limits))
 
 
-def _has_new_arguments(table: Table, draft: Draft, before: Scope) -> bool:
+def _has_new_arguments(draft: Draft, before: Scope) -> bool:
     def request(**names: Value) -> str:
-        return encode(list(calls.request(table, draft, **names)))
+        return encode(list(calls.request(draft, **names)))
 
     work = draft.progress.work
     return work is not None and work.kind == "run" and _if_changed(before, request) is not None
 
 
-def _move_timers(table: Table, draft: Draft, before: Scope) -> None:
+def _move_timers(draft: Draft, before: Scope) -> None:
     def moved(alarm: Alarm, start: Micros, due: Micros | None) -> Micros | None:
         return due and (_if_changed(before, lambda **names: timers.time_of(alarm, draft, start, **names)) or due)
 
     progress = draft.progress
-    if table.deadline:
-        progress.deadline = moved(table.deadline, draft.instance.created_at, progress.deadline)
+    if draft.table.deadline:
+        progress.deadline = moved(draft.table.deadline, draft.instance.created_at, progress.deadline)
     if progress.timers:
-        pairs = zip(table.nodes[draft.instance.state].alarms, progress.timers, strict=True)
+        pairs = zip(draft.node.alarms, progress.timers, strict=True)
         progress.timers = [moved(alarm, progress.entered.at, due) for alarm, due in pairs]
 
 
@@ -182,27 +179,27 @@ def _if_changed(before: Scope, compute: Callable[..., Computed]) -> Computed | N
     return None if new == old else new
 
 
-def _guard_against_a_repeat(table: Table, draft: Draft, target: str, force: bool) -> None:
+def _guard_against_a_repeat(draft: Draft, target: str, force: bool) -> None:
     # One that it would come back to anyway is in a loop, and is meant to be repeated.
-    reopened = reachable(table.exits, [target]) - reachable(table.exits, [draft.instance.state])
+    reopened = reachable(draft.table.exits, [target]) - reachable(draft.table.exits, [draft.instance.state])
     for state in sorted({target, *reopened} & draft.context().steps.keys()):
-        if (policy := table.nodes[state].run) and policy.at_most_once:
+        if (policy := draft.table.nodes[state].run) and policy.at_most_once:
             if not force:
                 fact = f"{policy.step} is `at_most_once` and has happened, and this would run it again"
                 raise draft.refusal("repair", f"{fact}; pass `force` if you mean that")
             draft.open_record.detail["forced"] = True
 
 
-def _leave_work(table: Table, draft: Draft, force: bool) -> None:
+def _leave_work(draft: Draft, force: bool) -> None:
     work, join = draft.progress.work, draft.progress.join
     if join and not join.is_closing and join.count(DOUBTFUL) and not force:
         fact = f"this cancels {join.count(DOUBTFUL):,} branches whose steps may have happened"
         raise draft.refusal("repair", f"{fact}; see to them, or pass `force`")
     if work and work.kind == "run" and work.effect:
         if not force:
-            step = table.policy(work).step
+            step = draft.table_for(work).policy(work).step
             how = "did happen" if work.effect is Effect.HAPPENED else "may have happened"
             fact = f"{step} {how} under the key {work.key}, and this leaves that key behind"
             raise draft.refusal("repair", f"{fact}; check with the other side, then pass `force`")
         draft.open_record.detail["forced"] = True
-    undo.leave_visit(table, draft)
+    undo.leave_visit(draft)

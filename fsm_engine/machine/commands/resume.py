@@ -14,12 +14,11 @@ from fsm_engine.machine.draft import Draft
 from fsm_engine.machine.lifecycle import FAILED
 from fsm_engine.machine.steps import calls, checkpoints, outcomes, overdue
 from fsm_engine.machine.steps.attempts import Effect, Work
-from fsm_engine.machine.table import Table
 from fsm_engine.machine.triggers import Outcome, Resume
 from fsm_engine.models import Trigger
 
 
-def resume(table: Table, draft: Draft, trigger: Resume) -> None:
+def resume(draft: Draft, trigger: Resume) -> None:
     draft.check("resume")
     pause.require_own(draft)
     if draft.progress.setup == "lacks input":
@@ -28,34 +27,34 @@ def resume(table: Table, draft: Draft, trigger: Resume) -> None:
         "retry", trigger.actor, trigger.note, given_at=draft.now, not_before=trigger.not_before, gap=trigger.gap
     )
     if trigger.stand_in:
-        _stand_in(table, draft, trigger.stand_in)
+        _stand_in(draft, trigger.stand_in)
     elif draft.phase in FAILED:
-        if not trigger.force and needs_confirmation(table, draft):
-            raise draft.refusal("simply resume", _what_is_asked(table, draft))
-        _prepare_retry(table, draft, replace(order, force_for=_error_type(draft) if trigger.force else None))
+        if not trigger.force and needs_confirmation(draft):
+            raise draft.refusal("simply resume", _what_is_asked(draft))
+        _prepare_retry(draft, replace(order, force_for=_error_type(draft) if trigger.force else None))
     draft.earliest_attempt = trigger.not_before
     draft.record(Trigger.RESUME, note=trigger.note)
     for holder in pause.liftable(draft):
         pause.remove(draft, Order("lift", trigger.actor, trigger.note, holder=holder))
     pause.go_on(draft)
-    advance(table, draft)
+    advance(draft)
 
 
-def retry(table: Table, draft: Draft, order: Order) -> None:
+def retry(draft: Draft, order: Order) -> None:
     """The parent was resumed. Its `force` reaches a branch that had failed by then with the same error."""
     if order.force_for != _error_type(draft) or draft.progress.moved.at > order.given_at:
         order = replace(order, force_for=None)
-    if draft.phase in FAILED and (order.force_for or not needs_confirmation(table, draft)):
-        _prepare_retry(table, draft, order)
+    if draft.phase in FAILED and (order.force_for or not needs_confirmation(draft)):
+        _prepare_retry(draft, order)
         draft.earliest_attempt = order.not_before
         draft.record(Trigger.RESUME, actor=order.actor, note=order.note)
         pause.go_on(draft)
 
 
-def needs_confirmation(table: Table, draft: Draft) -> bool:
+def needs_confirmation(draft: Draft) -> bool:
     progress = draft.progress
     if progress.work:
-        return outcomes.needs_confirmation(table, progress.work)
+        return outcomes.needs_confirmation(draft.table, progress.work)
     return bool(progress.join and progress.is_blocked_by_branch and progress.join.is_beyond_retrying)
 
 
@@ -63,10 +62,10 @@ def _error_type(draft: Draft) -> str | None:
     return draft.progress.error.type if draft.progress.error else None
 
 
-def _prepare_retry(table: Table, draft: Draft, order: Order) -> None:
+def _prepare_retry(draft: Draft, order: Order) -> None:
     work, join = draft.progress.work, draft.progress.join
     if work:
-        if outcomes.needs_confirmation(table, work):
+        if outcomes.needs_confirmation(draft.table, work):
             work.is_forced = draft.unrecorded["forced"] = True
         # The attempts start again, under the same key and arguments.
         work.attempt = work.failures = work.losses = 0
@@ -79,12 +78,12 @@ def _prepare_retry(table: Table, draft: Draft, order: Order) -> None:
             draft.unrecorded["forced"] = True
 
 
-def _what_is_asked(table: Table, draft: Draft) -> str:
+def _what_is_asked(draft: Draft) -> str:
     work, join = draft.progress.work, draft.progress.join
     if work:
         fact = "did happen" if work.effect is Effect.HAPPENED else "may have happened"
         return (
-            f"{draft.table_for(table, work).policy(work).step} {fact} (key {work.key}); "
+            f"{draft.table_for(work).policy(work).step} {fact} (key {work.key}); "
             "resume with `result` if it did, or with `force` to run it again"
         )
     assert join is not None
@@ -100,19 +99,19 @@ def _what_is_asked(table: Table, draft: Draft) -> str:
     )
 
 
-def _stand_in(table: Table, draft: Draft, outcome: Outcome) -> None:
-    progress, node = draft.progress, table.nodes[draft.instance.state]
+def _stand_in(draft: Draft, outcome: Outcome) -> None:
+    progress, node = draft.progress, draft.node
     join, has_failed = progress.join, draft.phase in FAILED
     if has_failed and join and not progress.work:
         _require_ended(draft, join)
     is_its_turn = has_failed and not progress.is_done and not (join and isinstance(join.stage, Dismissed))
-    if has_failed and (work := progress.work or (is_its_turn and node.run and _unbegun_work(table, draft))):
+    if has_failed and (work := progress.work or (is_its_turn and node.run and _unbegun_work(draft))):
         work.began_at = work.began_at or draft.now
         # The person has found out what the doubt was about.
         work.is_forced, work.doubts = False, 0
-        checkpoints.succeed(table, draft, work, outcome)
+        checkpoints.succeed(draft, work, outcome)
     elif is_its_turn and node.fan_out and not progress.is_cancelling:
-        tally.checkpoint(table, draft, join.visit if join else progress.visit, outcome.result)
+        tally.checkpoint(draft, join.visit if join else progress.visit, outcome.result)
         if join:
             orders.close(join, "dismiss", draft.trigger.actor, "a result stood in for it")
     else:
@@ -133,10 +132,10 @@ def _require_ended(draft: Draft, join: Join) -> None:
         raise draft.refusal("give a result to", why)
 
 
-def _unbegun_work(table: Table, draft: Draft) -> Work | None:
+def _unbegun_work(draft: Draft) -> Work | None:
     """The step's, if no attempt could begin because its arguments failed."""
     try:
-        calls.request(table, draft)
+        calls.request(draft)
     except ExpressionError:
         work = calls.own_step(draft)
         work.key = calls.default_key(draft, work.visit)

@@ -35,18 +35,18 @@ class Busy(NotTaken):
     """The uid of the instance whose step it is, if that has a row for the event."""
 
 
-def fire(table: Table, draft: Draft, trigger: Fire) -> None:
+def fire(draft: Draft, trigger: Fire) -> None:
     if (cancelled := _route_to_branches(draft, trigger, is_closing=True)).decisions:
         return
     if cancelled.has_pending_cancel and draft.progress.is_cancelling:
         why = f"no branch whose cancel is pending takes it now; allowed here: {listing(cancelled.allowed)}"
         raise NotTaken(f"cannot fire {trigger.event!r} at {draft.described()}: {why}", cancelled.allowed)
-    _catch_up(table, draft, "fire")
-    instance, own = draft.instance, table.nodes[draft.instance.state].events
-    has_row, can_take = trigger.event in own, _can_take(table, draft)
+    _catch_up(draft, "fire")
+    instance, own = draft.instance, draft.node.events
+    has_row, can_take = trigger.event in own, _can_take(draft)
     if has_row:
-        event = _validated(table, draft, trigger, None)
-        if can_take and (_take(table, draft, event) or draft.phase not in ACTIVE):
+        event = _validated(draft.table, draft, trigger, None)
+        if can_take and (_take(draft, event) or draft.phase not in ACTIVE):
             return
     routing = _route_to_branches(draft, trigger)
     if routing.decisions:
@@ -61,7 +61,7 @@ def fire(table: Table, draft: Draft, trigger: Fire) -> None:
         busy.awaited = awaited
         raise busy
     if trigger.event in allowed:
-        own_guards = [when for name, when in table.nodes[instance.state].guards if name == trigger.event]
+        own_guards = [when for name, when in draft.node.guards if name == trigger.event]
         guards = own_guards or routing.guards
         why = "no row's `when` holds" if has_row else "none of its branches takes it now"
         unmet = NotTaken(
@@ -69,7 +69,7 @@ def fire(table: Table, draft: Draft, trigger: Fire) -> None:
         )
         unmet.guards = guards
         raise unmet
-    is_early = trigger.event in table.ahead(instance.state).events
+    is_early = trigger.event in draft.table.ahead(instance.state).events
     hint = "; a state ahead does, so `send` it" if is_early else did_you_mean(trigger.event, allowed)
     message = f"{refusal}: no row takes it; allowed here: {listing(allowed)}{hint}"
     raise (Busy if instance.lease or routing.is_busy else NotTaken)(message, allowed)
@@ -81,26 +81,26 @@ def _needs(guards: Sequence[str], trigger: Fire) -> str:
     return f" (it needs {needs}{actor})" if guards else ""
 
 
-def send(table: Table, draft: Draft, trigger: Send) -> None:
+def send(draft: Draft, trigger: Send) -> None:
     cancelled = _route_to_branches(draft, trigger, is_closing=True)
     if draft.decision.has_taken_event:
         return
     if not (cancelled.has_pending_cancel and draft.progress.is_cancelling):
-        _catch_up(table, draft, "send")
+        _catch_up(draft, "send")
     join = draft.progress.join if cancelled.has_pending_cancel else None
-    event = _validated_for_later(table, draft, trigger, [draft.instance.state, *([join.state] if join else [])])
-    has_row = trigger.event in table.nodes[draft.instance.state].events
-    if not (has_row and _can_take(table, draft) and _take(table, draft, _validated(table, draft, trigger, None))):
+    event = _validated_for_later(draft, trigger, [draft.instance.state, *([join.state] if join else [])])
+    has_row = trigger.event in draft.node.events
+    if not (has_row and _can_take(draft) and _take(draft, _validated(draft.table, draft, trigger, None))):
         _route_to_branches(draft, trigger)
     if not draft.decision.has_taken_event:
-        mailbox.keep(table, draft, event)
+        mailbox.keep(draft, event)
         _remember_key(draft, trigger)
 
 
-def _validated_for_later(table: Table, draft: Draft, trigger: Send, states: list[str]) -> Event:
+def _validated_for_later(draft: Draft, trigger: Send, states: list[str]) -> Event:
     """It must fit some table that may come to take it: the instance's own, or that of a process which it calls."""
     known, misfit = set[str](), None
-    for owner, events in ahead(table, draft, *states):
+    for owner, events in ahead(draft, *states):
         known.update(events)
         if trigger.event in events:
             try:
@@ -108,9 +108,9 @@ def _validated_for_later(table: Table, draft: Draft, trigger: Send, states: list
             except InvalidInput as error:
                 misfit = misfit or error
                 continue
-            if any(table.ahead(state).processes for state in states):
+            if any(draft.table.ahead(state).processes for state in states):
                 # Whichever takes it types it by its own fields.
-                return replace(event, data=admit(trigger.data or {}, "data", table.limits))
+                return replace(event, data=admit(trigger.data or {}, "data", draft.table.limits))
             return event
     raise misfit or InvalidTransition(
         f"cannot send {trigger.event!r} to {draft.described()}{_overtaken(draft)}: no state ahead has a row "
@@ -119,9 +119,9 @@ def _validated_for_later(table: Table, draft: Draft, trigger: Send, states: list
     )
 
 
-def ahead(table: Table, draft: Draft, *states: str) -> Iterator[tuple[Table, list[str]]]:
+def ahead(draft: Draft, *states: str) -> Iterator[tuple[Table, list[str]]]:
     """From `states` on, each table that may come to take an event, with those that it has rows for."""
-    to_search, called = [(table, state) for state in states], set[str]()
+    to_search, called = [(draft.table, state) for state in states], set[str]()
     for owner, state in to_search:
         within = owner.ahead(state)
         yield owner, within.events
@@ -152,17 +152,17 @@ def _route_to_branches(draft: Draft, trigger: Fire | Send, *, is_closing: bool =
     return routing
 
 
-def _catch_up(table: Table, draft: Draft, command: str) -> None:
+def _catch_up(draft: Draft, command: str) -> None:
     """Let whatever happened before this event go first, although no worker has looked yet."""
     draft.check(command)
-    if draft.phase not in ACTIVE or draft.instance.lease or outcome_comes_first(table, draft):
+    if draft.phase not in ACTIVE or draft.instance.lease or outcome_comes_first(draft):
         return
-    node = table.nodes[draft.instance.state]
+    node = draft.node
     # Kept events were tried when the instance last moved, unless it stopped short for a caller of `fire`.
     may_differ_now = draft.instance.awaited_until is not None or node.guards_read_time
     has_untried = may_differ_now and any(mailbox.kept(draft, node.events))
-    if has_untried or draft.progress.cut_short or timers.has_due_timer(table, draft):
-        advance(table, draft)
+    if has_untried or draft.progress.cut_short or timers.has_due_timer(draft):
+        advance(draft)
         try:
             draft.check(command)
         except InvalidTransition as refusal:
@@ -183,17 +183,17 @@ def _validated(table: Table, draft: Draft, trigger: Fire | Send, ttl: Micros | N
 
 def takes_events_now(table: Table, snapshot: Snapshot, now: Micros, reader: Reader) -> bool:
     """Whether a row of its own state could be taken at once."""
-    return _can_take(table, Draft(snapshot, BaseTrigger(actor=ENGINE), now, reader, Arrivals()))
+    return _can_take(Draft(table, snapshot, BaseTrigger(actor=ENGINE), now, reader, Arrivals()))
 
 
-def _can_take(table: Table, draft: Draft) -> bool:
+def _can_take(draft: Draft) -> bool:
     is_free = draft.phase in ACTIVE and draft.instance.lease is None and not draft.progress.cut_short
-    return is_free and timers.is_listening(table, draft) and not outcome_comes_first(table, draft)
+    return is_free and timers.is_listening(draft) and not outcome_comes_first(draft)
 
 
-def _take(table: Table, draft: Draft, event: Event) -> bool:
+def _take(draft: Draft, event: Event) -> bool:
     try:
-        if not timers.take_event(table, draft, event):
+        if not timers.take_event(draft, event):
             return False
     except (ExpressionError, Halt) as error:
         if timers.is_the_events_fault(error):
@@ -203,7 +203,7 @@ def _take(table: Table, draft: Draft, event: Event) -> bool:
         return False
     draft.decision.has_taken_event = True
     _remember_key(draft, draft.trigger)
-    advance(table, draft)
+    advance(draft)
     return True
 
 

@@ -5,12 +5,11 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 
-from fsm_engine.clock import Micros, to_datetime
+from fsm_engine.clock import Micros, earliest, to_datetime
 from fsm_engine.errors import InvalidInput
 from fsm_engine.machine.branches.tree import Taken
 from fsm_engine.machine.draft import ENGINE, Draft
 from fsm_engine.machine.instance import Event
-from fsm_engine.machine.table import Table
 from fsm_engine.models import Trigger
 from fsm_engine.values import Value
 
@@ -20,11 +19,11 @@ def shown(event: Event) -> dict[str, Value]:
     return {"name": event.name, "data": event.data, "actor": event.actor}
 
 
-def keep(table: Table, draft: Draft, event: Event) -> None:
+def keep(draft: Draft, event: Event) -> None:
     instance, progress = draft.instance, draft.progress
-    if sum(progress.kept.values()) >= table.limits.kept_events:
+    if sum(progress.kept.values()) >= draft.table.limits.kept_events:
         raise InvalidInput(
-            f"{instance.id!r} already keeps {table.limits.kept_events:,} events, which is the limit"
+            f"{instance.id!r} already keeps {draft.table.limits.kept_events:,} events, which is the limit"
         )
     record = draft.record(Trigger.KEEP, note=event.note, event=shown(event))
     event = draft.decision.event_kept = replace(event, version=record.version, holder=instance.uid)
@@ -33,7 +32,7 @@ def keep(table: Table, draft: Draft, event: Event) -> None:
     progress.kept = {**progress.kept, event.name: progress.kept.get(event.name, 0) + 1}
     if event.lapses_at is not None:
         record.detail["lapses_at"] = to_datetime(event.lapses_at)
-        progress.next_lapse = min(event.lapses_at, progress.next_lapse or event.lapses_at)
+        progress.next_lapse = earliest(event.lapses_at, progress.next_lapse)
 
 
 def kept(draft: Draft, names: Collection[str]) -> Iterator[Event]:
@@ -89,8 +88,7 @@ def drop_lapsed(draft: Draft) -> None:
     if lapsed := [event for event in _all(draft).values() if _has_lapsed(event, draft.now)]:
         draft.record(Trigger.LAPSE, actor=ENGINE, lapsed=_summary(lapsed))
         remove(draft, lapsed)
-    times = [event.lapses_at for event in _all(draft).values() if event.lapses_at is not None]
-    draft.progress.next_lapse = min(times, default=None)
+    draft.progress.next_lapse = earliest(*(event.lapses_at for event in _all(draft).values()))
 
 
 def drop_unread(draft: Draft) -> None:

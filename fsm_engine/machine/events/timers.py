@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from fsm_engine.clock import Micros, parse_time, span, to_datetime, to_micros
-from fsm_engine.definition.expressions.templates import ExpressionError, Scope
+from fsm_engine.definition.expressions.templates import ExpressionError
 from fsm_engine.durations import parse_duration
 from fsm_engine.errors import InvalidInput
 from fsm_engine.machine import visits
@@ -12,10 +12,9 @@ from fsm_engine.machine.branches.join import Met
 from fsm_engine.machine.commands import cancel
 from fsm_engine.machine.draft import ENGINE, Draft
 from fsm_engine.machine.events import mailbox
-from fsm_engine.machine.failures import Halt
+from fsm_engine.machine.failures import Halt, Unstorable
 from fsm_engine.machine.instance import Event
-from fsm_engine.machine.sizes import Unstorable
-from fsm_engine.machine.table import Alarm, Table
+from fsm_engine.machine.table import Alarm
 from fsm_engine.machine.triggers import Cancel
 from fsm_engine.models import Trigger
 from fsm_engine.values import Value
@@ -28,25 +27,24 @@ class _Due(NamedTuple):
     timer: int
 
 
-def set_up(table: Table, draft: Draft) -> None:
-    start_variables(table, draft)
-    if table.deadline:
-        draft.progress.deadline = time_of(table.deadline, draft, draft.instance.created_at)
+def set_up(draft: Draft) -> None:
+    start_variables(draft)
+    if draft.table.deadline:
+        draft.progress.deadline = time_of(draft.table.deadline, draft, draft.instance.created_at)
     draft.progress.setup = "done"
 
 
-def start_variables(table: Table, draft: Draft) -> None:
+def start_variables(draft: Draft) -> None:
     """Compute the starting value of each that has none."""
-    if unset := {name: value for name, value in table.starting_vars.items() if name not in draft.instance.vars}:
+    starting = draft.table.starting_vars
+    if unset := {
+        name: value(draft.scope()) for name, value in starting.items() if name not in draft.instance.vars
+    }:
+        visits.assign(draft, visits.prepare(draft, {"set": unset}))
 
-        def starting_values(scope: Scope) -> dict[str, Value]:
-            return {name: value(scope) for name, value in unset.items()}
 
-        visits.assign(draft, visits.compute(table, draft, None, draft.scope(), starting_values, None))
-
-
-def set_timers(table: Table, draft: Draft) -> None:
-    alarms, progress = table.nodes[draft.instance.state].alarms, draft.progress
+def set_timers(draft: Draft) -> None:
+    alarms, progress = draft.node.alarms, draft.progress
     if alarms and progress.timers is None:
         progress.timers = [time_of(alarm, draft, progress.entered.at) for alarm in alarms]
 
@@ -61,21 +59,21 @@ def time_of(alarm: Alarm, draft: Draft, start: Micros, **names: Value) -> Micros
     return moment
 
 
-def is_listening(table: Table, draft: Draft) -> bool:
+def is_listening(draft: Draft) -> bool:
     """With `next`, events and timers race the work. Without it, they wait for the work."""
-    node = table.nodes[draft.instance.state]
+    node = draft.node
     if draft.progress.join and draft.progress.join.is_closing:
         return False
     return node.has_next or not node.has_work or draft.progress.is_done
 
 
-def next_timer(table: Table, draft: Draft) -> _Due | None:
+def next_timer(draft: Draft) -> _Due | None:
     """The earliest of those that can be taken now. Ties go in written order, the deadline first."""
     progress = draft.progress
     if progress.deadline is None and not progress.timers:
         return None
     timers = [] if progress.deadline is None else [_Due(progress.deadline, _DEADLINE)]
-    if progress.timers and is_listening(table, draft):
+    if progress.timers and is_listening(draft):
         timers += [_Due(at, position) for position, at in enumerate(progress.timers) if at is not None]
     if progress.join and isinstance(progress.join.stage, Met):
         # The join came first, however late it was seen.
@@ -83,24 +81,24 @@ def next_timer(table: Table, draft: Draft) -> _Due | None:
     return min(timers, default=None)
 
 
-def has_due_timer(table: Table, draft: Draft) -> bool:
-    timer = next_timer(table, draft)
+def has_due_timer(draft: Draft) -> bool:
+    timer = next_timer(draft)
     return timer is not None and timer.at <= draft.now
 
 
-def take_earliest(table: Table, draft: Draft) -> bool:
+def take_earliest(draft: Draft) -> bool:
     """Take whichever happened first of the due timers and the kept events that a row accepts."""
-    timer = next_timer(table, draft)
+    timer = next_timer(draft)
     if timer and (timer.at > draft.now or (draft.progress.join and draft.arrivals.has_more)):
         timer = None
-    if (draft.progress.kept or draft.instance.root_uid) and is_listening(table, draft):
-        for event in mailbox.kept(draft, table.nodes[draft.instance.state].events):
+    if (draft.progress.kept or draft.instance.root_uid) and is_listening(draft):
+        for event in mailbox.kept(draft, draft.node.events):
             if timer and not _came_before(event, timer, draft):
                 break
-            if _take_kept(table, draft, event):
+            if _take_kept(draft, event):
                 return True
     if timer:
-        _take_timer(table, draft, timer)
+        _take_timer(draft, timer)
     return timer is not None
 
 
@@ -111,16 +109,16 @@ def _came_before(event: Event, timer: _Due, draft: Draft) -> bool:
     return event.sent_at < timer.at or (event.sent_at == timer.at and was_there_first)
 
 
-def _take_kept(table: Table, draft: Draft, event: Event) -> bool:
-    if event.name in table.definition.events:
+def _take_kept(draft: Draft, event: Event) -> bool:
+    if event.name in draft.table.definition.events:
         try:
             # It may have been kept for a called process, with other fields.
-            data = table.event_fields(event.name).validate(event.data, "data", table.limits)
+            data = draft.table.event_fields(event.name).validate(event.data, "data", draft.table.limits)
         except InvalidInput:
             return False
         event = replace(event, data=data)
     try:
-        is_taken = take_event(table, draft, event)
+        is_taken = take_event(draft, event)
     except (ExpressionError, Halt) as error:
         if is_the_events_fault(error):
             # Its data is at fault. Left in the mailbox, it would fail every resume.
@@ -137,27 +135,27 @@ def is_the_events_fault(error: ExpressionError | Halt) -> bool:
     return isinstance(error, Halt | Unstorable) or "event" in error.reads
 
 
-def take_event(table: Table, draft: Draft, event: Event) -> bool:
+def take_event(draft: Draft, event: Event) -> bool:
     shown = mailbox.shown(event)
-    chosen = visits.choose(table, draft, "on", event.name, event=shown)
+    chosen = visits.choose(draft, "on", event.name, event=shown)
     if chosen:
-        visits.take(table, draft, chosen, Trigger.EVENT, actor=event.actor, note=event.note, event=shown)
+        visits.take(draft, chosen, Trigger.EVENT, actor=event.actor, note=event.note, event=shown)
     return chosen is not None
 
 
-def _take_timer(table: Table, draft: Draft, due: _Due) -> None:
+def _take_timer(draft: Draft, due: _Due) -> None:
     progress, is_deadline = draft.progress, due.timer == _DEADLINE
-    detail = {"timer": "deadline" if is_deadline else due.timer, "due_at": to_datetime(due.at)}
+    detail: dict[str, Value] = {"timer": "deadline" if is_deadline else due.timer, "due_at": to_datetime(due.at)}
     if is_deadline:
-        chosen = visits.choose(table, draft, "deadline")
+        chosen = visits.choose(draft, "deadline")
         progress.deadline = None
     else:
-        chosen = visits.choose(table, draft, "after", str(due.timer))
+        chosen = visits.choose(draft, "after", str(due.timer))
         progress.timers = [None if each == due.timer else at for each, at in enumerate(progress.timers or ())]
     draft.as_of = min(draft.as_of, max(due.at, progress.entered.at))
     if chosen:
-        visits.take(table, draft, chosen, Trigger.TIMER, actor=ENGINE, note=None, **detail)
+        visits.take(draft, chosen, Trigger.TIMER, actor=ENGINE, **detail)
     elif is_deadline:
-        cancel.request(table, draft, Cancel(True, actor=ENGINE), **detail)
+        cancel.request(draft, Cancel(True, actor=ENGINE), **detail)
     else:
-        draft.record(Trigger.TIMER, actor=ENGINE, note=None, skipped=True, **detail)
+        draft.record(Trigger.TIMER, actor=ENGINE, skipped=True, **detail)

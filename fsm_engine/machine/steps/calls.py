@@ -6,7 +6,6 @@ from fsm_engine.definition.expressions.templates import ExpressionError
 from fsm_engine.machine.decision import Call
 from fsm_engine.machine.draft import Draft
 from fsm_engine.machine.lifecycle import Phase
-from fsm_engine.machine.sizes import storable_value
 from fsm_engine.machine.steps.attempts import BackingOff, HeldBack, InFlight, LookupDue, Queued, Work
 from fsm_engine.machine.steps.overdue import running
 from fsm_engine.machine.steps.retries import Policy
@@ -25,10 +24,10 @@ def own_step(draft: Draft) -> Work:
     return progress.step
 
 
-def request(table: Table, draft: Draft, **names: Value) -> tuple[str, dict[str, Value]]:
+def request(draft: Draft, **names: Value) -> tuple[str, dict[str, Value]]:
     """The key and the arguments of this visit's step, if its first attempt began now."""
-    node = table.nodes[draft.instance.state]
-    args = storable_value(table, node.args(draft.scope(**names)), "args") if node.args else {}
+    node = draft.node
+    args = draft.storable(node.args(draft.scope(**names)), "args") if node.args else {}
     if not node.key:
         return default_key(draft, draft.progress.visit), args
     key = node.key(draft.scope(**names))
@@ -44,8 +43,8 @@ def default_key(draft: Draft, visit: int) -> str:
     return f"{draft.instance.nonce}-{visit}"
 
 
-def begin_or_queue(table: Table, draft: Draft, work: Work, slot: Slot | None) -> None:
-    instance, owner = draft.instance, draft.table_for(table, work)
+def begin_or_queue(draft: Draft, work: Work) -> None:
+    instance, owner, slot = draft.instance, draft.table_for(work), draft.trigger.slot
     policy = owner.policy(work)
     move = _beside_overdue_attempts(draft, work, policy)
     if move is None:
@@ -92,7 +91,7 @@ def _begin(owner: Table, draft: Draft, work: Work, move: str, slot: Slot) -> Non
     if instance.link or instance.is_bare:
         draft.context()
     if not work.key:
-        work.key, draft.decision.arguments[work.visit] = request(owner, draft)
+        work.key, draft.decision.arguments[work.visit] = request(draft)
     is_harmless = work.kind == "lookup" or qualified(owner.process, policy.step) in slot.transactional
     work.move(move, is_harmless=is_harmless)
     is_attempt = isinstance(work.stage, InFlight)

@@ -6,22 +6,21 @@ from fsm_engine.machine.decision import Finished
 from fsm_engine.machine.draft import Draft
 from fsm_engine.machine.steps import notices, undo
 from fsm_engine.machine.steps.attempts import Checkpointed, Effect, Work
-from fsm_engine.machine.table import Table
 from fsm_engine.machine.triggers import Outcome
 from fsm_engine.values import Value, size_of
 
 
-def succeed(table: Table, draft: Draft, work: Work, outcome: Outcome) -> None:
+def succeed(draft: Draft, work: Work, outcome: Outcome) -> None:
     if outcome.found_by_lookup:
         draft.unrecorded["found_by_lookup"] = True
         draft.unrecorded |= {"attempts_in_doubt": work.doubts} if work.doubts > 1 else {}
     complete(draft, work, "succeed")
     if work.kind == "lookup" and work.origin:
         draft.unrecorded["result"] = outcome.result
-        undo.after_lookup(table, draft, work, outcome)
+        undo.after_lookup(draft, work, outcome)
     else:
-        store(table, draft, work, outcome.result)
-        account_for(table, draft, work)
+        store(draft, work, outcome.result)
+        account_for(draft, work)
 
 
 def complete(draft: Draft, work: Work, move: str) -> None:
@@ -30,11 +29,11 @@ def complete(draft: Draft, work: Work, move: str) -> None:
         draft.progress.undo = None
 
 
-def store(table: Table, draft: Draft, work: Work, result: Value, step: str | None = None) -> None:
+def store(draft: Draft, work: Work, result: Value, step: str | None = None) -> None:
     """The next record carries it."""
     instance = draft.instance
     work = replace(work, kind="run") if work.kind == "lookup" else work
-    step = step or draft.table_for(table, work).policy(work).step
+    step = step or draft.table_for(work).policy(work).step
     finished = Finished(work, step, result, draft.now, instance.version + 1)
     draft.decision.checkpoints.append(finished)
     draft.unrecorded |= {"step": step, "checkpoint": {"visit": abs(work.visit), "kind": work.kind}}
@@ -50,19 +49,18 @@ def store(table: Table, draft: Draft, work: Work, result: Value, step: str | Non
     instance.steps = dict(instance.steps)
     instance.steps.pop(work.state, None)
     instance.steps[work.state] = result
-    instance.sizes = {**instance.sizes, f"steps/{work.state}": size_of(result)}
-    draft.thaw("steps")
+    draft.changed("steps", {f"steps/{work.state}": size_of(result)})
 
 
-def account_for(table: Table, draft: Draft, work: Work) -> None:
+def account_for(draft: Draft, work: Work) -> None:
     """A step that has just been checkpointed is no longer in doubt, and is owed its undo."""
     if work.kind == "undo":
         return
-    node = table.nodes[work.state]
+    node = draft.table.nodes[work.state]
     if node.undo and not draft.progress.skips_undo:
         undo.owe(draft, work, Effect.RECORDED)
     elif node.is_at_most_once:
-        notices.not_undone_if_cancelled(table, draft, work)
+        notices.not_undone_if_cancelled(draft, work)
     # A forced repeat says nothing about the attempt before it.
     if (work.effect or work.kind == "lookup") and node.has_stake and not work.is_forced and work.doubts < 2:
         draft.decision.doubts_settled.append((draft.instance.uid, work.visit))

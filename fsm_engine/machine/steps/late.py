@@ -1,17 +1,20 @@
 """The outcome of an attempt that was given up. A success counts, wherever the instance is by now."""
 
+from typing import Any
+
+from msgspec.structs import replace
+
 from fsm_engine.machine.branches.tree import Order
 from fsm_engine.machine.commands import pause
 from fsm_engine.machine.draft import Draft
 from fsm_engine.machine.lifecycle import FAILED, FINAL
 from fsm_engine.machine.steps import checkpoints, notices, undo
 from fsm_engine.machine.steps.attempts import NOBODY, Checkpointed, Effect, GivenUp, Work
-from fsm_engine.machine.table import Table
 from fsm_engine.machine.triggers import Ending, Outcome
 from fsm_engine.models import Trigger
 
 
-def hear(table: Table, draft: Draft, token: str, outcome: Outcome) -> None:
+def hear(draft: Draft, token: str, outcome: Outcome) -> None:
     """An outcome is heard once: a repeat of it changes nothing."""
     instance = draft.instance
     attempt = next((each for each in draft.reader.given_up(instance.uid) if each.token == token), None)
@@ -24,14 +27,14 @@ def hear(table: Table, draft: Draft, token: str, outcome: Outcome) -> None:
         return
     work = draft.progress.work
     if work and work.visit == attempt.visit and (work.kind == "undo") == (attempt.kind == "undo"):
-        _in_its_visit(table, draft, work, attempt, outcome)
+        _in_its_visit(draft, work, attempt, outcome)
     elif attempt.kind == "undo" or draft.reader.provenance(instance.uid, attempt.visit):
-        repeat(table, draft, attempt, outcome)
+        repeat(draft, attempt, outcome)
     else:
-        _after_its_visit(table, draft, attempt, outcome)
+        _after_its_visit(draft, attempt, outcome)
 
 
-def _in_its_visit(table: Table, draft: Draft, work: Work, attempt: GivenUp, outcome: Outcome) -> None:
+def _in_its_visit(draft: Draft, work: Work, attempt: GivenUp, outcome: Outcome) -> None:
     if outcome.ending is Ending.UNSTORABLE:
         work.effect, work.is_forced = Effect.HAPPENED, False
         if work.kind != "lookup":
@@ -41,10 +44,10 @@ def _in_its_visit(table: Table, draft: Draft, work: Work, attempt: GivenUp, outc
         return
     # A repeat that was forced and has not begun never will.
     work.is_forced &= draft.instance.lease is not None
-    checkpoints.store(table, draft, _as_work(attempt, work), outcome.result)
-    checkpoints.account_for(table, draft, work)
+    checkpoints.store(draft, replace(work, attempt=attempt.attempt, began_at=attempt.began_at), outcome.result)
+    checkpoints.account_for(draft, work)
     if work.doubts > 1:
-        notices.repeat_in_doubt(table, draft, work)
+        notices.repeat_in_doubt(draft, work)
     checkpoints.complete(draft, work, "succeed late")
     _record(draft, attempt, outcome)
     draft.show_life()
@@ -53,16 +56,19 @@ def _in_its_visit(table: Table, draft: Draft, work: Work, attempt: GivenUp, outc
         pause.go_on(draft)
 
 
-def _after_its_visit(table: Table, draft: Draft, attempt: GivenUp, outcome: Outcome) -> None:
+def _after_its_visit(draft: Draft, attempt: GivenUp, outcome: Outcome) -> None:
     """The visit was left with no checkpoint, so this is its first success, if it is one."""
-    node, why_too_late = table.nodes.get(attempt.state), _why_too_late(draft, attempt)
+    node, why_too_late = draft.table.nodes.get(attempt.state), _why_too_late(draft, attempt)
     if outcome.ending not in (Ending.RETURNED, Ending.UNSTORABLE):
-        _failed(table, draft, attempt, outcome)
+        _failed(draft, attempt, outcome)
         return
     if outcome.ending is Ending.RETURNED and draft.phase not in FINAL:
-        checkpoints.store(table, draft, _as_work(attempt), outcome.result, attempt.step)
+        work = Work("run", attempt.state, attempt.visit, Checkpointed(), attempt.key)
+        checkpoints.store(
+            draft, replace(work, attempt=attempt.attempt, began_at=attempt.began_at), outcome.result, attempt.step
+        )
     if why_too_late:
-        notices.late_success(table, draft, attempt, outcome, why_too_late)
+        notices.late_success(draft, attempt, outcome, why_too_late)
     elif node and node.undo and not draft.progress.skips_undo:
         # The process went on as if it had failed, so someone must hear of it unless it is undone.
         undo.owe_anew(draft, attempt, Effect.HAPPENED)
@@ -70,23 +76,23 @@ def _after_its_visit(table: Table, draft: Draft, attempt: GivenUp, outcome: Outc
     else:
         undo.owe_anew(draft, attempt, Effect.NONE)
         if node and node.is_at_most_once and draft.progress.is_cancelling:
-            notices.unaccounted(table, draft, draft.instance.uid, attempt, Effect.RECORDED)
+            notices.unaccounted(draft, draft.instance.uid, attempt, Effect.RECORDED)
         if node is None or node.has_stake:
-            notices.late_success(table, draft, attempt, outcome, "after its instance had moved on")
+            notices.late_success(draft, attempt, outcome, "after its instance had moved on")
     _record(draft, attempt, outcome)
 
 
-def repeat(table: Table, draft: Draft, attempt: GivenUp, outcome: Outcome) -> None:
+def repeat(draft: Draft, attempt: GivenUp, outcome: Outcome) -> None:
     """The work has its checkpoint already. Under the same key a repeat is harmless, unless it comes too late."""
-    node = table.nodes.get(attempt.state)
+    node = draft.table.nodes.get(attempt.state)
     if attempt.kind != "run" or outcome.found_by_lookup:
         _record(draft, attempt, outcome)
     elif outcome.ending not in (Ending.RETURNED, Ending.UNSTORABLE):
-        _failed(table, draft, attempt, outcome)
+        _failed(draft, attempt, outcome)
     else:
         first = draft.reader.provenance(attempt.instance_uid, attempt.visit)
         if why_too_late := _why_too_late(draft, attempt, is_repeat=True):
-            notices.late_success(table, draft, attempt, outcome, why_too_late)
+            notices.late_success(draft, attempt, outcome, why_too_late)
         # What a lookup found was this very attempt's doing.
         elif node and node.is_at_most_once and first and not first.by_lookup:
             when = (
@@ -94,14 +100,14 @@ def repeat(table: Table, draft: Draft, attempt: GivenUp, outcome: Outcome) -> No
                 if first.by_hand
                 else "a second time"
             )
-            notices.late_success(table, draft, attempt, outcome, when)
+            notices.late_success(draft, attempt, outcome, when)
         _record(draft, attempt, outcome)
 
 
-def _failed(table: Table, draft: Draft, attempt: GivenUp, outcome: Outcome) -> None:
-    node = table.nodes.get(attempt.state)
+def _failed(draft: Draft, attempt: GivenUp, outcome: Outcome) -> None:
+    node = draft.table.nodes.get(attempt.state)
     if node and node.run and outcome.effect(node.run) and undo.has_begun(draft, attempt.visit):
-        notices.unaccounted(table, draft, attempt.instance_uid, attempt, Effect.IN_DOUBT)
+        notices.unaccounted(draft, attempt.instance_uid, attempt, Effect.IN_DOUBT)
     _record(draft, attempt, outcome)
 
 
@@ -114,21 +120,9 @@ def _why_too_late(draft: Draft, attempt: GivenUp, *, is_repeat: bool = False) ->
     return "after its instance had ended" if draft.phase in FINAL and not is_repeat else None
 
 
-def _as_work(attempt: GivenUp, current: Work | None = None) -> Work:
-    """As its checkpoint shows it."""
-    return Work(
-        attempt.kind,
-        attempt.state,
-        attempt.visit,
-        Checkpointed(),
-        attempt.key,
-        attempt=attempt.attempt,
-        began_at=attempt.began_at,
-        origin=current.origin if current else None,
-    )
-
-
 def _record(draft: Draft, attempt: GivenUp, outcome: Outcome) -> None:
     if draft.phase not in FINAL:
-        facts = {"error": outcome.failure.shown()} if outcome.failure else {"result": outcome.result}
-        draft.record(Trigger.LATE, actor=None, note=None, step=attempt.step, attempt=attempt.attempt, **facts)
+        facts: dict[str, Any] = (
+            {"error": outcome.failure.shown()} if outcome.failure else {"result": outcome.result}
+        )
+        draft.record(Trigger.LATE, step=attempt.step, attempt=attempt.attempt, **facts)

@@ -15,18 +15,18 @@ from fsm_engine.models import Trigger
 _LAPSED = Failure.named(WORKER_LOST, "the worker's lease lapsed during the attempt")
 
 
-def lose(table: Table, draft: Draft) -> None:
+def lose(draft: Draft) -> None:
     """The lease of the attempt in flight has lapsed."""
     work = draft.progress.undo or draft.progress.step
     can_act = work is not None and isinstance(work.stage, InFlight | Finishing) and not work.stage.is_harmless
-    end(table, draft, Outcome(Ending.LOST, failure=_LAPSED, has_reached_out=can_act))
+    end(draft, Outcome(Ending.LOST, failure=_LAPSED, has_reached_out=can_act))
 
 
-def end(table: Table, draft: Draft, outcome: Outcome, running_until: Micros | None = None) -> None:
+def end(draft: Draft, outcome: Outcome, running_until: Micros | None = None) -> None:
     """Its facts ride on the next record. One that timed out is known to run on until `running_until`."""
     work, token = draft.progress.undo or draft.progress.step, draft.instance.lease
     assert work is not None and token is not None
-    policy = draft.table_for(table, work).policy(work)
+    policy = draft.table_for(work).policy(work)
     draft.instance.lease = None
     if outcome.has_reached_out and outcome.ending in (Ending.TIMED_OUT, Ending.LOST):
         overdue.give_up(draft, overdue.remember(draft, work, policy, token, running_until))
@@ -37,14 +37,14 @@ def end(table: Table, draft: Draft, outcome: Outcome, running_until: Micros | No
         attempt = overdue.remember(draft, work, policy, token, running_until)
         checkpoints.complete(draft, work, "succeed")
         if policy.at_most_once and outcome.effect(policy) is Effect.IN_DOUBT:
-            notices.repeat_in_doubt(table, draft, work)
-        late.repeat(table, draft, attempt, outcome)
+            notices.repeat_in_doubt(draft, work)
+        late.repeat(draft, attempt, outcome)
         return
     draft.unrecorded = {"step": policy.step, "attempt": work.attempt}
     if work.origin:
         draft.unrecorded["of"] = work.origin.id
     if outcome.ending is Ending.RETURNED:
-        checkpoints.succeed(table, draft, work, outcome)
+        checkpoints.succeed(draft, work, outcome)
         return
     effect = outcome.effect(policy)
     work.effect = max(work.effect, effect)
@@ -53,14 +53,14 @@ def end(table: Table, draft: Draft, outcome: Outcome, running_until: Micros | No
         # The person who forced it did not know of this one.
         work.is_forced = False
     if isinstance(work.stage, InFlight):
-        _attempt_failed(table, draft, work, policy, outcome)
+        _attempt_failed(draft, work, policy, outcome)
     else:
-        _lookup_ended(table, draft, work, policy, outcome)
+        _lookup_ended(draft, work, policy, outcome)
     if work.kind == "lookup" and work.has_failed:
-        undo.after_lookup(table, draft, work)
+        undo.after_lookup(draft, work)
 
 
-def _attempt_failed(table: Table, draft: Draft, work: Work, policy: Policy, outcome: Outcome) -> None:
+def _attempt_failed(draft: Draft, work: Work, policy: Policy, outcome: Outcome) -> None:
     failure, ending = outcome.failure, outcome.ending
     if failure is None:
         draft.unrecorded["not_found"] = True
@@ -81,7 +81,7 @@ def _attempt_failed(table: Table, draft: Draft, work: Work, policy: Policy, outc
         work.move("fail", failure=failure)
     elif retry_at is not None:
         _retry(draft, work, retry_at)
-    elif _is_worth_a_last_lookup(table, draft, work, policy, outcome, failure):
+    elif _is_worth_a_last_lookup(draft, work, policy, outcome, failure):
         work.move("ask", not_before=draft.now, failure=failure)
         draft.record(Trigger.RETRY, lookup=policy.lookup)
     else:
@@ -95,16 +95,14 @@ def _unknown(policy: Policy, outcome: Outcome, failure: Failure) -> Failure:
     return Failure([OUTCOME_UNKNOWN], message, failure.traceback, Failure(names, failure.message))
 
 
-def _is_worth_a_last_lookup(
-    table: Table, draft: Draft, work: Work, policy: Policy, outcome: Outcome, failure: Failure
-) -> bool:
+def _is_worth_a_last_lookup(draft: Draft, work: Work, policy: Policy, outcome: Outcome, failure: Failure) -> bool:
     if not policy.lookup or outcome.ending is Ending.UNSTORABLE or failure.type == "InvalidArguments":
         return False
     # In a pool, it might wait for the very place that an overdue attempt keeps, and `catch` must be on time.
-    return not (policy.pool and overdue.running(draft) and table.nodes[work.state].catching(failure))
+    return not (policy.pool and overdue.running(draft) and draft.table.nodes[work.state].catching(failure))
 
 
-def _lookup_ended(table: Table, draft: Draft, work: Work, policy: Policy, outcome: Outcome) -> None:
+def _lookup_ended(draft: Draft, work: Work, policy: Policy, outcome: Outcome) -> None:
     """It gave no result. Unless it never got to answer, or answered too early, the step's failure now counts."""
     assert isinstance(work.stage, LookingUp | Peeking)
     failure = work.stage.failure
@@ -113,7 +111,7 @@ def _lookup_ended(table: Table, draft: Draft, work: Work, policy: Policy, outcom
     is_unanswered = outcome.ending in (Ending.LOST, Ending.ASKED_TO_RETRY) and not draft.progress.is_cancelling
     if outcome.ending is Ending.UNSTORABLE:
         work.move("fail", failure=outcome.failure)
-    elif isinstance(work.stage, Peeking) and not (failure and table.nodes[work.state].catching(failure)):
+    elif isinstance(work.stage, Peeking) and not (failure and draft.table.nodes[work.state].catching(failure)):
         work.move("hold back")
         draft.record(Trigger.RETRY, waits_for=policy.step)
     elif isinstance(work.stage, LookingUp) and is_unanswered and (at := _retry_time(draft, work, policy, outcome)):

@@ -5,7 +5,6 @@ from fsm_engine.machine.draft import ENGINE, Draft
 from fsm_engine.machine.steps import notices
 from fsm_engine.machine.steps.attempts import NOBODY, GivenUp, HeldBack, Work
 from fsm_engine.machine.steps.retries import Policy
-from fsm_engine.machine.table import Table
 from fsm_engine.models import Trigger
 
 LONGEST_WAIT = 600 * SECOND
@@ -53,7 +52,7 @@ def holds_back_visit(draft: Draft) -> bool:
     return bool(step and not step.key and isinstance(step.stage, HeldBack) and running(draft))
 
 
-def release_lapsed(table: Table, draft: Draft) -> None:
+def release_lapsed(draft: Draft) -> None:
     """Stop waiting for those that have run for too long, or whose workers are gone. This reruns nothing."""
     still_running = []
     for attempt in running(draft):
@@ -64,14 +63,14 @@ def release_lapsed(table: Table, draft: Draft) -> None:
         draft.decision.released.append(attempt.token)
         draft.record_attempt()
         draft.record(Trigger.LATE, actor=ENGINE, step=attempt.step, attempt=attempt.attempt, released=True)
-        if attempt.kind == "run" and _could_do_harm(table, draft, attempt):
-            notices.overdue_for_too_long(table, draft, attempt)
+        if attempt.kind == "run" and _could_do_harm(draft, attempt):
+            notices.overdue_for_too_long(draft, attempt)
     draft.progress.overdue_until = min(still_running, default=None)
 
 
-def _could_do_harm(table: Table, draft: Draft, attempt: GivenUp) -> bool:
+def _could_do_harm(draft: Draft, attempt: GivenUp) -> bool:
     """An attempt is harmless if it can only repeat, under the same key, a checkpoint that stands."""
-    progress, node = draft.progress, draft.table_at(table, attempt.instance_uid).nodes.get(attempt.state)
+    progress, node = draft.progress, draft.table_at(attempt.instance_uid).nodes.get(attempt.state)
     if progress.is_cancelling or progress.undo or progress.undos_urgent or not node or node.is_at_most_once:
         return True
     is_own = attempt.instance_uid == draft.instance.uid

@@ -3,7 +3,7 @@
 import math
 import random
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 
 from fsm_engine.clock import SECOND, Micros, span
@@ -26,6 +26,22 @@ class Policy:
     caught: Collection[str] = ()
     pool: str | None = None
     no_effect_on: Collection[str] = ()
+
+    @classmethod
+    def of(cls, step: str, own: State | Undo, defaults: Defaults) -> "Policy":
+        retry = {
+            key: value for each in (defaults.retry, own.retry) if each for key, value in each.model_dump().items()
+        }
+        return cls(step, Retry(**retry), own.timeout or defaults.timeout or _DEFAULT_TIMEOUT, pool=own.pool)
+
+    @classmethod
+    def of_step(cls, step: str, state: State, defaults: Defaults) -> "Policy":
+        """With the options that an undo and a lookup do not have."""
+        plain, caught = cls.of(step, state, defaults), state.catch.keys() - {"any"}
+        once = state.delivery == "at_most_once"
+        return replace(
+            plain, lookup=state.lookup, at_most_once=once, caught=caught, no_effect_on=state.no_effect_on
+        )
 
     def stops_retries(self, failure: Failure) -> bool:
         for name in failure.lineage:
@@ -54,25 +70,3 @@ def delay_after_loss(losses: int, seed: str) -> Micros:
 def _jittered(delay: float, jitter: float, seed: str) -> Micros:
     # Seeded, so that deciding again gives the same answer.
     return round(delay * (1 + random.Random(seed).uniform(-jitter, jitter)))
-
-
-def run_policy(state: State, step: str, defaults: Defaults) -> Policy:
-    return Policy(
-        step,
-        _merged(defaults.retry, state.retry),
-        state.timeout or defaults.timeout or _DEFAULT_TIMEOUT,
-        lookup=state.lookup,
-        at_most_once=state.delivery == "at_most_once",
-        caught=state.catch.keys() - {"any"},
-        pool=state.pool,
-        no_effect_on=state.no_effect_on,
-    )
-
-
-def undo_policy(undo: Undo, defaults: Defaults) -> Policy:
-    timeout = undo.timeout or defaults.timeout or _DEFAULT_TIMEOUT
-    return Policy(undo.run, _merged(defaults.retry, undo.retry), timeout, pool=undo.pool)
-
-
-def _merged(default: Retry | None, own: Retry | None) -> Retry:
-    return Retry(**{**(default.model_dump() if default else {}), **(own.model_dump() if own else {})})

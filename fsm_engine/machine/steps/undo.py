@@ -14,7 +14,6 @@ from fsm_engine.machine.decision import Debt
 from fsm_engine.machine.draft import Draft
 from fsm_engine.machine.steps import notices
 from fsm_engine.machine.steps.attempts import Effect, GivenUp, Origin, Queued, Work
-from fsm_engine.machine.table import Table
 from fsm_engine.machine.triggers import Outcome
 
 
@@ -55,24 +54,24 @@ def adopt(draft: Draft, branch: int, report: Report, *, is_urgent: bool) -> None
         progress.overdue_until = draft.now if report.has_overdue else progress.overdue_until
 
 
-def leave_visit(table: Table, draft: Draft) -> None:
+def leave_visit(draft: Draft) -> None:
     """The visit ends. If it has no checkpoint, its step may have had an effect all the same."""
     progress = draft.progress
     work, progress.step = progress.step, None
     if work is None or work.is_done or work.effect is Effect.NONE:
         return
-    node, is_in_doubt = table.nodes[work.state], work.effect is Effect.IN_DOUBT
+    node, is_in_doubt = draft.table.nodes[work.state], work.effect is Effect.IN_DOUBT
     if is_in_doubt:
         draft.annotate(left_in_doubt={"state": work.state, "visit": work.visit, "idempotency_key": work.key})
     is_undone_anyway = node.undoes_in_doubt if is_in_doubt else node.undo is not None
-    can_ask = is_in_doubt and table.policy(work).lookup is not None
+    can_ask = is_in_doubt and draft.table_for(work).policy(work).lookup is not None
     if is_undone_anyway or (can_ask and (node.has_stake or progress.is_cancelling)):
         owe(draft, work, work.effect)
     if not (is_undone_anyway or (can_ask and progress.is_cancelling)):
-        notices.unaccounted(table, draft, draft.instance.uid, work, work.effect)
+        notices.unaccounted(draft, draft.instance.uid, work, work.effect)
 
 
-def forgive(table: Table, draft: Draft, *, even_urgent: bool = False) -> None:
+def forgive(draft: Draft, *, even_urgent: bool = False) -> None:
     """Nothing done so far will be undone."""
     decision, progress = draft.decision, draft.progress
     added = [debt for debt in decision.debts_added if debt.status != "paid"]
@@ -82,7 +81,7 @@ def forgive(table: Table, draft: Draft, *, even_urgent: bool = False) -> None:
             stored = [debt for debt in debts if debt.seq not in decision.debts_removed]
             doubts += [each for each in stored if even_urgent or not _is_urgent(draft, holder, each)]
         for debt in doubts:
-            notices.unaccounted(table, draft, debt.origin, debt, debt.effect)
+            notices.unaccounted(draft, debt.origin, debt, debt.effect)
     if even_urgent:
         progress.undos_urgent = 0
     if progress.undos_owed > len(added) + progress.undos_urgent:
@@ -96,13 +95,13 @@ def _is_urgent(draft: Draft, holder: int, debt: Debt) -> bool:
     return draft.decision.adopted.get(holder, debt.status == "urgent")
 
 
-def drop_work(table: Table, draft: Draft) -> None:
+def drop_work(draft: Draft) -> None:
     """The undo or the lookup that was under way is not wanted any more."""
     if work := draft.progress.undo:
         draft.progress.undo = None
         debt = _asked_about(draft, work) if work.kind == "lookup" else draft.reader.debt(*draft.visit_of(work))
         if debt and debt.effect is not Effect.RECORDED:
-            notices.unaccounted(table, draft, debt.origin, debt, debt.effect)
+            notices.unaccounted(draft, debt.origin, debt, debt.effect)
 
 
 def is_owed(draft: Draft) -> bool:
@@ -111,7 +110,7 @@ def is_owed(draft: Draft) -> bool:
     return bool(progress.undo or (progress.undos_owed if progress.is_cancelling else progress.undos_urgent))
 
 
-def next_work(table: Table, draft: Draft) -> Work | None:
+def next_work(draft: Draft) -> Work | None:
     """None if what this decision has done to the debts must be written first."""
     progress, decision = draft.progress, draft.decision
     if progress.undo:
@@ -133,15 +132,15 @@ def next_work(table: Table, draft: Draft) -> Work | None:
         progress.visit += 1
         work.visit = -progress.visit
         decision.arguments[work.visit] = draft.reader.arguments(debt.origin, debt.visit)
-    node = draft.table_for(table, work).nodes.get(debt.state)
+    node = draft.table_for(work).nodes.get(debt.state)
     if debt.effect is Effect.IN_DOUBT and node and node.lookup:
         progress.undo = work
     else:
-        _pay(table, draft, work, debt)
+        _pay(draft, work, debt)
     return progress.undo
 
 
-def after_lookup(table: Table, draft: Draft, work: Work, found: Outcome | None = None) -> None:
+def after_lookup(draft: Draft, work: Work, found: Outcome | None = None) -> None:
     """A cancel has asked about a visit in doubt, and has no checkpoint to store."""
     debt, draft.progress.undo = _asked_about(draft, work), None
     if found:
@@ -149,25 +148,25 @@ def after_lookup(table: Table, draft: Draft, work: Work, found: Outcome | None =
     if debt.effect is not Effect.IN_DOUBT:
         draft.decision.doubts_settled.append((debt.origin, debt.visit))
     if draft.progress.skips_undo:
-        notices.unaccounted(table, draft, debt.origin, debt, debt.effect)
+        notices.unaccounted(draft, debt.origin, debt, debt.effect)
     else:
-        _pay(table, draft, work, debt)
+        _pay(draft, work, debt)
 
 
 def _asked_about(draft: Draft, lookup: Work) -> Debt:
     return Debt(*draft.visit_of(lookup), lookup.state, lookup.key, max(lookup.effect, Effect.IN_DOUBT))
 
 
-def _pay(table: Table, draft: Draft, work: Work, debt: Debt) -> None:
+def _pay(draft: Draft, work: Work, debt: Debt) -> None:
     """Take up its undo, or raise an alert if it gets none."""
-    node, is_in_doubt = draft.table_for(table, work).nodes.get(debt.state), debt.effect is Effect.IN_DOUBT
+    node, is_in_doubt = draft.table_for(work).nodes.get(debt.state), debt.effect is Effect.IN_DOUBT
     if not (node and node.undo) or (is_in_doubt and not node.undoes_in_doubt):
-        notices.unaccounted(table, draft, debt.origin, debt, debt.effect)
+        notices.unaccounted(draft, debt.origin, debt, debt.effect)
         return
     for attempt in draft.unheard(debt.origin) if is_in_doubt else ():
         if (attempt.kind, attempt.visit) == ("run", debt.visit) and attempt.running_until is None:
             # Its worker may only be frozen, and may then act after the undo.
-            notices.overdue_for_too_long(table, draft, attempt)
+            notices.overdue_for_too_long(draft, attempt)
     draft.decision.debts_added.append(replace(debt, status="paid"))
     key, origin = f"{debt.key}-undo", work.origin and structs.replace(work.origin, step=node.undo.step)
     draft.progress.undo = Work("undo", debt.state, work.visit, Queued(draft.now), key, origin=origin)
