@@ -37,7 +37,7 @@ class Finished:
     work: Work
     step: str
     result: Value
-    at: Micros
+    finished_at: Micros
     version: int
     read_as: str | None = None
     """Its name in `steps`, unless it is an undo's, or a later visit has that name."""
@@ -59,6 +59,8 @@ class Debt:
     result: Value = None
     """What a lookup found for a branch that has ended, and so can take no checkpoint."""
     seq: int = 0
+    holder: int = 0
+    """The uid of the instance that owes it. Like `seq`, it is set once the debt is stored."""
 
 
 @dataclass

@@ -126,7 +126,6 @@ class Event:
     data: dict[str, Value]
     actor: str
     note: str | None
-    key: str | None
     sent_at: Micros
     lapses_at: Micros | None = None
     version: int = 0

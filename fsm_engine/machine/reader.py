@@ -76,8 +76,8 @@ class Reader(Protocol):
 
     def debt(self, origin: int, visit: int) -> Debt | None: ...
 
-    def doubtful_debts(self, holders: Sequence[int]) -> dict[int, list[Debt]]:
-        """By holder, those that are unpaid and whose visits have no result."""
+    def doubtful_debts(self, holders: Sequence[int]) -> list[Debt]:
+        """Those that are unpaid and whose visits have no result."""
 
     def debts(self, uid: int) -> list[Debt]:
         """Those that it has yet to pay."""

@@ -9,6 +9,7 @@ from fsm_engine.machine.branches.tree import UNFINISHED
 from fsm_engine.machine.commands.change_revision import renamed_results
 from fsm_engine.machine.events import ticks
 from fsm_engine.machine.instance import Snapshot
+from fsm_engine.machine.lifecycle import SHOWN_AS
 from fsm_engine.machine.shown import shown
 from fsm_engine.machine.visits import with_changes
 from fsm_engine.models import AuditRecord, Instance, NextTick, Reason, Stats, Status
@@ -116,7 +117,8 @@ def _next_ticks(catalog: Catalog, transaction: Transaction, process: str | None)
 def at_rest(database: Database, id: str) -> Instance | str:
     """The instance, or else the status that it still has."""
     with database.read() as transaction:
-        status = instances.status_of(transaction, id)
+        found = instances.bare_by_id(transaction, id)
+        status = SHOWN_AS[found.phase][0] if found else None
         return shown(find(transaction, id)) if status is None or status in _AT_REST else status
 
 

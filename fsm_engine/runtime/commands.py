@@ -38,9 +38,11 @@ def _traced(catalog: Catalog, id: str, trigger: BaseTrigger) -> AbstractContextM
     if not tracing.is_on():
         return nullcontext()
     with catalog.database.read() as transaction:
-        trace = instances.trace_of(transaction, id)
+        found = instances.bare_by_id(transaction, id)
     event = {"event": trigger.event} if isinstance(trigger, Fire | Send) else {}
-    return tracing.span(f"fsm {type(trigger).__name__.lower()}", trace, instance_id=id, **event)
+    return tracing.span(
+        f"fsm {type(trigger).__name__.lower()}", found.trace if found else None, instance_id=id, **event
+    )
 
 
 def _followed_up(catalog: Catalog, decision: Decision, trigger: BaseTrigger) -> Decision:

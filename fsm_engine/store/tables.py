@@ -5,10 +5,12 @@ databases' own date and JSON types each change what they are given. There are no
 would cost a lookup for every row on the hot path, and `verify` finds orphans.
 """
 
+from functools import cache
 from typing import Any
 
-from sqlalchemy import BigInteger, CheckConstraint, Index, Integer, MetaData, Text, UniqueConstraint, text
-from sqlalchemy.orm import registry
+from pydantic.alias_generators import to_snake
+from sqlalchemy import BigInteger, CheckConstraint, Index, Integer, MetaData, Table, Text, UniqueConstraint, text
+from sqlalchemy.orm import declared_attr, registry
 from sqlmodel import Field, SQLModel
 
 from fsm_engine.store.db.portable import TransactionId
@@ -20,10 +22,14 @@ IS_ENDING = (
     " AND (from_status IS NULL OR from_status <> to_status)"
 )
 """Of an audit record. A query must repeat these very words to be given their index."""
+# SQLite numbers only a column that is declared INTEGER.
+_SERIAL = BigInteger().with_variant(Integer, "sqlite")
 
 
 class Base(SQLModel, registry=registry(metadata=metadata)):
-    pass
+    @declared_attr.directive
+    def __tablename__(cls: Any) -> str:
+        return f"fsm_{to_snake(cls.__name__)}"
 
 
 def _big(**options: Any) -> Any:
@@ -35,16 +41,14 @@ def _text(**options: Any) -> Any:
 
 
 def _serial() -> Any:
-    """SQLite numbers only a column that is declared INTEGER."""
-    return Field(sa_type=BigInteger().with_variant(Integer, "sqlite"), primary_key=True)
+    return Field(None, sa_type=_SERIAL, primary_key=True)
 
 
 def _partial_index(name: str, *columns: str, where: str, unique: bool = False) -> Index:
     return Index(name, *columns, unique=unique, sqlite_where=text(where), postgresql_where=text(where))
 
 
-class RevisionRow(Base, table=True):
-    __tablename__ = "fsm_revisions"
+class Revisions(Base, table=True):
     __table_args__ = (UniqueConstraint("process", "digest", name="fsm_revisions_digest"),)
 
     process: str = _text(primary_key=True)
@@ -54,22 +58,22 @@ class RevisionRow(Base, table=True):
     created_at: int = _big()
 
 
-class ScheduleRow(Base, table=True):
-    """Those of the revision that was registered last. `last_id` is the instance of the last tick."""
-
-    __tablename__ = "fsm_schedules"
+class StoredSchedule(Base):
+    """One of the revision that was registered last. `last_id` is the instance of the last tick."""
 
     process: str = _text(primary_key=True)
     key: str = _text(primary_key=True)
     revision: int
     next_at: int | None = _big()
-    last_id: str | None = _text()
+    last_id: str | None = _text(default=None)
 
 
-class PoolRow(Base, table=True):
+class Schedules(StoredSchedule, table=True):
+    pass
+
+
+class Pools(Base, table=True):
     """With the limits that were registered last, by `process`. No attempt begins before `next_at`."""
-
-    __tablename__ = "fsm_pools"
 
     name: str = _text(primary_key=True)
     process: str = _text()
@@ -80,10 +84,9 @@ class PoolRow(Base, table=True):
     next_at: int = _big()
 
 
-class InstanceRow(Base, table=True):
+class Instances(Base, table=True):
     """Rewritten by every move, so it holds nothing large."""
 
-    __tablename__ = "fsm_instances"
     __table_args__ = (
         UniqueConstraint("id", name="fsm_instances_id"),
         CheckConstraint(
@@ -148,33 +151,28 @@ class InstanceRow(Base, table=True):
     format: int = Field(sa_column_kwargs={"server_default": "2"})
 
 
-class ValueRow(Base, table=True):
+class Values(Base, table=True):
     """An instance's `input`, `first_input`, `item`, `labels`, `vars` or `output`, written when it changes."""
-
-    __tablename__ = "fsm_values"
 
     instance_uid: int = _big(primary_key=True)
     name: str = _text(primary_key=True)
     value: str = _text()
 
 
-class ArgumentsRow(Base, table=True):
+class Arguments(Base, table=True):
     """Those of a visit's attempts, its lookup and its undo. They are written once, and not at all if empty."""
-
-    __tablename__ = "fsm_arguments"
 
     instance_uid: int = _big(primary_key=True)
     visit: int = _big(primary_key=True)
     args: str = _text()
 
 
-class CheckpointRow(Base, table=True):
+class Checkpoints(Base, table=True):
     """The key lets a visit finish once. `read_as` is the name of its result in `steps`, until a later one has it.
 
     That is the name of its state, unless a change of revision has renamed the state since.
     """
 
-    __tablename__ = "fsm_checkpoints"
     __table_args__ = (
         CheckConstraint("kind IN ('run', 'undo')", name="fsm_checkpoints_kind"),
         _partial_index(
@@ -196,10 +194,9 @@ class CheckpointRow(Base, table=True):
     result: str = _text()
 
 
-class LabelRow(Base, table=True):
+class Labels(Base, table=True):
     """An index of the labels, which are read from `fsm_values`."""
 
-    __tablename__ = "fsm_labels"
     __table_args__ = (Index("fsm_labels_by_value", "name", "value", "instance_uid"),)
 
     instance_uid: int = _big(primary_key=True)
@@ -207,10 +204,9 @@ class LabelRow(Base, table=True):
     value: str = _text()
 
 
-class AuditRow(Base, table=True):
+class Audit(Base, table=True):
     """`txid` is PostgreSQL's id of the writing transaction, since `seq` is not in the order of commits there."""
 
-    __tablename__ = "fsm_audit"
     __table_args__ = (
         UniqueConstraint("instance_uid", "version", name="fsm_audit_version"),
         Index("fsm_audit_by_time", "at", "seq"),
@@ -238,9 +234,7 @@ class AuditRow(Base, table=True):
     detail: str = _text()
 
 
-class KeptEventRow(Base, table=True):
-    __tablename__ = "fsm_mailbox"
-
+class Mailbox(Base, table=True):
     instance_uid: int = _big(primary_key=True)
     version: int = _big(primary_key=True)
     name: str = _text()
@@ -251,18 +245,15 @@ class KeptEventRow(Base, table=True):
     data: str = _text()
 
 
-class EventKeyRow(Base, table=True):
-    __tablename__ = "fsm_event_keys"
-
+class EventKeys(Base, table=True):
     instance_uid: int = _big(primary_key=True)
     name: str = _text(primary_key=True)
     key: str = _text(primary_key=True)
 
 
-class DebtRow(Base, table=True):
+class Debts(Base, table=True):
     """A visit of `origin_uid` that `instance_uid` must undo if it is cancelled, or has undone."""
 
-    __tablename__ = "fsm_debts"
     __table_args__ = (
         CheckConstraint("status = 'owed' OR status = 'urgent' OR status = 'paid'", name="fsm_debts_status"),
         Index("fsm_debts_by_instance", "instance_uid", "status", "seq"),
@@ -280,10 +271,9 @@ class DebtRow(Base, table=True):
     result: str | None = _text()
 
 
-class GivenUpRow(Base, table=True):
+class GivenUp(Base, table=True):
     """The fields of `GivenUp`, in their order."""
 
-    __tablename__ = "fsm_given_up"
     __table_args__ = (
         Index("fsm_given_up_by_instance", "instance_uid"),
         _partial_index("fsm_given_up_by_holder", "holder_uid", where="running_until IS NOT NULL"),
@@ -306,10 +296,9 @@ class GivenUpRow(Base, table=True):
     released_at: int = _big()
 
 
-class BranchRow(Base, table=True):
+class Branches(Base, table=True):
     """A branch as its parent, `instance_uid`, knows it."""
 
-    __tablename__ = "fsm_branches"
     __table_args__ = (Index("fsm_branches_by_status", "instance_uid", "visit", "status", "position"),)
 
     instance_uid: int = _big(primary_key=True)
@@ -321,20 +310,17 @@ class BranchRow(Base, table=True):
     failure: str | None = _text()
 
 
-class FrameRow(Base, table=True):
+class Frames(Base, table=True):
     """A value that an instance has set aside for its branches."""
-
-    __tablename__ = "fsm_frames"
 
     instance_uid: int = _big(primary_key=True)
     digest: str = _text(primary_key=True)
     value: str = _text()
 
 
-class BranchMessageRow(Base, table=True):
+class BranchMessages(Base, table=True):
     """To `instance_uid`. Those to a damaged instance are parked, and wake no worker."""
 
-    __tablename__ = "fsm_branch_messages"
     __table_args__ = (Index("fsm_branch_messages_by_recipient", "instance_uid", "seq"),)
 
     seq: int = _serial()
@@ -346,10 +332,31 @@ class BranchMessageRow(Base, table=True):
     body: str = _text()
 
 
-class AlertRow(Base, table=True):
-    """One that a decision raised has no `opened_at` until the watchdog's next pass."""
+class StoredAlert(Base):
+    """One that a decision raised has no `opened_at` until the next pass. An empty `error_type` is none."""
 
-    __tablename__ = "fsm_alerts"
+    id: int = _serial()
+    instance_uid: int = _big()
+    kind: str = _text()
+    episode: int = _big()
+    process: str = _text()
+    state: str = _text()
+    error_type: str = _text()
+    message: str = _text(default="")
+    since: int = _big()
+    checked_version: int = _big()
+    opened_at: int | None = _big(default=None)
+    resolved_at: int | None = _big(default=None)
+    abandon_at: int | None = _big(default=None)
+    repeat_every: int | None = _big(default=None)
+    notify_at: int | None = _big(default=None)
+    notified_at: int | None = _big(default=None)
+    acknowledged_by: str | None = _text(default=None)
+    acknowledged_at: int | None = _big(default=None)
+    note: str | None = _text(default=None)
+
+
+class Alerts(StoredAlert, table=True):
     __table_args__ = (
         _partial_index(
             "fsm_alerts_open", "instance_uid", "kind", "episode", where="resolved_at IS NULL", unique=True
@@ -359,31 +366,10 @@ class AlertRow(Base, table=True):
         {"sqlite_autoincrement": True},
     )
 
-    id: int = _serial()
-    instance_uid: int = _big()
-    kind: str = _text()
-    episode: int = _big()
-    process: str = _text()
-    state: str = _text()
-    error_type: str = _text()
-    message: str = _text()
-    since: int = _big()
-    checked_version: int = _big()
-    opened_at: int | None = _big()
-    resolved_at: int | None = _big()
-    abandon_at: int | None = _big()
-    repeat_every: int | None = _big()
-    notify_at: int | None = _big()
-    notified_at: int | None = _big()
-    acknowledged_by: str | None = _text()
-    acknowledged_at: int | None = _big()
-    note: str | None = _text()
 
-
-class NotificationRow(Base, table=True):
+class Notifications(Base, table=True):
     """The outbox. `cause` is the same for all messages on one process, state, kind and error type."""
 
-    __tablename__ = "fsm_notifications"
     __table_args__ = (Index("fsm_notifications_by_cause", "cause", "id"), {"sqlite_autoincrement": True})
 
     id: int = _serial()
@@ -394,10 +380,8 @@ class NotificationRow(Base, table=True):
     body: str = _text()
 
 
-class SinkRow(Base, table=True):
+class Sinks(Base, table=True):
     """`sink` is a digest, never the URL. One watchdog at a time delivers to it, under `lease`."""
-
-    __tablename__ = "fsm_sinks"
 
     sink: str = _text(primary_key=True)
     since: int = _big()
@@ -405,17 +389,13 @@ class SinkRow(Base, table=True):
     leased_until: int = _big()
 
 
-class DeliveryRow(Base, table=True):
-    __tablename__ = "fsm_deliveries"
-
+class Deliveries(Base, table=True):
     notification_id: int = _big(primary_key=True)
     sink: str = _text(primary_key=True)
 
 
-class StampRow(Base, table=True):
+class Stamps(Base, table=True):
     """When a periodic job last finished."""
-
-    __tablename__ = "fsm_stamps"
 
     name: str = _text(primary_key=True)
     at: int = _big()
@@ -444,3 +424,13 @@ DELIVERIES = metadata.tables["fsm_deliveries"]
 STAMPS = metadata.tables["fsm_stamps"]
 
 BELONGING_TO_INSTANCES = [table for table in metadata.sorted_tables if "instance_uid" in table.c]
+
+
+def row_of(table: Table, source: object, **given: Any) -> dict[str, Any]:
+    """Each column that the database does not fill in: from `given`, or else the attribute of that name."""
+    return {name: given[name] if name in given else getattr(source, name) for name in _written(table)}
+
+
+@cache
+def _written(table: Table) -> list[str]:
+    return [column.name for column in table.c if column.type is not _SERIAL and column.server_default is None]

@@ -11,15 +11,15 @@ from fsm_engine.machine.table import Table
 from fsm_engine.models import ABOUT_EFFECTS, Alert, AlertKind
 from fsm_engine.runtime.catalog import Catalog, NewerRevision
 from fsm_engine.store.alerts import alerts
-from fsm_engine.store.alerts.alerts import Stored
 from fsm_engine.store.db.database import Transaction
+from fsm_engine.store.tables import StoredAlert
 from fsm_engine.watchdog import wording
 
 
 @dataclass
 class _Review:
     now: Micros
-    opened: list[Stored] = field(default_factory=list)
+    opened: list[StoredAlert] = field(default_factory=list)
     watch_times: dict[int, Micros | None] = field(default_factory=dict)
 
 
@@ -31,7 +31,7 @@ def review(catalog: Catalog, transaction: Transaction, uids: Collection[int], ne
     outcome = _Review(transaction.now)
     snapshots = {snapshot.uid: snapshot for snapshot in alerts.lock_unless_busy(transaction, uids)}
     known = alerts.unresolved_of(transaction, snapshots)
-    by_instance: dict[int, list[Stored]] = {uid: [] for uid in sorted(snapshots)}
+    by_instance: dict[int, list[StoredAlert]] = {uid: [] for uid in sorted(snapshots)}
     for alert in known:
         by_instance[alert.instance_uid].append(alert)
     for uid, own in by_instance.items():
@@ -51,7 +51,7 @@ def review(catalog: Catalog, transaction: Transaction, uids: Collection[int], ne
     return alerts.just_opened(transaction, outcome.opened)
 
 
-def _review_one(outcome: _Review, table: Table | None, instance: Snapshot, own: list[Stored]) -> None:
+def _review_one(outcome: _Review, table: Table | None, instance: Snapshot, own: list[StoredAlert]) -> None:
     # Of two concerns of one kind, the earlier is the one that counts.
     current = {concern.kind: concern for concern in sorted(concerns(table, instance), reverse=True)}
     later = [concern.due for concern in current.values() if concern.due > outcome.now]
@@ -87,21 +87,21 @@ def _cause(kind: AlertKind, instance: Snapshot) -> tuple[str, str]:
     return instance.state, error.type if error and kind is AlertKind.ERROR else ""
 
 
-def _new_alert(instance: Snapshot, concern: Concern) -> Stored:
+def _new_alert(instance: Snapshot, concern: Concern) -> StoredAlert:
     state, error_type = _cause(concern.kind, instance)
-    return Stored(
-        instance.uid,
-        concern.kind.value,
-        concern.episode,
-        instance.process,
-        state,
-        concern.since,
-        instance.version,
-        error_type,
+    return StoredAlert(
+        instance_uid=instance.uid,
+        kind=concern.kind.value,
+        episode=concern.episode,
+        process=instance.process,
+        state=state,
+        since=concern.since,
+        checked_version=instance.version,
+        error_type=error_type,
     )
 
 
-def _open(outcome: _Review, table: Table | None, alert: Stored, message: str) -> None:
+def _open(outcome: _Review, table: Table | None, alert: StoredAlert, message: str) -> None:
     limits = thresholds(table)
     alert.message = message
     alert.opened_at = alert.notify_at = outcome.now

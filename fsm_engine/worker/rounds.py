@@ -216,13 +216,15 @@ class Committer:
 
         if round.takes_timers and round.agenda.due_at <= round.now:
             wake(claims.claim_recipients(transaction, abilities, _MESSAGES_PER_ROUND), have_messages=True)
-            wake(claims.claim_due(transaction, abilities, _TIMERS_PER_ROUND))
+            wake(claims.claim(transaction, claims.CLAIM_DUE, abilities, _TIMERS_PER_ROUND))
         for pool in self._queues(transaction, round):
             begun, slots = len(round.begun), round.free_slots - len(round.begun)
             if pool is None and slots > 0:
-                wake(claims.claim_ready(transaction, abilities, slots))
+                wake(claims.claim(transaction, claims.CLAIM_READY, abilities, slots))
             elif pool and (room := min(slots, _room(pool, round))) > 0:
-                wake(claims.claim_pooled(transaction, abilities, pool.name, int(room)), pool=pool.name)
+                wake(
+                    claims.claim(transaction, claims.CLAIM_POOLED, abilities, int(room), pool.name), pool=pool.name
+                )
                 if _room(pool, round) == len(round.begun) - begun and not pool.allowance.gap:
                     round.full_pools.add(pool.name)
                 if pool.allowance.gap:

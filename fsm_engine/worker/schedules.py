@@ -9,13 +9,14 @@ from fsm_engine.errors import InvalidInput, StorageError
 from fsm_engine.machine.decision import Decision
 from fsm_engine.machine.events import ticks
 from fsm_engine.machine.failures import Failure
+from fsm_engine.machine.lifecycle import FINAL
 from fsm_engine.machine.table import Table
 from fsm_engine.machine.triggers import Start
-from fsm_engine.models import Status
 from fsm_engine.runtime.catalog import Catalog, NewerRevision
 from fsm_engine.runtime.starts import unborn
 from fsm_engine.runtime.unit_of_work import UnitOfWork, announce_if_sooner, apply
 from fsm_engine.store.db.database import Transaction
+from fsm_engine.store.tables import StoredSchedule
 from fsm_engine.store.writes import instances, schedules
 
 log = logging.getLogger("fsm_engine.worker")
@@ -34,7 +35,7 @@ def start_due(catalog: Catalog, idle_timeout: float) -> None:
             _see_to(catalog, transaction, stored)
 
 
-def _see_to(catalog: Catalog, transaction: Transaction, stored: schedules.Stored) -> None:
+def _see_to(catalog: Catalog, transaction: Transaction, stored: StoredSchedule) -> None:
     assert stored.next_at is not None
     try:
         table = catalog.table(transaction, stored.process, stored.revision)
@@ -44,8 +45,8 @@ def _see_to(catalog: Catalog, transaction: Transaction, stored: schedules.Stored
         log.warning("%s, so its schedule is left to other workers", error)
         return
     schedule = ticks.by_key(table.definition)[stored.key]
-    last = stored.last_id and schedule.overlap == "skip" and instances.status_of(transaction, stored.last_id)
-    is_unfinished = bool(last) and last not in (Status.COMPLETED, Status.CANCELLED)
+    last = stored.last_id and schedule.overlap == "skip" and instances.bare_by_id(transaction, stored.last_id)
+    is_unfinished = bool(last and last.phase not in FINAL)
     due = ticks.due(schedule, stored.next_at, transaction.now, is_last_unfinished=is_unfinished)
     if due.overlapped:
         log.warning("%r skips a tick, since the instance of an earlier one is unfinished", stored.process)

@@ -33,7 +33,7 @@ REMOVALS = [
     Removal(
         "the version in the UPDATE",
         "store/writes/instances.py",
-        {', "version": "expected_version"': "", '"expected_version": each.before.version,': ""},
+        {'"where_version": before.version,': ""},
         "tests/runtime/test_races.py",
     ),
     Removal("the fencing token", "machine/decide.py", {"trigger.lease != instance.lease": "not instance.lease"}),

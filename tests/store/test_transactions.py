@@ -44,7 +44,7 @@ def test_a_batch_of_any_size_is_written_whole_or_not_at_all(engine, count):
 def test_an_update_that_misses_a_row_commits_nothing(engine):
     with pytest.raises(Collision), engine._database.write() as transaction:
         transaction.insert(STAMPS, stamps("here"))
-        transaction.update(STAMPS, [{"found": name, "at": 2} for name in ("here", "gone")], {"name": "found"})
+        transaction.update(STAMPS, [{"where_name": name, "at": 2} for name in ("here", "gone")])
     assert stored(engine) == []
 
 

@@ -178,7 +178,7 @@ def _overtaken(draft: Draft) -> str:
 def _validated(table: Table, draft: Draft, trigger: Fire | Send, ttl: Micros | None) -> Event:
     data = table.event_fields(trigger.event).validate(trigger.data, f"{trigger.event}: data", table.limits)
     lapses_at = None if ttl is None else draft.now + ttl
-    return Event(trigger.event, data, trigger.actor, trigger.note, trigger.key, draft.now, lapses_at)
+    return Event(trigger.event, data, trigger.actor, trigger.note, draft.now, lapses_at)
 
 
 def takes_events_now(table: Table, snapshot: Snapshot, now: Micros, reader: Reader) -> bool:

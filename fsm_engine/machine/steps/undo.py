@@ -77,9 +77,10 @@ def forgive(draft: Draft, *, even_urgent: bool = False) -> None:
     added = [debt for debt in decision.debts_added if debt.status != "paid"]
     if progress.owes_doubts:
         doubts = [debt for debt in added if debt.effect is not Effect.RECORDED]
-        for holder, debts in draft.reader.doubtful_debts([draft.instance.uid, *decision.adopted]).items():
-            stored = [debt for debt in debts if debt.seq not in decision.debts_removed]
-            doubts += [each for each in stored if even_urgent or not _is_urgent(draft, holder, each)]
+        for debt in draft.reader.doubtful_debts([draft.instance.uid, *decision.adopted]):
+            is_urgent = decision.adopted.get(debt.holder, debt.status == "urgent")
+            if debt.seq not in decision.debts_removed and (even_urgent or not is_urgent):
+                doubts.append(debt)
         for debt in doubts:
             notices.unaccounted(draft, debt.origin, debt, debt.effect)
     if even_urgent:
@@ -89,10 +90,6 @@ def forgive(draft: Draft, *, even_urgent: bool = False) -> None:
     decision.debts_added = [debt for debt in decision.debts_added if debt.status == "paid"]
     progress.undos_owed = progress.undos_urgent
     progress.owes_doubts &= progress.undos_urgent > 0
-
-
-def _is_urgent(draft: Draft, holder: int, debt: Debt) -> bool:
-    return draft.decision.adopted.get(holder, debt.status == "urgent")
 
 
 def drop_work(draft: Draft) -> None:

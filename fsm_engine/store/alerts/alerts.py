@@ -1,19 +1,19 @@
 """Alerts, and the instances that the watchdog must look at."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import sqlalchemy as sa
 from msgspec.structs import asdict
 
-from fsm_engine.clock import Micros, to_optional_datetime
+from fsm_engine.clock import Micros
 from fsm_engine.machine.decision import Decision
 from fsm_engine.machine.instance import Snapshot
+from fsm_engine.machine.shown import model_of
 from fsm_engine.models import ABOUT_EFFECTS, Alert, AlertKind
-from fsm_engine.store.db.database import Row, Transaction
+from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.db.portable import among
-from fsm_engine.store.tables import ALERTS, GIVEN_UP, INSTANCES
+from fsm_engine.store.tables import ALERTS, GIVEN_UP, INSTANCES, StoredAlert, row_of
 from fsm_engine.store.writes import instances
 from fsm_engine.store.writes.claims import IS_NOT_PASSED_OVER, Abilities
 from fsm_engine.store.writes.given_up import IS_RUNNING
@@ -28,7 +28,7 @@ _OUTLIVES_ITS_CAUSE = _c.kind.in_([kind.value for kind in ABOUT_EFFECTS])
 _IS_DOUBT = _c.kind == AlertKind.UNKNOWN_OUTCOME.value
 
 
-def _owners(column: sa.Column[Any]) -> sa.ScalarSelect[Any]:
+def of_its_instance(column: sa.Column[Any]) -> sa.ScalarSelect[Any]:
     # Not a join, which a planner may begin from the instances, of which there can be millions.
     return sa.select(column).where(_i.uid == _c.instance_uid).correlate(ALERTS).scalar_subquery()
 
@@ -41,7 +41,9 @@ WATCHED = (
 ).with_for_update(skip_locked=True)
 # A heartbeat can end a concern with no new version.
 _has_changed = sa.or_(
-    _owners(_i.version) != _c.checked_version, _owners(_i.lease_token).is_not(None), _c.opened_at.is_(None)
+    of_its_instance(_i.version) != _c.checked_version,
+    of_its_instance(_i.lease_token).is_not(None),
+    _c.opened_at.is_(None),
 )
 _CHANGED = sa.select(_c.instance_uid).where(
     _UNRESOLVED, sa.or_(~_OUTLIVES_ITS_CAUSE, _c.opened_at.is_(None)), _has_changed
@@ -77,32 +79,7 @@ _SETTLE = (
     .where(among(_c.id, "ids"))
     .values(resolved_at=_now, notify_at=sa.case((_c.notified_at.is_not(None), _now)))
 )
-_SHOWN = sa.select(ALERTS, _owners(_i.id).label("instance_id")).where(_c.opened_at.is_not(None))
-
-
-@dataclass
-class Stored:
-    """An alert as the watchdog works on it. An empty `error_type` is none."""
-
-    instance_uid: int
-    kind: str
-    episode: int
-    process: str
-    state: str
-    since: Micros
-    checked_version: int
-    error_type: str = ""
-    message: str = ""
-    opened_at: Micros | None = None
-    resolved_at: Micros | None = None
-    abandon_at: Micros | None = None
-    repeat_every: Micros | None = None
-    notify_at: Micros | None = None
-    notified_at: Micros | None = None
-    acknowledged_by: str | None = None
-    acknowledged_at: Micros | None = None
-    note: str | None = None
-    id: int = 0
+_SHOWN = sa.select(ALERTS, of_its_instance(_i.id).label("instance_id")).where(_c.opened_at.is_not(None))
 
 
 def write_notices(transaction: Transaction, decisions: Sequence[Decision]) -> None:
@@ -131,39 +108,35 @@ def lock_unless_busy(transaction: Transaction, uids: Collection[int]) -> list[Sn
     return [instances.bare_snapshot(row) for row in transaction.run(_LOCK, uids=uids)]
 
 
-def unresolved_of(transaction: Transaction, uids: Collection[int]) -> list[Stored]:
-    return [Stored(**row._asdict()) for row in transaction.run(_OF_INSTANCES, uids=uids, now=transaction.now)]
+def unresolved_of(transaction: Transaction, uids: Collection[int]) -> list[StoredAlert]:
+    return [StoredAlert(**row._asdict()) for row in transaction.run(_OF_INSTANCES, uids=uids, now=transaction.now)]
 
 
-def insert(transaction: Transaction, alerts: Sequence[Stored]) -> None:
-    transaction.insert(ALERTS, [_fields(alert) for alert in alerts])
+def insert(transaction: Transaction, alerts: Sequence[StoredAlert]) -> None:
+    transaction.insert(ALERTS, [row_of(ALERTS, alert) for alert in alerts])
 
 
-def save(transaction: Transaction, alerts: Sequence[Stored]) -> None:
+def save(transaction: Transaction, alerts: Sequence[StoredAlert]) -> None:
     """The caller has the watchdog's turn."""
-    transaction.update(ALERTS, [{"found_id": alert.id, **_fields(alert)} for alert in alerts], {"id": "found_id"})
-
-
-def _fields(alert: Stored) -> Row:
-    return {name: value for name, value in vars(alert).items() if name != "id"}
+    transaction.update(ALERTS, [{"where_id": alert.id, **row_of(ALERTS, alert)} for alert in alerts])
 
 
 def watch_again_at(transaction: Transaction, times: Mapping[int, Micros | None]) -> None:
     """Like a heartbeat, this is no change to the instance. The caller has locked these."""
-    transaction.update(
-        INSTANCES, [{"found_uid": uid, "watch_at": at} for uid, at in times.items()], {"uid": "found_uid"}
-    )
+    transaction.update(INSTANCES, [{"where_uid": uid, "watch_at": at} for uid, at in times.items()])
 
 
 def to_abandon(transaction: Transaction) -> list[tuple[str, int]]:
     """The ids of the instances, and the versions at which they were seen to be stuck."""
-    query = sa.select(_owners(_i.id), _c.checked_version).where(_UNRESOLVED, _c.abandon_at <= transaction.now)
+    query = sa.select(of_its_instance(_i.id), _c.checked_version).where(
+        _UNRESOLVED, _c.abandon_at <= transaction.now
+    )
     return [(id, version) for id, version in transaction.run(query)]
 
 
-def find(transaction: Transaction, id: int) -> Stored | None:
+def find(transaction: Transaction, id: int) -> StoredAlert | None:
     row = transaction.run(_LOCKED.where(_c.id == id, _c.opened_at.is_not(None))).first()
-    return Stored(**row._asdict()) if row else None
+    return StoredAlert(**row._asdict()) if row else None
 
 
 def _matching(filter: Filter) -> sa.Select[Any]:
@@ -196,7 +169,7 @@ def unacknowledged_ids(transaction: Transaction, filter: Filter) -> list[int]:
     return list(transaction.run(query).scalars())
 
 
-def just_opened(transaction: Transaction, opened: Sequence[Stored]) -> list[Alert]:
+def just_opened(transaction: Transaction, opened: Sequence[StoredAlert]) -> list[Alert]:
     wanted = {(alert.instance_uid, alert.kind, alert.episode) for alert in opened}
     query = _SHOWN.where(_UNRESOLVED, among(_c.instance_uid, "uids")).order_by(_c.id)
     rows = transaction.run(query, uids=[alert.instance_uid for alert in opened]) if opened else ()
@@ -204,10 +177,7 @@ def just_opened(transaction: Transaction, opened: Sequence[Stored]) -> list[Aler
 
 
 def _shown(row: sa.Row[Any]) -> Alert:
-    stored = row._asdict()
-    for name in ("since", "opened_at", "resolved_at", "acknowledged_at"):
-        stored[name] = to_optional_datetime(stored[name])
-    return Alert.model_validate(stored | {"error": row.error_type or None})
+    return model_of(Alert, row._asdict() | {"error": row.error_type or None})
 
 
 def count_unacknowledged(transaction: Transaction) -> int:

@@ -7,6 +7,7 @@ import sqlalchemy as sa
 
 from fsm_engine.clock import Micros
 from fsm_engine.models import Notification, Status
+from fsm_engine.store.alerts.alerts import IS_OPEN, of_its_instance
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.tables import ALERTS, DELIVERIES, INSTANCES, NOTIFICATIONS, SINKS
 
@@ -32,8 +33,7 @@ class Topic(NamedTuple):
     def alerts(self) -> list[sa.ColumnElement[bool]]:
         if self.is_recovery:
             return [*self.of_its_cause(), _a.resolved_at.is_not(None), _a.notify_at.is_not(None)]
-        is_open = _a.resolved_at.is_(None), _a.opened_at.is_not(None)
-        return [*self.of_its_cause(), *is_open, _a.acknowledged_at.is_(None)]
+        return [*self.of_its_cause(), IS_OPEN, _a.acknowledged_at.is_(None)]
 
 
 class Facts(NamedTuple):
@@ -79,20 +79,17 @@ def is_reminder_due(transaction: Transaction, topic: Topic) -> bool:
 
 def facts(transaction: Transaction, topic: Topic, most_ids: int) -> Facts | None:
     """None if a result has just turned up, and resolved the last of its alerts."""
-    status = sa.select(INSTANCES.c.status).where(INSTANCES.c.uid == _a.instance_uid).scalar_subquery()
-    failed = sa.case((status == Status.ERROR.value, _a.instance_uid))
-    figures = sa.func.count(_a.instance_uid.distinct()), sa.func.count(failed.distinct()), sa.func.min(_a.since)
-    instances, in_error, since = transaction.run(sa.select(*figures).where(*topic.alerts())).one()
-    owner = sa.select(INSTANCES.c.id).where(INSTANCES.c.uid == _a.instance_uid).scalar_subquery()
-    latest = transaction.run(
-        sa.select(owner, _a.message).where(*topic.alerts()).order_by((_a.id + 0).desc()).limit(most_ids)
-    ).all()
-    if not latest:
+    theirs, uid = topic.alerts(), _a.instance_uid
+    failed = sa.case((of_its_instance(INSTANCES.c.status) == Status.ERROR.value, uid))
+    counts = map(sa.func.count, (uid.distinct(), failed.distinct(), of_its_instance(INSTANCES.c.root_uid)))
+    instances, in_error, branches, since = transaction.run(
+        sa.select(*counts, sa.func.min(_a.since)).where(*theirs)
+    ).one()
+    newest_first = sa.select(of_its_instance(INSTANCES.c.id), _a.message).order_by((_a.id + 0).desc())
+    if not (latest := transaction.run(newest_first.where(*theirs).limit(most_ids)).all()):
         return None
     ids = list(dict.fromkeys(id for id, _ in latest))
-    root = sa.select(INSTANCES.c.root_uid).where(INSTANCES.c.uid == _a.instance_uid).scalar_subquery()
-    has_branches = bool(transaction.run(sa.select(sa.exists().where(*topic.alerts(), root.is_not(None)))).scalar())
-    return Facts(instances, in_error, since, ids, latest[0].message, count_open(transaction, topic), has_branches)
+    return Facts(instances, in_error, since, ids, latest[0].message, count_open(transaction, topic), branches > 0)
 
 
 def post(transaction: Transaction, topic: Topic, notification: Notification, still_open: int) -> None:
@@ -129,12 +126,8 @@ def pending(transaction: Transaction, sink: str) -> list[Pending]:
 def hold(transaction: Transaction, sink: str, lease: str, until: Micros) -> bool:
     """Take, renew or, with a time that has come, give up the sink's lease. False if another has it."""
     is_free = sa.or_(_s.lease == lease, _s.leased_until <= transaction.now)
-    return (
-        transaction.run(
-            SINKS.update().where(_s.sink == sink, is_free).values(lease=lease, leased_until=until)
-        ).rowcount
-        > 0
-    )
+    take = SINKS.update().where(_s.sink == sink, is_free).values(lease=lease, leased_until=until)
+    return transaction.run(take).rowcount > 0
 
 
 def note_delivered(transaction: Transaction, sink: str, id: int) -> None:

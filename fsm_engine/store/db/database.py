@@ -7,12 +7,13 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, TypeVar
 
 import sqlalchemy as sa
 
 from fsm_engine.clock import Clock, Micros, to_micros
 from fsm_engine.errors import StorageError
+from fsm_engine.store.db import batches
 
 Row = dict[str, Any]
 Answer = TypeVar("Answer")
@@ -20,7 +21,11 @@ Answer = TypeVar("Answer")
 _MOST_COLLISIONS = 10
 
 
-class Collision(StorageError):
+class DatabaseFailed(StorageError):
+    """Unlike damage to what is stored, this may pass."""
+
+
+class Collision(DatabaseFailed):
     """The transaction lost a race and was rolled back, so it is safe to run again."""
 
 
@@ -41,23 +46,12 @@ class Horizon:
         return sa.or_(later, self.column.in_(self.pending)) if self.pending else later
 
 
-class Compiled(NamedTuple):
-    sql: str
-    places: list[tuple[str, Any, Callable[[Any], Any] | None]]
-    """For each parameter in order: its name, its value if constant, and what prepares it for the driver."""
-
-    def values(self, given: Mapping[str, Any]) -> list[Any]:
-        return [
-            prepare(given.get(name, constant)) if prepare else given.get(name, constant)
-            for name, constant, prepare in self.places
-        ]
-
-
 @cache
-def compiled(statement: sa.ClauseElement, dialect: sa.Dialect) -> Compiled:
+def _compiled(statement: sa.ClauseElement, dialect: sa.Dialect) -> tuple[str, list[tuple[str, Any, Any]]]:
+    """Its text and, for each parameter in order, its name, its default and what prepares it for the driver."""
     done: Any = statement.compile(dialect=dialect)
     binds = [(name, done.binds[name]) for name in done.positiontup]
-    return Compiled(str(done), [(name, bind.value, bind.type.bind_processor(dialect)) for name, bind in binds])
+    return str(done), [(name, bind.value, bind.type.bind_processor(dialect)) for name, bind in binds]
 
 
 class Transaction(ABC):
@@ -65,6 +59,7 @@ class Transaction(ABC):
     and are for what every step needs. A write may be sent without waiting, so its error may come at the commit.
     """
 
+    dialect: sa.Dialect
     driver_error: type[Exception]
 
     def __init__(self, connection: sa.Connection, clock: Clock | None) -> None:
@@ -91,16 +86,45 @@ class Transaction(ABC):
     def count(self, query: sa.Select[Any]) -> int:
         return int(self.run(sa.select(sa.func.count()).select_from(query.subquery())).scalar_one())
 
-    @abstractmethod
     def fetch(self, constant: sa.ClauseElement, **parameters: Any) -> list[Any]:
         """The rows, as plain tuples, of a query that was built once."""
+        return self._query(*self._bound(constant, parameters))
 
     def fetch_each(self, constants: Sequence[sa.ClauseElement], **parameters: Any) -> list[list[Any]]:
         """One after the other, in one round trip if the database can."""
         return [self.fetch(constant, **parameters) for constant in constants]
 
-    @abstractmethod
-    def change(self, constant: sa.ClauseElement, **parameters: Any) -> None: ...
+    def change(self, constant: sa.ClauseElement, **parameters: Any) -> None:
+        self._execute(*self._bound(constant, parameters))
+
+    def _bound(self, constant: sa.ClauseElement, given: Mapping[str, Any]) -> tuple[str, list[Any]]:
+        sql, places = _compiled(constant, self.dialect)
+        return sql, [
+            prepare(given.get(name, default)) if prepare else given.get(name, default)
+            for name, default, prepare in places
+        ]
+
+    def insert(self, table: sa.Table, rows: Sequence[Row]) -> None:
+        """Every row has the same fields, in the same order."""
+        for fields, source, parameters, _ in self._batches(table, rows) if rows else ():
+            self._execute(batches.insert(table, fields, source), parameters)
+
+    def insert_absent(self, table: sa.Table, rows: Sequence[Row], unique: str, generated: str) -> dict[Any, Any]:
+        """Insert, in order, the rows whose `unique` value is new. Maps each such value to its `generated` one."""
+        found: dict[Any, Any] = {}
+        if_absent = f" ON CONFLICT ({unique}) DO NOTHING RETURNING {unique}, {generated}"
+        for fields, source, parameters, _ in self._batches(table, rows):
+            found.update(self._query(batches.insert(table, fields, source) + if_absent, parameters))
+        return found
+
+    def upsert(self, table: sa.Table, rows: Sequence[Row]) -> None:
+        for fields, source, parameters, _ in self._batches(table, rows) if rows else ():
+            self._execute(batches.upsert(table, fields, source), parameters)
+
+    def update(self, table: sa.Table, rows: Sequence[Row]) -> None:
+        """Fields such as `where_uid` find each row. Collision if one is not found."""
+        for fields, source, parameters, size in self._batches(table, rows) if rows else ():
+            self._update_all(batches.update(table, fields, source), parameters, size)
 
     def announce(self) -> None:
         """Once this commits, tell the workers that there is something new to look at."""
@@ -114,19 +138,16 @@ class Transaction(ABC):
     def _database_time(self) -> Micros: ...
 
     @abstractmethod
-    def insert(self, table: sa.Table, rows: Sequence[Row]) -> None:
-        """Every row has the same fields, in the same order."""
+    def _execute(self, sql: str, parameters: Sequence[Any]) -> Any: ...
 
     @abstractmethod
-    def insert_absent(self, table: sa.Table, rows: Sequence[Row], unique: str, generated: str) -> dict[Any, Any]:
-        """Insert, in order, the rows whose `unique` value is new. Maps each such value to its `generated` one."""
+    def _query(self, sql: str, parameters: Sequence[Any]) -> list[Any]: ...
 
     @abstractmethod
-    def upsert(self, table: sa.Table, rows: Sequence[Row]) -> None: ...
+    def _batches(self, table: sa.Table, rows: Sequence[Row]) -> Iterator[batches.Batch]: ...
 
     @abstractmethod
-    def update(self, table: sa.Table, rows: Sequence[Row], match: Mapping[str, str]) -> None:
-        """`match` maps the columns that find a row to the fields with their values. Collision if one is lost."""
+    def _update_all(self, sql: str, parameters: Sequence[Any], size: int) -> None: ...
 
     @abstractmethod
     def take_turn(self, role: Literal["registrar", "watchdog"]) -> None:
@@ -181,7 +202,7 @@ class Database(ABC):
                     return work(transaction)
             except Collision:
                 continue
-        raise StorageError(f"{self.name}: the transaction lost {_MOST_COLLISIONS} races in a row")
+        raise DatabaseFailed(f"{self.name}: the transaction lost {_MOST_COLLISIONS} races in a row")
 
     @contextmanager
     def own_errors(self) -> Iterator[None]:
@@ -191,4 +212,6 @@ class Database(ABC):
             # The driver's own words: SQLAlchemy's add the statement's parameters, which are users' data.
             original = getattr(error, "orig", None) or error
             cause = str(original).strip().partition("\n")[0]
-            raise (Collision if self.is_collision(original) else StorageError)(f"{self.name}: {cause}") from error
+            raise (Collision if self.is_collision(original) else DatabaseFailed)(
+                f"{self.name}: {cause}"
+            ) from error

@@ -5,12 +5,12 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from fsm_engine.clock import to_datetime
 from fsm_engine.machine.decision import Decision, Record
+from fsm_engine.machine.shown import model_of
 from fsm_engine.models import AuditRecord
 from fsm_engine.store.db.database import Row, Transaction
 from fsm_engine.store.db.portable import among
-from fsm_engine.store.tables import AUDIT, INSTANCES
+from fsm_engine.store.tables import AUDIT, INSTANCES, row_of
 from fsm_engine.values import decode, encode
 
 WITH_OWNERS = sa.select(AUDIT, INSTANCES.c.id.label("instance_id"), INSTANCES.c.process).join_from(
@@ -35,20 +35,7 @@ def holds(transaction: Transaction, uid: int, record: Record) -> bool:
 
 
 def _row(uid: int, record: Record) -> Row:
-    return {
-        "instance_uid": uid,
-        "version": record.version,
-        "at": record.at,
-        "trigger": str(record.trigger),
-        "from_state": record.from_state,
-        "to_state": record.to_state,
-        "from_status": record.from_status and str(record.from_status),
-        "to_status": str(record.to_status),
-        "actor": record.actor,
-        "note": record.note,
-        "stayed": record.stayed,
-        "detail": encode(record.detail),
-    }
+    return row_of(AUDIT, record, instance_uid=uid, detail=encode(record.detail))
 
 
 def histories(transaction: Transaction, uids: Collection[int]) -> dict[int, list[AuditRecord]]:
@@ -77,4 +64,4 @@ def moves(transaction: Transaction, uid: int) -> list[tuple[str | None, str, str
 
 def shown(row: sa.Row[Any]) -> AuditRecord:
     """A row of `WITH_OWNERS`."""
-    return AuditRecord.model_validate(row._asdict() | {"at": to_datetime(row.at), "detail": decode(row.detail)})
+    return model_of(AuditRecord, row._asdict() | {"detail": decode(row.detail)})

@@ -12,7 +12,7 @@ from fsm_engine.machine.decision import Decision
 from fsm_engine.machine.failures import Failure
 from fsm_engine.store.db.database import Row, Transaction
 from fsm_engine.store.db.portable import among
-from fsm_engine.store.tables import BRANCHES, FRAMES, VALUES
+from fsm_engine.store.tables import BRANCHES, FRAMES, VALUES, row_of
 from fsm_engine.store.writes import codec
 from fsm_engine.values import Value, decode
 
@@ -75,13 +75,8 @@ def write(transaction: Transaction, decisions: Sequence[Decision]) -> None:
 
 
 def _row(parent: int, visit: int, row: BranchRow) -> Row:
-    return {
-        "instance_uid": parent,
-        "visit": visit,
-        "position": row.position,
-        "branch_uid": row.uid,
-        "branch_id": row.id,
-        "status": row.status.value,
-        # The branch's own log has the traceback.
-        "failure": row.failure and codec.dump(replace(row.failure, traceback=None)),
-    }
+    # The branch's own log has the traceback.
+    failure = row.failure and codec.dump(replace(row.failure, traceback=None))
+    return row_of(
+        BRANCHES, row, instance_uid=parent, visit=visit, branch_uid=row.uid, branch_id=row.id, failure=failure
+    )

@@ -5,13 +5,13 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from fsm_engine.clock import to_datetime
-from fsm_engine.machine.decision import Decision
+from fsm_engine.machine.decision import Decision, Finished
 from fsm_engine.machine.reader import Provenance
+from fsm_engine.machine.shown import model_of
 from fsm_engine.models import Checkpoint
-from fsm_engine.store.db.database import Transaction
+from fsm_engine.store.db.database import Row, Transaction
 from fsm_engine.store.db.portable import among
-from fsm_engine.store.tables import ARGUMENTS, AUDIT, CHECKPOINTS, DEBTS
+from fsm_engine.store.tables import ARGUMENTS, AUDIT, CHECKPOINTS, DEBTS, row_of
 from fsm_engine.values import Value, decode, encode
 
 _c, _a = CHECKPOINTS.c, ARGUMENTS.c
@@ -47,29 +47,20 @@ def write(transaction: Transaction, decisions: Sequence[Decision]) -> None:
         # A loop over empty lists can finish one state many times in a decision.
         last = {finished.read_as: finished for finished in decision.checkpoints}
         for finished in decision.checkpoints:
-            work = finished.work
             if finished.supersedes:
-                superseded.append({"uid": uid, "name": work.state})
-            rows.append(
-                {
-                    "instance_uid": uid,
-                    "visit": work.visit,
-                    "kind": work.kind,
-                    "version": finished.version,
-                    "read_as": finished.read_as if last[finished.read_as] is finished else None,
-                    "state": work.state,
-                    "step": finished.step,
-                    "attempt": work.attempt,
-                    "idempotency_key": work.key,
-                    "started_at": work.began_at,
-                    "finished_at": finished.at,
-                    "result": encode(finished.result),
-                }
-            )
+                superseded.append({"uid": uid, "name": finished.work.state})
+            rows.append(_row(uid, finished, finished.read_as if last[finished.read_as] is finished else None))
     if superseded:
         transaction.connection.execute(_SUPERSEDE, superseded)
     transaction.insert(CHECKPOINTS, rows)
     transaction.insert(ARGUMENTS, arguments)
+
+
+def _row(uid: int, finished: Finished, read_as: str | None) -> Row:
+    work, stored = finished.work, vars(finished) | {"read_as": read_as, "result": encode(finished.result)}
+    return row_of(
+        CHECKPOINTS, work, **stored, instance_uid=uid, idempotency_key=work.key, started_at=work.began_at
+    )
 
 
 def arguments(transaction: Transaction, uid: int, visit: int) -> dict[str, Value]:
@@ -113,18 +104,8 @@ def _whole_or_start(text: str) -> Value:
 
 
 def _shown(row: sa.Row[Any], read: Callable[[str], Value]) -> Checkpoint:
-    return Checkpoint(
-        state=row.state,
-        visit=abs(row.visit),
-        kind=row.kind,
-        step=row.step,
-        args=read(row.args),
-        result=read(row.result),
-        attempt=row.attempt,
-        idempotency_key=row.idempotency_key,
-        started_at=to_datetime(row.started_at),
-        finished_at=to_datetime(row.finished_at),
-    )
+    values = {"visit": abs(row.visit), "args": read(row.args), "result": read(row.result)}
+    return model_of(Checkpoint, row._asdict() | values)
 
 
 def results_between(transaction: Transaction, uid: int, first: int, last: int) -> dict[str, tuple[int, Value]]:

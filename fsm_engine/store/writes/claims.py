@@ -35,16 +35,12 @@ def _first_unlocked(*order: sa.Column[Any]) -> sa.Select[Any]:
 
 
 def _soonest(column: sa.Column[Any], *conditions: sa.ColumnElement[bool]) -> sa.ScalarSelect[Any]:
-    return (
-        sa.select(column)
-        .where(column.is_not(None), IS_READABLE, *conditions)
-        .order_by(column)
-        .limit(1)
-        .scalar_subquery()
-    )
+    query = sa.select(column).where(column.is_not(None), IS_READABLE, *conditions)
+    return query.order_by(column).limit(1).scalar_subquery()
 
 
 CLAIM_DUE = _first_unlocked(_c.due_at).where(_due_from)
+"""Those with a timer that is due or a lease that has lapsed. The next two are for attempts."""
 CLAIM_READY = _first_unlocked(_c.ready_at, _c.uid).where(_runnable, _c.pool.is_(None), _ready_from)
 CLAIM_POOLED = _first_unlocked(_c.ready_at, _c.uid).where(_runnable, _c.pool == sa.bindparam("pool_name"))
 _pool = POOLS.c
@@ -143,22 +139,18 @@ def renew_locked(transaction: Transaction, uids: Collection[int], until: Micros)
         transaction.change(_RENEW, uids=uids, until=until)
 
 
-def claim_due(transaction: Transaction, abilities: Abilities, most: int) -> list[Snapshot]:
-    """Those with a timer that is due or a lease that has lapsed."""
-    rows = transaction.fetch(CLAIM_DUE, now=transaction.now, most=most, **abilities._asdict())
-    return instances.load(transaction, rows, spare_values=True)
+def claim(
+    transaction: Transaction, queue: sa.Select[Any], abilities: Abilities, most: int, pool: str | None = None
+) -> list[Snapshot]:
+    """From one of the three `CLAIM_` queues."""
+    rows = transaction.fetch(queue, now=transaction.now, most=most, pool_name=pool, **abilities._asdict())
+    return instances.load(transaction, rows, spare_values=queue is CLAIM_DUE)
 
 
 def claim_recipients(transaction: Transaction, abilities: Abilities, most: int) -> list[Snapshot]:
     """Those to whom the oldest `most` messages are addressed."""
     uids = {uid for (uid,) in transaction.fetch(RECIPIENTS, most=most, **abilities._asdict())}
     return instances.load(transaction, transaction.fetch(_CLAIM, uids=uids), spare_values=True) if uids else []
-
-
-def claim_ready(transaction: Transaction, abilities: Abilities, most: int) -> list[Snapshot]:
-    """Those whose next attempt is due."""
-    rows = transaction.fetch(CLAIM_READY, now=transaction.now, most=most, **abilities._asdict())
-    return instances.load(transaction, rows)
 
 
 def lock_pools(transaction: Transaction, abilities: Abilities) -> list[pools.Locked]:
@@ -168,11 +160,6 @@ def lock_pools(transaction: Transaction, abilities: Abilities) -> list[pools.Loc
     )
     in_flight = dict(counts)
     return [pools.Locked(name, Allowance(*limits), at, in_flight[name]) for name, *limits, at in sorted(locked)]
-
-
-def claim_pooled(transaction: Transaction, abilities: Abilities, pool: str, most: int) -> list[Snapshot]:
-    rows = transaction.fetch(CLAIM_POOLED, now=transaction.now, most=most, pool_name=pool, **abilities._asdict())
-    return instances.load(transaction, rows)
 
 
 def next_times(transaction: Transaction, abilities: Abilities) -> NextTimes:

@@ -1,6 +1,5 @@
 """The undos that are owed or paid. They are numbered across instances, so a whole tree is undone newest first."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,16 +8,14 @@ import sqlalchemy as sa
 from fsm_engine.errors import StorageError
 from fsm_engine.machine.decision import Debt, Decision
 from fsm_engine.machine.steps.attempts import Effect
-from fsm_engine.store.db.database import Transaction
+from fsm_engine.store.db.database import Row, Transaction
 from fsm_engine.store.db.portable import among
-from fsm_engine.store.tables import DEBTS
+from fsm_engine.store.tables import DEBTS, row_of
 from fsm_engine.values import decode, encode
 
 _c = DEBTS.c
 _is_unpaid = sa.or_(_c.status == "owed", _c.status == "urgent")
-_DEBTS = sa.select(
-    _c.instance_uid, _c.origin_uid, _c.visit, _c.state, _c.idempotency_key, _c.effect, _c.status, _c.result, _c.seq
-)
+_DEBTS = sa.select(DEBTS)
 _UNPAID = _DEBTS.where(_c.instance_uid == sa.bindparam("uid"), _is_unpaid)
 # A search for each status, so that neither has to sort.
 _newest = [
@@ -55,16 +52,13 @@ def unpaid(transaction: Transaction, uid: int) -> list[Debt]:
     return [_debt(row) for row in transaction.fetch(_UNPAID, uid=uid)]
 
 
-def doubtful(transaction: Transaction, holders: Sequence[int]) -> dict[int, list[Debt]]:
-    found = defaultdict(list)
-    for row in transaction.fetch(_DOUBTFUL, uids=holders):
-        found[row[0]].append(_debt(row))
-    return found
+def doubtful(transaction: Transaction, holders: Sequence[int]) -> list[Debt]:
+    return [_debt(row) for row in transaction.fetch(_DOUBTFUL, uids=holders)]
 
 
 def _debt(row: Sequence[Any]) -> Debt:
-    _, origin, visit, state, key, effect, status, result, seq = row
-    return Debt(origin, visit, state, key, Effect(effect), status, result and decode(result), seq)
+    seq, holder, origin, visit, state, key, effect, status, result = row
+    return Debt(origin, visit, state, key, Effect(effect), status, result and decode(result), seq, holder)
 
 
 def write(transaction: Transaction, decisions: Sequence[Decision]) -> None:
@@ -78,18 +72,9 @@ def write(transaction: Transaction, decisions: Sequence[Decision]) -> None:
     for which, statuses in ("not urgent", ["owed"]), ("all", ["owed", "urgent"]):
         if uids := [each.after.uid for each in decisions if each.debts_forgiven == which]:
             transaction.change(_FORGIVE, uids=uids, statuses=statuses)
-    added = [
-        {
-            "instance_uid": decision.after.uid,
-            "origin_uid": debt.origin,
-            "visit": debt.visit,
-            "state": debt.state,
-            "idempotency_key": debt.key,
-            "effect": int(debt.effect),
-            "status": debt.status,
-            "result": None if debt.result is None else encode(debt.result),
-        }
-        for decision in decisions
-        for debt in decision.debts_added
-    ]
-    transaction.insert(DEBTS, added)
+    transaction.insert(DEBTS, [_row(each.after.uid, debt) for each in decisions for debt in each.debts_added])
+
+
+def _row(uid: int, debt: Debt) -> Row:
+    result = None if debt.result is None else encode(debt.result)
+    return row_of(DEBTS, debt, instance_uid=uid, origin_uid=debt.origin, idempotency_key=debt.key, result=result)

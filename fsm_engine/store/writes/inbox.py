@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from fsm_engine.machine.decision import Decision
 from fsm_engine.machine.instance import Event
 from fsm_engine.store.db.database import Collision, Transaction
-from fsm_engine.store.tables import EVENT_KEYS, MAILBOX
+from fsm_engine.store.tables import EVENT_KEYS, MAILBOX, row_of
 from fsm_engine.values import decode, encode
 
 _of_instance = MAILBOX.c.instance_uid == sa.bindparam("uid")
@@ -19,7 +19,7 @@ _HAS_KEY = sa.select(EVENT_KEYS.c.key).where(*(column == sa.bindparam(column.nam
 def kept(transaction: Transaction, uid: int, most: int | None = None) -> list[Event]:
     """Oldest first."""
     return [
-        Event(row.name, decode(row.data), row.actor, row.note, None, row.sent_at, row.lapses_at, row.version, uid)
+        Event(row.name, decode(row.data), row.actor, row.note, row.sent_at, row.lapses_at, row.version, uid)
         for row in transaction.run(_KEPT.limit(most), uid=uid)
     ]
 
@@ -33,18 +33,7 @@ def write(transaction: Transaction, decisions: Sequence[Decision]) -> None:
     for decision in decisions:
         uid = decision.after.uid
         if event := decision.event_kept:
-            added.append(
-                {
-                    "instance_uid": uid,
-                    "version": event.version,
-                    "name": event.name,
-                    "actor": event.actor,
-                    "note": event.note,
-                    "sent_at": event.sent_at,
-                    "lapses_at": event.lapses_at,
-                    "data": encode(event.data),
-                }
-            )
+            added.append(row_of(MAILBOX, event, instance_uid=uid, data=encode(event.data)))
         if decision.event_key:
             keys.append({"instance_uid": uid, "name": decision.event_key[0], "key": decision.event_key[1]})
         gone += [{"uid": event.holder, "kept_at": event.version} for event in decision.events_gone]

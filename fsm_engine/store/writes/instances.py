@@ -1,6 +1,6 @@
 """Instances: reading them as snapshots, and the rows that a decision writes."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
 import sqlalchemy as sa
@@ -16,31 +16,48 @@ from fsm_engine.store.writes import codec
 from fsm_engine.store.writes.codec import UNREADABLE, WrittenByNewer
 from fsm_engine.values import decode, encode, size_in
 
-_COLUMNS = INSTANCES.c.keys()
-_BY_IDS = sa.select(INSTANCES).where(among(INSTANCES.c.id, "ids"))
-_BY_UIDS = sa.select(INSTANCES).where(among(INSTANCES.c.uid, "uids"))
-_LOCK_BY_ID = sa.select(INSTANCES).where(INSTANCES.c.id == sa.bindparam("id")).with_for_update()
+_c, _v, _k = INSTANCES.c, VALUES.c, CHECKPOINTS.c
+_COLUMNS = _c.keys()
+_BY_IDS = sa.select(INSTANCES).where(among(_c.id, "ids"))
+_BY_UIDS = sa.select(INSTANCES).where(among(_c.uid, "uids"))
+_LOCK_BY_ID = sa.select(INSTANCES).where(_c.id == sa.bindparam("id")).with_for_update()
 # In the order of their uids, as every transaction that waits for several instances must.
-_LOCK = _BY_UIDS.order_by(INSTANCES.c.uid).with_for_update()
-_CHILDREN = (
-    sa.select(INSTANCES)
-    .where(among(INSTANCES.c.parent_uid, "uids"), INSTANCES.c.root_uid.is_not(None))
-    .where(INSTANCES.c.status.not_in(["completed", "cancelled"]))
-    .order_by(INSTANCES.c.uid)
-)
-_STATUS = sa.select(INSTANCES.c.status).where(INSTANCES.c.id == sa.bindparam("id"))
+_LOCK = _BY_UIDS.order_by(_c.uid).with_for_update()
+_is_unfinished = _c.status.not_in(["completed", "cancelled"])
+_CHILDREN = sa.select(INSTANCES).where(among(_c.parent_uid, "uids"), _c.root_uid.is_not(None), _is_unfinished)
 _CONTEXT = sa.union_all(
-    sa.select(VALUES.c.instance_uid, sa.literal_column("0").label("version"), VALUES.c.name, VALUES.c.value).where(
-        among(VALUES.c.instance_uid, "uids")
+    sa.select(_v.instance_uid, sa.literal_column("0"), _v.name, _v.value).where(among(_v.instance_uid, "uids")),
+    sa.select(_k.instance_uid, _k.version, _k.read_as, _k.result).where(
+        among(_k.instance_uid, "uids"), _k.read_as.is_not(None)
     ),
-    sa.select(
-        CHECKPOINTS.c.instance_uid, CHECKPOINTS.c.version, CHECKPOINTS.c.read_as, CHECKPOINTS.c.result
-    ).where(among(CHECKPOINTS.c.instance_uid, "uids"), CHECKPOINTS.c.read_as.is_not(None)),
 )
-_AWAIT = INSTANCES.update().where(INSTANCES.c.uid == sa.bindparam("found_uid"))
-_VALUE_FIELDS = ("input", "first_input", "item", "labels", "vars", "steps", "output", "sizes", "damage", "is_bare")
 _SIZE_OF_NO_INPUT = size_in("{}")
-_VERSION_CHECK = {"uid": "found_uid", "version": "expected_version"}
+
+# Naming a column in an update rewrites its indexes, so they are grouped by how often they change.
+_FIXED = ("id", "nonce", "process", "created_at", "parent_uid", "root_uid", "trace")
+_PLACE = ("revision", "path", "parent_link")
+_STATUS = ("status", "reason", "status_since", "ready_at", "step", "lookup", "pool", "expires_at", "error_type")
+_MOVING = (
+    "state",
+    "version",
+    "updated_at",
+    "lease_token",
+    "due_at",
+    "wake_at",
+    "watch_at",
+    "awaited_until",
+    "progress",
+)
+_DERIVED: dict[str, Callable[[Snapshot], object]] = {
+    "parent_link": lambda each: each.link and codec.dump(each.link),
+    "status": lambda each: SHOWN_AS[each.phase][0],
+    "reason": lambda each: SHOWN_AS[each.phase][1],
+    "error_type": lambda each: each.progress.error and each.progress.error.type,
+    "lease_token": lambda each: each.lease,
+    "progress": lambda each: codec.dump(each.progress),
+}
+_VALUES: Row = {"input": {}, "first_input": None, "item": None, "labels": {}, "vars": {}, "output": None}
+"""Each with what it is while it has no row."""
 
 
 def by_ids(transaction: Transaction, ids: Collection[str]) -> list[Snapshot]:
@@ -55,6 +72,10 @@ def bare_by_uids(transaction: Transaction, uids: Collection[int]) -> list[Snapsh
     return [bare_snapshot(row) for row in transaction.fetch(_BY_UIDS, uids=uids)]
 
 
+def bare_by_id(transaction: Transaction, id: str) -> Snapshot | None:
+    return next(map(bare_snapshot, transaction.fetch(_BY_IDS, ids=[id])), None)
+
+
 def lock(transaction: Transaction, uids: Collection[int], *, spare_values: bool = False) -> list[Snapshot]:
     return load(transaction, transaction.fetch(_LOCK, uids=uids), spare_values=spare_values)
 
@@ -64,15 +85,8 @@ def lock_by_id(transaction: Transaction, id: str) -> Snapshot | None:
 
 
 def unfinished_children(transaction: Transaction, parents: Collection[int], *, locks: bool) -> list[Snapshot]:
-    return load(transaction, transaction.run(_CHILDREN.with_for_update() if locks else _CHILDREN, uids=parents))
-
-
-def status_of(transaction: Transaction, id: str) -> str | None:
-    return transaction.run(_STATUS, id=id).scalar()
-
-
-def trace_of(transaction: Transaction, id: str) -> str | None:
-    return transaction.run(sa.select(INSTANCES.c.trace).where(INSTANCES.c.id == id)).scalar()
+    query = (_CHILDREN.with_for_update() if locks else _CHILDREN).order_by(_c.uid)
+    return load(transaction, transaction.run(query, uids=parents))
 
 
 def load(transaction: Transaction, rows: Iterable[Sequence[Any]], *, spare_values: bool = False) -> list[Snapshot]:
@@ -108,7 +122,7 @@ def load(transaction: Transaction, rows: Iterable[Sequence[Any]], *, spare_value
 
 def values_of(transaction: Transaction, uid: int) -> dict[str, Any]:
     [whole] = by_uids(transaction, [uid])
-    return {name: getattr(whole, name) for name in _VALUE_FIELDS}
+    return {name: getattr(whole, name) for name in (*_VALUES, "steps", "sizes", "damage", "is_bare")}
 
 
 def bare_snapshot(row: Sequence[Any]) -> Snapshot:
@@ -139,109 +153,44 @@ def insert_new(transaction: Transaction, snapshots: Sequence[Snapshot]) -> None:
     """Gives each its uid. Raises Collision if another transaction has just taken one of the ids."""
     if not snapshots:
         return
-    rows = [
-        {
-            "id": each.id,
-            "nonce": each.nonce,
-            "process": each.process,
-            "revision": each.revision,
-            "created_at": each.created_at,
-            "parent_uid": each.parent_uid,
-            "root_uid": each.root_uid,
-            "path": each.path,
-            "parent_link": each.link and codec.dump(each.link),
-            "trace": each.trace,
-            **_moving_parts(each),
-            **_status_parts(each),
-        }
-        for each in snapshots
-    ]
+    rows = [_row(each, _FIXED + _PLACE + _STATUS + _MOVING) for each in snapshots]
     uids = transaction.insert_absent(INSTANCES, rows, unique="id", generated="uid")
     if len(uids) < len(rows):
         raise Collision("another caller took the id")
     for snapshot in snapshots:
         snapshot.uid = uids[snapshot.id]
-    _insert_labels(transaction, snapshots)
+    labels = [(each.uid, *label) for each in snapshots for label in each.labels.items()]
+    transaction.insert(LABELS, [{"instance_uid": uid, "name": name, "value": text} for uid, name, text in labels])
 
 
 def update_if_unchanged(transaction: Transaction, decisions: Sequence[Decision]) -> None:
     """The version lock: raises Collision unless every instance is still as its decision found it."""
-    # From one step to the next the status stays, and naming its columns would rewrite their indexes.
-    status_changes = any(
-        each.before.phase is not EXECUTING
-        or each.after.phase is not EXECUTING
-        or each.before.pool != each.after.pool
-        for each in decisions
-    )
+    columns, pairs = [*_MOVING], [(each.before, each.after) for each in decisions]
+    if not all(before.phase is after.phase is EXECUTING and before.pool == after.pool for before, after in pairs):
+        columns += _STATUS
+    if any(before.revision != after.revision for before, after in pairs):
+        columns += _PLACE
     rows = [
-        {
-            "found_uid": each.before.uid,
-            "expected_version": each.before.version,
-            **_moving_parts(each.after),
-            **(_status_parts(each.after) if status_changes else {}),
-        }
-        for each in decisions
+        {"where_uid": before.uid, "where_version": before.version, **_row(after, columns)}
+        for before, after in pairs
     ]
-    transaction.update(INSTANCES, rows, _VERSION_CHECK)
+    transaction.update(INSTANCES, rows)
 
 
-def _moving_parts(snapshot: Snapshot) -> Row:
-    return {
-        "state": snapshot.state,
-        "version": snapshot.version,
-        "updated_at": snapshot.updated_at,
-        "lease_token": snapshot.lease,
-        "due_at": snapshot.due_at,
-        "wake_at": snapshot.wake_at,
-        "watch_at": snapshot.watch_at,
-        "awaited_until": snapshot.awaited_until,
-        "progress": codec.dump(snapshot.progress),
-    }
-
-
-def _status_parts(snapshot: Snapshot) -> Row:
-    """Those that seldom differ between two attempts in flight."""
-    status, reason = SHOWN_AS[snapshot.phase]
-    return {
-        "status": str(status),
-        "reason": reason and str(reason),
-        "status_since": snapshot.status_since,
-        "ready_at": snapshot.ready_at,
-        "step": snapshot.step,
-        "lookup": snapshot.lookup,
-        "pool": snapshot.pool,
-        "expires_at": snapshot.expires_at,
-        "error_type": snapshot.progress.error and snapshot.progress.error.type,
-    }
+def _row(snapshot: Snapshot, columns: Iterable[str]) -> Row:
+    return {name: _DERIVED[name](snapshot) if name in _DERIVED else getattr(snapshot, name) for name in columns}
 
 
 def write_changed_values(transaction: Transaction, decisions: Sequence[Decision]) -> None:
     rows = []
     for decision in decisions:
-        before, after = decision.before, decision.after
-        is_new = before.version == 0
-        for name, is_changed in (
-            ("input", after.input if is_new else after.input is not before.input),
-            ("first_input", after.first_input is not before.first_input),
-            ("item", after.item is not (None if is_new else before.item)),
-            ("labels", is_new and after.labels),
-            ("vars", after.vars is not before.vars),
-            ("output", after.output is not before.output),
-        ):
-            if is_changed:
-                rows.append({"instance_uid": after.uid, "name": name, "value": encode(getattr(after, name))})
+        before, after = vars(decision.before), vars(decision.after)
+        for name, unwritten in _VALUES.items():
+            if after[name] is not before[name] if before["version"] else after[name] != unwritten:
+                rows.append({"instance_uid": after["uid"], "name": name, "value": encode(after[name])})
     transaction.upsert(VALUES, rows)
 
 
 def mark_awaited(transaction: Transaction, uid: int, until: int | None) -> None:
     """Like a heartbeat, this is a word between processes and no change to the instance."""
-    transaction.run(_AWAIT, found_uid=uid, awaited_until=until)
-
-
-def _insert_labels(transaction: Transaction, snapshots: Sequence[Snapshot]) -> None:
-    rows = [
-        {"instance_uid": snapshot.uid, "name": name, "value": value}
-        for snapshot in snapshots
-        for name, value in snapshot.labels.items()
-    ]
-    transaction.insert(LABELS, rows)
+    transaction.run(INSTANCES.update().where(_c.uid == uid).values(awaited_until=until))

@@ -1,29 +1,19 @@
 """Schedules: a row for each, with the time of its next tick."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
 
 import sqlalchemy as sa
 
 from fsm_engine.clock import Micros
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.db.portable import among
-from fsm_engine.store.tables import SCHEDULES
+from fsm_engine.store.tables import SCHEDULES, StoredSchedule, row_of
 
 _c = SCHEDULES.c
 _is_readable = sa.not_(among(_c.process + "/" + sa.cast(_c.revision, sa.Text), "unreadable"))
 SOONEST = sa.select(sa.func.min(_c.next_at)).where(_is_readable)
 _DUE = sa.select(SCHEDULES).where(_c.next_at <= sa.bindparam("now"), _is_readable)
 _CLAIM = _DUE.order_by(_c.next_at).limit(1).with_for_update(skip_locked=True)
-
-
-@dataclass
-class Stored:
-    process: str
-    key: str
-    revision: int
-    next_at: Micros | None
-    last_id: str | None
 
 
 def put_in_force(
@@ -35,21 +25,20 @@ def put_in_force(
     kept = set(
         transaction.run(SCHEDULES.update().where(ours).values(revision=revision).returning(_c.key)).scalars()
     )
-    rows = [vars(Stored(process, key, revision, at, None)) for key, at in first.items() if key not in kept]
-    transaction.insert(SCHEDULES, rows)
+    new = [{"key": key, "next_at": at} for key, at in first.items() if key not in kept]
+    transaction.insert(SCHEDULES, [{"process": process, "revision": revision, **row} for row in new])
 
 
-def claim(transaction: Transaction, unreadable: Collection[str]) -> Stored | None:
+def claim(transaction: Transaction, unreadable: Collection[str]) -> StoredSchedule | None:
     """The one that has been due for longest."""
-    return next(
-        (Stored(*row) for row in transaction.fetch(_CLAIM, now=transaction.now, unreadable=unreadable)), None
-    )
+    row = transaction.run(_CLAIM, now=transaction.now, unreadable=unreadable).first()
+    return StoredSchedule(**row._asdict()) if row else None
 
 
-def save(transaction: Transaction, schedule: Stored) -> None:
-    transaction.upsert(SCHEDULES, [vars(schedule)])
+def save(transaction: Transaction, schedule: StoredSchedule) -> None:
+    transaction.upsert(SCHEDULES, [row_of(SCHEDULES, schedule)])
 
 
-def of(transaction: Transaction, process: str | None) -> list[Stored]:
+def of(transaction: Transaction, process: str | None) -> list[StoredSchedule]:
     query = sa.select(SCHEDULES).where(*([_c.process == process] if process else []))
-    return [Stored(*row) for row in transaction.run(query.order_by(_c.next_at, _c.process))]
+    return [StoredSchedule(**row._asdict()) for row in transaction.run(query.order_by(_c.next_at, _c.process))]

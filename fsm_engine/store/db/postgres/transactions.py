@@ -1,16 +1,16 @@
 """Statements and batches of rows, as PostgreSQL takes them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any
 
 import orjson
 import psycopg
 import sqlalchemy as sa
-from sqlalchemy.dialects import postgresql
 
 from fsm_engine.clock import Clock, Micros
-from fsm_engine.store.db.database import Horizon, Row, Transaction, compiled
+from fsm_engine.store.db.batches import FINDS, Batch
+from fsm_engine.store.db.database import Horizon, Row, Transaction
 from fsm_engine.store.db.postgres.pipeline import Pipeline
 
 CHANNEL = "fsm_engine"
@@ -30,7 +30,7 @@ _OPEN_WRITER = (
     " set_config('plan_cache_mode', $2, true)"
 )
 _TIME = sa.text(_NOW)
-_ROWS = sa.cast(sa.bindparam("rows", type_=sa.Text), sa.JSON)
+_DOCUMENT = "CAST(CAST($1 AS text) AS json)"
 _SNAPSHOT = sa.text("SELECT pg_current_snapshot()::text")
 
 
@@ -40,21 +40,19 @@ class PostgresTransaction(Transaction):
     dialect = sa.create_mock_engine("postgresql+psycopg://", print, paramstyle="numeric_dollar").dialect
     driver_error = psycopg.Error
 
-    def insert(self, table: sa.Table, rows: Sequence[Row]) -> None:
-        for document in _documents(rows):
-            self.change(_insert(table, tuple(rows[0])), rows=document)
+    def _batches(self, table: sa.Table, rows: Sequence[Row]) -> Iterator[Batch]:
+        document, fields = orjson.dumps(rows).decode(), tuple(rows[0])
+        if len(document) <= _MOST_CHARACTERS or len(rows) == 1:
+            yield Batch(fields, _records(table, fields), [document], len(rows))
+        else:
+            del document
+            yield from self._batches(table, rows[: len(rows) // 2])
+            yield from self._batches(table, rows[len(rows) // 2 :])
 
-    def insert_absent(self, table: sa.Table, rows: Sequence[Row], unique: str, generated: str) -> dict[Any, Any]:
-        statement = _insert_absent(table, tuple(rows[0]), unique, generated)
-        return dict(row for document in _documents(rows) for row in self.fetch(statement, rows=document))
-
-    def upsert(self, table: sa.Table, rows: Sequence[Row]) -> None:
-        for document in _documents(rows):
-            self.change(_upsert(table), rows=document)
-
-    def update(self, table: sa.Table, rows: Sequence[Row], match: Mapping[str, str]) -> None:
-        for document in _documents(rows):
-            self.change(_update(table, tuple(rows[0]), tuple(match.items())), rows=document)
+    def _update_all(self, sql: str, parameters: Sequence[Any], size: int) -> None:
+        # The commit is sent before the count is known, so the server must refuse it: by dividing by zero.
+        is_whole = f"CAST(count(*) = json_array_length({_DOCUMENT}) AS integer)"
+        self._execute(f"WITH changed AS ({sql} RETURNING NULL) SELECT 1 / {is_whole} FROM changed", parameters)
 
     def take_turn(self, role: str) -> None:
         key = int.from_bytes(f"fsm_{role}".encode()[:7])
@@ -102,12 +100,9 @@ class Pipelined(PostgresTransaction):
         # A reader's plans are made under other settings, so they are not kept.
         self._pipeline.send(sql, parameters, prepare=self._writes)
 
-    def fetch(self, constant: sa.ClauseElement, **parameters: Any) -> list[Any]:
-        return self.fetch_each([constant], **parameters)[0]
-
-    def change(self, constant: sa.ClauseElement, **parameters: Any) -> None:
-        statement = compiled(constant, self.dialect)
-        self._execute(statement.sql, statement.values(parameters))
+    def _query(self, sql: str, parameters: Sequence[Any]) -> list[Any]:
+        self._execute(sql, parameters)
+        return self._catch_up()[-1]
 
     def fetch_each(self, constants: Sequence[sa.ClauseElement], **parameters: Any) -> list[list[Any]]:
         for constant in constants:
@@ -131,13 +126,19 @@ class Pipelined(PostgresTransaction):
 
 
 class PostgresGuest(PostgresTransaction):
-    """It changes no setting, since the transaction is not its own."""
+    """It changes no setting, since the transaction is not its own. Only batches come to it as plain SQL."""
 
     def fetch(self, constant: Any, **parameters: Any) -> list[Any]:
         return [tuple(row) for row in self.run(constant, **parameters)]
 
     def change(self, constant: Any, **parameters: Any) -> None:
         self.run(constant, **parameters).close()
+
+    def _execute(self, sql: str, parameters: Sequence[Any]) -> None:
+        self.change(sa.text(sql.replace("$1", ":rows")), rows=parameters[0])
+
+    def _query(self, sql: str, parameters: Sequence[Any]) -> list[Any]:
+        return self.fetch(sa.text(sql.replace("$1", ":rows")), rows=parameters[0])
 
     def announce(self) -> None:
         if not self.has_announced:
@@ -148,50 +149,9 @@ class PostgresGuest(PostgresTransaction):
         return int(self.run(_TIME).scalar_one())
 
 
-def _documents(rows: Sequence[Row]) -> Iterator[str]:
-    if rows:
-        document = orjson.dumps(rows).decode()
-        if len(document) <= _MOST_CHARACTERS or len(rows) == 1:
-            yield document
-        else:
-            del document
-            yield from _documents(rows[: len(rows) // 2])
-            yield from _documents(rows[len(rows) // 2 :])
-
-
-def _given(types: Mapping[str, sa.types.TypeEngine[Any]]) -> sa.TableValuedAlias:
-    records = sa.func.json_to_recordset(_ROWS)
-    columns = [sa.column(name, type) for name, type in types.items()]
-    return records.table_valued(*columns).render_derived(name="given", with_types=True)
-
-
 @cache
-def _insert(table: sa.Table, fields: tuple[str, ...]) -> postgresql.Insert:
-    types = {field: table.c[field].type for field in fields}
-    return postgresql.insert(table).from_select(list(types), sa.select(_given(types)))
-
-
-@cache
-def _insert_absent(table: sa.Table, fields: tuple[str, ...], unique: str, generated: str) -> sa.ClauseElement:
-    insert = _insert(table, fields).on_conflict_do_nothing(index_elements=[unique])
-    return insert.returning(table.c[unique], table.c[generated])
-
-
-@cache
-def _upsert(table: sa.Table) -> sa.ClauseElement:
-    insert = _insert(table, tuple(table.c.keys()))
-    rest = {column.name: insert.excluded[column.name] for column in table.c if not column.primary_key}
-    return insert.on_conflict_do_update(index_elements=table.primary_key, set_=rest)
-
-
-@cache
-def _update(table: sa.Table, fields: tuple[str, ...], match: tuple[tuple[str, str], ...]) -> sa.ClauseElement:
-    finders = {field: column for column, field in match}
-    given = _given({field: table.c[finders.get(field, field)].type for field in fields})
-    update = table.update().where(*(table.c[column] == given.c[field] for column, field in match))
-    update = update.values({field: given.c[field] for field in fields if field not in finders})
-    # The commit is sent before the count is known, so the server must refuse it: by dividing by zero.
-    is_whole = sa.func.count() == sa.func.json_array_length(_ROWS)
-    return sa.select(sa.literal_column("1") // sa.cast(is_whole, sa.Integer)).select_from(
-        update.returning(sa.null()).cte("changed")
-    )
+def _records(table: sa.Table, fields: tuple[str, ...]) -> str:
+    types = [table.c[field.removeprefix(FINDS)].type.compile(PostgresTransaction.dialect) for field in fields]
+    declared = ", ".join(f'"{field}" {type}' for field, type in zip(fields, types, strict=True))
+    columns = ", ".join(f"records.{field} AS column{at}" for at, field in enumerate(fields, 1))
+    return f"SELECT {columns} FROM json_to_recordset({_DOCUMENT}) AS records ({declared})"

@@ -1,0 +1,37 @@
+"""The statements that write many rows at once. The two databases differ only in how the rows get there."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+FINDS = "where_"
+"""In an update, a field with this before a column's name finds the row, and the other fields are set."""
+
+
+class Batch(NamedTuple):
+    fields: tuple[str, ...]
+    source: str
+    """A query that gives the rows, and names its columns as VALUES does: column1, column2 and so on."""
+    parameters: Sequence[Any]
+    size: int
+
+
+@cache
+def insert(table: sa.Table, fields: tuple[str, ...], source: str) -> str:
+    return f"INSERT INTO {table.name} ({', '.join(fields)}) {source}"
+
+
+@cache
+def upsert(table: sa.Table, fields: tuple[str, ...], source: str) -> str:
+    key = table.primary_key.columns.keys()
+    rest = ", ".join(f"{field} = excluded.{field}" for field in fields if field not in key)
+    return f"{insert(table, fields, source)} ON CONFLICT ({', '.join(key)}) DO UPDATE SET {rest}"
+
+
+@cache
+def update(table: sa.Table, fields: tuple[str, ...], source: str) -> str:
+    pairs = {field: f"{field.removeprefix(FINDS)} = given.column{at}" for at, field in enumerate(fields, 1)}
+    found = " AND ".join(pairs.pop(field) for field in fields if field.startswith(FINDS))
+    return f"UPDATE {table.name} SET {', '.join(pairs.values())} FROM ({source}) AS given WHERE {found}"
