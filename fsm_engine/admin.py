@@ -26,6 +26,7 @@ from fsm_engine.runtime import arguments, starts
 from fsm_engine.runtime.arguments import signature
 from fsm_engine.runtime.revising import with_tables
 from fsm_engine.store.reads import filters
+from fsm_engine.store.reads.figures import Cause, causes
 from fsm_engine.store.writes import audit, claims
 from fsm_engine.worker import periodic
 from fsm_engine.worker.hooks import Hooks
@@ -47,21 +48,23 @@ def limits(engine: Engine) -> Limits:
 
 
 def overview(engine: Engine) -> figures.Overview:
-    return figures.overview(engine._database)
+    with engine._database.read() as transaction:
+        return figures.Overview(transaction)
 
 
 def recent_endings(engine: Engine) -> figures.Recent:
-    return figures.recent(engine._database)
-
-
-def alert_causes(engine: Engine) -> list[figures.Cause]:
     with engine._database.read() as transaction:
-        return figures.causes(transaction)
+        return figures.Recent(transaction)
+
+
+def alert_causes(engine: Engine) -> list[Cause]:
+    with engine._database.read() as transaction:
+        return causes(transaction)
 
 
 def alerts(engine: Engine, **filters: Any) -> AlertQuery:
-    """`filters` are the keyword arguments of `AlertQuery`."""
-    return AlertQuery(engine._database, **filters)
+    """The filters are those of `Engine.alerts`, and `state` and `error`."""
+    return AlertQuery(engine._database, {"open": True, **filters})
 
 
 def current_revision(engine: Engine, process: str) -> tuple[int, Definition]:
@@ -72,13 +75,15 @@ def current_revision(engine: Engine, process: str) -> tuple[int, Definition]:
 
 
 def process_facts(engine: Engine, process: str, revision: int | None) -> figures.ProcessFacts:
-    return figures.process_facts(engine._catalog, process, revision)
+    with engine._database.read() as transaction:
+        return figures.ProcessFacts(engine._catalog, transaction, arguments.name(process, "process"), revision)
 
 
 def instance_detail(
     engine: Engine, id: str, *, up_to_version: int | None, checkpoints_skipped: int
 ) -> detail.InstanceDetail:
-    return detail.instance_detail(engine._catalog, id, up_to_version, checkpoints_skipped)
+    with engine._database.read() as transaction:
+        return detail.InstanceDetail(engine._catalog, transaction, id, up_to_version, checkpoints_skipped)
 
 
 def step_durations(engine: Engine) -> dict[tuple[str, str, str], Durations]:
@@ -117,17 +122,17 @@ def oldest_ids(selection: Selection, most: int) -> dict[int, str]:
 
 
 def among(selection: Selection, uids: Iterable[int]) -> Selection:
-    return selection._among(uids)
+    return selection._narrowed(uids=sorted(set(uids)))
 
 
 def only(engine: Engine, id: str, version: int | None) -> Selection:
     """One instance, root or branch. It is empty if `version` is given and stale."""
-    return engine.instances()._only(engine.get(id).id, version)
+    return engine.instances(branches=True)._narrowed(id=engine.get(id).id, version=version)
 
 
 def target_revisions(selection: Selection, to: int | None, states: Mapping[str, str]) -> dict[str, int]:
     """By process, the revision that `change_revision` would move them to."""
-    targets = selection._targets(selection._as_of_now(), to, states)
+    targets = selection._targets(to, states)
     return {process: table.revision for process, table in targets.items()}
 
 
@@ -207,7 +212,7 @@ def records_with_tables(engine: Engine) -> Iterator[tuple[AuditRecord, Table]]:
     """The whole audit log, each record with the revision and branch that its instance was then running."""
     last_uid = 0
     with engine._database.read() as transaction:
-        while page := filters.page_after(transaction, filters.Filter(), last_uid, 100):
+        while page := filters.page_after(transaction, {}, (last_uid,), 100):
             histories, last_uid = audit.histories(transaction, [each.uid for each in page]), page[-1].uid
             for snapshot in page:
                 yield from with_tables(engine._catalog, transaction, snapshot, histories[snapshot.uid])

@@ -42,6 +42,7 @@ from fsm_engine.models import (
     Trigger,
 )
 from fsm_engine.queries import views
+from fsm_engine.queries.alert_query import AlertQuery
 from fsm_engine.queries.audit_query import AuditQuery
 from fsm_engine.queries.next_actions import next_actions
 from fsm_engine.queries.selection import Selection
@@ -50,7 +51,6 @@ from fsm_engine.runtime import arguments, commands, starts
 from fsm_engine.runtime.arguments import signature
 from fsm_engine.runtime.catalog import Catalog, is_rehearsal
 from fsm_engine.runtime.pruning import prune
-from fsm_engine.store.alerts import alerts as stored_alerts
 from fsm_engine.store.db.callers_transaction import Host
 from fsm_engine.store.db.connect import Address, connect
 from fsm_engine.store.writes import checkpoints, revisions
@@ -233,7 +233,7 @@ class Engine:
                 "`wait` cannot go with `connection`, whose locks would hold up the step; use `send`"
             )
         with self._catalog.through(connection) as catalog:
-            return shown(commands.Firing(catalog, id, trigger, expected_version).within(longest).after)
+            return shown(commands.command(catalog, id, trigger, expected_version, longest).after)
 
     def send(
         self,
@@ -439,11 +439,7 @@ class Engine:
         open: bool | None = True,
     ) -> list[Alert]:
         """Oldest first. `open=False` gives those that are resolved, and None gives both."""
-        process = arguments.optional_name(process, "process")
-        kind = None if kind is None else arguments.one_of(AlertKind)(kind, "kind")
-        with self._database.read() as transaction:
-            uid = None if instance is None else views.find(transaction, instance).uid
-            return stored_alerts.matching(transaction, is_open=open, process=process, instance_uid=uid, kind=kind)
+        return AlertQuery(self._database, locals()).all()
 
     def acknowledge(self, alert_id: int, *, actor: str | None = None, note: str | None = None) -> Alert:
         """Stop an alert's reminders. It stays open until its cause ends; one about an effect closes now."""

@@ -132,5 +132,8 @@ class Decision:
     def with_others(self) -> "list[Decision]":
         return [self, *(each for other in self.others for each in other.with_others())]
 
+    def has_recorded(self, trigger: str) -> bool:
+        return any(record.trigger == trigger for record in self.records)
+
     def events_taken(self) -> list[tuple[int, int]]:
         return [(event.holder, event.version) for event in self.events_gone]

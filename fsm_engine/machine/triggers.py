@@ -90,6 +90,11 @@ class BaseTrigger:
     note: str | None = None
     slot: Slot | None = None
 
+    @property
+    def name(self) -> str:
+        """A command's record has the same."""
+        return type(self).__name__.lower()
+
 
 @dataclass
 class Start(BaseTrigger):

@@ -1,24 +1,16 @@
 """A lazy query of the audit log, which can also be followed."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Iterator
+from typing import ClassVar
 
-from fsm_engine.clock import SECOND, Micros
+from fsm_engine.clock import SECOND
 from fsm_engine.models import AuditRecord, Status, Trigger
-from fsm_engine.queries.paging import PAGE_SIZE, Place, Query
+from fsm_engine.queries.paging import PAGE_SIZE, Query
 from fsm_engine.runtime import arguments
-from fsm_engine.store.db.database import Database, Transaction
 from fsm_engine.store.reads import audit_queries
-from fsm_engine.store.reads.audit_queries import Filter
+from fsm_engine.store.reads.search import Filter, Place
 
-_COLUMNS: dict[str, Callable[[object, str], str]] = {
-    "actor": arguments.short_text,
-    "trigger": arguments.one_of(Trigger),
-    "from_state": arguments.name,
-    "to_state": arguments.name,
-    "to_status": arguments.one_of(Status),
-}
 FOLLOW_SECONDS = 0.1
 # A record takes its time before it commits, so one from just before `until` may still be on its way.
 _LONGEST_COMMIT = 60 * SECOND
@@ -27,29 +19,16 @@ _LONGEST_COMMIT = 60 * SECOND
 class AuditQuery(Query[AuditRecord]):
     """The audit records that match, oldest first."""
 
-    def __init__(self, database: Database, given: Mapping[str, object]) -> None:
-        given = {name: value for name, value in given.items() if value is not None}
-        super().__init__(database, given.get("limit"))
-        self._fixed = Filter(
-            columns={name: read(given[name], name) for name, read in _COLUMNS.items() if name in given},
-            process=arguments.name(given["process"], "process") if "process" in given else None,
-            instance=arguments.instance_id(given["instance"]) if "instance" in given else None,
-        )
-        self._period = arguments.period(given.get("since"), given.get("until"))
-
-    def _filter(self, now: Micros) -> Filter:
-        since, until = self._period(now)
-        return replace(self._fixed, since=since, until=until)
-
-    def _after(
-        self, transaction: Transaction, now: Micros, place: Place | None, size: int, newest_first: bool
-    ) -> list[tuple[Place, AuditRecord]]:
-        return audit_queries.page_after(
-            transaction, replace(self._filter(now), newest_first=newest_first), place, size
-        )
-
-    def _count(self, transaction: Transaction) -> int:
-        return audit_queries.count(transaction, self._filter(transaction.now), self._limit)
+    _READERS: ClassVar = {
+        "process": arguments.name,
+        "instance": arguments.instance_id,
+        "actor": arguments.short_text,
+        "trigger": arguments.one_of(Trigger),
+        "from_state": arguments.name,
+        "to_state": arguments.name,
+        "to_status": arguments.one_of(Status),
+    }
+    _page_after, _count = staticmethod(audit_queries.page_after), staticmethod(audit_queries.count)
 
     def follow(self) -> Iterator[AuditRecord]:
         """Those that there are, and then each new one, once, as it commits. Only `limit` or `until` ends it."""
@@ -69,18 +48,14 @@ class AuditQuery(Query[AuditRecord]):
     def _follow(self) -> Iterator[list[AuditRecord]]:
         # Each round takes what was committed between two horizons, so a late commit is in a later round.
         with self._database.read() as transaction:
-            now, horizon = transaction.now, audit_queries.horizon(transaction)
-            restored = audit_queries.last_restored(transaction, horizon)
-        filter = replace(self._filter(now), horizon=horizon, restored=restored)
-        yield from self._all(filter, None)
-        while filter.until is None or now < filter.until + _LONGEST_COMMIT:
+            now, commits = transaction.now, audit_queries.commits_so_far(transaction)
+            filter = self._filter(transaction, now)
+        yield from self._all(filter | {"commits": commits}, None)
+        while filter["until"] is None or now < filter["until"] + _LONGEST_COMMIT:
             with self._database.read() as transaction:
-                filter = replace(filter, seen=filter.horizon, horizon=audit_queries.horizon(transaction))
-                now, earliest = transaction.now, audit_queries.earliest_new(transaction, filter)
-            if earliest is None:
-                yield []
-            else:
-                yield from self._all(filter, (earliest, 0))
+                commits, earliest = audit_queries.commits_since(transaction, commits)
+                now = transaction.now
+            yield from [[]] if earliest is None else self._all(filter | {"commits": commits}, (earliest, 0))
 
     def _all(self, filter: Filter, place: Place | None) -> Iterator[list[AuditRecord]]:
         while True:

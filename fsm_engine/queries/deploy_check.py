@@ -29,8 +29,6 @@ from fsm_engine.values import Value
 Code = Mapping[str, Mapping[str, StepFunction]]
 """By process, and then by name."""
 
-_PAGE_SIZE = 200
-
 
 class _Cause(NamedTuple):
     process: str
@@ -50,20 +48,18 @@ class _Use:
 
 def stranded(catalog: Catalog, code: Code, only: Container[str] | None = None) -> list[Problem]:
     """One for each cause, with its instances. `only` names the processes whose steps `code` speaks for."""
-    survey, last_uid = _Survey(catalog, code), 0
-    found: dict[_Cause, dict[str, None]] = defaultdict(dict)
-    while True:
-        with catalog.database.read() as transaction:
-            page = filters.page_after(transaction, filters.Filter(is_finished=False), last_uid, _PAGE_SIZE)
-            for snapshot in page:
-                # A damaged instance is for `verify` to report.
-                with suppress(FsmError):
-                    for cause in survey.causes(transaction, snapshot):
-                        if only is None or cause.process in only:
-                            found[cause][snapshot.id] = None
-        if not page:
-            return [Problem(message=_message(cause, list(ids))) for cause, ids in sorted(found.items())]
-        last_uid = page[-1].uid
+    survey, found = _Survey(catalog, code), defaultdict[_Cause, dict[str, None]](dict)
+
+    def look(transaction: Transaction, page: list[Snapshot]) -> None:
+        for snapshot in page:
+            # A damaged instance is for `verify` to report.
+            with suppress(FsmError):
+                for cause in survey.causes(transaction, snapshot):
+                    if only is None or cause.process in only:
+                        found[cause][snapshot.id] = None
+
+    filters.for_each_page(catalog.database, {"finished": False}, look)
+    return [Problem(message=_message(cause, list(ids))) for cause, ids in sorted(found.items())]
 
 
 def _message(cause: _Cause, ids: list[str]) -> str:

@@ -1,63 +1,45 @@
 """All that an instance's page shows, as of one moment."""
 
-from dataclasses import dataclass
-
 from fsm_engine.definition.schema import Definition
 from fsm_engine.errors import StorageError
-from fsm_engine.machine.instance import Event
 from fsm_engine.machine.shown import shown
-from fsm_engine.models import Alert, AuditRecord, Checkpoint, Instance, NextActions, Trigger
+from fsm_engine.models import NextActions, Trigger
 from fsm_engine.queries import views
 from fsm_engine.queries.next_actions import next_actions
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.store.alerts import alerts
+from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.writes import audit, checkpoints, inbox
 
 _RECORDS, _CHECKPOINTS, _KEPT = 100, 25, 50
 _ROWS = (Trigger.NEXT, Trigger.EVENT, Trigger.TIMER, Trigger.CATCH)
 
 
-@dataclass(frozen=True)
 class InstanceDetail:
-    instance: Instance
-    definition: Definition | None
+    definition: Definition | None = None
     """Of its own revision and branch. None, as are its next actions, if that cannot be read."""
-    next_actions: NextActions | None
-    damage: str | None
-    visited: set[str]
-    moves: set[tuple[str | None, str]]
-    records: list[AuditRecord]
-    checkpoints: list[Checkpoint]
-    has_more_checkpoints: bool
-    kept: list[Event]
-    kept_in_all: int
-    alerts: list[Alert]
+    next_actions: NextActions | None = None
 
-
-def instance_detail(
-    catalog: Catalog, id: str, up_to_version: int | None, checkpoints_skipped: int
-) -> InstanceDetail:
-    with catalog.database.read() as transaction:
+    def __init__(
+        self,
+        catalog: Catalog,
+        transaction: Transaction,
+        id: str,
+        up_to_version: int | None,
+        checkpoints_skipped: int,
+    ) -> None:
         snapshot = views.find(transaction, id)
-        uid, damage = snapshot.uid, snapshot.damage
+        self.instance, self.damage, uid = shown(snapshot), snapshot.damage, snapshot.uid
         try:
-            definition = catalog.table_of(transaction, snapshot).definition
-            possible = next_actions(catalog, transaction, snapshot)
+            self.next_actions = next_actions(catalog, transaction, snapshot)
+            self.definition = catalog.table_of(transaction, snapshot).definition
         except StorageError as error:
-            definition, possible, damage = None, None, str(error)
+            self.next_actions, self.damage = None, str(error)
         last, moves = min(up_to_version or snapshot.version, snapshot.version), audit.moves(transaction, uid)
+        self.visited = {to for _, to, _, _ in moves}
+        self.moves = {(source, to) for source, to, trigger, has_left in moves if has_left and trigger in _ROWS}
+        self.records = audit.between(transaction, uid, last - _RECORDS + 1, last)
         finished = checkpoints.latest(transaction, uid, checkpoints_skipped, _CHECKPOINTS + 1)
-        return InstanceDetail(
-            instance=shown(snapshot),
-            definition=definition,
-            next_actions=possible,
-            damage=damage,
-            visited={to for _, to, _, _ in moves},
-            moves={(source, to) for source, to, trigger, has_left in moves if has_left and trigger in _ROWS},
-            records=audit.between(transaction, uid, last - _RECORDS + 1, last),
-            checkpoints=finished[:_CHECKPOINTS],
-            has_more_checkpoints=len(finished) > _CHECKPOINTS,
-            kept=inbox.kept(transaction, uid, _KEPT),
-            kept_in_all=sum(snapshot.progress.kept.values()),
-            alerts=alerts.matching(transaction, is_open=True, instance_uid=uid),
-        )
+        self.checkpoints, self.has_more_checkpoints = finished[:_CHECKPOINTS], len(finished) > _CHECKPOINTS
+        self.kept, self.kept_in_all = inbox.kept(transaction, uid, _KEPT), sum(snapshot.progress.kept.values())
+        self.alerts = alerts.matching(transaction, open=True, instance_uid=uid)

@@ -83,7 +83,7 @@ class _Survey:
         answer = self._try(trigger)
         if isinstance(answer, FsmError):
             return with_other_values and isinstance(answer, InvalidInput)
-        return _has_changed(answer, trigger)
+        return answer.has_recorded(trigger.name)
 
     def _facts(self) -> outlook.Facts:
         snapshot, progress = self.snapshot, self.snapshot.progress
@@ -147,7 +147,7 @@ class _Survey:
         for undo in True, False:
             for force in False, True:
                 answer = self._try(trigger := Cancel(undo, force, actor=""))
-                if isinstance(answer, Decision) and _has_changed(answer, trigger):
+                if isinstance(answer, Decision) and answer.has_recorded(trigger.name):
                     yield outlook.cancel(
                         answer.to_undo, answer.stays, self._unsettled(undo), undo=undo, force=force
                     )
@@ -246,7 +246,3 @@ class _Survey:
                 yield outlook.for_overdue(attempt.step, attempt.key, attempt.released_at, is_waiting=is_waiting)
         if isinstance(progress.cancel, Pending):
             yield outlook.for_pending_cancel(self.snapshot.state, progress.cancel.actor, progress.cancel.since)
-
-
-def _has_changed(decision: Decision, command: BaseTrigger) -> bool:
-    return any(record.trigger == type(command).__name__.lower() for record in decision.records)

@@ -2,39 +2,42 @@
 
 import re
 import zlib
-from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from typing import Generic, TypeVar
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, ClassVar, Generic, TypeVar
 
 from fsm_engine.clock import Micros
 from fsm_engine.errors import InvalidInput
 from fsm_engine.models import Page
 from fsm_engine.runtime import arguments
 from fsm_engine.store.db.database import Database, Transaction
+from fsm_engine.store.reads.search import Filter, Place
 from fsm_engine.support.text import brief
 
 Item = TypeVar("Item")
-Place = tuple[int, int]
 
 PAGE_SIZE = 100
 _LARGEST_PAGE = 10_000
 
 
-class Query(ABC, Generic[Item]):
+class Query(Generic[Item]):
     """Oldest first. Nothing is read until it is used."""
 
-    def __init__(self, database: Database, limit: object) -> None:
+    _READERS: ClassVar[Mapping[str, Callable[[Any, str], object]]]
+    """For each filter, what checks its value."""
+    _page_after: Callable[[Transaction, Filter, Place | None, int, bool], list[tuple[Place, Item]]]
+    _count: Callable[[Transaction, Filter, int | None], int]
+
+    def __init__(self, database: Database, given: Mapping[str, object]) -> None:
+        given = {name: value for name, value in given.items() if value is not None}
         self._database = database
-        self._limit = None if limit is None else arguments.whole_number(limit, "limit")
+        self._limit = arguments.whole_number(given["limit"], "limit") if "limit" in given else None
+        self._fixed = {name: read(given[name], name) for name, read in self._READERS.items() if name in given}
+        self._period = arguments.period(given.get("since"), given.get("until"))
 
-    @abstractmethod
-    def _after(
-        self, transaction: Transaction, now: Micros, place: Place | None, size: int, newest_first: bool
-    ) -> list[tuple[Place, Item]]:
+    def _filter(self, transaction: Transaction, now: Micros) -> dict[str, Any]:
         """`now` is what relative times count back from."""
-
-    @abstractmethod
-    def _count(self, transaction: Transaction) -> int: ...
+        since, until = self._period(now)
+        return self._fixed | {"since": since, "until": until}
 
     def __iter__(self) -> Iterator[Item]:
         page = self.page()
@@ -48,7 +51,7 @@ class Query(ABC, Generic[Item]):
 
     def count(self) -> int:
         with self._database.read() as transaction:
-            return self._count(transaction)
+            return self._count(transaction, self._filter(transaction, transaction.now), self._limit)
 
     def page(self, size: int = PAGE_SIZE, cursor: str | None = None, *, newest_first: bool = False) -> Page[Item]:
         """Up to `size` items, after those of the page that gave `cursor`."""
@@ -60,7 +63,9 @@ class Query(ABC, Generic[Item]):
             if self._limit:
                 size = min(size, max(self._limit - seen, 0))
             # One more than is asked for shows whether another page follows.
-            found = self._after(transaction, now, place, size + 1, bool(newest_first))
+            found = self._page_after(
+                transaction, self._filter(transaction, now), place, size + 1, bool(newest_first)
+            )
         has_more = len(found) > size > 0 and seen + size != self._limit
         return Page(
             items=[item for _, item in found[:size]],
@@ -73,10 +78,10 @@ class Query(ABC, Generic[Item]):
         return f"{text}.{zlib.crc32(f'{type(self).__name__} {text}'.encode()):x}"
 
     def _read_cursor(self, cursor: object) -> tuple[Place, int, Micros]:
-        if isinstance(cursor, str) and re.fullmatch(r"(-?[0-9a-f]{1,15}\.){4}[0-9a-f]{1,8}", cursor):
-            first, second, seen, now, _ = (int(part, 16) for part in cursor.split("."))
-            if cursor == self._cursor(first, second, seen, now):
-                return (first, second), seen, now
+        if isinstance(cursor, str) and re.fullmatch(r"(-?[0-9a-f]{1,15}\.){3,4}[0-9a-f]{1,8}", cursor):
+            *place, seen, now, _ = (int(part, 16) for part in cursor.split("."))
+            if cursor == self._cursor(*place, seen, now):
+                return tuple(place), seen, now
         raise InvalidInput(
             f"cursor must be the `next_cursor` of an earlier page of this list, not {brief(cursor)}"
         )

@@ -18,7 +18,6 @@ from fsm_engine.store.reads import census, filters
 from fsm_engine.store.writes import audit, checkpoints
 from fsm_engine.values import Value
 
-_PAGE_SIZE = 100
 _ROW_KINDS = {
     Trigger.NEXT: ("next",),
     Trigger.EVENT: ("on",),
@@ -28,17 +27,11 @@ _ROW_KINDS = {
 
 
 def verify(catalog: Catalog) -> list[str]:
-    """Each page is read at one moment, so workers may run meanwhile."""
     found: list[str] = []
-    last_uid = 0
-    while True:
-        with catalog.database.read() as transaction:
-            page = filters.page_after(transaction, filters.Filter(), last_uid, _PAGE_SIZE)
-            if not page:
-                orphans = census.orphans(transaction).items()
-                return found + [f"{table}: {count} rows belong to no instance" for table, count in orphans]
-            found += _check_page(catalog, transaction, page)
-        last_uid = page[-1].uid
+    filters.for_each_page(catalog.database, {}, lambda *page: found.extend(_check_page(catalog, *page)))
+    with catalog.database.read() as transaction:
+        orphans = census.orphans(transaction)
+    return found + [f"{table}: {count} rows belong to no instance" for table, count in orphans.items()]
 
 
 def _check_page(catalog: Catalog, transaction: Transaction, page: list[Snapshot]) -> list[str]:

@@ -91,9 +91,7 @@ def context_at(transaction: Transaction, id: str, version: int) -> dict[str, dic
 
 
 def stats(catalog: Catalog, transaction: Transaction, process: str | None) -> Stats:
-    groups = filters.groups(
-        transaction, filters.Filter({"process": process} if process else {}, only_roots=True), None
-    )
+    groups = filters.groups(transaction, {"process": process, "only_roots": True})
     return Stats(
         by_status={status: sum(each.count for each in groups if each.status is status) for status in Status},
         by_reason={reason: sum(each.count for each in groups if each.reason is reason) for reason in Reason},

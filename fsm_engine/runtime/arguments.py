@@ -32,8 +32,8 @@ def short_text(value: object, what: str) -> str:
     return "".join(value)
 
 
-def instance_id(value: object) -> str:
-    return composed(short_text(value, "an instance's id"))
+def instance_id(value: object, what: str = "an instance's id") -> str:
+    return composed(short_text(value, what))
 
 
 def name(value: object, what: str) -> str:
@@ -135,11 +135,11 @@ def gap_of_rate(rate: object) -> float:
     return period / count
 
 
-def labels(given: object) -> dict[str, str]:
+def labels(given: object, what: str = "labels") -> dict[str, str]:
     if given is None:
         return {}
     if not isinstance(given, Mapping) or len(given) > _MOST_LABELS:
-        raise InvalidInput(f"labels must be a mapping of at most {_MOST_LABELS} names to text")
+        raise InvalidInput(f"{what} must be a mapping of at most {_MOST_LABELS} names to text")
     return {short_text(key, "a label's name"): short_text(value, f"labels.{key}") for key, value in given.items()}
 
 

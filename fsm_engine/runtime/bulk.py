@@ -13,16 +13,16 @@ from fsm_engine.machine.concerns import concerns
 from fsm_engine.machine.decision import Decision
 from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.triggers import BaseTrigger, Resume, Revise
-from fsm_engine.models import ABOUT_EFFECTS, BulkResult, FinishedStep, Trigger
+from fsm_engine.models import ABOUT_EFFECTS, BulkResult, FinishedStep
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.follow_up import carry_on
 from fsm_engine.runtime.revising import decide_on_tree
-from fsm_engine.runtime.unit_of_work import UnitOfWork, announce_if_sooner, apply
+from fsm_engine.runtime.unit_of_work import UnitOfWork, apply
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.reads import filters
+from fsm_engine.store.reads.search import Filter
 
 _BATCH = 200
-_COMMANDS = (Trigger.PAUSE, Trigger.RESUME, Trigger.CANCEL, Trigger.REVISE)
 
 
 @dataclass
@@ -33,34 +33,31 @@ class _Batch:
     skipped: dict[str, str] = field(default_factory=dict)
 
 
+@dataclass
 class Bulk:
-    """`gap` is the time, in microseconds, between the first attempts of the instances that it resumes."""
-
-    def __init__(
-        self, catalog: Catalog, filter: filters.Filter, trigger: BaseTrigger, *, dry_run: bool, gap: float
-    ) -> None:
-        self._catalog = catalog
-        self._filter = filter
-        self._trigger = trigger
-        self._dry_run = dry_run
-        self._gap = gap
+    catalog: Catalog
+    filter: Filter
+    trigger: BaseTrigger
+    dry_run: bool
+    gap: float
+    """The time, in microseconds, between the first attempts of the instances that it resumes."""
 
     def run(self, limit: int | None, progress: Callable[[int], object] | None) -> BulkResult:
-        with tracing.span(f"fsm bulk {type(self._trigger).__name__.lower()}", None, dry_run=self._dry_run):
+        with tracing.span(f"fsm bulk {self.trigger.name}", None, dry_run=self.dry_run):
             return self._run(limit, progress)
 
     def _run(self, limit: int | None, progress: Callable[[int], object] | None) -> BulkResult:
-        database, batch = self._catalog.database, _Batch(0, 0)
+        database, batch = self.catalog.database, _Batch(0, 0)
         changed, skipped, stays = 0, dict[str, str](), list[FinishedStep]()
         while size := _BATCH if limit is None else min(_BATCH, limit - changed - len(skipped)):
             previous = batch
             work = partial(self._next_batch, previous=previous, size=size)
-            if self._dry_run:
+            if self.dry_run:
                 with database.read() as transaction:
                     batch = work(transaction)
             else:
                 batch = database.retry_until_done(work, by_key=False)
-                carry_on(self._catalog, batch.decisions, self._trigger.actor)
+                carry_on(self.catalog, batch.decisions, self.trigger.actor)
             if batch.last_uid == previous.last_uid:
                 break
             changed += len(batch.decisions)
@@ -72,44 +69,43 @@ class Bulk:
 
     def _next_batch(self, transaction: Transaction, previous: _Batch, size: int) -> _Batch:
         batch = _Batch(previous.last_uid, max(previous.next_slot, transaction.now))
-        read = filters.page_after if self._dry_run else filters.lock_page_after
-        filter = self._filter
-        if filter.uids is not None:
-            first = bisect_right(filter.uids, previous.last_uid)
-            filter = replace(filter, uids=filter.uids[first : first + size])
-        unit, page = UnitOfWork(self._catalog, transaction), read(transaction, filter, previous.last_uid, size)
+        read = filters.page_after if self.dry_run else filters.lock_page_after
+        filter, uids = self.filter, self.filter.get("uids")
+        if uids:
+            first = bisect_right(uids, previous.last_uid)
+            filter = {**filter, "uids": (uids := uids[first : first + size])}
+        unit, page = UnitOfWork(self.catalog, transaction), read(transaction, filter, (previous.last_uid,), size)
         unit.expect(page)
         for snapshot in page:
-            batch.last_uid, trigger = snapshot.uid, self._trigger
-            if self._gap and isinstance(trigger, Resume):
-                trigger = replace(trigger, not_before=round(batch.next_slot), gap=self._gap)
+            batch.last_uid, trigger = snapshot.uid, self.trigger
+            if self.gap and isinstance(trigger, Resume):
+                trigger = replace(trigger, not_before=round(batch.next_slot), gap=self.gap)
             try:
                 self._require_still_stuck(transaction, snapshot)
                 if isinstance(trigger, Revise):
-                    decision = decide_on_tree(unit, snapshot, trigger, locks=not self._dry_run)
+                    decision = decide_on_tree(unit, snapshot, trigger, locks=not self.dry_run)
                 else:
                     decision = unit.decide(snapshot, trigger)
             except FsmError as refusal:
                 batch.skipped[snapshot.id] = str(refusal)
                 continue
-            if not any(record.trigger in _COMMANDS for record in decision.records):
+            if not decision.has_recorded(trigger.name):
                 batch.skipped[snapshot.id] = f"it is already {snapshot.phase}"
             else:
                 batch.decisions.append(decision)
-                batch.next_slot += self._gap * _attempts_to_come(decision.after)
-        if filter.uids:
+                batch.next_slot += self.gap * _attempts_to_come(decision.after)
+        if uids:
             # The last of them may match no more.
-            batch.last_uid = filter.uids[-1]
-        if not self._dry_run:
+            batch.last_uid = uids[-1]
+        if not self.dry_run:
             apply(transaction, batch.decisions)
-            announce_if_sooner(transaction, batch.decisions)
         return batch
 
     def _require_still_stuck(self, transaction: Transaction, snapshot: Snapshot) -> None:
         """An alert stays open until the watchdog's next pass, though its instance may be well again."""
-        kind = self._filter.alert
+        kind = self.filter.get("alert")
         if kind not in (None, *ABOUT_EFFECTS):
-            table = self._catalog.table_of(transaction, snapshot)
+            table = self.catalog.table_of(transaction, snapshot)
             if not any(each.kind == kind and each.due <= transaction.now for each in concerns(table, snapshot)):
                 raise InvalidTransition("it has recovered since its alert was opened")
 

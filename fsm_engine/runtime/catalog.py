@@ -3,7 +3,7 @@
 import logging
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from contextvars import ContextVar
 from copy import copy
 
@@ -49,7 +49,7 @@ class Catalog(ForkAware):
         """By qualified name. Replaced, never changed, so a worker may read it without the lock."""
         self.transactional: frozenset[str] = frozenset()
         self.frames = Frames()
-        self._registered: dict[str, Table] = {}
+        self.registered: dict[str, Table] = {}
         self._tables: dict[tuple[str, int], Table] = {}
         self._unreadable: frozenset[str] = frozenset()
         self._lock = threading.Lock()
@@ -58,15 +58,15 @@ class Catalog(ForkAware):
     def after_fork_in_child(self) -> None:
         self._lock, self.frames = threading.Lock(), Frames()
 
-    def through(self, connection: Host | None) -> AbstractContextManager["Catalog"]:
-        """The same, inside the transaction of `connection` if there is one."""
-        return nullcontext(self) if connection is None else self._joined(connection)
-
     @contextmanager
-    def _joined(self, connection: Host) -> Iterator["Catalog"]:
-        guest = copy(self)
-        with joined(self.backend, connection) as guest.database:
-            yield guest
+    def through(self, connection: Host | None) -> Iterator["Catalog"]:
+        """The same, inside the transaction of `connection` if there is one."""
+        if connection is None:
+            yield self
+        else:
+            guest = copy(self)
+            with joined(self.backend, connection) as guest.database:
+                yield guest
 
     def register(self, findings: Findings) -> dict[str, int]:
         """Registers nothing unless everything is sound. Returns each process's revision."""
@@ -79,20 +79,16 @@ class Catalog(ForkAware):
     def _register(self, process: Process) -> int:
         name = process.definition.name
         if is_rehearsal.get():
-            revision, self._registered[name] = UNSTORED, Table(process.definition, UNSTORED, self.limits)
+            revision, self.registered[name] = UNSTORED, Table(process.definition, UNSTORED, self.limits)
         else:
             revision = _store(self.database, process.definition)
             with self.database.read() as transaction:
                 # From what is stored, so that every engine runs a revision in just the same way.
-                self._registered[name] = self.table(transaction, name, revision)
+                self.registered[name] = self.table(transaction, name, revision)
         added = {qualified(name, step): function for step, function in process.functions.items()}
         self.functions = {**self.functions, **added}
         self.transactional = frozenset(key for key, each in self.functions.items() if each.is_transactional)
         return revision
-
-    @property
-    def registered(self) -> Mapping[str, Table]:
-        return self._registered
 
     def functions_of(self, process: str) -> dict[str, StepFunction]:
         return {each.name: each for key, each in self.functions.items() if key == qualified(process, each.name)}
@@ -106,8 +102,8 @@ class Catalog(ForkAware):
 
     def current(self, transaction: Transaction, process: str) -> Table:
         """The revision that this engine registered, else the newest that is stored."""
-        if process in self._registered:
-            return self._registered[process]
+        if process in self.registered:
+            return self.registered[process]
         revision = revisions.newest(transaction, process)
         if revision is None:
             known = revisions.processes(transaction)

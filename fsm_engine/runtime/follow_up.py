@@ -13,7 +13,7 @@ from fsm_engine.machine.decision import Decision
 from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.triggers import Wake
 from fsm_engine.runtime.catalog import Catalog
-from fsm_engine.runtime.unit_of_work import UnitOfWork, announce_if_sooner, apply, flattened
+from fsm_engine.runtime.unit_of_work import UnitOfWork, apply, flattened
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.writes import instances
 
@@ -61,7 +61,6 @@ def _wake_some(
             continue
         size += 1 + len(decisions[-1].others)
     apply(transaction, decisions)
-    announce_if_sooner(transaction, decisions)
     return done, decisions
 
 

@@ -18,7 +18,7 @@ from fsm_engine.models import Instance
 from fsm_engine.runtime import arguments
 from fsm_engine.runtime.catalog import UNSTORED, Catalog
 from fsm_engine.runtime.follow_up import carry_on
-from fsm_engine.runtime.unit_of_work import UnitOfWork, announce_if_sooner, apply
+from fsm_engine.runtime.unit_of_work import UnitOfWork, apply
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.writes import instances
 from fsm_engine.values import Value
@@ -109,7 +109,6 @@ def _start_batch(
             by_id[snapshot.id] = snapshot
         results.append(snapshot)
     apply(transaction, decisions)
-    announce_if_sooner(transaction, decisions)
     return results, decisions
 
 

@@ -117,7 +117,7 @@ def _may_have_messages(snapshot: Snapshot) -> bool:
     return bool(snapshot.version and (snapshot.root_uid or snapshot.progress.join))
 
 
-def apply(transaction: Transaction, decisions: Sequence[Decision]) -> None:
+def apply(transaction: Transaction, decisions: Sequence[Decision], *, announces: bool = True) -> None:
     """Write a batch of decisions, at most one for each instance, with one statement for each table."""
     decisions = flattened(decisions)
     instances.insert_new(transaction, [each.after for each in decisions if each.before.version == 0])
@@ -132,6 +132,8 @@ def apply(transaction: Transaction, decisions: Sequence[Decision]) -> None:
     branches.write(transaction, decisions)
     branch_messages.write(transaction, decisions)
     alerts.write_notices(transaction, decisions)
+    if announces and any(map(_is_news, decisions)):
+        transaction.announce()
 
 
 def flattened(decisions: Sequence[Decision]) -> Sequence[Decision]:
@@ -140,10 +142,10 @@ def flattened(decisions: Sequence[Decision]) -> Sequence[Decision]:
     return [each for decision in decisions for each in decision.with_others()]
 
 
-def announce_if_sooner(transaction: Transaction, decisions: Sequence[Decision]) -> None:
-    """Wake the workers if there is a message, a new time, a free place, or an attempt to tell of a cancel."""
-    for decision in flattened(decisions):
-        before, after = decision.before, decision.after
-        has_new_time = after.ready_at not in (None, before.ready_at) or after.due_at not in (None, before.due_at)
-        if has_new_time or decision.messages or decision.heard or (after.lease and after.progress.is_cancelling):
-            return transaction.announce()
+def _is_news(decision: Decision) -> bool:
+    """Workers are woken for a message, a new time, a free place, or an attempt to tell of a cancel."""
+    before, after = decision.before, decision.after
+    has_new_time = after.ready_at not in (None, before.ready_at) or after.due_at not in (None, before.due_at)
+    return bool(
+        has_new_time or decision.messages or decision.heard or (after.lease and after.progress.is_cancelling)
+    )

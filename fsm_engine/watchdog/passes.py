@@ -134,10 +134,8 @@ class Watchdog:
 
     def health(self) -> Health:
         with self.catalog.database.read() as transaction:
-            unacknowledged, last_pass = (
-                alerts.count_unacknowledged(transaction),
-                stamps.last(transaction, "watchdog"),
-            )
+            unacknowledged = alerts.count(transaction, {"open": True, "acknowledged": False})
+            last_pass = stamps.last(transaction, "watchdog")
             is_stale = last_pass is None or transaction.now - last_pass >= _STALE_AFTER
         return Health(
             ok=not (unacknowledged or is_stale),

@@ -9,6 +9,7 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 
+import fsm_engine
 from fsm_engine import errors
 from fsm_engine.web.access import authenticator_of
 from fsm_engine.web.pages.sign_in import sign_in_page
@@ -39,15 +40,16 @@ class Problem(BaseModel):
 
 
 def problem_of(error: Exception) -> Problem:
-    code: str | None = type(error).__name__
+    code: str | None = next(
+        (kind.__name__ for kind in type(error).__mro__ if kind.__name__ in fsm_engine.__all__),
+        type(error).__name__,
+    )
     status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 500)
     detail = str(error)
     if isinstance(error, HTTPException):
         code, status, detail = None, error.status_code, str(error.detail)
     elif isinstance(error, RequestValidationError):
         code, detail = "InvalidInput", "\n".join(map(_described, error.errors()[:_MOST_REPORTED]))
-    elif isinstance(error, errors.TooLarge):
-        code = "InvalidInput"
     allowed = error.allowed if isinstance(error, errors.InvalidTransition) else None
     return Problem(title=HTTPStatus(status).phrase, status=status, detail=detail, code=code, allowed=allowed)
 

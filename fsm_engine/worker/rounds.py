@@ -133,7 +133,7 @@ class Committer:
             unit = UnitOfWork(self._catalog, transaction)
             self._settle(unit, round, holdings)
             self._claim(unit, round)
-            apply(transaction, round.decisions)
+            apply(transaction, round.decisions, announces=False)
             self._plan(transaction, round)
             round.is_written = True
         attempts = max(len(round.settled), len(round.begun))

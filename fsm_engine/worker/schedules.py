@@ -14,7 +14,7 @@ from fsm_engine.machine.table import Table
 from fsm_engine.machine.triggers import Start
 from fsm_engine.runtime.catalog import Catalog, NewerRevision
 from fsm_engine.runtime.starts import unborn
-from fsm_engine.runtime.unit_of_work import UnitOfWork, announce_if_sooner, apply
+from fsm_engine.runtime.unit_of_work import UnitOfWork, apply
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.tables import StoredSchedule
 from fsm_engine.store.writes import instances, schedules
@@ -55,7 +55,6 @@ def _see_to(catalog: Catalog, transaction: Transaction, stored: StoredSchedule) 
     unit = UnitOfWork(catalog, transaction)
     decisions = [_start(unit, table, schedule, id, tick) for id, tick in ids.items() if id not in taken]
     apply(transaction, decisions)
-    announce_if_sooner(transaction, decisions)
     stored.next_at, stored.last_id = due.next_at, next(reversed(ids), stored.last_id)
     schedules.save(transaction, stored)
 

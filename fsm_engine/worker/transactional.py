@@ -15,7 +15,7 @@ from fsm_engine.machine.decision import Decision
 from fsm_engine.machine.failures import Failure
 from fsm_engine.machine.triggers import Ended, Ending, Outcome
 from fsm_engine.runtime.catalog import Catalog
-from fsm_engine.runtime.unit_of_work import UnitOfWork, announce_if_sooner, apply
+from fsm_engine.runtime.unit_of_work import UnitOfWork, apply
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.db.steps_transaction import Loan
 from fsm_engine.store.writes import instances
@@ -94,7 +94,6 @@ class Transactor:
             found[0], Ended(job.token, outcome, actor=self._actor)
         )
         apply(transaction, [decision])
-        announce_if_sooner(transaction, [decision])
         return decision
 
 

@@ -79,7 +79,7 @@ def test_18_a_worker_looks_past_the_work_that_was_done_under_an_old_snapshot(eng
         ]
 
     with make_engine()._database.read() as old_snapshot:
-        filters.count(old_snapshot, filters.Filter(), None)
+        filters.count(old_snapshot, {}, None)
         before = efforts()
         execute(engine, PASS_THROUGH.format(sized(10_000, 1_000_000)))
         execute(engine, "UPDATE fsm_instances SET status = 'completed', ready_at = NULL, due_at = NULL")
@@ -105,7 +105,7 @@ def test_18_claims_the_watchdog_and_counts_do_no_more_work_beside_a_long_history
 ):
     originals = sized(200, 5_000)
     given = {"now": 2**62, "most": 50, "steps": ["order/act"], "unreadable": [], "set_aside": []}
-    unfinished = sa.select(sa.func.count()).where(*filters.Filter(is_finished=False).conditions())
+    unfinished = sa.select(sa.func.count()).where(*filters.conditions({"finished": False}))
 
     def efforts():
         engine.start_many("order", [{}] * 5)
@@ -121,9 +121,9 @@ def test_18_claims_the_watchdog_and_counts_do_no_more_work_beside_a_long_history
     before = efforts()
     multiply(engine, originals, sized(20, 200), with_logs=False)
     with make_engine()._database.read() as old_snapshot:
-        seen = filters.count(old_snapshot, filters.Filter(), None)
+        seen = filters.count(old_snapshot, {}, None)
         after = efforts()
-        assert filters.count(old_snapshot, filters.Filter(), None) == seen
+        assert filters.count(old_snapshot, {}, None) == seen
     assert all(then <= 2 * first + 20 for first, then in zip(before, after, strict=True)), (before, after)
     # `verify` would find that the copies have no logs.
     execute(engine, "DELETE FROM fsm_instances WHERE uid < 0")

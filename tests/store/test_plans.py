@@ -20,19 +20,19 @@ OF_WORKERS = [
     (alerts.WATCHED, "fsm_instances_watched"),
 ]
 LISTS = [
-    ({"columns": {"status": "error"}}, "fsm_instances_by_status"),
-    ({"columns": {"process": "rare"}}, "fsm_instances_by_process"),
-    ({"columns": {"process": "p", "status": "error"}}, "fsm_instances_by_status"),
-    ({"columns": {"reason": "retrying"}}, "fsm_instances_by_status"),
-    ({"columns": {"process": "p", "error_type": "Timeout"}}, "fsm_instances_by_status"),
-    ({"columns": {"status": "error"}, "newest_first": True}, "fsm_instances_by_status"),
-    ({"columns": {"process": "rare"}, "newest_first": True}, "fsm_instances_by_process"),
+    ({"status": "error"}, "fsm_instances_by_status"),
+    ({"process": "rare"}, "fsm_instances_by_process"),
+    ({"process": "p", "status": "error"}, "fsm_instances_by_status"),
+    ({"reason": "retrying"}, "fsm_instances_by_status"),
+    ({"process": "p", "error": "Timeout"}, "fsm_instances_by_status"),
+    ({"status": "error", "newest_first": True}, "fsm_instances_by_status"),
+    ({"process": "rare", "newest_first": True}, "fsm_instances_by_process"),
     ({"labels": {"customer": "7"}}, "fsm_labels_by_value"),
 ]
 AUDIT_PAGES = [
-    ({"columns": {"actor": "clerk"}}, "fsm_audit_by_actor"),
-    ({"columns": {"from_state": "appeal"}}, "fsm_audit_by_from_state"),
-    ({"columns": {"to_state": "declined"}}, "fsm_audit_by_to_state"),
+    ({"actor": "clerk"}, "fsm_audit_by_actor"),
+    ({"from_state": "appeal"}, "fsm_audit_by_from_state"),
+    ({"to_state": "declined"}, "fsm_audit_by_to_state"),
     ({"since": 2**62}, "fsm_audit_by_time"),
     ({"since": 2**62, "newest_first": True}, "fsm_audit_by_time"),
 ]
@@ -62,17 +62,21 @@ def check_workers(engine):
         check(plan_of(engine, query, writes=True, **ABOUT), index, SQLITE_SORT, POSTGRES_SORT)
 
 
+def first_page(search, filter):
+    return search.page_query({**filter, "newest_first": None}, None, 100, "newest_first" in filter)
+
+
 def check_lists(engine):
     """PostgreSQL may sort what it expects to be a few rows."""
     for filter, index in LISTS:
-        query = filters.page_query(filters.Filter(**filter, only_roots=True), 0, 100)
+        query = first_page(filters, filter | {"only_roots": True})
         check(plan_of(engine, query), index, SQLITE_SORT)
-    for part in filters.Filter(is_finished=False, only_roots=True).by_status():
+    for part in filters.by_status({"finished": False, "only_roots": True}):
         # Nearly all are paused here, so for those the table's own order is as good.
-        if part.columns["status"] != "paused":
-            check(plan_of(engine, filters.page_query(part, 0, 100)), "fsm_instances_by_status", SQLITE_SORT)
+        if part["status"] != "paused":
+            check(plan_of(engine, first_page(filters, part)), "fsm_instances_by_status", SQLITE_SORT)
     for filter, index in AUDIT_PAGES:
-        query = audit_queries.page_query(audit_queries.Filter(**filter), None, 100)
+        query = first_page(audit_queries, filter)
         check(plan_of(engine, query), index, SQLITE_SORT)
     check(plan_of(engine, figures.ENDINGS, since=0, most=5000), "fsm_audit_endings", SQLITE_SORT)
 

@@ -13,13 +13,12 @@ from fsm_engine.machine.shown import model_of
 from fsm_engine.models import ABOUT_EFFECTS, Alert, AlertKind
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.db.portable import among
+from fsm_engine.store.reads import search
+from fsm_engine.store.reads.search import Conditions, Filter, Place
 from fsm_engine.store.tables import ALERTS, GIVEN_UP, INSTANCES, StoredAlert, row_of
 from fsm_engine.store.writes import instances
 from fsm_engine.store.writes.claims import IS_NOT_PASSED_OVER, Abilities
 from fsm_engine.store.writes.given_up import IS_RUNNING
-
-Filter = Mapping[str, str | int | None]
-"""The value that each column must have, and `is_open`. One that is None is left out."""
 
 _c, _i = ALERTS.c, INSTANCES.c
 _UNRESOLVED = _c.resolved_at.is_(None)
@@ -80,6 +79,11 @@ _SETTLE = (
     .values(resolved_at=_now, notify_at=sa.case((_c.notified_at.is_not(None), _now)))
 )
 _SHOWN = sa.select(ALERTS, of_its_instance(_i.id).label("instance_id")).where(_c.opened_at.is_not(None))
+_CONDITIONS: Conditions = {
+    "open": lambda is_so: _UNRESOLVED if is_so else ~_UNRESOLVED,
+    "acknowledged": lambda is_so: _c.acknowledged_at.is_not(None) if is_so else _c.acknowledged_at.is_(None),
+    "error": lambda type: _c.error_type == type,
+}
 
 
 def write_notices(transaction: Transaction, decisions: Sequence[Decision]) -> None:
@@ -140,33 +144,28 @@ def find(transaction: Transaction, id: int) -> StoredAlert | None:
 
 
 def _matching(filter: Filter) -> sa.Select[Any]:
-    columns = {name: value for name, value in filter.items() if value is not None}
-    is_open = columns.pop("is_open", None)
-    query = _SHOWN.where(*(_c[name] == value for name, value in columns.items()))
-    return query if is_open is None else query.where(_UNRESOLVED if is_open else ~_UNRESOLVED)
+    return _SHOWN.where(*search.conditions(filter, ALERTS, _CONDITIONS))
 
 
-def matching(transaction: Transaction, **filter: str | int | None) -> list[Alert]:
+def matching(transaction: Transaction, **filter: object) -> list[Alert]:
     """Oldest first."""
     return sorted(map(_shown, transaction.run(_matching(filter))), key=lambda alert: alert.id)
 
 
-def page_after(transaction: Transaction, filter: Filter, after: int, size: int, newest_first: bool) -> list[Alert]:
+def page_after(
+    transaction: Transaction, filter: Filter, after: Place | None, size: int, newest_first: bool
+) -> list[tuple[Place, Alert]]:
     # The few that are open are found by their own index, and not by a walk through all in order.
-    id, last = _c.id + 0 if filter["is_open"] else _c.id, sa.literal(after, sa.BigInteger)
-    query = _matching(filter).order_by(id.desc() if newest_first else id).limit(size)
-    if after:
-        query = query.where(id < last if newest_first else id > last)
-    return [_shown(row) for row in transaction.run(query)]
+    query = search.page(_matching(filter), [_c.id + 0 if filter.get("open") else _c.id], after, size, newest_first)
+    return [((row.id,), _shown(row)) for row in transaction.run(query)]
 
 
-def count(transaction: Transaction, filter: Filter) -> int:
-    return transaction.count(_matching(filter).with_only_columns(_c.id))
+def count(transaction: Transaction, filter: Filter, limit: int | None = None) -> int:
+    return transaction.count(_matching(filter).with_only_columns(_c.id).limit(limit))
 
 
-def unacknowledged_ids(transaction: Transaction, filter: Filter) -> list[int]:
-    query = _matching(filter).with_only_columns(_c.id).where(_c.acknowledged_at.is_(None))
-    return list(transaction.run(query).scalars())
+def ids(transaction: Transaction, filter: Filter) -> list[int]:
+    return list(transaction.run(_matching(filter).with_only_columns(_c.id)).scalars())
 
 
 def just_opened(transaction: Transaction, opened: Sequence[StoredAlert]) -> list[Alert]:
@@ -178,7 +177,3 @@ def just_opened(transaction: Transaction, opened: Sequence[StoredAlert]) -> list
 
 def _shown(row: sa.Row[Any]) -> Alert:
     return model_of(Alert, row._asdict() | {"error": row.error_type or None})
-
-
-def count_unacknowledged(transaction: Transaction) -> int:
-    return transaction.count(sa.select(_c.id).where(IS_OPEN, _c.acknowledged_at.is_(None)))

@@ -1,9 +1,8 @@
 """Searching the audit log across instances. Its order is by time, and then by the order of writing."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, field
 from datetime import timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -11,99 +10,79 @@ from fsm_engine.clock import Micros
 from fsm_engine.models import AuditRecord, StateTime
 from fsm_engine.store.db.database import Horizon, Transaction
 from fsm_engine.store.db.portable import among
+from fsm_engine.store.reads import search
+from fsm_engine.store.reads.search import Condition, Conditions, Filter, Place
 from fsm_engine.store.tables import AUDIT, INSTANCES
 from fsm_engine.store.writes.audit import WITH_OWNERS, shown
 
-Place = tuple[Micros, int]
-"""A record's time and `seq`."""
-
-_c = AUDIT.c
+_c, _owners = AUDIT.c, INSTANCES.alias().c
 _MOST_SAMPLED = 50_000
+_process = sa.select(_owners.process).where(_owners.uid == _c.instance_uid).correlate(AUDIT).scalar_subquery()
 
 
-@dataclass(frozen=True)
-class Filter:
-    columns: dict[str, str] = field(default_factory=dict)
-    process: str | None = None
-    instance: str | None = None
-    since: Micros | None = None
-    until: Micros | None = None
-    seen: Horizon | None = None
-    """Leave out what was committed by then."""
-    horizon: Horizon | None = None
-    """Leave out what was not committed by then."""
-    restored: int = 0
+class Commits(NamedTuple):
+    """Those that had happened by `horizon`, and not yet by `seen`."""
+
+    seen: Horizon | None
+    horizon: Horizon
+    restored: int
     """The records up to this `seq` count as committed long ago."""
-    newest_first: bool = False
 
-    def narrow(self, query: sa.Select[Any]) -> sa.Select[Any]:
-        owners = INSTANCES.alias()
-        # An instance has few records, so then no other index is to be used, which `|| ''` sees to.
-        query = query.where(
-            *((_c[name] + "" if self.instance else _c[name]) == value for name, value in self.columns.items())
-        )
-        if self.instance:
-            query = query.where(
-                _c.instance_uid == sa.select(owners.c.uid).where(owners.c.id == self.instance).scalar_subquery()
-            )
-        if self.process:
-            process = sa.select(owners.c.process).where(owners.c.uid == _c.instance_uid).correlate(AUDIT)
-            query = query.where(process.scalar_subquery() == self.process)
-        if self.since is not None:
-            query = query.where(self.time >= self.since)
-        if self.until is not None:
-            query = query.where(self.time < self.until)
-        return query.where(*self.committed())
-
-    def committed(self) -> list[sa.ColumnElement[bool]]:
-        if self.horizon is None:
-            return []
+    def condition(self) -> Condition:
         if self.seen is None:
-            return [sa.or_(self.horizon.behind(), _c.seq + 0 <= self.restored)]
+            return sa.or_(self.horizon.behind(), _c.seq + 0 <= self.restored)
         between = self.seen.beyond(), self.horizon.column < self.horizon.end, self.horizon.behind()
-        return [*between, _c.seq + 0 > self.restored]
-
-    @property
-    def time(self) -> sa.ColumnElement[Any]:
-        return _c.at + 0 if self.instance else _c.at
+        return sa.and_(*between, _c.seq + 0 > self.restored)
 
 
-def page_query(filter: Filter, after: Place | None, size: int) -> sa.Select[Any]:
-    query = filter.narrow(WITH_OWNERS)
-    if after:
-        place, last = (
-            sa.tuple_(filter.time, _c.seq),
-            sa.tuple_(*(sa.literal(part, sa.BigInteger) for part in after)),
-        )
-        query = query.where(place < last if filter.newest_first else place > last)
+_CONDITIONS: Conditions = {
+    "instance": lambda id: _c.instance_uid == sa.select(_owners.uid).where(_owners.id == id).scalar_subquery(),
+    "process": lambda name: _process == name,
+    "since": lambda at: _c.at >= at,
+    "until": lambda at: _c.at < at,
+    "commits": Commits.condition,
+}
+
+
+def _conditions(filter: Filter) -> list[Condition]:
+    if "instance" not in filter:
+        return search.conditions(filter, AUDIT, _CONDITIONS)
+    # An instance has few records, so then no other index is to be used, which the CASE sees to.
+    others = search.conditions({**filter, "instance": None}, AUDIT, _CONDITIONS)
+    return [_CONDITIONS["instance"](filter["instance"]), *(sa.case((each, 1)) == 1 for each in others)]
+
+
+def page_query(filter: Filter, after: Place | None, size: int, newest_first: bool = False) -> sa.Select[Any]:
+    of_one = "instance" in filter
+    order = [_c.at + 0 if of_one else _c.at, _c.seq]
+    query = search.page(WITH_OWNERS.where(*_conditions(filter)), order, after, size, newest_first)
     # Within one instance the version has the same order, and an index.
-    order = [_c.version] if filter.instance else [_c.at, _c.seq]
-    return query.order_by(*(column.desc() if filter.newest_first else column for column in order)).limit(size)
+    return query.order_by(None).order_by(_c.version.desc() if newest_first else _c.version) if of_one else query
 
 
 def page_after(
-    transaction: Transaction, filter: Filter, after: Place | None, size: int
+    transaction: Transaction, filter: Filter, after: Place | None, size: int, newest_first: bool = False
 ) -> list[tuple[Place, AuditRecord]]:
-    return [((row.at, row.seq), shown(row)) for row in transaction.run(page_query(filter, after, size))]
+    rows = transaction.run(page_query(filter, after, size, newest_first))
+    return [((row.at, row.seq), shown(row)) for row in rows]
 
 
 def count(transaction: Transaction, filter: Filter, limit: int | None) -> int:
-    return transaction.count(filter.narrow(sa.select(_c.seq)).limit(limit))
+    return transaction.count(sa.select(_c.seq).where(*_conditions(filter)).limit(limit))
 
 
-def horizon(transaction: Transaction) -> Horizon:
-    return transaction.horizon(AUDIT)
+def commits_so_far(transaction: Transaction) -> Commits:
+    horizon = transaction.horizon(AUDIT)
+    # A dump that is restored on another server brings transaction ids that lie in that server's future.
+    restored = transaction.run(sa.select(sa.func.max(_c.seq + 0)).where(horizon.column >= horizon.end)).scalar()
+    return Commits(None, horizon, restored or 0)
 
 
-def last_restored(transaction: Transaction, horizon: Horizon) -> int:
-    """A dump that is restored on another server brings transaction ids that lie in that server's future."""
-    return transaction.run(sa.select(sa.func.max(_c.seq + 0)).where(horizon.column >= horizon.end)).scalar() or 0
-
-
-def earliest_new(transaction: Transaction, filter: Filter) -> Micros | None:
-    """The time of the oldest record, matching or not, that was committed between the filter's horizons."""
+def commits_since(transaction: Transaction, last: Commits) -> tuple[Commits, Micros | None]:
+    """With the time of their oldest record, if they have any."""
+    commits = Commits(last.horizon, transaction.horizon(AUDIT), last.restored)
     # The sum keeps the planner from walking the index of times from its start.
-    return transaction.run(sa.select(sa.func.min(_c.at + 0)).where(*filter.committed())).scalar()
+    return commits, transaction.run(sa.select(sa.func.min(_c.at + 0)).where(commits.condition())).scalar()
 
 
 def time_in_states(

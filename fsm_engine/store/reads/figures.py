@@ -1,13 +1,17 @@
 """Figures for the Monitor and the metrics. None of them reads more as finished instances pile up."""
 
+from collections.abc import Sequence
+from datetime import datetime
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from fsm_engine.clock import Micros
+from fsm_engine.clock import Micros, earliest
+from fsm_engine.machine.shown import model_of
+from fsm_engine.models import AlertKind, Result
 from fsm_engine.store.alerts.alerts import IS_OPEN
 from fsm_engine.store.db.database import Transaction
-from fsm_engine.store.reads.filters import Filter, page_query
+from fsm_engine.store.reads.filters import conditions, page_query
 from fsm_engine.store.tables import ALERTS, AUDIT, INSTANCES, IS_ENDING
 
 _i, _a = INSTANCES.c, ALERTS.c
@@ -25,11 +29,12 @@ _SOONEST = sa.select(
 )
 
 
-class Ending(NamedTuple):
-    at: Micros
-    status: str
-    process: str | None
-    """None for a branch."""
+def latest_endings(transaction: Transaction, since: Micros, most: int) -> Sequence[Any]:
+    """The time, status and process of each ending or failure, newest first. A branch has None for its process."""
+    latest = ENDINGS.subquery()
+    process = sa.select(_i.process).where(_i.uid == latest.c.instance_uid, _i.root_uid.is_(None))
+    query = sa.select(latest.c.at, latest.c.to_status, process.scalar_subquery()).order_by(latest.c.at.desc())
+    return transaction.run(query, since=since, most=most).all()
 
 
 class Occupancy(NamedTuple):
@@ -40,38 +45,42 @@ class Occupancy(NamedTuple):
     instances: int
 
 
-def latest_endings(transaction: Transaction, since: Micros, most: int) -> list[Ending]:
-    """Each time that an instance completed, was cancelled or failed, newest first."""
-    latest = ENDINGS.subquery()
-    process = sa.select(_i.process).where(_i.uid == latest.c.instance_uid, _i.root_uid.is_(None))
-    query = sa.select(latest.c.at, latest.c.to_status, process.scalar_subquery()).order_by(latest.c.at.desc())
-    return [Ending(*row) for row in transaction.run(query, since=since, most=most)]
-
-
 def occupancy(transaction: Transaction, process: str) -> list[Occupancy]:
     """Where the unfinished instances of a process are, branches included."""
-    alike, unfinished = (
-        (_i.revision, _i.path, _i.state, _i.status),
-        Filter({"process": process}, is_finished=False),
-    )
-    query = sa.select(*alike, sa.func.count()).where(*unfinished.conditions()).group_by(*alike)
+    alike, unfinished = (_i.revision, _i.path, _i.state, _i.status), {"process": process, "finished": False}
+    query = sa.select(*alike, sa.func.count()).where(*conditions(unfinished)).group_by(*alike)
     return [Occupancy(*row) for row in transaction.run(query)]
 
 
 def sample(transaction: Transaction, process: str, size: int) -> set[int]:
     """The latest to start, and the latest of those that have finished, which have been through the long waits."""
-    filters = [Filter({"process": process}, is_finished=each, newest_first=True) for each in (None, True)]
-    queries = [page_query(filter, 0, size).with_only_columns(_i.uid) for filter in filters]
-    return {uid for query in queries for uid in transaction.run(query).scalars()}
+    queries = [page_query({"process": process, "finished": each}, None, size, True) for each in (None, True)]
+    return {uid for query in queries for uid in transaction.run(query.with_only_columns(_i.uid)).scalars()}
 
 
 def earliest_due(transaction: Transaction) -> Micros | None:
-    times = transaction.run(_SOONEST).one()
-    return min((time for time in times if time is not None and time <= transaction.now), default=None)
+    soonest = earliest(*transaction.run(_SOONEST).one())
+    return soonest if soonest is not None and soonest <= transaction.now else None
 
 
-def causes(transaction: Transaction) -> list[Any]:
-    """The open alerts by cause: how many, how many are acknowledged, since when, and the newest's id."""
-    alike = _a.process, _a.state, _a.kind, _a.error_type
-    figures = sa.func.count(), sa.func.count(_a.acknowledged_at), sa.func.min(_a.since), sa.func.max(_a.id)
-    return list(transaction.run(sa.select(*alike, *figures).where(IS_OPEN).group_by(*alike)))
+class Cause(Result):
+    """Open alerts that are alike."""
+
+    process: str
+    state: str
+    kind: AlertKind
+    error: str | None
+    count: int
+    unacknowledged: int
+    since: datetime
+    newest_id: int
+
+
+def causes(transaction: Transaction) -> list[Cause]:
+    """Those that nobody has acknowledged come first, and then the largest."""
+    alike, count = (_a.process, _a.state, _a.kind), sa.func.count()
+    figures = count, count - sa.func.count(_a.acknowledged_at), sa.func.min(_a.since), sa.func.max(_a.id)
+    query = sa.select(*alike, sa.func.nullif(_a.error_type, ""), *figures).group_by(*alike, _a.error_type)
+    rows = transaction.run(query.where(IS_OPEN))
+    found = [model_of(Cause, dict(zip(Cause.model_fields, row, strict=True))) for row in rows]
+    return sorted(found, key=lambda cause: (not cause.unacknowledged, -cause.count, cause.process, cause.state))

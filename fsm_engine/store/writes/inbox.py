@@ -24,8 +24,8 @@ def kept(transaction: Transaction, uid: int, most: int | None = None) -> list[Ev
     ]
 
 
-def has_key(transaction: Transaction, uid: int, event: str, key: str) -> bool:
-    return bool(transaction.fetch(_HAS_KEY, instance_uid=uid, name=event, key=key))
+def has_key(transaction: Transaction, uid: int, event: str, key: str | None) -> bool:
+    return key is not None and bool(transaction.fetch(_HAS_KEY, instance_uid=uid, name=event, key=key))
 
 
 def write(transaction: Transaction, decisions: Sequence[Decision]) -> None:
