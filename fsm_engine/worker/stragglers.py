@@ -12,7 +12,6 @@ from fsm_engine.errors import NotFound, StorageError
 from fsm_engine.machine.triggers import Ended, Ending, Outcome
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.commands import command
-from fsm_engine.store.db.database import DatabaseFailed
 from fsm_engine.support.forks import ForkAware
 from fsm_engine.worker.jobs import Job
 
@@ -89,9 +88,8 @@ class Stragglers(ForkAware):
                 command(self._catalog, id, Ended(job.token, outcome, actor=actor))
                 return
             except (NotFound, StorageError) as error:
-                failing_for = time.monotonic() - began_at
-                may_pass = isinstance(error, DatabaseFailed) and failing_for <= _LONGEST_OUTAGE
-                if not may_pass or self._catalog.backend.is_closed:
+                backend, failing_for = self._catalog.backend, time.monotonic() - began_at
+                if not backend.may_pass(error) or failing_for > _LONGEST_OUTAGE or backend.is_closed:
                     log.error("the late outcome of %s of %r is lost: %s", job.call.policy.step, id, error)
                     return
                 time.sleep(min(max(failing_for / 2, 0.05), 5))

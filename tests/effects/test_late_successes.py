@@ -4,8 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from fsm_engine import step
+from fsm_engine import StorageError, step
 from fsm_engine.testing import run_for
+from fsm_engine.worker import stragglers
 from tests.effects.bank import (
     AT_MOST_ONCE,
     EVEN_IF_FAILED,
@@ -26,6 +27,7 @@ from tests.effects.bank import (
     work,
 )
 from tests.support.processes import Gate, register, triggers, where
+from tests.support.sql import execute
 
 LEAVES = {"undo": "refund", "catch": {"StepTimeout": "wait"}, **ONE_TRY}
 
@@ -269,3 +271,33 @@ def test_a_late_transactional_step_was_rolled_back_and_never_counts(engine, bank
     assert (engine.get("i").error.type, results(engine), "late" in triggers(engine)) == ("StepTimeout", [], False)
     cancel(engine)
     assert (where(engine), bank.refund.count, kinds(engine)) == ("cancelled pay", 0, [])
+
+
+def test_a_late_success_outlasts_a_failure_of_the_database(engine, bank, monkeypatch):
+    slow, store, failures = bank.slowly(), stragglers.command, []
+    begin(engine, pay(**ONE_TRY), bank.steps(slow))
+
+    def while_a_table_is_away(*given):
+        monkeypatch.setattr(stragglers, "command", store)
+        execute(engine, "ALTER TABLE fsm_given_up RENAME TO away")
+        try:
+            store(*given)
+        except StorageError as error:
+            failures.append(error)
+            raise
+        finally:
+            execute(engine, "ALTER TABLE away RENAME TO fsm_given_up")
+
+    monkeypatch.setattr(stragglers, "command", while_a_table_is_away)
+    slow.finish(engine)
+    assert (len(failures), where(engine), results(engine)) == (1, "completed done", ["r1"])
+
+
+def test_damage_is_not_taken_for_an_outage_that_may_pass(engine, bank, caplog):
+    slow = bank.slowly()
+    begin(engine, pay(**LEAVES | {"undo": EVEN_IF_FAILED}) | WAIT, bank.steps(slow))
+    execute(engine, "UPDATE fsm_debts SET result = '{'")
+    slow.let_go()
+    eventually(lambda: "the late outcome of charge of 'i' is lost" in caplog.text, "the report")
+    assert "cannot be read" in caplog.text
+    execute(engine, "UPDATE fsm_debts SET result = NULL")

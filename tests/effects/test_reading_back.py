@@ -82,3 +82,12 @@ def test_arguments_are_kept_out_of_the_instance_s_row(engine):
     run_for(engine, "2s")
     [row] = execute(engine, "SELECT * FROM fsm_instances WHERE id = 'big'")
     assert (seen, len(str(row)) < 2_000) == ([big, big], True)
+
+
+@pytest.mark.parametrize("item", [{}, [], 0, False, "", None])
+def test_an_item_that_is_empty_is_read_back_as_it_was(engine, item):
+    branch = {"initial": "wait", "states": {"wait": {"on": {"go": "done"}}, "done": {"end": "completed"}}}
+    register(engine, {"fan": {"for_each": "=input.items", "do": branch, "next": "done"}})
+    engine.start("p", {"items": [item]}, id="i")
+    [stored] = engine.instances(parent="i")
+    assert repr(stored.item) == repr(item)

@@ -7,6 +7,7 @@ import pytest
 from fsm_engine import Limits
 from fsm_engine.web import create_app
 from tests.support.processes import Declined, Script, launch, register, run, where
+from tests.support.sql import execute
 
 API = "/api/v1"
 REVIEW = {"review": {"on": {"approve": "ship"}}, "ship": {"on": {"shipped": "done"}}}
@@ -226,6 +227,15 @@ def test_a_database_that_is_away_is_503(embedded, serve, path):
             connection.exec_driver_sql(f"ALTER TABLE {table} RENAME TO {table}_gone")
     response = client.get(path)
     assert (response.status_code, response.json()["status"]) == (503, 503)
+
+
+def test_a_problem_is_named_for_the_public_error(embedded, serve):
+    register(embedded, REVIEW)
+    embedded.start("p", id="i")
+    execute(embedded, "UPDATE fsm_instances SET format = format + 1")
+    response = serve(create_app(embedded)).post(f"{API}/instances/i/pause", json={})
+    execute(embedded, "UPDATE fsm_instances SET format = format - 1")
+    assert (response.status_code, response.json()["code"]) == (503, "StorageError")
 
 
 def test_next_actions(embedded, serve):

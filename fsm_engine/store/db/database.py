@@ -21,11 +21,7 @@ Answer = TypeVar("Answer")
 _MOST_COLLISIONS = 10
 
 
-class DatabaseFailed(StorageError):
-    """Unlike damage to what is stored, this may pass."""
-
-
-class Collision(DatabaseFailed):
+class Collision(StorageError):
     """The transaction lost a race and was rolled back, so it is safe to run again."""
 
 
@@ -200,9 +196,13 @@ class Database(ABC):
             try:
                 with self.write(by_key=by_key) as transaction:
                     return work(transaction)
-            except Collision:
-                continue
-        raise DatabaseFailed(f"{self.name}: the transaction lost {_MOST_COLLISIONS} races in a row")
+            except Collision as collision:
+                last = collision
+        raise StorageError(f"{self.name}: the transaction lost {_MOST_COLLISIONS} races in a row") from last
+
+    def may_pass(self, error: Exception) -> bool:
+        """Whether the database caused it, and not damage to what is stored."""
+        return isinstance(error.__cause__, Collision | sa.exc.SQLAlchemyError | self.driver_error)
 
     @contextmanager
     def own_errors(self) -> Iterator[None]:
@@ -212,6 +212,4 @@ class Database(ABC):
             # The driver's own words: SQLAlchemy's add the statement's parameters, which are users' data.
             original = getattr(error, "orig", None) or error
             cause = str(original).strip().partition("\n")[0]
-            raise (Collision if self.is_collision(original) else DatabaseFailed)(
-                f"{self.name}: {cause}"
-            ) from error
+            raise (Collision if self.is_collision(original) else StorageError)(f"{self.name}: {cause}") from error
