@@ -2,9 +2,12 @@
 
 from datetime import datetime, timedelta
 from enum import StrEnum
+from functools import cache
 from typing import Any, Generic, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict
+
+from fsm_engine.clock import to_optional_datetime
 
 Item = TypeVar("Item")
 
@@ -99,6 +102,19 @@ class WaitCause(StrEnum):
 
 class Result(BaseModel):
     model_config = ConfigDict(frozen=True)
+
+
+Model = TypeVar("Model", bound=Result)
+
+
+def model_of(model: type[Model], fields: dict[str, Any]) -> Model:
+    """It takes the fields that it has, with its times in microseconds."""
+    return model.model_validate(fields | {name: to_optional_datetime(fields[name]) for name in _times(model)})
+
+
+@cache
+def _times(model: type[Result]) -> list[str]:
+    return [name for name, field in model.model_fields.items() if field.annotation in (datetime, datetime | None)]
 
 
 class ErrorInfo(Result):

@@ -120,8 +120,7 @@ def _one_move(draft: Draft) -> bool:
     if node.has_next:
         _take_next(draft)
         return True
-    draft.record_attempt()
-    draft.move("wait")
+    draft.stop_at("wait")
     return False
 
 
@@ -158,7 +157,7 @@ def _join(draft: Draft, fan_out: FanOut) -> bool:
         start.fill_slots(draft, join)
     if not isinstance(join.stage, Met):
         draft.progress.decide_again |= draft.arrivals.has_more
-        _await(draft)
+        draft.stop_at("await")
         return False
     orders.close(join, "close", ENGINE, f"the join of {draft.instance.id!r} was met without it")
     return _close(draft, join)
@@ -167,17 +166,14 @@ def _join(draft: Draft, fan_out: FanOut) -> bool:
 def _miss(draft: Draft, join: Join) -> bool:
     """Too many branches have failed. Returns whether that has moved the parent on."""
     first = tally.first_failed(draft, join)
-    if not isinstance(join.stage, OutOfReach) and _catch(draft, tally.failure_of(first), branch=first.id):
+    if not isinstance(join.stage, OutOfReach) and first.failure and _catch(draft, first.failure, branch=first.id):
         return True
     join.move("give up")
     if join.started < join.size or join.count(LIVE):
         return False
     # It left its `paused` alert to its branches, and so it shares their fate.
-    if (
-        join.has_abandoned
-        and join.has_too_many_cancelled
-        and draft.table.definition.watchdog.abandon_after != "never"
-    ):
+    may_abandon = draft.table.definition.watchdog.abandon_after != "never"
+    if join.has_abandoned and join.has_too_many_cancelled and may_abandon:
         abandonment = Cancel(True, is_abandonment=True, actor=ENGINE, note="its branches were abandoned")
         cancel.request(draft, abandonment, undo=True)
         if draft.progress.is_cancelling:
@@ -202,7 +198,7 @@ def _close(draft: Draft, join: Join) -> bool:
     # Branches end first, since what they did is the newest. Then comes one undo after another.
     if not have_ended:
         start.fill_slots(draft, join)
-        _await(draft)
+        draft.stop_at("await")
     elif work := undo.next_work(draft):
         if work.failure:
             raise Halt(work.failure)
@@ -210,10 +206,5 @@ def _close(draft: Draft, join: Join) -> bool:
         calls.begin_or_queue(draft, work)
     else:
         draft.progress.decide_again = True
-        _await(draft)
+        draft.stop_at("await")
     return False
-
-
-def _await(draft: Draft) -> None:
-    draft.record_attempt()
-    draft.move("await")

@@ -60,20 +60,15 @@ def decide(
 def _read_messages(draft: Draft) -> None:
     messages.read(draft)
     # A command meets the instance as its messages have left it. The engine's own triggers move on anyway.
-    if (
-        draft.phase not in FINAL
-        and not draft.instance.lease
-        and not isinstance(draft.trigger, triggers.Wake | triggers.Ended)
-    ):
+    is_command = not isinstance(draft.trigger, triggers.Wake | triggers.Ended)
+    if is_command and draft.phase not in FINAL and not draft.instance.lease:
         advance(draft)
 
 
 def _start_unborn(draft: Draft) -> None:
     """In the parent's commit, so that no branch is ever without its parent's knowledge."""
-    taken, start = (
-        {*draft.arrivals.taken, *draft.decision.events_taken()},
-        triggers.Start(actor=draft.trigger.actor),
-    )
+    taken = {*draft.arrivals.taken, *draft.decision.events_taken()}
+    start = triggers.Start(actor=draft.trigger.actor)
     for table, snapshot in draft.unborn:
         decision = decide(table, snapshot, start, draft.now, draft.reader, Arrivals(taken=taken))
         taken.update(decision.events_taken())
@@ -150,8 +145,7 @@ def _ended(draft: Draft, trigger: triggers.Ended) -> None:
             draft.move("queue")
     elif is_awaited and draft.phase in ACTIVE and draft.progress.is_done and draft.node.has_next:
         # A caller of `fire` is waiting for this very moment, and goes ahead of `next`.
-        draft.record_attempt()
-        draft.move("queue")
+        draft.stop_at("queue")
     else:
         advance(draft)
 

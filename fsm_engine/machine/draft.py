@@ -191,6 +191,11 @@ class Draft:
         elif self.unrecorded:
             self.record(Trigger.CONTINUE if self.unrecorded.keys() & {"not_found", "result"} else Trigger.FAIL)
 
+    def stop_at(self, move: str) -> None:
+        """Nothing more can be done for now, so no later record would carry the attempt's end."""
+        self.record_attempt()
+        self.move(move)
+
     def annotate(self, **detail: Value) -> None:
         (self.open_record if self.decision.records else self.record(Trigger.CONTINUE)).detail.update(detail)
 

@@ -76,11 +76,8 @@ class Reader(Protocol):
 
     def debt(self, origin: int, visit: int) -> Debt | None: ...
 
-    def doubtful_debts(self, holders: Sequence[int]) -> list[Debt]:
-        """Those that are unpaid and whose visits have no result."""
-
-    def debts(self, uid: int) -> list[Debt]:
-        """Those that it has yet to pay."""
+    def debts(self, holders: Sequence[int], only_doubtful: bool = False) -> list[Debt]:
+        """Those that are unpaid. A doubtful one's visit has no result."""
 
     def given_up(self, uid: int) -> list[GivenUp]: ...
 

@@ -1,27 +1,10 @@
-"""What is stored, as users see it."""
+"""An instance as users see it."""
 
-from datetime import datetime
-from functools import cache
-from typing import Any, TypeVar
-
-from fsm_engine.clock import to_optional_datetime
 from fsm_engine.machine.branches.join import Join
 from fsm_engine.machine.branches.tree import CANCELLED, COUNTED, IN_ERROR, SURPLUS
 from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.lifecycle import SHOWN_AS
-from fsm_engine.models import BranchCounts, Instance, Result
-
-Model = TypeVar("Model", bound=Result)
-
-
-def model_of(model: type[Model], fields: dict[str, Any]) -> Model:
-    """It takes the fields that it has, with its times in microseconds."""
-    return model.model_validate(fields | {name: to_optional_datetime(fields[name]) for name in _times(model)})
-
-
-@cache
-def _times(model: type[Result]) -> list[str]:
-    return [name for name, field in model.model_fields.items() if field.annotation in (datetime, datetime | None)]
+from fsm_engine.models import BranchCounts, Instance, model_of
 
 
 def shown(snapshot: Snapshot) -> Instance:

@@ -144,11 +144,10 @@ class Table:
         for exits in self.exits.values():
             kinds = Counter(exit.kind for exit in exits)
             for position, exit in enumerate(exits):
-                transition = Transition(
-                    exit.row.to, changes[exit.path], position if kinds[exit.kind] > 1 else None
-                )
-                guard = None if exit.row.when is None else parse(exit.row.when)
-                self._automaton.add(exit.state, f"{exit.kind}/{exit.key}", exit.row.to, transition, guard)
+                row, place = exit.row, position if kinds[exit.kind] > 1 else None
+                transition = Transition(row.to, changes[exit.path], place)
+                guard = None if row.when is None else parse(row.when)
+                self._automaton.add(exit.state, f"{exit.kind}/{exit.key}", row.to, transition, guard)
 
     def choose(self, state: str, kind: Kind, key: str, scope: Scope) -> Transition | None:
         """The first row of `state` for this trigger whose guard holds."""

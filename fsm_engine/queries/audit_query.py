@@ -51,7 +51,7 @@ class AuditQuery(Query[AuditRecord]):
             now, commits = transaction.now, audit_queries.commits_so_far(transaction)
             filter = self._filter(transaction, now)
         yield from self._all(filter | {"commits": commits}, None)
-        while filter["until"] is None or now < filter["until"] + _LONGEST_COMMIT:
+        while "until" not in filter or now < filter["until"] + _LONGEST_COMMIT:
             with self._database.read() as transaction:
                 commits, earliest = audit_queries.commits_since(transaction, commits)
                 now = transaction.now

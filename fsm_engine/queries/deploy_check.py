@@ -4,16 +4,12 @@ from collections import defaultdict
 from collections.abc import Container, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
 from fsm_engine.definition.exits import reachable
-from fsm_engine.definition.expressions.templates import (
-    ExpressionError,
-    Template,
-    compile_template,
-    expressions_in,
-    parse,
-)
+from fsm_engine.definition.expressions import templates
+from fsm_engine.definition.expressions.templates import ExpressionError, Template
 from fsm_engine.definition.signatures import InvalidArguments, StepFunction
 from fsm_engine.errors import FsmError, Problem
 from fsm_engine.machine.instance import Snapshot
@@ -73,7 +69,7 @@ class _Survey:
         self._catalog = catalog
         self._code = code
         self._ahead: dict[tuple[Table, str], list[_Use]] = {}
-        self._from_input: dict[tuple[Table, str], dict[str, Template]] = {}
+        self._from_input = cache(_arguments_from_input)
 
     def causes(self, transaction: Transaction, snapshot: Snapshot) -> Iterator[_Cause]:
         unit, progress = UnitOfWork(self._catalog, transaction), snapshot.progress
@@ -83,7 +79,7 @@ class _Survey:
             uses = _uses(owner, work.state) if work.kind != "undo" else []
             for use in uses or [_Use(owner, work.state, owner.policy(work).step, False)]:
                 yield from self._misfits(use, unit.arguments(snapshot.uid, work.visit))
-        for debt in unit.debts(snapshot.uid) if progress.undos_owed else ():
+        for debt in unit.debts([snapshot.uid]) if progress.undos_owed else ():
             owner = unit.relative(debt.origin)[1]
             node = owner.nodes.get(debt.state)
             for policy in (node.undo, node.lookup if debt.effect is Effect.IN_DOUBT else None) if node else ():
@@ -93,7 +89,7 @@ class _Survey:
         if not progress.is_cancelling:
             for use in self._uses_ahead(unit, table, snapshot.state, is_begun=bool(work or progress.is_done)):
                 has_its_input = use.table.process == table.process and snapshot.path is None
-                known = self._foreseen(use, snapshot.input if has_its_input else None)
+                known = self._foreseen(use, snapshot.input if has_its_input else {})
                 yield from self._misfits(use, known, is_foreseen=True)
 
     def _uses_ahead(self, unit: UnitOfWork, table: Table, state: str, *, is_begun: bool) -> Iterator[_Use]:
@@ -115,20 +111,12 @@ class _Survey:
                 for each in inner:
                     yield from self._walk(unit, each, each.definition.initial, called)
 
-    def _foreseen(self, use: _Use, input: dict[str, Value] | None) -> dict[str, Value]:
-        """The arguments that can be known already: those that read nothing but the input."""
-        key, args = (use.table, use.state), {}
-        if key not in self._from_input:
-            self._from_input[key] = {
-                name: compile_template(template)
-                for name, template in use.table.definition.states[use.state].args.items()
-                if all(
-                    path[0] == "input" for _, text in expressions_in(template) for path in parse(text).references()
-                )
-            }
-        for name, template in self._from_input[key].items():
+    def _foreseen(self, use: _Use, input: dict[str, Value]) -> dict[str, Value]:
+        """The arguments that can be known already."""
+        args = {}
+        for name, template in self._from_input(use.table, use.state).items():
             with suppress(ExpressionError):
-                args[name] = template({"input": input or {}})
+                args[name] = template({"input": input})
         return args
 
     def _misfits(self, use: _Use, known: Mapping[str, Value], *, is_foreseen: bool = False) -> Iterator[_Cause]:
@@ -147,6 +135,19 @@ class _Survey:
                 except InvalidArguments:
                     whys.append(f"the argument {name!r} no longer fits the type that the step {use.step!r} takes")
         return (_Cause(table.process, table.revision, why) for why in whys)
+
+
+def _arguments_from_input(table: Table, state: str) -> dict[str, Template]:
+    """Those that read nothing else."""
+    return {
+        name: templates.compile_template(each)
+        for name, each in table.definition.states[state].args.items()
+        if all(
+            path[0] == "input"
+            for _, text in templates.expressions_in(each)
+            for path in templates.parse(text).references()
+        )
+    }
 
 
 def _uses(table: Table, state: str) -> list[_Use]:

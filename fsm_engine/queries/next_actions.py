@@ -6,6 +6,7 @@ Each command is decided on and not applied, so no rule is repeated here. `narrat
 from collections.abc import Iterator
 
 from fsm_engine.errors import FsmError, InvalidInput, InvalidTransition
+from fsm_engine.machine import triggers
 from fsm_engine.machine.branches.join import Dismissed
 from fsm_engine.machine.branches.tree import STUCK
 from fsm_engine.machine.commands.cancel_stages import Pending
@@ -17,18 +18,7 @@ from fsm_engine.machine.reader import Routing
 from fsm_engine.machine.shown import shown
 from fsm_engine.machine.steps.attempts import Effect, HeldBack
 from fsm_engine.machine.table import Table
-from fsm_engine.machine.triggers import (
-    BaseTrigger,
-    Cancel,
-    Ending,
-    Fire,
-    Outcome,
-    Pause,
-    Repair,
-    Resume,
-    Send,
-    Wake,
-)
+from fsm_engine.machine.triggers import BaseTrigger, Cancel, Ending, Fire, Outcome, Repair, Resume, Send
 from fsm_engine.models import Action, NextActions, Trigger, Wait, WaitCause
 from fsm_engine.narration import outlook
 from fsm_engine.queries import views
@@ -66,7 +56,7 @@ class _Trial(UnitOfWork):
 
 class _Survey:
     def __init__(self, catalog: Catalog, transaction: Transaction, snapshot: Snapshot) -> None:
-        self.catalog, self.transaction, self.snapshot = catalog, transaction, snapshot
+        self.transaction, self.snapshot = transaction, snapshot
         self.trial = _Trial(catalog, transaction)
         self.table = catalog.table_of(transaction, snapshot)
         self.plain_resume = self._try(Resume(None, False, actor=""))
@@ -91,9 +81,8 @@ class _Survey:
         has_own_join = join is not None and not isinstance(join.stage, Dismissed)
         will_fan_out = node.fan_out and not (has_own_join or progress.is_done or progress.is_cancelling)
         owner = self.trial.relative(work.origin.uid)[1] if work and work.origin else self.table
-        history = (
-            views.history(self.transaction, snapshot) if will_fan_out and snapshot.phase not in ACTIVE else []
-        )
+        is_stopped = will_fan_out and snapshot.phase not in ACTIVE
+        history = views.history(self.transaction, snapshot) if is_stopped else []
         return outlook.Facts(
             instance=shown(snapshot),
             cause=self._cause(),
@@ -123,20 +112,18 @@ class _Survey:
         since_failure = audit.between(self.transaction, snapshot.uid, progress.moved.version, snapshot.version)
         if any(record.trigger is Trigger.REPAIR for record in since_failure):
             return WaitCause.REPAIRED
-        return (
-            WaitCause.BAD_DATA if progress.error and progress.error.type in outlook.BAD_DATA else WaitCause.ERROR
-        )
+        is_bad_data = progress.error and progress.error.type in outlook.BAD_DATA
+        return WaitCause.BAD_DATA if is_bad_data else WaitCause.ERROR
 
     def commands(self) -> Iterator[Action]:
         facts, is_refused = self.facts, isinstance(self.plain_resume, FsmError)
-        if self._accepts(Pause(actor="")):
+        if self._accepts(triggers.Pause(actor="")):
             yield outlook.pause(facts)
         if not is_refused:
             yield outlook.resume(facts, force=False)
         # Otherwise `force` is accepted too, but does no more than a plain resume.
-        if (is_refused or facts.cause is WaitCause.CANCELLED_BRANCHES) and self._accepts(
-            Resume(None, True, actor="")
-        ):
+        may_need_force = is_refused or facts.cause is WaitCause.CANCELLED_BRANCHES
+        if may_need_force and self._accepts(Resume(None, True, actor="")):
             yield outlook.resume(facts, force=True)
         if self._accepts(Resume(Outcome(Ending.RETURNED), False, actor=""), with_other_values=True):
             yield outlook.stand_in(facts)
@@ -185,19 +172,13 @@ class _Survey:
 
     def events(self) -> Iterator[Action]:
         """Guards may read the data and the actor, so they are reported and not evaluated."""
-        woken = self._try(Wake(actor="")) if self._has_due_timer(self.snapshot) else None
+        woken = self._try(triggers.Wake(actor="")) if self._has_due_timer(self.snapshot) else None
+        top = woken.after if isinstance(woken, Decision) else self.snapshot
         listening: dict[tuple[Table, str], None] = {}
-
-        def listen(catalog: Catalog, transaction: Transaction, each: Snapshot) -> list[str]:
-            is_passing_on = each.phase is not HELD and each.progress.join and each.progress.join.is_closing
-            if not (each.phase in ACTIVE or is_passing_on) or each.damage or self._has_due_timer(each):
-                return []
-            table = catalog.table_of(transaction, each)
-            if takes_events_now(table, each, transaction.now, self.trial):
+        for each in views.listeners(self.transaction, top, self._is_reached):
+            table = self.trial.catalog.table_of(self.transaction, each)
+            if takes_events_now(table, each, self.transaction.now, self.trial):
                 listening[table, each.state] = None
-            return views.events_of_branches(catalog, transaction, each, listen)
-
-        listen(self.catalog, self.transaction, woken.after if isinstance(woken, Decision) else self.snapshot)
         exits = [(table.definition, exit) for table, state in listening for exit in table.exits[state]]
         now = [exit.key for _, exit in exits if exit.kind == "on"]
         # No event has an empty name, and the refusal lists those that some state ahead has a row for.
@@ -208,6 +189,10 @@ class _Survey:
             if event in now or isinstance(answer, Decision | InvalidInput):
                 needs_data = isinstance(answer, InvalidInput)
                 yield from outlook.ways_to_give(event, self.table.definition, exits, needs_data=needs_data)
+
+    def _is_reached(self, each: Snapshot) -> bool:
+        is_passing_on = each.phase is not HELD and each.progress.join and each.progress.join.is_closing
+        return bool(each.phase in ACTIVE or is_passing_on) and not (each.damage or self._has_due_timer(each))
 
     def _has_due_timer(self, snapshot: Snapshot) -> bool:
         """It goes ahead of any event, although no worker has looked yet."""

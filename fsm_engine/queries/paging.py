@@ -1,5 +1,6 @@
 """What the lazy queries share: paging, cursors and limits."""
 
+import math
 import re
 import zlib
 from collections.abc import Callable, Iterator, Mapping
@@ -32,12 +33,16 @@ class Query(Generic[Item]):
         self._database = database
         self._limit = arguments.whole_number(given["limit"], "limit") if "limit" in given else None
         self._fixed = {name: read(given[name], name) for name, read in self._READERS.items() if name in given}
-        self._period = arguments.period(given.get("since"), given.get("until"))
+        self._period = {what: given[what] for what in ("since", "until") if what in given}
+        for what, moment in self._period.items():
+            arguments.moment(moment, what)
 
     def _filter(self, transaction: Transaction, now: Micros) -> dict[str, Any]:
         """`now` is what relative times count back from."""
-        since, until = self._period(now)
-        return self._fixed | {"since": since, "until": until}
+        period = {what: arguments.moment(moment, what, now) for what, moment in self._period.items()}
+        if period.get("since", -math.inf) > period.get("until", math.inf):
+            raise InvalidInput("since is later than until, so nothing can match")
+        return self._fixed | period
 
     def __iter__(self) -> Iterator[Item]:
         page = self.page()

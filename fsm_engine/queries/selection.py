@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from copy import copy
 from typing import Any, ClassVar, Self
 
+from fsm_engine import tracing
 from fsm_engine.clock import Micros
 from fsm_engine.machine.shown import shown
 from fsm_engine.machine.table import Table
@@ -139,4 +140,5 @@ class Selection(Query[Instance]):
         with self._database.read() as transaction:
             # What is started from now on is left alone, so a command ends.
             filter = self._filter(transaction, transaction.now) | {"last_uid": filters.newest_uid(transaction)}
-        return Bulk(self._catalog, filter, trigger, dry_run, gap).run(self._limit, progress)
+        with tracing.span(f"fsm bulk {trigger.name}", None, dry_run=dry_run):
+            return Bulk(self._catalog, filter, trigger, dry_run, gap).run(self._limit, progress)

@@ -49,8 +49,7 @@ def _check_page(catalog: Catalog, transaction: Transaction, page: list[Snapshot]
         history = histories[snapshot.uid]
         problems = [
             *_check_row(snapshot),
-            *_check_mailbox(snapshot, kept[snapshot.uid]),
-            *_check_undos(snapshot, owed[snapshot.uid], trees),
+            *_check_counts(snapshot, kept[snapshot.uid], owed[snapshot.uid], trees),
             *trees.check(snapshot),
             *_check_log(snapshot, history),
             *_check_checkpoints(history, finished[snapshot.uid]),
@@ -82,13 +81,9 @@ def _check_row(snapshot: Snapshot) -> Iterator[str]:
         yield f"it is {phase}, which does not fit its stored error"
 
 
-def _check_mailbox(snapshot: Snapshot, kept: int) -> Iterator[str]:
-    counted = sum(snapshot.progress.kept.values())
-    if counted != kept:
+def _check_counts(snapshot: Snapshot, kept: int, owed: int, trees: Trees) -> Iterator[str]:
+    if (counted := sum(snapshot.progress.kept.values())) != kept:
         yield f"it counts {counted} kept events, but its mailbox has {kept}"
-
-
-def _check_undos(snapshot: Snapshot, owed: int, trees: Trees) -> Iterator[str]:
     phase, counted = snapshot.phase, snapshot.progress.undos_owed
     is_handing_over = phase is Phase.COMPLETED and snapshot.uid in trees.with_messages
     if not is_handing_over and (counted != owed or (phase in FINAL and owed)):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from operator import attrgetter
 
 from fsm_engine.clock import Micros, to_datetime
 from fsm_engine.errors import NotFound, StorageError
@@ -28,28 +29,27 @@ _AT_REST = (Status.COMPLETED, Status.CANCELLED, Status.ERROR)
 
 def allowed_events(catalog: Catalog, transaction: Transaction, snapshot: Snapshot) -> list[str]:
     """Its own, and then those of its branches."""
-    is_cancelling = snapshot.progress.is_cancelling
-    own = () if is_cancelling else catalog.table_of(transaction, snapshot).nodes[snapshot.state].events
-    return list(dict.fromkeys([*own, *events_of_branches(catalog, transaction, snapshot, allowed_events)]))
+    tree = (each for each in listeners(transaction, snapshot, lambda _: True) if not each.progress.is_cancelling)
+    nodes = (catalog.table_of(transaction, each).nodes[each.state] for each in tree)
+    return list(dict.fromkeys(event for node in nodes for event in node.events))
 
 
-def events_of_branches(
-    catalog: Catalog,
-    transaction: Transaction,
-    snapshot: Snapshot,
-    events_of: Callable[[Catalog, Transaction, Snapshot], list[str]],
-) -> list[str]:
-    allowed: dict[str, None] = {}
-    join, after = snapshot.progress.join, -1
-    while join and (page := branches.branch_rows(transaction, snapshot.uid, join.visit, UNFINISHED, after, 500)):
+def listeners(
+    transaction: Transaction, top: Snapshot, is_reached: Callable[[Snapshot], bool]
+) -> Iterator[Snapshot]:
+    """The instance, and the branches at any depth that it would pass an event to."""
+    if not is_reached(top):
+        return
+    yield top
+    join, after = top.progress.join, -1
+    while join and (page := branches.branch_rows(transaction, top.uid, join.visit, UNFINISHED, after, 500)):
         for branch in sorted(
-            instances.bare_by_uids(transaction, [each.uid for each in page]), key=lambda each: each.uid
+            instances.bare_by_uids(transaction, [row.uid for row in page]), key=attrgetter("uid")
         ):
             # While a join is closing, only the branches whose cancel is pending take events.
             if branch.progress.cancel or not join.is_closing:
-                allowed |= dict.fromkeys(events_of(catalog, transaction, branch))
+                yield from listeners(transaction, branch, is_reached)
         after = page[-1].position
-    return list(allowed)
 
 
 def find(transaction: Transaction, id: str) -> Snapshot:
@@ -80,7 +80,7 @@ def context_at(transaction: Transaction, id: str, version: int) -> dict[str, dic
             input, variables = input | record.detail.get("input", {}), with_changes(variables, record.detail)
             if names := record.detail.get("renamed"):
                 steps, since = renamed_results(with_results_up_to(record.version - 1), names), record.version
-    repairs = reversed(audit.repairs_after(transaction, snapshot.uid, version))
+    repairs = reversed(audit.between(transaction, snapshot.uid, version + 1, snapshot.version, trigger="repair"))
     as_given = {
         each["visit"]: each["old"] for record in repairs for each in record.detail.get("results", {}).values()
     }

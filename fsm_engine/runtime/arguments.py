@@ -8,12 +8,14 @@ from collections.abc import Callable, Mapping
 from datetime import date
 from enum import StrEnum
 from functools import cache
-from typing import TypedDict
+from typing import Any, TypedDict, TypeVar
 
 from fsm_engine.clock import Micros, parse_time, span, to_micros
 from fsm_engine.durations import parse_duration, parse_rate
 from fsm_engine.errors import InvalidInput
 from fsm_engine.support.text import brief, composed, did_you_mean, is_printable, listing, storable, valid_name
+
+Parsed = TypeVar("Parsed")
 
 _LONGEST_TEXT = 255
 _LONGEST_NOTE = 10_000
@@ -36,11 +38,15 @@ def instance_id(value: object, what: str = "an instance's id") -> str:
     return composed(short_text(value, what))
 
 
-def name(value: object, what: str) -> str:
+def _parsed(parse: Callable[[Any], Parsed], value: object, what: str) -> Parsed:
     try:
-        return valid_name(short_text(value, what))
+        return parse(value)
     except ValueError as error:
         raise InvalidInput(f"{what}: {error}") from None
+
+
+def name(value: object, what: str) -> str:
+    return _parsed(valid_name, short_text(value, what), what)
 
 
 def optional_name(value: object, what: str) -> str | None:
@@ -52,10 +58,7 @@ def event_key(value: object) -> str | None:
 
 
 def duration(value: object, what: str) -> Micros:
-    try:
-        return span(parse_duration(value))
-    except ValueError as error:
-        raise InvalidInput(f"{what}: {error}") from None
+    return span(_parsed(parse_duration, value, what))
 
 
 def positive_duration(value: object, what: str) -> Micros:
@@ -95,10 +98,8 @@ def one_of(choices: type[StrEnum]) -> Callable[[object, str], str]:
     return read
 
 
-def moment(value: object, what: str) -> Callable[[Micros], Micros | None]:
-    """A date, a time, or a duration that counts back from the `now` that it is later given."""
-    if value is None:
-        return lambda now: None
+def moment(value: object, what: str, now: Micros = 0) -> Micros:
+    """A date, a time, or a duration that counts back from `now`."""
     text = value.strip() if isinstance(value, str) else ""
     if text.isdigit():
         raise InvalidInput(f"{what}: {text!r:.60} could be a date or a duration; write it as 2030-12-31, or as 2h")
@@ -106,32 +107,15 @@ def moment(value: object, what: str) -> Callable[[Micros], Micros | None]:
         raise InvalidInput(f"{what}: {text!r:.60} could be read day or month first; write it as 2030-12-31")
     try:
         if isinstance(value, date) or re.match(r"\d{4}[-/.T]|\d{8}T", text):
-            fixed = to_micros(parse_time(value))
-            return lambda now: fixed
-        ago = span(parse_duration(text.removesuffix("ago") or value))
+            return to_micros(parse_time(value))
+        return now - span(parse_duration(text.removesuffix("ago") or value))
     except ValueError as error:
         raise InvalidInput(f"{what} takes a date such as 2030-12-31, or a duration such as 2h: {error}") from None
-    return lambda now: now - ago
-
-
-def period(since: object, until: object) -> Callable[[Micros], tuple[Micros | None, Micros | None]]:
-    first, last = moment(since, "since"), moment(until, "until")
-
-    def at(now: Micros) -> tuple[Micros | None, Micros | None]:
-        start, end = first(now), last(now)
-        if start is not None and end is not None and start > end:
-            raise InvalidInput("since is later than until, so nothing can match")
-        return start, end
-
-    return at
 
 
 def gap_of_rate(rate: object) -> float:
     """The microseconds between two of "40/s", "100/min", "5/10s", or so many a second."""
-    try:
-        count, period = parse_rate(rate)
-    except ValueError as error:
-        raise InvalidInput(f"rate: {error}") from None
+    count, period = _parsed(parse_rate, rate, "rate")
     return period / count
 
 

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from fsm_engine import tracing
 from fsm_engine.errors import FsmError, InvalidTransition
 from fsm_engine.machine.branches.tree import IN_ERROR
 from fsm_engine.machine.commands.cancel import added_up
@@ -43,10 +42,6 @@ class Bulk:
     """The time, in microseconds, between the first attempts of the instances that it resumes."""
 
     def run(self, limit: int | None, progress: Callable[[int], object] | None) -> BulkResult:
-        with tracing.span(f"fsm bulk {self.trigger.name}", None, dry_run=self.dry_run):
-            return self._run(limit, progress)
-
-    def _run(self, limit: int | None, progress: Callable[[int], object] | None) -> BulkResult:
         database, batch = self.catalog.database, _Batch(0, 0)
         changed, skipped, stays = 0, dict[str, str](), list[FinishedStep]()
         while size := _BATCH if limit is None else min(_BATCH, limit - changed - len(skipped)):

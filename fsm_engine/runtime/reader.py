@@ -53,7 +53,6 @@ class StoreReader:
     finished_steps = _asks(finished_steps.of_tree, once=True)
     newest_debt = _asks(debts.newest)
     debt = _asks(debts.of_visit)
-    doubtful_debts = _asks(debts.doubtful)
     debts = _asks(debts.unpaid)
     overdue = _asks(given_up.overdue, once=True)
     given_up = _asks(given_up.of_instance)

@@ -123,14 +123,11 @@ def unborn(table: Table, id: str | None, input: dict[str, Value], labels: dict[s
 def _require_same(
     catalog: Catalog, transaction: Transaction, existing: Snapshot, process: str, request: Request
 ) -> None:
+    belongs = f"{request.place}the id {existing.id!r} belongs to"
     if existing.process != process:
-        raise AlreadyExists(
-            f"{request.place}the id {existing.id!r} belongs to an instance of {existing.process!r}"
-        )
+        raise AlreadyExists(f"{belongs} an instance of {existing.process!r}")
     if existing.link:
-        raise AlreadyExists(
-            f"{request.place}the id {existing.id!r} belongs to a child of {existing.link.parent_id!r}"
-        )
+        raise AlreadyExists(f"{belongs} a child of {existing.link.parent_id!r}")
     # Read as its first revision read it, so a repeated call still matches after a deploy.
     table = catalog.table(transaction, existing.process, existing.progress.first_revision or existing.revision)
     taken = f"{request.place}{existing.id!r} was already started with another input"

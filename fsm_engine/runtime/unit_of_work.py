@@ -4,15 +4,15 @@ from collections.abc import Iterator, Sequence
 
 from fsm_engine.errors import InvalidInput, InvalidTransition, StorageError
 from fsm_engine.machine.branches import inherited
-from fsm_engine.machine.branches.messages import is_being_cancelled
-from fsm_engine.machine.branches.tree import LIVE, UNFINISHED, BranchMessage, BranchStatus
+from fsm_engine.machine.branches.tree import LIVE, UNFINISHED, BranchMessage, BranchStatus, Order
 from fsm_engine.machine.commands.cancel_stages import Pending
 from fsm_engine.machine.decide import decide
 from fsm_engine.machine.decision import Decision
 from fsm_engine.machine.events.fire_and_send import Busy, NotTaken
 from fsm_engine.machine.instance import Snapshot
+from fsm_engine.machine.lifecycle import FINAL
 from fsm_engine.machine.reader import Arrivals, Routing
-from fsm_engine.machine.triggers import BaseTrigger, Fire, Send
+from fsm_engine.machine.triggers import BaseTrigger, Cancel, Fire, Send
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.reader import StoreReader
 from fsm_engine.store.alerts import alerts
@@ -26,7 +26,6 @@ from fsm_engine.store.writes import (
     given_up,
     inbox,
     instances,
-    renames,
 )
 from fsm_engine.store.writes.codec import WrittenByNewer
 
@@ -58,7 +57,9 @@ class UnitOfWork(StoreReader):
             raise WrittenByNewer(f"{snapshot.id!r} was written by a newer fsm-engine; upgrade this one")
         table = self.catalog.table_of(self.transaction, snapshot)
         damage = snapshot.damage or (snapshot.state not in table.nodes and "its state is not in its definition")
-        if damage and not is_being_cancelled(snapshot, trigger, messages):
+        if snapshot.phase not in FINAL and any(each.body is None for each in messages):
+            damage = damage or "a message from its parent or a branch cannot be read"
+        if damage and not _is_being_cancelled(snapshot, trigger, messages):
             raise StorageError(f"{snapshot.id!r} can only be cancelled: {damage}")
         arrivals = Arrivals(messages, has_more, self._taken)
         decision = decide(table, snapshot, trigger, self.transaction.now, self, arrivals)
@@ -113,6 +114,11 @@ class UnitOfWork(StoreReader):
             after = page[-1].position
 
 
+def _is_being_cancelled(instance: Snapshot, trigger: BaseTrigger, messages: Sequence[BranchMessage]) -> bool:
+    is_ordered = any(isinstance(each.body, Order) and each.body.verb == "cancel" for each in messages)
+    return instance.progress.is_cancelling or isinstance(trigger, Cancel) or is_ordered
+
+
 def _may_have_messages(snapshot: Snapshot) -> bool:
     return bool(snapshot.version and (snapshot.root_uid or snapshot.progress.join))
 
@@ -121,7 +127,6 @@ def apply(transaction: Transaction, decisions: Sequence[Decision], *, announces:
     """Write a batch of decisions, at most one for each instance, with one statement for each table."""
     decisions = flattened(decisions)
     instances.insert_new(transaction, [each.after for each in decisions if each.before.version == 0])
-    renames.write(transaction, decisions)
     checkpoints.write(transaction, decisions)
     instances.update_if_unchanged(transaction, [each for each in decisions if each.before.version > 0])
     audit.append(transaction, decisions)
@@ -137,9 +142,7 @@ def apply(transaction: Transaction, decisions: Sequence[Decision], *, announces:
 
 
 def flattened(decisions: Sequence[Decision]) -> Sequence[Decision]:
-    if not any(decision.others for decision in decisions):
-        return decisions
-    return [each for decision in decisions for each in decision.with_others()]
+    return [each for decision in decisions for each in (decision.with_others() if decision.others else [decision])]
 
 
 def _is_news(decision: Decision) -> bool:

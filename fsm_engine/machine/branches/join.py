@@ -14,17 +14,10 @@ from typing import Any
 from msgspec import field
 
 from fsm_engine.clock import Micros
-from fsm_engine.machine.branches.tree import (
-    CANCELLED,
-    FAILED,
-    LIVE,
-    STUCK,
-    UNSUCCESSFUL,
-    BranchRow,
-    BranchStatus,
-    Order,
-)
+from fsm_engine.machine.branches.tree import UNSUCCESSFUL, BranchRow, BranchStatus, Order
 from fsm_engine.machine.state_table import Case, StateTable, Stored, ____
+
+_MAY_GO_ON = (BranchStatus.LIVE, BranchStatus.FAILED, BranchStatus.STUCK)
 
 
 class Waiting(Case, frozen=True):
@@ -91,6 +84,10 @@ class Join(Stored):
     def count(self, *statuses: BranchStatus) -> int:
         return sum(self.counts.get(status, 0) for status in statuses)
 
+    def add(self, status: BranchStatus, count: int) -> None:
+        counts = {**self.counts, status: self.count(status) + count}
+        self.counts = {each: count for each, count in counts.items() if count}
+
     @property
     def is_closing(self) -> bool:
         """Its unfinished branches are being cancelled."""
@@ -102,9 +99,9 @@ class Join(Stored):
 
     @property
     def has_too_many_cancelled(self) -> bool:
-        return self.size - self.count(CANCELLED) < self.needed
+        return self.size - self.count(BranchStatus.CANCELLED) < self.needed
 
     @property
     def is_beyond_retrying(self) -> bool:
         """A plain resume of the branches would change nothing."""
-        return not self.is_closing and self.is_hopeless and not self.count(LIVE, FAILED, STUCK)
+        return not self.is_closing and self.is_hopeless and not self.count(*_MAY_GO_ON)

@@ -1,20 +1,16 @@
 """Messages between parents and branches. Every decision reads its messages first, and reports last."""
 
-from collections.abc import Sequence
-
-from fsm_engine.errors import StorageError
 from fsm_engine.machine import lifecycle
 from fsm_engine.machine.branches import orders, tally
-from fsm_engine.machine.branches.tree import LIVE, STUCK, BranchMessage, BranchStatus, Order, Report, Taken
+from fsm_engine.machine.branches.tree import LIVE, STUCK, BranchStatus, Order, Report, Taken
 from fsm_engine.machine.commands import cancel, pause, resume
 from fsm_engine.machine.commands.cancel_stages import Done
 from fsm_engine.machine.draft import ENGINE, Draft
 from fsm_engine.machine.events import mailbox
 from fsm_engine.machine.failures import BRANCH_CANCELLED, Failure, Notice
-from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.lifecycle import FINAL, Phase
 from fsm_engine.machine.steps import notices
-from fsm_engine.machine.triggers import BaseTrigger, Cancel
+from fsm_engine.machine.triggers import Cancel
 from fsm_engine.models import Trigger
 from fsm_engine.values import size_of
 
@@ -31,12 +27,8 @@ def read(draft: Draft) -> None:
     draft.decision.messages_read = [message.seq for message in messages]
     if draft.phase in FINAL:
         return
-    if any(each.body is None for each in messages) and not is_being_cancelled(
-        draft.instance, draft.trigger, messages
-    ):
-        raise StorageError("a message from its parent or a branch cannot be read")
     if join := progress.join:
-        tally.tally(draft, join, messages)
+        tally.tally(draft, join)
         is_mended = draft.has_recovered and not join.is_hopeless
         is_unstuck = join.count(LIVE) or not join.count(STUCK)
         if progress.is_blocked_by_branch and (is_unstuck if join.is_closing else is_mended):
@@ -50,12 +42,6 @@ def read(draft: Draft) -> None:
             mailbox.note_taken(draft, message.body)
         elif isinstance(message.body, Notice):
             notices.raise_if_cancelled(draft, message.body)
-
-
-def is_being_cancelled(instance: Snapshot, trigger: BaseTrigger, messages: Sequence[BranchMessage]) -> bool:
-    """Which goes ahead even if something of the instance cannot be read."""
-    is_ordered = any(isinstance(each.body, Order) and each.body.verb == "cancel" for each in messages)
-    return instance.progress.is_cancelling or isinstance(trigger, Cancel) or is_ordered
 
 
 def _obey(draft: Draft, order: Order) -> None:

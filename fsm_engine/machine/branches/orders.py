@@ -66,9 +66,8 @@ def restate(
     draft: Draft, join: Join, row: BranchRow, status: BranchStatus, failure: Failure | None = None
 ) -> BranchRow:
     changed = BranchRow(row.position, row.uid, row.id, status, failure)
-    counts = {**join.counts, row.status: join.count(row.status) - 1}
-    counts[status] = counts.get(status, 0) + 1
-    join.counts = {each: count for each, count in counts.items() if count}
+    join.add(row.status, -1)
+    join.add(status, 1)
     draft.decision.branch_rows[join.visit, row.position] = changed
     if join.first_failed and join.first_failed.position == row.position:
         join.first_failed = None

@@ -28,7 +28,7 @@ _LONGEST_STEM = 120
 
 def open_join(draft: Draft, fan_out: FanOut) -> Join:
     """Work out which branches there will be. None of them starts yet."""
-    scope, state = draft.scope(), draft.instance.state
+    scope, state, deepest = draft.scope(), draft.instance.state, draft.table.limits.depth
     items = _items(draft, fan_out, scope)
     quorum = fan_out.join(scope)
     needed = len(items) if quorum == "all" else 1 if quorum == "any" else _whole_number(quorum, "join")
@@ -36,10 +36,8 @@ def open_join(draft: Draft, fan_out: FanOut) -> Join:
         raise Halt.named(
             "QuorumTooLarge", f"`join` of {state!r} needs {needed:,} to complete, but it has {len(items):,}"
         )
-    if items and _depth(draft) > draft.table.limits.depth:
-        raise Halt.named(
-            "TooDeep", f"{state!r} would nest children deeper than the limit of {draft.table.limits.depth}"
-        )
+    if items and _depth(draft) > deepest:
+        raise Halt.named("TooDeep", f"{state!r} would nest children deeper than the limit of {deepest}")
     most_live = _whole_number(fan_out.max_parallel(scope), "max_parallel") if fan_out.items else len(items)
     stage, digest = Waiting() if needed else Met(draft.now), inherited.freeze(draft.decision, items)
     join = Join(state, draft.progress.visit, stage, len(items), needed, most_live, digest)
@@ -134,7 +132,7 @@ def _retry(draft: Draft, join: Join, room: int) -> None:
         if row.status is CANCELLED:
             # The branch that replaces it takes its row, and is counted already.
             del draft.decision.branch_rows[join.visit, row.position]
-            join.counts = {**join.counts, LIVE: join.count(LIVE) - 1}
+            join.add(LIVE, -1)
         else:
             draft.decision.messages.append((row.uid, replace(order, after=-1)))
             order = replace(order, not_before=round(order.not_before + order.gap))
@@ -166,7 +164,7 @@ def _start(draft: Draft, join: Join, positions: list[int]) -> None:
             return
     else:
         _start_branches(draft, join, fan_out, {position: items[position] for position in positions})
-    join.counts = {**join.counts, LIVE: join.count(LIVE) + len(positions)}
+    join.add(LIVE, len(positions))
 
 
 def _start_branches(draft: Draft, join: Join, fan_out: FanOut, items: dict[int, Value]) -> None:

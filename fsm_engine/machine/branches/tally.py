@@ -1,52 +1,40 @@
 """Counting the branches' reports, and what a join comes to."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 
 from msgspec.structs import replace
 
-from fsm_engine.machine.branches import orders
+from fsm_engine.machine.branches import orders, tree
 from fsm_engine.machine.branches.join import Join, OutOfReach, Waiting
-from fsm_engine.machine.branches.tree import (
-    COUNTED,
-    STUCK,
-    SURPLUS,
-    UNFINISHED,
-    UNSUCCESSFUL,
-    BranchMessage,
-    BranchRow,
-    BranchStatus,
-    Report,
-)
+from fsm_engine.machine.branches.tree import COUNTED, STUCK, SURPLUS, UNFINISHED, BranchRow, BranchStatus, Report
 from fsm_engine.machine.draft import Draft
-from fsm_engine.machine.failures import Failure, Halt
+from fsm_engine.machine.failures import Halt
 from fsm_engine.machine.steps import calls, checkpoints, undo
 from fsm_engine.machine.steps.attempts import Checkpointed, Work
 from fsm_engine.values import Value
 
 
-def tally(draft: Draft, join: Join, messages: Sequence[BranchMessage]) -> None:
+def tally(draft: Draft, join: Join) -> None:
     """Exactly the first completions count, in the order in which they were reported."""
-    reports = [(each, each.body) for each in messages if isinstance(each.body, Report)]
+    reports = [(each, each.body) for each in draft.arrivals.messages if isinstance(each.body, Report)]
     reports = [(message, report) for message, report in reports if report.visit == join.visit]
     if not reports:
         return
     positions = tuple(report.position for _, report in reports)
-    branch_rows = {
-        each.position: each for each in draft.reader.branch_rows_at(draft.instance.uid, join.visit, positions)
-    }
+    rows = {each.position: each for each in draft.reader.branch_rows_at(draft.instance.uid, join.visit, positions)}
     for message, report in reports:
-        row, status = branch_rows[report.position], report.status
+        row, status = rows[report.position], report.status
         if row.uid != message.sender or row.status not in UNFINISHED:
             continue
         if status is COUNTED:
             status = COUNTED if isinstance(join.stage, Waiting | OutOfReach) else SURPLUS
             undo.adopt(draft, row.uid, report, is_urgent=status is SURPLUS)
-        row = branch_rows[report.position] = orders.restate(draft, join, row, status, report.failure)
+        row = rows[report.position] = orders.restate(draft, join, row, status, report.failure)
         draft.count_branches(_LOGGED_AS.get(status, "failed"))
         draft.has_recovered |= report.has_recovered
         if report.has_rested:
             draft.rest()
-        if status in UNSUCCESSFUL:
+        if status in tree.UNSUCCESSFUL:
             join.has_abandoned |= report.is_abandoned
             join.first_failed = join.first_failed or row
         elif status is COUNTED and isinstance(join.stage, Waiting | OutOfReach):
@@ -66,7 +54,7 @@ _LOGGED_AS = {
 
 
 def first_failed(draft: Draft, join: Join) -> BranchRow:
-    join.first_failed = join.first_failed or first_of(draft, join, UNSUCCESSFUL)
+    join.first_failed = join.first_failed or first_of(draft, join, tree.UNSUCCESSFUL)
     return join.first_failed
 
 
@@ -77,15 +65,11 @@ def first_of(draft: Draft, join: Join, statuses: Collection[BranchStatus]) -> Br
     return page[0]
 
 
-def failure_of(row: BranchRow) -> Failure:
-    assert row.failure is not None
-    return row.failure
-
-
 def blocked_by(draft: Draft, join: Join, row: BranchRow) -> Halt:
     join.first_failed = row
     draft.unrecorded["branch"] = row.id
-    return Halt(replace(failure_of(row), branch=row.id))
+    assert row.failure is not None
+    return Halt(replace(row.failure, branch=row.id))
 
 
 def have_ended(draft: Draft, join: Join) -> bool:

@@ -114,6 +114,5 @@ Body = Order | Report | Taken | Notice
 class BranchMessage:
     seq: int
     sender: int
-    sent_at: Micros
     body: Body | Literal["newer"] | None
     """None if it is damaged."""

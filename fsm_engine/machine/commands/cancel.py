@@ -79,24 +79,19 @@ def _overtaken(draft: Draft) -> list[Notice]:
 
 
 def _say_what_stays(draft: Draft) -> None:
-    decision, progress = draft.decision, draft.progress
-    finished: list[tuple[FinishedStep, bool]] = []
+    decision, progress, table = draft.decision, draft.progress, draft.table
+    to_undo, stays = list[FinishedStep](), list[FinishedStep]()
     for each, is_own_debt in draft.reader.finished_steps(draft.instance.uid):
         is_forgiven = decision.debts_forgiven and (is_own_debt or not progress.join)
-        finished.append((each, is_own_debt is not None and not is_forgiven))
-    owed = {debt.visit for debt in decision.debts_added}
+        (stays if progress.skips_undo or is_own_debt is None or is_forgiven else to_undo).append(each)
+    owed = () if progress.skips_undo else {debt.visit for debt in decision.debts_added}
     for new in decision.checkpoints:
-        work, node = new.work, draft.table.nodes.get(new.work.state)
+        work, node = new.work, table.nodes.get(new.work.state)
         if work.kind == "run" and not (node and node.fan_out):
-            state = f"{draft.table.path}/{work.state}" if draft.table.path else work.state
-            finished.append(
-                (
-                    FinishedStep(process=draft.table.process, state=state, step=new.step, count=1),
-                    work.visit in owed,
-                )
-            )
-    decision.to_undo = added_up(each for each, is_owed in finished if is_owed and not progress.skips_undo)
-    decision.stays = added_up(each for each, is_owed in finished if progress.skips_undo or not is_owed)
+            state = f"{table.path}/{work.state}" if table.path else work.state
+            each = FinishedStep(process=table.process, state=state, step=new.step, count=1)
+            (to_undo if work.visit in owed else stays).append(each)
+    decision.to_undo, decision.stays = added_up(to_undo), added_up(stays)
     if decision.stays:
         draft.open_record.detail["stays"] = [each.model_dump() for each in decision.stays]
 

@@ -82,7 +82,7 @@ def _move(old: Table, new: Table, draft: Draft, trigger: Revise, names: Names) -
             raise _WouldLose(f"would do the work of {state!r} again, under a new key; that is for `repair` to do")
     _keep_work(new, draft, state)
     _keep_branches(old, new, draft, state)
-    debts = draft.reader.debts(instance.uid) if progress.undos_owed else ()
+    debts = draft.reader.debts([instance.uid]) if progress.undos_owed else ()
     for owed in sorted({debt.state for debt in debts if debt.origin == instance.uid}):
         node = new.nodes.get(names.get(owed, owed))
         if _loses_an_undo(old.nodes.get(owed), node, progress.owes_doubts):

@@ -75,12 +75,9 @@ def known_state(table: Table, state: str) -> str:
 def set_vars(draft: Draft, given: object) -> None:
     if given is None:
         return
-    values = _mapping(given, "vars", draft.table)
-    for name in values.keys() - draft.table.variables:
-        hint = (
-            did_you_mean(name, draft.table.variables)
-            or f"; the variables are: {listing(sorted(draft.table.variables))}"
-        )
+    values, known = _mapping(given, "vars", draft.table), draft.table.variables
+    for name in values.keys() - known:
+        hint = did_you_mean(name, known) or f"; the variables are: {listing(sorted(known))}"
         raise InvalidInput(f"vars.{name}: {draft.table.process!r} has no such variable{hint}")
     try:
         visits.assign(draft, visits.prepare(draft, {"set": values}))

@@ -48,8 +48,7 @@ def begin_or_queue(draft: Draft, work: Work) -> None:
     policy = owner.policy(work)
     move = _beside_overdue_attempts(draft, work, policy)
     if move is None:
-        draft.record_attempt()
-        draft.move("back off")
+        draft.stop_at("back off")
         return
     assert isinstance(work.stage, Queued | BackingOff | LookupDue)
     step = qualified(owner.process, policy.step)

@@ -1,7 +1,5 @@
 """The outcome of an attempt that was given up. A success counts, wherever the instance is by now."""
 
-from typing import Any
-
 from msgspec.structs import replace
 
 from fsm_engine.machine.branches.tree import Order
@@ -12,6 +10,7 @@ from fsm_engine.machine.steps import checkpoints, notices, undo
 from fsm_engine.machine.steps.attempts import NOBODY, Checkpointed, Effect, GivenUp, Work
 from fsm_engine.machine.triggers import Ending, Outcome
 from fsm_engine.models import Trigger
+from fsm_engine.values import Value
 
 
 def hear(draft: Draft, token: str, outcome: Outcome) -> None:
@@ -64,9 +63,8 @@ def _after_its_visit(draft: Draft, attempt: GivenUp, outcome: Outcome) -> None:
         return
     if outcome.ending is Ending.RETURNED and draft.phase not in FINAL:
         work = Work("run", attempt.state, attempt.visit, Checkpointed(), attempt.key)
-        checkpoints.store(
-            draft, replace(work, attempt=attempt.attempt, began_at=attempt.began_at), outcome.result, attempt.step
-        )
+        work.attempt, work.began_at = attempt.attempt, attempt.began_at
+        checkpoints.store(draft, work, outcome.result, attempt.step)
     if why_too_late:
         notices.late_success(draft, attempt, outcome, why_too_late)
     elif node and node.undo and not draft.progress.skips_undo:
@@ -122,7 +120,5 @@ def _why_too_late(draft: Draft, attempt: GivenUp, *, is_repeat: bool = False) ->
 
 def _record(draft: Draft, attempt: GivenUp, outcome: Outcome) -> None:
     if draft.phase not in FINAL:
-        facts: dict[str, Any] = (
-            {"error": outcome.failure.shown()} if outcome.failure else {"result": outcome.result}
-        )
+        facts: Value = {"error": outcome.failure.shown()} if outcome.failure else {"result": outcome.result}
         draft.record(Trigger.LATE, step=attempt.step, attempt=attempt.attempt, **facts)

@@ -77,7 +77,7 @@ def forgive(draft: Draft, *, even_urgent: bool = False) -> None:
     added = [debt for debt in decision.debts_added if debt.status != "paid"]
     if progress.owes_doubts:
         doubts = [debt for debt in added if debt.effect is not Effect.RECORDED]
-        for debt in draft.reader.doubtful_debts([draft.instance.uid, *decision.adopted]):
+        for debt in draft.reader.debts([draft.instance.uid, *decision.adopted], only_doubtful=True):
             is_urgent = decision.adopted.get(debt.holder, debt.status == "urgent")
             if debt.seq not in decision.debts_removed and (even_urgent or not is_urgent):
                 doubts.append(debt)

@@ -9,8 +9,7 @@ from msgspec.structs import asdict
 from fsm_engine.clock import Micros
 from fsm_engine.machine.decision import Decision
 from fsm_engine.machine.instance import Snapshot
-from fsm_engine.machine.shown import model_of
-from fsm_engine.models import ABOUT_EFFECTS, Alert, AlertKind
+from fsm_engine.models import ABOUT_EFFECTS, Alert, AlertKind, model_of
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.db.portable import among
 from fsm_engine.store.reads import search

@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from fsm_engine.clock import Micros, earliest
-from fsm_engine.machine.shown import model_of
-from fsm_engine.models import AlertKind, Result
+from fsm_engine.models import AlertKind, Result, model_of
 from fsm_engine.store.alerts.alerts import IS_OPEN
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.reads.filters import conditions, page_query

@@ -7,8 +7,7 @@ import sqlalchemy as sa
 
 from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.lifecycle import SHOWN_AS
-from fsm_engine.machine.shown import model_of
-from fsm_engine.models import Group, Status
+from fsm_engine.models import Group, Status, model_of
 from fsm_engine.store.alerts.alerts import IS_OPEN
 from fsm_engine.store.db.database import Database, Transaction
 from fsm_engine.store.reads import search

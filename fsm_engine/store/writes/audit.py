@@ -6,8 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from fsm_engine.machine.decision import Decision, Record
-from fsm_engine.machine.shown import model_of
-from fsm_engine.models import AuditRecord
+from fsm_engine.models import AuditRecord, model_of
 from fsm_engine.store.db.database import Row, Transaction
 from fsm_engine.store.db.portable import among
 from fsm_engine.store.tables import AUDIT, INSTANCES, row_of
@@ -16,12 +15,8 @@ from fsm_engine.values import decode, encode
 WITH_OWNERS = sa.select(AUDIT, INSTANCES.c.id.label("instance_id"), INSTANCES.c.process).join_from(
     AUDIT, INSTANCES, INSTANCES.c.uid == AUDIT.c.instance_uid
 )
-_OF_INSTANCES = WITH_OWNERS.where(among(AUDIT.c.instance_uid, "uids")).order_by(
-    AUDIT.c.instance_uid, AUDIT.c.version
-)
-_ONE = sa.select(AUDIT).where(
-    AUDIT.c.instance_uid == sa.bindparam("uid"), AUDIT.c.version == sa.bindparam("version")
-)
+_c = AUDIT.c
+_OF_INSTANCES = WITH_OWNERS.where(among(_c.instance_uid, "uids")).order_by(_c.instance_uid, _c.version)
 
 
 def append(transaction: Transaction, decisions: Sequence[Decision]) -> None:
@@ -30,7 +25,7 @@ def append(transaction: Transaction, decisions: Sequence[Decision]) -> None:
 
 def holds(transaction: Transaction, uid: int, record: Record) -> bool:
     """Whether this very record was committed."""
-    stored = transaction.run(_ONE, uid=uid, version=record.version).first()
+    stored = transaction.run(sa.select(AUDIT).filter_by(instance_uid=uid, version=record.version)).first()
     return stored is not None and _row(uid, record).items() <= stored._asdict().items()
 
 
@@ -46,14 +41,9 @@ def histories(transaction: Transaction, uids: Collection[int]) -> dict[int, list
     return found
 
 
-def between(transaction: Transaction, uid: int, first: int, last: int) -> list[AuditRecord]:
-    versions = AUDIT.c.version.between(first, last)
-    return [shown(row) for row in transaction.run(_OF_INSTANCES.where(versions), uids=[uid])]
-
-
-def repairs_after(transaction: Transaction, uid: int, version: int) -> list[AuditRecord]:
-    later = AUDIT.c.version > version, AUDIT.c.trigger == "repair"
-    return [shown(row) for row in transaction.run(_OF_INSTANCES.where(*later), uids=[uid])]
+def between(transaction: Transaction, uid: int, first: int, last: int, **columns: str) -> list[AuditRecord]:
+    wanted = _c.version.between(first, last), *(_c[name] == value for name, value in columns.items())
+    return [shown(row) for row in transaction.run(_OF_INSTANCES.where(*wanted), uids=[uid])]
 
 
 def moves(transaction: Transaction, uid: int) -> list[tuple[str | None, str, str, bool]]:

@@ -18,7 +18,7 @@ _c = BRANCH_MESSAGES.c
 _KINDS: dict[str, type[Body]] = {"order": Order, "report": Report, "taken": Taken, "notice": Notice}
 _NAMES = {kind: name for name, kind in _KINDS.items()}
 _ADDRESSED_TO = (
-    sa.select(_c.instance_uid, _c.seq, _c.sender_uid, _c.sent_at, _c.kind, _c.body)
+    sa.select(_c.instance_uid, _c.seq, _c.sender_uid, _c.kind, _c.body)
     .where(among(_c.instance_uid, "uids"))
     .order_by(_c.seq)
     .limit(sa.bindparam("most"))
@@ -30,8 +30,8 @@ _PARK = BRANCH_MESSAGES.update().where(among(_c.instance_uid, "uids")).values(is
 def addressed_to(transaction: Transaction, uids: Collection[int], most: int) -> dict[int, list[BranchMessage]]:
     """The oldest, by recipient. The caller has locked the recipients."""
     found: dict[int, list[BranchMessage]] = {uid: [] for uid in uids}
-    for uid, seq, sender, sent_at, kind, body in transaction.fetch(_ADDRESSED_TO, uids=uids, most=most):
-        found[uid].append(BranchMessage(seq, sender, sent_at, _body(kind, body)))
+    for uid, seq, sender, kind, body in transaction.fetch(_ADDRESSED_TO, uids=uids, most=most):
+        found[uid].append(BranchMessage(seq, sender, _body(kind, body)))
     return found
 
 

@@ -23,9 +23,6 @@ _output = sa.select(VALUES.c.value).where(VALUES.c.instance_uid == _c.branch_uid
 _OUTPUTS = sa.select(_c.position, _output.scalar_subquery()).where(
     *_of_visit, sa.or_(_c.status == COUNTED.value, among(_c.position, "also"))
 )
-_FRAME = sa.select(FRAMES.c.value).where(
-    FRAMES.c.instance_uid == sa.bindparam("uid"), FRAMES.c.digest == sa.bindparam("digest")
-)
 
 
 @cache
@@ -58,7 +55,7 @@ def outputs(transaction: Transaction, uid: int, visit: int, also: Collection[int
 
 
 def frame(transaction: Transaction, uid: int, digest: str) -> str | None:
-    return transaction.run(_FRAME, uid=uid, digest=digest).scalar()
+    return transaction.run(sa.select(FRAMES.c.value).filter_by(instance_uid=uid, digest=digest)).scalar()
 
 
 def write(transaction: Transaction, decisions: Sequence[Decision]) -> None:

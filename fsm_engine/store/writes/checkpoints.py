@@ -1,14 +1,13 @@
 """Finished steps, and the arguments of every visit."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import sqlalchemy as sa
 
 from fsm_engine.machine.decision import Decision, Finished
 from fsm_engine.machine.reader import Provenance
-from fsm_engine.machine.shown import model_of
-from fsm_engine.models import Checkpoint
+from fsm_engine.models import Checkpoint, model_of
 from fsm_engine.store.db.database import Row, Transaction
 from fsm_engine.store.db.portable import among
 from fsm_engine.store.tables import ARGUMENTS, AUDIT, CHECKPOINTS, DEBTS, row_of
@@ -25,11 +24,8 @@ _SUPERSEDE = CHECKPOINTS.update().where(_is_read_as).values(read_as=None)
 _CORRECT = CHECKPOINTS.update().where(_is_of_visit).values(result=sa.bindparam("text"))
 _OF_INSTANCES = sa.select(CHECKPOINTS, _args).where(among(_c.instance_uid, "uids")).order_by(_c.version)
 _ARGUMENTS = sa.select(_a.args).where(_a.instance_uid == _uid, _a.visit == _number)
-_RESULT = (
-    sa.select(_c.result)
-    .where(_is_of_visit)
-    .union_all(sa.select(DEBTS.c.result).where(DEBTS.c.origin_uid == _uid, DEBTS.c.visit == _number))
-)
+_found = sa.select(DEBTS.c.result).where(DEBTS.c.origin_uid == _uid, DEBTS.c.visit == _number)
+_RESULT = sa.select(_c.result).where(_is_of_visit).union_all(_found)
 _WITH_RECORD = sa.select(_c.visit, AUDIT.c.detail).where(
     AUDIT.c.instance_uid == _c.instance_uid, AUDIT.c.version == _c.version
 )
@@ -39,6 +35,8 @@ def write(transaction: Transaction, decisions: Sequence[Decision]) -> None:
     rows, superseded, arguments = [], [], []
     for decision in decisions:
         uid = decision.after.uid
+        if decision.renamed:
+            _rename(transaction, uid, decision.renamed)
         for visit, args in decision.arguments.items():
             if args:
                 arguments.append({"instance_uid": uid, "visit": visit, "args": encode(args)})
@@ -63,6 +61,16 @@ def _row(uid: int, finished: Finished, read_as: str | None) -> Row:
     )
 
 
+def _rename(transaction: Transaction, uid: int, names: Mapping[str, str]) -> None:
+    latest = _c.instance_uid == uid, _c.read_as.is_not(None)
+    found = transaction.run(sa.select(_c.read_as, _c.visit).where(*latest).order_by(_c.visit))
+    visits = {names.get(name, name): visit for name, visit in found}
+    # In two goes, or two states that swap their names would meet in the unique index.
+    transaction.run(CHECKPOINTS.update().where(*latest).values(read_as=None))
+    of_run = {"where_instance_uid": uid, "where_kind": "run"}
+    transaction.update(CHECKPOINTS, [of_run | {"where_visit": at, "read_as": name} for name, at in visits.items()])
+
+
 def arguments(transaction: Transaction, uid: int, visit: int) -> dict[str, Value]:
     return next((decode(text) for (text,) in transaction.fetch(_ARGUMENTS, uid=uid, number=visit)), {})
 
@@ -78,9 +86,8 @@ def provenance(transaction: Transaction, uid: int, visit_or_state: int | str) ->
     if row is None:
         return None
     detail = decode(row.detail)
-    return Provenance(
-        row.visit, "by_hand" in detail, "found_by_lookup" in detail and "attempts_in_doubt" not in detail
-    )
+    by_lookup = "found_by_lookup" in detail and "attempts_in_doubt" not in detail
+    return Provenance(row.visit, "by_hand" in detail, by_lookup)
 
 
 def of_instances(transaction: Transaction, uids: Collection[int]) -> dict[int, list[Checkpoint]]:

@@ -46,7 +46,7 @@ CLAIM_POOLED = _first_unlocked(_c.ready_at, _c.uid).where(_runnable, _c.pool == 
 _pool = POOLS.c
 _wanted_at = _soonest(_c.ready_at, _runnable, _c.pool == _pool.name).correlate(POOLS)
 _LOCK_POOLS = (
-    sa.select(_pool.name, _pool.concurrency, _pool.rate, _pool.gap, _pool.slack, _pool.next_at)
+    sa.select(_pool.name, *pools.ALLOWANCE, _pool.next_at)
     .where(_pool.next_at <= sa.bindparam("now"), _wanted_at <= sa.bindparam("now"))
     .with_for_update(skip_locked=True, of=POOLS)
 )

@@ -4,8 +4,7 @@ Each is JSON with the fields that differ from their defaults. Users' values have
 """
 
 import re
-from functools import cache
-from typing import Any, TypeVar, cast
+from typing import TypeVar
 
 import msgspec
 
@@ -21,26 +20,19 @@ FORMAT = 2
 UNREADABLE = (Undecodable, msgspec.DecodeError)
 """What reading damaged text raises."""
 
-_ENCODER = msgspec.json.Encoder()
-
 
 class WrittenByNewer(StorageError):
     """During a deploy, newer code may store what this code does not know. It is not damage."""
 
 
 def dump(state: Stored) -> str:
-    return _ENCODER.encode(state).decode()
+    return msgspec.json.encode(state).decode()
 
 
 def load(kind: type[Kind], text: str) -> Kind:
     try:
-        return cast(Kind, _decoder(kind).decode(text))
+        return msgspec.json.decode(text, type=kind)
     except msgspec.ValidationError as error:
         if re.match("Object contains unknown field|Invalid (enum )?value", str(error)):
             raise WrittenByNewer(f"what is stored needs a newer fsm-engine: {error}") from None
         raise
-
-
-@cache
-def _decoder(kind: type) -> msgspec.json.Decoder[Any]:
-    return msgspec.json.Decoder(kind)

@@ -16,7 +16,7 @@ from fsm_engine.values import decode, encode
 _c = DEBTS.c
 _is_unpaid = sa.or_(_c.status == "owed", _c.status == "urgent")
 _DEBTS = sa.select(DEBTS)
-_UNPAID = _DEBTS.where(_c.instance_uid == sa.bindparam("uid"), _is_unpaid)
+_UNPAID = _DEBTS.where(among(_c.instance_uid, "uids"), _is_unpaid)
 # A search for each status, so that neither has to sort.
 _newest = [
     sa.select(sa.func.max(_c.seq))
@@ -28,13 +28,10 @@ _newest = [
 _NEWEST_URGENT = _DEBTS.where(_c.seq == _newest[0])
 _NEWEST = _DEBTS.where(_c.seq.in_(_newest)).order_by(_c.seq.desc())
 _OF_VISIT = _DEBTS.where(_c.origin_uid == sa.bindparam("origin"), _c.visit == sa.bindparam("number"))
-_DOUBTFUL = _DEBTS.where(among(_c.instance_uid, "uids"), _is_unpaid, _c.effect != int(Effect.RECORDED))
+_DOUBTFUL = _UNPAID.where(_c.effect != int(Effect.RECORDED))
 _REMOVE = DEBTS.delete().where(among(_c.seq, "seqs"))
-_ADOPT = (
-    DEBTS.update()
-    .where(among(_c.instance_uid, "branches"), _is_unpaid)
-    .values(instance_uid=sa.bindparam("uid"), status=sa.bindparam("new_status"))
-)
+_of_branches = DEBTS.update().where(among(_c.instance_uid, "branches"), _is_unpaid)
+_ADOPT = _of_branches.values(instance_uid=sa.bindparam("uid"), status=sa.bindparam("new_status"))
 _FORGIVE = DEBTS.delete().where(among(_c.instance_uid, "uids"), among(_c.status, "statuses"))
 
 
@@ -48,12 +45,8 @@ def of_visit(transaction: Transaction, origin: int, visit: int) -> Debt | None:
     return next(map(_debt, transaction.fetch(_OF_VISIT, origin=origin, number=visit)), None)
 
 
-def unpaid(transaction: Transaction, uid: int) -> list[Debt]:
-    return [_debt(row) for row in transaction.fetch(_UNPAID, uid=uid)]
-
-
-def doubtful(transaction: Transaction, holders: Sequence[int]) -> list[Debt]:
-    return [_debt(row) for row in transaction.fetch(_DOUBTFUL, uids=holders)]
+def unpaid(transaction: Transaction, holders: Sequence[int], only_doubtful: bool = False) -> list[Debt]:
+    return [_debt(row) for row in transaction.fetch(_DOUBTFUL if only_doubtful else _UNPAID, uids=holders)]
 
 
 def _debt(row: Sequence[Any]) -> Debt:
@@ -65,6 +58,9 @@ def write(transaction: Transaction, decisions: Sequence[Decision]) -> None:
     if removed := [seq for each in decisions for seq in each.debts_removed]:
         transaction.change(_REMOVE, seqs=removed)
     for decision in decisions:
+        if decision.renamed:
+            state = sa.case(dict(decision.renamed), value=_c.state, else_=_c.state)
+            transaction.run(DEBTS.update().where(_c.origin_uid == decision.after.uid).values(state=state))
         for urgency in set(decision.adopted.values()):
             branches = [uid for uid, is_urgent in decision.adopted.items() if is_urgent is urgency]
             status = "urgent" if urgency else "owed"

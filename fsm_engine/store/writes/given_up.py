@@ -15,7 +15,8 @@ _c = GIVEN_UP.c
 _is_unreleased, _is_named = _c.running_until.is_not(None), among(_c.token, "tokens")
 IS_RUNNING = _c.running_until > sa.bindparam("now")
 _OF_INSTANCE = sa.select(GIVEN_UP).where(_c.instance_uid == sa.bindparam("uid")).order_by(_c.version)
-_OVERDUE = sa.select(GIVEN_UP).where(among(_c.holder_uid, "uids"), _is_unreleased).order_by(_c.began_at, _c.key)
+_is_overdue = sa.and_(among(_c.holder_uid, "uids"), _is_unreleased)
+_OVERDUE = sa.select(GIVEN_UP).where(_is_overdue).order_by(_c.began_at, _c.key)
 _until = sa.bindparam("until", type_=sa.BigInteger)
 _unlocked = sa.select(_c.token).where(_is_named, _is_unreleased).with_for_update(skip_locked=True)
 _RENEW = (
@@ -25,11 +26,7 @@ _RENEW = (
 )
 _RELEASE = GIVEN_UP.update().where(_is_named).values(running_until=sa.null())
 _FORGET = GIVEN_UP.delete().where(_is_named)
-_ADOPT = (
-    GIVEN_UP.update()
-    .where(among(_c.holder_uid, "branches"), _is_unreleased)
-    .values(holder_uid=sa.bindparam("uid"))
-)
+_ADOPT = GIVEN_UP.update().where(_is_overdue).values(holder_uid=sa.bindparam("uid"))
 
 
 def of_instance(transaction: Transaction, uid: int) -> list[GivenUp]:
@@ -53,5 +50,8 @@ def write(transaction: Transaction, decisions: Sequence[Decision]) -> None:
     if heard := [each.heard for each in decisions if each.heard]:
         transaction.change(_FORGET, tokens=heard)
     for decision in decisions:
+        if decision.renamed:
+            state = sa.case(dict(decision.renamed), value=_c.state, else_=_c.state)
+            transaction.run(GIVEN_UP.update().where(_c.instance_uid == decision.after.uid).values(state=state))
         if decision.adopted and decision.after.progress.overdue_until is not None:
-            transaction.change(_ADOPT, branches=list(decision.adopted), uid=decision.after.uid)
+            transaction.change(_ADOPT, uids=decision.adopted, uid=decision.after.uid)

@@ -10,17 +10,15 @@ from fsm_engine.clock import Micros
 from fsm_engine.machine.steps.pools import Allowance
 from fsm_engine.models import PoolUse
 from fsm_engine.store.db.database import Transaction
-from fsm_engine.store.db.portable import among
 from fsm_engine.store.tables import GIVEN_UP, INSTANCES, POOLS
 from fsm_engine.store.writes.given_up import IS_RUNNING
 
 _c = POOLS.c
-_leased = sa.select(sa.func.count()).where(INSTANCES.c.pool == _c.name, INSTANCES.c.ready_at.is_(None))
+_in_it = sa.select(sa.func.count()).where(INSTANCES.c.pool == _c.name)
+_leased = _in_it.where(INSTANCES.c.ready_at.is_(None))
 _overdue = sa.select(sa.func.count()).where(GIVEN_UP.c.pool == _c.name, IS_RUNNING)
 IN_FLIGHT = _leased.correlate(POOLS).scalar_subquery() + _overdue.correlate(POOLS).scalar_subquery()
-_DECLARED = sa.select(_c.name, _c.process, _c.concurrency, _c.rate, _c.gap, _c.slack).where(
-    among(_c.name, "names")
-)
+ALLOWANCE = _c.concurrency, _c.rate, _c.gap, _c.slack
 _PACE = POOLS.update().where(_c.name == sa.bindparam("pool")).values(next_at=sa.bindparam("at"))
 
 
@@ -33,7 +31,8 @@ class Locked(NamedTuple):
 
 def declared(transaction: Transaction, names: Collection[str]) -> dict[str, tuple[str, Allowance]]:
     """Each with the process that gave it its limits."""
-    rows = transaction.fetch(_DECLARED, names=names) if names else []
+    query = sa.select(_c.name, _c.process, *ALLOWANCE).where(_c.name.in_(names))
+    rows = transaction.run(query).all() if names else []
     return {name: (process, Allowance(*limits)) for name, process, *limits in rows}
 
 
@@ -51,9 +50,7 @@ def declare(transaction: Transaction, process: str, allowances: Mapping[str, All
 
 
 def uses(transaction: Transaction) -> list[PoolUse]:
-    waiting = sa.select(sa.func.count()).where(
-        INSTANCES.c.pool == _c.name, INSTANCES.c.ready_at <= transaction.now
-    )
+    waiting = _in_it.where(INSTANCES.c.ready_at <= transaction.now)
     query = sa.select(_c.name, _c.concurrency, _c.rate, IN_FLIGHT.label("in_flight"), waiting.label("waiting"))
     return [PoolUse(**row._asdict()) for row in transaction.run(query.order_by(_c.name), now=transaction.now)]
 

@@ -7,20 +7,14 @@ from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.tables import REVISIONS, SCHEDULES
 from fsm_engine.values import Value, decode, encode
 
-_of_process = REVISIONS.c.process == sa.bindparam("process")
-_scheduled = sa.select(sa.func.max(SCHEDULES.c.revision)).where(SCHEDULES.c.process == sa.bindparam("process"))
-_same = sa.select(REVISIONS.c.revision).where(_of_process, REVISIONS.c.digest == sa.bindparam("digest"))
-_BY_DIGEST = sa.select(_same.scalar_subquery(), _scheduled.scalar_subquery())
-_NEWEST = sa.select(sa.func.max(REVISIONS.c.revision)).where(_of_process)
-_DEFINITION = sa.select(REVISIONS.c.definition).where(
-    _of_process, REVISIONS.c.revision == sa.bindparam("revision")
-)
+_c = REVISIONS.c
 
 
 def find(transaction: Transaction, process: str, digest: str) -> tuple[int | None, int | None]:
     """Its revision, and the one whose schedules are in force."""
-    revision, scheduled = transaction.run(_BY_DIGEST, process=process, digest=digest).one()
-    return revision, scheduled
+    same = sa.select(_c.revision).filter_by(process=process, digest=digest)
+    scheduled = sa.select(sa.func.max(SCHEDULES.c.revision)).where(SCHEDULES.c.process == process)
+    return transaction.run(sa.select(same.scalar_subquery(), scheduled.scalar_subquery())).one()[:]
 
 
 def add(transaction: Transaction, process: str, digest: str, definition: Value) -> int:
@@ -32,20 +26,20 @@ def add(transaction: Transaction, process: str, digest: str, definition: Value) 
 
 
 def newest(transaction: Transaction, process: str) -> int | None:
-    return transaction.run(_NEWEST, process=process).scalar()
+    return transaction.run(sa.select(sa.func.max(_c.revision)).where(_c.process == process)).scalar()
 
 
 def definition(transaction: Transaction, process: str, revision: int) -> Value:
     """None if it is not stored."""
-    text = transaction.run(_DEFINITION, process=process, revision=revision).scalar()
+    text = transaction.run(sa.select(_c.definition).filter_by(process=process, revision=revision)).scalar()
     return text and decode(text)
 
 
 def times(transaction: Transaction, process: str) -> dict[int, Micros]:
     """When each was stored, the newest first."""
-    query = sa.select(REVISIONS.c.revision, REVISIONS.c.created_at).where(_of_process)
-    return dict(sorted(map(tuple, transaction.run(query, process=process)), reverse=True))
+    query = sa.select(_c.revision, _c.created_at).filter_by(process=process)
+    return dict(sorted(map(tuple, transaction.run(query)), reverse=True))
 
 
 def processes(transaction: Transaction) -> list[str]:
-    return sorted(transaction.run(sa.select(REVISIONS.c.process).distinct()).scalars())
+    return sorted(transaction.run(sa.select(_c.process).distinct()).scalars())

@@ -122,8 +122,6 @@ class Postgres(Backend):
                         on_news()
                     for _ in driver.notifies(timeout=0.25, stop_after=1):
                         on_news()
-            except psycopg.Error as error:
-                raise StorageError(f"{self.name}: {error}") from error
             finally:
                 connection.invalidate()
 
