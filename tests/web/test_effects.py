@@ -72,6 +72,11 @@ def test_the_cancel_form_says_what_would_be_undone_and_what_stays(engine, bank, 
     assert "stays done: charge in pay" in page.text and "cancel" not in page.values("command")
 
 
+def test_the_cancel_form_says_what_becomes_of_a_step_in_doubt(engine, bank, client):
+    begin(engine, ONCE, bank.steps(bank.charges_and_raises(TimeoutError())))
+    assert "charge may have happened, and nothing will undo it" in shown(client).text
+
+
 def test_a_cancel_in_a_state_that_is_not_cancellable_needs_its_own_tick(engine, bank, client):
     begin(engine, FIRM, bank.steps())
     assert "firm is not cancellable" in shown(client).text
