@@ -83,7 +83,7 @@ class Query(Generic[Item]):
         return f"{text}.{zlib.crc32(f'{type(self).__name__} {text}'.encode()):x}"
 
     def _read_cursor(self, cursor: object) -> tuple[Place, int, Micros]:
-        if isinstance(cursor, str) and re.fullmatch(r"(-?[0-9a-f]{1,15}\.){3,4}[0-9a-f]{1,8}", cursor):
+        if isinstance(cursor, str) and re.fullmatch(r"(-?[0-9a-f]{1,15}\.){4}[0-9a-f]{1,8}", cursor):
             *place, seen, now, _ = (int(part, 16) for part in cursor.split("."))
             if cursor == self._cursor(*place, seen, now):
                 return tuple(place), seen, now

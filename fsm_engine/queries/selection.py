@@ -56,7 +56,7 @@ class Selection(Query[Instance]):
 
     @staticmethod
     def _page_after(*page: Any) -> list[tuple[Place, Instance]]:
-        return [((snapshot.uid,), shown(snapshot)) for snapshot in filters.page_after(*page)]
+        return [((snapshot.uid, 0), shown(snapshot)) for snapshot in filters.page_after(*page)]
 
     def _oldest_ids(self, most: int) -> dict[int, str]:
         """This and `_narrowed` are for the front ends, which reach them through `admin.py`."""

@@ -156,7 +156,7 @@ def page_after(
 ) -> list[tuple[Place, Alert]]:
     # The few that are open are found by their own index, and not by a walk through all in order.
     query = search.page(_matching(filter), [_c.id + 0 if filter.get("open") else _c.id], after, size, newest_first)
-    return [((row.id,), _shown(row)) for row in transaction.run(query)]
+    return [((row.id, 0), _shown(row)) for row in transaction.run(query)]
 
 
 def count(transaction: Transaction, filter: Filter, limit: int | None = None) -> int:

@@ -10,7 +10,7 @@ Filter = Mapping[str, Any]
 Condition = sa.ColumnElement[bool]
 Conditions = Mapping[str, Callable[[Any], Condition]]
 Place = tuple[int, ...]
-"""The values that an item is sorted by. The next page begins after the last item's."""
+"""What an item is sorted by; a cursor has room for two values. The next page begins after the last item's."""
 
 
 def conditions(filter: Filter, table: sa.Table, known: Conditions) -> list[Condition]:
@@ -22,6 +22,7 @@ def page(
     query: sa.Select[Any], order: list[Any], after: Place | None, size: int | None, newest_first: bool
 ) -> sa.Select[Any]:
     if after:
-        place, last = sa.tuple_(*order), sa.tuple_(*(sa.literal(part, sa.BigInteger) for part in after))
+        parts = (sa.literal(part, sa.BigInteger) for part in after[: len(order)])
+        place, last = sa.tuple_(*order), sa.tuple_(*parts)
         query = query.where(place < last if newest_first else place > last)
     return query.order_by(*(column.desc() if newest_first else column for column in order)).limit(size)
