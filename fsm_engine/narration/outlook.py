@@ -216,7 +216,7 @@ def cancel(
     return Action(command="cancel", options=options, undoes=list(undoes), stays=list(stays), effect=f"{effect}.")
 
 
-def unsettled(state: State, *, is_running: bool, is_certain: bool, undo: bool) -> str:
+def unsettled(state: State, is_running: bool, is_certain: bool, undo: bool) -> str:
     """What a cancel does about a step that has no checkpoint, and may have had an effect."""
     fact = "is still running" if is_running else "has happened" if is_certain else "may have happened"
     if not (undo and state.undo):

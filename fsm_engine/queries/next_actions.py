@@ -27,6 +27,8 @@ from fsm_engine.runtime.unit_of_work import UnitOfWork
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.writes import audit, instances
 
+_MOST_UNSETTLED = 100
+
 
 def next_actions(catalog: Catalog, transaction: Transaction, snapshot: Snapshot) -> NextActions:
     waits, actions = list[Wait](), list[Action]()
@@ -141,14 +143,20 @@ class _Survey:
                     break
 
     def _unsettled(self, undo: bool) -> str:
-        snapshot, work = self.snapshot, self.snapshot.progress.work
-        if not (work and work.kind == "run" and (work.effect or snapshot.lease)):
-            return ""
-        is_running = bool(snapshot.lease or snapshot.progress.overdue_until)
-        state = self.table.definition.states[work.state]
-        return outlook.unsettled(
-            state, is_running=is_running, is_certain=work.effect is Effect.HAPPENED, undo=undo
+        """About the visits that may have had an effect and have no checkpoint, those that it has left too."""
+        trial, uid, progress = self.trial, self.snapshot.uid, self.snapshot.progress
+        effects = {(each.origin, each.state): each.effect for each in trial.debts([uid], only_doubtful=True)}
+        overdue = [each for each in trial.overdue((uid,)) if not trial.provenance(each.instance_uid, each.visit)]
+        running = [(each.instance_uid, each.state) for each in overdue if each.kind == "run"]
+        if (work := progress.work) and work.kind == "run" and (work.effect or self.snapshot.lease):
+            effects[uid, work.state] = work.effect
+            running += [(uid, work.state)] if self.snapshot.lease else []
+        sentences = (
+            outlook.unsettled(state, (owner, name) in running, effects.get((owner, name)) is Effect.HAPPENED, undo)
+            for owner, name in [*effects, *running][:_MOST_UNSETTLED]
+            if (state := trial.relative(owner)[1].definition.states.get(name))
         )
+        return "; ".join(dict.fromkeys(sentences))
 
     def _repairs(self) -> Iterator[Action]:
         if self._accepts(Repair(None, None, None, False, (self.snapshot.item,), actor="")):

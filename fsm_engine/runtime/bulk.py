@@ -11,6 +11,7 @@ from fsm_engine.machine.commands.cancel import added_up
 from fsm_engine.machine.concerns import concerns
 from fsm_engine.machine.decision import Decision
 from fsm_engine.machine.instance import Snapshot
+from fsm_engine.machine.lifecycle import UNDO_FAILED
 from fsm_engine.machine.triggers import BaseTrigger, Resume, Revise
 from fsm_engine.models import ABOUT_EFFECTS, BulkResult, FinishedStep
 from fsm_engine.runtime.catalog import Catalog
@@ -85,7 +86,8 @@ class Bulk:
                 batch.skipped[snapshot.id] = str(refusal)
                 continue
             if not decision.has_recorded(trigger.name):
-                batch.skipped[snapshot.id] = f"it is already {snapshot.phase}"
+                status = "being cancelled" if snapshot.phase is UNDO_FAILED else snapshot.phase
+                batch.skipped[snapshot.id] = f"it is already {status}"
             else:
                 batch.decisions.append(decision)
                 batch.next_slot += self.gap * _attempts_to_come(decision.after)

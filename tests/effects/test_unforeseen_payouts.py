@@ -4,7 +4,19 @@ import pytest
 
 from fsm_engine import InvalidTransition
 from fsm_engine.runtime import commands
-from tests.effects.bank import AT_MOST_ONCE, FAILED, WAIT, begin, below, cancel, eventually, kinds, pay, work
+from tests.effects.bank import (
+    AT_MOST_ONCE,
+    FAILED,
+    ONE_TRY,
+    WAIT,
+    begin,
+    below,
+    cancel,
+    eventually,
+    kinds,
+    pay,
+    work,
+)
 from tests.support.processes import Gate, in_flight, launch, where
 
 HOW = pytest.mark.parametrize("how", ["branch", "child"])
@@ -103,3 +115,34 @@ def test_the_preview_of_a_cancel_names_a_step_in_doubt(engine, bank, options, fa
     assert offer.effect == f"Give up for good; charge may have happened, and {fate}."
     cancel(engine)
     assert bool(bank.refund.count) == (fate == "its undo will run")
+
+
+def cancel_previews(engine):
+    return [each.effect for each in engine.next_actions("i").actions if each.command == "cancel"]
+
+
+@pytest.mark.parametrize("how", ["own", "branch"])
+@pytest.mark.parametrize(
+    ("options", "fate"),
+    [
+        ({"undo": "refund", "lookup": "find"}, "its undo runs if its lookup finds it"),
+        ({"undo": {"run": "refund", "even_if_failed": True}}, "its undo will run"),
+    ],
+)
+def test_the_preview_of_a_cancel_names_a_visit_that_was_left_in_doubt(engine, bank, how, options, fate):
+    steps, wait = bank.steps(TimeoutError()), {"wait": {"on": {"go": "done"}}}
+    states = pay(catch={"TimeoutError": "wait" if how == "own" else "done"}, **options)
+    begin(engine, (states if how == "own" else below(how, engine, states, steps, next="wait")) | wait, steps)
+    assert cancel_previews(engine) == [
+        f"Give up for good; charge may have happened, and {fate}.",
+        "Give up for good, and undo nothing more; charge may have happened, and nothing will undo it.",
+    ]
+
+
+def test_the_preview_of_a_cancel_names_an_attempt_that_runs_on_after_its_visit(engine, bank):
+    slow, wait = bank.slowly(), {"wait": {"on": {"go": "done"}}}
+    begin(engine, pay(undo="refund", catch={"StepTimeout": "wait"}, **ONE_TRY) | wait, bank.steps(slow))
+    assert cancel_previews(engine)[0].endswith("charge is still running, and its undo runs only if it succeeds.")
+    slow.finish(engine)
+    cancel(engine)
+    assert bank.ledger == ["charge r1", "refund r1"]

@@ -140,6 +140,23 @@ def test_an_attempt_in_doubt_is_neither_dropped_nor_repeated_against_the_rules(e
     assert why in move(engine).skipped["i"]
 
 
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ({"delivery": "at_most_once"}, {}),
+        ({"undo": "refund"}, {}),
+        ({"undo": {"run": "refund", "even_if_failed": True}}, {"undo": "refund"}),
+    ],
+)
+@pytest.mark.parametrize("error", [TimeoutError(), Declined()], ids=["in doubt", "refused"])
+def test_a_visit_in_doubt_keeps_what_protects_it(engine, before, after, error):
+    state = {"run": "charge", "retry": False, "next": "done"}
+    run(engine, {"a": state | before}, {"charge": Script(error), "refund": Script()})
+    register(engine, {"a": state | after})
+    skipped = move(engine).skipped
+    assert ["which is in doubt" in why for why in skipped.values()] == [True] * isinstance(error, TimeoutError)
+
+
 def test_a_failed_instance_is_mended_by_a_new_revision_and_a_resume(engine):
     run(engine, {"a": {"next": {"when": "input.typo", "to": "done"}}})
     register(engine, {"a": {"next": "done"}})

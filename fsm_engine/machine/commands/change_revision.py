@@ -80,7 +80,7 @@ def _move(old: Table, new: Table, draft: Draft, trigger: Revise, names: Names) -
             raise _WouldLose(f"would take what was done in {was!r} for the work of {state!r}, which is another")
         if new.nodes[state].has_work and state in renamed_results(instance.steps, names):
             raise _WouldLose(f"would do the work of {state!r} again, under a new key; that is for `repair` to do")
-    _keep_work(new, draft, state)
+    _keep_work(old, new, draft, state)
     _keep_branches(old, new, draft, state)
     debts = draft.reader.debts([instance.uid]) if progress.undos_owed else ()
     for owed in sorted({debt.state for debt in debts if debt.origin == instance.uid}):
@@ -131,7 +131,7 @@ def _renamings(old: Table, new: Table, names: Names) -> Names:
     }
 
 
-def _keep_work(new: Table, draft: Draft, state: str) -> None:
+def _keep_work(old: Table, new: Table, draft: Draft, state: str) -> None:
     if draft.progress.step:
         draft.progress.step.state = state
     if (work := draft.progress.work) is None:
@@ -143,6 +143,9 @@ def _keep_work(new: Table, draft: Draft, state: str) -> None:
         raise _WouldLose(f"has no `lookup` in {state!r}, and one is still to be asked")
     if policy.at_most_once and work.effect and not (work.has_failed or work.awaits_lookup or work.is_forced):
         raise _WouldLose(f"makes {policy.step} `at_most_once`, and an attempt at it is in doubt")
+    was, now = old.nodes[draft.instance.state], new.nodes[state]
+    if work.effect and (_loses_an_undo(was, now, True) or (was.is_at_most_once and not policy.at_most_once)):
+        raise _WouldLose(f"drops the `undo`, `even_if_failed` or `at_most_once` of {state!r}, which is in doubt")
 
 
 def _keep_branches(old: Table, new: Table, draft: Draft, state: str) -> None:
