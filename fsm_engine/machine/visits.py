@@ -1,5 +1,6 @@
 """Taking a row: assigning its variables, leaving one visit and entering the next."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from fsm_engine.definition.exits import Kind
@@ -37,14 +38,14 @@ def choose(draft: Draft, kind: Kind, key: str = "", **names: Value) -> Chosen | 
     transition = draft.table.choose(draft.instance.state, kind, key, scope)
     if transition is None:
         return None
-    changes = {verb: template(scope) for verb, template in transition.changes.items()}
-    return Chosen(transition, prepare(draft, changes) if changes else None)
+    changes = ((verb, template(scope)) for verb, template in transition.changes.items())
+    return Chosen(transition, prepare(draft, changes) if transition.changes else None)
 
 
-def prepare(draft: Draft, given: dict[str, dict[str, Value]]) -> Assignment | None:
+def prepare(draft: Draft, given: Iterable[tuple[str, dict[str, Value]]]) -> Assignment | None:
     seen = draft.context().vars
     variables, changes = draft.instance.vars, dict[str, dict[str, Value]]()
-    for verb, values in given.items():
+    for verb, values in given:
         for name, value in values.items():
             if verb == "append" and name in seen and name not in variables:
                 # A branch makes the inherited list its own.

@@ -55,7 +55,10 @@ class AuditQuery(Query[AuditRecord]):
             with self._database.read() as transaction:
                 commits, earliest = audit_queries.commits_since(transaction, commits)
                 now = transaction.now
-            yield from [[]] if earliest is None else self._all(filter | {"commits": commits}, (earliest, 0))
+            if earliest is None:
+                yield []
+            else:
+                yield from self._all(filter | {"commits": commits}, (earliest, 0))
 
     def _all(self, filter: Filter, place: Place | None) -> Iterator[list[AuditRecord]]:
         while True:

@@ -44,17 +44,10 @@ class _Use:
 
 def stranded(catalog: Catalog, code: Code, only: Container[str] | None = None) -> list[Problem]:
     """One for each cause, with its instances. `only` names the processes whose steps `code` speaks for."""
-    survey, found = _Survey(catalog, code), defaultdict[_Cause, dict[str, None]](dict)
-
-    def look(transaction: Transaction, page: list[Snapshot]) -> None:
-        for snapshot in page:
-            # A damaged instance is for `verify` to report.
-            with suppress(FsmError):
-                for cause in survey.causes(transaction, snapshot):
-                    if only is None or cause.process in only:
-                        found[cause][snapshot.id] = None
-
-    filters.for_each_page(catalog.database, {"finished": False}, look)
+    found = defaultdict[_Cause, dict[str, None]](dict)
+    for cause, id in filters.gather(catalog.database, {"finished": False}, _Survey(catalog, code).look):
+        if only is None or cause.process in only:
+            found[cause][id] = None
     return [Problem(message=_message(cause, list(ids))) for cause, ids in sorted(found.items())]
 
 
@@ -71,7 +64,13 @@ class _Survey:
         self._ahead: dict[tuple[Table, str], list[_Use]] = {}
         self._from_input = cache(_arguments_from_input)
 
-    def causes(self, transaction: Transaction, snapshot: Snapshot) -> Iterator[_Cause]:
+    def look(self, transaction: Transaction, page: list[Snapshot]) -> Iterator[tuple[_Cause, str]]:
+        for snapshot in page:
+            # A damaged instance is for `verify` to report.
+            with suppress(FsmError):
+                yield from ((cause, snapshot.id) for cause in self._causes(transaction, snapshot))
+
+    def _causes(self, transaction: Transaction, snapshot: Snapshot) -> Iterator[_Cause]:
         unit, progress = UnitOfWork(self._catalog, transaction), snapshot.progress
         table, work = self._catalog.table_of(transaction, snapshot), progress.work
         if work:

@@ -30,6 +30,8 @@ class Query(Generic[Item]):
 
     def __init__(self, database: Database, given: Mapping[str, object]) -> None:
         given = {name: value for name, value in given.items() if value is not None}
+        if unknown := given.keys() - self._READERS.keys() - {"self", "limit", "since", "until"}:
+            raise TypeError(f"there is no filter {min(unknown)!r}")
         self._database = database
         self._limit = arguments.whole_number(given["limit"], "limit") if "limit" in given else None
         self._fixed = {name: read(given[name], name) for name, read in self._READERS.items() if name in given}

@@ -17,7 +17,7 @@ from fsm_engine.runtime.bulk import Bulk
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.reads import filters
-from fsm_engine.store.reads.search import Place
+from fsm_engine.store.reads.search import Filter, Place
 
 Progress = Callable[[int], object]
 
@@ -39,6 +39,7 @@ class Selection(Query[Instance]):
         "labels": arguments.labels,
         "alert": arguments.one_of(AlertKind),
         "parent": arguments.instance_id,
+        "branches": lambda value, _: bool(value),
         "finished": lambda value, _: bool(value),
         "older_than": arguments.duration,
     }
@@ -47,7 +48,9 @@ class Selection(Query[Instance]):
     def __init__(self, catalog: Catalog, given: Mapping[str, object]) -> None:
         super().__init__(catalog.database, given)
         self._catalog = catalog
-        self._fixed["only_roots"] = not (given.get("branches") or self._fixed.keys() & {"parent", "alert"})
+        self._fixed["only_roots"] = not (
+            self._fixed.pop("branches", False) or self._fixed.keys() & {"parent", "alert"}
+        )
 
     def _filter(self, transaction: Transaction, now: Micros) -> dict[str, Any]:
         filter = super()._filter(transaction, now)
@@ -55,8 +58,11 @@ class Selection(Query[Instance]):
         return filter | {"status_before": None if age is None else now - age}
 
     @staticmethod
-    def _page_after(*page: Any) -> list[tuple[Place, Instance]]:
-        return [((snapshot.uid, 0), shown(snapshot)) for snapshot in filters.page_after(*page)]
+    def _page_after(
+        transaction: Transaction, filter: Filter, after: Place | None, size: int, newest_first: bool
+    ) -> list[tuple[Place, Instance]]:
+        page = filters.page_after(transaction, filter, after, size, newest_first)
+        return [((snapshot.uid, 0), shown(snapshot)) for snapshot in page]
 
     def _oldest_ids(self, most: int) -> dict[int, str]:
         """This and `_narrowed` are for the front ends, which reach them through `admin.py`."""

@@ -1,6 +1,7 @@
 """Checking that instances, logs, checkpoints and definitions all tell the same story."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import pairwise
 
 from fsm_engine.errors import FsmError
@@ -27,8 +28,7 @@ _ROW_KINDS = {
 
 
 def verify(catalog: Catalog) -> list[str]:
-    found: list[str] = []
-    filters.for_each_page(catalog.database, {}, lambda *page: found.extend(_check_page(catalog, *page)))
+    found = filters.gather(catalog.database, {}, partial(_check_page, catalog))
     with catalog.database.read() as transaction:
         orphans = census.orphans(transaction)
     return found + [f"{table}: {count} rows belong to no instance" for table, count in orphans.items()]

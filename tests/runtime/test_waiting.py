@@ -380,3 +380,17 @@ def test_an_event_does_not_lapse_between_the_commits_of_one_run(engine, clock):
     clock.advance(60)
     engine.run_until_idle()
     assert where(engine) == "completed done"
+
+
+def test_event_data_that_is_too_large_to_set_is_refused_before_the_row_goes_on(make_engine):
+    engine = make_engine(limits=Limits(value_bytes=1000))
+    row = {
+        "to": "done",
+        "set": {"twice": "=event.data.text + event.data.text"},
+        "append": {"ratios": "=1 / input.n"},
+    }
+    register(engine, {"wait": {"on": {"go": row}}})
+    engine.start("p", {"n": 0}, id="i")
+    with pytest.raises(InvalidInput, match="does not fit its row"):
+        engine.fire("i", "go", {"text": "x" * 600})
+    assert where(engine) == "paused/waiting wait"

@@ -87,6 +87,24 @@ def test_claims_timers_and_the_watchdog_stay_on_their_indexes_whatever_the_stati
     check_workers(crowded)
 
 
+@pytest.mark.parametrize("url", ["postgres"], indirect=True)
+def test_following_one_instance_reads_only_what_is_new(crowded):
+    engine = crowded
+    engine.start("p", id="i")
+    execute(
+        engine,
+        "INSERT INTO fsm_audit (instance_uid, version, at, trigger, to_state, to_status, actor, detail)"
+        " SELECT uid, n, 0, 'event', 'wait', 'paused', 'a', '{}' FROM fsm_instances, generate_series(2, 5000) n"
+        " WHERE id = 'i'",
+    )
+    execute(engine, "ANALYZE")
+    with engine._database.read() as transaction:
+        commits, _ = audit_queries.commits_since(transaction, audit_queries.commits_so_far(transaction))
+    plan = plan_of(engine, first_page(audit_queries, {"instance": "i", "commits": commits}))
+    execute(engine, "DELETE FROM fsm_audit WHERE version > 1")
+    check(plan, "fsm_audit_by_transaction")
+
+
 def test_lists_stay_on_their_indexes(crowded):
     # PostgreSQL gathers statistics by itself. SQLite has none unless someone asks.
     if crowded._database.engine.name == "sqlite":

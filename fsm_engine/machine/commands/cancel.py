@@ -83,7 +83,8 @@ def _say_what_stays(draft: Draft) -> None:
     to_undo, stays = list[FinishedStep](), list[FinishedStep]()
     for each, is_own_debt in draft.reader.finished_steps(draft.instance.uid):
         is_forgiven = decision.debts_forgiven and (is_own_debt or not progress.join)
-        (stays if progress.skips_undo or is_own_debt is None or is_forgiven else to_undo).append(each)
+        is_owed = is_own_debt is not None and not (is_forgiven or progress.skips_undo)
+        (to_undo if is_owed else stays).append(each)
     owed = () if progress.skips_undo else {debt.visit for debt in decision.debts_added}
     for new in decision.checkpoints:
         work, node = new.work, table.nodes.get(new.work.state)

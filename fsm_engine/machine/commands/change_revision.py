@@ -97,7 +97,8 @@ def _move(old: Table, new: Table, draft: Draft, trigger: Revise, names: Names) -
     record.detail |= {"from_path": old.path} if old.path != new.path else {}
     progress.first_revision = progress.first_revision or old.revision
     instance.revision, instance.path, instance.state, record.to_state = new.revision, new.path, state, state
-    draft.table, draft.decision.renamed, instance.steps = new, names, renamed_results(instance.steps, names)
+    draft.table = new
+    draft.decision.renamed, instance.steps = names, renamed_results(instance.steps, names)
     instance.sizes = renamed_results(instance.sizes, {f"steps/{was}": f"steps/{to}" for was, to in names.items()})
     draft.changed("steps", {})
     _inherit(draft, trigger)

@@ -80,7 +80,7 @@ def set_vars(draft: Draft, given: object) -> None:
         hint = did_you_mean(name, known) or f"; the variables are: {listing(sorted(known))}"
         raise InvalidInput(f"vars.{name}: {draft.table.process!r} has no such variable{hint}")
     try:
-        visits.assign(draft, visits.prepare(draft, {"set": values}))
+        visits.assign(draft, visits.prepare(draft, [("set", values)]))
     except Halt as halt:
         raise InvalidInput(f"vars: {halt}") from None
 

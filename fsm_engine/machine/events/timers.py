@@ -40,7 +40,7 @@ def start_variables(draft: Draft) -> None:
     if unset := {
         name: value(draft.scope()) for name, value in starting.items() if name not in draft.instance.vars
     }:
-        visits.assign(draft, visits.prepare(draft, {"set": unset}))
+        visits.assign(draft, visits.prepare(draft, [("set", unset)]))
 
 
 def set_timers(draft: Draft) -> None:

@@ -8,6 +8,7 @@ from fsm_engine.machine.draft import Draft
 from fsm_engine.machine.lifecycle import FAILED, FINAL
 from fsm_engine.machine.steps import checkpoints, notices, undo
 from fsm_engine.machine.steps.attempts import NOBODY, Checkpointed, Effect, GivenUp, Work
+from fsm_engine.machine.table import Node
 from fsm_engine.machine.triggers import Ending, Outcome
 from fsm_engine.models import Trigger
 from fsm_engine.values import Value
@@ -27,10 +28,21 @@ def hear(draft: Draft, token: str, outcome: Outcome) -> None:
     work = draft.progress.work
     if work and work.visit == attempt.visit and (work.kind == "undo") == (attempt.kind == "undo"):
         _in_its_visit(draft, work, attempt, outcome)
-    elif attempt.kind == "undo" or draft.reader.provenance(instance.uid, attempt.visit):
-        repeat(draft, attempt, outcome)
     else:
-        _after_its_visit(draft, attempt, outcome)
+        is_repeat = attempt.kind == "undo" or draft.reader.provenance(instance.uid, attempt.visit) is not None
+        after_its_work(draft, attempt, outcome, is_repeat=is_repeat)
+
+
+def after_its_work(draft: Draft, attempt: GivenUp, outcome: Outcome, *, is_repeat: bool) -> None:
+    """The work has its checkpoint already, which makes this a repeat, or its visit was left without one."""
+    could_act = not is_repeat or (attempt.kind == "run" and not outcome.found_by_lookup)
+    node = draft.table.nodes.get(attempt.state)
+    if could_act and outcome.ending in (Ending.RETURNED, Ending.UNSTORABLE):
+        count = _second_success if is_repeat else _first_success
+        count(draft, attempt, outcome, node)
+    elif could_act and node and node.run and outcome.effect(node.run) and undo.has_begun(draft, attempt.visit):
+        notices.unaccounted(draft, attempt.instance_uid, attempt, Effect.IN_DOUBT)
+    _record(draft, attempt, outcome)
 
 
 def _in_its_visit(draft: Draft, work: Work, attempt: GivenUp, outcome: Outcome) -> None:
@@ -55,12 +67,8 @@ def _in_its_visit(draft: Draft, work: Work, attempt: GivenUp, outcome: Outcome) 
         pause.go_on(draft)
 
 
-def _after_its_visit(draft: Draft, attempt: GivenUp, outcome: Outcome) -> None:
-    """The visit was left with no checkpoint, so this is its first success, if it is one."""
-    node, why_too_late = draft.table.nodes.get(attempt.state), _why_too_late(draft, attempt)
-    if outcome.ending not in (Ending.RETURNED, Ending.UNSTORABLE):
-        _failed(draft, attempt, outcome)
-        return
+def _first_success(draft: Draft, attempt: GivenUp, outcome: Outcome, node: Node | None) -> None:
+    why_too_late = _why_too_late(draft, attempt)
     if outcome.ending is Ending.RETURNED and draft.phase not in FINAL:
         work = Work("run", attempt.state, attempt.visit, Checkpointed(), attempt.key)
         work.attempt, work.began_at = attempt.attempt, attempt.began_at
@@ -77,36 +85,17 @@ def _after_its_visit(draft: Draft, attempt: GivenUp, outcome: Outcome) -> None:
             notices.unaccounted(draft, draft.instance.uid, attempt, Effect.RECORDED)
         if node is None or node.has_stake:
             notices.late_success(draft, attempt, outcome, "after its instance had moved on")
-    _record(draft, attempt, outcome)
 
 
-def repeat(draft: Draft, attempt: GivenUp, outcome: Outcome) -> None:
-    """The work has its checkpoint already. Under the same key a repeat is harmless, unless it comes too late."""
-    node = draft.table.nodes.get(attempt.state)
-    if attempt.kind != "run" or outcome.found_by_lookup:
-        _record(draft, attempt, outcome)
-    elif outcome.ending not in (Ending.RETURNED, Ending.UNSTORABLE):
-        _failed(draft, attempt, outcome)
-    else:
-        first = draft.reader.provenance(attempt.instance_uid, attempt.visit)
-        if why_too_late := _why_too_late(draft, attempt, is_repeat=True):
-            notices.late_success(draft, attempt, outcome, why_too_late)
-        # What a lookup found was this very attempt's doing.
-        elif node and node.is_at_most_once and first and not first.by_lookup:
-            when = (
-                "after a result was given by hand, which may have meant this very attempt"
-                if first.by_hand
-                else "a second time"
-            )
-            notices.late_success(draft, attempt, outcome, when)
-        _record(draft, attempt, outcome)
-
-
-def _failed(draft: Draft, attempt: GivenUp, outcome: Outcome) -> None:
-    node = draft.table.nodes.get(attempt.state)
-    if node and node.run and outcome.effect(node.run) and undo.has_begun(draft, attempt.visit):
-        notices.unaccounted(draft, attempt.instance_uid, attempt, Effect.IN_DOUBT)
-    _record(draft, attempt, outcome)
+def _second_success(draft: Draft, attempt: GivenUp, outcome: Outcome, node: Node | None) -> None:
+    """Under the same key it is harmless, unless it comes too late."""
+    first = draft.reader.provenance(attempt.instance_uid, attempt.visit)
+    if why_too_late := _why_too_late(draft, attempt, is_repeat=True):
+        notices.late_success(draft, attempt, outcome, why_too_late)
+    # What a lookup found was this very attempt's doing.
+    elif node and node.is_at_most_once and first and not first.by_lookup:
+        by_hand = "after a result was given by hand, which may have meant this very attempt"
+        notices.late_success(draft, attempt, outcome, by_hand if first.by_hand else "a second time")
 
 
 def _why_too_late(draft: Draft, attempt: GivenUp, *, is_repeat: bool = False) -> str | None:

@@ -38,7 +38,7 @@ def end(draft: Draft, outcome: Outcome, running_until: Micros | None = None) -> 
         checkpoints.complete(draft, work, "succeed")
         if policy.at_most_once and outcome.effect(policy) is Effect.IN_DOUBT:
             notices.repeat_in_doubt(draft, work)
-        late.repeat(draft, attempt, outcome)
+        late.after_its_work(draft, attempt, outcome, is_repeat=True)
         return
     draft.unrecorded = {"step": policy.step, "attempt": work.attempt}
     if work.origin:

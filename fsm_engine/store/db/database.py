@@ -5,9 +5,8 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
 from functools import cache
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import sqlalchemy as sa
 
@@ -25,21 +24,12 @@ class Collision(StorageError):
     """The transaction lost a race and was rolled back, so it is safe to run again."""
 
 
-@dataclass(frozen=True)
-class Horizon:
+class Horizon(NamedTuple):
     """A row is committed if its `column` is below `end` and not among `pending`."""
 
     column: sa.Column[Any]
     end: int
     pending: Sequence[int] = ()
-
-    def behind(self) -> sa.ColumnElement[bool]:
-        # The sum keeps the planner off this column's index, which would match nearly every row.
-        return sa.and_(self.column + 0 < self.end, self.column.not_in(self.pending))
-
-    def beyond(self) -> sa.ColumnElement[bool]:
-        later = self.column >= self.end
-        return sa.or_(later, self.column.in_(self.pending)) if self.pending else later
 
 
 @cache
@@ -102,7 +92,7 @@ class Transaction(ABC):
 
     def insert(self, table: sa.Table, rows: Sequence[Row]) -> None:
         """Every row has the same fields, in the same order."""
-        for fields, source, parameters, _ in self._batches(table, rows) if rows else ():
+        for fields, source, parameters, _ in self._batches(table, rows):
             self._execute(batches.insert(table, fields, source), parameters)
 
     def insert_absent(self, table: sa.Table, rows: Sequence[Row], unique: str, generated: str) -> dict[Any, Any]:
@@ -114,12 +104,12 @@ class Transaction(ABC):
         return found
 
     def upsert(self, table: sa.Table, rows: Sequence[Row]) -> None:
-        for fields, source, parameters, _ in self._batches(table, rows) if rows else ():
+        for fields, source, parameters, _ in self._batches(table, rows):
             self._execute(batches.upsert(table, fields, source), parameters)
 
     def update(self, table: sa.Table, rows: Sequence[Row]) -> None:
         """Fields such as `where_uid` find each row. Collision if one is not found."""
-        for fields, source, parameters, size in self._batches(table, rows) if rows else ():
+        for fields, source, parameters, size in self._batches(table, rows):
             self._update_all(batches.update(table, fields, source), parameters, size)
 
     def announce(self) -> None:

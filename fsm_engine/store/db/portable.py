@@ -22,15 +22,10 @@ class _Among(FunctionElement[bool]):
 
 
 @compiles(_Among)
-def _on_postgres(element: _Among, compiler: SQLCompiler, **options: Any) -> str:
+def _among(element: _Among, compiler: SQLCompiler, **options: Any) -> str:
     column, items = (compiler.process(part, **options) for part in element.clauses)
-    return f"({column} = ANY({items}))"
-
-
-@compiles(_Among, "sqlite")
-def _on_sqlite(element: _Among, compiler: SQLCompiler, **options: Any) -> str:
-    column, items = (compiler.process(part, **options) for part in element.clauses)
-    return f"({column} IN (SELECT value FROM json_each({items})))"
+    is_sqlite = compiler.dialect.name == "sqlite"
+    return f"({column} IN (SELECT value FROM json_each({items})))" if is_sqlite else f"({column} = ANY({items}))"
 
 
 def among(column: sa.ColumnElement[Any], parameter: str) -> sa.ColumnElement[bool]:

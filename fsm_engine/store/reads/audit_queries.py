@@ -29,10 +29,14 @@ class Commits(NamedTuple):
     """The records up to this `seq` count as committed long ago."""
 
     def condition(self) -> Condition:
+        column, end, pending = self.horizon
+        # The sum keeps the planner off this column's index, which would match nearly every row.
+        is_committed = sa.and_(column + 0 < end, column.not_in(pending))
         if self.seen is None:
-            return sa.or_(self.horizon.behind(), _c.seq + 0 <= self.restored)
-        between = self.seen.beyond(), self.horizon.column < self.horizon.end, self.horizon.behind()
-        return sa.and_(*between, _c.seq + 0 > self.restored)
+            return sa.or_(is_committed, _c.seq + 0 <= self.restored)
+        was_pending = column.in_(self.seen.pending) if self.seen.pending else sa.false()
+        is_new = sa.or_(column >= self.seen.end, was_pending)
+        return sa.and_(is_new, column < end, is_committed, _c.seq + 0 > self.restored)
 
 
 _CONDITIONS: Conditions = {
@@ -45,19 +49,17 @@ _CONDITIONS: Conditions = {
 
 
 def _conditions(filter: Filter) -> list[Condition]:
-    if "instance" not in filter:
-        return search.conditions(filter, AUDIT, _CONDITIONS)
-    # An instance has few records, so then no other index is to be used, which the CASE sees to.
-    others = search.conditions({**filter, "instance": None}, AUDIT, _CONDITIONS)
-    return [_CONDITIONS["instance"](filter["instance"]), *(sa.case((each, 1)) == 1 for each in others)]
+    # An instance has few records, so the CASE then keeps the planner off the indexes of the other filters.
+    unindexed = filter.keys() - {"instance", "commits"} if "instance" in filter else set()
+    indexed = search.conditions({**filter, **dict.fromkeys(unindexed)}, AUDIT, _CONDITIONS)
+    others = search.conditions({name: filter[name] for name in sorted(unindexed)}, AUDIT, _CONDITIONS)
+    return [*indexed, *(sa.case((each, 1)) == 1 for each in others)]
 
 
 def page_query(filter: Filter, after: Place | None, size: int, newest_first: bool = False) -> sa.Select[Any]:
-    of_one = "instance" in filter
-    order = [_c.at + 0 if of_one else _c.at, _c.seq]
-    query = search.page(WITH_OWNERS.where(*_conditions(filter)), order, after, size, newest_first)
     # Within one instance the version has the same order, and an index.
-    return query.order_by(None).order_by(_c.version.desc() if newest_first else _c.version) if of_one else query
+    place, order = ([_c.at + 0, _c.seq], [_c.version]) if "instance" in filter else ([_c.at, _c.seq], [])
+    return search.page(WITH_OWNERS.where(*_conditions(filter)), place, after, size, newest_first, order)
 
 
 def page_after(

@@ -77,9 +77,9 @@ class Cause(Result):
 
 def causes(transaction: Transaction) -> list[Cause]:
     """Those that nobody has acknowledged come first, and then the largest."""
-    alike, count = (_a.process, _a.state, _a.kind), sa.func.count()
-    figures = count, count - sa.func.count(_a.acknowledged_at), sa.func.min(_a.since), sa.func.max(_a.id)
-    query = sa.select(*alike, sa.func.nullif(_a.error_type, ""), *figures).group_by(*alike, _a.error_type)
-    rows = transaction.run(query.where(IS_OPEN))
-    found = [model_of(Cause, dict(zip(Cause.model_fields, row, strict=True))) for row in rows]
+    alike, count = (_a.process, _a.state, _a.kind, _a.error_type), sa.func.count()
+    counts = count.label("count"), (count - sa.func.count(_a.acknowledged_at)).label("unacknowledged")
+    ends = sa.func.min(_a.since).label("since"), sa.func.max(_a.id).label("newest_id")
+    rows = transaction.run(sa.select(*alike, *counts, *ends).where(IS_OPEN).group_by(*alike))
+    found = [model_of(Cause, row._asdict() | {"error": row.error_type or None}) for row in rows]
     return sorted(found, key=lambda cause: (not cause.unacknowledged, -cause.count, cause.process, cause.state))

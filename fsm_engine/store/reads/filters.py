@@ -1,7 +1,7 @@
 """Finding instances by what they are like."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
@@ -14,6 +14,8 @@ from fsm_engine.store.reads import search
 from fsm_engine.store.reads.search import Condition, Conditions, Filter, Place
 from fsm_engine.store.tables import ALERTS, INSTANCES, LABELS
 from fsm_engine.store.writes.instances import load
+
+Found = TypeVar("Found")
 
 _c = INSTANCES.c
 _PAGE_SIZE = 100
@@ -89,16 +91,16 @@ def lock_page_after(transaction: Transaction, filter: Filter, after: Place, size
     return load(transaction, transaction.run(page_query(filter, after, size).with_for_update(of=INSTANCES)))
 
 
-def for_each_page(
-    database: Database, filter: Filter, look: Callable[[Transaction, list[Snapshot]], object]
-) -> None:
-    """Each is read and looked at in a transaction of its own, so workers may run meanwhile."""
-    last_uid = 0
+def gather(
+    database: Database, filter: Filter, look: Callable[[Transaction, list[Snapshot]], Iterable[Found]]
+) -> list[Found]:
+    """What `look` finds in each page. Each has a transaction of its own, so workers may run meanwhile."""
+    found, last_uid = list[Found](), 0
     while True:
         with database.read() as transaction:
             if not (page := page_after(transaction, filter, (last_uid,), _PAGE_SIZE)):
-                return
-            look(transaction, page)
+                return found
+            found += look(transaction, page)
         last_uid = page[-1].uid
 
 

@@ -1,6 +1,6 @@
 """What the searches of instances, audit records and alerts share."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import sqlalchemy as sa
@@ -9,8 +9,9 @@ Filter = Mapping[str, Any]
 """Each name is a row of that search's `Conditions`, or a column that must have the value. None is left out."""
 Condition = sa.ColumnElement[bool]
 Conditions = Mapping[str, Callable[[Any], Condition]]
+Columns = Sequence[sa.ColumnElement[Any]]
 Place = tuple[int, ...]
-"""What an item is sorted by; a cursor has room for two values. The next page begins after the last item's."""
+"""What an item is sorted by. A page begins after a place, and zero is before the first item."""
 
 
 def conditions(filter: Filter, table: sa.Table, known: Conditions) -> list[Condition]:
@@ -19,10 +20,15 @@ def conditions(filter: Filter, table: sa.Table, known: Conditions) -> list[Condi
 
 
 def page(
-    query: sa.Select[Any], order: list[Any], after: Place | None, size: int | None, newest_first: bool
+    query: sa.Select[Any],
+    key: Columns,
+    after: Place | None,
+    size: int | None,
+    newest_first: bool,
+    by: Columns = (),
 ) -> sa.Select[Any]:
-    if after:
-        parts = (sa.literal(part, sa.BigInteger) for part in after[: len(order)])
-        place, last = sa.tuple_(*order), sa.tuple_(*parts)
+    """`key` gives an item's place. `by` is a quicker way to the same order, if there is one."""
+    if after and any(after):
+        place, last = sa.tuple_(*key), sa.tuple_(*(sa.literal(part, sa.BigInteger) for part in after[: len(key)]))
         query = query.where(place < last if newest_first else place > last)
-    return query.order_by(*(column.desc() if newest_first else column for column in order)).limit(size)
+    return query.order_by(*(column.desc() if newest_first else column for column in by or key)).limit(size)

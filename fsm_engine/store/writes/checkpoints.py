@@ -55,10 +55,10 @@ def write(transaction: Transaction, decisions: Sequence[Decision]) -> None:
 
 
 def _row(uid: int, finished: Finished, read_as: str | None) -> Row:
-    work, stored = finished.work, vars(finished) | {"read_as": read_as, "result": encode(finished.result)}
-    return row_of(
-        CHECKPOINTS, work, **stored, instance_uid=uid, idempotency_key=work.key, started_at=work.began_at
-    )
+    work, result = finished.work, encode(finished.result)
+    of_visit = {"instance_uid": uid, "visit": work.visit, "kind": work.kind, "state": work.state}
+    of_attempt = {"attempt": work.attempt, "idempotency_key": work.key, "started_at": work.began_at}
+    return row_of(CHECKPOINTS, finished, **of_visit, **of_attempt, read_as=read_as, result=result)
 
 
 def _rename(transaction: Transaction, uid: int, names: Mapping[str, str]) -> None:

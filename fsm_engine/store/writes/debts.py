@@ -50,6 +50,7 @@ def unpaid(transaction: Transaction, holders: Sequence[int], only_doubtful: bool
 
 
 def _debt(row: Sequence[Any]) -> Debt:
+    """It has the table's columns, in their order."""
     seq, holder, origin, visit, state, key, effect, status, result = row
     return Debt(origin, visit, state, key, Effect(effect), status, result and decode(result), seq, holder)
 

@@ -184,10 +184,11 @@ def _row(snapshot: Snapshot, columns: Iterable[str]) -> Row:
 def write_changed_values(transaction: Transaction, decisions: Sequence[Decision]) -> None:
     rows = []
     for decision in decisions:
-        before, after = vars(decision.before), vars(decision.after)
         for name, unwritten in _VALUES.items():
-            if after[name] is not before[name] if before["version"] else after[name] != unwritten:
-                rows.append({"instance_uid": after["uid"], "name": name, "value": encode(after[name])})
+            old, new = getattr(decision.before, name), getattr(decision.after, name)
+            is_changed = new is not old if decision.before.version else new != unwritten
+            if is_changed:
+                rows.append({"instance_uid": decision.after.uid, "name": name, "value": encode(new)})
     transaction.upsert(VALUES, rows)
 
 

@@ -14,7 +14,8 @@ def find(transaction: Transaction, process: str, digest: str) -> tuple[int | Non
     """Its revision, and the one whose schedules are in force."""
     same = sa.select(_c.revision).filter_by(process=process, digest=digest)
     scheduled = sa.select(sa.func.max(SCHEDULES.c.revision)).where(SCHEDULES.c.process == process)
-    return transaction.run(sa.select(same.scalar_subquery(), scheduled.scalar_subquery())).one()[:]
+    revision, in_force = transaction.run(sa.select(same.scalar_subquery(), scheduled.scalar_subquery())).one()
+    return revision, in_force
 
 
 def add(transaction: Transaction, process: str, digest: str, definition: Value) -> int:

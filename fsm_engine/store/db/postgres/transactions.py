@@ -41,6 +41,8 @@ class PostgresTransaction(Transaction):
     driver_error = psycopg.Error
 
     def _batches(self, table: sa.Table, rows: Sequence[Row]) -> Iterator[Batch]:
+        if not rows:
+            return
         document, fields = orjson.dumps(rows).decode(), tuple(rows[0])
         if len(document) <= _MOST_CHARACTERS or len(rows) == 1:
             yield Batch(fields, _records(table, fields), [document], len(rows))

@@ -42,13 +42,13 @@ class SqliteTransaction(Transaction):
 
     def _batches(self, table: sa.Table, rows: Sequence[Row]) -> Iterator[Batch]:
         """Each has a power of two of the rows, so that a few prepared statements serve for any number."""
-        fields, first = tuple(rows[0]), 0
+        first = 0
         while first < len(rows):
             size = min(1 << (len(rows) - first).bit_length() - 1, _MOST_ROWS)
             cells: list[Any] = []
             for row in rows[first : first + size]:
                 cells += row.values()
-            yield Batch(fields, _values(len(fields), size), cells, size)
+            yield Batch(tuple(rows[0]), _values(len(rows[0]), size), cells, size)
             first += size
 
     def _update_all(self, sql: str, parameters: Sequence[Any], size: int) -> None:
