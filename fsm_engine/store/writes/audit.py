@@ -9,7 +9,7 @@ from fsm_engine.machine.decision import Decision, Record
 from fsm_engine.models import AuditRecord, model_of
 from fsm_engine.store.db.database import Row, Transaction
 from fsm_engine.store.db.portable import among
-from fsm_engine.store.tables import AUDIT, INSTANCES, row_of
+from fsm_engine.store.tables import AUDIT, INSTANCES
 from fsm_engine.values import decode, encode
 
 WITH_OWNERS = sa.select(AUDIT, INSTANCES.c.id.label("instance_id"), INSTANCES.c.process).join_from(
@@ -30,7 +30,10 @@ def holds(transaction: Transaction, uid: int, record: Record) -> bool:
 
 
 def _row(uid: int, record: Record) -> Row:
-    return row_of(AUDIT, record, instance_uid=uid, detail=encode(record.detail))
+    # SQLite's driver is several times slower to bind an enum than plain text.
+    statuses = {"from_status": record.from_status and str(record.from_status), "to_status": str(record.to_status)}
+    texts = {"trigger": str(record.trigger), "detail": encode(record.detail)}
+    return {"instance_uid": uid, **vars(record), **statuses, **texts}
 
 
 def histories(transaction: Transaction, uids: Collection[int]) -> dict[int, list[AuditRecord]]:

@@ -10,7 +10,7 @@ from fsm_engine.machine.reader import Provenance
 from fsm_engine.models import Checkpoint, model_of
 from fsm_engine.store.db.database import Row, Transaction
 from fsm_engine.store.db.portable import among
-from fsm_engine.store.tables import ARGUMENTS, AUDIT, CHECKPOINTS, DEBTS, row_of
+from fsm_engine.store.tables import ARGUMENTS, AUDIT, CHECKPOINTS, DEBTS
 from fsm_engine.values import Value, decode, encode
 
 _c, _a = CHECKPOINTS.c, ARGUMENTS.c
@@ -55,10 +55,20 @@ def write(transaction: Transaction, decisions: Sequence[Decision]) -> None:
 
 
 def _row(uid: int, finished: Finished, read_as: str | None) -> Row:
-    work, result = finished.work, encode(finished.result)
-    of_visit = {"instance_uid": uid, "visit": work.visit, "kind": work.kind, "state": work.state}
-    of_attempt = {"attempt": work.attempt, "idempotency_key": work.key, "started_at": work.began_at}
-    return row_of(CHECKPOINTS, finished, **of_visit, **of_attempt, read_as=read_as, result=result)
+    return {
+        "instance_uid": uid,
+        "visit": finished.work.visit,
+        "kind": finished.work.kind,
+        "version": finished.version,
+        "read_as": read_as,
+        "state": finished.work.state,
+        "step": finished.step,
+        "attempt": finished.work.attempt,
+        "idempotency_key": finished.work.key,
+        "started_at": finished.work.began_at,
+        "finished_at": finished.finished_at,
+        "result": encode(finished.result),
+    }
 
 
 def _rename(transaction: Transaction, uid: int, names: Mapping[str, str]) -> None:

@@ -50,8 +50,8 @@ _MOVING = (
 )
 _DERIVED: dict[str, Callable[[Snapshot], object]] = {
     "parent_link": lambda each: each.link and codec.dump(each.link),
-    "status": lambda each: SHOWN_AS[each.phase][0],
-    "reason": lambda each: SHOWN_AS[each.phase][1],
+    "status": lambda each: str(SHOWN_AS[each.phase][0]),
+    "reason": lambda each: (reason := SHOWN_AS[each.phase][1]) and str(reason),
     "error_type": lambda each: each.progress.error and each.progress.error.type,
     "lease_token": lambda each: each.lease,
     "progress": lambda each: codec.dump(each.progress),
