@@ -166,7 +166,8 @@ def _join(draft: Draft, fan_out: FanOut) -> bool:
 def _miss(draft: Draft, join: Join) -> bool:
     """Too many branches have failed. Returns whether that has moved the parent on."""
     first = tally.first_failed(draft, join)
-    if not isinstance(join.stage, OutOfReach) and first.failure and _catch(draft, first.failure, branch=first.id):
+    assert first.failure is not None
+    if not isinstance(join.stage, OutOfReach) and _catch(draft, first.failure, branch=first.id):
         return True
     join.move("give up")
     if join.started < join.size or join.count(LIVE):

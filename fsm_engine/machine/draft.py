@@ -15,6 +15,7 @@ from fsm_engine.machine.instance import Context, Mark, Snapshot
 from fsm_engine.machine.lifecycle import SHOWN_AS, Phase
 from fsm_engine.machine.reader import Arrivals, Reader
 from fsm_engine.machine.steps.attempts import GivenUp, Work
+from fsm_engine.machine.steps.retries import Policy
 from fsm_engine.machine.table import Node, Table
 from fsm_engine.machine.triggers import BaseTrigger
 from fsm_engine.models import Trigger
@@ -97,6 +98,9 @@ class Draft:
 
     def table_for(self, work: Work) -> Table:
         return self.table_at(work.origin.uid) if work.origin else self.table
+
+    def policy(self, work: Work) -> Policy:
+        return self.table_for(work).policy(work)
 
     def need_values(self) -> None:
         if self.instance.is_bare:

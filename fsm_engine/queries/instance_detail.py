@@ -34,7 +34,7 @@ class InstanceDetail:
             self.next_actions = next_actions(catalog, transaction, snapshot)
             self.definition = catalog.table_of(transaction, snapshot).definition
         except StorageError as error:
-            self.next_actions, self.damage = None, str(error)
+            self.damage = str(error)
         last, moves = min(up_to_version or snapshot.version, snapshot.version), audit.moves(transaction, uid)
         self.visited = {to for _, to, _, _ in moves}
         self.moves = {(source, to) for source, to, trigger, has_left in moves if has_left and trigger in _ROWS}

@@ -5,6 +5,7 @@ Each command is decided on and not applied, so no rule is repeated here. `narrat
 
 from collections.abc import Iterator
 
+from fsm_engine.definition.schema import State
 from fsm_engine.errors import FsmError, InvalidInput, InvalidTransition
 from fsm_engine.machine import triggers
 from fsm_engine.machine.branches.join import Dismissed
@@ -133,17 +134,17 @@ class _Survey:
         yield from self._cancels()
 
     def _cancels(self) -> Iterator[Action]:
+        unsettled = self._unsettled()
         for undo in True, False:
             for force in False, True:
                 answer = self._try(trigger := Cancel(undo, force, actor=""))
                 if isinstance(answer, Decision) and answer.has_recorded(trigger.name):
-                    yield outlook.cancel(
-                        answer.to_undo, answer.stays, self._unsettled(undo), undo=undo, force=force
-                    )
+                    fates = "; ".join(dict.fromkeys(outlook.unsettled(*each, undo) for each in unsettled))
+                    yield outlook.cancel(answer.to_undo, answer.stays, fates, undo=undo, force=force)
                     break
 
-    def _unsettled(self, undo: bool) -> str:
-        """About the visits that may have had an effect and have no checkpoint, those that it has left too."""
+    def _unsettled(self) -> list[tuple[State, bool, bool]]:
+        """Each visit that may have had an effect and has no checkpoint: its state, if it runs, if it happened."""
         trial, uid, progress = self.trial, self.snapshot.uid, self.snapshot.progress
         effects = {(each.origin, each.state): each.effect for each in trial.debts([uid], only_doubtful=True)}
         overdue = [each for each in trial.overdue((uid,)) if not trial.provenance(each.instance_uid, each.visit)]
@@ -151,12 +152,11 @@ class _Survey:
         if (work := progress.work) and work.kind == "run" and (work.effect or self.snapshot.lease):
             effects[uid, work.state] = work.effect
             running += [(uid, work.state)] if self.snapshot.lease else []
-        sentences = (
-            outlook.unsettled(state, (owner, name) in running, effects.get((owner, name)) is Effect.HAPPENED, undo)
+        return [
+            (state, (owner, name) in running, effects.get((owner, name)) is Effect.HAPPENED)
             for owner, name in [*effects, *running][:_MOST_UNSETTLED]
             if (state := trial.relative(owner)[1].definition.states.get(name))
-        )
-        return "; ".join(dict.fromkeys(sentences))
+        ]
 
     def _repairs(self) -> Iterator[Action]:
         if self._accepts(Repair(None, None, None, False, (self.snapshot.item,), actor="")):

@@ -57,7 +57,7 @@ class UnitOfWork(StoreReader):
             raise WrittenByNewer(f"{snapshot.id!r} was written by a newer fsm-engine; upgrade this one")
         table = self.catalog.table_of(self.transaction, snapshot)
         damage = snapshot.damage or (snapshot.state not in table.nodes and "its state is not in its definition")
-        if snapshot.phase not in FINAL and any(each.body is None for each in messages):
+        if messages and snapshot.phase not in FINAL and any(each.body is None for each in messages):
             damage = damage or "a message from its parent or a branch cannot be read"
         if damage and not _is_being_cancelled(snapshot, trigger, messages):
             raise StorageError(f"{snapshot.id!r} can only be cancelled: {damage}")

@@ -130,9 +130,9 @@ def cancel_previews(engine):
     ],
 )
 def test_the_preview_of_a_cancel_names_a_visit_that_was_left_in_doubt(engine, bank, how, options, fate):
-    steps, wait = bank.steps(TimeoutError()), {"wait": {"on": {"go": "done"}}}
+    steps = bank.steps(TimeoutError())
     states = pay(catch={"TimeoutError": "wait" if how == "own" else "done"}, **options)
-    begin(engine, (states if how == "own" else below(how, engine, states, steps, next="wait")) | wait, steps)
+    begin(engine, (states if how == "own" else below(how, engine, states, steps, next="wait")) | WAIT, steps)
     assert cancel_previews(engine) == [
         f"Give up for good; charge may have happened, and {fate}.",
         "Give up for good, and undo nothing more; charge may have happened, and nothing will undo it.",
@@ -140,8 +140,8 @@ def test_the_preview_of_a_cancel_names_a_visit_that_was_left_in_doubt(engine, ba
 
 
 def test_the_preview_of_a_cancel_names_an_attempt_that_runs_on_after_its_visit(engine, bank):
-    slow, wait = bank.slowly(), {"wait": {"on": {"go": "done"}}}
-    begin(engine, pay(undo="refund", catch={"StepTimeout": "wait"}, **ONE_TRY) | wait, bank.steps(slow))
+    slow = bank.slowly()
+    begin(engine, pay(undo="refund", catch={"StepTimeout": "wait"}, **ONE_TRY) | WAIT, bank.steps(slow))
     assert cancel_previews(engine)[0].endswith("charge is still running, and its undo runs only if it succeeds.")
     slow.finish(engine)
     cancel(engine)

@@ -194,7 +194,7 @@ def _leave_work(draft: Draft, force: bool) -> None:
         raise draft.refusal("repair", f"{fact}; see to them, or pass `force`")
     if work and work.kind == "run" and work.effect:
         if not force:
-            step = draft.table_for(work).policy(work).step
+            step = draft.policy(work).step
             how = "did happen" if work.effect is Effect.HAPPENED else "may have happened"
             fact = f"{step} {how} under the key {work.key}, and this leaves that key behind"
             raise draft.refusal("repair", f"{fact}; check with the other side, then pass `force`")

@@ -83,7 +83,7 @@ def _what_is_asked(draft: Draft) -> str:
     if work:
         fact = "did happen" if work.effect is Effect.HAPPENED else "may have happened"
         return (
-            f"{draft.table_for(work).policy(work).step} {fact} (key {work.key}); "
+            f"{draft.policy(work).step} {fact} (key {work.key}); "
             "resume with `result` if it did, or with `force` to run it again"
         )
     assert join is not None

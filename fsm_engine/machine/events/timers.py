@@ -37,10 +37,9 @@ def set_up(draft: Draft) -> None:
 def start_variables(draft: Draft) -> None:
     """Compute the starting value of each that has none."""
     starting = draft.table.starting_vars
-    if unset := {
-        name: value(draft.scope()) for name, value in starting.items() if name not in draft.instance.vars
-    }:
-        visits.assign(draft, visits.prepare(draft, [("set", unset)]))
+    if unset := [name for name in starting if name not in draft.instance.vars]:
+        scope = draft.scope()
+        visits.assign(draft, visits.prepare(draft, [("set", {name: starting[name](scope) for name in unset})]))
 
 
 def set_timers(draft: Draft) -> None:

@@ -33,7 +33,7 @@ def store(draft: Draft, work: Work, result: Value, step: str | None = None) -> N
     """The next record carries it."""
     instance = draft.instance
     work = replace(work, kind="run") if work.kind == "lookup" else work
-    step = step or draft.table_for(work).policy(work).step
+    step = step or draft.policy(work).step
     finished = Finished(work, step, result, draft.now, instance.version + 1)
     draft.decision.checkpoints.append(finished)
     draft.unrecorded |= {"step": step, "checkpoint": {"visit": abs(work.visit), "kind": work.kind}}

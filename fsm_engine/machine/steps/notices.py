@@ -40,7 +40,7 @@ def overdue_for_too_long(draft: Draft, attempt: GivenUp) -> None:
 
 
 def repeat_in_doubt(draft: Draft, work: Work) -> None:
-    message = f"{draft.table_for(work).policy(work).step} may have happened twice under the key {work.key!r}"
+    message = f"{draft.policy(work).step} may have happened twice under the key {work.key!r}"
     unaccounted(draft, draft.instance.uid, work, Effect.IN_DOUBT, message)
 
 

@@ -26,7 +26,7 @@ def end(draft: Draft, outcome: Outcome, running_until: Micros | None = None) -> 
     """Its facts ride on the next record. One that timed out is known to run on until `running_until`."""
     work, token = draft.progress.undo or draft.progress.step, draft.instance.lease
     assert work is not None and token is not None
-    policy = draft.table_for(work).policy(work)
+    policy = draft.policy(work)
     draft.instance.lease = None
     if outcome.has_reached_out and outcome.ending in (Ending.TIMED_OUT, Ending.LOST):
         overdue.give_up(draft, overdue.remember(draft, work, policy, token, running_until))

@@ -64,7 +64,7 @@ def leave_visit(draft: Draft) -> None:
     if is_in_doubt:
         draft.annotate(left_in_doubt={"state": work.state, "visit": work.visit, "idempotency_key": work.key})
     is_undone_anyway = node.undoes_in_doubt if is_in_doubt else node.undo is not None
-    can_ask = is_in_doubt and draft.table_for(work).policy(work).lookup is not None
+    can_ask = is_in_doubt and draft.policy(work).lookup is not None
     if is_undone_anyway or (can_ask and (node.has_stake or progress.is_cancelling)):
         owe(draft, work, work.effect)
     if not (is_undone_anyway or (can_ask and progress.is_cancelling)):

@@ -10,7 +10,7 @@ from fsm_engine.machine.reader import Provenance
 from fsm_engine.models import Checkpoint, model_of
 from fsm_engine.store.db.database import Row, Transaction
 from fsm_engine.store.db.portable import among
-from fsm_engine.store.tables import ARGUMENTS, AUDIT, CHECKPOINTS, DEBTS
+from fsm_engine.store.tables import ARGUMENTS, AUDIT, CHECKPOINTS, DEBTS, GIVEN_UP
 from fsm_engine.values import Value, decode, encode
 
 _c, _a = CHECKPOINTS.c, ARGUMENTS.c
@@ -72,6 +72,10 @@ def _row(uid: int, finished: Finished, read_as: str | None) -> Row:
 
 
 def _rename(transaction: Transaction, uid: int, names: Mapping[str, str]) -> None:
+    """Wherever a visit's row names its state."""
+    for table, owner in (DEBTS, "origin_uid"), (GIVEN_UP, "instance_uid"):
+        state = sa.case(dict(names), value=table.c.state, else_=table.c.state)
+        transaction.run(table.update().where(table.c[owner] == uid).values(state=state))
     latest = _c.instance_uid == uid, _c.read_as.is_not(None)
     found = transaction.run(sa.select(_c.read_as, _c.visit).where(*latest).order_by(_c.visit))
     visits = {names.get(name, name): visit for name, visit in found}

@@ -59,9 +59,6 @@ def write(transaction: Transaction, decisions: Sequence[Decision]) -> None:
     if removed := [seq for each in decisions for seq in each.debts_removed]:
         transaction.change(_REMOVE, seqs=removed)
     for decision in decisions:
-        if decision.renamed:
-            state = sa.case(dict(decision.renamed), value=_c.state, else_=_c.state)
-            transaction.run(DEBTS.update().where(_c.origin_uid == decision.after.uid).values(state=state))
         for urgency in set(decision.adopted.values()):
             branches = [uid for uid, is_urgent in decision.adopted.items() if is_urgent is urgency]
             status = "urgent" if urgency else "owed"

@@ -50,8 +50,5 @@ def write(transaction: Transaction, decisions: Sequence[Decision]) -> None:
     if heard := [each.heard for each in decisions if each.heard]:
         transaction.change(_FORGET, tokens=heard)
     for decision in decisions:
-        if decision.renamed:
-            state = sa.case(dict(decision.renamed), value=_c.state, else_=_c.state)
-            transaction.run(GIVEN_UP.update().where(_c.instance_uid == decision.after.uid).values(state=state))
         if decision.adopted and decision.after.progress.overdue_until is not None:
             transaction.change(_ADOPT, uids=decision.adopted, uid=decision.after.uid)
