@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import inspect
 import sys
-from collections.abc import Awaitable, Callable
-from contextlib import AbstractContextManager, nullcontext
+import traceback
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import TYPE_CHECKING, Any
+
+from fsm_engine.support.masking import masked
 
 if TYPE_CHECKING:
     from opentelemetry.trace import Span
@@ -66,10 +69,32 @@ def _begin(name: str, parent: str | None, attributes: dict[str, Any]) -> Span:
     )
 
 
-def _current(span: Span, *, ends: bool) -> AbstractContextManager[object]:
+@contextmanager
+def _current(span: Span, *, ends: bool) -> Iterator[None]:
     import opentelemetry.trace as api
 
-    return api.use_span(span, end_on_exit=ends)
+    # Left to itself, OpenTelemetry would record an exception with the credentials in its text.
+    with api.use_span(span, end_on_exit=ends, record_exception=False, set_status_on_exception=False):
+        try:
+            yield
+        except Exception as error:
+            _record(span, error)
+            raise
+
+
+def _record(span: Span, error: Exception) -> None:
+    import opentelemetry.trace as api
+
+    kind, message, stacktrace = type(error), "", ""
+    # An exception that cannot be printed must still be the one that is raised.
+    with suppress(Exception):
+        message = masked(str(error))
+        stacktrace = masked("".join(traceback.format_exception(error)))
+    name = f"{kind.__module__}.{kind.__qualname__}".removeprefix("builtins.")
+    span.add_event(
+        "exception", {"exception.type": name, "exception.message": message, "exception.stacktrace": stacktrace}
+    )
+    span.set_status(api.Status(api.StatusCode.ERROR, f"{kind.__name__}: {message}"))
 
 
 def _propagator() -> Any:

@@ -5,6 +5,7 @@ import traceback
 from fsm_engine.definition.expressions.templates import ExpressionError
 from fsm_engine.machine.state_table import Stored
 from fsm_engine.models import AlertKind
+from fsm_engine.support.masking import masked
 from fsm_engine.support.text import storable
 
 OUTCOME_UNKNOWN = "OutcomeUnknown"
@@ -29,7 +30,7 @@ class Failure(Stored):
     @classmethod
     def named(cls, type: str, message: str) -> "Failure":
         """A failure that the engine finds, which no code raised."""
-        return cls([type, "Exception"], storable(message, 4_000))
+        return cls([type, "Exception"], storable(masked(message), 4_000))
 
     @classmethod
     def of(cls, error: BaseException) -> "Failure":
@@ -39,8 +40,8 @@ class Failure(Stored):
             message = "(the exception's __str__ failed)"
         return cls(
             [storable(base.__name__, 200) for base in type(error).__mro__ if base is not object],
-            storable(message, 4_000),
-            storable("".join(traceback.format_exception(error)), 32_000),
+            storable(masked(message), 4_000),
+            storable(masked("".join(traceback.format_exception(error))), 32_000),
         )
 
     def shown(self) -> dict[str, str | None]:

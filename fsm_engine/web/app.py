@@ -29,8 +29,8 @@ def build(engine: Engine, authenticate: Authenticate | None, allowed_hosts: Iter
         # So there is no Swagger page either, which would load its scripts from outside.
         openapi_url=None,
         redirect_slashes=False,
-        # Or each refresh of a page would be a trace, with its query in it.
-        telemetry={"exclude": lambda scope: scope.get("method") != "POST"},
+        # Or each refresh of a page would be a trace, with its query in it, and exceptions would go out unmasked.
+        telemetry={"exclude": lambda scope: scope.get("method") != "POST", "logs": False},
     )
     app.state.engine = engine
     app.state.authenticator = Authenticator(authenticate, allowed_hosts)

@@ -6,7 +6,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.processes import Declined, Script, register
 
-TRACED = """
+WITH_SDK = """
 import json, sys
 from opentelemetry import trace
 from opentelemetry.sdk.trace import TracerProvider
@@ -18,7 +18,8 @@ exporter, provider = InMemorySpanExporter(), TracerProvider()
 provider.add_span_processor(SimpleSpanProcessor(exporter))
 trace.set_tracer_provider(provider)
 span = trace.get_tracer("shop").start_as_current_span
-
+"""
+TRACED = """
 def flaky(ctx):
     with span("call"):
         assert ctx.attempt > 1
@@ -47,6 +48,21 @@ print(json.dumps([
      each.status.is_ok]
     for each in sorted(spans, key=lambda each: each.start_time)
 ]))
+"""
+FAILING = """
+def plain():
+    raise OSError(f"503 from {sys.argv[1]}") from ValueError(sys.argv[1])
+
+async def awaited():
+    plain()
+
+with Engine("sqlite://") as engine:
+    for step in plain, awaited:
+        states = {"work": {"run": "work", "retry": {"attempts": 1}, "next": "done"}, "done": {"end": "completed"}}
+        engine.register({"name": step.__name__, "initial": "work", "states": states}, {"work": step})
+        engine.start(step.__name__)
+    engine.run_until_idle()
+print(json.dumps([json.loads(each.to_json()) for each in exporter.get_finished_spans() if each.events]))
 """
 
 
@@ -105,7 +121,7 @@ def test_metrics(engine, client, clock):
 
 
 def test_commands_and_attempts_join_the_trace_that_started_the_instance(url):
-    assert json.loads(subprocess.check_output([sys.executable, "-c", TRACED, url])) == [
+    assert json.loads(subprocess.check_output([sys.executable, "-c", WITH_SDK + TRACED, url])) == [
         ["checkout", None, [], True],
         ["fsm start", "checkout", [], True],
         ["step flaky", "fsm start", [], False],
@@ -117,6 +133,17 @@ def test_commands_and_attempts_join_the_trace_that_started_the_instance(url):
         ["step later", "fsm start", [], True],
         ["async call", "step later", [], True],
     ]
+
+
+def test_a_span_has_its_exception_without_the_credentials():
+    printed = subprocess.check_output([sys.executable, "-c", WITH_SDK + FAILING, "https://svc:hunter2@host/v1"])
+    assert b"hunter2" not in printed
+    plain, awaited = json.loads(printed)
+    for span in plain, awaited:
+        assert span["status"] == {"status_code": "ERROR", "description": "OSError: 503 from https://***@host/v1"}
+        (event,) = span["events"]
+        assert (event["name"], event["attributes"]["exception.type"]) == ("exception", "OSError")
+        assert "ValueError: https://***@host/v1" in event["attributes"]["exception.stacktrace"]
 
 
 def test_with_no_sdk_opentelemetry_is_not_even_imported(tmp_path):
