@@ -4,12 +4,13 @@ import logging
 import secrets
 import threading
 
-from fsm_engine.clock import SECOND
+from fsm_engine.clock import SECOND, Micros
 from fsm_engine.errors import StorageError
 from fsm_engine.models import AlertKind, Notification
 from fsm_engine.store.alerts import outbox
 from fsm_engine.store.db.database import Database, Transaction
 from fsm_engine.support.forks import ForkAware
+from fsm_engine.support.polling import pauses
 from fsm_engine.watchdog import wording
 from fsm_engine.watchdog.sinks import Sink, Undelivered
 
@@ -74,12 +75,20 @@ class Deliverer(ForkAware):
 
     def set_out(self, *, waits_its_turn: bool) -> None:
         """If the last round of deliveries is still under way, either wait for it or leave it at that."""
-        if self._is_out.acquire(blocking=waits_its_turn):
-            threading.Thread(target=self._run, name="fsm-notify", daemon=True).start()
+        if self._take_turn(None if waits_its_turn else 0):
+            try:
+                threading.Thread(target=self._run, name="fsm-notify", daemon=True).start()
+            except RuntimeError:
+                self._is_out.release()
+                raise
 
-    def await_return(self, seconds: float | None) -> None:
-        if self._is_out.acquire(timeout=-1 if seconds is None else seconds):
+    def await_return(self, timeout: Micros | None) -> None:
+        if self._take_turn(timeout):
             self._is_out.release()
+
+    def _take_turn(self, timeout: Micros | None) -> bool:
+        # In short waits, since on Windows Ctrl-C does not end one.
+        return any(self._is_out.acquire(timeout=pause) for pause, _ in pauses(timeout))
 
     def _run(self) -> None:
         try:

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
-from fsm_engine.clock import SECOND, to_optional_datetime
+from fsm_engine.clock import SECOND, Micros, to_optional_datetime
 from fsm_engine.errors import FsmError, NotFound, VersionConflict
 from fsm_engine.machine.triggers import Cancel
 from fsm_engine.models import ABOUT_EFFECTS, Alert, Health
@@ -50,9 +50,9 @@ class Watchdog:
         """How many deliveries succeeded in the last pass, and how many are still owed."""
         return sum(each.sent for each in self._deliverers), sum(each.unsent for each in self._deliverers)
 
-    def await_deliveries(self, seconds: float | None) -> None:
+    def await_deliveries(self, timeout: Micros | None) -> None:
         for deliverer in self._deliverers:
-            deliverer.await_return(seconds)
+            deliverer.await_return(timeout)
 
     def run_in_background(self, stopping: threading.Event) -> None:
         """One pass that waits for no sink."""

@@ -96,7 +96,8 @@ async def _awaited(result: Awaitable[object]) -> None:
 def _apprise(url: str, name: str) -> Any:
     import apprise
 
-    client = apprise.Apprise()
+    # With a timeout it would send from its thread pool, which outlives neither a fork nor the main thread.
+    client = apprise.Apprise(asset=apprise.AppriseAsset(async_mode=False, service_timeout=0))
     # A parser's exception quotes the URL, so it must not even become the context of ours.
     with _discretion(), suppress(Exception):
         if url.strip().isprintable() and not _HOSTLESS_WEBHOOK.match(url) and client.add([url]):

@@ -3,14 +3,19 @@
 import logging
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
-from queue import SimpleQueue
 
+# Not on first use: once the main thread has returned, it can no longer be imported.
+from apscheduler.executors.debug import DebugExecutor
+from apscheduler.schedulers.background import BackgroundScheduler
+
+from fsm_engine.clock import SECOND
 from fsm_engine.errors import StorageError
 from fsm_engine.runtime.pruning import prune
 from fsm_engine.store.alerts import stamps
 from fsm_engine.store.db.database import Database
+from fsm_engine.support.polling import polls
 from fsm_engine.watchdog.passes import Watchdog
 from fsm_engine.worker.signals import stop_on_signal
 
@@ -23,8 +28,6 @@ CLEAN_UP_SECONDS = 60.0
 @contextmanager
 def periodic_jobs(watchdog: Watchdog, *, in_worker: bool = False) -> Iterator[None]:
     """Each runs at once, and then at its interval. The scheduler stores nothing: due times are in our tables."""
-    from apscheduler.schedulers.background import BackgroundScheduler
-
     if watchdog.only_logs:
         log.warning("no notification sink is set, so alerts are only logged; see FSM_NOTIFY")
     stopping = threading.Event()
@@ -39,20 +42,24 @@ def periodic_jobs(watchdog: Watchdog, *, in_worker: bool = False) -> Iterator[No
     }
     if in_worker:
         jobs["the worker's sign of life"] = (WATCHDOG_SECONDS, lambda: note_worker(watchdog.catalog.database))
-    # By default a job that is more than a second late is dropped.
-    scheduler = BackgroundScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None})
-    for name, (seconds, job) in jobs.items():
-        scheduler.add_job(
-            _run, "interval", [name, job], name=name, seconds=seconds, next_run_time=datetime.now(UTC)
-        )
-    scheduler.start()
-    try:
-        yield
-    finally:
-        stopping.set()
-        scheduler.shutdown()
+    with ExitStack() as ending:
         # What a slow sink has not confirmed by then is delivered again later.
-        watchdog.await_deliveries(2)
+        ending.callback(watchdog.await_deliveries, 2 * SECOND)
+        for name, (seconds, job) in jobs.items():
+            ending.callback(_repeat(name, seconds, job).shutdown)
+        ending.callback(stopping.set)
+        yield
+
+
+def _repeat(name: str, seconds: float, job: Callable[[], None]) -> BackgroundScheduler:
+    """On its scheduler's own thread, since a thread pool takes no work once the main thread has returned."""
+    # By default a job that is more than a second late is dropped.
+    scheduler = BackgroundScheduler(
+        timezone=UTC, executors={"default": DebugExecutor()}, job_defaults={"misfire_grace_time": None}
+    )
+    scheduler.add_job(_run, "interval", [name, job], name=name, seconds=seconds, next_run_time=datetime.now(UTC))
+    scheduler.start()
+    return scheduler
 
 
 def note_worker(database: Database) -> None:
@@ -69,7 +76,9 @@ def _run(name: str, job: Callable[[], None]) -> None:
 
 
 def run_until_signalled(watchdog: Watchdog) -> None:
-    stop: SimpleQueue[None] = SimpleQueue()
-    with stop_on_signal(lambda: stop.put(None)), periodic_jobs(watchdog):
+    with stop_on_signal(lambda: None) as caught, periodic_jobs(watchdog):
         log.info("watchdog started")
-        stop.get()
+        # On Windows, Ctrl-C does not end a wait for a lock or a queue.
+        for _ in polls(None):
+            if caught:
+                return

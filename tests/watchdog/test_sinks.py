@@ -4,7 +4,6 @@ import asyncio
 import email
 import email.policy
 import html
-import json
 import logging
 import re
 import socket
@@ -12,7 +11,6 @@ import subprocess
 import sys
 import threading
 import traceback
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 import sqlalchemy as sa
@@ -21,30 +19,11 @@ from aiosmtpd.smtp import SMTP, AuthResult
 
 from fsm_engine import Engine, InvalidInput
 from tests.support.processes import PATIENCE, Declined, Script, register
+from tests.watchdog.conftest import HOST
 
-HOST = "127.0.0.1"
 SECRET = "s3cr3tT0ken"
 STUCK = "Stuck: 1 instance of 'p' in error (Declined) at 'a'"
 RECOVERED = "Recovered: 1 instance of 'p' no longer in error (Declined) at 'a'"
-
-
-class Webhook(BaseHTTPRequestHandler):
-    def do_POST(self):
-        server = self.server
-        server.bodies.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-        server.paths.append(self.path)
-        server.meanwhile()
-        # As many a real server does, it quotes the request in its answer.
-        self.answer(server.statuses.pop(0) if server.statuses else 200, self.path.encode())
-
-    def answer(self, status, body):
-        self.send_response(status)
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body)
-
-    def log_message(self, *args):
-        pass
 
 
 class Mailbox:
@@ -61,24 +40,6 @@ class Mailbox:
         self.mails.append(email.message_from_bytes(envelope.content, policy=email.policy.default))
         self.recipients += envelope.rcpt_tos
         return "250 OK"
-
-
-@pytest.fixture(autouse=True)
-def _no_proxy(monkeypatch):
-    monkeypatch.setenv("no_proxy", HOST)
-
-
-@pytest.fixture
-def web():
-    with HTTPServer((HOST, 0), Webhook) as server:
-        server.bodies, server.paths, server.statuses, server.meanwhile = [], [], [], lambda: None
-        server.address = f"{HOST}:{server.server_port}"
-        server.url = f"json://{server.address}"
-        thread = threading.Thread(target=server.serve_forever, args=[0.01])
-        thread.start()
-        yield server
-        server.shutdown()
-        thread.join()
 
 
 @pytest.fixture
