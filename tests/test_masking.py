@@ -5,8 +5,7 @@ import pytest
 from fsm_engine.support.masking import masked
 
 # Each « » holds what must become ***.
-CREDENTIALS = (
-    r"""
+CREDENTIALS = r"""
 503 from https://«svc:PASSWORD»@host/v1?api_key=«KEY»
 https://«svc:pw»@api.example.com/users/bob@example.com?page=2
 postgresql://«app:p@ss/w#o?rd»@db:5432/shop is down
@@ -64,12 +63,11 @@ cannot use slack://«A/B/C»
 Incorrect API key provided: «sk-abcdefghijklmnopqrstuvwx».
 cannot verify «eyJhbGciOiJub25lIn0.eyJzdWIiOiIxIn0.c2ln», sorry
 """.strip().splitlines()
-    + [
-        "bad key -----BEGIN RSA PRIVATE KEY-----«\nabc\ndef\n»-----END RSA PRIVATE KEY----- in a.pem",
-        "api_key\n  String is too short [type=string_too_short, input_value='«abc»', input_type=str]",
-        '{\n  "token":\n    "«abc»"\n}',
-    ]
-)
+CREDENTIALS += [
+    "bad key -----BEGIN RSA PRIVATE KEY-----«\nabc\ndef\n»-----END RSA PRIVATE KEY----- in a.pem",
+    "api_key\n  String is too short [type=string_too_short, input_value='«abc»', input_type=str]",
+    '{\n  "token":\n    "«abc»"\n}',
+]
 
 HARMLESS = r"""
 503 from https://api.example.com:8443/users/bob@example.com?page=2&code=404
@@ -112,6 +110,8 @@ def test_other_text_is_left_alone(text):
     assert masked(text) == text
 
 
-@pytest.mark.parametrize("piece", r"://a: @a. token= token=' token=( \ - <token> /hooks/ cookie:a; eyJ".split())
+@pytest.mark.parametrize(
+    "piece", ["://a:", "@a.", "token=", "token='", "token=(", "\\", "-", "<token>", "/hooks/", "cookie:a;", "eyJ"]
+)
 def test_text_that_would_take_hours_if_it_were_read_again_from_each_place(piece):
     assert masked(f"://{piece * (200_000 // len(piece))}\npassword=abc").endswith("\npassword=***")
