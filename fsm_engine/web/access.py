@@ -13,11 +13,16 @@ from starlette.concurrency import run_in_threadpool
 
 from fsm_engine.support import links
 from fsm_engine.web import tokens
+from fsm_engine.web.guesses import Address, Guesses
 from fsm_engine.web.tokens import Caller
 
 Identity = str | tuple[str, Literal["read"]] | None
 Authenticate = Callable[[Request], Identity | Awaitable[Identity]]
 
+_SEND_A_TOKEN = (
+    "send a valid token as `Authorization: Bearer`; "
+    f"from another machine, its secret must have {tokens.SHORTEST_SECRET} characters or more"
+)
 _READS = ("GET", "HEAD")
 _OF_PROXIES = ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip")
 
@@ -31,6 +36,9 @@ class Authenticator:
         listed = re.split(r"[,\s]+", os.environ.get("FSM_ALLOWED_HOSTS", ""))
         self._hosts = {_host_name(each) for each in ("localhost", self._public.netloc, *listed, *allowed_hosts)}
         self._hosts.discard("")
+        if public := sorted(host for host in self._hosts if not _is_loopback(host)):
+            tokens.refuse_short(self.tokens, public[0])
+        self._guesses = Guesses()
 
     def check_host(self, request: Request) -> None:
         """Else a foreign site could point its own name at this address, and read the answers."""
@@ -63,23 +71,36 @@ class Authenticator:
         if self._authenticate:
             caller = await _ask(self._authenticate, request)
         elif self.tokens:
-            token = self._token_of(request)
+            token = await self._token_of(request)
             caller = token.caller if token else None
         elif _is_local(request):
             caller = Caller(None)
         else:
             raise HTTPException(403, "with no FSM_TOKENS set, only this machine is served, and through no proxy")
         if caller is None:
-            how = "send a valid token as `Authorization: Bearer`" if self.tokens else "sign in first"
+            how = _SEND_A_TOKEN if self.tokens else "sign in first"
             raise HTTPException(401, how, {"WWW-Authenticate": "Bearer"})
         return caller
 
-    def _token_of(self, request: Request) -> tokens.Token | None:
+    async def token_with(self, request: Request, secret: str) -> tokens.Token | None:
+        return await self._answer(request, secret, tokens.with_secret(self.tokens, secret))
+
+    async def _token_of(self, request: Request) -> tokens.Token | None:
         scheme, _, secret = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() == "bearer":
-            return tokens.with_secret(self.tokens, secret)
+            return await self.token_with(request, secret)
+        # A cookie is a guess too, since anyone can sign one with a secret that they want to try.
         cookie = request.cookies.get(tokens.COOKIE, "")
-        return next((token for token in self.tokens if token.has_signed(cookie)), None)
+        signer = next((token for token in self.tokens if token.has_signed(cookie)), None)
+        return await self._answer(request, cookie, signer)
+
+    async def _answer(self, request: Request, given: str, token: tokens.Token | None) -> tokens.Token | None:
+        # In a host's server we never learn the address that it listens on, so each request is judged by itself.
+        if token and token.is_short and not _is_local(request):
+            token = None
+        if given:
+            await self._guesses.await_turn(_peer(request), given, token)
+        return token
 
     def is_secure(self, request: Request) -> bool:
         """TLS may have ended at a proxy."""
@@ -119,15 +140,24 @@ async def _ask(authenticate: Authenticate, request: Request) -> Caller | None:
 
 def _is_local(request: Request) -> bool:
     """A peer with no IP address is on a Unix socket, or in this process."""
-    peer = _address(request.client.host) if request.client else None
+    peer = _peer(request)
     return (peer is None or peer.is_loopback) and not any(name in request.headers for name in _OF_PROXIES)
+
+
+def _peer(request: Request) -> Address:
+    return _address(request.client.host) if request.client else None
+
+
+def _is_loopback(host: str) -> bool:
+    address = _address(host)
+    return address.is_loopback if address else host == "localhost"
 
 
 def _host_name(netloc: str) -> str:
     return re.sub(r":\d*$", "", netloc.strip()).strip("[]").lower()
 
 
-def _address(text: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+def _address(text: str) -> Address:
     try:
         address = ipaddress.ip_address(text)
     except ValueError:

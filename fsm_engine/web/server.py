@@ -16,14 +16,16 @@ _GRACE_SECONDS = 10
 
 
 def listen(host: str, port: int) -> socket.socket:
-    has_tokens = bool(tokens.from_environment())
+    named = tokens.from_environment()
     try:
         family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
-        if not (has_tokens or ipaddress.ip_address(address[0]).is_loopback):
-            raise InvalidInput(
-                f"with no FSM_TOKENS set, anyone who can reach {host} could command every instance; "
-                "set FSM_TOKENS=name:secret, or serve on 127.0.0.1"
-            )
+        if not ipaddress.ip_address(address[0]).is_loopback:
+            tokens.refuse_short(named, host)
+            if not named:
+                raise InvalidInput(
+                    f"with no FSM_TOKENS set, anyone who can reach {host} could command every instance; "
+                    "set FSM_TOKENS=name:secret, or serve on 127.0.0.1"
+                )
         listener = socket.create_server(address, family=family)
     except (OSError, UnicodeError) as error:
         raise InvalidInput(f"cannot listen on {host!r}, port {port}: {error}") from None

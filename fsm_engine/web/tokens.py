@@ -13,6 +13,7 @@ from fsm_engine.errors import InvalidInput
 from fsm_engine.support.text import is_printable
 
 COOKIE, COOKIE_SECONDS = "fsm_monitor", 7 * 86_400
+SHORTEST_SECRET = 16
 _ENTRY = re.compile(r"(?P<name>[^:]{1,255}?)\s*:\s*(?P<secret>[!-9;-~]+)\s*(?P<read>:\s*read)?", re.IGNORECASE)
 
 
@@ -27,6 +28,11 @@ class Caller:
 class Token:
     caller: Caller
     secret: str = field(repr=False)
+
+    @property
+    def is_short(self) -> bool:
+        """Then it is good on this machine only."""
+        return len(self.secret) < SHORTEST_SECRET
 
     def cookie(self) -> str:
         return self._signer.dumps(self.caller.name)
@@ -58,6 +64,16 @@ def from_environment() -> list[Token]:
             raise InvalidInput(f"FSM_TOKENS, entry {number}: an earlier entry has the same secret")
         tokens.append(Token(Caller(parts["name"], may_write=not parts["read"]), parts["secret"]))
     return tokens
+
+
+def refuse_short(tokens: list[Token], host: str) -> None:
+    """`host` is how other machines reach the server."""
+    for number, token in enumerate(tokens, 1):
+        if token.is_short:
+            raise InvalidInput(
+                f"FSM_TOKENS, entry {number}: anyone who can reach {host} could guess a secret of fewer than "
+                f"{SHORTEST_SECRET} characters; make one with `openssl rand -hex 24`"
+            )
 
 
 def with_secret(tokens: list[Token], secret: str) -> Token | None:

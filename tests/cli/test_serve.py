@@ -46,6 +46,10 @@ def test_serve_can_be_a_worker_too(fsm, monkeypatch):
 
 def test_serve_says_why_it_cannot_and_creates_nothing(fsm, tmp_path, monkeypatch):
     assert "FSM_TOKENS" in fsm("serve", "--host", "0.0.0.0", code=1).err
+    with monkeypatch.context() as patch:
+        patch.setenv("FSM_TOKENS", f"a:{'x' * 16},b:{'y' * 15}")
+        said = fsm("serve", "--host", "0.0.0.0", code=1).err
+        assert "entry 2" in said and "fewer than 16 characters" in said and "yyy" not in said
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert "in use" in fsm("serve", "--port", taken.getsockname()[1], code=1).err
     monkeypatch.setitem(sys.modules, "fastapi", None)

@@ -29,9 +29,9 @@ def ask(request: Request) -> Response:
 
 
 @router.post("/sign-in")
-def sign_in(request: Request, form: Form) -> Response:
+async def sign_in(request: Request, form: Form) -> Response:
     authenticator, next = authenticator_of(request), form.get("next", "/")
-    token = tokens.with_secret(authenticator.tokens, form.get("token", ""))
+    token = await authenticator.token_with(request, form.get("token", ""))
     if token is None:
         return page(request, "sign_in.html", 401, next=next, is_wrong=True)
     response = see_other(request, next if _OWN_PAGE.fullmatch(next) else "/")
