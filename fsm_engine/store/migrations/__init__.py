@@ -1,6 +1,5 @@
 """Keeping the schema current, with Alembic."""
 
-import threading
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -11,9 +10,6 @@ from fsm_engine.store.db.database import Database, Transaction
 VERSION_TABLE = "fsm_schema_version"
 # Migrations are numbered in order. Naming the newest here spares most starts the import of Alembic.
 NEWEST = "0002"
-
-# Alembic keeps the running migration in a module global.
-_one_at_a_time = threading.Lock()
 
 
 def ensure_current(database: Database, *, may_create: bool, may_upgrade: bool, force: bool = False) -> None:
@@ -28,11 +24,10 @@ def ensure_current(database: Database, *, may_create: bool, may_upgrade: bool, f
 
     def upgrade(transaction: Transaction) -> None:
         transaction.take_turn("registrar")
-        if _usable_version(database, transaction) != NEWEST:
-            _upgrade(transaction, force)
+        if (version := _usable_version(database, transaction)) != NEWEST:
+            _upgrade(transaction, version, force)
 
-    with _one_at_a_time:
-        database.retry_until_done(upgrade, by_key=False)
+    database.retry_until_done(upgrade, by_key=False)
 
 
 def _usable_version(database: Database, transaction: Transaction) -> str | None:
@@ -46,11 +41,18 @@ def _usable_version(database: Database, transaction: Transaction) -> str | None:
     return version
 
 
-def _upgrade(transaction: Transaction, force: bool) -> None:
-    from alembic import command, config
+def _upgrade(transaction: Transaction, version: str | None, force: bool) -> None:
+    """Not by Alembic's command, which sets the globals `op` and `context`: the application's may be running."""
+    from alembic.config import Config
+    from alembic.operations import Operations
+    from alembic.runtime.environment import EnvironmentContext
+    from alembic.script import ScriptDirectory
 
-    settings = config.Config(
-        attributes={"connection": transaction.connection, "now": transaction.now, "force": force}
-    )
-    settings.set_main_option("script_location", str(Path(__file__).parent).replace("%", "%%"))
-    command.upgrade(settings, "head")
+    scripts = ScriptDirectory(str(Path(__file__).parent))
+    context = EnvironmentContext(Config(attributes={"now": transaction.now, "force": force}), scripts)
+    context.configure(transaction.connection, version_table=VERSION_TABLE)
+    for script in reversed(list(scripts.iterate_revisions(NEWEST, version))):
+        # The module was loaded for this upgrade alone.
+        vars(script.module).update(op=Operations(context.get_context()), context=context)
+        script.module.upgrade()
+    context.get_context().stamp(scripts, NEWEST)
