@@ -22,3 +22,16 @@ def test_no_web_postgres_or_notification_library_is_loaded(name):
 
     assert {"import": "fsm_engine.engine", "help": "fsm_engine.cli.app"}[name] in modules
     assert {module.partition(".")[0] for module in modules} & (WEB | POSTGRES | NOTIFICATIONS) == set()
+
+
+def test_alembic_loads_our_plugin_and_next_to_nothing_with_it():
+    program = "import sys, alembic; print(*sys.modules)"
+    modules = set(subprocess.check_output([sys.executable, "-W", "error", "-c", program], text=True).split())
+
+    assert {module.removeprefix("fsm_engine") for module in modules if module.startswith("fsm_engine")} == {
+        "",
+        ".store",
+        ".store.alembic_plugin",
+        ".support",
+        ".support.lazy",
+    }

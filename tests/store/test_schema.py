@@ -32,7 +32,9 @@ def _without_objects(description):
 def test_the_migrations_yield_exactly_the_declared_schema(engine):
     with engine._database.write() as transaction:
         connection = transaction.connection
-        context = MigrationContext.configure(connection, opts={"version_table": migrations.VERSION_TABLE})
+        without_ours = ["alembic.autogenerate.*", "~alembic.autogenerate.fsm_engine"]
+        options = {"version_table": migrations.VERSION_TABLE, "autogenerate_plugins": without_ours}
+        context = MigrationContext.configure(connection, opts=options)
         assert compare_metadata(context, tables.metadata) == []
         migrated = described(connection)
         connection.exec_driver_sql("DROP VIEW fsm_audit_log")
