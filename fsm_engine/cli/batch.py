@@ -10,7 +10,7 @@ from fsm_engine import admin
 from fsm_engine.cli.each import read_entries
 from fsm_engine.cli.each.entries import Expected
 from fsm_engine.cli.options import Signature
-from fsm_engine.cli.output import console, say_aside
+from fsm_engine.cli.output import console, safe, say_aside
 from fsm_engine.engine import Engine
 from fsm_engine.errors import AlreadyExists, InvalidInput
 from fsm_engine.runtime.starts import Request, Started
@@ -19,12 +19,18 @@ _WITHOUT_IDS = 'these have no "id", so the same command would start them all aga
 
 
 def start_each(
-    engine: Engine, process: str, file: Path, text: str, id_column: str | None, signature: Signature
+    engine: Engine,
+    process: str,
+    file: Path,
+    text: str,
+    id_column: str | None,
+    decimal_mark: str | None,
+    signature: Signature,
 ) -> Started:
-    expected = Expected(engine.definition(process).input, id_column)
+    expected = Expected(engine.definition(process).input, id_column, decimal_mark)
     with _all_or_none() as progress:
         task = progress.add_task("reading", total=None)
-        entries = read_entries(file, text, expected)
+        entries, skipped = read_entries(file, text, expected)
         requests = [
             Request(input, id, what=f"{file}, line {line}: input", place=f"{file}, line {line}: ")
             for line, id, input in entries
@@ -35,6 +41,8 @@ def start_each(
             engine, process, requests, lambda done: progress.update(task, completed=done), **signature.keywords()
         )
         progress.update(task, description=f"{total:,}/{total:,}")
+    for line, content in skipped.items():
+        say_aside(safe(f"{file}, line {line}: skipped, since it is above the header: {content:.200}"))
     if entries and entries[0].id is None:
         say_aside(_WITHOUT_IDS)
     return started

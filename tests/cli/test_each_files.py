@@ -20,11 +20,14 @@ READ = [
     ("007", {"pay_to": "Zoë", "amount": "19.90"}),
     ("B", {"pay_to": 'Li, "J"', "amount": "5", "note": "a;b\n\nc"}),
 ]
+ERRORS = ["#N/A", "#REF!", "#NV", "#WERT!", "#¡DIV/0!", "#¿NOMBRE?", "#NOM ?", "#RÉF\xa0!", "#DELING.DOOR.0!"]
+ERRORS += ["#N/D", "#ЗНАЧ!", "#SAKNAS", "#YOK", "#スピル!", "#BUSY!", "###", "Err:502", "Err :508", "Fehler:522"]
 SEMICOLONS = 'id;pay_to;amount;note\n007;Zoë;19,90;\nB;"Li, ""J""";5;"a;b\n\nc"\n'
 
 
-def read(text, fields=FIELDS, id_column=None, name="f.csv"):
-    return [(entry.id, entry.input) for entry in read_entries(Path(name), text, Expected(fields, id_column))]
+def read(text, fields=FIELDS, id_column=None, name="f.csv", mark=None):
+    entries, _ = read_entries(Path(name), text, Expected(fields, id_column, mark))
+    return [(entry.id, entry.input) for entry in entries]
 
 
 def refusal(*arguments, **options):
@@ -48,6 +51,7 @@ SHEETS = {
     "empty rows": CLEAN.replace("\nB", "\n\n  \n,,,\nB") + ",,,\n\n",
     "empty columns": ',id,pay_to,amount,note,,\n,007,Zoë,19.90,,,\n,B,"Li, ""J""",5,"a;b\n\nc",,\n',
     "headings": CLEAN.replace("id,pay_to,amount,note", ' ID , Pay To,"AMOUNT\xa0\n",Note'),
+    "kept as text": CLEAN.replace("007,Zoë,19.90,", '="007","=""Zoë""",="19.90",=""').replace("id", '="id"'),
     "spaces": CLEAN.replace("007,Zoë,19.90,", " 007 , Zoë , 19.90 , ").replace("B,", "B, "),
 }
 
@@ -79,6 +83,8 @@ def test_a_sheet_reads_as_the_clean_one(form):
         (CLEAN + "C,Bo,12", "line 6: the row has 3 cells and the header has 4"),
         (CLEAN + 'C,"Bo,5,\nD,Al,6,', "line 6: not valid CSV"),
         (CLEAN + "Total:,all,24.90,", "line 6: 'Total:' marks a row of totals"),
+        (CLEAN + "Summe,alle,24.90,", "line 6: 'Summe' marks a row of totals"),
+        (CLEAN + "Exported by Ann", "line 6: the row has 1 cell and the header has 4"),
         (CLEAN + CLEAN, "line 6: the row repeats the header"),
         (CLEAN + "007,Zoë,19.90,", "line 6, column 'id': the id '007' is on line 2 too"),
         (CLEAN + ",Bo,5,", "line 6, column 'id': the cell is empty"),
@@ -103,6 +109,10 @@ def test_a_bad_sheet_is_named_with_its_line(text, message):
         ("decimal", ["12,34,567.5", "1.234.567"], ["1234567.5", "1234567"]),
         ("decimal", ["1,234", "19,90"], ["1.234", "19.90"]),
         ("decimal", ["1.234", "19.90"], ["1.234", "19.90"]),
+        ("float", ["1.234E-02", "1,234E-02"], ["0.01234"] * 2),
+        ("str", ["#1", "#ops", "#FF00AA", "#wow!", "Room:502"], ["#1", "#ops", "#FF00AA", "#wow!", "Room:502"]),
+        ("str", ["'t Hooft", "'90s", "=> next", '5" disk'], ["'t Hooft", "'90s", "=> next", '5" disk']),
+        ("str", ['="#SALE!"', '="\'08"', '="1E+15"', '="a ""b"""'], ["#SALE!", "'08", "1E+15", 'a "b"']),
         ("float", ["1.2E+15"], ["1200000000000000"]),
         ("int", ["007", "12.0", "1,234", "1 000", "9" * 30], [7, 12, 1234, 1000, int("9" * 30)]),
         ("date", ["2030-01-31", "2030/1/31", "31.01.2030", "1/31/2030"], ["2030-01-31"] * 4),
@@ -132,7 +142,10 @@ def test_a_cell_is_read_by_its_field(type, cells, values):
         ("int", ["1,23457E+11"], "looks shortened"),
         ("decimal", ["1.2E+15"], "looks shortened"),
         ("str", ["4,01288E+15"], "looks shortened"),
-        ("str", ["#N/A"], "a spreadsheet's error"),
+        *[("str", [cell], "a spreadsheet's error") for cell in ERRORS],
+        *[("str", [cell], "a formula") for cell in ("=B2", "=B2*2", "=SUM(C2:C9)", '=T("008")', '="a"&"b"')],
+        *[("str", [cell], "remove the apostrophe") for cell in ("'008", "'+49 30 1234", "'=x")],
+        *[("str", [cell], "a ditto mark") for cell in ('"', "\u3003")],
         *[("decimal", [cell], "not a number") for cell in ("$5", "5%", "NaN", "1_0", "1,2,3", "12 5", "-", "2²")],
         ("date", ["01/02/2030", "31/01/2030"], "could be 2030-01-02 or 2030-02-01"),
         *[("date", [cell], "whole year first") for cell in ("31/01/30", "15-Mar-30", "45366", "30/02/2030")],
@@ -150,9 +163,70 @@ def test_a_doubtful_cell_is_never_guessed(type, cells, message):
     assert message in said
 
 
-def test_commas_between_cells_imply_decimal_points():
-    assert read(*column("decimal", "1.234", separator=",")) == [("0", {"x": "1.234"})]
-    assert "thousands" in refusal(*column("decimal", "1.234", "1,5", separator=","))
+@pytest.mark.parametrize("type", ["decimal", "float", "int"])
+@pytest.mark.parametrize("cell", ["1.500", "1,500"])
+def test_commas_between_cells_tell_nothing_of_the_decimal_mark(type, cell):
+    assert "--decimal-mark" in refusal(*column(type, cell, "250", separator=","))
+
+
+@pytest.mark.parametrize(
+    ("type", "mark", "values"),
+    [
+        ("decimal", ".", ["2.000", "3000", "4"]),
+        ("decimal", ",", ["2000", "3.000", "4"]),
+        ("int", ",", [2000, 3, 4]),
+    ],
+)
+def test_a_given_decimal_mark_settles_every_number(type, mark, values):
+    assert [input["x"] for _, input in read(*column(type, "2.000", "3,000", "4"), mark=mark)] == values
+
+
+def test_a_given_decimal_mark_must_fit_the_file():
+    assert "'19.90' is not a number with the decimal mark ','" in refusal(CLEAN, mark=",")
+    assert "leave out --decimal-mark" in refusal("{}", name="f.json", mark=",")
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        'B,",20,\nC,",30,',
+        'B,",,\nC,",30,',
+        'B, ", 20,\nC, ", 30,',
+        'B,Bo,20,"\nC,Cy,30,"',
+        '",Bo,20,\n",Cy,30,',
+        'B,",","\nC,",","',
+        'B,"Bo,20,\nC,Cy",30,',
+        'B,"Bo,$20,\nC,Cy",30,',
+        'B, "Bo, 20, x\nC, Cy", 30, y',
+        'B,"Li,J",20,"big\nC,Cy,30,disk 5"',
+        'B,"Bo,20,\nC,Cy,30,\n\nD,Di",40,',
+    ],
+)
+@pytest.mark.parametrize("separator", ",;\t")
+def test_stray_quotes_swallow_no_row(rows, separator):
+    text = f"id,pay_to,amount,note\nA,Al,10,\n{rows}\nZ,Zed,50,\n".replace(",", separator)
+    said = f"f.csv, line 3: a quote here and one on line {2 + len(rows.splitlines())} make one cell"
+    assert refusal(text).startswith(said)
+    assert refusal(text, None).startswith(said)
+
+
+def test_a_stray_quote_in_the_header_swallows_no_row():
+    assert "line 1: a quote here and one on line 2" in refusal('id,"pay_to,amount\nA,Al",10\nB,Bo,20', None)
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["1 High St,\nBath, UK", "Flat 2, High St\nBath, Avon, UK, EU", "\nBath\n", "a,b\nc,d", "[\n1,\n2,\n3]"],
+)
+def test_a_cell_of_several_lines_may_hold_commas(text):
+    kept = text.strip()
+    assert read(f'id,pay_to,amount,note\nA,"{text}",5,"{text}"') == [
+        ("A", {"pay_to": kept, "amount": "5", "note": kept})
+    ]
+
+
+def test_an_address_in_the_last_column_is_one_cell():
+    assert read('id,to\nA,"1 High St\nBath, UK"', None) == [("A", {"id": "A", "to": "1 High St\nBath, UK"})]
 
 
 def test_in_one_column_a_title_cannot_be_told_from_an_id():
@@ -200,7 +274,7 @@ OBJECTS = [{"id": "A", "note": "],\n"}, {"id": "B"}]
     ids=["lines", "array", "indented array", "indented objects"],
 )
 def test_each_form_of_json(text, lines):
-    entries = read_entries(Path("stdin"), text, Expected(FIELDS, None))
+    entries, _ = read_entries(Path("stdin"), text, Expected(FIELDS, None))
     assert entries == [(lines[0], "A", {"note": "],\n"}), (lines[1], "B", {})]
 
 
@@ -249,12 +323,25 @@ def test_running_a_file_again_starts_nothing_twice(fsm, project, database, tmp_p
     }
 
 
+def test_ids_kept_as_text_a_decimal_mark_and_skipped_lines(fsm, project, database, tmp_path):
+    (tmp_path / "o.csv").write_text('sep=,\nA,\n,\n"Orders\nof \x1bMay"\nid,amount\n="008",1.500\n')
+    assert "line 7, column 'amount'" in fsm("start", "order", "--each", "o.csv", code=1).err
+    result = fsm("start", "order", "--each", "o.csv", "--decimal-mark", ",", "--json")
+    assert [(each["id"], each["input"]["amount"]) for each in result.json] == [("008", "1500")]
+    assert [line for line in result.err.splitlines() if "skipped" in line] == [
+        f"o.csv, line {line}: skipped, since it is above the header: {text}"
+        for line, text in [(2, "A,"), (4, '"Orders'), (5, r'of \x1bMay"')]
+    ]
+
+
 def test_what_is_refused_before_a_database_is_opened(fsm, project, tmp_path):
     (tmp_path / "wide.csv").write_text(CLEAN, "utf-16")
     assert "wide.csv, line 1: not UTF-8" in fsm("start", "order", "--each", "wide.csv", code=1).err
     assert "CSV UTF-8" in fsm("start", "order", "--each", "book.XLSX", code=1).err
     assert "use @FILE" in fsm("start", "order", "--input", "{amount:5}", code=1).err
     assert "needs --each" in fsm("start", "order", "--id-column", "ref", code=2).err
+    assert "needs --each" in fsm("start", "order", "--decimal-mark", ",", code=2).err
+    assert "--decimal-mark" in fsm("start", "order", "--each", "wide.csv", "--decimal-mark", ";", code=2).err
     assert not (tmp_path / "fsm.db").exists()
 
 

@@ -142,6 +142,10 @@ def start(
         str | None,
         typer.Option(metavar="NAME", help="The column or key of --each that holds the ids. Default: id."),
     ] = None,
+    decimal_mark: Annotated[
+        str | None,
+        typer.Option(metavar="MARK", help="The decimal mark in the CSV of --each: a point or a comma."),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Start an instance, or many, and leave the steps to a worker."""
@@ -151,9 +155,11 @@ def start(
         )
     if id_column is not None and not each:
         raise typer.BadParameter("it needs --each", param_hint="--id-column")
+    if decimal_mark is not None and not (each and decimal_mark in (".", ",")):
+        raise typer.BadParameter("it is '.' or ',', and it needs --each", param_hint="--decimal-mark")
     target, process = named_process(target, process)
     if each:
-        _start_many(target, signature, process, each, id_column, as_json)
+        _start_many(target, signature, process, each, id_column, decimal_mark, as_json)
         return
     value, labels = reading.json_option(input, "--input"), reading.labels(label or [])
     variables = reading.json_object_option(vars, "--vars")
@@ -165,13 +171,19 @@ def start(
 
 
 def _start_many(
-    target: Target, signature: Signature, process: str, file: Path, id_column: str | None, as_json: bool
+    target: Target,
+    signature: Signature,
+    process: str,
+    file: Path,
+    id_column: str | None,
+    decimal_mark: str | None,
+    as_json: bool,
 ) -> None:
     from fsm_engine.cli.batch import start_each
 
     text = reading.file_text(file)
     with logging_to_stderr(logging.WARNING), target.open_with_definitions() as engine:
-        started, new = start_each(engine, process, file, text, id_column, signature)
+        started, new = start_each(engine, process, file, text, id_column, decimal_mark, signature)
     summary = safe(f"started {counted(new, 'instance')} of {process}")
     if old := len(started) - new:
         summary += f"; {old:,} {'was' if old == 1 else 'were'} there already"

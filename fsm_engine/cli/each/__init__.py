@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from fsm_engine.cli.each.entries import Entry, Expected
+from fsm_engine.cli.each.entries import Contents, Expected
 from fsm_engine.cli.each.from_csv import csv_entries
 from fsm_engine.cli.each.from_json import json_entries
 
 
-def read_entries(file: Path, text: str, expected: Expected) -> list[Entry]:
+def read_entries(file: Path, text: str, expected: Expected) -> Contents:
     read = json_entries if _is_json(file.suffix.lower(), text) else csv_entries
     return read(str(file), text, expected)
 

@@ -2,8 +2,10 @@
 
 import re
 
+from fsm_engine.cli.each.artefacts import refuse_artefact
 from fsm_engine.cli.each.dates import read_date
-from fsm_engine.cli.each.numbers import NUMBER_TYPES, SHORTENED, read_number
+from fsm_engine.cli.each.numbers import NUMBER_TYPES, SHORTENED, DecimalMark, read_number
+from fsm_engine.cli.each.sheet import KeptText
 from fsm_engine.clock import parse_time
 from fsm_engine.errors import InvalidInput
 from fsm_engine.support.json_text import parse_json
@@ -12,15 +14,15 @@ _TRUTHS = {
     **dict.fromkeys(("true", "yes", "y", "t", "on", "1"), True),
     **dict.fromkeys(("false", "no", "n", "f", "off", "0"), False),
 }
-_FAILED_FORMULA = re.compile(r"#(N/A|NAME\?|(DIV/0|REF|VALUE|NUM|NULL|SPILL|CALC|ERROR)!|#{3,})")
 _LONG_NUMBER_AS_EXCEL_SHOWS_IT = re.compile(r"\d([.,]\d+)?[Ee]\+\d{2,3}")
 _JSON_FORMS = {"list": ("[", '["a", "b"]'), "dict": ("{", '{"name": "value"}')}
 
 
-def read_cell(text: str, type: str, decimal_mark: str | None) -> object:
+def read_cell(text: str, type: str, decimal_mark: DecimalMark) -> object:
     """Raises ValueError with the value and the fix."""
-    if _FAILED_FORMULA.fullmatch(text):
-        raise ValueError(f"{text!r:.60} is a spreadsheet's error; correct the cell")
+    is_kept = isinstance(text, KeptText)
+    if not is_kept:
+        refuse_artefact(text)
     if type in NUMBER_TYPES:
         return read_number(text, type, decimal_mark)
     if type in ("date", "datetime"):
@@ -36,9 +38,9 @@ def read_cell(text: str, type: str, decimal_mark: str | None) -> object:
             return parse_json(text, f"in {text!r:.60}")
         except InvalidInput as error:
             raise ValueError(str(error)) from None
-    if _LONG_NUMBER_AS_EXCEL_SHOWS_IT.fullmatch(text):
+    if not is_kept and _LONG_NUMBER_AS_EXCEL_SHOWS_IT.fullmatch(text):
         raise ValueError(f"{text!r:.60} {SHORTENED}")
-    return text
+    return str(text)
 
 
 def as_id(value: object, type: str) -> str:

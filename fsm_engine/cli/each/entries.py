@@ -20,12 +20,19 @@ class Entry(NamedTuple):
     input: dict[str, Any]
 
 
+class Contents(NamedTuple):
+    entries: list[Entry]
+    skipped: Mapping[int, str]
+    """The lines that are neither empty nor part of the table, by their numbers."""
+
+
 @dataclass(frozen=True)
 class Expected:
     fields: Mapping[str, FieldSpec] | None
     """None if the process takes any object."""
     id_column: str | None
     """As the user gave it."""
+    decimal_mark: str | None = None
 
     @property
     def id_name(self) -> str:

@@ -2,21 +2,34 @@
 
 from fsm_engine.cli.each.cells import as_id, read_cell
 from fsm_engine.cli.each.columns import Column, match_columns
-from fsm_engine.cli.each.entries import Entry, Expected, Faults, Ids, folded
-from fsm_engine.cli.each.numbers import NUMBER_TYPES, decimal_mark
+from fsm_engine.cli.each.entries import Contents, Entry, Expected, Faults, Ids, folded
+from fsm_engine.cli.each.numbers import NUMBER_TYPES, DecimalMark, suggested_mark
+from fsm_engine.cli.each.quotes import swallows_rows
 from fsm_engine.cli.each.sheet import Row, Sheet, read_sheet
 from fsm_engine.narration.phrases import counted
 
 _WORDS_OF_A_TOTAL = {"total", "totals", "subtotal"}
-_LABELS_OF_A_TOTAL = _WORDS_OF_A_TOTAL | {"grandtotal", "sum"}
+_LABELS_OF_A_TOTAL = _WORDS_OF_A_TOTAL | {
+    "grandtotal",
+    "sum",
+    "summe",
+    "gesamt",
+    "gesamtergebnis",
+    "somme",
+    "suma",
+    "totaal",
+    "totale",
+}
 
 
-def csv_entries(file: str, text: str, expected: Expected) -> list[Entry]:
+def csv_entries(file: str, text: str, expected: Expected) -> Contents:
     sheet = read_sheet(file, text, list(dict.fromkeys([expected.id_name, *(expected.fields or ())])))
     faults = Faults(file)
     columns = match_columns(sheet.header, expected, faults)
     faults.raise_any()
-    reader = _RowReader(sheet, columns, faults)
+    reader = _RowReader(sheet, columns, faults, expected.decimal_mark)
+    if swallows_rows(sheet.header, sheet, columns):
+        faults.add(sheet.header.line, _stray_quotes(sheet.header))
     for row in sheet.above:
         if reader.could_be_a_header(row):
             # As after joining two exports, of which the second has more columns.
@@ -28,17 +41,24 @@ def csv_entries(file: str, text: str, expected: Expected) -> list[Entry]:
             )
     entries = [reader.entry(row) for row in sheet.rows if reader.is_in_shape(row)]
     faults.raise_any()
-    return entries
+    return Contents(entries, sheet.skipped)
+
+
+def _stray_quotes(row: Row) -> str:
+    return (
+        f"a quote here and one on line {row.last_line} make one cell of lines that read as rows; remove both, and"
+        " write out what a ditto mark stands for. If it is one cell, take the line breaks out of it, or use JSON"
+    )
 
 
 class _RowReader:
-    def __init__(self, sheet: Sheet, columns: list[Column], faults: Faults) -> None:
+    def __init__(self, sheet: Sheet, columns: list[Column], faults: Faults, mark: str | None) -> None:
         self._sheet, self._columns, self._faults, self._ids = sheet, columns, faults, Ids()
         [self._id_column] = [column for column in columns if column.is_id]
         self._unnamed = [position for position, heading in enumerate(sheet.header.cells) if not heading]
         numeric = [column.position for column in columns if column.type in NUMBER_TYPES]
         numbers = {row.cells[at] for row in sheet.rows if self._has_every_cell(row) for at in numeric}
-        self._decimal_mark = decimal_mark(numbers, sheet.separator)
+        self._decimal_mark = DecimalMark(mark, is_given=True) if mark else suggested_mark(numbers)
 
     def entry(self, row: Row) -> Entry:
         id, input = None, {}
@@ -72,6 +92,8 @@ class _RowReader:
         return not fault
 
     def _misshapen(self, row: Row) -> str | None:
+        if swallows_rows(row, self._sheet, self._columns):
+            return _stray_quotes(row)
         # Even an empty cell too many or too few may mean that the others have moved.
         width = len(self._sheet.header.cells)
         if len(row.cells) > width or not self._has_every_cell(row):

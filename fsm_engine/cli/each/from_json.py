@@ -5,13 +5,16 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
-from fsm_engine.cli.each.entries import Entry, Expected, Faults, Ids, meant
+from fsm_engine.cli.each.entries import Contents, Entry, Expected, Faults, Ids, meant
+from fsm_engine.errors import InvalidInput
 from fsm_engine.support.json_text import parse_json, parse_json_values
 
 _HINT = "; each line must be one whole JSON object"
 
 
-def json_entries(file: str, text: str, expected: Expected) -> list[Entry]:
+def json_entries(file: str, text: str, expected: Expected) -> Contents:
+    if expected.decimal_mark:
+        raise InvalidInput(f"{file} is JSON, whose numbers always have a decimal point; leave out --decimal-mark")
     faults, entries = Faults(file), list[Entry]()
     for line, value in _values(file, text):
         if isinstance(value, dict):
@@ -20,7 +23,7 @@ def json_entries(file: str, text: str, expected: Expected) -> list[Entry]:
             faults.add(line, f"input must be an object, not {json.dumps(value, default=str):.60}")
     entries = _with_ids(entries, expected, faults)
     faults.raise_any()
-    return entries
+    return Contents(entries, {})
 
 
 def _values(file: str, text: str) -> Iterator[tuple[int, Any]]:

@@ -15,6 +15,11 @@ from fsm_engine.support.text import listing
 _SEPARATORS = ",;\t"
 _EXCELS_SEPARATOR_LINE = re.compile(r'"?sep=([^\w"\n])"?[,;\t ]*$', re.IGNORECASE | re.MULTILINE)
 _ROWS_SEARCHED_FOR_THE_HEADER = 100
+_KEPT_AS_TEXT = re.compile(r'="((?:[^"]|"")*+)"')
+
+
+class KeptText(str):
+    """The text of a cell such as `="008"`, which is how an export keeps a spreadsheet from changing it."""
 
 
 class Row(NamedTuple):
@@ -29,6 +34,9 @@ class Sheet(NamedTuple):
     above: list[Row]
     header: Row
     rows: list[Row]
+    lines: list[str]
+    skipped: dict[int, str]
+    """The lines of the rows above the header, by their numbers."""
 
 
 def read_sheet(file: str, text: str, names: list[str]) -> Sheet:
@@ -50,9 +58,17 @@ def read_sheet(file: str, text: str, names: list[str]) -> Sheet:
             f" it names the columns ({listing(names)}), with commas, semicolons or tabs between them."
             " If the ids are under another name, give it with --id-column"
         )
-    above = [row for row in tops[separator] if row.line < header.line]
+    first_line = 2 if declared else 1
+    above = [row for row in tops[separator] if first_line <= row.line < header.line]
+    numbers = [number for row in above for number in range(row.line, row.last_line + 1)]
+    skipped = {number: line for number in numbers if (line := lines[number - 1].strip())}
     rows = _rows(file, lines[header.last_line :], separator, after=header.last_line, strict=True)
-    return Sheet(separator, above, header, list(rows))
+    return Sheet(separator, above, header, list(rows), lines, skipped)
+
+
+def _content(cell: str) -> str:
+    kept = _KEPT_AS_TEXT.fullmatch(cell)
+    return KeptText(kept[1].replace('""', '"').strip()) if kept else cell
 
 
 def _top_rows(file: str, lines: list[str], separator: str) -> list[Row]:
@@ -68,7 +84,7 @@ def _rows(file: str, lines: Iterable[str], separator: str, *, after: int, strict
     reader, line = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict), after + 1
     try:
         for cells in reader:
-            row = Row(line, after + reader.line_num, [cell.strip() for cell in cells])
+            row = Row(line, after + reader.line_num, [_content(cell.strip()) for cell in cells])
             if any(row.cells):
                 yield row
             line = row.last_line + 1
