@@ -19,6 +19,7 @@ if TYPE_CHECKING:
         Problem,
         StorageError,
         VersionConflict,
+        WorkerFailed,
     )
     from fsm_engine.limits import Limits
     from fsm_engine.models import (
@@ -62,7 +63,7 @@ else:
             "engine": "Engine",
             "errors": (
                 "AlreadyExists Conflict DefinitionError FsmError InvalidInput InvalidTransition"
-                " NotFound Problem StorageError VersionConflict"
+                " NotFound Problem StorageError VersionConflict WorkerFailed"
             ),
             "limits": "Limits",
             "models": (
@@ -134,5 +135,6 @@ __all__ = [
     "WaitCause",
     "WaitKind",
     "Worker",
+    "WorkerFailed",
     "step",
 ]

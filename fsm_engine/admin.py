@@ -9,6 +9,7 @@ from datetime import datetime
 from typing import Any
 
 from fsm_engine.clock import Clock, to_datetime
+from fsm_engine.definition.loading.loader import Findings
 from fsm_engine.definition.schema import Definition
 from fsm_engine.definition.signatures import StepFunction
 from fsm_engine.engine import Engine
@@ -17,7 +18,7 @@ from fsm_engine.limits import Limits
 from fsm_engine.machine.table import Table
 from fsm_engine.machine.triggers import Start
 from fsm_engine.models import AuditRecord
-from fsm_engine.queries import deploy_check
+from fsm_engine.queries import deploy_check, views
 from fsm_engine.queries import instance_detail as detail
 from fsm_engine.queries import overview as figures
 from fsm_engine.queries.alert_query import AlertQuery
@@ -29,6 +30,7 @@ from fsm_engine.store.reads import filters
 from fsm_engine.store.reads.figures import Cause, causes
 from fsm_engine.store.writes import audit, claims
 from fsm_engine.worker import periodic
+from fsm_engine.worker.handle import run_until_idle
 from fsm_engine.worker.hooks import Hooks
 from fsm_engine.worker.jobs import Job
 from fsm_engine.worker.loop import Loop
@@ -168,6 +170,17 @@ def start_all(
     return starts.start_all(engine._catalog, process, requests, Start(**signature(actor, note)), progress)
 
 
+def register(engine: Engine, findings: Findings) -> None:
+    engine._catalog.register(findings)
+
+
+def run_tree_until_idle(engine: Engine, id: str) -> None:
+    """As `Engine.run_until_idle`, but for that instance and those under it, and not as a live worker."""
+    with engine._database.read() as transaction:
+        root = views.find(transaction, id).uid
+    run_until_idle(engine._catalog, replace(engine._settings(), tree=root))
+
+
 def acknowledge_all(engine: Engine, alert_ids: Sequence[int], *, actor: str | None, note: str | None) -> None:
     engine._watchdog.acknowledge_all(alert_ids, **signature(actor, note))
 
@@ -192,16 +205,17 @@ def clock(engine: Engine) -> Clock | None:
 def next_due(engine: Engine) -> float:
     """In microseconds, when there is next something for this engine's workers to do. Infinite if never."""
     with engine._database.read() as transaction:
-        return min(claims.next_times(transaction, engine._catalog.abilities()))
+        soonest = claims.next_times(transaction, engine._catalog.abilities()).soonest
+    return min(soonest, engine._presence.others_leave_at)
 
 
 def step_functions(engine: Engine) -> Mapping[str, StepFunction]:
     """By "<process>/<step>"."""
-    return engine._catalog.functions
+    return engine._catalog.repertoire.functions
 
 
 def replace_step_functions(engine: Engine, functions: Mapping[str, StepFunction]) -> None:
-    engine._catalog.functions = {**engine._catalog.functions, **functions}
+    engine._catalog.repertoire = engine._catalog.repertoire.with_more(functions)
 
 
 def registered_tables(engine: Engine) -> Mapping[str, Table]:

@@ -60,6 +60,7 @@ from fsm_engine.watchdog.sinks import Destination, sinks_for
 from fsm_engine.worker.handle import Worker, run_until_idle
 from fsm_engine.worker.loop import Settings
 from fsm_engine.worker.meter import Meter
+from fsm_engine.worker.presence import Presence
 from fsm_engine.worker.stragglers import Stragglers
 
 if TYPE_CHECKING:
@@ -109,6 +110,7 @@ class Engine:
         self._watchdog = Watchdog(self._catalog, sinks)
         self._meter = Meter()
         self._stragglers = Stragglers(self._catalog)
+        self._presence = Presence(self._catalog)
 
     def close(self) -> None:
         """Close the connections, unless they belong to a SQLAlchemy engine that was passed in."""
@@ -480,4 +482,5 @@ class Engine:
             resources=self.resources,
             meter=self._meter,
             stragglers=self._stragglers,
+            presence=self._presence,
         )

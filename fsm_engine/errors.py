@@ -62,11 +62,15 @@ class VersionConflict(Conflict):
 
 
 class AlreadyExists(Conflict):
-    """The id belongs to an instance of another process, or one with another input."""
+    """The id belongs to an instance of another process, to one with another input, or to one that was deleted."""
 
 
 class NotFound(FsmError):
     """There is no such instance or process."""
+
+
+class WorkerFailed(FsmError):
+    """A worker has ended by itself: restart its program."""
 
 
 class StorageError(FsmError):

@@ -3,6 +3,7 @@
 import inspect
 import logging
 from collections.abc import Callable, MutableMapping
+from datetime import UTC, datetime
 from functools import cached_property, partial
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, TypeVar, overload
@@ -90,6 +91,7 @@ class StepContext:
         result: Value = None,
         resources: Any = None,
         connection: "Connection | None" = None,
+        now: datetime | None = None,
     ) -> None:
         self.instance_id = instance_id
         self.state = state
@@ -106,6 +108,12 @@ class StepContext:
         self._item = item
         self._result = result
         self._connection = connection
+        self._read_clock: Callable[[], datetime] = lambda: now or datetime.now(UTC)
+
+    @property
+    def now(self) -> datetime:
+        """The engine's time, in UTC: the database's, or that of a test's fake clock."""
+        return self._read_clock()
 
     @property
     def connection(self) -> "Connection":

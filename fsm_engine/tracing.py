@@ -5,8 +5,8 @@ from __future__ import annotations
 import inspect
 import sys
 import traceback
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import TYPE_CHECKING, Any
 
 from fsm_engine.support.masking import masked
@@ -34,20 +34,20 @@ def present() -> str | None:
 
 def span(name: str, parent: str | None, **attributes: Any) -> AbstractContextManager[object]:
     """Under `parent`, with a link to the current span; or with no `parent`, under the current span."""
-    return _current(_begin(name, parent, attributes), ends=True) if is_on() else nullcontext()
+    return _Current(_begin(name, parent, attributes), ends=True) if is_on() else nullcontext()
 
 
 def traced(call: Callable[[], Any], name: str, parent: str | None, **attributes: Any) -> Callable[[], Any]:
     """If `call` returns an awaitable, the span lasts until that is done."""
 
     async def await_in(span: Span, awaitable: Awaitable[Any]) -> Any:
-        with _current(span, ends=True):
+        with _Current(span, ends=True):
             return await awaitable
 
     def call_in_span() -> Any:
         span, value = _begin(name, parent, attributes), None
         try:
-            with _current(span, ends=False):
+            with _Current(span, ends=False):
                 value = call()
         finally:
             if not inspect.isawaitable(value):
@@ -69,17 +69,22 @@ def _begin(name: str, parent: str | None, attributes: dict[str, Any]) -> Span:
     )
 
 
-@contextmanager
-def _current(span: Span, *, ends: bool) -> Iterator[None]:
-    import opentelemetry.trace as api
+class _Current:
+    """Not a generator: `contextmanager` sets an attribute on what passes through, which a frozen error refuses."""
 
-    # Left to itself, OpenTelemetry would record an exception with the credentials in its text.
-    with api.use_span(span, end_on_exit=ends, record_exception=False, set_status_on_exception=False):
-        try:
-            yield
-        except Exception as error:
-            _record(span, error)
-            raise
+    def __init__(self, span: Span, *, ends: bool) -> None:
+        import opentelemetry.trace as api
+
+        self._span, self._using = span, api.use_span(span, end_on_exit=ends)
+
+    def __enter__(self) -> None:
+        self._using.__enter__()
+
+    def __exit__(self, kind: type[BaseException] | None, error: Any, frames: object) -> None:
+        if kind and issubclass(kind, Exception):
+            _record(self._span, error)
+        # Given the exception, OpenTelemetry would record it with the credentials in its text.
+        self._using.__exit__(None, None, None)
 
 
 def _record(span: Span, error: Exception) -> None:

@@ -32,7 +32,13 @@ def start_each(
         task = progress.add_task("reading", total=None)
         entries, skipped = read_entries(file, text, expected)
         requests = [
-            Request(input, id, what=f"{file}, line {line}: input", place=f"{file}, line {line}: ")
+            Request(
+                input,
+                id,
+                what=f"{file}, line {line}: input",
+                place=f"{file}, line {line}: ",
+                is_met_by_used_id=True,
+            )
             for line, id, input in entries
         ]
         total = len(requests)

@@ -16,9 +16,11 @@ from typing import TYPE_CHECKING
 from fsm_engine.cli.output import safe, say_aside
 from fsm_engine.cli.program import program
 from fsm_engine.cli.user_app import import_engine
-from fsm_engine.errors import StorageError
+from fsm_engine.errors import NotFound, StorageError
+from fsm_engine.support.text import composed, did_you_mean, listing
 
 if TYPE_CHECKING:
+    from fsm_engine.definition.loading.loader import Findings
     from fsm_engine.definition.schema import Definition
     from fsm_engine.engine import Engine
 
@@ -66,15 +68,16 @@ class Target:
         return _StoredProcesses(self)
 
     @contextmanager
-    def open_with_definitions(self, *, notify: Sequence[str] | None = ()) -> Iterator[Engine]:
-        """With no definitions to register, the database must exist already and supplies them."""
-        from fsm_engine.definition.loading.loader import examine_path
+    def open_for(self, process: str | None, *, notify: Sequence[str] | None = ()) -> Iterator[Engine]:
+        """Registers that process and those that it calls, or with None every definition.
 
-        registers = self.has_definitions and not self.app
-        if registers:
-            # First, so that a faulty definition leaves no new database behind.
-            with redirect_stdout(sys.stderr):
-                examine_path(self.folder, stored=self.stored_processes).raise_errors()
+        With no definitions to register, the database must exist already and supplies them.
+        """
+        from fsm_engine import admin
+
+        # First, so that a faulty definition or a mistyped name leaves no new database behind.
+        findings = self._findings(process) if self.has_definitions and not self.app else None
+        registers = findings is not None
         try:
             opened = self.open(may_upgrade=registers, notify=notify)
         except StorageError as error:
@@ -82,14 +85,31 @@ class Target:
                 raise
             raise StorageError(f"{error}, and no ./definitions folder; `fsm init` creates one") from error
         with opened as engine:
-            if registers:
-                engine.load(self.folder)
+            if findings:
+                admin.register(engine, findings)
             yield engine
+
+    def _findings(self, process: str | None) -> Findings:
+        from fsm_engine.definition.loading.loader import examine_path
+
+        with redirect_stdout(sys.stderr):
+            findings = examine_path(self.folder, stored=self.stored_processes)
+        findings.raise_errors()
+        if process is None:
+            return findings
+        known = [each.definition.name for each in findings.processes]
+        if composed(process) not in known and composed(process) not in (
+            stored := self.stored_processes.processes()
+        ):
+            known = sorted({*known, *stored})
+            hint = did_you_mean(process, known) or f"; the processes are: {listing(known)}"
+            raise NotFound(f"there is no process {process!r}{hint}")
+        return findings.narrowed_to(process)
 
     def open_for_a_worker(self) -> AbstractContextManager[Engine]:
         if not (self.app or self.has_definitions):
             log.warning("there is no ./definitions folder, so no step can run here; see --definitions")
-        return self.open_with_definitions(notify=None)
+        return self.open_for(None, notify=None)
 
     def command_line(self, command: str, *arguments: str, options: str = "") -> str:
         """A command on the same target, ready to paste into a shell. `options` are quoted already."""

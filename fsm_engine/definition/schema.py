@@ -436,6 +436,8 @@ class Definition(Part):
     watchdog: Watchdog = Field(default_factory=Watchdog)
     keep_for: Duration | None = None
     """How long a finished instance is kept. Omitted: for ever."""
+    reuse_ids: StrictBool = False
+    """Whether the id of an instance that has been deleted may start another."""
     schedule: Schedules = Field(default_factory=list)
     pools: dict[Name, Pool] = Field(default_factory=dict)
 

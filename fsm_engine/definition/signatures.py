@@ -1,9 +1,9 @@
 """Step functions: what each accepts, and fitting stored arguments to it."""
 
 import inspect
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Collection, Container, Mapping
 from contextlib import suppress
-from types import ModuleType, SimpleNamespace
+from types import AsyncGeneratorType, GeneratorType, ModuleType, SimpleNamespace
 from typing import Any, get_type_hints
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
@@ -18,10 +18,15 @@ Steps = Mapping[str, Callable[..., Any]] | ModuleType
 
 _BY_NAME = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+_NEVER_RUNS = "has `yield` in it, so calling it runs none of its code; return a list instead"
 
 
 class InvalidArguments(PermanentError):
     """The step was not called, because its arguments do not fit."""
+
+
+class InvalidStep(PermanentError):
+    """The step's body did not run."""
 
 
 class StepFunction:
@@ -30,6 +35,8 @@ class StepFunction:
         self.function = function
         self.is_transactional = is_transactional(function)
         self.is_async = any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
+        if any(map(_is_generator_function, (function, type(function).__call__))):
+            raise InvalidInput(f"the step {name!r} {_NEVER_RUNS}")
         try:
             parameters = dict(inspect.signature(function).parameters)
         except (TypeError, ValueError):
@@ -56,6 +63,17 @@ class StepFunction:
             if name not in args
         ]
 
+    def misfits(self, names: Collection[str], *, takes_all: bool) -> list[str]:
+        unknown = [self.unknown(name) for name in names if not self.accepts(name)] if takes_all else []
+        return self.missing(names) + unknown
+
+    def require_it_ran(self, returned: object) -> None:
+        """A decorator may hide a generator function, and hand back its generator unstarted. Raises InvalidStep."""
+        if type(returned) in (GeneratorType, AsyncGeneratorType):
+            code = getattr(returned, "gi_code", None) or getattr(returned, "ag_code", None)
+            if code is getattr(inspect.unwrap(getattr(self.function, "func", self.function)), "__code__", None):
+                raise InvalidStep(f"the step {self.name!r} {_NEVER_RUNS}")
+
     def convert(self, name: str, value: Value) -> Any:
         """Raises InvalidArguments."""
         adapter = self._adapters.get(name)
@@ -71,10 +89,7 @@ class StepFunction:
 
     def bind(self, args: Mapping[str, Value], *, takes_all: bool) -> dict[str, Any]:
         """The keywords to call it with. An undo or a lookup takes only the arguments that it names."""
-        misfits = self.missing(args)
-        if takes_all:
-            misfits += [self.unknown(name) for name in args if not self.accepts(name)]
-        if misfits:
+        if misfits := self.misfits(args, takes_all=takes_all):
             raise InvalidArguments("; ".join(misfits))
         return {name: self.convert(name, value) for name, value in args.items() if self.accepts(name)}
 
@@ -85,6 +100,10 @@ def step_functions(steps: Steps | None) -> dict[str, StepFunction]:
     if not isinstance(found, Mapping):
         raise InvalidInput(f"steps must be a mapping of names to functions, or a module, not {steps!r:.60}")
     return {name: StepFunction(name, function) for name, function in found.items()}
+
+
+def _is_generator_function(function: object) -> bool:
+    return inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function)
 
 
 def _adapter(function: Callable[..., Any], parameter: inspect.Parameter) -> TypeAdapter[Any] | None:

@@ -27,7 +27,7 @@ _FEWEST_MOVES = 3
 def advance(draft: Draft) -> None:
     """A fault of the definition or its data puts this one instance in `error`. What was decided so far stands."""
     instance, progress = draft.instance, draft.progress
-    instance.ready_at = instance.step = instance.lookup = None
+    instance.leave_queue()
     if instance.lease is None:
         instance.awaited_until = None
     progress.cut_short, progress.decide_again = None, False

@@ -87,7 +87,8 @@ def quarantine(
     if work and instance.lease:
         work.effect, work.is_forced, work.last_error = max(work.effect, Effect.IN_DOUBT), False, failure.type
         checkpoints.complete(draft, work, "stop")
-    instance.lease = instance.due_at = instance.ready_at = instance.pool = None
+    instance.leave_queue()
+    instance.lease = instance.due_at = instance.pool = None
     if draft.phase not in FINAL:
         draft.fail(failure)
         instance.status_since = instance.watch_at = draft.now

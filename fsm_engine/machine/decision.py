@@ -9,6 +9,7 @@ from fsm_engine.machine.branches.tree import Body, BranchRow
 from fsm_engine.machine.failures import Notice
 from fsm_engine.machine.instance import Event, Snapshot
 from fsm_engine.machine.steps.attempts import Effect, GivenUp, Work
+from fsm_engine.machine.steps.needs import Company
 from fsm_engine.machine.steps.retries import Policy
 from fsm_engine.models import FinishedStep, Status, Trigger
 from fsm_engine.values import Value
@@ -70,10 +71,12 @@ class Call:
     work: Work
     policy: Policy
     process: str
+    revision: int
     lookup: str | None
     step: str | None
     args: dict[str, Value]
     undone_result: Value
+    company: Company | None
 
 
 @dataclass

@@ -238,7 +238,8 @@ class Draft:
         self.progress.error = failure
         if (work := self.progress.work) and work.failure is failure:
             work.move("stop")
-        self.instance.ready_at = self.instance.step = self.instance.lookup = self.instance.awaited_until = None
+        self.instance.leave_queue()
+        self.instance.awaited_until = None
         self.move("fail")
 
     def refusal(self, action: str, why: str, *, but_for: str = "") -> InvalidTransition:

@@ -34,18 +34,30 @@ class Failure(Stored):
 
     @classmethod
     def of(cls, error: BaseException) -> "Failure":
-        try:
-            message = str(error)
-        except Exception:
-            message = "(the exception's __str__ failed)"
-        return cls(
-            [storable(base.__name__, 200) for base in type(error).__mro__ if base is not object],
-            storable(masked(message), 4_000),
-            storable(masked("".join(traceback.format_exception(error))), 32_000),
-        )
+        return cls(lineage_of(error), message_of(error), storable(masked(_traceback_of(error)), 32_000))
 
     def shown(self) -> dict[str, str | None]:
         return {"type": self.type, "message": self.message, "traceback": self.traceback}
+
+
+def lineage_of(error: BaseException) -> list[str]:
+    return [storable(base.__name__, 200) for base in type(error).__mro__ if base is not object]
+
+
+def message_of(error: BaseException) -> str:
+    try:
+        return storable(masked(str(error)), 4_000)
+    except BaseException:
+        return "(the exception's __str__ failed)"
+
+
+def _traceback_of(error: BaseException) -> str:
+    """Formatting asks an exception, and each of its causes, for attributes that its class may answer badly."""
+    try:
+        return "".join(traceback.format_exception(error))
+    except BaseException:
+        frames = "".join(traceback.format_tb(object.__getattribute__(error, "__traceback__")))
+        return f"Traceback (most recent call last):\n{frames}{type(error).__name__}: {message_of(error)}\n"
 
 
 class Halt(Exception):

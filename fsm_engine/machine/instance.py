@@ -181,6 +181,9 @@ class Snapshot:
     """When a worker that has `step` and `lookup` may begin an attempt."""
     step: str | None = None
     lookup: str | None = None
+    signature: str | None = None
+    company: str | None = None
+    """These two say what else it needs of that worker."""
     pool: str | None = None
     """The one that it waits for a place in, or whose place its lease is."""
     wake_at: Micros | None = None
@@ -191,6 +194,8 @@ class Snapshot:
     watch_at: Micros | None = None
     """When the watchdog should look at it."""
     expires_at: Micros | None = None
+    frees_id: bool = False
+    """Once it is deleted, nothing need remember its id."""
 
     mailbox: dict[int, Event] | None = None
     """By version. Read only when a decision needs it, as is `inherited`."""
@@ -204,8 +209,11 @@ class Snapshot:
         """The decision that starts it makes its first version, and writing that gives it a uid."""
         place = table.process, table.revision, table.definition.initial
         snapshot = cls(0, id, nonce, *place, Phase.STARTED, 0, now, now, Progress(), input, path=table.path)
-        snapshot.sizes = {"input": size_of(input)}
+        snapshot.sizes, snapshot.frees_id = {"input": size_of(input)}, True
         return snapshot
+
+    def leave_queue(self) -> None:
+        self.ready_at = self.step = self.lookup = self.signature = self.company = None
 
     @property
     def original_input(self) -> dict[str, Value]:

@@ -92,6 +92,7 @@ class Node:
         self.lookup = Policy.of(state.lookup, state, defaults) if state.run and state.lookup else None
         """As a cancel runs it, on its own."""
         self.args = compile_template(state.args) if state.args else None
+        self.arguments = tuple(sorted(state.args))
         self.key: Expression | None = parse(state.idempotency_key) if state.idempotency_key else None
         self.requirements = [parse(source) for source in state.require]
         self.output = compile_template(state.output)

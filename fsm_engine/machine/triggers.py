@@ -1,12 +1,13 @@
 """Everything that can happen to an instance. Nothing changes these, but frozen ones are slow to make."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from fsm_engine.clock import Micros
 from fsm_engine.machine.failures import Failure
 from fsm_engine.machine.steps.attempts import Effect
+from fsm_engine.machine.steps.needs import Company, Need
 from fsm_engine.machine.steps.retries import Policy
 from fsm_engine.machine.table import Table
 from fsm_engine.values import Value
@@ -75,13 +76,15 @@ class Slot:
 
     lease: str
     until: Micros
-    steps: Container[str]
+    meets: Callable[[Need], bool]
+    """Whether the worker has functions that fit."""
     pool: str | None = None
     """The one in which a place comes with it."""
     transactional: Container[str] = ()
+    barred: Container[Company | None] = ()
 
-    def covers(self, step: str, lookup: str | None, pool: str | None) -> bool:
-        return step in self.steps and (not lookup or lookup in self.steps) and pool in (None, self.pool)
+    def covers(self, need: Need, pool: str | None, company: Company | None) -> bool:
+        return self.meets(need) and pool in (None, self.pool) and company not in self.barred
 
 
 @dataclass(kw_only=True, eq=False)

@@ -124,10 +124,7 @@ class _Survey:
             whys = [f"the step {use.step!r} is gone"]
         else:
             names = table.definition.states[use.state].args.keys() if is_foreseen else known.keys()
-            whys = function.missing(names)
-            whys += [
-                function.unknown(name) for name in sorted(names) if use.takes_all and not function.accepts(name)
-            ]
+            whys = function.misfits(sorted(names), takes_all=use.takes_all)
             for name in known:
                 try:
                     function.convert(name, known[name])

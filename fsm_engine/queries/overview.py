@@ -8,7 +8,7 @@ from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.store.alerts import stamps
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.reads import audit_queries, figures, filters
-from fsm_engine.store.writes import revisions
+from fsm_engine.store.writes import revisions, workers
 
 _WINDOW, _MOST_ENDINGS, _SLICES = 24 * 3600 * SECOND, 5_000, 24
 _SAMPLE = 500
@@ -21,7 +21,7 @@ class Overview:
         self.live = filters.groups(transaction, {"finished": False, "only_roots": True})
         self.failed_branches = filters.groups(transaction, {"status": "error", "root_status_is_not": "error"})
         self.causes = figures.causes(transaction)
-        self.worker_seen_at = to_optional_datetime(stamps.last(transaction, "worker"))
+        self.worker_seen_at = to_optional_datetime(workers.last_seen(transaction))
         self.watchdog_seen_at = to_optional_datetime(stamps.last(transaction, "watchdog"))
         self.due_since = to_optional_datetime(figures.earliest_due(transaction))
 

@@ -9,7 +9,8 @@ from copy import copy
 
 from pydantic import ValidationError
 
-from fsm_engine.definition.loading.loader import Findings, Process
+from fsm_engine.clock import Micros
+from fsm_engine.definition.loading.loader import Findings
 from fsm_engine.definition.schema import Definition, canonical, digest
 from fsm_engine.definition.signatures import StepFunction
 from fsm_engine.errors import NotFound, StorageError
@@ -19,6 +20,7 @@ from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.steps.pools import Allowance
 from fsm_engine.machine.table import Table, qualified
 from fsm_engine.runtime.frames import Frames
+from fsm_engine.runtime.repertoire import Repertoire
 from fsm_engine.store.db.backend import Backend
 from fsm_engine.store.db.callers_transaction import Host, joined
 from fsm_engine.store.db.database import Database, Transaction
@@ -45,11 +47,11 @@ class Catalog(ForkAware):
         self.database: Database = backend
         """Where its transactions come from: the backend, or a caller's connection."""
         self.limits = limits
-        self.functions: Mapping[str, StepFunction] = {}
-        """By qualified name. Replaced, never changed, so a worker may read it without the lock."""
-        self.transactional: frozenset[str] = frozenset()
+        self.repertoire = Repertoire({})
         self.frames = Frames()
-        self.registered: dict[str, Table] = {}
+        self.registered: Mapping[str, Table] = {}
+        """Replaced, never changed, so a worker may read it without the lock."""
+        self._scheduled: list[str] = []
         self._tables: dict[tuple[str, int], Table] = {}
         self._unreadable: frozenset[str] = frozenset()
         self._lock = threading.Lock()
@@ -74,37 +76,44 @@ class Catalog(ForkAware):
         for warning in findings.problems:
             log.warning("%s", warning)
         with self._lock:
-            return {process.definition.name: self._register(process) for process in findings.processes}
+            tables = {each.definition.name: self._stored_table(each.definition) for each in findings.processes}
+            self.registered = {**self.registered, **tables}
+            self.repertoire = self.repertoire.with_more(
+                {
+                    qualified(each.definition.name, name): function
+                    for each in findings.processes
+                    for name, function in each.functions.items()
+                }
+            )
+            self._scheduled = [
+                f"{name}/{each.revision}" for name, each in self.registered.items() if each.definition.schedule
+            ]
+        return {name: table.revision for name, table in tables.items()}
 
-    def _register(self, process: Process) -> int:
-        name = process.definition.name
+    def _stored_table(self, definition: Definition) -> Table:
         if is_rehearsal.get():
-            revision, self.registered[name] = UNSTORED, Table(process.definition, UNSTORED, self.limits)
-        else:
-            revision = _store(self.database, process.definition)
-            with self.database.read() as transaction:
-                # From what is stored, so that every engine runs a revision in just the same way.
-                self.registered[name] = self.table(transaction, name, revision)
-        added = {qualified(name, step): function for step, function in process.functions.items()}
-        self.functions = {**self.functions, **added}
-        self.transactional = frozenset(key for key, each in self.functions.items() if each.is_transactional)
-        return revision
+            return Table(definition, UNSTORED, self.limits)
+        revision = _store(self.database, definition)
+        with self.database.read() as transaction:
+            # From what is stored, so that every engine runs a revision in just the same way.
+            return self.table(transaction, definition.name, revision)
 
     def functions_of(self, process: str) -> dict[str, StepFunction]:
-        return {each.name: each for key, each in self.functions.items() if key == qualified(process, each.name)}
+        functions = self.repertoire.functions
+        return {each.name: each for key, each in functions.items() if key == qualified(process, each.name)}
 
     def abilities(self) -> Abilities:
-        return Abilities(self.functions, self._unreadable)
+        return Abilities(self.repertoire.functions, self._unreadable, self._scheduled, self.repertoire.misfits)
 
     def pass_over(self, process: str, revision: int) -> None:
         """This engine's workers leave it to others."""
         self._unreadable |= {f"{process}/{revision}"}
 
     def current(self, transaction: Transaction, process: str) -> Table:
-        """The revision that this engine registered, else the newest that is stored."""
+        """The revision that this engine registered, else the one that workers last ran, else the newest."""
         if process in self.registered:
             return self.registered[process]
-        revision = revisions.newest(transaction, process)
+        revision = revisions.current(transaction, process)
         if revision is None:
             known = revisions.processes(transaction)
             hint = did_you_mean(process, known) or f"; the processes are: {listing(known)}"
@@ -129,24 +138,28 @@ class Catalog(ForkAware):
 
 
 def _store(database: Database, definition: Definition) -> int:
-    """Its schedules and pools take the place of those in force, so that going back to older code takes effect."""
-    name, fingerprint = definition.name, digest(definition)
-    allowances = {pool: Allowance.of(limits) for pool, limits in definition.pools.items()}
+    """It changes nothing that is in force, which follows the workers. It only fills in what has no setting yet."""
     with database.read() as transaction:
-        revision, scheduled = revisions.find(transaction, name, fingerprint)
-        in_force = pools.declared(transaction, allowances)
-    has_its_schedules = scheduled == (revision if definition.schedule else None)
-    if revision and has_its_schedules and allowances == {pool: each for pool, (_, each) in in_force.items()}:
+        revision, first_ticks, allowances = _lacking(transaction, definition)
+    if revision and not (first_ticks or allowances):
         return revision
-    for pool, (owner, allowance) in in_force.items():
-        if owner != name and allowance != allowances[pool]:
-            log.warning("%r and %r share the pool %r, and the limits of %r now hold", owner, name, pool, name)
     with database.write() as transaction:
         transaction.take_turn("registrar")
-        revision, scheduled = revisions.find(transaction, name, fingerprint)
-        revision = revision or revisions.add(transaction, name, fingerprint, canonical(definition))
-        if definition.schedule or scheduled:
-            first = {key: ticks.after(each, transaction.now) for key, each in ticks.by_key(definition).items()}
-            schedules.put_in_force(transaction, name, revision, first)
-        pools.declare(transaction, name, allowances)
+        revision, first_ticks, allowances = _lacking(transaction, definition)
+        name = definition.name
+        revision = revision or revisions.add(transaction, name, digest(definition), canonical(definition))
+        if first_ticks:
+            schedules.put_in_force(transaction, name, revision, first_ticks)
+        pools.put_in_force(transaction, allowances)
     return revision
+
+
+def _lacking(
+    transaction: Transaction, definition: Definition
+) -> tuple[int | None, dict[str, Micros | None], dict[str, Allowance]]:
+    """Its revision if it has one, and its schedules and pools if nothing is in force in their place."""
+    revision, is_settled = revisions.find(transaction, definition.name, digest(definition))
+    first_ticks = ticks.first(definition, transaction.now) if definition.schedule and not is_settled else {}
+    known = pools.in_force(transaction, definition.pools)
+    allowances = {name: Allowance.of(each) for name, each in definition.pools.items() if name not in known}
+    return revision, first_ticks, allowances

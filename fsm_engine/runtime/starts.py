@@ -20,7 +20,7 @@ from fsm_engine.runtime.catalog import UNSTORED, Catalog
 from fsm_engine.runtime.follow_up import carry_on
 from fsm_engine.runtime.unit_of_work import UnitOfWork, apply
 from fsm_engine.store.db.database import Transaction
-from fsm_engine.store.writes import instances
+from fsm_engine.store.writes import used_ids
 from fsm_engine.values import Value
 
 _BATCH = 500
@@ -35,12 +35,15 @@ class Request:
     labels: dict[str, str] = field(default_factory=dict)
     place: str = ""
     """What an error about the id begins with, such as a file's line."""
+    is_met_by_used_id: bool = False
+    """If the id's instance has been deleted, this counts as started already, and is not refused."""
 
 
 class Started(NamedTuple):
     instances: list[Instance]
     new: int
-    """The rest were there already."""
+    old: int
+    """Those that were there already. Any that have since been deleted are not among `instances`."""
 
 
 def requests(inputs: Iterable[object], ids: Iterable[object] | None) -> list[Request]:
@@ -80,30 +83,38 @@ def start_all(
             new += len(decisions)
             unfinished.extend(each for each in decisions if each.after.progress.is_due_again)
             if progress:
-                progress(len(started))
-        return Started(started, new)
+                progress(min(first + _BATCH, len(requests)))
+        return Started(started, new, len(requests) - new)
 
     with tracing.span("fsm start", None, process=process, count=len(requests)):
-        started, new = catalog.database.retry_until_done(work)
+        started, new, old = catalog.database.retry_until_done(work)
         moved_on = {each.id: shown(each) for each in carry_on(catalog, unfinished, trigger.actor).values()}
-    return Started([moved_on.get(instance.id, instance) for instance in started], new)
+    return Started([moved_on.get(instance.id, instance) for instance in started], new, old)
 
 
 def _start_batch(
     catalog: Catalog, transaction: Transaction, table: Table, requests: Sequence[Request], trigger: Start
 ) -> tuple[list[Snapshot], list[Decision]]:
     ids = [request.id for request in requests if request.id]
-    by_id = {snapshot.id: snapshot for snapshot in instances.by_ids(transaction, ids)} if ids else {}
+    existing, used = used_ids.look_up(transaction, ids) if ids else ([], set())
+    by_id = {snapshot.id: snapshot for snapshot in existing}
     decisions: list[Decision] = []
     results, unit, trace = [], UnitOfWork(catalog, transaction), tracing.present()
     for request in requests:
         if request.id in by_id:
             snapshot = by_id[request.id]
             _require_same(catalog, transaction, snapshot, table.process, request)
+        elif request.id in used and not table.definition.reuse_ids:
+            if request.is_met_by_used_id:
+                continue
+            raise AlreadyExists(
+                f"{request.place}the id {request.id!r} was used by an instance that has finished and been deleted;"
+                f" if the ids of {table.process!r} are meant to recur, give it `reuse_ids: true`"
+            )
         else:
             input = table.input.validate(request.input, request.what, table.limits)
             new = unborn(table, request.id, input, request.labels, transaction.now)
-            new.trace = trace
+            new.trace, new.frees_id = trace, request.id is None or table.definition.reuse_ids
             decisions.append(unit.decide(new, trigger))
             snapshot = decisions[-1].after
             by_id[snapshot.id] = snapshot

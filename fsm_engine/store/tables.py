@@ -22,6 +22,8 @@ IS_ENDING = (
     " AND (from_status IS NULL OR from_status <> to_status)"
 )
 """Of an audit record. A query must repeat these very words to be given their index."""
+IS_SUSPECT = "company = 'suspect'"
+"""Of an instance, likewise."""
 # SQLite numbers only a column that is declared INTEGER.
 _SERIAL = BigInteger().with_variant(Integer, "sqlite")
 
@@ -58,14 +60,33 @@ class Revisions(Base, table=True):
     created_at: int = _big()
 
 
+class RevisionsInForce(Base, table=True):
+    """The highest that live workers have, or last had. A process that no worker has had has no row."""
+
+    process: str = _text(primary_key=True)
+    revision: int
+
+
+class Workers(Base, table=True):
+    """A row for each engine that works. It is deleted by the next one that is seen after `live_until`."""
+
+    id: str = _text(primary_key=True)
+    seen_at: int = _big()
+    live_until: int = _big()
+    declares: str = _text()
+
+
 class StoredSchedule(Base):
-    """One of the revision that was registered last. `last_id` is the instance of the last tick."""
+    """In force unless it has been rolled back. `last_id` is the instance of the last tick."""
 
     process: str = _text(primary_key=True)
     key: str = _text(primary_key=True)
     revision: int
     next_at: int | None = _big()
     last_id: str | None = _text(default=None)
+    owed_from: int | None = _big(default=None)
+    owed_until: int | None = _big(default=None)
+    rolled_back_at: int | None = _big(default=None)
 
 
 class Schedules(StoredSchedule, table=True):
@@ -73,10 +94,9 @@ class Schedules(StoredSchedule, table=True):
 
 
 class Pools(Base, table=True):
-    """With the limits that were registered last, by `process`. No attempt begins before `next_at`."""
+    """With the limits that are in force. No attempt begins before `next_at`."""
 
     name: str = _text(primary_key=True)
-    process: str = _text()
     concurrency: int | None
     rate: str | None = _text()
     gap: int = _big()
@@ -110,6 +130,7 @@ class Instances(Base, table=True):
         _partial_index("fsm_instances_due", "due_at", where="due_at IS NOT NULL"),
         _partial_index("fsm_instances_ready", "ready_at", "uid", where="ready_at IS NOT NULL AND pool IS NULL"),
         _partial_index("fsm_instances_pooled", "pool", "ready_at", "uid", where="pool IS NOT NULL"),
+        _partial_index("fsm_instances_suspects", "ready_at", where=IS_SUSPECT),
         _partial_index("fsm_instances_watched", "watch_at", where="watch_at IS NOT NULL"),
         _partial_index("fsm_instances_expiring", "expires_at", where="expires_at IS NOT NULL"),
         _partial_index("fsm_instances_by_parent", "parent_uid", "uid", where="parent_uid IS NOT NULL"),
@@ -149,6 +170,15 @@ class Instances(Base, table=True):
     trace: str | None = _text()
     progress: str = _text()
     format: int = Field(sa_column_kwargs={"server_default": "2"})
+    signature: str | None = _text()
+    company: str | None = _text()
+    frees_id: int | None
+
+
+class UsedIds(Base, table=True):
+    """Of deleted instances whose ids must not start another."""
+
+    digest: str = _text(primary_key=True)
 
 
 class Values(Base, table=True):
@@ -402,6 +432,9 @@ class Stamps(Base, table=True):
 
 
 REVISIONS = metadata.tables["fsm_revisions"]
+REVISIONS_IN_FORCE = metadata.tables["fsm_revisions_in_force"]
+WORKERS = metadata.tables["fsm_workers"]
+USED_IDS = metadata.tables["fsm_used_ids"]
 SCHEDULES = metadata.tables["fsm_schedules"]
 POOLS = metadata.tables["fsm_pools"]
 INSTANCES = metadata.tables["fsm_instances"]

@@ -1,21 +1,26 @@
-"""Living through `os.fork`, as under a pre-fork server: a child shares no connection, lock or token."""
+"""Living through `os.fork`, as under a pre-fork server: a child shares no connection, lock or token.
+
+Ctrl-C can strike between any two lines of Python. So the one lock here is taken and released only by `with`, or by
+the interpreter itself, and nothing else says that a fork is under way.
+"""
 
 import os
 import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from weakref import WeakSet
 
 _LONGEST_WAIT_SECONDS = 5
+_forking = threading.Lock()
 
 
 class ForkAware:
     def __init__(self) -> None:
-        with _lock:
+        with _forking:
             _living.add(self)
 
     def before_fork(self) -> None:
-        pass
-
-    def after_fork_in_parent(self) -> None:
         pass
 
     def after_fork_in_child(self) -> None:
@@ -23,62 +28,47 @@ class ForkAware:
 
 
 class Gate:
-    """A context manager around each use of something that must be out of use during a fork."""
+    """For something that must be out of use during a fork."""
 
     def __init__(self) -> None:
-        self.is_shut = False
-        self._users = 0
-        self._changed = threading.Condition(threading.Lock())
+        self._users: set[object] = set()
 
-    def __enter__(self) -> None:
-        with self._changed:
-            while self.is_shut:
-                self._changed.wait()
-            self._users += 1
+    @contextmanager
+    def use(self) -> Iterator[None]:
+        user = object()
+        try:
+            with _forking:
+                self._users.add(user)
+            yield
+        finally:
+            self._users.discard(user)
 
-    def __exit__(self, *exception: object) -> None:
-        with self._changed:
-            self._users -= 1
-            if self.is_shut:
-                self._changed.notify_all()
+    @property
+    def is_shut(self) -> bool:
+        return _forking.locked()
 
-    def shut(self) -> bool:
-        """Whether all users left in time."""
-        with self._changed:
-            self.is_shut = True
-            return self._changed.wait_for(lambda: not self._users, _LONGEST_WAIT_SECONDS)
-
-    def open(self) -> None:
-        with self._changed:
-            self.is_shut = False
-            self._changed.notify_all()
+    def await_users(self) -> bool:
+        """Before a fork. Whether all of them left in time."""
+        give_up_at = time.monotonic() + _LONGEST_WAIT_SECONDS
+        while self._users and time.monotonic() < give_up_at:
+            time.sleep(0.001)
+        return not self._users
 
 
 _living: WeakSet[ForkAware] = WeakSet()
-_forking: list[ForkAware] = []
-_lock = threading.Lock()
 
 
 def _before() -> None:
-    _lock.acquire()
-    _forking.extend(_living)
-    for each in _forking:
+    for each in list(_living):
         each.before_fork()
 
 
-def _after(*, in_child: bool) -> None:
-    forked = _forking[:]
-    _forking.clear()
-    try:
-        for each in forked:
-            (each.after_fork_in_child if in_child else each.after_fork_in_parent)()
-    finally:
-        _lock.release()
+def _in_child() -> None:
+    for each in list(_living):
+        each.after_fork_in_child()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_before,
-        after_in_parent=lambda: _after(in_child=False),
-        after_in_child=lambda: _after(in_child=True),
-    )
+    # Those that come before a fork are called in reverse order.
+    os.register_at_fork(before=_before, after_in_child=_in_child)
+    os.register_at_fork(before=_forking.acquire, after_in_parent=_forking.release, after_in_child=_forking.release)

@@ -66,7 +66,14 @@ def why(kind: AlertKind, table: Table | None, instance: Snapshot) -> str:
             return "no worker has seen to its branches"
         if instance.pool:
             return f"the step {step} waits for a place in the pool {instance.pool!r}, or for a worker"
-        return f"no worker has taken the step {step}" if instance.ready_at else "no worker has fired its timer"
+        if instance.ready_at is None:
+            return "no worker has fired its timer"
+        names = (
+            f", with the arguments {listing(node.arguments)}"
+            if node and node.arguments and not (work and work.origin)
+            else ""
+        )
+        return f"no worker has taken the step {step}{names}"
     if isinstance(progress.cancel, Pending):
         return f"a cancel by {progress.cancel.actor!r} is pending, since this state is not cancellable"
     if instance.phase is HELD:

@@ -22,6 +22,7 @@ class Agenda:
     ready_at: float = 0
     pooled_at: float = math.inf
     tick_at: float = math.inf
+    suspect_at: float = math.inf
     is_stale: bool = False
     """There was news. Whether it was of a timer or of messages is asked at the end of the round, in one query."""
     due_from: Micros = FROM_THE_START
@@ -34,7 +35,7 @@ class Agenda:
 
     def learn(self, times: NextTimes, now: Micros) -> None:
         self.is_stale = False
-        self.due_at, self.ready_at, self.pooled_at, self.tick_at = times
+        self.due_at, self.ready_at, self.pooled_at, self.tick_at, self.suspect_at = times
         self.due_from = int(min(times.due_at, now - _LONGEST_USUAL_COMMIT))
         self.ready_from = int(min(times.ready_at, now - _LONGEST_USUAL_COMMIT))
 

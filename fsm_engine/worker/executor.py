@@ -7,6 +7,8 @@ import threading
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from contextvars import Context
+from functools import partial
 from queue import SimpleQueue
 from typing import Any
 
@@ -14,6 +16,8 @@ from fsm_engine.clock import Clock, to_micros
 from fsm_engine.machine.triggers import Outcome
 from fsm_engine.worker.jobs import Job
 from fsm_engine.worker.stragglers import Stragglers
+
+_NO_THREAD = "its worker could start no thread"
 
 
 class _NotCalled(Exception):
@@ -45,17 +49,25 @@ class Executor:
         self._idle_threads = 0
         self._loop: asyncio.AbstractEventLoop | None = None
         self._closing = asyncio.Event()
+        self.is_out_of_threads = False
 
     def submit(self, job: Job) -> None:
         with self._lock:
-            needs_thread = self._idle_threads == 0
-            if needs_thread:
-                self._threads += 1
-            else:
-                self._idle_threads -= 1
-        self._waiting.put(job)
-        if needs_thread:
-            threading.Thread(target=self._serve, name="fsm-step", daemon=True).start()
+            has_thread = self._idle_threads > 0
+            self._idle_threads -= has_thread
+            self._threads += not has_thread
+        if has_thread or self._start_thread("fsm-step", self._serve):
+            self._waiting.put(job)
+        else:
+            self._report(job, job.given_back(_NO_THREAD))
+
+    def _start_thread(self, name: str, work: Callable[[], None]) -> bool:
+        try:
+            threading.Thread(target=work, name=name, daemon=True).start()
+        except RuntimeError:
+            self.is_out_of_threads = True
+            return False
+        return True
 
     def abandon(
         self, job: Job, outcome: Callable[[], Outcome] | None = None, *, if_uncalled: bool = False
@@ -74,6 +86,8 @@ class Executor:
             if job.has_reached_out or (job.is_timed and job.call.policy.pool):
                 job.is_straggler = True
                 self._stragglers.add(job)
+            if job.is_on_thread:
+                self._stragglers.hung.add(job)
             interrupt = job.interrupt
         if interrupt:
             interrupt()
@@ -115,13 +129,21 @@ class Executor:
 
     def _serve(self) -> None:
         while job := self._waiting.get():
-            outcome = self._call(job)
+            job.is_on_thread = True
+            # An empty context, so that no attempt sees the variables that another has set.
+            outcome = Context().run(self._call, job)
             # Idle before it reports, or the job that follows would start a thread for nothing.
             with self._lock:
                 self._idle_threads += 1
+                if outcome:
+                    self._leave_thread(job)
             if outcome:
                 self._report(job, outcome)
             del job, outcome
+
+    def _leave_thread(self, job: Job) -> None:
+        job.is_on_thread = False
+        self._stragglers.hung.discard(job)
 
     def _call(self, job: Job) -> Outcome | None:
         """None if the job goes on elsewhere."""
@@ -134,13 +156,11 @@ class Executor:
                     continue
                 call = job.prepare()
                 if function.is_async:
-                    self._hand_to_loop(job, call)
-                    return None
+                    return self._hand_to_loop(job, call)
                 self.begin_call(job, reaches_out=not job.is_looking_up)
                 value = call()
                 if inspect.isawaitable(value):
-                    self._hand_to_loop(job, value)
-                    return None
+                    return self._hand_to_loop(job, value)
                 outcome = job.returned(value)
             except _NotCalled as refusal:
                 return refusal.outcome
@@ -148,16 +168,21 @@ class Executor:
                 outcome = job.raised(error)
         return outcome or job.interrupted()
 
-    def _hand_to_loop(self, job: Job, work: Callable[[], Any] | Awaitable[Any]) -> None:
+    def _hand_to_loop(self, job: Job, work: Callable[[], Any] | Awaitable[Any]) -> Outcome | None:
         with self._lock:
             loop = self._hosts_loop or self._loop
             if loop is None:
-                loop = self._loop = asyncio.new_event_loop()
-                threading.Thread(target=self._run_loop, args=[loop], name="fsm-async", daemon=True).start()
+                loop = asyncio.new_event_loop()
+                if not self._start_thread("fsm-async", partial(self._run_loop, loop)):
+                    loop.close()
+                    return job.interrupted() if job.has_reached_out else job.given_back(_NO_THREAD)
+                self._loop = loop
+            self._leave_thread(job)
             job.is_on_event_loop = True
             task = asyncio.run_coroutine_threadsafe(self._await(job, work), loop)
             # A task that is cancelled before it starts would never report.
             job.interrupt = lambda: job.is_awaited and task.cancel()
+        return None
 
     def _run_loop(self, loop: asyncio.AbstractEventLoop) -> None:
         with asyncio.Runner(loop_factory=lambda: loop) as runner:
@@ -172,13 +197,17 @@ class Executor:
         job.is_awaited = True
         try:
             self.begin_call(job, reaches_out=not job.is_looking_up)
-            outcome = job.returned(await (work if inspect.isawaitable(work) else work()))
+            value = work if inspect.isawaitable(work) else work()
+            # A step that forgets its last `await` means it all the same.
+            while inspect.isawaitable(value):
+                value = await value
+            outcome = job.returned(value)
         except _NotCalled as refusal:
             if inspect.iscoroutine(work):
                 work.close()
             outcome = job.interrupted() if job.has_reached_out else refusal.outcome
         except BaseException as error:
-            is_stopped = job.is_abandoned and isinstance(error, asyncio.CancelledError)
+            is_stopped = job.is_abandoned and issubclass(type(error), asyncio.CancelledError)
             outcome = job.interrupted() if is_stopped else job.raised(error)
         if outcome or job.is_abandoned:
             self._report(job, outcome or job.interrupted())

@@ -2,20 +2,20 @@
 
 import asyncio
 import logging
-import os
 import signal
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from typing import Self
 
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.watchdog.passes import Watchdog
 from fsm_engine.worker.loop import Loop, Settings
-from fsm_engine.worker.periodic import note_worker, periodic_jobs
-from fsm_engine.worker.signals import stop_on_signal
+from fsm_engine.worker.periodic import periodic_jobs
+from fsm_engine.worker.signals import interrupt_main_thread, is_main_thread, stop_on_signal
 
 log = logging.getLogger("fsm_engine.worker")
 
@@ -23,65 +23,79 @@ log = logging.getLogger("fsm_engine.worker")
 class Worker:
     """Runs steps, timers, schedules, the watchdog and the clean-up: in `run()`, or behind a `with` block.
 
-    Behind `async with`, async steps run on the caller's event loop, and so can use its clients.
+    Behind `async with`, async steps run on the caller's event loop, and so can use its clients. If a worker fails
+    behind a block on the main thread, it interrupts that as Ctrl-C would. Any block then raises the failure.
     """
 
     def __init__(self, catalog: Catalog, settings: Settings, watchdog: Watchdog) -> None:
         self._watchdog = watchdog
         self._catalog = catalog
         self._settings = settings
-        self._ready_loop(settings)
+        self._loop: Loop | None = None
+        self._is_asked_to_stop = False
         self._background: Future[None] | None = None
-
-    def _ready_loop(self, settings: Settings, *, until_idle: bool = False) -> None:
-        """Ahead of `run`, so that a `stop` which comes first is not lost."""
-        self._loop, self._pid = Loop(self._catalog, settings, until_idle=until_idle), os.getpid()
+        self._may_interrupt = False
 
     def run(self, *, until_idle: bool = False) -> None:
         """Work until `stop()`, SIGTERM or Ctrl-C; with `until_idle`, also until nothing is due or in flight."""
-        # A loop made before a fork has the parent's name and tokens.
-        if until_idle or self._pid != os.getpid():
-            self._ready_loop(self._settings, until_idle=until_idle)
-        if until_idle:
-            note_worker(self._catalog.database)
-        jobs = nullcontext() if until_idle else periodic_jobs(self._watchdog, in_worker=True)
+        self._run(self._settings, until_idle=until_idle)
+
+    def _run(self, settings: Settings, *, until_idle: bool = False) -> None:
+        self._loop = loop = Loop(self._catalog, settings, until_idle=until_idle)
+        if self._is_asked_to_stop:
+            loop.stop()
         try:
-            with stop_on_signal(self.stop), jobs:
-                log.info("worker started, with %d slots", self._settings.concurrency)
-                self._loop.run()
+            with stop_on_signal(self.stop), nullcontext() if until_idle else periodic_jobs(self._watchdog):
+                log.info("worker started, with %d slots", settings.concurrency)
+                loop.run()
         finally:
-            self._ready_loop(self._settings)
+            self._loop, self._is_asked_to_stop = None, False
         log.info("worker stopped")
 
     def stop(self) -> None:
-        """Begin nothing more. The attempts in flight end and are checkpointed, and then `run` returns."""
-        self._loop.stop()
+        """Begin nothing more. The attempts in flight end and are checkpointed, and then `run` returns.
+
+        If the worker is not running, this stops its next run.
+        """
+        self._is_asked_to_stop = True
+        if loop := self._loop:
+            loop.stop()
 
     def __enter__(self) -> Self:
-        self._ready_loop(self._settings)
-        self._background = _in_a_thread(self._run_and_tell)
-        return self
+        return self._begin_block(self._settings)
 
     def __exit__(self, *exception: object) -> None:
-        if self._background and not self._background.done():
-            self.stop()
-            self._background.result()
+        self._end_block().result()
 
     async def __aenter__(self) -> Self:
-        self._ready_loop(replace(self._settings, event_loop=asyncio.get_running_loop()))
-        self._background = _in_a_thread(self._run_and_tell)
-        return self
+        return self._begin_block(replace(self._settings, event_loop=asyncio.get_running_loop()))
 
     async def __aexit__(self, *exception: object) -> None:
-        if self._background and not self._background.done():
-            self.stop()
-            await asyncio.wrap_future(self._background)
+        await asyncio.wrap_future(self._end_block())
 
-    def _run_and_tell(self) -> None:
+    def _begin_block(self, settings: Settings) -> Self:
+        self._may_interrupt = is_main_thread()
+        self._background = _in_a_thread(partial(self._run_behind_block, settings))
+        return self
+
+    def _end_block(self) -> Future[None]:
+        assert self._background is not None
+        self._may_interrupt = False
+        if not self._background.done():
+            self.stop()
+            # It may have ended by itself just now, and then this stop is not for its next run.
+            self._background.add_done_callback(lambda _: setattr(self, "_is_asked_to_stop", False))
+        return self._background
+
+    def _run_behind_block(self, settings: Settings) -> None:
         try:
-            self.run()
-        except Exception:
-            log.exception("the worker has ended; others take over its attempts when their leases lapse")
+            self._run(settings)
+        except BaseException:
+            log.critical("the worker has failed; others take over any attempts that it left", exc_info=True)
+            # Or the program would live on, with nobody to run its steps.
+            if self._may_interrupt:
+                interrupt_main_thread()
+            raise
 
 
 def _in_a_thread(work: Callable[[], None]) -> Future[None]:

@@ -3,46 +3,46 @@
 import math
 import threading
 import time
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable
+from dataclasses import replace
+from datetime import datetime
 from functools import partial
 from typing import Any
 
 from fsm_engine import tracing
-from fsm_engine.clock import SECOND, Micros, span
-from fsm_engine.definition.signatures import StepFunction
-from fsm_engine.durations import parse_duration, show_duration
+from fsm_engine.clock import SECOND, Clock, Micros, span, to_datetime, to_micros
+from fsm_engine.definition.signatures import InvalidArguments, InvalidStep
+from fsm_engine.durations import show_duration
 from fsm_engine.machine.decision import Call, Decision
 from fsm_engine.machine.failures import WORKER_LOST, Failure
 from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.steps.overdue import LONGEST_WAIT
-from fsm_engine.machine.table import Table, qualified
+from fsm_engine.machine.table import qualified
 from fsm_engine.machine.triggers import Ending, Outcome
-from fsm_engine.steps import PermanentError, RetryAfter, StepContext
+from fsm_engine.runtime.catalog import Catalog
+from fsm_engine.steps import StepContext
 from fsm_engine.values import admit
+from fsm_engine.worker.raised import outcome_of
+
+_SHORTEST_HANDOVER, _LONGEST_HANDOVER = SECOND, 600 * SECOND
 
 
 class Job:
     def __init__(
-        self,
-        table: Table,
-        snapshot: Snapshot,
-        call: Call,
-        performer: Snapshot,
-        functions: Mapping[str, StepFunction],
-        resources: Any,
-        streak: int,
+        self, catalog: Catalog, snapshot: Snapshot, call: Call, performer: Snapshot, resources: Any, streak: int
     ) -> None:
         """The step sees the context of `performer`."""
         assert snapshot.lease is not None
-        self.table = table
+        self._catalog = catalog
         self.snapshot = snapshot
         self.uid, self.token = snapshot.uid, snapshot.lease
         self.call = call
         self.streak = streak
         """How many attempts in a row this worker has made for the instance."""
+        functions = catalog.repertoire.functions
         self.stages = [functions[qualified(call.process, name)] for name in (call.lookup, call.step) if name]
         """What is still to be called: the lookup, if there is one, and then the step."""
+        self._called = self.stages[0]
         self.is_looking_up = call.lookup is not None
         seen = performer.context()
         self.context = StepContext(
@@ -59,6 +59,8 @@ class Job:
             resources=resources,
         )
         self.began_at = self.ended_at = time.monotonic()
+        clock = catalog.database.clock
+        self.context._read_clock = partial(_time_since, clock, snapshot.updated_at, self.began_at)
         self.give_up_at = self.began_at + LONGEST_WAIT / SECOND
         """A call's timeout runs from the call. Until then, this bounds the wait for a blocked event loop."""
         self.times_out_at: float = snapshot.updated_at + LONGEST_WAIT
@@ -68,7 +70,7 @@ class Job:
         """By this host's clock. After it, another worker may have given the attempt up."""
         self.has_reached_out = False
         """The step itself has been called, and not in a transaction."""
-        self.is_on_event_loop = self.is_awaited = False
+        self.is_on_thread = self.is_on_event_loop = self.is_awaited = False
         self.outcome: Outcome | None = None
         self.is_abandoned = False
         """It timed out or was taken over, so no round commits what it returns."""
@@ -101,6 +103,7 @@ class Job:
     def prepare(self) -> Callable[[], Any]:
         """The next stage, bound to its arguments. Raises InvalidArguments."""
         function, work = self.stages.pop(0), self.call.work
+        self._called = function
         keywords = function.bind(self.call.args, takes_all=work.kind == "run" and not self.is_looking_up)
         if function.takes_context:
             keywords["ctx"] = self.context
@@ -112,26 +115,32 @@ class Job:
 
     def returned(self, value: object) -> Outcome | None:
         """None if the lookup found nothing, and the step comes next."""
+        try:
+            self._called.require_it_ran(value)
+        except InvalidStep as error:
+            return self.raised(error)
         if self.is_looking_up and value is None:
             self.is_looking_up = False
             return None if self.stages else Outcome(Ending.NOT_FOUND)
         try:
-            result = admit(value, "the result", self.table.limits)
+            result = admit(value, "the result", self._catalog.limits)
         except Exception as error:
             failure = Failure.named("InvalidResult", str(error))
             return Outcome(Ending.UNSTORABLE, failure=failure, found_by_lookup=self.is_looking_up)
         return Outcome(Ending.RETURNED, result, found_by_lookup=self.is_looking_up)
 
     def raised(self, error: BaseException) -> Outcome:
-        # The first frame is the worker's own.
-        failure = Failure.of(error.with_traceback(error.__traceback__ and error.__traceback__.tb_next))
-        if isinstance(error, RetryAfter):
-            # A subclass may have no usable delay, and is then retried like any other error.
-            with suppress(AttributeError, ValueError):
-                delay = span(parse_duration(error.delay))
-                return Outcome(Ending.ASKED_TO_RETRY, failure=failure, retry_after=delay)
-            return Outcome(Ending.RAISED, failure=failure, has_reached_out=False)
-        return self.failed(Ending.REFUSED if isinstance(error, PermanentError) else Ending.RAISED, failure)
+        outcome = outcome_of(error, self.call.policy, has_reached_out=self.has_reached_out)
+        if type(error) is InvalidArguments and self._is_of_newer_code:
+            # The type of an argument may have changed, and then a worker with that code will take it.
+            waited = self.call.work.began_at - self.call.work.first_began_at
+            delay = min(max(waited // 4, _SHORTEST_HANDOVER), _LONGEST_HANDOVER)
+            return replace(outcome, ending=Ending.ASKED_TO_RETRY, retry_after=delay)
+        return outcome
+
+    @property
+    def _is_of_newer_code(self) -> bool:
+        return self._catalog.registered[self.call.process].revision < self.call.revision
 
     def failed(self, ending: Ending, failure: Failure) -> Outcome:
         return Outcome(ending, failure=failure, has_reached_out=self.has_reached_out)
@@ -146,6 +155,16 @@ class Job:
     def interrupted(self) -> Outcome:
         return self.failed(Ending.INTERRUPTED, Failure.named(WORKER_LOST, "its task was cancelled"))
 
+    def given_back(self, why: str) -> Outcome:
+        """It is no fault of the step's, so it counts neither as a failure nor as a loss."""
+        return replace(self.not_called(why), ending=Ending.ASKED_TO_RETRY)
+
     def not_called(self, why: str) -> Outcome:
         failure = Failure.named(WORKER_LOST, f"{self.call.policy.step} was not called: {why}")
         return Outcome(Ending.LOST, failure=failure, has_reached_out=False)
+
+
+def _time_since(clock: Clock | None, began_at: Micros, began_here_at: float) -> datetime:
+    """The database's time when the attempt began, carried on by this host's stopwatch."""
+    elapsed = round((time.monotonic() - began_here_at) * SECOND)
+    return to_datetime(to_micros(clock.now()) if clock else began_at + elapsed)

@@ -15,19 +15,23 @@ from queue import Empty, SimpleQueue
 from typing import Any
 
 from fsm_engine.clock import SECOND, Micros, to_micros
-from fsm_engine.errors import StorageError
+from fsm_engine.errors import StorageError, WorkerFailed
+from fsm_engine.machine.steps.needs import Company
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.unit_of_work import flattened
 from fsm_engine.store.db.database import Collision
 from fsm_engine.worker import schedules
 from fsm_engine.worker.agenda import Agenda
+from fsm_engine.worker.company import Turns
 from fsm_engine.worker.executor import Executor
 from fsm_engine.worker.hooks import Hooks
 from fsm_engine.worker.jobs import Job
 from fsm_engine.worker.leases import idle_timeout
 from fsm_engine.worker.meter import Meter
+from fsm_engine.worker.presence import Presence
 from fsm_engine.worker.report import report
 from fsm_engine.worker.rounds import Committer, Round
+from fsm_engine.worker.signals import children_stoppable
 from fsm_engine.worker.stragglers import Stragglers
 from fsm_engine.worker.transactional import Transactor
 
@@ -41,6 +45,7 @@ _BETWEEN_LOOKS = 0.01
 _LATE_SECONDS = 5
 # Only a look from the start of the queues finds a row that committed late, and it may be slow.
 _SHARE_FOR_REWINDS, _LONGEST_BETWEEN_REWINDS = 0.05, 60
+_FEWEST_HUNG_THREADS, _LONGEST_STALL = 100, 600 * SECOND
 
 
 @dataclass(frozen=True)
@@ -51,8 +56,11 @@ class Settings:
     resources: Any
     meter: Meter
     stragglers: Stragglers
+    presence: Presence
     event_loop: asyncio.AbstractEventLoop | None = None
     """Where async steps run. By default, on a loop of the worker's own."""
+    tree: int | None = None
+    """The uid of a root. With one, it works on that tree alone, and does not count as a live worker."""
     hooks: Hooks = field(default_factory=Hooks)
 
 
@@ -64,7 +72,7 @@ class Loop:
         self._settings = settings
         self._until_idle = until_idle
         self._actor = f"worker:{socket.gethostname()}:{os.getpid()}"
-        self._committer = Committer(catalog, self._actor, settings.lease, settings.resources)
+        self._committer = Committer(catalog, self._actor, settings.lease, settings.resources, settings.tree)
         # A job that has ended, or None for news. Safe to use from a signal handler.
         self._queue: SimpleQueue[Job | None] = SimpleQueue()
         transactor = Transactor(catalog, self._actor, settings.lease)
@@ -79,6 +87,12 @@ class Loop:
         self._running: set[Job] = set()
         self._ended: list[Job] = []
         self._agenda = Agenda()
+        self._turns = Turns()
+        self._barred: set[Company] = set()
+        self._now: Micros = 0
+        """That of the last round."""
+        self._stalled_since: Micros | None = None
+        self._failure: WorkerFailed | None = None
         self._in_doubt: Round | None = None
         self._has_news = False
         self._must_look = True
@@ -102,11 +116,12 @@ class Loop:
             self._queue.put(None)
 
     def run(self) -> None:
+        """Raises WorkerFailed, once the attempts in flight are checkpointed, if it runs out of threads."""
         finished = threading.Event()
         if not self._until_idle:
             threading.Thread(target=self._listen, args=[finished], name="fsm-listen", daemon=True).start()
         try:
-            with self._catalog.backend.subscription(self._wake):
+            with children_stoppable(), self._catalog.backend.subscription(self._wake):
                 while (nap := self._turn()) is not None:
                     self._collect(nap)
         finally:
@@ -116,6 +131,8 @@ class Loop:
             _tell_settled([*self._running, *self._ended])
             self._executor.close()
             self._await_late_outcomes()
+        if self._failure:
+            raise self._failure
 
     def _turn(self) -> float | None:
         """How long to wait before the next turn, or None if the work is over."""
@@ -128,6 +145,7 @@ class Loop:
         if self._is_stopping and not (self._running or self._ended or self._in_doubt):
             return None
         try:
+            self._renew_presence()
             round = self._commit()
             self._follow_up(round)
             self._tick(round)
@@ -139,6 +157,7 @@ class Loop:
         if self._failing_since is not None:
             log.info("the database answers again")
             self._failing_since = None
+        self._fail_if_stalled()
         if not (self._running or self._ended) and (self._is_stopping or self._until_idle):
             is_idle = round.checks_running and not round.decisions and self._next_look() > round.now
             if self._is_stopping or (is_idle and not self._await_late_outcomes()):
@@ -147,6 +166,49 @@ class Loop:
             self._must_look = True
             return 0 if round.decisions else _SHORTEST_NAP
         return self._nap(round)
+
+    def _seconds_to_presence(self) -> float:
+        counts = self._settings.tree is None and not self._is_stopping
+        return self._settings.presence.seconds_left() if counts else math.inf
+
+    def _renew_presence(self) -> None:
+        if self._seconds_to_presence() <= 0:
+            self._settings.presence.renew(self._settings.lease)
+            self._must_look = True
+
+    @property
+    def _is_stalled(self) -> bool:
+        return len(self._settings.stragglers.hung) >= max(2 * self._settings.concurrency, _FEWEST_HUNG_THREADS)
+
+    def _fail_if_stalled(self) -> None:
+        """Only a new process is rid of threads that hang."""
+        if self._is_asked_to_stop:
+            return
+        if self._executor.is_out_of_threads:
+            self._fail("the system lets it start no more threads")
+        elif not self._is_stalled:
+            self._stalled_since = None
+        else:
+            why = f"{len(self._settings.stragglers.hung):,} steps have timed out and still hold their threads"
+            if self._stalled_since is None:
+                self._stalled_since = self._now
+                log.error("the worker begins no more attempts: %s", why)
+            has_work_left = min(self._agenda.ready_at, self._agenda.pooled_at) <= self._now
+            if self._now >= self._stalled_since + _LONGEST_STALL or (self._until_idle and has_work_left):
+                self._fail(f"{why}; give their calls time limits of their own")
+
+    def _fail(self, why: str) -> None:
+        self._failure = WorkerFailed(f"the worker has given up, and its program needs a restart: {why}")
+        self.stop()
+
+    def _bar(self) -> set[Company]:
+        """Work out what must not begin now. What was passed over until now is looked for anew."""
+        running = [*self._running, *self._settings.stragglers.overdue(self._now)]
+        barred = self._turns.barred(running, self._ended, self._agenda.suspect_at, self._now)
+        lifted, self._barred = self._barred - barred, barred
+        if Company.FRAGILE in lifted or (lifted and self._agenda.suspect_at < math.inf):
+            self._agenda.forget()
+        return barred
 
     def _await_late_outcomes(self) -> bool:
         """Whether any has been stored since it last asked."""
@@ -174,6 +236,7 @@ class Loop:
             checks_running=is_polling,
             agenda=self._agenda,
             overdue=self._settings.stragglers.tokens(),
+            barred=self._bar(),
         )
         self._settings.hooks.before_round(round)
         try:
@@ -214,6 +277,10 @@ class Loop:
                 self._settings.stragglers.report(job, job.outcome, self._actor)
         self._settings.meter.note(round.settled, round.decisions)
         report(flattened(round.decisions))
+        self._now = round.now
+        if Company.SUSPECT not in round.barred and len(round.begun) < round.free_slots:
+            self._turns.end_turn(round.now)
+        self._bar()
 
     def _tick(self, round: Round) -> None:
         """After the round, so that an instance which ends at the very time of a tick does not overlap it."""
@@ -236,7 +303,7 @@ class Loop:
         return 0
 
     def _free_slots(self) -> int:
-        return 0 if self._is_stopping else self._settings.concurrency - len(self._running)
+        return 0 if self._is_stopping or self._is_stalled else self._settings.concurrency - len(self._running)
 
     def _next_look(self) -> float:
         agenda = self._agenda
@@ -248,12 +315,12 @@ class Loop:
 
     def _nap(self, round: Round) -> float:
         now = time.monotonic()
-        naps = [self._next_poll() - now]
+        naps = [self._next_poll() - now, self._seconds_to_presence()]
         until_next = 0 if self._ended else (self._next_look() - round.now) / SECOND
         naps.append(max(until_next, 0 if round.decisions else _SHORTEST_NAP))
         if self._running:
             naps.append(min(job.seconds_to_timeout(now) for job in self._running))
-        if self._running or self._settings.stragglers.tokens():
+        if self._running or self._settings.stragglers.tokens() or self._is_stalled:
             naps.append(self._settings.lease / SECOND / 4)
         return max(min(naps), 0)
 

@@ -13,8 +13,6 @@ from apscheduler.schedulers.background import BackgroundScheduler
 from fsm_engine.clock import SECOND
 from fsm_engine.errors import StorageError
 from fsm_engine.runtime.pruning import prune
-from fsm_engine.store.alerts import stamps
-from fsm_engine.store.db.database import Database
 from fsm_engine.support.polling import polls
 from fsm_engine.watchdog.passes import Watchdog
 from fsm_engine.worker.signals import stop_on_signal
@@ -26,7 +24,7 @@ CLEAN_UP_SECONDS = 60.0
 
 
 @contextmanager
-def periodic_jobs(watchdog: Watchdog, *, in_worker: bool = False) -> Iterator[None]:
+def periodic_jobs(watchdog: Watchdog) -> Iterator[None]:
     """Each runs at once, and then at its interval. The scheduler stores nothing: due times are in our tables."""
     if watchdog.only_logs:
         log.warning("no notification sink is set, so alerts are only logged; see FSM_NOTIFY")
@@ -40,8 +38,6 @@ def periodic_jobs(watchdog: Watchdog, *, in_worker: bool = False) -> Iterator[No
         "the watchdog": (WATCHDOG_SECONDS, lambda: watchdog.run_in_background(stopping)),
         "the clean-up": (CLEAN_UP_SECONDS, clean_up),
     }
-    if in_worker:
-        jobs["the worker's sign of life"] = (WATCHDOG_SECONDS, lambda: note_worker(watchdog.catalog.database))
     with ExitStack() as ending:
         # What a slow sink has not confirmed by then is delivered again later.
         ending.callback(watchdog.await_deliveries, 2 * SECOND)
@@ -60,12 +56,6 @@ def _repeat(name: str, seconds: float, job: Callable[[], None]) -> BackgroundSch
     scheduler.add_job(_run, "interval", [name, job], name=name, seconds=seconds, next_run_time=datetime.now(UTC))
     scheduler.start()
     return scheduler
-
-
-def note_worker(database: Database) -> None:
-    """Apart from the rounds, or all workers would wait for this one row."""
-    with database.write() as transaction:
-        stamps.put(transaction, "worker")
 
 
 def _run(name: str, job: Callable[[], None]) -> None:

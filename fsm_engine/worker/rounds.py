@@ -22,6 +22,7 @@ from fsm_engine.machine.decide import quarantine
 from fsm_engine.machine.decision import Decision
 from fsm_engine.machine.failures import Failure
 from fsm_engine.machine.instance import Snapshot
+from fsm_engine.machine.steps.needs import KEEPS_OUT, Company
 from fsm_engine.machine.triggers import Ended, Slot, Wake
 from fsm_engine.models import Reason
 from fsm_engine.runtime.catalog import Catalog
@@ -62,6 +63,8 @@ class Round:
     agenda: Agenda
     overdue: Sequence[str] = ()
     """The tokens of the attempts that were given up, and still run in this process."""
+    barred: set[Company] = field(default_factory=set)
+    """The attempts that it must not begin. Those that it does begin add to this."""
 
     now: Micros = 0
     leases_end_at: float = 0
@@ -107,7 +110,10 @@ class _TreeNews:
 
 
 class Committer:
-    def __init__(self, catalog: Catalog, actor: str, lease: Micros, resources: Any) -> None:
+    def __init__(
+        self, catalog: Catalog, actor: str, lease: Micros, resources: Any, tree: int | None = None
+    ) -> None:
+        self._tree = tree
         self._catalog = catalog
         self._actor = actor
         self._lease = lease
@@ -119,8 +125,9 @@ class Committer:
         self._turn = 0
         self._set_aside: MutableMapping[int, None] = TTLCache(math.inf, _SET_ASIDE_SECONDS)
 
-    def abilities(self) -> Abilities:
-        return self._catalog.abilities()._replace(set_aside=list(self._set_aside))
+    def _abilities(self, round: Round) -> Abilities:
+        own = self._catalog.abilities()._replace(set_aside=list(self._set_aside), barred=round.barred)
+        return own if self._tree is None else own._replace(tree=self._tree, scheduled=())
 
     def commit(self, round: Round) -> None:
         database = self._catalog.backend
@@ -201,7 +208,7 @@ class Committer:
     def _claim(self, unit: UnitOfWork, round: Round) -> None:
         # Rows are written only at the end of the round, so a query may find one that is already decided.
         decided = {decision.after.uid for decision in round.decisions}
-        transaction, abilities = unit.transaction, round.agenda.bookmarked(self.abilities())
+        transaction, abilities = unit.transaction, round.agenda.bookmarked(self._abilities(round))
 
         news = _TreeNews()
 
@@ -233,11 +240,11 @@ class Committer:
 
     def _queues(self, transaction: Transaction, round: Round) -> list[pools.Locked | None]:
         """Those to claim attempts from: pools, and None for all other steps. Each goes first in its turn."""
-        if len(round.begun) >= round.free_slots or not self._catalog.functions:
+        if len(round.begun) >= round.free_slots or not self._catalog.repertoire.functions:
             return []
         queues: list[pools.Locked | None] = [None] if round.agenda.ready_at <= round.now else []
         if round.agenda.pooled_at <= round.now or any(each.before.pool for each in round.decisions):
-            queues += claims.lock_pools(transaction, self.abilities())
+            queues += claims.lock_pools(transaction, self._abilities(round))
         if len(queues) < 2:
             return queues
         self._turn = (self._turn + 1) % len(queues)
@@ -251,7 +258,7 @@ class Committer:
         stirred = {pool for each in decisions for pool in (each.before.pool, each.after.pool) if pool}
         has_pools = agenda.pooled_at <= round.now or not stirred <= round.full_pools
         if agenda.is_stale or agenda.due_at <= round.now or has_emptied_queue or has_pools:
-            agenda.learn(claims.next_times(transaction, agenda.bookmarked(self.abilities())), round.now)
+            agenda.learn(claims.next_times(transaction, agenda.bookmarked(self._abilities(round))), round.now)
             if decisions and agenda.pooled_at <= round.now:
                 transaction.announce()
         for decision in decisions:
@@ -271,9 +278,8 @@ class Committer:
     def _slot(self, round: Round, pool: str | None = None) -> Slot | None:
         if len(round.begun) >= round.free_slots:
             return None
-        return Slot(
-            next(self._tokens), round.now + self._lease, self._catalog.functions, pool, self._catalog.transactional
-        )
+        repertoire, until = self._catalog.repertoire, round.now + self._lease
+        return Slot(next(self._tokens), until, repertoire.meets, pool, repertoire.transactional, round.barred)
 
     def _decide(
         self, unit: UnitOfWork, round: Round, snapshot: Snapshot, trigger: Wake | Ended, streak: int
@@ -281,11 +287,11 @@ class Committer:
         try:
             decision = unit.decide(snapshot, trigger)
             if decision.call:
-                after, functions = decision.after, self._catalog.functions
-                table, performer = self._catalog.table_of(unit.transaction, after), unit.performer(after)
+                after, call = decision.after, decision.call
                 round.begun.append(
-                    Job(table, after, decision.call, performer, functions, self._resources, streak + 1)
+                    Job(self._catalog, after, call, unit.performer(after), self._resources, streak + 1)
                 )
+                round.barred |= KEEPS_OUT[call.company]
         except WrittenByNewer as error:
             log.warning("%s, so %r is left to other workers", error, snapshot.id)
             self._set_aside[snapshot.uid] = None

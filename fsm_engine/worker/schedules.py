@@ -5,14 +5,14 @@ import logging
 from fsm_engine.clock import Micros, to_datetime
 from fsm_engine.definition.expressions.templates import ExpressionError, compile_template
 from fsm_engine.definition.schema import Schedule
-from fsm_engine.errors import InvalidInput, StorageError
+from fsm_engine.errors import InvalidInput
 from fsm_engine.machine.decision import Decision
 from fsm_engine.machine.events import ticks
 from fsm_engine.machine.failures import Failure
 from fsm_engine.machine.lifecycle import FINAL
 from fsm_engine.machine.table import Table
 from fsm_engine.machine.triggers import Start
-from fsm_engine.runtime.catalog import Catalog, NewerRevision
+from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.starts import unborn
 from fsm_engine.runtime.unit_of_work import UnitOfWork, apply
 from fsm_engine.store.db.database import Transaction
@@ -29,33 +29,28 @@ def start_due(catalog: Catalog, idle_timeout: float) -> None:
     """A transaction for each schedule, so that none is long."""
     for _ in range(_MOST_SCHEDULES):
         with catalog.database.write(idle_timeout) as transaction:
-            stored = schedules.claim(transaction, catalog.abilities().unreadable)
+            stored = schedules.claim(transaction, catalog.abilities().scheduled)
             if stored is None:
                 return
             _see_to(catalog, transaction, stored)
 
 
 def _see_to(catalog: Catalog, transaction: Transaction, stored: StoredSchedule) -> None:
-    assert stored.next_at is not None
-    try:
-        table = catalog.table(transaction, stored.process, stored.revision)
-    except StorageError as error:
-        if not isinstance(error, NewerRevision):
-            catalog.pass_over(stored.process, stored.revision)
-        log.warning("%s, so its schedule is left to other workers", error)
-        return
+    table = catalog.table(transaction, stored.process, stored.revision)
     schedule = ticks.by_key(table.definition)[stored.key]
     last = stored.last_id and schedule.overlap == "skip" and instances.bare_by_id(transaction, stored.last_id)
     is_unfinished = bool(last and last.phase not in FINAL)
-    due = ticks.due(schedule, stored.next_at, transaction.now, is_last_unfinished=is_unfinished)
-    if due.overlapped:
+    place = ticks.Place(stored.next_at, stored.owed_from, stored.owed_until)
+    due = ticks.due(schedule, place, transaction.now, is_last_unfinished=is_unfinished)
+    if due.has_overlapped:
         log.warning("%r skips a tick, since the instance of an earlier one is unfinished", stored.process)
     ids = {ticks.instance_id(stored.process, stored.key, tick): tick for tick in due.ticks}
     taken = {each.id for each in instances.by_ids(transaction, ids)}
     unit = UnitOfWork(catalog, transaction)
     decisions = [_start(unit, table, schedule, id, tick) for id, tick in ids.items() if id not in taken]
     apply(transaction, decisions)
-    stored.next_at, stored.last_id = due.next_at, next(reversed(ids), stored.last_id)
+    stored.next_at, stored.owed_from, stored.owed_until = due.place
+    stored.last_id = next(reversed(ids), stored.last_id)
     schedules.save(transaction, stored)
 
 

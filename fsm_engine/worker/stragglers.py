@@ -8,7 +8,9 @@ import logging
 import threading
 import time
 
+from fsm_engine.clock import Micros, span
 from fsm_engine.errors import NotFound, StorageError
+from fsm_engine.machine.steps.overdue import LONGEST_WAIT
 from fsm_engine.machine.triggers import Ended, Ending, Outcome
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.commands import command
@@ -34,6 +36,8 @@ class Stragglers(ForkAware):
         """Each with the time until which its end is worth waiting for."""
         self._storing: set[Job] = set()
         self._stored = 0
+        self.hung: set[Job] = set()
+        """Every job that was given up and still holds a thread, whether or not anything waits for it."""
 
     def add(self, job: Job) -> None:
         with self._changed:
@@ -43,6 +47,14 @@ class Stragglers(ForkAware):
         with self._changed:
             return [job.token for job in (*self._running, *self._storing)]
 
+    def overdue(self, now: Micros) -> list[Job]:
+        """Those that are still waited for."""
+        with self._changed:
+            running = list(self._running)
+        return [
+            job for job in running if now < job.snapshot.updated_at + span(job.call.policy.timeout) + LONGEST_WAIT
+        ]
+
     def report(self, job: Job, outcome: Outcome, actor: str) -> None:
         """Store the outcome of a job that ended after it was given up or taken over."""
         with self._changed:
@@ -51,7 +63,11 @@ class Stragglers(ForkAware):
         self._store_in_background(job, outcome, actor)
 
     def _store_in_background(self, job: Job, outcome: Outcome, actor: str) -> None:
-        threading.Thread(target=self._store, args=[job, outcome, actor], name="fsm-late", daemon=True).start()
+        try:
+            threading.Thread(target=self._store, args=[job, outcome, actor], name="fsm-late", daemon=True).start()
+        except RuntimeError:
+            # There is no thread to be had, and the outcome must not be lost.
+            self._store(job, outcome, actor)
 
     def settle(self, seconds: float) -> int:
         """Wait for the outcomes that are on their way. Returns how many have been stored so far."""

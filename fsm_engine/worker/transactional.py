@@ -43,7 +43,11 @@ class Transactor:
                 return None
             job.context._connection = loan.connection
             with self._time_limit(executor, job):
-                outcome = job.returned(job.prepare()())
+                # Not through the `with` blocks, which would set attributes that a frozen exception refuses.
+                try:
+                    outcome = job.returned(job.prepare()())
+                except BaseException as error:
+                    return job.raised(error)
             if outcome and outcome.ending is Ending.UNSTORABLE and not outcome.found_by_lookup:
                 return _as_rolled_back(outcome)
             if outcome is None or outcome.ending is not Ending.RETURNED:

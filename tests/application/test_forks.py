@@ -3,6 +3,7 @@
 import asyncio
 import multiprocessing
 import os
+import sys
 
 import pytest
 
@@ -66,3 +67,30 @@ def test_a_child_forked_in_the_midst_of_a_transaction_does_no_harm(engine, url, 
         child.join(PATIENCE)
         assert (child.exitcode, transaction.now > 0) == (0, True)
     assert engine.start("p").status == "completed"
+
+
+def test_an_interrupt_at_any_line_of_the_gate_leaves_it_open_and_empty(monkeypatch):
+    monkeypatch.setattr(forks, "_LONGEST_WAIT_SECONDS", 0)
+    gate = forks.Gate()
+
+    def interrupt_at(countdown):
+        def profile(frame, event, argument):
+            nonlocal countdown
+            # Python looks for signals as a function begins, and as a call returns.
+            if event in ("call", "c_return") and not (countdown := countdown - 1):
+                raise KeyboardInterrupt
+
+        try:
+            sys.setprofile(profile)
+            with gate.use():
+                pass
+        except KeyboardInterrupt:
+            return True
+        finally:
+            sys.setprofile(None)
+        return False
+
+    points = 0
+    while interrupt_at(points := points + 1):
+        assert (gate.is_shut, gate.await_users()) == (False, True)
+    assert points > 5

@@ -104,7 +104,7 @@ def fill(engine, clock):
     engine.resume("ready")
     for id in "started", "executing":
         engine.start("order", id=id)
-    lease = Slot("of a worker that died", to_micros(clock.now()) + 30_000_000, ["order/act"], "bank")
+    lease = Slot("of a worker that died", to_micros(clock.now()) + 30_000_000, lambda need: True, "bank")
     commands.command(engine._catalog, "executing", Wake(slot=lease, actor="worker"))
     # Its caller dies before the order has reached the branches.
     with patch.object(commands, "carry_on", return_value={}):

@@ -23,7 +23,7 @@ STATES = {
     "done": {"end": "completed"},
 }
 TABLE = Table(Definition.model_validate({"name": "p", "initial": "work", "states": STATES}), 1, Limits())
-SLOT = Slot("token", 10**12, {"p/work"})
+SLOT = Slot("token", 10**12, lambda need: need.step == "p/work")
 STORY = [
     Start(actor="a"),
     Wake(slot=SLOT, actor="a"),

@@ -11,12 +11,13 @@ from fsm_engine.store.writes import claims
 from tests.support.processes import DONE, register
 from tests.support.sql import execute, plan_of, plan_of_sql, record_statements
 
-ABOUT = {"now": 0, "most": 50, "steps": ["p/work"], "unreadable": [], "set_aside": []}
+ABOUT = {"now": 0, "most": 50, **claims.Abilities(["p/work"], [])._asdict()}
 OF_WORKERS = [
     (claims.CLAIM_DUE, "fsm_instances_due"),
     (claims.CLAIM_READY, "fsm_instances_ready"),
     (claims.NEXT_TIMES, "fsm_instances_due"),
     (claims.NEXT_TIMES, "fsm_instances_ready"),
+    (claims.NEXT_TIMES, "fsm_instances_suspects"),
     (alerts.WATCHED, "fsm_instances_watched"),
 ]
 LISTS = [

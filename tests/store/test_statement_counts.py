@@ -26,4 +26,5 @@ def test_each_call_takes_so_many_statements_and_no_more(engine, url, monkeypatch
         call()
         counts.append(len(statements))
     # On PostgreSQL those that begin and end a transaction are among them.
-    assert counts == ([5, 1, 3, 18, 4, 21, 4] if url.startswith("sqlite") else [13, 5, 7, 30, 8, 39, 7])
+    # A worker says that it is live once in a quarter of its lease, and the first time puts its revision in force.
+    assert counts == ([5, 1, 4, 28, 4, 25, 4] if url.startswith("sqlite") else [13, 5, 8, 45, 8, 46, 7])

@@ -21,7 +21,7 @@ WORK = {"work": {"run": "work", "next": "done"}}
 def begin_and_die(engine, clock):
     """All that the database sees of a worker that dies in its step."""
     until = int(clock.now().timestamp() + 30) * 1_000_000
-    slot = Slot(f"dead at {until}", until, engine._catalog.functions)
+    slot = Slot(f"dead at {until}", until, engine._catalog.repertoire.meets)
     assert command(engine._catalog, "i", Wake(slot=slot, actor="dead")).after.lease == slot.lease
 
 

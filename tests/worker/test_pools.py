@@ -75,7 +75,7 @@ def test_the_place_of_a_dead_worker_is_freed_when_its_lease_lapses(engine, clock
     register(engine, POOLED, {"work": work}, pools={"api": {"concurrency": 1}})
     engine.start_many("p", [{}] * 2, ids=["held", "waiting"])
     with engine._database.read() as transaction:
-        offer = Slot("dead", transaction.now + 30_000_000, ["p/work"], "api")
+        offer = Slot("dead", transaction.now + 30_000_000, engine._catalog.repertoire.meets, "api")
     command(engine._catalog, "held", Wake(slot=offer, actor="dead"))
     run_for(engine, "29s")
     assert work.count == 0
@@ -152,7 +152,7 @@ def test_a_paused_or_cancelled_instance_holds_no_place(engine):
 
 
 def test_those_that_wait_for_a_pool_are_in_no_other_claim_s_way(engine):
-    given = {"now": 0, "most": 1, "steps": ["p/work"], "unreadable": [], "set_aside": [], "writes": True}
+    given = {"now": 0, "most": 1, **claims.Abilities(["p/work"], [])._asdict(), "writes": True}
     assert "fsm_instances_pooled" in plan_of(engine, claims.CLAIM_POOLED, pool_name="api", **given)
     assert "fsm_instances_ready" in plan_of(engine, claims.CLAIM_READY, **given)
 

@@ -86,17 +86,48 @@ def test_a_worker_that_first_looks_in_the_repeated_hour_does_not_repeat_the_tick
     assert ticks(engine) == ["11-03T05:30"]
 
 
-def test_the_schedules_registered_last_are_in_force_and_a_deploy_loses_no_tick(engine, make_engine, clock):
-    register(engine, AT_ONCE)
-    register(engine, AT_ONCE, schedule="@hourly")
-    clock.advance("61m")
-    register(make_engine(), AT_ONCE, schedule={"cron": "0 * * * *", "input": {"new": True}})
-    engine.run_until_idle()
-    assert [(each.revision, each.input) for each in engine.instances()] == [(3, {"new": True})]
+def test_missed_ticks_that_must_not_overlap_run_in_turn(engine, clock):
+    register(engine, WAITS, schedule={"cron": "@daily", "missed": "all", "overlap": "skip"})
+    clock.advance("5d1h")
+    for day in range(2, 7):
+        engine.run_until_idle()
+        [running] = engine.instances(finished=False)
+        assert running.labels["tick"] == f"2030-01-0{day}T00:00:00Z"
+        engine.fire(running.id, "go")
+    run_for(engine, "1d")
+    assert ticks(engine) == [f"01-0{day}T00:00" for day in range(2, 8)]
 
-    assert register(engine, AT_ONCE) == 1
-    run_for(engine, "5h")
-    assert (len(ticks(engine)), engine.stats().schedules) == (1, [])
+
+def test_one_call_catches_up_in_turn(engine, clock):
+    unfinished = []
+    work = Script(lambda ctx: unfinished.append(engine.instances(finished=False).count()))
+    schedule = {"cron": "@daily", "missed": "all", "overlap": "skip"}
+    register(engine, {"a": {"run": "work", "next": "done"}}, {"work": work}, schedule=schedule)
+    clock.advance("5d")
+    engine.run_until_idle()
+    assert unfinished == [1] * 5
+
+
+def test_missed_ticks_wait_for_the_instance_from_before_and_one_that_comes_on_time_still_overlaps(engine, clock):
+    register(engine, WAITS, schedule={"cron": "@hourly", "missed": "all", "overlap": "skip"})
+    run_for(engine, "1h")
+    clock.advance("2h30m")
+    run_for(engine, "1h")
+    for _ in range(3):
+        [running] = engine.instances(finished=False)
+        engine.fire(running.id, "go")
+        engine.run_until_idle()
+    run_for(engine, "1h")
+    assert ticks(engine) == [f"01-01T0{hour}:00" for hour in (1, 2, 3, 5)]
+
+
+def test_ticks_that_wait_their_turn_outlast_a_change_of_policy(engine, clock):
+    register(engine, WAITS, schedule={"cron": "@hourly", "missed": "all", "overlap": "skip"})
+    clock.advance("3h30m")
+    engine.run_until_idle()
+    register(engine, WAITS, schedule={"cron": "@hourly", "missed": "all"})
+    run_for(engine, "31m")
+    assert ticks(engine) == [f"01-01T0{hour}:00" for hour in (1, 2, 3, 4)]
 
 
 def test_a_tick_whose_input_fails_starts_in_error_and_the_schedule_goes_on(engine):

@@ -69,11 +69,11 @@ def run(
 ) -> None:
     """Start an instance, work until it ends or waits, and show it.
 
-    Like any worker, it also runs whatever else is due in the database.
+    It works on that instance and its branches alone.
     """
     value = reading.json_option(input, "--input")
     target, process = named_process(target, process)
-    with logging_to_stderr(), target.open_with_definitions() as engine:
+    with logging_to_stderr(), target.open_for(process) as engine:
         refuse_without_steps(engine, target, process)
         id = engine.start(process, value, id=id, **signature.keywords()).id
         try:
@@ -93,9 +93,11 @@ def run(
 
 def _work_until_at_rest(engine: "Engine", id: str) -> None:
     """Also returns if all that is left of its tree backs off for long, or needs a step that is not here."""
+    from fsm_engine import admin
+
     versions, moved_at = dict[str, int](), 0.0
     while True:
-        engine.run_until_idle()
+        admin.run_tree_until_idle(engine, id)
         instance = engine.get(id)
         if not (instance.status in _AT_WORK or instance.reason is Reason.CHILDREN):
             return
@@ -163,7 +165,7 @@ def start(
         return
     value, labels = reading.json_option(input, "--input"), reading.labels(label or [])
     variables = reading.json_object_option(vars, "--vars")
-    with logging_to_stderr(logging.WARNING), target.open_with_definitions() as engine:
+    with logging_to_stderr(logging.WARNING), target.open_for(process) as engine:
         instance = engine.start(
             process, value, id=id, labels=labels, state=state, vars=variables, **signature.keywords()
         )
@@ -182,10 +184,10 @@ def _start_many(
     from fsm_engine.cli.batch import start_each
 
     text = reading.file_text(file)
-    with logging_to_stderr(logging.WARNING), target.open_with_definitions() as engine:
-        started, new = start_each(engine, process, file, text, id_column, decimal_mark, signature)
+    with logging_to_stderr(logging.WARNING), target.open_for(process) as engine:
+        started, new, old = start_each(engine, process, file, text, id_column, decimal_mark, signature)
     summary = safe(f"started {counted(new, 'instance')} of {process}")
-    if old := len(started) - new:
+    if old:
         summary += f"; {old:,} {'was' if old == 1 else 'were'} there already"
     if as_json:
         say_aside(summary)

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
 
+from fsm_engine.definition.branches import nested
 from fsm_engine.definition.checks import Draft, check
 from fsm_engine.definition.checks.processes import Processes, StoredProcesses
 from fsm_engine.definition.checks.subject import Subject
@@ -40,6 +41,16 @@ class Findings:
     def raise_errors(self) -> None:
         if errors := [problem for problem in self.problems if problem.severity == "error"]:
             raise DefinitionError(errors)
+
+    def narrowed_to(self, process: str) -> "Findings":
+        """That process, if it is here, and those that it calls, directly or not."""
+        known, wanted, unseen = {each.definition.name: each for each in self.processes}, {}, [composed(process)]
+        while unseen:
+            if (name := unseen.pop()) in known and name not in wanted:
+                wanted[name] = known[name]
+                tables = nested(known[name].definition)
+                unseen += [state.call for table in tables for state in table.states.values() if state.call]
+        return Findings(list(wanted.values()), self.problems)
 
 
 def examine(

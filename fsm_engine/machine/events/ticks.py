@@ -4,7 +4,7 @@ import hashlib
 from collections import Counter
 from typing import NamedTuple
 
-from fsm_engine.clock import SECOND, Micros, to_datetime, to_micros
+from fsm_engine.clock import SECOND, Micros, earliest, to_datetime, to_micros
 from fsm_engine.definition.cron import tick_after
 from fsm_engine.definition.schema import Definition, Schedule
 
@@ -14,11 +14,21 @@ _MISSED_AFTER = _MINUTE
 _MOST_AT_ONCE = 100
 
 
+class Place(NamedTuple):
+    """How far a schedule has got."""
+
+    next_at: Micros | None
+    """The oldest tick that no worker has seen."""
+    owed_from: Micros | None = None
+    owed_until: Micros | None = None
+    """The ticks between these two were missed, and wait to run one after the other."""
+
+
 class Due(NamedTuple):
     ticks: list[Micros]
-    next_at: Micros | None
-    overlapped: int = 0
-    """How many more would have started, but for an unfinished instance."""
+    place: Place
+    has_overlapped: bool = False
+    """A tick is dropped because of an unfinished instance."""
 
 
 def by_key(definition: Definition) -> dict[str, Schedule]:
@@ -40,19 +50,39 @@ def after(schedule: Schedule, moment: Micros) -> Micros | None:
     return to_micros(tick) if tick else None
 
 
-def due(schedule: Schedule, first: Micros, now: Micros, *, is_last_unfinished: bool) -> Due:
-    """`first` is the oldest tick that has not been seen to."""
+def first(definition: Definition, now: Micros) -> dict[str, Micros | None]:
+    """By key, the first tick of each schedule that comes into force now."""
+    return {key: after(schedule, now) for key, schedule in by_key(definition).items()}
+
+
+def due(schedule: Schedule, place: Place, now: Micros, *, is_last_unfinished: bool) -> Due:
+    if schedule.missed == "all" and schedule.overlap == "skip":
+        return _in_turn(schedule, place, now, is_last_unfinished)
+    oldest = earliest(place.owed_from, place.next_at)
+    assert oldest is not None
     if schedule.missed == "all":
-        ticks = _from(schedule, first, now, _MOST_AT_ONCE)
-        next_at = after(schedule, ticks[-1])
-    else:
-        ticks, next_at = [_latest(schedule, first, now)], after(schedule, now)
-        if schedule.missed == "skip" and now - ticks[0] >= _MISSED_AFTER:
-            ticks = []
-    if schedule.overlap == "allow":
-        return Due(ticks, next_at)
-    starting = [] if is_last_unfinished else ticks[:1]
-    return Due(starting, after(schedule, now), len(ticks) - len(starting))
+        ticks = _from(schedule, oldest, now, _MOST_AT_ONCE)
+        return Due(ticks, Place(after(schedule, ticks[-1])))
+    latest, place = _latest(schedule, oldest, now), Place(after(schedule, now))
+    if schedule.missed == "skip" and now - latest >= _MISSED_AFTER:
+        return Due([], place)
+    overlaps = is_last_unfinished and schedule.overlap == "skip"
+    return Due([] if overlaps else [latest], place, overlaps)
+
+
+def _in_turn(schedule: Schedule, place: Place, now: Micros, is_last_unfinished: bool) -> Due:
+    """Every tick that was missed runs, one at a time. One that a worker sees on time is dropped if it overlaps."""
+    (next_at, owed_from, owed_until), overlaps = place, False
+    if next_at is not None and next_at <= now:
+        overlaps = now - next_at < _MISSED_AFTER and (is_last_unfinished or owed_from is not None)
+        if not overlaps:
+            owed_from, owed_until = earliest(owed_from, next_at), now
+        next_at = after(schedule, now)
+    if is_last_unfinished or owed_from is None or owed_until is None:
+        return Due([], Place(next_at, owed_from, owed_until), overlaps)
+    following = after(schedule, owed_from)
+    is_caught_up = following is None or following > owed_until
+    return Due([owed_from], Place(next_at) if is_caught_up else Place(next_at, following, owed_until), overlaps)
 
 
 def _from(schedule: Schedule, first: Micros | None, now: Micros, most: int | None) -> list[Micros]:

@@ -21,6 +21,7 @@ from typing import Any, Literal
 from fsm_engine.clock import Micros
 from fsm_engine.machine.failures import Failure
 from fsm_engine.machine.state_table import Case, StateTable, Stored, ____
+from fsm_engine.machine.steps.needs import LOSSES_OF_A_SUSPECT
 
 WorkKind = Literal["run", "undo", "lookup"]
 """The last is a cancel's question about a visit that was left in doubt."""
@@ -140,6 +141,8 @@ class Work(Stored):
     attempt: int = 0
     failures: int = 0
     losses: int = 0
+    is_suspect: bool = False
+    """It was lost twice, and now runs apart. Unlike the count, this survives a resume."""
     first_began_at: Micros = 0
     first_version: int = 0
     began_at: Micros = 0
@@ -149,6 +152,10 @@ class Work(Stored):
 
     def move(self, move: str, **fields: Any) -> None:
         self.stage = STAGES.after(self.stage, move, **fields)
+
+    def count_loss(self) -> None:
+        self.losses += 1
+        self.is_suspect |= self.losses >= LOSSES_OF_A_SUSPECT
 
     @property
     def is_done(self) -> bool:

@@ -7,6 +7,7 @@ from fsm_engine.machine.decision import Call
 from fsm_engine.machine.draft import Draft
 from fsm_engine.machine.lifecycle import Phase
 from fsm_engine.machine.steps.attempts import BackingOff, HeldBack, InFlight, LookupDue, Queued, Work
+from fsm_engine.machine.steps.needs import Company, Need
 from fsm_engine.machine.steps.overdue import running
 from fsm_engine.machine.steps.retries import Policy
 from fsm_engine.machine.table import Table, qualified
@@ -53,9 +54,13 @@ def begin_or_queue(draft: Draft, work: Work) -> None:
     assert isinstance(work.stage, Queued | BackingOff | LookupDue)
     step = qualified(owner.process, policy.step)
     lookup = policy.lookup and qualified(owner.process, policy.lookup)
+    need, company = (
+        Need(step, lookup, owner.nodes[work.state].arguments, work.kind == "run"),
+        _company(work, policy),
+    )
     not_before: Micros = max(work.stage.not_before, draft.earliest_attempt)
     instance.pool = policy.pool
-    if not_before <= draft.now and slot and slot.covers(step, lookup, policy.pool):
+    if not_before <= draft.now and slot and slot.covers(need, policy.pool, company):
         _begin(owner, draft, work, move, slot)
         return
     if draft.decision.before.ready_at is None:
@@ -63,7 +68,12 @@ def begin_or_queue(draft: Draft, work: Work) -> None:
         not_before = max(not_before, draft.now)
     work.move("queue", not_before=not_before)
     instance.ready_at, instance.step, instance.lookup = not_before, step, lookup
+    instance.signature, instance.company = need.signature, company and company.value
     draft.move("queue" if not_before <= draft.now else "back off")
+
+
+def _company(work: Work, policy: Policy) -> Company | None:
+    return Company.SUSPECT if work.is_suspect else Company.FRAGILE if policy.at_most_once else None
 
 
 def _beside_overdue_attempts(draft: Draft, work: Work, policy: Policy) -> str | None:
@@ -105,7 +115,8 @@ def _begin(owner: Table, draft: Draft, work: Work, move: str, slot: Slot) -> Non
     if work.kind == "lookup":
         lookup, step = step, None
     undone = draft.result_of(*draft.visit_of(work)) if work.kind == "undo" else None
-    draft.decision.call = Call(work, policy, owner.process, lookup, step, draft.arguments(work.visit), undone)
+    args, company = draft.arguments(work.visit), _company(work, policy)
+    draft.decision.call = Call(work, policy, owner.process, owner.revision, lookup, step, args, undone, company)
 
     if not draft.decision.records or draft.open_record.actor != draft.trigger.actor:
         draft.record(Trigger.BEGIN)

@@ -52,6 +52,8 @@ def end(draft: Draft, outcome: Outcome, running_until: Micros | None = None) -> 
     if effect is Effect.HAPPENED or (effect and policy.at_most_once):
         # The person who forced it did not know of this one.
         work.is_forced = False
+    if outcome.ending is Ending.LOST:
+        work.count_loss()
     if isinstance(work.stage, InFlight):
         _attempt_failed(draft, work, policy, outcome)
     else:
@@ -68,7 +70,6 @@ def _attempt_failed(draft: Draft, work: Work, policy: Policy, outcome: Outcome) 
         return
     draft.unrecorded["error"] = failure.shown()
     work.last_error = failure.type
-    work.losses += ending is Ending.LOST
     work.failures += ending not in (Ending.LOST, Ending.ASKED_TO_RETRY)
 
     retry_at = None
@@ -107,7 +108,6 @@ def _lookup_ended(draft: Draft, work: Work, policy: Policy, outcome: Outcome) ->
     assert isinstance(work.stage, LookingUp | Peeking)
     failure = work.stage.failure
     draft.unrecorded |= {"lookup_error": outcome.failure.shown()} if outcome.failure else {"not_found": True}
-    work.losses += outcome.ending is Ending.LOST
     is_unanswered = outcome.ending in (Ending.LOST, Ending.ASKED_TO_RETRY) and not draft.progress.is_cancelling
     if outcome.ending is Ending.UNSTORABLE:
         work.move("fail", failure=outcome.failure)
@@ -130,15 +130,15 @@ def _retry_time(draft: Draft, work: Work, policy: Policy, outcome: Outcome) -> M
     if outcome.ending is Ending.LOST:
         return draft.now + delay_after_loss(work.losses, seed) if work.losses < MOST_LOSSES else None
     limit = policy.retry.within and work.first_began_at + span(policy.retry.within)
+    # If the service named its time, an earlier call is no use.
+    asked = draft.now + outcome.retry_after
     if outcome.ending is Ending.ASKED_TO_RETRY:
-        # The service named its time, so an earlier call is no use.
-        asked = draft.now + outcome.retry_after
         return None if limit and asked > limit else asked
     if outcome.is_permanent(policy) or not policy.has_attempts_after(work.failures):
         return None
-    if limit and draft.now >= limit:
+    if limit and asked >= limit:
         return None
-    retry_at = draft.now + policy.backoff(work.failures, seed)
+    retry_at = max(asked, draft.now + policy.backoff(work.failures, seed))
     return min(retry_at, limit) if limit else retry_at
 
 

@@ -1,7 +1,8 @@
 """The arithmetic of a pool: how many attempts may begin now, and when the next may."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 
 from fsm_engine.clock import SECOND, Micros
 from fsm_engine.definition.schema import Pool
@@ -30,6 +31,13 @@ class Allowance:
         slack = _SLACK if period / count < _FAST else 0
         # The gap is stretched by the slack, so that even with it no period ever holds more than the count.
         return cls(pool.concurrency, pool.rate, math.ceil((period + slack) / count), slack)
+
+    @classmethod
+    def strictest(cls, allowances: Collection["Allowance"]) -> "Allowance":
+        """Beginnings are spread evenly, so the longest gap keeps every rate."""
+        slowest = max(allowances, key=lambda each: (each.gap, each.rate or ""))
+        limits = [each.concurrency for each in allowances if each.concurrency]
+        return replace(slowest, concurrency=min(limits, default=None))
 
     def room(self, in_flight: int, next_at: Micros, now: Micros) -> float:
         by_rate = (now - max(next_at, now - self.slack)) // self.gap + 1 if self.gap else math.inf

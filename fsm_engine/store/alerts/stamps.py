@@ -1,4 +1,4 @@
-"""When a watchdog last finished a pass, and when a worker last gave a sign of life."""
+"""When a watchdog last finished a pass."""
 
 from typing import Literal
 
@@ -8,7 +8,7 @@ from fsm_engine.clock import Micros
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.tables import STAMPS
 
-Role = Literal["watchdog", "worker"]
+Role = Literal["watchdog"]
 
 
 def put(transaction: Transaction, role: Role) -> None:

@@ -11,17 +11,25 @@ from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.steps.pools import Allowance
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.db.portable import among
-from fsm_engine.store.tables import BRANCH_MESSAGES, GIVEN_UP, INSTANCES, POOLS
+from fsm_engine.store.tables import BRANCH_MESSAGES, GIVEN_UP, INSTANCES, IS_SUSPECT, POOLS
 from fsm_engine.store.writes import codec, given_up, instances, pools, schedules
 
 _c = INSTANCES.c
-_runnable = sa.and_(among(_c.step, "steps"), sa.or_(_c.lookup.is_(None), among(_c.lookup, "steps")))
+_fits = sa.and_(
+    among(_c.step, "steps"),
+    sa.or_(_c.lookup.is_(None), among(_c.lookup, "steps")),
+    sa.or_(_c.signature.is_(None), sa.not_(among(_c.signature, "misfits"))),
+)
+_runnable = sa.and_(_fits, sa.or_(_c.company.is_(None), sa.not_(among(_c.company, "barred"))))
+_root = sa.func.coalesce(_c.root_uid, _c.uid)
+_is_in_reach = sa.func.coalesce(sa.bindparam("tree", None, sa.BigInteger), _root) == _root
 
 IS_NOT_PASSED_OVER = sa.and_(
     sa.not_(among(_c.process + "/" + sa.cast(_c.revision, sa.Text), "unreadable")),
     sa.not_(among(_c.uid, "set_aside")),
 )
 IS_READABLE = sa.and_(_c.format <= codec.FORMAT, IS_NOT_PASSED_OVER)
+_is_ours = sa.and_(IS_READABLE, _is_in_reach)
 
 FROM_THE_START = -(2**62)
 # Each look begins at the worker's bookmark, whose value is this unless one is given.
@@ -30,12 +38,12 @@ _ready_from = _c.ready_at >= sa.bindparam("ready_from", FROM_THE_START)
 
 
 def _first_unlocked(*order: sa.Column[Any]) -> sa.Select[Any]:
-    due = sa.select(INSTANCES).where(order[0] <= sa.bindparam("now"), IS_READABLE)
+    due = sa.select(INSTANCES).where(order[0] <= sa.bindparam("now"), _is_ours)
     return due.order_by(*order).limit(sa.bindparam("most")).with_for_update(skip_locked=True)
 
 
 def _soonest(column: sa.Column[Any], *conditions: sa.ColumnElement[bool]) -> sa.ScalarSelect[Any]:
-    query = sa.select(column).where(column.is_not(None), IS_READABLE, *conditions)
+    query = sa.select(column).where(column.is_not(None), _is_ours, *conditions)
     return query.order_by(column).limit(1).scalar_subquery()
 
 
@@ -59,7 +67,7 @@ _with_room = (
     .c
 )
 _later = sa.case((_with_room.wanted_at < _with_room.next_at, _with_room.next_at), else_=_with_room.wanted_at)
-_has_reader = sa.select(IS_READABLE).where(_c.uid == BRANCH_MESSAGES.c.instance_uid).scalar_subquery()
+_has_reader = sa.select(_is_ours).where(_c.uid == BRANCH_MESSAGES.c.instance_uid).scalar_subquery()
 _DELIVERABLE = (
     sa.select(BRANCH_MESSAGES.c.instance_uid)
     .where(BRANCH_MESSAGES.c.is_parked == sa.literal_column("0"), _has_reader)
@@ -73,6 +81,7 @@ NEXT_TIMES = sa.select(
     _soonest(_c.ready_at, _runnable, _c.pool.is_(None), _ready_from),
     sa.select(sa.func.min(_later)).scalar_subquery(),
     schedules.SOONEST.scalar_subquery(),
+    _soonest(_c.ready_at, _fits, sa.literal_column(IS_SUSPECT)),
     sa.select(sa.func.min(GIVEN_UP.c.running_until))
     .where(given_up.IS_RUNNING, GIVEN_UP.c.pool.is_not(None))
     .scalar_subquery(),
@@ -89,7 +98,14 @@ class Abilities(NamedTuple):
 
     steps: Collection[str]
     unreadable: Collection[str]
-    """Each is "process/revision"."""
+    scheduled: Collection[str] = ()
+    """Each of these two is "process/revision": those that it leaves alone, and those whose ticks it starts."""
+    misfits: Collection[str] = ()
+    """The signatures of the calls that do not fit its functions."""
+    barred: Collection[str] = ()
+    """The company that it cannot have just now."""
+    tree: int | None = None
+    """The uid of a root, if it works on that tree alone."""
     set_aside: Collection[int] = ()
     """The uids of the instances that it leaves alone for now."""
     due_from: Micros = FROM_THE_START
@@ -105,6 +121,12 @@ class NextTimes(NamedTuple):
     pooled_at: float
     """An attempt in a pool that has room."""
     tick_at: float
+    suspect_at: float
+    """An attempt that must run apart, whether or not it could begin."""
+
+    @property
+    def soonest(self) -> float:
+        return min(self.due_at, self.ready_at, self.pooled_at, self.tick_at)
 
 
 class LeaseStatus(NamedTuple):
@@ -164,6 +186,6 @@ def lock_pools(transaction: Transaction, abilities: Abilities) -> list[pools.Loc
 
 def next_times(transaction: Transaction, abilities: Abilities) -> NextTimes:
     [(recipient, *times)] = transaction.fetch(NEXT_TIMES, now=transaction.now, **abilities._asdict())
-    due_at, ready_at, pooled_at, tick_at, place_freed_at = (math.inf if time is None else time for time in times)
+    due_at, ready_at, pooled_at, tick_at, suspect_at, freed_at = (math.inf if at is None else at for at in times)
     due_at = due_at if recipient is None else min(due_at, transaction.now)
-    return NextTimes(due_at, ready_at, min(pooled_at, place_freed_at), tick_at)
+    return NextTimes(due_at, ready_at, min(pooled_at, freed_at), tick_at, suspect_at)

@@ -18,7 +18,7 @@ from fsm_engine.values import decode, encode, size_in
 
 _c, _v, _k = INSTANCES.c, VALUES.c, CHECKPOINTS.c
 _COLUMNS = _c.keys()
-_BY_IDS = sa.select(INSTANCES).where(among(_c.id, "ids"))
+BY_IDS = sa.select(INSTANCES).where(among(_c.id, "ids"))
 _BY_UIDS = sa.select(INSTANCES).where(among(_c.uid, "uids"))
 _LOCK_BY_ID = sa.select(INSTANCES).where(_c.id == sa.bindparam("id")).with_for_update()
 # In the order of their uids, as every transaction that waits for several instances must.
@@ -34,9 +34,10 @@ _CONTEXT = sa.union_all(
 _SIZE_OF_NO_INPUT = size_in("{}")
 
 # Naming a column in an update rewrites its indexes, so they are grouped by how often they change.
-_FIXED = ("id", "nonce", "process", "created_at", "parent_uid", "root_uid", "trace")
+_FIXED = ("id", "nonce", "process", "created_at", "parent_uid", "root_uid", "trace", "frees_id")
 _PLACE = ("revision", "path", "parent_link")
-_STATUS = ("status", "reason", "status_since", "ready_at", "step", "lookup", "pool", "expires_at", "error_type")
+_QUEUE = ("ready_at", "step", "lookup", "signature", "company", "pool")
+_STATUS = ("status", "reason", "status_since", "expires_at", "error_type", *_QUEUE)
 _MOVING = (
     "state",
     "version",
@@ -53,6 +54,7 @@ _DERIVED: dict[str, Callable[[Snapshot], object]] = {
     "status": lambda each: str(SHOWN_AS[each.phase][0]),
     "reason": lambda each: (reason := SHOWN_AS[each.phase][1]) and str(reason),
     "error_type": lambda each: each.progress.error and each.progress.error.type,
+    "frees_id": lambda each: 1 if each.frees_id else None,
     "lease_token": lambda each: each.lease,
     "progress": lambda each: codec.dump(each.progress),
 }
@@ -61,7 +63,7 @@ _VALUES: Row = {"input": {}, "first_input": None, "item": None, "labels": {}, "v
 
 
 def by_ids(transaction: Transaction, ids: Collection[str]) -> list[Snapshot]:
-    return load(transaction, transaction.fetch(_BY_IDS, ids=ids))
+    return load(transaction, transaction.fetch(BY_IDS, ids=ids))
 
 
 def by_uids(transaction: Transaction, uids: Collection[int]) -> list[Snapshot]:
@@ -73,7 +75,7 @@ def bare_by_uids(transaction: Transaction, uids: Collection[int]) -> list[Snapsh
 
 
 def bare_by_id(transaction: Transaction, id: str) -> Snapshot | None:
-    return next(map(bare_snapshot, transaction.fetch(_BY_IDS, ids=[id])), None)
+    return next(map(bare_snapshot, transaction.fetch(BY_IDS, ids=[id])), None)
 
 
 def lock(transaction: Transaction, uids: Collection[int], *, spare_values: bool = False) -> list[Snapshot]:

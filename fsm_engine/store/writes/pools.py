@@ -29,20 +29,19 @@ class Locked(NamedTuple):
     in_flight: int
 
 
-def declared(transaction: Transaction, names: Collection[str]) -> dict[str, tuple[str, Allowance]]:
-    """Each with the process that gave it its limits."""
-    query = sa.select(_c.name, _c.process, *ALLOWANCE).where(_c.name.in_(names))
-    rows = transaction.run(query).all() if names else []
-    return {name: (process, Allowance(*limits)) for name, process, *limits in rows}
+def in_force(transaction: Transaction, names: Collection[str]) -> dict[str, Allowance]:
+    rows = transaction.run(sa.select(_c.name, *ALLOWANCE).where(_c.name.in_(names))).all() if names else []
+    return {name: Allowance(*limits) for name, *limits in rows}
 
 
-def declare(transaction: Transaction, process: str, allowances: Mapping[str, Allowance]) -> None:
-    known = declared(transaction, allowances)
+def put_in_force(transaction: Transaction, allowances: Mapping[str, Allowance]) -> None:
+    """The caller has taken the registrar's turn."""
+    known = in_force(transaction, allowances)
     for name, allowance in sorted(allowances.items()):
-        row = {"name": name, "process": process, **asdict(allowance)}
+        row = {"name": name, **asdict(allowance)}
         if name not in known:
             transaction.insert(POOLS, [{**row, "next_at": 0}])
-        elif known[name][1] != allowance:
+        else:
             # A wait that the old rate imposed must not outlast the new one's.
             latest = transaction.now + allowance.gap
             next_at = sa.case((_c.next_at > latest, latest), else_=_c.next_at)

@@ -9,6 +9,7 @@ from fsm_engine.clock import Micros
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.db.portable import among
 from fsm_engine.store.tables import ALERTS, BELONGING_TO_INSTANCES, GIVEN_UP, INSTANCES
+from fsm_engine.store.writes import used_ids
 from fsm_engine.store.writes.given_up import IS_RUNNING
 
 _c = INSTANCES.c
@@ -58,6 +59,7 @@ def delete_some(
     # A tree goes in one transaction, however large.
     roots = [uid for uid, total in zip(uids, totals, strict=True) if total <= _MOST_DESCENDANTS] or uids[:1]
     everyone = [*roots, *transaction.run(_DESCENDANTS, uids=roots).scalars()]
+    used_ids.keep(transaction, roots)
     for delete in _DELETES:
         transaction.run(delete, uids=everyone)
     return roots

@@ -4,18 +4,21 @@ import sqlalchemy as sa
 
 from fsm_engine.clock import Micros
 from fsm_engine.store.db.database import Transaction
-from fsm_engine.store.tables import REVISIONS, SCHEDULES
+from fsm_engine.store.tables import REVISIONS, REVISIONS_IN_FORCE, SCHEDULES
 from fsm_engine.values import Value, decode, encode
 
 _c = REVISIONS.c
+_IN_FORCE = sa.select(REVISIONS_IN_FORCE)
 
 
-def find(transaction: Transaction, process: str, digest: str) -> tuple[int | None, int | None]:
-    """Its revision, and the one whose schedules are in force."""
+def find(transaction: Transaction, process: str, digest: str) -> tuple[int | None, bool]:
+    """Its revision, and whether any schedule or revision of the process has ever been in force."""
     same = sa.select(_c.revision).filter_by(process=process, digest=digest)
-    scheduled = sa.select(sa.func.max(SCHEDULES.c.revision)).where(SCHEDULES.c.process == process)
-    revision, in_force = transaction.run(sa.select(same.scalar_subquery(), scheduled.scalar_subquery())).one()
-    return revision, in_force
+    is_settled = sa.or_(
+        *(sa.exists().where(each.c.process == process) for each in (SCHEDULES, REVISIONS_IN_FORCE))
+    )
+    revision, found = transaction.run(sa.select(same.scalar_subquery(), is_settled)).one()
+    return revision, bool(found)
 
 
 def add(transaction: Transaction, process: str, digest: str, definition: Value) -> int:
@@ -28,6 +31,21 @@ def add(transaction: Transaction, process: str, digest: str, definition: Value) 
 
 def newest(transaction: Transaction, process: str) -> int | None:
     return transaction.run(sa.select(sa.func.max(_c.revision)).where(_c.process == process)).scalar()
+
+
+def current(transaction: Transaction, process: str) -> int | None:
+    """The one that workers last ran, or else the newest."""
+    last_run = sa.select(REVISIONS_IN_FORCE.c.revision).filter_by(process=process).scalar_subquery()
+    query = sa.select(sa.func.coalesce(last_run, sa.func.max(_c.revision))).where(_c.process == process)
+    return transaction.run(query).scalar()
+
+
+def in_force(transaction: Transaction) -> dict[str, int]:
+    return dict(transaction.fetch(_IN_FORCE))
+
+
+def put_in_force(transaction: Transaction, process: str, revision: int) -> None:
+    transaction.upsert(REVISIONS_IN_FORCE, [{"process": process, "revision": revision}])
 
 
 def definition(transaction: Transaction, process: str, revision: int) -> Value:

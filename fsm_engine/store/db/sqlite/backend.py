@@ -93,7 +93,7 @@ class Sqlite(Backend):
                 "a transactional step holds SQLite's only writer, so pass connection=ctx.connection"
             )
         turn = self._writer if writes or self._is_in_memory else nullcontext()
-        with turn, self._in_use, self._connect() as connection:
+        with turn, self._in_use.use(), self._connect() as connection:
             transaction = SqliteTransaction(connection, self.clock)
             try:
                 # A writer takes the lock first: one that read before it wrote could be refused halfway.
@@ -125,7 +125,7 @@ class Sqlite(Backend):
         if self._is_in_memory:
             stopping.wait()
             return
-        with self.own_errors(), self._in_use, self._connect() as connection:
+        with self.own_errors(), self._in_use.use(), self._connect() as connection:
             driver: Any = connection.connection.driver_connection
             seen = None
             while not (stopping.wait(_LISTEN_SECONDS) or self._in_use.is_shut):
@@ -138,12 +138,9 @@ class Sqlite(Backend):
     def before_fork(self) -> None:
         # SQLite remembers, for the whole process, the file locks of its open connections. A child has none of
         # those locks, yet would believe it had, even on a new connection, and could then lose what it writes.
-        self._was_in_use_at_fork = not self._in_use.shut()
+        self._was_in_use_at_fork = not self._in_use.await_users()
         if not self._is_in_memory:
             self.engine.dispose()
-
-    def after_fork_in_parent(self) -> None:
-        self._in_use.open()
 
     def after_fork_in_child(self) -> None:
         super().after_fork_in_child()
@@ -187,7 +184,7 @@ class Sqlite(Backend):
         with ExitStack() as turn, ExitStack() as held:
             turn.enter_context(self._writer if self._is_in_memory else self._lender)
             with self.own_errors(), self._writer:
-                held.enter_context(self._in_use)
+                held.enter_context(self._in_use.use())
                 connection = held.enter_context(self._connect())
                 driver: Any = connection.connection.driver_connection
                 held.callback(_give_back, connection, driver)

@@ -141,6 +141,19 @@ def _create_tables() -> None:
         *_columns(sa.Text, "kind", "body"),
     )
     op.create_index("fsm_branch_messages_by_recipient", "fsm_branch_messages", ["instance_uid", "seq"])
+    _table("fsm_used_ids", ("digest",), *_columns(sa.Text, "digest"))
+    _table(
+        "fsm_revisions_in_force", ("process",), *_columns(sa.Text, "process"), *_columns(sa.Integer, "revision")
+    )
+    _table(
+        "fsm_workers",
+        ("id",),
+        *_columns(sa.Text, "id"),
+        *_columns(sa.BigInteger, "seen_at", "live_until"),
+        *_columns(sa.Text, "declares"),
+    )
+    _run("INSERT INTO fsm_workers SELECT name, at, at, '' FROM fsm_stamps WHERE name = 'worker'")
+    _run("DELETE FROM fsm_stamps WHERE name = 'worker'")
 
 
 def _alter_tables() -> None:
@@ -150,6 +163,20 @@ def _alter_tables() -> None:
     _run("ALTER TABLE fsm_instances RENAME COLUMN lease TO lease_token")
     _run("ALTER TABLE fsm_instances RENAME COLUMN kin TO parent_link")
     op.add_column("fsm_instances", sa.Column("format", sa.Integer, nullable=False, server_default="2"))
+    # A queued attempt gets the first two when a worker first looks at it. Any id may have been a caller's.
+    for column in *_columns(sa.Text, "signature", "company", nullable=True), sa.Column("frees_id", sa.Integer):
+        op.add_column("fsm_instances", column)
+    is_suspect = sa.text("company = 'suspect'")
+    op.create_index(
+        "fsm_instances_suspects",
+        "fsm_instances",
+        ["ready_at"],
+        sqlite_where=is_suspect,
+        postgresql_where=is_suspect,
+    )
+    for column in _columns(sa.BigInteger, "owed_from", "owed_until", "rolled_back_at", nullable=True):
+        op.add_column("fsm_schedules", column)
+    _run("ALTER TABLE fsm_pools DROP COLUMN process")
     op.drop_index("fsm_branches_by_standing", "fsm_branches")
     _run("ALTER TABLE fsm_branches RENAME COLUMN standing TO status")
     op.create_index("fsm_branches_by_status", "fsm_branches", ["instance_uid", "visit", "status", "position"])
@@ -291,6 +318,8 @@ def _work(row: Any, progress: Json, old: Json) -> Json:
     kept = ("kind", "state", "visit", "key", "attempt", "failures", "losses", "is_forced", "last_error")
     new = {name: old[name] for name in (*kept, "first_began_at", "first_version", "began_at") if name in old}
     new["stage"], new["visit"] = _stage(row, progress, old), -old["visit"] if "borrowed" in old else old["visit"]
+    if old.get("losses", 0) >= 2:
+        new["is_suspect"] = True
     if old.get("was_tried"):
         new.setdefault("last_error", "DamagedInstance")
     # The old code took an error that `never_on` or `catch` named for one that had no effect.
