@@ -70,5 +70,5 @@ def _stored(target: Target, process: str) -> Definition:
     with target.open() as engine:
         definition = engine.definition(process)
     if not target.app:
-        say_aside(safe(f"{process} is not in {target.folder}, so this is its newest stored revision"))
+        say_aside(safe(f"{process} is not in {target.folder}, so this is its stored revision"))
     return definition

@@ -6,6 +6,7 @@ import math
 import threading
 import time
 from collections.abc import Awaitable, Callable
+from concurrent.futures import Future
 from contextlib import suppress
 from contextvars import Context
 from functools import partial
@@ -14,6 +15,7 @@ from typing import Any
 
 from fsm_engine.clock import Clock, to_micros
 from fsm_engine.machine.triggers import Outcome
+from fsm_engine.worker import side_threads
 from fsm_engine.worker.jobs import Job
 from fsm_engine.worker.stragglers import Stragglers
 
@@ -185,6 +187,7 @@ class Executor:
         return None
 
     def _run_loop(self, loop: asyncio.AbstractEventLoop) -> None:
+        loop.set_default_executor(side_threads.ToEachItsOwn())
         with asyncio.Runner(loop_factory=lambda: loop) as runner:
             while not self._closing.is_set():
                 # asyncio lets these two out of any task, and they are that one step's failure alone.
@@ -195,6 +198,7 @@ class Executor:
         """`work` is an async function, or what a plain one has returned."""
         outcome: Outcome | None
         job.is_awaited = True
+        side_threads.of_this_attempt.set(threads := side_threads.SideThreads())
         try:
             self.begin_call(job, reaches_out=not job.is_looking_up)
             value = work if inspect.isawaitable(work) else work()
@@ -209,11 +213,24 @@ class Executor:
         except BaseException as error:
             is_stopped = job.is_abandoned and issubclass(type(error), asyncio.CancelledError)
             outcome = job.interrupted() if is_stopped else job.raised(error)
-        if outcome or job.is_abandoned:
-            self._report(job, outcome or job.interrupted())
+        if job.is_abandoned:
+            self._report_after(list(threads.unfinished), job, outcome or job.interrupted())
+        elif outcome:
+            self._report(job, outcome)
         else:
             job.is_on_event_loop = job.is_awaited = False
             self.submit(job)
+
+    def _report_after(self, calls: list[Future[Any]], job: Job, outcome: Outcome) -> None:
+        """A cancelled task's threads run on. Until they end the attempt is overdue, even if its loop is gone."""
+        while calls and calls[-1].done():
+            calls.pop()
+        if calls:
+            self._stragglers.hung.add(job)
+            calls[-1].add_done_callback(lambda _: self._report_after(calls, job, outcome))
+        else:
+            self._stragglers.hung.discard(job)
+            self._report(job, outcome)
 
     def _report(self, job: Job, outcome: Outcome) -> None:
         with self._lock:

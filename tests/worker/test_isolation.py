@@ -16,7 +16,7 @@ from fsm_engine.machine.triggers import Slot, Wake
 from fsm_engine.runtime.commands import command
 from fsm_engine.testing import run_for
 from tests.effects.bank import eventually
-from tests.support.processes import DONE, PATIENCE, Script, launch, register, run, where
+from tests.support.processes import DONE, PATIENCE, Gate, Script, in_flight, launch, register, run, where
 
 WORK = {"a": {"run": "work", "next": "done"}}
 FORK = multiprocessing.get_context("fork")
@@ -42,6 +42,40 @@ def test_each_attempt_has_a_fresh_context(engine, how):
     engine.start_many("p", [{}] * 3)
     engine.worker(concurrency=1).run(until_idle=True)
     assert [each.steps for each in engine.instances()] == [{"first": [None, 28], "a": [None, 28]}] * 3
+
+
+def test_calls_that_one_async_step_hands_to_threads_hold_up_no_other(engine):
+    gate = Gate()
+
+    async def work(ctx):
+        if ctx.instance_id == "i":
+            return len(await asyncio.gather(*(asyncio.to_thread(gate, ctx) for _ in range(40))))
+        return await asyncio.to_thread(int, "7")
+
+    launch(engine, WORK, {"work": work})
+    with in_flight(engine, gate):
+        assert engine.wait(engine.start("p").id, PATIENCE).steps == {"a": 7}
+    assert engine.get("i").steps == {"a": 40}
+
+
+def test_an_undo_waits_for_the_thread_of_an_async_step_that_timed_out(engine, clock):
+    gate, undo = Gate(), Script()
+
+    async def work(ctx):
+        await asyncio.to_thread(gate, ctx)
+
+    charge = {"timeout": 1, "retry": False, "undo": {"run": "undo", "even_if_failed": True}}
+    launch(engine, {"a": WORK["a"] | charge}, {"work": work, "undo": undo})
+    with engine.worker(poll=0.01):
+        assert gate.reached.wait(PATIENCE)
+        clock.advance(1)
+        assert engine.wait("i", PATIENCE).error.type == "StepTimeout"
+    engine.cancel("i")
+    engine.run_until_idle()
+    assert (where(engine), undo.count) == ("running/undoing a", 0)
+    gate.opened.set()
+    eventually(lambda: engine.run_until_idle() or where(engine) == "cancelled a", "the undo")
+    assert undo.count == 1
 
 
 def terminate_a_child():

@@ -20,7 +20,9 @@ def change_revision(
     filters: InstanceFilters,
     signature: VersionedSignature,
     id: OptionalId = None,
-    to: Annotated[int | None, typer.Option(metavar="N", min=1, help="Default: the newest that is stored.")] = None,
+    to: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Default: the one that workers last ran.")
+    ] = None,
     pairs: Annotated[
         list[str] | None, typer.Option("--map", metavar="OLD=NEW", help="A state's new name. May be repeated.")
     ] = None,
