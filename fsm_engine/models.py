@@ -64,6 +64,7 @@ class AlertKind(StrEnum):
     ERROR = "error"
     RETRYING = "retrying"
     UNCLAIMED = "unclaimed"
+    MISSED_TICK = "missed_tick"
     UNKNOWN_OUTCOME = "unknown_outcome"
     NOT_UNDONE = "not_undone"
     LATE_SUCCESS = "late_success"
@@ -276,11 +277,12 @@ class BulkResult(Result):
 
 
 class Alert(Result):
-    """One episode of one instance being stuck."""
+    """One episode of one instance being stuck, or of one schedule being overdue."""
 
     id: int
     kind: AlertKind
-    instance_id: str
+    instance_id: str | None
+    """None for a `missed_tick`, whose `state` is the one that its instance would begin in."""
     process: str
     state: str
     error: str | None

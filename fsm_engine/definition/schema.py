@@ -72,10 +72,13 @@ def _moment(value: Any) -> Any:
     return value if is_expression(value) else parse_time(value)
 
 
-def _attempts(value: object) -> object:
-    if value == "unlimited" or (type(value) is int and value >= 1):
-        return value
-    raise ValueError(f"expected a whole number from 1, or 'unlimited', not {value!r:.60}")
+def _number_or(word: str) -> Any:
+    def read(value: object) -> object:
+        if value == word or (type(value) is int and value >= 1):
+            return value
+        raise ValueError(f"expected a whole number from 1, or {word!r}, not {value!r:.60}")
+
+    return read
 
 
 def _rate(value: object) -> str:
@@ -137,10 +140,12 @@ PositiveDuration = Annotated[Duration, AfterValidator(_positive)]
 Delay = Annotated[timedelta | str, BeforeValidator(_delay), _TEXT_OR_NUMBER]
 Threshold = Annotated[timedelta | Literal["never"], BeforeValidator(_threshold), _TEXT_OR_NUMBER]
 Moment = Annotated[datetime | str, BeforeValidator(_moment), WithJsonSchema({"type": "string"})]
+_Number = Annotated[int, Field(ge=1)]
 Attempts = Annotated[
-    Any, PlainValidator(_attempts, json_schema_input_type=Annotated[int, Field(ge=1)] | Literal["unlimited"])
+    Any, PlainValidator(_number_or("unlimited"), json_schema_input_type=_Number | Literal["unlimited"])
 ]
-_Count = Annotated[int, Field(ge=1)] | Annotated[str, Field(pattern="^=")]
+Surge = Annotated[Any, PlainValidator(_number_or("never"), json_schema_input_type=_Number | Literal["never"])]
+_Count = _Number | Annotated[str, Field(pattern="^=")]
 Count = Annotated[Any, PlainValidator(_count_or(), json_schema_input_type=_Count)]
 Join = Annotated[
     Any, PlainValidator(_count_or("all", "any"), json_schema_input_type=Literal["all", "any"] | _Count)
@@ -286,9 +291,11 @@ class Watchdog(Part):
     paused: Threshold = timedelta(hours=24)
     """Held by an operator, or waiting with no timer pending."""
     error: Threshold = timedelta(hours=2)
+    surge: Surge = 10
+    """Once this many instances are in error for one cause, their alerts do not wait for `error`."""
     retrying: Threshold = timedelta(hours=1)
     unclaimed: Threshold = timedelta(minutes=10)
-    """A step or a timer is due, and no worker has taken it."""
+    """A step, a timer or a tick is due, and no worker has taken it."""
     repeat: Threshold = timedelta(hours=4)
     """How often an alert is sent again until it is acknowledged."""
     abandon_after: Threshold = "never"

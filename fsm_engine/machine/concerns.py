@@ -56,7 +56,8 @@ def _causes(
     if phase in FAILED:
         is_undo = phase is UNDO_FAILED or (work and work.kind == "undo")
         is_urgent = is_undo or (progress.error and progress.error.type == OUTCOME_UNKNOWN)
-        yield AlertKind.ERROR, progress.moved.version, progress.moved.at, _AT_ONCE if is_urgent else limits.error
+        since = progress.failing.since if progress.failing and not is_undo else progress.moved.at
+        yield AlertKind.ERROR, progress.moved.version, since, _AT_ONCE if is_urgent else limits.error
         return
     # A hold is a person's doing, so even a state that may be waited in for ever does not excuse it.
     # It is one alert for the whole tree, on the instance that was paused.

@@ -11,7 +11,7 @@ from fsm_engine.machine import lifecycle
 from fsm_engine.machine.branches import inherited
 from fsm_engine.machine.decision import Decision, Record
 from fsm_engine.machine.failures import Failure, Halt, Unstorable
-from fsm_engine.machine.instance import Context, Mark, Snapshot
+from fsm_engine.machine.instance import Context, Failing, Mark, Snapshot
 from fsm_engine.machine.lifecycle import SHOWN_AS, Phase
 from fsm_engine.machine.reader import Arrivals, Reader
 from fsm_engine.machine.steps.attempts import GivenUp, Work
@@ -235,7 +235,9 @@ class Draft:
 
     def fail(self, failure: Failure) -> None:
         self.record(Trigger.FAIL, error=failure.shown())
-        self.progress.error = failure
+        self.progress.error, last = failure, self.progress.failing
+        if last is None or (last.visit, last.type) != (self.progress.visit, failure.type):
+            self.progress.failing = Failing(self.progress.visit, failure.type, self.now)
         if (work := self.progress.work) and work.failure is failure:
             work.move("stop")
         self.instance.leave_queue()

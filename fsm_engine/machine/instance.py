@@ -33,6 +33,14 @@ class Mark(msgspec.Struct, frozen=True, array_like=True):
 _NEVER = Mark(0, 0)
 
 
+class Failing(Stored):
+    """Since when a visit has been failing with one type of error, however often it was resumed."""
+
+    visit: int
+    type: str
+    since: Micros
+
+
 class Progress(Stored):
     """What the engine must remember beyond the status and the state. None of the users' values is in it."""
 
@@ -61,6 +69,7 @@ class Progress(Stored):
     holds: list[str] = msgspec.field(default_factory=list)
     """The ids of the instances through which it is paused: its own, or ancestors'."""
     error: Failure | None = None
+    failing: Failing | None = None
 
     # These say when a table of its own is worth reading.
     undos_owed: int = 0

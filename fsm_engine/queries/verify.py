@@ -1,5 +1,6 @@
 """Checking that instances, logs, checkpoints and definitions all tell the same story."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import pairwise
@@ -14,6 +15,7 @@ from fsm_engine.models import AuditRecord, Checkpoint, Status, Trigger
 from fsm_engine.queries.verify_trees import Trees
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.revising import with_tables
+from fsm_engine.store.alerts import schedules
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.reads import census, filters
 from fsm_engine.store.writes import audit, checkpoints
@@ -30,7 +32,7 @@ _ROW_KINDS = {
 def verify(catalog: Catalog) -> list[str]:
     found = filters.gather(catalog.database, {}, partial(_check_page, catalog))
     with catalog.database.read() as transaction:
-        orphans = census.orphans(transaction)
+        orphans = Counter(census.orphans(transaction)) - Counter(fsm_alerts=schedules.count_alerts(transaction))
     return found + [f"{table}: {count} rows belong to no instance" for table, count in orphans.items()]
 
 

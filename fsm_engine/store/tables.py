@@ -363,10 +363,13 @@ class BranchMessages(Base, table=True):
 
 
 class StoredAlert(Base):
-    """One that a decision raised has no `opened_at` until the next pass. An empty `error_type` is none."""
+    """One that a decision raised has no `opened_at` until the next pass. An empty `error_type` is none.
+
+    One about a missed tick has the key of its `schedule`, and no `instance_uid`.
+    """
 
     id: int = _serial()
-    instance_uid: int = _big()
+    instance_uid: int | None = _big()
     kind: str = _text()
     episode: int = _big()
     process: str = _text()
@@ -384,6 +387,7 @@ class StoredAlert(Base):
     acknowledged_by: str | None = _text(default=None)
     acknowledged_at: int | None = _big(default=None)
     note: str | None = _text(default=None)
+    schedule: str | None = _text(default=None)
 
 
 class Alerts(StoredAlert, table=True):

@@ -37,7 +37,7 @@ def compose(transaction: Transaction, public_url: str) -> None:
             process=topic.process,
             state=topic.state,
             error=topic.error_type or None,
-            count=facts.instances,
+            count=facts.stuck,
             instance_ids=facts.ids,
             resolved=topic.is_recovery,
             text=wording.notification_text(topic, facts, public_url),

@@ -17,9 +17,11 @@ from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.writes import branch_messages
 from fsm_engine.support import links
 from fsm_engine.support.text import listing
+from fsm_engine.watchdog.missed_ticks import review_schedules
 from fsm_engine.watchdog.notify import Deliverer, compose
 from fsm_engine.watchdog.scan import review
 from fsm_engine.watchdog.sinks import LOG, Sink
+from fsm_engine.watchdog.surges import surges
 
 log = logging.getLogger("fsm_engine.watchdog")
 
@@ -67,6 +69,9 @@ class Watchdog:
         yield from self._scan()
         if self._abandon():
             yield from self._scan()
+        with self._turn() as transaction:
+            missed = review_schedules(self.catalog, transaction)
+        yield missed
         if unreadable := self.catalog.abilities().unreadable:
             log.error(
                 "upgrade fsm-engine: this watchdog cannot watch the revisions %s", listing(sorted(unreadable))
@@ -86,17 +91,18 @@ class Watchdog:
     def _scan(self) -> Iterator[list[Alert]]:
         newer: set[int] = set()
         with self.catalog.database.read() as transaction:
-            changed = alerts.changed_uids(transaction)
+            surging = surges(self.catalog, transaction)
+            changed = sorted(alerts.changed_uids(transaction) | alerts.uids_not_yet_due(transaction, surging))
         for first in range(0, len(changed), _BATCH):
             with self._turn() as transaction:
-                opened = review(self.catalog, transaction, changed[first : first + _BATCH], newer)
+                opened = review(self.catalog, transaction, changed[first : first + _BATCH], surging, newer)
             yield opened
         while True:
             with self._turn() as transaction:
                 due = alerts.due_uids(transaction, self.catalog.abilities()._replace(set_aside=newer), _BATCH)
                 if not due:
                     break
-                opened = review(self.catalog, transaction, due, newer)
+                opened = review(self.catalog, transaction, due, surging, newer)
             yield opened
         if newer:
             log.error("upgrade fsm-engine: this watchdog cannot watch %d instances of a newer release", len(newer))

@@ -1,9 +1,11 @@
 """Making the stored alerts match the instances: open what has become true, resolve what has ended."""
 
+from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from fsm_engine.clock import Micros, span
+from fsm_engine.definition.schema import Watchdog
 from fsm_engine.errors import StorageError
 from fsm_engine.machine.concerns import Concern, concerns, thresholds
 from fsm_engine.machine.instance import Snapshot
@@ -11,6 +13,7 @@ from fsm_engine.machine.table import Table
 from fsm_engine.models import ABOUT_EFFECTS, Alert, AlertKind
 from fsm_engine.runtime.catalog import Catalog, NewerRevision
 from fsm_engine.store.alerts import alerts
+from fsm_engine.store.alerts.alerts import Failed
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.tables import StoredAlert
 from fsm_engine.watchdog import wording
@@ -19,22 +22,25 @@ from fsm_engine.watchdog import wording
 @dataclass
 class _Review:
     now: Micros
+    surges: Collection[Failed]
     opened: list[StoredAlert] = field(default_factory=list)
     watch_times: dict[int, Micros | None] = field(default_factory=dict)
 
 
-def review(catalog: Catalog, transaction: Transaction, uids: Collection[int], newer: set[int]) -> list[Alert]:
+def review(
+    catalog: Catalog, transaction: Transaction, uids: Collection[int], surges: Collection[Failed], newer: set[int]
+) -> list[Alert]:
     """Returns the alerts that it opened. An instance that is being written is left for the next pass.
 
     One that a newer release wrote is added to `newer`, and left to that release's watchdog.
     """
-    outcome = _Review(transaction.now)
+    outcome = _Review(transaction.now, surges)
     snapshots = {snapshot.uid: snapshot for snapshot in alerts.lock_unless_busy(transaction, uids)}
     known = alerts.unresolved_of(transaction, snapshots)
-    by_instance: dict[int, list[StoredAlert]] = {uid: [] for uid in sorted(snapshots)}
+    by_instance = defaultdict[int | None, list[StoredAlert]](list)
     for alert in known:
         by_instance[alert.instance_uid].append(alert)
-    for uid, own in by_instance.items():
+    for uid in sorted(snapshots):
         if snapshots[uid].is_newer:
             newer.add(uid)
             continue
@@ -44,7 +50,7 @@ def review(catalog: Catalog, transaction: Transaction, uids: Collection[int], ne
             continue
         except StorageError:
             table = None
-        _review_one(outcome, table, snapshots[uid], own)
+        _review_one(outcome, table, snapshots[uid], by_instance[uid])
     alerts.save(transaction, known)
     alerts.insert(transaction, [alert for alert in outcome.opened if not alert.id])
     alerts.watch_again_at(transaction, outcome.watch_times)
@@ -54,6 +60,8 @@ def review(catalog: Catalog, transaction: Transaction, uids: Collection[int], ne
 def _review_one(outcome: _Review, table: Table | None, instance: Snapshot, own: list[StoredAlert]) -> None:
     # Of two concerns of one kind, the earlier is the one that counts.
     current = {concern.kind: concern for concern in sorted(concerns(table, instance), reverse=True)}
+    if (error := current.get(AlertKind.ERROR)) and _cannot_wait(outcome, instance, error, own):
+        current[AlertKind.ERROR] = error._replace(due=outcome.now)
     later = [concern.due for concern in current.values() if concern.due > outcome.now]
     outcome.watch_times[instance.uid] = min(later, default=None)
     unreported = {kind: concern for kind, concern in current.items() if concern.due <= outcome.now}
@@ -68,15 +76,23 @@ def _review_one(outcome: _Review, table: Table | None, instance: Snapshot, own: 
             alert.state, alert.error_type = _cause(kind, instance)
             alert.message = wording.why(kind, table, instance)
         else:
-            alert.resolved_at = outcome.now
-            # One that is at once followed by its like has no recovery to announce. The next is then a reminder.
             is_followed = kind in unreported and _cause(kind, instance) == (alert.state, alert.error_type)
-            alert.notify_at = None if alert.notified_at is None or is_followed else outcome.now
+            resolve_alert(alert, outcome.now, is_followed=is_followed)
             told_at[kind] = alert.notified_at if is_followed else None
     for concern in unreported.values():
         alert = _new_alert(instance, concern)
         alert.notified_at = told_at.get(concern.kind)
         _open(outcome, table, alert, wording.why(concern.kind, table, instance))
+
+
+def _cannot_wait(outcome: _Review, instance: Snapshot, error: Concern, own: list[StoredAlert]) -> bool:
+    """It is part of a surge, or has had its alert in one and has not recovered since."""
+    cause = _cause(error.kind, instance)
+    return Failed(instance.process, *cause, instance.revision) in outcome.surges or any(
+        alert.episode == error.episode or (alert.since, alert.state, alert.error_type) == (error.since, *cause)
+        for alert in own
+        if alert.kind == error.kind
+    )
 
 
 def _cause(kind: AlertKind, instance: Snapshot) -> tuple[str, str]:
@@ -102,10 +118,19 @@ def _new_alert(instance: Snapshot, concern: Concern) -> StoredAlert:
 
 
 def _open(outcome: _Review, table: Table | None, alert: StoredAlert, message: str) -> None:
-    limits = thresholds(table)
     alert.message = message
-    alert.opened_at = alert.notify_at = outcome.now
+    open_alert(alert, thresholds(table), outcome.now)
+    outcome.opened.append(alert)
+
+
+def open_alert(alert: StoredAlert, limits: Watchdog, now: Micros) -> None:
+    alert.opened_at = alert.notify_at = now
     alert.repeat_every = None if limits.repeat == "never" else span(limits.repeat)
     if alert.kind == AlertKind.PAUSED and limits.abandon_after != "never":
-        alert.abandon_at = outcome.now + span(limits.abandon_after)
-    outcome.opened.append(alert)
+        alert.abandon_at = now + span(limits.abandon_after)
+
+
+def resolve_alert(alert: StoredAlert, now: Micros, *, is_followed: bool) -> None:
+    """One that is at once followed by its like has no recovery to announce. The next is then a reminder."""
+    alert.resolved_at = now
+    alert.notify_at = None if alert.notified_at is None or is_followed else now

@@ -5,6 +5,7 @@ import shlex
 from fsm_engine.clock import Micros, to_datetime
 from fsm_engine.machine.branches.tree import COUNTED
 from fsm_engine.machine.commands.cancel_stages import Pending
+from fsm_engine.machine.events import ticks
 from fsm_engine.machine.failures import BRANCH_CANCELLED, OUTCOME_UNKNOWN
 from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.lifecycle import CHILDREN, HELD, WAITING
@@ -12,6 +13,7 @@ from fsm_engine.machine.steps.notices import WITH_RESULT
 from fsm_engine.machine.table import Table
 from fsm_engine.models import ABOUT_EFFECTS, AlertKind
 from fsm_engine.narration import effects
+from fsm_engine.narration.phrases import counted
 from fsm_engine.store.alerts.outbox import Facts, Topic
 from fsm_engine.support import links
 from fsm_engine.support.text import listing
@@ -22,6 +24,7 @@ _CONDITIONS = {
     AlertKind.ERROR: "in error",
     AlertKind.RETRYING: "retrying",
     AlertKind.UNCLAIMED: "waiting for a worker",
+    AlertKind.MISSED_TICK: "overdue",
     AlertKind.UNKNOWN_OUTCOME: "left with an unknown outcome",
     AlertKind.NOT_UNDONE: "left with a step that nothing undoes",
     AlertKind.LATE_SUCCESS: "left with a step that succeeded too late",
@@ -31,8 +34,10 @@ _REMEDIES = {
     AlertKind.ERROR: "Once the cause is gone: fsm resume {these}",
     AlertKind.RETRYING: "They go on once the cause is gone. To hold them meanwhile: fsm pause {these}",
     AlertKind.UNCLAIMED: "Start a worker that has these steps, or add one: fsm worker",
+    AlertKind.MISSED_TICK: "Start a worker that has this definition: fsm worker",
     **effects.ADVICE,
 }
+_NONE_OPEN = "No alert of this cause is open now."
 _ASK_FIRST = "Find out whether it happened. If so: fsm resume ID --result JSON. If not: fsm resume ID --force"
 _SPECIAL_REMEDIES = {
     OUTCOME_UNKNOWN: _ASK_FIRST,
@@ -85,21 +90,26 @@ def why(kind: AlertKind, table: Table | None, instance: Snapshot) -> str:
     return "in this state for longer than it should be"
 
 
+def why_missed(table: Table | None, key: str) -> str:
+    schedule = ticks.by_key(table.definition).get(key) if table else None
+    if schedule is None:
+        return "no worker can start its tick, since its stored definition is missing or damaged"
+    return f"no worker has started the tick of {schedule.cron!r} ({schedule.timezone})"
+
+
 def notification_text(topic: Topic, facts: Facts, public_url: str) -> str:
     """The first line is the title."""
-    kind = AlertKind(topic.kind)
-    error = f" ({_printable(topic.error_type)})" if topic.error_type else ""
-    subject = f"{facts.instances:,} {'instance' if facts.instances == 1 else 'instances'} of {topic.process!r}"
-    condition = f"{_CONDITIONS[kind]}{error} at {topic.state!r}"
+    kind, (noun, condition) = AlertKind(topic.kind), _described(topic)
+    subject = f"{counted(facts.stuck, noun)} of {topic.process!r}"
     shown = facts.ids[:_IDS_IN_TEXT]
-    more = f" and {facts.instances - len(shown):,} more" if facts.instances > len(shown) else ""
-    which = f"Which: {', '.join(map(repr, shown))}{more}"
+    more = f" and {facts.stuck - len(shown):,} more" if facts.stuck > len(shown) else ""
+    which = [f"Which: {', '.join(map(repr, shown))}{more}"] if shown else []
     if topic.is_recovery:
-        rest = f"Still open: {facts.still_open:,}" if facts.still_open else "No alert of this cause is open now."
+        rest = f"Still open: {facts.still_open:,}" if facts.still_open else _NONE_OPEN
         if facts.in_error:
             again = f"Now in error: {facts.in_error:,}. They alert anew once they are past the threshold."
-            return "\n".join([f"Not all recovered: {subject} that were {condition}", which, again, rest])
-        return "\n".join([f"Recovered: {subject} no longer {condition}", which, rest])
+            return "\n".join([f"Not all recovered: {subject} that were {condition}", *which, again, rest])
+        return "\n".join([f"Recovered: {subject} no longer {condition}", *which, rest])
     where = f"--process {shlex.quote(topic.process)} --state {shlex.quote(topic.state)}"
     these = f"{where} --alert {kind}"
     has_type = kind in (AlertKind.ERROR, AlertKind.RETRYING)
@@ -117,17 +127,26 @@ def notification_text(topic: Topic, facts: Facts, public_url: str) -> str:
             f"Stuck: {subject} {condition}",
             f"Since: {_moment(facts.since)}",
             f"Why: {why}",
-            which,
+            *which,
             *([f"Monitor: {public_url}{_page(topic, facts)}"] if public_url else []),
-            f"Look: fsm show {'-- ' if shown[0].startswith('-') else ''}{shlex.quote(shown[0])}",
+            *(f"Look: fsm show {'-- ' if id.startswith('-') else ''}{shlex.quote(id)}" for id in shown[:1]),
             remedy or _REMEDIES[kind].format(these=these),
             f"{closing}: fsm ack {where} --kind {kind}{of_type}",
         ]
     )
 
 
+def _described(topic: Topic) -> tuple[str, str]:
+    """What is stuck, and how."""
+    condition = _CONDITIONS[AlertKind(topic.kind)]
+    if topic.kind == AlertKind.MISSED_TICK:
+        return "schedule", condition
+    error = f" ({_printable(topic.error_type)})" if topic.error_type else ""
+    return "instance", f"{condition}{error} at {topic.state!r}"
+
+
 def _page(topic: Topic, facts: Facts) -> str:
-    if facts.instances == 1:
+    if facts.stuck == 1 and facts.ids:
         return links.instance(facts.ids[0])
     return links.cause(topic.process, topic.state, topic.kind, topic.error_type)
 

@@ -113,3 +113,16 @@ def test_prune_speaks_of_alerts_only_when_one_keeps_a_finished_instance(fsm, out
     assert fsm("prune", "--older-than", "0s", "--yes").err == ""
     fsm("cancel", "S1")
     assert "kept 1 finished instance" in fsm("prune", "--older-than", "0s", "--yes").err
+
+
+def test_a_missed_tick_is_listed_and_acknowledged(fsm, paste, database):
+    with Engine(clock=FakeClock("2001-01-01T00:00:00Z")) as engine:
+        register(engine, {"begin": {"next": "done"}}, schedule="0 6 * * *")
+        engine.run_until_idle()
+    text = notification()
+    assert "  alert 1  no worker has started the tick of '0 6 * * *' (UTC)\n" in fsm("alerts").out
+    assert fsm("alerts", "--kind", "missed_tick", "--json").json[0]["instance_id"] is None
+    fsm("alerts", "--check", code=1)
+    assert paste(text, "fsm ack").out == "acknowledged 1 alert\n"
+    fsm("alerts", "--check")
+    fsm("verify")

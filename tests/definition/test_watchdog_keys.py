@@ -29,7 +29,8 @@ def test_the_documented_defaults_are_the_real_ones(load):
     documented = dict(re.findall(r"^\| `(\w+)` \| `(\w+)` \|", page.partition("## Alerts and")[2], re.MULTILINE))
     definition = load(table())
     assert documented.keys() == Watchdog.model_fields.keys()
-    assert dict(Watchdog(**documented)) == dict(definition.watchdog)
+    spelt_out = ", ".join(f"{key}: {value}" for key, value in documented.items())
+    assert dict(load(table(top=f"watchdog: {{{spelt_out}}}")).watchdog) == dict(definition.watchdog)
     assert (definition.states["a"].alert_after, definition.keep_for) == (None, None)
 
 
@@ -39,6 +40,8 @@ def test_the_documented_defaults_are_the_real_ones(load):
         (table(top="watchdog: {pasued: 1h}"), "watchdog.pasued", "did you mean 'paused'?"),
         (table(top="watchdog: {error: soon}"), "watchdog.error", "duration"),
         (table(top="watchdog: {error: false}"), "watchdog.error", "duration"),
+        (table(top="watchdog: {surge: 0}"), "watchdog.surge", "a whole number from 1, or 'never'"),
+        (table(top="watchdog: {surge: 5m}"), "watchdog.surge", "a whole number from 1, or 'never'"),
         (table(top="watchdog: never"), "watchdog", "should be a mapping"),
         (table(top="keep_for: 6 months"), "keep_for", "month"),
         (table("alert_after: -1"), "states.a.alert_after", "duration"),
@@ -56,6 +59,9 @@ def test_a_bad_value_is_one_error(examine_text, text, path, message):
     [
         ({"watchdog": {"paused": "never", "error": 0, "repeat": "1h"}, "keep_for": "30d"}, True),
         ({"states": {"a": {"alert_after": "never"}, "b": {"alert_after": 60}}}, True),
+        ({"watchdog": {"surge": 3}}, True),
+        ({"watchdog": {"surge": "never"}}, True),
+        ({"watchdog": {"surge": 0}}, False),
         ({"watchdog": {"stuck": "1h"}}, False),
         ({"watchdog": {"error": False}}, False),
         ({"keep_for": ["30d"]}, False),

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from fsm_engine import PermanentError
 from fsm_engine.worker import periodic
 from tests.support.processes import PATIENCE, Declined, Script, launch, register
 
@@ -191,15 +192,16 @@ def test_instances_that_come_and_go_are_not_a_message_each_pass(engine, clock, m
     assert told(messages[2:]) == [(1, True), (1, False)]
 
 
-def test_a_resume_that_fails_again_is_not_called_a_recovery(engine, clock, messages):
-    launch(engine, WORK, {"work": Script(Declined())})
+@pytest.mark.parametrize(("then", "between"), [(Declined(), []), (PermanentError(), ["Not all recovered"])])
+def test_a_resume_that_fails_again_is_not_called_a_recovery(engine, clock, messages, then, between):
+    launch(engine, WORK, {"work": Script(Declined(), then)})
     for _ in range(2):
         engine.instances(status="error").resume()
         engine.run_until_idle()
         engine.run_watchdog()
         clock.advance("2h")
         engine.run_watchdog()
-    assert [each.text.partition(":")[0] for each in messages] == ["Stuck", "Not all recovered", "Stuck"]
+    assert [each.text.partition(":")[0] for each in messages] == ["Stuck", *between, "Stuck"]
 
 
 def test_an_instance_is_not_pruned_before_its_recovery_is_announced(engine, clock, messages):

@@ -36,7 +36,8 @@ def _cause(target: Target, alerts: Sequence[Alert]) -> Iterator[Text]:
         f", {phrases.counted(len(alerts), 'alert')}{unacknowledged}, since {since} UTC",
     )
     for alert in alerts[:_SHOWN_OF_A_CAUSE]:
-        yield Text(safe(f"  alert {alert.id}  {alert.instance_id}: {described(alert)}"))
+        instance = f"{alert.instance_id}: " if alert.instance_id else ""
+        yield Text(safe(f"  alert {alert.id}  {instance}{described(alert)}"))
     if rest:
         yield Text(f"  and {len(rest):,} more: {listing(_ranges([alert.id for alert in rest]))}", "dim")
     if pending:

@@ -1,7 +1,7 @@
 """Alerts, and the instances that the watchdog must look at."""
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 from msgspec.structs import asdict
@@ -9,7 +9,7 @@ from msgspec.structs import asdict
 from fsm_engine.clock import Micros
 from fsm_engine.machine.decision import Decision
 from fsm_engine.machine.instance import Snapshot
-from fsm_engine.models import ABOUT_EFFECTS, Alert, AlertKind, model_of
+from fsm_engine.models import ABOUT_EFFECTS, Alert, AlertKind, Status, model_of
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.db.portable import among
 from fsm_engine.store.reads import search
@@ -37,6 +37,30 @@ WATCHED = (
     .order_by(_i.watch_at)
     .limit(sa.bindparam("most"))
 ).with_for_update(skip_locked=True)
+
+
+class Failed(NamedTuple):
+    """The instances of one revision that are in error for one cause."""
+
+    process: str
+    state: str
+    error_type: str
+    revision: int
+
+    @property
+    def cause(self) -> tuple[str, str, str]:
+        return self.process, self.state, self.error_type
+
+
+_has_failed, _is_not_yet_due = _i.status == Status.ERROR.value, _i.watch_at + 0 > sa.bindparam("now")
+# `|| ''` and `+ 0` keep the planner on the index of statuses, and off those that every waiting instance is in.
+_alike = _i.process + sa.literal_column("''"), _i.state, _i.error_type, _i.revision
+FAILURES = (
+    sa.select(*_alike, sa.func.count(), sa.func.count(sa.case((_is_not_yet_due, 1))))
+    .where(_has_failed)
+    .group_by(*_alike)
+)
+NOT_YET_DUE = sa.select(_i.uid, *_alike).where(_has_failed, _is_not_yet_due)
 # A heartbeat can end a concern with no new version.
 _has_changed = sa.or_(
     of_its_instance(_i.version) != _c.checked_version,
@@ -101,9 +125,20 @@ def due_uids(transaction: Transaction, abilities: Abilities, most: int) -> list[
     return list(transaction.run(WATCHED, now=transaction.now, most=most, **abilities._asdict()).scalars())
 
 
-def changed_uids(transaction: Transaction) -> list[int]:
+def changed_uids(transaction: Transaction) -> set[int]:
     """Instances whose alerts may have ended, or are still to be opened."""
-    return sorted(set(transaction.run(_CHANGED).scalars()))
+    return set(transaction.run(_CHANGED).scalars())
+
+
+def failures(transaction: Transaction) -> list[tuple[Failed, int, int]]:
+    """With how many they are, and how many of them have an alert still to come."""
+    rows = transaction.run(FAILURES, now=transaction.now)
+    return [(Failed(*group), count, not_yet_due) for *group, count, not_yet_due in rows]
+
+
+def uids_not_yet_due(transaction: Transaction, groups: Collection[Failed]) -> set[int]:
+    rows = transaction.run(NOT_YET_DUE, now=transaction.now) if groups else ()
+    return {uid for uid, *group in rows if Failed(*group) in groups}
 
 
 def lock_unless_busy(transaction: Transaction, uids: Collection[int]) -> list[Snapshot]:

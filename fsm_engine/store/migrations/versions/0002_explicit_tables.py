@@ -47,6 +47,7 @@ def upgrade() -> None:
         " || ''', and nothing undid it' WHERE kind = 'unknown_outcome' AND opened_at IS NULL"
     )
     _alter_tables()
+    _alter_alerts()
 
 
 def _run(sql: str, parameters: Any = None, /, **named: Any) -> sa.CursorResult[Any]:
@@ -180,6 +181,12 @@ def _alter_tables() -> None:
     op.drop_index("fsm_branches_by_standing", "fsm_branches")
     _run("ALTER TABLE fsm_branches RENAME COLUMN standing TO status")
     op.create_index("fsm_branches_by_status", "fsm_branches", ["instance_uid", "visit", "status", "position"])
+
+
+def _alter_alerts() -> None:
+    with op.batch_alter_table("fsm_alerts", table_kwargs={"sqlite_autoincrement": True}) as alerts:
+        alerts.alter_column("instance_uid", nullable=True)
+        alerts.add_column(sa.Column("schedule", sa.Text))
 
 
 def _renumber_undos_of_branches() -> None:
