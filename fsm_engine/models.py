@@ -306,14 +306,17 @@ class Notification(Result):
     count: int
     instance_ids: list[str]
     resolved: bool
+    still_open: int = 0
+    """How many alerts of the cause are open. It is over once a message that is `resolved` says none."""
     text: str
 
 
 class Health(Result):
-    """`ok` unless an open alert is unacknowledged or the watchdog's last pass is stale."""
+    """`ok` unless an open alert is unacknowledged, a message is undelivered, or the last pass is stale."""
 
     ok: bool
     unacknowledged: int
+    undelivered: int
     last_pass_at: datetime | None
     is_stale: bool
 

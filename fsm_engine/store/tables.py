@@ -421,11 +421,16 @@ class Sinks(Base, table=True):
     since: int = _big()
     lease: str | None = _text()
     leased_until: int = _big()
+    seen_at: int | None = _big()
+    """The last pass of a watchdog that has it."""
 
 
 class Deliveries(Base, table=True):
+    """With no `failures`, the sink is no longer owed the message."""
+
     notification_id: int = _big(primary_key=True)
     sink: str = _text(primary_key=True)
+    failures: int | None
 
 
 class Stamps(Base, table=True):

@@ -3,6 +3,7 @@
 import logging
 import secrets
 import threading
+from collections import defaultdict
 
 from fsm_engine.clock import SECOND, Micros
 from fsm_engine.errors import StorageError
@@ -12,7 +13,8 @@ from fsm_engine.store.db.database import Database, Transaction
 from fsm_engine.support.forks import ForkAware
 from fsm_engine.support.polling import pauses
 from fsm_engine.watchdog import wording
-from fsm_engine.watchdog.sinks import Sink, Undelivered
+from fsm_engine.watchdog.services import Undelivered
+from fsm_engine.watchdog.sinks import Sink
 
 log = logging.getLogger("fsm_engine.watchdog")
 
@@ -23,6 +25,7 @@ _NEW_SINK_LOOKS_BACK = 60 * _MINUTE
 _KEPT_FOR = 7 * 24 * 60 * _MINUTE
 _LEASE = 2 * _MINUTE
 _MOST_IDS = 100
+_FAILURES_IN_ORDER = 3
 
 
 def compose(transaction: Transaction, public_url: str) -> None:
@@ -31,18 +34,29 @@ def compose(transaction: Transaction, public_url: str) -> None:
     for topic in outbox.due_topics(transaction):
         if _must_wait(transaction, topic) or not (facts := outbox.facts(transaction, topic, _MOST_IDS)):
             continue
-        notification = Notification(
-            key=secrets.token_hex(12),
-            kind=AlertKind(topic.kind),
-            process=topic.process,
-            state=topic.state,
-            error=topic.error_type or None,
-            count=facts.stuck,
-            instance_ids=facts.ids,
-            resolved=topic.is_recovery,
-            text=wording.notification_text(topic, facts, public_url),
-        )
-        outbox.post(transaction, topic, notification, facts.still_open)
+        text = wording.notification_text(topic, facts, public_url)
+        _post(transaction, topic, text, facts.stuck, facts.ids, facts.still_open)
+    # Or an incident that a paging service has opened would stay open.
+    for topic in outbox.ended_unannounced(transaction):
+        _post(transaction, topic, wording.closing_text(topic), count=0, ids=[], still_open=0)
+
+
+def _post(
+    transaction: Transaction, topic: outbox.Topic, text: str, count: int, ids: list[str], still_open: int
+) -> None:
+    notification = Notification(
+        key=secrets.token_hex(12),
+        kind=AlertKind(topic.kind),
+        process=topic.process,
+        state=topic.state,
+        error=topic.error_type or None,
+        count=count,
+        instance_ids=ids,
+        resolved=topic.is_recovery,
+        still_open=still_open,
+        text=text,
+    )
+    outbox.post(transaction, topic, notification)
 
 
 def _must_wait(transaction: Transaction, topic: outbox.Topic) -> bool:
@@ -105,31 +119,50 @@ class Deliverer(ForkAware):
                 return
             pending = outbox.pending(transaction, key)
         self.unsent = len(pending)
-        # One message that a sink refuses holds back only the later ones on its own cause.
-        failed_causes = set()
-        for id, cause, notification in pending:
-            if cause in failed_causes:
+        # A message that fails holds back only the later ones on its own cause, and only at first.
+        failed = defaultdict[str, list[outbox.Pending]](list)
+        for message in pending:
+            earlier = failed[message.cause]
+            if earlier and earlier[-1].failures < _FAILURES_IN_ORDER:
                 continue
-            is_delivered = self._send(notification)
+            is_delivered = self._send(message.notification)
             with self._database.write() as transaction:
                 is_still_ours = outbox.hold(transaction, key, self._lease, transaction.now + _LEASE)
                 if is_delivered:
-                    outbox.note_delivered(transaction, key, id)
-            self.sent, self.unsent = self.sent + is_delivered, self.unsent - is_delivered
+                    self._note_delivered(transaction, message, earlier)
+                elif is_still_ours:
+                    outbox.note_failure(transaction, key, message)
+                    earlier.append(message)
             if not is_still_ours:
                 return
-            if not is_delivered:
-                failed_causes.add(cause)
         with self._database.write() as transaction:
             outbox.hold(transaction, key, self._lease, until=0)
+
+    def _note_delivered(
+        self, transaction: Transaction, message: outbox.Pending, failed: list[outbox.Pending]
+    ) -> None:
+        """If it tells how its cause stands, the ones that it has overtaken could now only mislead."""
+        done = [message.id]
+        if not (message.notification.resolved and message.notification.still_open):
+            for each in failed:
+                title = _title(each.notification)
+                log.error("%s took a later message, so one that it refuses is dropped. %s", self._sink.name, title)
+                done.append(each.id)
+            failed.clear()
+        outbox.note_done(transaction, self._sink.key, done)
+        self.sent, self.unsent = self.sent + 1, self.unsent - len(done)
 
     def _send(self, notification: Notification) -> bool:
         try:
             self._sink.send(notification)
-        except Exception as error:
+        except BaseException as error:
             # Not a foreign exception's text, which may well hold the URL.
             cause = error if isinstance(error, Undelivered) else f"it raised {type(error).__name__}"
-            title = notification.text.partition("\n")[0]
+            title = _title(notification)
             log.error("%s failed, and will be tried again at the next pass: %s. %s", self._sink.name, cause, title)
             return False
         return True
+
+
+def _title(notification: Notification) -> str:
+    return notification.text.partition("\n")[0]

@@ -12,7 +12,7 @@ from fsm_engine.models import ABOUT_EFFECTS, Alert, Health
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.commands import command
 from fsm_engine.runtime.follow_up import wake
-from fsm_engine.store.alerts import alerts, stamps
+from fsm_engine.store.alerts import alerts, outbox, stamps
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.writes import branch_messages
 from fsm_engine.support import links
@@ -141,11 +141,13 @@ class Watchdog:
     def health(self) -> Health:
         with self.catalog.database.read() as transaction:
             unacknowledged = alerts.count(transaction, {"open": True, "acknowledged": False})
+            undelivered = outbox.count_undelivered(transaction, transaction.now - _STALE_AFTER)
             last_pass = stamps.last(transaction, "watchdog")
             is_stale = last_pass is None or transaction.now - last_pass >= _STALE_AFTER
         return Health(
-            ok=not (unacknowledged or is_stale),
+            ok=not (unacknowledged or undelivered or is_stale),
             unacknowledged=unacknowledged,
+            undelivered=undelivered,
             last_pass_at=to_optional_datetime(last_pass),
             is_stale=is_stale,
         )

@@ -19,6 +19,7 @@ from fsm_engine.support import links
 from fsm_engine.support.text import listing
 
 _IDS_IN_TEXT = 5
+_SHORT_QUOTE = 160
 _CONDITIONS = {
     AlertKind.PAUSED: "paused or overdue",
     AlertKind.ERROR: "in error",
@@ -134,6 +135,24 @@ def notification_text(topic: Topic, facts: Facts, public_url: str) -> str:
             f"{closing}: fsm ack {where} --kind {kind}{of_type}",
         ]
     )
+
+
+def closing_text(topic: Topic) -> str:
+    """For a cause whose last alerts ended with no recovery to announce."""
+    noun, condition = _described(topic)
+    return f"Closed: the alerts about {noun}s of {topic.process!r} {condition}\n{_NONE_OPEN}"
+
+
+def fitted(lines: list[str], room: int) -> list[str]:
+    """Quotes are shortened first. Then whole lines go, all but the last, since half a command may do harm."""
+    if len("\n".join(lines)) > room:
+        lines = [
+            f"{line[:_SHORT_QUOTE]}..." if line.startswith(("Why: ", "Which: ")) and line[_SHORT_QUOTE:] else line
+            for line in lines
+        ]
+    while len("\n".join(lines)) > room and len(lines) > 1:
+        lines = [*lines[:-2], lines[-1]]
+    return lines
 
 
 def _described(topic: Topic) -> tuple[str, str]:

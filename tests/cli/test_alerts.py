@@ -126,3 +126,13 @@ def test_a_missed_tick_is_listed_and_acknowledged(fsm, paste, database):
     assert paste(text, "fsm ack").out == "acknowledged 1 alert\n"
     fsm("alerts", "--check")
     fsm("verify")
+
+
+def test_a_message_that_cannot_be_delivered_fails_the_check(fsm, database, outage):
+    outage(1)
+    with Engine(notify=lambda notification: 1 / 0) as engine:
+        engine.run_watchdog()
+    fsm("ack", "--all")
+    assert fsm("alerts", "--check", code=1).out.startswith("1 message could not be delivered; ")
+    assert fsm("alerts", "--check", "--json", code=1).json["undelivered"] == 1
+    assert "1 message could not be delivered" in fsm("alerts").err

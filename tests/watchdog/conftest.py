@@ -24,9 +24,10 @@ class Webhook(BaseHTTPRequestHandler):
         server = self.server
         server.bodies.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
         server.paths.append(self.path)
+        server.headers.append(self.headers)
         server.meanwhile()
         # As many a real server does, it quotes the request in its answer.
-        self.answer(server.statuses.pop(0) if server.statuses else 200, self.path.encode())
+        self.answer(server.statuses.pop(0) if server.statuses else 200, server.reply or self.path.encode())
 
     def answer(self, status, body):
         self.send_response(status)
@@ -47,6 +48,7 @@ def _no_proxy(monkeypatch):
 def web():
     with HTTPServer((HOST, 0), Webhook) as server:
         server.bodies, server.paths, server.statuses, server.meanwhile = [], [], [], lambda: None
+        server.headers, server.reply = [], None
         server.address = f"{HOST}:{server.server_port}"
         server.url = f"json://{server.address}"
         thread = threading.Thread(target=server.serve_forever, args=[0.01])

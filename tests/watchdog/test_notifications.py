@@ -1,5 +1,6 @@
 """Which messages are written, and how they reach a sink."""
 
+import asyncio
 import logging
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -7,7 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from fsm_engine import PermanentError
+from fsm_engine.web import create_app
 from fsm_engine.worker import periodic
+from tests.support.monitor import client_of
 from tests.support.processes import PATIENCE, Declined, Script, launch, register
 
 WORK = {"work": {"run": "work", "next": "done"}}
@@ -214,3 +217,72 @@ def test_an_instance_is_not_pruned_before_its_recovery_is_announced(engine, cloc
     clock.advance("10m")
     engine.run_watchdog()
     assert (messages[-1].instance_ids, engine.prune(0)) == ([ids[1]], 1)
+
+
+def test_a_message_that_is_always_refused_is_overtaken_by_the_next_on_its_cause(make_engine, clock, caplog):
+    taken = []
+
+    def choosy(notification):
+        if notification.count == 2:
+            raise ValueError
+        taken.append(notification)
+
+    engine = make_engine(notify=choosy)
+    first, _ = fail(engine, 2)
+    engine.run_watchdog()
+    engine.cancel(first)
+    for _ in range(3):
+        engine.run_watchdog()
+    # That some have recovered does not say that the rest are stuck.
+    assert (told(taken), engine.health().undelivered) == ([(1, True)], 1)
+    clock.advance("4h")
+    for _ in range(2):
+        engine.run_watchdog()
+    assert (told(taken), engine.health().undelivered) == ([(1, True), (1, False)], 0)
+    assert caplog.text.count("is dropped") == 1
+
+
+def test_a_sink_that_was_down_for_many_passes_loses_nothing(make_engine):
+    taken, is_down = [], [True]
+
+    def flaky(notification):
+        if is_down[0]:
+            raise asyncio.CancelledError
+        taken.append(notification)
+
+    engine = make_engine(notify=flaky)
+    fail(engine, 1)
+    engine.run_watchdog()
+    recover(engine)
+    for _ in range(8):
+        engine.run_watchdog()
+    assert (engine.health().ok, make_engine().health().undelivered) == (False, 2)
+    is_down[0] = False
+    engine.run_watchdog()
+    assert (told(taken), engine.health().ok) == ([(1, False), (1, True)], True)
+
+
+def test_health_forgets_a_sink_that_no_watchdog_has_any_more(engine, make_engine, clock):
+    fail(engine, 1)
+    [alert] = make_engine(notify=lambda notification: 1 / 0).run_watchdog()
+    engine.acknowledge(alert.id)
+    engine.run_watchdog()
+    assert not engine.health().ok
+    with client_of(create_app(engine)) as client:
+        assert all("1 message could not be delivered" in client.get(page).text for page in ("/", "/alerts"))
+    clock.advance("5m")
+    engine.run_watchdog()
+    assert engine.health().ok
+
+
+def test_health_notices_a_sink_that_never_answers(make_engine, clock, hanging):
+    engine = make_engine(notify=[hanging])
+    fail(engine, 1)
+    engine._watchdog.run_in_background(threading.Event())
+    assert (hanging.reached.wait(PATIENCE), engine.health().undelivered) == (True, 0)
+    clock.advance("5m")
+    engine._watchdog.run_in_background(threading.Event())
+    assert engine.health().undelivered == 1
+    hanging.released.set()
+    engine.run_watchdog()
+    assert engine.health().undelivered == 0

@@ -31,7 +31,10 @@ def alerts(
     ] = False,
     check: Annotated[
         bool,
-        typer.Option("--check", help="Exit with 1 if an open alert is unacknowledged or the last pass is stale."),
+        typer.Option(
+            "--check",
+            help="Exit with 1 on an unacknowledged alert, an undelivered message or a stale pass.",
+        ),
     ] = False,
     as_json: AsJson = False,
 ) -> None:
@@ -52,9 +55,9 @@ def alerts(
         say(*view.by_cause(target, found))
     else:
         say_aside(f"no {'resolved' if resolved else 'open'} alerts{' match' if process or kind or error else ''}")
-    if health.is_stale:
-        # Otherwise an empty list would pass for good news.
-        say_aside(view.staleness(target, health))
+    # Otherwise an empty list would pass for good news.
+    for warning in view.warnings(target, health):
+        say_aside(warning)
 
 
 def _check(target: Target, as_json: bool) -> None:

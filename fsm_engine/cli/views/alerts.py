@@ -75,14 +75,22 @@ def verdict(target: Target, health: Health) -> Iterator[Text]:
     if health.unacknowledged:
         count = phrases.counted(health.unacknowledged, "unacknowledged alert")
         yield Text(safe(f"{count} open; see: {target.command_line('alerts')}"), "red")
-    if health.is_stale:
-        yield staleness(target, health)
+    yield from warnings(target, health)
     if health.ok and health.last_pass_at:
         last_pass = phrases.moment(health.last_pass_at)
         yield Text(f"ok: no unacknowledged alert, and the watchdog last ran at {last_pass} UTC", "green")
 
 
-def staleness(target: Target, health: Health) -> Text:
+def warnings(target: Target, health: Health) -> Iterator[Text]:
+    """Why nobody may be hearing of alerts."""
+    if health.undelivered:
+        count = phrases.counted(health.undelivered, "message")
+        yield Text(f"{count} could not be delivered; the watchdog's log names the sink", "red")
+    if health.is_stale:
+        yield _staleness(target, health)
+
+
+def _staleness(target: Target, health: Health) -> Text:
     fact = "the watchdog has never run"
     if health.last_pass_at:
         fact = f"the watchdog's last pass is stale, from {phrases.moment(health.last_pass_at)} UTC"

@@ -1,6 +1,7 @@
 """Notifications: which alerts are to be told of, the messages, and each sink's receipts."""
 
 import json
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -11,7 +12,13 @@ from fsm_engine.store.alerts.alerts import IS_OPEN, of_its_instance
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.tables import ALERTS, DELIVERIES, INSTANCES, NOTIFICATIONS, SINKS
 
-_a, _n, _s = ALERTS.c, NOTIFICATIONS.c, SINKS.c
+_a, _d, _n, _s = ALERTS.c, DELIVERIES.c, NOTIFICATIONS.c, SINKS.c
+_OWED = (
+    sa.select(_n.id)
+    .select_from(SINKS.join(NOTIFICATIONS, _n.created_at >= _s.since))
+    .outerjoin(DELIVERIES, sa.and_(_d.notification_id == _n.id, _d.sink == _s.sink))
+    .where(sa.or_(_d.sink.is_(None), _d.failures > 0))
+)
 
 
 class Topic(NamedTuple):
@@ -52,6 +59,7 @@ class Pending(NamedTuple):
     id: int
     cause: str
     notification: Notification
+    failures: int
 
 
 def due_topics(transaction: Transaction) -> list[Topic]:
@@ -59,6 +67,21 @@ def due_topics(transaction: Transaction) -> list[Topic]:
     rows = transaction.run(sa.select(*columns).where(_a.notify_at <= transaction.now).distinct())
     # Recoveries first, so that a cause which ended and came back is last heard of as open.
     return sorted((Topic(*row) for row in rows), key=lambda topic: (not topic.is_recovery, topic))
+
+
+def ended_unannounced(transaction: Transaction) -> list[Topic]:
+    """The causes that were last heard of as open, though nothing more would be said of them."""
+    is_last = _n.id.in_(sa.select(sa.func.max(_n.id)).group_by(_n.cause))
+    last = transaction.run(sa.select(_n.cause, _n.created_at).where(is_last, _n.still_open > 0).order_by(_n.id))
+    told = [(Topic._make([*json.loads(cause), True]), at) for cause, at in last]
+    return [topic for topic, at in told if not _goes_on(transaction, topic, at)]
+
+
+def _goes_on(transaction: Transaction, topic: Topic, told_at: Micros) -> bool:
+    # An alert that has moved to another cause stands for this one until it has been told of there.
+    has_moved = sa.and_(_a.process == topic.process, _a.kind == topic.kind, _a.notified_at == told_at)
+    is_open = sa.exists().where(_a.resolved_at.is_(None), sa.or_(sa.and_(*topic.of_its_cause()), has_moved))
+    return bool(transaction.run(sa.select(is_open | sa.exists().where(*topic.alerts()))).scalar())
 
 
 def last_told(transaction: Transaction, topic: Topic) -> Micros | None:
@@ -94,10 +117,11 @@ def facts(transaction: Transaction, topic: Topic, most_ids: int) -> Facts | None
     return Facts(stuck, in_error, since, ids, latest[0].message, count_open(transaction, topic), branches > 0)
 
 
-def post(transaction: Transaction, topic: Topic, notification: Notification, still_open: int) -> None:
+def post(transaction: Transaction, topic: Topic, notification: Notification) -> None:
     """Put the message in the outbox, and note on its alerts that they are told of."""
     row = {"cause": topic.cause, "created_at": transaction.now, "is_recovery": int(topic.is_recovery)}
-    transaction.insert(NOTIFICATIONS, [row | {"still_open": still_open, "body": notification.model_dump_json()}])
+    row |= {"still_open": notification.still_open, "body": notification.model_dump_json()}
+    transaction.insert(NOTIFICATIONS, [row])
     again_at = None if topic.is_recovery else _a.repeat_every + transaction.now
     transaction.run(ALERTS.update().where(*topic.alerts()).values(notified_at=transaction.now, notify_at=again_at))
 
@@ -113,16 +137,22 @@ def enrol(transaction: Transaction, sink: str, since: Micros) -> None:
     """A sink that is new is owed the messages written from `since` on."""
     row = {"sink": sink, "since": since, "lease": None, "leased_until": 0}
     transaction.insert_absent(SINKS, [row], unique="sink", generated="since")
+    transaction.run(SINKS.update().where(_s.sink == sink).values(seen_at=transaction.now))
 
 
 def pending(transaction: Transaction, sink: str) -> list[Pending]:
     """Oldest first."""
-    since = sa.select(_s.since).where(_s.sink == sink).scalar_subquery()
-    is_delivered = sa.exists().where(DELIVERIES.c.notification_id == _n.id, DELIVERIES.c.sink == sink)
-    query = sa.select(_n.id, _n.cause, _n.body).where(_n.created_at >= since, ~is_delivered).order_by(_n.id)
+    query = _OWED.add_columns(_n.cause, _n.body, _d.failures).where(_s.sink == sink).order_by(_n.id)
     return [
-        Pending(id, cause, Notification.model_validate_json(body)) for id, cause, body in transaction.run(query)
+        Pending(id, cause, Notification.model_validate_json(body), failures or 0)
+        for id, cause, body, failures in transaction.run(query)
     ]
+
+
+def count_undelivered(transaction: Transaction, recently: Micros) -> int:
+    """The messages that have failed, or are older than `recently`, at a sink that has been in use since."""
+    is_late = sa.or_(_d.failures > 0, _n.created_at <= recently)
+    return transaction.count(_OWED.where(_s.seen_at > recently, is_late).distinct())
 
 
 def hold(transaction: Transaction, sink: str, lease: str, until: Micros) -> bool:
@@ -132,7 +162,11 @@ def hold(transaction: Transaction, sink: str, lease: str, until: Micros) -> bool
     return transaction.run(take).rowcount > 0
 
 
-def note_delivered(transaction: Transaction, sink: str, id: int) -> None:
-    has_receipt = sa.exists().where(DELIVERIES.c.notification_id == id, DELIVERIES.c.sink == sink)
-    receipt = sa.select(_n.id, sa.literal(sink)).where(_n.id == id, ~has_receipt)
-    transaction.run(DELIVERIES.insert().from_select(["notification_id", "sink"], receipt))
+def note_done(transaction: Transaction, sink: str, ids: Sequence[int]) -> None:
+    transaction.upsert(DELIVERIES, [{"notification_id": id, "sink": sink, "failures": None} for id in ids])
+
+
+def note_failure(transaction: Transaction, sink: str, message: Pending) -> None:
+    transaction.upsert(
+        DELIVERIES, [{"notification_id": message.id, "sink": sink, "failures": message.failures + 1}]
+    )

@@ -38,7 +38,7 @@ def alerts(request: Request, engine: TheEngine, view: Annotated[View, Query()]) 
         ],
         found=admin.alerts(engine, **filters).page(_PAGE_SIZE, view.cursor, newest_first=True),
         processes=engine.processes(),
-        watchdog_is_stale=engine.health().is_stale,
+        health=engine.health(),
         now=admin.now(engine),
     )
 

@@ -72,7 +72,7 @@ def overview(request: Request, engine: TheEngine) -> Response:
         troubles=[(trouble, _example(engine, trouble)) for trouble in troubles[:_MOST_TROUBLES]],
         more_troubles=len(troubles[_MOST_TROUBLES:]),
         worker_is_silent=not facts.worker_seen_at or facts.now - facts.worker_seen_at > _WORKER_IS_SILENT_AFTER,
-        watchdog_is_stale=engine.health().is_stale,
+        health=engine.health(),
     )
 
 

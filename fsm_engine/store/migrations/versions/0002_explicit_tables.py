@@ -187,6 +187,8 @@ def _alter_alerts() -> None:
     with op.batch_alter_table("fsm_alerts", table_kwargs={"sqlite_autoincrement": True}) as alerts:
         alerts.alter_column("instance_uid", nullable=True)
         alerts.add_column(sa.Column("schedule", sa.Text))
+    op.add_column("fsm_sinks", sa.Column("seen_at", sa.BigInteger))
+    op.add_column("fsm_deliveries", sa.Column("failures", sa.Integer))
 
 
 def _renumber_undos_of_branches() -> None:
