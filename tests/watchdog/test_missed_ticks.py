@@ -55,11 +55,30 @@ def test_acknowledging_only_silences_it(engine, clock, messages):
     assert (engine.alerts(), again.acknowledged_at, told(messages)) == ([again], None, [(1, False)] * 2)
 
 
+def test_ticks_that_wait_their_turn_are_not_missed(engine, clock):
+    register(
+        engine, {"wait": {"on": {"go": "done"}}}, schedule={"cron": HOURLY, "missed": "all", "overlap": "skip"}
+    )
+    engine.run_until_idle()
+    clock.advance("5h5m")
+    engine.run_until_idle()
+    assert (engine.instances().count(), engine.run_watchdog()) == (1, [])
+
+
+def test_a_schedule_that_is_rolled_back_misses_nothing(engine, clock):
+    schedule(engine, [])
+    schedule(engine)
+    clock.advance("2h")
+    assert len(engine.run_watchdog()) == 1
+    schedule(engine, [])
+    assert (engine.run_watchdog(), engine.alerts()) == ([], [])
+
+
 def test_each_schedule_has_its_alert_until_it_is_gone(engine, make_engine, clock, messages):
     schedule(engine, [HOURLY, {"cron": HOURLY, "timezone": "Europe/Paris"}])
     clock.advance("2h")
     assert (len(make_engine().run_watchdog()), engine.run_watchdog()) == (2, [])
-    execute(engine, "DELETE FROM fsm_schedules")
+    schedule(engine, [])
     assert (engine.run_watchdog(), engine.alerts(), told(messages)) == ([], [], [(2, False), (2, True)])
 
 

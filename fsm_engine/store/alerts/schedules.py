@@ -7,10 +7,10 @@ import sqlalchemy as sa
 from fsm_engine.clock import Micros
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.tables import ALERTS, SCHEDULES, StoredAlert
+from fsm_engine.store.writes.schedules import IS_IN_FORCE
 
 _s = SCHEDULES.c
-_due_at = _s.next_at
-_DUE = sa.select(_s.process, _s.key, _s.revision, _due_at).where(_due_at <= sa.bindparam("now"))
+_DUE = sa.select(_s.process, _s.key, _s.revision, _s.next_at).where(_s.next_at <= sa.bindparam("now"), IS_IN_FORCE)
 _ALERTS = sa.select(ALERTS).where(ALERTS.c.instance_uid.is_(None))
 
 
