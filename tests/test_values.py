@@ -111,7 +111,7 @@ def test_other_types_become_values_on_the_way_in(value, expected):
         ([10**4000], "too many digits"),
         ({"a": "\ud800"}, r"it\.a: .*lone surrogate"),
         ({"\udc00": 1}, "lone surrogate"),
-        ({1: "a", "1": "b"}, "two keys both read '1'"),
+        ({1: "a", "1": "b"}, "two of its keys read alike"),
         (object(), "type object cannot be stored"),
         (b"\xff", "type bytes cannot be stored"),
         (iter([1]), "make it a list"),

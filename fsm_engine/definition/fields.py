@@ -1,6 +1,7 @@
 """Field tables, compiled to pydantic models that guard inputs and event data."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
+from contextlib import suppress
 from datetime import date, datetime, time
 from decimal import Decimal
 from typing import Annotated, Any
@@ -16,16 +17,24 @@ from pydantic import (
     WrapValidator,
     create_model,
 )
-from pydantic_core import ErrorDetails, SchemaError
+from pydantic_core import ErrorDetails, PydanticKnownError, SchemaError
 
 from fsm_engine.clock import parse_time
 from fsm_engine.definition.schema import FieldSpec
 from fsm_engine.errors import InvalidInput
 from fsm_engine.limits import Limits
 from fsm_engine.support.text import did_you_mean, listing
-from fsm_engine.values import Value, admit
+from fsm_engine.values import Value, admit, kind_of
+from fsm_engine.values.kinds import is_field_name, show_key
 
 _MOST_REPORTED = 20
+# The parts of pydantic's messages that come from the hint. Any other may come from the value.
+_OF_THE_HINT = {
+    *("gt", "ge", "lt", "le", "multiple_of", "max_digits", "decimal_places", "whole_digits", "pattern"),
+    *("min_length", "max_length", "actual_length", "field_type", "class", "class_name", "discriminator"),
+    *("expected", "expected_schemes", "expected_version"),
+}
+_UNKNOWN_KEY = ("extra_forbidden", "unexpected_keyword_argument")
 
 
 def _not_a_bool(value: object) -> object:
@@ -86,18 +95,19 @@ class FieldTable:
         self._fields = fields
         self._adapter: TypeAdapter[Any] | None = None if fields is None else TypeAdapter(_object(fields))
 
-    def validate(self, data: object, what: str, limits: Limits) -> dict[str, Value]:
-        """The typed value, or InvalidInput naming each field at fault."""
+    def validate(self, data: object, what: str, limits: Limits, *, quoting: bool = True) -> dict[str, Value]:
+        """The typed value, or InvalidInput naming each field at fault. Only its giver may get a `quoting` one."""
         value = admit({} if data is None else data, what, limits)
         if not isinstance(value, dict):
-            raise InvalidInput(f"{what} must be an object with named fields, not {value!r:.60}")
+            got = f"{value!r:.60}" if quoting else kind_of(value)
+            raise InvalidInput(f"{what} must be an object with named fields, not {got}")
         if self._adapter is None:
             return value
         try:
             return dict(admit(self._adapter.validate_python(value), what, limits))
         except ValidationError as error:
             details = error.errors(include_url=False)[:_MOST_REPORTED]
-            raise InvalidInput("\n".join(self._describe(what, detail) for detail in details)) from None
+            raise InvalidInput("\n".join(self._describe(what, detail, quoting) for detail in details)) from None
 
     def revalidate(self, stored: dict[str, Value], patch: dict[str, Value], limits: Limits) -> dict[str, Value]:
         """An input with a patch. The fields that only an earlier revision declared are kept as they are."""
@@ -105,15 +115,22 @@ class FieldTable:
         current = {key: value for key, value in stored.items() if key not in retired}
         return dict(admit(self.validate(current | patch, "input", limits) | retired, "input", limits))
 
-    def _describe(self, what: str, detail: ErrorDetails) -> str:
+    def _describe(self, what: str, detail: ErrorDetails, quoting: bool) -> str:
         place = what + show_location(detail["loc"])
         if detail["type"] == "missing":
             return f"{place}: this field is required"
         if detail["type"] == "extra_forbidden":
             known = list(fields_at(self._fields, detail["loc"][:-1]) or ())
             hint = did_you_mean(str(detail["loc"][-1]), known) or f"; the fields are: {listing(known)}"
+            if not quoting:
+                place = what + show_location(detail["loc"][:-1]) + show_key(detail["loc"][-1])
             return f"{place}: unknown field{hint}"
-        return f"{place}: {explain(detail)}"
+        if quoting:
+            return f"{place}: {explain(detail)}"
+        if detail["type"] == "value_error" and (spec := field_at(self._fields, detail["loc"])):
+            wanted = f"one of {listing(map(str, spec.enum))}" if spec.enum else f"a valid {spec.type}"
+            return f"{place}: should be {wanted} (got {kind_of(detail['input'])})"
+        return f"{place}: {explain_unquoted(detail)}"
 
 
 def fields_at(
@@ -141,8 +158,37 @@ def explain(detail: ErrorDetails) -> str:
         return detail["msg"].removeprefix("Value error, ")
     if detail["type"] in ("model_type", "dict_type"):
         return f"should be a mapping, not {detail['input']!r:.60}"
-    message = detail["msg"].removeprefix("Input ")
-    return f"{message[0].lower()}{message[1:]} (got {detail['input']!r:.60})"
+    return f"{_as_clause(detail['msg'])} (got {detail['input']!r:.60})"
+
+
+def explain_unquoted(detail: ErrorDetails) -> str:
+    """The same for a message that may be stored, logged or sent: it names only the kind of the value."""
+    kind, context, got = detail["type"], detail.get("ctx", {}), kind_of(detail["input"])
+    if kind == "missing":
+        return "this field is required"
+    if kind in ("model_type", "dict_type"):
+        return f"should be a mapping, not {got}"
+    if context.keys() <= _OF_THE_HINT:
+        # Worded anew, since a validator may put its own text under any name.
+        with suppress(KeyError, TypeError):
+            message = PydanticKnownError(kind, context or None).message()  # type: ignore[arg-type]
+            return f"{_as_clause(message)} (got {got})"
+    check = "its validator" if kind in ("value_error", "assertion_error") else f"the check `{kind:.60}`"
+    return f"{check} refuses it (got {got})"
+
+
+def show_declared(detail: ErrorDetails, names: Container[object]) -> str:
+    """Its location, without the keys of a mapping, which may be data."""
+    shown = []
+    for key in detail["loc"]:
+        is_misspelt = detail["type"] in _UNKNOWN_KEY and key is detail["loc"][-1] and is_field_name(key)
+        shown.append(show_location((key,)) if isinstance(key, int) or key in names or is_misspelt else "[...]")
+    return "".join(shown)
+
+
+def _as_clause(message: str) -> str:
+    message = message.removeprefix("Input ")
+    return message[:1].lower() + message[1:]
 
 
 def check_field(spec: FieldSpec) -> None:

@@ -6,13 +6,14 @@ from contextlib import suppress
 from types import AsyncGeneratorType, GeneratorType, ModuleType, SimpleNamespace
 from typing import Any, get_type_hints
 
-from pydantic import ConfigDict, TypeAdapter, ValidationError
+from pydantic import ValidationError
 
-from fsm_engine.definition.fields import explain, show_location
+from fsm_engine.definition.fields import explain, explain_unquoted, show_declared, show_location
 from fsm_engine.errors import InvalidInput
 from fsm_engine.steps import PermanentError, is_transactional, marked_steps
 from fsm_engine.support.text import did_you_mean
 from fsm_engine.values import Value, copy_value
+from fsm_engine.values.hints import Hint
 
 Steps = Mapping[str, Callable[..., Any]] | ModuleType
 
@@ -74,24 +75,28 @@ class StepFunction:
             if code is getattr(inspect.unwrap(getattr(self.function, "func", self.function)), "__code__", None):
                 raise InvalidStep(f"the step {self.name!r} {_NEVER_RUNS}")
 
-    def convert(self, name: str, value: Value) -> Any:
-        """Raises InvalidArguments."""
-        adapter = self._adapters.get(name)
+    def convert(self, name: str, value: Value, *, quoting: bool = True) -> Any:
+        """Raises InvalidArguments, which must not be `quoting` the value if it may be stored."""
+        hint = self._adapters.get(name)
+        if hint is None:
+            return copy_value(value)
         try:
-            return adapter.validate_python(copy_value(value)) if adapter else copy_value(value)
+            return hint.read(value)
         except ValidationError as error:
             [first, *_] = error.errors(include_url=False)
-            place = name + show_location(first["loc"])
-            raise InvalidArguments(f"the argument {place} of {self.name!r}: {explain(first)}") from None
+            place = show_location(first["loc"]) if quoting else show_declared(first, hint.schema.names)
+            why = explain(first) if quoting else explain_unquoted(first)
         except Exception as error:
-            # A model's own validator may raise anything.
-            raise InvalidArguments(f"the argument {name} of {self.name!r}: {error!r:.200}") from error
+            # A model's own validator may raise anything, and say anything.
+            place, why = "", f"{error!r:.200}" if quoting else f"checking it raised {type(error).__name__}"
+        # Out here, so that it has no context to print.
+        raise InvalidArguments(f"the argument {name}{place} of {self.name!r}: {why}")
 
     def bind(self, args: Mapping[str, Value], *, takes_all: bool) -> dict[str, Any]:
         """The keywords to call it with. An undo or a lookup takes only the arguments that it names."""
         if misfits := self.misfits(args, takes_all=takes_all):
             raise InvalidArguments("; ".join(misfits))
-        return {name: self.convert(name, value) for name, value in args.items() if self.accepts(name)}
+        return {name: self.convert(name, args[name], quoting=False) for name in args if self.accepts(name)}
 
 
 def step_functions(steps: Steps | None) -> dict[str, StepFunction]:
@@ -106,14 +111,13 @@ def _is_generator_function(function: object) -> bool:
     return inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function)
 
 
-def _adapter(function: Callable[..., Any], parameter: inspect.Parameter) -> TypeAdapter[Any] | None:
+def _adapter(function: Callable[..., Any], parameter: inspect.Parameter) -> Hint | None:
     """None if there is no hint, or one that exists only for the type checker or that pydantic cannot enforce."""
     if parameter.annotation is parameter.empty:
         return None
     namespace = getattr(inspect.unwrap(getattr(function, "func", function)), "__globals__", {})
     # One hint at a time, so that one which cannot be resolved leaves the others enforced.
     holder = SimpleNamespace(__annotations__={"hint": parameter.annotation})
-    for config in None, ConfigDict(arbitrary_types_allowed=True):
-        with suppress(Exception):
-            return TypeAdapter(get_type_hints(holder, namespace, include_extras=True)["hint"], config=config)
+    with suppress(Exception):
+        return Hint(get_type_hints(holder, namespace, include_extras=True)["hint"])
     return None

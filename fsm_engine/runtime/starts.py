@@ -22,6 +22,7 @@ from fsm_engine.runtime.unit_of_work import UnitOfWork, apply
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.writes import used_ids
 from fsm_engine.values import Value
+from fsm_engine.values.sameness import is_same
 
 _BATCH = 500
 
@@ -148,14 +149,5 @@ def _require_same(
         if table is catalog.current(transaction, process):
             raise
         raise AlreadyExists(taken) from error
-    if not _same(input, existing.original_input):
+    if not is_same(input, existing.original_input, request.input):
         raise AlreadyExists(taken)
-
-
-def _same(left: Value, right: Value) -> bool:
-    """As `==`, except that true is not 1."""
-    if isinstance(left, dict) and isinstance(right, dict):
-        return left.keys() == right.keys() and all(_same(value, right[key]) for key, value in left.items())
-    if isinstance(left, list) and isinstance(right, list):
-        return len(left) == len(right) and all(map(_same, left, right))
-    return bool(left == right) and isinstance(left, bool) == isinstance(right, bool)

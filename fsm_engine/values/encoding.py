@@ -1,0 +1,85 @@
+"""Values as stored text, which keeps their types."""
+
+import json
+from collections.abc import Callable
+from datetime import date, datetime, timedelta
+from decimal import Decimal
+from typing import Any
+
+import orjson
+
+from fsm_engine.clock import span
+from fsm_engine.values.kinds import Value
+
+# In storage a typed value is {"$decimal": "19.90"}, and a user's own key "$x" is "$$x".
+_TAGS: dict[type, tuple[str, Callable[[Any], Value], Callable[[Any], Value]]] = {
+    Decimal: ("$decimal", str, Decimal),
+    date: ("$date", date.isoformat, date.fromisoformat),
+    datetime: ("$datetime", datetime.isoformat, datetime.fromisoformat),
+    timedelta: ("$microseconds", span, lambda count: timedelta(microseconds=count)),
+}
+_READERS = {tag: read for tag, _, read in _TAGS.values()}
+
+
+def encode(value: Value) -> str:
+    text = _to_json(value)
+    # Only text with a dollar key can be ambiguous, and finding that out is far cheaper than a walk.
+    return _to_json(_escaped(value)) if '"$' in text else text
+
+
+class Undecodable(ValueError):
+    """The stored text is damaged."""
+
+
+def decode(text: str) -> Value:
+    try:
+        return json.loads(text, object_hook=_untagged) if '"$' in text else json.loads(text)
+    except json.JSONDecodeError as error:
+        raise Undecodable(str(error)) from None
+    except (ValueError, TypeError, ArithmeticError):
+        # Python's own message would quote it.
+        raise Undecodable("a stored number, time or duration is malformed") from None
+
+
+def size_of(value: Value) -> int:
+    """What it counts toward `context_bytes`."""
+    return size_in(encode(value))
+
+
+def size_in(text: str) -> int:
+    """The same, from its stored text: the bytes of its JSON, without the tags around typed values."""
+    size = len(text) if text.isascii() else len(text.encode())
+    if '"$' in text:
+        size -= sum(text.count(f'{{"{tag}":') * len(f'{{"{tag}":}}') for tag in _READERS)
+        # A Decimal counts as a number does, with no quotes.
+        size -= 2 * text.count('{"$decimal":')
+    return size
+
+
+def _tagged(value: Value) -> dict[str, Value]:
+    tag, write, _ = _TAGS[type(value)]
+    return {tag: write(value)}
+
+
+def _to_json(value: Value) -> str:
+    try:
+        return orjson.dumps(value, _tagged, orjson.OPT_PASSTHROUGH_DATETIME).decode()
+    except TypeError:
+        # It is ten times as fast, but stops at integers of 64 bits and at 255 levels.
+        return json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=_tagged)
+
+
+def _escaped(value: Value) -> Value:
+    if type(value) is dict:
+        return {f"${key}" if key[:1] == "$" else key: _escaped(item) for key, item in value.items()}
+    if type(value) is list:
+        return [_escaped(item) for item in value]
+    return value
+
+
+def _untagged(mapping: dict[str, Value]) -> Value:
+    if len(mapping) == 1:
+        [(key, item)] = mapping.items()
+        if key in _READERS:
+            return _READERS[key](item)
+    return {key.removeprefix("$"): item for key, item in mapping.items()}

@@ -1,0 +1,217 @@
+"""A model, a dataclass or a container comes back equal under its own hint, or is refused by name."""
+
+import dataclasses
+import itertools
+import os
+import subprocess
+import sys
+from collections.abc import Iterable, Sequence
+from datetime import UTC, date, datetime, timedelta, timezone
+from decimal import Decimal
+from pathlib import Path
+from typing import Annotated
+from zoneinfo import ZoneInfo
+
+import pytest
+from pydantic import Field, PlainSerializer, SecretStr, StrictInt, ValidationError
+
+from fsm_engine import AlreadyExists, Definition, DefinitionError, InvalidInput, State
+from fsm_engine.definition.signatures import InvalidArguments, StepFunction
+from fsm_engine.values import admit
+from tests.support import objects
+from tests.support.objects import CARRIED, ON, REFUSED, Options, Quote, holding, model
+from tests.support.processes import register, run
+from tests.support.routes import EVERY_ROUTE, arrivals, under
+
+
+def with_hint(case):
+    return case if type(case) is tuple else (case, type(case))
+
+
+@pytest.mark.parametrize("name", CARRIED)
+def test_it_comes_back_under_its_own_hint(name):
+    value, hint = with_hint(CARRIED[name])
+    assert under(hint, value) == value
+
+
+def test_it_comes_back_by_every_route(engine):
+    values, hints = zip(*map(with_hint, CARRIED.values()), strict=True)
+    assert arrivals(engine, values, tuple[hints]) == dict.fromkeys(EVERY_ROUTE, values)
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_what_would_come_back_changed_is_refused_by_name(name):
+    value, message = REFUSED[name]
+    with pytest.raises(InvalidInput, match=f"^it{message}"):
+        admit(value, "it")
+
+
+def test_a_secret_is_refused_on_every_route(engine):
+    secret, advice = {"key": SecretStr("x")}, r"\.key: a secret is never stored.*resources"
+    states = {"a": {"run": "leak", "next": "b"}, "b": {"on": {"go": {"to": "done", "set": {"v": 1}}}}}
+    failed = run(engine, states, {"leak": lambda: secret})
+    assert failed.error.type == "InvalidResult"
+    assert failed.error.message.startswith("the result.key: a secret")
+    for give in (
+        lambda: engine.start("p", secret),
+        lambda: engine.send("i", "go", secret),
+        lambda: engine.resume("i", result=secret),
+        lambda: engine.repair("i", vars={"v": secret}),
+        lambda: engine.repair("i", input=secret),
+    ):
+        with pytest.raises(InvalidInput, match=advice):
+            give()
+    with pytest.raises(DefinitionError, match=advice):
+        register(engine, {"a": {"end": "completed", "output": secret}})
+    with pytest.raises(ValidationError, match=advice):
+        Definition(name="q", initial="a", states={"a": State(end="completed", output=secret)})
+
+
+def test_expressions_read_a_model_as_it_writes_itself():
+    assert admit(Quote(discountCents=500), "it") == {"discount_cents": 500, "is_free": True}
+    assert admit(objects.TwoWays(**{"in": 3}), "it") == {"out": 3}
+    assert admit(holding(Annotated[date, PlainSerializer(str)], date(2030, 1, 2)), "it") == {"x": "2030-01-02"}
+    assert admit(CARRIED["json"], "it") == {"a": {"n": 1}, "b": "s", "c": {"dry_run": True}}
+
+
+@pytest.mark.parametrize(
+    ("hint", "given", "expected"),
+    [
+        (Options, {"dryRun": True}, ON),
+        (Options, {"dry_run": True}, ON),
+        (Options, {"dry_run": False, "dryRun": True}, ON),
+        (Sequence[objects.WithInit], [{"dry_run": True}], [objects.WithInit(dryRun=True)]),
+        (objects.Contested, {"uuid": "new", "id": "old"}, objects.Contested(uuid="new", id="old")),
+        (objects.Contested, {"legacy_id": "old"}, objects.Contested(id="old")),
+        (objects.Contested, {"id": "old"}, objects.Contested(id="old")),
+        (objects.Paths, {"town": "Bonn", "first": "a"}, objects.Paths.model_construct(city="Bonn", first="a")),
+        (objects.Row, {"rowId": str(objects.ID)}, {"row_id": objects.ID}),
+        (dict[str, bool] | Options, {"dry_run": True}, {"dry_run": True}),
+        (Options | dict[str, int], {"dry_run": True, "other": "x"}, ON),
+    ],
+)
+def test_a_plain_mapping_may_have_names_or_aliases(hint, given, expected):
+    assert under(hint, given) == expected
+
+
+@pytest.mark.parametrize(
+    ("hint", "given"),
+    [
+        (StrictInt, "5"),
+        (StrictInt | tuple[int], "5"),
+        (model(config={"strict": True}, x=tuple[int]), {"x": ["5"]}),
+        (model(config={"strict": True}, x=tuple[int]), {"x": [True]}),
+        (Quote, {"discount": 500}),
+    ],
+)
+def test_a_hint_is_no_less_strict_than_it_says(hint, given):
+    with pytest.raises(InvalidArguments):
+        under(hint, given)
+
+
+def test_what_was_never_validated_is_stored_as_it_is_and_converted_like_any_argument():
+    @dataclasses.dataclass
+    class Loose:
+        count: int
+
+    assert under(Loose, Loose("5")) == Loose(5)
+    assert admit(Loose(None), "it") == {"count": None}
+    with pytest.raises(InvalidArguments, match=r"x\.count"):
+        under(Loose, Loose(None))
+    assert admit(model(a=(Path, "/a"), b=(Sequence[int], ()))(), "it") == {"a": "/a", "b": []}
+
+
+def test_a_lock_that_a_model_makes_for_itself_is_no_data():
+    assert admit(objects.Private(), "it") == {}
+
+
+@pytest.mark.parametrize("fold", [0, 1])
+def test_a_time_in_the_hour_that_repeats_keeps_its_moment(fold):
+    moment = datetime(2030, 11, 3, 1, 30, fold=fold, tzinfo=ZoneInfo("America/New_York"))
+    given = holding(dict[datetime, set[datetime]], {moment: {moment}})
+    [(key, [member])] = under(type(given), given).x.items()
+    assert key == member == datetime(2030, 11, 3, 5 + fold, 30, tzinfo=UTC)
+
+
+def test_an_endless_field_is_refused():
+    with pytest.raises(InvalidInput, match=r"it\.x: .*make it a list"):
+        admit(holding(Iterable[int], itertools.count()), "it")
+
+
+def test_unions_within_unions_are_followed_once():
+    deep = {"sub_trees": []}
+    for _ in range(12):
+        deep = {"sub_trees": [deep]}
+    assert under(objects.Tree, deep).model_dump() == deep
+
+
+def test_a_model_may_name_one_that_is_defined_after_the_step_is_registered():
+    early = model(x="Later")
+
+    def step(x: early): ...
+
+    function = StepFunction("step", step)
+    early.model_rebuild(_types_namespace={"Later": Annotated[int, Field(gt=0)]})
+    assert function.bind({"x": {"x": "1"}}, takes_all=True) == {"x": early(x=1)}
+
+
+START_WITH_SETS = """
+import sys
+from pydantic import BaseModel
+from fsm_engine import Engine
+
+class Order(BaseModel):
+    tags: set[str]
+
+words = set("abcdefgh")
+with Engine(sys.argv[1], notify=[]) as engine:
+    states = {"a": {"end": "completed", "output": words}}
+    engine.register({"name": "p", "initial": "a", "states": states}, {})
+    given = {"order": Order(tags=words), "mixed": {*words, None, 1, (2, "x"), frozenset(words)}}
+    print(engine.start("p", given, id="same").revision, engine.start("p", given).input)
+"""
+
+
+def test_sets_are_stored_alike_in_every_process(engine, url):
+    def start(seed):
+        command, env = [sys.executable, "-c", START_WITH_SETS, url], os.environ | {"PYTHONHASHSEED": seed}
+        return subprocess.run(command, env=env, stdout=subprocess.PIPE, text=True, check=True).stdout
+
+    first = start("1")
+    assert first.startswith(f"1 {{'order': {{'tags': {list('abcdefgh')}}}")
+    assert start("2") == first
+
+
+NOON = datetime(2030, 1, 1, 12, tzinfo=UTC)
+
+
+@pytest.mark.parametrize(
+    ("pairs", "are_equal"),
+    [
+        (
+            [
+                ({"a": 1, "b": 2}, {"b": 2, "a": 1}),
+                (Decimal("1.0"), Decimal("1.00")),
+                (NOON, NOON.astimezone(timezone(timedelta(hours=2)))),
+                ({(Decimal("1.0"), "b"), (Decimal("1"), "a")}, {(Decimal("1"), "b"), (Decimal("1.00"), "a")}),
+                # As the first release stored sets: in any order.
+                (["b", "c", "a"], {"a", "b", "c"}),
+                ({"x": [["b", "a"]]}, holding(list[set[str]], [{"a", "b"}])),
+                ({"2": [3, 1], "1": [1]}, {1: [1], 2: {1, 3}}),
+                ([["c"], ["b", "a"]], {frozenset("ab"), frozenset("c")}),
+            ],
+            True,
+        ),
+        ([([1, 2], [2, 1]), ([[2, 1]], {(1, 2)}), ([1, 1, 2], {1, 2}), ([1], {True}), ([], {})], False),
+    ],
+    ids=["equal", "unequal"],
+)
+def test_a_repeated_start_is_refused_only_if_its_input_differs(engine, pairs, are_equal):
+    register(engine, {"a": {"end": "completed"}})
+    for number, (first, again) in enumerate(pairs):
+        started = engine.start("p", {"x": first}, id=str(number))
+        if are_equal:
+            assert engine.start("p", {"x": again}, id=started.id) == started
+        else:
+            with pytest.raises(AlreadyExists):
+                engine.start("p", {"x": again}, id=started.id)
