@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from fsm_engine.definition.exits import Kind
-from fsm_engine.definition.expressions.operations import kind_of
 from fsm_engine.definition.expressions.templates import ExpressionError
 from fsm_engine.machine.branches import orders
 from fsm_engine.machine.commands import cancel
@@ -15,7 +14,7 @@ from fsm_engine.machine.lifecycle import Phase
 from fsm_engine.machine.steps import undo
 from fsm_engine.machine.table import Transition
 from fsm_engine.models import Trigger
-from fsm_engine.values import Value, size_of
+from fsm_engine.values import Value, kind_of, size_of
 
 
 class Assignment(NamedTuple):

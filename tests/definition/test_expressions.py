@@ -98,7 +98,7 @@ FAILURES = {
     "(-1) ** 0.5": "not a real number",
     "1e308 * 10": "out of range",
     "float('nan')": "out of range",
-    "int('x')": "'x' is not a whole number",
+    "int('x')": "the text is not a whole number",
     "decimal('1,5')": "is not a number",
     "decimal(null)": "cannot make a number of null",
     "len(null)": "len() needs a list",

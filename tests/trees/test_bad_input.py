@@ -13,11 +13,11 @@ NOTHING = machine(go={"next": "done"})
 @pytest.mark.parametrize(
     ("given", "error", "cause"),
     [
-        ({"rows": "abc"}, "NotAList", "needs a list, but it got text: 'abc'"),
+        ({"rows": "abc"}, "NotAList", "needs a list, but it got text"),
         ({"rows": {"a": 1}}, "NotAList", "needs a list"),
         ({"rows": None}, "NotAList", "needs a list"),
-        ({"join": 3}, "QuorumTooLarge", "needs 3 to complete, but it has 2"),
-        ({"rows": [], "join": "any"}, "QuorumTooLarge", "but it has 0"),
+        ({"join": 3}, "QuorumTooLarge", "needs more branches than the 2 that it has"),
+        ({"rows": [], "join": "any"}, "QuorumTooLarge", "than the 0 that it has"),
         ({"join": 0}, "ExpressionError", "`join` must be a whole number from 1"),
         ({"most": "2"}, "ExpressionError", "`max_parallel` must be a whole number from 1"),
         ({"rows": [1, 2, 3, 4]}, "TooManyBranches", "has 4 items; the limit is 3"),

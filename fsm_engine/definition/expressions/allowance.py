@@ -2,6 +2,7 @@
 
 from decimal import Decimal
 
+from fsm_engine.definition.expressions.operations import Unfit
 from fsm_engine.values import Value
 
 # A character of text costs one. The rest are in rough proportion to the time that they take.
@@ -17,7 +18,7 @@ class Allowance:
     def spend(self, cost: int) -> None:
         self._left -= cost
         if self._left < 0:
-            raise RuntimeError("the expression does too much work; move it into a step")
+            raise Unfit("the expression does too much work; move it into a step")
 
     def spend_on(self, *values: Value) -> None:
         """Pay for reading each value in full. A part that appears twice is paid for twice."""

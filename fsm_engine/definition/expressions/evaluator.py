@@ -14,9 +14,11 @@ import simpleeval
 
 from fsm_engine.definition.expressions import allowance
 from fsm_engine.definition.expressions.grammar import COMPREHENSIONS, CONSTANTS, ExpressionError, names_in
-from fsm_engine.definition.expressions.operations import FUNCTIONS, OPERATORS, as_text, kind_of
+from fsm_engine.definition.expressions.operations import FUNCTIONS, OPERATORS, Unfit, as_text
+from fsm_engine.errors import InvalidInput
 from fsm_engine.support.text import did_you_mean
-from fsm_engine.values import Value
+from fsm_engine.values import Value, kind_of
+from fsm_engine.values.kinds import is_field_name
 
 _DATE_PARTS = ("year", "month", "day", "weekday")
 _TIME_PARTS = (*_DATE_PARTS, "hour", "minute")
@@ -79,7 +81,7 @@ class _Evaluator(simpleeval.EvalWithCompoundTypes):  # type: ignore[misc]
                         error.reads |= names_in(generator.iter)
             raise
         except Exception as error:
-            raise ExpressionError(_cause(error), names_in(node)) from None
+            raise ExpressionError(_cause(error, node), names_in(node)) from None
         return value
 
     def _eval_tuple(self, node: ast.Tuple) -> Value:
@@ -94,7 +96,7 @@ class _Evaluator(simpleeval.EvalWithCompoundTypes):  # type: ignore[misc]
             if type(key) is not str and key not in mapping:
                 alike[hash(key)] += 1
                 if alike[hash(key)] > _MOST_KEYS_OF_ONE_HASH:
-                    raise ValueError("too many of the keys share a hash; make text of them with str()")
+                    raise Unfit("too many of the keys share a hash; make text of them with str()")
             mapping[key] = value
         return mapping
 
@@ -102,22 +104,23 @@ class _Evaluator(simpleeval.EvalWithCompoundTypes):  # type: ignore[misc]
         if node.id in CONSTANTS:
             return CONSTANTS[node.id]
         if node.id not in self.names:
-            raise NameError(f"unknown name {node.id!r}")
+            raise Unfit(f"unknown name {node.id!r}")
         return self.names[node.id]
 
     def _eval_attribute(self, node: ast.Attribute) -> Value:
         owner = self._eval(node.value)
         if isinstance(owner, date) and node.attr in (_TIME_PARTS if type(owner) is datetime else _DATE_PARTS):
             return owner.weekday() if node.attr == "weekday" else getattr(owner, node.attr)
-        return _field(owner, node.attr, node.value)
+        return _field(owner, node.attr, node)
 
     def _eval_subscript(self, node: ast.Subscript) -> Value:
         owner, key = self._eval(node.value), self._eval(node.slice)
         if not isinstance(owner, str | list) or isinstance(key, str):
             self._allowance.spend_on(key)
-            return _field(owner, key, node.value)
+            return _field(owner, key, node)
         if isinstance(key, int) and not -len(owner) <= key < len(owner):
-            raise IndexError(f"{ast.unparse(node.value)} has {len(owner)} elements, so there is no [{key}]")
+            position = ast.unparse(node.slice)
+            raise Unfit(f"{ast.unparse(node.value)} has {len(owner)} elements, so there is no [{position:.60}]")
         return owner[key]
 
     def _eval_joinedstr(self, node: ast.JoinedStr) -> str:
@@ -130,8 +133,11 @@ class _Evaluator(simpleeval.EvalWithCompoundTypes):  # type: ignore[misc]
             value = repr(value) if is_quoted else as_text(value)
         layout = self._eval(node.format_spec) if node.format_spec else ""
         if len(layout) > _LONGEST_FORMAT or re.search(r"\d{4}", layout):
-            raise ValueError("the format is too long or too wide")
-        return format(value, layout) if layout else as_text(value)
+            raise Unfit("the format is too long or too wide")
+        try:
+            return format(value, layout) if layout else as_text(value)
+        except ValueError:
+            raise Unfit(f"the format does not suit {kind_of(value)}") from None
 
 
 def _builds(node: ast.AST) -> bool:
@@ -154,21 +160,30 @@ def _read_in_full(operation: object, operands: tuple[Value, ...]) -> tuple[Value
     return operands
 
 
-def _cause(error: Exception) -> str:
+def _cause(error: Exception, node: ast.AST) -> str:
+    """It may be stored, logged or sent, so it quotes no value."""
     if isinstance(error, ZeroDivisionError):
         return "division by zero"
     if isinstance(error, OverflowError | decimal.Overflow):
         return "the result is out of range"
-    return "the result is not a number" if isinstance(error, decimal.DecimalException) else str(error)
+    if isinstance(error, decimal.DecimalException):
+        return "the result is not a number"
+    # Python's TypeErrors name only types.
+    if isinstance(error, Unfit | TypeError | InvalidInput):
+        return str(error)
+    return f"`{ast.unparse(node):.60}` fails on these values ({type(error).__name__})"
 
 
-def _field(owner: Value, key: Any, node: ast.AST) -> Value:
-    if not isinstance(owner, dict):
-        raise TypeError(f"{ast.unparse(node)} is {kind_of(owner)}, which has no field {key!r:.60}")
-    if key not in owner:
-        hint = did_you_mean(str(key), map(str, owner)) if len(owner) <= 1000 else ""
-        raise LookupError(f"{ast.unparse(node)} has no field {key!r:.60}{hint}")
-    return owner[key]
+def _field(owner: Value, key: Any, node: ast.Attribute | ast.Subscript) -> Value:
+    if isinstance(owner, dict) and key in owner:
+        return owner[key]
+    field, hint = f"{key!r:.60}", ""
+    if isinstance(node, ast.Subscript) and not isinstance(node.slice, ast.Constant):
+        field = f"by the name that `{ast.unparse(node.slice):.60}` gives"
+    elif isinstance(owner, dict) and len(owner) <= 1000:
+        hint = did_you_mean(str(key), filter(is_field_name, owner))
+    which = "" if isinstance(owner, dict) else f" is {kind_of(owner)}, which"
+    raise Unfit(f"{ast.unparse(node.value)}{which} has no field {field}{hint}")
 
 
 _per_thread = threading.local()

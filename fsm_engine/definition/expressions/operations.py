@@ -10,7 +10,7 @@ import itertools
 import math
 import operator
 from collections.abc import Callable
-from datetime import date, datetime, timedelta, timezone
+from datetime import MAXYEAR, MINYEAR, date, datetime, timedelta, timezone
 from decimal import Decimal, InvalidOperation
 from functools import reduce
 from typing import Any
@@ -20,22 +20,11 @@ from fsm_engine.clock import parse_time
 from fsm_engine.definition.cron import valid_timezone
 from fsm_engine.durations import parse_duration, show_duration
 from fsm_engine.limits import DEFAULT_LIMITS, MIB
-from fsm_engine.values import LONGEST_INTEGER_BITS, Value, admit, admit_with_size, has_too_many_digits
+from fsm_engine.values import LONGEST_INTEGER_BITS, Value, admit, admit_with_size, has_too_many_digits, kind_of
 
 _LONGEST_REPETITION = MIB
 _MOST_DIGITS = 1_000
 _NUMBERS = (int, float, Decimal)
-_KINDS: dict[type, str] = {
-    type(None): "null",
-    bool: "true or false",
-    str: "text",
-    **dict.fromkeys(_NUMBERS, "a number"),
-    date: "a date",
-    datetime: "a time",
-    timedelta: "a duration",
-    dict: "a mapping",
-    list: "a list",
-}
 _CONVERSIONS: dict[type, str] = {
     **dict.fromkeys(_NUMBERS, "int() or decimal()"),
     **dict.fromkeys((date, datetime), "datetime()"),
@@ -45,8 +34,28 @@ _CONVERSIONS: dict[type, str] = {
 Binary = Callable[[Any, Any], Any]
 
 
-def kind_of(value: Value) -> str:
-    return _KINDS.get(type(value), "a value")
+class Unfit(ValueError):
+    """Its message quotes no value, as one of Python's own may."""
+
+
+def as_time(value: Value) -> datetime:
+    try:
+        return parse_time(value)
+    except ValueError:
+        advice = "write it year first, as 2030-12-31 or 2030-12-31T09:30:00Z"
+        raise Unfit(f"{_named(value)} is not a date or time: {advice}") from None
+
+
+def as_duration(value: Value) -> timedelta:
+    try:
+        return parse_duration(value)
+    except ValueError:
+        advice = "write it as 30s, 5m, 1h30m, 3 days or PT5M; months and years vary in length, so use add_months"
+        raise Unfit(f"{_named(value)} is not a duration between zero and 1,000 years: {advice}") from None
+
+
+def _named(value: Value) -> str:
+    return "the text" if type(value) is str else f"the value, which is {kind_of(value)},"
 
 
 def _alike(left: Value, right: Value) -> tuple[Value, Value]:
@@ -78,8 +87,7 @@ def _comparison(compare: Binary) -> Binary:
         for text, other in (left, right), (right, left):
             if type(text) is str and type(other) in _CONVERSIONS:
                 raise TypeError(
-                    f"cannot compare the text {text!r:.40} with {kind_of(other)}; "
-                    f"convert it with {_CONVERSIONS[type(other)]}"
+                    f"cannot compare text with {kind_of(other)}; convert it with {_CONVERSIONS[type(other)]}"
                 )
         try:
             return compare(*_alike(left, right))
@@ -124,7 +132,7 @@ def _multiply(left: Value, right: Value) -> Value:
         if isinstance(repeated, str | list) and isinstance(times, int):
             size = admit_with_size(repeated, "the repeated value", DEFAULT_LIMITS)[1]
             if size * times > _LONGEST_REPETITION:
-                raise ValueError("the repetition is too long")
+                raise Unfit("the repetition is too long")
     return left * right
 
 
@@ -137,7 +145,7 @@ def _power(base: Value, exponent: Value) -> Value:
         base, exponent = (+Decimal(each) if isinstance(each, int | Decimal) else each for each in (base, exponent))
     result = base**exponent
     if isinstance(result, complex):
-        raise ValueError("the result is not a real number")
+        raise Unfit("the result is not a real number")
     return result
 
 
@@ -213,7 +221,7 @@ def _converter(convert: Callable[[Any], Any], wanted: str) -> Callable[[Value], 
         try:
             return _bounded(convert(_bounded(value)))
         except (InvalidOperation, ValueError):
-            raise ValueError(f"{value!r:.40} is not {wanted}") from None
+            raise Unfit(f"{_named(value)} is not {wanted}") from None
 
     return converted
 
@@ -270,7 +278,7 @@ def _extreme(pick: Callable[..., Any]) -> Callable[..., Value]:
     def picked(first: Value, /, *others: Value, default: Value = ...) -> Value:
         items = [first, *others] if others else _elements(pick.__name__, first)
         if not items and default is ...:
-            raise ValueError(f"{pick.__name__}() of an empty list; give it `default=`")
+            raise Unfit(f"{pick.__name__}() of an empty list; give it `default=`")
         return pick(items, key=_order(items), default=default)
 
     return picked
@@ -280,8 +288,10 @@ def _add_months(moment: Value, months: int) -> date:
     if not isinstance(moment, date):
         raise TypeError(f"add_months() needs a date or a time, not {kind_of(moment)}")
     if not isinstance(months, int):
-        raise TypeError(f"add_months() needs a whole number of months, not {months!r:.40}")
+        raise TypeError(f"add_months() needs a whole number of months, not {kind_of(months)}")
     year, month = divmod(moment.year * 12 + moment.month - 1 + months, 12)
+    if not MINYEAR <= year <= MAXYEAR:
+        raise OverflowError
     day = min(moment.day, calendar.monthrange(year, month + 1)[1])
     return moment.replace(year=year, month=month + 1, day=day)
 
@@ -289,8 +299,12 @@ def _add_months(moment: Value, months: int) -> date:
 def _local(moment: Value, zone: str) -> datetime:
     if not isinstance(zone, str):
         raise TypeError(f"local() needs the name of a time zone, not {kind_of(zone)}")
-    # Given any other name, ZoneInfo would open a file or import a package by it.
-    there = parse_time(moment).astimezone(ZoneInfo(valid_timezone(zone)))
+    try:
+        # Given any other name, ZoneInfo would open a file or import a package by it.
+        known = valid_timezone(zone)
+    except ValueError:
+        raise Unfit("unknown time zone; use a name such as UTC or America/Sao_Paulo") from None
+    there = as_time(moment).astimezone(ZoneInfo(known))
     # A fixed offset, as in storage. Within one zone, Python compares and subtracts wall clocks, not moments.
     return there.replace(tzinfo=timezone(there.utcoffset() or timedelta(), there.tzname() or zone))
 
@@ -317,8 +331,8 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "int": _converter(int, "a whole number"),
     "float": _converter(float, "a number"),
     "decimal": _decimal,
-    "datetime": parse_time,
-    "duration": parse_duration,
+    "datetime": as_time,
+    "duration": as_duration,
     "add_months": _add_months,
     "local": _local,
     "get": _get,

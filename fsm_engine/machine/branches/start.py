@@ -6,7 +6,6 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from fsm_engine.definition.branches import EACH
-from fsm_engine.definition.expressions.operations import kind_of
 from fsm_engine.definition.expressions.templates import ExpressionError, Scope
 from fsm_engine.errors import InvalidInput
 from fsm_engine.machine.branches import inherited, orders
@@ -18,7 +17,7 @@ from fsm_engine.machine.instance import Context, Snapshot
 from fsm_engine.machine.table import FanOut, Table
 from fsm_engine.machine.triggers import Ended, Wake
 from fsm_engine.models import Trigger
-from fsm_engine.values import Value, admit
+from fsm_engine.values import Value, admit, kind_of
 
 _STARTS_PER_DECISION = 100
 _TRIES_PER_DECISION = 10_000
@@ -34,7 +33,7 @@ def open_join(draft: Draft, fan_out: FanOut) -> Join:
     needed = len(items) if quorum == "all" else 1 if quorum == "any" else _whole_number(quorum, "join")
     if needed > len(items):
         raise Halt.named(
-            "QuorumTooLarge", f"`join` of {state!r} needs {needed:,} to complete, but it has {len(items):,}"
+            "QuorumTooLarge", f"`join` of {state!r} needs more branches than the {len(items):,} that it has"
         )
     if items and _depth(draft) > deepest:
         raise Halt.named("TooDeep", f"{state!r} would nest children deeper than the limit of {deepest}")
@@ -61,7 +60,7 @@ def _items(draft: Draft, fan_out: FanOut, scope: Scope) -> list[Value]:
         return [name for name, guard in fan_out.guards.items() if guard is None or guard(scope)]
     items, limits, what = fan_out.items(scope), draft.table.limits, f"`for_each` of {draft.instance.state!r}"
     if not isinstance(items, list | tuple):
-        raise Halt.named("NotAList", f"{what} needs a list, but it got {kind_of(items)}: {items!r:.60}")
+        raise Halt.named("NotAList", f"{what} needs a list, but it got {kind_of(items)}")
     if len(items) > limits.branches:
         raise Halt.named("TooManyBranches", f"{what} has {len(items):,} items; the limit is {limits.branches:,}")
     try:
@@ -79,14 +78,15 @@ def _callee(draft: Draft, process: str) -> Table:
 
 def _childs_input(callee: Table, given: Value) -> dict[str, Value]:
     try:
-        return callee.input.validate(given, "input", callee.limits)
+        return callee.input.validate(given, "input", callee.limits, quoting=False)
     except InvalidInput as error:
         raise Halt.named("InvalidInput", f"cannot call {callee.process!r}: {error}") from None
 
 
 def _whole_number(value: Value, key: str) -> int:
     if type(value) is not int or value < 1:
-        raise ExpressionError(f"`{key}` must be a whole number from 1, not {value!r:.60}")
+        got = "a smaller one" if type(value) is int else kind_of(value)
+        raise ExpressionError(f"`{key}` must be a whole number from 1, not {got}")
     return value
 
 

@@ -3,9 +3,9 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-from fsm_engine.clock import Micros, parse_time, span, to_datetime, to_micros
+from fsm_engine.clock import Micros, span, to_datetime, to_micros
+from fsm_engine.definition.expressions.operations import Unfit, as_duration, as_time
 from fsm_engine.definition.expressions.templates import ExpressionError
-from fsm_engine.durations import parse_duration
 from fsm_engine.errors import InvalidInput
 from fsm_engine.machine import visits
 from fsm_engine.machine.branches.join import Met
@@ -51,9 +51,9 @@ def set_timers(draft: Draft) -> None:
 def time_of(alarm: Alarm, draft: Draft, start: Micros, **names: Value) -> Micros:
     value = alarm.time(draft.scope(**names))
     try:
-        moment = start + span(parse_duration(value)) if alarm.is_delay else to_micros(parse_time(value))
+        moment = start + span(as_duration(value)) if alarm.is_delay else to_micros(as_time(value))
         to_datetime(moment)
-    except (ValueError, OverflowError) as error:
+    except (Unfit, OverflowError) as error:
         raise ExpressionError(f"a timer's {'delay' if alarm.is_delay else 'time'}: {error}") from None
     return moment
 

@@ -34,8 +34,9 @@ def request(draft: Draft, **names: Value) -> tuple[str, dict[str, Value]]:
     key = node.key(draft.scope(**names))
     text = as_text(key)
     if key is None or not 0 < len(text) <= _LONGEST_KEY or not is_printable(text):
+        got = "null" if key is None else f"{len(text):,} characters" if is_printable(text) else "unprintable text"
         raise ExpressionError(
-            f"`{node.key.source}` gave {key!r:.60}, but a key is 1 to {_LONGEST_KEY} printable characters"
+            f"`{node.key.source}` gave {got}, but a key is 1 to {_LONGEST_KEY} printable characters"
         )
     return text, args
 
