@@ -13,7 +13,7 @@ from fsm_engine.machine.decision import Decision
 from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.lifecycle import UNDO_FAILED
 from fsm_engine.machine.triggers import BaseTrigger, Resume, Revise
-from fsm_engine.models import ABOUT_EFFECTS, BulkResult, FinishedStep
+from fsm_engine.models import ABOUT_EFFECTS, AlertKind, BulkResult, FinishedStep
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.follow_up import carry_on
 from fsm_engine.runtime.revising import decide_on_tree
@@ -103,7 +103,9 @@ class Bulk:
         kind = self.filter.get("alert")
         if kind not in (None, *ABOUT_EFFECTS):
             table = self.catalog.table_of(transaction, snapshot)
-            if not any(each.kind == kind and each.due <= transaction.now for each in concerns(table, snapshot)):
+            due = [each.due for each in concerns(table, snapshot) if each.kind == kind]
+            # In a surge, the alert of an error opens before it is due.
+            if not due or (min(due) > transaction.now and kind != AlertKind.ERROR):
                 raise InvalidTransition("it has recovered since its alert was opened")
 
 

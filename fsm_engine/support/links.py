@@ -3,7 +3,7 @@
 import os
 from urllib.parse import quote, urlencode
 
-from fsm_engine.models import ABOUT_EFFECTS
+from fsm_engine.models import ABOUT_EFFECTS, AlertKind
 
 DOTS_MARK = "\t"
 """A browser would take the name `.` or `..` for a move in the path, so it gets this ending, which no name has."""
@@ -28,8 +28,8 @@ def process(name: str) -> str:
 
 def cause(process: str, state: str, kind: str, error: str | None) -> str:
     """The instances that have an open alert of one cause."""
-    if kind in ABOUT_EFFECTS:
-        # They have moved on from that state, or ended.
+    if kind in (*ABOUT_EFFECTS, AlertKind.MISSED_TICK):
+        # They have moved on from that state, have ended, or were never started.
         return with_query("/alerts", process=process, state=state, kind=kind)
     return with_query(
         "/instances", process=process, state=state, alert=kind, error=error if kind == "error" else None

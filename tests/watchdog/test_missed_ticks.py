@@ -122,6 +122,7 @@ def test_the_monitor_the_api_and_the_metrics_show_it(engine, clock):
         for page in "/", "/alerts", "/alerts?process=p&state=begin&kind=missed_tick":
             assert "Tick missed" in (text := client.get(page).text)
             assert "no worker has started the tick" in text
+        assert "/alerts?process=p&amp;state=begin&amp;kind=missed_tick" in client.get("/").text
         assert 'fsm_open_alerts{kind="missed_tick",process="p"} 1.0' in client.get("/metrics").text
         [shown] = client.get("/api/v1/alerts?kind=missed_tick").json()["items"]
         assert (shown["id"], shown["instance_id"]) == (alert.id, None)

@@ -145,3 +145,9 @@ def test_nothing_is_stored_of_failures_until_there_is_one(engine):
     assert execute(engine, count) == [(0,)]
     engine.run_until_idle()
     assert execute(engine, count) == [(1,)]
+
+
+def test_a_bulk_command_by_alert_takes_those_of_a_surge(engine):
+    fail(engine, 10)
+    engine.run_watchdog()
+    assert engine.instances(alert="error").resume().changed == 10
