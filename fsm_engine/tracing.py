@@ -9,6 +9,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import TYPE_CHECKING, Any
 
+from fsm_engine.errors import InvalidInput
 from fsm_engine.support.masking import masked
 
 if TYPE_CHECKING:
@@ -93,8 +94,10 @@ def _record(span: Span, error: Exception) -> None:
     kind, message, stacktrace = type(error), "", ""
     # An exception that cannot be printed must still be the one that is raised.
     with suppress(Exception):
-        message = masked(str(error))
-        stacktrace = masked("".join(traceback.format_exception(error)))
+        # That one quotes the value, for the caller who gave it.
+        if not isinstance(error, InvalidInput):
+            message = masked(str(error))
+            stacktrace = masked("".join(traceback.format_exception(error)))
     name = f"{kind.__module__}.{kind.__qualname__}".removeprefix("builtins.")
     span.add_event(
         "exception", {"exception.type": name, "exception.message": message, "exception.stacktrace": stacktrace}

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 import typer
 
 from fsm_engine.errors import FsmError, InvalidInput
+from fsm_engine.support.masking import masked
 
 if TYPE_CHECKING:
     from fsm_engine.engine import Engine
@@ -50,5 +51,5 @@ def _imported(name: str) -> ModuleType:
     except (Exception, SystemExit) as error:
         frames = traceback.extract_tb(error.__traceback__)
         places = [f" ({frame.filename}:{frame.lineno})" for frame in frames if frame.name == "<module>"]
-        cause = f"{type(error).__name__}: {error}{places[-1] if places else ''}"
+        cause = f"{type(error).__name__}: {masked(str(error))}{places[-1] if places else ''}"
         raise InvalidInput(f"--app: cannot import {name}: {cause}") from None

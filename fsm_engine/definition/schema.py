@@ -48,6 +48,10 @@ def _value(value: object) -> Value:
         raise ValueError(str(error)) from None
 
 
+def _sorted_if_a_set(value: object) -> object:
+    return _value(value) if isinstance(value, set | frozenset) else value
+
+
 def _expression(value: object) -> object:
     if isinstance(value, bool):
         return str(value)
@@ -177,7 +181,7 @@ class FieldSpec(Part):
     default: Template = None
     """Makes the field optional."""
     description: str | None = None
-    enum: Annotated[list[Template], Field(min_length=1)] | None = None
+    enum: Annotated[list[Template], Field(min_length=1), BeforeValidator(_sorted_if_a_set)] | None = None
     gt: Template = None
     ge: Template = None
     lt: Template = None

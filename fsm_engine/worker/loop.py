@@ -172,9 +172,16 @@ class Loop:
         return self._settings.presence.seconds_left() if counts else math.inf
 
     def _renew_presence(self) -> None:
-        if self._seconds_to_presence() <= 0:
+        if self._seconds_to_presence() > 0:
+            return
+        self._must_look = True
+        try:
             self._settings.presence.renew(self._settings.lease)
-            self._must_look = True
+        except StorageError:
+            if self._failing_since is not None:
+                raise
+            # It is safe to repeat, and one lost reply must not end a run that has no work in hand yet.
+            self._settings.presence.renew(self._settings.lease)
 
     @property
     def _is_stalled(self) -> bool:

@@ -58,7 +58,7 @@ def _start(unit: UnitOfWork, table: Table, schedule: Schedule, id: str, tick: Mi
     moment, failure = to_datetime(tick), None
     try:
         given = compile_template(schedule.input)({"now": moment})
-        input = table.input.validate(given, "input", table.limits)
+        input = table.input.validate(given, "input", table.limits, quoting=False)
     except (ExpressionError, InvalidInput) as error:
         # There is no caller to refuse, so the instance starts in error, where the watchdog sees it.
         input, failure = {}, Failure.named(type(error).__name__, str(error))

@@ -30,7 +30,7 @@ def test_run_tells_of_a_caught_error(fsm):
 
 
 def test_without_a_folder_the_stored_revision_is_used(fsm, project):
-    fsm("start", "ticket")
+    fsm("worker", "--until-idle")
     shutil.rmtree(project)
     assert fsm("start", "ticket", "--json").json["revision"] == 1
     assert fsm("run", "ticket", "--json").json["state"] == "open"

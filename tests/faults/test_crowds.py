@@ -104,7 +104,7 @@ def test_18_claims_the_watchdog_and_counts_do_no_more_work_beside_a_long_history
     engine, make_engine
 ):
     originals = sized(200, 5_000)
-    given = {"now": 2**62, "most": 50, "steps": ["order/act"], "unreadable": [], "set_aside": []}
+    given = {"now": 2**62, "most": 50, **claims.Abilities(["order/act"], [])._asdict()}
     unfinished = sa.select(sa.func.count()).where(*filters.conditions({"finished": False}))
 
     def efforts():

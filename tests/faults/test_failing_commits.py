@@ -21,7 +21,8 @@ TWO_STEPS = {
 def test_each_commit_in_turn_fails_once(engine, monkeypatch, does_commit):
     work, begin = Script(), engine._database._begin
     register(engine, TWO_STEPS, {"work": work})
-    for doomed in range(3):
+    # The first commit of all is the one in which the worker says that it is live.
+    for doomed in 0, *range(3):
         id, writes_so_far = engine.start("p").id, itertools.count()
 
         @contextmanager
@@ -40,18 +41,18 @@ def test_each_commit_in_turn_fails_once(engine, monkeypatch, does_commit):
             engine.run_until_idle()
         assert next(writes_so_far) > 3
         assert triggers(engine, id) == "start begin next checkpoint"
-    assert work.count == len(set(work.keys)) == 6
+    assert work.count == len(set(work.keys)) == 8
 
 
 def test_each_reply_to_a_commit_in_turn_is_really_lost(on_postgres):
     work = Script()
     with Proxy(on_postgres) as proxy, Engine(proxy.url) as engine:
         register(engine, TWO_STEPS, {"work": work})
-        for doomed in range(3):
+        for doomed in 0, *range(3):
             id, proxy.commits_until_cut = engine.start("p").id, doomed
             engine.run_until_idle()
             assert (proxy.commits_until_cut, triggers(engine, id)) == (None, "start begin next checkpoint")
-        assert work.count == len(set(work.keys)) == 6
+        assert work.count == len(set(work.keys)) == 8
 
         # A caller is told, and its id or key makes the repeat safe.
         for call in lambda: engine.start("p", id="i"), lambda: engine.send("i", "go", key="k"):

@@ -20,6 +20,7 @@ from fsm_engine.definition.schema import Definition, Pool
 from fsm_engine.definition.signatures import StepFunction, Steps, step_functions
 from fsm_engine.errors import DefinitionError, Problem
 from fsm_engine.limits import DEFAULT_LIMITS, Limits
+from fsm_engine.support.masking import masked
 from fsm_engine.support.text import composed
 
 _SUFFIXES = (".yaml", ".yml", ".json")
@@ -150,7 +151,7 @@ def _functions_beside(
         frames = traceback.extract_tb(error.__traceback__)
         lines = [frame.lineno for frame in frames if frame.filename == str(code.resolve())]
         line = lines[-1] if lines else getattr(error, "lineno", None)
-        message = f"cannot import the steps: {type(error).__name__}: {error}"
+        message = f"cannot import the steps: {type(error).__name__}: {masked(str(error))}"
         if isinstance(error, ModuleNotFoundError) and (code.parent / f"{error.name}.py").exists():
             message += f"; import a neighbour as `from . import {error.name}`"
         problems.append(Problem(message=message, file=str(code), line=line))

@@ -1,6 +1,6 @@
 """The one codec for the engine's own stored state: progress, parent links, branch rows and messages.
 
-Each is JSON with the fields that differ from their defaults. Users' values have their own, in `values.py`.
+Each is JSON with the fields that differ from their defaults. Users' values have their own, in `values/`.
 """
 
 import re
