@@ -9,7 +9,7 @@ import shlex
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, redirect_stdout
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -33,7 +33,7 @@ _PASSWORD = re.compile(r"://[^/]*:.*@|password=", re.IGNORECASE)
 class Target:
     """Its fields are as they were typed, and None where the environment or a default applies."""
 
-    db: str | None = None
+    db: str | None = field(default=None, repr=False)
     definitions: Path | None = None
     app: str | None = None
 
@@ -59,9 +59,10 @@ class Target:
         """
         from fsm_engine.engine import Engine
 
-        if self.app:
-            return nullcontext(import_engine(self.app))
-        return Engine(self.db, auto_upgrade=may_upgrade, notify=notify)
+        with telling_of_new_databases():
+            if self.app:
+                return nullcontext(import_engine(self.app))
+            return Engine(self.db, auto_upgrade=may_upgrade, notify=notify)
 
     @property
     def stored_processes(self) -> _StoredProcesses:
@@ -147,3 +148,14 @@ class _StoredProcesses:
     def definition(self, process: str) -> Definition:
         with self.target.open() as engine:
             return engine.definition(process)
+
+
+@contextmanager
+def telling_of_new_databases() -> Iterator[None]:
+    from fsm_engine.store.migrations import on_creation
+
+    before = on_creation.set(lambda news: say_aside(safe(news)))
+    try:
+        yield
+    finally:
+        on_creation.reset(before)

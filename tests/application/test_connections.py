@@ -2,6 +2,8 @@
 
 import asyncio
 import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import sqlalchemy as sa
@@ -10,7 +12,7 @@ from sqlalchemy.ext.asyncio import create_async_engine
 from sqlmodel import Session
 from sqlmodel.ext.asyncio.session import AsyncSession
 
-from fsm_engine import AlreadyExists, Engine, InvalidInput, InvalidTransition, NotFound, VersionConflict
+from fsm_engine import AlreadyExists, Engine, InvalidInput, InvalidTransition, NotFound, VersionConflict, step
 from tests.support import postgres
 from tests.support.accounts import balances, open_account
 from tests.support.processes import PATIENCE, Script, launch, register, where
@@ -209,3 +211,94 @@ def test_async_sessions_and_connections(engine, app, app_url):
         asyncio.run(use(driver))
     found = [(each.labels["end"], each.status) for each in engine.instances()]
     assert found == [("commit", "completed")] * 4 * len(drivers)
+
+
+ACCOUNTS = sa.Table("accounts", sa.MetaData(), sa.Column("name", sa.Text))
+TENANT = {"schema_translate_map": {None: "tenant"}}
+
+
+def test_a_schema_translate_map_moves_the_caller_s_tables_and_not_ours(engine, app):
+    register(engine, {"a": {"on": {"pay": "b"}}, "b": WAIT})
+    with app.execution_options(**TENANT).connect() as connection:
+        engine.start("p", id="i", labels={"a": "b"}, connection=connection)
+        engine.send("i", "go", key="k", connection=connection)
+        engine.fire("i", "pay", connection=connection)
+        with pytest.raises(InvalidTransition):
+            engine.fire("i", "pay", connection=connection)
+        connection.commit()
+        with pytest.raises(sa.exc.DBAPIError, match=r"tenant\.accounts"):
+            connection.execute(ACCOUNTS.select())
+    assert where(engine) == "completed done"
+
+
+def test_so_does_that_of_an_engine_that_is_passed_in(app_url):
+    @step(transactional=True)
+    def work(ctx):
+        return ctx.connection.schema_for_object(ACCOUNTS)
+
+    app = sa.create_engine(app_url, execution_options=TENANT)
+    with Engine(app) as engine:
+        launch(engine, {"a": {"run": "work", "next": "done"}}, {"work": work})
+        engine.run_until_idle()
+        assert (engine.get("i").steps, engine.verify()) == ({"a": "tenant"}, [])
+    app.dispose()
+
+
+def test_a_serialization_failure_reaches_the_caller_s_retry_loop(engine, app, connect):
+    launch(engine, {"a": {"on": {"go": "done", "poke": {}}}})
+    with connect() as host:
+        if app.name != "sqlite":
+            core(host).exec_driver_sql("SET TRANSACTION ISOLATION LEVEL SERIALIZABLE")
+        elif core(host).connection.driver_connection.isolation_level is not None:
+            core(host).exec_driver_sql("BEGIN")
+        assert core(host).scalar(sa.text("SELECT count(*) FROM accounts")) == 0
+        engine.fire("i", "poke")
+        with pytest.raises(sa.exc.OperationalError, match=r"could not serialize|is locked") as raised:
+            engine.fire("i", "go", connection=host)
+        assert isinstance(raised.value.orig, core(host).dialect.loaded_dbapi.OperationalError)
+        assert "[parameters:" not in str(raised.value)
+        host.rollback()
+        engine.fire("i", "go", connection=host)
+        host.commit()
+    assert where(engine) == "completed done"
+
+
+@pytest.mark.parametrize("url", ["postgres"], indirect=True)
+def test_so_does_one_of_asyncpg(engine, app_url):
+    launch(engine, {"a": {"on": {"go": "done", "poke": {}}}})
+
+    async def lose_a_race():
+        host = create_async_engine(app_url.set(drivername="postgresql+asyncpg"), isolation_level="REPEATABLE READ")
+        async with host.connect() as connection:
+            await connection.exec_driver_sql("SELECT 1")
+            await engine.aio.fire("i", "poke")
+            with pytest.raises(sa.exc.DBAPIError) as raised:
+                await engine.aio.fire("i", "go", connection=connection)
+        await host.dispose()
+        return raised.value.orig.sqlstate
+
+    assert asyncio.run(lose_a_race()) == "40001"
+
+
+@pytest.mark.parametrize("url", ["postgres"], indirect=True)
+def test_so_does_a_deadlock_over_the_caller_s_own_lock(engine, app):
+    launch(engine, {"a": WAIT})
+    lock, holds_instance = sa.text("SELECT pg_advisory_xact_lock(1)"), threading.Event()
+
+    def rival():
+        with app.begin() as connection:
+            connection.exec_driver_sql("SET LOCAL deadlock_timeout = '1h'")
+            engine.send("i", "go", connection=connection)
+            holds_instance.set()
+            connection.execute(lock)
+
+    with ThreadPoolExecutor(1) as pool, app.connect() as connection:
+        connection.exec_driver_sql("SET LOCAL deadlock_timeout = '10ms'")
+        connection.execute(lock)
+        rivalry = pool.submit(rival)
+        assert holds_instance.wait(PATIENCE)
+        while not connection.scalar(sa.text("SELECT count(*) FROM pg_locks WHERE NOT granted AND objid = 1")):
+            assert not rivalry.done()
+        with pytest.raises(sa.exc.OperationalError, match="deadlock detected"):
+            engine.fire("i", "go", connection=connection)
+    assert (rivalry.result(), where(engine)) == (None, "completed done")

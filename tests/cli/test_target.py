@@ -145,3 +145,20 @@ def test_wrong_usage(fsm, arguments):
 @pytest.mark.parametrize("url", ["postgresql://me:secret@host/x", "postgresql://host/x?password=secret"])
 def test_a_suggested_command_repeats_no_password(url):
     assert Target(db=url).command_line("show", "A1") == "fsm show A1 --db URL"
+    assert "secret" not in repr(Target(db=url))
+
+
+@pytest.mark.parametrize("command", ["start ticket", "upgrade", "worker --until-idle"])
+def test_a_command_says_when_it_creates_a_database(fsm, project, tmp_path, command):
+    first, second = (fsm(*command.split(), "--db", "sqlite:///tpyo.db") for _ in range(2))
+    assert f"created a new fsm-engine database in {tmp_path / 'tpyo.db'}\n" in first.err
+    assert "created a new" not in first.out + second.out + second.err
+
+
+def test_it_says_so_too_of_one_that_held_none_of_our_tables(fsm, database):
+    assert [fsm("upgrade").err.count("created a new fsm-engine database in ") for _ in range(2)] == [1, 0]
+
+
+def test_it_says_so_too_of_an_app_s(fsm, app_file, tmp_path):
+    app_file.write_text(APP)
+    assert f"database in {tmp_path / 'app.db'}\n" in fsm("list", "--app", "shop_app:engine").err

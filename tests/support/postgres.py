@@ -66,6 +66,17 @@ class Server:
     def crash(self):
         self._run("pg_ctl", "stop", "--mode=immediate")
 
+    @contextmanager
+    def as_standby(self):
+        """Of no primary, so it serves what it had. Afterwards it is promoted."""
+        self._run("pg_ctl", "stop", "--mode=fast")
+        (self.folder / "data" / "standby.signal").touch()
+        self.start()
+        try:
+            yield
+        finally:
+            self._run("pg_ctl", "promote", "--wait")
+
     def _run(self, program, *arguments):
         command = [self.binaries / program, *arguments, "--pgdata", self.folder / "data"]
         done = subprocess.run(command, user=self.user, cwd=self.folder, capture_output=True, text=True)
@@ -82,13 +93,14 @@ def server_url(syncs=True):
 
 
 @contextmanager
-def empty_database(server, copy_of=None):
+def empty_database(server, copy_of=None, encoding=None):
     """The URL of a new database on `server`, dropped afterwards."""
     name = f"fsm_test_{uuid.uuid4().hex}"
     url = sa.make_url(server).set(drivername="postgresql")
     connect = partial(psycopg.connect, url.render_as_string(hide_password=False), autocommit=True)
     with connect() as admin:
         create = f"CREATE DATABASE {name}" + (f" TEMPLATE {sa.make_url(copy_of).database}" if copy_of else "")
+        create += f" TEMPLATE template0 LOCALE 'C' ENCODING '{encoding}'" if encoding else ""
         # Copying the files takes two checkpoints, so it is the quicker way only where those sync nothing.
         if admin.info.server_version >= 150000 and admin.execute("SHOW fsync").fetchone() == ("off",):
             create += " STRATEGY FILE_COPY"

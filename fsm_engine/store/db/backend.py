@@ -4,6 +4,7 @@ import threading
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from urllib.parse import unquote
 
 import sqlalchemy as sa
 
@@ -18,11 +19,18 @@ class Backend(Database, ForkAware):
     has_one_writer: bool
 
     def __init__(self, engine: sa.Engine, clock: Clock | None, *, is_ours: bool) -> None:
-        Database.__init__(self, engine.url.set(query={}).render_as_string(hide_password=True), clock)
+        # Any other option may be a secret.
+        url = engine.url.difference_update_query(engine.url.query.keys() - {"host", "port"})
+        Database.__init__(self, unquote(url.render_as_string(hide_password=True)), clock)
         self.engine = engine
         self._is_ours = is_ours
         self.is_closed = False
         ForkAware.__init__(self)
+
+    @property
+    def place(self) -> str:
+        """Where a person would find it."""
+        return self.name
 
     def close(self) -> None:
         self.is_closed = True
@@ -62,6 +70,10 @@ class Backend(Database, ForkAware):
     def as_guest(self, connection: sa.Connection) -> Transaction:
         """It goes through SQLAlchemy, so any driver will do, an async one too."""
 
+    @abstractmethod
+    def asks_for_retry(self, error: BaseException) -> bool:
+        """Whether the driver says that the whole transaction has lost a race, and should be run again."""
+
     def not_this_database(self) -> InvalidInput:
         return InvalidInput(f"connection: it is to another database than the engine's, {self.name}")
 
@@ -76,6 +88,19 @@ class Backend(Database, ForkAware):
     @contextmanager
     def finish(self, loan: Loan, idle_timeout: float) -> Iterator[Transaction]:
         """What the block writes commits with what the borrower wrote."""
-        with self.own_errors():
+        with self.own_errors(), untranslated(loan.connection):
             yield self.as_guest(loan.connection)
             loan.connection.commit()
+
+
+@contextmanager
+def untranslated(connection: sa.Connection) -> Iterator[None]:
+    """The application's `schema_translate_map` is for its own tables."""
+    if not (theirs := connection.get_execution_options().get("schema_translate_map")):
+        yield
+        return
+    connection.execution_options(schema_translate_map=None)
+    try:
+        yield
+    finally:
+        connection.execution_options(schema_translate_map=theirs)

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import sqlalchemy as sa
 from sqlalchemy import orm
 
-from fsm_engine.errors import InvalidInput
-from fsm_engine.store.db.backend import Backend
+from fsm_engine.errors import InvalidInput, StorageError
+from fsm_engine.store.db.backend import Backend, untranslated
 from fsm_engine.store.db.database import Database, Transaction
 
 if TYPE_CHECKING:
@@ -41,14 +41,29 @@ class Joined(Database):
 @contextmanager
 def joined(backend: Backend, host: Host) -> Iterator[Joined]:
     """All that the block writes stays, or none of it."""
-    with backend.own_errors():
+    with _lost_races_as_they_are(backend), backend.own_errors():
         connection = _connection_of(host)
         if connection.dialect.name != backend.engine.dialect.name:
             raise backend.not_this_database()
         if not connection.in_transaction():
             connection.begin()
-        with backend.visit(connection), connection.begin_nested():
+        with untranslated(connection), backend.visit(connection), connection.begin_nested():
             yield Joined(backend, connection)
+
+
+@contextmanager
+def _lost_races_as_they_are(backend: Backend) -> Iterator[None]:
+    """Only the caller can run its transaction again, and its loop looks for the driver's error."""
+    try:
+        yield
+    except StorageError as error:
+        cause = error.__cause__
+        while isinstance(cause, StorageError):
+            cause = cause.__cause__
+        if isinstance(cause, sa.exc.DBAPIError) and cause.orig and backend.asks_for_retry(cause.orig):
+            cause.hide_parameters = True
+            raise cause from cause.orig
+        raise
 
 
 def _connection_of(host: object) -> sa.Connection:

@@ -1,6 +1,8 @@
 """From a URL or a SQLAlchemy engine to a database with the right schema."""
 
 import os
+import re
+from contextlib import suppress
 
 import sqlalchemy as sa
 
@@ -18,21 +20,7 @@ _EXPECTED = "use sqlite:///path/to/file.db or postgresql://user:password@host/da
 def connect(
     address: Address | None, clock: Clock | None, *, may_create: bool, may_upgrade: bool, force: bool = False
 ) -> Backend:
-    given = _parsed(address or os.environ.get("FSM_DATABASE_URL") or "sqlite:///fsm.db")
-    kind = (given.url if isinstance(given, sa.Engine) else given).get_backend_name()
-    if kind not in ("sqlite", "postgres", "postgresql"):
-        raise InvalidInput(f"{kind} is not a supported database: {_EXPECTED}")
-    database: Backend
-    try:
-        if kind == "sqlite":
-            database = Sqlite(given, clock, may_create=may_create)
-        else:
-            from fsm_engine.store.db.postgres.backend import Postgres
-
-            database = Postgres(given, clock)
-    except (sa.exc.ArgumentError, ValueError, TypeError, ImportError) as error:
-        cause = str(error).partition("\n")[0]
-        raise InvalidInput(f"the database URL cannot be used ({cause}): {_EXPECTED}") from None
+    database = _backend(address or os.environ.get("FSM_DATABASE_URL") or "sqlite:///fsm.db", clock, may_create)
     try:
         migrations.ensure_current(database, may_create=may_create, may_upgrade=may_upgrade, force=force)
     except BaseException:
@@ -41,13 +29,35 @@ def connect(
     return database
 
 
-def _parsed(address: Address) -> sa.URL | sa.Engine:
+def _backend(address: Address, clock: Clock | None, may_create: bool) -> Backend:
+    kind = _kind(address)
+    if kind not in ("sqlite", "postgres", "postgresql"):
+        raise InvalidInput(f"{kind} is not a supported database: {_EXPECTED}")
+    try:
+        if kind == "sqlite":
+            return Sqlite(
+                address if isinstance(address, sa.Engine) else _url(address), clock, may_create=may_create
+            )
+        from fsm_engine.store.db.postgres.backend import Postgres
+
+        return Postgres(address, clock)
+    except (sa.exc.ArgumentError, ValueError, TypeError, ImportError) as error:
+        cause = str(error).partition("\n")[0]
+        raise InvalidInput(f"the database URL cannot be used ({cause}): {_EXPECTED}") from None
+
+
+def _kind(address: Address) -> str:
     if hasattr(address, "sync_engine"):
         raise InvalidInput(
             "an Engine cannot work on an async SQLAlchemy engine: pass its `url`, and use `engine.aio`"
         )
-    try:
-        return address if isinstance(address, sa.Engine) else sa.make_url(address)
-    except (sa.exc.ArgumentError, ValueError):
-        # Not echoed: it may hold a password.
-        raise InvalidInput(f"the database address is not a URL: {_EXPECTED}") from None
+    if isinstance(address, str) and (scheme := re.match(r"(\w+)(\+\w+)?://", address)):
+        return scheme[1]
+    return (address.url if isinstance(address, sa.Engine) else _url(address)).get_backend_name()
+
+
+def _url(address: str | sa.URL) -> sa.URL:
+    # Neither the address nor the parser's error is passed on: they may hold a password.
+    with suppress(sa.exc.ArgumentError, ValueError):
+        return sa.make_url(address)
+    raise InvalidInput(f"the database address is not a URL: {_EXPECTED}")

@@ -162,6 +162,10 @@ class Database(ABC):
     def is_collision(self, error: BaseException) -> bool:
         return False
 
+    def is_outage(self, error: StorageError) -> bool:
+        """Whether the server is away or overloaded, so that the same call may succeed later."""
+        return False
+
     @contextmanager
     def read(self) -> Iterator[Transaction]:
         """Every query sees the same moment."""

@@ -1,18 +1,25 @@
 """Keeping the schema current, with Alembic."""
 
+import logging
+from collections.abc import Callable
+from contextvars import ContextVar
 from pathlib import Path
 
 import sqlalchemy as sa
 
 from fsm_engine.errors import StorageError
+from fsm_engine.store.db.backend import Backend
 from fsm_engine.store.db.database import Database, Transaction
 
 VERSION_TABLE = "fsm_schema_version"
 # Migrations are numbered in order. Naming the newest here spares most starts the import of Alembic.
 NEWEST = "0002"
 
+on_creation = ContextVar[Callable[[str], None]]("on_creation", default=logging.getLogger("fsm_engine").info)
+"""Is told of a new database, which may come of a mistyped name."""
 
-def ensure_current(database: Database, *, may_create: bool, may_upgrade: bool, force: bool = False) -> None:
+
+def ensure_current(database: Backend, *, may_create: bool, may_upgrade: bool, force: bool = False) -> None:
     """An upgrade is refused while a worker of the older code holds a lease, unless it is forced."""
     with database.read() as transaction:
         version = _usable_version(database, transaction)
@@ -22,12 +29,14 @@ def ensure_current(database: Database, *, may_create: bool, may_upgrade: bool, f
         has = "an older schema" if version else "no fsm-engine tables"
         raise StorageError(f"{database.name} has {has}; run `fsm upgrade`")
 
-    def upgrade(transaction: Transaction) -> None:
+    def upgrade(transaction: Transaction) -> str | None:
         transaction.take_turn("registrar")
-        if (version := _usable_version(database, transaction)) != NEWEST:
-            _upgrade(transaction, version, force)
+        if (found := _usable_version(database, transaction)) != NEWEST:
+            _upgrade(transaction, found, force)
+        return found
 
-    database.retry_until_done(upgrade, by_key=False)
+    if database.retry_until_done(upgrade, by_key=False) is None:
+        on_creation.get()(f"created a new fsm-engine database in {database.place}")
 
 
 def _usable_version(database: Database, transaction: Transaction) -> str | None:

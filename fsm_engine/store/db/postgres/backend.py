@@ -15,55 +15,54 @@ from typing import Any
 import sqlalchemy as sa
 
 from fsm_engine.clock import Clock
-from fsm_engine.errors import StorageError
-from fsm_engine.store.db.backend import Backend
+from fsm_engine.errors import InvalidInput, StorageError
+from fsm_engine.store.db.backend import Backend, untranslated
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.db.steps_transaction import Loan, TransactionEnded
 
 try:
     import psycopg
 
-    from fsm_engine.store.db.postgres.pipeline import Pipeline
+    from fsm_engine.store.db.postgres import urls
+    from fsm_engine.store.db.postgres.pipeline import Pipeline, has_pooler
     from fsm_engine.store.db.postgres.silence import Silent, WaryConnection, hang_up
     from fsm_engine.store.db.postgres.transactions import CHANNEL, Pipelined, PostgresGuest
 except ImportError as missing:
     raise StorageError("PostgreSQL needs the `postgres` extra of fsm-engine, which brings psycopg 3") from missing
 
 _PIPELINE = "fsm_pipeline"
-_CONNECTION_DEFAULTS = {
-    "connect_timeout": "10",
-    "keepalives_idle": "10",
-    "keepalives_interval": "5",
-    "keepalives_count": "3",
-    "tcp_user_timeout": "30000",
-    "client_encoding": "utf8",
-}
 # Each holds a connection while its step runs, and the worker must still get one.
 _MOST_LOANS = 8
 _TRY_LISTENER_SECONDS = 30
 # A copy of the database has the same name and the same table, but is on a server that was started at another time.
 _IDENTITY = sa.text(
     "SELECT concat_ws(' ', current_database(), to_regclass('fsm_instances')::oid,"
-    " extract(epoch FROM pg_postmaster_start_time()))"
+    " extract(epoch FROM pg_postmaster_start_time())), CAST(pg_client_encoding() AS text)"
 )
 _SET_IDLE_TIMEOUT = sa.text("SELECT set_config('idle_in_transaction_session_timeout', :milliseconds, true)")
-_DEADLOCK, _DIVISION_BY_ZERO = "40P01", "22012"
+_ENCODINGS = "SELECT getdatabaseencoding(), pg_client_encoding()"
+_SERIALIZATION_FAILURE, _DEADLOCK, _DIVISION_BY_ZERO = "40001", "40P01", "22012"
 
 
 class Postgres(Backend):
     driver_error = psycopg.Error
     has_one_writer = False
 
-    def __init__(self, given: sa.URL | sa.Engine, clock: Clock | None) -> None:
+    def __init__(self, given: str | sa.URL | sa.Engine, clock: Clock | None) -> None:
         # The driver is kept from beginning transactions, which would cost each a round trip.
         if isinstance(given, sa.Engine):
+            urls.refuse_if_misread(given.url)
             if given.driver != "psycopg":
                 raise StorageError(f"this engine's driver is {given.driver}; use postgresql+psycopg://")
             engine: sa.Engine = given.execution_options(isolation_level="AUTOCOMMIT")
         else:
-            url = given.set(drivername="postgresql+psycopg", query={**_CONNECTION_DEFAULTS, **given.query})
-            options = {"prepare_threshold": None}
-            engine = sa.create_engine(url, isolation_level="AUTOCOMMIT", connect_args=options, max_overflow=20)
+            engine = sa.create_engine(
+                urls.for_psycopg(given),
+                isolation_level="AUTOCOMMIT",
+                connect_args={"prepare_threshold": None},
+                max_overflow=20,
+                hide_parameters=True,
+            )
             sa.event.listen(
                 engine, "do_connect", lambda _, __, given, named: WaryConnection.connect(*given, **named)
             )
@@ -71,11 +70,11 @@ class Postgres(Backend):
         self._most_loans = min(max(hosts_size - 2, 1), _MOST_LOANS) if hosts_size else _MOST_LOANS
         self._loans = threading.Semaphore(self._most_loans)
         self._identity: str | None = None
-        super().__init__(engine, clock, is_ours=isinstance(given, sa.URL))
+        super().__init__(engine, clock, is_ours=not isinstance(given, sa.Engine))
 
     @contextmanager
     def _begin(self, *, writes: bool, idle_timeout: float = 0, by_key: bool = False) -> Iterator[Transaction]:
-        with self._connect() as connection:
+        with self._connect() as connection, untranslated(connection):
             transaction = Pipelined(connection, connection.info[_PIPELINE], self.clock, writes=writes)
             try:
                 transaction.begin(idle_timeout, by_key)
@@ -93,17 +92,40 @@ class Postgres(Backend):
         while True:
             connection = self.engine.connect()
             if _PIPELINE not in connection.info:
-                driver: Any = connection.connection.driver_connection
-                connection.info[_PIPELINE] = Pipeline(driver, may_prepare=self._is_ours)
+                try:
+                    driver: Any = connection.connection.driver_connection
+                    self._require_utf8(driver)
+                    connection.info[_PIPELINE] = Pipeline(driver, may_prepare=self._is_ours)
+                except BaseException:
+                    connection.invalidate()
+                    connection.close()
+                    raise
             elif not connection.info[_PIPELINE].is_alive():
                 connection.invalidate()
                 connection.close()
                 continue
             return connection
 
+    def _require_utf8(self, driver: psycopg.Connection[Any]) -> None:
+        [(server, client)] = driver.execute(_ENCODINGS).fetchall()
+        # SQL_ASCII would store any text, but the server would cut it in the middle of a character.
+        if server != "UTF8":
+            raise StorageError(
+                f"{self.name}: its encoding is {server}; to hold any text, use a database with ENCODING 'UTF8'"
+            )
+        if client != "UTF8":
+            raise StorageError(f"{self.name}: {_not_utf8(client)}")
+
     def is_collision(self, error: BaseException) -> bool:
-        # The second is how an update says that it missed a row. A caller's driver may be psycopg2, with `pgcode`.
-        return getattr(error, "sqlstate", getattr(error, "pgcode", None)) in (_DEADLOCK, _DIVISION_BY_ZERO)
+        # The second is how an update says that it missed a row.
+        return _code(error) in (_DEADLOCK, _DIVISION_BY_ZERO)
+
+    def asks_for_retry(self, error: BaseException) -> bool:
+        return _code(error) in (_SERIALIZATION_FAILURE, _DEADLOCK)
+
+    def is_outage(self, error: StorageError) -> bool:
+        cause = getattr(error.__cause__, "orig", error.__cause__)
+        return isinstance(cause, psycopg.OperationalError | sa.exc.TimeoutError)
 
     def listen(self, on_news: Callable[[], None], stopping: threading.Event) -> None:
         with self.own_errors(), self.engine.connect() as connection:
@@ -111,19 +133,12 @@ class Postgres(Backend):
             # A listening connection must not go back to the pool.
             connection.detach()
             try:
-                driver.execute(f"LISTEN {CHANNEL}")
-                on_news()
-                tried_at = time.monotonic()
-                while not stopping.is_set():
-                    if time.monotonic() > tried_at + _TRY_LISTENER_SECONDS:
-                        # Or a dead connection would look like one with no news.
-                        driver.execute("SELECT 1")
-                        tried_at = time.monotonic()
-                        on_news()
-                    for _ in driver.notifies(timeout=0.25, stop_after=1):
-                        on_news()
+                # A pooler would leave one of its server connections listening, for whoever uses that next.
+                if not has_pooler(driver):
+                    _listen(driver, on_news, stopping)
             finally:
                 connection.invalidate()
+        stopping.wait()
 
     def after_fork_in_child(self) -> None:
         super().after_fork_in_child()
@@ -136,7 +151,9 @@ class Postgres(Backend):
         driver: Any = connection.connection.dbapi_connection
         if getattr(driver, "autocommit", False):
             raise self.no_transaction()
-        theirs = connection.execute(_IDENTITY).scalar_one()
+        theirs, encoding = connection.execute(_IDENTITY).one()
+        if encoding != "UTF8":
+            raise InvalidInput(f"connection: {_not_utf8(encoding)}")
         if theirs != self._identity:
             # It is the first time, or the server has been restarted.
             is_async = connection.dialect.is_async
@@ -170,6 +187,29 @@ class Postgres(Backend):
         with super().finish(loan, idle_timeout) as transaction:
             _set_idle_timeout(loan.connection, idle_timeout)
             yield transaction
+
+
+def _code(error: BaseException) -> str | None:
+    # A caller's driver may be psycopg2, with `pgcode`.
+    return getattr(error, "sqlstate", getattr(error, "pgcode", None))
+
+
+def _not_utf8(encoding: str) -> str:
+    return f"its client_encoding is {encoding}; to carry any text, connect with client_encoding=UTF8"
+
+
+def _listen(driver: psycopg.Connection[Any], on_news: Callable[[], None], stopping: threading.Event) -> None:
+    driver.execute(f"LISTEN {CHANNEL}")
+    on_news()
+    tried_at = time.monotonic()
+    while not stopping.is_set():
+        if time.monotonic() > tried_at + _TRY_LISTENER_SECONDS:
+            # Or a dead connection would look like one with no news.
+            driver.execute("SELECT 1")
+            tried_at = time.monotonic()
+            on_news()
+        for _ in driver.notifies(timeout=0.25, stop_after=1):
+            on_news()
 
 
 def _set_idle_timeout(connection: sa.Connection, seconds: float) -> None:

@@ -24,7 +24,7 @@ class Pipeline:
         self._driver = driver
         self._wire = driver.pgconn
         self._adapter = Transformer(driver)
-        self._may_prepare = may_prepare and not _has_pooler(driver)
+        self._may_prepare = may_prepare and not has_pooler(driver)
         self._names: dict[str, bytes] = {}
         self._unanswered = 0
         self._unsent = 0
@@ -88,7 +88,7 @@ class Pipeline:
         return self._adapter.load_rows(0, result.ntuples, tuple)
 
 
-def _has_pooler(driver: psycopg.Connection[Any]) -> bool:
+def has_pooler(driver: psycopg.Connection[Any]) -> bool:
     """A pooler stands for many server processes, so the one that it names on connecting is made up."""
     return driver.execute("SELECT pg_backend_pid()").fetchone() != (driver.info.backend_pid,)
 

@@ -59,7 +59,10 @@ class WaryConnection(psycopg.Connection[Any]):
                 **place, password=self.info.password, autocommit=True, prepare_threshold=None
             ) as probe:
                 probe.is_probe = True
-                [(probes_pid, is_working)] = probe.execute(_IS_WORKING, [self.info.backend_pid]).fetchall()
+                with probe.transaction():
+                    # A role that the user takes on connecting may not see what the user's sessions do.
+                    probe.execute("SET LOCAL ROLE NONE")
+                    [(probes_pid, is_working)] = probe.execute(_IS_WORKING, [self.info.backend_pid]).fetchall()
                 if probes_pid == probe.info.backend_pid:
                     return not is_working
         except (psycopg.errors.ConnectionTimeout, Silent):

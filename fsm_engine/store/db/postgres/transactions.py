@@ -9,6 +9,7 @@ import psycopg
 import sqlalchemy as sa
 
 from fsm_engine.clock import Clock, Micros
+from fsm_engine.errors import StorageError
 from fsm_engine.store.db.batches import FINDS, Batch
 from fsm_engine.store.db.database import Horizon, Row, Transaction
 from fsm_engine.store.db.postgres.pipeline import Pipeline
@@ -31,7 +32,7 @@ _OPEN_WRITER = (
 )
 _TIME = sa.text(_NOW)
 _DOCUMENT = "CAST(CAST($1 AS text) AS json)"
-_SNAPSHOT = sa.text("SELECT pg_current_snapshot()::text")
+_SNAPSHOT = sa.text("SELECT pg_current_snapshot()::text, pg_is_in_recovery()")
 
 
 class PostgresTransaction(Transaction):
@@ -61,8 +62,13 @@ class PostgresTransaction(Transaction):
         self.run(sa.select(sa.func.pg_advisory_xact_lock(sa.literal(key, sa.BigInteger))))
 
     def horizon(self, table: sa.Table) -> Horizon:
-        _, end, pending = self.run(_SNAPSHOT).scalar_one().split(":")
-        return Horizon(table.c.txid, int(end), [int(txid) for txid in pending.split(",") if txid])
+        snapshot, is_standby = self.run(_SNAPSHOT).one()
+        if is_standby:
+            raise StorageError("cannot follow on a standby, which does not tell of late commits; use the primary")
+        _, end, pending = snapshot.split(":")
+        # Not the snapshot's own end: after a crash, the server gives out again the ids that left nothing on disk.
+        last = self.run(sa.select(sa.func.max(table.c.txid)).where(table.c.txid < int(end))).scalar() or 0
+        return Horizon(table.c.txid, last + 1, [int(txid) for txid in pending.split(",") if txid])
 
 
 class Pipelined(PostgresTransaction):

@@ -13,8 +13,9 @@ import sqlalchemy as sa
 
 from fsm_engine.clock import Clock
 from fsm_engine.errors import InvalidInput, StorageError
-from fsm_engine.store.db.backend import Backend
+from fsm_engine.store.db.backend import Backend, untranslated
 from fsm_engine.store.db.database import Transaction
+from fsm_engine.store.db.sqlite import files
 from fsm_engine.store.db.sqlite.transactions import SqliteGuest, SqliteTransaction
 from fsm_engine.store.db.steps_transaction import Loan
 from fsm_engine.store.tables import STAMPS
@@ -34,17 +35,13 @@ class Sqlite(Backend):
         if sqlite3.sqlite_version_info < _OLDEST_VERSION:
             raise StorageError(f"SQLite 3.35.5 or newer is needed, and this Python has {sqlite3.sqlite_version}")
         url = given if isinstance(given, sa.URL) else given.url
-        self._is_in_memory = url.database in (None, "", ":memory:") or url.query.get("mode") == "memory"
         if url.host:
             raise ValueError("a SQLite URL has three slashes before its path")
-        if not self._is_in_memory and not url.query.get("uri"):
-            path = Path(str(url.database)).expanduser().absolute()
-            if not (may_create or path.exists()):
-                raise StorageError(f"there is no database at {path}")
-            if not path.parent.is_dir():
-                raise StorageError(f"cannot create {path}: its folder does not exist")
+        self._file = files.named_by(url)
+        self._is_in_memory = self._file is None
+        if self._file and not files.is_uri(url):
             # Absolute, so that later connections open the same file wherever the process has moved.
-            url = url.set(database=str(path))
+            url = url.set(database=str(self._file))
         if isinstance(given, sa.Engine):
             if self._is_in_memory and isinstance(given.pool, sa.SingletonThreadPool):
                 raise StorageError("this engine gives each thread its own in-memory database; use StaticPool")
@@ -54,10 +51,16 @@ class Sqlite(Backend):
             options = {"check_same_thread": False, "isolation_level": None, "cached_statements": 256}
             # An application's URL may name an async driver.
             url = url.set(drivername="sqlite") if url.drivername.endswith("+aiosqlite") else url
-            engine = sa.create_engine(url, connect_args=options, **pool)
+            engine = sa.create_engine(url, connect_args=options, hide_parameters=True, **pool)
+        if self._file:
+            files.ensure_exists(self._file, may_create=may_create and url.query.get("mode") not in ("ro", "rw"))
         self._make_locks()
         self._was_in_use_at_fork = self._is_spoilt = False
         super().__init__(engine, clock, is_ours=engine is not given)
+
+    @property
+    def place(self) -> str:
+        return str(self._file or "memory")
 
     def _make_locks(self) -> None:
         # Threads queue here, which is fairer and quicker than SQLite's sleeping and trying again.
@@ -93,7 +96,7 @@ class Sqlite(Backend):
                 "a transactional step holds SQLite's only writer, so pass connection=ctx.connection"
             )
         turn = self._writer if writes or self._is_in_memory else nullcontext()
-        with turn, self._in_use.use(), self._connect() as connection:
+        with turn, self._in_use.use(), self._connect() as connection, untranslated(connection):
             transaction = SqliteTransaction(connection, self.clock)
             try:
                 # A writer takes the lock first: one that read before it wrote could be refused halfway.
@@ -172,9 +175,12 @@ class Sqlite(Backend):
     def _is_this_database(self, connection: sa.Connection) -> bool:
         if connection.engine.pool is self.engine.pool:
             return True
-        theirs = connection.exec_driver_sql("PRAGMA database_list").all()[0].file
-        ours = str(self.engine.url.database).removeprefix("file:")
-        return bool(theirs) and Path(ours).exists() and Path(theirs).exists() and Path(theirs).samefile(ours)
+        ours, theirs = self._file, connection.exec_driver_sql("PRAGMA database_list").all()[0].file
+        return bool(ours and theirs and ours.exists() and Path(theirs).exists() and ours.samefile(theirs))
+
+    def asks_for_retry(self, error: BaseException) -> bool:
+        # As when it has read, and another has written since.
+        return _is_busy(error)
 
     def as_guest(self, connection: sa.Connection) -> Transaction:
         return SqliteGuest(connection, self.clock)
@@ -220,6 +226,10 @@ def _give_back(connection: sa.Connection, driver: sqlite3.Connection) -> None:
         driver.execute("PRAGMA query_only = OFF")
 
 
+def _is_busy(error: BaseException) -> bool:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY
+
+
 def _prepare(driver: sqlite3.Connection) -> None:
     driver.execute(f"PRAGMA busy_timeout = {_BUSY_SECONDS * 1000}")
     give_up_at = time.monotonic() + _BUSY_SECONDS
@@ -229,7 +239,9 @@ def _prepare(driver: sqlite3.Connection) -> None:
             break
         except sqlite3.OperationalError as error:
             # Switching to WAL does not honour the busy timeout.
-            if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > give_up_at:
+            if not _is_busy(error) or time.monotonic() > give_up_at:
                 raise
             time.sleep(0.01)
     driver.execute("PRAGMA synchronous = FULL")
+    # On macOS a plain sync leaves the data in the drive's cache. Elsewhere this changes nothing.
+    driver.execute("PRAGMA fullfsync = ON")
