@@ -1,17 +1,25 @@
 """A lazy query of the audit log, which can also be followed."""
 
+import itertools
+import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Generator, Iterator
+from functools import partial
 from typing import ClassVar
 
-from fsm_engine.clock import SECOND
+from fsm_engine.clock import SECOND, Micros
+from fsm_engine.errors import StorageError
 from fsm_engine.models import AuditRecord, Status, Trigger
 from fsm_engine.queries.paging import PAGE_SIZE, Query
 from fsm_engine.runtime import arguments
+from fsm_engine.store.db.database import Answer, Transaction
 from fsm_engine.store.reads import audit_queries
 from fsm_engine.store.reads.search import Filter, Place
 
+log = logging.getLogger("fsm_engine")
+
 FOLLOW_SECONDS = 0.1
+_PAUSES_TO_RECONNECT = 5
 # A record takes its time before it commits, so one from just before `until` may still be on its way.
 _LONGEST_COMMIT = 60 * SECOND
 
@@ -31,7 +39,10 @@ class AuditQuery(Query[AuditRecord]):
     _page_after, _count = staticmethod(audit_queries.page_after), staticmethod(audit_queries.count)
 
     def follow(self) -> Iterator[AuditRecord]:
-        """Those that there are, and then each new one, once, as it commits. Only `limit` or `until` ends it."""
+        """Those that there are, and then each new one, once, as it commits.
+
+        Only `limit` or `until` ends it: it waits out an outage of the database.
+        """
         for page in self._followed_pages():
             yield from page
             if not page:
@@ -47,14 +58,15 @@ class AuditQuery(Query[AuditRecord]):
 
     def _follow(self) -> Iterator[list[AuditRecord]]:
         # Each round takes what was committed between two horizons, so a late commit is in a later round.
-        with self._database.read() as transaction:
-            now, commits = transaction.now, audit_queries.commits_so_far(transaction)
-            filter = self._filter(transaction, now)
+        now, (filter, commits) = yield from self._read(
+            lambda transaction: (
+                self._filter(transaction, transaction.now),
+                audit_queries.commits_so_far(transaction),
+            )
+        )
         yield from self._all(filter | {"commits": commits}, None)
         while "until" not in filter or now < filter["until"] + _LONGEST_COMMIT:
-            with self._database.read() as transaction:
-                commits, earliest = audit_queries.commits_since(transaction, commits)
-                now = transaction.now
+            now, (commits, earliest) = yield from self._read(partial(audit_queries.commits_since, last=commits))
             if earliest is None:
                 yield []
             else:
@@ -62,10 +74,28 @@ class AuditQuery(Query[AuditRecord]):
 
     def _all(self, filter: Filter, place: Place | None) -> Iterator[list[AuditRecord]]:
         while True:
-            with self._database.read() as transaction:
-                page = audit_queries.page_after(transaction, filter, place, PAGE_SIZE)
+            _, page = yield from self._read(
+                partial(audit_queries.page_after, filter=filter, after=place, size=PAGE_SIZE)
+            )
             if page:
                 yield [record for _, record in page]
             if len(page) < PAGE_SIZE:
                 return
             place = page[-1][0]
+
+    def _read(
+        self, work: Callable[[Transaction], Answer]
+    ) -> Generator[list[AuditRecord], None, tuple[Micros, Answer]]:
+        """Yields empty pages while the database is away, and then returns its time and the answer."""
+        has_warned = False
+        while True:
+            try:
+                with self._database.read() as transaction:
+                    return transaction.now, work(transaction)
+            except StorageError as error:
+                if not self._database.is_outage(error):
+                    raise
+                if not has_warned:
+                    log.warning("waiting for the database, to follow its audit log: %s", error)
+                    has_warned = True
+            yield from itertools.repeat([], _PAUSES_TO_RECONNECT)

@@ -1,15 +1,20 @@
 """Servers that restart, links that fall silent, poolers, and workers that freeze."""
 
+import asyncio
 import os
 import signal
 import threading
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 
+import psycopg
 import pytest
 import sqlalchemy as sa
 
 from fsm_engine import Engine, StorageError, step
+from fsm_engine.clock import SECOND
 from fsm_engine.store.db.postgres import silence
+from fsm_engine.support.polling import polls
 from tests.support import postgres
 from tests.support.fleet import ORDER, QUICK, STEPS, TREE, Fleet
 from tests.support.processes import PATIENCE, Script, launch, run, triggers, where
@@ -53,9 +58,7 @@ def test_12_everything_goes_through_pgbouncer(postgres_server):
         states = {"a": {"on": {"go": "b"}}, "b": {"run": "work", "undo": "work", "on": {"end": "done"}}}
         work = step(transactional=True)(lambda ctx: ctx.connection.scalar(sa.text("SELECT 7")))
         launch(engine, states, {"work": work}, watchdog={"paused": "0s"})
-        app = sa.create_engine(
-            url.replace("postgresql:", "postgresql+psycopg:"), connect_args={"prepare_threshold": None}
-        )
+        app = sa.create_engine(psycopg_url(url), connect_args={"prepare_threshold": None})
         with engine.worker(poll=0.05):
             engine.pause("i")
             with app.begin() as connection:
@@ -66,6 +69,11 @@ def test_12_everything_goes_through_pgbouncer(postgres_server):
             next(each for each in engine.audit(instance="i").follow() if "checkpoint" in each.detail)
             engine.cancel("i")
             assert engine.wait("i", PATIENCE).steps == {"b": 7}
+        with app.connect() as connection:
+            # The pooler hands out its server connections in turn.
+            for _ in range(6):
+                assert connection.exec_driver_sql("SELECT pg_listening_channels()").all() == []
+                connection.rollback()
         app.dispose()
         assert (where(engine), engine.prune("0s") > 0, engine.verify()) == ("cancelled b", True, [])
 
@@ -94,11 +102,32 @@ def test_13_a_worker_whose_bytes_are_dropped_says_so_reconnects_and_obeys_sigter
         assert worker.wait(PATIENCE) in (0, 1)
 
 
-def test_a_caller_is_told_of_a_silent_link_but_never_of_a_server_that_is_only_busy(on_postgres, monkeypatch):
+@pytest.fixture
+def as_member(on_postgres):
+    """The URL of a user who takes another role on connecting."""
+    user, admin = f"fsm_test_{uuid.uuid4().hex}", sa.create_engine(psycopg_url(on_postgres), poolclass=sa.NullPool)
+    with admin.begin() as connection:
+        connection.exec_driver_sql(
+            f"CREATE ROLE {user}_owner; GRANT ALL ON ALL TABLES IN SCHEMA public TO {user}_owner;"
+            f" GRANT ALL ON ALL SEQUENCES IN SCHEMA public TO {user}_owner;"
+            f" CREATE USER {user} PASSWORD 'p' IN ROLE {user}_owner; ALTER ROLE {user} SET role = {user}_owner"
+        )
+    yield sa.make_url(on_postgres).set(username=user, password="p").render_as_string(hide_password=False)
+    with admin.begin() as connection:
+        connection.exec_driver_sql(f"DROP OWNED BY {user}_owner; DROP ROLE {user}, {user}_owner")
+
+
+def psycopg_url(url):
+    return url.replace("postgresql:", "postgresql+psycopg:")
+
+
+@pytest.mark.parametrize("user", ["on_postgres", "as_member"])
+def test_a_caller_is_told_of_a_silent_link_but_never_of_a_server_that_is_only_busy(request, monkeypatch, user):
+    url = request.getfixturevalue(user)
     monkeypatch.setattr(silence, "_SILENCE_SECONDS", 0.01)
     asked, ask = threading.Semaphore(0), silence.WaryConnection._is_forgotten
     monkeypatch.setattr(silence.WaryConnection, "_is_forgotten", lambda *given: (ask(*given), asked.release())[0])
-    with Engine(on_postgres) as direct, Proxy(on_postgres) as proxy, Engine(proxy.url) as engine:
+    with Engine(url) as direct, Proxy(url) as proxy, Engine(proxy.url) as engine:
         run(engine, {"a": {"on": {"go": "done"}}})
         with ThreadPoolExecutor(1) as pool:
             with direct._database.write() as transaction:
@@ -133,3 +162,58 @@ def test_14_a_worker_is_frozen_past_its_lease_and_thawed_while_another_runs_the_
     other.terminate()
     assert other.wait(PATIENCE) == 0
     assert engine.wait(engine.start("order").id, PATIENCE).status == "completed"
+
+
+WAIT = {"a": {"on": {"poke": {}, "go": "done"}}}
+
+
+def test_follow_lives_through_a_restart_and_so_does_aio_s(own_server, caplog):
+    async def all_of(records):
+        return [each async for each in records]
+
+    with postgres.empty_database(own_server.url) as url, Engine(url) as engine, ThreadPoolExecutor(2) as pool:
+        launch(engine, WAIT)
+        followed = [
+            pool.submit(list, engine.audit(limit=3).follow()),
+            pool.submit(asyncio.run, all_of(engine.aio.audit(limit=3).follow())),
+        ]
+        engine.fire("i", "poke")
+        own_server.crash()
+        try:
+            assert any(caplog.text.count("to follow") == 2 for _ in polls(PATIENCE * SECOND))
+        finally:
+            own_server.start()
+            engine.fire("i", "go")
+        assert [[each.version for each in records.result(PATIENCE)] for records in followed] == [[1, 2, 3]] * 2
+        assert caplog.text.count("to follow") == 2
+
+
+def test_follow_misses_no_record_whose_transaction_id_was_used_before_a_crash(own_server):
+    with postgres.empty_database(own_server.url) as url, Engine(url) as engine:
+        launch(engine, WAIT)
+        for _ in range(5):
+            # It writes nothing, so the server forgets that it gave out the id.
+            with psycopg.connect(url) as connection:
+                connection.execute("SELECT pg_current_xact_id()")
+        following = engine.audit().follow()
+        assert next(following).version == 1
+        own_server.crash()
+        own_server.start()
+        for _ in range(9):
+            engine.fire("i", "poke")
+        assert next(following).version == 2
+
+
+def test_a_standby_is_read_but_not_followed_and_is_passed_over_among_hosts(own_server):
+    with postgres.empty_database(own_server.url) as url, Engine(url) as engine:
+        launch(engine, WAIT)
+        following = engine.audit().follow()
+        next(following)
+        with own_server.as_standby():
+            assert engine.audit().count() == 1
+            with pytest.raises(StorageError, match="standby"):
+                next(engine.audit().follow())
+            with pytest.raises(StorageError, match="standby"):
+                next(following)
+            with pytest.raises(StorageError, match="hot standby"):
+                Engine(url.replace("@", f"@127.0.0.1:{postgres.free_port()},"))

@@ -7,11 +7,12 @@ from itertools import islice
 import pytest
 import sqlalchemy as sa
 
-from fsm_engine import InvalidInput, NotFound
+from fsm_engine import InvalidInput, NotFound, StorageError
 from fsm_engine.machine.triggers import Pause
 from fsm_engine.runtime.unit_of_work import UnitOfWork, apply
 from fsm_engine.store.writes import instances
 from tests.support.processes import DONE, PATIENCE, Gate, Script, in_flight, launch, register, run
+from tests.support.sql import execute
 
 REVIEW = {
     "review": {"on": {"approve": "done", "reject": "declined", "poke": {}}},
@@ -176,3 +177,23 @@ def test_follow_reads_a_log_that_was_restored_from_another_server(engine):
     assert brief([next(following)]) == "i1"
     engine.pause("i")
     assert brief([next(following)]) == "i2"
+
+
+def test_follow_waits_out_no_error_but_an_outage(engine):
+    launch(engine, REVIEW)
+    following = engine.audit().follow()
+    next(following)
+    execute(engine, "ALTER TABLE fsm_audit RENAME TO hidden")
+    with pytest.raises(StorageError, match="fsm_audit"):
+        next(following)
+    execute(engine, "ALTER TABLE hidden RENAME TO fsm_audit")
+
+
+def test_follow_repeats_nothing_when_the_newest_records_are_pruned(engine):
+    launch(engine, REVIEW)
+    engine.fire(engine.start("p", id="j").id, "approve")
+    pages = engine.audit()._followed_pages()
+    assert brief(next(pages)) == "i1 j1 j2"
+    assert (engine.prune("0s"), next(pages)) == (1, [])
+    engine.pause("i")
+    assert brief(next(pages)) == "i2"
