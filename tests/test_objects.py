@@ -158,7 +158,7 @@ def test_a_model_may_name_one_that_is_defined_after_the_step_is_registered():
 START_WITH_SETS = """
 import sys
 from pydantic import BaseModel
-from fsm_engine import Engine
+from fsm_engine import Definition, Engine
 
 class Order(BaseModel):
     tags: set[str]
@@ -167,6 +167,8 @@ words = set("abcdefgh")
 with Engine(sys.argv[1], notify=[]) as engine:
     states = {"a": {"end": "completed", "output": words}}
     engine.register({"name": "p", "initial": "a", "states": states}, {})
+    built = Definition(name="q", input={"x": {"type": "str", "enum": words}}, initial="a", states=states)
+    assert engine.register(built) == 1
     given = {"order": Order(tags=words), "mixed": {*words, None, 1, (2, "x"), frozenset(words)}}
     print(engine.start("p", given, id="same").revision, engine.start("p", given).input)
 """

@@ -154,7 +154,9 @@ class Deliverer(ForkAware):
 
     def _send(self, notification: Notification) -> bool:
         try:
-            self._sink.send(notification)
+            self._sink.send(
+                notification.model_copy(update={"text": wording.without_credentials(notification.text)})
+            )
         except BaseException as error:
             # Not a foreign exception's text, which may well hold the URL.
             cause = error if isinstance(error, Undelivered) else f"it raised {type(error).__name__}"

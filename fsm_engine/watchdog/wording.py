@@ -16,6 +16,7 @@ from fsm_engine.narration import effects
 from fsm_engine.narration.phrases import counted
 from fsm_engine.store.alerts.outbox import Facts, Topic
 from fsm_engine.support import links
+from fsm_engine.support.masking import masked
 from fsm_engine.support.text import listing
 
 _IDS_IN_TEXT = 5
@@ -60,7 +61,7 @@ def why(kind: AlertKind, table: Table | None, instance: Snapshot) -> str:
         what = f"the undo {step} failed with " if work and work.kind == "undo" else ""
         if join and progress.error.branch:
             what = f"{'an undo of ' * join.is_closing}its branch {progress.error.branch!r} failed with "
-        return f"{what}{_printable(progress.error.type)}: {progress.error.message[:300]!r}"
+        return f"{what}{_printable(progress.error.type)}: {masked(progress.error.message)[:300]!r}"
     if kind is AlertKind.ERROR:
         return "what is stored of it is damaged; run fsm verify"
     if kind is AlertKind.RETRYING and work:
@@ -74,12 +75,8 @@ def why(kind: AlertKind, table: Table | None, instance: Snapshot) -> str:
             return f"the step {step} waits for a place in the pool {instance.pool!r}, or for a worker"
         if instance.ready_at is None:
             return "no worker has fired its timer"
-        names = (
-            f", with the arguments {listing(node.arguments)}"
-            if node and node.arguments and not (work and work.origin)
-            else ""
-        )
-        return f"no worker has taken the step {step}{names}"
+        names = node.arguments if node and not (work and work.origin) else ()
+        return f"no worker has taken the step {step}" + (f", with the arguments {listing(names)}" if names else "")
     if isinstance(progress.cancel, Pending):
         return f"a cancel by {progress.cancel.actor!r} is pending, since this state is not cancellable"
     if instance.phase is HELD:
@@ -141,6 +138,11 @@ def closing_text(topic: Topic) -> str:
     """For a cause whose last alerts ended with no recovery to announce."""
     noun, condition = _described(topic)
     return f"Closed: the alerts about {noun}s of {topic.process!r} {condition}\n{_NONE_OPEN}"
+
+
+def without_credentials(text: str) -> str:
+    """For a reason that was stored unmasked. The ids and the commands must stay exact."""
+    return "\n".join(masked(line) if line.startswith("Why: ") else line for line in text.split("\n"))
 
 
 def fitted(lines: list[str], room: int) -> list[str]:

@@ -11,7 +11,8 @@ from fsm_engine import PermanentError
 from fsm_engine.web import create_app
 from fsm_engine.worker import periodic
 from tests.support.monitor import client_of
-from tests.support.processes import PATIENCE, Declined, Script, launch, register
+from tests.support.processes import PATIENCE, Declined, Script, launch, register, run
+from tests.support.sql import execute
 
 WORK = {"work": {"run": "work", "next": "done"}}
 
@@ -286,3 +287,21 @@ def test_health_notices_a_sink_that_never_answers(make_engine, clock, hanging):
     hanging.released.set()
     engine.run_watchdog()
     assert engine.health().undelivered == 0
+
+
+@pytest.mark.parametrize("is_in_the_outbox", [False, True])
+def test_an_error_that_was_stored_with_its_credentials_is_sent_without_them(make_engine, engine, is_in_the_outbox):
+    def sink(notification):
+        assert is_up
+        sent.append(notification.text)
+
+    sent, is_up, watching = [], False, make_engine(notify=[sink])
+    work = Script(Declined("503 from PLACE"))
+    run(engine, {"a": {"run": "work", "next": "done"}}, {"work": work}, watchdog={"error": "0s"})
+    if is_in_the_outbox:
+        watching.run_watchdog()
+    for table, column in ("fsm_instances", "progress"), ("fsm_alerts", "message"), ("fsm_notifications", "body"):
+        execute(engine, f"UPDATE {table} SET {column} = replace({column}, 'PLACE', 'https://svc:hunter2@host/v1')")
+    is_up = True
+    watching.run_watchdog()
+    assert "Why: Declined: '503 from https://***@host/v1'" in sent[0].splitlines()

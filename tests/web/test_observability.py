@@ -146,6 +146,33 @@ def test_a_span_has_its_exception_without_the_credentials():
         assert "ValueError: https://***@host/v1" in event["attributes"]["exception.stacktrace"]
 
 
+REFUSED = """
+from dataclasses import dataclass
+from fsm_engine import InvalidInput, PermanentError
+
+@dataclass(frozen=True)
+class Declined(PermanentError): ...
+
+def work():
+    raise Declined
+
+with Engine("sqlite://") as engine:
+    states = {"work": {"run": "work", "next": "done"}, "done": {"end": "completed"}}
+    engine.register({"name": "p", "input": {"n": "int"}, "initial": "work", "states": states}, {"work": work})
+    try:
+        engine.start("p", {"n": sys.argv[1]})
+    except InvalidInput:
+        engine.start("p", {"n": 1}, id="i")
+    engine.run_until_idle()
+    print(engine.get("i").error.type, [each.to_json() for each in exporter.get_finished_spans()])
+"""
+
+
+def test_a_span_quotes_no_refused_input_and_leaves_a_frozen_error_as_it_is():
+    printed = subprocess.check_output([sys.executable, "-c", WITH_SDK + REFUSED, "card-4111"], text=True)
+    assert (printed.split()[0], "InvalidInput" in printed, "card-4111" in printed) == ("Declined", True, False)
+
+
 def test_with_no_sdk_opentelemetry_is_not_even_imported(tmp_path):
     program = """
 import sys
