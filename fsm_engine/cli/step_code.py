@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from fsm_engine.cli.output import safe, say_aside
-from fsm_engine.cli.target import Target
+from fsm_engine.cli.target import Target, telling_of_new_databases
 from fsm_engine.cli.user_app import import_engine
 from fsm_engine.errors import NotFound, Problem, StorageError
 
@@ -48,7 +48,8 @@ def stranded_by_files(target: Target, findings: Findings, *, is_whole: bool) -> 
 def stranded_by_app(app: str) -> list[Problem]:
     from fsm_engine import admin
 
-    return admin.stranded_by_own_code(import_engine(app))
+    with telling_of_new_databases():
+        return admin.stranded_by_own_code(import_engine(app))
 
 
 def refuse_without_steps(engine: Engine, target: Target, process: str) -> None:

@@ -148,7 +148,7 @@ def test_a_suggested_command_repeats_no_password(url):
     assert "secret" not in repr(Target(db=url))
 
 
-@pytest.mark.parametrize("command", ["start ticket", "upgrade", "worker --until-idle"])
+@pytest.mark.parametrize("command", ["start ticket", "upgrade", "upgrade --force", "worker --until-idle"])
 def test_a_command_says_when_it_creates_a_database(fsm, project, tmp_path, command):
     first, second = (fsm(*command.split(), "--db", "sqlite:///tpyo.db") for _ in range(2))
     assert f"created a new fsm-engine database in {tmp_path / 'tpyo.db'}\n" in first.err

@@ -144,7 +144,13 @@ def test_a_tick_whose_input_fails_starts_in_error_and_the_schedule_goes_on(engin
 
 def test_the_error_of_such_a_tick_quotes_no_value(engine):
     register(
-        engine, AT_ONCE, input={"n": "int"}, schedule={"cron": "@hourly", "input": {"n": '=f"card{now.year}"'}}
+        engine,
+        AT_ONCE,
+        input={"n": "int"},
+        schedule={
+            "cron": "@hourly",
+            "input": {"n": '=f"card{now.year}" if now.year == 2030 and now.hour == 1 else 1'},
+        },
     )
     run_for(engine, "1h")
     [failed] = engine.instances()

@@ -10,7 +10,7 @@ from fsm_engine.cli.asking import DryRun, Yes, confirm, safe_to_repeat
 from fsm_engine.cli.filters import Process
 from fsm_engine.cli.options import AsJson
 from fsm_engine.cli.output import safe, say, say_aside, say_json, say_json_array
-from fsm_engine.cli.target import Target
+from fsm_engine.cli.target import Target, telling_of_new_databases
 from fsm_engine.durations import parse_duration, show_duration
 from fsm_engine.errors import InvalidInput
 from fsm_engine.narration.phrases import counted
@@ -105,6 +105,7 @@ def upgrade(
                 "give --db in place of --app, whose Engine opens the database as it is imported",
                 param_hint="--force",
             )
-        connect(target.db, None, may_create=True, may_upgrade=True, force=True).close()
+        with telling_of_new_databases():
+            connect(target.db, None, may_create=True, may_upgrade=True, force=True).close()
     with target.open(may_upgrade=True):
         say("the schema is up to date")
