@@ -177,8 +177,8 @@ def register(engine: Engine, findings: Findings) -> None:
 def run_tree_until_idle(engine: Engine, id: str) -> None:
     """As `Engine.run_until_idle`, but for that instance and those under it, and not as a live worker."""
     with engine._database.read() as transaction:
-        root = views.find(transaction, id).uid
-    run_until_idle(engine._catalog, replace(engine._settings(), tree=root))
+        root = views.find(transaction, id)
+    run_until_idle(engine._catalog, replace(engine._settings(), root=root))
 
 
 def acknowledge_all(engine: Engine, alert_ids: Sequence[int], *, actor: str | None, note: str | None) -> None:
@@ -193,6 +193,10 @@ def run_watchdog_until_signalled(engine: Engine) -> None:
 def deliveries(engine: Engine) -> tuple[int, int]:
     """How many messages the watchdog's last pass sent, and how many it still owes."""
     return engine._watchdog.tally()
+
+
+def has_no_sink(engine: Engine) -> bool:
+    return engine._watchdog.only_logs
 
 
 # The test kit

@@ -1,7 +1,7 @@
 """Step functions: what each accepts, and fitting stored arguments to it."""
 
 import inspect
-from collections.abc import Callable, Collection, Container, Mapping
+from collections.abc import Callable, Collection, Container, Iterator, Mapping
 from contextlib import suppress
 from types import AsyncGeneratorType, GeneratorType, ModuleType, SimpleNamespace
 from typing import Any, get_type_hints
@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from fsm_engine.definition.fields import explain, explain_unquoted, show_declared, show_location
 from fsm_engine.errors import InvalidInput
 from fsm_engine.steps import PermanentError, is_transactional, marked_steps
-from fsm_engine.support.text import did_you_mean
+from fsm_engine.support.text import did_you_mean, listing
 from fsm_engine.values import Value, copy_value
 from fsm_engine.values.hints import Hint
 
@@ -68,6 +68,21 @@ class StepFunction:
         unknown = [self.unknown(name) for name in names if not self.accepts(name)] if takes_all else []
         return self.missing(names) + unknown
 
+    def names(self) -> set[str]:
+        """Its parameters, and the fields of the models that they are hinted with."""
+        return {*self._adapters, *(name for hint in self._adapters.values() for name in _fields_in(hint))}
+
+    def require_it_reads(self, args: Mapping[str, Value], names: Collection[str]) -> None:
+        """Raises InvalidArguments if it would silently drop an argument or a field with one of these names."""
+        dropped = {name for name in args if not self.accepts(name)}
+        for name, value in args.items():
+            if fields := _fields_in(self._adapters.get(name)):
+                dropped |= {*_keys_in(value)} - fields
+        if lost := sorted(dropped.intersection(names)):
+            raise InvalidArguments(
+                f"this worker's {self.name!r} would ignore {listing(lost)}, which newer code takes"
+            )
+
     def require_it_ran(self, returned: object) -> None:
         """A decorator may hide a generator function, and hand back its generator unstarted. Raises InvalidStep."""
         if type(returned) in (GeneratorType, AsyncGeneratorType):
@@ -105,6 +120,20 @@ def step_functions(steps: Steps | None) -> dict[str, StepFunction]:
     if not isinstance(found, Mapping):
         raise InvalidInput(f"steps must be a mapping of names to functions, or a module, not {steps!r:.60}")
     return {name: StepFunction(name, function) for name, function in found.items()}
+
+
+def _fields_in(hint: Hint | None) -> set[str]:
+    # A model may name one that is never defined.
+    with suppress(Exception):
+        return {name for name in hint.schema.names if isinstance(name, str)} if hint else set()
+    return set()
+
+
+def _keys_in(value: Value) -> Iterator[str]:
+    if type(value) is dict:
+        yield from value
+    for part in value.values() if type(value) is dict else value if type(value) is list else ():
+        yield from _keys_in(part)
 
 
 def _is_generator_function(function: object) -> bool:

@@ -20,6 +20,8 @@ class Ending(Enum):
     REFUSED = auto()
     """It raised our PermanentError, and not just a class of that name."""
     ASKED_TO_RETRY = auto()
+    GIVEN_BACK = auto()
+    """This worker could not call it, and another may."""
     RAISED = auto()
     TIMED_OUT = auto()
     INTERRUPTED = auto()
@@ -34,6 +36,7 @@ _EFFECTS = {
     Ending.UNSTORABLE: Effect.HAPPENED,
     Ending.REFUSED: Effect.NONE,
     Ending.ASKED_TO_RETRY: Effect.NONE,
+    Ending.GIVEN_BACK: Effect.NONE,
     Ending.RAISED: Effect.IN_DOUBT,
     Ending.TIMED_OUT: Effect.IN_DOUBT,
     Ending.INTERRUPTED: Effect.IN_DOUBT,

@@ -10,7 +10,7 @@ from copy import copy
 from pydantic import ValidationError
 
 from fsm_engine.clock import Micros
-from fsm_engine.definition.loading.loader import Findings
+from fsm_engine.definition.loading.loader import Findings, Process
 from fsm_engine.definition.schema import Definition, canonical, digest
 from fsm_engine.definition.signatures import StepFunction
 from fsm_engine.errors import NotFound, StorageError
@@ -53,6 +53,7 @@ class Catalog(ForkAware):
         """Replaced, never changed, so a worker may read it without the lock."""
         self._scheduled: list[str] = []
         self._tables: dict[tuple[str, int], Table] = {}
+        self._parameters: dict[tuple[str, int], revisions.Parameters] = {}
         self._unreadable: frozenset[str] = frozenset()
         self._lock = threading.Lock()
         super().__init__()
@@ -76,7 +77,7 @@ class Catalog(ForkAware):
         for warning in findings.problems:
             log.warning("%s", warning)
         with self._lock:
-            tables = {each.definition.name: self._stored_table(each.definition) for each in findings.processes}
+            tables = {each.definition.name: self._stored_table(each) for each in findings.processes}
             self.registered = {**self.registered, **tables}
             self.repertoire = self.repertoire.with_more(
                 {
@@ -86,14 +87,15 @@ class Catalog(ForkAware):
                 }
             )
             self._scheduled = [
-                f"{name}/{each.revision}" for name, each in self.registered.items() if each.definition.schedule
+                f"{name}/{key}" for name, each in self.registered.items() for key in ticks.by_key(each.definition)
             ]
         return {name: table.revision for name, table in tables.items()}
 
-    def _stored_table(self, definition: Definition) -> Table:
+    def _stored_table(self, process: Process) -> Table:
+        definition = process.definition
         if is_rehearsal.get():
             return Table(definition, UNSTORED, self.limits)
-        revision = _store(self.database, definition)
+        revision = _store(self.database, process)
         with self.database.read() as transaction:
             # From what is stored, so that every engine runs a revision in just the same way.
             return self.table(transaction, definition.name, revision)
@@ -104,6 +106,10 @@ class Catalog(ForkAware):
 
     def abilities(self) -> Abilities:
         return Abilities(self.repertoire.functions, self._unreadable, self._scheduled, self.repertoire.misfits)
+
+    def parameters_of_newer(self, process: str, revision: int) -> revisions.Parameters | None:
+        """What the steps of that revision's own code take, if this engine's code is older."""
+        return self._parameters[process, revision] if self.registered[process].revision < revision else None
 
     def pass_over(self, process: str, revision: int) -> None:
         """This engine's workers leave it to others."""
@@ -127,7 +133,8 @@ class Catalog(ForkAware):
     def table(self, transaction: Transaction, process: str, revision: int) -> Table:
         if (process, revision) not in self._tables:
             try:
-                definition = Definition.model_validate(revisions.definition(transaction, process, revision))
+                stored, self._parameters[process, revision] = revisions.read(transaction, process, revision)
+                definition = Definition.model_validate(stored)
             except ValueError as error:
                 if isinstance(error, ValidationError) and error.errors()[0]["loc"]:
                     self.pass_over(process, revision)
@@ -137,8 +144,9 @@ class Catalog(ForkAware):
         return self._tables[process, revision]
 
 
-def _store(database: Database, definition: Definition) -> int:
+def _store(database: Database, process: Process) -> int:
     """It changes nothing that is in force, which follows the workers. It only fills in what has no setting yet."""
+    definition = process.definition
     with database.read() as transaction:
         revision, first_ticks, allowances = _lacking(transaction, definition)
     if revision and not (first_ticks or allowances):
@@ -147,7 +155,9 @@ def _store(database: Database, definition: Definition) -> int:
         transaction.take_turn("registrar")
         revision, first_ticks, allowances = _lacking(transaction, definition)
         name = definition.name
-        revision = revision or revisions.add(transaction, name, digest(definition), canonical(definition))
+        if revision is None:
+            parameters = {step: sorted(each.names()) for step, each in process.functions.items()}
+            revision = revisions.add(transaction, name, digest(definition), canonical(definition), parameters)
         if first_ticks:
             schedules.put_in_force(transaction, name, revision, first_ticks)
         pools.put_in_force(transaction, allowances)

@@ -37,7 +37,7 @@ class Request:
     place: str = ""
     """What an error about the id begins with, such as a file's line."""
     is_met_by_used_id: bool = False
-    """If the id's instance has been deleted, this counts as started already, and is not refused."""
+    """If the same start was made before and its instance is deleted, this counts as there already."""
 
 
 class Started(NamedTuple):
@@ -97,7 +97,7 @@ def _start_batch(
     catalog: Catalog, transaction: Transaction, table: Table, requests: Sequence[Request], trigger: Start
 ) -> tuple[list[Snapshot], list[Decision]]:
     ids = [request.id for request in requests if request.id]
-    existing, used = used_ids.look_up(transaction, ids) if ids else ([], set())
+    existing, used = used_ids.look_up(transaction, ids) if ids else ([], {})
     by_id = {snapshot.id: snapshot for snapshot in existing}
     decisions: list[Decision] = []
     results, unit, trace = [], UnitOfWork(catalog, transaction), tracing.present()
@@ -106,12 +106,8 @@ def _start_batch(
             snapshot = by_id[request.id]
             _require_same(catalog, transaction, snapshot, table.process, request)
         elif request.id in used and not table.definition.reuse_ids:
-            if request.is_met_by_used_id:
-                continue
-            raise AlreadyExists(
-                f"{request.place}the id {request.id!r} was used by an instance that has finished and been deleted;"
-                f" if the ids of {table.process!r} are meant to recur, give it `reuse_ids: true`"
-            )
+            _require_repeat(catalog, transaction, used[request.id], table.process, request)
+            continue
         else:
             input = table.input.validate(request.input, request.what, table.limits)
             new = unborn(table, request.id, input, request.labels, transaction.now)
@@ -140,14 +136,36 @@ def _require_same(
         raise AlreadyExists(f"{belongs} an instance of {existing.process!r}")
     if existing.link:
         raise AlreadyExists(f"{belongs} a child of {existing.link.parent_id!r}")
-    # Read as its first revision read it, so a repeated call still matches after a deploy.
-    table = catalog.table(transaction, existing.process, existing.progress.first_revision or existing.revision)
-    taken = f"{request.place}{existing.id!r} was already started with another input"
+    input = _as_read_by(
+        catalog, transaction, process, existing.progress.first_revision or existing.revision, request
+    )
+    if input is None or not is_same(input, existing.original_input, request.input):
+        raise AlreadyExists(f"{request.place}{existing.id!r} was already started with another input")
+
+
+def _require_repeat(
+    catalog: Catalog, transaction: Transaction, use: used_ids.Use, process: str, request: Request
+) -> None:
+    assert request.id is not None
+    how = f"of {use.process!r}"
+    if request.is_met_by_used_id and use.process == process:
+        if use.had(request.id, _as_read_by(catalog, transaction, process, use.revision, request)):
+            return
+        how = "with another input"
+    raise AlreadyExists(
+        f"{request.place}the id {request.id!r} was used by a deleted instance {how};"
+        f" if the ids of {process!r} are meant to recur, give it `reuse_ids: true`"
+    )
+
+
+def _as_read_by(
+    catalog: Catalog, transaction: Transaction, process: str, revision: int, request: Request
+) -> dict[str, Value] | None:
+    """So that a repeated call still matches after a deploy. None if that revision would have refused it."""
+    table = catalog.table(transaction, process, revision)
     try:
-        input = table.input.validate(request.input, request.what, table.limits)
-    except InvalidInput as error:
+        return table.input.validate(request.input, request.what, table.limits)
+    except InvalidInput:
         if table is catalog.current(transaction, process):
             raise
-        raise AlreadyExists(taken) from error
-    if not is_same(input, existing.original_input, request.input):
-        raise AlreadyExists(taken)
+        return None

@@ -51,6 +51,8 @@ def _partial_index(name: str, *columns: str, where: str, unique: bool = False) -
 
 
 class Revisions(Base, table=True):
+    """`parameters` has, by step, the names that it took in the code which registered the revision first."""
+
     __table_args__ = (UniqueConstraint("process", "digest", name="fsm_revisions_digest"),)
 
     process: str = _text(primary_key=True)
@@ -58,6 +60,7 @@ class Revisions(Base, table=True):
     digest: str = _text()
     definition: str = _text()
     created_at: int = _big()
+    parameters: str | None = _text()
 
 
 class RevisionsInForce(Base, table=True):
@@ -176,9 +179,12 @@ class Instances(Base, table=True):
 
 
 class UsedIds(Base, table=True):
-    """Of deleted instances whose ids must not start another."""
+    """Of deleted instances whose ids must not start another. `input` is a digest too, as `revision` read it."""
 
     digest: str = _text(primary_key=True)
+    process: str = _text()
+    revision: int
+    input: str = _text()
 
 
 class Values(Base, table=True):

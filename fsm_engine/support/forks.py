@@ -12,7 +12,8 @@ from contextlib import contextmanager
 from weakref import WeakSet
 
 _LONGEST_WAIT_SECONDS = 5
-_forking = threading.Lock()
+# Unlike a plain lock, this refuses the release that follows a wait which Ctrl-C has cut short.
+_forking = threading.RLock()
 
 
 class ForkAware:
@@ -45,7 +46,10 @@ class Gate:
 
     @property
     def is_shut(self) -> bool:
-        return _forking.locked()
+        """Not for the main thread."""
+        if is_free := _forking.acquire(blocking=False):
+            _forking.release()
+        return not is_free
 
     def await_users(self) -> bool:
         """Before a fork. Whether all of them left in time."""

@@ -71,12 +71,11 @@ def why(kind: AlertKind, table: Table | None, instance: Snapshot) -> str:
             return f"the worker that ran {step} is gone, and no other has taken over"
         if progress.decide_again:
             return "no worker has seen to its branches"
-        if instance.pool:
-            return f"the step {step} waits for a place in the pool {instance.pool!r}, or for a worker"
-        if instance.ready_at is None:
-            return "no worker has fired its timer"
         names = node.arguments if node and not (work and work.origin) else ()
-        return f"no worker has taken the step {step}" + (f", with the arguments {listing(names)}" if names else "")
+        call = f"the step {step}" + (f", with the arguments {listing(names)}" if names else "")
+        if instance.pool:
+            return f"no place in the pool {instance.pool!r} has come free, or no worker has taken {call}"
+        return f"no worker has taken {call}" if instance.ready_at else "no worker has fired its timer"
     if isinstance(progress.cancel, Pending):
         return f"a cancel by {progress.cancel.actor!r} is pending, since this state is not cancellable"
     if instance.phase is HELD:

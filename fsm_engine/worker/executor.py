@@ -14,7 +14,7 @@ from queue import SimpleQueue
 from typing import Any
 
 from fsm_engine.clock import Clock, to_micros
-from fsm_engine.machine.triggers import Outcome
+from fsm_engine.machine.triggers import Ending, Outcome
 from fsm_engine.worker import side_threads
 from fsm_engine.worker.jobs import Job
 from fsm_engine.worker.stragglers import Stragglers
@@ -187,7 +187,7 @@ class Executor:
         return None
 
     def _run_loop(self, loop: asyncio.AbstractEventLoop) -> None:
-        loop.set_default_executor(side_threads.ToEachItsOwn())
+        loop.set_default_executor(side_threads.ToEachItsOwn(self._start_thread))
         with asyncio.Runner(loop_factory=lambda: loop) as runner:
             while not self._closing.is_set():
                 # asyncio lets these two out of any task, and they are that one step's failure alone.
@@ -198,7 +198,7 @@ class Executor:
         """`work` is an async function, or what a plain one has returned."""
         outcome: Outcome | None
         job.is_awaited = True
-        side_threads.of_this_attempt.set(threads := side_threads.SideThreads())
+        side_threads.of_this_attempt.set(threads := side_threads.SideThreads(self._start_thread))
         try:
             self.begin_call(job, reaches_out=not job.is_looking_up)
             value = work if inspect.isawaitable(work) else work()
@@ -213,24 +213,33 @@ class Executor:
         except BaseException as error:
             is_stopped = job.is_abandoned and issubclass(type(error), asyncio.CancelledError)
             outcome = job.interrupted() if is_stopped else job.raised(error)
-        if job.is_abandoned:
-            self._report_after(list(threads.unfinished), job, outcome or job.interrupted())
-        elif outcome:
-            self._report(job, outcome)
-        else:
+        if outcome is None and not job.is_abandoned:
             job.is_on_event_loop = job.is_awaited = False
             self.submit(job)
+        else:
+            self._end_beside(list(threads.unfinished), job, outcome or job.interrupted())
 
-    def _report_after(self, calls: list[Future[Any]], job: Job, outcome: Outcome) -> None:
-        """A cancelled task's threads run on. Until they end the attempt is overdue, even if its loop is gone."""
+    def _end_beside(self, calls: list[Future[Any]], job: Job, outcome: Outcome) -> None:
+        """Its task has ended, but those calls of its threads run on. If it raised, it is overdue meanwhile."""
+        if calls and outcome.ending is Ending.RAISED and self.abandon(job, lambda: outcome):
+            self._on_end(job)
+            self._after(calls, job, partial(self._report, job, job.interrupted()))
+        elif job.is_abandoned:
+            self._after(calls, job, partial(self._report, job, outcome))
+        else:
+            self._after(calls, job, lambda: None)
+            self._report(job, outcome)
+
+    def _after(self, calls: list[Future[Any]], job: Job, then: Callable[[], None]) -> None:
+        """Not on the event loop, which may be gone by then."""
         while calls and calls[-1].done():
             calls.pop()
         if calls:
             self._stragglers.hung.add(job)
-            calls[-1].add_done_callback(lambda _: self._report_after(calls, job, outcome))
+            calls[-1].add_done_callback(lambda _: self._after(calls, job, then))
         else:
             self._stragglers.hung.discard(job)
-            self._report(job, outcome)
+            then()
 
     def _report(self, job: Job, outcome: Outcome) -> None:
         with self._lock:

@@ -6,7 +6,7 @@ import signal
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import Self
@@ -15,7 +15,7 @@ from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.watchdog.passes import Watchdog
 from fsm_engine.worker.loop import Loop, Settings
 from fsm_engine.worker.periodic import periodic_jobs
-from fsm_engine.worker.signals import interrupt_main_thread, is_main_thread, stop_on_signal
+from fsm_engine.worker.signals import interrupt_main_thread, is_main_thread, sigterm_put_off, stop_on_signal
 
 log = logging.getLogger("fsm_engine.worker")
 
@@ -35,6 +35,7 @@ class Worker:
         self._is_asked_to_stop = False
         self._background: Future[None] | None = None
         self._may_interrupt = False
+        self._block = ExitStack()
 
     def run(self, *, until_idle: bool = False) -> None:
         """Work until `stop()`, SIGTERM or Ctrl-C; with `until_idle`, also until nothing is due or in flight."""
@@ -65,17 +66,21 @@ class Worker:
         return self._begin_block(self._settings)
 
     def __exit__(self, *exception: object) -> None:
-        self._end_block().result()
+        with self._block:
+            self._end_block().result()
 
     async def __aenter__(self) -> Self:
         return self._begin_block(replace(self._settings, event_loop=asyncio.get_running_loop()))
 
     async def __aexit__(self, *exception: object) -> None:
-        await asyncio.wrap_future(self._end_block())
+        with self._block:
+            await asyncio.wrap_future(self._end_block())
 
     def _begin_block(self, settings: Settings) -> Self:
         self._may_interrupt = is_main_thread()
-        self._background = _in_a_thread(partial(self._run_behind_block, settings))
+        self._background = ended = Future[None]()
+        self._block.enter_context(sigterm_put_off(self.stop, ended))
+        _in_a_thread(partial(self._run_behind_block, settings), ended)
         return self
 
     def _end_block(self) -> Future[None]:
@@ -98,9 +103,8 @@ class Worker:
             raise
 
 
-def _in_a_thread(work: Callable[[], None]) -> Future[None]:
+def _in_a_thread(work: Callable[[], None], future: Future[None]) -> Future[None]:
     """Not a pool's: those hold up the exit of the process."""
-    future = Future[None]()
     future.set_running_or_notify_cancel()
 
     def run() -> None:
@@ -127,6 +131,6 @@ async def run_until_idle_on_this_loop(catalog: Catalog, settings: Settings) -> N
     """If it is cancelled, the attempts in flight still end and are checkpointed, while the event loop lasts."""
     loop = Loop(catalog, replace(settings, event_loop=asyncio.get_running_loop()), until_idle=True)
     try:
-        await asyncio.wrap_future(_in_a_thread(loop.run))
+        await asyncio.wrap_future(_in_a_thread(loop.run, Future()))
     finally:
         loop.stop()

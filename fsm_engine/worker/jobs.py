@@ -24,8 +24,6 @@ from fsm_engine.steps import StepContext
 from fsm_engine.values import admit
 from fsm_engine.worker.raised import outcome_of
 
-_SHORTEST_HANDOVER, _LONGEST_HANDOVER = SECOND, 600 * SECOND
-
 
 class Job:
     def __init__(
@@ -43,6 +41,7 @@ class Job:
         self.stages = [functions[qualified(call.process, name)] for name in (call.lookup, call.step) if name]
         """What is still to be called: the lookup, if there is one, and then the step."""
         self._called = self.stages[0]
+        self._newer_parameters = catalog.parameters_of_newer(call.process, call.revision)
         self.is_looking_up = call.lookup is not None
         seen = performer.context()
         self.context = StepContext(
@@ -104,6 +103,8 @@ class Job:
         """The next stage, bound to its arguments. Raises InvalidArguments."""
         function, work = self.stages.pop(0), self.call.work
         self._called = function
+        if self._newer_parameters:
+            function.require_it_reads(self.call.args, self._newer_parameters.get(function.name, ()))
         keywords = function.bind(self.call.args, takes_all=work.kind == "run" and not self.is_looking_up)
         if function.takes_context:
             keywords["ctx"] = self.context
@@ -131,16 +132,10 @@ class Job:
 
     def raised(self, error: BaseException) -> Outcome:
         outcome = outcome_of(error, self.call.policy, has_reached_out=self.has_reached_out)
-        if type(error) is InvalidArguments and self._is_of_newer_code:
-            # The type of an argument may have changed, and then a worker with that code will take it.
-            waited = self.call.work.began_at - self.call.work.first_began_at
-            delay = min(max(waited // 4, _SHORTEST_HANDOVER), _LONGEST_HANDOVER)
-            return replace(outcome, ending=Ending.ASKED_TO_RETRY, retry_after=delay)
+        if type(error) is InvalidArguments and self._newer_parameters is not None:
+            # They may well fit a worker that has the revision's own code.
+            return replace(outcome, ending=Ending.GIVEN_BACK)
         return outcome
-
-    @property
-    def _is_of_newer_code(self) -> bool:
-        return self._catalog.registered[self.call.process].revision < self.call.revision
 
     def failed(self, ending: Ending, failure: Failure) -> Outcome:
         return Outcome(ending, failure=failure, has_reached_out=self.has_reached_out)
@@ -156,8 +151,7 @@ class Job:
         return self.failed(Ending.INTERRUPTED, Failure.named(WORKER_LOST, "its task was cancelled"))
 
     def given_back(self, why: str) -> Outcome:
-        """It is no fault of the step's, so it counts neither as a failure nor as a loss."""
-        return replace(self.not_called(why), ending=Ending.ASKED_TO_RETRY)
+        return replace(self.not_called(why), ending=Ending.GIVEN_BACK)
 
     def not_called(self, why: str) -> Outcome:
         failure = Failure.named(WORKER_LOST, f"{self.call.policy.step} was not called: {why}")

@@ -16,6 +16,7 @@ from typing import Any
 
 from fsm_engine.clock import SECOND, Micros, to_micros
 from fsm_engine.errors import StorageError, WorkerFailed
+from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.steps.needs import Company
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.unit_of_work import flattened
@@ -59,8 +60,8 @@ class Settings:
     presence: Presence
     event_loop: asyncio.AbstractEventLoop | None = None
     """Where async steps run. By default, on a loop of the worker's own."""
-    tree: int | None = None
-    """The uid of a root. With one, it works on that tree alone, and does not count as a live worker."""
+    root: Snapshot | None = None
+    """With one, it works on that tree alone, and does not count as a live worker."""
     hooks: Hooks = field(default_factory=Hooks)
 
 
@@ -72,7 +73,7 @@ class Loop:
         self._settings = settings
         self._until_idle = until_idle
         self._actor = f"worker:{socket.gethostname()}:{os.getpid()}"
-        self._committer = Committer(catalog, self._actor, settings.lease, settings.resources, settings.tree)
+        self._committer = Committer(catalog, self._actor, settings.lease, settings.resources, settings.root)
         # A job that has ended, or None for news. Safe to use from a signal handler.
         self._queue: SimpleQueue[Job | None] = SimpleQueue()
         transactor = Transactor(catalog, self._actor, settings.lease)
@@ -168,7 +169,7 @@ class Loop:
         return self._nap(round)
 
     def _seconds_to_presence(self) -> float:
-        counts = self._settings.tree is None and not self._is_stopping
+        counts = self._settings.root is None and not self._is_stopping
         return self._settings.presence.seconds_left() if counts else math.inf
 
     def _renew_presence(self) -> None:
@@ -196,13 +197,13 @@ class Loop:
         elif not self._is_stalled:
             self._stalled_since = None
         else:
-            why = f"{len(self._settings.stragglers.hung):,} steps have timed out and still hold their threads"
+            why = f"{len(self._settings.stragglers.hung):,} attempts are over, but their threads still run"
             if self._stalled_since is None:
                 self._stalled_since = self._now
                 log.error("the worker begins no more attempts: %s", why)
             has_work_left = min(self._agenda.ready_at, self._agenda.pooled_at) <= self._now
             if self._now >= self._stalled_since + _LONGEST_STALL or (self._until_idle and has_work_left):
-                self._fail(f"{why}; give their calls time limits of their own")
+                self._fail(f"{why}; give their network calls timeouts")
 
     def _fail(self, why: str) -> None:
         self._failure = WorkerFailed(f"the worker has given up, and its program needs a restart: {why}")
@@ -286,7 +287,7 @@ class Loop:
         report(flattened(round.decisions))
         self._now = round.now
         if Company.SUSPECT not in round.barred and len(round.begun) < round.free_slots:
-            self._turns.end_turn(round.now)
+            self._turns.none_came(round.now, is_idle=not self._running)
         self._bar()
 
     def _tick(self, round: Round) -> None:

@@ -111,9 +111,9 @@ class _TreeNews:
 
 class Committer:
     def __init__(
-        self, catalog: Catalog, actor: str, lease: Micros, resources: Any, tree: int | None = None
+        self, catalog: Catalog, actor: str, lease: Micros, resources: Any, root: Snapshot | None = None
     ) -> None:
-        self._tree = tree
+        self._root = root
         self._catalog = catalog
         self._actor = actor
         self._lease = lease
@@ -127,7 +127,14 @@ class Committer:
 
     def _abilities(self, round: Round) -> Abilities:
         own = self._catalog.abilities()._replace(set_aside=list(self._set_aside), barred=round.barred)
-        return own if self._tree is None else own._replace(tree=self._tree, scheduled=())
+        own = round.agenda.bookmarked(own)
+        if self._root is None:
+            return own
+        # Nothing of its tree was queued before that, so a backlog of others is never read.
+        since = self._root.created_at
+        return own._replace(
+            tree=self._root.uid, scheduled=(), ready_from=max(own.ready_from, since), pooled_from=since
+        )
 
     def commit(self, round: Round) -> None:
         database = self._catalog.backend
@@ -208,7 +215,7 @@ class Committer:
     def _claim(self, unit: UnitOfWork, round: Round) -> None:
         # Rows are written only at the end of the round, so a query may find one that is already decided.
         decided = {decision.after.uid for decision in round.decisions}
-        transaction, abilities = unit.transaction, round.agenda.bookmarked(self._abilities(round))
+        transaction, abilities = unit.transaction, self._abilities(round)
 
         news = _TreeNews()
 
@@ -258,7 +265,7 @@ class Committer:
         stirred = {pool for each in decisions for pool in (each.before.pool, each.after.pool) if pool}
         has_pools = agenda.pooled_at <= round.now or not stirred <= round.full_pools
         if agenda.is_stale or agenda.due_at <= round.now or has_emptied_queue or has_pools:
-            agenda.learn(claims.next_times(transaction, agenda.bookmarked(self._abilities(round))), round.now)
+            agenda.learn(claims.next_times(transaction, self._abilities(round)), round.now)
             if decisions and agenda.pooled_at <= round.now:
                 transaction.announce()
         for decision in decisions:

@@ -5,7 +5,7 @@ import logging
 from fsm_engine.clock import Micros, to_datetime
 from fsm_engine.definition.expressions.templates import ExpressionError, compile_template
 from fsm_engine.definition.schema import Schedule
-from fsm_engine.errors import InvalidInput
+from fsm_engine.errors import InvalidInput, StorageError
 from fsm_engine.machine.decision import Decision
 from fsm_engine.machine.events import ticks
 from fsm_engine.machine.failures import Failure
@@ -29,14 +29,20 @@ def start_due(catalog: Catalog, idle_timeout: float) -> None:
     """A transaction for each schedule, so that none is long."""
     for _ in range(_MOST_SCHEDULES):
         with catalog.database.write(idle_timeout) as transaction:
-            stored = schedules.claim(transaction, catalog.abilities().scheduled)
+            abilities = catalog.abilities()
+            stored = schedules.claim(transaction, abilities.scheduled, abilities.unreadable)
             if stored is None:
                 return
             _see_to(catalog, transaction, stored)
 
 
 def _see_to(catalog: Catalog, transaction: Transaction, stored: StoredSchedule) -> None:
-    table = catalog.table(transaction, stored.process, stored.revision)
+    try:
+        table = catalog.table(transaction, stored.process, stored.revision)
+    except StorageError as error:
+        catalog.pass_over(stored.process, stored.revision)
+        log.warning("%s, so its schedule is left to other workers", error)
+        return
     schedule = ticks.by_key(table.definition)[stored.key]
     last = stored.last_id and schedule.overlap == "skip" and instances.bare_by_id(transaction, stored.last_id)
     is_unfinished = bool(last and last.phase not in FINAL)

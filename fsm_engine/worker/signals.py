@@ -5,6 +5,7 @@ import os
 import signal
 import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager
 from types import FrameType
 
@@ -43,9 +44,32 @@ def stop_on_signal(stop: Callable[[], None]) -> Iterator[list[int]]:
         restore()
 
 
+@contextmanager
+def sigterm_put_off(stop: Callable[[], None], stopped: Future[None]) -> Iterator[None]:
+    """If SIGTERM would end the process at once, it first calls `stop`, and ends it when `stopped` is done."""
+    if not is_main_thread() or signal.getsignal(signal.SIGTERM) is not signal.SIG_DFL:
+        yield
+        return
+
+    def handle(number: int, frame: FrameType | None) -> None:
+        signal.signal(number, signal.SIG_DFL)
+        stop()
+        stopped.add_done_callback(lambda _: signal.raise_signal(number))
+
+    signal.signal(signal.SIGTERM, handle)
+    try:
+        yield
+    finally:
+        if signal.getsignal(signal.SIGTERM) is handle:
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
 def interrupt_main_thread() -> None:
     """As Ctrl-C would, which every server takes as a request to shut down."""
-    if hasattr(signal, "pthread_kill"):
+    if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
+        # As in a program that a script has started in the background.
+        os.kill(os.getpid(), signal.SIGTERM)
+    elif hasattr(signal, "pthread_kill"):
         # Only a real signal ends a sleep, or a wait for a lock.
         signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
     else:

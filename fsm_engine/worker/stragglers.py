@@ -37,7 +37,7 @@ class Stragglers(ForkAware):
         self._storing: set[Job] = set()
         self._stored = 0
         self.hung: set[Job] = set()
-        """Every job that was given up and still holds a thread, whether or not anything waits for it."""
+        """Every job that is over and still holds a thread, whether or not anything waits for it."""
 
     def add(self, job: Job) -> None:
         with self._changed:

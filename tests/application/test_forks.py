@@ -4,6 +4,7 @@ import asyncio
 import multiprocessing
 import os
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -92,5 +93,6 @@ def test_an_interrupt_at_any_line_of_the_gate_leaves_it_open_and_empty(monkeypat
 
     points = 0
     while interrupt_at(points := points + 1):
-        assert (gate.is_shut, gate.await_users()) == (False, True)
+        with ThreadPoolExecutor(1) as another:
+            assert (another.submit(lambda: gate.is_shut).result(), gate.await_users()) == (False, True)
     assert points > 5

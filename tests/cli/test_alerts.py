@@ -90,7 +90,9 @@ def test_one_pass_fails_if_its_sink_does(fsm, database, outage):
         ran = fsm("watchdog", "--once", "--notify", sink, code=1)
     assert "1 message could not be delivered" in ran.err
     assert "secret" not in ran.out + ran.err
-    assert "sent 1 message" in fsm("watchdog", "--once").err
+    without_a_sink = fsm("watchdog", "--once").err
+    assert ("Stuck: 1 instance" in without_a_sink, "sent 1" in without_a_sink) == (True, False)
+    assert "no notification sink is set" in without_a_sink
 
 
 @pytest.mark.parametrize("source", ["alerts", "notification"])

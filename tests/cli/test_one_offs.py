@@ -64,11 +64,18 @@ def test_a_mistyped_name_lists_the_processes_and_makes_no_database(fsm, project)
 
 
 def test_a_file_counts_an_id_whose_instance_was_deleted_as_there_already(fsm, database):
-    checkout("definitions", pay={"states": {"a": DONE}})
-    Path("rows.csv").write_text("id,n\na,1\nb,2\n")
-    fsm("start", "pay", "--id", "a", "--input", '{"n": "1"}')
+    pay = {"input": {"n": "decimal"}, "states": {"a": DONE}}
+    checkout("old", pay=pay)
+    checkout(
+        "definitions", pay=pay | {"input": {"n": "decimal", "new": {"type": "int", "default": 1}}}, refund=pay
+    )
+    Path("rows.csv").write_text("id,n\na,1.50\nb,2\n")
+    Path("next month.csv").write_text("id,n\na,7\n")
+    fsm("start", "pay", "--id", "a", "--input", '{"n": "1.5"}', "--definitions", "old")
     with Engine(database) as engine:
         assert engine.prune(0) == 1
+        assert "a deleted instance of 'pay'" in fsm("start", "refund", "--each", "rows.csv", code=1).err
+        assert "with another input" in fsm("start", "pay", "--each", "next month.csv", code=1).err
         assert fsm("start", "pay", "--each", "rows.csv").out == "started 1 instance of pay; 1 was there already\n"
         assert [each.id for each in engine.instances()] == ["b"]
     assert "reuse_ids" in fsm("start", "pay", "--id", "a", code=1).err

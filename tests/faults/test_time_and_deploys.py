@@ -38,11 +38,12 @@ def test_09_with_only_the_new_revision_deployed_an_instance_goes_on_or_an_alert_
 def test_16_four_workers_pass_a_timer_and_a_tick_on_time_and_after_an_outage(engine, fleet, clock):
     states = {"a": {"after": {"delay": "5m", "to": "done"}}}
     register(engine, states, schedule={"cron": "*/5 * * * *", "missed": "all"})
+    definitions = [engine.definition("p").model_dump(mode="json")]
     engine.start("p", id="i")
     for outage, ticks, timers in ("5m", 1, 1), ("20h", 241, 2):
         clock.advance(outage)
         for _ in range(4):
-            fleet.spawn(clock=[clock.now().timestamp(), 0], poll=0.01)
+            fleet.spawn(definitions=definitions, clock=[clock.now().timestamp(), 0], poll=0.01)
         for pid in fleet.workers:
             fleet.await_log(pid, "worker started")
         fleet.work_until(

@@ -72,8 +72,8 @@ def test_only_a_digest_is_kept_and_only_of_an_id_that_a_caller_chose(engine):
     run_for(engine, "1h")
     assert engine.prune(0) == 3
     with engine._database.read() as transaction:
-        [(kept,)] = transaction.run(sa.select(tables.USED_IDS))
-    assert re.fullmatch("[0-9a-f]{32}", kept)
+        [kept] = transaction.run(sa.select(tables.USED_IDS))
+    assert re.fullmatch("[0-9a-f]{32} p 1 [0-9a-f]{32}", " ".join(map(str, kept)))
 
 
 def test_reuse_ids_also_frees_those_that_were_used_before_it_was_set(engine):

@@ -3,6 +3,7 @@
 from typing import Literal
 
 import pytest
+from pydantic import BaseModel
 
 from fsm_engine import admin
 from fsm_engine.testing import run_for
@@ -57,6 +58,15 @@ def test_a_line_that_stays_loses_no_tick_and_a_rollback_needs_no_command(engine,
     assert crons(engine) == ["0 * * * *", "0 0 * * *"]
     run_for(old, "1h")
     assert (crons(engine), ticks(engine)) == (["0 * * * *"], [("01:00", 2), ("02:00", 1)])
+
+
+def test_a_tick_that_falls_in_a_rollback_is_not_missed(engine, deploy, clock):
+    top = {"schedule": {"cron": "@hourly", "missed": "skip"}}
+    old, new = deploy(**top), deploy(**top, description="new")
+    clock.advance("58m")
+    new.worker(lease="5m").run(until_idle=True)
+    run_for(old, "63m")
+    assert ticks(engine) == [("01:00", 2), ("02:00", 1)]
 
 
 def test_a_worker_that_keeps_running_sees_the_others_leave(engine, deploy, clock):
@@ -184,13 +194,63 @@ def test_an_undo_or_a_lookup_that_needs_more_is_left_too(engine, deploy, key):
     assert engine.get("i").status == "cancelled"
 
 
+def test_it_is_the_stored_arguments_that_must_fit_after_a_change_of_revision(engine, deploy):
+    old = deploy(charging({}), {"work": lambda: "old"})
+    new = deploy(charging({}, memo="x"), {"work": Script(OSError(), "new")})
+    new.start("p", id="i")
+    new.run_until_idle()
+    assert old.instances().change_revision(1).changed == 1
+    run_for(old, "1m")
+    assert engine.get("i").status == "running"
+    new.run_until_idle()
+    assert engine.get("i").steps == {"a": "new"}
+
+
+def test_an_undo_is_left_to_the_code_that_reads_its_new_argument(engine, deploy):
+    refunds, undone = [], {"undo": "refund", "next": "no"}
+    old = deploy(
+        charging(undone, amount=5) | {"no": {"end": "cancelled"}},
+        {"work": Script(), "refund": lambda amount: refunds.append("EUR")},
+    )
+    new = deploy(
+        charging(undone, amount=5, currency="=input.currency", memo="x") | {"no": {"end": "cancelled"}},
+        {"work": Script(), "refund": lambda amount, currency="EUR": refunds.append(currency)},
+    )
+    new.start("p", {"currency": "JPY"}, id="i")
+    run_for(old, "1m")
+    assert (where(engine), refunds) == ("running/undoing no", [])
+    run_for(new, "1m")
+    assert (where(engine), refunds) == ("cancelled no", ["JPY"])
+
+
+def test_and_a_step_to_the_code_whose_model_has_the_new_field(engine, deploy):
+    class Old(BaseModel):
+        amount: int
+
+    class New(Old):
+        dry_run: bool = False
+
+    def old_work(orders: list[Old]):
+        return "paid"
+
+    def new_work(orders: list[New]):
+        return orders[0].dry_run
+
+    old = deploy(charging({}, orders="=[input]"), {"work": old_work})
+    new = deploy(charging({}, orders="=[input]"), {"work": new_work}, description="has dry runs")
+    new.start_many("p", [{"amount": 5, "dry_run": True}, {"amount": 5, "read by neither": 1}], ids=["i", "j"])
+    for each in old, new:
+        run_for(each, "1m")
+    assert [engine.get(id).steps for id in "ij"] == [{"a": True}, {"a": "paid"}]
+
+
 def test_a_type_that_only_newer_code_takes_is_left_to_it(engine, deploy):
     def old_work(method: Literal["card"]): ...
 
     def new_work(method: Literal["card", "bank"]):
         return method
 
-    once = {"delivery": "at_most_once", "retry": False}
+    once = {"delivery": "at_most_once", "retry": {"attempts": 1, "within": 30}}
     old = deploy(charging(once, method="=input.method"), {"work": old_work})
     new = deploy(charging(once, method="=input.method"), {"work": new_work}, description="takes banks")
     new.start("p", {"method": "bank"}, id="i")

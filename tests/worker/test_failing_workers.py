@@ -2,12 +2,15 @@
 
 import asyncio
 import signal
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from fsm_engine import WorkerFailed
+from fsm_engine.testing import run_for
 from fsm_engine.worker import loop, rounds
 from tests.effects.bank import eventually
 from tests.support.processes import DONE, PATIENCE, Gate, Script, launch, register, where
@@ -51,7 +54,7 @@ def test_after_ten_minutes_there_it_fails(engine, clock, hang, caplog):
         running = pool.submit(engine.worker(concurrency=1, poll=0.01).run)
         await_stall(engine, caplog)
         clock.advance("10m")
-        with pytest.raises(WorkerFailed, match="2 steps have timed out and still hold their threads"):
+        with pytest.raises(WorkerFailed, match="2 attempts are over, but their threads still run"):
             running.result(PATIENCE)
 
 
@@ -59,6 +62,21 @@ def test_one_that_runs_until_idle_does_not_pass_for_idle(engine, hang):
     with pytest.raises(WorkerFailed):
         engine.worker(concurrency=1, poll=0.01).run(until_idle=True)
     assert hang.work.count == 2
+
+
+def test_the_threads_that_async_steps_leave_behind_count_too(engine, monkeypatch):
+    monkeypatch.setattr(loop, "_FEWEST_HUNG_THREADS", 2)
+    gate = Gate()
+
+    async def work(ctx):
+        asyncio.get_running_loop().run_in_executor(None, gate, ctx)
+
+    register(engine, WORK, {"work": work})
+    engine.start_many("p", [{}] * 10)
+    with pytest.raises(WorkerFailed):
+        engine.worker(concurrency=1).run(until_idle=True)
+    gate.opened.set()
+    assert engine.instances(status="completed").count() == 2
 
 
 def test_out_of_threads_it_checkpoints_what_runs_and_gives_back_the_rest(engine, monkeypatch):
@@ -79,7 +97,7 @@ def test_out_of_threads_it_checkpoints_what_runs_and_gives_back_the_rest(engine,
         with pytest.raises(WorkerFailed, match="no more threads"):
             running.result(PATIENCE)
     assert where(engine) == "completed done"
-    engine.run_until_idle()
+    run_for(engine, 1)
     assert where(engine, "second") == "completed done"
 
 
@@ -117,15 +135,18 @@ def test_and_an_async_block(engine, fatal):
     assert asyncio.run(host()) == "it was told"
 
 
-def test_a_server_is_asked_to_shut_down(engine, fatal):
-    asked = threading.Event()
-    before = signal.signal(signal.SIGINT, lambda *_: asked.set())
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=["", "which ignores Ctrl-C"])
+def test_a_server_is_asked_to_shut_down(engine, fatal, number):
+    asked, before = threading.Event(), {each: signal.getsignal(each) for each in (signal.SIGINT, signal.SIGTERM)}
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(number, lambda *_: asked.set())
     try:
         with pytest.raises(MemoryError), engine.worker(poll=0.01):
             fatal.set()
             eventually(asked.is_set, "the signal")
     finally:
-        signal.signal(signal.SIGINT, before)
+        for each, handler in before.items():
+            signal.signal(each, handler)
 
 
 def test_a_block_on_another_thread_raises_at_its_end(engine, fatal, caplog):
@@ -150,3 +171,35 @@ def test_a_stop_that_comes_first_stops_the_next_run_and_only_that(engine, until_
     engine.start("p", id="next")
     worker.run(until_idle=True)
     assert where(engine, "next") == "completed done"
+
+
+TERMINATED = """
+import asyncio, logging, os, signal, sys, threading
+from fsm_engine import Engine
+
+stopping, engine = threading.Event(), Engine(sys.argv[1], notify=[])
+logging.getLogger("fsm_engine.worker").setLevel(logging.INFO)
+logging.getLogger("fsm_engine.worker").addFilter(lambda record: "stopping" in record.msg and stopping.set())
+
+def work():
+    os.kill(os.getpid(), signal.SIGTERM)
+    return stopping.wait(60)
+
+async def host():
+    async with engine.worker():
+        await asyncio.Event().wait()
+
+states = {"a": {"run": "work", "next": "done"}, "done": {"end": "completed"}}
+engine.register({"name": "p", "initial": "a", "states": states}, {"work": work})
+engine.start("p", id="i")
+if sys.argv[2] == "async with":
+    asyncio.run(host())
+with engine.worker():
+    threading.Event().wait()
+"""
+
+
+@pytest.mark.parametrize("block", ["with", "async with"])
+def test_sigterm_ends_a_program_in_a_block_only_once_its_attempts_are_checkpointed(engine, url, block):
+    assert subprocess.call([sys.executable, "-c", TERMINATED, url, block], timeout=PATIENCE) == -signal.SIGTERM
+    assert engine.get("i").steps == {"a": True}

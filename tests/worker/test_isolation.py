@@ -58,18 +58,20 @@ def test_calls_that_one_async_step_hands_to_threads_hold_up_no_other(engine):
     assert engine.get("i").steps == {"a": 40}
 
 
-def test_an_undo_waits_for_the_thread_of_an_async_step_that_timed_out(engine, clock):
+@pytest.mark.parametrize("error", ["StepTimeout", "TimeoutError"], ids=["our limit", "its own"])
+def test_an_undo_waits_for_the_thread_of_an_async_step_that_timed_out(engine, clock, error):
     gate, undo = Gate(), Script()
 
     async def work(ctx):
-        await asyncio.to_thread(gate, ctx)
+        call = asyncio.create_task(asyncio.to_thread(gate, ctx))
+        await asyncio.to_thread(gate.reached.wait, PATIENCE)
+        clock.advance(1 if error == "StepTimeout" else 0)
+        await asyncio.wait_for(call, None if error == "StepTimeout" else 0)
 
     charge = {"timeout": 1, "retry": False, "undo": {"run": "undo", "even_if_failed": True}}
     launch(engine, {"a": WORK["a"] | charge}, {"work": work, "undo": undo})
     with engine.worker(poll=0.01):
-        assert gate.reached.wait(PATIENCE)
-        clock.advance(1)
-        assert engine.wait("i", PATIENCE).error.type == "StepTimeout"
+        assert engine.wait("i", PATIENCE).error.type == error
     engine.cancel("i")
     engine.run_until_idle()
     assert (where(engine), undo.count) == ("running/undoing a", 0)
@@ -210,6 +212,28 @@ def test_a_stream_of_at_most_once_steps_makes_way_for_it(engine, clock):
         room.let_go("x")
         room.comes_to("second")
         room.let_go("second")
+
+
+def test_the_way_stays_open_until_its_pool_has_a_place(engine, clock):
+    room = Room(engine, pools={"api": {"concurrency": 1}})
+    engine.start("once", id="first")
+    engine.start("crash", id="x")
+    lose(engine, clock, "x", 2, "api")
+    engine.pause("x")
+    engine.start("crash", id="holds the place")
+    with engine.worker(poll=0.01, lease="1h"):
+        room.comes_to("first", "holds the place")
+        engine.resume("x")
+        clock.advance(20)
+        pass_by(engine, room, "one")
+        engine.start("once", id="second")
+        room.let_go("first")
+        engine.wait("first", PATIENCE)
+        pass_by(engine, room, "two")
+        assert executing(engine) == {"holds the place"}
+        room.let_go("holds the place")
+        room.comes_to("x")
+        room.let_go("x", "second")
 
 
 def test_but_not_for_one_that_waits_for_its_pool(engine, clock):

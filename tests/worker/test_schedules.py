@@ -108,17 +108,19 @@ def test_one_call_catches_up_in_turn(engine, clock):
     assert unfinished == [1] * 5
 
 
-def test_missed_ticks_wait_for_the_instance_from_before_and_one_that_comes_on_time_still_overlaps(engine, clock):
+def test_a_tick_that_comes_while_it_catches_up_joins_the_queue_and_a_later_one_overlaps(engine, clock):
+    def finish_and_work(duration):
+        [running] = engine.instances(finished=False)
+        engine.fire(running.id, "go")
+        run_for(engine, duration)
+
     register(engine, WAITS, schedule={"cron": "@hourly", "missed": "all", "overlap": "skip"})
     run_for(engine, "1h")
     clock.advance("2h30m")
     run_for(engine, "1h")
-    for _ in range(3):
-        [running] = engine.instances(finished=False)
-        engine.fire(running.id, "go")
-        engine.run_until_idle()
-    run_for(engine, "1h")
-    assert ticks(engine) == [f"01-01T0{hour}:00" for hour in (1, 2, 3, 5)]
+    for duration in 0, 0, "1h", 0, "2h", "1h":
+        finish_and_work(duration)
+    assert ticks(engine) == [f"01-01T0{hour}:00" for hour in (1, 2, 3, 4, 5, 6, 8)]
 
 
 def test_ticks_that_wait_their_turn_outlast_a_change_of_policy(engine, clock):

@@ -163,14 +163,16 @@ def watchdog(
             admin.run_watchdog_until_signalled(engine)
             return
         opened = engine.run_watchdog()
-        sent, unsent = admin.deliveries(engine)
+        (sent, unsent), only_logs = admin.deliveries(engine), admin.has_no_sink(engine)
     if as_json:
         say_json_array(opened)
     else:
         say(f"opened {counted(len(opened), 'alert')}")
         if opened:
             say("", *view.by_cause(target, opened))
-    if sent:
+    if sent and only_logs:
+        say_aside("no notification sink is set, so alerts are only logged; see --notify")
+    elif sent:
         say_aside(f"sent {counted(sent, 'message')}")
     elif opened and not unsent:
         say_aside("sent no message: one on the same cause went out in the last 10 minutes, so the next waits")

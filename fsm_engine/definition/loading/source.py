@@ -29,6 +29,7 @@ _TAGS_BY_KIND = {
 }
 _JSON_STRING = re.compile(r"""("(?:[^"\\]|\\.)*+")(\s*)(:?)""")
 _IN_CURLY_QUOTES = re.compile("[\u201c\u201e][^\u201c\u201d]*[\u201c\u201d]|\u2018[^\u2018\u2019]*\u2019")
+_LEADING_ZERO = re.compile(r"0\d+")
 _DIGITS = re.compile(r"\d[\d.]*")
 # Python limits only decimal digits, and could not print a longer number that is written in another base.
 _LONGEST_NUMBER = 3_000
@@ -214,6 +215,8 @@ class _Builder:
         try:
             if len(node.value) > _LONGEST_NUMBER:
                 raise ValueError("it has too many digits")
+            if _LEADING_ZERO.fullmatch(node.value):
+                raise ValueError("as a number it would lose its leading zero")
             return self.yaml.constructor.construct_object(node)
         except (ValueError, LookupError) as error:
             message = f"cannot read {node.value!r:.60} ({error}); quote it if it is text"

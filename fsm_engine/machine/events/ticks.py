@@ -21,7 +21,7 @@ class Place(NamedTuple):
     """The oldest tick that no worker has seen."""
     owed_from: Micros | None = None
     owed_until: Micros | None = None
-    """The ticks between these two were missed, and wait to run one after the other."""
+    """The ticks between these two were missed, and wait their turn. The second stays while the last runs."""
 
 
 class Due(NamedTuple):
@@ -71,18 +71,18 @@ def due(schedule: Schedule, place: Place, now: Micros, *, is_last_unfinished: bo
 
 
 def _in_turn(schedule: Schedule, place: Place, now: Micros, is_last_unfinished: bool) -> Due:
-    """Every tick that was missed runs, one at a time. One that a worker sees on time is dropped if it overlaps."""
-    (next_at, owed_from, owed_until), overlaps = place, False
+    """Missed ticks run one at a time, and any that comes meanwhile joins them. Only then does one overlap."""
+    next_at, owed_from, owed_until = place
     if next_at is not None and next_at <= now:
-        overlaps = now - next_at < _MISSED_AFTER and (is_last_unfinished or owed_from is not None)
-        if not overlaps:
-            owed_from, owed_until = earliest(owed_from, next_at), now
-        next_at = after(schedule, now)
+        is_catching_up = owed_from is not None or (owed_until is not None and is_last_unfinished)
+        if now - next_at < _MISSED_AFTER and not is_catching_up:
+            return Due([] if is_last_unfinished else [next_at], Place(after(schedule, now)), is_last_unfinished)
+        next_at, owed_from, owed_until = after(schedule, now), earliest(owed_from, next_at), now
     if is_last_unfinished or owed_from is None or owed_until is None:
-        return Due([], Place(next_at, owed_from, owed_until), overlaps)
+        return Due([], Place(next_at, owed_from, owed_until))
     following = after(schedule, owed_from)
-    is_caught_up = following is None or following > owed_until
-    return Due([owed_from], Place(next_at) if is_caught_up else Place(next_at, following, owed_until), overlaps)
+    is_owed = following is not None and following <= owed_until
+    return Due([owed_from], Place(next_at, following if is_owed else None, owed_until))
 
 
 def _from(schedule: Schedule, first: Micros | None, now: Micros, most: int | None) -> list[Micros]:

@@ -55,10 +55,8 @@ def begin_or_queue(draft: Draft, work: Work) -> None:
     assert isinstance(work.stage, Queued | BackingOff | LookupDue)
     step = qualified(owner.process, policy.step)
     lookup = policy.lookup and qualified(owner.process, policy.lookup)
-    need, company = (
-        Need(step, lookup, owner.nodes[work.state].arguments, work.kind == "run"),
-        _company(work, policy),
-    )
+    need = Need(step, lookup, _argument_names(owner, draft, work), takes_all=work.kind == "run")
+    company = _company(work, policy)
     not_before: Micros = max(work.stage.not_before, draft.earliest_attempt)
     instance.pool = policy.pool
     if not_before <= draft.now and slot and slot.covers(need, policy.pool, company):
@@ -71,6 +69,13 @@ def begin_or_queue(draft: Draft, work: Work) -> None:
     instance.ready_at, instance.step, instance.lookup = not_before, step, lookup
     instance.signature, instance.company = need.signature, company and company.value
     draft.move("queue" if not_before <= draft.now else "back off")
+
+
+def _argument_names(owner: Table, draft: Draft, work: Work) -> tuple[str, ...]:
+    """Stored arguments outlast a change of revision. Without one, the table tells the same with no read."""
+    if work.key and (draft.progress.first_revision or work.origin):
+        return tuple(sorted(draft.arguments(work.visit)))
+    return owner.nodes[work.state].arguments
 
 
 def _company(work: Work, policy: Policy) -> Company | None:

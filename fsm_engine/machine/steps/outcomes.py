@@ -7,11 +7,12 @@ from fsm_engine.machine.draft import Draft
 from fsm_engine.machine.failures import OUTCOME_UNKNOWN, WORKER_LOST, Failure
 from fsm_engine.machine.steps import checkpoints, late, notices, overdue, undo
 from fsm_engine.machine.steps.attempts import NOBODY, Effect, Finishing, InFlight, LookingUp, Peeking, Work
-from fsm_engine.machine.steps.retries import MOST_LOSSES, Policy, delay_after_loss
+from fsm_engine.machine.steps.retries import MOST_LOSSES, Policy, delay_after_giving_back, delay_after_loss
 from fsm_engine.machine.table import Table
 from fsm_engine.machine.triggers import Ending, Outcome
 from fsm_engine.models import Trigger
 
+_NO_FAILURES = (Ending.LOST, Ending.ASKED_TO_RETRY, Ending.GIVEN_BACK)
 _LAPSED = Failure.named(WORKER_LOST, "the worker's lease lapsed during the attempt")
 
 
@@ -23,12 +24,12 @@ def lose(draft: Draft) -> None:
 
 
 def end(draft: Draft, outcome: Outcome, running_until: Micros | None = None) -> None:
-    """Its facts ride on the next record. One that timed out is known to run on until `running_until`."""
+    """Its facts ride on the next record. If its thread runs on, that is known until `running_until`."""
     work, token = draft.progress.undo or draft.progress.step, draft.instance.lease
     assert work is not None and token is not None
     policy = draft.policy(work)
     draft.instance.lease = None
-    if outcome.has_reached_out and outcome.ending in (Ending.TIMED_OUT, Ending.LOST):
+    if outcome.has_reached_out and (running_until or outcome.ending in (Ending.TIMED_OUT, Ending.LOST)):
         overdue.give_up(draft, overdue.remember(draft, work, policy, token, running_until))
     elif running_until and policy.pool:
         attempt = overdue.remember(draft, work, policy, token, running_until)
@@ -70,7 +71,7 @@ def _attempt_failed(draft: Draft, work: Work, policy: Policy, outcome: Outcome) 
         return
     draft.unrecorded["error"] = failure.shown()
     work.last_error = failure.type
-    work.failures += ending not in (Ending.LOST, Ending.ASKED_TO_RETRY)
+    work.failures += ending not in _NO_FAILURES
 
     retry_at = None
     if policy.at_most_once and outcome.effect(policy) is Effect.IN_DOUBT:
@@ -108,7 +109,7 @@ def _lookup_ended(draft: Draft, work: Work, policy: Policy, outcome: Outcome) ->
     assert isinstance(work.stage, LookingUp | Peeking)
     failure = work.stage.failure
     draft.unrecorded |= {"lookup_error": outcome.failure.shown()} if outcome.failure else {"not_found": True}
-    is_unanswered = outcome.ending in (Ending.LOST, Ending.ASKED_TO_RETRY) and not draft.progress.is_cancelling
+    is_unanswered = outcome.ending in _NO_FAILURES and not draft.progress.is_cancelling
     if outcome.ending is Ending.UNSTORABLE:
         work.move("fail", failure=outcome.failure)
     elif isinstance(work.stage, Peeking) and not (failure and draft.table.nodes[work.state].catching(failure)):
@@ -129,6 +130,8 @@ def _retry_time(draft: Draft, work: Work, policy: Policy, outcome: Outcome) -> M
     seed = f"{draft.instance.nonce} {draft.instance.version}"
     if outcome.ending is Ending.LOST:
         return draft.now + delay_after_loss(work.losses, seed) if work.losses < MOST_LOSSES else None
+    if outcome.ending is Ending.GIVEN_BACK:
+        return draft.now + delay_after_giving_back(draft.now - work.first_began_at)
     limit = policy.retry.within and work.first_began_at + span(policy.retry.within)
     # If the service named its time, an earlier call is no use.
     asked = draft.now + outcome.retry_after

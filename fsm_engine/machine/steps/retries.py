@@ -67,6 +67,11 @@ def delay_after_loss(losses: int, seed: str) -> Micros:
     return _jittered(SECOND * 1.5 ** (losses - 1), _LOSS_JITTER, seed)
 
 
+def delay_after_giving_back(waited: Micros) -> Micros:
+    """It grows, in case no worker ever comes that can make the attempt."""
+    return min(max(waited // 4, SECOND), 600 * SECOND)
+
+
 def _jittered(delay: float, jitter: float, seed: str) -> Micros:
     # Seeded, so that deciding again gives the same answer.
     return round(delay * (1 + random.Random(seed).uniform(-jitter, jitter)))

@@ -35,6 +35,7 @@ FROM_THE_START = -(2**62)
 # Each look begins at the worker's bookmark, whose value is this unless one is given.
 _due_from = _c.due_at >= sa.bindparam("due_from", FROM_THE_START)
 _ready_from = _c.ready_at >= sa.bindparam("ready_from", FROM_THE_START)
+_pooled_from = _c.ready_at >= sa.bindparam("pooled_from", FROM_THE_START)
 
 
 def _first_unlocked(*order: sa.Column[Any]) -> sa.Select[Any]:
@@ -50,9 +51,11 @@ def _soonest(column: sa.Column[Any], *conditions: sa.ColumnElement[bool]) -> sa.
 CLAIM_DUE = _first_unlocked(_c.due_at).where(_due_from)
 """Those with a timer that is due or a lease that has lapsed. The next two are for attempts."""
 CLAIM_READY = _first_unlocked(_c.ready_at, _c.uid).where(_runnable, _c.pool.is_(None), _ready_from)
-CLAIM_POOLED = _first_unlocked(_c.ready_at, _c.uid).where(_runnable, _c.pool == sa.bindparam("pool_name"))
+CLAIM_POOLED = _first_unlocked(_c.ready_at, _c.uid).where(
+    _runnable, _c.pool == sa.bindparam("pool_name"), _pooled_from
+)
 _pool = POOLS.c
-_wanted_at = _soonest(_c.ready_at, _runnable, _c.pool == _pool.name).correlate(POOLS)
+_wanted_at = _soonest(_c.ready_at, _runnable, _c.pool == _pool.name, _pooled_from).correlate(POOLS)
 _LOCK_POOLS = (
     sa.select(_pool.name, *pools.ALLOWANCE, _pool.next_at)
     .where(_pool.next_at <= sa.bindparam("now"), _wanted_at <= sa.bindparam("now"))
@@ -98,8 +101,9 @@ class Abilities(NamedTuple):
 
     steps: Collection[str]
     unreadable: Collection[str]
+    """Each is "process/revision"."""
     scheduled: Collection[str] = ()
-    """Each of these two is "process/revision": those that it leaves alone, and those whose ticks it starts."""
+    """The schedules whose ticks it starts. Each is "process/key"."""
     misfits: Collection[str] = ()
     """The signatures of the calls that do not fit its functions."""
     barred: Collection[str] = ()
@@ -110,6 +114,7 @@ class Abilities(NamedTuple):
     """The uids of the instances that it leaves alone for now."""
     due_from: Micros = FROM_THE_START
     ready_from: Micros = FROM_THE_START
+    pooled_from: Micros = FROM_THE_START
 
 
 class NextTimes(NamedTuple):

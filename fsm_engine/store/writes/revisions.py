@@ -7,6 +7,8 @@ from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.tables import REVISIONS, REVISIONS_IN_FORCE, SCHEDULES
 from fsm_engine.values import Value, decode, encode
 
+Parameters = dict[str, list[str]]
+
 _c = REVISIONS.c
 _IN_FORCE = sa.select(REVISIONS_IN_FORCE)
 
@@ -21,11 +23,11 @@ def find(transaction: Transaction, process: str, digest: str) -> tuple[int | Non
     return revision, bool(found)
 
 
-def add(transaction: Transaction, process: str, digest: str, definition: Value) -> int:
+def add(transaction: Transaction, process: str, digest: str, definition: Value, parameters: Parameters) -> int:
     """The caller has taken the registrar's turn."""
     revision = (newest(transaction, process) or 0) + 1
     row = {"process": process, "revision": revision, "digest": digest, "definition": encode(definition)}
-    transaction.insert(REVISIONS, [{**row, "created_at": transaction.now}])
+    transaction.insert(REVISIONS, [{**row, "created_at": transaction.now, "parameters": encode(parameters)}])
     return revision
 
 
@@ -48,10 +50,11 @@ def put_in_force(transaction: Transaction, process: str, revision: int) -> None:
     transaction.upsert(REVISIONS_IN_FORCE, [{"process": process, "revision": revision}])
 
 
-def definition(transaction: Transaction, process: str, revision: int) -> Value:
-    """None if it is not stored."""
-    text = transaction.run(sa.select(_c.definition).filter_by(process=process, revision=revision)).scalar()
-    return text and decode(text)
+def read(transaction: Transaction, process: str, revision: int) -> tuple[Value, Parameters]:
+    """Its definition is None if it is not stored."""
+    query = sa.select(_c.definition, _c.parameters).filter_by(process=process, revision=revision)
+    definition, parameters = transaction.run(query).first() or (None, None)
+    return definition and decode(definition), decode(parameters or "{}")
 
 
 def times(transaction: Transaction, process: str) -> dict[int, Micros]:

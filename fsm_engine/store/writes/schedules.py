@@ -14,7 +14,8 @@ _PLACE_KEPT_FOR = 3600 * SECOND
 
 _c = SCHEDULES.c
 IS_IN_FORCE = _c.rolled_back_at.is_(None)
-_is_own = sa.and_(IS_IN_FORCE, among(_c.process + "/" + sa.cast(_c.revision, sa.Text), "scheduled"))
+_is_readable = sa.not_(among(_c.process + "/" + sa.cast(_c.revision, sa.Text), "unreadable"))
+_is_own = sa.and_(IS_IN_FORCE, among(_c.process + "/" + _c.key, "scheduled"), _is_readable)
 _last_is_unfinished = sa.exists().where(
     INSTANCES.c.id == _c.last_id, INSTANCES.c.status != "completed", INSTANCES.c.status != "cancelled"
 )
@@ -41,9 +42,11 @@ def put_in_force(
     transaction.insert(SCHEDULES, [{"process": process, "revision": revision, **row} for row in new])
 
 
-def claim(transaction: Transaction, scheduled: Collection[str]) -> StoredSchedule | None:
-    """Of those revisions' schedules, the one that has been due for longest."""
-    row = transaction.run(_CLAIM, now=transaction.now, scheduled=scheduled).first()
+def claim(
+    transaction: Transaction, scheduled: Collection[str], unreadable: Collection[str]
+) -> StoredSchedule | None:
+    """Of those schedules, the one that has been due for longest."""
+    row = transaction.run(_CLAIM, now=transaction.now, scheduled=scheduled, unreadable=unreadable).first()
     return StoredSchedule(**row._asdict()) if row else None
 
 

@@ -1,33 +1,76 @@
-"""The ids that callers chose for instances which have since been deleted. Only a digest of each is kept."""
+"""The ids that callers chose for instances which have since been deleted. Only digests are kept."""
 
 import hashlib
+import json
 from collections.abc import Collection
+from contextlib import suppress
+from datetime import UTC, datetime
+from decimal import Decimal
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
 from fsm_engine.machine.instance import Snapshot
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.db.portable import among
-from fsm_engine.store.tables import INSTANCES, USED_IDS
+from fsm_engine.store.tables import INSTANCES, USED_IDS, VALUES
 from fsm_engine.store.writes import instances
+from fsm_engine.values import Undecodable, Value, decode
 
-_FIND = sa.select(USED_IDS.c.digest).where(among(USED_IDS.c.digest, "digests"))
-_TO_KEEP = sa.select(INSTANCES.c.id).where(among(INSTANCES.c.uid, "uids"), INSTANCES.c.frees_id.is_(None))
+_v = VALUES.c
+_FIND = sa.select(USED_IDS).where(among(USED_IDS.c.digest, "digests"))
+_TO_KEEP = sa.select(INSTANCES).where(among(INSTANCES.c.uid, "uids"), INSTANCES.c.frees_id.is_(None))
+# A repair keeps the first input, which sorts last here and so wins.
+_INPUTS = (
+    sa.select(_v.instance_uid, _v.value)
+    .where(among(_v.instance_uid, "uids"), sa.or_(_v.name == "input", _v.name == "first_input"))
+    .order_by(_v.name.desc())
+)
 
 
-def _digest(id: str) -> str:
-    return hashlib.sha256(id.encode()).hexdigest()[:32]
+class Use(NamedTuple):
+    process: str
+    revision: int
+    input: str
+
+    def had(self, id: str, input: Value) -> bool:
+        return self.input == _digest([id, input])
 
 
 def keep(transaction: Transaction, uids: Collection[int]) -> None:
     """Before these instances are deleted."""
-    rows = [{"digest": _digest(id)} for (id,) in transaction.fetch(_TO_KEEP, uids=uids)]
+    kept = {each.uid: each for each in map(instances.bare_snapshot, transaction.fetch(_TO_KEEP, uids=uids))}
+    for uid, text in transaction.fetch(_INPUTS, uids=kept) if kept else ():
+        with suppress(Undecodable):
+            kept[uid].input = decode(text)
+    rows = [
+        {
+            "digest": _digest(each.id),
+            "process": each.process,
+            "revision": each.progress.first_revision or each.revision,
+            "input": _digest([each.id, each.input]),
+        }
+        for each in kept.values()
+    ]
     transaction.insert_absent(USED_IDS, rows, unique="digest", generated="digest")
 
 
-def look_up(transaction: Transaction, ids: Collection[str]) -> tuple[list[Snapshot], set[str]]:
-    """The instances that have these ids, and those of the ids that deleted instances had."""
+def look_up(transaction: Transaction, ids: Collection[str]) -> tuple[list[Snapshot], dict[str, Use]]:
+    """The instances that have these ids, and by id the deleted ones that had them."""
     by_digest = {_digest(id): id for id in ids}
     # In this order, so that one which is being deleted just now is found in one place or the other.
     rows, used = transaction.fetch_each([instances.BY_IDS, _FIND], ids=ids, digests=by_digest)
-    return instances.load(transaction, rows), {by_digest[digest] for (digest,) in used}
+    return instances.load(transaction, rows), {by_digest[digest]: Use(*use) for digest, *use in used}
+
+
+def _digest(value: Value) -> str:
+    text = value if isinstance(value, str) else json.dumps(value, sort_keys=True, default=_one_spelling)
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def _one_spelling(value: Value) -> str:
+    if isinstance(value, Decimal):
+        return str(value.as_integer_ratio())
+    if isinstance(value, datetime) and value.tzinfo:
+        return str(value - datetime.min.replace(tzinfo=UTC))
+    return str(value)

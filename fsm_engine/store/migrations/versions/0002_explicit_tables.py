@@ -142,7 +142,13 @@ def _create_tables() -> None:
         *_columns(sa.Text, "kind", "body"),
     )
     op.create_index("fsm_branch_messages_by_recipient", "fsm_branch_messages", ["instance_uid", "seq"])
-    _table("fsm_used_ids", ("digest",), *_columns(sa.Text, "digest"))
+    _table(
+        "fsm_used_ids",
+        ("digest",),
+        *_columns(sa.Text, "digest", "process"),
+        *_columns(sa.Integer, "revision"),
+        *_columns(sa.Text, "input"),
+    )
     _table(
         "fsm_revisions_in_force", ("process",), *_columns(sa.Text, "process"), *_columns(sa.Integer, "revision")
     )
@@ -153,7 +159,7 @@ def _create_tables() -> None:
         *_columns(sa.BigInteger, "seen_at", "live_until"),
         *_columns(sa.Text, "declares"),
     )
-    _run("INSERT INTO fsm_workers SELECT name, at, at, '' FROM fsm_stamps WHERE name = 'worker'")
+    _run("INSERT INTO fsm_workers SELECT name, at, 0, '' FROM fsm_stamps WHERE name = 'worker'")
     _run("DELETE FROM fsm_stamps WHERE name = 'worker'")
 
 
@@ -177,6 +183,7 @@ def _alter_tables() -> None:
     )
     for column in _columns(sa.BigInteger, "owed_from", "owed_until", "rolled_back_at", nullable=True):
         op.add_column("fsm_schedules", column)
+    op.add_column("fsm_revisions", sa.Column("parameters", sa.Text))
     _run("ALTER TABLE fsm_pools DROP COLUMN process")
     op.drop_index("fsm_branches_by_standing", "fsm_branches")
     _run("ALTER TABLE fsm_branches RENAME COLUMN standing TO status")
