@@ -14,12 +14,26 @@ from zoneinfo import ZoneInfo
 
 import pytest
 from pydantic import Field, PlainSerializer, SecretStr, StrictInt, ValidationError
+from sqlmodel import Session, create_engine
 
 from fsm_engine import AlreadyExists, Definition, DefinitionError, InvalidInput, State
 from fsm_engine.definition.signatures import InvalidArguments, StepFunction
 from fsm_engine.values import admit
+from fsm_engine.values.records import is_record
 from tests.support import objects
-from tests.support.objects import CARRIED, ON, REFUSED, Options, Quote, holding, model
+from tests.support.objects import (
+    CARRIED,
+    CONVERTED,
+    ON,
+    PAYMENT,
+    REFUSED,
+    Options,
+    Payment,
+    Quote,
+    assigned,
+    holding,
+    model,
+)
 from tests.support.processes import register, run
 from tests.support.routes import EVERY_ROUTE, arrivals, under
 
@@ -39,11 +53,75 @@ def test_it_comes_back_by_every_route(engine):
     assert arrivals(engine, values, tuple[hints]) == dict.fromkeys(EVERY_ROUTE, values)
 
 
+@pytest.mark.parametrize("name", CONVERTED)
+def test_what_was_never_validated_is_converted_by_its_hint(name):
+    given, expected = CONVERTED[name]
+    assert under(type(given), given) == expected
+
+
+def test_it_is_converted_on_every_route(engine):
+    given, expected = zip(*CONVERTED.values(), strict=True)
+    assert arrivals(engine, given, tuple[*map(type, given)]) == dict.fromkeys(EVERY_ROUTE, expected)
+
+
 @pytest.mark.parametrize("name", REFUSED)
 def test_what_would_come_back_changed_is_refused_by_name(name):
     value, message = REFUSED[name]
     with pytest.raises(InvalidInput, match=f"^it{message}"):
         admit(value, "it")
+
+
+def beside_an_invalid_field(hint, value):
+    return model(count=int, x=hint).model_construct(count=None, x=value)
+
+
+@pytest.mark.parametrize("name", [name for name, (value, _) in REFUSED.items() if is_record(value)])
+def test_an_invalid_field_does_not_excuse_the_object_beside_it(name):
+    value, _ = REFUSED[name]
+    with pytest.raises(InvalidInput, match=r"^it(\.x\[0\]|: .*cannot write it)"):
+        admit(beside_an_invalid_field(list[type(value)], [value]), "it")
+
+
+@pytest.mark.parametrize(
+    ("hint", "value", "message"),
+    [
+        (Options, objects.MoreOptions(force=True), "MoreOptions would come back as Options"),
+        (Annotated[str, Field(exclude=True)], "x", "exclude=True"),
+        (Annotated[str, PlainSerializer(lambda card: "***")], "4111", "a serializer"),
+    ],
+)
+def test_nor_does_it_excuse_another_field(hint, value, message):
+    with pytest.raises(InvalidInput, match=rf"^it\.x: .*{message}"):
+        admit(beside_an_invalid_field(hint, value), "it")
+
+
+# pydantic does not write these three in full inside a model.
+@pytest.mark.parametrize("name", sorted(CARRIED.keys() - {"in a set", "models as keys", "init=False"}))
+def test_nor_does_it_get_the_object_beside_it_refused(name):
+    value, hint = with_hint(CARRIED[name])
+    stored = admit(beside_an_invalid_field(hint, value), "it")
+    assert stored["count"] is None and under(hint, stored["x"]) == value
+
+
+def test_a_row_that_has_expired_is_refused_until_it_is_refreshed():
+    database = create_engine("sqlite://")
+    Payment.metadata.create_all(database)
+    with Session(database) as session:
+        session.add(row := Payment(**PAYMENT.model_dump()))
+        session.commit()
+        for value, place in ((row, ""), (objects.plain(list[Payment], [row]), r"\.x\[0\]")):
+            with pytest.raises(InvalidInput, match=rf"^it{place}\.id: .*commit.*session\.refresh"):
+                admit(value, "it")
+        session.refresh(row)
+        assert under(Payment, row) == row == PAYMENT
+    database.dispose()
+
+
+def test_converting_a_field_does_not_repeat_the_records_inside_it():
+    chain = objects.Chain()
+    for _ in range(40):
+        chain = assigned(objects.Chain(), links=[chain, {}])
+    assert under(objects.Chain, chain).links[1] == objects.Chain()
 
 
 def test_a_secret_is_refused_on_every_route(engine):
@@ -102,6 +180,8 @@ def test_a_plain_mapping_may_have_names_or_aliases(hint, given, expected):
         (model(config={"strict": True}, x=tuple[int]), {"x": ["5"]}),
         (model(config={"strict": True}, x=tuple[int]), {"x": [True]}),
         (Quote, {"discount": 500}),
+        (objects.Order, {"total": None}),
+        (model(x=(int, Field(0, gt=0))), {"x": 0}),
     ],
 )
 def test_a_hint_is_no_less_strict_than_it_says(hint, given):
@@ -109,12 +189,12 @@ def test_a_hint_is_no_less_strict_than_it_says(hint, given):
         under(hint, given)
 
 
-def test_what_was_never_validated_is_stored_as_it_is_and_converted_like_any_argument():
+def test_what_does_not_fit_its_hint_is_stored_as_it_is():
     @dataclasses.dataclass
     class Loose:
         count: int
 
-    assert under(Loose, Loose("5")) == Loose(5)
+    assert admit(Loose("5"), "it") == {"count": "5"}
     assert admit(Loose(None), "it") == {"count": None}
     with pytest.raises(InvalidArguments, match=r"x\.count"):
         under(Loose, Loose(None))

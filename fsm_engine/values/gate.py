@@ -16,7 +16,7 @@ from pydantic_core import to_jsonable_python
 from fsm_engine.clock import span
 from fsm_engine.limits import Limits
 from fsm_engine.values.kinds import Value, has_too_many_digits, rank, show_key
-from fsm_engine.values.records import Form, dumped, is_record
+from fsm_engine.values.records import dumped, is_record
 
 SECRETS = (Secret, SecretStr, SecretBytes)
 NO_SECRETS = "a secret is never stored; give it to the steps through `Engine(resources=...)`"
@@ -34,11 +34,13 @@ _BASE_TYPES: dict[Any, Callable[[Any], Value]] = {
 }
 
 
+Place = tuple[str, ...]
+
+
 class Refused(Exception):
-    def __init__(self, reason: str) -> None:
+    def __init__(self, reason: str, place: Place = ()) -> None:
         super().__init__(reason)
-        self.path: list[str] = []
-        """The way to the part at fault, from the inside out."""
+        self.place = place
 
 
 class OverLimit(Exception):
@@ -48,9 +50,8 @@ class OverLimit(Exception):
 class Gate:
     """Counts the size as JSON while it copies, so an enormous value is refused before it is built."""
 
-    def __init__(self, limits: Limits, form: Form = dumped, size: int = 0) -> None:
+    def __init__(self, limits: Limits, size: int = 0) -> None:
         self.limits = limits
-        self.form = form
         self.size = size
 
     def admit(self, value: Any, depth: int) -> Value:
@@ -93,7 +94,7 @@ class Gate:
 
     def admit_object(self, value: Any, depth: int) -> Value:
         """A model, a dataclass, or another type that pydantic knows, such as a UUID."""
-        return self.admit(_converted(value, self.form if is_record(value) else to_jsonable_python), depth)
+        return self.admit(_converted(value, dumped if is_record(value) else to_jsonable_python), depth)
 
     def _count(self, size: int) -> None:
         self.size += size
@@ -115,24 +116,26 @@ class Gate:
             for item in items:
                 admitted.append(self.admit(item, depth))
         except Refused as refusal:
-            refusal.path.append(f"[{len(admitted)}]")
+            refusal.place = (f"[{len(admitted)}]", *refusal.place)
             raise
         return admitted
 
     def _mapping(self, mapping: dict[Any, Any], depth: int) -> dict[str, Value]:
         admitted: dict[str, Value] = {}
         for key, item in mapping.items():
-            name = self._text(key) if type(key) is str else self._key(key, depth)
+            name = self.key(key, depth)
             if name in admitted:
                 raise Refused("two of its keys read alike as text")
             try:
                 admitted[name] = self.admit(item, depth)
             except Refused as refusal:
-                refusal.path.append(show_key(name))
+                refusal.place = (show_key(name), *refusal.place)
                 raise
         return admitted
 
-    def _key(self, key: object, depth: int) -> str:
+    def key(self, key: object, depth: int) -> str:
+        if type(key) is str:
+            return self._text(key)
         plain = to_jsonable_python(self.admit(key, depth))
         return plain if isinstance(plain, str) else json.dumps(plain)
 
@@ -140,8 +143,10 @@ class Gate:
 def _converted(value: Any, convert: Callable[[Any], Any]) -> Any:
     try:
         return convert(value)
-    except Exception:
+    except Exception as error:
         advice = "; it is not UTF-8, so encode it as text, such as base64" if isinstance(value, bytes) else ""
+        if is_record(value):
+            advice = f"; pydantic cannot write it as a mapping ({type(error).__name__})"
         raise Refused(_unstorable(value) + advice) from None
 
 

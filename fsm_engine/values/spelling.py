@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 from pydantic_core import SchemaValidator, from_json, to_json
 
 from fsm_engine.values.kinds import Value, copy_value
-from fsm_engine.values.records import is_record
+from fsm_engine.values.records import is_record, is_table
 
 Node = Mapping[str, Any]
 Path = list[str | int]
@@ -32,11 +32,12 @@ _KEPT: dict[object, tuple[type, ...]] = {
 }
 # A penalty that outweighs any count of ignored keys.
 _MISFIT = 1 << 40
+_NO_CONFIG: Node = {}
 
 
 class Schema:
     def __init__(self, root: Node, read_field: Callable[[type, str, Value], Any]) -> None:
-        """`read_field` is for the fields of a dataclass that pydantic leaves out."""
+        """`read_field` is for the fields that pydantic does not validate."""
         self._root = root
         self.read_field = read_field
         nodes = list(_nodes(root))
@@ -46,17 +47,26 @@ class Schema:
         fields = [field for node in nodes if node.get("type") in _RECORDS for field in _fields(node).items()]
         self.names = {part for name, field in fields for part in chain([name], *_aliases(field))}
         """Those of its fields, and their aliases."""
+        self.has_null_defaults = any(_defaults_to_null(field) for _, field in fields)
         self._validators: dict[int, SchemaValidator] = {}
+        self._layouts: dict[tuple[int, int], _Layout] = {}
 
-    def respelt(self, value: Value) -> Any:
-        return _Respelling(self).of(value, self._root, {})
+    def respelt(self, value: Value, *, omits_null_defaults: bool = False) -> Any:
+        """A field such as `note: str = None` refuses its own default, unless that is omitted."""
+        return _Respelling(self, omits_null_defaults).of(value, self._root, _NO_CONFIG)
+
+    def layout(self, record: Node, config: Node) -> "_Layout":
+        key = id(record), id(config)
+        if key not in self._layouts:
+            self._layouts[key] = _Layout(record, config)
+        return self._layouts[key]
 
     def may_relax_for(self, value: Value) -> bool:
         """It has strict parts, and the value has the right type wherever storage keeps that."""
         if not self._is_strict:
             return False
-        respelling = _Respelling(self)
-        respelling.of(copy_value(value), self._root, {})
+        respelling = _Respelling(self, omits_null_defaults=True)
+        respelling.of(copy_value(value), self._root, _NO_CONFIG)
         return respelling.penalty < _MISFIT
 
     def validate(self, value: Any, node: Node) -> Any:
@@ -73,6 +83,30 @@ class Schema:
         return False
 
 
+class _Layout:
+    """The keys under which the fields of a record are written and read."""
+
+    def __init__(self, record: Node, config: Node) -> None:
+        self.fields = fields = _fields(record)
+        self.paths = paths = {name: _paths(name, field, config) for name, field in fields.items()}
+        self.read = {path[0]: name for name in fields for path in paths[name]}
+        self.written = {field.get("serialization_alias", name): name for name, field in fields.items()}
+        self.written |= {name: name for name in fields}
+        self.computed = {
+            each.get(key) for each in record.get("computed_fields", ()) for key in ("property_name", "alias")
+        }
+        self.minds_extras = config.get("extra_fields_behavior", "ignore") != "ignore"
+        aliased = {path[0] for name, field in fields.items() for path in _aliases(field) if path != [name]}
+        self._is_contested = any(
+            self.written.get(path[0], name) != name for name in fields for path in paths[name]
+        )
+        self._names, self._aliases = self.written.keys() - aliased, aliased - self.written.keys()
+
+    def is_by_name(self, value: dict[str, Any]) -> bool:
+        """A key may be the name of one field and the alias of another. The other keys say which is meant."""
+        return self._is_contested and not self._names.isdisjoint(value) and self._aliases.isdisjoint(value)
+
+
 class _Option(NamedTuple):
     penalty: int
     is_changed: bool
@@ -83,8 +117,9 @@ class _Option(NamedTuple):
 class _Respelling:
     """Changes nothing in place."""
 
-    def __init__(self, schema: Schema) -> None:
+    def __init__(self, schema: Schema, omits_null_defaults: bool) -> None:
         self._schema = schema
+        self._omits_null_defaults = omits_null_defaults
         self.penalty = 0
         """One for each key that no field takes, and _MISFIT for each strict field that is given another type."""
         self._chosen: dict[tuple[int, int], tuple[_Option, Any]] = {}
@@ -97,6 +132,7 @@ class _Respelling:
             case kind, _ if kind in _KEPT:
                 if node.get("strict", config.get("strict")) and type(value) not in _KEPT[kind]:
                     self.penalty += _MISFIT
+                return value
             case "definition-ref", _:
                 return self.of(value, self._schema.definitions[node["schema_ref"]], config)
             case "union" | "tagged-union", _:
@@ -109,8 +145,10 @@ class _Respelling:
                 return tuple(value) if any(type(each.value) is tuple for each in node["members"]) else value
             case "dataclass", dict():
                 return self._dataclass(value, node, config)
+            case "model", dict() if is_table(node["cls"]):
+                return self._row(value, node["cls"])
             case kind, dict() if kind in _RECORDS:
-                return self._record(value, node, config)
+                return self._record(value, self._schema.layout(node, config), config)
             case _, dict() if "values_schema" in node:
                 keys, values = node.get("keys_schema", {}), node["values_schema"]
                 return {self._key(key, keys): self.of(item, values, config) for key, item in value.items()}
@@ -156,7 +194,7 @@ class _Respelling:
         """A key that was null or a tuple is stored as its JSON."""
         if node and not self._schema.accepts(key, node):
             with suppress(Exception):
-                return self._schema.validate(self.of(json.loads(key), node, {}), node)
+                return self._schema.validate(self.of(json.loads(key), node, _NO_CONFIG), node)
         return key
 
     def _dataclass(self, value: dict[str, Any], node: Node, config: Node) -> Any:
@@ -179,35 +217,43 @@ class _Respelling:
             object.__setattr__(instance, name, item)
         return instance
 
-    def _record(self, value: dict[str, Any], node: Node, config: Node) -> dict[str, Any]:
-        fields = _fields(node)
-        paths = {name: _paths(name, field, config) for name, field in fields.items()}
-        read = {path[0]: name for name in fields for path in paths[name]}
-        aliased = {path[0] for name, field in fields.items() for path in _aliases(field) if path != [name]}
-        written = {field.get("serialization_alias", name): name for name, field in fields.items()}
-        written |= {name: name for name in fields}
-        computed = {
-            each.get(key) for each in node.get("computed_fields", ()) for key in ("property_name", "alias")
-        }
-        # A key may be the name of one field and the alias of another. The other keys say which is meant.
-        is_contested = any(written.get(path[0], name) != name for name in fields for path in paths[name])
-        only_names, only_aliases = written.keys() - aliased, aliased - written.keys()
-        is_by_name = is_contested and not only_names.isdisjoint(value) and only_aliases.isdisjoint(value)
-        minds_extras = config.get("extra_fields_behavior", "ignore") != "ignore"
+    def _row(self, value: dict[str, Any], table: Any) -> dict[str, Any]:
+        """It takes whatever it is given, so a column that does not convert stays as it is."""
+        row = value.copy()
+        for name, field in table.model_fields.items():
+            for key in value.keys() & {name, field.alias}:
+                with suppress(Exception):
+                    row[key] = self._schema.read_field(table, name, value[key])
+        self.penalty += len(value.keys() - self._schema.names)
+        return row
 
-        respelt, moved = {}, []
+    def _record(self, value: dict[str, Any], layout: _Layout, config: Node) -> dict[str, Any]:
+        respelt, moved, is_by_name = {}, [], layout.is_by_name(value)
         for key, item in value.items():
-            if key in written and (is_by_name or key not in read):
-                moved.append((paths[written[key]][0], self.of(item, fields[written[key]]["schema"], config)))
-            elif key in read:
-                is_whole = [key] in paths[read[key]]
-                respelt[key] = self.of(item, fields[read[key]]["schema"], config) if is_whole else item
-            elif not (key in computed and minds_extras):
-                respelt[key] = item
-                self.penalty += key not in computed
+            is_moved = key in layout.written and (is_by_name or key not in layout.read)
+            name = layout.written[key] if is_moved else layout.read.get(key)
+            if name is None:
+                if not (key in layout.computed and layout.minds_extras):
+                    respelt[key] = item
+                    self.penalty += key not in layout.computed
+                continue
+            field, paths = layout.fields[name], layout.paths[name]
+            if item is None and self._omits_null_defaults and self._refuses_its_default(field):
+                continue
+            if is_moved:
+                moved.append((paths[0], self.of(item, field["schema"], config)))
+            else:
+                respelt[key] = self.of(item, field["schema"], config) if [key] in paths else item
         for path, item in sorted(moved, key=lambda move: len(move[0])):
             _put(respelt, path, item)
         return respelt
+
+    def _refuses_its_default(self, field: Node) -> bool:
+        return _defaults_to_null(field) and not self._schema.accepts(None, field["schema"])
+
+
+def _defaults_to_null(field: Node) -> bool:
+    return field["schema"].get("default", ...) is None
 
 
 def _put(mapping: dict[Any, Any], path: Path, item: Any) -> None:
@@ -259,6 +305,7 @@ def _needs_respelling(node: Node) -> bool:
         any(node.get(key) for key in ("validation_alias", "serialization_alias", "computed_fields"))
         or (node.get("type") == "dataclass" and bool(_not_in_init(node)))
         or node.get("type") in ("json", "enum")
+        or (node.get("type") == "model" and is_table(node["cls"]))
         or node.get("keys_schema", {}).get("type", "str") not in ("str", "any")
     )
 

@@ -10,14 +10,16 @@ from typing import Annotated, Any, NamedTuple
 from uuid import UUID
 
 import pydantic
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import AfterValidator, AliasChoices, AliasPath, ConfigDict, Field, PlainSerializer, SecretStr
 
 from fsm_engine import InvalidInput
 from fsm_engine.definition.signatures import InvalidArguments
+from fsm_engine.values import admit
 from tests.support.fuzzing import searching
-from tests.support.objects import Colour, model
+from tests.support.objects import Colour, MoreOptions, Options, Status, model
 from tests.support.routes import EVERY_ROUTE, arrivals, under
 
 
@@ -52,13 +54,54 @@ LEAVES = KEYS | st.one_of(
     cases(bytes, st.binary(max_size=3), may_be_refused=True),
     cases(SecretStr, st.just(SecretStr("x")), may_be_refused=True),
 )
+HIDDEN = 987654321
+
+
+def written(hint, write):
+    return Annotated[hint, PlainSerializer(write)]
+
+
 # These are checked only as part of the class that declares them.
 RISKY_FIELDS = st.one_of(
     cases(Any, st.sampled_from([1, (1,), UUID(int=1), {1: 2}]), True),
     cases(str | UUID, st.uuids() | st.text(max_size=2), True),
-    cases(Annotated[int, AfterValidator(abs), PlainSerializer(lambda n: n // 10)], st.integers(0, 99)),
-    cases(Annotated[str, PlainSerializer(str.upper)], st.sampled_from("aA"), True),
+    cases(Annotated[int, AfterValidator(abs), PlainSerializer(lambda n: n // 10)], st.integers(0, 99), True),
+    cases(written(str, str.upper), st.sampled_from("aA"), True),
+    cases(written(Status, lambda status: status.name), st.sampled_from(Status), True),
+    cases(Options, st.just(MoreOptions(force=True)), True),
 )
+# Fields of a model that do not write what they hold.
+HIDING_FIELDS = st.sampled_from(
+    [
+        (written(int, lambda ssn: "***"), HIDDEN),
+        (written(int, lambda ssn: 0), HIDDEN),
+        (written(Decimal | None, lambda salary: None), Decimal(HIDDEN)),
+        (written(Annotated[str, Field(pattern=r"^\d+$")], lambda card: f"*{card[-4:]}"), str(HIDDEN)),
+        (list[written(int, lambda pin: pin % 10)], [HIDDEN]),
+        (Annotated[int, Field(exclude=True)], HIDDEN),
+        (Options, pydantic.create_model("WithPin", __base__=Options, pin=int)(pin=HIDDEN)),
+    ]
+)
+# A hint, what an assignment or a dataclass lets it hold, and what arrives.
+LOOSE_FIELDS = st.sampled_from(
+    [
+        (Decimal, 19.99, Decimal("19.99")),
+        (float, Decimal("0.1"), 0.1),
+        (Status, "paid", Status.PAID),
+        (str, UUID(int=1), str(UUID(int=1))),
+        (str, Status.NEW, "new"),
+        (UUID, str(UUID(int=1)), UUID(int=1)),
+        (date, "2030-01-02", date(2030, 1, 2)),
+        (list[int], (1, 2), [1, 2]),
+        (list[str], set("abcd"), list("abcd")),
+        (Sequence[int], (1, 2), [1, 2]),
+        (tuple[int, ...], [1, 2], (1, 2)),
+        (Options, {"dryRun": True}, Options(dryRun=True)),
+    ]
+)
+FITTING_FIELDS = KEYS.map(lambda case: (case.hint, case.value, case.value))
+# One that fits, one that does not, and one at a default that does not.
+NOTES = st.sampled_from([(str, "text"), (str, None), ((str, None), None)])
 NAMES = ["first_one", "second_one", "third_one"]
 ALIASES = [
     lambda name: {},
@@ -138,7 +181,46 @@ def test_it_comes_back_equal_or_is_refused_by_name(case):
         assert back == case.value
 
 
-def test_so_it_does_through_input_event_data_variables_and_results(engine):
+@st.composite
+def nestings(draw, hint, *values):
+    """The hint and each value, inside up to two containers or records."""
+    for _ in range(draw(st.integers(0, 2))):
+        a_model, a_dataclass = model(x=hint), dataclasses.make_dataclass("Record", [("x", hint)])
+        choices = [
+            (list[hint], [[value] for value in values]),
+            (dict[str, hint], [{"key": value} for value in values]),
+            (hint | None, values),
+            (a_model, [a_model.model_construct(x=value) for value in values]),
+            (a_dataclass, [a_dataclass(value) for value in values]),
+        ]
+        hint, values = choices[draw(st.integers(0, len(choices) - 1))]
+    return hint, *values
+
+
+@searching(25)
+@given(st.data(), HIDING_FIELDS, CASES, NOTES)
+def test_what_a_model_hides_is_refused_whatever_is_beside_it(data, hiding, other, note):
+    kind = model(note=note[0], other=other.hint, secret=hiding[0])
+    record = kind.model_construct(note=note[1], other=other.value, secret=hiding[1])
+    _, value = data.draw(nestings(kind, record))
+    with pytest.raises(InvalidInput, match=None if other.may_be_refused else r"^it\S*\.secret"):
+        admit(value, "it")
+
+
+@searching(40)
+@given(st.data(), st.lists(LOOSE_FIELDS | FITTING_FIELDS, min_size=1, max_size=3))
+def test_an_ordinary_model_is_never_refused(data, fields):
+    nested = [data.draw(nestings(*field)) for field in fields]
+    hints, held, expected = (dict(zip(NAMES, each, strict=False)) for each in zip(*nested, strict=True))
+    if data.draw(st.booleans()):
+        kind = model(config=data.draw(CONFIGS) | {"strict": False}, note=(str, None), **hints)
+        build = kind.model_construct
+    else:
+        kind = build = dataclasses.make_dataclass("Record", [*hints.items(), ("note", str, None)])
+    assert under(kind, build(**held)) == build(**expected)
+
+
+def test_it_comes_back_equal_through_input_event_data_variables_and_results(engine):
     @searching(5)
     @given(records(CASES))
     def travel(case):

@@ -2,6 +2,7 @@
 
 import dataclasses
 import enum
+import functools
 import re
 import threading
 from collections import OrderedDict, defaultdict, deque
@@ -21,6 +22,7 @@ from pydantic import (
     BaseModel,
     ConfigDict,
     Field,
+    InstanceOf,
     Json,
     PlainSerializer,
     PrivateAttr,
@@ -30,9 +32,13 @@ from pydantic import (
     SecretStr,
     computed_field,
     create_model,
+    model_serializer,
     model_validator,
 )
 from pydantic.alias_generators import to_camel
+from sqlalchemy.orm import registry
+from sqlmodel import Field as Column
+from sqlmodel import SQLModel
 from typing_extensions import TypedDict
 
 T = TypeVar("T")
@@ -113,6 +119,10 @@ class Bush(BaseModel):
     thorns: int
 
 
+class Chain(BaseModel):
+    links: "list[Chain]" = []
+
+
 class Colour(enum.Enum):
     RED = 1
 
@@ -168,6 +178,61 @@ class MoreOptions(Options):
     force: bool = False
 
 
+class Status(enum.Enum):
+    NEW = "new"
+    PAID = "paid"
+
+
+class Order(BaseModel):
+    status: Status = Status.NEW
+    total: Decimal = Decimal(0)
+    items: list[Options] = []
+    note: str = None
+
+
+class Account(BaseModel):
+    name: str
+    pin: int
+
+    @model_serializer
+    def _without_the_pin(self):
+        return {"name": self.name}
+
+
+class Doubling(BaseModel):
+    n: int
+
+    @model_validator(mode="after")
+    def _double(self):
+        self.n *= 2
+        return self
+
+
+class Tables(SQLModel, registry=registry()):
+    """Apart from the tables of other tests."""
+
+
+class Payment(Tables, table=True):
+    id: UUID = Column(default_factory=uuid4, primary_key=True)
+    status: Status = Status.NEW
+    due: date
+    amount: Decimal = Column(max_digits=8, decimal_places=2)
+
+
+def plain(hint, value):
+    """A dataclass whose one field is `x`."""
+    return _dataclass_of(hint)(value)
+
+
+@functools.cache
+def _dataclass_of(hint):
+    return dataclasses.make_dataclass("Plain", [("x", hint)])
+
+
+def assigned(record, **fields):
+    return record.model_copy(update=fields)
+
+
 def _seen_twice():
     private = Private()
     private._seen = 2
@@ -180,6 +245,13 @@ def _written(kind, write):
 
 ON = Options(dryRun=True)
 STRICT = {"strict": True}
+PAYMENT = Payment(status=Status.PAID, due=date(2030, 1, 2), amount=Decimal("19.90"))
+_BY_VALUE = model(config={"use_enum_values": True}, x=(Status, Status.NEW))
+_BY_VALUE_INSIDE = model(config={"use_enum_values": True}, x=_dataclass_of(Status))
+_STRIPPED = model(config={"str_strip_whitespace": True}, x=(str, " a"))
+_ROWS = model(x=Sequence[int])
+_OR_EMPTY = model(x=(Annotated[list[int], pydantic.BeforeValidator(lambda given: given or [])], None))
+_HUNDREDS = model(x=(Annotated[Decimal, AfterValidator(lambda n: n * 100)], 5))
 
 # Each comes back equal under its own class, or under the hint beside it.
 CARRIED = {
@@ -200,7 +272,7 @@ CARRIED = {
     "in a root model": RootModel[list[Options]]([ON]),
     "in a union": ([Dog(dogYears=3), Cat(catYears=4), None], list[Cat | Dog | None]),
     "in a tagged union": (Dog(dogYears=3), Annotated[Cat | Dog, Field(discriminator="kind")]),
-    "in a set": holding(set[Frozen], {Frozen(theId=1), Frozen(theId=2)}),
+    "in a set": ({Frozen(theId=1), Frozen(theId=2)}, set[Frozen]),
     "in itself": Tree(subTrees=[Bush(twigs=[Tree(subTrees=[ON])], thorns=1)]),
     "pydantic dataclass": Line(unitPrice=Decimal("19.90")),
     "typed dict": ({"row_id": ID}, Row),
@@ -210,8 +282,14 @@ CARRIED = {
     "strict": model(config=STRICT, a=tuple[int, ...], b=Colour, c=UUID, d=set[bytes], e=dict[int, Line])(
         a=(1,), b=Colour.RED, c=ID, d={b"x", b"y"}, e={1: Line()}
     ),
-    "a serializer that rounds": holding(_written(Decimal, float), Decimal("0.12345678901234567890")),
-    "a serializer with no validator": holding(_written(date, lambda day: f"{day:%d/%m/%Y}"), date(2030, 1, 2)),
+    "a serializer that loses nothing": holding(_written(Decimal, float), Decimal("19.5")),
+    "a default of None that its hint refuses": ([Order()], list[Order]),
+    "the same in a dataclass": dataclasses.make_dataclass("Note", [("text", str, None)])(),
+    "a default of None that its validator refuses": model(
+        x=(Annotated[str | None, AfterValidator(lambda text: text.lower())], None)
+    )(),
+    "a row": PAYMENT,
+    "a row in a model": holding(list[Payment], [PAYMENT]),
     "an excluded field at its default": model(x=(int, Field(1, exclude=True)))(),
     "bytes": holding(bytes, "é".encode()),
     "keys": holding(dict[tuple[int, date] | None, dict[Colour, int]], {(1, date.min): {Colour.RED: 1}, None: {}}),
@@ -221,6 +299,31 @@ CARRIED = {
     "a path": (Path("a/b"), Path),
 }
 
+# What was never validated, and what its hint makes of it.
+CONVERTED = {
+    "an enum default with use_enum_values": (_BY_VALUE(), _BY_VALUE(x="new")),
+    "a dataclass inside such a model": (
+        _BY_VALUE_INSIDE(x=plain(Status, Status.NEW)),
+        _BY_VALUE_INSIDE(x={"x": "new"}),
+    ),
+    "text that its model strips": (_STRIPPED(), _STRIPPED(x="a")),
+    "text for an enum": (assigned(Order(), status="paid"), Order(status=Status.PAID)),
+    "a float for a Decimal": (assigned(Order(), total=19.99), Order(total=Decimal("19.99"))),
+    "a mapping for a model": (assigned(Order(), items=[ON, {"dry_run": True}]), Order(items=[ON, ON])),
+    "a tuple in a Sequence": (_ROWS(x=(1, 2)), _ROWS(x=[1, 2])),
+    "a None that a validator replaces": (_OR_EMPTY(), _OR_EMPTY(x=[])),
+    "a tuple for a list": (plain(list[int], (1, 2)), plain(list[int], [1, 2])),
+    "a set for a list": (
+        plain(dict[str, list[str]], {"a": set("fedcba")}),
+        plain(dict[str, list[str]], {"a": list("abcdef")}),
+    ),
+    "a UUID for text": (plain(str, ID), plain(str, str(ID))),
+    "a model for a mapping": (plain(dict | None, ON), plain(dict | None, {"dry_run": True})),
+    "text for a number": (plain(int, "007"), plain(int, 7)),
+    "text in a row": (Payment(id=str(PAYMENT.id), status="paid", due="2030-01-02", amount=19.9), PAYMENT),
+}
+
+_SERIALIZER = r".*a serializer.*`model_dump\(\)` if the serialized form"
 # With the place, and a part of the advice.
 REFUSED = {
     "secret": (SecretStr("x"), r": a secret is never stored.*resources"),
@@ -232,6 +335,30 @@ REFUSED = {
     "excluded": (model(x=(int, Field(0, exclude=True)))(x=1), r"\.x: .*exclude=True"),
     "excluded and required": (model(x=(int, Field(exclude=True)))(x=1), r"\.x: .*exclude=True"),
     "masked": (holding(_written(str, lambda card: f"*{card[-1]}"), "4111"), r"\.x: .*a serializer"),
+    "a masked number": (holding(_written(int, lambda ssn: "***"), 123), rf"\.x: {_SERIALIZER}"),
+    "a masked date": (holding(_written(date, lambda born: None), date.min), rf"\.x: {_SERIALIZER}"),
+    "masked against its pattern": (
+        holding(_written(Annotated[str, Field(pattern=r"^\d+$")], lambda card: f"*{card[-1]}"), "4111"),
+        rf"\.x: {_SERIALIZER}",
+    ),
+    "masked in a union": (holding(_written(int | str, lambda ssn: "***"), 123), rf"\.x: {_SERIALIZER}"),
+    "masked keys": (holding(dict[_written(int, lambda ssn: "***"), int], {123: 1}), rf"\.x: {_SERIALIZER}"),
+    "omitted by a serializer": (Account(name="a", pin=1234), rf"\.pin: {_SERIALIZER}"),
+    "rounded": (holding(_written(Decimal, float), Decimal("0.12345678901234567890")), rf"\.x: {_SERIALIZER}"),
+    "in another format": (
+        holding(_written(date, lambda day: f"{day:%d/%m/%Y}"), date.max),
+        rf"\.x: {_SERIALIZER}",
+    ),
+    "an enum by its name": (holding(_written(Status, lambda each: each.name), "new"), rf"\.x: {_SERIALIZER}"),
+    "valid only as an instance": (holding(InstanceOf[UUID], ID), rf"\.x: {_SERIALIZER}"),
+    "text for a secret": (assigned(holding(SecretStr | None, None), x="hunter2"), r"\.x: a secret"),
+    "converted, and then changed": (_HUNDREDS(), r"\.x: .*a validator"),
+    "changed in a converted field": (plain(list[Doubling], (Doubling(n=1),)), r"\.x\[0\]\.n: .*a validator"),
+    "a subclass in a converted field": (
+        assigned(holding(dict[str, Options], {}), x={ID: MoreOptions(force=True)}),
+        r"\.x\[\.\.\.\]: .*MoreOptions .* as Options",
+    ),
+    "a set of models": (holding(set[Frozen], {Frozen(theId=1)}), ": .*pydantic cannot write it"),
     "validated again": (holding(Annotated[int, AfterValidator(lambda n: n * 100)], 5), r"\.x: .*a validator"),
     "aliases swapped": (
         model(a=(int, Field(alias="b")), b=(int, Field(alias="a")))(a=1, b=2),
@@ -243,7 +370,7 @@ REFUSED = {
     "a union that text fits": (holding(str | UUID, ID), r"\.x: .*UUID would come back as str"),
     "no type": (holding(dict[str, Any], {"a": (1,)}), r"\.x\.a: .*tuple would come back as list"),
     "keys of no type": (holding(dict[int | str, int], {1: 1}), r"\.x: its keys"),
-    "json in json": (holding(Json[Any], '"1"'), r"\.x: .*str would come back as int"),
+    "json in json": (holding(Json[Any], '"1"'), rf"\.x: {_SERIALIZER}"),
     "binary": (holding(bytes, b"\xff"), r"\.x: .*base64"),
     "a time of day in a zone": (time(9, tzinfo=ZoneInfo("Europe/Paris")), ": .*time would come back changed"),
     "a pattern's flags": (re.compile("a", re.IGNORECASE), ": .*Pattern would come back changed"),
