@@ -9,11 +9,12 @@ from collections.abc import Iterable, Sequence
 from datetime import UTC, date, datetime, timedelta, timezone
 from decimal import Decimal
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Required, TypedDict
+from uuid import UUID
 from zoneinfo import ZoneInfo
 
 import pytest
-from pydantic import Field, PlainSerializer, SecretStr, StrictInt, ValidationError
+from pydantic import Field, PlainSerializer, SecretStr, StrictInt, ValidationError, create_model
 from sqlmodel import Session, create_engine
 
 from fsm_engine import AlreadyExists, Definition, DefinitionError, InvalidInput, State
@@ -216,6 +217,42 @@ def test_a_time_in_the_hour_that_repeats_keeps_its_moment(fold):
 def test_an_endless_field_is_refused():
     with pytest.raises(InvalidInput, match=r"it\.x: .*make it a list"):
         admit(holding(Iterable[int], itertools.count()), "it")
+
+
+def through(hint, value):
+    def step(x: hint): ...
+
+    return StepFunction("step", step).bind({"x": admit(value, "x")}, takes_all=True)["x"]
+
+
+@pytest.mark.parametrize("kind", ["model", "dataclass"])
+def test_a_union_of_classes_gives_the_one_that_was_given_or_says_that_it_cannot_tell(kind):
+    def declared(name, *fields):
+        if kind == "dataclass":
+            return dataclasses.make_dataclass(name, fields)
+        return create_model(name, **{field: (hint, *(default or [...])) for field, hint, *default in fields})
+
+    approved, declined = declared("Approved", ("ref", str)), declared("Declined", ("ref", str))
+    noted, numbered = declared("Noted", ("ref", str), ("note", str, "")), declared("Numbered", ("ref", int))
+    for given in declined(ref="7"), noted(ref="7"), numbered(ref=7):
+        for members in itertools.permutations([declined, noted, numbered]):
+            assert through(list[members[0] | members[1] | members[2] | None], [given]) == [given]
+    with pytest.raises(InvalidArguments, match="it fits Approved and Declined alike"):
+        through(approved | declined, declined(ref="7"))
+
+
+def test_a_typed_dict_of_the_standard_library_converts_its_values():
+    class Line(TypedDict, total=False):
+        id: Required[UUID]
+        tags: set[str]
+
+    class Order(TypedDict):
+        lines: Annotated[list[Line | None], "a note"]
+
+    order = Order(lines=[Line(id=UUID(int=1), tags={"a"}), Line(id=UUID(int=2)), None])
+    assert through(Order | None, order) == order
+    with pytest.raises(InvalidArguments, match=r"x\.lines\[0\]\.id"):
+        through(Order, {"lines": [{}]})
 
 
 def test_unions_within_unions_are_followed_once():

@@ -14,6 +14,7 @@ from fsm_engine.steps import PermanentError, is_transactional, marked_steps
 from fsm_engine.support.text import did_you_mean, listing
 from fsm_engine.values import Value, copy_value
 from fsm_engine.values.hints import Hint
+from fsm_engine.values.spelling import Ambiguous
 
 Steps = Mapping[str, Callable[..., Any]] | ModuleType
 
@@ -101,6 +102,8 @@ class StepFunction:
             [first, *_] = error.errors(include_url=False)
             place = show_location(first["loc"]) if quoting else show_declared(first, hint.schema.names)
             why = explain(first) if quoting else explain_unquoted(first)
+        except Ambiguous as error:
+            place, why = "", str(error)
         except Exception as error:
             # A model's own validator may raise anything, and say anything.
             place, why = "", f"{error!r:.200}" if quoting else f"checking it raised {type(error).__name__}"

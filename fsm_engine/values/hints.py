@@ -10,6 +10,7 @@ from fsm_engine.values.conversion import converting
 from fsm_engine.values.kinds import Value, copy_value
 from fsm_engine.values.records import config_of, declared_fields, is_table
 from fsm_engine.values.spelling import Schema
+from fsm_engine.values.typed_dicts import enforceable
 
 _CONVERSIONS = ("str_strip_whitespace", "str_to_lower", "str_to_upper")
 
@@ -19,7 +20,7 @@ class Hint:
 
     def __init__(self, hint: Any, config: ConfigDict | None = None) -> None:
         # pydantic takes no config beside a bare model or dataclass.
-        wrapped = NewType("wrapped", hint)  # type: ignore[valid-newtype]
+        wrapped = NewType("wrapped", enforceable(hint))  # type: ignore[valid-newtype]
         self._adapter = TypeAdapter(wrapped, config={**(config or ConfigDict()), "arbitrary_types_allowed": True})
 
     @cached_property

@@ -16,8 +16,8 @@ from typing import Any, NamedTuple
 
 from pydantic_core import SchemaValidator, from_json, to_json
 
-from fsm_engine.values.kinds import Value, copy_value
-from fsm_engine.values.records import is_record, is_table
+from fsm_engine.values.kinds import KINDS, Value, copy_value
+from fsm_engine.values.records import fields_of, is_record, is_table
 
 Node = Mapping[str, Any]
 Path = list[str | int]
@@ -33,6 +33,10 @@ _KEPT: dict[object, tuple[type, ...]] = {
 # A penalty that outweighs any count of ignored keys.
 _MISFIT = 1 << 40
 _NO_CONFIG: Node = {}
+
+
+class Ambiguous(ValueError):
+    """What is stored does not say which class it was."""
 
 
 class Schema:
@@ -175,6 +179,9 @@ class _Respelling:
             respelt = self.of(value, member, config)
             options.append(_Option(self.penalty, respelt != value, respelt, member))
         options.sort(key=lambda option: (option.penalty, option.is_changed))
+        # Inside a record there is no need: that was read back on its way in.
+        if config is _NO_CONFIG and _is_choice_of_records(union) and (written := self._writer(value, options)):
+            return written
         if any(option.is_changed or option.penalty >= _MISFIT for option in options):
             for option in options:
                 with suppress(Exception):
@@ -182,6 +189,19 @@ class _Respelling:
                     if type(alone) is type(together) and (is_record(alone) or alone == together):
                         return option
         return options[0]
+
+    def _writer(self, value: Any, options: list[_Option]) -> _Option | None:
+        """The one class of a union that writes just this mapping. pydantic would take the first that reads it."""
+        found = {}
+        for option in options if isinstance(value, dict) else ():
+            with suppress(Exception):
+                record = self._schema.validate(option.respelt, option.member)
+                if not option.penalty and is_record(record) and _could_write(record, value):
+                    found[type(record)] = option._replace(respelt=record)
+        if len(found) > 1:
+            names = " and ".join(kind.__name__ for kind in found)
+            raise Ambiguous(f"it fits {names} alike; give each class a `Literal` field that tells them apart")
+        return next(iter(found.values()), None)
 
     def _json(self, value: Any, node: Node, config: Node) -> Any:
         """A `Json[...]` field is stored parsed."""
@@ -300,9 +320,24 @@ def _members(node: Node) -> list[Node]:
     return [each for each in _listed(node.get("items_schema") or next(iter(named), [])) if isinstance(each, dict)]
 
 
+def _is_choice_of_records(node: Node) -> bool:
+    is_smart_union = node.get("type") == "union" and node.get("mode", "smart") == "smart"
+    kinds = ("model", "dataclass", "definition-ref")
+    members = _listed(node["choices"]) if is_smart_union else []
+    return sum(any(part.get("type") in kinds for part in _nodes(member)) for member in members) > 1
+
+
+def _could_write(record: Any, value: dict[str, Any]) -> bool:
+    """No field was left to its default, and none was converted from one stored kind to another."""
+    fields = fields_of(record)
+    kept = [(item, value[name]) for name, item in fields.items() if name in value and type(item) in KINDS]
+    return len(value) >= len(fields) and all(type(item) is type(given) for item, given in kept)
+
+
 def _needs_respelling(node: Node) -> bool:
     return (
-        any(node.get(key) for key in ("validation_alias", "serialization_alias", "computed_fields"))
+        _is_choice_of_records(node)
+        or any(node.get(key) for key in ("validation_alias", "serialization_alias", "computed_fields"))
         or (node.get("type") == "dataclass" and bool(_not_in_init(node)))
         or node.get("type") in ("json", "enum")
         or (node.get("type") == "model" and is_table(node["cls"]))

@@ -33,6 +33,7 @@ from fsm_engine.worker.presence import Presence
 from fsm_engine.worker.report import report
 from fsm_engine.worker.rounds import Committer, Round
 from fsm_engine.worker.signals import children_stoppable
+from fsm_engine.worker.stall import Stall
 from fsm_engine.worker.stragglers import Stragglers
 from fsm_engine.worker.transactional import Transactor
 
@@ -46,7 +47,6 @@ _BETWEEN_LOOKS = 0.01
 _LATE_SECONDS = 5
 # Only a look from the start of the queues finds a row that committed late, and it may be slow.
 _SHARE_FOR_REWINDS, _LONGEST_BETWEEN_REWINDS = 0.05, 60
-_FEWEST_HUNG_THREADS, _LONGEST_STALL = 100, 600 * SECOND
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ class Loop:
         self._barred: set[Company] = set()
         self._now: Micros = 0
         """That of the last round."""
-        self._stalled_since: Micros | None = None
+        self._stall = Stall(settings.stragglers, settings.concurrency)
         self._failure: WorkerFailed | None = None
         self._in_doubt: Round | None = None
         self._has_news = False
@@ -158,7 +158,7 @@ class Loop:
         if self._failing_since is not None:
             log.info("the database answers again")
             self._failing_since = None
-        self._fail_if_stalled()
+        self._fail_without_threads()
         if not (self._running or self._ended) and (self._is_stopping or self._until_idle):
             is_idle = round.checks_running and not round.decisions and self._next_look() > round.now
             if self._is_stopping or (is_idle and not self._await_late_outcomes()):
@@ -184,30 +184,14 @@ class Loop:
             # It is safe to repeat, and one lost reply must not end a run that has no work in hand yet.
             self._settings.presence.renew(self._settings.lease)
 
-    @property
-    def _is_stalled(self) -> bool:
-        return len(self._settings.stragglers.hung) >= max(2 * self._settings.concurrency, _FEWEST_HUNG_THREADS)
-
-    def _fail_if_stalled(self) -> None:
-        """Only a new process is rid of threads that hang."""
-        if self._is_asked_to_stop:
-            return
+    def _fail_without_threads(self) -> None:
+        has_work_left = min(self._agenda.ready_at, self._agenda.pooled_at) <= self._now
+        why = self._stall.why_give_up(self._now, can_wait=not (self._until_idle and has_work_left))
         if self._executor.is_out_of_threads:
-            self._fail("the system lets it start no more threads")
-        elif not self._is_stalled:
-            self._stalled_since = None
-        else:
-            why = f"{len(self._settings.stragglers.hung):,} attempts are over, but their threads still run"
-            if self._stalled_since is None:
-                self._stalled_since = self._now
-                log.error("the worker begins no more attempts: %s", why)
-            has_work_left = min(self._agenda.ready_at, self._agenda.pooled_at) <= self._now
-            if self._now >= self._stalled_since + _LONGEST_STALL or (self._until_idle and has_work_left):
-                self._fail(f"{why}; give their network calls timeouts")
-
-    def _fail(self, why: str) -> None:
-        self._failure = WorkerFailed(f"the worker has given up, and its program needs a restart: {why}")
-        self.stop()
+            why = "the system lets it start no more threads"
+        if why and not self._is_asked_to_stop:
+            self._failure = WorkerFailed(f"the worker has given up, and its program needs a restart: {why}")
+            self.stop()
 
     def _bar(self) -> set[Company]:
         """Work out what must not begin now. What was passed over until now is looked for anew."""
@@ -311,7 +295,7 @@ class Loop:
         return 0
 
     def _free_slots(self) -> int:
-        return 0 if self._is_stopping or self._is_stalled else self._settings.concurrency - len(self._running)
+        return 0 if self._is_stopping or self._stall.has_begun else self._settings.concurrency - len(self._running)
 
     def _next_look(self) -> float:
         agenda = self._agenda
@@ -328,7 +312,7 @@ class Loop:
         naps.append(max(until_next, 0 if round.decisions else _SHORTEST_NAP))
         if self._running:
             naps.append(min(job.seconds_to_timeout(now) for job in self._running))
-        if self._running or self._settings.stragglers.tokens() or self._is_stalled:
+        if self._running or self._settings.stragglers.tokens() or self._stall.has_begun:
             naps.append(self._settings.lease / SECOND / 4)
         return max(min(naps), 0)
 

@@ -11,7 +11,7 @@ import pytest
 
 from fsm_engine import WorkerFailed
 from fsm_engine.testing import run_for
-from fsm_engine.worker import loop, rounds
+from fsm_engine.worker import rounds, stall
 from tests.effects.bank import eventually
 from tests.support.processes import DONE, PATIENCE, Gate, Script, launch, register, where
 
@@ -21,7 +21,7 @@ WORK = {"a": {"run": "work", "next": "done"}}
 @pytest.fixture
 def hang(engine, clock, monkeypatch):
     """Ten instances whose step times out as soon as it is called. Two hung threads are the bound."""
-    monkeypatch.setattr(loop, "_FEWEST_HUNG_THREADS", 2)
+    monkeypatch.setattr(stall, "_LOWEST_BOUND", 2)
     gate = Gate()
     gate.work = Script(lambda ctx: (gate.opened.is_set() or clock.advance(1), gate(ctx)))
     register(engine, WORK, {"work": gate.work}, defaults={"timeout": 1, "retry": False})
@@ -65,7 +65,7 @@ def test_one_that_runs_until_idle_does_not_pass_for_idle(engine, hang):
 
 
 def test_the_threads_that_async_steps_leave_behind_count_too(engine, monkeypatch):
-    monkeypatch.setattr(loop, "_FEWEST_HUNG_THREADS", 2)
+    monkeypatch.setattr(stall, "_LOWEST_BOUND", 2)
     gate = Gate()
 
     async def work(ctx):
