@@ -25,9 +25,9 @@ _BEYOND_GUESSING = 32
 class Guesses:
     def __init__(self) -> None:
         self._busy_until = LRUCache[object, float](_MOST_REMEMBERED)
-        # Apart, so that a flood of wrong ones cannot push out a right one.
-        self._right = LRUCache[object, bool](_MOST_REMEMBERED)
-        self._wrong = LRUCache[object, bool](_MOST_REMEMBERED)
+        # When each guess is answered. Apart, so that a flood of wrong ones cannot push out a right one.
+        self._right = LRUCache[object, float](_MOST_REMEMBERED)
+        self._wrong = LRUCache[object, float](_MOST_REMEMBERED)
         self._waiting = 0
 
     async def await_turn(self, address: Address, given: str, token: Token | None) -> None:
@@ -35,28 +35,26 @@ class Guesses:
         if token and len(token.secret) >= _BEYOND_GUESSING:
             return
         source = _source(address)
-        answered = self._right if token else self._wrong
+        answered_at = self._right if token else self._wrong
         guess = source, token or hashlib.sha256(given.encode(errors="replace")).digest()
-        # A repeat learns nothing new, so a program with a stale token holds up nobody.
-        if answered.get(guess):
-            return
         now = monotonic()
         turn = max(now, self._busy_until.get(source, now))
-        wait = turn - now - _FREE_TURNS * _TURN_SECONDS
+        # A repeat learns nothing new, so it shares the first one's turn, and a stale token holds up nobody.
+        wait = answered_at.get(guess, turn - _FREE_TURNS * _TURN_SECONDS) - now
         if wait > _LONGEST_WAIT_SECONDS or (wait > 0 and self._waiting >= _MOST_WAITING):
             raise HTTPException(
                 429,
                 "too many wrong tokens have come from your address; try again in a few seconds",
                 {"Retry-After": str(_LONGEST_WAIT_SECONDS)},
             )
-        self._busy_until[source] = turn + _TURN_SECONDS
+        if guess not in answered_at:
+            answered_at[guess], self._busy_until[source] = now + wait, turn + _TURN_SECONDS
         if wait > 0:
             self._waiting += 1
             try:
                 await sleep(wait)
             finally:
                 self._waiting -= 1
-        answered[guess] = True
 
 
 def _source(address: Address) -> object:

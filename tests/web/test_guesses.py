@@ -128,6 +128,20 @@ def test_a_stale_token_is_one_guess_however_often_it_comes(run, ask, time):
     assert (run(ask(RIGHT)), time.waits) == ("in", [])
 
 
+@pytest.mark.parametrize(("secret", "answer"), [(RIGHT, "in"), ("stale", 401)])
+def test_requests_with_one_token_share_one_turn_and_all_wait_for_it(run, ask, time, secret, answer):
+    async def at_once():
+        await flood(ask, AT_ONCE)
+        time.is_over.clear()
+        asking = asyncio.gather(*(ask(secret) for _ in range(60)))
+        for _ in range(QUEUED):
+            await time.begun.get()
+        time.is_over.set()
+        return await asking
+
+    assert (run(at_once()), time.waits) == ([answer] * 60, [0.25] * 60)
+
+
 def test_an_ipv6_network_is_one_address(run, ask):
     run(flood(ask, address="2001:db8::1"))
     assert [run(ask("new", address)) for address in ("2001:db8::2", "2001:db8:0:1::1")] == [429, 401]
