@@ -2,9 +2,10 @@
 
 import itertools
 import logging
-import time
+import math
 from collections.abc import Callable, Generator, Iterator
 from functools import partial
+from time import monotonic, sleep
 from typing import ClassVar
 
 from fsm_engine.clock import SECOND, Micros
@@ -20,6 +21,7 @@ log = logging.getLogger("fsm_engine")
 
 FOLLOW_SECONDS = 0.1
 _PAUSES_TO_RECONNECT = 5
+_WARN_EVERY_SECONDS = 60
 # A record takes its time before it commits, so one from just before `until` may still be on its way.
 _LONGEST_COMMIT = 60 * SECOND
 
@@ -46,7 +48,7 @@ class AuditQuery(Query[AuditRecord]):
         for page in self._followed_pages():
             yield from page
             if not page:
-                time.sleep(FOLLOW_SECONDS)
+                sleep(FOLLOW_SECONDS)
 
     def _followed_pages(self) -> Iterator[list[AuditRecord]]:
         """An empty one means that there is nothing new yet."""
@@ -87,7 +89,7 @@ class AuditQuery(Query[AuditRecord]):
         self, work: Callable[[Transaction], Answer]
     ) -> Generator[list[AuditRecord], None, tuple[Micros, Answer]]:
         """Yields empty pages while the database is away, and then returns its time and the answer."""
-        has_warned = False
+        warned_at = -math.inf
         while True:
             try:
                 with self._database.read() as transaction:
@@ -95,7 +97,7 @@ class AuditQuery(Query[AuditRecord]):
             except StorageError as error:
                 if not self._database.is_outage(error):
                     raise
-                if not has_warned:
+                if (now := monotonic()) >= warned_at + _WARN_EVERY_SECONDS:
                     log.warning("waiting for the database, to follow its audit log: %s", error)
-                    has_warned = True
+                    warned_at = now
             yield from itertools.repeat([], _PAUSES_TO_RECONNECT)

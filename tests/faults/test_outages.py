@@ -1,6 +1,7 @@
 """Servers that restart, links that fall silent, poolers, and workers that freeze."""
 
 import asyncio
+import itertools
 import os
 import signal
 import threading
@@ -13,6 +14,7 @@ import sqlalchemy as sa
 
 from fsm_engine import Engine, StorageError, step
 from fsm_engine.clock import SECOND
+from fsm_engine.queries import audit_query
 from fsm_engine.store.db.postgres import silence
 from fsm_engine.support.polling import polls
 from tests.support import postgres
@@ -186,6 +188,44 @@ def test_follow_lives_through_a_restart_and_so_does_aio_s(own_server, caplog):
             engine.fire("i", "go")
         assert [[each.version for each in records.result(PATIENCE)] for records in followed] == [[1, 2, 3]] * 2
         assert caplog.text.count("to follow") == 2
+
+
+def test_follow_goes_on_warning_while_the_server_is_away(own_server, caplog, monkeypatch):
+    with postgres.empty_database(own_server.url) as url, Engine(url) as engine:
+        pages = engine.audit()._followed_pages()
+        next(pages)
+        monkeypatch.setattr(audit_query, "monotonic", itertools.count(step=20).__next__)
+        own_server.crash()
+        try:
+            assert not any(itertools.islice(pages, 7 * audit_query._PAUSES_TO_RECONNECT))
+        finally:
+            own_server.start()
+        assert caplog.text.count("to follow") == 3
+
+
+@pytest.mark.parametrize(
+    ("change", "refusal"),
+    [
+        ("ALTER DATABASE followed RENAME TO gone", 'database "followed" does not exist'),
+        ("ALTER ROLE follower PASSWORD 'new'", "password authentication failed"),
+    ],
+)
+def test_follow_raises_when_the_server_answers_and_refuses(own_server, change, refusal):
+    rules = own_server.folder / "data" / "pg_hba.conf"
+    rules.write_text(f"host all follower 127.0.0.1/32 scram-sha-256\n{rules.read_text()}")
+    with psycopg.connect(own_server.url, autocommit=True) as admin:
+        admin.execute("SELECT pg_reload_conf()")
+        admin.execute("CREATE ROLE follower LOGIN PASSWORD 'old'")
+        admin.execute("CREATE DATABASE followed OWNER follower")
+        with Engine(f"postgresql://follower:old@127.0.0.1:{own_server.port}/followed") as engine:
+            pages = engine.audit()._followed_pages()
+            next(pages)
+            admin.execute("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = 'follower'")
+            admin.execute(change)
+            with pytest.raises(StorageError, match=refusal):
+                list(itertools.islice(pages, 100))
+        for statement in "DROP DATABASE IF EXISTS followed", "DROP DATABASE IF EXISTS gone", "DROP ROLE follower":
+            admin.execute(statement)
 
 
 def test_follow_misses_no_record_whose_transaction_id_was_used_before_a_crash(own_server):

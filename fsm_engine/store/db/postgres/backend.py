@@ -5,6 +5,7 @@ Where there is none, our own connections prepare their statements, which is most
 
 import asyncio
 import math
+import re
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -42,6 +43,8 @@ _IDENTITY = sa.text(
 _SET_IDLE_TIMEOUT = sa.text("SELECT set_config('idle_in_transaction_session_timeout', :milliseconds, true)")
 _ENCODINGS = "SELECT getdatabaseencoding(), pg_client_encoding()"
 _SERIALIZATION_FAILURE, _DEADLOCK, _DIVISION_BY_ZERO = "40001", "40P01", "22012"
+# A failure to connect has no SQLSTATE, and a ping cannot tell these from a server that is only full.
+_REFUSAL = re.compile(r'FATAL: +(?:(?:database|role) ".*" does not exist|password authentication failed)')
 
 
 class Postgres(Backend):
@@ -125,7 +128,7 @@ class Postgres(Backend):
 
     def is_outage(self, error: StorageError) -> bool:
         cause = getattr(error.__cause__, "orig", error.__cause__)
-        return isinstance(cause, psycopg.OperationalError | sa.exc.TimeoutError)
+        return isinstance(cause, psycopg.OperationalError | sa.exc.TimeoutError) and not _REFUSAL.search(str(cause))
 
     def listen(self, on_news: Callable[[], None], stopping: threading.Event) -> None:
         with self.own_errors(), self.engine.connect() as connection:
