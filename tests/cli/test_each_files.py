@@ -200,6 +200,7 @@ def test_a_given_decimal_mark_must_fit_the_file():
         'B, "Bo, 20, x\nC, Cy", 30, y',
         'B,"Li,J",20,"big\nC,Cy,30,disk 5"',
         'B,"Bo,20,\nC,Cy,30,\n\nD,Di",40,',
+        'B,"Bo,Inc,20,\nC,Cy,30,\nD,Di",40,',
     ],
 )
 @pytest.mark.parametrize("separator", ",;\t")
@@ -208,6 +209,41 @@ def test_stray_quotes_swallow_no_row(rows, separator):
     said = f"f.csv, line 3: a quote here and one on line {2 + len(rows.splitlines())} make one cell"
     assert refusal(text).startswith(said)
     assert refusal(text, None).startswith(said)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'id,pay_to\n1,"Acme\n2,Pipe 5"',
+        'id,pay_to\na,"\nb,"',
+        'id,pay_to,amount\nacme,"Acme,1\nB-2,Pipe 5",2\nC-3,Cy,3',
+    ],
+)
+def test_stray_quotes_are_told_by_a_lone_quote_or_by_an_id_like_the_others(text):
+    assert refusal(text, None).startswith("f.csv, line 2: a quote here and one on line 3")
+
+
+@pytest.mark.parametrize("id", ["1", "INV-1", "a", "Alice"])
+@pytest.mark.parametrize(
+    ("separator", "text"),
+    [
+        (",", "Invoice for May\nTotal 1,200 EUR"),
+        (",", "12 High St\nLeeds,UK"),
+        (", ", "12 High St\nLeeds, UK"),
+        (",", "Readings:\n2,5\n3,7\nend"),
+        ("\t", "Items:\n\tfoo\nbar\tbaz"),
+    ],
+)
+def test_a_separator_in_a_cell_of_several_lines_is_no_sign_of_a_stray_quote(id, separator, text):
+    assert read(f'id{separator}note\n{id}{separator}"{text}"', {"note": FIELDS["note"]}) == [(id, {"note": text})]
+
+
+def test_nor_is_it_with_more_columns_or_in_json():
+    text = "Paid 1,200\nTotal 1,200"
+    assert read(f'id,pay_to,amount\n1,"{text}",5') == [("1", {"pay_to": text, "amount": "5"})]
+    fields = {"x": FieldSpec(type="list"), "note": FIELDS["note"]}
+    assert read('id,x\n1,"[\n""a"",""b""\n]"', fields) == [("1", {"x": ["a", "b"]})]
+    assert read('id,x,note\n1,"[1,\n2,3]",a', fields) == [("1", {"x": [1, 2, 3], "note": "a"})]
 
 
 def test_a_stray_quote_in_the_header_swallows_no_row():

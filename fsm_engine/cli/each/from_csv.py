@@ -4,7 +4,7 @@ from fsm_engine.cli.each.cells import as_id, read_cell
 from fsm_engine.cli.each.columns import Column, match_columns
 from fsm_engine.cli.each.entries import Contents, Entry, Expected, Faults, Ids, folded
 from fsm_engine.cli.each.numbers import NUMBER_TYPES, DecimalMark, suggested_mark
-from fsm_engine.cli.each.quotes import swallows_rows
+from fsm_engine.cli.each.quotes import Quotes
 from fsm_engine.cli.each.sheet import Row, Sheet, read_sheet
 from fsm_engine.narration.phrases import counted
 
@@ -28,7 +28,7 @@ def csv_entries(file: str, text: str, expected: Expected) -> Contents:
     columns = match_columns(sheet.header, expected, faults)
     faults.raise_any()
     reader = _RowReader(sheet, columns, faults, expected.decimal_mark)
-    if swallows_rows(sheet.header, sheet, columns):
+    if reader.quotes.swallow_rows(sheet.header):
         faults.add(sheet.header.line, _stray_quotes(sheet.header))
     for row in sheet.above:
         if reader.could_be_a_header(row):
@@ -54,6 +54,7 @@ def _stray_quotes(row: Row) -> str:
 class _RowReader:
     def __init__(self, sheet: Sheet, columns: list[Column], faults: Faults, mark: str | None) -> None:
         self._sheet, self._columns, self._faults, self._ids = sheet, columns, faults, Ids()
+        self.quotes = Quotes(sheet, columns)
         [self._id_column] = [column for column in columns if column.is_id]
         self._unnamed = [position for position, heading in enumerate(sheet.header.cells) if not heading]
         numeric = [column.position for column in columns if column.type in NUMBER_TYPES]
@@ -92,7 +93,7 @@ class _RowReader:
         return not fault
 
     def _misshapen(self, row: Row) -> str | None:
-        if swallows_rows(row, self._sheet, self._columns):
+        if self.quotes.swallow_rows(row):
             return _stray_quotes(row)
         # Even an empty cell too many or too few may mean that the others have moved.
         width = len(self._sheet.header.cells)
