@@ -9,11 +9,12 @@ from fsm_engine.definition.schema import Threshold, Watchdog
 from fsm_engine.machine.commands.cancel_stages import Pending
 from fsm_engine.machine.failures import OUTCOME_UNKNOWN
 from fsm_engine.machine.instance import Snapshot
-from fsm_engine.machine.lifecycle import ACTIVE, FAILED, FINAL, HELD, READY, STARTED, UNDO_FAILED, WAITING
+from fsm_engine.machine.lifecycle import ACTIVE, CHILDREN, FAILED, FINAL, HELD, READY, STARTED, UNDO_FAILED, WAITING
 from fsm_engine.machine.table import Table
 from fsm_engine.models import AlertKind
 
 _AT_ONCE = timedelta()
+_LONGEST_TRIAL = timedelta(hours=1)
 _DEFAULT_THRESHOLDS = Watchdog()
 
 
@@ -42,6 +43,15 @@ def concerns(table: Table | None, instance: Snapshot) -> list[Concern]:
         )
         if threshold != "never"
     ]
+
+
+def on_trial_until(instance: Snapshot) -> Micros:
+    """A resume is no recovery while what failed is still being tried. 0 if nothing is."""
+    progress, work = instance.progress, instance.progress.work
+    if instance.phase in FAILED | FINAL or not progress.failing or progress.failing.visit != progress.visit:
+        return 0
+    is_tried = (work and work.last_error) or instance.phase is CHILDREN
+    return progress.resumed_at + span(_LONGEST_TRIAL) if is_tried else 0
 
 
 def _causes(

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from fsm_engine.clock import Micros, span
 from fsm_engine.definition.schema import Watchdog
 from fsm_engine.errors import StorageError
-from fsm_engine.machine.concerns import Concern, concerns, thresholds
+from fsm_engine.machine.concerns import Concern, concerns, on_trial_until, thresholds
 from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.table import Table
 from fsm_engine.models import ABOUT_EFFECTS, Alert, AlertKind
@@ -63,7 +63,6 @@ def _review_one(outcome: _Review, table: Table | None, instance: Snapshot, own: 
     if (error := current.get(AlertKind.ERROR)) and _cannot_wait(outcome, instance, error, own):
         current[AlertKind.ERROR] = error._replace(due=outcome.now)
     later = [concern.due for concern in current.values() if concern.due > outcome.now]
-    outcome.watch_times[instance.uid] = min(later, default=None)
     unreported = {kind: concern for kind, concern in current.items() if concern.due <= outcome.now}
     told_at: dict[AlertKind, Micros | None] = {}
     for alert in own:
@@ -75,10 +74,13 @@ def _review_one(outcome: _Review, table: Table | None, instance: Snapshot, own: 
             del unreported[kind]
             alert.state, alert.error_type = _cause(kind, instance)
             alert.message = wording.why(kind, table, instance)
+        elif kind is AlertKind.ERROR and alert.state == instance.state and on_trial_until(instance) > outcome.now:
+            later.append(on_trial_until(instance))
         else:
             is_followed = kind in unreported and _cause(kind, instance) == (alert.state, alert.error_type)
             resolve_alert(alert, outcome.now, is_followed=is_followed)
             told_at[kind] = alert.notified_at if is_followed else None
+    outcome.watch_times[instance.uid] = min(later, default=None)
     for concern in unreported.values():
         alert = _new_alert(instance, concern)
         alert.notified_at = told_at.get(concern.kind)

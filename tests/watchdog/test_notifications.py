@@ -208,6 +208,23 @@ def test_a_resume_that_fails_again_is_not_called_a_recovery(engine, clock, messa
     assert [each.text.partition(":")[0] for each in messages] == ["Stuck", *between, "Stuck"]
 
 
+def test_a_cause_is_closed_however_old_its_last_message_is(engine, clock, messages):
+    states = {"work": {**WORK["work"], "undo": "work"}}
+    launch(engine, states, {"work": Script(OSError())}, watchdog={"repeat": "never"})
+    engine.run_until_idle()
+    engine.cancel("i")
+    engine.run_until_idle()
+    [alert] = engine.run_watchdog()
+    clock.advance("8d")
+    engine.run_watchdog()
+    engine.acknowledge(alert.id)
+    for _ in range(2):
+        engine.run_watchdog()
+        clock.advance("8d")
+    assert [(each.resolved, each.still_open) for each in messages] == [(False, 1), (True, 0)]
+    assert execute(engine, "SELECT id FROM fsm_notifications UNION SELECT 1 FROM fsm_deliveries") == []
+
+
 def test_an_instance_is_not_pruned_before_its_recovery_is_announced(engine, clock, messages):
     ids = fail(engine, 3)
     engine.run_watchdog()

@@ -100,6 +100,51 @@ def test_an_alert_of_a_surge_outlasts_a_resume_that_fails_again(engine, clock, m
     assert (alerted(engine), messages[-1].resolved) == ([second], False)
 
 
+BRANCHED = {"each": {"for_each": [1], "do": {"run": "work"}, "next": "done"}}
+
+
+@pytest.mark.parametrize("states", [WORK, BRANCHED])
+def test_a_resume_during_the_outage_is_no_recovery_until_the_step_succeeds(engine, messages, states):
+    launch(engine, states, {"work": Script(ConnectionError())}, watchdog={"surge": 1})
+    for _ in range(2):
+        run_for(engine, "20s")
+        engine.run_watchdog()
+        resume(engine)
+        engine.run_watchdog()
+    assert {each.resolved for each in messages} == {False}
+    engine.register(engine.definition("p"), {"work": Script()})
+    run_for(engine, "20s")
+    engine.run_watchdog()
+    assert (messages[-1].text[:9], engine.alerts(), engine.prune(0)) == ("Recovered", [], 1)
+
+
+def test_nor_is_that_of_an_undo(engine, messages):
+    states = {"work": {"run": "work", "undo": "undo", "next": "wait"}, "wait": {"on": {"go": "done"}}}
+    run(engine, states, {"work": Script(), "undo": Script(Declined(), ConnectionError(), None)})
+    engine.cancel("i")
+    engine.run_until_idle()
+    engine.run_watchdog()
+    resume(engine)
+    engine.run_watchdog()
+    assert told(messages) == [(1, False)]
+    run_for(engine, "20s")
+    engine.run_watchdog()
+    assert told(messages) == [(1, False), (1, True)]
+
+
+def test_a_recovery_waits_for_an_hour_at_most_and_not_for_a_visit_that_was_left(engine, clock, messages):
+    left, retrying = fail(engine, 2, surge=2)
+    engine.run_watchdog()
+    for id in left, retrying:
+        engine.resume(id)
+    engine.run_watchdog()
+    engine.cancel(left)
+    for duration, ids in ("59m", [retrying]), ("1m", []):
+        clock.advance(duration)
+        engine.run_watchdog()
+        assert [alert.instance_id for alert in engine.alerts() if alert.kind == "error"] == ids
+
+
 def test_finding_surges_reads_only_the_instances_in_error(engine):
     register(engine, {"wait": {"on": {"go": "done"}}})
     engine.start_many("p", [{}] * 2000)
@@ -118,7 +163,7 @@ def test_a_definition_without_surge_keeps_its_digest():
     )
 
 
-@pytest.mark.parametrize("states", [WORK, {"each": {"for_each": [1], "do": {"run": "work"}, "next": "done"}}])
+@pytest.mark.parametrize("states", [WORK, BRANCHED])
 def test_a_resume_that_fails_the_same_way_does_not_restart_the_clock(engine, clock, states):
     began = run(engine, states, {"work": Script(Declined())}).updated_at
     for _ in range(3):

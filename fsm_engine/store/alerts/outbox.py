@@ -19,6 +19,8 @@ _OWED = (
     .outerjoin(DELIVERIES, sa.and_(_d.notification_id == _n.id, _d.sink == _s.sink))
     .where(sa.or_(_d.sink.is_(None), _d.failures > 0))
 )
+_LAST_OF_EACH_CAUSE = sa.select(sa.func.max(_n.id)).group_by(_n.cause).correlate(None)
+_LEAVES_ITS_CAUSE_OPEN = sa.and_(_n.id.in_(_LAST_OF_EACH_CAUSE), _n.still_open > 0)
 
 
 class Topic(NamedTuple):
@@ -71,8 +73,7 @@ def due_topics(transaction: Transaction) -> list[Topic]:
 
 def ended_unannounced(transaction: Transaction) -> list[Topic]:
     """The causes that were last heard of as open, though nothing more would be said of them."""
-    is_last = _n.id.in_(sa.select(sa.func.max(_n.id)).group_by(_n.cause))
-    last = transaction.run(sa.select(_n.cause, _n.created_at).where(is_last, _n.still_open > 0).order_by(_n.id))
+    last = transaction.run(sa.select(_n.cause, _n.created_at).where(_LEAVES_ITS_CAUSE_OPEN).order_by(_n.id))
     told = [(Topic._make([*json.loads(cause), True]), at) for cause, at in last]
     return [topic for topic, at in told if not _goes_on(transaction, topic, at)]
 
@@ -127,10 +128,10 @@ def post(transaction: Transaction, topic: Topic, notification: Notification) -> 
 
 
 def forget_before(transaction: Transaction, moment: Micros) -> None:
-    last = transaction.run(sa.select(sa.func.max(_n.id)).where(_n.created_at < moment)).scalar()
-    if last:
-        transaction.run(DELIVERIES.delete().where(DELIVERIES.c.notification_id <= last))
-        transaction.run(NOTIFICATIONS.delete().where(_n.id <= last))
+    """The last message of an open cause stays, since it is how we know that the cause has yet to be closed."""
+    is_old = sa.and_(_n.created_at < moment, ~_LEAVES_ITS_CAUSE_OPEN)
+    transaction.run(DELIVERIES.delete().where(_d.notification_id.in_(sa.select(_n.id).where(is_old))))
+    transaction.run(NOTIFICATIONS.delete().where(is_old))
 
 
 def enrol(transaction: Transaction, sink: str, since: Micros) -> None:
