@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import inspect
 import sys
-import traceback
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import TYPE_CHECKING, Any
 
 from fsm_engine.errors import InvalidInput
-from fsm_engine.support.masking import masked
+from fsm_engine.support.masking import masked_head, masked_traceback
 
 if TYPE_CHECKING:
     from opentelemetry.trace import Span
@@ -96,8 +95,8 @@ def _record(span: Span, error: Exception) -> None:
     with suppress(Exception):
         # That one quotes the value, for the caller who gave it.
         if not isinstance(error, InvalidInput):
-            message = masked(str(error))
-            stacktrace = masked("".join(traceback.format_exception(error)))
+            message = masked_head(str(error))
+            stacktrace = masked_traceback(error)
     name = f"{kind.__module__}.{kind.__qualname__}".removeprefix("builtins.")
     span.add_event(
         "exception", {"exception.type": name, "exception.message": message, "exception.stacktrace": stacktrace}

@@ -2,7 +2,7 @@
 
 import pytest
 
-from fsm_engine.support.masking import masked
+from fsm_engine.support.masking import masked, masked_head
 
 # Each « » holds what must become ***.
 CREDENTIALS = r"""
@@ -62,6 +62,28 @@ https://api.telegram.org/bot«123:abc/sendMessage»
 cannot use slack://«A/B/C»
 Incorrect API key provided: «sk-abcdefghijklmnopqrstuvwx».
 cannot verify «eyJhbGciOiJub25lIn0.eyJzdWIiOiIxIn0.c2ln», sorry
+db_pass: «swordfish»
+stripe_key=«abc»
+client_secret: «swordfish»
+sent X-Api-Key: «abc» with it
+failed to refresh token: «a81f0c» is unknown
+could not use secret: «wJalrXUtnFEMI/KbPxRfiCY»
+bad header Authorization: «SSWS 00abc»
+bad header Authorization: Token «abc»
+DbPassword: «hunter2»
+InvalidToken: token=«abc»
+Incorrect API key provided: «hunter2».
+invalid token «0123456789abcdef» for bob
+the password is '«a b»'
+Command '['mysql', '-uroot', '-P3306', '-p«hunter2»', 'shop']' returned 1
+mysqldump -u root -p«hunter2» shop
+sshpass -p «hunter2» ssh -p 22 host
+next=https%3A%2F%2F«u%3Ap%40ss»%40h%2Fa%40b
+https:\/\/«u:hunter2»@h\/x
+dial user:«p@ss/word»@tcp(host:3306)/db
+cannot reach 'user:«hunter2»@host:5432/db'
+postgresql://«u:123/hunter2»@h/db
+{'url':'https://«u:it's»@example.com','owner':'bob@example.com'}
 """.strip().splitlines()
 CREDENTIALS += [
     "bad key -----BEGIN RSA PRIVATE KEY-----«\nabc\ndef\n»-----END RSA PRIVATE KEY----- in a.pem",
@@ -94,6 +116,37 @@ idempotency_key=abc key=order-1 ?idempotency_key=abc
 POST https://shop.example/webhooks/orders gave 500
 will be tried again at the next pass: sink 1
 task-0123456789abcdefghijklmn is unknown
+InvalidCredentials: account 17 is locked
+WrongPassword: 'try again'
+shop.errors.LockedCredentials: order-17 has none
+work may or may not have happened: MissingApiKey: v2 needs one
+Failed to refresh token: connection refused
+Failed to refresh token: timeout
+Failed to reset password: connection refused
+Token: connection refused
+failed to fetch token: 503 Service Unavailable
+failed to fetch token: HTTP 503
+failed to fetch token: HTTPSConnectionPool(host='a.example', port=443): Read timed out.
+failed to fetch token: <urlopen error timed out>
+could not get secret: AccessDeniedException
+could not get secret: PERMISSION_DENIED
+could not get password: AccessDeniedException
+Error loading secret: prod/db not found
+could not check the API key: service unavailable
+OAuth: invalid_grant
+card authorization: insufficient_funds
+Payment authorization: 51 insufficient funds
+Error reading credentials: [Errno 2] No such file or directory: '/x'
+Unexpected token: '<' at position 0
+Basic Subscription2024 plan
+there is no <password> in the request
+{'url':'https://example.com','owner':'bob@example.com'}
+smtp://mail.example.com:25,from=bob@example.com
+postgresql://db:5432/shop?user=bob@example.com
+https:\/\/a.example:8443\/users\/bob@example.com\/orders
+next=https%3A%2F%2Fa.example%2Fbob%40example.com
+PRIMARY_KEY=id cache_key=user:42 routing_key=orders
+Command '['mysql', '-P3306', '-p', 'shop']' returned 1
 """.strip().splitlines()
 
 
@@ -110,8 +163,26 @@ def test_other_text_is_left_alone(text):
     assert masked(text) == text
 
 
-@pytest.mark.parametrize(
-    "piece", ["://a:", "@a.", "token=", "token='", "token=(", "\\", "-", "<token>", "/hooks/", "cookie:a;", "eyJ"]
-)
+PIECES = ["://a:", "@a.", "token=", "token='", "token=(", "\\", "-", "<token>", "/hooks/", "cookie:a;", "eyJ"]
+
+
+@pytest.mark.parametrize("piece", [*PIECES, "a token: ", "%3A%2F%2F", "=a:", "mysql ", "']", ".Ab"])
 def test_text_that_would_take_hours_if_it_were_read_again_from_each_place(piece):
     assert masked(f"://{piece * (200_000 // len(piece))}\npassword=abc").endswith("\npassword=***")
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "https://svc:{}@host/v1",
+        "user:{}@tcp(host)/db",
+        "<password>a {0} {0}</password>",
+        "password='a {0} {0}'",
+        "-----BEGIN PRIVATE KEY-----\n{0}\n{0}\n-----END PRIVATE KEY-----",
+    ],
+)
+def test_a_cut_shows_no_part_of_a_secret_wherever_it_falls(form):
+    text = f"failed with {form.format('ZZZZZZ')} at last"
+    for longest in range(12, len(text)):
+        head = masked_head(text, longest)
+        assert (head.startswith("failed with"), head.endswith(" [...]"), "Z" in head) == (True, True, False)

@@ -18,7 +18,7 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from fsm_engine.support.masking import masked
+from fsm_engine.support.masking import LOGGERS, masked
 from fsm_engine.support.text import is_printable
 
 _ROWS_AT_ONCE = 500
@@ -106,9 +106,10 @@ class _SafeFormatter(logging.Formatter):
         return super().formatMessage(record)
 
     def format(self, record: logging.LogRecord) -> str:
-        # Masked, since the libraries that steps use log here too: httpx logs each URL.
+        text = super().format(record)
+        # Our loggers mask for themselves, but the libraries that steps use log here too: httpx logs each URL.
         # Indented, so that a line of a message cannot pass for a record.
-        return "\n  ".join(safe_lines(masked(super().format(record))))
+        return "\n  ".join(safe_lines(text if record.name in LOGGERS else masked(text)))
 
 
 @contextmanager

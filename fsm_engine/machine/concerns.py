@@ -9,7 +9,17 @@ from fsm_engine.definition.schema import Threshold, Watchdog
 from fsm_engine.machine.commands.cancel_stages import Pending
 from fsm_engine.machine.failures import OUTCOME_UNKNOWN
 from fsm_engine.machine.instance import Snapshot
-from fsm_engine.machine.lifecycle import ACTIVE, CHILDREN, FAILED, FINAL, HELD, READY, STARTED, UNDO_FAILED, WAITING
+from fsm_engine.machine.lifecycle import (
+    ACTIVE,
+    CHILDREN,
+    FAILED,
+    FINAL,
+    HELD,
+    READY,
+    STARTED,
+    UNDO_FAILED,
+    WAITING,
+)
 from fsm_engine.machine.table import Table
 from fsm_engine.models import AlertKind
 

@@ -5,7 +5,7 @@ import traceback
 from fsm_engine.definition.expressions.templates import ExpressionError
 from fsm_engine.machine.state_table import Stored
 from fsm_engine.models import AlertKind
-from fsm_engine.support.masking import masked
+from fsm_engine.support.masking import masked_head, masked_traceback
 from fsm_engine.support.text import storable
 
 OUTCOME_UNKNOWN = "OutcomeUnknown"
@@ -30,14 +30,19 @@ class Failure(Stored):
     @classmethod
     def named(cls, type: str, message: str) -> "Failure":
         """A failure that the engine finds, which no code raised."""
-        return cls([type, "Exception"], storable(masked(message), 4_000))
+        return cls([type, "Exception"], storable(masked_message(type, message), 4_000))
 
     @classmethod
     def of(cls, error: BaseException) -> "Failure":
-        return cls(lineage_of(error), message_of(error), storable(masked(_traceback_of(error)), 32_000))
+        return cls(lineage_of(error), message_of(error), storable(_traceback_of(error), 32_000))
 
     def shown(self) -> dict[str, str | None]:
         return {"type": self.type, "message": self.message, "traceback": self.traceback}
+
+
+def masked_message(type: str, message: str) -> str:
+    """That of a cancelled branch quotes its id, and nothing that others wrote."""
+    return message if type == BRANCH_CANCELLED else masked_head(message)
 
 
 def lineage_of(error: BaseException) -> list[str]:
@@ -46,7 +51,7 @@ def lineage_of(error: BaseException) -> list[str]:
 
 def message_of(error: BaseException) -> str:
     try:
-        return storable(masked(str(error)), 4_000)
+        return storable(masked_head(str(error)), 4_000)
     except BaseException:
         return "(the exception's __str__ failed)"
 
@@ -54,9 +59,9 @@ def message_of(error: BaseException) -> str:
 def _traceback_of(error: BaseException) -> str:
     """Formatting asks an exception, and each of its causes, for attributes that its class may answer badly."""
     try:
-        return "".join(traceback.format_exception(error))
+        return masked_traceback(error)
     except BaseException:
-        frames = "".join(traceback.format_tb(object.__getattribute__(error, "__traceback__")))
+        frames = masked_head("".join(traceback.format_tb(object.__getattribute__(error, "__traceback__"))))
         return f"Traceback (most recent call last):\n{frames}{type(error).__name__}: {message_of(error)}\n"
 
 

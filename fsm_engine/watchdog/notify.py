@@ -154,9 +154,7 @@ class Deliverer(ForkAware):
 
     def _send(self, notification: Notification) -> bool:
         try:
-            self._sink.send(
-                notification.model_copy(update={"text": wording.without_credentials(notification.text)})
-            )
+            self._sink.send(wording.without_credentials(notification))
         except BaseException as error:
             # Not a foreign exception's text, which may well hold the URL.
             cause = error if isinstance(error, Undelivered) else f"it raised {type(error).__name__}"

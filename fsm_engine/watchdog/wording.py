@@ -1,26 +1,28 @@
 """What alerts and notifications say. Users' text is quoted, so that it cannot pass for ours."""
 
+import ast
+import re
 import shlex
 
 from fsm_engine.clock import Micros, to_datetime
 from fsm_engine.machine.branches.tree import COUNTED
 from fsm_engine.machine.commands.cancel_stages import Pending
 from fsm_engine.machine.events import ticks
-from fsm_engine.machine.failures import BRANCH_CANCELLED, OUTCOME_UNKNOWN
+from fsm_engine.machine.failures import BRANCH_CANCELLED, OUTCOME_UNKNOWN, masked_message
 from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.lifecycle import CHILDREN, HELD, WAITING
 from fsm_engine.machine.steps.notices import WITH_RESULT
 from fsm_engine.machine.table import Table
-from fsm_engine.models import ABOUT_EFFECTS, AlertKind
+from fsm_engine.models import ABOUT_EFFECTS, AlertKind, Notification
 from fsm_engine.narration import effects
 from fsm_engine.narration.phrases import counted
 from fsm_engine.store.alerts.outbox import Facts, Topic
 from fsm_engine.support import links
-from fsm_engine.support.masking import masked
 from fsm_engine.support.text import listing
 
 _IDS_IN_TEXT = 5
 _SHORT_QUOTE = 160
+_QUOTED_MESSAGE = re.compile(r"""^(Why: .*?: )((['"])(?:(?!\3)[^\\\n]|\\.)*+\3)$""", re.MULTILINE)
 _CONDITIONS = {
     AlertKind.PAUSED: "paused or overdue",
     AlertKind.ERROR: "in error",
@@ -61,7 +63,8 @@ def why(kind: AlertKind, table: Table | None, instance: Snapshot) -> str:
         what = f"the undo {step} failed with " if work and work.kind == "undo" else ""
         if join and progress.error.branch:
             what = f"{'an undo of ' * join.is_closing}its branch {progress.error.branch!r} failed with "
-        return f"{what}{_printable(progress.error.type)}: {masked(progress.error.message)[:300]!r}"
+        message = masked_message(progress.error.type, progress.error.message)
+        return f"{what}{_printable(progress.error.type)}: {message[:300]!r}"
     if kind is AlertKind.ERROR:
         return "what is stored of it is damaged; run fsm verify"
     if kind is AlertKind.RETRYING and work:
@@ -139,9 +142,14 @@ def closing_text(topic: Topic) -> str:
     return f"Closed: the alerts about {noun}s of {topic.process!r} {condition}\n{_NONE_OPEN}"
 
 
-def without_credentials(text: str) -> str:
-    """For a reason that was stored unmasked. The ids and the commands must stay exact."""
-    return "\n".join(masked(line) if line.startswith("Why: ") else line for line in text.split("\n"))
+def without_credentials(notification: Notification) -> Notification:
+    """For an error's message that was stored unmasked. The rest of the text is ours, and must stay exact."""
+    if notification.kind is not AlertKind.ERROR or not (error := notification.error):
+        return notification
+    text = _QUOTED_MESSAGE.sub(
+        lambda why: f"{why[1]}{masked_message(error, ast.literal_eval(why[2]))!r}", notification.text
+    )
+    return notification.model_copy(update={"text": text})
 
 
 def fitted(lines: list[str], room: int) -> list[str]:

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Sequence
 
 from fsm_engine.machine.decision import Decision
+from fsm_engine.machine.failures import masked_message
 from fsm_engine.models import Status, Trigger
 
 log = logging.getLogger("fsm_engine.worker")
@@ -24,6 +25,6 @@ def report(decisions: Sequence[Decision]) -> None:
                     level,
                     "%s %r: %s -> %s in %r%s",
                     *(instance.process, instance.id, record.trigger, record.to_status, record.to_state),
-                    f" ({error['type']}: {error['message']!r})" if error else "",
+                    f" ({error['type']}: {masked_message(error['type'], error['message'])!r})" if error else "",
                     extra={"instance_id": instance.id, "state": record.to_state},
                 )

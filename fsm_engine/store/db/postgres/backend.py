@@ -128,7 +128,9 @@ class Postgres(Backend):
 
     def is_outage(self, error: StorageError) -> bool:
         cause = getattr(error.__cause__, "orig", error.__cause__)
-        return isinstance(cause, psycopg.OperationalError | sa.exc.TimeoutError) and not _REFUSAL.search(str(cause))
+        return isinstance(cause, psycopg.OperationalError | sa.exc.TimeoutError) and not _REFUSAL.search(
+            str(cause)
+        )
 
     def listen(self, on_news: Callable[[], None], stopping: threading.Event) -> None:
         with self.own_errors(), self.engine.connect() as connection:
