@@ -69,6 +69,7 @@ sent X-Api-Key: «abc» with it
 failed to refresh token: «a81f0c» is unknown
 could not use secret: «wJalrXUtnFEMI/KbPxRfiCY»
 bad header Authorization: «SSWS 00abc»
+bad header Authorization: «SSWS kQzXwPb»
 bad header Authorization: Token «abc»
 DbPassword: «hunter2»
 InvalidToken: token=«abc»

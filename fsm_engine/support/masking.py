@@ -38,14 +38,15 @@ _PROSE = r"""(?:
 )"""
 # As in `refused`, `invalid_grant`, `NotFound`, `HTTP` or `NOT_FOUND`. A random key hardly ever reads so.
 _READABLE = r"""(?-i:
-    (?:[A-Z]{0,6}+[a-z]{2,15}+(?![a-z])[_/'-]?+){1,6}+ | [A-Z]{2,15}(?:_[A-Z]{2,15})++ | E[A-Z]{4,12} | [A-Z]{2,4}
+    [A-Z]{0,6}+[a-z]{2,15}+(?:[A-Z_/-][a-z]{2,15}+){0,5}+
+  | [A-Z]{2,15}(?:_[A-Z]{2,15})++ | E[A-Z]{4,12} | [A-Z]{2,4}
 )(?=[\s(]|[.,;:)'"]*+(?!\S))"""
 # A word before ": " that names nothing: an exception's class, or part of a sentence. A password may be any word.
 _NO_NAME = rf"""
     (?-i:(?:\.[A-Z][a-z]{{1,20}}|\b(?:Invalid|Bad|Missing|Wrong|Incorrect|Expired|Revoked|Unknown|No))[A-Z])
       \w{{1,40}}:(?=\ )
   | (?<![\w-])(?=\w++(?:\ keys?)?:\ )(?!\w*?(?:pass|pw)|\w*+:\ {_SCHEME}\ )(?:
-        (?:(?<=[a-z]\ )|(?=oauth:))[\w ]++:\ (?={_READABLE}(?!\ [a-z]*+\d[\w+/-]{{3}}))
+        (?:(?<=[a-z]\ )|(?=oauth:))[\w ]++:\ (?={_READABLE}(?!\ (?!{_READABLE})[\w+/-]{{5}}))
       | [\w ]++:\ (?={_READABLE}\ {_READABLE})
     )
 """

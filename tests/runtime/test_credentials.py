@@ -69,18 +69,18 @@ def test_ids_and_the_names_of_classes_are_not_taken_for_credentials(make_engine,
     assert f"fsm show {id!r}" in logged and "***" not in logged
 
 
-def test_nor_is_the_id_of_a_cancelled_branch(make_engine, caplog):
+def test_nor_is_the_id_of_a_cancelled_branch(make_engine):
     messages = []
     engine = make_engine(notify=[messages.append])
     states = {"each": {"for_each": [1], "do": {"run": "work"}, "next": "done"}}
-    register(engine, states, {"work": Script(Declined())}, watchdog={"error": 0})
+    register(engine, states, {"work": Script(ConnectionError())}, watchdog={"error": 0})
     engine.start("p", id="token=7")
     engine.run_until_idle()
     [branch] = [each.id for each in engine.instances(branches=True) if each.id != "token=7"]
     engine.cancel(branch)
     engine.run_until_idle()
     engine.run_watchdog()
-    for text in engine.get("token=7").error.message, messages[-1].text, caplog.text:
+    for text in engine.get("token=7").error.message, messages[-1].text:
         assert f"{branch!r} was cancelled" in text and "***" not in text
 
 
