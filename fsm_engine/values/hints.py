@@ -19,8 +19,9 @@ class Hint:
     """Raises an exception of any kind for a hint that pydantic cannot enforce."""
 
     def __init__(self, hint: Any, config: ConfigDict | None = None) -> None:
+        hint = enforceable(hint)
         # pydantic takes no config beside a bare model or dataclass.
-        wrapped = NewType("wrapped", enforceable(hint))  # type: ignore[valid-newtype]
+        wrapped = NewType("wrapped", hint)  # type: ignore[valid-newtype]
         self._adapter = TypeAdapter(wrapped, config={**(config or ConfigDict()), "arbitrary_types_allowed": True})
 
     @cached_property

@@ -2,7 +2,18 @@
 
 import sys
 from types import UnionType
-from typing import Annotated, Any, NotRequired, Required, Union, get_args, get_origin, get_type_hints, is_typeddict
+from typing import (
+    Annotated,
+    Any,
+    NotRequired,
+    Required,
+    Union,
+    cast,
+    get_args,
+    get_origin,
+    get_type_hints,
+    is_typeddict,
+)
 
 from typing_extensions import TypedDict
 
@@ -15,7 +26,7 @@ def enforceable(hint: Any) -> Any:
         fields = {
             name: _field(hint, name, each) for name, each in get_type_hints(hint, include_extras=True).items()
         }
-        remade: Any = TypedDict(hint.__name__, fields)  # type: ignore[operator]
+        remade = cast(Any, TypedDict)(hint.__name__, fields)
         remade.__pydantic_config__ = {"extra": "allow", "arbitrary_types_allowed": True}
         return remade
     origin, parts = get_origin(hint), get_args(hint)
