@@ -2,12 +2,12 @@
 
 import random
 import signal
-from collections import Counter, defaultdict
+from collections import Counter
 
 import pytest
 
 from tests.support.fleet import QUICK, STEPS, TREE
-from tests.support.invariants import check_ended_trees
+from tests.support.invariants import check_ended_trees, check_none_repeated
 from tests.support.processes import PATIENCE, Script, triggers, where
 from tests.support.sizes import sized
 
@@ -38,29 +38,15 @@ def kill_again_and_again(fleet, is_over):
     return kills
 
 
-def late_receipts(engine):
-    """A worker that is alive but starved can lose its lease. Its result then counts if it is stored first."""
-    return {record.detail.get("result") for record in engine.audit(trigger="late")}
-
-
 def test_three_workers_are_killed_again_and_again(engine, fleet):
     ids = [each.id for each in engine.start_many("order", [{}] * 500)]
     kills = kill_again_and_again(fleet, lambda: is_finished(engine, 500))
 
-    by_visit, late = defaultdict(list), late_receipts(engine)
-    for call in fleet.calls:
-        by_visit[call.id, call.state].append(call)
-    for id in ids:
-        checkpoints = engine.checkpoints(id)
-        assert tuple(each.state for each in checkpoints) == STEPS
-        for checkpoint in checkpoints:
-            calls = sorted(by_visit[id, checkpoint.state], key=lambda call: call.attempt)
-            assert len({call.attempt for call in calls}) == len(calls)
-            counting = [
-                (call.attempt, call.receipt) for call in calls if call is calls[-1] or call.receipt in late
-            ]
-            assert (checkpoint.attempt, checkpoint.result) in counting
-            assert {call.key for call in calls} == {checkpoint.idempotency_key}
+    checkpoints = [(id, each) for id in ids for each in engine.checkpoints(id)]
+    assert [(id, each.state) for id, each in checkpoints] == [(id, state) for id in ids for state in STEPS]
+    visits = {(id, each.state, each.idempotency_key) for id, each in checkpoints}
+    assert {(call.id, call.state, call.key) for call in fleet.calls} == visits
+    check_none_repeated(engine, [each for _, each in checkpoints], fleet.calls)
     assert len({call.key for call in fleet.calls}) == 2000
     assert kills >= 9
     assert len(fleet.calls) > 2000, "no kill fell inside a step, so the test showed nothing"
@@ -80,12 +66,10 @@ def test_workers_are_killed_all_through_nested_trees(engine, fleet):
     for root in roots:
         assert [each.state for each in engine.checkpoints(root.id) if each.kind == "run"] == ["before", "rows"]
         assert sum(row is not None for row in engine.get(root.id).steps["rows"]) == 3
-    checkpoints = check_ended_trees(engine, {call.key for call in fleet.calls})
-    last_receipts = {call.key: call.receipt for call in sorted(fleet.calls, key=lambda call: call.attempt)}
-    late = late_receipts(engine)
-    assert all(each.result in (last_receipts[each.idempotency_key], *late) for each in checkpoints)
+    keys = {call.key for call in fleet.calls}
+    check_none_repeated(engine, check_ended_trees(engine, keys), fleet.calls)
     assert kills >= 5
-    assert len(fleet.calls) > len(last_receipts), "no kill fell inside a step, so the test showed nothing"
+    assert len(fleet.calls) > len(keys), "no kill fell inside a step, so the test showed nothing"
 
 
 def test_02_four_workers_share_the_database_and_no_step_runs_twice(engine, fleet):

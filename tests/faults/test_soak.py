@@ -1,7 +1,6 @@
 """Callers go on while workers are killed and the database restarts. `make soak` runs the long form."""
 
 import random
-from collections import defaultdict
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -10,7 +9,7 @@ import pytest
 from fsm_engine import Engine, InvalidTransition, StorageError
 from tests.support import postgres
 from tests.support.fleet import Fleet
-from tests.support.invariants import check_ended_trees
+from tests.support.invariants import check_ended_trees, check_none_repeated
 from tests.support.processes import DONE, Script
 from tests.support.sizes import IS_SOAK, sized
 
@@ -137,20 +136,14 @@ def test_no_acknowledged_call_is_lost_and_no_checkpointed_step_repeated(storm):
     assert ends == {id: "cancelled" if id in storm.cancelled else "completed" for id in storm.started}
     events = [each.instance_id for each in engine.audit(trigger="event")]
     assert len(events) == len(set(events)) and storm.sent - storm.cancelled <= set(events)
-    by_key = defaultdict(list)
-    for call in fleet.calls:
-        by_key[call.key].append(call)
-    for checkpoint in check_ended_trees(engine, by_key.keys()):
-        calls = by_key[checkpoint.idempotency_key]
-        last = max(calls, key=lambda call: call.attempt)
-        assert (last.attempt, last.receipt) == (checkpoint.attempt, checkpoint.result)
-        assert len({call.attempt for call in calls}) == len(calls)
-    repeats = len(fleet.calls) - len(by_key)
+    keys = {call.key for call in fleet.calls}
+    check_none_repeated(engine, check_ended_trees(engine, keys), fleet.calls)
+    repeats = len(fleet.calls) - len(keys)
     assert (storm.restarts, repeats > 0) == (RESTARTS, True), "no kill fell inside a step"
     if IS_SOAK:
         print(
             f"\n{storm.kills} kills, {storm.restarts} restarts, {len(storm.started):,} instances,"
-            f" {len(by_key):,} steps and undos, {repeats:,} repeats under the same key;"
+            f" {len(keys):,} steps and undos, {repeats:,} repeats under the same key;"
             f" one worker went from {storm.memory[0]:.1f} to {storm.memory[-1]:.1f} MB"
         )
         assert storm.memory[-1] - storm.memory[0] < MOST_GROWTH_MEGABYTES

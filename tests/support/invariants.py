@@ -1,6 +1,6 @@
-"""What must hold of any tree that has ended, whatever happened on the way."""
+"""What must hold of work that has ended, whatever happened on the way."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 
 from fsm_engine.models import ABOUT_EFFECTS
 from tests.support.sql import execute
@@ -42,3 +42,27 @@ def check_ended_trees(engine, effects):
 
 
 _STEP = ("run", "act")
+
+
+def check_none_repeated(engine, checkpoints, calls):
+    """Each checkpoint is of a call that a fleet reported, and no attempt began once it was stored."""
+    receipts, overtaken = defaultdict(dict), _overtaken_by_late_successes(engine)
+    for call in calls:
+        assert call.attempt not in receipts[call.key], "an attempt was made twice"
+        receipts[call.key][call.attempt] = call.receipt
+    for checkpoint in checkpoints:
+        by_attempt = receipts[checkpoint.idempotency_key]
+        assert by_attempt[checkpoint.attempt] == checkpoint.result
+        assert max(by_attempt) <= overtaken.get(checkpoint.result, checkpoint.attempt), "a step ran again"
+
+
+def _overtaken_by_late_successes(engine):
+    """By receipt, the last attempt that had begun. A worker that is alive but starved can lose its lease."""
+    overtaken = {}
+    for late in engine.audit(trigger="late"):
+        if "checkpoint" in late.detail:
+            earlier = [each.detail for each in engine.history(late.instance_id) if each.version < late.version]
+            overtaken[late.detail["result"]] = [each["began"]["attempt"] for each in earlier if "began" in each][
+                -1
+            ]
+    return overtaken
