@@ -34,6 +34,11 @@ class InQuery(Arguments):
         """A form sends its empty fields too."""
         return {name: value for name, value in given.items() if value not in ("", [], [""], None)}
 
+    def keywords(self, *, of: type[BaseModel] | None = None) -> dict[str, Any]:
+        """A default narrows nothing, and some versions of FastAPI pass it as if it were given."""
+        fields = type(self).model_fields
+        return {name: value for name, value in super().keywords(of=of).items() if value != fields[name].default}
+
 
 class InstanceQuery(filters.InstanceFilters, InQuery):
     label: list[str] = Field(default=[], description="As name=value. May be repeated.")

@@ -60,6 +60,7 @@ def test_an_empty_page_says_what_to_do_next(client):
         ("/", "fsm init"),
         ("/instances", "fsm start"),
         ("/alerts", "FSM_NOTIFY"),
+        ("/alerts?open=true", "FSM_NOTIFY"),
         ("/audit", "fsm start"),
     ):
         assert says in Page(client.get(path)).text

@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 from fsm_engine import admin
 from fsm_engine.definition.schema import canonical
 from fsm_engine.models import Alert, AuditRecord, Instance, NextActions, Page, Stats
+from fsm_engine.queries.paging import PAGE_SIZE
 from fsm_engine.web.filters import AlertFilters, AuditFilters, InQuery, InstanceQuery
 from fsm_engine.web.given import Segment, TheEngine
 
@@ -15,7 +16,7 @@ router = APIRouter(tags=["reads"])
 
 
 class Paging(InQuery):
-    size: int = Field(default=100, ge=1, le=1000)
+    size: int = Field(default=PAGE_SIZE, ge=1, le=1000)
     cursor: str | None = Field(default=None, description="The `next_cursor` of the page before.")
     newest_first: bool = False
 
