@@ -1,6 +1,6 @@
 """Keeps an application's `alembic revision --autogenerate` off our tables, which it would otherwise drop.
 
-Alembic 1.18 and later load this module whenever they are imported, so it imports next to nothing.
+Alembic loads this module whenever it is imported, so this imports next to nothing.
 """
 
 from __future__ import annotations

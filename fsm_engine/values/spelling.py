@@ -1,8 +1,8 @@
 """A value, written the way that a hint's validator expects it.
 
 A model is stored by the names of its fields, with the computed ones. Its validator wants aliases, and may forbid
-the rest. pydantic's own `by_name` does not reach through an `__init__`, or in 2.11 through a `Sequence`, and it
-mixes up two fields if the alias of one is the name of the other. So this follows the hint's core schema.
+the rest. pydantic's own `by_name` does not reach through an `__init__`, and it mixes up two fields if the alias
+of one is the name of the other. So this follows the hint's core schema.
 """
 
 import dataclasses

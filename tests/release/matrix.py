@@ -23,6 +23,7 @@ class Cell(NamedTuple):
     python: str
     way: str
     extras: tuple[str, ...] = ()
+    runs_all_tests: bool = False
 
     @property
     def name(self):
@@ -33,7 +34,7 @@ class Cell(NamedTuple):
 CELLS = [
     Cell("3.11", "wheel"),
     Cell("3.11", "git", ("postgres",)),
-    Cell("3.11", "lowest", ("postgres", "web")),
+    Cell("3.11", "lowest", ("postgres", "web"), runs_all_tests=True),
     Cell("3.12", "wheel", ("postgres", "web")),
     Cell("3.12", "git", ("web",)),
     Cell("3.12", "lowest"),
@@ -75,8 +76,9 @@ def checks_of(cell, server):
         "web": checks.the_monitor_draws_a_diagram
         if "web" in cell.extras
         else checks.the_monitor_asks_for_its_extra,
-        # Last, as it installs pytest, whose requirements could hide one that we forgot to declare.
+        # Last, as they install pytest, whose requirements could hide one that we forgot to declare.
         "pytest": checks.pytest_loads_the_plugin,
+        **({"tests": checks.all_tests_pass} if cell.runs_all_tests else {}),
     }
 
 
