@@ -4,10 +4,9 @@ import json
 import re
 import subprocess
 import time
-import tomllib
 from urllib.request import ProxyHandler, build_opener
 
-from tests.release.environments import ROOT, Failure, run, started
+from tests.release.environments import Failure, started
 from tests.support import postgres
 
 PATIENCE = 60
@@ -108,10 +107,3 @@ def pytest_loads_the_plugin(environment):
     (environment.work / "test_unrelated.py").write_text("def test_nothing():\n    pass\n")
     (environment.work / "test_greeting.py").write_text(A_USERS_TEST)
     expect("2 passed", environment.run("pytest", "-W", "error"))
-
-
-def all_tests_pass(environment):
-    """A library's fault often shows only in a corner, which no quick try reaches."""
-    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    environment.run("pip", "install", "--quiet", *project["optional-dependencies"]["dev"])
-    run(environment.bin / "pytest", "--quiet", "--numprocesses=3", "--dist=worksteal", cwd=ROOT)

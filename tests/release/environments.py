@@ -5,12 +5,14 @@ import shutil
 import signal
 import subprocess
 import sys
+import tomllib
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-# Enough for an install over a slow line, or for all the tests.
-PATIENCE = 1200
+# Enough for an install over a slow line.
+PATIENCE = 600
+PATIENCE_FOR_ALL_TESTS = 1200
 # No setting of the shell may lead back to the checkout, or to someone's own database or sinks.
 VARIABLES = {
     name: value for name, value in os.environ.items() if not name.startswith(("FSM_", "PYTHON", "PYTEST_"))
@@ -35,10 +37,10 @@ def started(*command, cwd, **streams):
                     os.killpg(process.pid, signal.SIGKILL)
 
 
-def run(*command, cwd, code=0):
+def run(*command, cwd, code=0, patience=PATIENCE):
     """What it printed, on both streams."""
     with started(*command, cwd=cwd, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as process:
-        printed, _ = process.communicate(timeout=PATIENCE)
+        printed, _ = process.communicate(timeout=patience)
     if process.returncode != code:
         raise Failure(f"`{' '.join(map(str, command))}` exited with {process.returncode}, not {code}:\n{printed}")
     return printed
@@ -57,6 +59,15 @@ class Environment:
 
     def pip_install(self, requirement):
         self.run("pip", "install", "--quiet", requirement)
+
+    def run_all_tests(self):
+        """On the versions that are installed, which the tests' own requirements must not raise."""
+        tools = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]["dev"]
+        installed = self.run("pip", "list", "--format=freeze", "--disable-pip-version-check")
+        (self.work / "installed.txt").write_text(installed)
+        self.run("pip", "install", "--quiet", "--constraint=installed.txt", *tools)
+        options = "--quiet", "--numprocesses=3", "--dist=worksteal"
+        run(self.bin / "pytest", *options, cwd=ROOT, patience=PATIENCE_FOR_ALL_TESTS)
 
 
 class Release:

@@ -78,7 +78,7 @@ def checks_of(cell, server):
         else checks.the_monitor_asks_for_its_extra,
         # Last, as they install pytest, whose requirements could hide one that we forgot to declare.
         "pytest": checks.pytest_loads_the_plugin,
-        **({"tests": checks.all_tests_pass} if cell.runs_all_tests else {}),
+        **({"tests": Environment.run_all_tests} if cell.runs_all_tests else {}),
     }
 
 
