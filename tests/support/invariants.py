@@ -5,6 +5,8 @@ from collections import Counter, defaultdict
 from fsm_engine.models import ABOUT_EFFECTS
 from tests.support.sql import execute
 
+_STEP = ("run", "act")
+
 
 def check_ended_trees(engine, effects):
     """Every step is called "act" and has an undo. `effects` are the keys under which one took effect.
@@ -41,9 +43,6 @@ def check_ended_trees(engine, effects):
     return steps
 
 
-_STEP = ("run", "act")
-
-
 def check_none_repeated(engine, checkpoints, calls):
     """Each checkpoint is of a call that a fleet reported, and no attempt began once it was stored."""
     receipts, overtaken = defaultdict(dict), _overtaken_by_late_successes(engine)
@@ -62,7 +61,6 @@ def _overtaken_by_late_successes(engine):
     for late in engine.audit(trigger="late"):
         if "checkpoint" in late.detail:
             earlier = [each.detail for each in engine.history(late.instance_id) if each.version < late.version]
-            overtaken[late.detail["result"]] = [each["began"]["attempt"] for each in earlier if "began" in each][
-                -1
-            ]
+            attempts = [each["began"]["attempt"] for each in earlier if "began" in each]
+            overtaken[late.detail["result"]] = attempts[-1]
     return overtaken
