@@ -3,6 +3,8 @@
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt
 
 MIB = 1024 * 1024
+BATCH_BYTES = 4 * MIB
+"""A page or a batch ends with the item that takes its stored values to this size."""
 
 
 class Limits(BaseModel):

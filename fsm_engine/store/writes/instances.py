@@ -11,12 +11,12 @@ from fsm_engine.machine.instance import Progress, Snapshot
 from fsm_engine.machine.lifecycle import EXECUTING, SHOWN_AS, phase_of
 from fsm_engine.store.db.database import Collision, Row, Transaction
 from fsm_engine.store.db.portable import among
-from fsm_engine.store.tables import CHECKPOINTS, INSTANCES, LABELS, VALUES
-from fsm_engine.store.writes import codec
+from fsm_engine.store.tables import INSTANCES, LABELS, VALUES
+from fsm_engine.store.writes import codec, contexts
 from fsm_engine.store.writes.codec import UNREADABLE, WrittenByNewer
-from fsm_engine.values import decode, encode, size_in
+from fsm_engine.values import encode
 
-_c, _v, _k = INSTANCES.c, VALUES.c, CHECKPOINTS.c
+_c = INSTANCES.c
 _COLUMNS = _c.keys()
 BY_IDS = sa.select(INSTANCES).where(among(_c.id, "ids"))
 _BY_UIDS = sa.select(INSTANCES).where(among(_c.uid, "uids"))
@@ -25,13 +25,6 @@ _LOCK_BY_ID = sa.select(INSTANCES).where(_c.id == sa.bindparam("id")).with_for_u
 _LOCK = _BY_UIDS.order_by(_c.uid).with_for_update()
 _is_unfinished = _c.status.not_in(["completed", "cancelled"])
 _CHILDREN = sa.select(INSTANCES).where(among(_c.parent_uid, "uids"), _c.root_uid.is_not(None), _is_unfinished)
-_CONTEXT = sa.union_all(
-    sa.select(_v.instance_uid, sa.literal_column("0"), _v.name, _v.value).where(among(_v.instance_uid, "uids")),
-    sa.select(_k.instance_uid, _k.version, _k.read_as, _k.result).where(
-        among(_k.instance_uid, "uids"), _k.read_as.is_not(None)
-    ),
-)
-_SIZE_OF_NO_INPUT = size_in("{}")
 
 # Naming a column in an update rewrites its indexes, so they are grouped by how often they change.
 _FIXED = ("id", "nonce", "process", "created_at", "parent_uid", "root_uid", "trace", "frees_id")
@@ -98,27 +91,8 @@ def load(transaction: Transaction, rows: Iterable[Sequence[Any]], *, spare_value
     they report, and its values may be as large as they are many.
     """
     found = [bare_snapshot(row) for row in rows]
-    snapshots = {
-        each.uid: each
-        for each in found
-        if not (spare_values and each.progress.join and each.progress.join.started)
-    }
-    for snapshot in snapshots.values():
-        snapshot.is_bare, snapshot.sizes = False, {"input": _SIZE_OF_NO_INPUT}
-    parts = transaction.fetch(_CONTEXT, uids=snapshots) if snapshots else []
-    for uid, version, name, text in sorted(parts, key=lambda part: part[1]):
-        snapshot, part = snapshots[uid], f"steps/{name}" if version else name
-        try:
-            value = decode(text)
-        except UNREADABLE:
-            snapshot.damage = f"its stored {part} cannot be read"
-            continue
-        if version:
-            snapshot.steps[name] = value
-        else:
-            setattr(snapshot, name, value)
-        if version or name in ("input", "vars"):
-            snapshot.sizes[part] = size_in(text)
+    wanted = [each for each in found if not (spare_values and each.progress.join and each.progress.join.started)]
+    contexts.fill(transaction, wanted)
     return found
 
 

@@ -1,0 +1,112 @@
+"""Reading the values of instances: their input, variables and so on, and the latest result of each state."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import orjson
+import sqlalchemy as sa
+
+from fsm_engine.limits import BATCH_BYTES
+from fsm_engine.machine.instance import Snapshot
+from fsm_engine.store.db.database import Transaction
+from fsm_engine.store.db.portable import among
+from fsm_engine.store.tables import CHECKPOINTS, VALUES
+from fsm_engine.store.writes.codec import UNREADABLE
+from fsm_engine.values import decode, size_in
+
+_v, _k = VALUES.c, CHECKPOINTS.c
+_SIZE_OF_NO_INPUT = size_in("{}")
+
+# A part is a uid, the version of a checkpoint or else 0, a name and a text.
+_PARTS = sa.union_all(
+    sa.select(_v.instance_uid, sa.literal_column("0"), _v.name, _v.value).where(among(_v.instance_uid, "uids")),
+    sa.select(_k.instance_uid, _k.version, _k.read_as, _k.result).where(
+        among(_k.instance_uid, "uids"), _k.read_as.is_not(None)
+    ),
+)
+# SQLite must read a text to measure it, but reads a row only when asked for it. CROSS JOIN fixes the order of
+# its loops, so the parts come instance by instance without a sort, which would read them all.
+_PARTS_IN_TURN = sa.text(
+    """
+    SELECT wanted.value, coalesce(k.version, 0), coalesce(v.name, k.read_as), coalesce(v.value, k.result)
+    FROM json_each(:uids) AS wanted
+    CROSS JOIN (SELECT 0 AS is_result UNION ALL SELECT 1)
+    LEFT JOIN fsm_values AS v ON v.instance_uid = CASE WHEN NOT is_result THEN wanted.value END
+    LEFT JOIN fsm_checkpoints AS k
+        ON k.instance_uid = CASE WHEN is_result THEN wanted.value END AND k.read_as IS NOT NULL
+    WHERE v.name IS NOT NULL OR k.read_as IS NOT NULL
+    """
+)
+# PostgreSQL sends every row at once, but measures a text without reading it. Those past the budget are NULL.
+_PARTS_WITHIN_BUDGET = sa.text(
+    """
+    SELECT wanted.uid, part.version, part.name,
+        CASE WHEN coalesce(sum(octet_length(part.text)) OVER earlier, 0) < :budget THEN part.text END
+    FROM unnest(CAST(:uids AS bigint[])) WITH ORDINALITY AS wanted (uid, place), LATERAL (
+        SELECT 0, name, value FROM fsm_values WHERE instance_uid = wanted.uid
+        UNION ALL
+        SELECT version, read_as, result FROM fsm_checkpoints
+        WHERE instance_uid = wanted.uid AND read_as IS NOT NULL
+    ) AS part (version, name, text)
+    WINDOW earlier AS (ORDER BY wanted.place RANGE BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
+    ORDER BY wanted.place
+    """
+)
+
+
+def fill(transaction: Transaction, snapshots: Sequence[Snapshot]) -> None:
+    """Gives bare snapshots their values, however large."""
+    if snapshots:
+        _give(snapshots, transaction.fetch(_PARTS, uids=[each.uid for each in snapshots]))
+
+
+def fill_first(
+    transaction: Transaction, snapshots: Sequence[Snapshot], budget: int = BATCH_BYTES
+) -> list[Snapshot]:
+    """Gives bare snapshots their values in turn, up to the one that uses up `budget`, and returns those.
+
+    It takes one statement, and leaves the rest bare and their values unread.
+    """
+    if len(snapshots) <= 1:
+        fill(transaction, snapshots)
+        return list(snapshots)
+    uids = [each.uid for each in snapshots]
+    if transaction.dialect.name == "sqlite":
+        with transaction.run(_PARTS_IN_TURN, uids=orjson.dumps(uids).decode()) as rows:
+            parts, first_left = _within(budget, rows)
+    else:
+        parts, first_left = _within(budget, transaction.fetch(_PARTS_WITHIN_BUDGET, uids=uids, budget=budget))
+    filled = list(snapshots if first_left is None else snapshots[: uids.index(first_left)])
+    _give(filled, parts)
+    return filled
+
+
+def _within(budget: int, rows: Iterable[Sequence[Any]]) -> tuple[list[Sequence[Any]], int | None]:
+    """The parts of the instances that fit, and the uid of the first that does not."""
+    parts, last = list[Sequence[Any]](), None
+    for part in rows:
+        uid, _, _, text = part
+        if uid != last and (budget <= 0 or text is None):
+            return parts, uid
+        parts.append(part)
+        budget, last = budget - len(text), uid
+    return parts, None
+
+
+def _give(snapshots: Sequence[Snapshot], parts: Iterable[Sequence[Any]]) -> None:
+    by_uid = {each.uid: each for each in snapshots}
+    for snapshot in snapshots:
+        snapshot.is_bare, snapshot.sizes = False, {"input": _SIZE_OF_NO_INPUT}
+    for uid, version, name, text in sorted(parts, key=lambda part: part[1]):
+        snapshot, part = by_uid[uid], f"steps/{name}" if version else name
+        try:
+            value = decode(text)
+        except UNREADABLE:
+            snapshot.damage = f"its stored {part} cannot be read"
+            continue
+        if version:
+            snapshot.steps[name] = value
+        else:
+            setattr(snapshot, name, value)
+        if version or name in ("input", "vars"):
+            snapshot.sizes[part] = size_in(text)
