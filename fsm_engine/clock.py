@@ -27,7 +27,7 @@ def to_micros(moment: datetime) -> Micros:
 
 
 def to_datetime(moment: Micros) -> datetime:
-    return _EPOCH + timedelta(microseconds=moment)
+    return _EPOCH + _MICROSECOND * moment
 
 
 def to_optional_datetime(moment: Micros | None) -> datetime | None:

@@ -10,7 +10,7 @@ from fsm_engine.machine.commands import cancel
 from fsm_engine.machine.draft import ENGINE, Draft
 from fsm_engine.machine.events import timers
 from fsm_engine.machine.failures import Failure, Halt
-from fsm_engine.machine.lifecycle import ACTIVE, FINAL, Phase
+from fsm_engine.machine.lifecycle import ACTIVE, CHILDREN, FINAL, HELD, UNDOING
 from fsm_engine.machine.steps import calls, outcomes, overdue, undo
 from fsm_engine.machine.table import FanOut
 from fsm_engine.machine.triggers import Cancel, Resume
@@ -44,7 +44,7 @@ def advance(draft: Draft) -> None:
             calls.request(draft)
         except (ExpressionError, Halt) as error:
             _refuse_unfit_result(draft, error)
-    if progress.cut_short is None and draft.phase is not Phase.CHILDREN and draft.phase not in FINAL:
+    if progress.cut_short is None and instance.phase is not CHILDREN and instance.phase not in FINAL:
         draft.rest()
 
 
@@ -59,17 +59,18 @@ def _refuse_unfit_result(draft: Draft, error: Exception) -> None:
 
 
 def _move_on(draft: Draft) -> None:
-    progress, moves, effort = draft.progress, 0, 0
-    while draft.instance.lease is None and _one_move(draft):
-        if draft.phase not in ACTIVE:
+    instance, progress, records = draft.instance, draft.progress, draft.decision.records
+    moves = effort = 0
+    while instance.lease is None and _one_move(draft):
+        if instance.phase not in ACTIVE:
             continue
         # The mailbox is finite, so taking an event cannot be part of an endless loop.
-        took_event = draft.decision.records and draft.open_record.trigger is Trigger.EVENT
+        took_event = records and records[-1].trigger is Trigger.EVENT
         progress.moves_in_a_row = 0 if took_event else progress.moves_in_a_row + 1
         if progress.moves_in_a_row > MOST_MOVES_IN_A_ROW:
             cause = f"{MOST_MOVES_IN_A_ROW:,} transitions in a row with no step or wait"
             raise Halt.named("TransitionLoop", cause)
-        moves, effort = moves + 1, effort + 1 + sum(draft.instance.sizes.values()) // _BYTES_PER_EFFORT
+        moves, effort = moves + 1, effort + 1 + sum(instance.sizes.values()) // _BYTES_PER_EFFORT
         if effort > _EFFORT_OF_ONE_DECISION and moves >= _FEWEST_MOVES:
             progress.cut_short = draft.as_of
             draft.move("queue")
@@ -82,15 +83,15 @@ def failure_from(error: ExpressionError | Halt) -> Failure:
 
 def _one_move(draft: Draft) -> bool:
     """Whether there may be more to do. The order of the clauses is the order of precedence."""
-    if draft.phase is Phase.UNDOING:
+    instance, progress = draft.instance, draft.progress
+    if instance.phase is UNDOING:
         cancel.carry_out(draft)
         return False
-    progress, node = draft.progress, draft.node
-    work = progress.undo or progress.step
+    node, work = draft.table.nodes[instance.state], progress.undo or progress.step
     failure = work.failure if work else None
-    if draft.phase is Phase.HELD and failure and (progress.join or not node.catching(failure)):
-        raise Halt(failure)
-    if draft.phase not in ACTIVE:
+    if instance.phase not in ACTIVE:
+        if instance.phase is HELD and failure and (progress.join or not node.catching(failure)):
+            raise Halt(failure)
         return False
     if progress.setup != "done":
         timers.set_up(draft)
@@ -105,8 +106,10 @@ def _one_move(draft: Draft) -> bool:
     if node.end:
         visits.finish(draft)
         return True
-    timers.set_timers(draft)
-    if not outcome_comes_first(draft) and timers.take_earliest(draft):
+    if node.alarms:
+        timers.set_timers(draft)
+    may_be_interrupted = progress.timers or progress.deadline is not None or progress.kept or instance.root_uid
+    if may_be_interrupted and not outcome_comes_first(draft) and timers.take_earliest(draft):
         return True
     if failure:
         if not _catch(draft, failure):

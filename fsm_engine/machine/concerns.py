@@ -45,14 +45,20 @@ def concerns(table: Table | None, instance: Snapshot) -> list[Concern]:
     """What will be worth an alert if nothing changes. There may be several of the kind `paused`."""
     if instance.phase in FINAL:
         return []
-    node = table.nodes.get(instance.state) if table else None
     return [
         Concern(since + span(threshold), kind, episode, since)
-        for kind, episode, since, threshold in _causes(
-            instance, thresholds(table), node.alert_after if node else None
-        )
+        for kind, episode, since, threshold in _causes(table, instance)
         if threshold != "never"
     ]
+
+
+def first_concern_at(table: Table, unfinished: Snapshot) -> Micros | None:
+    first = None
+    for _, _, since, threshold in _causes(table, unfinished):
+        if threshold != "never":
+            due = since + span(threshold)
+            first = due if first is None or due < first else first
+    return first
 
 
 def on_trial_until(instance: Snapshot) -> Micros:
@@ -64,9 +70,9 @@ def on_trial_until(instance: Snapshot) -> Micros:
     return progress.resumed_at + span(_LONGEST_TRIAL) if is_tried else 0
 
 
-def _causes(
-    instance: Snapshot, limits: Watchdog, alert_after: Threshold | None
-) -> Iterator[tuple[AlertKind, int, Micros, Threshold]]:
+def _causes(table: Table | None, instance: Snapshot) -> Iterator[tuple[AlertKind, int, Micros, Threshold]]:
+    node = table.nodes.get(instance.state) if table else None
+    limits, alert_after = thresholds(table), node.alert_after if node else None
     phase, progress, work = instance.phase, instance.progress, instance.progress.work
     if instance.damage and phase not in FAILED and not progress.is_cancelling:
         yield AlertKind.ERROR, 0, instance.updated_at, _AT_ONCE
@@ -88,14 +94,14 @@ def _causes(
         yield AlertKind.PAUSED, progress.moved.version, since, limits.paused
     if alert_after is not None and not progress.is_cancelling:
         yield AlertKind.PAUSED, progress.arrived.version, progress.arrived.at, alert_after
-    if work and (work.awaits_lookup or work.attempt > (instance.lease is not None)) and phase is not HELD:
+    if work and (work.attempt > (instance.lease is not None) or work.awaits_lookup) and phase is not HELD:
         yield AlertKind.RETRYING, work.first_version, work.first_began_at, limits.retrying
     if (wanted_at := _worker_wanted_at(instance)) is not None:
         yield AlertKind.UNCLAIMED, wanted_at, wanted_at, limits.unclaimed
 
 
 def _worker_wanted_at(instance: Snapshot) -> Micros | None:
-    has_stopped_short = instance.phase in (STARTED, READY) and instance.ready_at is None
+    has_stopped_short = instance.ready_at is None and instance.phase in (STARTED, READY)
     if instance.lease or has_stopped_short or instance.progress.decide_again:
         return instance.due_at
     # Not `due_at`, which also covers kept events that lapse: nobody is waiting for those.

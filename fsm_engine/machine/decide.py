@@ -38,17 +38,19 @@ def decide(
 ) -> Decision:
     """Changes none of its arguments. A refused command raises."""
     draft = Draft(table, snapshot, trigger, now, reader, arrivals)
+    progress = draft.progress
     if arrivals.messages:
         _read_messages(draft)
-    if not timers.has_due_timer(draft):
+    if progress.next_lapse is not None and not timers.has_due_timer(draft):
         mailbox.drop_lapsed(draft)
     _HANDLERS[type(trigger)](draft, trigger)
-    draft.record_attempt()
-    if draft.phase not in FINAL:
+    if draft.unrecorded:
+        draft.record_attempt()
+    if progress.next_lapse is not None and draft.phase not in FINAL:
         mailbox.drop_lapsed(draft)
-    if join := draft.progress.join:
+    if join := progress.join:
         orders.pass_down(draft)
-        draft.progress.decide_again |= bool(join.orders)
+        progress.decide_again |= bool(join.orders)
     if snapshot.root_uid:
         messages.report(draft)
     set_times(draft)

@@ -1,8 +1,9 @@
 """What a decision asks to have written, and what it asks a worker to call."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Literal
+
+from msgspec import Struct, field
 
 from fsm_engine.clock import Micros
 from fsm_engine.machine.branches.tree import Body, BranchRow
@@ -15,8 +16,7 @@ from fsm_engine.models import FinishedStep, Status, Trigger
 from fsm_engine.values import Value
 
 
-@dataclass
-class Record:
+class Record(Struct, gc=False):
     version: int
     at: Micros
     trigger: Trigger
@@ -31,13 +31,14 @@ class Record:
     """How long the visit took that this record ends."""
 
 
-@dataclass
-class Finished:
+class Finished(Struct, gc=False):
     """A checkpoint to write."""
 
     work: Work
     step: str
     result: Value
+    text: str
+    """The result as it is stored."""
     finished_at: Micros
     version: int
     read_as: str | None = None
@@ -46,8 +47,7 @@ class Finished:
     """An earlier checkpoint had that name."""
 
 
-@dataclass(frozen=True)
-class Debt:
+class Debt(Struct, frozen=True, gc=False):
     """A visit that a cancel must undo, or first ask about. Once its undo is taken up, it is paid."""
 
     origin: int
@@ -64,8 +64,7 @@ class Debt:
     """The uid of the instance that owes it. Like `seq`, it is set once the debt is stored."""
 
 
-@dataclass
-class Call:
+class Call(Struct, gc=False):
     """What a worker must do for the attempt that has begun: the lookup, the step, or one after the other."""
 
     work: Work
@@ -79,8 +78,7 @@ class Call:
     company: Company | None
 
 
-@dataclass
-class Decision:
+class Decision(Struct, gc=False):
     """Everything to write for one instance, in one transaction."""
 
     before: Snapshot

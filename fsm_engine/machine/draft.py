@@ -1,8 +1,6 @@
 """A decision in the making: a private copy of the instance, and the few ways to change it."""
 
-from dataclasses import replace
-
-from msgspec import structs
+from msgspec.structs import replace
 
 from fsm_engine.clock import Micros, to_datetime
 from fsm_engine.errors import InvalidInput, InvalidTransition
@@ -45,10 +43,10 @@ class Draft:
         self.reader = reader
         self.arrivals = arrivals
         # A clock that is set back must not reorder one instance's log.
-        self.now = max(now, snapshot.updated_at)
-        self.instance = _copy(snapshot)
-        self.progress = self.instance.progress
-        self.decision = Decision(snapshot, self.instance)
+        self.now = now if now > snapshot.updated_at else snapshot.updated_at
+        self.instance = instance = _copy(snapshot)
+        self.progress = instance.progress
+        self.decision = Decision(snapshot, instance)
         self.as_of = self.progress.cut_short or self.now
         """When it would be where it is, had every timer been seen on time."""
         self.earliest_attempt: Micros = 0
@@ -100,13 +98,14 @@ class Draft:
         return self.table_at(work.origin.uid) if work.origin else self.table
 
     def policy(self, work: Work) -> Policy:
-        return self.table_for(work).policy(work)
+        return (self.table_at(work.origin.uid) if work.origin else self.table).policy(work)
 
     def need_values(self) -> None:
         if self.instance.is_bare:
             values = self.reader.values(self.instance.uid)
             self.decision.before = replace(self.decision.before, **values)
-            vars(self.instance).update(values)
+            for name, value in values.items():
+                setattr(self.instance, name, value)
             if self.instance.damage and not self.progress.is_cancelling:
                 raise Halt.named("DamagedInstance", self.instance.damage)
 
@@ -136,6 +135,12 @@ class Draft:
         if part in self.progress.frozen:
             self.progress.frozen = {each: digest for each, digest in self.progress.frozen.items() if each != part}
 
+    def size_of_steps_with(self, state: str, size: int) -> int:
+        """Of all its results, if that of `state` had this size."""
+        instance = self.instance
+        replaced = size_of(instance.steps[state]) if state in instance.steps else 0
+        return instance.sizes.get("steps", 0) - replaced + size
+
     def set_input(self, input: dict[str, Value]) -> None:
         instance = self.instance
         instance.first_input, instance.input = instance.original_input, input
@@ -163,25 +168,19 @@ class Draft:
         self, trigger: Trigger, *, actor: str | None = None, note: str | None = None, **detail: Value
     ) -> Record:
         """Open the next version. Moves made until the next record are part of this one."""
-        instance, status = self.instance, SHOWN_AS[self.phase][0]
-        is_first = instance.version == 0
-        instance.version += 1
-        instance.updated_at = self.now
+        instance, now = self.instance, self.now
+        state, status = instance.state, SHOWN_AS[instance.phase][0]
+        version = instance.version = instance.version + 1
+        instance.updated_at = now
+        if self.unrecorded:
+            detail, self.unrecorded = self.unrecorded | detail, {}
         record = Record(
-            version=instance.version,
-            at=self.now,
-            trigger=trigger,
-            from_state=None if is_first else instance.state,
-            to_state=instance.state,
-            from_status=None if is_first else status,
-            to_status=status,
-            actor=actor or self.trigger.actor,
-            note=note,
-            detail=self.unrecorded | detail,
+            version, now, trigger, state, state, status, status, actor or self.trigger.actor, note, detail
         )
-        self.unrecorded = {}
+        if version == 1:
+            record.from_state = record.from_status = None
         if trigger not in _NO_SIGN_OF_LIFE:
-            self.show_life()
+            self.progress.moved = Mark(now, version)
         self.decision.records.append(record)
         return record
 
@@ -216,7 +215,7 @@ class Draft:
 
     def check(self, move: str) -> Phase:
         """The phase that the lifecycle table gives for `move`, or InvalidTransition."""
-        target = lifecycle.LEADS_TO.get((self.phase, move))
+        target = lifecycle.LEADS_TO.get((self.instance.phase, move))
         if target is None:
             allowed = lifecycle.allowed_commands(self.phase)
             instead = f"allowed now: {listing(allowed)}" if allowed else "nothing more is allowed"
@@ -227,11 +226,11 @@ class Draft:
     def move(self, move: str) -> None:
         """Change the status, as part of the open record."""
         target = self.check(move)
-        if target is not self.phase:
+        if target is not self.instance.phase:
             if not self.decision.records:
                 self.record(Trigger.CONTINUE)
             self.instance.phase = target
-            self.open_record.to_status = SHOWN_AS[target][0]
+            self.decision.records[-1].to_status = SHOWN_AS[target][0]
 
     def fail(self, failure: Failure) -> None:
         self.record(Trigger.FAIL, error=failure.shown())
@@ -257,14 +256,14 @@ class Draft:
 
 def _copy(snapshot: Snapshot) -> Snapshot:
     """Of all that rules change in place."""
-    # Several times faster than copy.copy.
-    copy = object.__new__(Snapshot)
-    copy.__dict__ = snapshot.__dict__.copy()
-    progress = copy.progress = structs.replace(snapshot.progress)
-    progress.step = progress.step and structs.replace(progress.step)
-    progress.undo = progress.undo and structs.replace(progress.undo)
+    copy = replace(snapshot)
+    progress = copy.progress = replace(snapshot.progress)
+    if progress.step:
+        progress.step = replace(progress.step)
+    if progress.undo:
+        progress.undo = replace(progress.undo)
     if progress.join:
-        progress.join = structs.replace(progress.join)
+        progress.join = replace(progress.join)
         # Its branches may have taken from it.
         copy.mailbox = None
     return copy

@@ -1,9 +1,9 @@
 """An instance as the rules see it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-import msgspec
+from msgspec import Struct, field
 
 from fsm_engine.clock import Micros
 from fsm_engine.machine.branches.join import Join
@@ -12,7 +12,7 @@ from fsm_engine.machine.commands import cancel_stages
 from fsm_engine.machine.failures import Failure
 from fsm_engine.machine.lifecycle import Phase
 from fsm_engine.machine.state_table import Stored
-from fsm_engine.machine.steps.attempts import Work
+from fsm_engine.machine.steps.attempts import DONE, Work
 from fsm_engine.machine.table import Table
 from fsm_engine.values import Value, size_of
 
@@ -23,7 +23,7 @@ class Context(NamedTuple):
     steps: dict[str, Value]
 
 
-class Mark(msgspec.Struct, frozen=True, array_like=True):
+class Mark(Struct, frozen=True, array_like=True, gc=False):
     """A point in an instance's log."""
 
     at: Micros
@@ -66,7 +66,7 @@ class Progress(Stored):
     """The undo that is under way, or the lookup before it."""
     join: Join | None = None
     cancel: cancel_stages.Stage = None
-    holds: list[str] = msgspec.field(default_factory=list)
+    holds: list[str] = field(default_factory=list)
     """The ids of the instances through which it is paused: its own, or ancestors'."""
     error: Failure | None = None
     failing: Failing | None = None
@@ -81,7 +81,7 @@ class Progress(Stored):
     """Nothing that came before this visit is undone."""
     overdue_until: Micros | None = None
     """When to look at its overdue attempts again, if it has any."""
-    kept: dict[str, int] = msgspec.field(default_factory=dict)
+    kept: dict[str, int] = field(default_factory=dict)
     """How many events of each name the mailbox holds."""
     next_lapse: Micros | None = None
 
@@ -95,7 +95,7 @@ class Progress(Stored):
     has_rested: bool = False
     """Of a branch or child: it, or one under it, has run a step or waited."""
     reported: BranchStatus = LIVE
-    frozen: dict[str, str] = msgspec.field(default_factory=dict)
+    frozen: dict[str, str] = field(default_factory=dict)
     """The digest of the frame for each part of the context that has not changed since it got one."""
     unreadable: str | None = None
     """The stored text that this stands in for, kept so that writing it back loses nothing."""
@@ -104,12 +104,12 @@ class Progress(Stored):
     def work(self) -> Work | None:
         """The undo or the step that has been begun, and has no checkpoint yet."""
         work = self.undo or self.step
-        return work if work and work.key and not work.is_done else None
+        return work if work and work.key and type(work.stage) not in DONE else None
 
     @property
     def is_done(self) -> bool:
         """The visit's work is checkpointed."""
-        return self.step is not None and self.step.is_done
+        return self.step is not None and type(self.step.stage) in DONE
 
     @property
     def is_cancelling(self) -> bool:
@@ -143,8 +143,7 @@ class Event:
     """The uid of the instance whose mailbox that is."""
 
 
-@dataclass
-class Snapshot:
+class Snapshot(Struct, gc=False):
     """Containers are shared between snapshots, so they are replaced and never changed in place."""
 
     uid: int
@@ -167,7 +166,7 @@ class Snapshot:
     steps: dict[str, Value] = field(default_factory=dict)
     output: Value = None
     sizes: dict[str, int] = field(default_factory=dict)
-    """The bytes in each part of the context: "input", "vars" and "steps/<state>"."""
+    """The bytes in each part of the context: "input", "vars" and "steps"."""
     item: Value = None
     is_bare: bool = False
     """It was read without the values above, which a parent that only counts its branches does not need."""

@@ -7,6 +7,8 @@ from collections.abc import Sequence, Set
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
+from msgspec import Struct
+
 from fsm_engine.machine.branches.tree import BranchMessage, BranchRow, BranchStatus
 from fsm_engine.machine.decision import Debt, Decision
 from fsm_engine.machine.instance import Event, Snapshot
@@ -17,8 +19,7 @@ from fsm_engine.models import FinishedStep
 from fsm_engine.values import Value
 
 
-@dataclass
-class Arrivals:
+class Arrivals(Struct):
     """The messages that are waiting for an instance, which every decision reads first."""
 
     messages: Sequence[BranchMessage] = ()

@@ -1,26 +1,40 @@
 """An instance as users see it."""
 
+from fsm_engine.clock import to_datetime, to_optional_datetime
 from fsm_engine.machine.branches.join import Join
 from fsm_engine.machine.branches.tree import CANCELLED, COUNTED, IN_ERROR, SURPLUS
 from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.lifecycle import SHOWN_AS
-from fsm_engine.models import BranchCounts, Instance, model_of
+from fsm_engine.models import BranchCounts, ErrorInfo, Instance
 
 
 def shown(snapshot: Snapshot) -> Instance:
     status, reason = SHOWN_AS[snapshot.phase]
     error, link, join = snapshot.progress.error, snapshot.link, snapshot.progress.join
-    derived = {
-        "status": status,
-        "reason": reason,
-        "error": error and error.shown(),
-        "parent_id": link and link.parent_id,
-        "parent_state": link and link.state,
-        "branch": link and link.name,
-        "index": link and link.index,
-        "branches": join and _counted(join),
-    }
-    return model_of(Instance, vars(snapshot) | derived)
+    return Instance(
+        id=snapshot.id,
+        process=snapshot.process,
+        revision=snapshot.revision,
+        status=status,
+        reason=reason,
+        state=snapshot.state,
+        version=snapshot.version,
+        input=snapshot.input,
+        vars=snapshot.vars,
+        steps=snapshot.steps,
+        output=snapshot.output,
+        error=ErrorInfo.model_validate(error.shown()) if error else None,
+        labels=snapshot.labels,
+        parent_id=link.parent_id if link else None,
+        parent_state=link.state if link else None,
+        branch=link.name if link else None,
+        index=link.index if link else None,
+        item=snapshot.item,
+        branches=_counted(join) if join else None,
+        created_at=to_datetime(snapshot.created_at),
+        updated_at=to_datetime(snapshot.updated_at),
+        wake_at=to_optional_datetime(snapshot.wake_at),
+    )
 
 
 def _counted(join: Join) -> BranchCounts:

@@ -5,7 +5,7 @@ Each column is a case of the union, and each row is a move. A cell holds the cas
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Generic, TypeVar, cast, get_args
+from typing import Any, Generic, TypeVar, get_args
 
 from msgspec import Struct
 
@@ -18,14 +18,14 @@ class Case(Struct, frozen=True, tag=True, tag_field="is", omit_defaults=True, fo
     """The names of a case and of its fields are stored."""
 
 
-class Stored(Struct, omit_defaults=True, forbid_unknown_fields=True):
+class Stored(Struct, omit_defaults=True, forbid_unknown_fields=True, gc=False):
     """Stored state that is no case of a union. The names of its fields are stored."""
 
 
 class StateTable(Generic[AnyCase]):
     def __init__(self, union: Any, moves: Mapping[str, Sequence[type[Case] | None]]) -> None:
-        self._cells = {
-            (column, move): cell
+        self._cells: dict[tuple[type, str], tuple[Any, list[tuple[str, bool]]]] = {
+            (column, move): (cell, [(name, hasattr(column, name)) for name in cell.__struct_fields__])
             for move, cells in moves.items()
             for column, cell in zip(get_args(union), cells, strict=True)
             if cell is not None
@@ -33,12 +33,14 @@ class StateTable(Generic[AnyCase]):
 
     def after(self, case: AnyCase, move: str, **given: Any) -> AnyCase:
         """The next case. It takes each of its fields from `given`, or else from the case before."""
-        following = self._cells.get((type(case), move))
-        if following is None:
+        cell = self._cells.get((type(case), move))
+        if cell is None:
             raise AssertionError(f"there is no move {move!r} from {type(case).__name__}")
-        fields = {
-            name: given[name] if name in given else getattr(case, name)
-            for name in following.__struct_fields__
-            if name in given or hasattr(case, name)
-        }
-        return cast(AnyCase, following(**fields))
+        kind, fields = cell[0], {}
+        for name, is_shared in cell[1]:
+            if name in given:
+                fields[name] = given[name]
+            elif is_shared:
+                fields[name] = getattr(case, name)
+        following: AnyCase = kind(**fields)
+        return following

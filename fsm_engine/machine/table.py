@@ -14,6 +14,7 @@ from fsm_engine.limits import Limits
 from fsm_engine.machine.automaton import Automaton
 from fsm_engine.machine.failures import OUTCOME_UNKNOWN, Failure
 from fsm_engine.machine.steps.attempts import Work
+from fsm_engine.machine.steps.needs import Need
 from fsm_engine.machine.steps.retries import Policy
 
 
@@ -95,7 +96,7 @@ class Node:
         self.arguments = tuple(sorted(state.args))
         self.key: Expression | None = parse(state.idempotency_key) if state.idempotency_key else None
         self.requirements = [parse(source) for source in state.require]
-        self.output = compile_template(state.output)
+        self.output = None if state.output is None else compile_template(state.output)
 
     def catching(self, failure: Failure) -> list[tuple[str, Failure]]:
         """The keys of `catch` that match, most specific first, each with the failure that it names."""
@@ -136,6 +137,7 @@ class Table:
             else {event: FieldTable(each) for event, each in definition.events.items()}
         )
         self._ahead: dict[str, Ahead] = {}
+        self._needs: dict[tuple[str, str], Need] = {}
         self._branches: dict[str, Table] = {}
         self._automaton: Automaton[Transition] = Automaton(definition.states)
         changes = {
@@ -160,6 +162,14 @@ class Table:
         policy = node.run if work.kind == "run" else node.undo if work.kind == "undo" else node.lookup
         assert policy is not None
         return policy
+
+    def need(self, work: Work) -> Need:
+        key = work.state, work.kind
+        if key not in self._needs:
+            policy, arguments = self.policy(work), self.nodes[work.state].arguments
+            lookup = policy.lookup and qualified(self.process, policy.lookup)
+            self._needs[key] = Need(qualified(self.process, policy.step), lookup, arguments, work.kind == "run")
+        return self._needs[key]
 
     @cached_property
     def results_read(self) -> dict[str, set[str]]:

@@ -2,32 +2,34 @@
 
 from fsm_engine.clock import earliest, span
 from fsm_engine.machine.advance import outcome_comes_first
-from fsm_engine.machine.concerns import concerns
+from fsm_engine.machine.concerns import first_concern_at
 from fsm_engine.machine.draft import Draft
 from fsm_engine.machine.events import mailbox, timers
 from fsm_engine.machine.lifecycle import ACTIVE, FINAL
 
 
 def set_times(draft: Draft) -> None:
-    instance, progress = draft.instance, draft.progress
+    instance, progress, now = draft.instance, draft.progress, draft.now
     if instance.lease is None and instance.ready_at is None:
         instance.pool = None
     for record in draft.decision.records:
         if record.from_status != record.to_status:
-            instance.status_since = draft.now
-    if draft.phase in FINAL:
+            instance.status_since = now
+    if instance.phase in FINAL:
         if draft.decision.records:
             _close(draft)
         return
-    timer = None if progress.is_cancelling else timers.next_timer(draft)
-    retry_at = instance.ready_at if instance.ready_at and instance.ready_at > draft.now else None
-    instance.wake_at = earliest(timer.at if timer else None, retry_at)
+    timer = timers.next_timer(draft)
+    timer_at = timer.at if timer and not progress.is_cancelling else None
+    is_retry_due_later = instance.ready_at and instance.ready_at > now
+    instance.wake_at = earliest(timer_at, instance.ready_at) if is_retry_due_later else timer_at
     if instance.lease is None:
-        can_fire = timer and draft.phase in ACTIVE and not outcome_comes_first(draft)
-        timer_at = timer.at if timer and can_fire else None
-        again_at = draft.now if progress.is_due_again else instance.awaited_until
-        instance.due_at = earliest(timer_at, progress.next_lapse, progress.overdue_until, again_at)
-    instance.watch_at = earliest(*[concern.due for concern in concerns(draft.table, instance)])
+        can_fire = timer and instance.phase in ACTIVE and not outcome_comes_first(draft)
+        again_at = now if progress.is_due_again else instance.awaited_until
+        instance.due_at = earliest(
+            timer_at if can_fire else None, progress.next_lapse, progress.overdue_until, again_at
+        )
+    instance.watch_at = first_concern_at(draft.table, instance)
 
 
 def _close(draft: Draft) -> None:

@@ -1,8 +1,9 @@
-"""Everything that can happen to an instance. Nothing changes these, but frozen ones are slow to make."""
+"""Everything that can happen to an instance. Nothing changes these."""
 
 from collections.abc import Callable, Container, Mapping
-from dataclasses import dataclass, field
 from enum import Enum, auto
+
+from msgspec import Struct, field
 
 from fsm_engine.clock import Micros
 from fsm_engine.machine.failures import Failure
@@ -45,8 +46,7 @@ _EFFECTS = {
 }
 
 
-@dataclass
-class Outcome:
+class Outcome(Struct):
     """How an attempt ended."""
 
     ending: Ending
@@ -73,8 +73,7 @@ class Outcome:
         return any(name in policy.no_effect_on for name in names)
 
 
-@dataclass
-class Slot:
+class Slot(Struct):
     """A worker's free slot: if the instance has a step to run now, the attempt begins in this commit."""
 
     lease: str
@@ -85,13 +84,14 @@ class Slot:
     """The one in which a place comes with it."""
     transactional: Container[str] = ()
     barred: Container[Company | None] = ()
+    actor: str | None = None
+    """The worker, if the trigger is someone else's."""
 
     def covers(self, need: Need, pool: str | None, company: Company | None) -> bool:
         return self.meets(need) and pool in (None, self.pool) and company not in self.barred
 
 
-@dataclass(kw_only=True, eq=False)
-class BaseTrigger:
+class BaseTrigger(Struct, kw_only=True, eq=False):
     actor: str
     note: str | None = None
     slot: Slot | None = None
@@ -102,7 +102,6 @@ class BaseTrigger:
         return type(self).__name__.lower()
 
 
-@dataclass
 class Start(BaseTrigger):
     """`state` and `vars` adopt a record that is already under way."""
 
@@ -112,14 +111,12 @@ class Start(BaseTrigger):
     """Why it has no input, if there is no caller to tell."""
 
 
-@dataclass(eq=False)
 class Fire(BaseTrigger):
     event: str
     data: object
     key: str | None
 
 
-@dataclass(eq=False)
 class Send(BaseTrigger):
     event: str
     data: object
@@ -127,12 +124,10 @@ class Send(BaseTrigger):
     ttl: Micros | None
 
 
-@dataclass
 class Pause(BaseTrigger):
     pass
 
 
-@dataclass
 class Resume(BaseTrigger):
     stand_in: Outcome | None
     force: bool
@@ -141,7 +136,6 @@ class Resume(BaseTrigger):
     """Between the attempts of its failed branches."""
 
 
-@dataclass
 class Repair(BaseTrigger):
     vars: object
     input: object
@@ -152,14 +146,12 @@ class Repair(BaseTrigger):
     results: object = None
 
 
-@dataclass
 class Cancel(BaseTrigger):
     undo: bool
     force: bool = False
     is_abandonment: bool = False
 
 
-@dataclass
 class Revise(BaseTrigger):
     targets: Mapping[str, Table]
     """By process."""
@@ -168,12 +160,10 @@ class Revise(BaseTrigger):
     """For a branch: the input fields and the variables that its root has just been given."""
 
 
-@dataclass
 class Wake(BaseTrigger):
     """Something may be due: a step, a timer, the end of a lease, or a message."""
 
 
-@dataclass
 class Ended(BaseTrigger):
     """An attempt's outcome. It is late unless `lease` is still the instance's."""
 

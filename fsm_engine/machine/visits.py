@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from fsm_engine.definition.exits import Kind
 from fsm_engine.definition.expressions.templates import ExpressionError
 from fsm_engine.machine.branches import orders
@@ -10,7 +12,7 @@ from fsm_engine.machine.commands import cancel
 from fsm_engine.machine.draft import Draft
 from fsm_engine.machine.failures import Halt
 from fsm_engine.machine.instance import Mark
-from fsm_engine.machine.lifecycle import Phase
+from fsm_engine.machine.lifecycle import CHILDREN, WAITING
 from fsm_engine.machine.steps import undo
 from fsm_engine.machine.table import Transition
 from fsm_engine.models import Trigger
@@ -25,7 +27,7 @@ class Assignment(NamedTuple):
     size: int
 
 
-class Chosen(NamedTuple):
+class Chosen(Struct):
     """A row whose guard holds, with all its values computed, so that taking it cannot fail."""
 
     transition: Transition
@@ -33,12 +35,14 @@ class Chosen(NamedTuple):
 
 
 def choose(draft: Draft, kind: Kind, key: str = "", **names: Value) -> Chosen | None:
-    scope = draft.scope(**names) if draft.node.rows_read else {}
-    transition = draft.table.choose(draft.instance.state, kind, key, scope)
+    table, state = draft.table, draft.instance.state
+    scope = draft.scope(**names) if table.nodes[state].rows_read else {}
+    transition = table.choose(state, kind, key, scope)
     if transition is None:
         return None
-    changes = ((verb, template(scope)) for verb, template in transition.changes.items())
-    return Chosen(transition, prepare(draft, changes) if transition.changes else None)
+    if not transition.changes:
+        return Chosen(transition, None)
+    return Chosen(transition, prepare(draft, ((verb, each(scope)) for verb, each in transition.changes.items())))
 
 
 def prepare(draft: Draft, given: Iterable[tuple[str, dict[str, Value]]]) -> Assignment | None:
@@ -72,12 +76,13 @@ def with_changes(variables: dict[str, Value], changes: dict[str, Value]) -> dict
 
 
 def take(draft: Draft, chosen: Chosen, trigger: Trigger, **detail: Value) -> None:
-    draft.record(trigger, **detail)
-    if chosen.transition.row is not None:
-        draft.open_record.detail["row"] = chosen.transition.row
-    assign(draft, chosen.assignment)
-    if chosen.transition.to is not None:
-        enter(draft, chosen.transition.to)
+    record, transition = draft.record(trigger, **detail), chosen.transition
+    if transition.row is not None:
+        record.detail["row"] = transition.row
+    if chosen.assignment:
+        assign(draft, chosen.assignment)
+    if transition.to is not None:
+        enter(draft, transition.to)
 
 
 def assign(draft: Draft, assignment: Assignment | None) -> None:
@@ -89,32 +94,36 @@ def assign(draft: Draft, assignment: Assignment | None) -> None:
 
 
 def enter(draft: Draft, state: str) -> None:
-    progress, node = draft.progress, draft.table.nodes[state]
-    undo.leave_visit(draft)
+    instance, progress = draft.instance, draft.progress
+    if progress.step:
+        undo.leave_visit(draft)
     if progress.join:
-        orders.dismiss(draft, f"{draft.instance.id!r} left {progress.join.state!r}")
+        orders.dismiss(draft, f"{instance.id!r} left {progress.join.state!r}")
+    record = draft.decision.records[-1]
     if progress.visit:
-        draft.open_record.stayed = draft.now - progress.entered.at
-    progress.entered = Mark(draft.now, draft.instance.version)
-    if state != draft.open_record.from_state:
+        record.stayed = draft.now - progress.entered.at
+    progress.entered = Mark(draft.now, instance.version)
+    if state != record.from_state:
         progress.arrived = progress.entered
-    draft.instance.state = draft.open_record.to_state = state
+    instance.state = record.to_state = state
     progress.visit += 1
     progress.timers = None
-    if node.settles:
+    if draft.table.nodes[state].settles:
         undo.forgive(draft)
         progress.settled_visit = progress.visit
-    if draft.phase is Phase.WAITING or draft.phase is Phase.CHILDREN:
+    if instance.phase is WAITING or instance.phase is CHILDREN:
         draft.move("queue")
 
 
 def finish(draft: Draft) -> None:
     """The instance is in an end state."""
-    node, scope = draft.node, draft.scope()
+    node = draft.node
+    draft.need_values()
+    scope = draft.scope() if node.requirements or node.output else {}
     for requirement in node.requirements:
         if not requirement(scope):
             raise Halt.named("RequirementNotMet", f"`{requirement.source}` does not hold")
-    draft.instance.output = draft.storable(node.output(scope), "output")
+    draft.instance.output = draft.storable(node.output(scope), "output") if node.output else None
     if node.end == "completed":
         if draft.instance.root_uid is None:
             undo.forgive(draft)

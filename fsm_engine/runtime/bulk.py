@@ -2,8 +2,10 @@
 
 from bisect import bisect_right
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
+
+from msgspec.structs import replace
 
 from fsm_engine.errors import FsmError, InvalidTransition
 from fsm_engine.machine.branches.tree import IN_ERROR
@@ -14,10 +16,11 @@ from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.lifecycle import UNDO_FAILED
 from fsm_engine.machine.triggers import BaseTrigger, Resume, Revise
 from fsm_engine.models import ABOUT_EFFECTS, AlertKind, BulkResult, FinishedStep
+from fsm_engine.runtime.apply import apply
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.follow_up import carry_on
 from fsm_engine.runtime.revising import decide_on_tree
-from fsm_engine.runtime.unit_of_work import UnitOfWork, apply
+from fsm_engine.runtime.unit_of_work import UnitOfWork
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.reads import filters
 from fsm_engine.store.reads.search import Filter

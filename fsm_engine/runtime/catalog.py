@@ -21,6 +21,7 @@ from fsm_engine.machine.steps.pools import Allowance
 from fsm_engine.machine.table import Table, qualified
 from fsm_engine.runtime.frames import Frames
 from fsm_engine.runtime.repertoire import Repertoire
+from fsm_engine.runtime.vacancies import Vacancies
 from fsm_engine.store.db.backend import Backend
 from fsm_engine.store.db.callers_transaction import Host, joined
 from fsm_engine.store.db.database import Database, Transaction
@@ -51,6 +52,8 @@ class Catalog(ForkAware):
         self.frames = Frames()
         self.registered: Mapping[str, Table] = {}
         """Replaced, never changed, so a worker may read it without the lock."""
+        self.vacancies: list[Vacancies] = []
+        """Of the engine's workers that are running."""
         self._scheduled: list[str] = []
         self._tables: dict[tuple[str, int], Table] = {}
         self._parameters: dict[tuple[str, int], revisions.Parameters] = {}
@@ -59,7 +62,7 @@ class Catalog(ForkAware):
         super().__init__()
 
     def after_fork_in_child(self) -> None:
-        self._lock, self.frames = threading.Lock(), Frames()
+        self._lock, self.frames, self.vacancies = threading.Lock(), Frames(), []
 
     @contextmanager
     def through(self, connection: Host | None) -> Iterator["Catalog"]:
@@ -68,6 +71,8 @@ class Catalog(ForkAware):
             yield self
         else:
             guest = copy(self)
+            # No step may be called before the caller has committed.
+            guest.vacancies = []
             with joined(self.backend, connection) as guest.database:
                 yield guest
 

@@ -1,8 +1,10 @@
 """Commands on one instance: lock it, decide, apply."""
 
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
+
+from msgspec.structs import replace
 
 from fsm_engine import tracing
 from fsm_engine.clock import SECOND, Micros
@@ -12,9 +14,10 @@ from fsm_engine.machine.events.fire_and_send import Busy, NotTaken
 from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.triggers import BaseTrigger, Fire, Send, Wake
 from fsm_engine.models import Trigger
+from fsm_engine.runtime.apply import apply
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.follow_up import carry_on
-from fsm_engine.runtime.unit_of_work import UnitOfWork, apply
+from fsm_engine.runtime.unit_of_work import UnitOfWork
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.writes import audit, inbox, instances
 from fsm_engine.support.polling import polls

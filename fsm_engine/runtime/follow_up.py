@@ -12,8 +12,9 @@ from fsm_engine.errors import StorageError
 from fsm_engine.machine.decision import Decision
 from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.triggers import Wake
+from fsm_engine.runtime.apply import apply, flattened
 from fsm_engine.runtime.catalog import Catalog
-from fsm_engine.runtime.unit_of_work import UnitOfWork, apply, flattened
+from fsm_engine.runtime.unit_of_work import UnitOfWork
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.writes import instances
 

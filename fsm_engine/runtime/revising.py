@@ -1,7 +1,8 @@
 """Changing revisions: what is asked is checked first, and then each tree moves whole or not at all."""
 
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from fsm_engine.definition.branches import nested
 from fsm_engine.errors import InvalidInput, InvalidTransition, NotFound

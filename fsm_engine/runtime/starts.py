@@ -1,10 +1,13 @@
 """Starting instances."""
 
-import secrets
+import os
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from fsm_engine import tracing
 from fsm_engine.clock import Micros
@@ -16,19 +19,20 @@ from fsm_engine.machine.table import Table
 from fsm_engine.machine.triggers import Start
 from fsm_engine.models import Instance
 from fsm_engine.runtime import arguments
+from fsm_engine.runtime.apply import apply
 from fsm_engine.runtime.catalog import UNSTORED, Catalog
 from fsm_engine.runtime.follow_up import carry_on
-from fsm_engine.runtime.unit_of_work import UnitOfWork, apply
-from fsm_engine.store.db.database import Transaction
-from fsm_engine.store.writes import used_ids
-from fsm_engine.values import Value
+from fsm_engine.runtime.unit_of_work import UnitOfWork
+from fsm_engine.runtime.vacancies import Booking
+from fsm_engine.store.db.database import Collision, Transaction
+from fsm_engine.store.writes import obstacles, used_ids
+from fsm_engine.values import Value, copy_value
 from fsm_engine.values.sameness import is_same
 
 _BATCH = 500
 
 
-@dataclass(frozen=True)
-class Request:
+class Request(Struct, frozen=True):
     input: object
     id: str | None
     what: str = "input"
@@ -67,30 +71,87 @@ def start_all(
 ) -> Started:
     """In one transaction, so all start or none does."""
     process = arguments.name(process, "process")
-    unfinished: list[Decision] = []
-
-    def work(transaction: Transaction) -> Started:
-        unfinished.clear()
-        table, started, new = catalog.current(transaction, process), list[Instance](), 0
-        if table.revision == UNSTORED:
-            raise InvalidInput(
-                f"cannot start {process!r}: this engine was made under `fsm check`, which only looks"
-            )
-        for first in range(0, len(requests), _BATCH):
-            snapshots, decisions = _start_batch(
-                catalog, transaction, table, requests[first : first + _BATCH], trigger
-            )
-            started += map(shown, snapshots)
-            new += len(decisions)
-            unfinished.extend(each for each in decisions if each.after.progress.is_due_again)
-            if progress:
-                progress(min(first + _BATCH, len(requests)))
-        return Started(started, new, len(requests) - new)
-
     with tracing.span("fsm start", None, process=process, count=len(requests)):
-        started, new, old = catalog.database.retry_until_done(work)
-        moved_on = {each.id: shown(each) for each in carry_on(catalog, unfinished, trigger.actor).values()}
-    return Started([moved_on.get(instance.id, instance) for instance in started], new, old)
+        decision = (
+            _start_blind(catalog, process, requests[0], trigger) if len(requests) == 1 and not progress else None
+        )
+        if decision:
+            started, due_again = Started([_shown_apart(decision)], 1, 0), _due_again([decision])
+        else:
+            work = partial(_start_in_batches, catalog, process, requests, trigger, progress)
+            started, due_again = catalog.database.retry_until_done(work)
+        if not due_again:
+            return started
+        moved_on = {each.id: shown(each) for each in carry_on(catalog, due_again, trigger.actor).values()}
+    return started._replace(instances=[moved_on.get(each.id, each) for each in started.instances])
+
+
+def _start_blind(catalog: Catalog, process: str, request: Request, trigger: Start) -> Decision | None:
+    """Write it without looking first, which takes one statement. None if something stood in the way."""
+    booking = Booking()
+    try:
+        with catalog.database.write(by_key=True, lazily=True) as transaction:
+            table = _startable(catalog, transaction, process)
+            now = transaction.now
+            new = _unborn_for(table, request, now, tracing.present())
+            if vacancies := booking.take(catalog.vacancies):
+                trigger = replace(trigger, slot=vacancies.slot(now))
+            decision = UnitOfWork(catalog, transaction).decide(new, trigger)
+            booking.decision = decision if decision.call else None
+            ready_from = vacancies.ready_from if vacancies and decision.call else None
+            unless = obstacles.to_start(request.id, ready_from, now)
+            apply(transaction, [decision], announces=bool(decision.others) or not decision.call, unless=unless)
+        booking.is_stored = True
+    except Collision:
+        booking.decision = None
+        return None
+    except InvalidInput:
+        if request.id is None:
+            raise
+        # It may repeat a start that an earlier revision took.
+        return None
+    finally:
+        booking.end()
+    return decision
+
+
+def _shown_apart(decision: Decision) -> Instance:
+    """A worker goes on with the snapshot of an attempt that has begun, so the caller must not share its values."""
+    snapshot = decision.after
+    if decision.call:
+        values = {name: copy_value(getattr(snapshot, name)) for name in ("input", "vars", "steps")}
+        snapshot = replace(snapshot, **values)
+    return shown(snapshot)
+
+
+def _start_in_batches(
+    catalog: Catalog,
+    process: str,
+    requests: Sequence[Request],
+    trigger: Start,
+    progress: Callable[[int], object] | None,
+    transaction: Transaction,
+) -> tuple[Started, list[Decision]]:
+    table, started, due_again, new = _startable(catalog, transaction, process), list[Instance](), [], 0
+    for first in range(0, len(requests), _BATCH):
+        snapshots, decisions = _start_batch(catalog, transaction, table, requests[first : first + _BATCH], trigger)
+        started += map(shown, snapshots)
+        new += len(decisions)
+        due_again += _due_again(decisions)
+        if progress:
+            progress(min(first + _BATCH, len(requests)))
+    return Started(started, new, len(requests) - new), due_again
+
+
+def _startable(catalog: Catalog, transaction: Transaction, process: str) -> Table:
+    table = catalog.current(transaction, process)
+    if table.revision == UNSTORED:
+        raise InvalidInput(f"cannot start {process!r}: this engine was made under `fsm check`, which only looks")
+    return table
+
+
+def _due_again(decisions: Sequence[Decision]) -> list[Decision]:
+    return [each for each in decisions if each.after.progress.is_due_again]
 
 
 def _start_batch(
@@ -100,7 +161,7 @@ def _start_batch(
     existing, used = used_ids.look_up(transaction, ids) if ids else ([], {})
     by_id = {snapshot.id: snapshot for snapshot in existing}
     decisions: list[Decision] = []
-    results, unit, trace = [], UnitOfWork(catalog, transaction), tracing.present()
+    results, unit, now, trace = [], UnitOfWork(catalog, transaction), transaction.now, tracing.present()
     for request in requests:
         if request.id in by_id:
             snapshot = by_id[request.id]
@@ -109,10 +170,7 @@ def _start_batch(
             _require_repeat(catalog, transaction, used[request.id], table.process, request)
             continue
         else:
-            input = table.input.validate(request.input, request.what, table.limits)
-            new = unborn(table, request.id, input, request.labels, transaction.now)
-            new.trace, new.frees_id = trace, request.id is None or table.definition.reuse_ids
-            decisions.append(unit.decide(new, trigger))
+            decisions.append(unit.decide(_unborn_for(table, request, now, trace), trigger))
             snapshot = decisions[-1].after
             by_id[snapshot.id] = snapshot
         results.append(snapshot)
@@ -120,10 +178,18 @@ def _start_batch(
     return results, decisions
 
 
+def _unborn_for(table: Table, request: Request, now: Micros, trace: str | None) -> Snapshot:
+    input = table.input.validate(request.input, request.what, table.limits)
+    new = unborn(table, request.id, input, request.labels, now)
+    new.trace, new.frees_id = trace, request.id is None or table.definition.reuse_ids
+    return new
+
+
 def unborn(table: Table, id: str | None, input: dict[str, Value], labels: dict[str, str], now: Micros) -> Snapshot:
+    random = os.urandom(19).hex()
     # The time in front keeps new ids together in their index.
-    id = id or f"{time.time_ns() // 1_000_000:x}{secrets.token_hex(7)}"
-    snapshot = Snapshot.unborn(table, id, secrets.token_hex(12), now, input)
+    id = id or f"{time.time_ns() // 1_000_000:x}{random[24:]}"
+    snapshot = Snapshot.unborn(table, id, random[:24], now, input)
     snapshot.labels = labels
     return snapshot
 

@@ -1,6 +1,7 @@
-"""Deciding on stored instances, and the one function that writes them."""
+"""Deciding on stored instances."""
 
 from collections.abc import Iterator, Sequence
+from typing import cast
 
 from fsm_engine.errors import InvalidInput, InvalidTransition, StorageError
 from fsm_engine.machine.branches import inherited
@@ -11,30 +12,25 @@ from fsm_engine.machine.decision import Decision
 from fsm_engine.machine.events.fire_and_send import Busy, NotTaken
 from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.lifecycle import FINAL
-from fsm_engine.machine.reader import Arrivals, Routing
+from fsm_engine.machine.reader import Arrivals, Reader, Routing
 from fsm_engine.machine.triggers import BaseTrigger, Cancel, Fire, Send
+from fsm_engine.runtime.apply import is_usual
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.reader import StoreReader
-from fsm_engine.store.alerts import alerts
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.writes import (
-    audit,
     branch_messages,
-    branches,
-    checkpoints,
-    debts,
-    given_up,
-    inbox,
     instances,
 )
 from fsm_engine.store.writes.codec import WrittenByNewer
 
 _MESSAGES_AT_ONCE = 1_000
 _BRANCHES_AT_ONCE = 200
+_NO_READER = cast(Reader, None)
 
 
 class UnitOfWork(StoreReader):
-    """For one transaction, which has locked every instance that it decides on, and decides on each once."""
+    """For one transaction, which decides on each instance once, and has locked all that it reads about."""
 
     def __init__(self, catalog: Catalog, transaction: Transaction) -> None:
         super().__init__(catalog, transaction)
@@ -66,6 +62,21 @@ class UnitOfWork(StoreReader):
         if decision.events_gone or decision.others:
             self._taken.update(key for each in decision.with_others() for key in each.events_taken())
         return decision
+
+    def decide_unlocked(self, snapshot: Snapshot, trigger: BaseTrigger) -> Decision | None:
+        """From a copy of the instance that may be out of date, which `apply` will find out.
+
+        None if the decision needs more than the copy, or more than one statement to write.
+        """
+        if snapshot.root_uid or snapshot.progress.join or snapshot.pool or snapshot.damage:
+            return None
+        table = self.catalog.table_of(self.transaction, snapshot)
+        try:
+            decision = decide(table, snapshot, trigger, self.transaction.now, _NO_READER)
+        except Exception:
+            # If it was not for want of a reader, it comes again once the instance is locked.
+            return None
+        return decision if decision.records and is_usual(decision) else None
 
     def performer(self, snapshot: Snapshot) -> Snapshot:
         """Whose context the attempt in flight sees: for a branch's undo, that of the branch."""
@@ -121,34 +132,3 @@ def _is_being_cancelled(instance: Snapshot, trigger: BaseTrigger, messages: Sequ
 
 def _may_have_messages(snapshot: Snapshot) -> bool:
     return bool(snapshot.version and (snapshot.root_uid or snapshot.progress.join))
-
-
-def apply(transaction: Transaction, decisions: Sequence[Decision], *, announces: bool = True) -> None:
-    """Write a batch of decisions, at most one for each instance, with one statement for each table."""
-    decisions = flattened(decisions)
-    instances.insert_new(transaction, [each.after for each in decisions if each.before.version == 0])
-    checkpoints.write(transaction, decisions)
-    instances.update_if_unchanged(transaction, [each for each in decisions if each.before.version > 0])
-    audit.append(transaction, decisions)
-    instances.write_changed_values(transaction, decisions)
-    debts.write(transaction, decisions)
-    given_up.write(transaction, decisions)
-    inbox.write(transaction, decisions)
-    branches.write(transaction, decisions)
-    branch_messages.write(transaction, decisions)
-    alerts.write_notices(transaction, decisions)
-    if announces and any(map(_is_news, decisions)):
-        transaction.announce()
-
-
-def flattened(decisions: Sequence[Decision]) -> Sequence[Decision]:
-    return [each for decision in decisions for each in (decision.with_others() if decision.others else [decision])]
-
-
-def _is_news(decision: Decision) -> bool:
-    """Workers are woken for a message, a new time, a free place, or an attempt to tell of a cancel."""
-    before, after = decision.before, decision.after
-    has_new_time = after.ready_at not in (None, before.ready_at) or after.due_at not in (None, before.due_at)
-    return bool(
-        has_new_time or decision.messages or decision.heard or (after.lease and after.progress.is_cancelling)
-    )

@@ -22,9 +22,9 @@ _READERS = {tag: read for tag, _, read in _TAGS.values()}
 
 
 def encode(value: Value) -> str:
-    text = _to_json(value)
-    # Only text with a dollar key can be ambiguous, and finding that out is far cheaper than a walk.
-    return _to_json(_escaped(value)) if '"$' in text else text
+    text, tags = _to_json(value)
+    # Only a dollar key of the user's can be ambiguous, and counting is far cheaper than a walk.
+    return text if text.count('"$') == tags else _to_json(_escaped(value))[0]
 
 
 class Undecodable(ValueError):
@@ -33,7 +33,7 @@ class Undecodable(ValueError):
 
 def decode(text: str) -> Value:
     try:
-        return json.loads(text, object_hook=_untagged) if '"$' in text else json.loads(text)
+        return (_PLAIN if '"$' not in text else _ESCAPED if '"$$' in text else _TAGGED).decode(text)
     except json.JSONDecodeError as error:
         raise Undecodable(str(error)) from None
     except (ValueError, TypeError, ArithmeticError):
@@ -56,17 +56,22 @@ def size_in(text: str) -> int:
     return size
 
 
-def _tagged(value: Value) -> dict[str, Value]:
-    tag, write, _ = _TAGS[type(value)]
-    return {tag: write(value)}
+def _to_json(value: Value) -> tuple[str, int]:
+    """With the number of tags in it."""
+    tags = 0
 
+    def tagged(typed: Value) -> dict[str, Value]:
+        nonlocal tags
+        tags += 1
+        tag, write, _ = _TAGS[type(typed)]
+        return {tag: write(typed)}
 
-def _to_json(value: Value) -> str:
     try:
-        return orjson.dumps(value, _tagged, orjson.OPT_PASSTHROUGH_DATETIME).decode()
+        return orjson.dumps(value, tagged, orjson.OPT_PASSTHROUGH_DATETIME).decode(), tags
     except TypeError:
         # It is ten times as fast, but stops at integers of 64 bits and at 255 levels.
-        return json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=_tagged)
+        tags = 0
+        return json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=tagged), tags
 
 
 def _escaped(value: Value) -> Value:
@@ -82,4 +87,12 @@ def _untagged(mapping: dict[str, Value]) -> Value:
         [(key, item)] = mapping.items()
         if key in _READERS:
             return _READERS[key](item)
-    return {key.removeprefix("$"): item for key, item in mapping.items()}
+    return mapping
+
+
+def _unescaped(mapping: dict[str, Value]) -> Value:
+    value = _untagged(mapping)
+    return {key.removeprefix("$"): item for key, item in mapping.items()} if value is mapping else value
+
+
+_PLAIN, _TAGGED, _ESCAPED = (json.JSONDecoder(object_hook=hook) for hook in (None, _untagged, _unescaped))

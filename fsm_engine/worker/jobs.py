@@ -4,10 +4,11 @@ import math
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import replace
 from datetime import datetime
 from functools import partial
 from typing import Any
+
+from msgspec.structs import replace
 
 from fsm_engine import tracing
 from fsm_engine.clock import SECOND, Clock, Micros, span, to_datetime, to_micros
@@ -81,6 +82,8 @@ class Job:
         self.is_committing = False
         """A transactional step has returned, and it is too late to give it up."""
         self.committed: Decision | None = None
+        self.has_missed = False
+        """A round could not write its outcome, since the instance had changed or was locked."""
 
     def start_timing(self, fake_now: Micros | None) -> None:
         now, timeout = time.monotonic(), self.call.policy.timeout

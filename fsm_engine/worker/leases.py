@@ -1,5 +1,7 @@
 """A worker's leases: which of its jobs it still holds, and renewing them."""
 
+import itertools
+import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -7,6 +9,22 @@ from fsm_engine.clock import SECOND, Micros
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.writes import claims
 from fsm_engine.worker.jobs import Job
+
+
+class Grantor:
+    """Gives out a worker's new leases. Any thread may ask."""
+
+    def __init__(self, lease: Micros) -> None:
+        self._lease = lease
+        self._until: Micros = 0
+        self.new_token = map(f"{secrets.token_hex(6)}-{{}}".format, itertools.count()).__next__
+
+    def until(self, now: Micros) -> Micros:
+        """Those that begin close together end together, so a quick step leaves the index of due times alone."""
+        until = self._until
+        if not 0 <= now + self._lease - until < self._lease // 100:
+            until = self._until = now + self._lease
+        return until
 
 
 @dataclass

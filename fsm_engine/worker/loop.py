@@ -18,8 +18,9 @@ from fsm_engine.clock import SECOND, Micros, to_micros
 from fsm_engine.errors import StorageError, WorkerFailed
 from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.steps.needs import Company
+from fsm_engine.runtime.apply import flattened
 from fsm_engine.runtime.catalog import Catalog
-from fsm_engine.runtime.unit_of_work import flattened
+from fsm_engine.runtime.vacancies import Booking, Vacancies
 from fsm_engine.store.db.database import Collision
 from fsm_engine.worker import schedules
 from fsm_engine.worker.agenda import Agenda
@@ -74,8 +75,9 @@ class Loop:
         self._until_idle = until_idle
         self._actor = f"worker:{socket.gethostname()}:{os.getpid()}"
         self._committer = Committer(catalog, self._actor, settings.lease, settings.resources, settings.root)
-        # A job that has ended, or None for news. Safe to use from a signal handler.
-        self._queue: SimpleQueue[Job | None] = SimpleQueue()
+        # A job that has ended, a start's booking, or None for news. Safe to use from a signal handler.
+        self._queue: SimpleQueue[Job | Booking | None] = SimpleQueue()
+        self._vacancies = Vacancies(self._committer.slot_for_a_start, self._queue.put, settings.lease)
         transactor = Transactor(catalog, self._actor, settings.lease)
         self._executor = Executor(
             self._queue.put,
@@ -92,6 +94,7 @@ class Loop:
         self._barred: set[Company] = set()
         self._now: Micros = 0
         """That of the last round."""
+        self._now_at = 0.0
         self._stall = Stall(settings.stragglers, settings.concurrency)
         self._failure: WorkerFailed | None = None
         self._in_doubt: Round | None = None
@@ -121,12 +124,15 @@ class Loop:
         finished = threading.Event()
         if not self._until_idle:
             threading.Thread(target=self._listen, args=[finished], name="fsm-listen", daemon=True).start()
+            self._catalog.vacancies.append(self._vacancies)
         try:
             with children_stoppable(), self._catalog.backend.subscription(self._wake):
                 while (nap := self._turn()) is not None:
                     self._collect(nap)
         finally:
             finished.set()
+            self._vacancies.offer(0)
+            self._catalog.vacancies = [each for each in self._catalog.vacancies if each is not self._vacancies]
             for job in self._running:
                 self._executor.abandon(job)
             _tell_settled([*self._running, *self._ended])
@@ -144,7 +150,7 @@ class Loop:
                 len(self._running),
             )
         if self._is_stopping and not (self._running or self._ended or self._in_doubt):
-            return None
+            return _SHORTEST_NAP if self._vacancies.offer(0) else None
         try:
             self._renew_presence()
             round = self._commit()
@@ -161,7 +167,9 @@ class Loop:
         self._fail_without_threads()
         if not (self._running or self._ended) and (self._is_stopping or self._until_idle):
             is_idle = round.checks_running and not round.decisions and self._next_look() > round.now
-            if self._is_stopping or (is_idle and not self._await_late_outcomes()):
+            if self._is_stopping:
+                return 0
+            if is_idle and not self._await_late_outcomes():
                 return None
             # A last look, since a step may itself have started or commanded an instance.
             self._must_look = True
@@ -220,10 +228,13 @@ class Loop:
             self._must_look = self._has_news = False
             self._polled_at = time.monotonic()
             self._agenda.forget(bookmarks_too=rewinds)
+        # Unless it may have work to claim, the round leaves the spare slots to starts.
+        spare = self._spare_slots()
+        booked = self._vacancies.offer(spare)
         round = Round(
             ended=list(self._ended),
             running=list(self._running),
-            free_slots=self._free_slots(),
+            free_slots=self._free_slots() - max(spare, booked),
             takes_timers=not self._is_stopping,
             checks_running=is_polling,
             agenda=self._agenda,
@@ -235,6 +246,7 @@ class Loop:
             self._committer.commit(round)
         except StorageError as error:
             self._agenda = Agenda()
+            self._vacancies.offer(0)
             if round.is_written and round.decisions and not isinstance(error, Collision):
                 self._in_doubt = round
             raise
@@ -269,10 +281,12 @@ class Loop:
                 self._settings.stragglers.report(job, job.outcome, self._actor)
         self._settings.meter.note(round.settled, round.decisions)
         report(flattened(round.decisions))
-        self._now = round.now
-        if Company.SUSPECT not in round.barred and len(round.begun) < round.free_slots:
+        self._now, self._now_at = round.now, time.monotonic()
+        if Company.SUSPECT not in round.barred and round.room > 0:
             self._turns.none_came(round.now, is_idle=not self._running)
         self._bar()
+        self._vacancies.ready_from = self._agenda.ready_from
+        self._vacancies.offer(self._spare_slots())
 
     def _tick(self, round: Round) -> None:
         """After the round, so that an instance which ends at the very time of a tick does not overlap it."""
@@ -297,6 +311,12 @@ class Loop:
     def _free_slots(self) -> int:
         return 0 if self._is_stopping or self._stall.has_begun else self._settings.concurrency - len(self._running)
 
+    def _spare_slots(self) -> int:
+        """Those that no earlier work is known to want."""
+        now = self._now + int((time.monotonic() - self._now_at) * SECOND)
+        is_quiet = not (self._has_news or self._until_idle) and self._agenda.has_nothing_due(now)
+        return max(self._free_slots() - len(self._ended), 0) if is_quiet else 0
+
     def _next_look(self) -> float:
         agenda = self._agenda
         due_at = math.inf if self._is_stopping else min(agenda.due_at, agenda.tick_at)
@@ -309,7 +329,7 @@ class Loop:
         now = time.monotonic()
         naps = [self._next_poll() - now, self._seconds_to_presence()]
         until_next = 0 if self._ended else (self._next_look() - round.now) / SECOND
-        naps.append(max(until_next, 0 if round.decisions else _SHORTEST_NAP))
+        naps.append(max(until_next, 0 if round.decisions or round.has_missed else _SHORTEST_NAP))
         if self._running:
             naps.append(min(job.seconds_to_timeout(now) for job in self._running))
         if self._running or self._settings.stragglers.tokens() or self._stall.has_begun:
@@ -318,20 +338,41 @@ class Loop:
 
     def _collect(self, nap: float) -> None:
         """Wait for the first thing to happen, then take all that is ready and no more."""
-        wake_at = time.monotonic() + nap
+        wake_at, queue = time.monotonic() + nap, self._queue
         with suppress(Empty):
-            job = self._queue.get(timeout=nap)
-            # News can wait for the next look.
-            while job is None and not self._must_begin_stopping:
-                job = self._queue.get(timeout=max(min(wake_at, self._next_poll()) - time.monotonic(), 0))
+            item = queue.get(timeout=nap)
+            # News can wait for the next look, and an attempt that a start has begun needs no round until it ends.
+            while not (isinstance(item, Job) or self._must_begin_stopping):
+                if item:
+                    wake_at = min(wake_at, time.monotonic() + self._take_over(item))
+                item = queue.get(timeout=max(min(wake_at, self._next_poll()) - time.monotonic(), 0))
             while True:
-                if job is not None:
-                    self._take(job)
-                if self._running and self._queue.empty():
+                if isinstance(item, Job):
+                    self._take(item)
+                elif item:
+                    self._take_over(item)
+                if queue.empty():
+                    if not self._running:
+                        return
                     # Not a wait: it only lets threads that are ready to report go first.
                     time.sleep(0)
-                job = self._queue.get_nowait()
+                item = queue.get_nowait()
         self._time_out()
+
+    def _take_over(self, booking: Booking) -> float:
+        """Returns in how many seconds its attempt must be looked after."""
+        self._vacancies.clear(booking)
+        try:
+            job = self._committer.job_of_a_start(booking)
+        except StorageError as error:
+            log.warning("cannot tell whether a start was stored; if it was, its lease will lapse: %s", error)
+            return 0
+        if not (job and booking.decision):
+            return 0
+        self._running.add(job)
+        self._executor.submit(job)
+        report([booking.decision])
+        return min(job.seconds_to_timeout(time.monotonic()), self._settings.lease / SECOND / 4)
 
     def _take(self, job: Job) -> None:
         self._running.discard(job)

@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 from typing import TypeGuard, cast
 
-from msgspec import structs
+from msgspec.structs import replace
 
 from fsm_engine.clock import span
 from fsm_engine.durations import parse_duration
@@ -32,9 +31,7 @@ def outcome_of(error: BaseException, policy: Policy, *, has_reached_out: bool) -
     leaf, *bases = dict.fromkeys([*chosen.failure.lineage, *whole.lineage])
     lineage = [leaf, *sorted(bases, key=_ROOTS.__contains__)]
     others = f" (one of {len(leaves):,} errors in a group)" if len(leaves) > 1 else ""
-    return replace(
-        chosen, failure=structs.replace(whole, lineage=lineage, message=chosen.failure.message + others)
-    )
+    return replace(chosen, failure=replace(whole, lineage=lineage, message=chosen.failure.message + others))
 
 
 def _read(error: BaseException, failure: Failure, has_reached_out: bool) -> Outcome:

@@ -1,19 +1,20 @@
 """One round of a worker: a single commit for every outcome that is ready, and for all that it claims.
 
-The commit that ends one step begins the next under a new token, so an instance stays with its worker
-from step to step and is not read again.
+The commit that ends one step begins the next under a new token, so an instance stays with its worker from step to
+step and is not read again. Nor is it locked first: the write itself checks that the worker's copy was still true.
+So a round with nothing to claim is one statement on PostgreSQL. An instance that has changed is left out, and is
+locked and read in the next round.
 """
 
-import itertools
 import logging
 import math
-import secrets
 import time
-from collections.abc import MutableMapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from collections.abc import Iterator, MutableMapping, Sequence
+from typing import Any, TypeVar
 
 from cachetools import TTLCache
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from fsm_engine.clock import SECOND, Micros
 from fsm_engine.errors import StorageError
@@ -25,8 +26,10 @@ from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.steps.needs import KEEPS_OUT, Company
 from fsm_engine.machine.triggers import Ended, Slot, Wake
 from fsm_engine.models import Reason
+from fsm_engine.runtime.apply import apply, flattened
 from fsm_engine.runtime.catalog import Catalog
-from fsm_engine.runtime.unit_of_work import UnitOfWork, apply, flattened
+from fsm_engine.runtime.unit_of_work import UnitOfWork
+from fsm_engine.runtime.vacancies import Booking
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.writes import audit, claims, given_up, instances, pools
 from fsm_engine.store.writes.claims import Abilities
@@ -44,13 +47,15 @@ _LONGEST_STREAK = 100
 _SMALL_ROUND = 8
 _TIMERS_PER_ROUND = 200
 _MESSAGES_PER_ROUND = 500
-# Locks are held meanwhile, and heartbeats wait.
-_DECIDING_SECONDS = 0.25
+# For the outcomes and for each queue, so that none starves another. Meanwhile locks are held and heartbeats wait.
+_DECIDING_SECONDS = 0.05
 _SET_ASIDE_SECONDS = 60
+_ANY_COMPANY = frozenset(Company)
+
+Item = TypeVar("Item")
 
 
-@dataclass
-class Round:
+class Round(Struct):
     """What to do, and then what was done."""
 
     ended: Sequence[Job]
@@ -67,8 +72,10 @@ class Round:
     """The attempts that it must not begin. Those that it does begin add to this."""
 
     now: Micros = 0
+    most_attempts: int = _SMALL_ROUND
+    leases_until: Micros = 0
     leases_end_at: float = 0
-    """Of those that it begins or renews, by this host's clock."""
+    """The same by this host's clock."""
     decisions: list[Decision] = field(default_factory=list)
     begun: list[Job] = field(default_factory=list)
     cancelled: list[Job] = field(default_factory=list)
@@ -76,15 +83,27 @@ class Round:
     settled: list[Job] = field(default_factory=list)
     late: list[Job] = field(default_factory=list)
     """They ended after they were taken over. Any that are neither settled nor late wait for the next round."""
+    unlocked: dict[int, Job] = field(default_factory=dict)
+    """By uid, those of the settled that were decided on without a lock."""
+    has_missed: bool = False
     full_pools: set[str] = field(default_factory=set)
-    decides_until: float = 0
     has_renewed: bool = False
     renewed: Sequence[Job] = ()
     is_written: bool = False
     """Every statement ran, so an error after this is the commit's and leaves it in doubt."""
+    is_one_statement: bool = False
 
-    def is_long_enough(self) -> bool:
-        return bool(self.decisions) and time.monotonic() > self.decides_until
+    @property
+    def room(self) -> int:
+        """For how many more attempts."""
+        return min(self.free_slots, self.most_attempts) - len(self.begun)
+
+    def leave_out(self, missed: set[int]) -> None:
+        for uid in missed:
+            self.unlocked.pop(uid).has_missed = self.has_missed = True
+        self.decisions = [each for each in self.decisions if each.after.uid not in missed]
+        self.settled = [job for job in self.settled if job.uid not in missed]
+        self.begun = [job for job in self.begun if job.uid not in missed]
 
 
 class _TreeNews:
@@ -118,8 +137,8 @@ class Committer:
         self._actor = actor
         self._lease = lease
         self._resources = resources
-        prefix = secrets.token_hex(6)
-        self._tokens = (f"{prefix}-{number}" for number in itertools.count())
+        self._grantor = leases.Grantor(lease)
+        self._idle_timeout = leases.idle_timeout(lease)
         self._renewed_at: Micros = 0
         self._most_attempts = _SMALL_ROUND
         self._turn = 0
@@ -140,16 +159,15 @@ class Committer:
         database = self._catalog.backend
         with (
             database.after_callers(),
-            database.write(leases.idle_timeout(self._lease), by_key=True) as transaction,
+            database.write(self._idle_timeout, by_key=True, lazily=not round.checks_running) as transaction,
         ):
-            holdings = self._keep_leases(transaction, round)
-            round.decides_until = time.monotonic() + _DECIDING_SECONDS
+            asked_at, round.now = time.monotonic(), transaction.now
+            round.leases_until = self._grantor.until(round.now)
+            round.leases_end_at = asked_at + (round.leases_until - round.now) / SECOND
             unit = UnitOfWork(self._catalog, transaction)
-            self._settle(unit, round, holdings)
+            self._settle(unit, round)
             self._claim(unit, round)
-            apply(transaction, round.decisions, announces=False)
-            self._plan(transaction, round)
-            round.is_written = True
+            self._write(transaction, round)
         attempts = max(len(round.settled), len(round.begun))
         self._most_attempts = max(2 * attempts, self._most_attempts // 2, _SMALL_ROUND)
         if round.has_renewed:
@@ -163,7 +181,11 @@ class Committer:
         with self._catalog.database.write() as transaction:
             # Taking the locks waits for that commit, should the server still be working on it.
             claims.await_locks(transaction, [each.after.uid for each in round.decisions])
-            if not audit.holds(transaction, witness.after.uid, witness.records[0]):
+            if round.is_one_statement:
+                # It may still be on its way. Once the same has been written, it can do nothing more.
+                absent = [each for each in round.decisions if not _is_stored(transaction, each)]
+                round.leave_out(apply(transaction, absent, unlocked=round.unlocked.keys()))
+            elif not _is_stored(transaction, witness):
                 return False
             holdings = leases.lock(transaction, round.begun)
             leases.renew(transaction, holdings, self._lease)
@@ -171,16 +193,54 @@ class Committer:
         round.begun, round.renewed = list(holdings.held), ()
         return True
 
-    def _keep_leases(self, transaction: Transaction, round: Round) -> leases.Holdings:
-        """Lock the instances whose jobs have ended and, when it is time, look after those still running."""
-        holdings = leases.lock(transaction, [*round.ended, *(round.running if round.checks_running else ())])
-        # Only now, when the server's time has come with the locks.
-        round.now, round.leases_end_at = transaction.now, time.monotonic() + self._lease / SECOND
+    def slot_for_a_start(self, now: Micros) -> Slot:
+        """An attempt that needs the right company is left to a round."""
+        repertoire, grantor = self._catalog.repertoire, self._grantor
+        token, until = grantor.new_token(), grantor.until(now)
+        return Slot(token, until, repertoire.meets, None, repertoire.transactional, _ANY_COMPANY, self._actor)
+
+    def job_of_a_start(self, booking: Booking) -> Job | None:
+        """None unless it has begun an attempt. If its reply was lost, the database is asked."""
+        if not (booking.decision and booking.decision.call):
+            return None
+        after = booking.decision.after
+        if not booking.is_stored:
+            with self._catalog.database.write(self._idle_timeout) as transaction:
+                stored = instances.bare_by_id(transaction, after.id)
+            if not stored or stored.lease != after.lease:
+                return None
+            after.uid = stored.uid
+        job = Job(self._catalog, after, booking.decision.call, after, self._resources, 1)
+        job.lease_ends_at = booking.at + ((after.due_at or 0) - after.updated_at) / SECOND
+        return job
+
+    def _settle(self, unit: UnitOfWork, round: Round) -> None:
+        round.most_attempts = self._most_attempts
         # Renewing comes before claiming, so a worker that was held up never takes over from itself.
         round.has_renewed = not 0 <= round.now - self._renewed_at < self._lease // 4
+        # A worker that took an instance over from itself may have two outcomes for it, and only one counts.
+        has_twins = len({job.uid for job in round.ended}) < len(round.ended)
+        if round.has_renewed or round.checks_running or has_twins:
+            holdings = self._keep_leases(unit.transaction, round, [*round.ended, *round.running])
+            self._settle_locked(unit, round, round.ended, holdings)
+        elif left := self._settle_unlocked(unit, round):
+            self._settle_locked(unit, round, left, self._keep_leases(unit.transaction, round, left))
+
+    def _settle_unlocked(self, unit: UnitOfWork, round: Round) -> list[Job]:
+        """Returns the jobs whose instances must be locked first."""
+        left = [job for job in round.ended if job.has_missed]
+        for job in _in_time([job for job in round.ended if not job.has_missed][: self._most_attempts]):
+            if decision := unit.decide_unlocked(job.snapshot, self._ending(round, job)):
+                self._add(unit, round, decision, job.streak)
+                round.settled.append(job)
+                round.unlocked[job.uid] = job
+            else:
+                left.append(job)
+        return left
+
+    def _keep_leases(self, transaction: Transaction, round: Round, jobs: Sequence[Job]) -> leases.Holdings:
+        holdings = leases.lock(transaction, jobs)
         if round.has_renewed:
-            if not round.checks_running:
-                holdings = leases.lock(transaction, [*round.ended, *round.running])
             leases.renew(transaction, holdings, self._lease)
             given_up.renew(transaction, round.overdue, round.now + self._lease)
             round.renewed = list(holdings.held)
@@ -193,26 +253,33 @@ class Committer:
         ]
         return holdings
 
-    def _settle(self, unit: UnitOfWork, round: Round, holdings: leases.Holdings) -> None:
-        held = [job for job in round.ended if job in holdings.held]
-        locked_by_others = len(round.ended) - len(held) - len(round.late)
-        round.free_slots = min(round.free_slots - locked_by_others, self._most_attempts)
+    def _settle_locked(
+        self, unit: UnitOfWork, round: Round, ended: Sequence[Job], holdings: leases.Holdings
+    ) -> None:
+        held = [job for job in ended if job in holdings.held]
+        for job in ended:
+            if job not in holdings.held and job not in round.late:
+                # Another has locked its instance. It keeps its slot.
+                job.has_missed, round.free_slots = True, round.free_slots - 1
         del held[self._most_attempts :]
         # A command came during the attempt, so the worker's own copy will not do.
         changed = [job.uid for job in held if not holdings.held[job].matches(job.snapshot)]
         reread = {snapshot.uid: snapshot for snapshot in instances.by_uids(unit.transaction, changed)}
         unit.expect([job.snapshot for job in held])
-        for job in held:
-            if round.is_long_enough():
-                return
-            assert job.outcome is not None
-            slot = self._slot(round) if job.streak < _LONGEST_STREAK else None
-            running_until = round.now + self._lease if job.is_straggler else None
-            trigger = Ended(job.token, job.outcome, running_until, slot=slot, actor=self._actor)
-            self._decide(unit, round, reread.get(job.uid, job.snapshot), trigger, job.streak)
+        for job in _in_time(held):
+            self._decide(unit, round, reread.get(job.uid, job.snapshot), self._ending(round, job), job.streak)
             round.settled.append(job)
 
+    def _ending(self, round: Round, job: Job) -> Ended:
+        assert job.outcome is not None
+        slot = self._slot(round) if job.streak < _LONGEST_STREAK else None
+        running_until = round.now + self._lease if job.is_straggler else None
+        return Ended(job.token, job.outcome, running_until, slot=slot, actor=self._actor)
+
     def _claim(self, unit: UnitOfWork, round: Round) -> None:
+        has_timers = round.takes_timers and round.agenda.due_at <= round.now
+        if not has_timers and round.room <= 0:
+            return
         # Rows are written only at the end of the round, so a query may find one that is already decided.
         decided = {decision.after.uid for decision in round.decisions}
         transaction, abilities = unit.transaction, self._abilities(round)
@@ -222,17 +289,17 @@ class Committer:
         def wake(claimed: list[Snapshot], *, have_messages: bool = False, pool: str | None = None) -> None:
             snapshots = [each for each in claimed if each.uid not in decided]
             unit.expect(snapshots, have_messages=have_messages)
-            for snapshot in snapshots:
-                if not round.is_long_enough() and (have_messages or not news.comes_before(snapshot)):
+            for snapshot in _in_time(snapshots):
+                if have_messages or not news.comes_before(snapshot):
                     decided.add(snapshot.uid)
                     self._decide(unit, round, snapshot, Wake(slot=self._slot(round, pool), actor=self._actor), 0)
                     news.note(round.decisions[-1:])
 
-        if round.takes_timers and round.agenda.due_at <= round.now:
+        if has_timers:
             wake(claims.claim_recipients(transaction, abilities, _MESSAGES_PER_ROUND), have_messages=True)
             wake(claims.claim(transaction, claims.CLAIM_DUE, abilities, _TIMERS_PER_ROUND))
         for pool in self._queues(transaction, round):
-            begun, slots = len(round.begun), round.free_slots - len(round.begun)
+            begun, slots = len(round.begun), round.room
             if pool is None and slots > 0:
                 wake(claims.claim(transaction, claims.CLAIM_READY, abilities, slots))
             elif pool and (room := min(slots, _room(pool, round))) > 0:
@@ -247,7 +314,7 @@ class Committer:
 
     def _queues(self, transaction: Transaction, round: Round) -> list[pools.Locked | None]:
         """Those to claim attempts from: pools, and None for all other steps. Each goes first in its turn."""
-        if len(round.begun) >= round.free_slots or not self._catalog.repertoire.functions:
+        if round.room <= 0 or not self._catalog.repertoire.functions:
             return []
         queues: list[pools.Locked | None] = [None] if round.agenda.ready_at <= round.now else []
         if round.agenda.pooled_at <= round.now or any(each.before.pool for each in round.decisions):
@@ -257,55 +324,58 @@ class Committer:
         self._turn = (self._turn + 1) % len(queues)
         return queues[self._turn :] + queues[: self._turn]
 
-    def _plan(self, transaction: Transaction, round: Round) -> None:
-        """Work out when to look next, and tell the other workers of what this one left for them."""
-        agenda = round.agenda
-        has_emptied_queue = agenda.ready_at <= round.now and len(round.begun) < round.free_slots
-        decisions = flattened(round.decisions)
-        stirred = {pool for each in decisions for pool in (each.before.pool, each.after.pool) if pool}
-        has_pools = agenda.pooled_at <= round.now or not stirred <= round.full_pools
-        if agenda.is_stale or agenda.due_at <= round.now or has_emptied_queue or has_pools:
-            agenda.learn(claims.next_times(transaction, self._abilities(round)), round.now)
-            if decisions and agenda.pooled_at <= round.now:
-                transaction.announce()
+    def _write(self, transaction: Transaction, round: Round) -> None:
+        """Also works out when to look next, and tells the other workers of what this one has left for them."""
+        agenda, decisions = round.agenda, flattened(round.decisions)
+        must_ask = agenda.is_stale or min(agenda.due_at, agenda.pooled_at) <= round.now
+        must_ask |= agenda.ready_at <= round.now and round.room > 0
         for decision in decisions:
-            after = decision.after
-            if decision.messages:
-                agenda.due_at = min(agenda.due_at, round.now)
+            before, after = decision.before, decision.after
+            if before.pool or after.pool:
+                must_ask |= not {before.pool, after.pool} <= {None, *round.full_pools}
+            if after.ready_at is not None and after.pool is None and after.ready_at <= round.now:
+                transaction.announce()
             if decision.messages_read and after.lease and after.progress.is_cancelling:
                 # The attempt in flight, on whichever worker, is to hear of the cancel.
                 transaction.announce()
-            if after.lease is None and after.due_at is not None:
-                agenda.due_at = min(agenda.due_at, after.due_at)
-            if after.ready_at is not None and after.pool is None:
-                agenda.ready_at = min(agenda.ready_at, after.ready_at)
-                if after.ready_at <= round.now:
-                    transaction.announce()
+        if must_ask:
+            transaction.begin()
+        round.is_written = round.is_one_statement = not transaction.has_begun
+        if missed := apply(transaction, round.decisions, announces=False, unlocked=round.unlocked.keys()):
+            round.leave_out(missed)
+        if must_ask:
+            agenda.learn(claims.next_times(transaction, self._abilities(round)), round.now)
+            if decisions and agenda.pooled_at <= round.now:
+                transaction.announce()
+        agenda.note(decisions, round.now)
+        round.is_written = True
 
     def _slot(self, round: Round, pool: str | None = None) -> Slot | None:
-        if len(round.begun) >= round.free_slots:
+        if round.room <= 0:
             return None
-        repertoire, until = self._catalog.repertoire, round.now + self._lease
-        return Slot(next(self._tokens), until, repertoire.meets, pool, repertoire.transactional, round.barred)
+        repertoire, token = self._catalog.repertoire, self._grantor.new_token()
+        return Slot(token, round.leases_until, repertoire.meets, pool, repertoire.transactional, round.barred)
+
+    def _add(self, unit: UnitOfWork, round: Round, decision: Decision, streak: int) -> None:
+        if call := decision.call:
+            after = decision.after
+            round.begun.append(Job(self._catalog, after, call, unit.performer(after), self._resources, streak + 1))
+            if call.company:
+                round.barred |= KEEPS_OUT[call.company]
+        round.decisions.append(decision)
 
     def _decide(
         self, unit: UnitOfWork, round: Round, snapshot: Snapshot, trigger: Wake | Ended, streak: int
     ) -> None:
         try:
-            decision = unit.decide(snapshot, trigger)
-            if decision.call:
-                after, call = decision.after, decision.call
-                round.begun.append(
-                    Job(self._catalog, after, call, unit.performer(after), self._resources, streak + 1)
-                )
-                round.barred |= KEEPS_OUT[call.company]
+            self._add(unit, round, unit.decide(snapshot, trigger), streak)
         except WrittenByNewer as error:
             log.warning("%s, so %r is left to other workers", error, snapshot.id)
             self._set_aside[snapshot.uid] = None
-            return
         except StorageError as error:
             log.exception("%r is damaged", snapshot.id)
-            decision = quarantine(snapshot, trigger, round.now, unit, Failure.named("DamagedInstance", str(error)))
+            failure = Failure.named("DamagedInstance", str(error))
+            round.decisions.append(quarantine(snapshot, trigger, round.now, unit, failure))
         except Exception as error:
             if unit.transaction.is_own_error(error):
                 raise
@@ -314,8 +384,19 @@ class Committer:
             self._set_aside[snapshot.uid] = None
             if isinstance(trigger, Ended) and not trigger.goes_no_further:
                 self._decide(unit, round, snapshot, replace(trigger, goes_no_further=True), streak)
+
+
+def _in_time(items: Sequence[Item]) -> Iterator[Item]:
+    """The first, and as many more as there is time to decide on."""
+    until = time.monotonic() + _DECIDING_SECONDS
+    for item in items:
+        yield item
+        if time.monotonic() > until:
             return
-        round.decisions.append(decision)
+
+
+def _is_stored(transaction: Transaction, decision: Decision) -> bool:
+    return audit.holds(transaction, decision.after.uid, decision.records[0])
 
 
 def _room(pool: pools.Locked, round: Round) -> float:

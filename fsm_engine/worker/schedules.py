@@ -12,9 +12,10 @@ from fsm_engine.machine.failures import Failure
 from fsm_engine.machine.lifecycle import FINAL
 from fsm_engine.machine.table import Table
 from fsm_engine.machine.triggers import Start
+from fsm_engine.runtime.apply import apply
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.starts import unborn
-from fsm_engine.runtime.unit_of_work import UnitOfWork, apply
+from fsm_engine.runtime.unit_of_work import UnitOfWork
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.tables import StoredSchedule
 from fsm_engine.store.writes import instances, schedules

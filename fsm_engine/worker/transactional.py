@@ -4,18 +4,18 @@ import math
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from datetime import timedelta
 
-from msgspec import structs
+from msgspec.structs import replace
 
 from fsm_engine.clock import Micros
 from fsm_engine.durations import show_duration
 from fsm_engine.machine.decision import Decision
 from fsm_engine.machine.failures import Failure
 from fsm_engine.machine.triggers import Ended, Ending, Outcome
+from fsm_engine.runtime.apply import apply
 from fsm_engine.runtime.catalog import Catalog
-from fsm_engine.runtime.unit_of_work import UnitOfWork, apply
+from fsm_engine.runtime.unit_of_work import UnitOfWork
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.db.steps_transaction import Loan
 from fsm_engine.store.writes import instances
@@ -109,4 +109,4 @@ def _as_rolled_back(unstorable: Outcome) -> Outcome:
     """Unlike any other step's, its work did not happen, and is owed no undo."""
     assert unstorable.failure is not None
     lineage = [unstorable.failure.type, "PermanentError", "Exception"]
-    return Outcome(Ending.REFUSED, failure=structs.replace(unstorable.failure, lineage=lineage))
+    return Outcome(Ending.REFUSED, failure=replace(unstorable.failure, lineage=lineage))

@@ -9,7 +9,8 @@ import sqlalchemy as sa
 
 from fsm_engine import InvalidInput, NotFound, StorageError
 from fsm_engine.machine.triggers import Pause
-from fsm_engine.runtime.unit_of_work import UnitOfWork, apply
+from fsm_engine.runtime.apply import apply
+from fsm_engine.runtime.unit_of_work import UnitOfWork
 from fsm_engine.store.writes import instances
 from tests.support.processes import DONE, PATIENCE, Gate, Script, in_flight, launch, register, run
 from tests.support.sql import execute

@@ -7,9 +7,10 @@ import pytest
 
 from fsm_engine import FsmError, VersionConflict
 from fsm_engine.machine.triggers import Pause
+from fsm_engine.runtime.apply import apply
 from fsm_engine.runtime.unit_of_work import UnitOfWork
 from fsm_engine.store.db.database import Collision
-from fsm_engine.store.writes import instances
+from fsm_engine.store.writes import instance_rows, instances
 from tests.support.processes import PATIENCE, launch, register, triggers
 
 COUNT = {"count": {"on": {"add": {"set": {"n": "=vars.n + 1"}}, "close": "done"}}}
@@ -79,6 +80,8 @@ def test_the_update_itself_checks_the_version(engine):
         decision = UnitOfWork(engine._catalog, transaction).decide(stale, Pause(actor="slow"))
     engine.fire("i", "add")
     # Not through `apply`, where the audit log would also refuse a second record of one version.
+    with engine._database.write() as transaction:
+        assert instance_rows.write_if_unchanged(transaction, [decision], []) == {stale.uid}
     with pytest.raises(Collision), engine._database.write() as transaction:
-        instances.update_if_unchanged(transaction, [decision])
-    assert triggers(engine) == "start event"
+        apply(transaction, [decision])
+    assert (triggers(engine), engine.get("i").reason) == ("start event", "waiting")

@@ -8,7 +8,7 @@ from decimal import Decimal
 import pytest
 
 from fsm_engine import InvalidInput, InvalidTransition, Limits, VersionConflict
-from fsm_engine.store.writes import audit, instances
+from fsm_engine.store.writes import instance_rows, instances
 from fsm_engine.testing import run_for
 from tests.support.processes import (
     DONE,
@@ -365,8 +365,10 @@ def test_a_long_run_of_transitions_is_taken_over_several_commits(engine, monkeyp
     launch(engine, {"first": first, "collect": COLLECT}, {"work": Script()}, {"ballast": "x" * 2_000_000})
     for n in range(20):
         engine.send("i", "add", {"n": n})
-    commits, append = [], audit.append
-    monkeypatch.setattr(audit, "append", lambda *given: (append(*given), commits.extend(given[1])))
+    commits, write = [], instance_rows.write_if_unchanged
+    monkeypatch.setattr(
+        instance_rows, "write_if_unchanged", lambda *given: commits.extend(given[1]) or write(*given)
+    )
     engine.run_until_idle() if by_worker else engine.fire("i", "open")
     assert (where(engine), engine.get("i").vars) == ("paused/waiting collect", {"seen": list(range(20))})
     assert max(len(decision.records) for decision in commits) < 10

@@ -1,5 +1,6 @@
-"""Statements go straight to the driver, and to PostgreSQL without waiting. A transaction is whole all the same."""
+"""Statements go straight to the driver. A transaction is whole all the same."""
 
+import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,7 +9,6 @@ import sqlalchemy as sa
 
 from fsm_engine import Engine, StorageError
 from fsm_engine.store.db.database import Collision
-from fsm_engine.store.db.postgres.pipeline import Pipeline
 from fsm_engine.store.tables import FRAMES, STAMPS
 from fsm_engine.store.writes import instances
 from tests.support.processes import PATIENCE, Gate, launch, register, where
@@ -48,7 +48,7 @@ def test_an_update_that_misses_a_row_commits_nothing(engine):
     assert stored(engine) == []
 
 
-def test_what_was_not_yet_sent_is_dropped_with_the_transaction(engine):
+def test_an_interrupt_rolls_back(engine):
     with pytest.raises(KeyboardInterrupt), engine._database.write() as transaction:
         transaction.insert(STAMPS, stamps("dropped"))
         raise KeyboardInterrupt
@@ -94,20 +94,26 @@ def test_a_prepared_statement_that_has_gone_bad_spoils_only_one_call(engine, mak
 
 
 @only_postgres
-@pytest.mark.parametrize("place", ["_prepare", "_sync"])
-def test_an_interrupted_call_returns_at_once_and_leaves_no_trace(engine, make_engine, monkeypatch, place):
+@pytest.mark.parametrize("kind", [TimeoutError, KeyboardInterrupt])
+def test_an_interrupted_call_returns_at_once_and_leaves_no_trace(engine, make_engine, kind):
+    def interrupt(*_):
+        raise kind
+
+    def once_it_waits():
+        waiting = "SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'"
+        while not execute(onlooker, waiting):
+            pass
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGUSR1)
+
     launch(engine, WAIT)
-    original = getattr(Pipeline, place)
-
-    def interrupted(*arguments):
-        original(*arguments)
-        raise TimeoutError
-
-    with make_engine()._database.write() as blocker:
-        instances.lock_by_id(blocker, "i")
-        with monkeypatch.context() as patch, pytest.raises(TimeoutError):
-            patch.setattr(Pipeline, place, interrupted)
+    onlooker, before = make_engine(), signal.signal(signal.SIGUSR1, interrupt)
+    try:
+        with make_engine()._database.write() as blocker, pytest.raises(kind):
+            instances.lock_by_id(blocker, "i")
+            threading.Thread(target=once_it_waits, daemon=True).start()
             engine.fire("i", "go")
+    finally:
+        signal.signal(signal.SIGUSR1, before)
     assert engine.fire("i", "go").version == 2
 
 
@@ -128,7 +134,9 @@ def test_the_host_gets_its_connection_back_as_it_was(url):
     with host.connect() as connection:
         assert not connection.connection.driver_connection.autocommit
         assert connection.exec_driver_sql("SHOW enable_seqscan").scalar() == "on"
-        assert not connection.exec_driver_sql("SELECT 1 FROM pg_prepared_statements WHERE name ~ '^fsm'").all()
+        assert not connection.exec_driver_sql(
+            "SELECT 1 FROM pg_prepared_statements WHERE statement ~ 'fsm_'"
+        ).all()
     host.dispose()
 
 

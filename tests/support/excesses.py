@@ -13,7 +13,8 @@ from pathlib import Path
 
 from fsm_engine import Engine, FsmError
 from fsm_engine.machine.triggers import Send
-from fsm_engine.runtime.unit_of_work import UnitOfWork, apply
+from fsm_engine.runtime.apply import apply
+from fsm_engine.runtime.unit_of_work import UnitOfWork
 from fsm_engine.store.writes import instances
 from tests.support.processes import DONE, launch, register, run
 from tests.support.trees import each

@@ -15,8 +15,10 @@ import sqlalchemy as sa
 from tests.support.postgres import free_port
 
 PGBOUNCER = shutil.which("pgbouncer", path=f"{os.environ['PATH']}{os.pathsep}/usr/sbin")
-# How the server's reply to a commit ends.
-_COMMITTED = b"C\x00\x00\x00\x0bCOMMIT\x00"
+# How the server's reply to a commit ends, and that to a query outside any transaction.
+_COMMITTED, _ANSWERED = b"C\x00\x00\x00\x0bCOMMIT\x00", b"SELECT 1\x00Z\x00\x00\x00\x05I"
+# A statement that commits by itself carries an audit record.
+_A_RECORD = b'"to_status":'
 
 
 def through(url, port):
@@ -61,19 +63,22 @@ class Proxy:
         with client, suppress(OSError), socket.create_connection((self._server.host, self._server.port)) as server:
             for each in client, server:
                 each.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            has_records = False
             while True:
                 # Once it is silent, not even the server's goodbye gets through.
                 source = select.select([client] if client in self._silenced else [client, server], [], [])[0][0]
                 data = source.recv(1 << 16)
                 if source is server and client in self._silenced:
                     continue
-                if not data or (source is server and self._cuts(data)):
+                if source is client:
+                    has_records = _A_RECORD in data
+                if not data or (source is server and self._cuts(data, has_records)):
                     return
                 if client not in self._silenced:
                     (client if source is server else server).sendall(data)
 
-    def _cuts(self, reply):
-        if self.commits_until_cut is None or _COMMITTED not in reply:
+    def _cuts(self, reply, has_records):
+        if self.commits_until_cut is None or not (_COMMITTED in reply or (has_records and _ANSWERED in reply)):
             return False
         self.commits_until_cut = self.commits_until_cut - 1 if self.commits_until_cut else None
         return self.commits_until_cut is None

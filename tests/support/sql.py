@@ -1,6 +1,9 @@
 """Query plans, a way past the engine, and a cache of compiled statements."""
 
+import psycopg
 import sqlalchemy as sa
+
+from fsm_engine.store.db.sqlite.transactions import SqliteTransaction
 
 
 def execute(engine, statement, **parameters):
@@ -34,15 +37,15 @@ def _explaining(engine, sql):
 def record_statements(engine, monkeypatch):
     """A list that grows by the SQL and the parameters of each statement, whichever way it goes to the driver."""
     statements = []
-    with engine._database.read() as transaction:
-        kind = type(transaction)
-    execute_directly = kind._execute
+    is_sqlite = engine._database.engine.name == "sqlite"
+    kind, name = (SqliteTransaction, "_execute") if is_sqlite else (psycopg.RawCursor, "execute")
+    execute_directly = getattr(kind, name)
 
-    def noted(self, sql, parameters):
-        statements.append((sql, parameters))
-        return execute_directly(self, sql, parameters)
+    def noted(self, sql, parameters=None, **options):
+        statements.append((sql, parameters or ()))
+        return execute_directly(self, sql, parameters, **options)
 
-    monkeypatch.setattr(kind, "_execute", noted)
+    monkeypatch.setattr(kind, name, noted)
     sa.event.listen(engine._database.engine, "before_cursor_execute", lambda *call: statements.append(call[2:4]))
     return statements
 

@@ -85,7 +85,7 @@ def fire(draft: Draft, join: Join) -> None:
     assert fan_out is not None
     draft.need_values()
     # Before the outputs are read, since they may be far too many.
-    draft.check_context_size(f"steps/{join.state}", join.output_size + join.size)
+    draft.check_context_size("steps", draft.size_of_steps_with(join.state, join.output_size + join.size))
     result: Value
     if fan_out.is_detached:
         result = {"id": join.detached_id}

@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable
 
+from msgspec.structs import asdict
+
 from fsm_engine.machine.branches import orders, start, tally
 from fsm_engine.machine.commands.cancel_stages import STAGES, Pending
 from fsm_engine.machine.draft import Draft
@@ -37,7 +39,7 @@ def request(draft: Draft, cancel: Cancel, **detail: Value) -> None:
     record = draft.record(Trigger.CANCEL, actor=cancel.actor, note=cancel.note, **detail, pending=True)
     # It is no sign of life, and must not put off an alert.
     progress.moved = last_moved
-    first = {**vars(cancel), "since": record.at, "version": record.version, "notices": tuple(_overtaken(draft))}
+    first = {**asdict(cancel), "since": record.at, "version": record.version, "notices": tuple(_overtaken(draft))}
     progress.cancel = STAGES.after(earlier, "defer", **({"undo": cancel.undo} if earlier else first))
 
 

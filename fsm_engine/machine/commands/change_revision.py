@@ -21,7 +21,7 @@ from fsm_engine.machine.lifecycle import FINAL, WAITING
 from fsm_engine.machine.table import Node, Table
 from fsm_engine.machine.triggers import Revise
 from fsm_engine.models import Trigger
-from fsm_engine.values import Value
+from fsm_engine.values import Value, size_of
 
 Names = Mapping[str, str]
 
@@ -99,8 +99,7 @@ def _move(old: Table, new: Table, draft: Draft, trigger: Revise, names: Names) -
     instance.revision, instance.path, instance.state, record.to_state = new.revision, new.path, state, state
     draft.table = new
     draft.decision.renamed, instance.steps = names, renamed_results(instance.steps, names)
-    instance.sizes = renamed_results(instance.sizes, {f"steps/{was}": f"steps/{to}" for was, to in names.items()})
-    draft.changed("steps", {})
+    draft.changed("steps", {"steps": sum(map(size_of, instance.steps.values()))})
     _inherit(draft, trigger)
     try:
         _fit_values(old, new, draft)

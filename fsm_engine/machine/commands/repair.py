@@ -113,8 +113,8 @@ def _correct_results(draft: Draft, given: object) -> None:
         new = draft.decision.corrections[stored.visit] = admit(value, f"results.{state}", draft.table.limits)
         change = {"visit": stored.visit, "old": instance.steps[state], "new": new}
         draft.open_record.detail.setdefault("results", {})[state] = change
+        draft.changed("steps", {"steps": draft.size_of_steps_with(state, size_of(new))})
         instance.steps = {**instance.steps, state: new}
-        draft.changed("steps", {f"steps/{state}": size_of(new)})
     try:
         draft.check_context_size()
     except Halt as halt:

@@ -111,6 +111,10 @@ STAGES = StateTable[Stage](Stage, {
 })
 # fmt: on
 
+DONE = (Checkpointed, Finishing)
+READY_TO_BEGIN = (Queued, BackingOff, LookupDue)
+_MAY_AWAIT_LOOKUP = (LookupDue, LookingUp, Peeking, HeldBack)
+
 
 class Origin(Stored):
     """The completed branch whose visit an ancestor undoes."""
@@ -159,7 +163,7 @@ class Work(Stored):
 
     @property
     def is_done(self) -> bool:
-        return isinstance(self.stage, Checkpointed | Finishing)
+        return isinstance(self.stage, DONE)
 
     @property
     def failure(self) -> Failure | None:
@@ -169,7 +173,7 @@ class Work(Stored):
     @property
     def awaits_lookup(self) -> bool:
         """The attempts are over, and only the lookup can still turn the failure into a result."""
-        return isinstance(self.stage, LookupDue | LookingUp | Peeking | HeldBack) and bool(self.stage.failure)
+        return isinstance(self.stage, _MAY_AWAIT_LOOKUP) and bool(self.stage.failure)
 
     @property
     def has_failed(self) -> bool:

@@ -5,13 +5,12 @@ from fsm_engine.definition.expressions.operations import as_text
 from fsm_engine.definition.expressions.templates import ExpressionError
 from fsm_engine.machine.decision import Call
 from fsm_engine.machine.draft import Draft
-from fsm_engine.machine.lifecycle import Phase
-from fsm_engine.machine.steps.attempts import BackingOff, HeldBack, InFlight, LookupDue, Queued, Work
-from fsm_engine.machine.steps.needs import Company, Need
+from fsm_engine.machine.lifecycle import EXECUTING
+from fsm_engine.machine.steps.attempts import READY_TO_BEGIN, HeldBack, InFlight, Queued, Work
+from fsm_engine.machine.steps.needs import Company
 from fsm_engine.machine.steps.overdue import running
 from fsm_engine.machine.steps.retries import Policy
-from fsm_engine.machine.table import Table, qualified
-from fsm_engine.machine.triggers import Slot
+from fsm_engine.machine.table import Table
 from fsm_engine.models import Trigger
 from fsm_engine.support.text import is_printable
 from fsm_engine.values import Value
@@ -27,7 +26,7 @@ def own_step(draft: Draft) -> Work:
 
 def request(draft: Draft, **names: Value) -> tuple[str, dict[str, Value]]:
     """The key and the arguments of this visit's step, if its first attempt began now."""
-    node = draft.node
+    node = draft.table.nodes[draft.instance.state]
     args = draft.storable(node.args(draft.scope(**names)), "args") if node.args else {}
     if not node.key:
         return default_key(draft, draft.progress.visit), args
@@ -46,40 +45,37 @@ def default_key(draft: Draft, visit: int) -> str:
 
 
 def begin_or_queue(draft: Draft, work: Work) -> None:
-    instance, owner, slot = draft.instance, draft.table_for(work), draft.trigger.slot
-    policy = owner.policy(work)
-    move = _beside_overdue_attempts(draft, work, policy)
+    instance, progress, now, slot = draft.instance, draft.progress, draft.now, draft.trigger.slot
+    owner = draft.table_for(work)
+    policy, need = owner.policy(work), owner.need(work)
+    is_alone = progress.overdue_until is None and type(work.stage) is not HeldBack
+    move = "begin" if is_alone else _beside_overdue_attempts(draft, work, policy)
     if move is None:
         draft.stop_at("back off")
         return
-    assert isinstance(work.stage, Queued | BackingOff | LookupDue)
-    step = qualified(owner.process, policy.step)
-    lookup = policy.lookup and qualified(owner.process, policy.lookup)
-    need = Need(step, lookup, _argument_names(owner, draft, work), takes_all=work.kind == "run")
-    company = _company(work, policy)
+    assert isinstance(work.stage, READY_TO_BEGIN)
+    if work.key and (progress.first_revision or work.origin):
+        # Stored arguments outlast a change of revision. Without one, the table tells the same with no read.
+        need = need._replace(arguments=tuple(sorted(draft.arguments(work.visit))))
+    company = Company.SUSPECT if work.is_suspect else Company.FRAGILE if policy.at_most_once else None
     not_before: Micros = max(work.stage.not_before, draft.earliest_attempt)
     instance.pool = policy.pool
-    if not_before <= draft.now and slot and slot.covers(need, policy.pool, company):
-        _begin(owner, draft, work, move, slot)
+    if not_before <= now and slot and slot.covers(need, policy.pool, company):
+        if instance.link or instance.is_bare:
+            draft.context()
+        if not work.key:
+            work.key, draft.decision.arguments[work.visit] = request(draft)
+        work.move(move, is_harmless=work.kind == "lookup" or need.step in slot.transactional)
+        instance.lease, instance.due_at = slot.lease, slot.until
+        _begin(owner, draft, work, policy, company, slot.actor or draft.trigger.actor)
         return
     if draft.decision.before.ready_at is None:
         # It joins the queue at its end, where workers look, however long ago its step became due.
-        not_before = max(not_before, draft.now)
+        not_before = max(not_before, now)
     work.move("queue", not_before=not_before)
-    instance.ready_at, instance.step, instance.lookup = not_before, step, lookup
+    instance.ready_at, instance.step, instance.lookup = not_before, need.step, need.lookup
     instance.signature, instance.company = need.signature, company and company.value
-    draft.move("queue" if not_before <= draft.now else "back off")
-
-
-def _argument_names(owner: Table, draft: Draft, work: Work) -> tuple[str, ...]:
-    """Stored arguments outlast a change of revision. Without one, the table tells the same with no read."""
-    if work.key and (draft.progress.first_revision or work.origin):
-        return tuple(sorted(draft.arguments(work.visit)))
-    return owner.nodes[work.state].arguments
-
-
-def _company(work: Work, policy: Policy) -> Company | None:
-    return Company.SUSPECT if work.is_suspect else Company.FRAGILE if policy.at_most_once else None
+    draft.move("queue" if not_before <= now else "back off")
 
 
 def _beside_overdue_attempts(draft: Draft, work: Work, policy: Policy) -> str | None:
@@ -101,32 +97,26 @@ def _beside_overdue_attempts(draft: Draft, work: Work, policy: Policy) -> str | 
     return "begin"
 
 
-def _begin(owner: Table, draft: Draft, work: Work, move: str, slot: Slot) -> None:
-    instance, policy = draft.instance, owner.policy(work)
-    if instance.link or instance.is_bare:
-        draft.context()
-    if not work.key:
-        work.key, draft.decision.arguments[work.visit] = request(draft)
-    is_harmless = work.kind == "lookup" or qualified(owner.process, policy.step) in slot.transactional
-    work.move(move, is_harmless=is_harmless)
-    is_attempt = isinstance(work.stage, InFlight)
+def _begin(owner: Table, draft: Draft, work: Work, policy: Policy, company: Company | None, actor: str) -> None:
+    instance, decision = draft.instance, draft.decision
+    is_attempt = type(work.stage) is InFlight
     if is_attempt:
         work.attempt += 1
         work.began_at = draft.now
         if work.attempt == 1:
             work.first_began_at, work.first_version = draft.now, instance.version
-    instance.lease, instance.due_at = slot.lease, slot.until
 
     lookup, step = policy.lookup if work.last_error else None, policy.step if is_attempt else None
     if work.kind == "lookup":
         lookup, step = step, None
     undone = draft.result_of(*draft.visit_of(work)) if work.kind == "undo" else None
-    args, company = draft.arguments(work.visit), _company(work, policy)
-    draft.decision.call = Call(work, policy, owner.process, owner.revision, lookup, step, args, undone, company)
+    args = draft.arguments(work.visit)
+    decision.call = Call(work, policy, owner.process, owner.revision, lookup, step, args, undone, company)
 
-    if not draft.decision.records or draft.open_record.actor != draft.trigger.actor:
-        draft.record(Trigger.BEGIN)
-    began = {"step": step or lookup, "attempt": work.attempt}
-    draft.open_record.detail["began"] = began | {"of": work.origin.id} if work.origin else began
-    if draft.phase is not Phase.EXECUTING:
+    if not decision.records or decision.records[-1].actor != actor:
+        draft.record(Trigger.BEGIN, actor=actor)
+    began = decision.records[-1].detail["began"] = {"step": step or lookup, "attempt": work.attempt}
+    if work.origin:
+        began["of"] = work.origin.id
+    if instance.phase is not EXECUTING:
         draft.move("begin")

@@ -7,7 +7,7 @@ from fsm_engine.machine.draft import Draft
 from fsm_engine.machine.steps import notices, undo
 from fsm_engine.machine.steps.attempts import Checkpointed, Effect, Work
 from fsm_engine.machine.triggers import Outcome
-from fsm_engine.values import Value, size_of
+from fsm_engine.values import Value, encode, size_in
 
 
 def succeed(draft: Draft, work: Work, outcome: Outcome) -> None:
@@ -31,25 +31,27 @@ def complete(draft: Draft, work: Work, move: str) -> None:
 
 def store(draft: Draft, work: Work, result: Value, step: str | None = None) -> None:
     """The next record carries it."""
-    instance = draft.instance
+    instance, state, text = draft.instance, work.state, encode(result)
     work = replace(work, kind="run") if work.kind == "lookup" else work
     step = step or draft.policy(work).step
-    finished = Finished(work, step, result, draft.now, instance.version + 1)
+    finished = Finished(work, step, result, text, draft.now, instance.version + 1)
     draft.decision.checkpoints.append(finished)
-    draft.unrecorded |= {"step": step, "checkpoint": {"visit": abs(work.visit), "kind": work.kind}}
+    draft.unrecorded["step"] = step
+    draft.unrecorded["checkpoint"] = {"visit": abs(work.visit), "kind": work.kind}
     if work.kind == "undo":
         return
-    draft.need_values()
-    if work.state in instance.steps and work.visit != draft.progress.visit:
-        latest = draft.reader.provenance(instance.uid, work.state)
+    if instance.is_bare:
+        draft.need_values()
+    steps = instance.steps.copy()
+    if state in steps:
+        latest = work.visit != draft.progress.visit and draft.reader.provenance(instance.uid, state)
         if latest and latest.visit > work.visit:
             return
-    finished.read_as, finished.supersedes = work.state, work.state in instance.steps
-    # In the order of their checkpoints, as they are when read back.
-    instance.steps = dict(instance.steps)
-    instance.steps.pop(work.state, None)
-    instance.steps[work.state] = result
-    draft.changed("steps", {f"steps/{work.state}": size_of(result)})
+        # They are in the order of their checkpoints, as when they are read back.
+        del steps[state]
+        finished.supersedes = True
+    draft.changed("steps", {"steps": draft.size_of_steps_with(state, size_in(text))})
+    finished.read_as, steps[state], instance.steps = state, result, steps
 
 
 def account_for(draft: Draft, work: Work) -> None:

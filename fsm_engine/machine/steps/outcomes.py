@@ -13,6 +13,7 @@ from fsm_engine.machine.triggers import Ending, Outcome
 from fsm_engine.models import Trigger
 
 _NO_FAILURES = (Ending.LOST, Ending.ASKED_TO_RETRY, Ending.GIVEN_BACK)
+_GIVEN_UP = (Ending.TIMED_OUT, Ending.LOST)
 _LAPSED = Failure.named(WORKER_LOST, "the worker's lease lapsed during the attempt")
 
 
@@ -29,7 +30,7 @@ def end(draft: Draft, outcome: Outcome, running_until: Micros | None = None) -> 
     assert work is not None and token is not None
     policy = draft.policy(work)
     draft.instance.lease = None
-    if outcome.has_reached_out and (running_until or outcome.ending in (Ending.TIMED_OUT, Ending.LOST)):
+    if outcome.has_reached_out and (running_until or outcome.ending in _GIVEN_UP):
         overdue.give_up(draft, overdue.remember(draft, work, policy, token, running_until))
     elif running_until and policy.pool:
         attempt = overdue.remember(draft, work, policy, token, running_until)

@@ -1,7 +1,8 @@
 """Several errors of one attempt, as in an exception group, and the most careful reading of them."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from fsm_engine.machine.steps.attempts import Effect
 from fsm_engine.machine.steps.retries import Policy

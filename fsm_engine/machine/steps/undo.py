@@ -5,9 +5,7 @@ silently only if its visit got its result. A branch that completes hands its deb
 completed too late are urgent: the parent pays them before it moves on, cancelled or not.
 """
 
-from dataclasses import replace
-
-from msgspec import structs
+from msgspec.structs import replace
 
 from fsm_engine.machine.branches.tree import Report
 from fsm_engine.machine.decision import Debt
@@ -165,5 +163,5 @@ def _pay(draft: Draft, work: Work, debt: Debt) -> None:
             # Its worker may only be frozen, and may then act after the undo.
             notices.overdue_for_too_long(draft, attempt)
     draft.decision.debts_added.append(replace(debt, status="paid"))
-    key, origin = f"{debt.key}-undo", work.origin and structs.replace(work.origin, step=node.undo.step)
+    key, origin = f"{debt.key}-undo", work.origin and replace(work.origin, step=node.undo.step)
     draft.progress.undo = Work("undo", debt.state, work.visit, Queued(draft.now), key, origin=origin)

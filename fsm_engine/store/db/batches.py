@@ -1,13 +1,24 @@
 """The statements that write many rows at once. The two databases differ only in how the rows get there."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+Row = dict[str, Any]
+
 FINDS = "where_"
-"""In an update, a field with this before a column's name finds the row, and the other fields are set."""
+"""In an update or a delete, a field with this before a column's name finds the row. Any others are set."""
+
+
+class Write(NamedTuple):
+    """Rows with the same fields, in the same order. The first field says whose row it is."""
+
+    statement: Callable[[sa.Table, tuple[str, ...], str], str]
+    """One of the functions below."""
+    table: sa.Table
+    rows: list[Row]
 
 
 class Batch(NamedTuple):
@@ -15,7 +26,6 @@ class Batch(NamedTuple):
     source: str
     """A query that gives the rows, and names its columns as VALUES does: column1, column2 and so on."""
     parameters: Sequence[Any]
-    size: int
 
 
 @cache
@@ -35,3 +45,9 @@ def update(table: sa.Table, fields: tuple[str, ...], source: str) -> str:
     pairs = {field: f"{field.removeprefix(FINDS)} = given.column{at}" for at, field in enumerate(fields, 1)}
     found = " AND ".join(pairs.pop(field) for field in fields if field.startswith(FINDS))
     return f"UPDATE {table.name} SET {', '.join(pairs.values())} FROM ({source}) AS given WHERE {found}"
+
+
+@cache
+def delete(table: sa.Table, fields: tuple[str, ...], source: str) -> str:
+    columns = ", ".join(field.removeprefix(FINDS) for field in fields)
+    return f"DELETE FROM {table.name} WHERE ({columns}) IN (SELECT * FROM ({source}) AS given)"

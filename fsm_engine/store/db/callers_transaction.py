@@ -30,7 +30,7 @@ class Joined(Database):
         self._connection = connection
 
     @contextmanager
-    def _begin(self, *, writes: bool, idle_timeout: float = 0, by_key: bool = False) -> Iterator[Transaction]:
+    def _begin(self, *, writes: bool, **_: Any) -> Iterator[Transaction]:
         with self._connection.begin_nested() if writes else nullcontext():
             yield self._backend.as_guest(self._connection)
 

@@ -13,8 +13,9 @@ import sqlalchemy as sa
 from fsm_engine.clock import Clock, Micros, to_micros
 from fsm_engine.errors import StorageError
 from fsm_engine.store.db import batches
+from fsm_engine.store.db.batches import Row as Row
+from fsm_engine.store.db.batches import Write
 
-Row = dict[str, Any]
 Answer = TypeVar("Answer")
 
 _MOST_COLLISIONS = 10
@@ -32,6 +33,11 @@ class Horizon(NamedTuple):
     pending: Sequence[int] = ()
 
 
+class Query(NamedTuple):
+    constant: sa.ClauseElement
+    parameters: Mapping[str, Any]
+
+
 @cache
 def _compiled(statement: sa.ClauseElement, dialect: sa.Dialect) -> tuple[str, list[tuple[str, Any, Any]]]:
     """Its text and, for each parameter in order, its name, its default and what prepares it for the driver."""
@@ -42,11 +48,13 @@ def _compiled(statement: sa.ClauseElement, dialect: sa.Dialect) -> tuple[str, li
 
 class Transaction(ABC):
     """`run` is for any statement. The other ways go straight to the driver, which takes a fraction of the time,
-    and are for what every step needs. A write may be sent without waiting, so its error may come at the commit.
+    and are for what every step needs.
     """
 
     dialect: sa.Dialect
     driver_error: type[Exception]
+    has_begun = True
+    """False while one that was opened `lazily` has had no need to begin."""
 
     def __init__(self, connection: sa.Connection, clock: Clock | None) -> None:
         self._connection = connection
@@ -66,6 +74,9 @@ class Transaction(ABC):
             self._now = to_micros(self._clock.now()) if self._clock else self._database_time()
         return self._now
 
+    def begin(self) -> None:  # noqa: B027
+        """From here on, all that it writes waits for the commit."""
+
     def run(self, statement: sa.Executable, **parameters: Any) -> sa.CursorResult[*tuple[Any, ...]]:
         return self.connection.execute(statement, parameters)
 
@@ -75,10 +86,6 @@ class Transaction(ABC):
     def fetch(self, constant: sa.ClauseElement, **parameters: Any) -> list[Any]:
         """The rows, as plain tuples, of a query that was built once."""
         return self._query(*self._bound(constant, parameters))
-
-    def fetch_each(self, constants: Sequence[sa.ClauseElement], **parameters: Any) -> list[list[Any]]:
-        """One after the other, in one round trip if the database can."""
-        return [self.fetch(constant, **parameters) for constant in constants]
 
     def change(self, constant: sa.ClauseElement, **parameters: Any) -> None:
         self._execute(*self._bound(constant, parameters))
@@ -90,27 +97,58 @@ class Transaction(ABC):
             for name, default, prepare in places
         ]
 
-    def insert(self, table: sa.Table, rows: Sequence[Row]) -> None:
-        """Every row has the same fields, in the same order."""
-        for fields, source, parameters, _ in self._batches(table, rows):
-            self._execute(batches.insert(table, fields, source), parameters)
+    def write(self, write: Write) -> int:
+        """Returns how many rows it changed."""
+        statement, table, rows = write
+        changed = 0
+        for fields, source, parameters in self._batches(table, rows) if rows else ():
+            changed += self._execute(statement(table, fields, source), parameters).rowcount
+        return changed
 
-    def insert_absent(self, table: sa.Table, rows: Sequence[Row], unique: str, generated: str) -> dict[Any, Any]:
+    def insert(self, table: sa.Table, rows: list[Row]) -> None:
+        self.write(Write(batches.insert, table, rows))
+
+    def upsert(self, table: sa.Table, rows: list[Row]) -> None:
+        self.write(Write(batches.upsert, table, rows))
+
+    def update(self, table: sa.Table, rows: list[Row]) -> None:
+        """Fields such as `where_uid` find each row. Collision if one is not found."""
+        if self.write(Write(batches.update, table, rows)) < len(rows):
+            raise Collision("a row changed after it was read")
+
+    def insert_absent(self, table: sa.Table, rows: list[Row], unique: str, generated: str) -> dict[Any, Any]:
         """Insert, in order, the rows whose `unique` value is new. Maps each such value to its `generated` one."""
         found: dict[Any, Any] = {}
         if_absent = f" ON CONFLICT ({unique}) DO NOTHING RETURNING {unique}, {generated}"
-        for fields, source, parameters, _ in self._batches(table, rows):
+        for fields, source, parameters in self._batches(table, rows) if rows else ():
             found.update(self._query(batches.insert(table, fields, source) + if_absent, parameters))
         return found
 
-    def upsert(self, table: sa.Table, rows: Sequence[Row]) -> None:
-        for fields, source, parameters, _ in self._batches(table, rows):
-            self._execute(batches.upsert(table, fields, source), parameters)
+    def write_if_unchanged(self, table: sa.Table, expected: list[Row], writes: Sequence[Write]) -> set[int]:
+        """Each of `expected` has a key of `table`, and then what some columns should still hold.
 
-    def update(self, table: sa.Table, rows: Sequence[Row]) -> None:
-        """Fields such as `where_uid` find each row. Collision if one is not found."""
-        for fields, source, parameters, size in self._batches(table, rows):
-            self._update_all(batches.update(table, fields, source), parameters, size)
+        Returns the keys of the rows that differ or that others have locked, and writes nothing of theirs.
+        """
+        missed = self._lock_unchanged(table, expected) if expected else set()
+        for write in writes:
+            self.write(_without(write, missed) if missed else write)
+        return missed
+
+    def insert_owner(
+        self, table: sa.Table, row: Row, writes: Sequence[Write], unless: Query | None = None
+    ) -> int | None:
+        """Insert a row with a new `id`, and rows that belong to it. Returns the `uid` that it was given.
+
+        It writes nothing if the `id` is taken, or if `unless` finds anything.
+        """
+        if unless and self.fetch(unless.constant, **unless.parameters):
+            return None
+        uid: int | None = self.insert_absent(table, [row], "id", "uid").get(row["id"])
+        for write in writes if uid else ():
+            for each in write.rows:
+                each[next(iter(each))] = uid
+            self.write(write)
+        return uid
 
     def announce(self) -> None:
         """Once this commits, tell the workers that there is something new to look at."""
@@ -124,16 +162,19 @@ class Transaction(ABC):
     def _database_time(self) -> Micros: ...
 
     @abstractmethod
-    def _execute(self, sql: str, parameters: Sequence[Any]) -> Any: ...
+    def _execute(self, sql: str, parameters: Sequence[Any]) -> Any:
+        """Returns a cursor."""
 
-    @abstractmethod
-    def _query(self, sql: str, parameters: Sequence[Any]) -> list[Any]: ...
+    def _query(self, sql: str, parameters: Sequence[Any]) -> list[Any]:
+        rows: list[Any] = self._execute(sql, parameters).fetchall()
+        return rows
 
     @abstractmethod
     def _batches(self, table: sa.Table, rows: Sequence[Row]) -> Iterator[batches.Batch]: ...
 
     @abstractmethod
-    def _update_all(self, sql: str, parameters: Sequence[Any], size: int) -> None: ...
+    def _lock_unchanged(self, table: sa.Table, expected: list[Row]) -> set[int]:
+        """Returns the keys of the others."""
 
     @abstractmethod
     def take_turn(self, role: Literal["registrar", "watchdog"]) -> None:
@@ -142,6 +183,10 @@ class Transaction(ABC):
     @abstractmethod
     def horizon(self, table: sa.Table) -> Horizon:
         """Which rows of `table`, which has `seq` and `txid`, this reader can see."""
+
+
+def _without(write: Write, owners: set[int]) -> Write:
+    return write._replace(rows=[row for row in write.rows if next(iter(row.values())) not in owners])
 
 
 class Database(ABC):
@@ -156,7 +201,7 @@ class Database(ABC):
 
     @abstractmethod
     def _begin(
-        self, *, writes: bool, idle_timeout: float = 0, by_key: bool = False
+        self, *, writes: bool, idle_timeout: float = 0, by_key: bool = False, lazily: bool = False
     ) -> AbstractContextManager[Transaction]: ...
 
     def is_collision(self, error: BaseException) -> bool:
@@ -173,14 +218,22 @@ class Database(ABC):
             yield transaction
 
     @contextmanager
-    def write(self, idle_timeout: float = 60, *, by_key: bool = False) -> Iterator[Transaction]:
+    def write(
+        self, idle_timeout: float = 60, *, by_key: bool = False, lazily: bool = False
+    ) -> Iterator[Transaction]:
         """On disk when the block ends; rolled back if it raises.
 
         If this process says nothing for `idle_timeout` seconds, a server releases the transaction's locks.
         `by_key` says that it searches for nothing, so the best plan of a statement is the same for all values.
+        With `lazily`, a `write_if_unchanged` or an `insert_owner` that comes first must also come last: a server
+        then gets that one statement, which commits by itself. It raises Collision if `now` was a bad estimate.
         """
-        with self.own_errors(), self._begin(writes=True, idle_timeout=idle_timeout, by_key=by_key) as transaction:
-            yield transaction
+        begin = self._begin(writes=True, idle_timeout=idle_timeout, by_key=by_key, lazily=lazily)
+        try:
+            with begin as transaction:
+                yield transaction
+        except (sa.exc.SQLAlchemyError, self.driver_error) as error:
+            raise self._own_error(error) from error
         if transaction.has_announced:
             for subscriber in self._subscribers:
                 subscriber()
@@ -203,7 +256,10 @@ class Database(ABC):
         try:
             yield
         except (sa.exc.SQLAlchemyError, self.driver_error) as error:
-            # The driver's own words: SQLAlchemy's add the statement's parameters, which are users' data.
-            original = getattr(error, "orig", None) or error
-            cause = str(original).strip().partition("\n")[0]
-            raise (Collision if self.is_collision(original) else StorageError)(f"{self.name}: {cause}") from error
+            raise self._own_error(error) from error
+
+    def _own_error(self, error: Exception) -> StorageError:
+        # The driver's own words: SQLAlchemy's add the statement's parameters, which are users' data.
+        original = getattr(error, "orig", None) or error
+        cause = str(original).strip().partition("\n")[0]
+        return (Collision if self.is_collision(original) else StorageError)(f"{self.name}: {cause}")

@@ -6,7 +6,9 @@ from typing import Any
 import sqlalchemy as sa
 
 from fsm_engine.machine.decision import Decision, Record
-from fsm_engine.models import AuditRecord, model_of
+from fsm_engine.models import AuditRecord, Status, Trigger, model_of
+from fsm_engine.store.db import batches
+from fsm_engine.store.db.batches import Write
 from fsm_engine.store.db.database import Row, Transaction
 from fsm_engine.store.db.portable import among
 from fsm_engine.store.tables import AUDIT, INSTANCES
@@ -16,11 +18,14 @@ WITH_OWNERS = sa.select(AUDIT, INSTANCES.c.id.label("instance_id"), INSTANCES.c.
     AUDIT, INSTANCES, INSTANCES.c.uid == AUDIT.c.instance_uid
 )
 _c = AUDIT.c
+# SQLite's driver is several times slower to bind an enum than plain text.
+_TEXT = {None: None} | {each: each.value for each in (*Trigger, *Status)}
 _OF_INSTANCES = WITH_OWNERS.where(among(_c.instance_uid, "uids")).order_by(_c.instance_uid, _c.version)
 
 
-def append(transaction: Transaction, decisions: Sequence[Decision]) -> None:
-    transaction.insert(AUDIT, [_row(each.after.uid, record) for each in decisions for record in each.records])
+def writes(decisions: Sequence[Decision]) -> list[Write]:
+    rows = [_row(each.after.uid, record) for each in decisions for record in each.records]
+    return [Write(batches.insert, AUDIT, rows)]
 
 
 def holds(transaction: Transaction, uid: int, record: Record) -> bool:
@@ -30,10 +35,20 @@ def holds(transaction: Transaction, uid: int, record: Record) -> bool:
 
 
 def _row(uid: int, record: Record) -> Row:
-    # SQLite's driver is several times slower to bind an enum than plain text.
-    statuses = {"from_status": record.from_status and str(record.from_status), "to_status": str(record.to_status)}
-    texts = {"trigger": str(record.trigger), "detail": encode(record.detail)}
-    return {"instance_uid": uid, **vars(record), **statuses, **texts}
+    return {
+        "instance_uid": uid,
+        "version": record.version,
+        "at": record.at,
+        "trigger": _TEXT[record.trigger],
+        "from_state": record.from_state,
+        "to_state": record.to_state,
+        "from_status": _TEXT[record.from_status],
+        "to_status": _TEXT[record.to_status],
+        "actor": record.actor,
+        "note": record.note,
+        "stayed": record.stayed,
+        "detail": encode(record.detail),
+    }
 
 
 def histories(transaction: Transaction, uids: Collection[int]) -> dict[int, list[AuditRecord]]:

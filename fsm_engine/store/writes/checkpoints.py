@@ -8,6 +8,8 @@ import sqlalchemy as sa
 from fsm_engine.machine.decision import Decision, Finished
 from fsm_engine.machine.reader import Provenance
 from fsm_engine.models import Checkpoint, model_of
+from fsm_engine.store.db import batches
+from fsm_engine.store.db.batches import Write
 from fsm_engine.store.db.database import Row, Transaction
 from fsm_engine.store.db.portable import among
 from fsm_engine.store.tables import ARGUMENTS, AUDIT, CHECKPOINTS, DEBTS, GIVEN_UP
@@ -20,7 +22,6 @@ _is_of_visit = sa.and_(_c.instance_uid == _uid, _c.visit == _number, _c.kind == 
 _is_read_as = sa.and_(_c.instance_uid == _uid, _c.read_as == sa.bindparam("name"))
 _its_arguments = sa.select(_a.args).where(_a.instance_uid == _c.instance_uid, _a.visit == _c.visit)
 _args = sa.func.coalesce(_its_arguments.scalar_subquery(), "{}").label("args")
-_SUPERSEDE = CHECKPOINTS.update().where(_is_read_as).values(read_as=None)
 _CORRECT = CHECKPOINTS.update().where(_is_of_visit).values(result=sa.bindparam("text"))
 _OF_INSTANCES = sa.select(CHECKPOINTS, _args).where(among(_c.instance_uid, "uids")).order_by(_c.version)
 _ARGUMENTS = sa.select(_a.args).where(_a.instance_uid == _uid, _a.visit == _number)
@@ -31,44 +32,53 @@ _WITH_RECORD = sa.select(_c.visit, AUDIT.c.detail).where(
 )
 
 
-def write(transaction: Transaction, decisions: Sequence[Decision]) -> None:
-    rows, superseded, arguments = [], [], []
+def writes(decisions: Sequence[Decision]) -> list[Write]:
+    rows, superseded, arguments = [], list[Row](), []
     for decision in decisions:
         uid = decision.after.uid
-        if decision.renamed:
-            _rename(transaction, uid, decision.renamed)
         for visit, args in decision.arguments.items():
             if args:
                 arguments.append({"instance_uid": uid, "visit": visit, "args": encode(args)})
-        for visit, corrected in decision.corrections.items():
-            transaction.run(_CORRECT, uid=uid, number=visit, text=encode(corrected))
         # A loop over empty lists can finish one state many times in a decision.
-        last = {finished.read_as: finished for finished in decision.checkpoints}
+        latest: dict[str | None, Row] = {}
         for finished in decision.checkpoints:
-            if finished.supersedes:
-                superseded.append({"uid": uid, "name": finished.work.state})
-            rows.append(_row(uid, finished, finished.read_as if last[finished.read_as] is finished else None))
-    if superseded:
-        transaction.connection.execute(_SUPERSEDE, superseded)
-    transaction.insert(CHECKPOINTS, rows)
-    transaction.insert(ARGUMENTS, arguments)
+            if earlier := latest.get(name := finished.read_as):
+                earlier["read_as"] = None
+            elif finished.supersedes:
+                superseded.append({"where_instance_uid": uid, "where_read_as": name, "read_as": None})
+            latest[name] = _row(uid, finished)
+            rows.append(latest[name])
+    return [
+        Write(batches.update, CHECKPOINTS, superseded),
+        Write(batches.insert, CHECKPOINTS, rows),
+        Write(batches.insert, ARGUMENTS, arguments),
+    ]
 
 
-def _row(uid: int, finished: Finished, read_as: str | None) -> Row:
+def _row(uid: int, finished: Finished) -> Row:
+    work = finished.work
     return {
         "instance_uid": uid,
-        "visit": finished.work.visit,
-        "kind": finished.work.kind,
+        "visit": work.visit,
+        "kind": work.kind,
         "version": finished.version,
-        "read_as": read_as,
-        "state": finished.work.state,
+        "read_as": finished.read_as,
+        "state": work.state,
         "step": finished.step,
-        "attempt": finished.work.attempt,
-        "idempotency_key": finished.work.key,
-        "started_at": finished.work.began_at,
+        "attempt": work.attempt,
+        "idempotency_key": work.key,
+        "started_at": work.began_at,
         "finished_at": finished.finished_at,
-        "result": encode(finished.result),
+        "result": finished.text,
     }
+
+
+def amend(transaction: Transaction, decisions: Sequence[Decision]) -> None:
+    for decision in decisions:
+        if decision.renamed:
+            _rename(transaction, decision.after.uid, decision.renamed)
+        for visit, corrected in decision.corrections.items():
+            transaction.run(_CORRECT, uid=decision.after.uid, number=visit, text=encode(corrected))
 
 
 def _rename(transaction: Transaction, uid: int, names: Mapping[str, str]) -> None:

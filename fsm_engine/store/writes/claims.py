@@ -169,23 +169,23 @@ def renew_locked(transaction: Transaction, uids: Collection[int], until: Micros)
 def claim(
     transaction: Transaction, queue: sa.Select[Any], abilities: Abilities, most: int, pool: str | None = None
 ) -> list[Snapshot]:
-    """From one of the three `CLAIM_` queues."""
+    """From one of the three `CLAIM_` queues. There are fewer if their values are large."""
     rows = transaction.fetch(queue, now=transaction.now, most=most, pool_name=pool, **abilities._asdict())
-    return instances.load(transaction, rows, spare_values=queue is CLAIM_DUE)
+    return instances.load_first(transaction, rows, spare_values=queue is CLAIM_DUE)
 
 
 def claim_recipients(transaction: Transaction, abilities: Abilities, most: int) -> list[Snapshot]:
     """Those to whom the oldest `most` messages are addressed."""
     uids = {uid for (uid,) in transaction.fetch(RECIPIENTS, most=most, **abilities._asdict())}
-    return instances.load(transaction, transaction.fetch(_CLAIM, uids=uids), spare_values=True) if uids else []
+    return instances.load_first(
+        transaction, transaction.fetch(_CLAIM, uids=uids) if uids else [], spare_values=True
+    )
 
 
 def lock_pools(transaction: Transaction, abilities: Abilities) -> list[pools.Locked]:
     """Those that an attempt waits for and whose rate allows one, unless another worker has them."""
-    locked, counts = transaction.fetch_each(
-        [_LOCK_POOLS, _COUNT_POOLS], now=transaction.now, **abilities._asdict()
-    )
-    in_flight = dict(counts)
+    locked = transaction.fetch(_LOCK_POOLS, now=transaction.now, **abilities._asdict())
+    in_flight = dict(transaction.fetch(_COUNT_POOLS, now=transaction.now)) if locked else {}
     return [pools.Locked(name, Allowance(*limits), at, in_flight[name]) for name, *limits, at in sorted(locked)]
 
 

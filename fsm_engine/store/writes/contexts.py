@@ -96,7 +96,7 @@ def _within(budget: int, rows: Iterable[Sequence[Any]]) -> tuple[list[Sequence[A
 def _give(snapshots: Sequence[Snapshot], parts: Iterable[Sequence[Any]]) -> None:
     by_uid = {each.uid: each for each in snapshots}
     for snapshot in snapshots:
-        snapshot.is_bare, snapshot.sizes = False, {"input": _SIZE_OF_NO_INPUT}
+        snapshot.is_bare, snapshot.sizes = False, {"input": _SIZE_OF_NO_INPUT, "steps": 0}
     for uid, version, name, text in sorted(parts, key=lambda part: part[1]):
         snapshot, part = by_uid[uid], f"steps/{name}" if version else name
         try:
@@ -106,7 +106,8 @@ def _give(snapshots: Sequence[Snapshot], parts: Iterable[Sequence[Any]]) -> None
             continue
         if version:
             snapshot.steps[name] = value
+            snapshot.sizes["steps"] += size_in(text)
         else:
             setattr(snapshot, name, value)
-        if version or name in ("input", "vars"):
-            snapshot.sizes[part] = size_in(text)
+            if name in ("input", "vars"):
+                snapshot.sizes[name] = size_in(text)

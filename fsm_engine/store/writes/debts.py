@@ -8,9 +8,11 @@ import sqlalchemy as sa
 from fsm_engine.errors import StorageError
 from fsm_engine.machine.decision import Debt, Decision
 from fsm_engine.machine.steps.attempts import Effect
+from fsm_engine.store.db import batches
+from fsm_engine.store.db.batches import Write
 from fsm_engine.store.db.database import Row, Transaction
 from fsm_engine.store.db.portable import among
-from fsm_engine.store.tables import DEBTS, row_of
+from fsm_engine.store.tables import DEBTS
 from fsm_engine.values import decode, encode
 
 _c = DEBTS.c
@@ -32,7 +34,7 @@ _DOUBTFUL = _UNPAID.where(_c.effect != int(Effect.RECORDED))
 _REMOVE = DEBTS.delete().where(among(_c.seq, "seqs"))
 _of_branches = DEBTS.update().where(among(_c.instance_uid, "branches"), _is_unpaid)
 _ADOPT = _of_branches.values(instance_uid=sa.bindparam("uid"), status=sa.bindparam("new_status"))
-_FORGIVE = DEBTS.delete().where(among(_c.instance_uid, "uids"), among(_c.status, "statuses"))
+_FORGIVEN = {"not urgent": ["owed"], "all": ["owed", "urgent"]}
 
 
 def newest(transaction: Transaction, uid: int, only_urgent: bool) -> Debt:
@@ -55,7 +57,7 @@ def _debt(row: Sequence[Any]) -> Debt:
     return Debt(origin, visit, state, key, Effect(effect), status, result and decode(result), seq, holder)
 
 
-def write(transaction: Transaction, decisions: Sequence[Decision]) -> None:
+def amend(transaction: Transaction, decisions: Sequence[Decision]) -> None:
     if removed := [seq for each in decisions for seq in each.debts_removed]:
         transaction.change(_REMOVE, seqs=removed)
     for decision in decisions:
@@ -63,12 +65,27 @@ def write(transaction: Transaction, decisions: Sequence[Decision]) -> None:
             branches = [uid for uid, is_urgent in decision.adopted.items() if is_urgent is urgency]
             status = "urgent" if urgency else "owed"
             transaction.change(_ADOPT, branches=branches, uid=decision.after.uid, new_status=status)
-    for which, statuses in ("not urgent", ["owed"]), ("all", ["owed", "urgent"]):
-        if uids := [each.after.uid for each in decisions if each.debts_forgiven == which]:
-            transaction.change(_FORGIVE, uids=uids, statuses=statuses)
-    transaction.insert(DEBTS, [_row(each.after.uid, debt) for each in decisions for debt in each.debts_added])
+
+
+def writes(decisions: Sequence[Decision]) -> list[Write]:
+    forgiven, added = list[Row](), list[Row]()
+    for decision in decisions:
+        uid = decision.after.uid
+        for status in _FORGIVEN[decision.debts_forgiven] if decision.debts_forgiven else ():
+            forgiven.append({"where_instance_uid": uid, "where_status": status})
+        for debt in decision.debts_added:
+            added.append(_row(uid, debt))
+    return [Write(batches.delete, DEBTS, forgiven), Write(batches.insert, DEBTS, added)]
 
 
 def _row(uid: int, debt: Debt) -> Row:
-    result = None if debt.result is None else encode(debt.result)
-    return row_of(DEBTS, debt, instance_uid=uid, origin_uid=debt.origin, idempotency_key=debt.key, result=result)
+    return {
+        "instance_uid": uid,
+        "origin_uid": debt.origin,
+        "visit": debt.visit,
+        "state": debt.state,
+        "idempotency_key": debt.key,
+        "effect": int(debt.effect),
+        "status": debt.status,
+        "result": None if debt.result is None else encode(debt.result),
+    }

@@ -1,20 +1,20 @@
-"""Instances: reading them as snapshots, and the rows that a decision writes."""
+"""Reading instances as snapshots."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from itertools import takewhile
 from typing import Any
 
 import sqlalchemy as sa
 
 from fsm_engine.machine.branches.tree import ParentLink
-from fsm_engine.machine.decision import Decision
 from fsm_engine.machine.instance import Progress, Snapshot
-from fsm_engine.machine.lifecycle import EXECUTING, SHOWN_AS, phase_of
-from fsm_engine.store.db.database import Collision, Row, Transaction
+from fsm_engine.machine.lifecycle import phase_of
+from fsm_engine.store.db.database import Row, Transaction
 from fsm_engine.store.db.portable import among
-from fsm_engine.store.tables import INSTANCES, LABELS, VALUES
+from fsm_engine.store.tables import INSTANCES
 from fsm_engine.store.writes import codec, contexts
 from fsm_engine.store.writes.codec import UNREADABLE, WrittenByNewer
-from fsm_engine.values import encode
+from fsm_engine.store.writes.instance_rows import VALUES_UNWRITTEN
 
 _c = INSTANCES.c
 _COLUMNS = _c.keys()
@@ -25,34 +25,6 @@ _LOCK_BY_ID = sa.select(INSTANCES).where(_c.id == sa.bindparam("id")).with_for_u
 _LOCK = _BY_UIDS.order_by(_c.uid).with_for_update()
 _is_unfinished = _c.status.not_in(["completed", "cancelled"])
 _CHILDREN = sa.select(INSTANCES).where(among(_c.parent_uid, "uids"), _c.root_uid.is_not(None), _is_unfinished)
-
-# Naming a column in an update rewrites its indexes, so they are grouped by how often they change.
-_FIXED = ("id", "nonce", "process", "created_at", "parent_uid", "root_uid", "trace", "frees_id")
-_PLACE = ("revision", "path", "parent_link")
-_QUEUE = ("ready_at", "step", "lookup", "signature", "company", "pool")
-_STATUS = ("status", "reason", "status_since", "expires_at", "error_type", *_QUEUE)
-_MOVING = (
-    "state",
-    "version",
-    "updated_at",
-    "lease_token",
-    "due_at",
-    "wake_at",
-    "watch_at",
-    "awaited_until",
-    "progress",
-)
-_DERIVED: dict[str, Callable[[Snapshot], object]] = {
-    "parent_link": lambda each: each.link and codec.dump(each.link),
-    "status": lambda each: str(SHOWN_AS[each.phase][0]),
-    "reason": lambda each: (reason := SHOWN_AS[each.phase][1]) and str(reason),
-    "error_type": lambda each: each.progress.error and each.progress.error.type,
-    "frees_id": lambda each: 1 if each.frees_id else None,
-    "lease_token": lambda each: each.lease,
-    "progress": lambda each: codec.dump(each.progress),
-}
-_VALUES: Row = {"input": {}, "first_input": None, "item": None, "labels": {}, "vars": {}, "output": None}
-"""Each with what it is while it has no row."""
 
 
 def by_ids(transaction: Transaction, ids: Collection[str]) -> list[Snapshot]:
@@ -91,14 +63,25 @@ def load(transaction: Transaction, rows: Iterable[Sequence[Any]], *, spare_value
     they report, and its values may be as large as they are many.
     """
     found = [bare_snapshot(row) for row in rows]
-    wanted = [each for each in found if not (spare_values and each.progress.join and each.progress.join.started)]
-    contexts.fill(transaction, wanted)
+    contexts.fill(transaction, _needing_values(found) if spare_values else found)
     return found
+
+
+def load_first(transaction: Transaction, rows: Sequence[Sequence[Any]], *, spare_values: bool) -> list[Snapshot]:
+    """The same, but only as many as make a batch, by the size of their values."""
+    found = [bare_snapshot(row) for row in rows]
+    wanted = _needing_values(found) if spare_values else found
+    left = wanted[len(contexts.fill_first(transaction, wanted)) :]
+    return list(takewhile(lambda each: each is not left[0], found)) if left else found
+
+
+def _needing_values(snapshots: Sequence[Snapshot]) -> list[Snapshot]:
+    return [each for each in snapshots if not (each.progress.join and each.progress.join.started)]
 
 
 def values_of(transaction: Transaction, uid: int) -> dict[str, Any]:
     [whole] = by_uids(transaction, [uid])
-    return {name: getattr(whole, name) for name in (*_VALUES, "steps", "sizes", "damage", "is_bare")}
+    return {name: getattr(whole, name) for name in (*VALUES_UNWRITTEN, "steps", "sizes", "damage", "is_bare")}
 
 
 def bare_snapshot(row: Sequence[Any]) -> Snapshot:
@@ -123,49 +106,6 @@ def _readable(kind: type[codec.Kind], text: str, stored: Row) -> codec.Kind | No
     except UNREADABLE:
         pass
     return None
-
-
-def insert_new(transaction: Transaction, snapshots: Sequence[Snapshot]) -> None:
-    """Gives each its uid. Raises Collision if another transaction has just taken one of the ids."""
-    if not snapshots:
-        return
-    rows = [_row(each, _FIXED + _PLACE + _STATUS + _MOVING) for each in snapshots]
-    uids = transaction.insert_absent(INSTANCES, rows, unique="id", generated="uid")
-    if len(uids) < len(rows):
-        raise Collision("another caller took the id")
-    for snapshot in snapshots:
-        snapshot.uid = uids[snapshot.id]
-    labels = [(each.uid, *label) for each in snapshots for label in each.labels.items()]
-    transaction.insert(LABELS, [{"instance_uid": uid, "name": name, "value": text} for uid, name, text in labels])
-
-
-def update_if_unchanged(transaction: Transaction, decisions: Sequence[Decision]) -> None:
-    """The version lock: raises Collision unless every instance is still as its decision found it."""
-    columns, pairs = [*_MOVING], [(each.before, each.after) for each in decisions]
-    if not all(before.phase is after.phase is EXECUTING and before.pool == after.pool for before, after in pairs):
-        columns += _STATUS
-    if any(before.revision != after.revision for before, after in pairs):
-        columns += _PLACE
-    rows = [
-        {"where_uid": before.uid, "where_version": before.version, **_row(after, columns)}
-        for before, after in pairs
-    ]
-    transaction.update(INSTANCES, rows)
-
-
-def _row(snapshot: Snapshot, columns: Iterable[str]) -> Row:
-    return {name: _DERIVED[name](snapshot) if name in _DERIVED else getattr(snapshot, name) for name in columns}
-
-
-def write_changed_values(transaction: Transaction, decisions: Sequence[Decision]) -> None:
-    rows = []
-    for decision in decisions:
-        for name, unwritten in _VALUES.items():
-            old, new = getattr(decision.before, name), getattr(decision.after, name)
-            is_changed = new is not old if decision.before.version else new != unwritten
-            if is_changed:
-                rows.append({"instance_uid": decision.after.uid, "name": name, "value": encode(new)})
-    transaction.upsert(VALUES, rows)
 
 
 def mark_awaited(transaction: Transaction, uid: int, until: int | None) -> None:

@@ -26,6 +26,11 @@ _INPUTS = (
     .where(among(_v.instance_uid, "uids"), sa.or_(_v.name == "input", _v.name == "first_input"))
     .order_by(_v.name.desc())
 )
+IS_TAKEN = sa.or_(
+    sa.exists().where(INSTANCES.c.id == sa.bindparam("id")),
+    sa.exists().where(USED_IDS.c.digest == sa.bindparam("digest")),
+)
+"""A statement sees one moment, so an instance that is just being deleted is found in one place or the other."""
 
 
 class Use(NamedTuple):
@@ -34,7 +39,7 @@ class Use(NamedTuple):
     input: str
 
     def had(self, id: str, input: Value) -> bool:
-        return self.input == _digest([id, input])
+        return self.input == digest_of([id, input])
 
 
 def keep(transaction: Transaction, uids: Collection[int]) -> None:
@@ -45,10 +50,10 @@ def keep(transaction: Transaction, uids: Collection[int]) -> None:
             kept[uid].input = decode(text)
     rows = [
         {
-            "digest": _digest(each.id),
+            "digest": digest_of(each.id),
             "process": each.process,
             "revision": each.progress.first_revision or each.revision,
-            "input": _digest([each.id, each.input]),
+            "input": digest_of([each.id, each.input]),
         }
         for each in kept.values()
     ]
@@ -57,13 +62,13 @@ def keep(transaction: Transaction, uids: Collection[int]) -> None:
 
 def look_up(transaction: Transaction, ids: Collection[str]) -> tuple[list[Snapshot], dict[str, Use]]:
     """The instances that have these ids, and by id the deleted ones that had them."""
-    by_digest = {_digest(id): id for id in ids}
+    by_digest = {digest_of(id): id for id in ids}
     # In this order, so that one which is being deleted just now is found in one place or the other.
-    rows, used = transaction.fetch_each([instances.BY_IDS, _FIND], ids=ids, digests=by_digest)
-    return instances.load(transaction, rows), {by_digest[digest]: Use(*use) for digest, *use in used}
+    existing, used = instances.by_ids(transaction, ids), transaction.fetch(_FIND, digests=by_digest)
+    return existing, {by_digest[digest]: Use(*use) for digest, *use in used}
 
 
-def _digest(value: Value) -> str:
+def digest_of(value: Value) -> str:
     text = value if isinstance(value, str) else json.dumps(value, sort_keys=True, default=_one_spelling)
     return hashlib.sha256(text.encode()).hexdigest()[:32]
 

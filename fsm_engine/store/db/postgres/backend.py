@@ -1,7 +1,4 @@
-"""PostgreSQL through psycopg 3. No transaction relies on session state, so a pooler may sit between.
-
-Where there is none, our own connections prepare their statements, which is most of the cost of a small batch.
-"""
+"""PostgreSQL through psycopg 3, with or without a pooler in between."""
 
 import asyncio
 import math
@@ -25,13 +22,15 @@ try:
     import psycopg
 
     from fsm_engine.store.db.postgres import urls
-    from fsm_engine.store.db.postgres.pipeline import Pipeline, has_pooler
+    from fsm_engine.store.db.postgres.server_time import ServerTime
+    from fsm_engine.store.db.postgres.sessions import USUAL_SETTINGS, Session, has_pooler, opening
     from fsm_engine.store.db.postgres.silence import Silent, WaryConnection, hang_up
-    from fsm_engine.store.db.postgres.transactions import CHANNEL, Pipelined, PostgresGuest
+    from fsm_engine.store.db.postgres.statements import CHANNEL
+    from fsm_engine.store.db.postgres.transactions import OwnTransaction, PostgresGuest
 except ImportError as missing:
     raise StorageError("PostgreSQL needs the `postgres` extra of fsm-engine, which brings psycopg 3") from missing
 
-_PIPELINE = "fsm_pipeline"
+_SESSION = "fsm_session"
 # Each holds a connection while its step runs, and the worker must still get one.
 _MOST_LOANS = 8
 _TRY_LISTENER_SECONDS = 30
@@ -42,7 +41,7 @@ _IDENTITY = sa.text(
 )
 _SET_IDLE_TIMEOUT = sa.text("SELECT set_config('idle_in_transaction_session_timeout', :milliseconds, true)")
 _ENCODINGS = "SELECT getdatabaseencoding(), pg_client_encoding()"
-_SERIALIZATION_FAILURE, _DEADLOCK, _DIVISION_BY_ZERO = "40001", "40P01", "22012"
+_SERIALIZATION_FAILURE, _DEADLOCK = "40001", "40P01"
 # A failure to connect has no SQLSTATE, and a ping cannot tell these from a server that is only full.
 _REFUSAL = re.compile(r'FATAL: +(?:(?:database|role) ".*" does not exist|password authentication failed)')
 
@@ -73,14 +72,20 @@ class Postgres(Backend):
         self._most_loans = min(max(hosts_size - 2, 1), _MOST_LOANS) if hosts_size else _MOST_LOANS
         self._loans = threading.Semaphore(self._most_loans)
         self._identity: str | None = None
+        self._time = ServerTime()
         super().__init__(engine, clock, is_ours=not isinstance(given, sa.Engine))
 
     @contextmanager
-    def _begin(self, *, writes: bool, idle_timeout: float = 0, by_key: bool = False) -> Iterator[Transaction]:
+    def _begin(
+        self, *, writes: bool, idle_timeout: float = 0, by_key: bool = False, lazily: bool = False
+    ) -> Iterator[Transaction]:
         with self._connect() as connection, untranslated(connection):
-            transaction = Pipelined(connection, connection.info[_PIPELINE], self.clock, writes=writes)
+            session = connection.info[_SESSION]
+            begin = opening(session.is_ours, writes, idle_timeout, by_key)
             try:
-                transaction.begin(idle_timeout, by_key)
+                transaction = OwnTransaction(
+                    connection, self.clock, session, self._time, begin, writes=writes, lazily=lazily
+                )
                 yield transaction
                 transaction.commit()
             except BaseException as error:
@@ -94,16 +99,16 @@ class Postgres(Backend):
         """One that died in the pool, in a restart or an idle night, is passed over."""
         while True:
             connection = self.engine.connect()
-            if _PIPELINE not in connection.info:
+            if _SESSION not in connection.info:
                 try:
                     driver: Any = connection.connection.driver_connection
                     self._require_utf8(driver)
-                    connection.info[_PIPELINE] = Pipeline(driver, may_prepare=self._is_ours)
+                    connection.info[_SESSION] = Session(driver, is_in_our_pool=self._is_ours)
                 except BaseException:
                     connection.invalidate()
                     connection.close()
                     raise
-            elif not connection.info[_PIPELINE].is_alive():
+            elif not connection.info[_SESSION].is_alive():
                 connection.invalidate()
                 connection.close()
                 continue
@@ -120,8 +125,7 @@ class Postgres(Backend):
             raise StorageError(f"{self.name}: {_not_utf8(client)}")
 
     def is_collision(self, error: BaseException) -> bool:
-        # The second is how an update says that it missed a row.
-        return _code(error) in (_DEADLOCK, _DIVISION_BY_ZERO)
+        return _code(error) == _DEADLOCK
 
     def asks_for_retry(self, error: BaseException) -> bool:
         return _code(error) in (_SERIALIZATION_FAILURE, _DEADLOCK)
@@ -183,6 +187,8 @@ class Postgres(Backend):
                 connection = held.enter_context(self._connect())
                 driver: Any = connection.connection.driver_connection
                 _set_idle_timeout(connection.execution_options(isolation_level="READ COMMITTED"), idle_timeout)
+                if connection.info[_SESSION].is_ours:
+                    connection.exec_driver_sql(USUAL_SETTINGS)
                 loan = Loan(connection, partial(_cut, driver), turn.close)
             held.callback(_give_back, loan)
             yield loan
@@ -242,12 +248,12 @@ def _roll_back(connection: sa.Connection) -> None:
     """A connection in doubt is closed instead, and then the server rolls back."""
     if connection.invalidated:
         return
-    pipeline: Pipeline = connection.info[_PIPELINE]
+    driver: Any = connection.connection.driver_connection
+    status = psycopg.pq.TransactionStatus
     try:
-        if pipeline.is_sound:
+        if driver.info.transaction_status in (status.INTRANS, status.INERROR):
             with suppress(psycopg.Error):
-                pipeline.send("ROLLBACK")
-                pipeline.answers()
+                driver.rollback()
     finally:
-        if not pipeline.is_sound:
+        if driver.info.transaction_status != status.IDLE:
             connection.invalidate()

@@ -1,5 +1,6 @@
-"""Statements and batches of rows, as PostgreSQL takes them."""
+"""Transactions on PostgreSQL: on the engine's own connections, and on those of others."""
 
+import re
 from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any
@@ -10,52 +11,50 @@ import sqlalchemy as sa
 
 from fsm_engine.clock import Clock, Micros
 from fsm_engine.errors import StorageError
-from fsm_engine.store.db.batches import FINDS, Batch
-from fsm_engine.store.db.database import Horizon, Row, Transaction
-from fsm_engine.store.db.postgres.pipeline import Pipeline
+from fsm_engine.store.db.batches import Batch, Write
+from fsm_engine.store.db.database import Collision, Horizon, Query, Row, Transaction
+from fsm_engine.store.db.postgres import statements
+from fsm_engine.store.db.postgres.server_time import ServerTime, moment
+from fsm_engine.store.db.postgres.sessions import Session
+from fsm_engine.store.db.postgres.statements import CHANNEL, NOW, Shape
 
-CHANNEL = "fsm_engine"
 # A json value is at most 1 GB, and the server needs several copies of it.
 _MOST_CHARACTERS = 32_000_000
-
-# now() would be frozen at the start of the transaction.
-_NOW = "SELECT (extract(epoch FROM clock_timestamp()) * 1000000)::bigint"
-# A writer only ever follows indexes. Left to the statistics, a plan made for a small table would scan it once
-# it had grown, and a bitmap scan would never mark the dead entries of a queue.
-_BY_INDEX = ", ".join(
-    f"set_config('{setting}', 'off', true)"
-    for setting in ("enable_seqscan", "enable_bitmapscan", "enable_hashjoin", "enable_mergejoin", "jit")
-)
-_OPEN_WRITER = (
-    f"{_NOW}, {_BY_INDEX}, set_config('idle_in_transaction_session_timeout', $1, true),"
-    " set_config('plan_cache_mode', $2, true)"
-)
-_TIME = sa.text(_NOW)
-_DOCUMENT = "CAST(CAST($1 AS text) AS json)"
+_ANY_TIME = -(2**62)
 _SNAPSHOT = sa.text("SELECT pg_current_snapshot()::text, pg_is_in_recovery()")
+_NOTHING = Query(sa.text("SELECT WHERE false"), {})
 
 
 class PostgresTransaction(Transaction):
-    """Rows travel as one JSON document, so a batch is one statement."""
-
-    dialect = sa.create_mock_engine("postgresql+psycopg://", print, paramstyle="numeric_dollar").dialect
+    dialect = statements.DIALECT
     driver_error = psycopg.Error
 
     def _batches(self, table: sa.Table, rows: Sequence[Row]) -> Iterator[Batch]:
-        if not rows:
-            return
         document, fields = orjson.dumps(rows).decode(), tuple(rows[0])
         if len(document) <= _MOST_CHARACTERS or len(rows) == 1:
-            yield Batch(fields, _records(table, fields), [document], len(rows))
+            yield Batch(fields, statements.rows(table, fields), [document])
         else:
             del document
             yield from self._batches(table, rows[: len(rows) // 2])
             yield from self._batches(table, rows[len(rows) // 2 :])
 
-    def _update_all(self, sql: str, parameters: Sequence[Any], size: int) -> None:
-        # The commit is sent before the count is known, so the server must refuse it: by dividing by zero.
-        is_whole = f"CAST(count(*) = json_array_length({_DOCUMENT}) AS integer)"
-        self._execute(f"WITH changed AS ({sql} RETURNING NULL) SELECT 1 / {is_whole} FROM changed", parameters)
+    def write_if_unchanged(self, table: sa.Table, expected: list[Row], writes: Sequence[Write]) -> set[int]:
+        shapes, documents = _packed(writes)
+        if documents is None:
+            self.begin()
+            return super().write_if_unchanged(table, expected, writes)
+        fields = tuple(expected[0]) if expected else tuple(table.primary_key.columns.keys())
+        sql = statements.write_if_unchanged(table, fields, shapes, self.has_announced and not self.has_begun)
+        return set(self._write_at_once(sql, [], [orjson.dumps(expected).decode(), *documents]))
+
+    def _lock_unchanged(self, table: sa.Table, expected: list[Row]) -> set[int]:
+        return self.write_if_unchanged(table, expected, ())
+
+    def _write_at_once(self, sql: str, first: Sequence[Any], documents: Sequence[str]) -> Any:
+        return self._query(sql, [*first, _ANY_TIME, *documents])[0][1]
+
+    def _database_time(self) -> Micros:
+        return int(self._query(f"SELECT {NOW}", ())[0][0])
 
     def take_turn(self, role: str) -> None:
         key = int.from_bytes(f"fsm_{role}".encode()[:7])
@@ -71,66 +70,94 @@ class PostgresTransaction(Transaction):
         return Horizon(table.c.txid, last + 1, [int(txid) for txid in pending.split(",") if txid])
 
 
-class Pipelined(PostgresTransaction):
-    """On a connection of the engine's own."""
+class OwnTransaction(PostgresTransaction):
+    """It begins with its first statement, which spares a lazy one the round trips of BEGIN and COMMIT."""
 
     def __init__(
-        self, connection: sa.Connection, pipeline: Pipeline, clock: Clock | None, *, writes: bool
+        self,
+        connection: sa.Connection,
+        clock: Clock | None,
+        session: Session,
+        server_time: ServerTime,
+        opening: str,
+        *,
+        writes: bool,
+        lazily: bool,
     ) -> None:
         super().__init__(connection, clock)
-        self._pipeline = pipeline
-        self._writes = writes
-        self._time: Micros | None = None
-        self._awaits_time = writes
+        self.has_begun = False
+        self._cursor = session.cursor
+        # A reader's plans are made under other settings, so they are not kept.
+        self._prepares = writes and session.is_ours
+        self._server_time = server_time
+        self._opening = opening
+        self._is_lazy = lazily
+        self._began_at: Micros | None = None
+        self._estimate = _ANY_TIME
 
-    def begin(self, idle_timeout: float, by_key: bool) -> None:
-        if self._writes:
-            self._execute("BEGIN ISOLATION LEVEL READ COMMITTED", ())
-            # Left to itself, the server plans a statement with a LIMIT or a list anew each time, at half its cost.
-            self._execute(
-                _OPEN_WRITER, [str(round(idle_timeout * 1000)), "force_generic_plan" if by_key else "auto"]
-            )
-        else:
-            self._execute("BEGIN ISOLATION LEVEL REPEATABLE READ", ())
+    def begin(self) -> None:
+        if not self.has_begun:
+            self.has_begun = True
+            self._began_at = self._timed(f"{self._opening}; SELECT {NOW}")[0]
 
     def commit(self) -> None:
-        if self.has_announced:
-            self._execute(f"NOTIFY {CHANNEL}", ())
-        self._execute("COMMIT", ())
-        self._pipeline.answers()
+        if self.has_begun:
+            self._cursor.execute(f"NOTIFY {CHANNEL}; COMMIT" if self.has_announced else "COMMIT", prepare=False)
 
     @property
     def connection(self) -> sa.Connection:
-        self._catch_up()
+        self.begin()
         return self._connection
 
-    def _execute(self, sql: str, parameters: Sequence[Any]) -> None:
-        # A reader's plans are made under other settings, so they are not kept.
-        self._pipeline.send(sql, parameters, prepare=self._writes)
+    def _execute(self, sql: str, parameters: Sequence[Any]) -> Any:
+        self.begin()
+        return self._cursor.execute(sql, parameters, prepare=self._prepares)
 
-    def _query(self, sql: str, parameters: Sequence[Any]) -> list[Any]:
-        self._execute(sql, parameters)
-        return self._catch_up()[-1]
+    def insert_owner(
+        self, table: sa.Table, row: Row, writes: Sequence[Write], unless: Query | None = None
+    ) -> int | None:
+        shapes, documents = _packed(writes)
+        if documents is None:
+            return super().insert_owner(table, row, writes, unless)
+        obstacles, parameters = self._bound(*(unless or _NOTHING))
+        notifies = self.has_announced and not self.has_begun
+        sql = statements.insert_owner(table, tuple(row), shapes, notifies, obstacles, len(parameters))
+        uid: int | None = self._write_at_once(sql, parameters, [orjson.dumps([row]).decode(), *documents])
+        return uid
 
-    def fetch_each(self, constants: Sequence[sa.ClauseElement], **parameters: Any) -> list[list[Any]]:
-        for constant in constants:
-            self.change(constant, **parameters)
-        return self._catch_up()[-len(constants) :]
+    def _write_at_once(self, sql: str, first: Sequence[Any], documents: Sequence[str]) -> Any:
+        if self.has_begun or not self._is_lazy:
+            return super()._write_at_once(sql, first, documents)
+        try:
+            return self._timed(sql, [*first, self._estimate, *documents])[1]
+        except psycopg.errors.SerializationFailure as error:
+            # Only a BEGIN overrides the isolation level of a connection that is not ours.
+            raise Collision("a row changed while the statement ran") from error
 
-    def _catch_up(self) -> list[list[Any]]:
-        answers = self._pipeline.answers()
-        if self._awaits_time:
-            self._time, self._awaits_time = answers[0][0][0], False
-        return answers
+    def _timed(self, sql: str, parameters: Sequence[Any] | None = None) -> Any:
+        """The row of its last query, which begins with the server's time."""
+        asked_at = moment()
+        self._cursor.execute(sql, parameters, prepare=self._prepares and bool(parameters))
+        while self._cursor.nextset():
+            pass
+        row = self._cursor.fetchone()
+        if row[0] < self._estimate:
+            self._server_time.forget()
+            raise Collision("the server's clock had not reached the time of the decision")
+        self._server_time.note(row[0], asked_at)
+        return row
 
     def _database_time(self) -> Micros:
-        self._catch_up()
-        return int(self._time or self.fetch(_TIME)[0][0])
+        if self._is_lazy and not self.has_begun:
+            self._estimate = self._server_time.estimate(moment()) or self._timed(f"SELECT {NOW}")[0]
+            return self._estimate
+        self.begin()
+        return self._began_at or super()._database_time()
 
     def take_turn(self, role: str) -> None:
         super().take_turn(role)
         # The wait may have been long, and what the last turn wrote must not lie in the future.
-        self._time = None
+        self._began_at = None
 
 
 class PostgresGuest(PostgresTransaction):
@@ -142,24 +169,26 @@ class PostgresGuest(PostgresTransaction):
     def change(self, constant: Any, **parameters: Any) -> None:
         self.run(constant, **parameters).close()
 
-    def _execute(self, sql: str, parameters: Sequence[Any]) -> None:
-        self.change(sa.text(sql.replace("$1", ":rows")), rows=parameters[0])
-
-    def _query(self, sql: str, parameters: Sequence[Any]) -> list[Any]:
-        return self.fetch(sa.text(sql.replace("$1", ":rows")), rows=parameters[0])
+    def _execute(self, sql: str, parameters: Sequence[Any]) -> Any:
+        return self.run(_with_names(sql), **{f"p{at}": each for at, each in enumerate(parameters, 1)})
 
     def announce(self) -> None:
         if not self.has_announced:
             self.connection.exec_driver_sql(f"NOTIFY {CHANNEL}")
         super().announce()
 
-    def _database_time(self) -> Micros:
-        return int(self.run(_TIME).scalar_one())
-
 
 @cache
-def _records(table: sa.Table, fields: tuple[str, ...]) -> str:
-    types = [table.c[field.removeprefix(FINDS)].type.compile(PostgresTransaction.dialect) for field in fields]
-    declared = ", ".join(f'"{field}" {type}' for field, type in zip(fields, types, strict=True))
-    columns = ", ".join(f"records.{field} AS column{at}" for at, field in enumerate(fields, 1))
-    return f"SELECT {columns} FROM json_to_recordset({_DOCUMENT}) AS records ({declared})"
+def _with_names(sql: str) -> sa.TextClause:
+    return sa.text(re.sub(r"\$(\d+)", r":p\1", sql))
+
+
+def _packed(writes: Sequence[Write]) -> tuple[tuple[Shape, ...], list[str] | None]:
+    """Their shapes, and their documents unless those are too large for one statement."""
+    shapes, documents, room = list[Shape](), [], _MOST_CHARACTERS
+    for statement, table, rows in writes:
+        shapes.append((statement, table, tuple(rows[0])))
+        documents.append(orjson.dumps(rows).decode())
+        if (room := room - len(documents[-1])) < 0:
+            return (), None
+    return tuple(shapes), documents

@@ -90,7 +90,7 @@ class Sqlite(Backend):
         return connection
 
     @contextmanager
-    def _begin(self, *, writes: bool, idle_timeout: float = 0, by_key: bool = False) -> Iterator[Transaction]:
+    def _begin(self, *, writes: bool, **_: Any) -> Iterator[Transaction]:
         if writes and getattr(self._this_thread, "has_a_loan", False):
             raise InvalidInput(
                 "a transactional step holds SQLite's only writer, so pass connection=ctx.connection"

@@ -11,7 +11,7 @@ from sqlalchemy.dialects import sqlite
 
 from fsm_engine.clock import Clock, Micros
 from fsm_engine.store.db.batches import Batch
-from fsm_engine.store.db.database import Collision, Horizon, Row, Transaction
+from fsm_engine.store.db.database import Horizon, Row, Transaction
 
 _MOST_ROWS = 64
 
@@ -33,9 +33,6 @@ class SqliteTransaction(Transaction):
     def _execute(self, sql: str, parameters: Sequence[Any]) -> Any:
         return self.driver.execute(sql, parameters)
 
-    def _query(self, sql: str, parameters: Sequence[Any]) -> list[Any]:
-        return list(self._execute(sql, parameters))
-
     def _database_time(self) -> Micros:
         # The database is a file on this host, so its clock is this host's.
         return time.time_ns() // 1000
@@ -48,12 +45,15 @@ class SqliteTransaction(Transaction):
             cells: list[Any] = []
             for row in rows[first : first + size]:
                 cells += row.values()
-            yield Batch(tuple(rows[0]), _values(len(rows[0]), size), cells, size)
+            yield Batch(tuple(rows[0]), _values(len(rows[0]), size), cells)
             first += size
 
-    def _update_all(self, sql: str, parameters: Sequence[Any], size: int) -> None:
-        if self._execute(sql, parameters).rowcount < size:
-            raise Collision("a row changed after it was read")
+    def _lock_unchanged(self, table: sa.Table, expected: list[Row]) -> set[int]:
+        missed = set()
+        for fields, source, parameters in self._batches(table, expected):
+            for (key,) in self._query(_changed(table, fields, source), parameters):
+                missed.add(key)
+        return missed
 
     def take_turn(self, role: str) -> None:
         """A writer already excludes all others."""
@@ -71,3 +71,9 @@ class SqliteGuest(SqliteTransaction):
 @cache
 def _values(width: int, height: int) -> str:
     return "VALUES " + ", ".join([f"({', '.join('?' * width)})"] * height)
+
+
+@cache
+def _changed(table: sa.Table, fields: tuple[str, ...], source: str) -> str:
+    same = " AND ".join(f"{field} IS column{at}" for at, field in enumerate(fields, 1))
+    return f"SELECT column1 FROM ({source}) WHERE NOT EXISTS (SELECT 1 FROM {table.name} WHERE {same})"
