@@ -4,9 +4,9 @@ READY := .venv/.installed
 PACKAGES := --editable '.[postgres,web,dev]'
 # One more than the cores, as many tests wait for a lease, a retry or another process.
 TEST_WORKERS ?= $(shell $(BIN)/python -c 'import os; print(min((os.cpu_count() or 1) + 1, 4))')
-BENCHMARKS := throughput response workers application growth sizes crowded branches history monitor
+BENCHMARKS := response workers application growth sizes crowded branches history monitor
 
-.PHONY: demo test soak lint format bench release clean install-with-uv
+.PHONY: demo test soak lint format bench bench-scale release clean install-with-uv
 
 demo: $(READY)
 	@$(BIN)/fsm demo
@@ -31,8 +31,12 @@ format: $(READY)
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 
+# For a part of it, or for the chart: make bench ARGS=--help
 bench: $(READY)
 	$(BIN)/pip install --quiet --editable '.[bench]'
+	$(BIN)/python -u -m tests.benchmarks.throughput $(ARGS)
+
+bench-scale: $(READY)
 	@status=0; for name in $(BENCHMARKS); do $(BIN)/python -u -m tests.benchmarks.$$name || status=1; echo; done; exit $$status
 
 # Pythons are found on the PATH or fetched by uv. To name them: make release PYTHONS="path/to/python3.12 ..."

@@ -8,8 +8,11 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 
+import psycopg
+
 from tests.support import postgres
 
+DATABASES = ("SQLite", "PostgreSQL")
 MOST_MEGABYTES = 150
 PROCESSES = multiprocessing.get_context("spawn")
 
@@ -40,14 +43,28 @@ def afresh(empty_database, measure, *arguments):
         return in_new_process(measure, url, *arguments)
 
 
+def each_database(names=DATABASES):
+    """The name of each kind that can be had, and what makes an empty database of it."""
+    if "SQLite" in names:
+        yield "SQLite", empty_sqlite
+    if "PostgreSQL" not in names:
+        return
+    if not postgres.is_available():
+        print(f"\nSkipped: {postgres.MISSING}")
+        return
+    with postgres.server_url() as server:
+        with postgres.empty_database(server) as url, psycopg.connect(url) as connection:
+            for setting in ("fsync", "synchronous_commit"):
+                assert connection.execute(f"SHOW {setting}").fetchone() != ("off",), f"{setting} is off"
+        yield "PostgreSQL", partial(postgres.empty_database, server)
+
+
 def on_each_database(benchmark):
     """`benchmark(name, empty_database)` returns whether each of its targets is met. Exits 1 if one is not."""
-    verdicts = {"SQLite": benchmark("SQLite", empty_sqlite)}
-    if postgres.is_available():
-        with postgres.server_url() as server:
-            verdicts["PostgreSQL"] = benchmark("PostgreSQL", partial(postgres.empty_database, server))
-    else:
-        print(f"\nSkipped: {postgres.MISSING}")
-    missed = [f"{name}: {target}" for name, met in verdicts.items() for target in met if not met[target]]
+    verdicts = {name: benchmark(name, empty_database) for name, empty_database in each_database()}
+    conclude([f"{name}: {target}" for name, met in verdicts.items() for target in met if not met[target]])
+
+
+def conclude(missed):
     print("".join(f"\nMISSED {target}" for target in missed) or "\nEvery target measured is met.")
     sys.exit(1 if missed else 0)

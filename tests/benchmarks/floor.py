@@ -1,4 +1,4 @@
-"""The floor: the rows that the engine writes, in commits of the same mean size, by bare SQLAlchemy Core.
+"""The floor: the rows that the engine writes for a move, by bare SQLAlchemy Core.
 
 Nothing is read, locked, decided or called.
 """
@@ -9,9 +9,9 @@ from contextlib import contextmanager
 import sqlalchemy as sa
 
 from fsm_engine import Engine
-from fsm_engine.store.tables import AUDIT, CHECKPOINTS, INSTANCES
+from fsm_engine.store.tables import AUDIT, INSTANCES
 
-INSERT_AUDIT, INSERT_CHECKPOINT, INSERT_INSTANCE = AUDIT.insert(), CHECKPOINTS.insert(), INSTANCES.insert()
+INSERT_AUDIT, INSERT_INSTANCE = AUDIT.insert(), INSTANCES.insert()
 UPDATE = INSTANCES.update().where(
     INSTANCES.c.uid == sa.bindparam("found_uid"), INSTANCES.c.version == sa.bindparam("expected")
 )
@@ -31,31 +31,15 @@ def core(url):
     database.dispose()
 
 
-def rate(url, workload, batch_size):
-    uids = range(1, workload.instances + 1)
-    with core(url) as connection:
-        began = time.perf_counter()
-        for batch in [uids] if workload.starts_at_once else batches(uids, 1):
-            start(connection, batch)
-        for batch in batches(uids, batch_size):
-            for version in range(1, workload.steps + 2):
-                move(connection, batch, version, checkpoints=version > 1)
-        return workload.calls / (time.perf_counter() - began)
-
-
-def seconds_a_move(url, count=1_000):
+def seconds_a_move(url, count):
     """A version-checked update and an audit record, with a commit of their own."""
     uids = range(1, count + 1)
     with core(url) as connection:
         start(connection, uids)
         began = time.perf_counter()
         for uid in uids:
-            move(connection, [uid], 1, checkpoints=False)
+            move(connection, uid)
         return (time.perf_counter() - began) / count
-
-
-def batches(uids, size):
-    return [uids[first : first + size] for first in range(0, len(uids), size)]
 
 
 def start(connection, uids):
@@ -67,24 +51,11 @@ def start(connection, uids):
     connection.commit()
 
 
-def move(connection, uids, version, *, checkpoints):
-    """One version-checked update and one audit record for each, in one commit."""
+def move(connection, uid):
     now = time.time_ns() // 1000
-    moved = {"expected": version, "version": version + 1, "state": f"s{version}", "progress": PROGRESS}
-    moved |= dict.fromkeys(["updated_at", "watch_at", *(["due_at"] if checkpoints else [])], now)
-    assert connection.execute(UPDATE, [{**moved, "found_uid": uid} for uid in uids]).rowcount == len(uids)
-    connection.execute(INSERT_AUDIT, [record(uid, version + 1, now) for uid in uids])
-    if checkpoints:
-        done = {
-            "visit": version,
-            "version": version,
-            "kind": "run",
-            "read_as": f"s{version}",
-            "state": f"s{version}",
-        }
-        done |= {"step": "step", "attempt": 1, "idempotency_key": KEY, "result": "null"}
-        done |= {"started_at": now, "finished_at": now}
-        connection.execute(INSERT_CHECKPOINT, [{**done, "instance_uid": uid} for uid in uids])
+    moved = {"found_uid": uid, "expected": 1, "version": 2, "state": "s1", "progress": PROGRESS}
+    assert connection.execute(UPDATE, [moved | {"updated_at": now, "watch_at": now}]).rowcount == 1
+    connection.execute(INSERT_AUDIT, [record(uid, 2, now)])
     connection.commit()
 
 

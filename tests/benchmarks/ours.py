@@ -1,13 +1,12 @@
 """Our side of the benchmark: the default worker, running from before the first start."""
 
-import threading
 import time
 from contextlib import contextmanager
 
 from fsm_engine import Engine
+from tests.benchmarks import orders
 from tests.benchmarks.databases import own_megabytes
-from tests.benchmarks.workloads import Steps
-from tests.support.sql import execute
+from tests.benchmarks.workloads import LONGEST_SECONDS, Work
 
 
 def chain(steps, name="chain"):
@@ -16,39 +15,46 @@ def chain(steps, name="chain"):
 
 
 def figures(url, workload):
-    """Steps a second, the peak memory, and how many instances the worker moved in a commit, on average."""
+    """Steps a second, and the peak memory."""
     with Engine(url, notify=[print]) as engine:
         rate, memory = rate_on(engine, workload), own_megabytes()
         assert engine.verify() == []
-        [(moves, commits)] = execute(
-            engine, "SELECT count(*), count(DISTINCT at) FROM fsm_audit WHERE version > 1"
-        )
-    return rate, memory, round(moves / commits)
+    return rate, memory
 
 
 def rate_on(engine, workload):
-    steps, all_called = Steps(workload), threading.Event()
-
-    def step(ctx):
-        steps.run(ctx.instance_id, ctx.state)
-        if len(steps.called) == workload.calls:
-            all_called.set()
-
-    engine.register(chain(workload.steps), {"step": step})
-    before = engine.instances(process="chain", status="completed").count()
+    work = Work(workload)
+    if workload.realistic:
+        process, inputs = "order", work.inputs
+        engine.register(orders.DEFINITION, work.steps)
+    else:
+        process, inputs = "chain", [{}] * workload.instances
+        engine.register(chain(workload.steps), {"step": lambda ctx: work.note(ctx.instance_id, ctx.state)})
+    completed = engine.instances(process=process, status="completed")
+    before = completed.count()
     with settled_worker(engine):
         began = time.perf_counter()
         if workload.starts_at_once:
-            engine.start_many("chain", [{}] * workload.instances)
+            engine.start_many(process, inputs)
         else:
-            for _ in range(workload.instances):
-                engine.start("chain")
-        assert all_called.wait(600)
+            for number, input in enumerate(inputs, 1):
+                engine.start(process, input)
+                if workload.one_by_one:
+                    work.wait_for(number * workload.steps)
+                    wait_until_counted(completed, before + number)
+        work.wait_for(workload.calls)
     # A worker that stops has checkpointed every attempt that it began.
     seconds = time.perf_counter() - began
-    assert engine.instances(process="chain", status="completed").count() == before + workload.instances
-    steps.check_each_ran_once()
+    count = completed.count() - before
+    work.check([each.output for each in completed] if workload.realistic else [None] * count)
     return workload.calls / seconds
+
+
+def wait_until_counted(instances, count):
+    deadline = time.monotonic() + LONGEST_SECONDS
+    while instances.count() < count:
+        assert time.monotonic() < deadline
+        time.sleep(0.0002)
 
 
 @contextmanager

@@ -1,21 +1,29 @@
-"""The work that both engines are given."""
+"""The work that every engine is given, and the targets."""
 
+import threading
 import time
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import wraps
+
+from tests.benchmarks import orders
 
 
 @dataclass(frozen=True)
 class Workload:
-    name: str
+    key: str = field(compare=False)
+    name: str = field(compare=False)
     instances: int
     steps: int
-    targets: tuple[float, float]
-    """Our rate over DBOS's, on SQLite and on PostgreSQL."""
+    targets: dict[tuple[str, str], float] = field(default_factory=dict, compare=False)
+    """The least that our rate may be over a peer's, by database and peer. Without one, it is just to be ahead."""
     starts_at_once: bool = False
+    one_by_one: bool = False
+    """Each instance starts only when the one before has completed."""
     sleep: float = 0
     at_a_time: int | None = None
-    """For DBOS, which otherwise gets what is fastest for it. Our worker always has its default of 50."""
+    """For the peers, which otherwise get what is fastest for them. Our worker always has its default of 50."""
+    realistic: bool = False
 
     @property
     def calls(self):
@@ -27,25 +35,74 @@ class Workload:
         return self.sleep and self.at_a_time / self.sleep
 
 
+def over(dbos_on_sqlite, dbos_on_postgres, absurd):
+    return {
+        ("SQLite", "DBOS"): dbos_on_sqlite,
+        ("PostgreSQL", "DBOS"): dbos_on_postgres,
+        ("PostgreSQL", "Absurd"): absurd,
+    }
+
+
+NO_OP = Workload("start", "5 no-op steps, a `start` each", 1_000, 5, over(8, 4, 2.5))
 WORKLOADS = [
-    Workload("1,000 x 5, start", 1_000, 5, (10, 3)),
-    Workload("1,000 x 5, start_many", 1_000, 5, (15, 6), starts_at_once=True),
-    Workload("1 x 200", 1, 200, (2, 1.2)),
-    Workload("500 x 5 of 20 ms", 500, 5, (6, 2.5), starts_at_once=True, sleep=0.02, at_a_time=50),
+    NO_OP,
+    Workload("many", "5 no-op steps, `start_many`", 1_000, 5, over(14, 6.5, 4), starts_at_once=True),
+    Workload("lone", "A lone instance of 200 steps", 8, 200, over(2.5, 1.5, 1.3), one_by_one=True),
+    Workload("sleep", "5 steps of 20 ms, 50 at a time", 500, 5, starts_at_once=True, sleep=0.02, at_a_time=50),
+    Workload("order", "A 2 KB order in 5 steps, a `start` each", 1_000, len(orders.STEPS), realistic=True),
 ]
+LEAST_OF_THE_CEILING = 0.75
+LEAST_OF_THE_NO_OP_RATIO = 0.6
+"""Of the ratio that `NO_OP` has in the same run, for the realistic workload."""
+LONGEST_SECONDS = 120
 
 
-class Steps:
-    """The body of every step, in either engine."""
+class Work:
+    """One run of a workload, in any engine: the inputs, the steps, and a record of their calls."""
 
     def __init__(self, workload):
         self.workload = workload
         self.called = []
+        self._awaited, self._reached = workload.calls, threading.Event()
+        numbers = range(workload.instances)
+        if workload.realistic:
+            self.inputs = [orders.order(number) for number in numbers]
+            self.steps = {name: self._noting(step) for name, step in (orders.STEPS | orders.UNDOS).items()}
+        else:
+            self.inputs, self.steps = list(numbers), {"step": lambda instance, step: self.note(instance, step)}
 
-    def run(self, instance, step):
+    def note(self, instance, step):
+        """The whole body of a step that is not realistic."""
         self.called.append((instance, step))
         if self.workload.sleep:
             time.sleep(self.workload.sleep)
+        if len(self.called) >= self._awaited:
+            self._reached.set()
 
-    def check_each_ran_once(self):
+    def wait_for(self, calls):
+        self._reached.clear()
+        self._awaited = calls
+        assert len(self.called) >= calls or self._reached.wait(LONGEST_SECONDS)
+
+    def _noting(self, step):
+        @wraps(step)
+        def noted(order_id, *arguments, **named):
+            self.note(order_id, step.__name__)
+            return step(order_id, *arguments, **named)
+
+        return noted
+
+    def as_code(self, input, run):
+        """One instance, for the peers. `run(name, *arguments)` makes a durable step."""
+        if self.workload.realistic:
+            return orders.fulfil(input, run)
+        for number in range(self.workload.steps):
+            run("step", input, number)
+
+    def check(self, outputs):
+        """Each step ran once, and `outputs`, those of the completed instances, are what plain calls give."""
         assert list(Counter(self.called).values()) == [1] * self.workload.calls
+        assert len(outputs) == self.workload.instances
+        if self.workload.realistic:
+            plain = [orders.fulfil(each, lambda name, *given: orders.STEPS[name](*given)) for each in self.inputs]
+            assert sorted(outputs) == sorted(plain)
