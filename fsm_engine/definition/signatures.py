@@ -51,6 +51,8 @@ class StepFunction:
         self._adapters = {
             name: _adapter(function, each) for name, each in parameters.items() if each.kind in _BY_NAME
         }
+        self._taken: dict[tuple[object, ...], list[str]] = {}
+        """For each call that has been found to fit: the arguments that it is given."""
 
     def accepts(self, name: str) -> bool:
         return name != "ctx" and (self._takes_any or name in self._adapters)
@@ -112,9 +114,15 @@ class StepFunction:
 
     def bind(self, args: Mapping[str, Value], *, takes_all: bool) -> dict[str, Any]:
         """The keywords to call it with. An undo or a lookup takes only the arguments that it names."""
-        if misfits := self.misfits(args, takes_all=takes_all):
-            raise InvalidArguments("; ".join(misfits))
-        return {name: self.convert(name, args[name], quoting=False) for name in args if self.accepts(name)}
+        call = takes_all, *args
+        if call not in self._taken:
+            if misfits := self.misfits(args, takes_all=takes_all):
+                raise InvalidArguments("; ".join(misfits))
+            self._taken[call] = [name for name in args if self.accepts(name)]
+        keywords = {}
+        for name in self._taken[call]:
+            keywords[name] = self.convert(name, args[name], quoting=False)
+        return keywords
 
 
 def step_functions(steps: Steps | None) -> dict[str, StepFunction]:

@@ -29,7 +29,7 @@ _SEQUENCES = (list, tuple, deque)
 
 def admit(value: object, what: str, limits: Limits = DEFAULT_LIMITS) -> Value:
     """A private, storable copy of `value`, or InvalidInput naming the place inside `what`."""
-    return admit_with_size(value, what, limits)[0]
+    return None if value is None else admit_with_size(value, what, limits)[0]
 
 
 def admit_with_size(value: object, what: str, limits: Limits) -> tuple[Value, int]:

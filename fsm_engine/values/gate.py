@@ -32,7 +32,7 @@ _BASE_TYPES: dict[Any, Callable[[Any], Value]] = {
     Mapping: dict,
     (list, tuple, deque, KeysView, ValuesView): list,
 }
-
+_PRINTED = frozenset({int, float, Decimal, date, timedelta})
 
 Place = tuple[str, ...]
 
@@ -53,24 +53,25 @@ class Gate:
     def __init__(self, limits: Limits, size: int = 0) -> None:
         self.limits = limits
         self.size = size
+        self._most = limits.value_bytes
 
     def admit(self, value: Any, depth: int) -> Value:
         kind = type(value)
         if kind is str:
             return self._text(value)
-        if value is None or kind is bool:
-            self._count(4)
-            return value
         if kind is dict or kind is list:
             if depth >= self.limits.value_depth:
                 raise Refused(f"nested deeper than the limit of {self.limits.value_depth} levels")
             self._count(2 + len(value))
             return self._mapping(value, depth + 1) if kind is dict else self._list(value, depth + 1)
-        if has_too_many_digits(value):
-            raise Refused("the number has too many digits")
-        if (kind is float and not math.isfinite(value)) or (kind is Decimal and not value.is_finite()):
-            raise Refused(f"{value} is not a finite number")
-        if kind in (int, float, Decimal, date, timedelta):
+        if value is None or kind is bool:
+            self._count(4)
+            return value
+        if kind in _PRINTED:
+            if has_too_many_digits(value):
+                raise Refused("the number has too many digits")
+            if (kind is float and not math.isfinite(value)) or (kind is Decimal and not value.is_finite()):
+                raise Refused(f"{value} is not a finite number")
             self._count(len(str(value)))
             return value
         if isinstance(value, datetime):
@@ -98,16 +99,17 @@ class Gate:
 
     def _count(self, size: int) -> None:
         self.size += size
-        if self.size > self.limits.value_bytes:
+        if self.size > self._most:
             raise OverLimit
 
     def _text(self, text: str) -> str:
-        self._count(len(text) + 2)
         try:
             # With its escapes: a control character takes six bytes.
-            self._count(len(orjson.dumps(text)) - len(text) - 2)
+            self.size += len(text) if len(text) > self._most else len(orjson.dumps(text))
         except TypeError:
             raise Refused("the text is not valid Unicode (it has a lone surrogate)") from None
+        if self.size > self._most:
+            raise OverLimit
         return text
 
     def _list(self, items: list[Any], depth: int) -> list[Value]:
@@ -123,11 +125,11 @@ class Gate:
     def _mapping(self, mapping: dict[Any, Any], depth: int) -> dict[str, Value]:
         admitted: dict[str, Value] = {}
         for key, item in mapping.items():
-            name = self.key(key, depth)
+            name = self._text(key) if type(key) is str else self.key(key, depth)
             if name in admitted:
                 raise Refused("two of its keys read alike as text")
             try:
-                admitted[name] = self.admit(item, depth)
+                admitted[name] = self._text(item) if type(item) is str else self.admit(item, depth)
             except Refused as refusal:
                 refusal.place = (show_key(name), *refusal.place)
                 raise

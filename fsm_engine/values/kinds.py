@@ -11,6 +11,7 @@ LONGEST_INTEGER_BITS = 13_000
 # A Decimal as short as 1e999999999 would take a gigabyte to print in full or to make an int of.
 _MOST_DECIMAL_DIGITS = 4_000
 _LONGEST_FIELD, _MOST_DIGITS_IN_A_FIELD = 40, 3
+_CONTAINERS = frozenset({dict, list})
 
 KINDS: dict[type, str] = {
     type(None): "null",
@@ -47,9 +48,13 @@ def has_too_many_digits(value: object) -> bool:
 
 def copy_value(value: Value) -> Value:
     if type(value) is dict:
-        return {key: copy_value(item) for key, item in value.items()}
+        copy = value.copy()
+        for key, item in value.items():
+            if type(item) in _CONTAINERS:
+                copy[key] = copy_value(item)
+        return copy
     if type(value) is list:
-        return [copy_value(item) for item in value]
+        return [copy_value(item) if type(item) in _CONTAINERS else item for item in value]
     return value
 
 

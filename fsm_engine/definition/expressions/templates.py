@@ -43,8 +43,19 @@ class Expression:
         vet(self._tree)
         if not self.source.isascii():
             _restore_spelling(self._tree, self.source)
+        path = _path(self._tree)
+        self._fields = path if path and path[0] not in CONSTANTS else None
 
     def __call__(self, scope: Scope, shared: allowance.Allowance | None = None) -> Value:
+        if self._fields:
+            # Most only name a field. The evaluator is needed if that is not simply there.
+            value: Value = scope
+            for field in self._fields:
+                if type(value) is not dict or field not in value:
+                    break
+                value = value[field]
+            else:
+                return value
         try:
             return evaluate(self._tree, scope, shared or allowance.Allowance())
         except ExpressionError as error:
