@@ -6,7 +6,7 @@ from tests.benchmarks.results import OURS
 
 # Middle tones and no background, so that it reads on a light page and on a dark one.
 TEXT, OUR_BAR, PEER_BAR = "#737c88", "#2f81f7", "#8b949e"
-NAME_WIDTH, LONGEST_BAR, COLUMN, LINE, TOP = 76, 240, 380, 17, 50
+NAME_WIDTH, LONGEST_BAR, COLUMN, LINE, TOP = 82, 240, 400, 17, 50
 
 
 def svg(rows):

@@ -1,7 +1,7 @@
 """DBOS Transact's side of the benchmark.
 
 Threads call workflows directly, which spares DBOS its queue and its handles. That is also its fastest way to start
-many: enqueuing them in one transaction is slower.
+many: enqueuing them in one transaction is no faster.
 """
 
 import sqlite3
