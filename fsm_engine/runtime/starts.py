@@ -1,6 +1,6 @@
 """Starting instances."""
 
-import os
+import secrets
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
@@ -186,7 +186,7 @@ def _unborn_for(table: Table, request: Request, now: Micros, trace: str | None) 
 
 
 def unborn(table: Table, id: str | None, input: dict[str, Value], labels: dict[str, str], now: Micros) -> Snapshot:
-    random = os.urandom(19).hex()
+    random = secrets.token_hex(19)
     # The time in front keeps new ids together in their index.
     id = id or f"{time.time_ns() // 1_000_000:x}{random[24:]}"
     snapshot = Snapshot.unborn(table, id, random[:24], now, input)

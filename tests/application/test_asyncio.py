@@ -83,11 +83,11 @@ def test_async_steps_share_the_loop_of_a_lifespan_which_ends_only_when_they_have
 
     @api.post("/orders")
     async def place():
-        return (await engine.aio.start("p", id="i")).status
+        return (await engine.aio.start("p", id="i")).state
 
     register(engine, ONE, {"work": work})
     with client_of(api) as client:
-        assert client.post("/orders").json() == "started"
+        assert client.post("/orders").json() == "a"
         assert reached.wait(PATIENCE)
     assert engine.get("i").steps == {"a": "shared"}
 

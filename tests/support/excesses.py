@@ -7,9 +7,10 @@ processor time capped, and prints what comes of it.
 import os
 import resource
 import sys
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from fsm_engine import Engine, FsmError
 from fsm_engine.machine.triggers import Send
