@@ -6,7 +6,7 @@ None of it is public. They use no private attribute of an engine or a worker, so
 from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 
 from fsm_engine.clock import Clock, to_datetime
 from fsm_engine.definition.loading.loader import Findings
@@ -26,7 +26,7 @@ from fsm_engine.queries.selection import Selection
 from fsm_engine.runtime import arguments, starts
 from fsm_engine.runtime.arguments import signature
 from fsm_engine.runtime.revising import with_tables
-from fsm_engine.store.reads import filters
+from fsm_engine.store.reads import instance_pages
 from fsm_engine.store.reads.figures import Cause, causes
 from fsm_engine.store.writes import audit, claims
 from fsm_engine.worker import periodic
@@ -125,6 +125,11 @@ def oldest_ids(selection: Selection, most: int) -> dict[int, str]:
 
 def among(selection: Selection, uids: Iterable[int]) -> Selection:
     return selection._narrowed(uids=sorted(set(uids)))
+
+
+def in_outline(selection: Selection, *values: Literal["labels", "item"]) -> Selection:
+    """For a list that shows no context. Its instances come with these values alone, and the others are empty."""
+    return selection._in_outline(values)
 
 
 def only(engine: Engine, id: str, version: int | None) -> Selection:
@@ -230,10 +235,11 @@ def records_with_tables(engine: Engine) -> Iterator[tuple[AuditRecord, Table]]:
     """The whole audit log, each record with the revision and branch that its instance was then running."""
     last_uid = 0
     with engine._database.read() as transaction:
-        while page := filters.page_after(transaction, {}, (last_uid,), 100):
-            histories, last_uid = audit.histories(transaction, [each.uid for each in page]), page[-1].uid
+        while page := instance_pages.page_after(transaction, {}, (last_uid,), 100, only=()).items:
+            last_uid = page[-1].uid
             for snapshot in page:
-                yield from with_tables(engine._catalog, transaction, snapshot, histories[snapshot.uid])
+                history = audit.history(transaction, snapshot.uid)
+                yield from with_tables(engine._catalog, transaction, snapshot, history)
 
 
 def run_one_at_a_time(engine: Engine, hooks: Hooks) -> None:

@@ -53,7 +53,7 @@ from fsm_engine.runtime.catalog import Catalog, is_rehearsal
 from fsm_engine.runtime.pruning import prune
 from fsm_engine.store.db.callers_transaction import Host
 from fsm_engine.store.db.connect import Address, connect
-from fsm_engine.store.writes import checkpoints, revisions
+from fsm_engine.store.writes import audit, checkpoints, revisions
 from fsm_engine.values import admit
 from fsm_engine.watchdog.passes import Watchdog
 from fsm_engine.watchdog.sinks import Destination, sinks_for
@@ -360,7 +360,7 @@ class Engine:
     def history(self, id: str) -> list[AuditRecord]:
         """One record for each version, oldest first."""
         with self._database.read() as transaction:
-            return views.history(transaction, views.find(transaction, id))
+            return audit.history(transaction, views.find(transaction, id).uid)
 
     def context_at(self, id: str, version: int) -> dict[str, dict[str, Any]]:
         """The instance's `input`, `vars` and `steps` as they were at that version."""
@@ -370,8 +370,7 @@ class Engine:
     def checkpoints(self, id: str) -> list[Checkpoint]:
         """The finished steps and undos, oldest first."""
         with self._database.read() as transaction:
-            [finished] = checkpoints.of_instances(transaction, [views.find(transaction, id).uid]).values()
-        return finished
+            return checkpoints.of_instance(transaction, views.find(transaction, id).uid)
 
     def instances(
         self,

@@ -107,6 +107,8 @@ def _preview_cancel(selection: "Selection", count: int, settings: dict[str, Any]
 
 
 def _parents_left_in_error(engine: "Engine", target: Target, filters: InstanceFilters) -> str | None:
+    from fsm_engine import admin
+
     if filters.parent is not None:
         parent = engine.get(filters.parent)
         if parent.error and parent.branches:
@@ -115,7 +117,7 @@ def _parents_left_in_error(engine: "Engine", target: Target, filters: InstanceFi
             )
     elif filters.branches or filters.alert:
         failed = InstanceFilters(process=filters.process, status="error")
-        if any(root.branches for root in failed.select(engine).page().items):
+        if any(root.branches for root in admin.in_outline(failed.select(engine)).page().items):
             command = target.command_line("list", options=failed.as_options())
             return f"a parent stays in error until it is resumed too; see: {command}"
     return None

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from fsm_engine.errors import NotFound
 from fsm_engine.models import AuditRecord, Instance, Status
@@ -80,12 +80,12 @@ class _Reader:
         present, most, chosen = {group.status for group in groups}, min(most, self._room), dict[str, Instance]()
         for status in _MOST_URGENT_FIRST:
             if status in present and len(chosen) < most:
-                found = self._engine.instances(parent=parent.id, status=status, limit=most - len(chosen))
+                found = _children(self._engine, parent, status, "item", limit=most - len(chosen))
                 # By id, since one that moves on meanwhile is found twice.
                 chosen |= {each.id: each for each in found}
         self._room -= len(chosen)
         return Tree(
-            _progress(parent, history or self._engine.history(parent.id)),
+            _progress(parent, history or self._engine.audit(instance=parent.id)),
             [_branch(each, self.read(each, level + 1)) for each in chosen.values()],
             max(sum(group.count for group in groups) - len(chosen), 0),
             None if chosen else self._deepest_failed(parent),
@@ -94,12 +94,21 @@ class _Reader:
     def _deepest_failed(self, top: Instance) -> Branch | None:
         deepest = top
         while deepest.branches and deepest.branches.failed:
-            failed = self._engine.instances(parent=deepest.id, status=Status.ERROR)
+            failed = _children(self._engine, deepest, Status.ERROR, "item")
             below = next((each for each in failed if each.parent_state == deepest.branches.state), None)
             if below is None:
                 break
             deepest = below
         return None if deepest is top else _branch(deepest, None)
+
+
+def _children(
+    engine: Engine, parent: Instance, status: Status, *values: Literal["item"], limit: int | None = None
+) -> Iterable[Instance]:
+    """Without their contexts."""
+    from fsm_engine import admin
+
+    return admin.in_outline(engine.instances(parent=parent.id, status=status, limit=limit), *values)
 
 
 def _branch(instance: Instance, tree: Tree | None) -> Branch:
@@ -111,10 +120,10 @@ def _branch(instance: Instance, tree: Tree | None) -> Branch:
     )
 
 
-def _progress(parent: Instance, history: Sequence[AuditRecord]) -> list[Progress]:
+def _progress(parent: Instance, history: Iterable[AuditRecord]) -> list[Progress]:
     """Once branches have ended, only the parent's log still has their counts."""
     latest, tally = dict[str, tuple[dict[str, Any], Counter[str]]](), Counter[str]()
-    for record in history[: parent.version]:
+    for record in islice(history, parent.version):
         if "fan" in record.detail:
             tally = Counter()
             latest[record.to_state] = record.detail["fan"], tally
@@ -141,7 +150,7 @@ def _unfinished(engine: Engine, parent: Instance) -> Iterator[Instance]:
     if parent.branches is None:
         return
     for status in _UNFINISHED:
-        for child in engine.instances(parent=parent.id, status=status):
+        for child in _children(engine, parent, status):
             # One from another state is detached.
             if child.parent_state == parent.branches.state:
                 yield child

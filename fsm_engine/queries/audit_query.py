@@ -76,12 +76,12 @@ class AuditQuery(Query[AuditRecord]):
 
     def _all(self, filter: Filter, place: Place | None) -> Iterator[list[AuditRecord]]:
         while True:
-            _, page = yield from self._read(
+            _, (page, has_more) = yield from self._read(
                 partial(audit_queries.page_after, filter=filter, after=place, size=PAGE_SIZE)
             )
             if page:
                 yield [record for _, record in page]
-            if len(page) < PAGE_SIZE:
+            if not has_more:
                 return
             place = page[-1][0]
 

@@ -18,7 +18,7 @@ from fsm_engine.machine.table import Table
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.unit_of_work import UnitOfWork
 from fsm_engine.store.db.database import Transaction
-from fsm_engine.store.reads import filters
+from fsm_engine.store.reads import instance_pages
 from fsm_engine.support.text import listing
 from fsm_engine.values import Value
 
@@ -45,7 +45,7 @@ class _Use:
 def stranded(catalog: Catalog, code: Code, only: Container[str] | None = None) -> list[Problem]:
     """One for each cause, with its instances. `only` names the processes whose steps `code` speaks for."""
     found = defaultdict[_Cause, dict[str, None]](dict)
-    for cause, id in filters.gather(catalog.database, {"finished": False}, _Survey(catalog, code).look):
+    for cause, id in instance_pages.gather(catalog.database, {"finished": False}, _Survey(catalog, code).look):
         if only is None or cause.process in only:
             found[cause][id] = None
     return [Problem(message=_message(cause, list(ids))) for cause, ids in sorted(found.items())]

@@ -38,8 +38,9 @@ class InstanceDetail:
         last, moves = min(up_to_version or snapshot.version, snapshot.version), audit.moves(transaction, uid)
         self.visited = {to for _, to, _, _ in moves}
         self.moves = {(source, to) for source, to, trigger, has_left in moves if has_left and trigger in _ROWS}
-        self.records = audit.between(transaction, uid, last - _RECORDS + 1, last)
+        self.records = audit.latest(transaction, uid, last, _RECORDS)
         finished = checkpoints.latest(transaction, uid, checkpoints_skipped, _CHECKPOINTS + 1)
         self.checkpoints, self.has_more_checkpoints = finished[:_CHECKPOINTS], len(finished) > _CHECKPOINTS
-        self.kept, self.kept_in_all = inbox.kept(transaction, uid, _KEPT), sum(snapshot.progress.kept.values())
+        self.kept = inbox.oldest_kept(transaction, uid, _KEPT)
+        self.kept_in_all = sum(snapshot.progress.kept.values())
         self.alerts = alerts.matching(transaction, open=True, instance_uid=uid)

@@ -85,7 +85,7 @@ class _Survey:
         will_fan_out = node.fan_out and not (has_own_join or progress.is_done or progress.is_cancelling)
         owner = self.trial.relative(work.origin.uid)[1] if work and work.origin else self.table
         is_stopped = will_fan_out and snapshot.phase not in ACTIVE
-        history = views.history(self.transaction, snapshot) if is_stopped else []
+        history = audit.between(self.transaction, snapshot.uid, 1, snapshot.version) if is_stopped else ()
         return outlook.Facts(
             instance=shown(snapshot),
             cause=self._cause(),

@@ -10,6 +10,7 @@ from fsm_engine.clock import Micros
 from fsm_engine.errors import InvalidInput
 from fsm_engine.models import Page
 from fsm_engine.runtime import arguments
+from fsm_engine.store.budget import Slice
 from fsm_engine.store.db.database import Database, Transaction
 from fsm_engine.store.reads.search import Filter, Place
 from fsm_engine.support.text import brief
@@ -25,7 +26,7 @@ class Query(Generic[Item]):
 
     _READERS: ClassVar[Mapping[str, Callable[[Any, str], object]]]
     """For each filter, what checks its value."""
-    _page_after: Callable[[Transaction, Filter, Place | None, int, bool], list[tuple[Place, Item]]]
+    _page_after: Callable[[Transaction, Filter, Place | None, int, bool], Slice[tuple[Place, Item]]]
     _count: Callable[[Transaction, Filter, int | None], int]
 
     def __init__(self, database: Database, given: Mapping[str, object]) -> None:
@@ -61,7 +62,7 @@ class Query(Generic[Item]):
             return self._count(transaction, self._filter(transaction, transaction.now), self._limit)
 
     def page(self, size: int = PAGE_SIZE, cursor: str | None = None, *, newest_first: bool = False) -> Page[Item]:
-        """Up to `size` items, after those of the page that gave `cursor`."""
+        """Up to `size` items, after those of the page that gave `cursor`. Large items make a page shorter."""
         if arguments.whole_number(size, "size") > _LARGEST_PAGE:
             raise InvalidInput(f"size must be at most {_LARGEST_PAGE:,}; iterate to get more")
         with self._database.read() as transaction:
@@ -69,14 +70,13 @@ class Query(Generic[Item]):
             place, seen, now = (None, 0, transaction.now) if cursor is None else self._read_cursor(cursor)
             if self._limit:
                 size = min(size, max(self._limit - seen, 0))
-            # One more than is asked for shows whether another page follows.
-            found = self._page_after(
-                transaction, self._filter(transaction, now), place, size + 1, bool(newest_first)
-            )
-        has_more = len(found) > size > 0 and seen + size != self._limit
+            filter = self._filter(transaction, now)
+            found, has_more = self._page_after(transaction, filter, place, size, bool(newest_first))
+        seen += len(found)
+        is_last = not (found and has_more) or seen == self._limit
         return Page(
-            items=[item for _, item in found[:size]],
-            next_cursor=self._cursor(*found[size - 1][0], seen + size, now) if has_more else None,
+            items=[item for _, item in found],
+            next_cursor=None if is_last else self._cursor(*found[-1][0], seen, now),
         )
 
     def _cursor(self, *parts: int) -> str:

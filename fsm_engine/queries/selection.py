@@ -1,6 +1,6 @@
 """A lazy query for instances, which can also command them."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from typing import Any, ClassVar, Self
 
@@ -15,8 +15,9 @@ from fsm_engine.runtime import arguments, revising
 from fsm_engine.runtime.arguments import signature
 from fsm_engine.runtime.bulk import Bulk
 from fsm_engine.runtime.catalog import Catalog
+from fsm_engine.store.budget import Slice
 from fsm_engine.store.db.database import Transaction
-from fsm_engine.store.reads import filters
+from fsm_engine.store.reads import filters, instance_pages
 from fsm_engine.store.reads.search import Filter, Place
 
 Progress = Callable[[int], object]
@@ -48,6 +49,7 @@ class Selection(Query[Instance]):
     def __init__(self, catalog: Catalog, given: Mapping[str, object]) -> None:
         super().__init__(catalog.database, given)
         self._catalog = catalog
+        self._only: Sequence[str] | None = None
         self._fixed["only_roots"] = not (
             self._fixed.pop("branches", False) or self._fixed.keys() & {"parent", "alert"}
         )
@@ -57,23 +59,30 @@ class Selection(Query[Instance]):
         age = filter.pop("older_than", None)
         return filter | {"status_before": None if age is None else now - age}
 
-    @staticmethod
     def _page_after(
-        transaction: Transaction, filter: Filter, after: Place | None, size: int, newest_first: bool
-    ) -> list[tuple[Place, Instance]]:
-        page = filters.page_after(transaction, filter, after, size, newest_first)
-        return [((snapshot.uid, 0), shown(snapshot)) for snapshot in page]
+        self, transaction: Transaction, filter: Filter, after: Place | None, size: int, newest_first: bool
+    ) -> Slice[tuple[Place, Instance]]:
+        page, has_more = instance_pages.page_after(transaction, filter, after, size, newest_first, self._only)
+        return Slice([((snapshot.uid, 0), shown(snapshot)) for snapshot in page], has_more)
+
+    def __bool__(self) -> bool:
+        return bool(self._in_outline(()).page(1).items)
 
     def _oldest_ids(self, most: int) -> dict[int, str]:
-        """This and `_narrowed` are for the front ends, which reach them through `admin.py`."""
+        """This and the next two are for the front ends, which reach them through `admin.py`."""
         with self._database.read() as transaction:
             filter = self._filter(transaction, transaction.now)
-            return filters.ids_by_uid(transaction, filter, min(most, self._limit or most))
+            return instance_pages.ids_by_uid(transaction, filter, min(most, self._limit or most))
 
     def _narrowed(self, **filter: object) -> Self:
         narrower = copy(self)
         narrower._fixed = self._fixed | filter
         return narrower
+
+    def _in_outline(self, values: Sequence[str]) -> Self:
+        outline = copy(self)
+        outline._only = values
+        return outline
 
     def groups(self) -> list[Group]:
         """Counted by process, state, status, reason and error type, the largest group first."""

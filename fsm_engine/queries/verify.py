@@ -1,9 +1,11 @@
 """Checking that instances, logs, checkpoints and definitions all tell the same story."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from functools import partial
-from itertools import pairwise
+from itertools import groupby, pairwise
+from operator import attrgetter
 
 from fsm_engine.errors import FsmError
 from fsm_engine.machine.branches.tree import UNFINISHED
@@ -11,13 +13,13 @@ from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.lifecycle import ACTIVE, FAILED, FINAL, SHOWN_AS, Phase
 from fsm_engine.machine.table import Table
 from fsm_engine.machine.visits import with_changes
-from fsm_engine.models import AuditRecord, Checkpoint, Status, Trigger
+from fsm_engine.models import AuditRecord, Status, Trigger
 from fsm_engine.queries.verify_trees import Trees
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.revising import with_tables
 from fsm_engine.store.alerts import schedules
 from fsm_engine.store.db.database import Transaction
-from fsm_engine.store.reads import census, filters
+from fsm_engine.store.reads import census, instance_pages
 from fsm_engine.store.writes import audit, checkpoints
 from fsm_engine.values import Value
 
@@ -27,10 +29,30 @@ _ROW_KINDS = {
     Trigger.TIMER: ("after", "deadline"),
     Trigger.CATCH: ("catch",),
 }
+_CHECKED_DETAILS = ("checkpoint", "adopted", "from_revision", "from_path")
+
+
+@dataclass
+class _Log:
+    """An instance's records without the users' values, and the variables that those add up to."""
+
+    records: list[AuditRecord] = field(default_factory=list)
+    variables: dict[str, Value] = field(default_factory=dict)
+    error: FsmError | None = None
+    """Why they do not add up."""
+
+    def add(self, record: AuditRecord) -> None:
+        try:
+            self.variables = with_changes(self.variables, record.detail)
+        except FsmError as error:
+            self.error = self.error or error
+        for name in record.detail.keys() - _CHECKED_DETAILS:
+            del record.detail[name]
+        self.records.append(record)
 
 
 def verify(catalog: Catalog) -> list[str]:
-    found = filters.gather(catalog.database, {}, partial(_check_page, catalog))
+    found = instance_pages.gather(catalog.database, {}, partial(_check_page, catalog))
     with catalog.database.read() as transaction:
         orphans = Counter(census.orphans(transaction)) - Counter(fsm_alerts=schedules.count_alerts(transaction))
     return found + [f"{table}: {count} rows belong to no instance" for table, count in orphans.items()]
@@ -38,31 +60,57 @@ def verify(catalog: Catalog) -> list[str]:
 
 def _check_page(catalog: Catalog, transaction: Transaction, page: list[Snapshot]) -> list[str]:
     uids = [snapshot.uid for snapshot in page]
-    try:
-        histories, finished = audit.histories(transaction, uids), checkpoints.of_instances(transaction, uids)
-    except ValueError:
-        if len(page) == 1:
-            return [f"{page[0].id}: its log or its checkpoints cannot be read"]
-        return [problem for snapshot in page for problem in _check_page(catalog, transaction, [snapshot])]
     kept, owed = census.kept_events(transaction, uids), census.owed_undos(transaction, uids)
-    trees, found = Trees(transaction, page), []
-    # What a newer release wrote is for that release to check.
-    for snapshot in (each for each in page if not each.is_newer):
-        history = histories[snapshot.uid]
-        problems = [
-            *_check_row(snapshot),
-            *_check_counts(snapshot, kept[snapshot.uid], owed[snapshot.uid], trees),
-            *trees.check(snapshot),
-            *_check_log(snapshot, history),
-            *_check_checkpoints(history, finished[snapshot.uid]),
-        ]
-        try:
-            problems += _check_variables(snapshot, history)
-            problems += reversed(list(_check_moves(with_tables(catalog, transaction, snapshot, history))))
-        except FsmError as error:
-            problems.append(str(error))
-        found += [f"{snapshot.id}: {problem}" for problem in problems]
+    trees, visits, found = Trees(transaction, page), _checkpointed(transaction, uids), []
+    for snapshot, log in zip(page, _logs(transaction, uids), strict=True):
+        finished = visits.get(snapshot.uid, set())
+        if log is None or finished is None:
+            found.append(f"{snapshot.id}: its log or its checkpoints cannot be read")
+        # What a newer release wrote is for that release to check.
+        elif not snapshot.is_newer:
+            problems = [
+                *_check_row(snapshot),
+                *_check_counts(snapshot, kept[snapshot.uid], owed[snapshot.uid], trees),
+                *trees.check(snapshot),
+                *_check_log(snapshot, log.records),
+                *_check_checkpoints(log.records, finished),
+            ]
+            try:
+                problems += _check_variables(snapshot, log)
+                problems += reversed(list(_check_moves(with_tables(catalog, transaction, snapshot, log.records))))
+            except FsmError as error:
+                problems.append(str(error))
+            found += [f"{snapshot.id}: {problem}" for problem in problems]
     return found
+
+
+def _logs(transaction: Transaction, uids: list[int]) -> Iterator[_Log | None]:
+    """One for each uid, in turn. None if it cannot be read."""
+    groups = groupby(audit.rows_of(transaction, uids), attrgetter("instance_uid"))
+    group = next(groups, None)
+    for uid in uids:
+        log, is_readable = _Log(), True
+        if group and group[0] == uid:
+            for row in group[1]:
+                try:
+                    log.add(audit.shown(row))
+                except ValueError:
+                    is_readable = False
+            group = next(groups, None)
+        yield log if is_readable else None
+
+
+def _checkpointed(transaction: Transaction, uids: list[int]) -> dict[int, set[tuple[int, str]] | None]:
+    """By uid, the visit and the kind of each checkpoint. None if one cannot be read."""
+    found, unreadable = defaultdict[int, set[tuple[int, str]]](set), list[int]()
+    for row in checkpoints.rows_of(transaction, uids):
+        try:
+            checkpoint = checkpoints.shown(row)
+        except ValueError:
+            unreadable.append(row.instance_uid)
+        else:
+            found[row.instance_uid].add((checkpoint.visit, checkpoint.kind))
+    return {**found, **dict.fromkeys(unreadable)}
 
 
 def _check_row(snapshot: Snapshot) -> Iterator[str]:
@@ -109,21 +157,19 @@ def _check_log(snapshot: Snapshot, history: list[AuditRecord]) -> Iterator[str]:
             yield f"version {record.version} is older than the one before it"
 
 
-def _check_checkpoints(history: list[AuditRecord], finished: list[Checkpoint]) -> Iterator[str]:
+def _check_checkpoints(history: list[AuditRecord], stored: set[tuple[int, str]]) -> Iterator[str]:
     marks = [record.detail["checkpoint"] for record in history if "checkpoint" in record.detail]
     logged = {(mark["visit"], mark["kind"]) for mark in marks}
-    stored = {(checkpoint.visit, checkpoint.kind) for checkpoint in finished}
     for visit, kind in sorted(logged - stored):
         yield f"its log has a {kind} checkpoint of visit {visit}, which is not stored"
     for visit, kind in sorted(stored - logged):
         yield f"the {kind} checkpoint of visit {visit} is not in its log"
 
 
-def _check_variables(snapshot: Snapshot, history: list[AuditRecord]) -> Iterator[str]:
-    variables: dict[str, Value] = {}
-    for record in history:
-        variables = with_changes(variables, record.detail)
-    if variables != snapshot.vars:
+def _check_variables(snapshot: Snapshot, log: _Log) -> Iterator[str]:
+    if log.error:
+        raise log.error
+    if log.variables != snapshot.vars:
         yield "its variables are not those that its log adds up to"
 
 

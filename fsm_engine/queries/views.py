@@ -13,7 +13,7 @@ from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.lifecycle import SHOWN_AS
 from fsm_engine.machine.shown import shown
 from fsm_engine.machine.visits import with_changes
-from fsm_engine.models import AuditRecord, Instance, NextTick, Reason, Stats, Status
+from fsm_engine.models import Instance, NextTick, Reason, Stats, Status
 from fsm_engine.runtime import arguments
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.commands import no_such_instance
@@ -23,7 +23,6 @@ from fsm_engine.store.writes import audit, branches, checkpoints, instances, poo
 from fsm_engine.support.polling import polls
 from fsm_engine.values import Value
 
-_REPLAYED_AT_ONCE = 100
 _AT_REST = (Status.COMPLETED, Status.CANCELLED, Status.ERROR)
 
 
@@ -59,10 +58,6 @@ def find(transaction: Transaction, id: str) -> Snapshot:
     return found[0]
 
 
-def history(transaction: Transaction, snapshot: Snapshot) -> list[AuditRecord]:
-    return audit.histories(transaction, [snapshot.uid])[snapshot.uid]
-
-
 def context_at(transaction: Transaction, id: str, version: int) -> dict[str, dict[str, Value]]:
     snapshot = find(transaction, id)
     if arguments.whole_number(version, "version") > snapshot.version:
@@ -75,15 +70,14 @@ def context_at(transaction: Transaction, id: str, version: int) -> dict[str, dic
         # A late success may come after a later visit's.
         return steps | {state: each for state, each in found.items() if each[0] > steps.get(state, (0,))[0]}
 
-    for first in range(1, version + 1, _REPLAYED_AT_ONCE):
-        for record in audit.between(transaction, snapshot.uid, first, min(first + _REPLAYED_AT_ONCE - 1, version)):
-            input, variables = input | record.detail.get("input", {}), with_changes(variables, record.detail)
-            if names := record.detail.get("renamed"):
-                steps, since = renamed_results(with_results_up_to(record.version - 1), names), record.version
-    repairs = reversed(audit.between(transaction, snapshot.uid, version + 1, snapshot.version, trigger="repair"))
-    as_given = {
-        each["visit"]: each["old"] for record in repairs for each in record.detail.get("results", {}).values()
-    }
+    for record in audit.between(transaction, snapshot.uid, 1, version):
+        input, variables = input | record.detail.get("input", {}), with_changes(variables, record.detail)
+        if names := record.detail.get("renamed"):
+            steps, since = renamed_results(with_results_up_to(record.version - 1), names), record.version
+    as_given: dict[int, Value] = {}
+    for record in audit.between(transaction, snapshot.uid, version + 1, snapshot.version, trigger="repair"):
+        for each in record.detail.get("results", {}).values():
+            as_given.setdefault(each["visit"], each["old"])
     results = {
         state: as_given.get(visit, result) for state, (visit, result) in with_results_up_to(version).items()
     }

@@ -19,8 +19,9 @@ from fsm_engine.runtime.follow_up import carry_on
 from fsm_engine.runtime.revising import decide_on_tree
 from fsm_engine.runtime.unit_of_work import UnitOfWork, apply
 from fsm_engine.store.db.database import Transaction
-from fsm_engine.store.reads import filters
+from fsm_engine.store.reads import filters, instance_pages
 from fsm_engine.store.reads.search import Filter
+from fsm_engine.store.writes import contexts
 
 _BATCH = 200
 
@@ -65,15 +66,15 @@ class Bulk:
 
     def _next_batch(self, transaction: Transaction, previous: _Batch, size: int) -> _Batch:
         batch = _Batch(previous.last_uid, max(previous.next_slot, transaction.now))
-        read = filters.page_after if self.dry_run else filters.lock_page_after
-        filter, uids = self.filter, self.filter.get("uids")
-        if uids:
-            first = bisect_right(uids, previous.last_uid)
-            filter = {**filter, "uids": (uids := uids[first : first + size])}
-        unit, page = UnitOfWork(self.catalog, transaction), read(transaction, filter, (previous.last_uid,), size)
+        if not (uids := self._candidates(transaction, previous.last_uid, size)):
+            return batch
+        matching = instance_pages.still_matching(transaction, self.filter, uids, locks=not self.dry_run)
+        unit, page = UnitOfWork(self.catalog, transaction), contexts.fill_first(transaction, matching)
+        # The last candidate may match no more.
+        batch.last_uid = uids[-1] if len(page) == len(matching) else page[-1].uid
         unit.expect(page)
         for snapshot in page:
-            batch.last_uid, trigger = snapshot.uid, self.trigger
+            trigger = self.trigger
             if self.gap and isinstance(trigger, Resume):
                 trigger = replace(trigger, not_before=round(batch.next_slot), gap=self.gap)
             try:
@@ -91,12 +92,16 @@ class Bulk:
             else:
                 batch.decisions.append(decision)
                 batch.next_slot += self.gap * _attempts_to_come(decision.after)
-        if uids:
-            # The last of them may match no more.
-            batch.last_uid = uids[-1]
         if not self.dry_run:
             apply(transaction, batch.decisions)
         return batch
+
+    def _candidates(self, transaction: Transaction, after: int, size: int) -> list[int]:
+        chosen: list[int] | None = self.filter.get("uids")
+        if chosen is None:
+            return filters.uids_after(transaction, self.filter, (after,), size)
+        first = bisect_right(chosen, after)
+        return chosen[first : first + size]
 
     def _require_still_stuck(self, transaction: Transaction, snapshot: Snapshot) -> None:
         """An alert stays open until the watchdog's next pass, though its instance may be well again."""

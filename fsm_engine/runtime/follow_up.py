@@ -6,16 +6,17 @@ on that: whatever a caller leaves undone is due for any worker.
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from itertools import islice
+from itertools import islice, takewhile
 
 from fsm_engine.errors import StorageError
+from fsm_engine.limits import BATCH_BYTES
 from fsm_engine.machine.decision import Decision
 from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.triggers import Wake
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.unit_of_work import UnitOfWork, apply, flattened
 from fsm_engine.store.db.database import Transaction
-from fsm_engine.store.writes import instances
+from fsm_engine.store.writes import contexts, instances
 
 _DECISIONS_PER_COMMAND = 2_000
 _DECISIONS_PER_COMMIT = 500
@@ -47,11 +48,13 @@ def wake(catalog: Catalog, uids: Iterable[int], actor: str, most: int) -> set[in
 def _wake_some(
     catalog: Catalog, uids: list[int], actor: str, transaction: Transaction
 ) -> tuple[set[int], list[Decision]]:
-    unit, snapshots = UnitOfWork(catalog, transaction), instances.lock(transaction, uids, spare_values=True)
+    unit, locked = UnitOfWork(catalog, transaction), instances.lock_bare(transaction, uids)
+    contexts.fill_first(transaction, [each for each in locked if not instances.can_spare_values(each)])
+    snapshots = list(takewhile(lambda each: not each.is_bare or instances.can_spare_values(each), locked))
     unit.expect(snapshots, have_messages=True)
-    done, decisions, size = set(uids) - {each.uid for each in snapshots}, [], 0
+    done, decisions, size, held = set(uids) - {each.uid for each in locked}, [], 0, 0
     for snapshot in snapshots:
-        if size >= _DECISIONS_PER_COMMIT:
+        if size >= _DECISIONS_PER_COMMIT or held >= BATCH_BYTES:
             break
         done.add(snapshot.uid)
         try:
@@ -60,6 +63,8 @@ def _wake_some(
             # It is damaged, or needs newer code. The command stands, and a worker will see to this one.
             continue
         size += 1 + len(decisions[-1].others)
+        # A decision may have asked for the values that were spared.
+        held += sum(decisions[-1].after.sizes.values())
     apply(transaction, decisions)
     return done, decisions
 

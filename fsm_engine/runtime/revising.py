@@ -15,9 +15,10 @@ from fsm_engine.runtime import arguments
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.unit_of_work import UnitOfWork
 from fsm_engine.store.db.database import Transaction
-from fsm_engine.store.writes import instances, revisions
+from fsm_engine.store.writes import contexts, instances, revisions
 from fsm_engine.support.text import did_you_mean, listing
 
+_BRANCHES_AT_ONCE = 500
 _ONLY_ONE = "No other revision is stored yet: a worker of the new code stores it as it starts"
 
 
@@ -88,12 +89,34 @@ def decide_on_tree(unit: UnitOfWork, top: Snapshot, trigger: Revise, *, locks: b
     while uids := [each.uid for each in parents if each.progress.join]:
         parents = instances.unfinished_children(unit.transaction, uids, locks=locks)
         unit.expect(parents)
+        branches = []
         for child in parents:
             require_at_rest(child)
             if child.path and child.parent_uid in moving:
                 moving.add(child.uid)
-                decision.others.append(unit.decide(child, replace(trigger, gained=gained)))
+                branches.append(child)
+        for branch in _with_values(unit.transaction, branches):
+            decision.others.append(unit.decide(branch, replace(trigger, gained=gained)))
+            _forget_unchanged_values(decision.others[-1])
     return decision
+
+
+def _with_values(transaction: Transaction, snapshots: list[Snapshot]) -> Iterator[Snapshot]:
+    first = 0
+    while filled := contexts.fill_first(transaction, snapshots[first : first + _BRANCHES_AT_ONCE]):
+        yield from filled
+        first += len(filled)
+
+
+def _forget_unchanged_values(decision: Decision) -> None:
+    """A tree's decisions are written together, and all its contexts together may not fit in memory."""
+    before, after = decision.before, decision.after
+    for name in ("input", "first_input", "item", "vars"):
+        if getattr(before, name) is getattr(after, name):
+            vars(before)[name] = vars(after)[name] = {}
+    # Results are written from the decision's checkpoints.
+    before.steps = after.steps = {}
+    before.mailbox = after.mailbox = before.inherited = after.inherited = None
 
 
 def with_tables(

@@ -33,6 +33,8 @@ def list_(
     as_json: AsJson = False,
 ) -> None:
     """List instances, oldest first."""
+    from fsm_engine import admin
+
     with target.open() as engine:
         selection = filters.select(engine)
         if not (has_any := bool(selection)):
@@ -47,7 +49,7 @@ def list_(
             if remedies := groups.remedies(engine, target, filters, found):
                 say(*suggestions.section(remedies))
         else:
-            listings.say_instances(selection)
+            listings.say_instances(admin.in_outline(selection))
 
 
 def show(target: Target, id: Id, as_json: AsJson = False) -> None:

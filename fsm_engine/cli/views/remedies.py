@@ -100,7 +100,7 @@ def why_outdated(engine: Engine, instance: Instance) -> str | None:
     """An instance keeps its error until it is resumed, even one that came from a branch that has moved on."""
     if not (instance.error and instance.branches):
         return None
-    failures = (record for record in reversed(engine.history(instance.id)) if record.trigger is Trigger.FAIL)
+    failures = engine.audit(instance=instance.id, trigger=Trigger.FAIL).page(1, newest_first=True).items
     source = next((record.detail.get("branch") for record in failures), None)
     if source is None or instance.error.type == BRANCH_CANCELLED:
         return None

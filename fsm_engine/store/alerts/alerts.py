@@ -10,6 +10,7 @@ from fsm_engine.clock import Micros
 from fsm_engine.machine.decision import Decision
 from fsm_engine.machine.instance import Snapshot
 from fsm_engine.models import ABOUT_EFFECTS, Alert, AlertKind, Status, model_of
+from fsm_engine.store.budget import Slice, first_rows
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.db.portable import among
 from fsm_engine.store.reads import search
@@ -188,10 +189,13 @@ def matching(transaction: Transaction, **filter: object) -> list[Alert]:
 
 def page_after(
     transaction: Transaction, filter: Filter, after: Place | None, size: int, newest_first: bool
-) -> list[tuple[Place, Alert]]:
+) -> Slice[tuple[Place, Alert]]:
     # The few that are open are found by their own index, and not by a walk through all in order.
     query = search.page(_matching(filter), [_c.id + 0 if filter.get("open") else _c.id], after, size, newest_first)
-    return [((row.id, 0), _shown(row)) for row in transaction.run(query)]
+    rows, has_more = first_rows(
+        transaction, query, size, texts=["message", "note"], key=["id"], descending=newest_first
+    )
+    return Slice([((row.id, 0), _shown(row)) for row in rows], has_more)
 
 
 def count(transaction: Transaction, filter: Filter, limit: int | None = None) -> int:

@@ -8,12 +8,13 @@ import sqlalchemy as sa
 
 from fsm_engine.clock import Micros
 from fsm_engine.models import AuditRecord, StateTime
+from fsm_engine.store.budget import Slice, first_rows
 from fsm_engine.store.db.database import Horizon, Transaction
 from fsm_engine.store.db.portable import among
 from fsm_engine.store.reads import search
 from fsm_engine.store.reads.search import Condition, Conditions, Filter, Place
 from fsm_engine.store.tables import AUDIT, INSTANCES
-from fsm_engine.store.writes.audit import WITH_OWNERS, shown
+from fsm_engine.store.writes.audit import TEXTS, WITH_OWNERS, shown
 
 _c, _owners = AUDIT.c, INSTANCES.alias().c
 _MOST_SAMPLED = 50_000
@@ -64,9 +65,13 @@ def page_query(filter: Filter, after: Place | None, size: int, newest_first: boo
 
 def page_after(
     transaction: Transaction, filter: Filter, after: Place | None, size: int, newest_first: bool = False
-) -> list[tuple[Place, AuditRecord]]:
-    rows = transaction.run(page_query(filter, after, size, newest_first))
-    return [((row.at, row.seq), shown(row)) for row in rows]
+) -> Slice[tuple[Place, AuditRecord]]:
+    query, key = (
+        page_query(filter, after, size, newest_first),
+        ["version"] if "instance" in filter else ["at", "seq"],
+    )
+    rows, has_more = first_rows(transaction, query, size, texts=TEXTS, key=key, descending=newest_first)
+    return Slice([((row.at, row.seq), shown(row)) for row in rows], has_more)
 
 
 def count(transaction: Transaction, filter: Filter, limit: int | None) -> int:

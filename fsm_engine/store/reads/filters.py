@@ -1,24 +1,18 @@
 """Finding instances by what they are like."""
 
-from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
+from typing import Any
 
 import sqlalchemy as sa
 
-from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.lifecycle import SHOWN_AS
 from fsm_engine.models import Group, Status, model_of
 from fsm_engine.store.alerts.alerts import IS_OPEN
-from fsm_engine.store.db.database import Database, Transaction
+from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.reads import search
 from fsm_engine.store.reads.search import Condition, Conditions, Filter, Place
 from fsm_engine.store.tables import ALERTS, INSTANCES, LABELS
-from fsm_engine.store.writes.instances import load
-
-Found = TypeVar("Found")
 
 _c = INSTANCES.c
-_PAGE_SIZE = 100
 _FINISHED = [Status.COMPLETED.value, Status.CANCELLED.value]
 _UNFINISHED = [status.value for status in Status if status not in _FINISHED]
 _STATUS_OF_REASON: dict[object, str] = {reason: status.value for status, reason in SHOWN_AS.values() if reason}
@@ -77,36 +71,12 @@ def page_query(
     return search.page(sa.select(INSTANCES).where(*conditions(filter)), [_c.uid], after, size, newest_first)
 
 
-def page_after(
+def uids_after(
     transaction: Transaction, filter: Filter, after: Place | None, size: int, newest_first: bool = False
-) -> list[Snapshot]:
-    rows = [
-        row for part in by_status(filter) for row in transaction.run(page_query(part, after, size, newest_first))
-    ]
-    return load(transaction, sorted(rows, key=lambda row: row.uid, reverse=newest_first)[:size])
-
-
-def lock_page_after(transaction: Transaction, filter: Filter, after: Place, size: int) -> list[Snapshot]:
-    """Each still matches once it is locked."""
-    return load(transaction, transaction.run(page_query(filter, after, size).with_for_update(of=INSTANCES)))
-
-
-def gather(
-    database: Database, filter: Filter, look: Callable[[Transaction, list[Snapshot]], Iterable[Found]]
-) -> list[Found]:
-    """What `look` finds in each page. Each has a transaction of its own, so workers may run meanwhile."""
-    found, last_uid = list[Found](), 0
-    while True:
-        with database.read() as transaction:
-            if not (page := page_after(transaction, filter, (last_uid,), _PAGE_SIZE)):
-                return found
-            found += look(transaction, page)
-        last_uid = page[-1].uid
-
-
-def ids_by_uid(transaction: Transaction, filter: Filter, most: int) -> dict[int, str]:
-    queries = [page_query(part, None, most).with_only_columns(_c.uid, _c.id) for part in by_status(filter)]
-    return dict(sorted((row.uid, row.id) for query in queries for row in transaction.run(query))[:most])
+) -> list[int]:
+    queries = [page_query(part, after, size, newest_first).with_only_columns(_c.uid) for part in by_status(filter)]
+    uids = [uid for query in queries for uid in transaction.run(query).scalars()]
+    return sorted(uids, reverse=newest_first)[:size]
 
 
 def processes(transaction: Transaction, filter: Filter) -> list[str]:

@@ -1,12 +1,13 @@
 """The audit log. Nothing updates it."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import sqlalchemy as sa
 
 from fsm_engine.machine.decision import Decision, Record
 from fsm_engine.models import AuditRecord, model_of
+from fsm_engine.store.budget import each_row, first_rows
 from fsm_engine.store.db.database import Row, Transaction
 from fsm_engine.store.db.portable import among
 from fsm_engine.store.tables import AUDIT, INSTANCES
@@ -16,7 +17,10 @@ WITH_OWNERS = sa.select(AUDIT, INSTANCES.c.id.label("instance_id"), INSTANCES.c.
     AUDIT, INSTANCES, INSTANCES.c.uid == AUDIT.c.instance_uid
 )
 _c = AUDIT.c
-_OF_INSTANCES = WITH_OWNERS.where(among(_c.instance_uid, "uids")).order_by(_c.instance_uid, _c.version)
+TEXTS = ("detail", "note")
+"""The columns that may be large."""
+_OF_INSTANCES = WITH_OWNERS.where(among(_c.instance_uid, "uids"))
+_OF_INSTANCE = WITH_OWNERS.where(_c.instance_uid == sa.bindparam("uid"))
 
 
 def append(transaction: Transaction, decisions: Sequence[Decision]) -> None:
@@ -36,17 +40,27 @@ def _row(uid: int, record: Record) -> Row:
     return {"instance_uid": uid, **vars(record), **statuses, **texts}
 
 
-def histories(transaction: Transaction, uids: Collection[int]) -> dict[int, list[AuditRecord]]:
+def rows_of(transaction: Transaction, uids: Collection[int]) -> Iterator[sa.Row[Any]]:
     """By uid, oldest first."""
-    found: dict[int, list[AuditRecord]] = {uid: [] for uid in uids}
-    for row in transaction.run(_OF_INSTANCES, uids=uids):
-        found[row.instance_uid].append(shown(row))
-    return found
+    return each_row(transaction, _OF_INSTANCES, texts=TEXTS, key=["instance_uid", "version"], uids=uids)
 
 
-def between(transaction: Transaction, uid: int, first: int, last: int, **columns: str) -> list[AuditRecord]:
+def history(transaction: Transaction, uid: int) -> list[AuditRecord]:
+    """Oldest first."""
+    return [shown(row) for row in transaction.run(_OF_INSTANCE.order_by(_c.version), uid=uid)]
+
+
+def between(transaction: Transaction, uid: int, first: int, last: int, **columns: str) -> Iterator[AuditRecord]:
+    """Oldest first. They are read as they are asked for, so use them before the transaction ends."""
     wanted = _c.version.between(first, last), *(_c[name] == value for name, value in columns.items())
-    return [shown(row) for row in transaction.run(_OF_INSTANCES.where(*wanted), uids=[uid])]
+    return map(shown, each_row(transaction, _OF_INSTANCE.where(*wanted), texts=TEXTS, key=["version"], uid=uid))
+
+
+def latest(transaction: Transaction, uid: int, last: int, most: int) -> list[AuditRecord]:
+    """Those that lead up to the version `last`, oldest first. They are fewer than `most` if they are large."""
+    query = _OF_INSTANCE.where(_c.version.between(last - most + 1, last)).order_by(_c.version.desc())
+    rows, _ = first_rows(transaction, query, most, texts=TEXTS, key=["version"], descending=True, uid=uid)
+    return [shown(row) for row in reversed(rows)]
 
 
 def moves(transaction: Transaction, uid: int) -> list[tuple[str | None, str, str, bool]]:

@@ -1,6 +1,6 @@
 """Finished steps, and the arguments of every visit."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import sqlalchemy as sa
@@ -8,6 +8,7 @@ import sqlalchemy as sa
 from fsm_engine.machine.decision import Decision, Finished
 from fsm_engine.machine.reader import Provenance
 from fsm_engine.models import Checkpoint, model_of
+from fsm_engine.store.budget import each_row
 from fsm_engine.store.db.database import Row, Transaction
 from fsm_engine.store.db.portable import among
 from fsm_engine.store.tables import ARGUMENTS, AUDIT, CHECKPOINTS, DEBTS, GIVEN_UP
@@ -22,7 +23,8 @@ _its_arguments = sa.select(_a.args).where(_a.instance_uid == _c.instance_uid, _a
 _args = sa.func.coalesce(_its_arguments.scalar_subquery(), "{}").label("args")
 _SUPERSEDE = CHECKPOINTS.update().where(_is_read_as).values(read_as=None)
 _CORRECT = CHECKPOINTS.update().where(_is_of_visit).values(result=sa.bindparam("text"))
-_OF_INSTANCES = sa.select(CHECKPOINTS, _args).where(among(_c.instance_uid, "uids")).order_by(_c.version)
+_OF_INSTANCE = sa.select(CHECKPOINTS, _args).where(_c.instance_uid == _uid).order_by(_c.version)
+_OF_INSTANCES = sa.select(CHECKPOINTS, _args).where(among(_c.instance_uid, "uids"))
 _ARGUMENTS = sa.select(_a.args).where(_a.instance_uid == _uid, _a.visit == _number)
 _found = sa.select(DEBTS.c.result).where(DEBTS.c.origin_uid == _uid, DEBTS.c.visit == _number)
 _RESULT = sa.select(_c.result).where(_is_of_visit).union_all(_found)
@@ -104,12 +106,15 @@ def provenance(transaction: Transaction, uid: int, visit_or_state: int | str) ->
     return Provenance(row.visit, "by_hand" in detail, by_lookup)
 
 
-def of_instances(transaction: Transaction, uids: Collection[int]) -> dict[int, list[Checkpoint]]:
+def of_instance(transaction: Transaction, uid: int) -> list[Checkpoint]:
     """Oldest first."""
-    found: dict[int, list[Checkpoint]] = {uid: [] for uid in uids}
-    for row in transaction.run(_OF_INSTANCES, uids=uids):
-        found[row.instance_uid].append(_shown(row, decode))
-    return found
+    return [shown(row) for row in transaction.run(_OF_INSTANCE, uid=uid)]
+
+
+def rows_of(transaction: Transaction, uids: Collection[int]) -> Iterator[sa.Row[Any]]:
+    """By uid."""
+    key = ["instance_uid", "visit", "kind"]
+    return each_row(transaction, _OF_INSTANCES, texts=["args", "result"], key=key, uids=uids)
 
 
 def latest(transaction: Transaction, uid: int, skipped: int, most: int) -> list[Checkpoint]:
@@ -117,14 +122,14 @@ def latest(transaction: Transaction, uid: int, skipped: int, most: int) -> list[
     cut = [sa.func.substr(each, 1, _LONGEST_SHOWN + 1).label(each.name) for each in (_args, _c.result)]
     query = sa.select(*(column for column in _c if column.name != "result"), *cut)
     query = query.where(_c.instance_uid == uid).order_by(_c.version.desc()).offset(skipped).limit(most)
-    return [_shown(row, _whole_or_start) for row in transaction.run(query)]
+    return [shown(row, _whole_or_start) for row in transaction.run(query)]
 
 
 def _whole_or_start(text: str) -> Value:
     return decode(text) if len(text) <= _LONGEST_SHOWN else {"too long to show": f"{text}..."}
 
 
-def _shown(row: sa.Row[Any], read: Callable[[str], Value]) -> Checkpoint:
+def shown(row: sa.Row[Any], read: Callable[[str], Value] = decode) -> Checkpoint:
     values = {"visit": abs(row.visit), "args": read(row.args), "result": read(row.result)}
     return model_of(Checkpoint, row._asdict() | values)
 

@@ -8,9 +8,10 @@ import sqlalchemy as sa
 
 from fsm_engine.limits import BATCH_BYTES
 from fsm_engine.machine.instance import Snapshot
+from fsm_engine.store.budget import first_rows, reads_on_demand
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.db.portable import among
-from fsm_engine.store.tables import CHECKPOINTS, VALUES
+from fsm_engine.store.tables import CHECKPOINTS, INSTANCES, VALUES
 from fsm_engine.store.writes.codec import UNREADABLE
 from fsm_engine.values import decode, size_in
 
@@ -24,8 +25,8 @@ _PARTS = sa.union_all(
         among(_k.instance_uid, "uids"), _k.read_as.is_not(None)
     ),
 )
-# SQLite must read a text to measure it, but reads a row only when asked for it. CROSS JOIN fixes the order of
-# its loops, so the parts come instance by instance without a sort, which would read them all.
+# CROSS JOIN fixes the order of SQLite's loops. So the parts come instance by instance without a sort, which would
+# read them all.
 _PARTS_IN_TURN = sa.text(
     """
     SELECT wanted.value, coalesce(k.version, 0), coalesce(v.name, k.read_as), coalesce(v.value, k.result)
@@ -37,7 +38,7 @@ _PARTS_IN_TURN = sa.text(
     WHERE v.name IS NOT NULL OR k.read_as IS NOT NULL
     """
 )
-# PostgreSQL sends every row at once, but measures a text without reading it. Those past the budget are NULL.
+# The texts that are past the budget are NULL.
 _PARTS_WITHIN_BUDGET = sa.text(
     """
     SELECT wanted.uid, part.version, part.name,
@@ -71,13 +72,32 @@ def fill_first(
         fill(transaction, snapshots)
         return list(snapshots)
     uids = [each.uid for each in snapshots]
-    if transaction.dialect.name == "sqlite":
+    if reads_on_demand(transaction):
         with transaction.run(_PARTS_IN_TURN, uids=orjson.dumps(uids).decode()) as rows:
             parts, first_left = _within(budget, rows)
     else:
         parts, first_left = _within(budget, transaction.fetch(_PARTS_WITHIN_BUDGET, uids=uids, budget=budget))
     filled = list(snapshots if first_left is None else snapshots[: uids.index(first_left)])
     _give(filled, parts)
+    return filled
+
+
+def fill_first_with(
+    transaction: Transaction, snapshots: Sequence[Snapshot], names: Sequence[str]
+) -> list[Snapshot]:
+    """Likewise, but only with the values of these names. The snapshots are in the order of their uids, either way.
+
+    What it returns is for reading, and not for deciding on.
+    """
+    uid, is_descending = INSTANCES.c.uid, snapshots[0].uid > snapshots[-1].uid
+    texts = [sa.select(_v.value).where(_v.instance_uid == uid, _v.name == name).label(name) for name in names]
+    query = sa.select(uid, *texts).where(among(uid, "uids")).order_by(uid.desc() if is_descending else uid)
+    uids = [each.uid for each in snapshots]
+    rows, _ = first_rows(
+        transaction, query, len(uids), texts=names, key=["uid"], descending=is_descending, uids=uids
+    )
+    filled = list(snapshots[: len(rows)])
+    _give(filled, [(row.uid, 0, name, text) for row in rows for name in names if (text := getattr(row, name))])
     return filled
 
 

@@ -1,11 +1,13 @@
 """Kept events, and the keys of all events that had one."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import sqlalchemy as sa
 
 from fsm_engine.machine.decision import Decision
 from fsm_engine.machine.instance import Event
+from fsm_engine.store.budget import first_rows
 from fsm_engine.store.db.database import Collision, Transaction
 from fsm_engine.store.tables import EVENT_KEYS, MAILBOX, row_of
 from fsm_engine.values import decode, encode
@@ -16,12 +18,20 @@ _REMOVE = MAILBOX.delete().where(_of_instance, MAILBOX.c.version == sa.bindparam
 _HAS_KEY = sa.select(EVENT_KEYS.c.key).where(*(column == sa.bindparam(column.name) for column in EVENT_KEYS.c))
 
 
-def kept(transaction: Transaction, uid: int, most: int | None = None) -> list[Event]:
+def kept(transaction: Transaction, uid: int) -> list[Event]:
     """Oldest first."""
-    return [
-        Event(row.name, decode(row.data), row.actor, row.note, row.sent_at, row.lapses_at, row.version, uid)
-        for row in transaction.run(_KEPT.limit(most), uid=uid)
-    ]
+    return [_event(row) for row in transaction.run(_KEPT, uid=uid)]
+
+
+def oldest_kept(transaction: Transaction, uid: int, most: int) -> list[Event]:
+    """They are fewer than `most` if they are large."""
+    rows, _ = first_rows(transaction, _KEPT, most, texts=["data", "note"], key=["version"], uid=uid)
+    return [_event(row) for row in rows]
+
+
+def _event(row: sa.Row[Any]) -> Event:
+    data = decode(row.data)
+    return Event(row.name, data, row.actor, row.note, row.sent_at, row.lapses_at, row.version, row.instance_uid)
 
 
 def has_key(transaction: Transaction, uid: int, event: str, key: str | None) -> bool:

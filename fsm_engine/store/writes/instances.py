@@ -75,25 +75,33 @@ def lock(transaction: Transaction, uids: Collection[int], *, spare_values: bool 
     return load(transaction, transaction.fetch(_LOCK, uids=uids), spare_values=spare_values)
 
 
+def lock_bare(transaction: Transaction, uids: Collection[int]) -> list[Snapshot]:
+    return [bare_snapshot(row) for row in transaction.fetch(_LOCK, uids=uids)]
+
+
 def lock_by_id(transaction: Transaction, id: str) -> Snapshot | None:
     return next(iter(load(transaction, transaction.fetch(_LOCK_BY_ID, id=id))), None)
 
 
 def unfinished_children(transaction: Transaction, parents: Collection[int], *, locks: bool) -> list[Snapshot]:
+    """Bare."""
     query = (_CHILDREN.with_for_update() if locks else _CHILDREN).order_by(_c.uid)
-    return load(transaction, transaction.run(query, uids=parents))
+    return [bare_snapshot(row) for row in transaction.run(query, uids=parents)]
 
 
 def load(transaction: Transaction, rows: Iterable[Sequence[Any]], *, spare_values: bool = False) -> list[Snapshot]:
-    """Whole rows of the instance table, with their values.
-
-    `spare_values` leaves bare each parent whose branches are under way. It is decided on again and again as
-    they report, and its values may be as large as they are many.
-    """
+    """Whole rows of the instance table, with their values, unless those are to be spared."""
     found = [bare_snapshot(row) for row in rows]
-    wanted = [each for each in found if not (spare_values and each.progress.join and each.progress.join.started)]
-    contexts.fill(transaction, wanted)
+    contexts.fill(transaction, [each for each in found if not (spare_values and can_spare_values(each))])
     return found
+
+
+def can_spare_values(snapshot: Snapshot) -> bool:
+    """A parent whose branches are under way is decided on again and again as they report.
+
+    Its values may be as large as they are many, so they are left until a decision asks for them.
+    """
+    return bool(snapshot.progress.join and snapshot.progress.join.started)
 
 
 def values_of(transaction: Transaction, uid: int) -> dict[str, Any]:

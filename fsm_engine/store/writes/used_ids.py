@@ -3,9 +3,9 @@
 import hashlib
 import json
 from collections.abc import Collection
-from contextlib import suppress
 from datetime import UTC, datetime
 from decimal import Decimal
+from operator import attrgetter
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -13,19 +13,12 @@ import sqlalchemy as sa
 from fsm_engine.machine.instance import Snapshot
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.db.portable import among
-from fsm_engine.store.tables import INSTANCES, USED_IDS, VALUES
-from fsm_engine.store.writes import instances
-from fsm_engine.values import Undecodable, Value, decode
+from fsm_engine.store.tables import INSTANCES, USED_IDS
+from fsm_engine.store.writes import contexts, instances
+from fsm_engine.values import Value
 
-_v = VALUES.c
 _FIND = sa.select(USED_IDS).where(among(USED_IDS.c.digest, "digests"))
 _TO_KEEP = sa.select(INSTANCES).where(among(INSTANCES.c.uid, "uids"), INSTANCES.c.frees_id.is_(None))
-# A repair keeps the first input, which sorts last here and so wins.
-_INPUTS = (
-    sa.select(_v.instance_uid, _v.value)
-    .where(among(_v.instance_uid, "uids"), sa.or_(_v.name == "input", _v.name == "first_input"))
-    .order_by(_v.name.desc())
-)
 
 
 class Use(NamedTuple):
@@ -39,19 +32,20 @@ class Use(NamedTuple):
 
 def keep(transaction: Transaction, uids: Collection[int]) -> None:
     """Before these instances are deleted."""
-    kept = {each.uid: each for each in map(instances.bare_snapshot, transaction.fetch(_TO_KEEP, uids=uids))}
-    for uid, text in transaction.fetch(_INPUTS, uids=kept) if kept else ():
-        with suppress(Undecodable):
-            kept[uid].input = decode(text)
-    rows = [
-        {
-            "digest": _digest(each.id),
-            "process": each.process,
-            "revision": each.progress.first_revision or each.revision,
-            "input": _digest([each.id, each.input]),
-        }
-        for each in kept.values()
-    ]
+    waiting = [instances.bare_snapshot(row) for row in transaction.fetch(_TO_KEEP, uids=uids)]
+    waiting.sort(key=attrgetter("uid"))
+    rows = []
+    while waiting:
+        for each in (filled := contexts.fill_first_with(transaction, waiting, ["input", "first_input"])):
+            rows.append(
+                {
+                    "digest": _digest(each.id),
+                    "process": each.process,
+                    "revision": each.progress.first_revision or each.revision,
+                    "input": _digest([each.id, each.original_input]),
+                }
+            )
+        del waiting[: len(filled)]
     transaction.insert_absent(USED_IDS, rows, unique="digest", generated="digest")
 
 

@@ -66,7 +66,7 @@ def _page(
         drawing=detail.definition and draw(detail.definition),
         timeline=list(_timeline(detail.records)),
         context=present if view.version is None else engine.context_at(id, view.version),
-        branches=engine.instances(parent=id).page(_BRANCHES, view.branches),
+        branches=admin.in_outline(engine.instances(parent=id), "item").page(_BRANCHES, view.branches),
         parent=instance.parent_id and engine.get(instance.parent_id),
         waits=[wait for wait in waits if wait.kind in outlook.BESIDE_THE_STATUS],
         buttons=buttons,

@@ -54,7 +54,8 @@ def _found(engine: Engine, search: Search) -> dict[str, Any]:
         name, _, value = search.q.partition("=")
         search = search.model_copy(update={"label": [*search.label, f"{name.strip()}={value.strip()}"]})
     filters = search.for_the_engine
-    found = engine.instances(**filters()).page(PAGE_SIZE, search.cursor, newest_first=not search.limit)
+    listed = admin.in_outline(engine.instances(**filters()), "labels")
+    found = listed.page(PAGE_SIZE, search.cursor, newest_first=not search.limit)
     is_live = search.finished is False or search.status in _LIVE or search.reason or search.error or search.alert
     most = search.limit or (None if is_live else _MOST_COUNTED + 1)
     count = engine.instances(**filters(limit=most)).count()

@@ -107,7 +107,7 @@ def _example(engine: Engine, trouble: Trouble) -> str:
     process, state, error = trouble.process, trouble.state, trouble.error
     if trouble.kind is AlertKind.ERROR:
         failed = engine.instances(process=process, state=state, status="error", error=error, branches=True)
-        if first := next((each.error for each in failed.page(1).items), None):
+        if first := next((each.error for each in admin.in_outline(failed).page(1).items), None):
             return first.message
     alerts = admin.alerts(engine, process=process, state=state, kind=trouble.kind, error=error or "")
     return "".join(alert.message for alert in alerts.page(1).items)
