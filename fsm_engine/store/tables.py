@@ -24,6 +24,8 @@ IS_ENDING = (
 """Of an audit record. A query must repeat these very words to be given their index."""
 IS_SUSPECT = "company = 'suspect'"
 """Of an instance, likewise."""
+IS_FINISHED = "CASE status WHEN 'completed' THEN 1 WHEN 'cancelled' THEN 1 END = 1"
+"""Likewise. No planner can take these words to the index of statuses instead."""
 # SQLite numbers only a column that is declared INTEGER.
 _SERIAL = BigInteger().with_variant(Integer, "sqlite")
 
@@ -138,6 +140,9 @@ class Instances(Base, table=True):
         _partial_index("fsm_instances_expiring", "expires_at", where="expires_at IS NOT NULL"),
         _partial_index("fsm_instances_by_parent", "parent_uid", "uid", where="parent_uid IS NOT NULL"),
         _partial_index("fsm_instances_by_root", "root_uid", where="root_uid IS NOT NULL"),
+        # An instance enters these two once, so no step has to keep them up.
+        _partial_index("fsm_instances_finished_by_state", "state", "process", "uid", where=IS_FINISHED),
+        _partial_index("fsm_instances_finished_by_start", "created_at", "uid", where=IS_FINISHED),
         Index("fsm_instances_by_status", "status", "uid"),
         Index("fsm_instances_by_process", "process", "uid"),
         {"sqlite_autoincrement": True},

@@ -48,6 +48,7 @@ def upgrade() -> None:
     )
     _alter_tables()
     _alter_alerts()
+    _index_finished_instances()
 
 
 def _run(sql: str, parameters: Any = None, /, **named: Any) -> sa.CursorResult[Any]:
@@ -196,6 +197,18 @@ def _alter_alerts() -> None:
         alerts.add_column(sa.Column("schedule", sa.Text))
     op.add_column("fsm_sinks", sa.Column("seen_at", sa.BigInteger))
     op.add_column("fsm_deliveries", sa.Column("failures", sa.Integer))
+
+
+def _index_finished_instances() -> None:
+    where = sa.text("CASE status WHEN 'completed' THEN 1 WHEN 'cancelled' THEN 1 END = 1")
+    for name, columns in ("state", ["state", "process", "uid"]), ("start", ["created_at", "uid"]):
+        op.create_index(
+            f"fsm_instances_finished_by_{name}",
+            "fsm_instances",
+            columns,
+            sqlite_where=where,
+            postgresql_where=where,
+        )
 
 
 def _renumber_undos_of_branches() -> None:
