@@ -416,10 +416,14 @@ class Engine:
         """The audit records that match every filter given: iterate, `count()`, `page()` or `follow()`."""
         return AuditQuery(self._database, locals())
 
-    def stats(self, process: str | None = None) -> Stats:
-        """Counts by status and reason, the time spent in each state, and each schedule's next tick."""
+    def stats(self, process: str | None = None, *, whole_history: bool = False) -> Stats:
+        """Counts by status and reason, the time spent in each state, and each schedule's next tick.
+
+        Of the finished instances it covers the latest 10,000 to start, unless `whole_history` is given.
+        """
+        process = arguments.optional_name(process, "process")
         with self._database.read() as transaction:
-            return views.stats(self._catalog, transaction, arguments.optional_name(process, "process"))
+            return views.stats(self._catalog, transaction, process, whole_history=bool(whole_history))
 
     def verify(self) -> list[str]:
         """The inconsistencies between instances, logs, checkpoints and definitions. Empty when sound."""

@@ -370,3 +370,5 @@ class Stats(Result):
     schedules: list[NextTick]
     pools: list[PoolUse]
     """All of them, since processes share pools."""
+    since: datetime | None
+    """Finished instances that started before this are left out of the figures. None if none is left out."""

@@ -24,7 +24,7 @@ from fsm_engine.models import Action, NextActions, Trigger, Wait, WaitCause
 from fsm_engine.narration import outlook
 from fsm_engine.queries import views
 from fsm_engine.runtime.catalog import Catalog
-from fsm_engine.runtime.unit_of_work import UnitOfWork
+from fsm_engine.runtime.sparing import SparingUnit
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.writes import audit, instances
 
@@ -40,7 +40,7 @@ def next_actions(catalog: Catalog, transaction: Transaction, snapshot: Snapshot)
     return NextActions(instance_id=snapshot.id, version=snapshot.version, waits_for=waits, actions=actions)
 
 
-class _Trial(UnitOfWork):
+class _Trial(SparingUnit):
     """Its decisions are never applied, so none sees another."""
 
     def decide(self, snapshot: Snapshot, trigger: BaseTrigger) -> Decision:

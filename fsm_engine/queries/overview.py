@@ -7,7 +7,7 @@ from fsm_engine.errors import NotFound
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.store.alerts import stamps
 from fsm_engine.store.db.database import Transaction
-from fsm_engine.store.reads import audit_queries, figures, filters
+from fsm_engine.store.reads import audit_queries, figures, instance_search
 from fsm_engine.store.writes import revisions, workers
 
 _WINDOW, _MOST_ENDINGS, _SLICES = 24 * 3600 * SECOND, 5_000, 24
@@ -18,8 +18,10 @@ class Overview:
     def __init__(self, transaction: Transaction) -> None:
         self.now = to_datetime(transaction.now)
         self.processes = revisions.processes(transaction)
-        self.live = filters.groups(transaction, {"finished": False, "only_roots": True})
-        self.failed_branches = filters.groups(transaction, {"status": "error", "root_status_is_not": "error"})
+        self.live = instance_search.groups(transaction, {"finished": False, "only_roots": True})
+        self.failed_branches = instance_search.groups(
+            transaction, {"status": "error", "root_status_is_not": "error"}
+        )
         self.causes = figures.causes(transaction)
         self.worker_seen_at = to_optional_datetime(workers.last_seen(transaction))
         self.watchdog_seen_at = to_optional_datetime(stamps.last(transaction, "watchdog"))
@@ -52,4 +54,4 @@ class ProcessFacts:
         sample = figures.sample(transaction, process, _SAMPLE)
         self.revision, self.definition = revision, catalog.table(transaction, process, revision).definition
         self.occupancy = figures.occupancy(transaction, process)
-        self.times, self.sample = audit_queries.time_in_states(transaction, process, sample), len(sample)
+        self.times, self.sample = audit_queries.time_in_states_of(transaction, sample), len(sample)

@@ -17,7 +17,7 @@ from fsm_engine.runtime.bulk import Bulk
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.store.budget import Slice
 from fsm_engine.store.db.database import Transaction
-from fsm_engine.store.reads import filters, instance_pages
+from fsm_engine.store.reads import filters, instance_pages, instance_search
 from fsm_engine.store.reads.search import Filter, Place
 
 Progress = Callable[[int], object]
@@ -44,7 +44,7 @@ class Selection(Query[Instance]):
         "finished": lambda value, _: bool(value),
         "older_than": arguments.duration,
     }
-    _count = staticmethod(filters.count)
+    _count = staticmethod(instance_search.count)
 
     def __init__(self, catalog: Catalog, given: Mapping[str, object]) -> None:
         super().__init__(catalog.database, given)
@@ -87,7 +87,7 @@ class Selection(Query[Instance]):
     def groups(self) -> list[Group]:
         """Counted by process, state, status, reason and error type, the largest group first."""
         with self._database.read() as transaction:
-            return filters.groups(transaction, self._filter(transaction, transaction.now), self._limit)
+            return instance_search.groups(transaction, self._filter(transaction, transaction.now), self._limit)
 
     def resume(
         self,
@@ -146,7 +146,9 @@ class Selection(Query[Instance]):
         to = None if to is None else arguments.revision(to, "to")
         with self._database.read() as transaction:
             filter = self._filter(transaction, transaction.now)
-            processes = [filter["process"]] if "process" in filter else filters.processes(transaction, filter)
+            processes = (
+                [filter["process"]] if "process" in filter else instance_search.processes(transaction, filter)
+            )
             return revising.targets(self._catalog, transaction, processes, to, states)
 
     def _command(

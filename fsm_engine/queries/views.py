@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from operator import attrgetter
 
-from fsm_engine.clock import Micros, to_datetime
+from fsm_engine.clock import Micros, to_datetime, to_optional_datetime
 from fsm_engine.errors import NotFound, StorageError
 from fsm_engine.machine.branches.tree import UNFINISHED
 from fsm_engine.machine.commands.change_revision import renamed_results
@@ -18,11 +18,13 @@ from fsm_engine.runtime import arguments
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.commands import no_such_instance
 from fsm_engine.store.db.database import Database, Transaction
-from fsm_engine.store.reads import audit_queries, filters
+from fsm_engine.store.reads import audit_queries, figures, instance_search
+from fsm_engine.store.reads.search import Filter
 from fsm_engine.store.writes import audit, branches, checkpoints, instances, pools, schedules
 from fsm_engine.support.polling import polls
 from fsm_engine.values import Value
 
+_FINISHED_IN_STATS = 10_000
 _AT_REST = (Status.COMPLETED, Status.CANCELLED, Status.ERROR)
 
 
@@ -84,15 +86,20 @@ def context_at(transaction: Transaction, id: str, version: int) -> dict[str, dic
     return {"input": input, "vars": variables, "steps": results}
 
 
-def stats(catalog: Catalog, transaction: Transaction, process: str | None) -> Stats:
-    groups = filters.groups(transaction, {"process": process, "only_roots": True})
+def stats(catalog: Catalog, transaction: Transaction, process: str | None, *, whole_history: bool) -> Stats:
+    oldest = None if whole_history else figures.oldest_of_the_latest(transaction, process, _FINISHED_IN_STATS)
+    first_uid, since = oldest or (None, None)
+    roots = {"process": process, "only_roots": True}
+    parts: list[Filter] = [roots | {"finished": False}, roots | {"finished": True, "first_uid": first_uid}]
+    groups = instance_search.groups_of(transaction, parts)
     return Stats(
         by_status={status: sum(each.count for each in groups if each.status is status) for status in Status},
         by_reason={reason: sum(each.count for each in groups if each.reason is reason) for reason in Reason},
         groups=groups,
-        states=audit_queries.time_in_states(transaction, process),
+        states=audit_queries.time_in_states(transaction, process, first_uid),
         schedules=list(_next_ticks(catalog, transaction, process)),
         pools=pools.uses(transaction),
+        since=to_optional_datetime(since),
     )
 
 

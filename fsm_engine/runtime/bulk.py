@@ -17,9 +17,10 @@ from fsm_engine.models import ABOUT_EFFECTS, AlertKind, BulkResult, FinishedStep
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.follow_up import carry_on
 from fsm_engine.runtime.revising import decide_on_tree
-from fsm_engine.runtime.unit_of_work import UnitOfWork, apply
+from fsm_engine.runtime.sparing import SparingUnit
+from fsm_engine.runtime.unit_of_work import apply
 from fsm_engine.store.db.database import Transaction
-from fsm_engine.store.reads import filters, instance_pages
+from fsm_engine.store.reads import instance_pages, instance_search
 from fsm_engine.store.reads.search import Filter
 from fsm_engine.store.writes import contexts
 
@@ -69,7 +70,7 @@ class Bulk:
         if not (uids := self._candidates(transaction, previous.last_uid, size)):
             return batch
         matching = instance_pages.still_matching(transaction, self.filter, uids, locks=not self.dry_run)
-        unit, page = UnitOfWork(self.catalog, transaction), contexts.fill_first(transaction, matching)
+        unit, page = SparingUnit(self.catalog, transaction), contexts.fill_first(transaction, matching)
         # The last candidate may match no more.
         batch.last_uid = uids[-1] if len(page) == len(matching) else page[-1].uid
         unit.expect(page)
@@ -99,7 +100,7 @@ class Bulk:
     def _candidates(self, transaction: Transaction, after: int, size: int) -> list[int]:
         chosen: list[int] | None = self.filter.get("uids")
         if chosen is None:
-            return filters.uids_after(transaction, self.filter, (after,), size)
+            return instance_search.uids_after(transaction, self.filter, (after,), size)
         first = bisect_right(chosen, after)
         return chosen[first : first + size]
 

@@ -47,6 +47,8 @@ class StoreReader:
 
     values = _asks(instances.values_of)
     kept = _asks(inbox.kept, once=True)
+    kept_if_small = _asks(inbox.kept_if_small, once=True)
+    event_data = _asks(inbox.data_of)
     arguments = _asks(checkpoints.arguments)
     result = _asks(checkpoints.result)
     provenance = _asks(checkpoints.provenance)

@@ -12,7 +12,8 @@ def multiply(engine, originals, times, with_logs=True):
     for copy in range(1, times):
         age = times - copy + 1
         changes = {
-            INSTANCES.c.uid: {"id": f"{copy:04}-" + INSTANCES.c.id},
+            INSTANCES.c.uid: {"id": f"{copy:04}-" + INSTANCES.c.id}
+            | {name: INSTANCES.c[name] - age * DAY for name in ("created_at", "status_since")},
             AUDIT.c.instance_uid: {"at": AUDIT.c.at - age * DAY},
             CHECKPOINTS.c.instance_uid: {},
         }

@@ -16,7 +16,7 @@ from tests.benchmarks.databases import MOST_MEGABYTES, megabytes, on_each_databa
 from tests.support.commands import FSM
 
 SEED, SMALL, LARGE, EXPORTED = 1_000, 10_000, 1_000_000, 1_000_000
-ROUNDS, MOST_RATIO = 101, 2
+ROUNDS, MOST_RATIO, MOST_RATIO_OF_INSTANCES = 101, 2, 3
 DEFINITION = {
     "name": "bench",
     "initial": "review",
@@ -34,6 +34,18 @@ READS = {
     "page by from_state": (lambda engine: engine.audit(from_state="appeal").page().items, 100),
     "page by to_state": (lambda engine: engine.audit(to_state="declined").page().items, 100),
     "page by time": (lambda engine: engine.audit(since="12h").page().items, 100),
+}
+OF_INSTANCES = {
+    "in a live state": (lambda engine: engine.instances(state="appeal").page().items, 100),
+    "in a rare end state": (lambda engine: engine.instances(state="declined").page().items, 100),
+    "in the usual one": (lambda engine: engine.instances(state="done").page(newest_first=True).items, 100),
+    "count in a state": (lambda engine: range(engine.instances(state="declined").count()), 150),
+    "started lately": (lambda engine: engine.instances(since="12h").page().items, 100),
+    "count of those": (lambda engine: range(engine.instances(since="12h").count()), SEED + 1000),
+    "started long ago": (lambda engine: engine.instances(until="3650d").page().items, 0),
+    "long in one status": (lambda engine: engine.instances(older_than="3650d").page().items, 0),
+    "stats": (lambda engine: engine.stats().groups, 4),
+    "stats of a process": (lambda engine: engine.stats("bench").groups, 4),
 }
 
 
@@ -79,11 +91,12 @@ def compare(name, empty_database):
         for engine, finished in zip(engines, (SMALL, LARGE), strict=True):
             fill(engine, finished)
         print(f"\n{name:<20} {f'{SMALL:,}':>10} {f'{LARGE:,}':>10} {'ratio':>6}")
-        for title, (read, expected) in READS.items():
+        for title, (read, expected) in (READS | OF_INSTANCES).items():
             rounds = [[milliseconds(read, expected, engine) for engine in engines] for _ in range(ROUNDS)]
             small, large = map(statistics.median, zip(*rounds, strict=True))
             print(f"{title:<20} {small:>7.2f} ms {large:>7.2f} ms {large / small:>6.2f}", flush=True)
-            targets[f"{title} costs at most {MOST_RATIO} times as much"] = large / small <= MOST_RATIO
+            most = MOST_RATIO if title in READS else MOST_RATIO_OF_INSTANCES
+            targets[f"{title} costs at most {most} times as much"] = large / small <= most
         for format in ("jsonl", "csv"):
             seconds, peak = export(urls[1], format)
             print(f"export of {EXPORTED:,} records as {format}: {seconds:.0f} s, peak {peak:.0f} MB", flush=True)

@@ -51,7 +51,9 @@ def fill(url):
 
 
 def peak_of_command(url, command):
-    with subprocess.Popen([*FSM, *command.split(), "--db", url], stdout=subprocess.DEVNULL) as process:
+    with subprocess.Popen(
+        [*FSM, *command.split(), "--db", url], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    ) as process:
         _, status, usage = os.wait4(process.pid, 0)
     assert status == 0, command
     return megabytes(usage)
@@ -59,8 +61,9 @@ def peak_of_command(url, command):
 
 def peak_of_server(url, path):
     peaks = []
-    with server(url, peaks) as client:
-        assert client.get(path).status_code == 200, path
+    # A child's peak starts from its parent's, so the answer is not kept.
+    with server(url, peaks) as client, client.stream("GET", path) as response:
+        assert response.status_code == 200 and sum(map(len, response.iter_bytes())), path
     return peaks[0]
 
 

@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from fsm_engine import Engine
 from fsm_engine.store.alerts import alerts
-from fsm_engine.store.reads import filters
+from fsm_engine.store.reads import filters, instance_search
 from fsm_engine.store.writes import claims
 from fsm_engine.testing import FakeClock
 from fsm_engine.worker.agenda import Agenda
@@ -79,7 +79,7 @@ def test_18_a_worker_looks_past_the_work_that_was_done_under_an_old_snapshot(eng
         ]
 
     with make_engine()._database.read() as old_snapshot:
-        filters.count(old_snapshot, {}, None)
+        instance_search.count(old_snapshot, {}, None)
         before = efforts()
         execute(engine, PASS_THROUGH.format(sized(10_000, 1_000_000)))
         execute(engine, "UPDATE fsm_instances SET status = 'completed', ready_at = NULL, due_at = NULL")
@@ -121,9 +121,9 @@ def test_18_claims_the_watchdog_and_counts_do_no_more_work_beside_a_long_history
     before = efforts()
     multiply(engine, originals, sized(20, 200), with_logs=False)
     with make_engine()._database.read() as old_snapshot:
-        seen = filters.count(old_snapshot, {}, None)
+        seen = instance_search.count(old_snapshot, {}, None)
         after = efforts()
-        assert filters.count(old_snapshot, {}, None) == seen
+        assert instance_search.count(old_snapshot, {}, None) == seen
     assert all(then <= 2 * first + 20 for first, then in zip(before, after, strict=True)), (before, after)
     # `verify` would find that the copies have no logs.
     execute(engine, "DELETE FROM fsm_instances WHERE uid < 0")

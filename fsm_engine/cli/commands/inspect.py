@@ -101,11 +101,14 @@ def _say_records(records: Iterable[AuditRecord], format: Format | None, *, with_
 def stats(
     target: Target,
     process: Annotated[str | None, typer.Argument(metavar="[PROCESS]", help="Default: every process.")] = None,
+    whole_history: Annotated[
+        bool, typer.Option("--whole-history", help="Cover all finished instances, not only the latest 10,000.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Count instances by status and reason, and show the time spent in each state."""
     with target.open() as engine:
-        figures = engine.stats(process)
+        figures = engine.stats(process, whole_history=whole_history)
         if not figures.groups:
             names.refuse_unknown(engine, process)
     if as_json:

@@ -74,6 +74,9 @@ def say_stats(stats: Stats) -> None:
         counts.append([Text(status, words.COLOURS[status]), f"{count:,}"])
         counts += [[f"  {reason}", f"{stats.by_reason[reason]:,}"] for reason in _REASONS.get(status, ())]
     say_columns(("STATUS", "COUNT"), counts)
+    if stats.since:
+        since = phrases.moment(stats.since)
+        say(f"Finished instances that started before {since} UTC are left out; see --whole-history.")
     if unfinished := [each for each in stats.groups if each.status not in (Status.COMPLETED, Status.CANCELLED)]:
         say(*heading("Unfinished"))
         say_groups(unfinished)

@@ -11,7 +11,7 @@ from fsm_engine.models import AuditRecord, StateTime
 from fsm_engine.store.budget import Slice, first_rows
 from fsm_engine.store.db.database import Horizon, Transaction
 from fsm_engine.store.db.portable import among
-from fsm_engine.store.reads import search
+from fsm_engine.store.reads import filters, search
 from fsm_engine.store.reads.search import Condition, Conditions, Filter, Place
 from fsm_engine.store.tables import AUDIT, INSTANCES
 from fsm_engine.store.writes.audit import TEXTS, WITH_OWNERS, shown
@@ -19,6 +19,11 @@ from fsm_engine.store.writes.audit import TEXTS, WITH_OWNERS, shown
 _c, _owners = AUDIT.c, INSTANCES.alias().c
 _MOST_SAMPLED = 50_000
 _process = sa.select(_owners.process).where(_owners.uid == _c.instance_uid).correlate(AUDIT).scalar_subquery()
+_VISITS = (
+    sa.select(INSTANCES.c.process, INSTANCES.c.path, _c.from_state, _c.stayed)
+    .join_from(AUDIT, INSTANCES, INSTANCES.c.uid == _c.instance_uid)
+    .where(_c.stayed.is_not(None))
+)
 
 
 class Commits(NamedTuple):
@@ -92,19 +97,23 @@ def commits_since(transaction: Transaction, last: Commits) -> tuple[Commits, Mic
     return commits, transaction.run(sa.select(sa.func.min(_c.at + 0)).where(commits.condition())).scalar()
 
 
-def time_in_states(
-    transaction: Transaction, process: str | None, uids: Collection[int] | None = None
-) -> list[StateTime]:
-    """The states of branches go by their paths. `uids` narrows it to a sample of the instances."""
-    visits = (
-        sa.select(INSTANCES.c.process, INSTANCES.c.path, _c.from_state, _c.stayed)
-        .join_from(AUDIT, INSTANCES, INSTANCES.c.uid == _c.instance_uid)
-        .where(_c.stayed.is_not(None))
-    )
-    if uids is not None:
-        visits = visits.where(among(_c.instance_uid, "uids")).limit(_MOST_SAMPLED)
-    elif process:
-        visits = visits.where(INSTANCES.c.process == process)
+def time_in_states(transaction: Transaction, process: str | None, first_uid: int | None) -> list[StateTime]:
+    """Of all instances, or else of those from `first_uid` on and of the older ones that have not finished."""
+    if first_uid is None:
+        return _times(transaction, _VISITS.where(*filters.conditions({"process": process})))
+    latest = {"process": process, "first_uid": first_uid}
+    older = {"process": process, "last_uid": first_uid - 1, "finished": False}
+    # PostgreSQL does not carry a range across a join.
+    of_latest = _VISITS.where(*filters.conditions(latest), _c.instance_uid >= first_uid)
+    return _times(transaction, of_latest.union_all(_VISITS.where(*filters.conditions(older))))
+
+
+def time_in_states_of(transaction: Transaction, sample: Collection[int]) -> list[StateTime]:
+    return _times(transaction, _VISITS.where(among(_c.instance_uid, "uids")).limit(_MOST_SAMPLED), uids=sample)
+
+
+def _times(transaction: Transaction, visits: sa.SelectBase, **parameters: Any) -> list[StateTime]:
+    """The states of branches go by their paths."""
     *alike, stayed = visits.subquery().c
     query = sa.select(*alike, sa.func.count(), sa.func.avg(stayed), sa.func.max(stayed)).group_by(*alike)
     found = [
@@ -115,6 +124,6 @@ def time_in_states(
             mean=timedelta(microseconds=round(mean)),
             longest=timedelta(microseconds=longest),
         )
-        for process, path, state, count, mean, longest in transaction.run(query, uids=uids)
+        for process, path, state, count, mean, longest in transaction.run(query, **parameters)
     ]
     return sorted(found, key=lambda each: (each.process, each.state))

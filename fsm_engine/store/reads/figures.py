@@ -57,6 +57,13 @@ def sample(transaction: Transaction, process: str, size: int) -> set[int]:
     return {uid for query in queries for uid in transaction.run(query.with_only_columns(_i.uid)).scalars()}
 
 
+def oldest_of_the_latest(transaction: Transaction, process: str | None, size: int) -> tuple[int, Micros] | None:
+    """The uid and the start of the oldest among the latest finished roots. None if no older one has finished."""
+    query = page_query({"process": process, "finished": True, "only_roots": True}, None, 2, True).offset(size - 1)
+    rows = transaction.run(query.with_only_columns(_i.uid, _i.created_at)).all()
+    return (rows[0].uid, rows[0].created_at) if len(rows) == 2 else None
+
+
 def earliest_due(transaction: Transaction) -> Micros | None:
     soonest = earliest(*transaction.run(_SOONEST).one())
     return soonest if soonest is not None and soonest <= transaction.now else None

@@ -1,11 +1,11 @@
-"""Finding instances by what they are like."""
+"""What a filter on instances means in SQL."""
 
 from typing import Any
 
 import sqlalchemy as sa
 
 from fsm_engine.machine.lifecycle import SHOWN_AS
-from fsm_engine.models import Group, Status, model_of
+from fsm_engine.models import Status
 from fsm_engine.store.alerts.alerts import IS_OPEN
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.reads import search
@@ -26,20 +26,27 @@ _CONDITIONS: Conditions = {
     ),
     "alert": lambda kind: _c.uid.in_(_alerted.where(ALERTS.c.kind == kind)),
     "status_before": lambda at: _c.status_since <= at,
-    "since": lambda at: _c.created_at >= at,
-    "until": lambda at: _c.created_at < at,
+    # These three stay off the indexes of finished instances, unless "indexed" asks for one.
+    "state": lambda name: _c.state + "" == name,
+    "since": lambda at: _c.created_at + 0 >= at,
+    "until": lambda at: _c.created_at + 0 < at,
+    "indexed": lambda condition: condition,
+    "first_uid": lambda uid: _c.uid >= uid,
     "last_uid": lambda uid: _c.uid <= uid,
     "uids": _c.uid.in_,
     "parent": lambda id: _c.parent_uid == sa.select(_kin.uid).where(_kin.id == id).scalar_subquery(),
-    # Finished ones are most of the table, and best read in its own order.
-    "finished": lambda is_so: (_c.status + "").in_(_FINISHED) if is_so else _c.status.in_(_UNFINISHED),
+    # Finished ones are most of the table, and best read in its own order. PostgreSQL expects as much of a NOT IN.
+    "finished": lambda is_so: (_c.status + "").not_in(_UNFINISHED) if is_so else _c.status.in_(_UNFINISHED),
     "only_roots": lambda is_so: _c.root_uid.is_(None) if is_so else sa.true(),
     "root_status_is_not": lambda status: _root_status != status,
 }
 _ON_STATUS_INDEX: Conditions = {**_CONDITIONS, "process": lambda name: _c.process + "" == name}
+_ON_GIVEN_INDEX: Conditions = {**_ON_STATUS_INDEX, "status": lambda status: _c.status + "" == status}
 
 
 def conditions(filter: Filter) -> list[Condition]:
+    if "indexed" in filter:
+        return search.conditions(filter, INSTANCES, _ON_GIVEN_INDEX)
     status = _status(filter)
     # Most of a process's instances are completed, so for any other status `|| ''` keeps its index out of it.
     is_narrow = status not in (None, Status.COMPLETED) or filter.get("finished") is False
@@ -54,13 +61,23 @@ def _status(filter: Filter) -> str | None:
     return filter.get("status") or implied
 
 
+def _has_own_index(filter: Filter) -> bool:
+    return any(map(filter.get, ("id", "labels", "alert", "parent", "uids")))
+
+
+def searches_finished(filter: Filter) -> bool:
+    """Whether it asks by state or time, and nothing else in it keeps it from reading all finished instances."""
+    can_be_finished = filter.get("finished") is not False and _status(filter) in (None, *_FINISHED)
+    is_asked = any(filter.get(name) is not None for name in ("state", "since", "until", "status_before"))
+    return is_asked and can_be_finished and not _has_own_index(filter)
+
+
 def by_status(filter: Filter) -> list[Filter]:
     """Its parts, each of which the status index gives in order.
 
     Asked for the first unfinished instances at once, PostgreSQL would walk through the finished ones.
     """
-    has_own_index = _status(filter) or any(map(filter.get, ("labels", "alert", "parent", "uids")))
-    is_split = filter.get("finished") is False and not has_own_index
+    is_split = filter.get("finished") is False and not (_status(filter) or _has_own_index(filter))
     return [{**filter, "status": status} for status in _UNFINISHED] if is_split else [filter]
 
 
@@ -71,33 +88,5 @@ def page_query(
     return search.page(sa.select(INSTANCES).where(*conditions(filter)), [_c.uid], after, size, newest_first)
 
 
-def uids_after(
-    transaction: Transaction, filter: Filter, after: Place | None, size: int, newest_first: bool = False
-) -> list[int]:
-    queries = [page_query(part, after, size, newest_first).with_only_columns(_c.uid) for part in by_status(filter)]
-    uids = [uid for query in queries for uid in transaction.run(query).scalars()]
-    return sorted(uids, reverse=newest_first)[:size]
-
-
-def processes(transaction: Transaction, filter: Filter) -> list[str]:
-    return list(transaction.run(sa.select(_c.process).where(*conditions(filter)).distinct()).scalars())
-
-
 def newest_uid(transaction: Transaction) -> int:
     return transaction.run(sa.select(sa.func.max(_c.uid))).scalar() or 0
-
-
-def count(transaction: Transaction, filter: Filter, limit: int | None) -> int:
-    return transaction.count(sa.select(_c.uid).where(*conditions(filter)).limit(limit))
-
-
-def groups(transaction: Transaction, filter: Filter, limit: int | None = None) -> list[Group]:
-    """The largest first."""
-    query = page_query(filter, None, limit)
-    c = (query if limit else query.order_by(None)).subquery().c
-    alike = c.process, c.state, c.status, c.reason, c.error_type.label("error")
-    figures = sa.func.count().label("count"), sa.func.min(c.status_since).label("since")
-    found = [
-        model_of(Group, row._asdict()) for row in transaction.run(sa.select(*alike, *figures).group_by(*alike))
-    ]
-    return sorted(found, key=lambda each: (-each.count, each.process, each.state, each.status, each.error or ""))

@@ -9,7 +9,7 @@ from fsm_engine.machine.instance import Snapshot
 from fsm_engine.store.budget import Slice, first_rows
 from fsm_engine.store.db.database import Database, Transaction
 from fsm_engine.store.db.portable import among
-from fsm_engine.store.reads import filters
+from fsm_engine.store.reads import filters, instance_search
 from fsm_engine.store.reads.search import Filter, Place
 from fsm_engine.store.tables import INSTANCES
 from fsm_engine.store.writes import contexts
@@ -32,7 +32,7 @@ def page_after(
     only: Sequence[str] | None = None,
 ) -> Slice[Snapshot]:
     """`only` names the values to read, if not all are needed."""
-    uids = filters.uids_after(transaction, filter, after, size + 1, newest_first)
+    uids = instance_search.uids_after(transaction, filter, after, size + 1, newest_first)
     if not (uids and size):
         return Slice([], bool(uids))
     # A failed instance's progress holds a traceback.
@@ -71,4 +71,4 @@ def gather(
 
 
 def ids_by_uid(transaction: Transaction, filter: Filter, most: int) -> dict[int, str]:
-    return dict(sorted(transaction.fetch(_IDS, uids=filters.uids_after(transaction, filter, None, most))))
+    return dict(sorted(transaction.fetch(_IDS, uids=instance_search.uids_after(transaction, filter, None, most))))

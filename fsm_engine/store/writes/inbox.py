@@ -10,10 +10,16 @@ from fsm_engine.machine.instance import Event
 from fsm_engine.store.budget import first_rows
 from fsm_engine.store.db.database import Collision, Transaction
 from fsm_engine.store.tables import EVENT_KEYS, MAILBOX, row_of
-from fsm_engine.values import decode, encode
+from fsm_engine.values import Value, decode, encode
 
+_SMALL = 1_000
 _of_instance = MAILBOX.c.instance_uid == sa.bindparam("uid")
 _KEPT = sa.select(MAILBOX).where(_of_instance).order_by(MAILBOX.c.version)
+_if_small = sa.case((sa.func.length(sa.func.substr(MAILBOX.c.data, 1, _SMALL + 1)) <= _SMALL, MAILBOX.c.data))
+_KEPT_IF_SMALL = _KEPT.with_only_columns(
+    *(column for column in MAILBOX.c if column.name != "data"), _if_small.label("data")
+)
+_DATA = sa.select(MAILBOX.c.data).where(_of_instance, MAILBOX.c.version == sa.bindparam("kept_at"))
 _REMOVE = MAILBOX.delete().where(_of_instance, MAILBOX.c.version == sa.bindparam("kept_at"))
 _HAS_KEY = sa.select(EVENT_KEYS.c.key).where(*(column == sa.bindparam(column.name) for column in EVENT_KEYS.c))
 
@@ -23,6 +29,17 @@ def kept(transaction: Transaction, uid: int) -> list[Event]:
     return [_event(row) for row in transaction.run(_KEPT, uid=uid)]
 
 
+def kept_if_small(transaction: Transaction, uid: int) -> list[tuple[Event, bool]]:
+    """Each with whether it is whole. One that is large comes with no data."""
+    return [(_event(row), row.data is not None) for row in transaction.run(_KEPT_IF_SMALL, uid=uid)]
+
+
+def data_of(transaction: Transaction, uid: int, version: int) -> dict[str, Value]:
+    [(text,)] = transaction.fetch(_DATA, uid=uid, kept_at=version)
+    data: dict[str, Value] = decode(text)
+    return data
+
+
 def oldest_kept(transaction: Transaction, uid: int, most: int) -> list[Event]:
     """They are fewer than `most` if they are large."""
     rows, _ = first_rows(transaction, _KEPT, most, texts=["data", "note"], key=["version"], uid=uid)
@@ -30,7 +47,7 @@ def oldest_kept(transaction: Transaction, uid: int, most: int) -> list[Event]:
 
 
 def _event(row: sa.Row[Any]) -> Event:
-    data = decode(row.data)
+    data = {} if row.data is None else decode(row.data)
     return Event(row.name, data, row.actor, row.note, row.sent_at, row.lapses_at, row.version, row.instance_uid)
 
 

@@ -30,8 +30,9 @@ class AuditPaging(AuditFilters, Paging): ...
 class AlertPaging(AlertFilters, Paging): ...
 
 
-class OfProcess(InQuery):
+class StatsQuery(InQuery):
     process: str | None = None
+    whole_history: bool = False
 
 
 class Process(BaseModel):
@@ -76,9 +77,9 @@ def list_alerts(engine: TheEngine, query: Annotated[AlertPaging, Query()]) -> Pa
 
 
 @router.get("/stats")
-def stats(engine: TheEngine, query: Annotated[OfProcess, Query()]) -> Stats:
-    """It reads the whole history. To poll, use /metrics."""
-    return engine.stats(query.process)
+def stats(engine: TheEngine, query: Annotated[StatsQuery, Query()]) -> Stats:
+    """Of the finished instances it covers the latest 10,000 to start, unless `whole_history` is given."""
+    return engine.stats(query.process, whole_history=query.whole_history)
 
 
 @router.get("/processes")
