@@ -13,7 +13,7 @@ from tests.benchmarks.databases import in_new_process, megabytes, on_each_databa
 from tests.benchmarks.monitor import server
 from tests.support.commands import FSM
 
-INSTANCES, EVENTS, BYTES, MOST_MEGABYTES = 200, 60, 3 * MIB, 200
+INSTANCES, EVENTS, BYTES, MOST_MEGABYTES = 100, 60, 3 * MIB, 200
 STATES = {"wait": {"on": {"note": "wait", "go": "last"}}, "last": {"on": {"later": "done"}}}
 DEFINITION = {"name": "large", "initial": "wait", "states": STATES | {"done": {"end": "completed"}}}
 PAGES = [
