@@ -53,7 +53,7 @@ from fsm_engine.runtime.catalog import Catalog, is_rehearsal
 from fsm_engine.runtime.pruning import prune
 from fsm_engine.store.db.callers_transaction import Host
 from fsm_engine.store.db.connect import Address, connect
-from fsm_engine.store.writes import checkpoints, revisions
+from fsm_engine.store.writes import audit, checkpoints, revisions
 from fsm_engine.values import admit
 from fsm_engine.watchdog.passes import Watchdog
 from fsm_engine.watchdog.sinks import Destination, sinks_for
@@ -360,7 +360,7 @@ class Engine:
     def history(self, id: str) -> list[AuditRecord]:
         """One record for each version, oldest first."""
         with self._database.read() as transaction:
-            return views.history(transaction, views.find(transaction, id))
+            return audit.history(transaction, views.find(transaction, id).uid)
 
     def context_at(self, id: str, version: int) -> dict[str, dict[str, Any]]:
         """The instance's `input`, `vars` and `steps` as they were at that version."""
@@ -370,8 +370,7 @@ class Engine:
     def checkpoints(self, id: str) -> list[Checkpoint]:
         """The finished steps and undos, oldest first."""
         with self._database.read() as transaction:
-            [finished] = checkpoints.of_instances(transaction, [views.find(transaction, id).uid]).values()
-        return finished
+            return checkpoints.of_instance(transaction, views.find(transaction, id).uid)
 
     def instances(
         self,
@@ -417,10 +416,14 @@ class Engine:
         """The audit records that match every filter given: iterate, `count()`, `page()` or `follow()`."""
         return AuditQuery(self._database, locals())
 
-    def stats(self, process: str | None = None) -> Stats:
-        """Counts by status and reason, the time spent in each state, and each schedule's next tick."""
+    def stats(self, process: str | None = None, *, whole_history: bool = False) -> Stats:
+        """Counts by status and reason, the time spent in each state, and each schedule's next tick.
+
+        Of the finished instances it covers the latest 10,000 to start, unless `whole_history` is given.
+        """
+        process = arguments.optional_name(process, "process")
         with self._database.read() as transaction:
-            return views.stats(self._catalog, transaction, arguments.optional_name(process, "process"))
+            return views.stats(self._catalog, transaction, process, whole_history=bool(whole_history))
 
     def verify(self) -> list[str]:
         """The inconsistencies between instances, logs, checkpoints and definitions. Empty when sound."""

@@ -24,7 +24,7 @@ from fsm_engine.models import Action, NextActions, Trigger, Wait, WaitCause
 from fsm_engine.narration import outlook
 from fsm_engine.queries import views
 from fsm_engine.runtime.catalog import Catalog
-from fsm_engine.runtime.unit_of_work import UnitOfWork
+from fsm_engine.runtime.sparing import SparingUnit
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.writes import audit, instances
 
@@ -40,7 +40,7 @@ def next_actions(catalog: Catalog, transaction: Transaction, snapshot: Snapshot)
     return NextActions(instance_id=snapshot.id, version=snapshot.version, waits_for=waits, actions=actions)
 
 
-class _Trial(UnitOfWork):
+class _Trial(SparingUnit):
     """Its decisions are never applied, so none sees another."""
 
     def decide(self, snapshot: Snapshot, trigger: BaseTrigger) -> Decision:
@@ -85,7 +85,7 @@ class _Survey:
         will_fan_out = node.fan_out and not (has_own_join or progress.is_done or progress.is_cancelling)
         owner = self.trial.relative(work.origin.uid)[1] if work and work.origin else self.table
         is_stopped = will_fan_out and snapshot.phase not in ACTIVE
-        history = views.history(self.transaction, snapshot) if is_stopped else []
+        history = audit.between(self.transaction, snapshot.uid, 1, snapshot.version) if is_stopped else ()
         return outlook.Facts(
             instance=shown(snapshot),
             cause=self._cause(),

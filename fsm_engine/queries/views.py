@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from operator import attrgetter
 
-from fsm_engine.clock import Micros, to_datetime
+from fsm_engine.clock import Micros, to_datetime, to_optional_datetime
 from fsm_engine.errors import NotFound, StorageError
 from fsm_engine.machine.branches.tree import UNFINISHED
 from fsm_engine.machine.commands.change_revision import renamed_results
@@ -13,17 +13,18 @@ from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.lifecycle import SHOWN_AS
 from fsm_engine.machine.shown import shown
 from fsm_engine.machine.visits import with_changes
-from fsm_engine.models import AuditRecord, Instance, NextTick, Reason, Stats, Status
+from fsm_engine.models import Instance, NextTick, Reason, Stats, Status
 from fsm_engine.runtime import arguments
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.commands import no_such_instance
 from fsm_engine.store.db.database import Database, Transaction
-from fsm_engine.store.reads import audit_queries, filters
+from fsm_engine.store.reads import audit_queries, figures, instance_search
+from fsm_engine.store.reads.search import Filter
 from fsm_engine.store.writes import audit, branches, checkpoints, instances, pools, schedules
 from fsm_engine.support.polling import polls
 from fsm_engine.values import Value
 
-_REPLAYED_AT_ONCE = 100
+_FINISHED_IN_STATS = 10_000
 _AT_REST = (Status.COMPLETED, Status.CANCELLED, Status.ERROR)
 
 
@@ -59,10 +60,6 @@ def find(transaction: Transaction, id: str) -> Snapshot:
     return found[0]
 
 
-def history(transaction: Transaction, snapshot: Snapshot) -> list[AuditRecord]:
-    return audit.histories(transaction, [snapshot.uid])[snapshot.uid]
-
-
 def context_at(transaction: Transaction, id: str, version: int) -> dict[str, dict[str, Value]]:
     snapshot = find(transaction, id)
     if arguments.whole_number(version, "version") > snapshot.version:
@@ -75,30 +72,34 @@ def context_at(transaction: Transaction, id: str, version: int) -> dict[str, dic
         # A late success may come after a later visit's.
         return steps | {state: each for state, each in found.items() if each[0] > steps.get(state, (0,))[0]}
 
-    for first in range(1, version + 1, _REPLAYED_AT_ONCE):
-        for record in audit.between(transaction, snapshot.uid, first, min(first + _REPLAYED_AT_ONCE - 1, version)):
-            input, variables = input | record.detail.get("input", {}), with_changes(variables, record.detail)
-            if names := record.detail.get("renamed"):
-                steps, since = renamed_results(with_results_up_to(record.version - 1), names), record.version
-    repairs = reversed(audit.between(transaction, snapshot.uid, version + 1, snapshot.version, trigger="repair"))
-    as_given = {
-        each["visit"]: each["old"] for record in repairs for each in record.detail.get("results", {}).values()
-    }
+    for record in audit.between(transaction, snapshot.uid, 1, version):
+        input, variables = input | record.detail.get("input", {}), with_changes(variables, record.detail)
+        if names := record.detail.get("renamed"):
+            steps, since = renamed_results(with_results_up_to(record.version - 1), names), record.version
+    as_given: dict[int, Value] = {}
+    for record in audit.between(transaction, snapshot.uid, version + 1, snapshot.version, trigger="repair"):
+        for each in record.detail.get("results", {}).values():
+            as_given.setdefault(each["visit"], each["old"])
     results = {
         state: as_given.get(visit, result) for state, (visit, result) in with_results_up_to(version).items()
     }
     return {"input": input, "vars": variables, "steps": results}
 
 
-def stats(catalog: Catalog, transaction: Transaction, process: str | None) -> Stats:
-    groups = filters.groups(transaction, {"process": process, "only_roots": True})
+def stats(catalog: Catalog, transaction: Transaction, process: str | None, *, whole_history: bool) -> Stats:
+    oldest = None if whole_history else figures.oldest_of_the_latest(transaction, process, _FINISHED_IN_STATS)
+    first_uid, since = oldest or (None, None)
+    roots = {"process": process, "only_roots": True}
+    parts: list[Filter] = [roots | {"finished": False}, roots | {"finished": True, "first_uid": first_uid}]
+    groups = instance_search.groups_of(transaction, parts)
     return Stats(
         by_status={status: sum(each.count for each in groups if each.status is status) for status in Status},
         by_reason={reason: sum(each.count for each in groups if each.reason is reason) for reason in Reason},
         groups=groups,
-        states=audit_queries.time_in_states(transaction, process),
+        states=audit_queries.time_in_states(transaction, process, first_uid),
         schedules=list(_next_ticks(catalog, transaction, process)),
         pools=pools.uses(transaction),
+        since=to_optional_datetime(since),
     )
 
 

@@ -33,6 +33,8 @@ def list_(
     as_json: AsJson = False,
 ) -> None:
     """List instances, oldest first."""
+    from fsm_engine import admin
+
     with target.open() as engine:
         selection = filters.select(engine)
         if not (has_any := bool(selection)):
@@ -47,7 +49,7 @@ def list_(
             if remedies := groups.remedies(engine, target, filters, found):
                 say(*suggestions.section(remedies))
         else:
-            listings.say_instances(selection)
+            listings.say_instances(admin.in_outline(selection))
 
 
 def show(target: Target, id: Id, as_json: AsJson = False) -> None:
@@ -99,11 +101,14 @@ def _say_records(records: Iterable[AuditRecord], format: Format | None, *, with_
 def stats(
     target: Target,
     process: Annotated[str | None, typer.Argument(metavar="[PROCESS]", help="Default: every process.")] = None,
+    whole_history: Annotated[
+        bool, typer.Option("--whole-history", help="Cover all finished instances, not only the latest 10,000.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Count instances by status and reason, and show the time spent in each state."""
     with target.open() as engine:
-        figures = engine.stats(process)
+        figures = engine.stats(process, whole_history=whole_history)
         if not figures.groups:
             names.refuse_unknown(engine, process)
     if as_json:

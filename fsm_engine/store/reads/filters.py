@@ -1,24 +1,18 @@
-"""Finding instances by what they are like."""
+"""What a filter on instances means in SQL."""
 
-from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
+from typing import Any
 
 import sqlalchemy as sa
 
-from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.lifecycle import SHOWN_AS
-from fsm_engine.models import Group, Status, model_of
+from fsm_engine.models import Status
 from fsm_engine.store.alerts.alerts import IS_OPEN
-from fsm_engine.store.db.database import Database, Transaction
+from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.reads import search
 from fsm_engine.store.reads.search import Condition, Conditions, Filter, Place
 from fsm_engine.store.tables import ALERTS, INSTANCES, LABELS
-from fsm_engine.store.writes.instances import load
-
-Found = TypeVar("Found")
 
 _c = INSTANCES.c
-_PAGE_SIZE = 100
 _FINISHED = [Status.COMPLETED.value, Status.CANCELLED.value]
 _UNFINISHED = [status.value for status in Status if status not in _FINISHED]
 _STATUS_OF_REASON: dict[object, str] = {reason: status.value for status, reason in SHOWN_AS.values() if reason}
@@ -32,20 +26,26 @@ _CONDITIONS: Conditions = {
     ),
     "alert": lambda kind: _c.uid.in_(_alerted.where(ALERTS.c.kind == kind)),
     "status_before": lambda at: _c.status_since <= at,
-    "since": lambda at: _c.created_at >= at,
-    "until": lambda at: _c.created_at < at,
+    # These two stay off the index of finished instances, unless "indexed" asks for it.
+    "since": lambda at: _c.created_at + 0 >= at,
+    "until": lambda at: _c.created_at + 0 < at,
+    "indexed": lambda condition: condition,
+    "first_uid": lambda uid: _c.uid >= uid,
     "last_uid": lambda uid: _c.uid <= uid,
     "uids": _c.uid.in_,
     "parent": lambda id: _c.parent_uid == sa.select(_kin.uid).where(_kin.id == id).scalar_subquery(),
-    # Finished ones are most of the table, and best read in its own order.
-    "finished": lambda is_so: (_c.status + "").in_(_FINISHED) if is_so else _c.status.in_(_UNFINISHED),
+    # Finished ones are most of the table, and best read in its own order. PostgreSQL expects as much of a NOT IN.
+    "finished": lambda is_so: (_c.status + "").not_in(_UNFINISHED) if is_so else _c.status.in_(_UNFINISHED),
     "only_roots": lambda is_so: _c.root_uid.is_(None) if is_so else sa.true(),
     "root_status_is_not": lambda status: _root_status != status,
 }
 _ON_STATUS_INDEX: Conditions = {**_CONDITIONS, "process": lambda name: _c.process + "" == name}
+_ON_GIVEN_INDEX: Conditions = {**_ON_STATUS_INDEX, "status": lambda status: _c.status + "" == status}
 
 
 def conditions(filter: Filter) -> list[Condition]:
+    if "indexed" in filter:
+        return search.conditions(filter, INSTANCES, _ON_GIVEN_INDEX)
     status = _status(filter)
     # Most of a process's instances are completed, so for any other status `|| ''` keeps its index out of it.
     is_narrow = status not in (None, Status.COMPLETED) or filter.get("finished") is False
@@ -60,13 +60,23 @@ def _status(filter: Filter) -> str | None:
     return filter.get("status") or implied
 
 
+def _has_own_index(filter: Filter) -> bool:
+    return any(map(filter.get, ("id", "labels", "alert", "parent", "uids")))
+
+
+def searches_finished(filter: Filter) -> bool:
+    """Whether it asks by state or time, and nothing else in it keeps it from reading all finished instances."""
+    can_be_finished = filter.get("finished") is not False and _status(filter) in (None, *_FINISHED)
+    is_asked = any(filter.get(name) is not None for name in ("state", "since", "until", "status_before"))
+    return is_asked and can_be_finished and not _has_own_index(filter)
+
+
 def by_status(filter: Filter) -> list[Filter]:
     """Its parts, each of which the status index gives in order.
 
     Asked for the first unfinished instances at once, PostgreSQL would walk through the finished ones.
     """
-    has_own_index = _status(filter) or any(map(filter.get, ("labels", "alert", "parent", "uids")))
-    is_split = filter.get("finished") is False and not has_own_index
+    is_split = filter.get("finished") is False and not (_status(filter) or _has_own_index(filter))
     return [{**filter, "status": status} for status in _UNFINISHED] if is_split else [filter]
 
 
@@ -77,57 +87,5 @@ def page_query(
     return search.page(sa.select(INSTANCES).where(*conditions(filter)), [_c.uid], after, size, newest_first)
 
 
-def page_after(
-    transaction: Transaction, filter: Filter, after: Place | None, size: int, newest_first: bool = False
-) -> list[Snapshot]:
-    rows = [
-        row for part in by_status(filter) for row in transaction.run(page_query(part, after, size, newest_first))
-    ]
-    return load(transaction, sorted(rows, key=lambda row: row.uid, reverse=newest_first)[:size])
-
-
-def lock_page_after(transaction: Transaction, filter: Filter, after: Place, size: int) -> list[Snapshot]:
-    """Each still matches once it is locked."""
-    return load(transaction, transaction.run(page_query(filter, after, size).with_for_update(of=INSTANCES)))
-
-
-def gather(
-    database: Database, filter: Filter, look: Callable[[Transaction, list[Snapshot]], Iterable[Found]]
-) -> list[Found]:
-    """What `look` finds in each page. Each has a transaction of its own, so workers may run meanwhile."""
-    found, last_uid = list[Found](), 0
-    while True:
-        with database.read() as transaction:
-            if not (page := page_after(transaction, filter, (last_uid,), _PAGE_SIZE)):
-                return found
-            found += look(transaction, page)
-        last_uid = page[-1].uid
-
-
-def ids_by_uid(transaction: Transaction, filter: Filter, most: int) -> dict[int, str]:
-    queries = [page_query(part, None, most).with_only_columns(_c.uid, _c.id) for part in by_status(filter)]
-    return dict(sorted((row.uid, row.id) for query in queries for row in transaction.run(query))[:most])
-
-
-def processes(transaction: Transaction, filter: Filter) -> list[str]:
-    return list(transaction.run(sa.select(_c.process).where(*conditions(filter)).distinct()).scalars())
-
-
 def newest_uid(transaction: Transaction) -> int:
     return transaction.run(sa.select(sa.func.max(_c.uid))).scalar() or 0
-
-
-def count(transaction: Transaction, filter: Filter, limit: int | None) -> int:
-    return transaction.count(sa.select(_c.uid).where(*conditions(filter)).limit(limit))
-
-
-def groups(transaction: Transaction, filter: Filter, limit: int | None = None) -> list[Group]:
-    """The largest first."""
-    query = page_query(filter, None, limit)
-    c = (query if limit else query.order_by(None)).subquery().c
-    alike = c.process, c.state, c.status, c.reason, c.error_type.label("error")
-    figures = sa.func.count().label("count"), sa.func.min(c.status_since).label("since")
-    found = [
-        model_of(Group, row._asdict()) for row in transaction.run(sa.select(*alike, *figures).group_by(*alike))
-    ]
-    return sorted(found, key=lambda each: (-each.count, each.process, each.state, each.status, each.error or ""))

@@ -5,7 +5,7 @@ from operator import attrgetter, is_not
 
 from fsm_engine.machine.decision import Decision
 from fsm_engine.machine.instance import Snapshot
-from fsm_engine.machine.lifecycle import EXECUTING, SHOWN_AS
+from fsm_engine.machine.lifecycle import EXECUTING, FINAL, SHOWN_AS
 from fsm_engine.store.db import batches
 from fsm_engine.store.db.batches import Write
 from fsm_engine.store.db.database import Collision, Query, Row, Transaction
@@ -104,6 +104,7 @@ def _with_progress(row: Row, snapshot: Snapshot) -> Row:
 
 def _with_status(row: Row, snapshot: Snapshot) -> Row:
     row["status"], row["reason"] = _STORED_AS[snapshot.phase]
+    row["final_state"] = snapshot.state if snapshot.phase in FINAL else None
     row["status_since"] = snapshot.status_since
     row["error_type"] = snapshot.progress.error and snapshot.progress.error.type
     row["due_at"] = snapshot.due_at
