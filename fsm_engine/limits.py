@@ -19,6 +19,7 @@ class Limits(BaseModel):
     kept_events: PositiveInt = 10_000
     branches: PositiveInt = 100_000
     depth: PositiveInt = 50
+    tree_branches: PositiveInt = 1_000_000
 
 
 DEFAULT_LIMITS = Limits()

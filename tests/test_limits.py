@@ -31,6 +31,7 @@ OUTCOMES = {
     "many_states": "accepted\nDefinitionError: .*2,001 states are more than the limit of 2,000",
     "many_states_by_aliases": "DefinitionError: .*states are more than the limit of 2,000",
     "many_branches": "error TooManyBranches: .*100,001 items; the limit is 100,000",
+    "large_tree": r"error TreeTooLarge: .*the limit for a tree is 1,000,000.*\n[12]\d{3} instances",
     "deep_children": "error TooDeep: .*deeper than the limit of 50\n50 children",
     "many_kept_events": "accepted\nInvalidInput: .*keeps 10,000 events, which is the limit",
     **{

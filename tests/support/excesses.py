@@ -124,6 +124,13 @@ def many_branches(engine):
     print(failure(run(engine, each("=input.rows", ENDS), given={"rows": [0] * 100_001})))
 
 
+def large_tree(engine):
+    innermost = {"for_each": "=input.rows", "do": ENDS}
+    states = each("=input.rows", {"for_each": "=input.rows", "do": innermost})
+    print(failure(run(engine, states, given={"rows": [0] * 1_000})))
+    print(engine.instances(branches=True).count(), "instances")
+
+
 def deep_children(engine):
     print(failure(run(engine, {"again": {"call": "p", "next": "done"}})))
     print(engine.instances(branches=True).count() - 1, "children")

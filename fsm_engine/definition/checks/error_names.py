@@ -15,7 +15,7 @@ ENGINE_ERRORS = (
     *("PermanentError", "StepTimeout", "WorkerLost", "InvalidArguments", "InvalidResult", "OutcomeUnknown"),
     *("ExpressionError", "NoTransition", "RequirementNotMet", "TransitionLoop", "ContextTooLarge"),
     *("DamagedInstance", "BranchCancelled", "NotAList", "QuorumTooLarge", "TooManyBranches", "TooDeep"),
-    *("InvalidInput", "NotFound", "TransactionEnded", "InvalidStep"),
+    *("TreeTooLarge", "InvalidInput", "NotFound", "TransactionEnded", "InvalidStep"),
 )
 # Above ConnectError beside ConnectionError, which are both real.
 _VERY_CLOSE = 0.9

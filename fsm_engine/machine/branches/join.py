@@ -77,6 +77,11 @@ class Join(Stored):
     orders: list[Order] = field(default_factory=list)
     """Those that are still being passed on to the branches."""
     retry: Order | None = None
+    told: int = 0
+    """Of a branch's: the size that the root has been told."""
+    below: int = 0
+    """Of a root's: the sum of those sizes."""
+    last_grown: str = ""
 
     def move(self, move: str, **fields: Any) -> None:
         self.stage = STAGES.after(self.stage, move, **fields)

@@ -1,8 +1,8 @@
 """Messages between parents and branches. Every decision reads its messages first, and reports last."""
 
 from fsm_engine.machine import lifecycle
-from fsm_engine.machine.branches import orders, tally
-from fsm_engine.machine.branches.tree import LIVE, STUCK, BranchStatus, Order, Report, Taken
+from fsm_engine.machine.branches import breadth, orders, tally
+from fsm_engine.machine.branches.tree import LIVE, STUCK, BranchStatus, Growth, Order, Report, Taken
 from fsm_engine.machine.commands import cancel, pause, resume
 from fsm_engine.machine.commands.cancel_stages import Done
 from fsm_engine.machine.draft import ENGINE, Draft
@@ -40,6 +40,8 @@ def read(draft: Draft) -> None:
             _obey(draft, message.body)
         elif isinstance(message.body, Taken):
             mailbox.note_taken(draft, message.body)
+        elif isinstance(message.body, Growth) and join:
+            breadth.hear(join, message.body)
         elif isinstance(message.body, Notice):
             notices.raise_if_cancelled(draft, message.body)
 
@@ -75,6 +77,8 @@ def report(draft: Draft, *, is_damaged: bool = False) -> None:
     link, parent = instance.link, instance.parent_uid
     if link is None or parent is None or instance.root_uid is None:
         return
+    if progress.join or draft.decision.before.progress.join:
+        breadth.tell_root(draft, instance.root_uid)
     status, failure = _STATUSES.get(draft.phase, LIVE), progress.error
     if status is BranchStatus.FAILED and not is_damaged and resume.needs_confirmation(draft):
         status = BranchStatus.DOUBTFUL

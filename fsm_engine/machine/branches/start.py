@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from fsm_engine.definition.branches import EACH
 from fsm_engine.definition.expressions.templates import ExpressionError, Scope
 from fsm_engine.errors import InvalidInput
-from fsm_engine.machine.branches import inherited, orders
+from fsm_engine.machine.branches import breadth, inherited, orders
 from fsm_engine.machine.branches.join import Join, Met, Waiting
 from fsm_engine.machine.branches.tree import CANCELLED, FAILED, IN_ERROR, LIVE, STUCK, ParentLink
 from fsm_engine.machine.draft import ENGINE, Draft
@@ -96,11 +96,15 @@ def _depth(draft: Draft) -> int:
 
 def fill_slots(draft: Draft, join: Join) -> None:
     """Resume the branches that are to be retried, and then start new ones, as far as `max_parallel` allows."""
+    if join.below and not join.is_closing:
+        breadth.check(draft, join)
     orders.pass_down(draft)
     if not _can_fill(join) or join.orders:
         return
     # A caller's own transaction stays small, and a new instance has no uid for its branches to refer to.
     if isinstance(draft.trigger, Wake | Ended) and not draft.unborn:
+        if breadth.awaits_hold(draft, join):
+            return
         # Each new branch may try every kept event.
         affordable = max(_TRIES_PER_DECISION // (sum(draft.progress.kept.values()) + 1), 1)
         room = min(join.most_live - join.count(LIVE), _STARTS_PER_DECISION, affordable)

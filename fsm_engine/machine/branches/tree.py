@@ -106,7 +106,14 @@ class Taken(Stored):
     branch: str
 
 
-Body = Order | Report | Taken | Notice
+class Growth(Stored):
+    """From a branch to its root, when it has opened a join or closed one."""
+
+    change: int
+    place: str = ""
+
+
+Body = Order | Report | Taken | Growth | Notice
 """A notice goes from a branch to each ancestor, which raises it if it has cancelled that branch."""
 
 

@@ -6,7 +6,7 @@ from typing import Literal
 import sqlalchemy as sa
 
 from fsm_engine.clock import Micros
-from fsm_engine.machine.branches.tree import Body, BranchMessage, Order, Report, Taken
+from fsm_engine.machine.branches.tree import Body, BranchMessage, Growth, Order, Report, Taken
 from fsm_engine.machine.decision import Decision
 from fsm_engine.machine.failures import Notice
 from fsm_engine.store.db.database import Transaction
@@ -15,7 +15,13 @@ from fsm_engine.store.tables import BRANCH_MESSAGES
 from fsm_engine.store.writes import codec
 
 _c = BRANCH_MESSAGES.c
-_KINDS: dict[str, type[Body]] = {"order": Order, "report": Report, "taken": Taken, "notice": Notice}
+_KINDS: dict[str, type[Body]] = {
+    "order": Order,
+    "report": Report,
+    "taken": Taken,
+    "growth": Growth,
+    "notice": Notice,
+}
 _NAMES = {kind: name for name, kind in _KINDS.items()}
 _ADDRESSED_TO = (
     sa.select(_c.instance_uid, _c.seq, _c.sender_uid, _c.kind, _c.body)
