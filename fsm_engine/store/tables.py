@@ -346,6 +346,16 @@ class Branches(Base, table=True):
     failure: str | None = _text()
 
 
+class BranchAddresses(Base, table=True):
+    """An index of the branches of `instance_uid`, by what an event must hold for each to take it."""
+
+    instance_uid: int = _big(primary_key=True)
+    visit: int = _big(primary_key=True)
+    address: str = _text(primary_key=True)
+    position: int = _big(primary_key=True)
+    branch_id: str = _text()
+
+
 class Frames(Base, table=True):
     """A value that an instance has set aside for its branches."""
 
@@ -462,6 +472,7 @@ ARGUMENTS = metadata.tables["fsm_arguments"]
 DEBTS = metadata.tables["fsm_debts"]
 GIVEN_UP = metadata.tables["fsm_given_up"]
 BRANCHES = metadata.tables["fsm_branches"]
+BRANCH_ADDRESSES = metadata.tables["fsm_branch_addresses"]
 FRAMES = metadata.tables["fsm_frames"]
 BRANCH_MESSAGES = metadata.tables["fsm_branch_messages"]
 LABELS = metadata.tables["fsm_labels"]

@@ -143,6 +143,14 @@ def _create_tables() -> None:
     )
     op.create_index("fsm_branch_messages_by_recipient", "fsm_branch_messages", ["instance_uid", "seq"])
     _table(
+        "fsm_branch_addresses",
+        ("instance_uid", "visit", "address", "position"),
+        *_columns(sa.BigInteger, "instance_uid", "visit"),
+        *_columns(sa.Text, "address"),
+        *_columns(sa.BigInteger, "position"),
+        *_columns(sa.Text, "branch_id"),
+    )
+    _table(
         "fsm_used_ids",
         ("digest",),
         *_columns(sa.Text, "digest", "process"),
