@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from fsm_engine.clock import Micros
-from fsm_engine.machine.branches.tree import Body, BranchRow
+from fsm_engine.machine.branches.tree import Address, Body, BranchRow
 from fsm_engine.machine.failures import Notice
 from fsm_engine.machine.instance import Event, Snapshot
 from fsm_engine.machine.steps.attempts import Effect, GivenUp, Work
@@ -124,6 +124,7 @@ class Decision:
     """Those of the branches that it starts, or of the one that took its event."""
     branch_rows: dict[tuple[int, int], BranchRow] = field(default_factory=dict)
     """The branches whose status has changed, by visit and position."""
+    addresses: Sequence[Address] = ()
     frames: dict[str, tuple[str, Value]] = field(default_factory=dict)
     """By digest: the text to store, and the value."""
     messages: list[tuple[int, Body]] = field(default_factory=list)

@@ -7,7 +7,7 @@ from collections.abc import Sequence, Set
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
-from fsm_engine.machine.branches.tree import BranchMessage, BranchRow, BranchStatus
+from fsm_engine.machine.branches.tree import BranchMessage, BranchRow, BranchStatus, Search
 from fsm_engine.machine.decision import Debt, Decision
 from fsm_engine.machine.instance import Event, Snapshot
 from fsm_engine.machine.steps.attempts import GivenUp
@@ -103,5 +103,7 @@ class Reader(Protocol):
     def outputs(self, uid: int, visit: int, just_counted: tuple[int, ...]) -> dict[int, Value]:
         """Of the branches that counted, by position."""
 
-    def route(self, uid: int, visit: int, trigger: Fire | Send, *, only_cancelled: bool) -> Routing:
+    def route(
+        self, uid: int, visit: int, trigger: Fire | Send, search: Search | None, *, only_cancelled: bool
+    ) -> Routing:
         """Decide on the live branches, in order, until one takes the event."""

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 
-from fsm_engine.definition import branches
+from fsm_engine.definition import addressing, branches
 from fsm_engine.definition.checks.reads import results_read
 from fsm_engine.definition.exits import Exit, Kind, exits_by_state, reachable
 from fsm_engine.definition.expressions.templates import Expression, Scope, Template, compile_template, parse
@@ -164,6 +164,10 @@ class Table:
     @cached_property
     def results_read(self) -> dict[str, set[str]]:
         return results_read(self.definition)
+
+    @cached_property
+    def matches(self) -> dict[str, addressing.Matches]:
+        return addressing.matches_by_event(self.definition)
 
     def event_fields(self, event: str) -> FieldTable:
         return self._event_fields.get(event, _ANY_OBJECT)

@@ -9,7 +9,7 @@ from fsm_engine.definition.schema import State
 from fsm_engine.errors import FsmError, InvalidInput, InvalidTransition
 from fsm_engine.machine import triggers
 from fsm_engine.machine.branches.join import Dismissed
-from fsm_engine.machine.branches.tree import STUCK
+from fsm_engine.machine.branches.tree import STUCK, Search
 from fsm_engine.machine.commands.cancel_stages import Pending
 from fsm_engine.machine.decision import Decision
 from fsm_engine.machine.events.fire_and_send import takes_events_now
@@ -47,7 +47,9 @@ class _Trial(UnitOfWork):
         self._taken.clear()
         return super().decide(snapshot, trigger)
 
-    def route(self, uid: int, visit: int, trigger: Fire | Send, *, only_cancelled: bool) -> Routing:
+    def route(
+        self, uid: int, visit: int, trigger: Fire | Send, search: Search | None, *, only_cancelled: bool
+    ) -> Routing:
         """Passing an event to the branches would lock them, and this is only a read."""
         parents = [uid] if only_cancelled else []
         while parents and (branches := instances.unfinished_children(self.transaction, parents, locks=False)):

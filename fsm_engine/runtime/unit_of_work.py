@@ -1,20 +1,19 @@
 """Deciding on stored instances, and the one function that writes them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
-from fsm_engine.errors import InvalidInput, InvalidTransition, StorageError
+from fsm_engine.errors import StorageError
 from fsm_engine.machine.branches import inherited
-from fsm_engine.machine.branches.tree import LIVE, UNFINISHED, BranchMessage, BranchStatus, Order
-from fsm_engine.machine.commands.cancel_stages import Pending
+from fsm_engine.machine.branches.tree import BranchMessage, Order, Search
 from fsm_engine.machine.decide import decide
 from fsm_engine.machine.decision import Decision
-from fsm_engine.machine.events.fire_and_send import Busy, NotTaken
 from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.lifecycle import FINAL
 from fsm_engine.machine.reader import Arrivals, Routing
 from fsm_engine.machine.triggers import BaseTrigger, Cancel, Fire, Send
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.reader import StoreReader
+from fsm_engine.runtime.routing import Router
 from fsm_engine.store.alerts import alerts
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.writes import (
@@ -30,7 +29,6 @@ from fsm_engine.store.writes import (
 from fsm_engine.store.writes.codec import WrittenByNewer
 
 _MESSAGES_AT_ONCE = 1_000
-_BRANCHES_AT_ONCE = 200
 
 
 class UnitOfWork(StoreReader):
@@ -76,42 +74,10 @@ class UnitOfWork(StoreReader):
         origin.inherited = inherited.inherited(origin.link.frames if origin.link else (), self.frame)
         return origin
 
-    def route(self, uid: int, visit: int, trigger: Fire | Send, *, only_cancelled: bool) -> Routing:
-        fire = Fire(trigger.event, trigger.data, None, actor=trigger.actor, note=trigger.note)
-        routing, allowed, misfit = Routing(), dict[str, None](), None
-        # A failed branch may be resumed at this moment, and must then see an event that is kept.
-        for branch in self._lock_branches(uid, visit, UNFINISHED if isinstance(trigger, Send) else (LIVE,)):
-            if only_cancelled and branch.progress.cancel is None:
-                continue
-            routing.has_pending_cancel |= isinstance(branch.progress.cancel, Pending)
-            try:
-                decision = self.decide(branch, fire)
-            except NotTaken as refusal:
-                routing.has_pending_cancel |= only_cancelled
-                allowed |= dict.fromkeys(refusal.allowed)
-                routing.guards = routing.guards or refusal.guards
-                if isinstance(refusal, Busy):
-                    routing.is_busy, routing.awaited = True, routing.awaited or refusal.awaited
-            except InvalidInput as error:
-                misfit = misfit or error
-            except (InvalidTransition, StorageError):
-                continue
-            else:
-                routing.decisions.append(decision)
-                if decision.has_taken_event:
-                    return routing
-        if misfit and not (routing.is_busy or routing.guards):
-            raise misfit
-        routing.allowed = list(allowed)
-        return routing
-
-    def _lock_branches(self, uid: int, visit: int, statuses: tuple[BranchStatus, ...]) -> Iterator[Snapshot]:
-        after = -1
-        while page := self.branch_rows(uid, visit, statuses, after, _BRANCHES_AT_ONCE):
-            locked = {each.uid: each for each in instances.lock(self.transaction, [each.uid for each in page])}
-            self.expect(list(locked.values()))
-            yield from (locked[row.uid] for row in page)
-            after = page[-1].position
+    def route(
+        self, uid: int, visit: int, trigger: Fire | Send, search: Search | None, *, only_cancelled: bool
+    ) -> Routing:
+        return Router(self, uid, visit, trigger, only_cancelled).route(search)
 
 
 def _is_being_cancelled(instance: Snapshot, trigger: BaseTrigger, messages: Sequence[BranchMessage]) -> bool:

@@ -12,8 +12,8 @@ _IN_ALL = 2_000_000 * NODE
 
 
 class Allowance:
-    def __init__(self) -> None:
-        self._left = _IN_ALL
+    def __init__(self, share: int = 1) -> None:
+        self._left = _IN_ALL // share
 
     def spend(self, cost: int) -> None:
         self._left -= cost

@@ -34,29 +34,29 @@ class Expression:
             raise ExpressionError(f"the expression is longer than {_LONGEST:,} characters")
         try:
             # The brackets let an expression run over several lines.
-            self._tree = ast.parse(f"({self.source}\n)", mode="eval").body
+            self.tree = ast.parse(f"({self.source}\n)", mode="eval").body
         except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
             raise ExpressionError(f"`{self.source:.200}` does not parse: {self._why(error)}") from None
-        if (self._tree.lineno, self._tree.col_offset) == (1, 0):
+        if (self.tree.lineno, self.tree.col_offset) == (1, 0):
             # It leans on those brackets. As a guard, `a, b` would be a list, and always true.
             raise ExpressionError(f"`{self.source:.200}` does not parse: it is not one expression")
-        vet(self._tree)
+        vet(self.tree)
         if not self.source.isascii():
-            _restore_spelling(self._tree, self.source)
+            _restore_spelling(self.tree, self.source)
 
     def __call__(self, scope: Scope, shared: allowance.Allowance | None = None) -> Value:
         try:
-            return evaluate(self._tree, scope, shared or allowance.Allowance())
+            return evaluate(self.tree, scope, shared or allowance.Allowance())
         except ExpressionError as error:
             raise ExpressionError(f"`{self.source:.200}`: {error}", error.reads) from None
 
     def references(self) -> list[Path]:
         """What it reads, as far as the text shows: `input.items[0].sku` is ("input", "items", 0, "sku")."""
-        return list(_references(self._tree, frozenset(CONSTANTS)))
+        return list(_references(self.tree, frozenset(CONSTANTS)))
 
     def as_path(self) -> Path | None:
         """What it reads, if it does nothing else."""
-        return _path(self._tree)
+        return _path(self.tree)
 
     def _why(self, error: Exception) -> str:
         if sum(map(self.source.count, "([{")) > sum(map(self.source.count, ")]}")):
@@ -104,6 +104,10 @@ def expressions_in(template: Value, path: Path = ()) -> Iterator[tuple[Path, str
     elif isinstance(template, dict | list):
         for key, item in template.items() if isinstance(template, dict) else enumerate(template):
             yield from expressions_in(item, (*path, key))
+
+
+def names_read(node: ast.AST) -> set[str]:
+    return {str(path[0]) for path in _references(node, frozenset(CONSTANTS))}
 
 
 def _restore_spelling(tree: ast.AST, source: str) -> None:

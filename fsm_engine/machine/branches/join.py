@@ -82,6 +82,8 @@ class Join(Stored):
     below: int = 0
     """Of a root's: the sum of those sizes."""
     last_grown: str = ""
+    addressed_by: dict[str, str] = field(default_factory=dict)
+    """What every branch has an address for, each with the kinds of value that their items gave."""
 
     def move(self, move: str, **fields: Any) -> None:
         self.stage = STAGES.after(self.stage, move, **fields)

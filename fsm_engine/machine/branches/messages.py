@@ -36,7 +36,9 @@ def read(draft: Draft) -> None:
             draft.record(Trigger.RESUME, actor=ENGINE)
             pause.go_on(draft)
     for message in messages:
-        if isinstance(message.body, Order):
+        if isinstance(message.body, Order) and message.body.verb == "answer":
+            draft.decision.messages.append((message.sender, Order("look", message.body.actor)))
+        elif isinstance(message.body, Order):
             _obey(draft, message.body)
         elif isinstance(message.body, Taken):
             mailbox.note_taken(draft, message.body)

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from fsm_engine.definition.branches import EACH
 from fsm_engine.definition.expressions.templates import ExpressionError, Scope
 from fsm_engine.errors import InvalidInput
-from fsm_engine.machine.branches import breadth, inherited, orders
+from fsm_engine.machine.branches import addresses, breadth, inherited, orders
 from fsm_engine.machine.branches.join import Join, Met, Waiting
 from fsm_engine.machine.branches.tree import CANCELLED, FAILED, IN_ERROR, LIVE, STUCK, ParentLink
 from fsm_engine.machine.draft import ENGINE, Draft
@@ -40,6 +40,8 @@ def open_join(draft: Draft, fan_out: FanOut) -> Join:
     most_live = _whole_number(fan_out.max_parallel(scope), "max_parallel") if fan_out.items else len(items)
     stage, digest = Waiting() if needed else Met(draft.now), inherited.freeze(draft.decision, items)
     join = Join(state, draft.progress.visit, stage, len(items), needed, most_live, digest)
+    if fan_out.items:
+        join.addressed_by = addresses.names(draft.table.branch(state, EACH))
     draft.progress.join = join
     return join
 
@@ -174,7 +176,8 @@ def _start(draft: Draft, join: Join, positions: list[int]) -> None:
 def _start_branches(draft: Draft, join: Join, fan_out: FanOut, items: dict[int, Value]) -> None:
     parent = draft.instance
     frames = (*(parent.link.frames if parent.link else ()), *_own_frames(draft))
-    link = replace(_parent_link(draft, join), frames=frames)
+    link = replace(_parent_link(draft, join), frames=frames, is_addressed=bool(join.addressed_by))
+    children = []
     context = inherited.inherited(link.frames, draft.frame)
     for position, item in items.items():
         if fan_out.items:
@@ -187,6 +190,9 @@ def _start_branches(draft: Draft, join: Join, fan_out: FanOut, items: dict[int, 
             child = _unborn(draft, branch, replace(link, position=position, name=item, index=index), item, {})
             child.item = parent.item
         child.inherited = context
+        children.append(child)
+    if join.addressed_by:
+        addresses.give(draft, join, draft.table.branch(join.state, EACH), children)
 
 
 def _own_frames(draft: Draft) -> list[inherited.Reference]:

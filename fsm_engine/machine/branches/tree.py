@@ -5,7 +5,7 @@ A called child is a branch like any other, except that it has a definition and a
 
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from fsm_engine.clock import Micros
 from fsm_engine.machine.failures import Failure, Notice
@@ -49,6 +49,8 @@ class ParentLink(Stored):
     """What it inherits, outermost first: the owner's uid, the part of the context, and its digest."""
     covered_until: Micros = 0
     """An ancestor has a timer pending until then, so waiting is not being stuck."""
+    is_addressed: bool = False
+    """Its parent finds it by its item."""
 
 
 class BranchRow(Stored):
@@ -59,11 +61,30 @@ class BranchRow(Stored):
     failure: Failure | None = None
 
 
+class Address(NamedTuple):
+    instance_uid: int
+    """The parent's."""
+    visit: int
+    address: str
+    position: int
+    branch_id: str
+
+
+class Search(NamedTuple):
+    """Only the branches at these addresses can take an event."""
+
+    addresses: list[str]
+    may_clash: bool
+    """Another may fail to compare it with its item, which is a refusal of its own."""
+    restless: list[str]
+    """The states that a waiting branch may leave just because time has passed."""
+
+
 class Order(Stored):
     """From a parent to each of its unfinished branches."""
 
-    verb: Literal["hold", "lift", "cancel", "retry", "look", "wake"]
-    """`look` is for kept events. `wake` alone goes to an ancestor: an attempt that it waits for has ended."""
+    verb: Literal["hold", "lift", "cancel", "retry", "look", "wake", "answer"]
+    """`look` is for kept events. Two go upwards: `wake` when an attempt has ended, and `answer` for a `look`."""
     actor: str
     note: str | None = None
     holder: str = ""

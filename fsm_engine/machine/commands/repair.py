@@ -8,7 +8,7 @@ from fsm_engine.definition.exits import reachable
 from fsm_engine.definition.expressions.templates import ExpressionError, Scope
 from fsm_engine.errors import InvalidInput
 from fsm_engine.machine import visits
-from fsm_engine.machine.branches import start
+from fsm_engine.machine.branches import addresses, start
 from fsm_engine.machine.branches.tree import DOUBTFUL
 from fsm_engine.machine.draft import Draft
 from fsm_engine.machine.events import timers
@@ -127,6 +127,7 @@ def _replace_item(draft: Draft, given: object) -> None:
         raise InvalidInput(f"{instance.id!r} has no item: only a branch of a `for_each` has one")
     old, instance.item = instance.item, admit(given, "item", draft.table.limits)
     draft.open_record.detail["item"] = {"old": old, "new": instance.item}
+    addresses.forget(draft)
 
 
 def _source(draft: Draft, **names: Value) -> Value:

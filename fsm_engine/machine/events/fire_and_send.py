@@ -2,12 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import islice
 
 from fsm_engine.clock import Micros
+from fsm_engine.definition.branches import EACH
 from fsm_engine.definition.expressions.templates import ExpressionError
 from fsm_engine.errors import InvalidInput, InvalidTransition
 from fsm_engine.machine.advance import advance, failure_from, outcome_comes_first
-from fsm_engine.machine.branches.tree import UNFINISHED
+from fsm_engine.machine.branches import addresses
+from fsm_engine.machine.branches.join import Join
+from fsm_engine.machine.branches.tree import UNFINISHED, Search
 from fsm_engine.machine.draft import ENGINE, Draft
 from fsm_engine.machine.events import mailbox, timers
 from fsm_engine.machine.failures import Halt
@@ -139,7 +143,8 @@ def _route_to_branches(draft: Draft, trigger: Fire | Send, *, is_closing: bool =
     join = draft.progress.join
     if not join or join.is_closing != is_closing or not join.count(*UNFINISHED) or draft.phase is HELD:
         return Routing()
-    routing = draft.reader.route(draft.instance.uid, join.visit, trigger, only_cancelled=is_closing)
+    search = _search_for(draft, join, trigger) if join.addressed_by and not is_closing else None
+    routing = draft.reader.route(draft.instance.uid, join.visit, trigger, search, only_cancelled=is_closing)
     if routing.decisions:
         draft.decision.others += routing.decisions
         last = routing.decisions[-1]
@@ -150,6 +155,16 @@ def _route_to_branches(draft: Draft, trigger: Fire | Send, *, is_closing: bool =
         if last.has_taken_event:
             _remember_key(draft, trigger)
     return routing
+
+
+def _search_for(draft: Draft, join: Join, trigger: Fire | Send) -> Search | None:
+    branch = draft.table.branch(join.state, EACH)
+    # A process that a branch calls has guards of its own.
+    callees = (
+        islice(ahead(draft, join.state), 1, None) if branch.ahead(branch.definition.initial).processes else ()
+    )
+    is_for_callee = any(trigger.event in events for _, events in callees)
+    return None if is_for_callee else addresses.search_for(draft, join, trigger)
 
 
 def _catch_up(draft: Draft, command: str) -> None:
