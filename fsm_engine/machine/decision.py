@@ -8,6 +8,7 @@ from fsm_engine.clock import Micros
 from fsm_engine.machine.branches.tree import Address, Body, BranchRow
 from fsm_engine.machine.failures import Notice
 from fsm_engine.machine.instance import Event, Snapshot
+from fsm_engine.machine.pieces import Writes
 from fsm_engine.machine.steps.attempts import Effect, GivenUp, Work
 from fsm_engine.machine.steps.needs import Company
 from fsm_engine.machine.steps.retries import Policy
@@ -93,6 +94,7 @@ class Decision:
     checkpoints: list[Finished] = field(default_factory=list)
     corrections: dict[int, Value] = field(default_factory=dict)
     """The results that a repair has replaced, by visit."""
+    pieces: Writes | None = None
     renamed: Mapping[str, str] = field(default_factory=dict)
     """The states that a change of revision has given new names."""
 

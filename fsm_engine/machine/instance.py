@@ -1,5 +1,6 @@
 """An instance as the rules see it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -11,6 +12,7 @@ from fsm_engine.machine.branches.tree import LIVE, BranchStatus, ParentLink
 from fsm_engine.machine.commands import cancel_stages
 from fsm_engine.machine.failures import Failure
 from fsm_engine.machine.lifecycle import Phase
+from fsm_engine.machine.pieces import Sealed
 from fsm_engine.machine.state_table import Stored
 from fsm_engine.machine.steps.attempts import Work
 from fsm_engine.machine.table import Table
@@ -168,6 +170,8 @@ class Snapshot:
     output: Value = None
     sizes: dict[str, int] = field(default_factory=dict)
     """The bytes in each part of the context: "input", "vars" and "steps/<state>"."""
+    sealed: Mapping[str, Sealed] | None = None
+    """The lists in `vars` whose starts are stored in pieces."""
     item: Value = None
     is_bare: bool = False
     """It was read without the values above, which a parent that only counts its branches does not need."""

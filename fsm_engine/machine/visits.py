@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from fsm_engine.definition.exits import Kind
 from fsm_engine.definition.expressions.templates import ExpressionError
+from fsm_engine.machine import pieces
 from fsm_engine.machine.branches import orders
 from fsm_engine.machine.commands import cancel
 from fsm_engine.machine.draft import Draft
@@ -23,6 +24,8 @@ class Assignment(NamedTuple):
     changes: dict[str, dict[str, Value]]
     vars: dict[str, Value]
     size: int
+    layout: pieces.Layout | None
+    """None if no list is or may come to be stored in pieces."""
 
 
 class Chosen(NamedTuple):
@@ -54,10 +57,11 @@ def prepare(draft: Draft, given: Iterable[tuple[str, dict[str, Value]]]) -> Assi
                 changes.setdefault(verb, {})[name] = draft.storable(value, f"vars.{name}")
     if not changes:
         return None
-    variables = with_changes(variables, changes)
-    if (size := size_of(variables)) > draft.instance.sizes.get("vars", 0):
+    variables, sealed = with_changes(variables, changes), draft.instance.sealed
+    layout = pieces.after(sealed or {}, variables, changes) if sealed or "append" in changes else None
+    if (size := layout.size if layout else size_of(variables)) > draft.instance.sizes.get("vars", 0):
         draft.check_context_size("vars", size)
-    return Assignment(changes, variables, size)
+    return Assignment(changes, variables, size, layout)
 
 
 def with_changes(variables: dict[str, Value], changes: dict[str, Value]) -> dict[str, Value]:
@@ -83,6 +87,9 @@ def take(draft: Draft, chosen: Chosen, trigger: Trigger, **detail: Value) -> Non
 def assign(draft: Draft, assignment: Assignment | None) -> None:
     if assignment:
         draft.instance.vars = assignment.vars
+        if layout := assignment.layout:
+            draft.instance.sealed = layout.sealed
+            draft.decision.pieces = {**(draft.decision.pieces or {}), **layout.writes}
         draft.changed("vars", {"vars": assignment.size})
         detail = draft.open_record.detail
         detail.update({verb: detail.get(verb, {}) | values for verb, values in assignment.changes.items()})

@@ -188,7 +188,10 @@ class UsedIds(Base, table=True):
 
 
 class Values(Base, table=True):
-    """An instance's `input`, `first_input`, `item`, `labels`, `vars` or `output`, written when it changes."""
+    """An instance's `input`, `first_input`, `item`, `labels`, `vars` or `output`, written when it changes.
+
+    The start of a long list in `vars` may be in rows of its own (see `writes/list_pieces.py`).
+    """
 
     instance_uid: int = _big(primary_key=True)
     name: str = _text(primary_key=True)

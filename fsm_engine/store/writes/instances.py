@@ -9,10 +9,11 @@ from fsm_engine.machine.branches.tree import ParentLink
 from fsm_engine.machine.decision import Decision
 from fsm_engine.machine.instance import Progress, Snapshot
 from fsm_engine.machine.lifecycle import EXECUTING, SHOWN_AS, phase_of
+from fsm_engine.machine.pieces import unsealed
 from fsm_engine.store.db.database import Collision, Row, Transaction
 from fsm_engine.store.db.portable import among
 from fsm_engine.store.tables import CHECKPOINTS, INSTANCES, LABELS, VALUES
-from fsm_engine.store.writes import codec
+from fsm_engine.store.writes import codec, list_pieces
 from fsm_engine.store.writes.codec import UNREADABLE, WrittenByNewer
 from fsm_engine.values import decode, encode, size_in
 
@@ -106,7 +107,11 @@ def load(transaction: Transaction, rows: Iterable[Sequence[Any]], *, spare_value
     for snapshot in snapshots.values():
         snapshot.is_bare, snapshot.sizes = False, {"input": _SIZE_OF_NO_INPUT}
     parts = transaction.fetch(_CONTEXT, uids=snapshots) if snapshots else []
+    pieces: dict[int, list[tuple[str, str]]] = {}
     for uid, version, name, text in sorted(parts, key=lambda part: part[1]):
+        if "/" in name:
+            pieces.setdefault(uid, []).append((name, text))
+            continue
         snapshot, part = snapshots[uid], f"steps/{name}" if version else name
         try:
             value = decode(text)
@@ -119,12 +124,14 @@ def load(transaction: Transaction, rows: Iterable[Sequence[Any]], *, spare_value
             setattr(snapshot, name, value)
         if version or name in ("input", "vars"):
             snapshot.sizes[part] = size_in(text)
+    for uid in pieces:
+        list_pieces.put_back(snapshots[uid], pieces[uid])
     return found
 
 
 def values_of(transaction: Transaction, uid: int) -> dict[str, Any]:
     [whole] = by_uids(transaction, [uid])
-    return {name: getattr(whole, name) for name in (*_VALUES, "steps", "sizes", "damage", "is_bare")}
+    return {name: getattr(whole, name) for name in (*_VALUES, "steps", "sizes", "sealed", "damage", "is_bare")}
 
 
 def bare_snapshot(row: Sequence[Any]) -> Snapshot:
@@ -190,6 +197,9 @@ def write_changed_values(transaction: Transaction, decisions: Sequence[Decision]
             old, new = getattr(decision.before, name), getattr(decision.after, name)
             is_changed = new is not old if decision.before.version else new != unwritten
             if is_changed:
+                if name == "vars" and decision.after.sealed is not None:
+                    new = unsealed(new, decision.after.sealed)
+                    rows += list_pieces.changed_rows(transaction, decision)
                 rows.append({"instance_uid": decision.after.uid, "name": name, "value": encode(new)})
     transaction.upsert(VALUES, rows)
 
