@@ -6,9 +6,10 @@ from typing import Literal
 from msgspec import Struct, field
 
 from fsm_engine.clock import Micros
-from fsm_engine.machine.branches.tree import Body, BranchRow
+from fsm_engine.machine.branches.tree import Address, Body, BranchRow
 from fsm_engine.machine.failures import Notice
 from fsm_engine.machine.instance import Event, Snapshot
+from fsm_engine.machine.pieces import Writes
 from fsm_engine.machine.steps.attempts import Effect, GivenUp, Work
 from fsm_engine.machine.steps.needs import Company
 from fsm_engine.machine.steps.retries import Policy
@@ -91,6 +92,7 @@ class Decision(Struct, gc=False):
     checkpoints: list[Finished] = field(default_factory=list)
     corrections: dict[int, Value] = field(default_factory=dict)
     """The results that a repair has replaced, by visit."""
+    pieces: Writes | None = None
     renamed: Mapping[str, str] = field(default_factory=dict)
     """The states that a change of revision has given new names."""
 
@@ -122,6 +124,7 @@ class Decision(Struct, gc=False):
     """Those of the branches that it starts, or of the one that took its event."""
     branch_rows: dict[tuple[int, int], BranchRow] = field(default_factory=dict)
     """The branches whose status has changed, by visit and position."""
+    addresses: Sequence[Address] = ()
     frames: dict[str, tuple[str, Value]] = field(default_factory=dict)
     """By digest: the text to store, and the value."""
     messages: list[tuple[int, Body]] = field(default_factory=list)

@@ -16,6 +16,7 @@ from fsm_engine.store.writes import (
     given_up,
     inbox,
     instance_rows,
+    list_pieces,
 )
 
 # What most steps write goes into one statement, with the instance. Each of these gives rows for that.
@@ -26,6 +27,7 @@ _OTHER_WRITERS = (
     checkpoints.amend,
     debts.amend,
     given_up.write,
+    list_pieces.write,
     inbox.write,
     branches.write,
     branch_messages.write,

@@ -195,7 +195,10 @@ class UsedIds(Base, table=True):
 
 
 class Values(Base, table=True):
-    """An instance's `input`, `first_input`, `item`, `labels`, `vars` or `output`, written when it changes."""
+    """An instance's `input`, `first_input`, `item`, `labels`, `vars` or `output`, written when it changes.
+
+    The start of a long list in `vars` may be in rows of its own (see `writes/list_pieces.py`).
+    """
 
     instance_uid: int = _big(primary_key=True)
     name: str = _text(primary_key=True)
@@ -353,6 +356,16 @@ class Branches(Base, table=True):
     failure: str | None = _text()
 
 
+class BranchAddresses(Base, table=True):
+    """An index of the branches of `instance_uid`, by what an event must hold for each to take it."""
+
+    instance_uid: int = _big(primary_key=True)
+    visit: int = _big(primary_key=True)
+    address: str = _text(primary_key=True)
+    position: int = _big(primary_key=True)
+    branch_id: str = _text()
+
+
 class Frames(Base, table=True):
     """A value that an instance has set aside for its branches."""
 
@@ -469,6 +482,7 @@ ARGUMENTS = metadata.tables["fsm_arguments"]
 DEBTS = metadata.tables["fsm_debts"]
 GIVEN_UP = metadata.tables["fsm_given_up"]
 BRANCHES = metadata.tables["fsm_branches"]
+BRANCH_ADDRESSES = metadata.tables["fsm_branch_addresses"]
 FRAMES = metadata.tables["fsm_frames"]
 BRANCH_MESSAGES = metadata.tables["fsm_branch_messages"]
 LABELS = metadata.tables["fsm_labels"]

@@ -12,6 +12,7 @@ from fsm_engine.store.budget import first_rows, reads_on_demand
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.db.portable import among
 from fsm_engine.store.tables import CHECKPOINTS, INSTANCES, VALUES
+from fsm_engine.store.writes import list_pieces
 from fsm_engine.store.writes.codec import UNREADABLE
 from fsm_engine.values import decode, size_in
 
@@ -117,7 +118,11 @@ def _give(snapshots: Sequence[Snapshot], parts: Iterable[Sequence[Any]]) -> None
     by_uid = {each.uid: each for each in snapshots}
     for snapshot in snapshots:
         snapshot.is_bare, snapshot.sizes = False, {"input": _SIZE_OF_NO_INPUT, "steps": 0}
+    pieces: dict[int, list[tuple[str, str]]] = {}
     for uid, version, name, text in sorted(parts, key=lambda part: part[1]):
+        if not version and name.startswith(list_pieces.PREFIX):
+            pieces.setdefault(uid, []).append((name, text))
+            continue
         snapshot, part = by_uid[uid], f"steps/{name}" if version else name
         try:
             value = decode(text)
@@ -131,3 +136,5 @@ def _give(snapshots: Sequence[Snapshot], parts: Iterable[Sequence[Any]]) -> None
             setattr(snapshot, name, value)
             if name in ("input", "vars"):
                 snapshot.sizes[name] = size_in(text)
+    for uid, texts in pieces.items():
+        list_pieces.put_back(by_uid[uid], texts)

@@ -6,6 +6,7 @@ from operator import attrgetter, is_not
 from fsm_engine.machine.decision import Decision
 from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.lifecycle import EXECUTING, FINAL, SHOWN_AS
+from fsm_engine.machine.pieces import unsealed
 from fsm_engine.store.db import batches
 from fsm_engine.store.db.batches import Write
 from fsm_engine.store.db.database import Collision, Query, Row, Transaction
@@ -135,7 +136,8 @@ def value_writes(decisions: Sequence[Decision]) -> list[Write]:
         for name, unwritten in VALUES_UNWRITTEN.items():
             new = getattr(after, name)
             if new is not getattr(before, name) if before.version else new != unwritten:
-                values.append({"instance_uid": after.uid, "name": name, "value": encode(new)})
+                stored = unsealed(new, after.sealed) if name == "vars" and after.sealed else new
+                values.append({"instance_uid": after.uid, "name": name, "value": encode(stored)})
         for name, text in () if before.version else after.labels.items():
             labels.append({"instance_uid": after.uid, "name": name, "value": text})
     return [Write(batches.upsert, VALUES, values), Write(batches.insert, LABELS, labels)]

@@ -86,7 +86,8 @@ def load_first(transaction: Transaction, rows: Sequence[Sequence[Any]], *, spare
 
 def values_of(transaction: Transaction, uid: int) -> dict[str, Any]:
     [whole] = by_uids(transaction, [uid])
-    return {name: getattr(whole, name) for name in (*VALUES_UNWRITTEN, "steps", "sizes", "damage", "is_bare")}
+    parts = (*VALUES_UNWRITTEN, "steps", "sizes", "sealed", "damage", "is_bare")
+    return {name: getattr(whole, name) for name in parts}
 
 
 def bare_snapshot(row: Sequence[Any]) -> Snapshot:
