@@ -1,8 +1,9 @@
 """A definition flattened to its table: every way out of every state, in the order it is tried."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 from fsm_engine.definition.expressions.templates import Path
 from fsm_engine.definition.schema import Definition, Row, State
@@ -10,8 +11,7 @@ from fsm_engine.definition.schema import Definition, Row, State
 Kind = Literal["next", "on", "after", "catch", "deadline"]
 
 
-@dataclass(frozen=True)
-class Exit:
+class Exit(Struct, frozen=True, gc=False):
     state: str
     kind: Kind
     key: str
@@ -25,8 +25,9 @@ def exits_by_state(definition: Definition) -> dict[str, list[Exit]]:
     shared: dict[str, list[Exit]] = {name: [] for name, state in definition.states.items() if not state.end}
     for event, rows in definition.on.items():
         for position, row in enumerate(rows):
+            path = ("on", event, position)
             for name in shared.keys() & row.from_ if row.from_ else shared:
-                shared[name].append(Exit(name, "on", event, row, ("on", event, position)))
+                shared[name].append(Exit(name, "on", event, row, path))
     return {
         name: list(_exits(definition, name, state, shared.get(name, [])))
         for name, state in definition.states.items()

@@ -4,6 +4,7 @@ from collections.abc import Callable, Container, Mapping
 from contextlib import suppress
 from datetime import date, datetime, time
 from decimal import Decimal
+from functools import cached_property
 from typing import Annotated, Any
 
 from pydantic import (
@@ -93,7 +94,11 @@ class FieldTable:
 
     def __init__(self, fields: Mapping[str, FieldSpec] | None) -> None:
         self._fields = fields
-        self._adapter: TypeAdapter[Any] | None = None if fields is None else TypeAdapter(_object(fields))
+
+    @cached_property
+    def _adapter(self) -> TypeAdapter[Any] | None:
+        """On first use, as each takes a millisecond and a process may declare thousands of events."""
+        return None if self._fields is None else TypeAdapter(_object(self._fields))
 
     def validate(self, data: object, what: str, limits: Limits, *, quoting: bool = True) -> dict[str, Value]:
         """The typed value, or InvalidInput naming each field at fault. Only its giver may get a `quoting` one."""

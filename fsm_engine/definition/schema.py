@@ -170,7 +170,8 @@ class Part(BaseModel):
     @model_serializer(mode="wrap")
     def _without_unset_keys(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
         # An unset key is not its default: it inherits from `defaults`, or leaves a field required.
-        given = {type(self).model_fields[name].alias or name for name in self.model_fields_set}
+        fields = type(self).model_fields
+        given = {fields[name].alias or name for name in self.model_fields_set}
         return {key: value for key, value in dump(self).items() if key in given}
 
 

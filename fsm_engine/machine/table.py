@@ -72,9 +72,7 @@ class Node:
         self.has_next = state.next is not None
         self.events = dict.fromkeys(exit.key for exit in exits if exit.kind == "on").keys()
         self.guards = [(exit.key, exit.row.when) for exit in exits if exit.kind == "on" and exit.row.when]
-        self.guards_read_time = any(
-            path[0] == "now" for _, when in self.guards for path in parse(when).references()
-        )
+        self.guards_read_time = any("now" in parse(when).names for _, when in self.guards)
         self.rows_read = any(exit.row.when or exit.row.set or exit.row.append for exit in exits)
         """Whether any row needs the values that expressions read."""
         self.catches = state.catch.keys()
@@ -139,23 +137,29 @@ class Table:
         self._ahead: dict[str, Ahead] = {}
         self._needs: dict[tuple[str, str], Need] = {}
         self._branches: dict[str, Table] = {}
-        self._automaton: Automaton[Transition] = Automaton(definition.states)
-        changes = {
+        self._changes = {
             path: {verb: compile_template(each) for verb in ("set", "append") if (each := getattr(row, verb))}
             for path, row in rows.items()
         }
-        for exits in self.exits.values():
-            kinds = Counter(exit.kind for exit in exits)
-            for position, exit in enumerate(exits):
-                row, place = exit.row, position if kinds[exit.kind] > 1 else None
-                transition = Transition(row.to, changes[exit.path], place)
-                guard = None if row.when is None else parse(row.when)
-                self._automaton.add(exit.state, f"{exit.kind}/{exit.key}", row.to, transition, guard)
+        self._automata: dict[str, Automaton[Transition]] = {}
 
     def choose(self, state: str, kind: Kind, key: str, scope: Scope) -> Transition | None:
         """The first row of `state` for this trigger whose guard holds."""
-        taken = self._automaton.take(state, f"{kind}/{key}", scope)
+        taken = (self._automata.get(state) or self._compile(state)).take(state, f"{kind}/{key}", scope)
         return taken[1] if taken else None
+
+    def _compile(self, state: str) -> Automaton[Transition]:
+        """On first use, since all the states together may have a hundred thousand rows."""
+        exits = self.exits[state]
+        targets = {exit.row.to for exit in exits if exit.row.to in self.nodes}
+        automaton, kinds = Automaton[Transition]({state, *targets}), Counter(exit.kind for exit in exits)
+        for position, exit in enumerate(exits):
+            row, place = exit.row, position if kinds[exit.kind] > 1 else None
+            transition = Transition(row.to, self._changes[exit.path], place)
+            guard = None if row.when is None else parse(row.when)
+            automaton.add(state, f"{exit.kind}/{exit.key}", row.to, transition, guard)
+        self._automata[state] = automaton
+        return automaton
 
     def policy(self, work: Work) -> Policy:
         node = self.nodes[work.state]

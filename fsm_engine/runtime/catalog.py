@@ -152,17 +152,18 @@ class Catalog(ForkAware):
 def _store(database: Database, process: Process) -> int:
     """It changes nothing that is in force, which follows the workers. It only fills in what has no setting yet."""
     definition = process.definition
+    its_digest = digest(definition)
     with database.read() as transaction:
-        revision, first_ticks, allowances = _lacking(transaction, definition)
+        revision, first_ticks, allowances = _lacking(transaction, definition, its_digest)
     if revision and not (first_ticks or allowances):
         return revision
     with database.write() as transaction:
         transaction.take_turn("registrar")
-        revision, first_ticks, allowances = _lacking(transaction, definition)
+        revision, first_ticks, allowances = _lacking(transaction, definition, its_digest)
         name = definition.name
         if revision is None:
             parameters = {step: sorted(each.names()) for step, each in process.functions.items()}
-            revision = revisions.add(transaction, name, digest(definition), canonical(definition), parameters)
+            revision = revisions.add(transaction, name, its_digest, canonical(definition), parameters)
         if first_ticks:
             schedules.put_in_force(transaction, name, revision, first_ticks)
         pools.put_in_force(transaction, allowances)
@@ -170,10 +171,10 @@ def _store(database: Database, process: Process) -> int:
 
 
 def _lacking(
-    transaction: Transaction, definition: Definition
+    transaction: Transaction, definition: Definition, its_digest: str
 ) -> tuple[int | None, dict[str, Micros | None], dict[str, Allowance]]:
     """Its revision if it has one, and its schedules and pools if nothing is in force in their place."""
-    revision, is_settled = revisions.find(transaction, definition.name, digest(definition))
+    revision, is_settled = revisions.find(transaction, definition.name, its_digest)
     first_ticks = ticks.first(definition, transaction.now) if definition.schedule and not is_settled else {}
     known = pools.in_force(transaction, definition.pools)
     allowances = {name: Allowance.of(each) for name, each in definition.pools.items() if name not in known}

@@ -1,4 +1,4 @@
-"""What more work costs: ten times the instances or the steps, a flood of timers, and a large input.
+"""What more work costs: ten times the instances or the steps, a flood of timers, a large input and a long list.
 
 One process starts the instances and a new one works them off, so the time and the memory are a worker's alone.
 """
@@ -7,6 +7,7 @@ import random
 import statistics
 import time
 from datetime import UTC, datetime, timedelta
+from itertools import pairwise
 
 import pytest
 
@@ -18,6 +19,7 @@ from tests.support.sql import record_statements
 
 ROUNDS, MOST_RATIO, MOST_MORE_MEGABYTES = 3, 12, 5
 TIMERS, INPUT_BYTES, INPUT_STEPS = 100_000, 1_000_000, 50
+EARLY_TURN, LATE_TURN, MOST_APPEND_RATIO = 100, 1_000, 2
 STEPS = {"step": lambda: None}
 TIMER = {
     "name": "timer",
@@ -82,6 +84,31 @@ def bytes_sent(url):
         return sum(len(str(parameters)) for _, parameters in statements)
 
 
+def appends(url, driver):
+    """The median seconds of the turns around the early one and the late one. Each appends 1 KB."""
+    times, turns = [], LATE_TURN + 50
+
+    def kilobyte():
+        times.append(time.perf_counter())
+        return random.randbytes(500).hex()
+
+    with Engine(url) as engine:
+        definition = loop(turns)
+        work = definition["states"]["work"]
+        work["next"][0]["append"] = {"log": "=steps.work"}
+        if driver == "fire":
+            work.clear()
+            work["on"] = {"note": {"append": {"log": "=event.data.text"}}, "stop": "done"}
+            definition["vars"] = {}
+        engine.register(definition, {"step": kilobyte})
+        id = engine.start("loop").id
+        engine.run_until_idle()
+        for _ in range(turns - len(times)):
+            engine.fire(id, "note", {"text": kilobyte()})
+    gaps = [later - earlier for earlier, later in pairwise(times)]
+    return [statistics.median(gaps[turn - 40 : turn + 40]) for turn in (EARLY_TURN, LATE_TURN)]
+
+
 def compare(name, empty_database):
     print(f"\n{name:<28}{'seconds':>8}{'x 10':>8}{'ratio':>7}{'MB':>6}{'x 10':>6}")
     met, seconds_of = {}, {}
@@ -99,6 +126,14 @@ def compare(name, empty_database):
     )
     sent = afresh(empty_database, bytes_sent)
     print(f"an input of {INPUT_BYTES:,} bytes through {INPUT_STEPS} steps: {sent:,} bytes sent", flush=True)
+    for driver in "steps", "fire":
+        early, late = afresh(empty_database, appends, driver)
+        print(
+            f"append by {driver}: {early * 1e3:.1f} ms at turn {EARLY_TURN}, {late * 1e3:.1f} ms at turn {LATE_TURN:,}"
+        )
+        met[f"a late append by {driver} takes at most {MOST_APPEND_RATIO} times as long"] = (
+            late <= MOST_APPEND_RATIO * early
+        )
     return met | {
         "timers drain as fast as no-op steps": TIMERS / seconds >= step_rate,
         f"timers drain in under {MOST_MEGABYTES} MB": memory < MOST_MEGABYTES,

@@ -19,10 +19,20 @@ from fsm_engine import Engine
 from fsm_engine.cli.each import read_entries
 from fsm_engine.cli.each.entries import Expected
 from fsm_engine.definition.expressions.templates import parse
+from fsm_engine.definition.loading.loader import examine_path
 from fsm_engine.definition.schema import FieldSpec
+from tests.support import large_definitions
 from tests.support.processes import register
 
 ROUNDS, MOST_RATIO = 3, 12
+STATES, LONGEST_LOAD = 1_990, 2.0
+SHAPES = (
+    large_definitions.plain,
+    large_definitions.guarded,
+    large_definitions.shared_rows,
+    large_definitions.typed_events,
+)
+WAYS = ("yaml", "json", "register", "check")
 
 
 def rows(count):
@@ -41,6 +51,14 @@ def definition(engine, folder, size):
     states = "".join(state.format(number, number + 1, size) for number in range(size))
     (folder / "p.yaml").write_text(f"name: p\ninitial: s0\nstates:\n{states}  s{size}: {{end: completed}}\n")
     return partial(engine.load, folder / "p.yaml", {"work": lambda n: None})
+
+
+def loading(shape, way, engine, folder, size):
+    """`check` is what `fsm check` does once Python has started."""
+    if way == "register":
+        return partial(engine.register, shape(size), large_definitions.STEPS)
+    file = large_definitions.written(shape(size), folder / ("p.json" if way == "json" else "p.yaml"))
+    return partial(examine_path if way == "check" else engine.load, file, large_definitions.STEPS)
 
 
 def expression(engine, folder, size):
@@ -125,5 +143,11 @@ if __name__ == "__main__":
             if large / small > MOST_RATIO:
                 missed.append(f"ten times {title} takes at most {MOST_RATIO} times the {gauge.__name__}")
         print(line, flush=True)
+    print(f"\n{f'seconds to load {STATES:,} states':<31}" + "".join(f"{way:>10}" for way in WAYS))
+    for shape in SHAPES:
+        times = [forked(seconds, partial(loading, shape, way), STATES) for way in WAYS]
+        print(f"{shape.__name__:<31}" + "".join(f"{each:>10.2f}" for each in times), flush=True)
+        if max(times) >= LONGEST_LOAD:
+            missed.append(f"{STATES:,} states ({shape.__name__}) load in under {LONGEST_LOAD} s")
     print("".join(f"\nMISSED {target}" for target in missed) or "\nEvery target measured is met.")
     sys.exit(1 if missed else 0)

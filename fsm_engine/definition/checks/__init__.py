@@ -27,6 +27,7 @@ from fsm_engine.definition.loading.source import Source
 from fsm_engine.definition.schema import Definition
 from fsm_engine.definition.signatures import StepFunction
 from fsm_engine.limits import Limits
+from fsm_engine.support.collector import collector_paused
 
 # Every state gets its own copy of a shared row, so a small file can stand for a huge table.
 _MOST_SHARED_ROWS = 100_000
@@ -51,6 +52,7 @@ def check(
 class Draft:
     """A definition that is read and not yet checked, so that those of one load can see each other."""
 
+    @collector_paused()
     def __init__(self, source: Source, limits: Limits) -> None:
         self.source = source
         self._limits = limits
@@ -69,6 +71,7 @@ class Draft:
         return self.root.definition if self.root and is_sound else None
 
 
+@collector_paused()
 def _check_all(
     root: Subject, functions: Mapping[str, StepFunction] | None, processes: Processes, limits: Limits
 ) -> None:

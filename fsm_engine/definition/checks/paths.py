@@ -1,10 +1,11 @@
 """Facts that travel along the rows of a table, as bit sets, so that one pass serves every state."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+
+from msgspec import Struct
 
 
-class Move(NamedTuple):
+class Move(Struct, frozen=True, gc=False):
     to: str
     gains: int = 0
     loses: int = 0
@@ -20,12 +21,12 @@ def spread(starts: Mapping[str, int], moves: Mapping[str, list[Move]]) -> dict[s
             if name not in changed:
                 continue
             changed.remove(name)
-            for to, gains, loses in moves[name]:
-                if to not in moves:
+            for move in moves[name]:
+                if (to := move.to) not in moves:
                     continue
                 if to not in facts:
                     order.append(to)
-                merged = facts.get(to, 0) | ((facts[name] | gains) & ~loses)
+                merged = facts.get(to, 0) | ((facts[name] | move.gains) & ~move.loses)
                 if merged != facts.get(to):
                     facts[to] = merged
                     changed.add(to)

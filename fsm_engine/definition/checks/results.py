@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from fsm_engine.definition.checks.paths import Move, spread
 from fsm_engine.definition.checks.subject import Subject, means_to_work
-from fsm_engine.definition.exits import Exit
+from fsm_engine.definition.exits import Exit, Kind
 from fsm_engine.definition.expressions.templates import Path
 
 
@@ -36,26 +36,32 @@ class Results:
 
     def _follow_rows(self, had: int, lacked: int) -> None:
         subject, initial = self.subject, self.subject.definition.initial
-        moves = {
-            name: [self._move(exit) for exit in exits if exit.row.to] for name, exits in subject.exits.items()
+        effects = {
+            name: {kind: self._effect(name, kind) for kind in {exit.kind for exit in exits}}
+            for name, exits in subject.exits.items()
         }
-        present = spread({initial: had}, {name: [m._replace(loses=0) for m in moves[name]] for name in moves})
-        missing = spread({initial: lacked}, {name: [m._replace(gains=0) for m in moves[name]] for name in moves})
+        gaining, losing = dict[str, list[Move]](), dict[str, list[Move]]()
+        for name, exits in subject.exits.items():
+            ways = {(exit.row.to, exit.kind): None for exit in exits if exit.row.to}
+            gaining[name] = [Move(to, gains=effects[name][kind][0]) for to, kind in ways]
+            losing[name] = [Move(to, loses=effects[name][kind][1]) for to, kind in ways]
+        present, missing = spread({initial: had}, gaining), spread({initial: lacked}, losing)
         self.entering = {name: (present[name], missing[name]) for name in present}
-        for exit in subject.all_exits():
-            if exit.state in self.entering:
-                move, (may_have, may_lack) = self._move(exit), self.in_row.get(exit.path, (0, 0))
-                self.in_row[exit.path] = (
-                    may_have | present[exit.state] | move.gains,
-                    may_lack | (missing[exit.state] & ~move.loses),
-                )
+        for name in self.entering:
+            after = {
+                kind: (present[name] | gains, missing[name] & ~loses)
+                for kind, (gains, loses) in effects[name].items()
+            }
+            for exit in subject.exits[name]:
+                (may_have, may_lack), (has, lacks) = self.in_row.get(exit.path, (0, 0)), after[exit.kind]
+                self.in_row[exit.path] = may_have | has, may_lack | lacks
 
-    def _move(self, exit: Exit) -> Move:
-        """It gains the state's result if the work may be done, and loses the doubt if it must be."""
-        state = self.subject.definition.states[exit.state]
-        own = self.bits.get(exit.state, 0) if exit.kind != "catch" and means_to_work(state) else 0
-        is_race = exit.kind == "deadline" or (state.next is not None and exit.kind != "next")
-        return Move(exit.row.to or exit.state, own, 0 if is_race else own)
+    def _effect(self, name: str, kind: Kind) -> tuple[int, int]:
+        """A row gains the state's result if the work may be done, and loses the doubt if it must be."""
+        state = self.subject.definition.states[name]
+        own = self.bits.get(name, 0) if kind != "catch" and means_to_work(state) else 0
+        is_race = kind == "deadline" or (state.next is not None and kind != "next")
+        return own, 0 if is_race else own
 
     def check(self, site: Site, name: str, keys: Path) -> None:
         subject = self.subject

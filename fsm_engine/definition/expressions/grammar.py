@@ -3,6 +3,7 @@
 import ast
 import inspect
 import math
+from functools import cache
 
 from fsm_engine.definition.expressions.operations import FUNCTIONS, OPERATORS
 from fsm_engine.errors import FsmError
@@ -19,6 +20,7 @@ _SYNTAX = (
 )
 _DEEPEST = 100
 _MOST_UNPACKED = 20
+_signature = cache(inspect.signature)
 
 
 class ExpressionError(FsmError):
@@ -30,15 +32,17 @@ class ExpressionError(FsmError):
 
 
 def vet(tree: ast.AST) -> None:
-    level = [tree]
+    nodes, level = list[ast.AST](), [tree]
     for _ in range(_DEEPEST):
-        level = [child for node in level for child in ast.iter_child_nodes(node)]
+        nodes += level
+        if not (level := [child for node in level for child in ast.iter_child_nodes(node)]):
+            break
     if level:
         raise ExpressionError(f"the expression is nested more than {_DEEPEST} levels deep")
     # First, because no message could quote it.
-    if any(isinstance(node, ast.Constant) and has_too_many_digits(node.value) for node in ast.walk(tree)):
+    if any(isinstance(node, ast.Constant) and has_too_many_digits(node.value) for node in nodes):
         raise ExpressionError("a number in the expression has too many digits")
-    for node in ast.walk(tree):
+    for node in nodes:
         if not _is_in_language(node):
             raise ExpressionError(f"`{ast.unparse(node):.60}` is not allowed in an expression")
         if isinstance(node, ast.Call):
@@ -60,7 +64,7 @@ def _vet_call(call: ast.Call) -> None:
         hint = did_you_mean(name, FUNCTIONS) or f"; the functions are: {listing(FUNCTIONS)}"
         raise ExpressionError(f"unknown function {name!r}{hint}")
     try:
-        inspect.signature(FUNCTIONS[name]).bind(*call.args, **{str(each.arg): each for each in call.keywords})
+        _signature(FUNCTIONS[name]).bind(*call.args, **{str(each.arg): each for each in call.keywords})
     except TypeError as error:
         raise ExpressionError(f"{name}(): {error}") from None
 

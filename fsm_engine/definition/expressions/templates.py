@@ -5,7 +5,7 @@ import keyword
 import re
 import unicodedata
 from collections.abc import Callable, Iterator, Mapping
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 from fsm_engine.definition.expressions import allowance
 from fsm_engine.definition.expressions.evaluator import evaluate
@@ -63,7 +63,15 @@ class Expression:
 
     def references(self) -> list[Path]:
         """What it reads, as far as the text shows: `input.items[0].sku` is ("input", "items", 0, "sku")."""
-        return list(_references(self.tree, frozenset(CONSTANTS)))
+        return list(self._references)
+
+    @cached_property
+    def _references(self) -> tuple[Path, ...]:
+        return tuple(_references(self.tree, frozenset(CONSTANTS)))
+
+    @cached_property
+    def names(self) -> set[str | int]:
+        return {path[0] for path in self._references}
 
     def as_path(self) -> Path | None:
         """What it reads, if it does nothing else."""
@@ -84,7 +92,8 @@ class Expression:
         return error.msg if isinstance(error, SyntaxError) else "it is too complex"
 
 
-@lru_cache(maxsize=4096)
+# Enough for the largest definition, whose expressions are parsed for its checks and again for its table.
+@lru_cache(maxsize=16_384)
 def parse(source: str) -> Expression:
     return Expression(source)
 

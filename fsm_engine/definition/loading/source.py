@@ -17,6 +17,7 @@ from fsm_engine.definition.fields import show_location
 from fsm_engine.definition.loading.yaml_errors import NO_BREAK_SPACES, explain_yaml
 from fsm_engine.errors import DefinitionError, Problem
 from fsm_engine.limits import Limits, show_size
+from fsm_engine.support.collector import collector_paused
 from fsm_engine.support.json_text import NOT_UTF8, advice_on, first_forbidden
 from fsm_engine.support.text import composed, storable
 
@@ -71,6 +72,7 @@ class Source:
         return written, self.lines[written]
 
 
+@collector_paused()
 def read_source(path: FilePath, limits: Limits) -> Source:
     """Raises DefinitionError if the file cannot be read at all."""
     source = Source(None, str(path))
@@ -148,6 +150,8 @@ def _line(node: Node) -> int:
 
 
 def _text(node: Node) -> str:
+    if node.value.isascii():
+        return str(node.value)
     # JSON escapes a character such as an emoji as two surrogates, which YAML leaves apart.
     try:
         return str(node.value).encode("utf-16", "surrogatepass").decode("utf-16")
