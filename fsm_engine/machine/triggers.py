@@ -1,7 +1,7 @@
 """Everything that can happen to an instance. Nothing changes these."""
 
 from collections.abc import Callable, Container, Mapping
-from enum import Enum, auto
+from enum import StrEnum, auto
 
 from msgspec import Struct, field
 
@@ -14,7 +14,7 @@ from fsm_engine.machine.table import Table
 from fsm_engine.values import Value
 
 
-class Ending(Enum):
+class Ending(StrEnum):
     RETURNED = auto()
     UNSTORABLE = auto()
     """It returned what cannot be stored."""

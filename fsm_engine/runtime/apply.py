@@ -34,6 +34,7 @@ _OTHER_WRITERS = (
     alerts.write_notices,
 )
 _ONLY_FOR_CALLERS = {"has_taken_event", "to_undo", "stays"}
+_others = attrgetter("others")
 _other_parts = attrgetter(*set(Decision.__struct_fields__) - _USUAL_PARTS - _ONLY_FOR_CALLERS)
 
 
@@ -85,7 +86,9 @@ def _usual_writes(decisions: Sequence[Decision]) -> list[Write]:
 
 
 def flattened(decisions: Sequence[Decision]) -> Sequence[Decision]:
-    return [each for decision in decisions for each in (decision.with_others() if decision.others else [decision])]
+    if not any(map(_others, decisions)):
+        return decisions
+    return [each for decision in decisions for each in decision.with_others()]
 
 
 def _is_news(decision: Decision) -> bool:

@@ -114,7 +114,8 @@ def _forget_unchanged_values(decision: Decision) -> None:
     before, after = decision.before, decision.after
     for name in ("input", "first_input", "item", "vars"):
         if getattr(before, name) is getattr(after, name):
-            vars(before)[name] = vars(after)[name] = {}
+            setattr(before, name, {})
+            setattr(after, name, getattr(before, name))
     # Results are written from the decision's checkpoints.
     before.steps = after.steps = {}
     before.mailbox = after.mailbox = before.inherited = after.inherited = None

@@ -32,6 +32,7 @@ _BASE_TYPES: dict[Any, Callable[[Any], Value]] = {
     Mapping: dict,
     (list, tuple, deque, KeysView, ValuesView): list,
 }
+_SHORT = 2**63
 _PRINTED = frozenset({int, float, Decimal, date, timedelta})
 
 Place = tuple[str, ...]
@@ -123,16 +124,27 @@ class Gate:
         return admitted
 
     def _mapping(self, mapping: dict[Any, Any], depth: int) -> dict[str, Value]:
+        """Most keys and items are plain words and short numbers, which are counted here without a call."""
         admitted: dict[str, Value] = {}
         for key, item in mapping.items():
-            name = self._text(key) if type(key) is str else self.key(key, depth)
-            if name in admitted:
+            if type(key) is str and key.isascii() and key.isidentifier():
+                self.size += len(key) + 2
+            else:
+                key = self.key(key, depth)
+            if key in admitted:
                 raise Refused("two of its keys read alike as text")
-            try:
-                admitted[name] = self._text(item) if type(item) is str else self.admit(item, depth)
-            except Refused as refusal:
-                refusal.place = (show_key(name), *refusal.place)
-                raise
+            kind = type(item)
+            if kind is int and -_SHORT < item < _SHORT:
+                self.size += len(str(item))
+            else:
+                try:
+                    item = self._text(item) if kind is str else self.admit(item, depth)
+                except Refused as refusal:
+                    refusal.place = (show_key(key), *refusal.place)
+                    raise
+            if self.size > self._most:
+                raise OverLimit
+            admitted[key] = item
         return admitted
 
     def key(self, key: object, depth: int) -> str:

@@ -15,6 +15,7 @@ from typing import Any
 
 from fsm_engine.clock import Clock, to_micros
 from fsm_engine.machine.triggers import Ending, Outcome
+from fsm_engine.values.kinds import KINDS
 from fsm_engine.worker import side_threads
 from fsm_engine.worker.jobs import Job
 from fsm_engine.worker.stragglers import Stragglers
@@ -161,7 +162,7 @@ class Executor:
                     return self._hand_to_loop(job, call)
                 self.begin_call(job, reaches_out=not job.is_looking_up)
                 value = call()
-                if inspect.isawaitable(value):
+                if type(value) not in KINDS and inspect.isawaitable(value):
                     return self._hand_to_loop(job, value)
                 outcome = job.returned(value)
             except _NotCalled as refusal:

@@ -65,6 +65,7 @@ class Job:
         """A call's timeout runs from the call. Until then, this bounds the wait for a blocked event loop."""
         self.times_out_at: float = snapshot.updated_at + LONGEST_WAIT
         """The same by the engine's clock, which a test may move."""
+        self.timeout = call.policy.timeout.total_seconds()
         self.is_timed = False
         self.lease_ends_at = math.inf
         """By this host's clock. After it, another worker may have given the attempt up."""
@@ -86,14 +87,10 @@ class Job:
         """A round could not write its outcome, since the instance had changed or was locked."""
 
     def start_timing(self, fake_now: Micros | None) -> None:
-        now, timeout = time.monotonic(), self.call.policy.timeout
+        now = time.monotonic()
         self.began_at, self.is_timed = self.began_at if self.is_timed else now, True
-        self.give_up_at = now + timeout.total_seconds()
-        self.times_out_at = math.inf if fake_now is None else fake_now + span(timeout)
-
-    def seconds_to_timeout(self, now: float) -> float:
-        """One that has not been called yet may be at any moment, and then has its whole timeout."""
-        return min(self.give_up_at - now, self.call.policy.timeout.total_seconds())
+        self.give_up_at = now + self.timeout
+        self.times_out_at = math.inf if fake_now is None else fake_now + span(self.call.policy.timeout)
 
     def end(self, outcome: Outcome) -> None:
         self.outcome, self.ended_at = outcome, time.monotonic()

@@ -8,9 +8,10 @@ import socket
 import threading
 import time
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import filterfalse
+from operator import attrgetter
 from queue import Empty, SimpleQueue
 from typing import Any
 
@@ -48,6 +49,7 @@ _BETWEEN_LOOKS = 0.01
 _LATE_SECONDS = 5
 # Only a look from the start of the queues finds a row that committed late, and it may be slow.
 _SHARE_FOR_REWINDS, _LONGEST_BETWEEN_REWINDS = 0.05, 60
+_gives_up_at, _timeout = attrgetter("give_up_at"), attrgetter("timeout")
 
 
 @dataclass(frozen=True)
@@ -92,6 +94,7 @@ class Loop:
         self._agenda = Agenda()
         self._turns = Turns()
         self._barred: set[Company] = set()
+        self._has_had_company = False
         self._now: Micros = 0
         """That of the last round."""
         self._now_at = 0.0
@@ -203,6 +206,8 @@ class Loop:
 
     def _bar(self) -> set[Company]:
         """Work out what must not begin now. What was passed over until now is looked for anew."""
+        if not (self._has_had_company or self._barred or self._settings.stragglers):
+            return set()
         running = [*self._running, *self._settings.stragglers.overdue(self._now)]
         barred = self._turns.barred(running, self._ended, self._agenda.suspect_at, self._now)
         lifted, self._barred = self._barred - barred, barred
@@ -229,16 +234,17 @@ class Loop:
             self._polled_at = time.monotonic()
             self._agenda.forget(bookmarks_too=rewinds)
         # Unless it may have work to claim, the round leaves the spare slots to starts.
-        spare = self._spare_slots()
+        free = self._free_slots()
+        spare = self._spare_slots(free)
         booked = self._vacancies.offer(spare)
         round = Round(
             ended=list(self._ended),
             running=list(self._running),
-            free_slots=self._free_slots() - max(spare, booked),
+            free_slots=free - max(spare, booked),
             takes_timers=not self._is_stopping,
             checks_running=is_polling,
             agenda=self._agenda,
-            overdue=self._settings.stragglers.tokens(),
+            overdue=self._settings.stragglers.tokens() if self._settings.stragglers else (),
             barred=self._bar(),
         )
         self._settings.hooks.before_round(round)
@@ -258,11 +264,12 @@ class Loop:
     def _follow_up(self, round: Round) -> None:
         self._settings.hooks.after_round(round)
         dealt_with = {*round.settled, *round.late}
-        self._ended = [job for job in self._ended if job not in dealt_with]
+        self._ended = list(filterfalse(dealt_with.__contains__, self._ended))
         _tell_settled(dealt_with)
         for job in (*round.begun, *round.renewed):
             job.lease_ends_at = round.leases_end_at
         for job in round.begun:
+            self._has_had_company |= job.call.company is not None
             self._running.add(job)
             self._executor.submit(job)
         for job in round.cancelled:
@@ -286,7 +293,7 @@ class Loop:
             self._turns.none_came(round.now, is_idle=not self._running)
         self._bar()
         self._vacancies.ready_from = self._agenda.ready_from
-        self._vacancies.offer(self._spare_slots())
+        self._vacancies.offer(self._spare_slots(self._free_slots()))
 
     def _tick(self, round: Round) -> None:
         """After the round, so that an instance which ends at the very time of a tick does not overlap it."""
@@ -311,11 +318,11 @@ class Loop:
     def _free_slots(self) -> int:
         return 0 if self._is_stopping or self._stall.has_begun else self._settings.concurrency - len(self._running)
 
-    def _spare_slots(self) -> int:
+    def _spare_slots(self, free: int) -> int:
         """Those that no earlier work is known to want."""
         now = self._now + int((time.monotonic() - self._now_at) * SECOND)
         is_quiet = not (self._has_news or self._until_idle) and self._agenda.has_nothing_due(now)
-        return max(self._free_slots() - len(self._ended), 0) if is_quiet else 0
+        return max(free - len(self._ended), 0) if is_quiet else 0
 
     def _next_look(self) -> float:
         agenda = self._agenda
@@ -326,20 +333,21 @@ class Loop:
         return self._polled_at + min(self._settings.poll / SECOND, _BETWEEN_LOOKS if self._has_news else math.inf)
 
     def _nap(self, round: Round) -> float:
+        shortest = 0 if round.decisions or round.has_missed else _SHORTEST_NAP
         now = time.monotonic()
-        naps = [self._next_poll() - now, self._seconds_to_presence()]
         until_next = 0 if self._ended else (self._next_look() - round.now) / SECOND
-        naps.append(max(until_next, 0 if round.decisions or round.has_missed else _SHORTEST_NAP))
+        nap = min(self._next_poll() - now, self._seconds_to_presence(), max(until_next, shortest))
         if self._running:
-            naps.append(min(job.seconds_to_timeout(now) for job in self._running))
-        if self._running or self._settings.stragglers.tokens() or self._stall.has_begun:
-            naps.append(self._settings.lease / SECOND / 4)
-        return max(min(naps), 0)
+            # One that has not been called yet may be at any moment, and then has its whole timeout.
+            nap = min(nap, min(map(_gives_up_at, self._running)) - now, min(map(_timeout, self._running)))
+        if self._running or self._settings.stragglers or self._stall.has_begun:
+            nap = min(nap, self._settings.lease / SECOND / 4)
+        return max(nap, 0)
 
     def _collect(self, nap: float) -> None:
         """Wait for the first thing to happen, then take all that is ready and no more."""
         wake_at, queue = time.monotonic() + nap, self._queue
-        with suppress(Empty):
+        try:
             item = queue.get(timeout=nap)
             # News can wait for the next look, and an attempt that a start has begun needs no round until it ends.
             while not (isinstance(item, Job) or self._must_begin_stopping):
@@ -357,6 +365,8 @@ class Loop:
                     # Not a wait: it only lets threads that are ready to report go first.
                     time.sleep(0)
                 item = queue.get_nowait()
+        except Empty:
+            pass
         self._time_out()
 
     def _take_over(self, booking: Booking) -> float:
@@ -372,7 +382,7 @@ class Loop:
         self._running.add(job)
         self._executor.submit(job)
         report([booking.decision])
-        return min(job.seconds_to_timeout(time.monotonic()), self._settings.lease / SECOND / 4)
+        return min(job.timeout, self._settings.lease / SECOND / 4)
 
     def _take(self, job: Job) -> None:
         self._running.discard(job)

@@ -43,6 +43,9 @@ class Stragglers(ForkAware):
         with self._changed:
             self._running[job] = time.monotonic() + _SECONDS_TO_STOP * job.is_on_event_loop
 
+    def __bool__(self) -> bool:
+        return bool(self._running or self._storing)
+
     def tokens(self) -> list[str]:
         with self._changed:
             return [job.token for job in (*self._running, *self._storing)]
@@ -58,8 +61,8 @@ class Stragglers(ForkAware):
     def report(self, job: Job, outcome: Outcome, actor: str) -> None:
         """Store the outcome of a job that ended after it was given up or taken over."""
         with self._changed:
-            self._running.pop(job, None)
             self._storing.add(job)
+            self._running.pop(job, None)
         self._store_in_background(job, outcome, actor)
 
     def _store_in_background(self, job: Job, outcome: Outcome, actor: str) -> None:

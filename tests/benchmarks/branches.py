@@ -3,8 +3,8 @@
 Each measurement has a new process and a new database, and the default worker. It is timed from the start to the
 parent's completion. Meanwhile a bystander of one step is started and awaited, ten times a second.
 
-Then nested trees: one that is past the limit, and one that is watched for its first seconds. Last, an event for the
-last of 500 and of 5,000 branches that wait.
+Then nested trees: one that is past the limit, and one that is watched for its first seconds. Last, an event for
+the last of 500 and of 5,000 branches that wait.
 """
 
 import math
@@ -95,9 +95,7 @@ def compare_nested(empty_database):
     refused, _, _, count = afresh(empty_database, nested, 1_000)
     print(f"three nested over 1,000 items: refused in {refused:.1f} s, with {count:,} instances")
     _, first, longest, _ = afresh(empty_database, nested, 50)
-    print(
-        f"three nested over 50 items: the first leaf in {first:.1f} s; the longest bystander {longest * 1e3:.0f} ms"
-    )
+    print(f"three nested over 50 items: the first leaf in {first:.1f} s; longest bystander {longest * 1e3:.0f} ms")
     return {
         f"a tree that is too large is refused within {SOON} s": refused <= SOON,
         f"the first leaf of a nested tree runs within {SOON} s": first <= SOON,

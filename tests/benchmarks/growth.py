@@ -128,9 +128,7 @@ def compare(name, empty_database):
     print(f"an input of {INPUT_BYTES:,} bytes through {INPUT_STEPS} steps: {sent:,} bytes sent", flush=True)
     for driver in "steps", "fire":
         early, late = afresh(empty_database, appends, driver)
-        print(
-            f"append by {driver}: {early * 1e3:.1f} ms at turn {EARLY_TURN}, {late * 1e3:.1f} ms at turn {LATE_TURN:,}"
-        )
+        print(f"append by {driver}, turns {EARLY_TURN} and {LATE_TURN:,}: {early * 1e3:.1f}, {late * 1e3:.1f} ms")
         met[f"a late append by {driver} takes at most {MOST_APPEND_RATIO} times as long"] = (
             late <= MOST_APPEND_RATIO * early
         )

@@ -21,7 +21,10 @@ def plan_of(engine, query, *, writes=False, **parameters):
 
     with database.write() if writes else database.read() as transaction:
         sa.event.listen(transaction.connection, "before_cursor_execute", explained, retval=True)
-        return str(transaction.run(query, **parameters).cursor.fetchall())
+        try:
+            return str(transaction.run(query, **parameters).cursor.fetchall())
+        finally:
+            sa.event.remove(transaction.connection, "before_cursor_execute", explained)
 
 
 def plan_of_sql(engine, sql, parameters):

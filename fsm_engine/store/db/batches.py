@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import sqlalchemy as sa
+from msgspec import Struct
 
 Row = dict[str, Any]
 
@@ -12,7 +13,7 @@ FINDS = "where_"
 """In an update or a delete, a field with this before a column's name finds the row. Any others are set."""
 
 
-class Write(NamedTuple):
+class Write(Struct):
     """Rows with the same fields, in the same order. The first field says whose row it is."""
 
     statement: Callable[[sa.Table, tuple[str, ...], str], str]
@@ -21,11 +22,8 @@ class Write(NamedTuple):
     rows: list[Row]
 
 
-class Batch(NamedTuple):
-    fields: tuple[str, ...]
-    source: str
-    """A query that gives the rows, and names its columns as VALUES does: column1, column2 and so on."""
-    parameters: Sequence[Any]
+Batch = tuple[tuple[str, ...], str, Sequence[Any]]
+"""Fields, a query that gives the rows, and its parameters. The query names its columns column1, column2, ..."""
 
 
 @cache

@@ -9,6 +9,7 @@ from functools import cache
 from typing import Any, Literal, NamedTuple, TypeVar
 
 import sqlalchemy as sa
+from msgspec.structs import replace
 
 from fsm_engine.clock import Clock, Micros, to_micros
 from fsm_engine.errors import StorageError
@@ -99,11 +100,15 @@ class Transaction(ABC):
 
     def write(self, write: Write) -> int:
         """Returns how many rows it changed."""
-        statement, table, rows = write
+        statement, table, rows = write.statement, write.table, write.rows
         changed = 0
         for fields, source, parameters in self._batches(table, rows) if rows else ():
-            changed += self._execute(statement(table, fields, source), parameters).rowcount
+            changed += self._execute(self._worded(statement(table, fields, source)), parameters).rowcount
         return changed
+
+    @staticmethod
+    def _worded(write: str) -> str:
+        return write
 
     def insert(self, table: sa.Table, rows: list[Row]) -> None:
         self.write(Write(batches.insert, table, rows))
@@ -186,7 +191,7 @@ class Transaction(ABC):
 
 
 def _without(write: Write, owners: set[int]) -> Write:
-    return write._replace(rows=[row for row in write.rows if next(iter(row.values())) not in owners])
+    return replace(write, rows=[row for row in write.rows if next(iter(row.values())) not in owners])
 
 
 class Database(ABC):

@@ -14,7 +14,7 @@ import sqlalchemy as sa
 
 from fsm_engine.clock import Clock
 from fsm_engine.errors import InvalidInput, StorageError
-from fsm_engine.store.db.backend import Backend, untranslated
+from fsm_engine.store.db.backend import Backend
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.db.steps_transaction import Loan, TransactionEnded
 
@@ -22,25 +22,26 @@ try:
     import psycopg
 
     from fsm_engine.store.db.postgres import urls
+    from fsm_engine.store.db.postgres.connections import Connections, not_utf8
     from fsm_engine.store.db.postgres.server_time import ServerTime
-    from fsm_engine.store.db.postgres.sessions import USUAL_SETTINGS, Session, has_pooler, opening
+    from fsm_engine.store.db.postgres.sessions import USUAL_SETTINGS, has_pooler, opening
     from fsm_engine.store.db.postgres.silence import Silent, WaryConnection, hang_up
     from fsm_engine.store.db.postgres.statements import CHANNEL
     from fsm_engine.store.db.postgres.transactions import OwnTransaction, PostgresGuest
 except ImportError as missing:
     raise StorageError("PostgreSQL needs the `postgres` extra of fsm-engine, which brings psycopg 3") from missing
 
-_SESSION = "fsm_session"
 # Each holds a connection while its step runs, and the worker must still get one.
 _MOST_LOANS = 8
 _TRY_LISTENER_SECONDS = 30
+# A worker looks no more often than this anyway, and what comes meanwhile is then read in one go.
+_BETWEEN_NEWS_SECONDS = 0.005
 # A copy of the database has the same name and the same table, but is on a server that was started at another time.
 _IDENTITY = sa.text(
     "SELECT concat_ws(' ', current_database(), to_regclass('fsm_instances')::oid,"
     " extract(epoch FROM pg_postmaster_start_time())), CAST(pg_client_encoding() AS text)"
 )
 _SET_IDLE_TIMEOUT = sa.text("SELECT set_config('idle_in_transaction_session_timeout', :milliseconds, true)")
-_ENCODINGS = "SELECT getdatabaseencoding(), pg_client_encoding()"
 _SERIALIZATION_FAILURE, _DEADLOCK = "40001", "40P01"
 # A failure to connect has no SQLSTATE, and a ping cannot tell these from a server that is only full.
 _REFUSAL = re.compile(r'FATAL: +(?:(?:database|role) ".*" does not exist|password authentication failed)')
@@ -74,55 +75,31 @@ class Postgres(Backend):
         self._identity: str | None = None
         self._time = ServerTime()
         super().__init__(engine, clock, is_ours=not isinstance(given, sa.Engine))
+        self._connections = Connections(engine, self.name, is_ours=self._is_ours)
 
     @contextmanager
     def _begin(
         self, *, writes: bool, idle_timeout: float = 0, by_key: bool = False, lazily: bool = False
     ) -> Iterator[Transaction]:
-        with self._connect() as connection, untranslated(connection):
-            session = connection.info[_SESSION]
-            begin = opening(session.is_ours, writes, idle_timeout, by_key)
-            try:
-                transaction = OwnTransaction(
-                    connection, self.clock, session, self._time, begin, writes=writes, lazily=lazily
-                )
-                yield transaction
-                transaction.commit()
-            except BaseException as error:
-                _roll_back(connection)
-                if isinstance(getattr(error, "orig", error), Silent):
-                    # The pool's other connections most likely went the same way, and each would take as long.
-                    self.engine.dispose()
-                raise
+        held = self._connections.take()
+        try:
+            begin = opening(held.session.is_ours, writes, idle_timeout, by_key)
+            transaction = OwnTransaction(held, self.clock, self._time, begin, writes=writes, lazily=lazily)
+            yield transaction
+            transaction.commit()
+        except BaseException as error:
+            _roll_back(held.connection)
+            if isinstance(getattr(error, "orig", error), Silent):
+                # The other connections most likely went the same way, and each would take as long.
+                self._connections.close()
+            raise
+        finally:
+            self._connections.give_back(held)
 
-    def _connect(self) -> sa.Connection:
-        """One that died in the pool, in a restart or an idle night, is passed over."""
-        while True:
-            connection = self.engine.connect()
-            if _SESSION not in connection.info:
-                try:
-                    driver: Any = connection.connection.driver_connection
-                    self._require_utf8(driver)
-                    connection.info[_SESSION] = Session(driver, is_in_our_pool=self._is_ours)
-                except BaseException:
-                    connection.invalidate()
-                    connection.close()
-                    raise
-            elif not connection.info[_SESSION].is_alive():
-                connection.invalidate()
-                connection.close()
-                continue
-            return connection
-
-    def _require_utf8(self, driver: psycopg.Connection[Any]) -> None:
-        [(server, client)] = driver.execute(_ENCODINGS).fetchall()
-        # SQL_ASCII would store any text, but the server would cut it in the middle of a character.
-        if server != "UTF8":
-            raise StorageError(
-                f"{self.name}: its encoding is {server}; to hold any text, use a database with ENCODING 'UTF8'"
-            )
-        if client != "UTF8":
-            raise StorageError(f"{self.name}: {_not_utf8(client)}")
+    def close(self) -> None:
+        super().close()
+        if self._is_ours:
+            self._connections.close()
 
     def is_collision(self, error: BaseException) -> bool:
         return _code(error) == _DEADLOCK
@@ -151,8 +128,7 @@ class Postgres(Backend):
 
     def after_fork_in_child(self) -> None:
         super().after_fork_in_child()
-        # The sockets stay the parent's.
-        self.engine.dispose(close=False)
+        self._connections.leave_to_parent()
         self._loans = threading.Semaphore(self._most_loans)
 
     @contextmanager
@@ -162,7 +138,7 @@ class Postgres(Backend):
             raise self.no_transaction()
         theirs, encoding = connection.execute(_IDENTITY).one()
         if encoding != "UTF8":
-            raise InvalidInput(f"connection: {_not_utf8(encoding)}")
+            raise InvalidInput(f"connection: {not_utf8(encoding)}")
         if theirs != self._identity:
             # It is the first time, or the server has been restarted.
             is_async = connection.dialect.is_async
@@ -184,10 +160,11 @@ class Postgres(Backend):
         with ExitStack() as turn, ExitStack() as held:
             turn.enter_context(self._loans)
             with self.own_errors():
-                connection = held.enter_context(self._connect())
+                pooled = self._connections.from_pool()
+                connection = held.enter_context(pooled.connection)
                 driver: Any = connection.connection.driver_connection
                 _set_idle_timeout(connection.execution_options(isolation_level="READ COMMITTED"), idle_timeout)
-                if connection.info[_SESSION].is_ours:
+                if pooled.session.is_ours:
                     connection.exec_driver_sql(USUAL_SETTINGS)
                 loan = Loan(connection, partial(_cut, driver), turn.close)
             held.callback(_give_back, loan)
@@ -205,10 +182,6 @@ def _code(error: BaseException) -> str | None:
     return getattr(error, "sqlstate", getattr(error, "pgcode", None))
 
 
-def _not_utf8(encoding: str) -> str:
-    return f"its client_encoding is {encoding}; to carry any text, connect with client_encoding=UTF8"
-
-
 def _listen(driver: psycopg.Connection[Any], on_news: Callable[[], None], stopping: threading.Event) -> None:
     driver.execute(f"LISTEN {CHANNEL}")
     on_news()
@@ -219,8 +192,9 @@ def _listen(driver: psycopg.Connection[Any], on_news: Callable[[], None], stoppi
             driver.execute("SELECT 1")
             tried_at = time.monotonic()
             on_news()
-        for _ in driver.notifies(timeout=0.25, stop_after=1):
+        if list(driver.notifies(timeout=0.25, stop_after=1)):
             on_news()
+            time.sleep(_BETWEEN_NEWS_SECONDS)
 
 
 def _set_idle_timeout(connection: sa.Connection, seconds: float) -> None:
@@ -248,7 +222,7 @@ def _roll_back(connection: sa.Connection) -> None:
     """A connection in doubt is closed instead, and then the server rolls back."""
     if connection.invalidated:
         return
-    driver: Any = connection.connection.driver_connection
+    driver: Any = connection.connection.dbapi_connection
     status = psycopg.pq.TransactionStatus
     try:
         if driver.info.transaction_status in (status.INTRANS, status.INERROR):

@@ -5,14 +5,15 @@ never behind the server. The statement then writes nothing unless the server's c
 """
 
 import time
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from fsm_engine.clock import SECOND, Micros
 
 _LONGEST_USE = SECOND
 
 
-class Moment(NamedTuple):
+class Moment(Struct):
     """On this host. The stopwatch stands still while the host sleeps, and the calendar may be set."""
 
     stopwatch: Micros

@@ -14,8 +14,8 @@ from fsm_engine.errors import StorageError
 from fsm_engine.store.db.batches import Batch, Write
 from fsm_engine.store.db.database import Collision, Horizon, Query, Row, Transaction
 from fsm_engine.store.db.postgres import statements
+from fsm_engine.store.db.postgres.connections import Held
 from fsm_engine.store.db.postgres.server_time import ServerTime, moment
-from fsm_engine.store.db.postgres.sessions import Session
 from fsm_engine.store.db.postgres.statements import CHANNEL, NOW, Shape
 
 # A json value is at most 1 GB, and the server needs several copies of it.
@@ -32,7 +32,7 @@ class PostgresTransaction(Transaction):
     def _batches(self, table: sa.Table, rows: Sequence[Row]) -> Iterator[Batch]:
         document, fields = orjson.dumps(rows).decode(), tuple(rows[0])
         if len(document) <= _MOST_CHARACTERS or len(rows) == 1:
-            yield Batch(fields, statements.rows(table, fields), [document])
+            yield fields, statements.rows(table, fields), [document]
         else:
             del document
             yield from self._batches(table, rows[: len(rows) // 2])
@@ -74,21 +74,13 @@ class OwnTransaction(PostgresTransaction):
     """It begins with its first statement, which spares a lazy one the round trips of BEGIN and COMMIT."""
 
     def __init__(
-        self,
-        connection: sa.Connection,
-        clock: Clock | None,
-        session: Session,
-        server_time: ServerTime,
-        opening: str,
-        *,
-        writes: bool,
-        lazily: bool,
+        self, held: Held, clock: Clock | None, server_time: ServerTime, opening: str, *, writes: bool, lazily: bool
     ) -> None:
-        super().__init__(connection, clock)
+        super().__init__(held.connection, clock)
         self.has_begun = False
-        self._cursor = session.cursor
+        self._cursor = held.session.cursor
         # A reader's plans are made under other settings, so they are not kept.
-        self._prepares = writes and session.is_ours
+        self._prepares = writes and held.session.is_ours
         self._server_time = server_time
         self._opening = opening
         self._is_lazy = lazily
@@ -138,7 +130,7 @@ class OwnTransaction(PostgresTransaction):
         """The row of its last query, which begins with the server's time."""
         asked_at = moment()
         self._cursor.execute(sql, parameters, prepare=self._prepares and bool(parameters))
-        while self._cursor.nextset():
+        while not parameters and self._cursor.nextset():
             pass
         row = self._cursor.fetchone()
         if row[0] < self._estimate:
@@ -186,9 +178,9 @@ def _with_names(sql: str) -> sa.TextClause:
 def _packed(writes: Sequence[Write]) -> tuple[tuple[Shape, ...], list[str] | None]:
     """Their shapes, and their documents unless those are too large for one statement."""
     shapes, documents, room = list[Shape](), [], _MOST_CHARACTERS
-    for statement, table, rows in writes:
-        shapes.append((statement, table, tuple(rows[0])))
-        documents.append(orjson.dumps(rows).decode())
+    for write in writes:
+        shapes.append((write.statement, write.table, tuple(write.rows[0])))
+        documents.append(orjson.dumps(write.rows).decode())
         if (room := room - len(documents[-1])) < 0:
             return (), None
     return tuple(shapes), documents

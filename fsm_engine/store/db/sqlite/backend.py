@@ -13,7 +13,7 @@ import sqlalchemy as sa
 
 from fsm_engine.clock import Clock
 from fsm_engine.errors import InvalidInput, StorageError
-from fsm_engine.store.db.backend import Backend, untranslated
+from fsm_engine.store.db.backend import Backend
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.db.sqlite import files
 from fsm_engine.store.db.sqlite.transactions import SqliteGuest, SqliteTransaction
@@ -54,6 +54,8 @@ class Sqlite(Backend):
             engine = sa.create_engine(url, connect_args=options, hide_parameters=True, **pool)
         if self._file:
             files.ensure_exists(self._file, may_create=may_create and url.query.get("mode") not in ("ro", "rw"))
+        self._kept: list[sa.Connection] = []
+        """The last writer's connection. It has the pages in its cache, which any other would have to read anew."""
         self._make_locks()
         self._was_in_use_at_fork = self._is_spoilt = False
         super().__init__(engine, clock, is_ours=engine is not given)
@@ -96,17 +98,34 @@ class Sqlite(Backend):
                 "a transactional step holds SQLite's only writer, so pass connection=ctx.connection"
             )
         turn = self._writer if writes or self._is_in_memory else nullcontext()
-        with turn, self._in_use.use(), self._connect() as connection, untranslated(connection):
-            transaction = SqliteTransaction(connection, self.clock)
+        with turn, self._in_use.use():
+            keeps = writes and self._is_ours and not self.is_closed
+            connection = self._kept.pop() if keeps and self._kept else self._connect()
             try:
-                # A writer takes the lock first: one that read before it wrote could be refused halfway.
-                transaction.driver.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
-                yield transaction
-                transaction.driver.commit()
+                if not self._is_ours:
+                    # The application's map is for its own tables.
+                    connection.execution_options(schema_translate_map=None)
+                transaction = SqliteTransaction(connection, self.clock)
+                try:
+                    # A writer takes the lock first: one that read before it wrote could be refused halfway.
+                    transaction.driver.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
+                    yield transaction
+                    transaction.driver.commit()
+                except BaseException:
+                    keeps = False
+                    # SQLAlchemy closes a connection whose statement was interrupted, as by Ctrl-C.
+                    if not connection.invalidated:
+                        transaction.driver.rollback()
+                    raise
             finally:
-                # SQLAlchemy closes a connection whose statement was interrupted, as by Ctrl-C.
-                if not connection.invalidated:
-                    transaction.driver.rollback()
+                if keeps:
+                    self._kept.append(connection)
+                else:
+                    connection.close()
+
+    def _release_kept(self) -> None:
+        while self._kept:
+            self._kept.pop().close()
 
     @contextmanager
     def after_callers(self) -> Iterator[None]:
@@ -122,6 +141,7 @@ class Sqlite(Backend):
     def close(self) -> None:
         # An in-memory database has one connection, which must not be closed under another thread.
         with self._writer:
+            self._release_kept()
             super().close()
 
     def listen(self, on_news: Callable[[], None], stopping: threading.Event) -> None:
@@ -142,6 +162,7 @@ class Sqlite(Backend):
         # SQLite remembers, for the whole process, the file locks of its open connections. A child has none of
         # those locks, yet would believe it had, even on a new connection, and could then lose what it writes.
         self._was_in_use_at_fork = not self._in_use.await_users()
+        self._release_kept()
         if not self._is_in_memory:
             self.engine.dispose()
 

@@ -1,5 +1,6 @@
 """Statements and batches of rows, as SQLite takes them."""
 
+import re
 import sqlite3
 import time
 from collections.abc import Iterator, Sequence
@@ -33,6 +34,12 @@ class SqliteTransaction(Transaction):
     def _execute(self, sql: str, parameters: Sequence[Any]) -> Any:
         return self.driver.execute(sql, parameters)
 
+    @staticmethod
+    @cache
+    def _worded(write: str) -> str:
+        """An error rolls back all the transaction, so SQLite need keep no journal to undo the one statement."""
+        return re.sub("^(INSERT|UPDATE)", r"\1 OR FAIL", write)
+
     def _database_time(self) -> Micros:
         # The database is a file on this host, so its clock is this host's.
         return time.time_ns() // 1000
@@ -45,7 +52,7 @@ class SqliteTransaction(Transaction):
             cells: list[Any] = []
             for row in rows[first : first + size]:
                 cells += row.values()
-            yield Batch(tuple(rows[0]), _values(len(rows[0]), size), cells)
+            yield tuple(rows[0]), _values(len(rows[0]), size), cells
             first += size
 
     def _lock_unchanged(self, table: sa.Table, expected: list[Row]) -> set[int]:
