@@ -30,9 +30,9 @@ from fsm_engine.store.reads import instance_pages
 from fsm_engine.store.reads.figures import Cause, causes
 from fsm_engine.store.writes import audit, claims
 from fsm_engine.worker import periodic
+from fsm_engine.worker.attempts.jobs import Job
 from fsm_engine.worker.handle import run_until_idle
 from fsm_engine.worker.hooks import Hooks
-from fsm_engine.worker.jobs import Job
 from fsm_engine.worker.loop import Loop
 from fsm_engine.worker.meter import Durations
 

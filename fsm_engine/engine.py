@@ -57,11 +57,11 @@ from fsm_engine.store.writes import audit, checkpoints, revisions
 from fsm_engine.values import admit
 from fsm_engine.watchdog.passes import Watchdog
 from fsm_engine.watchdog.sinks import Destination, sinks_for
+from fsm_engine.worker.attempts.stragglers import Stragglers
 from fsm_engine.worker.handle import Worker, run_until_idle
 from fsm_engine.worker.loop import Settings
 from fsm_engine.worker.meter import Meter
 from fsm_engine.worker.presence import Presence
-from fsm_engine.worker.stragglers import Stragglers
 
 if TYPE_CHECKING:
     from fsm_engine.aio import AsyncEngine

@@ -17,9 +17,9 @@ from fsm_engine.engine import Engine
 from fsm_engine.machine.steps.retries import LONGEST_FIRST_LOSS_DELAY
 from fsm_engine.models import WaitKind
 from fsm_engine.testing.fake_time import run_for
+from fsm_engine.worker.attempts.jobs import Job
 from fsm_engine.worker.hooks import Hooks
-from fsm_engine.worker.jobs import Job
-from fsm_engine.worker.rounds import Round
+from fsm_engine.worker.rounds.round import Round
 
 
 class Died(BaseException):

@@ -1,6 +1,6 @@
 """The places at which a test can step into a worker's loop."""
 
-from fsm_engine.worker.rounds import Round
+from fsm_engine.worker.rounds.round import Round
 
 
 class Hooks:

@@ -24,20 +24,21 @@ from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.vacancies import Booking, Vacancies
 from fsm_engine.store.db.database import Collision
 from fsm_engine.worker import schedules
-from fsm_engine.worker.agenda import Agenda
-from fsm_engine.worker.company import Turns
-from fsm_engine.worker.executor import Executor
+from fsm_engine.worker.attempts.executor import Executor
+from fsm_engine.worker.attempts.hung_threads import Stall
+from fsm_engine.worker.attempts.jobs import Job
+from fsm_engine.worker.attempts.stragglers import Stragglers
+from fsm_engine.worker.attempts.transactional import Transactor
+from fsm_engine.worker.attempts.turns import Turns
 from fsm_engine.worker.hooks import Hooks
-from fsm_engine.worker.jobs import Job
-from fsm_engine.worker.leases import idle_timeout
 from fsm_engine.worker.meter import Meter
 from fsm_engine.worker.presence import Presence
 from fsm_engine.worker.report import report
-from fsm_engine.worker.rounds import Committer, Round
+from fsm_engine.worker.rounds.agenda import Agenda
+from fsm_engine.worker.rounds.committer import Committer
+from fsm_engine.worker.rounds.leases import idle_timeout
+from fsm_engine.worker.rounds.round import Round
 from fsm_engine.worker.signals import children_stoppable
-from fsm_engine.worker.stall import Stall
-from fsm_engine.worker.stragglers import Stragglers
-from fsm_engine.worker.transactional import Transactor
 
 log = logging.getLogger("fsm_engine.worker")
 

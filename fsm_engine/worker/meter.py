@@ -11,7 +11,7 @@ from fsm_engine.machine.decision import Decision
 from fsm_engine.machine.triggers import Ending
 from fsm_engine.models import Trigger
 from fsm_engine.support.forks import ForkAware
-from fsm_engine.worker.jobs import Job
+from fsm_engine.worker.attempts.jobs import Job
 
 BOUNDS = (0.005, 0.025, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 30.0, 120.0, 600.0, float("inf"))
 _OUTCOMES = {Ending.RETURNED: "returned", Ending.TIMED_OUT: "timed_out"}

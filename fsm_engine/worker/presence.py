@@ -23,7 +23,7 @@ from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.writes import pools, revisions, schedules, workers
 from fsm_engine.support.forks import ForkAware
-from fsm_engine.worker.leases import idle_timeout
+from fsm_engine.worker.rounds.leases import idle_timeout
 
 _LONGEST_SILENCE = 30 * SECOND
 

@@ -16,8 +16,8 @@ from fsm_engine import Engine, InvalidTransition
 from tests.benchmarks.databases import afresh, on_each_database, own_megabytes
 
 ROUNDS = {1_000: 3, 10_000: 3, 100_000: 1}
-MOST_GROWTH, MOST_MEGABYTES, LONGEST_WAIT = 12, 400, 1.0
-WATCHED_SECONDS, SOON, MOST_EVENT_RATIO = 5, 3.0, 2
+MOST_GROWTH, MOST_MEGABYTES, LONGEST_WAIT = 12, 400, 0.5
+WATCHED_SECONDS, SOON, LONGEST_NESTED_WAIT, MOST_EVENT_RATIO = 5, 3.0, 1.0, 2
 DONE = {"done": {"end": "completed"}}
 FAN = {"fan": {"for_each": "=input.rows", "do": {"run": "bill"}, "next": "done"}, **DONE}
 BYSTANDER = {"work": {"run": "nothing", "next": "done"}, **DONE}
@@ -99,7 +99,7 @@ def compare_nested(empty_database):
     return {
         f"a tree that is too large is refused within {SOON} s": refused <= SOON,
         f"the first leaf of a nested tree runs within {SOON} s": first <= SOON,
-        f"no bystander of a nested tree takes over {LONGEST_WAIT} s": longest <= LONGEST_WAIT,
+        f"no bystander of a nested tree takes over {LONGEST_NESTED_WAIT} s": longest <= LONGEST_NESTED_WAIT,
     }
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from fsm_engine import StorageError, step
 from fsm_engine.testing import run_for
-from fsm_engine.worker import stragglers
+from fsm_engine.worker.attempts import stragglers
 from tests.effects.bank import (
     AT_MOST_ONCE,
     EVEN_IF_FAILED,

@@ -9,8 +9,9 @@ from fsm_engine.store.alerts import alerts
 from fsm_engine.store.reads import filters, instance_search
 from fsm_engine.store.writes import claims
 from fsm_engine.testing import FakeClock
-from fsm_engine.worker.agenda import Agenda
-from fsm_engine.worker.rounds import Committer, Round
+from fsm_engine.worker.rounds.agenda import Agenda
+from fsm_engine.worker.rounds.committer import Committer
+from fsm_engine.worker.rounds.round import Round
 from tests.benchmarks.copies import multiply
 from tests.support.fleet import ORDER
 from tests.support.processes import PATIENCE, Script, register

@@ -135,20 +135,20 @@ class Lockstep(RuleBasedStateMachine):
 
     # Workers. One that no rule picks is frozen meanwhile.
 
-    @rule(host=hosts, endings=endings, fault=faults, looks=st.sampled_from([True, True, False]))
+    @rule(host=hosts, endings=endings, fault=faults, looks=st.booleans())
     def work(self, host, endings, fault, looks):
         self.both(Deployment.end_attempts, host, endings)
         self.both(Deployment.commit, host, fault, looks=looks)
 
-    @rule(turns=st.lists(st.tuples(hosts, endings, faults), min_size=2, max_size=4))
+    @rule(turns=st.lists(st.tuples(hosts, endings, faults, st.booleans()), min_size=2, max_size=4))
     def work_for_a_while(self, turns):
-        for host, endings, fault in turns:
+        for host, endings, fault, looks in turns:
             self.clock.advance(2)
-            self.work(host, endings, fault, looks=True)
+            self.work(host, endings, fault, looks)
 
-    @rule(host=hosts, endings=endings, fault=st.sampled_from(_FAULTS), recovers=st.booleans())
-    def fail_a_commit(self, host, endings, fault, recovers):
-        self.work(host, endings, fault, looks=True)
+    @rule(host=hosts, endings=endings, fault=st.sampled_from(_FAULTS), looks=st.booleans(), recovers=st.booleans())
+    def fail_a_commit(self, host, endings, fault, looks, recovers):
+        self.work(host, endings, fault, looks)
         if recovers:
             self.both(Deployment.commit, host)
 

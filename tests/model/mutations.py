@@ -29,12 +29,11 @@ REMOVALS = [
     Removal(
         "the check of a worker's version", "store/writes/claims.py", {"self.version == snapshot.version and ": ""}
     ),
-    # Row locks come first, so only a test that writes without one can see this.
     Removal(
-        "the version in the UPDATE",
-        "store/writes/instances.py",
-        {'"where_version": before.version,': ""},
-        "tests/runtime/test_races.py",
+        "the check of the version as a round writes",
+        "store/writes/instance_rows.py",
+        {'"version": before.version,': ""},
+        "tests/worker/test_rounds.py",
     ),
     Removal("the fencing token", "machine/decide.py", {"trigger.lease != instance.lease": "not instance.lease"}),
     Removal(
@@ -42,7 +41,11 @@ REMOVALS = [
         "store/writes/instances.py",
         {"codec.load(kind, text)": 'codec.load(kind, text.replace("Checkpointed", "Queued"))'},
     ),
-    Removal("asking whether an unanswered commit landed", "worker/rounds.py", {"if witness is None:": "if True:"}),
+    Removal(
+        "asking whether an unanswered commit landed",
+        "worker/rounds/committer.py",
+        {"if witness is None:": "if True:"},
+    ),
     Removal(
         "the doubt after an error that is not retried",
         "machine/triggers.py",

@@ -13,7 +13,7 @@ from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis.stateful import run_state_machine_as_test
 
 from fsm_engine.store.writes import claims
-from fsm_engine.worker import rounds
+from fsm_engine.worker.rounds import decider
 from tests.model import definitions
 from tests.model.onlooker import Onlooker
 from tests.support import postgres
@@ -46,7 +46,7 @@ def nothing_left_to_chance(monkeypatch):
     def in_order(claim, key):
         return lambda *arguments: sorted(claim(*arguments), key=key)
 
-    monkeypatch.setattr(rounds, "_DECIDING_SECONDS", math.inf)
+    monkeypatch.setattr(decider, "_DECIDING_SECONDS", math.inf)
     claim, claim_due = claims.claim, in_order(claims.claim, lambda each: (each.due_at, each.uid))
     monkeypatch.setattr(
         claims, "claim", lambda *given: (claim_due if given[1] is claims.CLAIM_DUE else claim)(*given)

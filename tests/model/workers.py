@@ -5,10 +5,10 @@ from dataclasses import replace
 from greenlet import greenlet
 
 from fsm_engine.clock import span
-from fsm_engine.worker.executor import Executor
+from fsm_engine.worker.attempts.executor import Executor
+from fsm_engine.worker.attempts.stragglers import Stragglers
 from fsm_engine.worker.loop import Loop
-from fsm_engine.worker.rounds import Committer
-from fsm_engine.worker.stragglers import Stragglers
+from fsm_engine.worker.rounds.committer import Committer
 from tests.model.ledger import LEASE
 
 

@@ -15,8 +15,9 @@ from fsm_engine import InvalidTransition
 from fsm_engine.clock import SECOND
 from fsm_engine.runtime import follow_up
 from fsm_engine.store.tables import INSTANCES
-from fsm_engine.worker.agenda import Agenda
-from fsm_engine.worker.rounds import Committer, Round
+from fsm_engine.worker.rounds.agenda import Agenda
+from fsm_engine.worker.rounds.committer import Committer
+from fsm_engine.worker.rounds.round import Round
 from tests.support.invariants import check_ended_trees
 from tests.support.processes import Declined
 from tests.support.trees import machine

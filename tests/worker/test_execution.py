@@ -9,7 +9,8 @@ import sqlalchemy as sa
 
 from fsm_engine import InvalidInput
 from fsm_engine.testing import run_for
-from fsm_engine.worker import rounds
+from fsm_engine.worker.rounds import decider
+from fsm_engine.worker.rounds.committer import Committer
 from tests.effects.bank import eventually
 from tests.support.processes import PATIENCE, Declined, Gate, Script, launch, register, run, triggers, where
 
@@ -210,7 +211,7 @@ def test_a_revision_from_newer_code_is_left_to_other_workers(engine, make_engine
 
 
 def test_a_round_that_has_taken_long_enough_leaves_the_rest_to_the_next(engine, monkeypatch):
-    monkeypatch.setattr(rounds, "_DECIDING_SECONDS", 0)
+    monkeypatch.setattr(decider, "_DECIDING_SECONDS", 0)
     work = Script()
     register(engine, {"a": {"run": "work", "next": "work"}, **WORK}, {"work": work})
     engine.start_many("p", [{}] * 10)
@@ -222,14 +223,14 @@ def test_rounds_begin_small_and_grow_while_they_are_full(engine):
     everyone = threading.Barrier(50)
     register(engine, {"work": {"run": "work", "next": "done"}}, {"work": lambda: everyone.wait(PATIENCE)})
     engine.start_many("p", [{}] * 50)
-    sizes, commit = [], rounds.Committer.commit
+    sizes, commit = [], Committer.commit
 
     def noting(committer, round):
         commit(committer, round)
         sizes.append(len(round.begun))
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(rounds.Committer, "commit", noting)
+        patch.setattr(Committer, "commit", noting)
         engine.run_until_idle()
     assert sizes[:3] == [8, 16, 26]
     assert engine.instances(status="completed").count() == 50

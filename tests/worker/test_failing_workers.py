@@ -11,7 +11,8 @@ import pytest
 
 from fsm_engine import WorkerFailed
 from fsm_engine.testing import run_for
-from fsm_engine.worker import rounds, stall
+from fsm_engine.worker.attempts import hung_threads
+from fsm_engine.worker.rounds.committer import Committer
 from tests.effects.bank import eventually
 from tests.support.processes import DONE, PATIENCE, Gate, Script, launch, register, where
 
@@ -21,7 +22,7 @@ WORK = {"a": {"run": "work", "next": "done"}}
 @pytest.fixture
 def hang(engine, clock, monkeypatch):
     """Ten instances whose step times out as soon as it is called. Two hung threads are the bound."""
-    monkeypatch.setattr(stall, "_LOWEST_BOUND", 2)
+    monkeypatch.setattr(hung_threads, "_LOWEST_BOUND", 2)
     gate = Gate()
     gate.work = Script(lambda ctx: (gate.opened.is_set() or clock.advance(1), gate(ctx)))
     register(engine, WORK, {"work": gate.work}, defaults={"timeout": 1, "retry": False})
@@ -65,7 +66,7 @@ def test_one_that_runs_until_idle_does_not_pass_for_idle(engine, hang):
 
 
 def test_the_threads_that_async_steps_leave_behind_count_too(engine, monkeypatch):
-    monkeypatch.setattr(stall, "_LOWEST_BOUND", 2)
+    monkeypatch.setattr(hung_threads, "_LOWEST_BOUND", 2)
     gate = Gate()
 
     async def work(ctx):
@@ -104,14 +105,14 @@ def test_out_of_threads_it_checkpoints_what_runs_and_gives_back_the_rest(engine,
 @pytest.fixture
 def fatal(monkeypatch):
     """Once it is set, the loop dies in its next round."""
-    is_set, commit = threading.Event(), rounds.Committer.commit
+    is_set, commit = threading.Event(), Committer.commit
 
     def failing(committer, round):
         if is_set.is_set():
             raise MemoryError("of the loop")
         commit(committer, round)
 
-    monkeypatch.setattr(rounds.Committer, "commit", failing)
+    monkeypatch.setattr(Committer, "commit", failing)
     return is_set
 
 

@@ -10,9 +10,10 @@ from fsm_engine.machine.triggers import Slot, Wake
 from fsm_engine.runtime.commands import command
 from fsm_engine.store.writes import claims, instances
 from fsm_engine.testing import run_for
-from fsm_engine.worker.agenda import Agenda
 from fsm_engine.worker.loop import Loop
-from fsm_engine.worker.rounds import Committer, Round
+from fsm_engine.worker.rounds.agenda import Agenda
+from fsm_engine.worker.rounds.committer import Committer
+from fsm_engine.worker.rounds.round import Round
 from tests.support.processes import PATIENCE, Gate, Script, in_flight, launch, register, triggers, where
 
 WORK = {"work": {"run": "work", "next": "done"}}

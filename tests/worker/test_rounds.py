@@ -11,8 +11,9 @@ from fsm_engine.clock import SECOND
 from fsm_engine.store.db.database import Collision
 from fsm_engine.store.db.postgres.server_time import ServerTime, moment
 from fsm_engine.store.writes import contexts, instances
-from fsm_engine.worker.agenda import Agenda
-from fsm_engine.worker.rounds import Committer, Round
+from fsm_engine.worker.rounds.agenda import Agenda
+from fsm_engine.worker.rounds.committer import Committer
+from fsm_engine.worker.rounds.round import Round
 from tests.support.processes import Script, register, triggers, where
 from tests.support.sql import execute, record_statements
 
@@ -197,7 +198,7 @@ def test_timers_with_large_inputs_are_each_read_about_once_and_starve_no_step(en
     engine.start_many("heavy", [{"text": "x" * 1_000_000}] * 30)
     worker, read, give = Worker(engine, "i"), [], contexts._give
     monkeypatch.setattr(contexts, "_give", lambda whom, parts: (read.append(len(whom)), give(whom, parts)))
-    monkeypatch.setattr("fsm_engine.worker.rounds._DECIDING_SECONDS", 60)
+    monkeypatch.setattr("fsm_engine.worker.rounds.decider._DECIDING_SECONDS", 60)
     clock.advance(5)
     engine.start("p", id="bystander")
     worker.agenda = Agenda()
@@ -212,7 +213,7 @@ def test_timers_with_large_inputs_are_each_read_about_once_and_starve_no_step(en
 def test_each_queue_is_served_even_if_the_one_before_has_used_up_its_time(engine, clock, monkeypatch):
     worker = Worker(engine, "ij", {"a": {"run": "work", "after": {"delay": 1, "to": "done"}}})
     worker.commit()
-    monkeypatch.setattr("fsm_engine.worker.rounds._DECIDING_SECONDS", -1)
+    monkeypatch.setattr("fsm_engine.worker.rounds.decider._DECIDING_SECONDS", -1)
     clock.advance(1)
     engine.start("p", id="k")
     worker.agenda.forget()

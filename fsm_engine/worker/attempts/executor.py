@@ -16,9 +16,9 @@ from typing import Any
 from fsm_engine.clock import Clock, to_micros
 from fsm_engine.machine.triggers import Ending, Outcome
 from fsm_engine.values.kinds import KINDS
-from fsm_engine.worker import side_threads
-from fsm_engine.worker.jobs import Job
-from fsm_engine.worker.stragglers import Stragglers
+from fsm_engine.worker.attempts import side_threads
+from fsm_engine.worker.attempts.jobs import Job
+from fsm_engine.worker.attempts.stragglers import Stragglers
 
 _NO_THREAD = "its worker could start no thread"
 

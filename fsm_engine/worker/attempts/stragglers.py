@@ -15,7 +15,7 @@ from fsm_engine.machine.triggers import Ended, Ending, Outcome
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.commands import command
 from fsm_engine.support.forks import ForkAware
-from fsm_engine.worker.jobs import Job
+from fsm_engine.worker.attempts.jobs import Job
 
 log = logging.getLogger("fsm_engine.worker")
 

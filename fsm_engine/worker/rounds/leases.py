@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from fsm_engine.clock import SECOND, Micros
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.writes import claims
-from fsm_engine.worker.jobs import Job
+from fsm_engine.worker.attempts.jobs import Job
 
 
 class Grantor:

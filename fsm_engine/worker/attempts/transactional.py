@@ -19,9 +19,9 @@ from fsm_engine.runtime.unit_of_work import UnitOfWork
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.db.steps_transaction import Loan
 from fsm_engine.store.writes import instances
-from fsm_engine.worker.executor import Executor
-from fsm_engine.worker.jobs import Job
-from fsm_engine.worker.leases import idle_timeout
+from fsm_engine.worker.attempts.executor import Executor
+from fsm_engine.worker.attempts.jobs import Job
+from fsm_engine.worker.rounds.leases import idle_timeout
 
 _TAKEN_OVER = Failure.named("WorkerLost", "another worker had taken over, so the step's writes were rolled back")
 

@@ -23,7 +23,7 @@ from fsm_engine.machine.triggers import Ending, Outcome
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.steps import StepContext
 from fsm_engine.values import admit
-from fsm_engine.worker.raised import outcome_of
+from fsm_engine.worker.attempts.exceptions import outcome_of
 
 
 class Job:

@@ -3,7 +3,7 @@
 import logging
 
 from fsm_engine.clock import SECOND, Micros
-from fsm_engine.worker.stragglers import Stragglers
+from fsm_engine.worker.attempts.stragglers import Stragglers
 
 log = logging.getLogger("fsm_engine.worker")
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from fsm_engine.clock import SECOND, Micros
 from fsm_engine.machine.steps.needs import KEEPS_OUT, Company
-from fsm_engine.worker.jobs import Job
+from fsm_engine.worker.attempts.jobs import Job
 
 _PATIENCE = 10 * SECOND
 

@@ -1,0 +1,1 @@
+"""Running attempts: calling steps, giving up on them, and reading how they ended."""

@@ -1,0 +1,131 @@
+"""Committing a round, and finding out what became of a commit whose reply was lost.
+
+A round with nothing to lock or claim is one statement on PostgreSQL.
+"""
+
+import time
+from typing import Any
+
+from fsm_engine.clock import SECOND, Micros
+from fsm_engine.machine.decision import Decision
+from fsm_engine.machine.instance import Snapshot
+from fsm_engine.machine.steps.needs import Company
+from fsm_engine.machine.triggers import Slot
+from fsm_engine.runtime.apply import apply, flattened
+from fsm_engine.runtime.catalog import Catalog
+from fsm_engine.runtime.unit_of_work import UnitOfWork
+from fsm_engine.runtime.vacancies import Booking
+from fsm_engine.store.db.database import Transaction
+from fsm_engine.store.writes import audit, claims, instances
+from fsm_engine.worker.attempts.jobs import Job
+from fsm_engine.worker.rounds import leases
+from fsm_engine.worker.rounds.claimer import Claimer
+from fsm_engine.worker.rounds.decider import Decider
+from fsm_engine.worker.rounds.round import SMALL_ROUND, Round
+from fsm_engine.worker.rounds.settler import Settler
+
+_ANY_COMPANY = frozenset(Company)
+
+
+class Committer:
+    def __init__(
+        self, catalog: Catalog, actor: str, lease: Micros, resources: Any, root: Snapshot | None = None
+    ) -> None:
+        self._catalog = catalog
+        self._actor = actor
+        self._lease = lease
+        self._resources = resources
+        self._idle_timeout = leases.idle_timeout(lease)
+        self._most_attempts = SMALL_ROUND
+        decider = Decider(catalog, actor, lease, resources)
+        self._grantor = decider.grantor
+        self._settler, self._claimer = Settler(decider, lease), Claimer(decider, catalog, root)
+
+    def commit(self, round: Round) -> None:
+        database, round.most_attempts = self._catalog.backend, self._most_attempts
+        with (
+            database.after_callers(),
+            database.write(self._idle_timeout, by_key=True, lazily=not round.checks_running) as transaction,
+        ):
+            asked_at, round.now = time.monotonic(), transaction.now
+            round.leases_until = self._grantor.until(round.now)
+            round.leases_end_at = asked_at + (round.leases_until - round.now) / SECOND
+            unit = UnitOfWork(self._catalog, transaction)
+            self._settler.settle(unit, round)
+            self._claimer.claim(unit, round)
+            self._write(transaction, round)
+        attempts = max(len(round.settled), len(round.begun))
+        self._most_attempts = max(2 * attempts, self._most_attempts // 2, SMALL_ROUND)
+        if round.has_renewed:
+            self._settler.renewed_at = round.now
+
+    def _write(self, transaction: Transaction, round: Round) -> None:
+        """Also works out when to look next, and tells the other workers of what this one has left for them."""
+        agenda, decisions = round.agenda, flattened(round.decisions)
+        must_ask = agenda.is_stale or min(agenda.due_at, agenda.pooled_at) <= round.now
+        must_ask |= agenda.ready_at <= round.now and round.room > 0
+        for decision in decisions:
+            before, after = decision.before, decision.after
+            if before.pool or after.pool:
+                must_ask |= not {before.pool, after.pool} <= {None, *round.full_pools}
+            if after.ready_at is not None and after.pool is None and after.ready_at <= round.now:
+                transaction.announce()
+            if decision.messages_read and after.lease and after.progress.is_cancelling:
+                # The attempt in flight, on whichever worker, is to hear of the cancel.
+                transaction.announce()
+        if must_ask:
+            transaction.begin()
+        round.is_written = round.is_one_statement = not transaction.has_begun
+        if missed := apply(transaction, round.decisions, announces=False, unlocked=round.unlocked.keys()):
+            round.leave_out(missed)
+        if must_ask:
+            agenda.learn(claims.next_times(transaction, self._claimer.abilities(round)), round.now)
+            if decisions and agenda.pooled_at <= round.now:
+                transaction.announce()
+        agenda.note(decisions, round.now)
+        round.is_written = True
+
+    def has_landed(self, round: Round) -> bool:
+        """Whether a commit whose reply never came took place. If so, its leases are checked and renewed."""
+        witness = next((decision for decision in round.decisions if decision.records), None)
+        if witness is None:
+            return False
+        with self._catalog.database.write() as transaction:
+            # Taking the locks waits for that commit, should the server still be working on it.
+            claims.await_locks(transaction, [each.after.uid for each in round.decisions])
+            if round.is_one_statement:
+                # It may still be on its way. Once the same has been written, it can do nothing more.
+                absent = [each for each in round.decisions if not _is_stored(transaction, each)]
+                round.leave_out(apply(transaction, absent, unlocked=round.unlocked.keys()))
+            elif not _is_stored(transaction, witness):
+                return False
+            holdings = leases.lock(transaction, round.begun)
+            leases.renew(transaction, holdings, self._lease)
+            round.leases_end_at = time.monotonic() + self._lease / SECOND
+        round.begun, round.renewed = list(holdings.held), ()
+        return True
+
+    def slot_for_a_start(self, now: Micros) -> Slot:
+        """An attempt that needs the right company is left to a round."""
+        repertoire, grantor = self._catalog.repertoire, self._grantor
+        token, until = grantor.new_token(), grantor.until(now)
+        return Slot(token, until, repertoire.meets, None, repertoire.transactional, _ANY_COMPANY, self._actor)
+
+    def job_of_a_start(self, booking: Booking) -> Job | None:
+        """None unless it has begun an attempt. If its reply was lost, the database is asked."""
+        if not (booking.decision and booking.decision.call):
+            return None
+        after = booking.decision.after
+        if not booking.is_stored:
+            with self._catalog.database.write(self._idle_timeout) as transaction:
+                stored = instances.bare_by_id(transaction, after.id)
+            if not stored or stored.lease != after.lease:
+                return None
+            after.uid = stored.uid
+        job = Job(self._catalog, after, booking.decision.call, after, self._resources, 1)
+        job.lease_ends_at = booking.at + ((after.due_at or 0) - after.updated_at) / SECOND
+        return job
+
+
+def _is_stored(transaction: Transaction, decision: Decision) -> bool:
+    return audit.holds(transaction, decision.after.uid, decision.records[0])

@@ -1,0 +1,95 @@
+"""Deciding on one instance in a round, and making a job of the attempt that this begins."""
+
+import logging
+import math
+import time
+from collections.abc import Iterator, MutableMapping, Sequence
+from typing import Any, TypeVar
+
+from cachetools import TTLCache
+from msgspec.structs import replace
+
+from fsm_engine.clock import Micros
+from fsm_engine.errors import StorageError
+from fsm_engine.machine.decide import quarantine
+from fsm_engine.machine.decision import Decision
+from fsm_engine.machine.failures import Failure
+from fsm_engine.machine.instance import Snapshot
+from fsm_engine.machine.steps.needs import KEEPS_OUT
+from fsm_engine.machine.triggers import Ended, Slot, Wake
+from fsm_engine.runtime.catalog import Catalog
+from fsm_engine.runtime.unit_of_work import UnitOfWork
+from fsm_engine.store.writes.codec import WrittenByNewer
+from fsm_engine.worker.attempts.jobs import Job
+from fsm_engine.worker.rounds import leases
+from fsm_engine.worker.rounds.round import Round
+
+log = logging.getLogger("fsm_engine.worker")
+
+# After this many attempts in a row an instance goes to the back of the queue, so a loop starves nobody.
+_LONGEST_STREAK = 100
+# For the outcomes and for each queue, so that none starves another. Meanwhile locks are held and heartbeats wait.
+_DECIDING_SECONDS = 0.05
+_SET_ASIDE_SECONDS = 60
+
+Item = TypeVar("Item")
+
+
+class Decider:
+    def __init__(self, catalog: Catalog, actor: str, lease: Micros, resources: Any) -> None:
+        self._catalog = catalog
+        self._lease = lease
+        self._resources = resources
+        self.actor = actor
+        self.grantor = leases.Grantor(lease)
+        self.set_aside: MutableMapping[int, None] = TTLCache(math.inf, _SET_ASIDE_SECONDS)
+
+    def ending(self, round: Round, job: Job) -> Ended:
+        assert job.outcome is not None
+        slot = self.slot(round) if job.streak < _LONGEST_STREAK else None
+        running_until = round.now + self._lease if job.is_straggler else None
+        return Ended(job.token, job.outcome, running_until, slot=slot, actor=self.actor)
+
+    def slot(self, round: Round, pool: str | None = None) -> Slot | None:
+        if round.room <= 0:
+            return None
+        repertoire, token = self._catalog.repertoire, self.grantor.new_token()
+        return Slot(token, round.leases_until, repertoire.meets, pool, repertoire.transactional, round.barred)
+
+    def add(self, unit: UnitOfWork, round: Round, decision: Decision, streak: int) -> None:
+        if call := decision.call:
+            after = decision.after
+            round.begun.append(Job(self._catalog, after, call, unit.performer(after), self._resources, streak + 1))
+            if call.company:
+                round.barred |= KEEPS_OUT[call.company]
+        round.decisions.append(decision)
+
+    def decide(
+        self, unit: UnitOfWork, round: Round, snapshot: Snapshot, trigger: Wake | Ended, streak: int
+    ) -> None:
+        try:
+            self.add(unit, round, unit.decide(snapshot, trigger), streak)
+        except WrittenByNewer as error:
+            log.warning("%s, so %r is left to other workers", error, snapshot.id)
+            self.set_aside[snapshot.uid] = None
+        except StorageError as error:
+            log.exception("%r is damaged", snapshot.id)
+            failure = Failure.named("DamagedInstance", str(error))
+            round.decisions.append(quarantine(snapshot, trigger, round.now, unit, failure))
+        except Exception as error:
+            if unit.transaction.is_own_error(error):
+                raise
+            # It is no error of the instance's, so it is not stored as one. The watchdog will find it unclaimed.
+            log.exception("a bug in fsm-engine keeps %r from moving on; please report it", snapshot.id)
+            self.set_aside[snapshot.uid] = None
+            if isinstance(trigger, Ended) and not trigger.goes_no_further:
+                self.decide(unit, round, snapshot, replace(trigger, goes_no_further=True), streak)
+
+
+def in_time(items: Sequence[Item]) -> Iterator[Item]:
+    """The first, and as many more as there is time to decide on."""
+    until = time.monotonic() + _DECIDING_SECONDS
+    for item in items:
+        yield item
+        if time.monotonic() > until:
+            return

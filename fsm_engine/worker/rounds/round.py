@@ -1,0 +1,66 @@
+"""One round of a worker: what it is asked to do, and what it did."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct, field
+
+from fsm_engine.clock import Micros
+from fsm_engine.machine.decision import Decision
+from fsm_engine.machine.steps.needs import Company
+from fsm_engine.worker.attempts.jobs import Job
+from fsm_engine.worker.rounds.agenda import Agenda
+
+# Steps that begin together end together, and each then idles while the others are decided on. Small rounds split
+# such a crowd. Their limit doubles while they are full, so that a busy worker shares a commit among many.
+SMALL_ROUND = 8
+
+
+class Round(Struct):
+    """What to do, and then what was done."""
+
+    ended: Sequence[Job]
+    """Their outcomes are to be committed."""
+    running: Sequence[Job]
+    free_slots: int
+    """How many attempts it may begin, in the slots of `ended` too. Zero when the worker is stopping."""
+    takes_timers: bool
+    checks_running: bool
+    agenda: Agenda
+    overdue: Sequence[str] = ()
+    """The tokens of the attempts that were given up, and still run in this process."""
+    barred: set[Company] = field(default_factory=set)
+    """The attempts that it must not begin. Those that it does begin add to this."""
+
+    now: Micros = 0
+    most_attempts: int = SMALL_ROUND
+    leases_until: Micros = 0
+    leases_end_at: float = 0
+    """The same by this host's clock."""
+    decisions: list[Decision] = field(default_factory=list)
+    begun: list[Job] = field(default_factory=list)
+    cancelled: list[Job] = field(default_factory=list)
+    taken_over: list[Job] = field(default_factory=list)
+    settled: list[Job] = field(default_factory=list)
+    late: list[Job] = field(default_factory=list)
+    """They ended after they were taken over. Any that are neither settled nor late wait for the next round."""
+    unlocked: dict[int, Job] = field(default_factory=dict)
+    """By uid, those of the settled that were decided on without a lock."""
+    has_missed: bool = False
+    full_pools: set[str] = field(default_factory=set)
+    has_renewed: bool = False
+    renewed: Sequence[Job] = ()
+    is_written: bool = False
+    """Every statement ran, so an error after this is the commit's and leaves it in doubt."""
+    is_one_statement: bool = False
+
+    @property
+    def room(self) -> int:
+        """For how many more attempts."""
+        return min(self.free_slots, self.most_attempts) - len(self.begun)
+
+    def leave_out(self, missed: set[int]) -> None:
+        for uid in missed:
+            self.unlocked.pop(uid).has_missed = self.has_missed = True
+        self.decisions = [each for each in self.decisions if each.after.uid not in missed]
+        self.settled = [job for job in self.settled if job.uid not in missed]
+        self.begun = [job for job in self.begun if job.uid not in missed]
