@@ -1,6 +1,5 @@
 """Starting instances."""
 
-import secrets
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
@@ -26,6 +25,7 @@ from fsm_engine.runtime.unit_of_work import UnitOfWork
 from fsm_engine.runtime.vacancies import Booking
 from fsm_engine.store.db.database import Collision, Transaction
 from fsm_engine.store.writes import obstacles, used_ids
+from fsm_engine.support.unique import unique_hex
 from fsm_engine.values import Value, copy_value
 from fsm_engine.values.sameness import is_same
 
@@ -186,7 +186,7 @@ def _unborn_for(table: Table, request: Request, now: Micros, trace: str | None) 
 
 
 def unborn(table: Table, id: str | None, input: dict[str, Value], labels: dict[str, str], now: Micros) -> Snapshot:
-    random = secrets.token_hex(19)
+    random = unique_hex(19)
     # The time in front keeps new ids together in their index.
     id = id or f"{time.time_ns() // 1_000_000:x}{random[24:]}"
     snapshot = Snapshot.unborn(table, id, random[:24], now, input)

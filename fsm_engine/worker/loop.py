@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from itertools import filterfalse
 from operator import attrgetter
-from queue import Empty, SimpleQueue
+from queue import Empty
 from typing import Any
 
 from fsm_engine.clock import SECOND, Micros, to_micros
@@ -31,6 +31,7 @@ from fsm_engine.worker.attempts.stragglers import Stragglers
 from fsm_engine.worker.attempts.transactional import Transactor
 from fsm_engine.worker.attempts.turns import Turns
 from fsm_engine.worker.hooks import Hooks
+from fsm_engine.worker.inbox import Inbox
 from fsm_engine.worker.meter import Meter
 from fsm_engine.worker.presence import Presence
 from fsm_engine.worker.report import report
@@ -70,7 +71,7 @@ class Settings:
 
 
 class Loop:
-    """Runs once. Its state belongs to the thread that runs it; others reach it through the queue and two flags."""
+    """Runs once. Its state belongs to the thread with the baton. Others reach it by the queue and two flags."""
 
     def __init__(self, catalog: Catalog, settings: Settings, *, until_idle: bool) -> None:
         self._catalog = catalog
@@ -78,12 +79,13 @@ class Loop:
         self._until_idle = until_idle
         self._actor = f"worker:{socket.gethostname()}:{os.getpid()}"
         self._committer = Committer(catalog, self._actor, settings.lease, settings.resources, settings.root)
-        # A job that has ended, a start's booking, or None for news. Safe to use from a signal handler.
-        self._queue: SimpleQueue[Job | Booking | None] = SimpleQueue()
+        self._inbox = Inbox()
+        self._queue = self._inbox.queue
         self._vacancies = Vacancies(self._committer.slot_for_a_start, self._queue.put, settings.lease)
         transactor = Transactor(catalog, self._actor, settings.lease)
         self._executor = Executor(
             self._queue.put,
+            self._end_on_its_thread,
             settings.stragglers,
             self._actor,
             transactor.attempt,
@@ -347,14 +349,16 @@ class Loop:
 
     def _collect(self, nap: float) -> None:
         """Wait for the first thing to happen, then take all that is ready and no more."""
-        wake_at, queue = time.monotonic() + nap, self._queue
+        inbox, queue = self._inbox, self._queue
+        inbox.wake_at = time.monotonic() + nap
         try:
-            item = queue.get(timeout=nap)
+            item = inbox.wait()
             # News can wait for the next look, and an attempt that a start has begun needs no round until it ends.
             while not (isinstance(item, Job) or self._must_begin_stopping):
                 if item:
-                    wake_at = min(wake_at, time.monotonic() + self._take_over(item))
-                item = queue.get(timeout=max(min(wake_at, self._next_poll()) - time.monotonic(), 0))
+                    inbox.wake_at = min(inbox.wake_at, time.monotonic() + self._take_over(item))
+                inbox.wake_at = min(inbox.wake_at, self._next_poll())
+                item = inbox.wait()
             while True:
                 if isinstance(item, Job):
                     self._take(item)
@@ -369,6 +373,15 @@ class Loop:
         except Empty:
             pass
         self._time_out()
+
+    def _end_on_its_thread(self, job: Job) -> None:
+        """Several attempts that end together share a commit, so only one that runs alone is settled here."""
+        if len(self._running) > 1 or self._is_asked_to_stop or not self._inbox.stand_in(self._turn_after, job):
+            self._queue.put(job)
+
+    def _turn_after(self, job: Job) -> float:
+        self._take(job)
+        return self._turn() or 0
 
     def _take_over(self, booking: Booking) -> float:
         """Returns in how many seconds its attempt must be looked after."""

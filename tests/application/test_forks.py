@@ -1,6 +1,7 @@
 """One engine, made and used before a server forks its workers."""
 
 import asyncio
+import gc
 import multiprocessing
 import os
 import sys
@@ -9,8 +10,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from fsm_engine import StorageError
-from fsm_engine.support import forks
+from fsm_engine.support import forks, unique
 from tests.support.processes import PATIENCE, register
+from tests.support.sql import execute
 
 FORK = multiprocessing.get_context("fork")
 pytestmark = pytest.mark.filterwarnings("ignore:.*multi-threaded.*fork:DeprecationWarning")
@@ -49,6 +51,29 @@ def test_children_use_the_engine_and_a_worker_that_their_parent_made(engine):
     assert engine.instances(status="completed").count() == 26
     for each in engine.instances():
         assert engine.history(each.id)[-1].actor.endswith(f":{each.steps['a']}")
+
+
+def test_a_child_gives_other_ids_than_its_parent(monkeypatch):
+    monkeypatch.setattr(unique.time, "time_ns", lambda: 1)
+    given = FORK.SimpleQueue()
+    child = FORK.Process(target=lambda: given.put(unique.unique_hex(12)))
+    child.start()
+    assert len({unique.unique_hex(12), unique.unique_hex(12), given.get()}) == 3
+    child.join(PATIENCE)
+
+
+@pytest.mark.parametrize("url", ["postgres"], indirect=True)
+def test_a_child_leaves_its_parent_s_sessions_open(engine):
+    def use_and_close():
+        execute(engine, "SELECT 1")
+        engine.close()
+        gc.collect()
+
+    session = execute(engine, "SELECT pg_backend_pid()")
+    child = FORK.Process(target=use_and_close)
+    child.start()
+    child.join(PATIENCE)
+    assert (child.exitcode, execute(engine, "SELECT pg_backend_pid()")) == (0, session)
 
 
 def test_a_child_forked_in_the_midst_of_a_transaction_does_no_harm(engine, url, monkeypatch):

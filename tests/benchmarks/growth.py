@@ -13,8 +13,10 @@ import pytest
 
 from fsm_engine import Engine
 from fsm_engine.testing import FakeClock
+from fsm_engine.values import size_of
 from tests.benchmarks.databases import MOST_MEGABYTES, afresh, in_new_process, on_each_database, own_megabytes
 from tests.benchmarks.ours import chain
+from tests.benchmarks.sizes import rows
 from tests.support.sql import record_statements
 
 ROUNDS, MOST_RATIO, MOST_MORE_MEGABYTES = 3, 12, 5
@@ -26,11 +28,14 @@ TIMER = {
     "initial": "wait",
     "states": {"wait": {"after": {"delay": "1s", "to": "done"}}, "done": {"end": "completed"}},
 }
+LARGE_TIMERS, LARGE_ROWS, MOST_LARGE_MEGABYTES, LONGEST_WAIT = 200, 6_240, 200, 1.0
+_GUARDED = {"delay": "1s", "when": "sum(row.price * row.count for row in input.rows) > 0", "to": "done"}
+GUARDED_TIMER = TIMER | {"states": TIMER["states"] | {"wait": {"after": _GUARDED}}}
 
 
 def loop(steps):
-    rows = [{"when": f"vars.turn < {steps}", "set": {"turn": "=vars.turn + 1"}, "to": "work"}, {"to": "done"}]
-    states = {"work": {"run": "step", "next": rows}, "done": {"end": "completed"}}
+    again = [{"when": f"vars.turn < {steps}", "set": {"turn": "=vars.turn + 1"}, "to": "work"}, {"to": "done"}]
+    states = {"work": {"run": "step", "next": again}, "done": {"end": "completed"}}
     return {"name": "loop", "vars": {"turn": 1}, "initial": "work", "states": states}
 
 
@@ -42,11 +47,11 @@ TENFOLD = {
 }
 
 
-def start(url, definition, count):
+def start(url, definition, count, input=None):
     # A clock that stands still, so that all their timers fall due at one moment, which has just passed.
     with Engine(url, clock=FakeClock(datetime.now(UTC) - timedelta(seconds=1))) as engine:
         engine.register(definition, STEPS)
-        engine.start_many(definition["name"], [{}] * count)
+        engine.start_many(definition["name"], [input] * count)
 
 
 def work_off(url, definition, count):
@@ -71,6 +76,40 @@ def medians(empty_database, *cases):
     return [
         [statistics.median(figures) for figures in zip(*runs, strict=True)] for runs in zip(*rounds, strict=True)
     ]
+
+
+def beside_large_timers(url, count):
+    """The seconds that they take, the longest that a bystander of one step takes meanwhile, and the memory."""
+    with Engine(url, notify=[print]) as engine:
+        engine.register(GUARDED_TIMER)
+        engine.register(chain(1), STEPS)
+        began, waits = time.perf_counter(), []
+        with engine.worker():
+            while engine.instances(process="timer", status="completed").count() < count:
+                asked = time.perf_counter()
+                engine.wait(engine.start("chain").id, 60)
+                waits.append(time.perf_counter() - asked)
+                time.sleep(0.05)
+        return time.perf_counter() - began, max(waits), own_megabytes()
+
+
+def compare_large_timers(empty_database):
+    """Each has a guard that adds up all the rows of an input of 267 KiB."""
+    input, figures = {"rows": rows(LARGE_ROWS)}, []
+    for count in LARGE_TIMERS // 10, LARGE_TIMERS:
+        with empty_database() as url:
+            in_new_process(start, url, GUARDED_TIMER, count, input)
+            figures.append(in_new_process(beside_large_timers, url, count))
+    (short, _, _), (long, wait, memory) = figures
+    print(
+        f"{LARGE_TIMERS} guarded timers of {size_of(input) // 1024} KiB: {long:.1f} s ({long / short:.1f}), "
+        f"in {memory:.0f} MB; longest bystander {wait * 1e3:.0f} ms"
+    )
+    return {
+        f"ten times the large timers take at most {MOST_RATIO} times as long": long / short <= MOST_RATIO,
+        f"large timers drain in under {MOST_LARGE_MEGABYTES} MB": memory < MOST_LARGE_MEGABYTES,
+        f"no bystander of large timers takes over {LONGEST_WAIT} s": wait <= LONGEST_WAIT,
+    }
 
 
 def bytes_sent(url):
@@ -133,6 +172,7 @@ def compare(name, empty_database):
             late <= MOST_APPEND_RATIO * early
         )
     return met | {
+        **compare_large_timers(empty_database),
         "timers drain as fast as no-op steps": TIMERS / seconds >= step_rate,
         f"timers drain in under {MOST_MEGABYTES} MB": memory < MOST_MEGABYTES,
         "a large input is written once": INPUT_BYTES < sent < 2 * INPUT_BYTES,

@@ -118,6 +118,16 @@ def test_an_interrupted_call_returns_at_once_and_leaves_no_trace(engine, make_en
 
 
 @only_postgres
+def test_closing_ends_every_session_even_one_that_is_in_use(url):
+    engine = Engine(url)
+    with engine._database.write() as in_use:
+        with engine._database.read() as second, engine._database.read() as third:
+            sessions = [each.connection.connection.dbapi_connection for each in (in_use, second, third)]
+        engine.close()
+    assert [each.closed for each in sessions] == [True] * 3
+
+
+@only_postgres
 def test_connections_that_died_in_the_pool_are_passed_over(engine, make_engine):
     launch(engine, WAIT)
     others = "FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"

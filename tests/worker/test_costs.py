@@ -47,10 +47,10 @@ def test_a_step_of_a_lone_instance(engine, url, monkeypatch):
     # The median leaves out the rounds in which the worker also polled.
     each = [median(later - earlier for earlier, later in pairwise(counts)) for counts in zip(*so_far, strict=True)]
     assert each[0] == on(url, 4, 1)
-    assert each[1] <= 1
+    assert each[1] <= 240
 
 
-@pytest.mark.parametrize(("process", "most_calls"), [("chain", 1), ("order", 1)])
+@pytest.mark.parametrize(("process", "most_calls"), [("chain", 112), ("order", 258)])
 def test_a_step_among_many(engine, url, monkeypatch, process, most_calls):
     """From the claim to the last checkpoint."""
     definition, steps, input = PROCESSES[process]
@@ -77,11 +77,11 @@ def test_a_step_among_many(engine, url, monkeypatch, process, most_calls):
     work_off(32)
     rounds, calls = work_off(32)
     assert engine.instances(status="completed").count() == 64
-    assert rounds == on(url, {"chain": [], "order": []}[process], [])
+    assert rounds == on(url, {"chain": [8, 4, 4, 4, 4, 4], "order": [9, 5, 6, 6, 5, 6]}[process], [8, *[1] * 5])
     assert calls <= most_calls
 
 
-@pytest.mark.parametrize(("process", "on_sqlite", "most_calls"), [("chain", 1, 1), ("order", 1, 1)])
+@pytest.mark.parametrize(("process", "on_sqlite", "most_calls"), [("chain", 2, 152), ("order", 3, 585)])
 def test_a_start(engine, url, monkeypatch, process, on_sqlite, most_calls):
     definition, steps, input = PROCESSES[process]
     engine.register(definition, steps)

@@ -34,13 +34,18 @@ class Executor:
     def __init__(
         self,
         on_end: Callable[[Job], None],
+        on_end_in_thread: Callable[[Job], None],
         stragglers: Stragglers,
         actor: str,
         transact: Callable[["Executor", Job], Outcome | None],
         hosts_loop: asyncio.AbstractEventLoop | None,
         clock: Clock | None,
     ) -> None:
+        """`on_end_in_thread` may block. The first job that it submits runs next on that same thread."""
         self._on_end = on_end
+        self._on_end_in_thread = on_end_in_thread
+        self._follows: dict[int, Job | None] = {}
+        """By the id of each thread that is in that call."""
         self._stragglers = stragglers
         self._actor = actor
         self._transact = transact
@@ -59,7 +64,9 @@ class Executor:
             has_thread = self._idle_threads > 0
             self._idle_threads -= has_thread
             self._threads += not has_thread
-        if has_thread or self._start_thread("fsm-step", self._serve):
+        if has_thread and self._follows.get(threading.get_ident(), job) is None:
+            self._follows[threading.get_ident()] = job
+        elif has_thread or self._start_thread("fsm-step", self._serve):
             self._waiting.put(job)
         else:
             self._report(job, job.given_back(_NO_THREAD))
@@ -131,7 +138,8 @@ class Executor:
                 self._loop.call_soon_threadsafe(self._closing.set)
 
     def _serve(self) -> None:
-        while job := self._waiting.get():
+        me = threading.get_ident()
+        while job := self._follows.pop(me, None) or self._waiting.get():
             job.is_on_thread = True
             # An empty context, so that no attempt sees the variables that another has set.
             outcome = Context().run(self._call, job)
@@ -141,7 +149,8 @@ class Executor:
                 if outcome:
                     self._leave_thread(job)
             if outcome:
-                self._report(job, outcome)
+                self._follows[me] = None
+                self._report(job, outcome, self._on_end_in_thread)
             del job, outcome
 
     def _leave_thread(self, job: Job) -> None:
@@ -242,12 +251,12 @@ class Executor:
             self._stragglers.hung.discard(job)
             then()
 
-    def _report(self, job: Job, outcome: Outcome) -> None:
+    def _report(self, job: Job, outcome: Outcome, on_end: Callable[[Job], None] | None = None) -> None:
         with self._lock:
             is_late = job.is_abandoned
             if not is_late:
                 job.end(outcome)
         if not is_late:
-            self._on_end(job)
+            (on_end or self._on_end)(job)
         elif job.is_straggler:
             self._stragglers.report(job, outcome if job.has_reached_out else job.interrupted(), self._actor)

@@ -46,6 +46,8 @@ class Claimer:
         self._catalog = catalog
         self._root = root
         self._turn = 0
+        self._most_timers = _TIMERS_PER_ROUND
+        """It follows how many there is time to decide on, so that the values of the rest are not read in vain."""
 
     def abilities(self, round: Round) -> Abilities:
         own = self._catalog.abilities()._replace(set_aside=list(self._decider.set_aside), barred=round.barred)
@@ -67,20 +69,25 @@ class Claimer:
         transaction, abilities = unit.transaction, self.abilities(round)
         news, actor = _TreeNews(), self._decider.actor
 
-        def wake(claimed: list[Snapshot], *, have_messages: bool = False, pool: str | None = None) -> None:
+        def wake(claimed: list[Snapshot], *, have_messages: bool = False, pool: str | None = None) -> int:
+            """Returns how many there was no time for."""
             snapshots = [each for each in claimed if each.uid not in decided]
             unit.expect(snapshots, have_messages=have_messages)
+            left = len(snapshots)
             for snapshot in in_time(snapshots):
+                left -= 1
                 if have_messages or not news.comes_before(snapshot):
                     decided.add(snapshot.uid)
                     self._decider.decide(
                         unit, round, snapshot, Wake(slot=self._decider.slot(round, pool), actor=actor), 0
                     )
                     news.note(round.decisions[-1:])
+            return left
 
         if has_timers:
             wake(claims.claim_recipients(transaction, abilities, _MESSAGES_PER_ROUND), have_messages=True)
-            wake(claims.claim(transaction, claims.CLAIM_DUE, abilities, _TIMERS_PER_ROUND))
+            left = wake(due := claims.claim(transaction, claims.CLAIM_DUE, abilities, self._most_timers))
+            self._most_timers = len(due) - left + 1 if left else min(2 * self._most_timers, _TIMERS_PER_ROUND)
         for pool in self._queues(transaction, round):
             begun, slots = len(round.begun), round.room
             if pool is None and slots > 0:
