@@ -24,7 +24,7 @@ _READERS = {tag: read for tag, _, read in _TAGS.values()}
 def encode(value: Value) -> str:
     text, tags = _to_json(value)
     # Only a dollar key of the user's can be ambiguous, and counting is far cheaper than a walk.
-    return text if text.count('"$') == tags else _to_json(_escaped(value))[0]
+    return text if "$" not in text or text.count('"$') == tags else _to_json(_escaped(value))[0]
 
 
 class Undecodable(ValueError):
@@ -33,7 +33,8 @@ class Undecodable(ValueError):
 
 def decode(text: str) -> Value:
     try:
-        return (_PLAIN if '"$' not in text else _ESCAPED if '"$$' in text else _TAGGED).decode(text)
+        # Python finds one character many times as fast as two.
+        return (_PLAIN if "$" not in text else _ESCAPED if '"$$' in text else _TAGGED).decode(text)
     except json.JSONDecodeError as error:
         raise Undecodable(str(error)) from None
     except (ValueError, TypeError, ArithmeticError):
@@ -49,7 +50,7 @@ def size_of(value: Value) -> int:
 def size_in(text: str) -> int:
     """The same, from its stored text: the bytes of its JSON, without the tags around typed values."""
     size = len(text) if text.isascii() else len(text.encode())
-    if '"$' in text:
+    if "$" in text:
         size -= sum(text.count(f'{{"{tag}":') * len(f'{{"{tag}":}}') for tag in _READERS)
         # A Decimal counts as a number does, with no quotes.
         size -= 2 * text.count('{"$decimal":')

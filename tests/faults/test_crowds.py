@@ -63,6 +63,7 @@ def effort(engine, query, writes, **parameters):
         explained = lambda _, __, sql, values, *rest: (f"EXPLAIN (ANALYZE, BUFFERS) {sql}", values)  # noqa: E731
         sa.event.listen(connection, "before_cursor_execute", explained, retval=True)
         plan = str(transaction.run(query, **parameters).cursor.fetchall())
+        sa.event.remove(connection, "before_cursor_execute", explained)
         return sum(map(int, re.findall(r"\d+", re.search(r"Buffers: shared([^']*)", plan)[1])))
 
 

@@ -19,7 +19,7 @@ class HandDriven(Loop):
         super().__init__(engine._catalog, settings, until_idle=False)
         self.name = self._actor = name
         self._committer = Committer(engine._catalog, name, span(LEASE), None)
-        self._executor = _Hands(self._take, self._stragglers, name, None, None, engine._database.clock)
+        self._executor = _Hands(self._take, None, self._stragglers, name, None, None, engine._database.clock)
         self._executor.on_begin = on_begin
         self.attempts = self._executor.attempts = {}
         """Each job's entry in the ledger."""

@@ -5,6 +5,7 @@ import time
 import psycopg
 import pytest
 import sqlalchemy as sa
+from msgspec.structs import replace
 
 from fsm_engine import StorageError
 from fsm_engine.clock import SECOND
@@ -176,9 +177,9 @@ def test_an_estimate_lasts_a_second_and_not_through_the_host_s_sleep():
     clock, asked = ServerTime(), moment()
     assert clock.estimate(asked) is None
     clock.note(5_000, asked)
-    assert clock.estimate(asked._replace(stopwatch=asked.stopwatch + 70)) == 5_070
-    assert clock.estimate(asked._replace(stopwatch=asked.stopwatch + SECOND)) is None
-    assert clock.estimate(asked._replace(calendar=asked.calendar + 60 * SECOND)) is None
+    assert clock.estimate(replace(asked, stopwatch=asked.stopwatch + 70)) == 5_070
+    assert clock.estimate(replace(asked, stopwatch=asked.stopwatch + SECOND)) is None
+    assert clock.estimate(replace(asked, calendar=asked.calendar + 60 * SECOND)) is None
 
 
 # Large contexts

@@ -124,6 +124,7 @@ class Postgres(Backend):
                     _listen(driver, on_news, stopping)
             finally:
                 connection.invalidate()
+                driver.close()
         stopping.wait()
 
     def after_fork_in_child(self) -> None:

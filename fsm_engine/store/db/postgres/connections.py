@@ -47,7 +47,7 @@ class Connections:
             return held
         try:
             if held:
-                _discard(held.connection)
+                held.session.close()
             held = self.from_pool()
             # Or in a forked child it would find its way back to the pool, which might close the parent's session.
             held.connection.detach()
@@ -58,13 +58,13 @@ class Connections:
         return held
 
     def give_back(self, held: Held) -> None:
-        connection = held.connection
-        if held.kept_in is not self._kept:
-            connection.close()
-        elif connection.invalidated:
-            self._kept.insert(0, None)
-        else:
+        if held.kept_in is None:
+            held.connection.close()
+        elif held.kept_in is self._kept and not held.connection.invalidated:
             self._kept.append(held)
+        else:
+            held.session.close()
+            held.kept_in.insert(0, None)
 
     def from_pool(self) -> Held:
         """One that died in the pool, in a restart or an idle night, is passed over."""
@@ -88,7 +88,7 @@ class Connections:
         places, self._kept = self._kept, self._empty_places()
         while places:
             if held := places.pop():
-                _discard(held.connection)
+                held.session.close()
         self._engine.dispose()
 
     def leave_to_parent(self) -> None:

@@ -32,6 +32,9 @@ class Session:
             settings = _FOR_WRITERS | {"default_transaction_isolation": "'read committed'"}
             driver.execute("; ".join(f"SET {name} TO {value}" for name, value in settings.items()))
 
+    def close(self) -> None:
+        self._driver.close()
+
     def is_alive(self) -> bool:
         """Without a round trip: a server that ends a session says why, and then closes the socket."""
         try:
