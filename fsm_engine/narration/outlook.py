@@ -23,7 +23,6 @@ BAD_DATA = (
     "TooDeep",
     "TooManyBranches",
     "TransitionLoop",
-    "TreeTooLarge",
 )
 """The errors that follow from an instance's own data. A resume is accepted, but meets them again."""
 

@@ -104,6 +104,7 @@ class Loop:
         self._stall = Stall(settings.stragglers, settings.concurrency)
         self._failure: WorkerFailed | None = None
         self._in_doubt: Round | None = None
+        self._starts_in_doubt: list[Booking] = []
         self._has_news = False
         self._must_look = True
         self._polled_at = self._rewind_at = 0.0
@@ -119,6 +120,10 @@ class Loop:
     @property
     def _must_begin_stopping(self) -> bool:
         return self._is_asked_to_stop and not self._is_stopping
+
+    @property
+    def _has_work(self) -> bool:
+        return bool(self._running or self._ended or self._in_doubt or self._starts_in_doubt)
 
     def _wake(self) -> None:
         if not self._has_news:
@@ -155,9 +160,12 @@ class Loop:
                 "worker stopping when its attempts end (%d in flight); a second signal stops it now",
                 len(self._running),
             )
-        if self._is_stopping and not (self._running or self._ended or self._in_doubt):
+        if self._is_stopping and not self._has_work:
             return _SHORTEST_NAP if self._vacancies.offer(0) else None
         try:
+            while self._starts_in_doubt:
+                self._go_on_with(self._starts_in_doubt[-1])
+                self._starts_in_doubt.pop()
             self._renew_presence()
             round = self._commit()
             self._follow_up(round)
@@ -309,8 +317,7 @@ class Loop:
         self._must_look = True
         self._failing_since = self._failing_since or time.monotonic()
         failing_for = time.monotonic() - self._failing_since
-        has_work = self._running or self._ended or self._in_doubt
-        is_out_of_time = not has_work or failing_for > self._settings.lease / SECOND
+        is_out_of_time = not self._has_work or failing_for > self._settings.lease / SECOND
         if is_out_of_time and (self._until_idle or self._is_stopping):
             raise error
         log.warning("the database failed, trying again: %s", error)
@@ -386,11 +393,14 @@ class Loop:
     def _take_over(self, booking: Booking) -> float:
         """Returns in how many seconds its attempt must be looked after."""
         self._vacancies.clear(booking)
-        try:
-            job = self._committer.job_of_a_start(booking)
-        except StorageError as error:
-            log.warning("cannot tell whether a start was stored; if it was, its lease will lapse: %s", error)
-            return 0
+        if booking.is_stored:
+            return self._go_on_with(booking)
+        # The database must be asked, and may be down. The next turn asks until it answers.
+        self._starts_in_doubt.append(booking)
+        return 0
+
+    def _go_on_with(self, booking: Booking) -> float:
+        job = self._committer.job_of_a_start(booking)
         if not (job and booking.decision):
             return 0
         self._running.add(job)

@@ -8,6 +8,7 @@ from decimal import Decimal
 import pytest
 
 from fsm_engine import InvalidInput, InvalidTransition, Limits, VersionConflict
+from fsm_engine.runtime import commands
 from fsm_engine.store.writes import instance_rows, instances
 from fsm_engine.testing import run_for
 from tests.support.processes import (
@@ -22,6 +23,7 @@ from tests.support.processes import (
     run,
     triggers,
     where,
+    working_between_tries,
 )
 
 TWO_WAITS = {"first": {"on": {"open": "second"}}, "second": {"on": {"pay": "done"}}}
@@ -233,6 +235,12 @@ def test_fire_is_refused_when_the_attempt_outlasts_its_wait(engine):
             engine.fire("i", "abort", wait="20ms")
         assert engine.get("i") == before
     assert where(engine) == "completed done"
+
+
+def test_fire_waits_for_a_step_that_has_not_begun(engine, monkeypatch):
+    launch(engine, {"work": {"run": "work", "next": "ask"}, "ask": {"on": {"go": "done"}}}, {"work": Script()})
+    monkeypatch.setattr(commands, "polls", working_between_tries(engine))
+    assert engine.fire("i", "go", wait=PATIENCE).status == "completed"
 
 
 @pytest.mark.parametrize(("is_accepted", "expected"), [(True, "completed aborted"), (False, "completed done")])

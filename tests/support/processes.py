@@ -96,3 +96,14 @@ def where(engine, id="i"):
 
 def triggers(engine, id="i"):
     return " ".join(record.trigger for record in engine.history(id))
+
+
+def working_between_tries(engine):
+    """Stands in for `polls`: two tries, and all that is due is done between them."""
+
+    def polls(_):
+        yield False
+        engine.run_until_idle()
+        yield True
+
+    return polls

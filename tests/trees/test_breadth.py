@@ -34,6 +34,7 @@ def test_past_the_limit_the_root_names_the_place_and_nothing_goes_on(engine, mak
         "'fan' and the states inside it have 39 branches at once; the limit for a tree is 38. "
         "The last to be added were the 3 of 'fan/do/fan/do/fan' in 'p', for 'i.2."
     )
+    assert error.message.endswith("Cancel it, or raise Limits.tree_branches")
     assert strict.resume("i").error.type == "TreeTooLarge"
     strict.run_until_idle()
     branches = [each for each in engine.instances(branches=True) if each.id != "i"]

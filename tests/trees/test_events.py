@@ -6,7 +6,19 @@ import pytest
 
 from fsm_engine import InvalidTransition
 from fsm_engine.testing import run_for
-from tests.support.processes import DONE, PATIENCE, Declined, Gate, Script, in_flight, launch, run, triggers, where
+from tests.support.processes import (
+    DONE,
+    PATIENCE,
+    Declined,
+    Gate,
+    Script,
+    in_flight,
+    launch,
+    run,
+    triggers,
+    where,
+    working_between_tries,
+)
 from tests.support.trees import WORK, both, each, ids, machine, statuses, waits_for
 
 SIGN = machine(
@@ -19,7 +31,7 @@ def test_a_fired_event_goes_to_the_first_branch_that_takes_it(engine):
     assert engine.allowed_events("i") == ["sign"]
     engine.fire("i", "sign", {"who": "b"}, actor="B")
     assert statuses(engine) == ["paused/waiting", "completed"]
-    with pytest.raises(InvalidTransition, match="none of its branches takes it"):
+    with pytest.raises(InvalidTransition, match=r"none of its branches takes it.*not ready, `send` it"):
         engine.fire("i", "sign", {"who": "b"})
     assert engine.fire("i", "sign", {"who": "a"}, actor="A").steps == {"fan": ["A", "B"]}
 
@@ -92,6 +104,19 @@ def test_fire_waits_for_a_branchs_step(engine):
         firing.result(PATIENCE)
     engine.run_until_idle()
     assert where(engine) == "completed done"
+
+
+def test_fire_waits_for_the_queued_step_of_its_branch_although_another_refuses_it(engine, monkeypatch):
+    states = {
+        "sort": {"next": [{"when": "item == 2", "to": "work"}, "ask"]},
+        "work": {"run": "work", "next": "ask"},
+        "ask": {"on": {"go": {"when": "event.data.id == item", "to": "done"}}},
+        "done": {"end": "completed"},
+    }
+    launch(engine, each([1, 2], {"initial": "sort", "states": states}), {"work": Script()})
+    monkeypatch.setattr("fsm_engine.runtime.commands.polls", working_between_tries(engine))
+    engine.fire("i", "go", {"id": 2}, wait=PATIENCE)
+    assert statuses(engine) == ["paused/waiting", "completed"]
 
 
 def test_a_reminder_leaves_the_branches_alone_and_a_timer_that_leaves_undoes_them(engine):

@@ -10,6 +10,7 @@ from fsm_engine import AlreadyExists, Engine
 from fsm_engine.errors import StorageError
 from fsm_engine.runtime import starts
 from fsm_engine.runtime.vacancies import Vacancies
+from fsm_engine.store.writes import instances
 from fsm_engine.worker.loop import Loop
 from tests.support.processes import PATIENCE, Gate, Script, register, triggers, where
 from tests.support.proxy import Proxy
@@ -137,7 +138,18 @@ def test_a_worker_that_stops_waits_for_a_start_that_has_its_slot(engine, idle_wo
 
 
 @pytest.mark.parametrize("url", ["postgres"], indirect=True)
-def test_if_the_reply_is_lost_the_worker_finds_out_and_runs_the_step(engine, url, clock, idle_worker):
+@pytest.mark.parametrize("failures", [0, 2])
+def test_if_the_reply_is_lost_the_worker_finds_out_and_runs_the_step(
+    engine, url, clock, idle_worker, monkeypatch, failures
+):
+    look, outage = instances.bare_by_id, [StorageError("it is down")] * failures
+
+    def look_after_an_outage(*given):
+        if outage and threading.current_thread() is not threading.main_thread():
+            raise outage.pop()
+        return look(*given)
+
+    monkeypatch.setattr(instances, "bare_by_id", look_after_an_outage)
     with Proxy(url) as proxy, Engine(proxy.url, clock=clock) as behind:
         register(behind, WORK, {"work": Script()})
         with idle_worker(behind):
@@ -145,4 +157,4 @@ def test_if_the_reply_is_lost_the_worker_finds_out_and_runs_the_step(engine, url
             with pytest.raises(StorageError):
                 behind.start("p", id="i")
             assert engine.wait("i", PATIENCE).status == "completed"
-    assert triggers(engine) == "start begin next"
+    assert (triggers(engine), outage) == ("start begin next", [])

@@ -45,7 +45,7 @@ def check(draft: Draft, join: Join) -> None:
         raise Halt.named(
             _REFUSAL,
             f"{join.state!r} and the states inside it have {total:,} branches at once; the limit for a tree is "
-            f"{limit:,}. The last to be added were {join.last_grown}",
+            f"{limit:,}. The last to be added were {join.last_grown}. Cancel it, or raise Limits.tree_branches",
         )
 
 

@@ -68,15 +68,18 @@ def fire(draft: Draft, trigger: Fire) -> None:
         own_guards = [when for name, when in draft.node.guards if name == trigger.event]
         guards = own_guards or routing.guards
         why = "no row's `when` holds" if has_row else "none of its branches takes it now"
-        unmet = NotTaken(
-            f"{refusal}: {why}{_needs(guards, trigger)}; there are rows for: {listing(allowed)}", allowed
-        )
+        hint = "" if has_row else "; to keep it for a branch that is not ready, `send` it"
+        message = f"{refusal}: {why}{_needs(guards, trigger)}; there are rows for: {listing(allowed)}{hint}"
+        # The branch that it is meant for may still be at its step.
+        unmet = (Busy if routing.is_busy else NotTaken)(message, allowed)
         unmet.guards = guards
         raise unmet
     is_early = trigger.event in draft.table.ahead(instance.state).events
     hint = "; a state ahead does, so `send` it" if is_early else did_you_mean(trigger.event, allowed)
     message = f"{refusal}: no row takes it; allowed here: {listing(allowed)}{hint}"
-    raise (Busy if instance.lease or routing.is_busy else NotTaken)(message, allowed)
+    # Whether its step has begun yet, or is still queued, is a matter of timing.
+    is_busy = instance.lease or routing.is_busy or (is_early and instance.ready_at is not None)
+    raise (Busy if is_busy else NotTaken)(message, allowed)
 
 
 def _needs(guards: Sequence[str], trigger: Fire) -> str:
