@@ -43,6 +43,8 @@ class Vacancies:
         """The slot stays booked until the worker has cleared the booking."""
         self.ready_from: Micros = 0
         """Work that became ready since then goes first. The worker has seen that it can take none from before."""
+        self.is_withdrawn = False
+        """A signal handler may set this, where it could not take the lock."""
         self._lease = lease
         self._bookings: set[Booking] = set()
         self._offered = 0
@@ -50,7 +52,7 @@ class Vacancies:
 
     def book(self, booking: Booking) -> bool:
         with self._lock:
-            if len(self._bookings) < self._offered:
+            if len(self._bookings) < self._offered and not self.is_withdrawn:
                 booking.vacancies, booking.at = self, time.monotonic()
                 self._bookings.add(booking)
         return booking.vacancies is self

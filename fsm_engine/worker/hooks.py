@@ -4,7 +4,7 @@ from fsm_engine.worker.rounds.round import Round
 
 
 class Hooks:
-    """They run on the loop's thread. Whatever one raises ends the loop as a crash would."""
+    """They run on the thread with the baton. Whatever one raises ends the loop as a crash would."""
 
     def before_round(self, round: Round) -> None:
         """Nothing of it is committed yet."""

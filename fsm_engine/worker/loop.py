@@ -114,7 +114,7 @@ class Loop:
         self._late_outcomes = 0
 
     def stop(self) -> None:
-        self._is_asked_to_stop = True
+        self._is_asked_to_stop = self._vacancies.is_withdrawn = True
         self._queue.put(None)
 
     @property
@@ -144,7 +144,9 @@ class Loop:
             finished.set()
             self._vacancies.offer(0)
             self._catalog.vacancies = [each for each in self._catalog.vacancies if each is not self._vacancies]
-            for job in self._running:
+            # After a second Ctrl-C, a step's thread may still be in a turn.
+            self._executor.is_shut = True
+            for job in list(self._running):
                 self._executor.abandon(job)
             _tell_settled([*self._running, *self._ended])
             self._executor.close()
@@ -164,7 +166,8 @@ class Loop:
             return _SHORTEST_NAP if self._vacancies.offer(0) else None
         try:
             while self._starts_in_doubt:
-                self._go_on_with(self._starts_in_doubt[-1])
+                if self._committer.confirm_start(self._starts_in_doubt[-1]):
+                    self._go_on_with(self._starts_in_doubt[-1])
                 self._starts_in_doubt.pop()
             self._renew_presence()
             round = self._commit()
@@ -264,7 +267,10 @@ class Loop:
         except StorageError as error:
             self._agenda = Agenda()
             self._vacancies.offer(0)
-            if round.is_written and round.decisions and not isinstance(error, Collision):
+            is_in_doubt = not isinstance(error, Collision)
+            if is_in_doubt and round.is_one_statement:
+                round.leave_unconfirmed()
+            elif is_in_doubt and round.is_written and round.decisions:
                 self._in_doubt = round
             raise
         if rewinds:
@@ -297,8 +303,9 @@ class Loop:
             # Nothing of a transactional step comes late, and one that timed out still has its outcome to come.
             if job.outcome and not (job.is_committing or job.is_abandoned):
                 self._settings.stragglers.report(job, job.outcome, self._actor)
-        self._settings.meter.note(round.settled, round.decisions)
-        report(flattened(round.decisions))
+        decisions = round.confirmed + round.decisions
+        self._settings.meter.note(round.settled, decisions)
+        report(flattened(decisions))
         self._now, self._now_at = round.now, time.monotonic()
         if Company.SUSPECT not in round.barred and round.room > 0:
             self._turns.none_came(round.now, is_idle=not self._running)
@@ -393,7 +400,7 @@ class Loop:
     def _take_over(self, booking: Booking) -> float:
         """Returns in how many seconds its attempt must be looked after."""
         self._vacancies.clear(booking)
-        if booking.is_stored:
+        if booking.is_stored and time.monotonic() - booking.at < self._settings.lease / SECOND / 4:
             return self._go_on_with(booking)
         # The database must be asked, and may be down. The next turn asks until it answers.
         self._starts_in_doubt.append(booking)
@@ -401,8 +408,7 @@ class Loop:
 
     def _go_on_with(self, booking: Booking) -> float:
         job = self._committer.job_of_a_start(booking)
-        if not (job and booking.decision):
-            return 0
+        assert booking.decision
         self._running.add(job)
         self._executor.submit(job)
         report([booking.decision])

@@ -84,10 +84,9 @@ def test_a_loop_replaces_its_result_in_the_statement_that_stores_the_next(engine
     assert execute(engine, "SELECT visit FROM fsm_checkpoints WHERE read_as = 'a'") == [(3,), (3,)]
 
 
-@only_postgres
-@pytest.mark.parametrize("arrives", ["before the question", "after the question", "never"])
-def test_a_statement_with_no_reply_is_stored_once_whenever_it_arrives(engine, url, monkeypatch, arrives):
-    worker, held_back = Worker(engine, "ijk"), []
+def send_into_the_void(worker, url, monkeypatch):
+    """A round whose statement gets no reply. Returns what makes it arrive."""
+    held_back = []
 
     def lose(cursor, *statement, **options):
         held_back.append(statement)
@@ -97,18 +96,40 @@ def test_a_statement_with_no_reply_is_stored_once_whenever_it_arrives(engine, ur
         with psycopg.connect(url, autocommit=True) as connection:
             psycopg.RawCursor(connection).execute(*held_back[0])
 
-    engine.pause("i")
     with monkeypatch.context() as patch, pytest.raises(StorageError):
         patch.setattr(psycopg.RawCursor, "execute", lose)
         worker.committer.commit(round := worker.round())
+    round.leave_unconfirmed()
+    return deliver
+
+
+@only_postgres
+@pytest.mark.parametrize("arrives", ["before the question", "after the question", "never"])
+def test_a_statement_with_no_reply_is_stored_once_whenever_it_arrives(engine, url, monkeypatch, arrives):
+    worker = Worker(engine, "ijk")
+    engine.pause("i")
+    deliver = send_into_the_void(worker, url, monkeypatch)
     if arrives == "before the question":
         deliver()
-    assert worker.committer.has_landed(round)
+    assert worker.commit() == ["i", "j", "k"]
     if arrives == "after the question":
         deliver()
-    assert worker.follow_up(round) == ["j", "k"]
-    assert [worker.commit() for _ in range(2)] == [["i", "j", "k"], ["j", "k"]]
+    assert [worker.commit() for _ in range(3)] == [["j", "k"], ["j", "k"], []]
     assert [triggers(engine, id) for id in "ij"] == ["start begin pause checkpoint", "start begin next next next"]
+
+
+@only_postgres
+@pytest.mark.parametrize("arrives", [False, True])
+def test_a_lost_reply_makes_no_worker_wait_for_a_caller(engine, make_engine, url, monkeypatch, arrives):
+    worker = Worker(engine, "ij")
+    deliver = send_into_the_void(worker, url, monkeypatch)
+    if arrives:
+        deliver()
+    with make_engine()._database.write() as caller:
+        instances.lock_by_id(caller, "i")
+        assert [worker.commit() for _ in range(4)] == [["j"], ["j"], ["j"], []]
+    assert [worker.commit() for _ in range(3)] == [["i"]] * 3
+    assert [triggers(engine, id) for id in "ij"] == ["start begin next next next"] * 2
 
 
 @only_postgres
@@ -171,6 +192,15 @@ def test_nothing_is_written_at_a_time_that_the_server_has_not_reached(make_engin
     set_the_server_s_clock_back()
     engine.start("p")
     assert execute(engine, "SELECT max(at) FROM fsm_audit")[0][0] <= servers_time(engine)
+
+
+@only_postgres
+def test_an_early_estimate_is_not_taken_for_a_fault_of_the_instance(make_engine):
+    make_engine(clock=None).register({"name": "child", "initial": "z", "states": {"z": {"end": "completed"}}})
+    engine = make_engine(clock=None)
+    register(engine, {"a": {"call": "child", "next": "done"}})
+    engine._database._time.note(servers_time(engine) + 20 * SECOND, moment())
+    assert engine.start("p").status == "completed"
 
 
 def test_an_estimate_lasts_a_second_and_not_through_the_host_s_sleep():

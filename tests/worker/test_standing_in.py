@@ -97,3 +97,29 @@ def test_a_failure_of_its_turn_is_the_worker_s(engine, monkeypatch):
     engine.start("p", id="i")
     with pytest.raises(ZeroDivisionError):
         run(engine)
+
+
+def test_it_calls_no_step_once_a_second_ctrl_c_has_ended_the_worker(engine, monkeypatch):
+    has_ended, threads, stand_in = threading.Event(), [], Inbox.stand_in
+
+    def interrupt():
+        raise KeyboardInterrupt
+
+    def standing_in(inbox, turn, job):
+        def slow_turn(job):
+            threads.append(threading.current_thread())
+            inbox._baton.acquire = interrupt
+            inbox.queue.put(None)
+            assert has_ended.wait(PATIENCE)
+            return turn(job)
+
+        return stand_in(inbox, slow_turn, job)
+
+    register(engine, TWO_STEPS, {"first": Script(), "second": (second := Script())})
+    monkeypatch.setattr(Inbox, "stand_in", standing_in)
+    engine.start("p", id="i")
+    with pytest.raises(KeyboardInterrupt):
+        run(engine)
+    has_ended.set()
+    threads[0].join(PATIENCE)
+    assert (second.count, [each.state for each in engine.checkpoints("i")]) == (0, ["a"])

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from fsm_engine import AlreadyExists, Engine
 from fsm_engine.errors import StorageError
 from fsm_engine.runtime import starts
-from fsm_engine.runtime.vacancies import Vacancies
+from fsm_engine.runtime.vacancies import Booking, Vacancies
 from fsm_engine.store.writes import instances
 from fsm_engine.worker.loop import Loop
 from tests.support.processes import PATIENCE, Gate, Script, register, triggers, where
@@ -158,3 +158,29 @@ def test_if_the_reply_is_lost_the_worker_finds_out_and_runs_the_step(
                 behind.start("p", id="i")
             assert engine.wait("i", PATIENCE).status == "completed"
     assert (triggers(engine), outage) == ("start begin next", [])
+
+
+def test_a_worker_that_was_told_to_stop_gives_no_slot(engine, idle_worker, monkeypatch):
+    register(engine, WORK, {"work": (work := Script())})
+    has_started, turn = threading.Event(), Loop._turn
+    with idle_worker(engine) as worker:
+        monkeypatch.setattr(Loop, "_turn", lambda loop: has_started.wait(PATIENCE) and turn(loop))
+        worker.stop()
+        started = engine.start("p")
+        has_started.set()
+    assert (started.status, work.count) == ("started", 0)
+
+
+def test_a_start_that_took_longer_than_a_lease_has_lost_no_attempt(engine, idle_worker, monkeypatch):
+    register(engine, WORK, {"work": Script()})
+    end = Booking.end
+
+    def end_an_hour_later(booking):
+        booking.at -= 3600
+        end(booking)
+
+    monkeypatch.setattr(Booking, "end", end_an_hour_later)
+    with idle_worker(engine):
+        assert engine.start("p", id="i").reason == "executing"
+        assert engine.wait("i", PATIENCE).status == "completed"
+    assert triggers(engine) == "start begin next"

@@ -58,8 +58,12 @@ class Executor:
         self._loop: asyncio.AbstractEventLoop | None = None
         self._closing = asyncio.Event()
         self.is_out_of_threads = False
+        self.is_shut = False
+        """Nothing would store the outcome of a job that came now."""
 
     def submit(self, job: Job) -> None:
+        if self.is_shut:
+            return
         with self._lock:
             has_thread = self._idle_threads > 0
             self._idle_threads -= has_thread

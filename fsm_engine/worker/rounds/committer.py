@@ -7,7 +7,6 @@ import time
 from typing import Any
 
 from fsm_engine.clock import SECOND, Micros
-from fsm_engine.machine.decision import Decision
 from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.steps.needs import Company
 from fsm_engine.machine.triggers import Slot
@@ -75,7 +74,7 @@ class Committer:
                 transaction.announce()
         if must_ask:
             transaction.begin()
-        round.is_written = round.is_one_statement = not transaction.has_begun
+        round.is_one_statement = not transaction.has_begun
         if missed := apply(transaction, round.decisions, announces=False, unlocked=round.unlocked.keys()):
             round.leave_out(missed)
         if must_ask:
@@ -91,17 +90,14 @@ class Committer:
         if witness is None:
             return False
         with self._catalog.database.write() as transaction:
+            asked_at = time.monotonic()
             # Taking the locks waits for that commit, should the server still be working on it.
             claims.await_locks(transaction, [each.after.uid for each in round.decisions])
-            if round.is_one_statement:
-                # It may still be on its way. Once the same has been written, it can do nothing more.
-                absent = [each for each in round.decisions if not _is_stored(transaction, each)]
-                round.leave_out(apply(transaction, absent, unlocked=round.unlocked.keys()))
-            elif not _is_stored(transaction, witness):
+            if not audit.holds(transaction, witness.after.uid, witness.records[0]):
                 return False
             holdings = leases.lock(transaction, round.begun)
             leases.renew(transaction, holdings, self._lease)
-            round.leases_end_at = time.monotonic() + self._lease / SECOND
+            round.leases_end_at = asked_at + self._lease / SECOND
         round.begun, round.renewed = list(holdings.held), ()
         return True
 
@@ -111,21 +107,24 @@ class Committer:
         token, until = grantor.new_token(), grantor.until(now)
         return Slot(token, until, repertoire.meets, None, repertoire.transactional, _ANY_COMPANY, self._actor)
 
-    def job_of_a_start(self, booking: Booking) -> Job | None:
-        """None unless it has begun an attempt. If its reply was lost, the database is asked."""
-        if not (booking.decision and booking.decision.call):
-            return None
+    def job_of_a_start(self, booking: Booking) -> Job:
+        assert booking.decision and booking.decision.call
         after = booking.decision.after
-        if not booking.is_stored:
-            with self._catalog.database.write(self._idle_timeout) as transaction:
-                stored = instances.bare_by_id(transaction, after.id)
-            if not stored or stored.lease != after.lease:
-                return None
-            after.uid = stored.uid
         job = Job(self._catalog, after, booking.decision.call, after, self._resources, 1)
         job.lease_ends_at = booking.at + ((after.due_at or 0) - after.updated_at) / SECOND
         return job
 
-
-def _is_stored(transaction: Transaction, decision: Decision) -> bool:
-    return audit.holds(transaction, decision.after.uid, decision.records[0])
+    def confirm_start(self, booking: Booking) -> bool:
+        """Whether a start with a lost or slow reply is stored under our lease. If so, that is renewed."""
+        assert booking.decision
+        after, asked_at = booking.decision.after, time.monotonic()
+        with self._catalog.database.write(self._idle_timeout) as transaction:
+            stored = instances.bare_by_id(transaction, after.id)
+            if not stored or stored.lease != after.lease:
+                return False
+            after.uid = stored.uid
+            holdings = leases.lock(transaction, [self.job_of_a_start(booking)])
+            leases.renew(transaction, holdings, self._lease)
+        if holdings.held:
+            booking.at = asked_at
+        return not holdings.lost

@@ -50,8 +50,11 @@ class Round(Struct):
     has_renewed: bool = False
     renewed: Sequence[Job] = ()
     is_written: bool = False
-    """Every statement ran, so an error after this is the commit's and leaves it in doubt."""
+    """Only the commit is left, so an error leaves it in doubt."""
     is_one_statement: bool = False
+    """It commits as it runs, so any error leaves it in doubt."""
+    confirmed: list[Decision] = field(default_factory=list)
+    """Those of an earlier round, which this one has found to be stored."""
 
     @property
     def room(self) -> int:
@@ -64,3 +67,10 @@ class Round(Struct):
         self.decisions = [each for each in self.decisions if each.after.uid not in missed]
         self.settled = [job for job in self.settled if job.uid not in missed]
         self.begun = [job for job in self.begun if job.uid not in missed]
+
+    def leave_unconfirmed(self) -> None:
+        """The statement got no reply, and may yet arrive. Later rounds find out, for each instance by itself."""
+        successors = {job.uid: job for job in self.begun}
+        for decision in self.decisions:
+            job = self.unlocked[decision.after.uid]
+            job.has_missed, job.unconfirmed = True, (decision, successors.get(job.uid))

@@ -2,7 +2,8 @@
 
 The commit that ends one step begins the next under a new token, so an instance stays with its worker from step to
 step and is not read again. Nor is it locked first: the write itself checks that the worker's copy was still true.
-An instance that has changed is left out, and is locked and read in the next round.
+An instance that has changed is left out, and is locked and read in the next round. So is one whose statement got
+no reply. If its token is still the same, it is decided anew, and the version check admits only one of the writes.
 """
 
 from collections.abc import Sequence
@@ -11,7 +12,7 @@ from fsm_engine.clock import Micros
 from fsm_engine.models import Reason
 from fsm_engine.runtime.unit_of_work import UnitOfWork
 from fsm_engine.store.db.database import Transaction
-from fsm_engine.store.writes import given_up, instances
+from fsm_engine.store.writes import audit, given_up, instances
 from fsm_engine.worker.attempts.jobs import Job
 from fsm_engine.worker.rounds import leases
 from fsm_engine.worker.rounds.decider import Decider, in_time
@@ -54,7 +55,8 @@ class Settler:
             given_up.renew(transaction, round.overdue, round.now + self._lease)
             round.renewed = list(holdings.held)
         for job in holdings.lost:
-            (round.late if job in round.ended else round.taken_over).append(job)
+            if not self._confirm(transaction, round, job):
+                (round.late if job in round.ended else round.taken_over).append(job)
         round.cancelled = [
             job
             for job, each in holdings.held.items()
@@ -62,12 +64,27 @@ class Settler:
         ]
         return holdings
 
+    def _confirm(self, transaction: Transaction, round: Round, job: Job) -> bool:
+        """Whether it was this worker's own statement that took its token away."""
+        if job.unconfirmed is None:
+            return False
+        decision, successor = job.unconfirmed
+        if not audit.holds(transaction, job.uid, decision.records[0]):
+            return False
+        holdings = leases.lock(transaction, [successor] if successor else [])
+        leases.renew(transaction, holdings, self._lease)
+        round.begun += holdings.held
+        round.settled.append(job)
+        round.confirmed.append(decision)
+        round.agenda.forget()
+        return True
+
     def _settle_locked(
         self, unit: UnitOfWork, round: Round, ended: Sequence[Job], holdings: leases.Holdings
     ) -> None:
         held = [job for job in ended if job in holdings.held]
         for job in ended:
-            if job not in holdings.held and job not in round.late:
+            if job not in holdings.held and job not in holdings.lost:
                 # Another has locked its instance. It keeps its slot.
                 job.has_missed, round.free_slots = True, round.free_slots - 1
         del held[round.most_attempts :]

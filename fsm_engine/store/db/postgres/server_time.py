@@ -1,7 +1,7 @@
 """Telling the server's time without asking, for the decisions that a single statement writes.
 
 An estimate is the last reading, carried on by this host's stopwatch from when that question was sent. So it is
-never behind the server. The statement then writes nothing unless the server's clock has reached the estimate.
+not behind a steady clock. The statement writes nothing unless the server's clock has reached the estimate.
 """
 
 import time

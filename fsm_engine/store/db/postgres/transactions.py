@@ -86,6 +86,7 @@ class OwnTransaction(PostgresTransaction):
         self._is_lazy = lazily
         self._began_at: Micros | None = None
         self._estimate = _ANY_TIME
+        self._is_early = False
 
     def begin(self) -> None:
         if not self.has_begun:
@@ -93,6 +94,8 @@ class OwnTransaction(PostgresTransaction):
             self._began_at = self._timed(f"{self._opening}; SELECT {NOW}")[0]
 
     def commit(self) -> None:
+        # Not at BEGIN, which may come in the middle of a decision, where an error would count as the instance's.
+        self._refuse_if_early()
         if self.has_begun:
             self._cursor.execute(f"NOTIFY {CHANNEL}; COMMIT" if self.has_announced else "COMMIT", prepare=False)
 
@@ -121,10 +124,16 @@ class OwnTransaction(PostgresTransaction):
         if self.has_begun or not self._is_lazy:
             return super()._write_at_once(sql, first, documents)
         try:
-            return self._timed(sql, [*first, self._estimate, *documents])[1]
+            answer = self._timed(sql, [*first, self._estimate, *documents])[1]
         except psycopg.errors.SerializationFailure as error:
             # Only a BEGIN overrides the isolation level of a connection that is not ours.
             raise Collision("a row changed while the statement ran") from error
+        self._refuse_if_early()
+        return answer
+
+    def _refuse_if_early(self) -> None:
+        if self._is_early:
+            raise Collision("the server's clock had not reached the time of the decision")
 
     def _timed(self, sql: str, parameters: Sequence[Any] | None = None) -> Any:
         """The row of its last query, which begins with the server's time."""
@@ -134,8 +143,8 @@ class OwnTransaction(PostgresTransaction):
             pass
         row = self._cursor.fetchone()
         if row[0] < self._estimate:
+            self._is_early = True
             self._server_time.forget()
-            raise Collision("the server's clock had not reached the time of the decision")
         self._server_time.note(row[0], asked_at)
         return row
 
