@@ -8,9 +8,10 @@ from fsm_engine.machine.branches.tree import LIVE, UNFINISHED, BranchRow, Search
 from fsm_engine.machine.commands.cancel_stages import Pending
 from fsm_engine.machine.decision import Decision
 from fsm_engine.machine.events.fire_and_send import Busy, NotTaken
+from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.reader import Routing
 from fsm_engine.machine.triggers import Fire, Send
-from fsm_engine.store.writes import branch_addresses, instances
+from fsm_engine.store.writes import branch_addresses, contexts, instances
 
 if TYPE_CHECKING:
     from fsm_engine.runtime.unit_of_work import UnitOfWork
@@ -77,11 +78,7 @@ class Router:
         # Of refusals that are alike only the first counts, and each holds its branch's values in memory.
         firsts: dict[object, FsmError] = {}
         for page in pages:
-            rows = [row for row in page if row.position not in self._answers]
-            locked = {each.uid: each for each in instances.lock(self._unit.transaction, [row.uid for row in rows])}
-            self._unit.expect(list(locked.values()))
-            for row in rows:
-                branch = locked[row.uid]
+            for row, branch in self._locked([row for row in page if row.position not in self._answers]):
                 if self._only_cancelled and branch.progress.cancel is None:
                     continue
                 self._has_pending_cancel |= isinstance(branch.progress.cancel, Pending)
@@ -93,6 +90,15 @@ class Router:
                     if decision.has_taken_event:
                         return True
         return False
+
+    def _locked(self, rows: list[BranchRow]) -> Iterator[tuple[BranchRow, Snapshot]]:
+        """Their values are read a batch at a time, since all together may not fit in memory."""
+        transaction = self._unit.transaction
+        locked = {each.uid: each for each in instances.lock_bare(transaction, [row.uid for row in rows])}
+        self._unit.expect(list(locked.values()))
+        while count := len(contexts.fill_first(transaction, [locked[row.uid] for row in rows])):
+            yield from ((row, locked.pop(row.uid)) for row in rows[:count])
+            rows = rows[count:]
 
     def _outcome(self) -> Routing:
         routing, allowed, misfit = Routing(has_pending_cancel=self._has_pending_cancel), dict[str, None](), None

@@ -6,6 +6,7 @@ from datetime import date, datetime, timedelta
 from decimal import Decimal
 from typing import Any
 
+import msgspec
 import orjson
 
 from fsm_engine.clock import span
@@ -35,7 +36,7 @@ def decode(text: str) -> Value:
     try:
         # Python finds one character many times as fast as two.
         return (_PLAIN if "$" not in text else _ESCAPED if '"$$' in text else _TAGGED).decode(text)
-    except json.JSONDecodeError as error:
+    except (json.JSONDecodeError, msgspec.DecodeError) as error:
         raise Undecodable(str(error)) from None
     except (ValueError, TypeError, ArithmeticError):
         # Python's own message would quote it.
@@ -96,4 +97,6 @@ def _unescaped(mapping: dict[str, Value]) -> Value:
     return {key.removeprefix("$"): item for key, item in mapping.items()} if value is mapping else value
 
 
-_PLAIN, _TAGGED, _ESCAPED = (json.JSONDecoder(object_hook=hook) for hook in (None, _untagged, _unescaped))
+# orjson would read an integer of more than 64 bits as a float.
+_PLAIN = msgspec.json.Decoder()
+_TAGGED, _ESCAPED = (json.JSONDecoder(object_hook=hook) for hook in (_untagged, _unescaped))

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from fsm_engine import InvalidTransition
+from fsm_engine.store.writes import contexts
 from fsm_engine.testing import run_for
 from tests.support.processes import (
     DONE,
@@ -117,6 +118,17 @@ def test_fire_waits_for_the_queued_step_of_its_branch_although_another_refuses_i
     monkeypatch.setattr("fsm_engine.runtime.commands.polls", working_between_tries(engine))
     engine.fire("i", "go", {"id": 2}, wait=PATIENCE)
     assert statuses(engine) == ["paused/waiting", "completed"]
+
+
+def test_an_event_reads_large_branches_a_few_at_a_time(engine, monkeypatch):
+    last = {"go": {"when": "index > 10", "to": "done"}}
+    branch = {"initial": "work", "states": {"work": {"run": "work", "on": last}, "done": {"end": "completed"}}}
+    run(engine, each([0] * 12, branch), {"work": lambda: "x" * 1_000_000})
+    read, give = [], contexts._give
+    monkeypatch.setattr(contexts, "_give", lambda whom, parts: (read.append(len(whom)), give(whom, parts)))
+    engine.fire("i", "go")
+    assert max(read) == 5
+    assert statuses(engine) == ["paused/waiting"] * 11 + ["completed"]
 
 
 def test_a_reminder_leaves_the_branches_alone_and_a_timer_that_leaves_undoes_them(engine):

@@ -87,6 +87,7 @@ class Postgres(Backend):
             transaction = OwnTransaction(held, self.clock, self._time, begin, writes=writes, lazily=lazily)
             yield transaction
             transaction.commit()
+            held.session.used_at = time.monotonic()
         except BaseException as error:
             _roll_back(held.connection)
             if isinstance(getattr(error, "orig", error), Silent):

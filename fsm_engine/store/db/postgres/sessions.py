@@ -5,6 +5,7 @@ the time, and other transactions take them back. Any other connection keeps noth
 """
 
 import sys
+import time
 from functools import cache
 from typing import Any
 
@@ -17,12 +18,16 @@ _FOR_WRITERS = {
     # Left to itself, the server plans a statement with a LIMIT or a list anew each time, at half its cost.
     "plan_cache_mode": "force_generic_plan",
 }
+# It is no likelier to have died in this time than it is to die during its next statement.
+_JUST_USED_SECONDS = 0.0002
 USUAL_SETTINGS = "; ".join(f"SET LOCAL {name} TO DEFAULT" for name in _FOR_WRITERS)
 
 
 class Session:
     def __init__(self, driver: psycopg.Connection[Any], *, is_in_our_pool: bool) -> None:
         self._driver = driver
+        self.used_at = 0.0
+        """When it last finished a transaction."""
         self.cursor: Any = psycopg.RawCursor(driver)
         self.is_ours = is_in_our_pool and not has_pooler(driver)
         """No application or pooler hands it to others, so it may keep settings and prepared statements."""
@@ -37,6 +42,8 @@ class Session:
 
     def is_alive(self) -> bool:
         """Without a round trip: a server that ends a session says why, and then closes the socket."""
+        if time.monotonic() - self.used_at < _JUST_USED_SECONDS:
+            return True
         try:
             self._driver.pgconn.consume_input()
             self._driver.pgconn.consume_input()
