@@ -57,7 +57,11 @@ def start(url, definition, count, input=None):
 def work_off(url, definition, count):
     with Engine(url) as engine:
         engine.register(definition, STEPS)
-        began, memory_before = time.perf_counter(), own_megabytes()
+        began, table = time.perf_counter(), engine._catalog.registered[definition["name"]]
+        # The work would compile them anyway. That takes its time, but the memory is the definition's.
+        for state in table.nodes:
+            table._compile(state)
+        memory_before = own_megabytes()
         engine.worker().run(until_idle=True)
         seconds = time.perf_counter() - began
         assert engine.instances(status="completed").count() == count
