@@ -220,6 +220,13 @@ class _Respelling:
     def _dataclass(self, value: dict[str, Any], node: Node, config: Node) -> Any:
         """Only an instance can be given its fields that have `init=False`."""
         late = _not_in_init(node)
+        if late:
+            # A model around it may have written them by its own aliases.
+            fields = next(part for part in _nodes(node["schema"]) if part.get("type") == "dataclass-args")
+            names = {
+                key: name for key, name in self._schema.layout(fields, config).written.items() if name in late
+            }
+            value = {names.get(key, key): item for key, item in value.items()}
         respelt = self.of({key: item for key, item in value.items() if key not in late}, node["schema"], config)
         if late.isdisjoint(value) or self.penalty >= _MISFIT:
             return respelt

@@ -45,6 +45,9 @@ class Commits:
         self.open += 1
         try:
             with beginning as transaction:
+                if is_doomed and not self._fault.lands:
+                    # Or a single statement would have committed by the time that the fault strikes.
+                    transaction.begin()
                 yield transaction
                 if is_doomed and not self._fault.lands:
                     self._strike()

@@ -156,6 +156,11 @@ class Ticket:
 
 
 @dataclasses.dataclass
+class Stamped:
+    id: UUID = dataclasses.field(init=False, default_factory=uuid4)
+
+
+@dataclasses.dataclass
 class Page(Generic[T]):
     items: list[T]
 
@@ -277,6 +282,9 @@ CARRIED = {
     "pydantic dataclass": Line(unitPrice=Decimal("19.90")),
     "typed dict": ({"row_id": ID}, Row),
     "init=False": Ticket("a"),
+    "init=False, written by a model's aliases": holding(
+        Stamped, Stamped(), alias_generator=str.upper, serialize_by_alias=True, validate_by_name=True
+    ),
     "generic dataclass": (Page([ON]), Page[Options]),
     "json": model(a=Json[dict[str, int]], b=Json[str], c=Json[Options])(a='{"n": 1}', b='"s"', c='{"dryRun": 1}'),
     "strict": model(config=STRICT, a=tuple[int, ...], b=Colour, c=UUID, d=set[bytes], e=dict[int, Line])(
