@@ -9,6 +9,7 @@ from fsm_engine.store.db.batches import Write
 from fsm_engine.store.db.database import Collision, Query, Transaction
 from fsm_engine.store.writes import (
     audit,
+    branch_addresses,
     branch_messages,
     branches,
     checkpoints,
@@ -30,6 +31,7 @@ _OTHER_WRITERS = (
     list_pieces.write,
     inbox.write,
     branches.write,
+    branch_addresses.write,
     branch_messages.write,
     alerts.write_notices,
 )

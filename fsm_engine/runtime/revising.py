@@ -19,7 +19,6 @@ from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.writes import contexts, instances, revisions
 from fsm_engine.support.text import did_you_mean, listing
 
-_BRANCHES_AT_ONCE = 500
 _ONLY_ONE = "No other revision is stored yet: a worker of the new code stores it as it starts"
 
 
@@ -96,17 +95,10 @@ def decide_on_tree(unit: UnitOfWork, top: Snapshot, trigger: Revise, *, locks: b
             if child.path and child.parent_uid in moving:
                 moving.add(child.uid)
                 branches.append(child)
-        for branch in _with_values(unit.transaction, branches):
+        for branch in contexts.filled_in_turn(unit.transaction, branches):
             decision.others.append(unit.decide(branch, replace(trigger, gained=gained)))
             _forget_unchanged_values(decision.others[-1])
     return decision
-
-
-def _with_values(transaction: Transaction, snapshots: list[Snapshot]) -> Iterator[Snapshot]:
-    first = 0
-    while filled := contexts.fill_first(transaction, snapshots[first : first + _BRANCHES_AT_ONCE]):
-        yield from filled
-        first += len(filled)
 
 
 def _forget_unchanged_values(decision: Decision) -> None:

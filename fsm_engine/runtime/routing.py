@@ -92,13 +92,11 @@ class Router:
         return False
 
     def _locked(self, rows: list[BranchRow]) -> Iterator[tuple[BranchRow, Snapshot]]:
-        """Their values are read a batch at a time, since all together may not fit in memory."""
         transaction = self._unit.transaction
         locked = {each.uid: each for each in instances.lock_bare(transaction, [row.uid for row in rows])}
         self._unit.expect(list(locked.values()))
-        while count := len(contexts.fill_first(transaction, [locked[row.uid] for row in rows])):
-            yield from ((row, locked.pop(row.uid)) for row in rows[:count])
-            rows = rows[count:]
+        # Popped, so that nothing keeps a branch's values once it has been asked.
+        return zip(rows, contexts.filled_in_turn(transaction, (locked.pop(row.uid) for row in rows)), strict=True)
 
     def _outcome(self) -> Routing:
         routing, allowed, misfit = Routing(has_pending_cancel=self._has_pending_cancel), dict[str, None](), None

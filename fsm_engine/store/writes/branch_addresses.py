@@ -5,7 +5,8 @@ from functools import cache
 
 import sqlalchemy as sa
 
-from fsm_engine.machine.branches.tree import Address, BranchStatus, Search
+from fsm_engine.machine.branches.tree import BranchStatus, Search
+from fsm_engine.machine.decision import Decision
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.db.portable import among
 from fsm_engine.store.tables import BRANCH_ADDRESSES, BRANCH_MESSAGES, BRANCHES, INSTANCES
@@ -69,9 +70,8 @@ def positions_at(
     """The first `most`, in order."""
     addresses = {f"address{each}": address for each, address in enumerate(search.addresses)}
     about = {"uid": uid, "visit": visit, "statuses": [*map(str, statuses)], "after": after, "most": most}
-    return sorted({position for (position,) in transaction.fetch(_at(len(addresses)), **about, **addresses)})[
-        :most
-    ]
+    found = transaction.fetch(_at(len(addresses)), **about, **addresses)
+    return sorted({position for (position,) in found})[:most]
 
 
 def sample(
@@ -87,5 +87,6 @@ def sample(
     return [position for (position,) in transaction.fetch(_SAMPLE, now=transaction.now, asked=asked, **about)]
 
 
-def write(transaction: Transaction, addresses: Sequence[Address]) -> None:
-    transaction.upsert(BRANCH_ADDRESSES, [each._asdict() for each in addresses])
+def write(transaction: Transaction, decisions: Sequence[Decision]) -> None:
+    rows = [address._asdict() for decision in decisions for address in decision.addresses]
+    transaction.upsert(BRANCH_ADDRESSES, rows)

@@ -7,13 +7,13 @@ from typing import Any
 import sqlalchemy as sa
 from msgspec.structs import replace
 
-from fsm_engine.machine.branches.tree import COUNTED, LIVE, Address, BranchRow, BranchStatus
+from fsm_engine.machine.branches.tree import COUNTED, LIVE, BranchRow, BranchStatus
 from fsm_engine.machine.decision import Decision
 from fsm_engine.machine.failures import Failure
 from fsm_engine.store.db.database import Row, Transaction
 from fsm_engine.store.db.portable import among
 from fsm_engine.store.tables import BRANCHES, FRAMES, VALUES, row_of
-from fsm_engine.store.writes import branch_addresses, codec
+from fsm_engine.store.writes import codec
 from fsm_engine.values import Value, decode
 
 _c = BRANCHES.c
@@ -59,20 +59,16 @@ def frame(transaction: Transaction, uid: int, digest: str) -> str | None:
 
 
 def write(transaction: Transaction, decisions: Sequence[Decision]) -> None:
-    rows, frames, addresses = [], [], list[Address]()
+    rows, frames = [], []
     for decision in decisions:
         after, link = decision.after, decision.after.link
         if link and after.parent_uid and after.root_uid and decision.before.version == 0:
             rows.append(_row(after.parent_uid, link.visit, BranchRow(link.position, after.uid, after.id, LIVE)))
         rows += [_row(after.uid, visit, row) for (visit, _), row in decision.branch_rows.items()]
-        if decision.addresses:
-            addresses += decision.addresses
         for digest, (text, _) in decision.frames.items():
             frames.append({"instance_uid": after.uid, "digest": digest, "value": text})
     transaction.upsert(BRANCHES, rows)
     transaction.upsert(FRAMES, frames)
-    if addresses:
-        branch_addresses.write(transaction, addresses)
 
 
 def _row(parent: int, visit: int, row: BranchRow) -> Row:

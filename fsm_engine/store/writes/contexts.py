@@ -1,6 +1,8 @@
 """Reading the values of instances: their input, variables and so on, and the latest result of each state."""
 
-from collections.abc import Iterable, Sequence
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 import orjson
@@ -18,6 +20,7 @@ from fsm_engine.values import decode, size_in
 
 _v, _k = VALUES.c, CHECKPOINTS.c
 _SIZE_OF_NO_INPUT = size_in("{}")
+_MOST_AT_ONCE = 500
 
 # A part is a uid, the version of a checkpoint or else 0, a name and a text.
 _PARTS = sa.union_all(
@@ -83,10 +86,18 @@ def fill_first(
     return filled
 
 
+def filled_in_turn(transaction: Transaction, snapshots: Iterable[Snapshot]) -> Iterator[Snapshot]:
+    """All of them, but read a batch at a time, since their values together may not fit in memory."""
+    left = deque(snapshots)
+    while count := len(fill_first(transaction, list(islice(left, _MOST_AT_ONCE)))):
+        for _ in range(count):
+            yield left.popleft()
+
+
 def fill_first_with(
     transaction: Transaction, snapshots: Sequence[Snapshot], names: Sequence[str]
 ) -> list[Snapshot]:
-    """Likewise, but only with the values of these names. The snapshots are in the order of their uids, either way.
+    """As `fill_first`, with only the values of these names. The snapshots are sorted by uid, either way.
 
     What it returns is for reading, and not for deciding on.
     """

@@ -43,8 +43,8 @@ def bare_by_id(transaction: Transaction, id: str) -> Snapshot | None:
     return next(map(bare_snapshot, transaction.fetch(BY_IDS, ids=[id])), None)
 
 
-def lock(transaction: Transaction, uids: Collection[int], *, spare_values: bool = False) -> list[Snapshot]:
-    return load(transaction, transaction.fetch(_LOCK, uids=uids), spare_values=spare_values)
+def lock(transaction: Transaction, uids: Collection[int]) -> list[Snapshot]:
+    return load(transaction, transaction.fetch(_LOCK, uids=uids))
 
 
 def lock_bare(transaction: Transaction, uids: Collection[int]) -> list[Snapshot]:
@@ -61,10 +61,10 @@ def unfinished_children(transaction: Transaction, parents: Collection[int], *, l
     return [bare_snapshot(row) for row in transaction.run(query, uids=parents)]
 
 
-def load(transaction: Transaction, rows: Iterable[Sequence[Any]], *, spare_values: bool = False) -> list[Snapshot]:
-    """Whole rows of the instance table, with their values, unless those are to be spared."""
+def load(transaction: Transaction, rows: Iterable[Sequence[Any]]) -> list[Snapshot]:
+    """Whole rows of the instance table, with their values."""
     found = [bare_snapshot(row) for row in rows]
-    contexts.fill(transaction, [each for each in found if not (spare_values and can_spare_values(each))])
+    contexts.fill(transaction, found)
     return found
 
 

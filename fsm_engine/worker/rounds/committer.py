@@ -95,8 +95,7 @@ class Committer:
             claims.await_locks(transaction, [each.after.uid for each in round.decisions])
             if not audit.holds(transaction, witness.after.uid, witness.records[0]):
                 return False
-            holdings = leases.lock(transaction, round.begun)
-            leases.renew(transaction, holdings, self._lease)
+            holdings = leases.take_up(transaction, round.begun, self._lease)
             round.leases_end_at = asked_at + self._lease / SECOND
         round.begun, round.renewed = list(holdings.held), ()
         return True
@@ -123,8 +122,7 @@ class Committer:
             if not stored or stored.lease != after.lease:
                 return False
             after.uid = stored.uid
-            holdings = leases.lock(transaction, [self.job_of_a_start(booking)])
-            leases.renew(transaction, holdings, self._lease)
+            holdings = leases.take_up(transaction, [self.job_of_a_start(booking)], self._lease)
         if holdings.held:
             booking.at = asked_at
         return not holdings.lost

@@ -55,3 +55,10 @@ def lock(transaction: Transaction, jobs: Sequence[Job]) -> Holdings:
 
 def renew(transaction: Transaction, holdings: Holdings, lease: Micros) -> None:
     claims.renew_locked(transaction, [job.uid for job in holdings.held], transaction.now + lease)
+
+
+def take_up(transaction: Transaction, jobs: Sequence[Job], lease: Micros) -> Holdings:
+    """Jobs whose commit is only now known to be stored. Those that are still held get a whole lease."""
+    holdings = lock(transaction, jobs)
+    renew(transaction, holdings, lease)
+    return holdings

@@ -71,9 +71,7 @@ class Settler:
         decision, successor = job.unconfirmed
         if not audit.holds(transaction, job.uid, decision.records[0]):
             return False
-        holdings = leases.lock(transaction, [successor] if successor else [])
-        leases.renew(transaction, holdings, self._lease)
-        round.begun += holdings.held
+        round.begun += leases.take_up(transaction, [successor] if successor else [], self._lease).held
         round.settled.append(job)
         round.confirmed.append(decision)
         round.agenda.forget()
