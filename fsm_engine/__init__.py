@@ -32,6 +32,7 @@ if TYPE_CHECKING:
         Checkpoint,
         ErrorInfo,
         FinishedStep,
+        ForcedRepeat,
         Group,
         Health,
         Instance,
@@ -43,6 +44,7 @@ if TYPE_CHECKING:
         Reason,
         SendResult,
         StateTime,
+        StateWait,
         Stats,
         Status,
         Trigger,
@@ -69,7 +71,7 @@ else:
             "models": (
                 "Action Alert AlertKind AuditRecord BranchCounts BulkResult Checkpoint ErrorInfo FinishedStep"
                 " Group Health Instance NextActions NextTick Notification Page PoolUse Reason SendResult"
-                " StateTime Stats Status Trigger Wait WaitCause WaitKind"
+                " ForcedRepeat StateTime StateWait Stats Status Trigger Wait WaitCause WaitKind"
             ),
             "queries.audit_query": "AuditQuery",
             "queries.selection": "Selection",
@@ -98,6 +100,7 @@ __all__ = [
     "Engine",
     "ErrorInfo",
     "FinishedStep",
+    "ForcedRepeat",
     "FsmError",
     "Group",
     "Health",
@@ -123,6 +126,7 @@ __all__ = [
     "SendResult",
     "State",
     "StateTime",
+    "StateWait",
     "Stats",
     "Status",
     "StepContext",

@@ -1,40 +1,47 @@
-"""What the command line, the Monitor, the metrics and the test kit need beyond the engine's public calls.
+"""What the command line, the Monitor and the metrics need beyond the engine's public calls.
 
 None of it is public. They use no private attribute of an engine or a worker, so what they lack is added here.
 """
 
-from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
-from typing import Any, Literal
+from functools import partial
+from typing import Any, Literal, TypeVar
 
-from fsm_engine.clock import Clock, to_datetime
+from fsm_engine.clock import to_datetime
 from fsm_engine.definition.loading.loader import Findings
 from fsm_engine.definition.schema import Definition
-from fsm_engine.definition.signatures import StepFunction
+from fsm_engine.durations import Duration
 from fsm_engine.engine import Engine
-from fsm_engine.errors import Problem
+from fsm_engine.errors import Problem, VersionConflict
 from fsm_engine.limits import Limits
-from fsm_engine.machine.table import Table
+from fsm_engine.machine.shown import shown
 from fsm_engine.machine.triggers import Start
-from fsm_engine.models import AuditRecord
-from fsm_engine.queries import deploy_check, views
+from fsm_engine.models import AuditRecord, BulkResult, Instance
+from fsm_engine.queries import deploy_check, names, views
 from fsm_engine.queries import instance_detail as detail
 from fsm_engine.queries import overview as figures
 from fsm_engine.queries.alert_query import AlertQuery
+from fsm_engine.queries.paging import Query, Sheet
+from fsm_engine.queries.process_detail import ProcessDetail
 from fsm_engine.queries.selection import Selection
 from fsm_engine.runtime import arguments, starts
 from fsm_engine.runtime.arguments import signature
-from fsm_engine.runtime.revising import with_tables
-from fsm_engine.store.reads import instance_pages
-from fsm_engine.store.reads.figures import Cause, causes
-from fsm_engine.store.writes import audit, claims
+from fsm_engine.runtime.bulk import Previewed
+from fsm_engine.runtime.sighting import Sighting as Sighting
+from fsm_engine.store.alerts.alerts import Moment as Moment
+from fsm_engine.store.alerts.alerts import this_moment
+from fsm_engine.store.reads import causes
+from fsm_engine.store.reads.causes import Cause as Cause
+from fsm_engine.store.reads.instance_pages import Name
+from fsm_engine.store.writes import audit, checkpoints, receipts
+from fsm_engine.watchdog import acknowledging
 from fsm_engine.worker import periodic
-from fsm_engine.worker.attempts.jobs import Job
 from fsm_engine.worker.handle import run_until_idle
-from fsm_engine.worker.hooks import Hooks
-from fsm_engine.worker.loop import Loop
 from fsm_engine.worker.meter import Durations
+
+Item = TypeVar("Item")
 
 # Reads
 
@@ -59,14 +66,35 @@ def recent_endings(engine: Engine) -> figures.Recent:
         return figures.Recent(transaction)
 
 
-def alert_causes(engine: Engine) -> list[Cause]:
+def troubles(engine: Engine) -> list[Cause]:
     with engine._database.read() as transaction:
-        return causes(transaction)
+        return causes.of_trouble(transaction)
+
+
+def capacity(engine: Engine) -> figures.Capacity:
+    with engine._database.read() as transaction:
+        return figures.Capacity(engine._catalog, transaction)
 
 
 def alerts(engine: Engine, **filters: Any) -> AlertQuery:
-    """The filters are those of `Engine.alerts`, and `state` and `error`."""
+    """It takes more filters than `Engine.alerts`."""
     return AlertQuery(engine._database, {"open": True, **filters})
+
+
+def moment_of_alerts(engine: Engine) -> Moment:
+    with engine._database.read() as transaction:
+        return this_moment(transaction)
+
+
+def unknown_names(engine: Engine, process: str | None, **states: str | None) -> dict[str, str]:
+    with engine._database.read() as transaction:
+        return names.unknown(engine._catalog, transaction, process, **states)
+
+
+def sheet(
+    query: Query[Item], size: int, cursor: str | None, *, newest_first: bool, turns_back: bool
+) -> Sheet[Item]:
+    return query._sheet(size, cursor, newest_first=newest_first, turns_back=turns_back)
 
 
 def current_revision(engine: Engine, process: str) -> tuple[int, Definition]:
@@ -76,16 +104,33 @@ def current_revision(engine: Engine, process: str) -> tuple[int, Definition]:
     return table.revision, table.definition
 
 
-def process_facts(engine: Engine, process: str, revision: int | None) -> figures.ProcessFacts:
+def process_detail(engine: Engine, process: str, revision: int | None) -> ProcessDetail:
     with engine._database.read() as transaction:
-        return figures.ProcessFacts(engine._catalog, transaction, arguments.name(process, "process"), revision)
+        return ProcessDetail(engine._catalog, transaction, arguments.name(process, "process"), revision)
 
 
 def instance_detail(
-    engine: Engine, id: str, *, up_to_version: int | None, checkpoints_skipped: int
+    engine: Engine, id: str, *, up_to_version: int | None, checkpoints_skipped: int, seen: Sighting | None
 ) -> detail.InstanceDetail:
     with engine._database.read() as transaction:
-        return detail.InstanceDetail(engine._catalog, transaction, id, up_to_version, checkpoints_skipped)
+        return detail.InstanceDetail(engine._catalog, transaction, id, up_to_version, checkpoints_skipped, seen)
+
+
+def latest_history(
+    engine: Engine, instance: Instance, most: int | None
+) -> tuple[list[AuditRecord], dict[tuple[int, str], Any]]:
+    """Its latest records or all of them, oldest first, and their checkpoints' results by visit and kind."""
+    with engine._database.read() as transaction:
+        uid, last = views.find(transaction, instance.id).uid, instance.version
+        if most:
+            records = detail.latest_records(transaction, uid, last, most)
+            finished = checkpoints.latest(transaction, uid, 0, most)
+        else:
+            records, finished = (
+                [*audit.between(transaction, uid, 1, last)],
+                checkpoints.of_instance(transaction, uid),
+            )
+    return records, {(each.visit, each.kind): each.result for each in finished}
 
 
 def step_durations(engine: Engine) -> dict[tuple[str, str, str], Durations]:
@@ -118,13 +163,18 @@ def stranded_by_own_code(engine: Engine) -> list[Problem]:
 # Selections
 
 
-def oldest_ids(selection: Selection, most: int) -> dict[int, str]:
-    """By uid. A preview shows these, and the command then runs `among` them."""
-    return selection._oldest_ids(most)
+def instances(engine: Engine, **filters: Any) -> Selection:
+    """It takes more filters than `Engine.instances`."""
+    return Selection(engine._catalog, filters)
 
 
-def among(selection: Selection, uids: Iterable[int]) -> Selection:
-    return selection._narrowed(uids=sorted(set(uids)))
+def preview(selection: Selection, most: int | None = None) -> list[Name]:
+    """The oldest first. Show these, and then give the command `as_previewed`."""
+    return selection._names(most)
+
+
+def as_previewed(selection: Selection, versions: Mapping[int, int], receipt: str | None = None) -> Selection:
+    return selection._as_previewed(Previewed(versions, receipt))
 
 
 def in_outline(selection: Selection, *values: Literal["labels", "item"]) -> Selection:
@@ -132,15 +182,15 @@ def in_outline(selection: Selection, *values: Literal["labels", "item"]) -> Sele
     return selection._in_outline(values)
 
 
-def only(engine: Engine, id: str, version: int | None) -> Selection:
-    """One instance, root or branch. It is empty if `version` is given and stale."""
-    return engine.instances(branches=True)._narrowed(id=engine.get(id).id, version=version)
-
-
 def target_revisions(selection: Selection, to: int | None, states: Mapping[str, str]) -> dict[str, int]:
     """By process, the revision that `change_revision` would move them to."""
     targets = selection._targets(to, states)
     return {process: table.revision for process, table in targets.items()}
+
+
+def states_to_map(engine: Engine, process: str, to: int) -> names.Renaming:
+    with engine._database.read() as transaction:
+        return names.renaming(engine._catalog, transaction, process, to)
 
 
 # Writes
@@ -162,6 +212,25 @@ def start(
     return engine._start(process, input, id, labels, state, vars, actor, note)
 
 
+def fire(
+    engine: Engine,
+    id: str,
+    event: str,
+    data: Any,
+    *,
+    key: str | None = None,
+    wait: Duration = 0,
+    expected_version: int | None,
+    actor: str | None,
+    note: str | None,
+) -> tuple[Instance, Literal["applied", "duplicate", "lost"]]:
+    """As `Engine.fire`, and it also tells what became of the event. One whose row fails is lost."""
+    decision = engine._fire(id, event, data, key, wait, expected_version, actor, note)
+    return shown(
+        decision.after
+    ), "applied" if decision.has_taken_event else "lost" if decision.records else "duplicate"
+
+
 def start_all(
     engine: Engine,
     process: str,
@@ -175,6 +244,15 @@ def start_all(
     return starts.start_all(engine._catalog, process, requests, Start(**signature(actor, note)), progress)
 
 
+def change_revision(engine: Engine, id: str, expected_version: int | None = None, **options: Any) -> BulkResult:
+    """Of one instance, root or branch."""
+    selection = instances(engine, id=engine.get(id).id)._narrowed(version=arguments.version(expected_version))
+    result = selection.change_revision(**options)
+    if not result.matched:
+        raise VersionConflict(f"{id!r} is at version {engine.get(id).version}, not {expected_version}")
+    return result
+
+
 def register(engine: Engine, findings: Findings) -> None:
     engine._catalog.register(findings)
 
@@ -186,8 +264,20 @@ def run_tree_until_idle(engine: Engine, id: str) -> None:
     run_until_idle(engine._catalog, replace(engine._settings(), root=root))
 
 
-def acknowledge_all(engine: Engine, alert_ids: Sequence[int], *, actor: str | None, note: str | None) -> None:
-    engine._watchdog.acknowledge_all(alert_ids, **signature(actor, note))
+def acknowledge_all(
+    engine: Engine, alert_ids: Sequence[int], *, actor: str | None, note: str | None
+) -> dict[int, str | None]:
+    """By id: why it is as it was, or None."""
+    return engine._watchdog.change_alerts(alert_ids, partial(acknowledging.acknowledge, **signature(actor, note)))
+
+
+def unacknowledge_all(engine: Engine, alert_ids: Sequence[int], *, of: str | None) -> dict[int, str | None]:
+    return engine._watchdog.change_alerts(alert_ids, partial(acknowledging.take_back, of=of))
+
+
+def actor(name: str | None) -> str:
+    """As it would be recorded."""
+    return signature(name, None)["actor"]
 
 
 def run_watchdog_until_signalled(engine: Engine) -> None:
@@ -204,58 +294,23 @@ def has_no_sink(engine: Engine) -> bool:
     return engine._watchdog.only_logs
 
 
-# The test kit
+# Receipts
 
 
-def clock(engine: Engine) -> Clock | None:
-    return engine._database.clock
-
-
-def next_due(engine: Engine) -> float:
-    """In microseconds, when there is next something for this engine's workers to do. Infinite if never."""
-    with engine._database.read() as transaction:
-        soonest = claims.next_times(transaction, engine._catalog.abilities()).soonest
-    return min(soonest, engine._presence.others_leave_at)
-
-
-def step_functions(engine: Engine) -> Mapping[str, StepFunction]:
-    """By "<process>/<step>"."""
-    return engine._catalog.repertoire.functions
-
-
-def replace_step_functions(engine: Engine, functions: Mapping[str, StepFunction]) -> None:
-    engine._catalog.repertoire = engine._catalog.repertoire.with_more(functions)
-
-
-def registered_tables(engine: Engine) -> Mapping[str, Table]:
-    return engine._catalog.registered
-
-
-def records_with_tables(engine: Engine) -> Iterator[tuple[AuditRecord, Table]]:
-    """The whole audit log, each record with the revision and branch that its instance was then running."""
-    last_uid = 0
-    with engine._database.read() as transaction:
-        while page := instance_pages.page_after(transaction, {}, (last_uid,), 100, only=()).items:
-            last_uid = page[-1].uid
-            for snapshot in page:
-                history = audit.history(transaction, snapshot.uid)
-                yield from with_tables(engine._catalog, transaction, snapshot, history)
-
-
-def run_one_at_a_time(engine: Engine, hooks: Hooks) -> None:
-    """Until idle. With one slot, attempts come in the same order in every run."""
-    settings = replace(engine._settings(concurrency=1, poll="20ms"), hooks=hooks)
-    Loop(engine._catalog, settings, until_idle=True).run()
-
-
-def lapse_lease(engine: Engine, job: Job) -> bool:
-    """False if the job has no lease any more."""
+def add_receipt(engine: Engine, key: str, digest: str, body: str) -> bool:
     with engine._database.write() as transaction:
-        [status] = claims.lock_statuses(transaction, [job.uid]).values()
-        is_held = status.lease == job.token
-        claims.renew_locked(transaction, [job.uid] if is_held else [], transaction.now)
-    return is_held
+        return receipts.add(transaction, key, digest, body)
 
 
-def await_late_outcome(engine: Engine, job: Job) -> None:
-    engine._stragglers.wait_for(job)
+def update_receipt(engine: Engine, key: str, body: str) -> None:
+    engine._database.retry_until_done(partial(receipts.update, key=key, body=body))
+
+
+def receipt(engine: Engine, key: str) -> receipts.Stored | None:
+    with engine._database.read() as transaction:
+        return receipts.find(transaction, key)
+
+
+def refusals(engine: Engine, key: str, most: int) -> dict[str, str]:
+    with engine._database.read() as transaction:
+        return receipts.refusals(transaction, key, most)

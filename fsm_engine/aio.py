@@ -169,6 +169,7 @@ class AsyncEngine:
     run_watchdog = _awaitable(Engine.run_watchdog, "long")
     alerts = _awaitable(Engine.alerts, "read")
     acknowledge = _awaitable(Engine.acknowledge, "write")
+    unacknowledge = _awaitable(Engine.unacknowledge, "write")
     health = _awaitable(Engine.health, "read")
     prune = _awaitable(Engine.prune, "long")
 

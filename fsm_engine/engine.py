@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping
 from datetime import date
 from enum import Enum
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -14,6 +15,7 @@ from fsm_engine.definition.signatures import Steps, step_functions
 from fsm_engine.durations import Duration
 from fsm_engine.errors import InvalidInput
 from fsm_engine.limits import DEFAULT_LIMITS, Limits
+from fsm_engine.machine.decision import Decision
 from fsm_engine.machine.shown import shown
 from fsm_engine.machine.triggers import (
     BaseTrigger,
@@ -55,6 +57,7 @@ from fsm_engine.store.db.callers_transaction import Host
 from fsm_engine.store.db.connect import Address, connect
 from fsm_engine.store.writes import audit, checkpoints, revisions
 from fsm_engine.values import admit
+from fsm_engine.watchdog import acknowledging
 from fsm_engine.watchdog.passes import Watchdog
 from fsm_engine.watchdog.sinks import Destination, sinks_for
 from fsm_engine.worker.attempts.stragglers import Stragglers
@@ -227,6 +230,21 @@ class Engine:
         note: str | None = None,
     ) -> Instance:
         """Apply an event now, or raise InvalidTransition. If a step is in the way, wait up to `wait` for it."""
+        return shown(self._fire(id, event, data, key, wait, expected_version, actor, note, connection).after)
+
+    def _fire(
+        self,
+        id: str,
+        event: str,
+        data: Any,
+        key: str | None,
+        wait: Duration,
+        expected_version: int | None,
+        actor: str | None,
+        note: str | None,
+        connection: Host | None = None,
+    ) -> Decision:
+        """Also tells whether the event was applied, as the front ends must."""
         trigger = Fire(arguments.name(event, "event"), data, arguments.event_key(key), **signature(actor, note))
         id, expected_version = arguments.instance_id(id), arguments.version(expected_version)
         longest = arguments.duration(wait, "wait")
@@ -235,7 +253,7 @@ class Engine:
                 "`wait` cannot go with `connection`, whose locks would hold up the step; use `send`"
             )
         with self._catalog.through(connection) as catalog:
-            return shown(commands.command(catalog, id, trigger, expected_version, longest).after)
+            return commands.command(catalog, id, trigger, expected_version, longest)
 
     def send(
         self,
@@ -394,7 +412,7 @@ class Engine:
         """The instances that match every filter given, to read or to command.
 
         `older_than` is time in the present status. `since` and `until` bound the time of the start.
-        `finished` is whether they are completed or cancelled.
+        `finished` is whether they are completed or cancelled. With `alert="retrying"`, `error` is what is retried.
         Branches and called children are left out, unless `branches`, `parent` or `alert` is given.
         """
         return Selection(self._catalog, locals())
@@ -448,7 +466,13 @@ class Engine:
 
     def acknowledge(self, alert_id: int, *, actor: str | None = None, note: str | None = None) -> Alert:
         """Stop an alert's reminders. It stays open until its cause ends; one about an effect closes now."""
-        return self._watchdog.acknowledge(arguments.whole_number(alert_id, "alert_id"), **signature(actor, note))
+        change = partial(acknowledging.acknowledge, **signature(actor, note))
+        return self._watchdog.change_alert(arguments.whole_number(alert_id, "alert_id"), change)
+
+    def unacknowledge(self, alert_id: int) -> Alert:
+        """Take an acknowledgement back. The alert is notified again, and reopened if that had closed it."""
+        change = partial(acknowledging.take_back, of=None)
+        return self._watchdog.change_alert(arguments.whole_number(alert_id, "alert_id"), change)
 
     def health(self) -> Health:
         return self._watchdog.health()

@@ -156,6 +156,8 @@ class Instance(Result):
     steps: dict[str, Any]
     output: Any
     error: ErrorInfo | None
+    undo_failed: bool = False
+    """The error is that of an undo, and not of a step."""
     labels: dict[str, str]
     parent_id: str | None
     parent_state: str | None
@@ -217,6 +219,14 @@ class FinishedStep(Result):
     count: int
 
 
+class ForcedRepeat(Result):
+    """Someone had a step run again, although it may have happened."""
+
+    actor: str
+    at: datetime
+    note: str | None
+
+
 class Wait(Result):
     """One thing that an instance waits for."""
 
@@ -224,10 +234,17 @@ class Wait(Result):
     name: str | None = None
     """The step, pool or event; the state that has the branches; the id of the instance that was paused."""
     at: datetime | None = None
-    """When it is due, or since when it has been."""
+    """When it is due, or since when it has been. Of a step in doubt, when its last attempt began."""
     cause: WaitCause | None = None
     idempotency_key: str | None = None
     """Of the step that is in flight or has failed."""
+    args: dict[str, Any] | None = None
+    forced: list[ForcedRepeat] = []
+    """Of a step in doubt: its arguments, and the repeats under the same key so far."""
+    ahead: int | None = None
+    """How many are before it in the queue of a pool or of the workers."""
+    workers: int | None = None
+    """How many live workers could do what it waits for."""
     text: str
 
 
@@ -272,8 +289,13 @@ class BulkResult(Result):
     matched: int
     changed: int
     skipped: dict[str, str]
+    undoes: list[FinishedStep] = []
     stays: list[FinishedStep] = []
-    """Of a cancel: the finished steps that nothing will undo."""
+    """Of a cancel: the finished steps that it sets out to undo, and those that nothing will undo."""
+    undoing: int = 0
+    """How many of the changed are not cancelled yet, since an undo, an attempt or a branch has yet to end."""
+    in_doubt: int = 0
+    """How many of the changed have a step that may have happened, or is still running."""
 
 
 class Alert(Result):
@@ -343,6 +365,24 @@ class StateTime(Result):
     longest: timedelta
 
 
+class StateWait(Result):
+    """The visits to a state that are under way. `since` is when the oldest began."""
+
+    process: str
+    state: str
+    count: int
+    since: datetime
+
+
+class LiveWorker(Result):
+    """`name` is its actor in the audit log. Its revisions and its steps are by process."""
+
+    name: str
+    seen_at: datetime
+    revisions: dict[str, int]
+    steps: dict[str, list[str]]
+
+
 class NextTick(Result):
     """When a schedule next starts an instance. A time in the past means that no worker has looked since."""
 
@@ -367,6 +407,7 @@ class Stats(Result):
     by_reason: dict[Reason, int]
     groups: list[Group]
     states: list[StateTime]
+    waits: list[StateWait]
     schedules: list[NextTick]
     pools: list[PoolUse]
     """All of them, since processes share pools."""

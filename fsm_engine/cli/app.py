@@ -25,7 +25,15 @@ _GROUPS: dict[str, list[Any]] = {
         control.repair,
         revise.change_revision,
     ],
-    "Inspect": [inspect.list_, inspect.show, inspect.audit, inspect.stats, watch.alerts, watch.ack],
+    "Inspect": [
+        inspect.list_,
+        inspect.show,
+        inspect.audit,
+        inspect.stats,
+        inspect.workers,
+        watch.alerts,
+        watch.ack,
+    ],
     "Maintain": [watch.watchdog, maintain.verify, maintain.prune, maintain.upgrade],
 }
 

@@ -52,6 +52,7 @@ def command_many(
     **settings: Any,
 ) -> None:
     """`settings` are further keyword arguments of the Selection's command."""
+    from fsm_engine import admin
     from fsm_engine.runtime import arguments
 
     if not (filters.narrows or bulk.everything):
@@ -65,20 +66,23 @@ def command_many(
     result = BulkResult(matched=0, changed=0, skipped={})
     aside = None
     with target.open() as engine:
-
-        def select(filters: InstanceFilters) -> "Selection":
-            # Old revisions keep their finished instances, which would each be listed as skipped.
-            return filters.select(engine, finished=False if verb == "move" else None)
-
-        how = _how(verb, settings, select(filters))
-        if count := select(filters).count():
+        # Old revisions keep their finished instances, which would each be listed as skipped.
+        selection = filters.select(engine, finished=False if verb == "move" else None)
+        how = _how(verb, settings, selection)
+        if verb == "resume" and not as_json:
+            _tell_of_branches(engine, filters)
+        if bulk.yes or bulk.dry_run:
+            count = selection.count()
+        else:
+            # The answer is about these, as they are now.
+            versions = {each.uid: each.version for each in admin.preview(selection)}
+            selection, count = admin.as_previewed(selection, versions), len(versions)
+        if count:
             if not (bulk.yes or bulk.dry_run):
-                # More may match by the time of the answer, which is about this many.
-                filters = filters.but(limit=count)
                 if verb == "cancel":
-                    _preview_cancel(select(filters), count, settings)
+                    _preview_cancel(selection, count, settings)
                 confirm(f"{verb.capitalize()} {counted(count, 'instance')}{how}?")
-            command = getattr(select(filters), _METHODS.get(verb, verb))
+            command = getattr(selection, _METHODS.get(verb, verb))
             with safe_to_repeat(), progress_bar("dry run" if bulk.dry_run else verb, count) as progress:
                 result = command(dry_run=bulk.dry_run, progress=progress, **settings)
             if verb == "resume" and result.changed and not bulk.dry_run:
@@ -102,8 +106,17 @@ def _preview_cancel(selection: "Selection", count: int, settings: dict[str, Any]
         preview = selection.cancel(dry_run=True, progress=progress, **settings)
     if preview.skipped:
         say_aside(f"{len(preview.skipped):,} would be skipped; --dry-run says why")
-    for line in stays.lines(preview.stays, is_preview=True):
+    for line in stays.of_bulk(preview, is_preview=True):
         say_aside(line)
+
+
+def _tell_of_branches(engine: "Engine", filters: InstanceFilters) -> None:
+    roots, with_branches = (each.select(engine, finished=False) for each in (filters, filters.but(branches=True)))
+    if filters.limit is None and (others := with_branches.count() - roots.count()) > 0:
+        say_aside(
+            f"the filters also match {others:,} of the branches and called children, which a resume reaches "
+            "only through a parent that is in error; add --branches to include them"
+        )
 
 
 def _parents_left_in_error(engine: "Engine", target: Target, filters: InstanceFilters) -> str | None:
@@ -130,7 +143,7 @@ def _how(verb: Verb, settings: dict[str, Any], selection: "Selection") -> str:
     if verb == "move":
         targets = admin.target_revisions(selection, settings["to"], settings["states"])
         return f" to {listing(f'revision {number} of {name!r}' for name, number in targets.items())}"
-    undoing = "undoing their finished steps" if settings.get("undo") else "with no undo"
+    undoing = "undoing what can be undone" if settings.get("undo") else "with no undo"
     forced = ", even in a state that is not cancellable" if settings.get("force") else ""
     return f" for good, {undoing}{forced}" if verb == "cancel" else ""
 
@@ -138,8 +151,10 @@ def _how(verb: Verb, settings: dict[str, Any], selection: "Selection") -> str:
 def say_result(verb: Verb, result: BulkResult, *, dry_run: bool) -> None:
     did, skipped = (f"would {verb}", "would skip") if dry_run else (_DONE[verb], "skipped")
     rest = f", {skipped} {len(result.skipped):,}" if result.skipped else ""
+    done = result.changed if dry_run else result.changed - result.undoing
+    undoing = "" if done == result.changed else f"; {result.undoing:,} more must first run undos, which may fail"
     say(
         *(safe(f"{skipped} {id}: {with_options(why)}") for id, why in result.skipped.items()),
-        *stays.lines(result.stays, is_preview=dry_run),
-        f"{did} {result.changed:,} of {counted(result.matched, 'instance')}{rest}",
+        *stays.of_bulk(result, is_preview=dry_run),
+        f"{did} {done:,} of {counted(result.matched, 'instance')}{rest}{undoing}",
     )

@@ -44,9 +44,9 @@ def run_monitor(
     """Until SIGTERM or Ctrl-C."""
     from fsm_engine import admin
     from fsm_engine.web import create_app
-    from fsm_engine.web.server import serving
+    from fsm_engine.web.server import serving, under_public_prefix
 
-    with serving(create_app(engine, allowed_hosts=[host]), listener) as url:
+    with serving(under_public_prefix(create_app(engine, allowed_hosts=[host])), listener) as url:
         say(f"The Monitor is at {url}; Ctrl-C stops it.")
         when_up(url)
         if with_worker:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from typing import TYPE_CHECKING, Any, Literal
@@ -62,9 +62,9 @@ class Tree:
     """Where none of its branches is shown, the one that its error comes from."""
 
 
-def tree_under(engine: Engine, instance: Instance, history: Sequence[AuditRecord]) -> Tree | None:
+def tree_under(engine: Engine, instance: Instance) -> Tree | None:
     """None if it has never had a branch or a child."""
-    return _Reader(engine).read(instance, 1, history)
+    return _Reader(engine).read(instance, 1)
 
 
 class _Reader:
@@ -72,7 +72,7 @@ class _Reader:
         self._engine = engine
         self._room = _MOST_IN_ALL
 
-    def read(self, parent: Instance, level: int, history: Sequence[AuditRecord] | None = None) -> Tree | None:
+    def read(self, parent: Instance, level: int) -> Tree | None:
         groups = self._engine.instances(parent=parent.id).groups()
         if not (groups or parent.branches):
             return None
@@ -85,7 +85,7 @@ class _Reader:
                 chosen |= {each.id: each for each in found}
         self._room -= len(chosen)
         return Tree(
-            _progress(parent, history or self._engine.audit(instance=parent.id)),
+            _progress(parent, self._engine.audit(instance=parent.id)),
             [_branch(each, self.read(each, level + 1)) for each in chosen.values()],
             max(sum(group.count for group in groups) - len(chosen), 0),
             None if chosen else self._deepest_failed(parent),

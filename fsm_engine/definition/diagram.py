@@ -40,36 +40,42 @@ class Section(NamedTuple):
     state: str
     work: list[str]
     lines: list[Line]
+    table_path: str | None
+    own_state: str | None
+    """These two are as its instances have them. A branch that is just work has no state of its own."""
 
 
 def table_lines(definition: Definition) -> list[Line]:
     return [line for section in table_sections(definition) for line in section.lines]
 
 
-def table_sections(definition: Definition, prefix: str = "") -> Iterator[Section]:
+def table_sections(definition: Definition, prefix: str = "", table_path: str | None = None) -> Iterator[Section]:
     for name, exits in exits_by_state(definition).items():
-        yield from _sections(definition, name, prefix + name, prefix, exits)
+        yield from _sections(definition, name, prefix + name, prefix, exits, table_path)
 
 
-def _sections(definition: Definition, name: str, path: str, prefix: str, exits: list[Exit]) -> Iterator[Section]:
+def _sections(
+    definition: Definition, name: str, path: str, prefix: str, exits: list[Exit] | None, table_path: str | None
+) -> Iterator[Section]:
     """Those of one state, and then of its branches. A branch that is just work is shown as one state."""
     work = work_of(definition.states[name])
     blank = Line(path, ", ".join(work), "", None, None, "")
     lines, inner = [], list[Section]()
     for label, branch in declared(definition.states[name]).items():
         table, start = as_definition(definition, name, label), f"{path}/{label}"
+        its_path = "/".join(filter(None, (table_path, name, label)))
         if branch.states is None:
-            inner += _sections(table, table.initial, start, "", [])
+            inner += _sections(table, table.initial, start, "", None, its_path)
         else:
-            inner += table_sections(table, f"{start}/")
+            inner += table_sections(table, f"{start}/", its_path)
             start += f"/{table.initial}"
         lines.append(blank._replace(trigger="branch", guard=branch.when, to=start))
-    for exit in exits:
+    for exit in exits or ():
         row = exit.row
         changes = ", ".join([f"set {key}" for key in row.set] + [f"append {key}" for key in row.append])
         to = row.to and prefix + row.to
         lines.append(blank._replace(trigger=trigger_of(definition, exit), guard=row.when, to=to, changes=changes))
-    yield Section(path, work, lines or [blank])
+    yield Section(path, work, lines or [blank], table_path, None if exits is None else name)
     yield from inner
 
 

@@ -2,7 +2,7 @@
 
 from fsm_engine.clock import to_datetime, to_optional_datetime
 from fsm_engine.machine.branches.join import Join
-from fsm_engine.machine.branches.tree import CANCELLED, COUNTED, IN_ERROR, SURPLUS
+from fsm_engine.machine.branches.tree import CANCELLED, COUNTED, IN_ERROR, STUCK, SURPLUS
 from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.lifecycle import SHOWN_AS
 from fsm_engine.models import BranchCounts, ErrorInfo, Instance
@@ -24,6 +24,7 @@ def shown(snapshot: Snapshot) -> Instance:
         steps=snapshot.steps,
         output=snapshot.output,
         error=ErrorInfo.model_validate(error.shown()) if error else None,
+        undo_failed=error is not None and has_failed_undo(snapshot),
         labels=snapshot.labels,
         parent_id=link.parent_id if link else None,
         parent_state=link.state if link else None,
@@ -35,6 +36,12 @@ def shown(snapshot: Snapshot) -> Instance:
         updated_at=to_datetime(snapshot.updated_at),
         wake_at=to_optional_datetime(snapshot.wake_at),
     )
+
+
+def has_failed_undo(failed: Snapshot) -> bool:
+    """Its own, or that of a branch which it is cancelling."""
+    work, join = failed.progress.work, failed.progress.join
+    return bool((work and work.kind == "undo") or (join and join.is_closing and join.count(STUCK)))
 
 
 def _counted(join: Join) -> BranchCounts:

@@ -1,15 +1,13 @@
-"""Each wait and each action of `next_actions`, in words. Whether it applies is decided there."""
+"""Each action of `next_actions`, in words. Whether it applies is decided there."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from fsm_engine.clock import Micros, to_datetime, to_optional_datetime
 from fsm_engine.definition.exits import Exit
 from fsm_engine.definition.schema import Definition, Row, State
-from fsm_engine.errors import FsmError
-from fsm_engine.models import Action, BranchCounts, FinishedStep, Instance, Wait, WaitCause, WaitKind
-from fsm_engine.narration.phrases import counted_steps, moment
+from fsm_engine.models import Action, BranchCounts, FinishedStep, Instance, WaitCause
+from fsm_engine.narration.phrases import counted_steps
 
 BAD_DATA = (
     "ContextTooLarge",
@@ -26,19 +24,6 @@ BAD_DATA = (
 )
 """The errors that follow from an instance's own data. A resume is accepted, but meets them again."""
 
-BESIDE_THE_STATUS = (WaitKind.OVERDUE, WaitKind.CANCEL)
-"""The waits that an instance's status and reason do not tell of, so a front end spells them out."""
-
-_NEEDED = {
-    WaitCause.ERROR: "It has failed. Resume it once the cause is gone.",
-    WaitCause.BAD_DATA: "Its own data made it fail. Repair it, and then resume it.",
-    WaitCause.REPAIRED: "It has been repaired, and waits to be resumed.",
-    WaitCause.DOUBT: "Its step may have happened. Someone must say whether it did.",
-    WaitCause.FAILED_UNDO: "An undo has failed. Run it again, or do it by hand.",
-    WaitCause.FAILED_BRANCHES: "A branch's failure has stopped it, and it waits to be resumed.",
-    WaitCause.CANCELLED_BRANCHES: "So many of its branches were cancelled that the rest cannot meet its join.",
-    WaitCause.DAMAGE: "Some of what is stored cannot be read, so it can only be cancelled.",
-}
 _REPAIRS = {
     "item": "Replace its item",
     "input": "Replace the fields of its input that you name",
@@ -68,77 +53,6 @@ class Facts:
     @property
     def work(self) -> str:
         return f"the {'undo' if self.is_undo else 'step'} {self.step}"
-
-
-# Waits
-
-
-def for_person(facts: Facts, refusal: FsmError | None) -> Wait:
-    """If a plain resume is refused, the refusal says best what is asked."""
-    assert facts.cause is not None
-    why = str(refusal or "")
-    text = f"{why[0].upper()}{why[1:]}." if why else _NEEDED[facts.cause]
-    return Wait(kind=WaitKind.PERSON, name=facts.step, cause=facts.cause, idempotency_key=facts.key, text=text)
-
-
-def for_hold(facts: Facts, holder: str) -> Wait:
-    who = "it" if holder == facts.instance.id else f"its ancestor {holder}"
-    return Wait(kind=WaitKind.HOLD, name=holder, text=f"It is paused until {who} is resumed.")
-
-
-def for_attempt(facts: Facts) -> Wait:
-    text = f"A worker has begun an attempt at {facts.work}."
-    return Wait(kind=WaitKind.ATTEMPT, name=facts.step, idempotency_key=facts.key, text=text)
-
-
-def for_overdue(step: str, key: str, released_at: Micros, *, is_waiting: bool) -> Wait:
-    who = "The instance waits" if is_waiting else "An undo or a forced repeat would wait"
-    text = (
-        f"An attempt at {step} has timed out, but is still running, and counts if it succeeds. "
-        f"{who} for that attempt, until {moment(to_datetime(released_at))} UTC at the latest."
-    )
-    return Wait(kind=WaitKind.OVERDUE, name=step, at=to_datetime(released_at), idempotency_key=key, text=text)
-
-
-def for_pending_cancel(state: str, actor: str, since: Micros) -> Wait:
-    text = (
-        f"A cancel by {actor} is pending, since {state} is not cancellable. "
-        "It applies in the next state that is cancellable, unless the instance ends first."
-    )
-    return Wait(kind=WaitKind.CANCEL, name=state, at=to_datetime(since), text=text)
-
-
-def for_retry(step: str | None, at: Micros) -> Wait:
-    text = f"The next attempt at {step} is due at {moment(to_datetime(at))} UTC."
-    return Wait(kind=WaitKind.RETRY, name=step, at=to_datetime(at), text=text)
-
-
-def for_pool(pool: str) -> Wait:
-    return Wait(kind=WaitKind.POOL, name=pool, text=f"It needs a place in the pool {pool}.")
-
-
-def for_worker(step: str | None, since: Micros | None) -> Wait:
-    text = f"It needs a worker that has the step {step}." if step else "It needs a worker to move it on."
-    return Wait(kind=WaitKind.WORKER, name=step, at=to_optional_datetime(since), text=text)
-
-
-def for_branches(counts: BranchCounts) -> Wait:
-    tally = f"{counts.completed:,} completed, of {counts.needed:,} needed"
-    text = f"It waits for the branches of {counts.state}{' to end' if counts.closing else f': {tally}'}."
-    return Wait(kind=WaitKind.BRANCHES, name=counts.state, text=text)
-
-
-def for_event(event: str) -> Wait:
-    return Wait(kind=WaitKind.EVENT, name=event, text=f"It waits for the event {event}.")
-
-
-def for_timer(at: Micros, now: Micros, *, awaits_attempt: bool) -> Wait:
-    when, why = f"{moment(to_datetime(at))} UTC", "waits for the attempt" if awaits_attempt else "needs a worker"
-    text = f"A timer is due at {when}." if at > now else f"A timer has been due since {when}, and {why}."
-    return Wait(kind=WaitKind.TIMER, at=to_datetime(at), text=text)
-
-
-# Actions
 
 
 def pause(facts: Facts) -> Action:

@@ -39,6 +39,14 @@ def length(duration: timedelta) -> str:
     return f"{round(seconds, 1):g}s" if seconds < 60 else show_duration(timedelta(seconds=round(seconds)))
 
 
+def rough_length(duration: timedelta) -> str:
+    """In its largest unit alone."""
+    seconds = duration.total_seconds()
+    return next(
+        (f"{seconds // size:.0f}{unit}" for unit, size in _AGES.items() if seconds >= size), length(duration)
+    )
+
+
 def age(time: datetime, now: datetime) -> str:
     seconds = int((now - time).total_seconds())
     return next((f"{seconds // size}{unit} ago" for unit, size in _AGES.items() if seconds >= size), "now")

@@ -41,6 +41,8 @@ def happenings(
     if record.trigger in (Trigger.REPAIR, Trigger.REVISE):
         for name, value in detail.get("input", {}).items():
             yield Line(f"input.{name} = {phrases.value(value)}", "quiet")
+    if change := detail.get("item"):
+        yield Line(f"item = {phrases.value(change['new'])}, was {phrases.value(change['old'])}", "quiet")
     for state, change in detail.get("results", {}).items():
         yield Line(f"steps.{state} = {phrases.value(change['new'])}, was {phrases.value(change['old'])}", "quiet")
     if stays := detail.get("stays"):
@@ -61,6 +63,8 @@ def happenings(
         yield Line(f"never taken: {_names(unread)}", "warning")
     if reached := _status_reached(record):
         yield Line(reached, _TONES[record.to_status])
+    if helper := detail.get("carried_out_by"):
+        yield Line(f"{record.actor} asked for the cancel, and {helper} finished it", "quiet")
 
 
 def _attempt_ended(
@@ -77,7 +81,8 @@ def _attempt_ended(
         how = "found done by its lookup" if detail.get("found_by_lookup") else how
         duration = f" in {took}" if took and not detail.get("by_hand") else ""
         yield Line(f"{'undo ' if checkpoint['kind'] == 'undo' else ''}{step} {how}{duration}", "good")
-        if (result := detail.get("result", results.get((checkpoint["visit"], checkpoint["kind"])))) is not None:
+        result = detail.get("result", results.get((checkpoint["visit"], checkpoint["kind"])))
+        if result is not None or (detail.get("by_hand") and "result" in detail):
             yield Line(f"result: {phrases.value(result)}", "quiet")
     elif "result" in detail:
         yield Line(f"{step} found that it had happened", "good")
@@ -85,7 +90,8 @@ def _attempt_ended(
     elif detail.get("not_found"):
         yield Line(f"the lookup{_of(detail)} found nothing")
     elif step:
-        yield Line(f"{step} failed on attempt {detail['attempt']}{f' after {took}' if took else ''}", "bad")
+        what = f"the undo {step}, of {detail['undoes']}," if "undoes" in detail else step
+        yield Line(f"{what} failed on attempt {detail['attempt']}{f' after {took}' if took else ''}", "bad")
     for key, prefix in ("error", ""), ("lookup_error", "its lookup failed: "):
         if error := detail.get(key):
             yield from (Line(line, "bad") for line in _lines(f"{prefix}{error['type']}: {error['message']}"))
@@ -112,7 +118,7 @@ def _of(detail: Mapping[str, Any]) -> str:
 def _of_branches(detail: Mapping[str, Any]) -> str:
     news = dict(detail.get("branches", {}))
     child = [f"called {detail['child']}"] if "child" in detail and news.pop("started", True) else []
-    return "; ".join(([f"branches: {news_of_branches(news)}"] if news else []) + child)
+    return "; ".join(([f"branches: {_news_of_branches(news)}"] if news else []) + child)
 
 
 def _cause(record: AuditRecord) -> str | None:
@@ -129,8 +135,8 @@ def _cause(record: AuditRecord) -> str | None:
         case Trigger.REVISE:
             revised = f"moved from revision {detail['from_revision']} to {detail['to_revision']}"
             return revised if record.from_state == record.to_state else f"{revised}: {move}"
-        case Trigger.CONTINUE if "step" not in detail:
-            return "went on"
+        case Trigger.CONTINUE if "step" not in detail and "carried_out_by" not in detail:
+            return f"taken up again in {record.to_state}"
         case Trigger.NEXT:
             return move
         case Trigger.EVENT:
@@ -151,6 +157,10 @@ def _cause(record: AuditRecord) -> str | None:
             return f"asking {detail['lookup']} before giving up"
         case Trigger.FAIL if "branch" in detail:
             return f"because of the branch {detail['branch']}"
+        case Trigger.FAIL if "event" in detail:
+            return f"event {detail['event']['name']} was not applied, since its row failed"
+        case Trigger.FORWARD if detail.get("failed"):
+            return f"event {detail['event']['name']} was not applied, since its row failed in {detail['branch']}"
         case Trigger.FORWARD if "kept_event" in detail:
             return f"kept event {detail['kept_event']['name']} taken by the branch {detail['branch']}"
         case Trigger.FORWARD:
@@ -198,7 +208,7 @@ def _names(events: Sequence[Mapping[str, Any]]) -> str:
     return ", ".join(event["name"] for event in events)
 
 
-def news_of_branches(counts: Mapping[str, int]) -> str:
+def _news_of_branches(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{count:,} {_NEWS.get(what, what)}" for what, count in counts.items())
 
 

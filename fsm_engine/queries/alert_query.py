@@ -9,6 +9,8 @@ from fsm_engine.queries.paging import Query
 from fsm_engine.runtime import arguments
 from fsm_engine.store.alerts import alerts
 from fsm_engine.store.db.database import Transaction
+from fsm_engine.store.reads import causes
+from fsm_engine.support.links import NO_ERROR
 
 
 class AlertQuery(Query[Alert]):
@@ -18,7 +20,10 @@ class AlertQuery(Query[Alert]):
         "instance": arguments.instance_id,
         "state": arguments.name,
         "kind": arguments.one_of(AlertKind),
-        "error": lambda value, what: value and arguments.short_text(value, what),
+        "error": lambda value, what: "" if value in ("", NO_ERROR) else arguments.short_text(value, what),
+        "acknowledged": lambda value, _: bool(value),
+        "open_at": lambda moment, _: moment,
+        "opened_after": lambda moment, _: moment,
     }
     _page_after, _count = staticmethod(alerts.page_after), staticmethod(alerts.count)
 
@@ -31,6 +36,11 @@ class AlertQuery(Query[Alert]):
         with self._database.read() as transaction:
             return alerts.matching(transaction, **self._filter(transaction))
 
-    def unacknowledged_ids(self) -> list[int]:
+    def causes(self) -> list[causes.Cause]:
         with self._database.read() as transaction:
-            return alerts.ids(transaction, self._filter(transaction) | {"acknowledged": False})
+            filter = self._filter(transaction)
+            return causes.of_alerts_at(transaction, filter, filter.pop("open_at"))
+
+    def ids(self) -> list[int]:
+        with self._database.read() as transaction:
+            return alerts.ids(transaction, self._filter(transaction))

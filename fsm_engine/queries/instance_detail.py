@@ -1,18 +1,36 @@
 """All that an instance's page shows, as of one moment."""
 
+from operator import attrgetter
+from typing import NamedTuple
+
 from fsm_engine.definition.schema import Definition
 from fsm_engine.errors import StorageError
+from fsm_engine.machine.instance import Snapshot
+from fsm_engine.machine.lifecycle import COMMANDS
 from fsm_engine.machine.shown import shown
-from fsm_engine.models import NextActions, Trigger
+from fsm_engine.models import AuditRecord, NextActions, Trigger
 from fsm_engine.queries import views
 from fsm_engine.queries.next_actions import next_actions
 from fsm_engine.runtime.catalog import Catalog
+from fsm_engine.runtime.sighting import Sighting
 from fsm_engine.store.alerts import alerts
 from fsm_engine.store.db.database import Transaction
-from fsm_engine.store.writes import audit, checkpoints, inbox
+from fsm_engine.store.reads import branch_moves
+from fsm_engine.store.writes import audit, checkpoints, inbox, revisions
 
-_RECORDS, _CHECKPOINTS, _KEPT = 100, 25, 50
+CHECKPOINTS = 25
+_RECORDS, _KEPT, _CHANGES = 100, 50, 8
 _ROWS = (Trigger.NEXT, Trigger.EVENT, Trigger.TIMER, Trigger.CATCH)
+
+
+class Changes(NamedTuple):
+    """What has happened since someone looked."""
+
+    records: list[AuditRecord]
+    """The latest of those that matter, its branches' too, oldest first."""
+    are_all: bool
+    spared: list[str]
+    """The commands that still mean what they did."""
 
 
 class InstanceDetail:
@@ -27,6 +45,7 @@ class InstanceDetail:
         id: str,
         up_to_version: int | None,
         checkpoints_skipped: int,
+        seen: Sighting | None,
     ) -> None:
         snapshot = views.find(transaction, id)
         self.instance, self.damage, uid = shown(snapshot), snapshot.damage, snapshot.uid
@@ -38,9 +57,36 @@ class InstanceDetail:
         last, moves = min(up_to_version or snapshot.version, snapshot.version), audit.moves(transaction, uid)
         self.visited = {to for _, to, _, _ in moves}
         self.moves = {(source, to) for source, to, trigger, has_left in moves if has_left and trigger in _ROWS}
-        self.records = audit.latest(transaction, uid, last, _RECORDS)
-        finished = checkpoints.latest(transaction, uid, checkpoints_skipped, _CHECKPOINTS + 1)
-        self.checkpoints, self.has_more_checkpoints = finished[:_CHECKPOINTS], len(finished) > _CHECKPOINTS
+        self.records = latest_records(transaction, uid, last, _RECORDS)
+        self.has_other_revisions = not snapshot.path and (revisions.newest(transaction, snapshot.process) or 0) > 1
+        self.sighting = Sighting.of(transaction, snapshot)
+        self.changes = self._changes(transaction, snapshot, seen) if seen else None
+        finished = checkpoints.latest(transaction, uid, checkpoints_skipped, CHECKPOINTS + 1)
+        self.checkpoints, self.has_more_checkpoints = finished[:CHECKPOINTS], len(finished) > CHECKPOINTS
         self.kept = inbox.oldest_kept(transaction, uid, _KEPT)
         self.kept_in_all = sum(snapshot.progress.kept.values())
         self.alerts = alerts.matching(transaction, open=True, instance_uid=uid)
+
+    def _changes(self, transaction: Transaction, snapshot: Snapshot, seen: Sighting) -> Changes | None:
+        actions = self.next_actions.actions if self.next_actions else []
+        offered = {each.command for each in actions} or {*COMMANDS}
+        outdated = {each for each in offered if seen.is_outdated(transaction, snapshot, each)}
+        if not outdated:
+            return None
+        own, of_branches = max(snapshot.version - seen, 0), max(self.sighting.branch_moves - seen.branch_moves, 0)
+        records = audit.latest(transaction, snapshot.uid, snapshot.version, min(own, _CHANGES)) if own else []
+        records += (
+            branch_moves.latest(transaction, snapshot.uid, min(of_branches, _CHANGES)) if of_branches else []
+        )
+        return Changes(
+            sorted(records, key=attrgetter("at")), len(records) == own + of_branches, sorted(offered - outdated)
+        )
+
+
+def latest_records(transaction: Transaction, uid: int, last: int, most: int) -> list[AuditRecord]:
+    """Oldest first. One that gave a result by hand has that result, which format 0001 left to its checkpoint."""
+    records = audit.latest(transaction, uid, last, most)
+    for detail in (record.detail for record in records):
+        if detail.get("by_hand") and "result" not in detail and detail["checkpoint"]["kind"] == "run":
+            detail["result"] = checkpoints.result(transaction, uid, detail["checkpoint"]["visit"])
+    return records

@@ -9,20 +9,21 @@ from fsm_engine.definition.schema import State
 from fsm_engine.errors import FsmError, InvalidInput, InvalidTransition
 from fsm_engine.machine import triggers
 from fsm_engine.machine.branches.join import Dismissed
-from fsm_engine.machine.branches.tree import STUCK, Search
+from fsm_engine.machine.branches.tree import Search
 from fsm_engine.machine.commands.cancel_stages import Pending
 from fsm_engine.machine.decision import Decision
 from fsm_engine.machine.events.fire_and_send import takes_events_now
 from fsm_engine.machine.instance import Snapshot
-from fsm_engine.machine.lifecycle import ACTIVE, CHILDREN, FAILED, FINAL, HELD, WAITING
+from fsm_engine.machine.lifecycle import ACTIVE, FAILED, FINAL, HELD
 from fsm_engine.machine.reader import Routing
-from fsm_engine.machine.shown import shown
-from fsm_engine.machine.steps.attempts import Effect, HeldBack
+from fsm_engine.machine.shown import has_failed_undo, shown
+from fsm_engine.machine.steps.attempts import Effect
 from fsm_engine.machine.table import Table
 from fsm_engine.machine.triggers import BaseTrigger, Cancel, Ending, Fire, Outcome, Repair, Resume, Send
 from fsm_engine.models import Action, NextActions, Trigger, Wait, WaitCause
 from fsm_engine.narration import outlook
 from fsm_engine.queries import views
+from fsm_engine.queries.waiting import Waiting
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.sparing import SparingUnit
 from fsm_engine.store.db.database import Transaction
@@ -36,7 +37,8 @@ def next_actions(catalog: Catalog, transaction: Transaction, snapshot: Snapshot)
     if snapshot.phase not in FINAL:
         survey = _Survey(catalog, transaction, snapshot)
         actions = [*survey.commands(), *survey.events()]
-        waits = list(survey.waits(actions)) or [outlook.for_worker(None, snapshot.due_at)]
+        refusal = survey.plain_resume if isinstance(survey.plain_resume, FsmError) else None
+        waits = Waiting(survey.trial, snapshot, survey.facts).all(refusal, actions)
     return NextActions(instance_id=snapshot.id, version=snapshot.version, waits_for=waits, actions=actions)
 
 
@@ -107,7 +109,7 @@ class _Survey:
             return WaitCause.DAMAGE
         if snapshot.phase not in FAILED:
             return None
-        if (work and work.kind == "undo") or (join and join.is_closing and join.count(STUCK)):
+        if has_failed_undo(snapshot):
             return WaitCause.FAILED_UNDO
         if join and progress.is_blocked_by_branch:
             is_out_of_reach = not join.is_closing and join.has_too_many_cancelled
@@ -208,36 +210,3 @@ class _Survey:
         """It goes ahead of any event, although no worker has looked yet."""
         times = snapshot.wake_at, snapshot.due_at
         return not snapshot.lease and all(at is not None and at <= self.transaction.now for at in times)
-
-    def waits(self, actions: list[Action]) -> Iterator[Wait]:
-        snapshot, facts, now = self.snapshot, self.facts, self.transaction.now
-        step = snapshot.step and snapshot.step.partition("/")[2]
-        if facts.cause:
-            yield outlook.for_person(facts, self.plain_resume if isinstance(self.plain_resume, FsmError) else None)
-        yield from (outlook.for_hold(facts, holder) for holder in facts.holders)
-        if snapshot.lease:
-            yield outlook.for_attempt(facts)
-        yield from self._waits_beside_the_status()
-        if facts.cause or facts.holders:
-            return
-        if snapshot.ready_at is not None and snapshot.ready_at > now:
-            yield outlook.for_retry(step, snapshot.ready_at)
-        elif snapshot.ready_at is not None:
-            yield from [outlook.for_pool(snapshot.pool)] if snapshot.pool else []
-            yield outlook.for_worker(step, snapshot.ready_at)
-        elif facts.instance.branches and not snapshot.lease:
-            yield outlook.for_branches(facts.instance.branches)
-        if snapshot.phase in (WAITING, CHILDREN):
-            yield from (outlook.for_event(each.event) for each in actions if each.command == "fire" and each.event)
-        if snapshot.wake_at is not None and snapshot.wake_at != snapshot.ready_at:
-            yield outlook.for_timer(snapshot.wake_at, now, awaits_attempt=snapshot.lease is not None)
-
-    def _waits_beside_the_status(self) -> Iterator[Wait]:
-        progress = self.snapshot.progress
-        if progress.overdue_until is not None:
-            work = progress.undo or progress.step
-            is_waiting = progress.is_cancelling or (work is not None and isinstance(work.stage, HeldBack))
-            for attempt in self.trial.overdue((self.snapshot.uid,)):
-                yield outlook.for_overdue(attempt.step, attempt.key, attempt.released_at, is_waiting=is_waiting)
-        if isinstance(progress.cancel, Pending):
-            yield outlook.for_pending_cancel(self.snapshot.state, progress.cancel.actor, progress.cancel.since)

@@ -1,17 +1,17 @@
-"""The figures of the front page, of a process's page and of the metrics. Each answer is of one moment."""
+"""The figures of the front page, of the workers' page and of the metrics. Each answer is of one moment."""
 
 from collections import Counter
 
 from fsm_engine.clock import SECOND, to_datetime, to_optional_datetime
-from fsm_engine.errors import NotFound
+from fsm_engine.models import LiveWorker
+from fsm_engine.queries import views
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.store.alerts import stamps
 from fsm_engine.store.db.database import Transaction
-from fsm_engine.store.reads import audit_queries, figures, instance_search
-from fsm_engine.store.writes import revisions, workers
+from fsm_engine.store.reads import causes, figures, instance_search, queues
+from fsm_engine.store.writes import pools, revisions, workers
 
 _WINDOW, _MOST_ENDINGS, _SLICES = 24 * 3600 * SECOND, 5_000, 24
-_SAMPLE = 500
 
 
 class Overview:
@@ -19,10 +19,7 @@ class Overview:
         self.now = to_datetime(transaction.now)
         self.processes = revisions.processes(transaction)
         self.live = instance_search.groups(transaction, {"finished": False, "only_roots": True})
-        self.failed_branches = instance_search.groups(
-            transaction, {"status": "error", "root_status_is_not": "error"}
-        )
-        self.causes = figures.causes(transaction)
+        self.causes = causes.of_alerts(transaction, {})
         self.worker_seen_at = to_optional_datetime(workers.last_seen(transaction))
         self.watchdog_seen_at = to_optional_datetime(stamps.last(transaction, "watchdog"))
         self.due_since = to_optional_datetime(figures.earliest_due(transaction))
@@ -34,24 +31,36 @@ class Recent:
     def __init__(self, transaction: Transaction) -> None:
         now = transaction.now
         endings = figures.latest_endings(transaction, now - _WINDOW, _MOST_ENDINGS)
-        since = min(endings[-1].at, now - 1) if len(endings) == _MOST_ENDINGS else now - _WINDOW
-        self.since, self.until = to_datetime(since), to_datetime(now)
+        # Some that ended at the same time as the last may not have been read.
+        since = endings[-1].at + 1 if len(endings) == _MOST_ENDINGS else now - _WINDOW
+        self.since, self.until = to_datetime(since), to_datetime(max(now, since))
         self.slices = [Counter[str]() for _ in range(_SLICES)]
         self.by_process = Counter[tuple[str, str]]()
         for at, status, process in endings:
-            if process is not None:
-                self.slices[min((at - since) * _SLICES // (now - since), _SLICES - 1)][status] += 1
+            if process is not None and at >= since:
+                self.slices[min((at - since) * _SLICES // max(now - since, 1), _SLICES - 1)][status] += 1
                 self.by_process[process, status] += 1
 
 
-class ProcessFacts:
-    def __init__(self, catalog: Catalog, transaction: Transaction, process: str, revision: int | None) -> None:
-        self.revisions = {number: to_datetime(at) for number, at in revisions.times(transaction, process).items()}
-        if revision is None or not self.revisions:
-            revision = catalog.current(transaction, process).revision
-        if revision not in self.revisions:
-            raise NotFound(f"{process!r} has no revision {revision}")
-        sample = figures.sample(transaction, process, _SAMPLE)
-        self.revision, self.definition = revision, catalog.table(transaction, process, revision).definition
-        self.occupancy = figures.occupancy(transaction, process)
-        self.times, self.sample = audit_queries.time_in_states_of(transaction, sample), len(sample)
+class Capacity:
+    """Who does the work, and what limits it."""
+
+    def __init__(self, catalog: Catalog, transaction: Transaction) -> None:
+        self.now = to_datetime(transaction.now)
+        live = workers.at_work(transaction)
+        self.workers = [_shown(each) for each in live]
+        self.in_force = revisions.in_force(transaction)
+        self.pools = pools.uses(transaction)
+        self.schedules = list(views.next_ticks(catalog, transaction, None))
+        had = {step for each in live for step in each.declares.steps}
+        self.lacking = {step: count for step, count in queues.by_step(transaction).items() if step not in had}
+        """By step that no live worker has, how many instances wait for it."""
+
+
+def _shown(worker: workers.Seen) -> LiveWorker:
+    steps: dict[str, list[str]] = {process: [] for process in worker.declares.revisions}
+    for process, _, step in (each.partition("/") for each in worker.declares.steps):
+        steps.setdefault(process, []).append(step)
+    return LiveWorker(
+        name=worker.name, seen_at=to_datetime(worker.at), revisions=worker.declares.revisions, steps=steps
+    )

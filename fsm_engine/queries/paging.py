@@ -4,6 +4,7 @@ import math
 import re
 import zlib
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, TypeVar
 
 from fsm_engine.clock import Micros
@@ -21,22 +22,33 @@ PAGE_SIZE = 100
 _LARGEST_PAGE = 10_000
 
 
+@dataclass(frozen=True)
+class Sheet(Generic[Item]):
+    """A page for a person, who may also turn back, and wants to know how far along it is."""
+
+    items: list[Item]
+    skipped: int
+    previous_cursor: str | None
+    next_cursor: str | None
+
+
 class Query(Generic[Item]):
     """Oldest first. Nothing is read until it is used."""
 
     _READERS: ClassVar[Mapping[str, Callable[[Any, str], object]]]
     """For each filter, what checks its value."""
+    _TIMES: ClassVar[tuple[str, ...]] = ("since", "until")
     _page_after: Callable[[Transaction, Filter, Place | None, int, bool], Slice[tuple[Place, Item]]]
     _count: Callable[[Transaction, Filter, int | None], int]
 
     def __init__(self, database: Database, given: Mapping[str, object]) -> None:
         given = {name: value for name, value in given.items() if value is not None}
-        if unknown := given.keys() - self._READERS.keys() - {"self", "limit", "since", "until"}:
+        if unknown := given.keys() - self._READERS.keys() - {"self", "limit", *self._TIMES}:
             raise TypeError(f"there is no filter {min(unknown)!r}")
         self._database = database
         self._limit = arguments.whole_number(given["limit"], "limit") if "limit" in given else None
         self._fixed = {name: read(given[name], name) for name, read in self._READERS.items() if name in given}
-        self._period = {what: given[what] for what in ("since", "until") if what in given}
+        self._period = {what: given[what] for what in self._TIMES if what in given}
         for what, moment in self._period.items():
             arguments.moment(moment, what)
 
@@ -65,18 +77,31 @@ class Query(Generic[Item]):
         """Up to `size` items, after those of the page that gave `cursor`. Large items make a page shorter."""
         if arguments.whole_number(size, "size") > _LARGEST_PAGE:
             raise InvalidInput(f"size must be at most {_LARGEST_PAGE:,}; iterate to get more")
+        sheet = self._sheet(size, cursor, newest_first=bool(newest_first))
+        return Page(items=sheet.items, next_cursor=sheet.next_cursor)
+
+    def _sheet(
+        self, size: int, cursor: str | None, *, newest_first: bool, turns_back: bool = False
+    ) -> Sheet[Item]:
+        """To turn back, give it a `previous_cursor`."""
         with self._database.read() as transaction:
             # The cursor carries the first page's time, so that "the last hour" does not slide meanwhile.
             place, seen, now = (None, 0, transaction.now) if cursor is None else self._read_cursor(cursor)
-            if self._limit:
-                size = min(size, max(self._limit - seen, 0))
-            filter = self._filter(transaction, now)
-            found, has_more = self._page_after(transaction, filter, place, size, bool(newest_first))
-        seen += len(found)
-        is_last = not (found and has_more) or seen == self._limit
-        return Page(
-            items=[item for _, item in found],
-            next_cursor=None if is_last else self._cursor(*found[-1][0], seen, now),
+            filter, found = self._filter(transaction, now), list[tuple[Place, Item]]()
+            if turns_back and seen > size:
+                found, has_earlier = self._page_after(transaction, filter, place, size, not newest_first)
+                found, seen, has_more = found[::-1] if has_earlier else [], seen - len(found), True
+            if not found:
+                place, seen = (None, 0) if turns_back else (place, seen)
+                size = min(size, max(self._limit - seen, 0)) if self._limit else size
+                found, has_more = self._page_after(transaction, filter, place, size, newest_first)
+        end, first = seen + len(found), found[0][0] if found else place
+        is_last = not (found and has_more) or end == self._limit
+        return Sheet(
+            [item for _, item in found],
+            seen,
+            self._cursor(*first, seen, now) if first and seen else None,
+            None if is_last else self._cursor(*found[-1][0], end, now),
         )
 
     def _cursor(self, *parts: int) -> str:

@@ -13,7 +13,7 @@ from fsm_engine.models import AlertKind, BulkResult, Group, Instance, Reason, St
 from fsm_engine.queries.paging import Query
 from fsm_engine.runtime import arguments, revising
 from fsm_engine.runtime.arguments import signature
-from fsm_engine.runtime.bulk import Bulk
+from fsm_engine.runtime.bulk import Bulk, Previewed
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.store.budget import Slice
 from fsm_engine.store.db.database import Transaction
@@ -21,6 +21,9 @@ from fsm_engine.store.reads import filters, instance_pages, instance_search
 from fsm_engine.store.reads.search import Filter, Place
 
 Progress = Callable[[int], object]
+
+_ALL = 2**31
+_WITH_BRANCHES = {"parent", "alert", "id", "path", "step", "pool", "stuck", "changed_by", "skipped_by"}
 
 
 class Selection(Query[Instance]):
@@ -43,20 +46,36 @@ class Selection(Query[Instance]):
         "branches": lambda value, _: bool(value),
         "finished": lambda value, _: bool(value),
         "older_than": arguments.duration,
+        # The rest are the Monitor's, so that each of its counts can link to just what it has counted.
+        "id": arguments.instance_id,
+        "path": arguments.path,
+        "step": arguments.path,
+        "pool": arguments.name,
+        "stuck": arguments.one_of(AlertKind),
+        "changed_by": arguments.short_text,
+        "skipped_by": arguments.short_text,
     }
+    _TIMES = ("since", "until", "ended_since")
     _count = staticmethod(instance_search.count)
 
     def __init__(self, catalog: Catalog, given: Mapping[str, object]) -> None:
         super().__init__(catalog.database, given)
         self._catalog = catalog
         self._only: Sequence[str] | None = None
-        self._fixed["only_roots"] = not (
-            self._fixed.pop("branches", False) or self._fixed.keys() & {"parent", "alert"}
-        )
+        self._previewed: Previewed | None = None
+        fixed = self._fixed
+        fixed["only_roots"] = not (fixed.pop("branches", False) or fixed.keys() & _WITH_BRANCHES)
+        if fixed.keys() & {"step", "pool"}:
+            fixed.setdefault("finished", False)
+        if kind := fixed.get("stuck"):
+            fixed["stuck"] = kind, fixed.get("error", "") if kind == AlertKind.ERROR else fixed.pop("error", "")
+        elif fixed.get("alert") == AlertKind.RETRYING and "error" in fixed:
+            fixed["retrying_with"] = fixed.pop("error")
 
     def _filter(self, transaction: Transaction, now: Micros) -> dict[str, Any]:
         filter = super()._filter(transaction, now)
         age = filter.pop("older_than", None)
+        filter["ready_by"] = now if "pool" in filter else None
         return filter | {"status_before": None if age is None else now - age}
 
     def _page_after(
@@ -68,11 +87,16 @@ class Selection(Query[Instance]):
     def __bool__(self) -> bool:
         return bool(self._in_outline(()).page(1).items)
 
-    def _oldest_ids(self, most: int) -> dict[int, str]:
-        """This and the next two are for the front ends, which reach them through `admin.py`."""
+    def _names(self, most: int | None) -> list[instance_pages.Name]:
+        """This and the next three are for the front ends, which reach them through `admin.py`."""
         with self._database.read() as transaction:
-            filter = self._filter(transaction, transaction.now)
-            return instance_pages.ids_by_uid(transaction, filter, min(most, self._limit or most))
+            filter, size = self._filter(transaction, transaction.now), min(most or _ALL, self._limit or _ALL)
+            return instance_pages.names(transaction, instance_search.uids_after(transaction, filter, None, size))
+
+    def _as_previewed(self, previewed: Previewed) -> Self:
+        pinned = self._narrowed(uids=sorted(previewed.versions))
+        pinned._previewed = previewed
+        return pinned
 
     def _narrowed(self, **filter: object) -> Self:
         narrower = copy(self)
@@ -146,6 +170,8 @@ class Selection(Query[Instance]):
         to = None if to is None else arguments.revision(to, "to")
         with self._database.read() as transaction:
             filter = self._filter(transaction, transaction.now)
+            # A preview may hold more than a query can take.
+            filter.pop("uids", None)
             processes = (
                 [filter["process"]] if "process" in filter else instance_search.processes(transaction, filter)
             )
@@ -158,4 +184,4 @@ class Selection(Query[Instance]):
             # What is started from now on is left alone, so a command ends.
             filter = self._filter(transaction, transaction.now) | {"last_uid": filters.newest_uid(transaction)}
         with tracing.span(f"fsm bulk {trigger.name}", None, dry_run=dry_run):
-            return Bulk(self._catalog, filter, trigger, dry_run, gap).run(self._limit, progress)
+            return Bulk(self._catalog, filter, trigger, dry_run, gap, self._previewed).run(self._limit, progress)

@@ -1,5 +1,6 @@
 """Reading one instance, and the figures of `stats`."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from operator import attrgetter
@@ -13,12 +14,12 @@ from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.lifecycle import SHOWN_AS
 from fsm_engine.machine.shown import shown
 from fsm_engine.machine.visits import with_changes
-from fsm_engine.models import Instance, NextTick, Reason, Stats, Status
+from fsm_engine.models import Instance, NextTick, Reason, StateWait, Stats, Status
 from fsm_engine.runtime import arguments
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.commands import no_such_instance
 from fsm_engine.store.db.database import Database, Transaction
-from fsm_engine.store.reads import audit_queries, figures, instance_search
+from fsm_engine.store.reads import figures, instance_search, visits
 from fsm_engine.store.reads.search import Filter
 from fsm_engine.store.writes import audit, branches, checkpoints, instances, pools, schedules
 from fsm_engine.support.polling import polls
@@ -96,14 +97,30 @@ def stats(catalog: Catalog, transaction: Transaction, process: str | None, *, wh
         by_status={status: sum(each.count for each in groups if each.status is status) for status in Status},
         by_reason={reason: sum(each.count for each in groups if each.reason is reason) for reason in Reason},
         groups=groups,
-        states=audit_queries.time_in_states(transaction, process, first_uid),
-        schedules=list(_next_ticks(catalog, transaction, process)),
+        states=visits.time_in_states(transaction, process, first_uid),
+        waits=_waits(transaction, process),
+        schedules=list(next_ticks(catalog, transaction, process)),
         pools=pools.uses(transaction),
         since=to_optional_datetime(since),
     )
 
 
-def _next_ticks(catalog: Catalog, transaction: Transaction, process: str | None) -> Iterator[NextTick]:
+def _waits(transaction: Transaction, process: str | None) -> list[StateWait]:
+    places = defaultdict[tuple[str, str], list[visits.Occupancy]](list)
+    for each in visits.under_way(transaction, process):
+        places[each.process, visits.full_name(each.path, each.state)].append(each)
+    return [
+        StateWait(
+            process=process,
+            state=state,
+            count=sum(each.instances for each in there),
+            since=to_datetime(min(each.since for each in there)),
+        )
+        for (process, state), there in sorted(places.items())
+    ]
+
+
+def next_ticks(catalog: Catalog, transaction: Transaction, process: str | None) -> Iterator[NextTick]:
     for each in schedules.of(transaction, process):
         # A revision that this code cannot read must not hide the other figures.
         with suppress(StorageError):

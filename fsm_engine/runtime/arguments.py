@@ -8,12 +8,22 @@ from collections.abc import Callable, Mapping
 from datetime import date
 from enum import StrEnum
 from functools import cache
-from typing import Any, TypedDict, TypeVar
+from typing import Any, TypedDict, TypeVar, cast
 
-from fsm_engine.clock import Micros, parse_time, span, to_micros
+from fsm_engine.clock import SECOND, Micros, parse_time, span, to_micros
 from fsm_engine.durations import parse_duration, parse_rate
 from fsm_engine.errors import InvalidInput
-from fsm_engine.support.text import brief, composed, did_you_mean, is_printable, listing, storable, valid_name
+from fsm_engine.runtime.sighting import Sighting
+from fsm_engine.support.text import (
+    brief,
+    composed,
+    did_you_mean,
+    is_printable,
+    listing,
+    storable,
+    tidied,
+    valid_name,
+)
 
 Parsed = TypeVar("Parsed")
 
@@ -21,6 +31,8 @@ _LONGEST_TEXT = 255
 _LONGEST_NOTE = 10_000
 _MOST_LABELS = 100
 _LARGEST_NUMBER = 2**63 - 1
+_DAY = 86_400 * SECOND
+_DAYS_AGO = {"today": 0, "yesterday": 1}
 
 
 class Signature(TypedDict):
@@ -49,6 +61,13 @@ def name(value: object, what: str) -> str:
     return _parsed(valid_name, short_text(value, what), what)
 
 
+def path(value: object, what: str) -> str:
+    """Names with slashes between them."""
+    if not (isinstance(value, str) and value and is_printable(value)):
+        raise InvalidInput(f"{what} must be names with slashes between them, not {brief(value)}")
+    return composed(value)
+
+
 def optional_name(value: object, what: str) -> str | None:
     return None if value is None else name(value, what)
 
@@ -68,9 +87,9 @@ def positive_duration(value: object, what: str) -> Micros:
 
 
 def version(value: object) -> int | None:
-    if value is not None and (type(value) is not int or abs(value) > _LARGEST_NUMBER):
+    if value is not None and (type(value) not in (int, Sighting) or abs(cast(int, value)) > _LARGEST_NUMBER):
         raise InvalidInput(f"expected_version must be a whole number of 64 bits, not {brief(value)}")
-    return value
+    return cast(int | None, value)
 
 
 def whole_number(value: object, what: str) -> int:
@@ -101,6 +120,10 @@ def one_of(choices: type[StrEnum]) -> Callable[[object, str], str]:
 def moment(value: object, what: str, now: Micros = 0) -> Micros:
     """A date, a time, or a duration that counts back from `now`."""
     text = value.strip() if isinstance(value, str) else ""
+    if text.lower() == "now":
+        return now
+    if text.lower() in _DAYS_AGO:
+        return (now // _DAY - _DAYS_AGO[text.lower()]) * _DAY
     if text.isdigit():
         raise InvalidInput(f"{what}: {text!r:.60} could be a date or a duration; write it as 2030-12-31, or as 2h")
     if re.match(r"\d{1,2}[/.-]\d{1,2}[/.-]\d+", text):
@@ -133,7 +156,8 @@ def signature(actor: object, note: object) -> Signature:
         raise InvalidInput(f"note must be valid text of at most {_LONGEST_NOTE:,} characters, with no NUL")
     if actor is None:
         actor = os.environ.get("FSM_ACTOR") or _user_at_host()
-    return {"actor": short_text(actor, "actor"), "note": note}
+    # A guard compares the actor, so a space or a way of typing an accent must not make someone else of them.
+    return {"actor": tidied(short_text(actor, "actor")), "note": note}
 
 
 @cache

@@ -1,30 +1,31 @@
 """One command for many instances."""
 
 from bisect import bisect_right
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 
 from msgspec.structs import replace
 
-from fsm_engine.errors import FsmError, InvalidTransition
+from fsm_engine.errors import FsmError, InvalidTransition, VersionConflict
 from fsm_engine.machine.branches.tree import IN_ERROR
-from fsm_engine.machine.commands.cancel import added_up
+from fsm_engine.machine.commands.cancel import added_up, is_in_doubt
 from fsm_engine.machine.concerns import concerns
 from fsm_engine.machine.decision import Decision
 from fsm_engine.machine.instance import Snapshot
-from fsm_engine.machine.lifecycle import UNDO_FAILED
-from fsm_engine.machine.triggers import BaseTrigger, Resume, Revise
+from fsm_engine.machine.lifecycle import FINAL, UNDO_FAILED
+from fsm_engine.machine.triggers import BaseTrigger, Cancel, Resume, Revise
 from fsm_engine.models import ABOUT_EFFECTS, AlertKind, BulkResult, FinishedStep
 from fsm_engine.runtime.apply import apply
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.follow_up import carry_on
 from fsm_engine.runtime.revising import decide_on_tree
+from fsm_engine.runtime.sighting import outdating_record
 from fsm_engine.runtime.sparing import SparingUnit
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.reads import instance_pages, instance_search
 from fsm_engine.store.reads.search import Filter
-from fsm_engine.store.writes import contexts
+from fsm_engine.store.writes import contexts, receipts
 
 _BATCH = 200
 
@@ -34,7 +35,18 @@ class _Batch:
     last_uid: int
     next_slot: float
     decisions: list[Decision] = field(default_factory=list)
-    skipped: dict[str, str] = field(default_factory=dict)
+    skipped: dict[int, tuple[str, str]] = field(default_factory=dict)
+    """By uid: its id, and why."""
+
+
+@dataclass(frozen=True)
+class Previewed:
+    """What a person has seen and confirmed. The command reaches no other instance, and none that has changed."""
+
+    versions: Mapping[int, int]
+    """By uid."""
+    receipt: str | None = None
+    """The key under which each instance's fate is noted."""
 
 
 @dataclass
@@ -45,27 +57,42 @@ class Bulk:
     dry_run: bool
     gap: float
     """The time, in microseconds, between the first attempts of the instances that it resumes."""
+    previewed: Previewed | None
 
     def run(self, limit: int | None, progress: Callable[[int], object] | None) -> BulkResult:
         database, batch = self.catalog.database, _Batch(0, 0)
-        changed, skipped, stays = 0, dict[str, str](), list[FinishedStep]()
+        changed = undoing = in_doubt = 0
+        skipped, undoes, stays = dict[str, str](), list[FinishedStep](), list[FinishedStep]()
         while size := _BATCH if limit is None else min(_BATCH, limit - changed - len(skipped)):
-            previous = batch
+            previous, moved_on = batch, {}
             work = partial(self._next_batch, previous=previous, size=size)
             if self.dry_run:
                 with database.read() as transaction:
                     batch = work(transaction)
             else:
                 batch = database.retry_until_done(work, by_key=False)
-                carry_on(self.catalog, batch.decisions, self.trigger.actor)
+                moved_on = carry_on(self.catalog, batch.decisions, self.trigger.actor)
             if batch.last_uid == previous.last_uid:
                 break
             changed += len(batch.decisions)
-            skipped |= batch.skipped
-            stays = added_up([*stays, *(each for decision in batch.decisions for each in decision.stays)])
+            skipped.update(batch.skipped.values())
+            if isinstance(self.trigger, Cancel):
+                undoes = added_up([*undoes, *(each for decision in batch.decisions for each in decision.to_undo)])
+                stays = added_up([*stays, *(each for decision in batch.decisions for each in decision.stays)])
+                afterwards = (moved_on.get(each.after.uid, each.after) for each in batch.decisions)
+                undoing += sum(each.phase not in FINAL for each in afterwards)
+                in_doubt += sum(is_in_doubt(each.before) for each in batch.decisions)
             if progress:
                 progress(changed + len(skipped))
-        return BulkResult(matched=changed + len(skipped), changed=changed, skipped=skipped, stays=stays)
+        return BulkResult(
+            matched=changed + len(skipped),
+            changed=changed,
+            skipped=skipped,
+            undoes=undoes,
+            stays=stays,
+            undoing=undoing,
+            in_doubt=in_doubt,
+        )
 
     def _next_batch(self, transaction: Transaction, previous: _Batch, size: int) -> _Batch:
         batch = _Batch(previous.last_uid, max(previous.next_slot, transaction.now))
@@ -77,27 +104,44 @@ class Bulk:
         batch.last_uid = uids[-1] if len(page) == len(matching) else page[-1].uid
         unit.expect(page)
         for snapshot in page:
-            trigger = self.trigger
-            if self.gap and isinstance(trigger, Resume):
-                trigger = replace(trigger, not_before=round(batch.next_slot), gap=self.gap)
             try:
-                self._require_still_stuck(transaction, snapshot)
-                if isinstance(trigger, Revise):
-                    decision = decide_on_tree(unit, snapshot, trigger, locks=not self.dry_run)
-                else:
-                    decision = unit.decide(snapshot, trigger)
+                decision = self._decide(unit, snapshot, batch)
             except FsmError as refusal:
-                batch.skipped[snapshot.id] = str(refusal)
-                continue
-            if not decision.has_recorded(trigger.name):
-                status = "being cancelled" if snapshot.phase is UNDO_FAILED else snapshot.phase
-                batch.skipped[snapshot.id] = f"it is already {status}"
+                batch.skipped[snapshot.uid] = snapshot.id, str(refusal)
             else:
                 batch.decisions.append(decision)
                 batch.next_slot += self.gap * _attempts_to_come(decision.after)
+        if self.previewed:
+            gone = {uid for uid in uids if uid <= batch.last_uid} - {each.uid for each in page}
+            why = "it no longer matches the filters"
+            batch.skipped |= {uid: (id, why) for uid, id, _ in instance_pages.names(transaction, gone)}
         if not self.dry_run:
             apply(transaction, batch.decisions)
+            if self.previewed and self.previewed.receipt:
+                refusals: dict[int, str | None] = {uid: why for uid, (_, why) in batch.skipped.items()}
+                refusals |= dict.fromkeys(each.after.uid for each in batch.decisions)
+                receipts.add_items(transaction, self.previewed.receipt, refusals)
         return batch
+
+    def _decide(self, unit: SparingUnit, snapshot: Snapshot, batch: _Batch) -> Decision:
+        trigger = self.trigger
+        if self.gap and isinstance(trigger, Resume):
+            trigger = replace(trigger, not_before=round(batch.next_slot), gap=self.gap)
+        self._require_as_previewed(unit.transaction, snapshot)
+        self._require_still_stuck(unit.transaction, snapshot)
+        if isinstance(trigger, Revise):
+            decision = decide_on_tree(unit, snapshot, trigger, locks=not self.dry_run)
+        else:
+            decision = unit.decide(snapshot, trigger)
+        if not decision.has_recorded(trigger.name):
+            status = "being cancelled" if snapshot.phase is UNDO_FAILED else snapshot.phase
+            raise InvalidTransition(f"it is already {status}")
+        return decision
+
+    def _require_as_previewed(self, transaction: Transaction, snapshot: Snapshot) -> None:
+        seen = self.previewed.versions[snapshot.uid] if self.previewed else snapshot.version
+        if record := outdating_record(transaction, snapshot, seen, self.trigger.name):
+            raise VersionConflict(f"it has changed since the preview ({record.trigger} by {record.actor})")
 
     def _candidates(self, transaction: Transaction, after: int, size: int) -> list[int]:
         chosen: list[int] | None = self.filter.get("uids")

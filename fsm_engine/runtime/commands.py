@@ -17,6 +17,7 @@ from fsm_engine.models import Trigger
 from fsm_engine.runtime.apply import apply
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.follow_up import carry_on
+from fsm_engine.runtime.sighting import Sighting
 from fsm_engine.runtime.unit_of_work import UnitOfWork
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.writes import audit, inbox, instances
@@ -84,9 +85,12 @@ class _Command:
             transaction, snapshot.uid, trigger.event, trigger.key
         ):
             return Decision(snapshot, snapshot)
-        expected_version = None if self._has_only_worked(transaction, snapshot) else self.expected_version
-        if expected_version not in (None, snapshot.version):
-            raise VersionConflict(f"{snapshot.id!r} is at version {snapshot.version}, not {expected_version}")
+        expected = self.expected_version
+        if isinstance(expected, Sighting):
+            if expected.is_outdated(transaction, snapshot, trigger.name):
+                raise VersionConflict(f"{snapshot.id!r} has changed since you saw it")
+        elif expected not in (None, snapshot.version) and not self._has_only_worked(transaction, snapshot):
+            raise VersionConflict(f"{snapshot.id!r} is at version {snapshot.version}, not {expected}")
         try:
             return self._carry_out(transaction, snapshot, trigger)
         except Busy as refusal:
@@ -104,7 +108,7 @@ class _Command:
 
     def _has_only_worked(self, transaction: Transaction, snapshot: Snapshot) -> bool:
         """The attempts that were waited for add versions of their own, and those are no conflict."""
-        if not self.awaited or self.expected_version in (None, snapshot.version):
+        if not self.awaited:
             return False
         since = audit.between(transaction, snapshot.uid, (self.expected_version or 0) + 1, snapshot.version)
         return all(record.trigger in _ONLY_WORK for record in since)

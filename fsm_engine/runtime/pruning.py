@@ -2,11 +2,12 @@
 
 import threading
 
-from fsm_engine.clock import Micros
+from fsm_engine.clock import SECOND, Micros
 from fsm_engine.store.db.database import Database
-from fsm_engine.store.writes import retention
+from fsm_engine.store.writes import receipts, retention
 
 _BATCH = 200
+_RECEIPTS_KEPT_FOR = 7 * 86_400 * SECOND
 
 
 def prune(
@@ -30,3 +31,12 @@ def prune(
             break
         deleted, last_uid = deleted + len(uids), uids[-1]
     return deleted
+
+
+def forget_old_receipts(database: Database, stopping: threading.Event) -> None:
+    with database.read() as transaction:
+        before = transaction.now - _RECEIPTS_KEPT_FOR
+        has_more = receipts.has_any(transaction, before)
+    while has_more and not stopping.is_set():
+        with database.write() as transaction:
+            has_more = receipts.forget_one(transaction, before)

@@ -52,7 +52,7 @@ def _target(
         if to not in stored:
             raise NotFound(f"{process!r} has no revision {to}; its newest is {max(stored)}")
         target = catalog.table(transaction, process, to)
-    known = _states_of(target)
+    known = states_of(target)
     for was, now in states.items():
         if now not in known:
             hint = did_you_mean(now, known) or f"; the states are: {listing(known)}"
@@ -61,13 +61,13 @@ def _target(
                 f"states.{was}: revision {target.revision} of {process!r} has no state {now!r}{hint}"
             )
     if states:
-        ever = {name for each in stored for name in _states_of(catalog.table(transaction, process, each))}
+        ever = {name for each in stored for name in states_of(catalog.table(transaction, process, each))}
         for was in states.keys() - ever:
             raise InvalidInput(f"states: no revision of {process!r} has a state {was!r}{did_you_mean(was, ever)}")
     return target
 
 
-def _states_of(table: Table) -> dict[str, None]:
+def states_of(table: Table) -> dict[str, None]:
     return dict.fromkeys(name for definition in nested(table.definition) for name in definition.states)
 
 

@@ -79,6 +79,8 @@ class Workers(Base, table=True):
     seen_at: int = _big()
     live_until: int = _big()
     declares: str = _text()
+    name: str | None = _text()
+    """Its actor in the audit log. None once it has stopped."""
 
 
 class StoredSchedule(Base):
@@ -422,6 +424,7 @@ class Alerts(StoredAlert, table=True):
             "fsm_alerts_open", "instance_uid", "kind", "episode", where="resolved_at IS NULL", unique=True
         ),
         _partial_index("fsm_alerts_to_tell", "notify_at", where="notify_at IS NOT NULL"),
+        _partial_index("fsm_alerts_resolved", "resolved_at", where="resolved_at IS NOT NULL"),
         Index("fsm_alerts_by_instance", "instance_uid"),
         {"sqlite_autoincrement": True},
     )
@@ -466,6 +469,27 @@ class Stamps(Base, table=True):
     at: int = _big()
 
 
+class Receipts(Base, table=True):
+    """A form that was sent, under its one-time `key`. `body` says what it asked, and then what came of it."""
+
+    __table_args__ = (Index("fsm_receipts_by_time", "seen_at"),)
+
+    key: str = _text(primary_key=True)
+    digest: str = _text()
+    seen_at: int = _big()
+    body: str = _text()
+
+
+class ReceiptItems(Base, table=True):
+    """An instance that a bulk command has dealt with, written in the same commit. `refusal` says why not."""
+
+    __table_args__ = (Index("fsm_receipt_items_by_instance", "instance_uid"),)
+
+    key: str = _text(primary_key=True)
+    instance_uid: int = _big(primary_key=True)
+    refusal: str | None = _text()
+
+
 REVISIONS = metadata.tables["fsm_revisions"]
 REVISIONS_IN_FORCE = metadata.tables["fsm_revisions_in_force"]
 WORKERS = metadata.tables["fsm_workers"]
@@ -491,6 +515,8 @@ NOTIFICATIONS = metadata.tables["fsm_notifications"]
 SINKS = metadata.tables["fsm_sinks"]
 DELIVERIES = metadata.tables["fsm_deliveries"]
 STAMPS = metadata.tables["fsm_stamps"]
+RECEIPTS = metadata.tables["fsm_receipts"]
+RECEIPT_ITEMS = metadata.tables["fsm_receipt_items"]
 
 BELONGING_TO_INSTANCES = [table for table in metadata.sorted_tables if "instance_uid" in table.c]
 

@@ -7,6 +7,10 @@ from fsm_engine.models import ABOUT_EFFECTS, AlertKind
 
 DOTS_MARK = "\t"
 """A browser would take the name `.` or `..` for a move in the path, so it gets this ending, which no name has."""
+TOP = "/"
+"""As a `path`: a process's own table, and no branch of it."""
+NO_ERROR = "-"
+"""As an `error`: the alerts that have no error type."""
 
 
 def public_url() -> str:
@@ -27,13 +31,17 @@ def process(name: str) -> str:
 
 
 def cause(process: str, state: str, kind: str, error: str | None) -> str:
-    """The instances that have an open alert of one cause."""
+    """The instances that are stuck for one cause."""
     if kind in (*ABOUT_EFFECTS, AlertKind.MISSED_TICK):
         # They have moved on from that state, have ended, or were never started.
-        return with_query("/alerts", process=process, state=state, kind=kind)
-    return with_query(
-        "/instances", process=process, state=state, alert=kind, error=error if kind == "error" else None
-    )
+        return alerts(process, state, kind, error)
+    return with_query("/instances", process=process, state=state, stuck=kind, error=error)
+
+
+def alerts(process: str, state: str, kind: str, error: str | None) -> str:
+    """The open alerts of one cause."""
+    none = NO_ERROR if kind in (AlertKind.ERROR, AlertKind.RETRYING) else None
+    return with_query("/alerts", process=process, state=state, kind=kind, error=error or none)
 
 
 def _segment(name: str) -> str:

@@ -12,6 +12,7 @@ _LONGEST_QUOTED = 60
 _MOST_CHARACTERS_COMPARED, _NEIGHBOURS = 1_000, 3
 # Spaces of every script, and the joiners that Persian, Indic scripts and emoji are written with.
 _JOINERS = "\u200c\u200d"
+_UNSEEN = _JOINERS + "".join(char for char in map(chr, range(0x3001)) if char.isspace())
 
 
 def is_printable(text: str) -> bool:
@@ -23,6 +24,16 @@ def is_printable(text: str) -> bool:
 def composed(text: str) -> str:
     """An accent typed as one character or as two gives the same name."""
     return unicodedata.normalize("NFC", text)
+
+
+def tidied(text: str) -> str:
+    """Without what cannot be seen: spaces and joiners at its ends, and the way that its accents were typed."""
+    return composed(text).strip(_UNSEEN) or text
+
+
+def spellings(text: str) -> list[str]:
+    """It, and what looks the same, for a search of text that was stored as it was given."""
+    return list(dict.fromkeys([text, tidied(text), unicodedata.normalize("NFD", tidied(text))]))
 
 
 def valid_name(name: str) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from fsm_engine import admin
+from fsm_engine import harness
 from fsm_engine.definition.diagram import trigger_of
 from fsm_engine.definition.exits import Exit
 from fsm_engine.engine import Engine
@@ -18,9 +18,9 @@ _KINDS = {Trigger.NEXT: "next", Trigger.EVENT: "on", Trigger.TIMER: "after", Tri
 def rows_of(engine: Engine) -> Rows:
     rows: Rows = {
         process: {_in_words(each, exit): False for each in _nested(table) for exit in _exits(each)}
-        for process, table in admin.registered_tables(engine).items()
+        for process, table in harness.registered_tables(engine).items()
     }
-    for record, table in admin.records_with_tables(engine):
+    for record, table in harness.records_with_tables(engine):
         exit = _taken_by(record, table)
         if exit and (row := _in_words(table, exit)) in rows.get(table.process, ()):
             rows[table.process][row] = True

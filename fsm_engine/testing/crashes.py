@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from fsm_engine import admin
+from fsm_engine import harness
 from fsm_engine.engine import Engine
 from fsm_engine.store.db.connect import Address
 from fsm_engine.testing import faults
@@ -61,7 +61,7 @@ class _FaultyEngine(Engine):
     def run_until_idle(self) -> None:
         fault = self.fault
         with suppress(faults.Died):
-            admin.run_one_at_a_time(self, fault or Hooks())
+            harness.run_one_at_a_time(self, fault or Hooks())
         if fault and fault.job and fault.has_happened:
             self.fault = None
             fault.recover(self, fault.job)
@@ -78,7 +78,7 @@ def _run(scenario: Scenario, url: Address, fault: faults.Fault | None) -> bool:
                 raise TypeError("the scenario must be a plain function; the steps that it runs may be async")
             if problems := engine.verify():
                 raise AssertionError("\n".join(problems))
-            return bool(engine.instances()) and not admin.step_functions(engine)
+            return bool(engine.instances()) and not harness.step_functions(engine)
         except BaseException as error:
             if not (fault and fault.has_happened):
                 raise

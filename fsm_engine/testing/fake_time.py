@@ -3,7 +3,7 @@
 import threading
 from datetime import UTC, datetime, timedelta
 
-from fsm_engine import admin
+from fsm_engine import harness
 from fsm_engine.clock import parse_time, to_micros
 from fsm_engine.durations import Duration
 from fsm_engine.engine import Engine
@@ -32,13 +32,13 @@ class FakeClock:
 
 def run_for(engine: Engine, duration: Duration) -> None:
     """Move the engine's fake clock on by `duration`, stopping to work at every timer, retry and tick."""
-    clock = admin.clock(engine)
+    clock = harness.clock(engine)
     if not isinstance(clock, FakeClock):
         raise InvalidInput("run_for needs an engine that was made with clock=FakeClock()")
     end = to_micros(clock.now()) + arguments.duration(duration, "duration")
     while True:
         engine.run_until_idle()
-        now, due_at = to_micros(clock.now()), admin.next_due(engine)
+        now, due_at = to_micros(clock.now()), harness.next_due(engine)
         if now >= end:
             return
         clock.advance(timedelta(microseconds=max(min(end, due_at) - now, 0)))

@@ -12,7 +12,7 @@ from contextlib import suppress
 from copy import copy
 from typing import Any
 
-from fsm_engine import admin
+from fsm_engine import admin, harness
 from fsm_engine.engine import Engine
 from fsm_engine.machine.steps.retries import LONGEST_FIRST_LOSS_DELAY
 from fsm_engine.models import WaitKind
@@ -69,7 +69,7 @@ class _Crash(Fault):
 
     def recover(self, engine: Engine, job: Job) -> None:
         """The lease lapses at once, so that the scenario's own timers are hardly disturbed."""
-        run_for(engine, LONGEST_FIRST_LOSS_DELAY if admin.lapse_lease(engine, job) else 0)
+        run_for(engine, LONGEST_FIRST_LOSS_DELAY if harness.lapse_lease(engine, job) else 0)
 
 
 class CrashBefore(_Crash):
@@ -158,7 +158,7 @@ class LateSuccess(_Doubt):
             super().recover(engine, job)
         finally:
             self._may_run.set()
-        admin.await_late_outcome(engine, job)
+        harness.await_late_outcome(engine, job)
         engine.run_until_idle()
 
 

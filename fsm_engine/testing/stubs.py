@@ -5,7 +5,7 @@ from collections.abc import Callable
 from copy import copy
 from typing import Any
 
-from fsm_engine import admin
+from fsm_engine import harness
 from fsm_engine.engine import Engine
 from fsm_engine.errors import NotFound
 from fsm_engine.steps import StepContext
@@ -50,7 +50,7 @@ def stub(engine: Engine, step: str | Callable[..., Any], /, *outcomes: Any, proc
     The arguments are still checked against the real step's signature.
     """
     step = step if isinstance(step, str) else step.__name__
-    functions, stand_in = admin.step_functions(engine), Stub(*outcomes)
+    functions, stand_in = harness.step_functions(engine), Stub(*outcomes)
     loaded = {key: each for key, each in functions.items() if process in (None, key.partition("/")[0])}
     replaced = {key: copy(each) for key, each in loaded.items() if each.name == step}
     if not replaced:
@@ -59,5 +59,5 @@ def stub(engine: Engine, step: str | Callable[..., Any], /, *outcomes: Any, proc
         raise NotFound(f"there is no step {step!r} to stand in for{hint}")
     for each in replaced.values():
         each.function, each.takes_context, each.is_async = stand_in, True, False
-    admin.replace_step_functions(engine, replaced)
+    harness.replace_step_functions(engine, replaced)
     return stand_in

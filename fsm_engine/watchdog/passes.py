@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from fsm_engine.clock import SECOND, Micros, to_optional_datetime
-from fsm_engine.errors import FsmError, NotFound, VersionConflict
+from fsm_engine.errors import FsmError, VersionConflict
 from fsm_engine.machine.triggers import Cancel
-from fsm_engine.models import ABOUT_EFFECTS, Alert, Health
+from fsm_engine.models import Alert, Health
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.commands import command
 from fsm_engine.runtime.follow_up import wake
@@ -17,6 +17,7 @@ from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.writes import branch_messages
 from fsm_engine.support import links
 from fsm_engine.support.text import listing
+from fsm_engine.watchdog.acknowledging import Change
 from fsm_engine.watchdog.missed_ticks import review_schedules
 from fsm_engine.watchdog.notify import Deliverer, compose
 from fsm_engine.watchdog.scan import review
@@ -127,16 +128,18 @@ class Watchdog:
             transaction.take_turn("watchdog")
             yield transaction
 
-    def acknowledge(self, id: int, actor: str, note: str | None) -> Alert:
+    def change_alert(self, id: int, change: Change) -> Alert:
         with self._turn() as transaction:
-            _acknowledge(transaction, id, actor, note)
+            change(transaction, id)
             return alerts.matching(transaction, id=id)[0]
 
-    def acknowledge_all(self, ids: Sequence[int], actor: str, note: str | None) -> None:
+    def change_alerts(self, ids: Sequence[int], change: Change) -> dict[int, str | None]:
+        """By id: why it is as it was, or None if it has been changed."""
+        refusals: dict[int, str | None] = {}
         for first in range(0, len(ids), _BATCH):
             with self._turn() as transaction:
-                for id in ids[first : first + _BATCH]:
-                    _acknowledge(transaction, id, actor, note)
+                refusals |= {id: change(transaction, id) for id in ids[first : first + _BATCH]}
+        return refusals
 
     def health(self) -> Health:
         with self.catalog.database.read() as transaction:
@@ -151,17 +154,3 @@ class Watchdog:
             last_pass_at=to_optional_datetime(last_pass),
             is_stale=is_stale,
         )
-
-
-def _acknowledge(transaction: Transaction, id: int, actor: str, note: str | None) -> None:
-    """The first acknowledgement stands."""
-    alert = alerts.find(transaction, id)
-    if alert is None:
-        raise NotFound(f"there is no alert {id}")
-    if alert.acknowledged_at is None:
-        alert.acknowledged_by, alert.acknowledged_at, alert.note = actor, transaction.now, note
-        if alert.resolved_at is None:
-            alert.notify_at = None
-        if alert.kind in ABOUT_EFFECTS:
-            alert.resolved_at = transaction.now
-        alerts.save(transaction, [alert])

@@ -68,7 +68,9 @@ def why(kind: AlertKind, table: Table | None, instance: Snapshot) -> str:
     if kind is AlertKind.ERROR:
         return "what is stored of it is damaged; run fsm verify"
     if kind is AlertKind.RETRYING and work:
-        return f"{step} has had {work.attempt} attempts; the last error was {_printable(work.last_error)}"
+        return (
+            f"{step} has had {counted(work.attempt, 'attempt')}; the last error was {_printable(work.last_error)}"
+        )
     if kind is AlertKind.UNCLAIMED:
         if instance.lease:
             return f"the worker that ran {step} is gone, and no other has taken over"

@@ -3,6 +3,7 @@
 import json
 import threading
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from math import atan2, degrees
@@ -22,7 +23,7 @@ START = "/start"
 
 # In pixels, for the stylesheet's monospaced fonts.
 _NAME_CHARACTER, _SMALL_CHARACTER, _LINE, _MARGIN = 7.9, 6.7, 13, 16
-_WIDEST_TEXT, _MOST_LINES = 26, 3
+_WIDEST_TEXT, _WIDEST_FIGURES, _MOST_LINES = 26, 22, 3
 _POINTS_AN_INCH = 72
 # Graphviz keeps its state in globals.
 _ONE_AT_A_TIME = threading.Lock()
@@ -51,6 +52,7 @@ class Box:
     end: str | None
     centre: Point
     size: Size
+    has_figures: bool
 
 
 @dataclass(frozen=True)
@@ -74,16 +76,22 @@ class Drawing:
         return {(source if source and (source, to) in drawn else ANY_STATE, to) for source, to in moves}
 
 
-def draw(definition: Definition) -> Drawing | None:
-    """None if it is too large to be read, or to be laid out quickly."""
-    if len(definition.states) > MOST_STATES or len(rows := _rows_by_arrow(definition)) > MOST_ARROWS:
+def draw(definition: Definition, strays: Sequence[str] = (), *, with_figures: bool = False) -> Drawing | None:
+    """None if it is too large to be read, or to be laid out quickly.
+
+    `strays` are states of other revisions, each with a slash at its end. With figures, boxes have room for them.
+    """
+    if len(definition.states) + len(strays) > MOST_STATES or len(rows := _rows_by_arrow(definition)) > MOST_ARROWS:
         return None
     shared = {ANY_STATE: "any state"} if any(source == ANY_STATE for source, _ in rows) else {}
     names = {START: "", **{state: _cut(state) for state in definition.states}, **shared}
+    names |= {state: _cut(state[:-1]) for state in strays}
     work = defaultdict(str, {name: ", ".join(work_of(state)) for name, state in definition.states.items()})
     ends = {name: state.end for name, state in definition.states.items()}
     captions = {state: ends.get(state) or _cut(work[state]) for state in names}
-    sizes = {state: _box_size(name, captions[state]) for state, name in names.items()}
+    captions |= dict.fromkeys(strays, "of another revision")
+    has_figures = {state: with_figures and not (ends.get(state) or state in shared) for state in names}
+    sizes = {state: _box_size(name, captions[state], has_figures[state]) for state, name in names.items()}
     labels = {arrow: _label(texts) for arrow, texts in rows.items()}
     number = {state: position for position, state in enumerate(names)}
     size, centres, routes = _laid_out(
@@ -91,7 +99,7 @@ def draw(definition: Definition) -> Drawing | None:
         tuple((number[source], number[target], _label_size(lines)) for (source, target), lines in labels.items()),
     )
     boxes = [
-        Box(state, name, captions[state], work[state], ends.get(state), centre, sizes[state])
+        Box(state, name, captions[state], work[state], ends.get(state), centre, sizes[state], has_figures[state])
         for (state, name), centre in zip(names.items(), centres, strict=True)
     ]
     arrows = [Arrow(*pair, labels[pair], rows[pair], route) for pair, route in zip(rows, routes, strict=True)]
@@ -124,11 +132,12 @@ def _cut(text: str) -> str:
     return text if cell_len(text) <= _WIDEST_TEXT else set_cell_size(text, _WIDEST_TEXT - 1) + "…"
 
 
-def _box_size(name: str, caption: str) -> Size:
+def _box_size(name: str, caption: str, has_figures: bool) -> Size:
     if not name:
         return 12, 12
-    width = max(cell_len(name) * _NAME_CHARACTER, cell_len(caption) * _SMALL_CHARACTER, 60)
-    return round(width) + 26, 46 if caption else 34
+    small = max(cell_len(caption), _WIDEST_FIGURES * has_figures)
+    width = max(cell_len(name) * _NAME_CHARACTER, small * _SMALL_CHARACTER, 60)
+    return round(width) + 26, (46 if caption else 34) + 2 * _LINE * has_figures
 
 
 def _label_size(lines: list[str]) -> Size:

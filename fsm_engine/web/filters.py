@@ -32,7 +32,8 @@ class InQuery(Arguments):
     @classmethod
     def _without_blanks(cls, given: dict[str, Any]) -> dict[str, Any]:
         """A form sends its empty fields too."""
-        return {name: value for name, value in given.items() if value not in ("", [], [""], None)}
+        lists = {name: [*filter(str.strip, value)] for name, value in given.items() if isinstance(value, list)}
+        return {name: value for name, value in (given | lists).items() if value not in ("", [], None)}
 
     def keywords(self, *, of: type[BaseModel] | None = None) -> dict[str, Any]:
         """A default narrows nothing, and some versions of FastAPI pass it as if it were given."""
@@ -45,6 +46,23 @@ class InstanceQuery(filters.InstanceFilters, InQuery):
 
     def for_the_engine(self, **changes: Any) -> dict[str, Any]:
         return {**self.keywords(of=filters.InstanceFilters), "labels": filters.named_values(self.label), **changes}
+
+
+class MonitorQuery(InstanceQuery):
+    """With the filters that only the Monitor's own links need."""
+
+    id: str | None = None
+    path: str | None = None
+    step: str | None = None
+    pool: str | None = None
+    stuck: str | None = None
+    ended_since: str | None = None
+    changed_by: str | None = None
+    skipped_by: str | None = None
+
+    def for_the_engine(self, **changes: Any) -> dict[str, Any]:
+        given = {name: value for name, value in self.keywords(of=MonitorQuery).items() if name != "label"}
+        return given | super().for_the_engine(**changes)
 
 
 class AuditFilters(filters.AuditFilters, InQuery): ...

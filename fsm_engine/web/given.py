@@ -68,7 +68,7 @@ async def _text(request: Request, longest: int) -> str:
 async def refuse_repeats(request: Request) -> None:
     """Else the last would win, and `status=error&status=paused` would quietly leave out the errors."""
     for name, count in Counter(name for name, _ in request.query_params.multi_items()).items():
-        if count > 1 and name != "label":
+        if count > 1 and name not in ("label", "map"):
             raise InvalidInput(f"query.{name:.100}: give it once")
 
 
@@ -77,6 +77,11 @@ def number_in(text: str | None, what: str) -> int:
     if not (text and text.isdecimal() and len(text) < 19):
         raise InvalidInput(f"the form has no valid {what}")
     return int(text)
+
+
+def pair_in(text: str | None, what: str) -> tuple[int, int]:
+    first, _, second = (text or "").partition(".")
+    return number_in(first, what), number_in(second, what)
 
 
 def _name_in_path(segment: str) -> str:

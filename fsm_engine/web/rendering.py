@@ -1,5 +1,6 @@
 """Turning a template into a page. Everything that it prints is escaped."""
 
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 from urllib.parse import quote
@@ -8,12 +9,14 @@ import jinja2
 from fastapi import Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 
-from fsm_engine import models
+from fsm_engine import admin, models
 from fsm_engine.clock import to_datetime
-from fsm_engine.narration import effects, phrases
+from fsm_engine.narration import effects, outcomes, phrases, story
 from fsm_engine.support import links
+from fsm_engine.web import actors, receipts
 from fsm_engine.web.access import authenticator_of
 
+_OF_AN_OUTCOME = {"done": None, "unsent": None}
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("fsm_engine.web"),
     autoescape=True,
@@ -21,7 +24,8 @@ _TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.globals.update(advice=effects.ADVICE, links=links, models=models)
+_TEMPLATES.globals.update(advice=effects.ADVICE, links=links, models=models, story=story)
+_TEMPLATES.globals.update(new_key=receipts.new_key, doubt=outcomes.doubt, default_actor=partial(admin.actor, None))
 _TEMPLATES.filters.update(
     age=phrases.age,
     counted=phrases.counted,
@@ -30,6 +34,7 @@ _TEMPLATES.filters.update(
     length_of_time=phrases.length,
     moment=phrases.moment,
     number="{:,}".format,
+    rough_length=phrases.rough_length,
     value=partial(phrases.value, rest_in="the API"),
 )
 
@@ -49,23 +54,39 @@ def href(request: Request, path: str, /, **parameters: object) -> str:
     return prefix(request) + links.with_query(path, **parameters)
 
 
-def page(request: Request, template: str, status: int = 200, /, **values: Any) -> Response:
-    def here(**changes: object) -> str:
-        query = request.query_params
-        return href(
-            request, own_path(request), **{name: query.getlist(name) for name in query} | {"done": None} | changes
-        )
+def page(
+    request: Request, template: str, status: int = 200, /, *, pins: Mapping[str, object] = {}, **values: Any
+) -> Response:
+    """`pins` say what the person has seen. The page's links to itself, and its refreshes, carry them along."""
+    query = {name: request.query_params.getlist(name) for name in request.query_params}
 
+    def here(**changes: object) -> str:
+        return href(request, own_path(request), **query | {**pins} | _OF_AN_OUTCOME | changes)
+
+    outcome = {name: query.get(name) for name in _OF_AN_OUTCOME}
     html = _TEMPLATES.get_template(template).render(
+        {"problem": None, "faults": {}, "typed": {}} | values,
         href=partial(href, request),
         here=here,
         path=own_path(request),
+        refresh=here(**outcome),
+        unpinned=here(**dict.fromkeys(pins)),
+        was_unsent="unsent" in query,
         visitor=getattr(request.state, "fsm_caller", None),
         has_tokens=bool(authenticator_of(request).tokens),
-        **values,
+        acting_as=actors.remembered(request),
     )
     return HTMLResponse(html, status)
 
 
 def see_other(request: Request, path: str, /, **parameters: object) -> Response:
     return RedirectResponse(href(request, path, **parameters), 303)
+
+
+def after_form(request: Request, form: Mapping[str, str], path: str, /, **parameters: object) -> Response:
+    response = see_other(request, path, **parameters)
+    if not request.state.fsm_caller.name:
+        response.set_cookie(
+            actors.COOKIE, actors.as_cookie(form), path=prefix(request) or "/", httponly=True, samesite="lax"
+        )
+    return response

@@ -5,11 +5,13 @@ import socket
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from urllib.parse import quote, unquote, urlsplit
 
 import uvicorn
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from fsm_engine.errors import InvalidInput
+from fsm_engine.support import links
 from fsm_engine.web import tokens
 
 _GRACE_SECONDS = 10
@@ -32,6 +34,23 @@ def listen(host: str, port: int) -> socket.socket:
     # Connections inherit this. Without it, a body waits for its headers to be acknowledged.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
+
+
+def under_public_prefix(app: ASGIApp) -> ASGIApp:
+    """That of $FSM_PUBLIC_URL. A proxy may pass it on or strip it, so a path is served with it and without."""
+    prefix = unquote(urlsplit(links.public_url()).path)
+
+    async def prefixed(scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "http":
+            path, raw = scope["path"], scope["raw_path"]
+            if path == prefix:
+                path, raw = f"{path}/", raw + b"/"
+            elif not path.startswith(f"{prefix}/"):
+                path, raw = prefix + path, quote(prefix).encode() + raw
+            scope = {**scope, "root_path": prefix, "path": path, "raw_path": raw}
+        await app(scope, receive, send)
+
+    return prefixed if prefix else app
 
 
 @contextmanager

@@ -140,6 +140,8 @@ class Loop:
             with children_stoppable(), self._catalog.backend.subscription(self._wake):
                 while (nap := self._turn()) is not None:
                     self._collect(nap)
+            if not self._until_idle and self._failing_since is None:
+                self._settings.presence.sign_off(self._settings.lease)
         finally:
             finished.set()
             self._vacancies.offer(0)
@@ -202,12 +204,12 @@ class Loop:
             return
         self._must_look = True
         try:
-            self._settings.presence.renew(self._settings.lease)
+            self._settings.presence.renew(self._actor, self._settings.lease)
         except StorageError:
             if self._failing_since is not None:
                 raise
             # It is safe to repeat, and one lost reply must not end a run that has no work in hand yet.
-            self._settings.presence.renew(self._settings.lease)
+            self._settings.presence.renew(self._actor, self._settings.lease)
 
     def _fail_without_threads(self) -> None:
         has_work_left = min(self._agenda.ready_at, self._agenda.pooled_at) <= self._now

@@ -12,8 +12,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
-import msgspec
-
 from fsm_engine.clock import SECOND, Micros, to_micros
 from fsm_engine.errors import StorageError
 from fsm_engine.machine.events import ticks
@@ -22,31 +20,27 @@ from fsm_engine.machine.table import Table
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.writes import pools, revisions, schedules, workers
+from fsm_engine.store.writes.workers import Declaration
 from fsm_engine.support.forks import ForkAware
 from fsm_engine.worker.rounds.leases import idle_timeout
 
 _LONGEST_SILENCE = 30 * SECOND
 
 
-class Declaration(msgspec.Struct):
-    """It is stored, and read by workers of other releases. So a field that is not known is ignored."""
+def _declared_by(table: Table) -> Declaration:
+    declared = table.definition.pools
+    return Declaration(
+        {table.process: table.revision}, {name: Allowance.of(each) for name, each in declared.items()}
+    )
 
-    revisions: dict[str, int]
-    pools: dict[str, Allowance]
 
-    @classmethod
-    def of(cls, table: Table) -> "Declaration":
-        declared = table.definition.pools
-        return cls({table.process: table.revision}, {name: Allowance.of(each) for name, each in declared.items()})
-
-    @classmethod
-    def merged(cls, declarations: Iterable["Declaration"]) -> "Declaration":
-        highest, allowances = dict[str, int](), defaultdict[str, list[Allowance]](list)
-        for each in declarations:
-            highest |= {name: max(number, highest.get(name, 0)) for name, number in each.revisions.items()}
-            for name, allowance in each.pools.items():
-                allowances[name].append(allowance)
-        return cls(highest, {name: Allowance.strictest(each) for name, each in allowances.items()})
+def _merged(declarations: Iterable[Declaration]) -> Declaration:
+    highest, allowances = dict[str, int](), defaultdict[str, list[Allowance]](list)
+    for each in declarations:
+        highest |= {name: max(number, highest.get(name, 0)) for name, number in each.revisions.items()}
+        for name, allowance in each.pools.items():
+            allowances[name].append(allowance)
+    return Declaration(highest, {name: Allowance.strictest(each) for name, each in allowances.items()})
 
 
 class Presence(ForkAware):
@@ -67,15 +61,17 @@ class Presence(ForkAware):
     def seconds_left(self) -> float:
         return (self._due_at - self._own_time()) / SECOND if self._declared is self._catalog.registered else 0
 
-    def renew(self, lease: Micros) -> None:
+    def renew(self, name: str, lease: Micros) -> None:
         """Apart from the rounds, which it would keep waiting for the rows that all workers share."""
         registered, began_at = self._catalog.registered, self._own_time()
-        own = Declaration.merged(Declaration.of(table) for table in registered.values() if table.revision)
-        text = msgspec.json.encode(own, order="deterministic").decode()
+        own = _merged(_declared_by(table) for table in registered.values() if table.revision)
+        repertoire = self._catalog.repertoire
+        own.steps, own.misfits = sorted(repertoire.functions), sorted(repertoire.misfits)
+        text = own.text
         with self._catalog.database.write(idle_timeout(lease)) as transaction:
             now = transaction.now
             self._live_until = max(self._live_until, now + lease)
-            workers.note(transaction, self._id, text, self._live_until)
+            workers.note(transaction, self._id, name, text, self._live_until)
             live = workers.live(transaction)
             if any(self._changes(transaction, live)):
                 transaction.take_turn("registrar")
@@ -84,8 +80,14 @@ class Presence(ForkAware):
         self._due_at = began_at + int(min(lease // 4, _LONGEST_SILENCE, self.others_leave_at - now))
         self._declared = registered
 
+    def sign_off(self, lease: Micros) -> None:
+        """If the engine has another worker, that one signs on again at its next turn."""
+        with suppress(StorageError), self._catalog.database.write(idle_timeout(lease)) as transaction:
+            workers.note_stopped(transaction, self._id)
+        self._declared = None
+
     def _changes(self, transaction: Transaction, live: Iterable[str]) -> tuple[list[Table], dict[str, Allowance]]:
-        wanted = Declaration.merged(msgspec.json.decode(each, type=Declaration) for each in live)
+        wanted = _merged(map(Declaration.read, live))
         in_force, allowances = revisions.in_force(transaction), pools.in_force(transaction, wanted.pools)
         tables = []
         for process, revision in sorted(wanted.revisions.items() - in_force.items()):

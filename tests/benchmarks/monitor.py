@@ -40,6 +40,7 @@ PAGES = [
     "/instances/long?version=100",
     "/instances/wide",
     "/alerts",
+    "/workers",
     "/audit",
     "/audit?instance=loan-7",
     "/audit?process=loop&since=1d",

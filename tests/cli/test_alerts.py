@@ -40,7 +40,7 @@ def test_from_a_missing_pass_to_recovery(fsm, database, outage):
     [alert] = fsm("ack", first, "--actor", "ops", "--note", "known", "--json").json
     assert (alert["acknowledged_by"], alert["note"]) == ("ops", "known")
     assert f"  fsm ack {second}\n" in fsm("alerts", "--process", "ship", "--kind", "error").out
-    assert fsm("ack", "--all").out == "acknowledged 1 alert; 1 had been already\n"
+    assert fsm("ack", "--all").out == "acknowledged 1 alert; 1 alert was already acknowledged by ops\n"
     assert fsm("alerts", "--check", "--json").json["ok"]
 
     fsm("cancel", "--alert", "error", "--yes")
@@ -59,7 +59,7 @@ def test_many_alerts_of_one_cause_take_a_few_lines(fsm, paste, outage):
     outage(120)
     assert "opened 120 alerts" in fsm("watchdog", "--once").out
     printed = fsm("alerts").out
-    assert len(printed.splitlines()) == 8 and "and 115 more: 6-120" in printed
+    assert len(printed.splitlines()) == 9 and "fsm show S1" in printed and "and 115 more: 6-120" in printed
     assert len(fsm("alerts", "--json").json) == 120
     assert paste(printed, "fsm ack").out == "acknowledged 120 alerts\n"
 

@@ -53,11 +53,11 @@ def test_stats_tell_executing_from_waiting(fsm, database):
     fsm("start", "ticket")
     rows = [line.split() for line in fsm("stats").out.splitlines()]
     assert ["executing", "0"] in rows and ["waiting", "2"] in rows
-    assert ["order", "charge", "1"] in [row[:3] for row in rows]
+    assert ["order", "charge", "0", "1"] in [row[:4] for row in rows]
     assert fsm("stats", "ticket", "--json").json["by_reason"]["waiting"] == 1
 
 
 def test_a_continue_record_is_put_in_words(fsm):
     [started] = fsm("run", "ticket", "--json").json["history"]
     record = AuditRecord.model_validate(started | {"trigger": "continue"})
-    assert next(happenings(record)).plain == "went on"
+    assert next(happenings(record)).plain == "taken up again in open"

@@ -22,7 +22,15 @@ def test_it_counts_and_asks_before_it_acts(fsm, database, outage):
     assert ids(fsm, "--status", "error") == failed
 
     ran = fsm(*resume, "--rate", "1/h", "--actor", "ops", "--json", answer="y\n")
-    assert ran.json == {"matched": 3, "changed": 3, "skipped": {}, "stays": []}
+    assert ran.json == {
+        "matched": 3,
+        "changed": 3,
+        "skipped": {},
+        "undoes": [],
+        "stays": [],
+        "undoing": 0,
+        "in_doubt": 0,
+    }
     assert "3/3" in ran.err
     assert [each["instance_id"] for each in fsm("audit", "--actor", "ops", "--json").json] == failed
     due = [datetime.fromisoformat(each["wake_at"]) for each in fsm("list", "--json").json[1:]]

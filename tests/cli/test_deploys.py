@@ -71,7 +71,15 @@ def test_change_revision(fsm, deploy, live):
     renaming = ["change-revision", "--map", "review=vetting"]
     assert fsm(*renaming, "L1", "--dry-run").out == "would move 1 of 1 instance\n"
     assert "not 7" in fsm(*renaming, "L1", "--expected-version", 7, code=1).err
-    assert fsm(*renaming, "L1", "--json").json == {"matched": 1, "changed": 1, "skipped": {}, "stays": []}
+    assert fsm(*renaming, "L1", "--json").json == {
+        "matched": 1,
+        "changed": 1,
+        "skipped": {},
+        "undoes": [],
+        "stays": [],
+        "undoing": 0,
+        "in_doubt": 0,
+    }
     assert "already on revision 2" in fsm(*renaming, "L1", code=1).out
 
     moved = fsm(*renaming, "--process", "loan", "--revision", 1, answer="y\n")

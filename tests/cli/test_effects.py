@@ -56,7 +56,9 @@ def test_a_bulk_cancel_lists_what_stays_before_it_asks_and_after_it_acts(engine,
     assert f"nothing would {listed}Cancel 2 instances" in cli("cancel", "--all", code=1)
     assert "p: reserve in reserve (2 times)" in cli("cancel", "--all", "--no-undo", code=1)
     assert where(engine) == "paused/waiting wait"
-    assert f"nothing will {listed}cancelled 2 of 2" in cli("cancel", "--all")
+    printed = cli("cancel", "--all")
+    assert "these are to be undone:\n  p: reserve in reserve (2 times)\n" in printed
+    assert f"nothing will {listed}cancelled 0 of 2 instances; 2 more must first run undos" in printed
 
 
 def test_a_bulk_cancel_skips_a_state_that_is_not_cancellable_until_it_is_forced(engine, bank, cli, monkeypatch):
@@ -93,7 +95,7 @@ def test_an_attempt_that_is_still_running_is_shown_and_then_its_result(engine, b
     begin(engine, pay(next="wait", **AT_MOST_ONCE) | WAIT, bank.steps(slow))
     shown = cli("show", "i")
     assert "An attempt at charge has timed out, but is still running" in shown
-    assert "fsm resume i --force" in suggested(shown)
+    assert f"fsm resume i --force --expected-version {engine.get('i').version}" in suggested(shown)
     slow.finish(engine)
     shown = cli("show", "i")
     assert "succeeded after it was given up, and that is its checkpoint" in shown and 'result: "r1"' in shown

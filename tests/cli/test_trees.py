@@ -93,8 +93,8 @@ def test_a_wide_fan_shows_its_failures_first_and_how_to_list_the_rest(fsm, engin
     assert (len(lines), lines[-1].split(";")[0]) == (23, "20 not shown")
     assert len(paste(lines[-1], "fsm list").out.splitlines()) == 41
     timeline = "\n".join(section(shown, "Timeline"))
-    assert timeline.count("branches: ") == 20
-    assert "more records of its branches" in timeline
+    assert timeline.count("branches: ") == 29
+    assert "\n".join(section(paste(timeline, "fsm show"), "Timeline")).count("branches: ") == 41
     assert f"because of the branch {ids(engine)[-1]}" in timeline
 
 
@@ -157,7 +157,8 @@ def test_a_cancelled_branch_is_replaced_with_force(fsm, engine, paste):
     launch(engine, each([1], waits_for("go")))
     assert commands(fsm("cancel", *ids(engine))) == ["show i"]
     shown = fsm("show", "i")
-    assert commands(shown) == ["resume i --force", "resume i --result JSON", "cancel i"]
+    force = f"resume i --force --expected-version {engine.get('i').version}"
+    assert commands(shown) == [force, "resume i --result JSON", "cancel i"]
     assert "fan: 0 of 1 completed\n" in paste(shown.out, "fsm resume i --force").out
 
 
@@ -284,7 +285,8 @@ def test_a_parent_names_what_blocks_it_now(fsm, engine, paste):
 
     engine.cancel(c)
     shown = fsm("show", "i")
-    assert commands(shown) == [f"show {b}", f"repair {b} --item JSON", "resume i --force", "cancel i"]
+    force = f"resume i --force --expected-version {engine.get('i').version}"
+    assert commands(shown) == [f"show {b}", f"repair {b} --item JSON", force, "cancel i"]
     paste(shown.out, "fsm resume")
 
 

@@ -104,7 +104,8 @@ def test_commands_in_bulk_checks_and_pruning(engine, inputs, bounded):
     register(engine, WAITS | {"last": {"on": {"later": "done", "note": "last"}}})
     every = engine.instances()
     assert bounded(lambda: every.pause(dry_run=True)).changed == COUNT
-    assert bounded(admin.among(every, range(2, 100)).pause).changed == COUNT - 1
+    previewed = {each.uid: each.version for each in bounded(admin.preview, every)[1:]}
+    assert bounded(admin.as_previewed(every, previewed).pause).changed == COUNT - 1
     assert bounded(engine.instances(limit=7).change_revision).changed == 7
     assert bounded(engine.verify) == bounded(admin.stranded_by_own_code, engine) == []
     assert bounded(every.cancel).changed == COUNT
@@ -162,4 +163,4 @@ def test_a_tree_is_shown_a_few_branches_at_a_time(engine, branches, bounded):
     with client_of(create_app(engine)) as client:
         client.get("/instances")
         page = bounded(client.get, "/instances/i").text
-    assert page.count("{&#34;rows&#34;") == 4 and "branches=" in page
+    assert page.count("{&#34;rows&#34;") == 4 and "cursor=" in page

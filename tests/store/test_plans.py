@@ -119,7 +119,10 @@ def test_lists_stay_on_their_indexes(crowded):
     [
         pytest.param(admin.overview, id="overview"),
         pytest.param(admin.recent_endings, id="recent"),
-        pytest.param(lambda engine: admin.process_facts(engine, "p", None), id="process"),
+        pytest.param(lambda engine: admin.process_detail(engine, "p", None), id="process"),
+        pytest.param(admin.troubles, id="troubles"),
+        pytest.param(admin.capacity, id="workers"),
+        pytest.param(lambda engine: admin.instances(engine, step="p/work").count(), id="queued"),
         pytest.param(lambda engine: engine.health(), id="health"),
     ],
 )

@@ -24,3 +24,8 @@ def embedded(tmp_path, clock):
     """An engine for the tests that the database has no part in."""
     with Engine(f"sqlite:///{tmp_path}/fsm.db", clock=clock, notify=[]) as engine:
         yield engine
+
+
+@pytest.fixture
+def serve_engine(serve):
+    return lambda engine: serve(create_app(engine))

@@ -10,13 +10,14 @@ from fsm_engine.web.server import listen
 from tests.support.processes import launch, where
 
 PAUSE = "/api/v1/instances/i/pause"
-BUTTON = {"command": "pause", "expected_version": "1"}
+FORM, BUTTON = "/instances/i?seen=1.0", {"command": "pause", "key": "0" * 32}
 GUARDED = [
     "/",
     "/instances",
     "/instances/i",
     "/processes/p",
     "/alerts",
+    "/workers",
     "/audit",
     "/audit.csv",
     "/bulk/pause",
@@ -63,8 +64,8 @@ def test_the_token_s_name_is_the_actor(engine, guarded):
     assert guarded.post(PAUSE, json={"actor": "boss"}, headers=bearer("s3cret")).status_code == 422
     assert guarded.post(PAUSE, headers=bearer("s3cret")).status_code == 200
     guarded.post(
-        "/instances/i",
-        data={"command": "resume", "expected_version": 2, "actor": "boss"},
+        "/instances/i?seen=2.0",
+        data=BUTTON | {"command": "resume", "actor": "boss"},
         headers=bearer("s3cret"),
     )
     assert [record.actor for record in engine.history("i")[1:]] == ["oncall"] * 2
@@ -74,7 +75,7 @@ def test_a_read_only_token_is_given_no_button_and_no_command(engine, guarded):
     guarded.headers.update(bearer("s3cret2"))
     assert [guarded.get(path).status_code for path in GUARDED] == [200] * len(GUARDED)
     assert 'name="command"' not in guarded.get("/instances/i").text
-    for path in PAUSE, "/instances/i", "/bulk/pause", "/alerts", "/api/v1/bulk/pause":
+    for path in PAUSE, FORM, "/bulk/pause", "/alerts", "/api/v1/bulk/pause":
         assert guarded.post(path, data=BUTTON).status_code == 403
     assert where(engine) == UNTOUCHED
 
@@ -107,10 +108,10 @@ def test_another_site_can_give_no_command(engine, request, who):
     foreign = [{"Origin": origin} for origin in ("https://example.com", "null", "http://127.0.0.1:1")]
     foreign += [{"Sec-Fetch-Site": site, **own_origin(client)} for site in ("cross-site", "same-site")]
     for headers in [*foreign, *([{}] if who == "guarded" else [])]:
-        for path in PAUSE, "/instances/i", "/sign-in":
+        for path in PAUSE, FORM, "/sign-in":
             assert client.post(path, data=BUTTON, headers=headers).status_code == 403
     assert where(engine) == UNTOUCHED
-    assert client.post("/instances/i", data=BUTTON, headers=own_origin(client)).status_code == 303
+    assert client.post(FORM, data=BUTTON, headers=own_origin(client)).status_code == 303
 
 
 def test_a_foreign_host_is_refused(engine, serve, monkeypatch):
@@ -154,7 +155,7 @@ def test_bad_tokens_are_refused_and_not_quoted(engine, monkeypatch, tokens):
 
 
 def test_every_response_carries_a_strict_policy(guarded):
-    for path in "/", "/sign-in", "/nothing", "/api/v1/stats", "/static/monitor.js", "/healthz":
+    for path in "/", "/sign-in", "/nothing", "/api/v1/stats", "/static/forms.js", "/healthz":
         policy = guarded.get(path).headers["content-security-policy"]
         assert "default-src 'none'" in policy and "frame-ancestors 'none'" in policy and "unsafe" not in policy
 
@@ -182,5 +183,5 @@ def test_a_host_application_mounts_it_with_its_own_authentication(engine, serve,
     assert client.get(f"{root}/static/monitor.css").status_code == 200
     assert client.get(f"{root}/api/v1/openapi.json").json()["servers"] == [{"url": root}]
     assert client.get(f"{root}/api/v1/instances/x").headers["content-type"] == "application/problem+json"
-    assert client.post(f"{root}/instances/i", data=BUTTON).headers["location"] == f"{root}/instances/i?done=pause"
+    assert client.post(root + FORM, data=BUTTON).headers["location"] == f"{root}/instances/i?done={BUTTON['key']}"
     assert engine.history("i")[-1].actor == "admin"

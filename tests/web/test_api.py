@@ -247,3 +247,27 @@ def test_next_actions(embedded, serve):
     assert "fire" in [action["command"] for action in found["actions"]]
     assert client.get(f"{API}/instances/a%2Fnext-actions").json()["id"] == "a/next-actions"
     refused(client.get(f"{API}/instances/nobody/next-actions"), 404, "NotFound")
+
+
+def test_a_revision_is_changed_after_a_dry_run(engine, client):
+    launch(engine, {"old": {"on": {"go": "done"}}})
+    engine.start("p", id="j")
+    register(engine, {"new": {"on": {"go": "done"}}})
+    one, renamed = f"{API}/instances/i/change-revision", {"states": {"old": "new"}}
+    assert list(client.post(one, json={"dry_run": True}).json()["skipped"]) == ["i"]
+    refused(client.post(one), 409, "InvalidTransition")
+    refused(client.post(one, json=renamed | {"expected_version": 9}), 409, "VersionConflict")
+    assert client.post(one, json=renamed).json()["changed"] == 1
+    bulk = f"{API}/bulk/change-revision"
+    assert "did you mean 'old'" in refused(client.post(bulk, json={"state": "odl"}), 404, "NotFound")
+    for dry_run, state in (True, "old"), (False, "new"):
+        answer = client.post(bulk, json=renamed | {"revision": 1, "to": 2, "dry_run": dry_run}).json()
+        assert (answer["changed"], engine.get("j").state) == (1, state)
+
+
+def test_the_live_workers_are_listed_and_an_acknowledgement_is_taken_back(engine, client):
+    launch(engine, {"wait": {"on": {"go": "done"}}}, watchdog={"paused": 0})
+    engine.run_until_idle()
+    assert [each["revisions"] for each in client.get(f"{API}/workers").json()["items"]] == [{"p": 1}]
+    alert = engine.acknowledge(engine.run_watchdog()[0].id)
+    assert client.post(f"{API}/alerts/{alert.id}/unacknowledge").json()["acknowledged_by"] is None

@@ -5,18 +5,14 @@ import pytest
 from fsm_engine.testing import run_for
 from tests.effects.bank import AT_MOST_ONCE, WAIT, begin, pay, reserve, work
 from tests.support.processes import where
+from tests.web.pages import HOSTILE, Page, opened, press, shown
 from tests.web.test_api import API, refused
-from tests.web.test_pages import HOSTILE, Page, confirmation, press
 
 PAID = reserve() | pay(next="wait") | WAIT
 FIRM = pay(next="firm") | {"firm": {"cancellable": False, "on": {"go": "wait"}}} | WAIT
 ONCE = pay(next="wait", **AT_MOST_ONCE) | WAIT
 CHARGE = {"process": "p", "state": "pay", "step": "charge", "count": 1}
 ALERTS = {"not_undone": "Not undone", "late_success": "Succeeded too late"}
-
-
-def shown(client):
-    return Page(client.get("/instances/i"))
 
 
 def alerting(engine, bank, kind):
@@ -43,7 +39,15 @@ def test_the_api_s_bulk_cancel_takes_force_and_says_what_stays(engine, bank, cli
 
     begin(engine, FIRM, bank.steps())
     assert (list(bulk()["skipped"]), bulk()["stays"]) == (["i"], [])
-    expected = {"matched": 1, "changed": 1, "skipped": {}, "stays": [CHARGE]}
+    expected = {
+        "matched": 1,
+        "changed": 1,
+        "skipped": {},
+        "undoes": [],
+        "stays": [CHARGE],
+        "undoing": 0,
+        "in_doubt": 0,
+    }
     assert (bulk(force=True, dry_run=True), where(engine)) == (expected, "paused/waiting firm")
     assert (bulk(force=True), where(engine)) == (expected, "cancelled firm")
     schemas = client.get(f"{API}/openapi.json").json()["components"]["schemas"]
@@ -81,7 +85,7 @@ def test_a_cancel_in_a_state_that_is_not_cancellable_needs_its_own_tick(engine, 
     begin(engine, FIRM, bank.steps())
     assert "firm is not cancellable" in shown(client).text
     # That tick is the repair's.
-    page = Page(press(client, "cancel", status=409, force="on"), 409)
+    page = press(client, "cancel", "i", 409, force="on")
     assert ("input", {"type": "checkbox", "name": "force_cancel"}) in page.elements
     assert where(engine) == "paused/waiting firm"
     press(client, "cancel", force_cancel="on")
@@ -94,11 +98,12 @@ def test_the_bulk_preview_and_its_outcome_list_what_stays(engine, bank, client):
         engine.start("p", id=id)
         work(engine)
         engine.fire(id, "go")
-    preview, confirm = confirmation(client, "/bulk/cancel")
+    preview = opened(client, "/bulk/cancel")
     assert "Cancel 2 instances?" in preview.text and "not cancellable" in preview.text
     assert "Nothing would undo these finished steps charge in pay (2 times) of p" in preview.text
-    assert "Nothing will undo these finished steps charge in pay (2 times) of p" in confirm()
+    assert "Nothing will undo these finished steps charge in pay (2 times) of p" in preview.send(client).text
     assert where(engine) == "paused/waiting firm"
+    assert "Cancelled 1 instance" in opened(client, preview.link("force=true")).send(client).text
 
 
 def test_the_names_of_what_stays_are_text(engine, bank, client):
@@ -113,8 +118,8 @@ def test_a_result_that_was_given_by_hand_can_be_corrected(engine, bank, client):
     press(client, "result", result='"typo"')
     press(client, "pause")
     assert len(shown(client).values("results")) == 1
-    assert "without your results" in press(client, "resume", status=422, results='{"pay": "right"}').text
-    assert '{"wait": 1}' in Page(press(client, "repair", status=422, results='{"wait": 1}'), 422).text
+    assert press(client, "resume", "i", 422, results='{"pay": "right"}').faults == ["results"]
+    assert '{"wait": 1}' in press(client, "repair", "i", 422, results='{"wait": 1}').text
     press(client, "repair", results='{"pay": "right"}')
     assert 'steps.pay = "right", was "typo"' in shown(client).text
 
@@ -147,8 +152,10 @@ def test_an_alert_about_an_effect_is_worded_and_closes_when_acknowledged(engine,
         assert "<img src=x" not in page.html
     assert f'fsm_open_alerts{{kind="{kind}",process="p"}} 1.0' in client.get("/metrics").text
     [cause] = alerts.values("cause")
-    client.post("/alerts", data={"cause": cause})
+    done = alerts.send(client, cause=cause)
     assert engine.alerts() == []
+    done.send(client, take_back_all=done.values("take_back_all")[0])
+    assert [(each.kind, each.acknowledged_by) for each in engine.alerts()] == [(kind, None)]
 
 
 def test_the_front_page_leads_to_an_instance_that_has_moved_on_since_its_effect(engine, bank, client):

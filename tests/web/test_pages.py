@@ -1,8 +1,6 @@
 import csv
 import json
 import re
-from html import unescape
-from html.parser import HTMLParser
 
 import pytest
 
@@ -10,49 +8,10 @@ from fsm_engine.support import links
 from fsm_engine.web import create_app
 from tests.support.monitor import load_loan
 from tests.support.processes import Declined, Script, launch, register, run, where
+from tests.web.pages import HOSTILE, Page, opened, press
 
 REVIEW = {"review": {"on": {"approve": "ship"}}, "ship": {"on": {"shipped": "done"}}}
 WORK = {"work": {"run": "work", "next": "done"}}
-HOSTILE = "\"'><img src=x onerror=alert(1)>&lt;{{7*7}}\\N"
-
-
-class Page(HTMLParser):
-    def __init__(self, response, status=200):
-        super().__init__()
-        assert response.status_code == status, response.text
-        self.html, self.elements, self._words = response.text, [], []
-        self.feed(response.text)
-        self.text = " ".join("".join(self._words).split())
-
-    def handle_starttag(self, tag, attributes):
-        self.elements.append((tag, dict(attributes)))
-        self._words.append(" ")
-
-    def handle_data(self, data):
-        self._words.append(data)
-
-    def values(self, name):
-        return [attributes.get("value") for _, attributes in self.elements if attributes.get("name") == name]
-
-    @property
-    def links(self):
-        return [attributes["href"] for tag, attributes in self.elements if tag == "a"]
-
-    def link(self, part):
-        return next(link for link in self.links if part in link)
-
-    def states(self, marked):
-        return [
-            unescape(name)
-            for name in re.findall(rf'class="state[^"]* {marked}\b.*?class="title"[^>]*>(.*?)<', self.html, re.S)
-        ]
-
-
-def press(client, command, id="i", status=303, **fields):
-    [version] = Page(client.get(links.instance(id))).values("expected_version")
-    response = client.post(links.instance(id), data={"command": command, "expected_version": version, **fields})
-    assert response.status_code == status, Page(response, response.status_code).text
-    return response
 
 
 def test_an_empty_page_says_what_to_do_next(client):
@@ -90,7 +49,7 @@ def test_the_front_page_groups_trouble_by_cause(engine, client, clock):
     assert "1 Waiting too long in q at review" in page.text
     assert "A worker seen now The watchdog seen now" in page.text
     assert "Nothing has completed or failed" in page.text
-    assert "1 instance " in Page(client.get(page.link("alert=paused"))).text
+    assert "1 instance " in Page(client.get(page.link("stuck=paused"))).text
 
 
 def test_the_diagram_marks_the_path_and_counts_the_instances(engine, client, clock):
@@ -134,7 +93,7 @@ def test_the_buttons_are_exactly_what_is_allowed_now(engine, client):
     press(client, "pause", note="one\r\ntwo", actor="legal")
     assert (engine.history("i")[-1].note, engine.history("i")[-1].actor) == ("one\ntwo", "legal")
     assert buttons() == {"resume", "repair", "cancel", "send/approve"}
-    assert "without your vars" in press(client, "resume", status=422, vars='{"n": 2}').text
+    assert "vars: this button would go on without it" in press(client, "resume", "i", 422, vars='{"n": 2}').text
     press(client, "repair", vars='{"n": 2}', item=" ")
     press(client, "send/approve")
     assert "Kept events 1 waiting" in Page(client.get("/instances/i")).text
@@ -151,11 +110,12 @@ def test_the_buttons_are_exactly_what_is_allowed_now(engine, client):
 def test_a_stale_or_refused_command_changes_nothing_and_keeps_what_was_typed(engine, client):
     launch(engine, REVIEW, events={"approve": {"rate": "decimal", "tags": {"type": "list", "default": []}}})
     typed = {"note": "my note", "text/approve/rate": "high", "json/approve/tags": '["a"]'}
-    page = Page(press(client, "fire/approve", status=422, **typed), 422)
-    assert "rate" in page.text and "my note" in page.text and page.values("text/approve/rate") == ["high"]
+    page = press(client, "fire/approve", "i", 422, **typed)
+    assert page.faults == ["text/approve/rate"]
+    assert "my note" in page.text and page.values("text/approve/rate") == ["high"]
     engine.send("i", "shipped")
-    stale = client.post("/instances/i", data={"command": "cancel", "expected_version": "1", **typed})
-    assert "It changed while you were looking" in Page(stale, 409).text
+    stale = page.send(client, 409, command="fire/approve", **typed)
+    assert "It changed while you were looking" in stale.text and stale.values("text/approve/rate") == ["high"]
     Page(client.post("/instances/i", data={"command": "cancel"}), 422)
     assert where(engine) == "paused/waiting review"
     press(client, "fire/approve", **typed | {"text/approve/rate": "4.5"})
@@ -169,7 +129,7 @@ def test_an_unknown_outcome_asks_whether_it_happened(engine, client, answer, cal
     page = Page(client.get("/instances/i"))
     assert "Did it happen?" in page.text and work.keys[0] in page.text
     assert "resume" not in page.values("command")
-    press(client, "force", status=422, result='{"id": 7}')
+    press(client, "force", "i", 422, result='{"id": 7}')
     press(client, answer, result='{"id": 7}' if answer == "result" else "")
     engine.run_until_idle()
     assert (work.count, engine.get("i").steps["work"]) == (calls, result)
@@ -208,7 +168,7 @@ def test_search_by_id_or_label(engine, client):
 
     def found(**query):
         page = Page(client.get("/instances", params={"status": "", "revision": "", "finished": "", **query}))
-        assert page.values("q") == [query["q"]]
+        assert page.values("q") == [query["q"].strip()]
         return [link.rpartition("/")[2] for link in page.links if link.startswith("/instances/")]
 
     assert found(q=" a ") == ["a"]
@@ -219,11 +179,6 @@ def test_search_by_id_or_label(engine, client):
     assert "day or month first" in page.text and page.values("since") == ["1/2/2030"]
 
 
-def confirmation(client, path):
-    preview = Page(client.get(path))
-    return preview, lambda: Page(client.post(path, data={"previewed": preview.values("previewed")[0]})).text
-
-
 def test_a_bulk_command_reaches_only_those_that_its_preview_showed(engine, client):
     register(engine, REVIEW)
     for id in "abcde":
@@ -232,26 +187,28 @@ def test_a_bulk_command_reaches_only_those_that_its_preview_showed(engine, clien
         engine.pause(id)
     engine.cancel("c")
     path = Page(client.get("/instances?q=shop%3Dx")).link("/bulk/resume")
-    preview, confirm = confirmation(client, path)
-    assert "Resume 2 instances? 3 unfinished instances match: label: shop=x b, d 1 cannot" in preview.text
+    preview = opened(client, path)
+    assert (
+        "Resume 2 instances? 3 unfinished instances match: label: shop=x b, d 1 would be skipped" in preview.text
+    )
     Page(client.post(path), 422)
     assert where(engine, "b") == "paused/operator review"
 
     engine.pause("a")
     engine.cancel("d")
-    assert "Resumed 1 instance" in confirm()
+    outcome = preview.send(client)
+    assert "Resumed 1 instance" in outcome.text and "1 skipped d it no longer matches" in outcome.text
     assert [each.id for each in engine.instances(reason="operator")] == ["a", "e"]
 
 
 def test_a_bulk_command_that_is_sent_twice_does_not_reach_the_next_ones(engine, client):
     register(engine, REVIEW)
     ids = [each.id for each in engine.start_many("p", [{}] * 220)]
-    _, confirm = confirmation(client, "/bulk/cancel?state=review&status=paused&limit=210")
-    # A whole batch matches no more.
-    engine.instances(limit=200).cancel()
-    assert "Cancelled 10 instances" in confirm()
-    assert "Cancelled 0 instances" in confirm()
-    assert [each.id for each in engine.instances(finished=False)] == ids[210:]
+    preview = opened(client, "/bulk/cancel?state=review&status=paused&limit=200")
+    engine.instances(limit=190).cancel()
+    assert "Cancelled 10 instances" in preview.send(client).text
+    assert "Cancelled 10 instances" in preview.send(client).text
+    assert [each.id for each in engine.instances(finished=False)] == ids[200:]
 
 
 def test_failed_branches_are_shown_at_once_and_answered_for_one_by_one(engine, client):
@@ -283,10 +240,10 @@ def test_acknowledging_a_cause_leaves_out_the_alerts_that_came_since(engine, cli
     register(engine, WORK, {"work": Script(Declined("no"))}, watchdog={"error": 0})
     fail("a")
     fail("b")
-    [cause] = Page(client.get("/alerts")).values("cause")
+    page = opened(client, "/alerts?process=p")
     fail("c")
-    done = client.post("/alerts?process=p", data={"cause": cause, "note": "on it"}, follow_redirects=True)
-    assert "Acknowledged 2 alerts" in Page(done).text
+    done = page.send(client, cause=page.values("cause")[0], note="on it")
+    assert "Acknowledged 2 alerts" in done.text and "1 new alert since" in done.text
     assert [alert.note for alert in engine.alerts()] == ["on it", "on it", None]
 
 
@@ -295,7 +252,7 @@ def test_the_audit_log_is_exported_whole_and_as_text(engine, client):
     engine.start_many("p", [{}] * 450, actor="=cmd()")
     engine.start("p")
     page = Page(client.get("/audit", params={"actor": "=cmd()"}))
-    rows = list(csv.DictReader(client.get(page.link(".csv")).text.splitlines()))
+    rows = list(csv.DictReader(client.get(page.link(".csv")).content.decode("utf-8-sig").splitlines()))
     assert (len(rows), {row["actor"] for row in rows}) == (450, {"'=cmd()"})
     assert (
         len({json.loads(line)["instance_id"] for line in client.get(page.link(".jsonl")).text.splitlines()}) == 450
@@ -319,12 +276,16 @@ def test_users_text_stays_text_on_every_page(embedded, serve):
     engine.run_watchdog()
     client, seen = serve(create_app(engine)), set()
     pages = [
-        Page(press(client, id, id, 422, note=id, vars=id), 422),
+        press(client, id, id, 422, note=id, vars=id),
         Page(client.get("/audit", params={"since": id}), 422),
     ]
     waiting = ["/"]
     while waiting:
-        if (path := waiting.pop().partition("#")[0]) and path not in seen and "/audit." not in path:
+        if (
+            (path := re.sub(r"#.*|[?&]seen=[\d.]+$", "", waiting.pop()))
+            and path not in seen
+            and "/audit." not in path
+        ):
             seen.add(path)
             pages.append(Page(client.get(path)))
             waiting += pages[-1].links

@@ -11,7 +11,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from fsm_engine import StepContext, admin, step
+from fsm_engine import StepContext, harness, step
 from fsm_engine.machine.triggers import Slot, Wake
 from fsm_engine.runtime.commands import command
 from fsm_engine.testing import run_for
@@ -269,4 +269,7 @@ def test_one_call_works_them_all_off(engine, clock):
         engine.start("p", id=id)
         lose(engine, clock, id, 2)
     run_for(engine, 0)
-    assert ([where(engine, id) for id in "xyz"], admin.next_due(engine)) == (["completed done"] * 3, float("inf"))
+    assert ([where(engine, id) for id in "xyz"], harness.next_due(engine)) == (
+        ["completed done"] * 3,
+        float("inf"),
+    )

@@ -3,6 +3,7 @@
 from typing import Annotated
 
 import typer
+from rich.text import Text
 
 from fsm_engine.cli.bulk import BulkOptions, command_many, refuse_with_an_id
 from fsm_engine.cli.filters import InstanceFilters
@@ -12,6 +13,7 @@ from fsm_engine.cli.reading import json_object_option, json_option
 from fsm_engine.cli.target import Target
 from fsm_engine.cli.views import stays
 from fsm_engine.cli.views.instance import say_in_brief
+from fsm_engine.narration import outcomes
 
 OptionalId = Annotated[str | None, typer.Argument(metavar="[ID]", help="One instance. Or give filters, or --all.")]
 Event = Annotated[str, typer.Argument(metavar="EVENT", help="The name of the event.")]
@@ -38,10 +40,17 @@ def fire(
     as_json: AsJson = False,
 ) -> None:
     """Apply an event now, or be refused."""
+    from fsm_engine import admin
+
     value = json_option(data, "--data")
     with target.open() as engine:
-        instance = engine.fire(id, event, value, key=key, wait=wait, **signature.keywords())
+        instance, fate = admin.fire(engine, id, event, value, key=key, wait=wait, **signature.keywords())
+        if fate == "duplicate":
+            say_aside(f"{safe(event)}: {_OUTCOMES[fate]}")
         say_in_brief(engine, target, instance, as_json=as_json)
+    if fate == "lost":
+        say_aside(Text(safe(outcomes.event_lost(event)), "red"))
+        raise typer.Exit(1)
 
 
 def send(

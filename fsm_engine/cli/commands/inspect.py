@@ -12,7 +12,7 @@ from fsm_engine.cli.filters import InstanceFilters
 from fsm_engine.cli.options import AsJson, Id
 from fsm_engine.cli.output import say, say_aside, say_json, say_json_array
 from fsm_engine.cli.target import Target
-from fsm_engine.cli.views import groups, listings, suggestions
+from fsm_engine.cli.views import capacity, groups, listings, suggestions
 from fsm_engine.cli.views.instance import say_in_full
 from fsm_engine.models import AuditRecord
 from fsm_engine.queries.filters import AuditFilters
@@ -52,10 +52,15 @@ def list_(
             listings.say_instances(admin.in_outline(selection))
 
 
-def show(target: Target, id: Id, as_json: AsJson = False) -> None:
-    """Show an instance's data, its timeline, its branches, and what can be done next."""
+def show(
+    target: Target,
+    id: Id,
+    everything: Annotated[bool, typer.Option("--all", help="The whole timeline, and not only its end.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Show an instance's data, its timeline, its branches, what it waits for, and what can be done next."""
     with target.open() as engine:
-        say_in_full(engine, target, engine.get(id), as_json=as_json)
+        say_in_full(engine, target, engine.get(id), as_json=as_json, whole_timeline=everything)
 
 
 def audit(
@@ -115,3 +120,16 @@ def stats(
         say_json(figures)
     else:
         groups.say_stats(figures)
+
+
+def workers(target: Target, as_json: AsJson = False) -> None:
+    """List the live workers with their revisions and steps, the pools and the schedules."""
+    from fsm_engine import admin
+
+    with target.open() as engine:
+        found = admin.capacity(engine)
+    if as_json:
+        say_json({name: getattr(found, name) for name in ("workers", "lacking", "pools", "schedules")})
+    else:
+        capacity.say_workers(found.workers, found.lacking)
+        capacity.say_pools_and_schedules(found.pools, found.schedules)

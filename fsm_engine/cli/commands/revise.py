@@ -11,7 +11,6 @@ from fsm_engine.cli.filters import InstanceFilters
 from fsm_engine.cli.options import AsJson, VersionedSignature
 from fsm_engine.cli.output import say_json
 from fsm_engine.cli.target import Target
-from fsm_engine.errors import VersionConflict
 
 
 def change_revision(
@@ -39,14 +38,9 @@ def change_revision(
         return
     refuse_with_an_id(filters, BulkOptions(everything=bulk.everything))
     with target.open() as engine:
-        selection = admin.only(engine, id, signature.expected_version)
-        result = selection.change_revision(
-            to, states=states, dry_run=bulk.dry_run, actor=signature.actor, note=signature.note
+        result = admin.change_revision(
+            engine, id, to=to, states=states, dry_run=bulk.dry_run, **signature.keywords()
         )
-        if not result.matched:
-            raise VersionConflict(
-                f"{id!r} is at version {engine.get(id).version}, not {signature.expected_version}"
-            )
     if as_json:
         say_json(result)
     else:

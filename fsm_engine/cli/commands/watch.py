@@ -1,5 +1,6 @@
 """The watchdog and its alerts. These need no definitions folder and no step code."""
 
+from collections import Counter
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -8,12 +9,12 @@ from fsm_engine.cli import names
 from fsm_engine.cli.asking import safe_to_repeat
 from fsm_engine.cli.filters import AlertError, Kind, Process, State
 from fsm_engine.cli.options import AsJson, Signature
-from fsm_engine.cli.output import logging_to_stderr, say, say_aside, say_json, say_json_array
-from fsm_engine.cli.progress import progress_bar
+from fsm_engine.cli.output import logging_to_stderr, safe, say, say_aside, say_json, say_json_array
 from fsm_engine.cli.target import Target
 from fsm_engine.cli.views import alerts as view
 from fsm_engine.errors import FsmError, NotFound
 from fsm_engine.models import Alert
+from fsm_engine.narration import outcomes
 from fsm_engine.narration.phrases import counted
 from fsm_engine.support.text import listing
 
@@ -82,12 +83,16 @@ def ack(
     kind: Kind = None,
     error: AlertError = None,
     everything: Annotated[bool, typer.Option("--all", help="Every open alert, with no filter.")] = False,
+    take_back: Annotated[
+        bool, typer.Option("--take-back", help="Take back their acknowledgements, so that they notify again.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Acknowledge alerts, which stops their reminders.
 
     An alert stays open until its cause ends. An `unknown_outcome`, `not_undone` or `late_success` closes now.
     """
+    from fsm_engine import admin
     from fsm_engine.runtime import arguments
 
     if bool(ids) == (everything or (process, state, kind, error) != (None, None, None, None)):
@@ -96,17 +101,18 @@ def ack(
     state = arguments.optional_name(state, "state")
     with target.open() as engine:
         chosen = _numbered(engine, ids) if ids else _about(error, _matching(engine, process, state, kind))
-        fresh = [alert for alert in chosen if alert.acknowledged_at is None]
-        done: dict[int, Alert] = {}
-        with safe_to_repeat(), progress_bar("ack", len(fresh), is_shown=len(fresh) > 100) as progress:
-            for alert in fresh:
-                done[alert.id] = engine.acknowledge(alert.id, **signed)
-                progress(len(done))
+        numbers = [alert.id for alert in chosen]
+        with safe_to_repeat():
+            if take_back:
+                refusals = admin.unacknowledge_all(engine, numbers, of=None)
+            else:
+                refusals = admin.acknowledge_all(engine, numbers, **signed)
+        chosen = _numbered(engine, numbers) if as_json else chosen
     if as_json:
-        say_json_array(done.get(alert.id, alert) for alert in chosen)
+        say_json_array(chosen)
     elif chosen:
-        earlier = f"; {len(chosen) - len(done):,} had been already" if len(chosen) > len(done) else ""
-        say(f"acknowledged {counted(len(done), 'alert')}{earlier}")
+        verb = "took back the acknowledgement of" if take_back else "acknowledged"
+        say(safe("; ".join(outcomes.of_alerts(verb, Counter(refusals.values()), has_note=bool(signature.note)))))
     else:
         say_aside("no open alert matches")
 

@@ -9,7 +9,7 @@ from rich.text import Text
 
 from fsm_engine.cli.output import safe
 from fsm_engine.cli.target import Target
-from fsm_engine.models import Alert, AlertKind, Health
+from fsm_engine.models import ABOUT_EFFECTS, Alert, AlertKind, Health
 from fsm_engine.narration import effects, phrases
 from fsm_engine.support.text import listing
 
@@ -42,6 +42,10 @@ def _cause(target: Target, alerts: Sequence[Alert]) -> Iterator[Text]:
         yield Text(f"  and {len(rest):,} more: {listing(_ranges([alert.id for alert in rest]))}", "dim")
     if pending:
         yield from (Text(f"  {line}") for line in advice(first))
+        if first.instance_id and first.kind not in ABOUT_EFFECTS:
+            yield Text.assemble(
+                (safe(f"  {target.command_line('show', first.instance_id)}"), "cyan"), ("  # what to do", "dim")
+            )
         yield Text(safe(f"  {_ack_command(target, pending)}"), "cyan")
 
 

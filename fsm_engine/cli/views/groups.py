@@ -1,6 +1,6 @@
 """Instances counted by what they have in common."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -10,6 +10,7 @@ from fsm_engine.cli.filters import InstanceFilters
 from fsm_engine.cli.output import safe, say, say_columns
 from fsm_engine.cli.target import Target
 from fsm_engine.cli.views import words
+from fsm_engine.cli.views.capacity import say_pools_and_schedules
 from fsm_engine.cli.views.layout import heading
 from fsm_engine.cli.views.offers import Offers
 from fsm_engine.errors import NotFound, StorageError
@@ -80,32 +81,17 @@ def say_stats(stats: Stats) -> None:
     if unfinished := [each for each in stats.groups if each.status not in (Status.COMPLETED, Status.CANCELLED)]:
         say(*heading("Unfinished"))
         say_groups(unfinished)
-    if stats.states:
-        say(*heading("Time in each state, over the visits that have ended"))
-        rows = (
-            [
-                safe(each.process),
-                safe(each.state),
-                f"{each.visits:,}",
-                *map(phrases.length, (each.mean, each.longest)),
-            ]
-            for each in stats.states
-        )
-        say_columns(("PROCESS", "STATE", "VISITS", "MEAN", "LONGEST"), rows)
-    if stats.schedules:
-        say(*heading("Schedules"))
-        rows = (
-            [safe(each.process), safe(each.cron), safe(each.timezone), phrases.moment(each.at)]
-            for each in stats.schedules
-        )
-        say_columns(("PROCESS", "CRON", "TIME ZONE", "NEXT TICK (UTC)"), rows)
-    if stats.pools:
-        say(*heading("Pools"))
-        rows = (
-            [
-                safe(each.name),
-                *(str(cell) for cell in (each.concurrency or "", each.rate or "", each.in_flight, each.waiting)),
-            ]
-            for each in stats.pools
-        )
-        say_columns(("POOL", "CONCURRENCY", "RATE", "IN FLIGHT", "WAITING"), rows)
+    if stats.states or stats.waits:
+        say(*heading("Time in each state"))
+        say_columns(("PROCESS", "STATE", "NOW", "OLDEST SINCE (UTC)", "ENDED", "MEAN", "LONGEST"), _times(stats))
+    say_pools_and_schedules(stats.pools, stats.schedules)
+
+
+def _times(stats: Stats) -> Iterator[list[str]]:
+    now = {(each.process, each.state): [f"{each.count:,}", phrases.moment(each.since)] for each in stats.waits}
+    ended = {
+        (each.process, each.state): [f"{each.visits:,}", *map(phrases.length, (each.mean, each.longest))]
+        for each in stats.states
+    }
+    for place in sorted(now.keys() | ended.keys()):
+        yield [*map(safe, place), *now.get(place, ["0", ""]), *ended.get(place, ["0", "", ""])]

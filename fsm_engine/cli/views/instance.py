@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from rich.text import Text
@@ -15,12 +15,14 @@ from fsm_engine.cli.views.alerts import advice, described
 from fsm_engine.cli.views.layout import beside_margin, heading
 from fsm_engine.cli.views.timeline import timeline
 from fsm_engine.cli.views.tree import progress_line, tree_lines
-from fsm_engine.models import Alert, ErrorInfo, Instance, NextActions
+from fsm_engine.models import Alert, ErrorInfo, Instance, NextActions, WaitKind
 from fsm_engine.narration import phrases
-from fsm_engine.narration.outlook import BESIDE_THE_STATUS
+from fsm_engine.narration.waits import BESIDE_THE_STATUS
 
 if TYPE_CHECKING:
     from fsm_engine.engine import Engine
+
+_LATEST_RECORDS = 30
 
 
 def say_in_brief(
@@ -39,42 +41,65 @@ def say_in_brief(
         *error,
         *_outdated(engine, instance),
         *news,
-        *_waits(suggested.next_actions),
+        *_waits(suggested.next_actions, (*BESIDE_THE_STATUS, WaitKind.POOL)),
         *suggestions.section(suggested.commands),
     )
 
 
-def say_in_full(engine: Engine, target: Target, instance: Instance, *, as_json: bool) -> None:
-    # A worker may have moved it on since it was read.
-    history = [record for record in engine.history(instance.id) if record.version <= instance.version]
-    checkpoints = engine.checkpoints(instance.id)
+def say_in_full(
+    engine: Engine, target: Target, instance: Instance, *, as_json: bool, whole_timeline: bool = False
+) -> None:
+    from fsm_engine import admin
+
     alerts = engine.alerts(instance=instance.id)
-    tree = tree_under(engine, instance, history)
+    tree = tree_under(engine, instance)
     suggested = suggestions.for_instance(engine, target, instance)
     if as_json:
-        more = {"history": history, "checkpoints": checkpoints, "alerts": alerts}
+        # A worker may have moved it on since it was read.
+        history = [record for record in engine.history(instance.id) if record.version <= instance.version]
+        more = {"history": history, "checkpoints": engine.checkpoints(instance.id), "alerts": alerts}
         say_json(
             {**dict(instance), **more, "next_actions": suggested.next_actions, **({"tree": tree} if tree else {})}
         )
         return
-    waits = _waits(suggested.next_actions)
+    records, results = admin.latest_history(engine, instance, None if whole_timeline else _LATEST_RECORDS)
+    waits = [*_waits(suggested.next_actions, set(WaitKind) - {WaitKind.PERSON})]
     say(
         _headline(instance),
         *beside_margin((f"  {name:<9}", lines) for name, lines in _facts(instance).items()),
         *heading("Timeline"),
-        *timeline(history, checkpoints, target.command_line("audit", instance.id)),
+        *timeline(records, results, target.command_line("show", instance.id, options="--all")),
         *([*heading("Branches"), *tree_lines(target, instance.id, tree)] if tree else ()),
-        *(_exception(instance.error) if instance.error else ()),
+        *(_exception(instance.error, is_of_undo=instance.undo_failed) if instance.error else ()),
         *_outdated(engine, instance, "  "),
+        *_question(suggested.next_actions),
         *(_alerts(alerts) if alerts else ()),
-        *([*heading("Still to come"), *beside_margin([("  ", waits)])] if waits else ()),
+        *([*heading("What it waits for"), *beside_margin([("  ", waits)])] if waits else ()),
         *suggestions.section(suggested.commands),
     )
 
 
-def _waits(found: NextActions | None) -> list[Text]:
-    waits = found.waits_for if found else []
-    return [Text(safe(wait.text), "yellow") for wait in waits if wait.kind in BESIDE_THE_STATUS]
+def _waits(found: NextActions | None, kinds: Container[WaitKind]) -> Iterator[Text]:
+    for wait in found.waits_for if found else []:
+        if wait.kind in kinds:
+            yield Text(safe(wait.text), "yellow" if wait.kind in BESIDE_THE_STATUS else "")
+
+
+def _question(found: NextActions | None) -> Iterator[Text]:
+    """What to ask the other side about."""
+    for wait in found.waits_for if found else []:
+        if wait.args is not None:
+            facts = {
+                "key": [Text(safe(wait.idempotency_key))],
+                "began": [Text(f"{phrases.moment(wait.at)} UTC")] if wait.at else [],
+                "args": _fields(wait.args),
+                "forced": [
+                    Text(safe(f"already run again by {each.actor} at {phrases.moment(each.at)} UTC"), "red")
+                    for each in wait.forced
+                ],
+            }
+            yield from heading(f"Did {safe(wait.name)} happen?")
+            yield from beside_margin((f"  {name:<9}", lines) for name, lines in facts.items())
 
 
 def _outdated(engine: Engine, instance: Instance, margin: str = "") -> list[Text]:
@@ -124,8 +149,8 @@ def _alerts(alerts: Sequence[Alert]) -> Iterator[Text]:
         yield from beside_margin([(f"  alert {alert.id}  ", lines)])
 
 
-def _exception(error: ErrorInfo) -> Iterator[Text]:
-    yield from heading("Error")
+def _exception(error: ErrorInfo, *, is_of_undo: bool) -> Iterator[Text]:
+    yield from heading("Error in an undo" if is_of_undo else "Error")
     summary = [Text(line, "red") for line in safe_lines(f"{error.type}: {error.message}")]
     yield from beside_margin([("  ", summary)])
     if error.traceback:

@@ -31,6 +31,12 @@ class Offers:
         """It can be resumed, but only with --force or --result."""
         return not self.resume() and bool(self.resume(force=True))
 
+    @property
+    def waits_only_for_a_pool(self) -> bool:
+        """One more worker would not help it."""
+        waits = [each for each in self.found.waits_for if each.kind in (WaitKind.POOL, WaitKind.WORKER)]
+        return any(each.kind is WaitKind.POOL for each in waits) and all(each.workers != 0 for each in waits)
+
     def resume(self, *, force: bool = False) -> dict[str, str]:
         resumes = self._all("resume")
         return self._lines([each for each in resumes if not each.needs and ("force" in each.options) == force])
@@ -67,6 +73,9 @@ class Offers:
         blanks = {"goto": "STATE", "data": _blank_data(action)}
         options = [f"--{name} {blanks.get(name, value)}" for name in action.needs]
         options += [f"--{name}" if is_on else f"--no-{name}" for name, is_on in action.options.items()]
+        if action.command == "resume" and "force" in action.options:
+            # Or the same line, pasted after the repeat has failed too, would run it a third time.
+            options.append(f"--expected-version {self.found.version}")
         arguments = [self._id] if action.event is None else [self._id, action.event]
         return self._target.command_line(action.command, *arguments, options=" ".join(options))
 

@@ -1,4 +1,4 @@
-"""The finished steps that a cancel leaves as they are."""
+"""The finished steps that a cancel undoes, and those that it leaves as they are."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 from rich.text import Text
 
 from fsm_engine.cli.output import safe
-from fsm_engine.models import FinishedStep, Trigger
-from fsm_engine.narration import phrases
+from fsm_engine.models import BulkResult, FinishedStep, Trigger
+from fsm_engine.narration import outcomes, phrases
 
 if TYPE_CHECKING:
     from fsm_engine.engine import Engine
@@ -21,9 +21,19 @@ def of_last_cancel(engine: Engine, id: str) -> list[FinishedStep]:
 
 
 def lines(stays: Sequence[FinishedStep], *, is_preview: bool = False) -> list[Text]:
-    if not stays:
-        return []
+    return _listed(
+        Text(f"nothing {'would' if is_preview else 'will'} undo these finished steps:", "yellow"), stays
+    )
+
+
+def of_bulk(result: BulkResult, *, is_preview: bool) -> list[Text]:
     return [
-        Text(f"nothing {'would' if is_preview else 'will'} undo these finished steps:", "yellow"),
-        *(Text(safe(f"  {each.process}: {phrases.counted_step(each)}")) for each in stays),
+        *_listed(Text("these would be undone:" if is_preview else "these are to be undone:"), result.undoes),
+        *lines(result.stays, is_preview=is_preview),
+        *([Text(outcomes.doubt(result.in_doubt), "yellow")] if result.in_doubt else []),
     ]
+
+
+def _listed(title: Text, steps: Sequence[FinishedStep]) -> list[Text]:
+    each = [Text(safe(f"  {step.process}: {phrases.counted_step(step)}")) for step in steps]
+    return [title, *each] if steps else []

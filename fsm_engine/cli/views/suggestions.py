@@ -18,7 +18,7 @@ from fsm_engine.cli.views.layout import heading
 from fsm_engine.cli.views.offers import Offers
 from fsm_engine.errors import StorageError
 from fsm_engine.models import Instance, NextActions, Reason, Status, WaitCause, WaitKind
-from fsm_engine.narration.outlook import BESIDE_THE_STATUS
+from fsm_engine.narration.waits import BESIDE_THE_STATUS
 
 if TYPE_CHECKING:
     from fsm_engine.engine import Engine
@@ -78,6 +78,8 @@ def _for_itself(engine: Engine, target: Target, instance: Instance, offers: Offe
     if waits_for <= {WaitKind.EVENT, WaitKind.TIMER}:
         timer = {line("worker"): "fire its timer when due"} if WaitKind.TIMER in waits_for else {}
         return offers.events() | timer
+    if offers.waits_only_for_a_pool:
+        return {line("workers"): "see what the workers and the pools are doing"}
     work = "its undos" if instance.reason is Reason.UNDOING else "its steps"
     below = unfinished_under(engine, instance)
     options = "" if any(each.wake_at for each in [instance, *below]) else "--until-idle"

@@ -19,7 +19,8 @@ COLOURS = {
 
 
 def status(instance: Instance) -> Text:
-    return status_because(instance.status, instance.error.type if instance.error else instance.reason)
+    error = instance.error and "undo failed: " * instance.undo_failed + instance.error.type
+    return status_because(instance.status, error or instance.reason)
 
 
 def status_because(status: Status, why: str | None) -> Text:

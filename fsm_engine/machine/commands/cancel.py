@@ -6,9 +6,12 @@ from collections.abc import Iterable
 from msgspec.structs import asdict
 
 from fsm_engine.machine.branches import orders, start, tally
-from fsm_engine.machine.commands.cancel_stages import STAGES, Pending
+from fsm_engine.machine.branches.tree import DOUBTFUL
+from fsm_engine.machine.commands.cancel_stages import STAGES, Draining, Pending, Undoing
 from fsm_engine.machine.draft import Draft
 from fsm_engine.machine.failures import Halt, Notice
+from fsm_engine.machine.instance import Snapshot
+from fsm_engine.machine.staleness import OF_PEOPLE
 from fsm_engine.machine.steps import calls, notices, overdue, undo
 from fsm_engine.machine.steps.attempts import Stopped
 from fsm_engine.machine.triggers import Cancel
@@ -66,7 +69,8 @@ def accept(draft: Draft, *, undo: bool = True, is_abandonment: bool = False) -> 
         draft.decision.notices += progress.cancel.notices
     if progress.undo and isinstance(progress.undo.stage, Stopped) and progress.error:
         progress.undo.move("fail again", failure=progress.error)
-    progress.cancel = STAGES.after(progress.cancel, "accept", undo=undo, is_abandonment=is_abandonment)
+    terms = {"undo": undo, "is_abandonment": is_abandonment, "actor": draft.open_record.actor}
+    progress.cancel = STAGES.after(progress.cancel, "accept", **terms)
     progress.holds, progress.error = [], None
     orders.dismiss(draft, f"{draft.instance.id!r} was cancelled", undo=undo)
     if draft.instance.steps or draft.table.has_branches:
@@ -97,6 +101,15 @@ def _say_what_stays(draft: Draft) -> None:
     decision.to_undo, decision.stays = added_up(to_undo), added_up(stays)
     if decision.stays:
         draft.open_record.detail["stays"] = [each.model_dump() for each in decision.stays]
+
+
+def is_in_doubt(instance: Snapshot) -> bool:
+    """Whether a cancel would meet a step that has no checkpoint, and may have had an effect."""
+    progress, work = instance.progress, instance.progress.work
+    if work and work.kind == "run" and (work.effect or instance.lease):
+        return True
+    has_doubtful_branch = progress.join is not None and progress.join.count(DOUBTFUL) > 0
+    return progress.owes_doubts or progress.overdue_until is not None or has_doubtful_branch
 
 
 def added_up(steps: Iterable[FinishedStep]) -> list[FinishedStep]:
@@ -134,5 +147,16 @@ def carry_out(draft: Draft) -> None:
         if work:
             calls.begin_or_queue(draft, work)
     else:
-        progress.cancel = STAGES.after(progress.cancel, "finish")
-        draft.move("all undone")
+        _finish(draft)
+
+
+def _finish(draft: Draft) -> None:
+    """The record that ends the instance names who asked, and not whoever happened to run the last undo."""
+    cancel, records = draft.progress.cancel, draft.decision.records
+    asker = cancel.actor if isinstance(cancel, Draining | Undoing) else None
+    if not records or (asker not in (None, records[-1].actor) and records[-1].trigger in OF_PEOPLE):
+        draft.record(Trigger.CONTINUE)
+    if asker and asker != (last := draft.open_record).actor:
+        last.detail["carried_out_by"], last.actor = last.actor, asker
+    draft.progress.cancel = STAGES.after(cancel, "finish")
+    draft.move("all undone")

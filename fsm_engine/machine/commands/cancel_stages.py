@@ -28,10 +28,13 @@ class Pending(Case, frozen=True):
 class Draining(Case, frozen=True):
     undo: bool = True
     is_abandonment: bool = False
+    actor: str | None = None
+    """Who asked. Format 0001 did not keep that."""
 
 
 class Undoing(Case, frozen=True):
     is_abandonment: bool = False
+    actor: str | None = None
 
 
 class Done(Case, frozen=True):

@@ -28,7 +28,7 @@ Computed = TypeVar("Computed")
 def repair(draft: Draft, trigger: Repair) -> None:
     """It takes no transition: the instance stays held or in error until it is resumed."""
     if draft.phase in ACTIVE:
-        raise draft.refusal("repair", "pause it first")
+        raise draft.refusal("repair", "only one that a person has paused, or that is in error, can be repaired")
     draft.check("repair")
     if draft.instance.lease:
         raise draft.refusal("repair", "its attempt is still in flight")

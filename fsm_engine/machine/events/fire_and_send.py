@@ -155,6 +155,8 @@ def _route_to_branches(draft: Draft, trigger: Fire | Send, *, is_closing: bool =
         if last.has_taken_event or isinstance(trigger, Fire):
             taker = last.with_others()[-1].after
             draft.record(Trigger.FORWARD, note=trigger.note, event={"name": trigger.event}, branch=taker.id)
+            if not last.has_taken_event:
+                draft.open_record.detail["failed"] = True
         if last.has_taken_event:
             _remember_key(draft, trigger)
     return routing

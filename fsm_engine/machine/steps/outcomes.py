@@ -48,6 +48,8 @@ def end(draft: Draft, outcome: Outcome, running_until: Micros | None = None) -> 
     if outcome.ending is Ending.RETURNED:
         checkpoints.succeed(draft, work, outcome)
         return
+    if work.kind == "undo":
+        draft.unrecorded["undoes"] = work.state
     effect = outcome.effect(policy)
     work.effect = max(work.effect, effect)
     work.doubts += bool(effect) and policy.at_most_once

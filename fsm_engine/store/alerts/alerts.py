@@ -14,8 +14,8 @@ from fsm_engine.store.budget import Slice, first_rows
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.db.portable import among
 from fsm_engine.store.reads import search
-from fsm_engine.store.reads.search import Conditions, Filter, Place
-from fsm_engine.store.tables import ALERTS, GIVEN_UP, INSTANCES, StoredAlert, row_of
+from fsm_engine.store.reads.search import Condition, Conditions, Filter, Place
+from fsm_engine.store.tables import ALERTS, AUDIT, GIVEN_UP, INSTANCES, StoredAlert, row_of
 from fsm_engine.store.writes import instances
 from fsm_engine.store.writes.claims import IS_NOT_PASSED_OVER, Abilities
 from fsm_engine.store.writes.given_up import IS_RUNNING
@@ -31,6 +31,19 @@ def of_its_instance(column: sa.Column[Any]) -> sa.ScalarSelect[Any]:
     # Not a join, which a planner may begin from the instances, of which there can be millions.
     return sa.select(column).where(_i.uid == _c.instance_uid).correlate(ALERTS).scalar_subquery()
 
+
+_owner = INSTANCES.alias("owner").c
+_NO_RECOVERY = ("begin", "retry", "continue", "late", "branch", "forward", "keep", "lapse", "repair", "revise")
+_has_recovered = sa.exists().where(
+    AUDIT.c.instance_uid == _c.instance_uid,
+    AUDIT.c.version > _c.checked_version,
+    AUDIT.c.trigger.not_in(_NO_RECOVERY) | (_c.kind == AlertKind.UNCLAIMED.value),
+)
+STILL_HOLDS = sa.and_(
+    sa.select(_owner.state).where(_owner.uid == _c.instance_uid).correlate(ALERTS).scalar_subquery() == _c.state,
+    ~_has_recovered.correlate(ALERTS),
+)
+"""Of an open alert about being stuck. One stays open until the next pass, though its instance has moved on."""
 
 WATCHED = (
     sa.select(_i.uid)
@@ -102,12 +115,37 @@ _SETTLE = (
     .where(among(_c.id, "ids"))
     .values(resolved_at=_now, notify_at=sa.case((_c.notified_at.is_not(None), _now)))
 )
-_SHOWN = sa.select(ALERTS, of_its_instance(_i.id).label("instance_id")).where(_c.opened_at.is_not(None))
+_SHOWN = sa.select(ALERTS, of_its_instance(_i.id).label("instance_id"))
 _CONDITIONS: Conditions = {
     "open": lambda is_so: _UNRESOLVED if is_so else ~_UNRESOLVED,
     "acknowledged": lambda is_so: _c.acknowledged_at.is_not(None) if is_so else _c.acknowledged_at.is_(None),
     "error": lambda type: _c.error_type == type,
+    "open_at": lambda moment: moment.condition(),
+    "opened_after": lambda moment: ~moment.had_opened(),
 }
+
+
+class Moment(NamedTuple):
+    """When someone looked at the alerts, and the newest that there was."""
+
+    at: Micros
+    newest_id: int
+
+    def had_opened(self) -> Condition:
+        return sa.and_(_c.id + 0 <= self.newest_id, _c.opened_at <= self.at)
+
+    def condition(self) -> Condition:
+        """Those that were open then."""
+        others = ALERTS.alias().c
+        either = (
+            sa.select(others.id).where(each)
+            for each in (others.resolved_at.is_(None), others.resolved_at >= self.at)
+        )
+        return sa.and_(_c.id.in_(sa.union_all(*either)), self.had_opened())
+
+
+def this_moment(transaction: Transaction) -> Moment:
+    return Moment(transaction.now, transaction.run(sa.select(sa.func.max(_c.id))).scalar() or 0)
 
 
 def write_notices(transaction: Transaction, decisions: Sequence[Decision]) -> None:
@@ -178,8 +216,18 @@ def find(transaction: Transaction, id: int) -> StoredAlert | None:
     return StoredAlert(**row._asdict()) if row else None
 
 
+def has_successor(transaction: Transaction, alert: StoredAlert) -> bool:
+    """Whether another alert about the same visit is open."""
+    alike = {"instance_uid": alert.instance_uid, "kind": alert.kind, "episode": alert.episode}
+    return transaction.run(sa.select(_c.id).filter_by(**alike).where(_UNRESOLVED)).first() is not None
+
+
+def conditions(filter: Filter) -> list[Condition]:
+    return [_c.opened_at.is_not(None), *search.conditions(filter, ALERTS, _CONDITIONS)]
+
+
 def _matching(filter: Filter) -> sa.Select[Any]:
-    return _SHOWN.where(*search.conditions(filter, ALERTS, _CONDITIONS))
+    return _SHOWN.where(*conditions(filter))
 
 
 def matching(transaction: Transaction, **filter: object) -> list[Alert]:
@@ -191,7 +239,8 @@ def page_after(
     transaction: Transaction, filter: Filter, after: Place | None, size: int, newest_first: bool
 ) -> Slice[tuple[Place, Alert]]:
     # The few that are open are found by their own index, and not by a walk through all in order.
-    query = search.page(_matching(filter), [_c.id + 0 if filter.get("open") else _c.id], after, size, newest_first)
+    key = _c.id + 0 if filter.get("open") or filter.get("open_at") else _c.id
+    query = search.page(_matching(filter), [key], after, size, newest_first)
     rows, has_more = first_rows(
         transaction, query, size, texts=["message", "note"], key=["id"], descending=newest_first
     )
@@ -208,7 +257,7 @@ def ids(transaction: Transaction, filter: Filter) -> list[int]:
 
 def just_opened(transaction: Transaction, opened: Sequence[StoredAlert]) -> list[Alert]:
     wanted = {(alert.instance_uid, alert.kind, alert.episode) for alert in opened}
-    query = _SHOWN.where(_UNRESOLVED, among(_c.instance_uid, "uids")).order_by(_c.id)
+    query = _SHOWN.where(IS_OPEN, among(_c.instance_uid, "uids")).order_by(_c.id)
     rows = transaction.run(query, uids=[alert.instance_uid for alert in opened]) if opened else ()
     return [_shown(row) for row in rows if (row.instance_uid, row.kind, row.episode) in wanted]
 

@@ -1,19 +1,16 @@
 """Figures for the Monitor and the metrics. None of them reads more as finished instances pile up."""
 
 from collections.abc import Sequence
-from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any
 
 import sqlalchemy as sa
 
 from fsm_engine.clock import Micros, earliest
-from fsm_engine.models import AlertKind, Result, model_of
-from fsm_engine.store.alerts.alerts import IS_OPEN
 from fsm_engine.store.db.database import Transaction
-from fsm_engine.store.reads.filters import conditions, page_query
-from fsm_engine.store.tables import ALERTS, AUDIT, INSTANCES, IS_ENDING
+from fsm_engine.store.reads.filters import page_query
+from fsm_engine.store.tables import AUDIT, INSTANCES, IS_ENDING
 
-_i, _a = INSTANCES.c, ALERTS.c
+_i = INSTANCES.c
 ENDINGS = (
     sa.select(AUDIT.c.at, AUDIT.c.to_status, AUDIT.c.instance_uid)
     .where(sa.text(IS_ENDING), AUDIT.c.at >= sa.bindparam("since"))
@@ -36,27 +33,6 @@ def latest_endings(transaction: Transaction, since: Micros, most: int) -> Sequen
     return transaction.run(query, since=since, most=most).all()
 
 
-class Occupancy(NamedTuple):
-    revision: int
-    path: str | None
-    state: str
-    status: str
-    instances: int
-
-
-def occupancy(transaction: Transaction, process: str) -> list[Occupancy]:
-    """Where the unfinished instances of a process are, branches included."""
-    alike, unfinished = (_i.revision, _i.path, _i.state, _i.status), {"process": process, "finished": False}
-    query = sa.select(*alike, sa.func.count()).where(*conditions(unfinished)).group_by(*alike)
-    return [Occupancy(*row) for row in transaction.run(query)]
-
-
-def sample(transaction: Transaction, process: str, size: int) -> set[int]:
-    """The latest to start, and the latest of those that have finished, which have been through the long waits."""
-    queries = [page_query({"process": process, "finished": each}, None, size, True) for each in (None, True)]
-    return {uid for query in queries for uid in transaction.run(query.with_only_columns(_i.uid)).scalars()}
-
-
 def oldest_of_the_latest(transaction: Transaction, process: str | None, size: int) -> tuple[int, Micros] | None:
     """The uid and the start of the oldest among the latest finished roots. None if no older one has finished."""
     query = page_query({"process": process, "finished": True, "only_roots": True}, None, 2, True).offset(size - 1)
@@ -67,26 +43,3 @@ def oldest_of_the_latest(transaction: Transaction, process: str | None, size: in
 def earliest_due(transaction: Transaction) -> Micros | None:
     soonest = earliest(*transaction.run(_SOONEST).one())
     return soonest if soonest is not None and soonest <= transaction.now else None
-
-
-class Cause(Result):
-    """Open alerts that are alike."""
-
-    process: str
-    state: str
-    kind: AlertKind
-    error: str | None
-    count: int
-    unacknowledged: int
-    since: datetime
-    newest_id: int
-
-
-def causes(transaction: Transaction) -> list[Cause]:
-    """Those that nobody has acknowledged come first, and then the largest."""
-    alike, count = (_a.process, _a.state, _a.kind, _a.error_type), sa.func.count()
-    counts = count.label("count"), (count - sa.func.count(_a.acknowledged_at)).label("unacknowledged")
-    ends = sa.func.min(_a.since).label("since"), sa.func.max(_a.id).label("newest_id")
-    rows = transaction.run(sa.select(*alike, *counts, *ends).where(IS_OPEN).group_by(*alike))
-    found = [model_of(Cause, row._asdict() | {"error": row.error_type or None}) for row in rows]
-    return sorted(found, key=lambda cause: (not cause.unacknowledged, -cause.count, cause.process, cause.state))

@@ -5,26 +5,41 @@ from typing import Any
 import sqlalchemy as sa
 
 from fsm_engine.machine.lifecycle import SHOWN_AS
-from fsm_engine.models import Status
-from fsm_engine.store.alerts.alerts import IS_OPEN
+from fsm_engine.models import AlertKind, Status
+from fsm_engine.store.alerts.alerts import IS_OPEN, STILL_HOLDS
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.reads import search
 from fsm_engine.store.reads.search import Condition, Conditions, Filter, Place
-from fsm_engine.store.tables import ALERTS, INSTANCES, LABELS
+from fsm_engine.store.tables import ALERTS, AUDIT, INSTANCES, IS_ENDING, LABELS
+from fsm_engine.store.writes import receipts
+from fsm_engine.support.links import TOP
 
 _c = INSTANCES.c
 _FINISHED = [Status.COMPLETED.value, Status.CANCELLED.value]
 _UNFINISHED = [status.value for status in Status if status not in _FINISHED]
 _STATUS_OF_REASON: dict[object, str] = {reason: status.value for status, reason in SHOWN_AS.values() if reason}
 _kin = INSTANCES.alias("kin").c
-_root_status = sa.select(_kin.status).where(_kin.uid == _c.root_uid).correlate(INSTANCES).scalar_subquery()
 _labelled, _alerted = sa.select(LABELS.c.instance_uid), sa.select(ALERTS.c.instance_uid).where(IS_OPEN)
+_LABEL = LABELS.c.name, LABELS.c.value
+_ended = sa.select(AUDIT.c.instance_uid).where(sa.text(IS_ENDING), AUDIT.c.to_status != Status.ERROR.value)
 _CONDITIONS: Conditions = {
     "error": lambda type: _c.error_type == type,
     "labels": lambda labels: sa.and_(
-        True, *(_c.uid.in_(_labelled.filter_by(name=name, value=value)) for name, value in labels.items())
+        True, *(_c.uid.in_(_labelled.where(*map(search.spelt, _LABEL, pair))) for pair in labels.items())
     ),
     "alert": lambda kind: _c.uid.in_(_alerted.where(ALERTS.c.kind == kind)),
+    "retrying_with": lambda type: _c.uid.in_(
+        _alerted.where(ALERTS.c.kind == AlertKind.RETRYING.value, ALERTS.c.error_type == type)
+    ),
+    "stuck": lambda cause: _c.uid.in_(
+        _alerted.where(ALERTS.c.kind == cause[0], ALERTS.c.error_type == cause[1], STILL_HOLDS)
+    ),
+    "path": lambda path: _c.path.is_(None) if path == TOP else _c.path == path,
+    "step": lambda step: sa.and_(_c.ready_at.is_not(None), _c.step == step),
+    "ready_by": lambda at: _c.ready_at <= at,
+    "ended_since": lambda at: _c.uid.in_(_ended.where(AUDIT.c.at >= at)),
+    "changed_by": lambda key: _c.uid.in_(receipts.uids(key, were_changed=True)),
+    "skipped_by": lambda key: _c.uid.in_(receipts.uids(key, were_changed=False)),
     "status_before": lambda at: _c.status_since <= at,
     # These two stay off the index of finished instances, unless "indexed" asks for it.
     "since": lambda at: _c.created_at + 0 >= at,
@@ -37,14 +52,14 @@ _CONDITIONS: Conditions = {
     # Finished ones are most of the table, and best read in its own order. PostgreSQL expects as much of a NOT IN.
     "finished": lambda is_so: (_c.status + "").not_in(_UNFINISHED) if is_so else _c.status.in_(_UNFINISHED),
     "only_roots": lambda is_so: _c.root_uid.is_(None) if is_so else sa.true(),
-    "root_status_is_not": lambda status: _root_status != status,
 }
+_WITH_OWN_INDEX = ("id", "labels", "alert", "stuck", "parent", "uids", "ended_since", "changed_by", "skipped_by")
 _ON_STATUS_INDEX: Conditions = {**_CONDITIONS, "process": lambda name: _c.process + "" == name}
 _ON_GIVEN_INDEX: Conditions = {**_ON_STATUS_INDEX, "status": lambda status: _c.status + "" == status}
 
 
 def conditions(filter: Filter) -> list[Condition]:
-    if "indexed" in filter:
+    if filter.keys() & {"indexed", "ended_since"}:
         return search.conditions(filter, INSTANCES, _ON_GIVEN_INDEX)
     status = _status(filter)
     # Most of a process's instances are completed, so for any other status `|| ''` keeps its index out of it.
@@ -61,7 +76,7 @@ def _status(filter: Filter) -> str | None:
 
 
 def _has_own_index(filter: Filter) -> bool:
-    return any(map(filter.get, ("id", "labels", "alert", "parent", "uids")))
+    return any(map(filter.get, _WITH_OWN_INDEX))
 
 
 def searches_finished(filter: Filter) -> bool:

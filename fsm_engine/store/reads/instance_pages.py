@@ -1,7 +1,7 @@
 """Pages of the instances that match a filter, in the order they were started, and bounded by bytes."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import sqlalchemy as sa
 
@@ -20,7 +20,7 @@ Found = TypeVar("Found")
 _c = INSTANCES.c
 _PAGE_SIZE = 100
 _BY_UIDS = sa.select(INSTANCES).where(among(_c.uid, "uids"))
-_IDS = sa.select(_c.uid, _c.id).where(among(_c.uid, "uids"))
+_NAMES = sa.select(_c.uid, _c.id, _c.version).where(among(_c.uid, "uids"))
 
 
 def page_after(
@@ -70,5 +70,11 @@ def gather(
         last_uid = page[-1].uid
 
 
-def ids_by_uid(transaction: Transaction, filter: Filter, most: int) -> dict[int, str]:
-    return dict(sorted(transaction.fetch(_IDS, uids=instance_search.uids_after(transaction, filter, None, most))))
+class Name(NamedTuple):
+    uid: int
+    id: str
+    version: int
+
+
+def names(transaction: Transaction, uids: Collection[int]) -> list[Name]:
+    return sorted(Name(*row) for row in transaction.fetch(_NAMES, uids=uids)) if uids else []

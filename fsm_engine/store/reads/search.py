@@ -5,6 +5,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from fsm_engine.support.text import spellings
+
 Filter = Mapping[str, Any]
 """Each name is a row of that search's `Conditions`, or a column that must have the value. None is left out."""
 Condition = sa.ColumnElement[bool]
@@ -17,6 +19,11 @@ Place = tuple[int, ...]
 def conditions(filter: Filter, table: sa.Table, known: Conditions) -> list[Condition]:
     given = ((name, value) for name, value in filter.items() if value is not None)
     return [known[name](value) if name in known else table.c[name] == value for name, value in given]
+
+
+def spelt(column: sa.ColumnElement[str], text: str) -> Condition:
+    ways = spellings(text)
+    return column.in_(ways) if len(ways) > 1 else column == text
 
 
 def page(

@@ -48,9 +48,10 @@ def put_in_force(transaction: Transaction, allowances: Mapping[str, Allowance]) 
             transaction.run(POOLS.update().where(_c.name == name).values(**row, next_at=next_at))
 
 
-def uses(transaction: Transaction) -> list[PoolUse]:
+def uses(transaction: Transaction, name: str | None = None) -> list[PoolUse]:
     waiting = _in_it.where(INSTANCES.c.ready_at <= transaction.now)
     query = sa.select(_c.name, _c.concurrency, _c.rate, IN_FLIGHT.label("in_flight"), waiting.label("waiting"))
+    query = query.where(_c.name == name) if name else query
     return [PoolUse(**row._asdict()) for row in transaction.run(query.order_by(_c.name), now=transaction.now)]
 
 

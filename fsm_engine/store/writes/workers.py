@@ -1,8 +1,12 @@
 """The workers that were seen lately, each with what its code declares."""
 
+from typing import NamedTuple
+
+import msgspec
 import sqlalchemy as sa
 
 from fsm_engine.clock import Micros
+from fsm_engine.machine.steps.pools import Allowance
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.tables import WORKERS
 
@@ -12,16 +16,53 @@ _FORGET = WORKERS.delete().where(_c.id.in_(_gone.correlate(None)))
 _LIVE = sa.select(_c.declares, sa.func.max(_c.live_until)).where(_c.live_until > _now).group_by(_c.declares)
 
 
-def note(transaction: Transaction, id: str, declares: str, until: Micros) -> None:
-    transaction.upsert(
-        WORKERS, [{"id": id, "seen_at": transaction.now, "live_until": until, "declares": declares}]
-    )
+class Declaration(msgspec.Struct):
+    """It is read by workers of other releases, so a field that is not known is ignored."""
+
+    revisions: dict[str, int]
+    pools: dict[str, Allowance]
+    steps: list[str] = []
+    misfits: list[str] = []
+    """The signatures of the calls that it has the functions for, but has found not to fit them."""
+
+    @property
+    def text(self) -> str:
+        return msgspec.json.encode(self, order="deterministic").decode()
+
+    @staticmethod
+    def read(text: str) -> "Declaration":
+        return msgspec.json.decode(text, type=Declaration)
+
+
+class Seen(NamedTuple):
+    name: str
+    at: Micros
+    declares: Declaration
+
+
+def note(transaction: Transaction, id: str, name: str, declares: str, until: Micros) -> None:
+    row = {"id": id, "name": name, "seen_at": transaction.now, "live_until": until, "declares": declares}
+    transaction.upsert(WORKERS, [row])
     transaction.change(_FORGET, now=transaction.now)
+
+
+def note_stopped(transaction: Transaction, id: str) -> None:
+    """What it declares counts until its time is up, so that a restart changes nothing that is in force."""
+    transaction.run(WORKERS.update().where(_c.id == id).values(name=None))
 
 
 def live(transaction: Transaction) -> dict[str, Micros]:
     """Each distinct declaration, with the time at which its last worker stops counting."""
     return dict(transaction.fetch(_LIVE, now=transaction.now))
+
+
+def at_work(transaction: Transaction) -> list[Seen]:
+    query = sa.select(_c.name, _c.seen_at, _c.declares).where(
+        _c.live_until > transaction.now, _c.name.is_not(None)
+    )
+    return [
+        Seen(name, at, Declaration.read(text)) for name, at, text in sorted(map(tuple, transaction.run(query)))
+    ]
 
 
 def last_seen(transaction: Transaction) -> Micros | None:

@@ -63,6 +63,15 @@ class Repair(Pause):
     force: bool = False
 
 
+class Revision(Signed):
+    to: int | None = Field(default=None, description="By default, the one that workers last ran.")
+    states: dict[str, str] | None = Field(default=None, description="The new name of each renamed state.")
+    dry_run: bool = False
+
+
+class ChangeRevision(Revision, Pause): ...
+
+
 class Bulk(InstanceFilters, Signed):
     labels: dict[str, Any] | None = None
     all: bool = Field(default=False, description="Needed when no filter is given.")
@@ -76,3 +85,6 @@ class BulkResume(Bulk):
 class BulkCancel(Bulk):
     undo: bool = True
     force: bool = Field(default=False, description="Without it, one whose state is not cancellable is skipped.")
+
+
+class BulkChangeRevision(Bulk, Revision): ...

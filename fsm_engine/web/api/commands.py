@@ -13,11 +13,12 @@ from pydantic import ValidationError
 from fsm_engine import admin
 from fsm_engine.durations import parse_duration
 from fsm_engine.engine import Engine
-from fsm_engine.errors import InvalidInput
+from fsm_engine.errors import InvalidInput, InvalidTransition, NotFound
 from fsm_engine.models import Alert, BulkResult, Instance, SendResult
 from fsm_engine.queries.filters import InstanceFilters, narrows
 from fsm_engine.support import links
 from fsm_engine.web.api import bodies
+from fsm_engine.web.filters import Arguments
 from fsm_engine.web.given import Segment, TheCaller, TheEngine, json_body
 from fsm_engine.web.rendering import prefix
 
@@ -28,13 +29,13 @@ _LONGEST_WAIT = timedelta(seconds=60)
 router = APIRouter(tags=["commands"])
 
 
-def _post(path: str, model: type[bodies.Signed], **options: Any) -> Callable[[Route], Route]:
+def _post(path: str, model: type[Arguments], **options: Any) -> Callable[[Route], Route]:
     """FastAPI's own reading of a body would round long numbers, and come before the check of the token."""
     content = {"application/json": {"schema": model.model_json_schema()}}
     return router.post(path, openapi_extra={"requestBody": {"content": content}}, **options)
 
 
-def _arguments(model: type[bodies.Signed]) -> Any:
+def _arguments(model: type[Arguments]) -> Any:
     async def read(caller: TheCaller, body: Annotated[dict[str, Any], Depends(json_body)]) -> dict[str, Any]:
         try:
             given = model.model_validate(body).keywords()
@@ -114,6 +115,17 @@ def repair(engine: TheEngine, id: Segment, given: Annotated[Given, _arguments(bo
     return engine.repair(id, **given)
 
 
+@_post("/instances/{id:path}/change-revision", bodies.ChangeRevision)
+def change_revision(
+    engine: TheEngine, id: Segment, given: Annotated[Given, _arguments(bodies.ChangeRevision)]
+) -> BulkResult:
+    """A dry run answers with why it would be skipped. Otherwise that is a refusal."""
+    result = admin.change_revision(engine, id, **given)
+    if result.skipped and not given.get("dry_run"):
+        raise InvalidTransition(f"cannot change the revision of {id!r}: {next(iter(result.skipped.values()))}")
+    return result
+
+
 @_post("/bulk/resume", bodies.BulkResume)
 def bulk_resume(engine: TheEngine, given: Annotated[Given, _arguments(bodies.BulkResume)]) -> BulkResult:
     return _in_bulk(engine, "resume", given)
@@ -129,6 +141,13 @@ def bulk_cancel(engine: TheEngine, given: Annotated[Given, _arguments(bodies.Bul
     return _in_bulk(engine, "cancel", given)
 
 
+@_post("/bulk/change-revision", bodies.BulkChangeRevision)
+def bulk_change_revision(
+    engine: TheEngine, given: Annotated[Given, _arguments(bodies.BulkChangeRevision)]
+) -> BulkResult:
+    return _in_bulk(engine, "change_revision", given)
+
+
 def _in_bulk(engine: Engine, command: str, given: Given) -> BulkResult:
     filters = {name: given.pop(name) for name in [*InstanceFilters.model_fields, "labels"] if name in given}
     if not (given.pop("all", False) or narrows(filters)):
@@ -138,13 +157,19 @@ def _in_bulk(engine: Engine, command: str, given: Given) -> BulkResult:
     if filters.get("finished") is None and not filters.get("status"):
         # They take no command, and each would be listed as skipped.
         filters["finished"] = False
-    if filters.get("process"):
-        # A misspelt name must not pass for a command that had nothing to do.
-        admin.current_revision(engine, filters["process"])
-    result: BulkResult = getattr(engine.instances(**filters), command)(**given)
+    selection = engine.instances(**filters)
+    # A misspelt name must not pass for a command that had nothing to do.
+    for why in admin.unknown_names(engine, filters.get("process"), state=filters.get("state")).values():
+        raise NotFound(why)
+    result: BulkResult = getattr(selection, command)(**given)
     return result
 
 
 @_post("/alerts/{id}/acknowledge", bodies.Signed)
 def acknowledge(engine: TheEngine, id: int, given: Annotated[Given, _arguments(bodies.Signed)]) -> Alert:
     return engine.acknowledge(id, **given)
+
+
+@_post("/alerts/{id}/unacknowledge", Arguments)
+def unacknowledge(engine: TheEngine, id: int, _: Annotated[Given, _arguments(Arguments)]) -> Alert:
+    return engine.unacknowledge(id)

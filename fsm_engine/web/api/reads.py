@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 
 from fsm_engine import admin
 from fsm_engine.definition.schema import canonical
-from fsm_engine.models import Alert, AuditRecord, Instance, NextActions, Page, Stats
+from fsm_engine.models import Alert, AuditRecord, Instance, LiveWorker, NextActions, Page, Stats
 from fsm_engine.queries.paging import PAGE_SIZE
 from fsm_engine.web.filters import AlertFilters, AuditFilters, InQuery, InstanceQuery
 from fsm_engine.web.given import Segment, TheEngine
@@ -80,6 +80,12 @@ def list_alerts(engine: TheEngine, query: Annotated[AlertPaging, Query()]) -> Pa
 def stats(engine: TheEngine, query: Annotated[StatsQuery, Query()]) -> Stats:
     """Of the finished instances it covers the latest 10,000 to start, unless `whole_history` is given."""
     return engine.stats(query.process, whole_history=query.whole_history)
+
+
+@router.get("/workers")
+def list_workers(engine: TheEngine) -> Page[LiveWorker]:
+    """Those that are live. All are on the first page."""
+    return Page(items=admin.capacity(engine).workers, next_cursor=None)
 
 
 @router.get("/processes")

@@ -9,41 +9,33 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import StreamingResponse
 
-from fsm_engine.errors import InvalidInput
 from fsm_engine.models import AuditRecord
-from fsm_engine.narration import export, story
+from fsm_engine.narration import export
 from fsm_engine.web.filters import AuditFilters
 from fsm_engine.web.given import TheEngine
-from fsm_engine.web.problems import problem_of
+from fsm_engine.web.pages.searching import Paged, search
 from fsm_engine.web.rendering import page
 
 router = APIRouter()
 
-_PAGE_SIZE, _EXPORTED_AT_ONCE = 50, 200
+_EXPORTED_AT_ONCE = 200
+# Without it, Excel reads the file in the machine's own code page.
+_BYTE_ORDER_MARK = "\ufeff"
 _MEDIA_TYPES = {"csv": "text/csv", "jsonl": "application/jsonl"}
 
 
-class View(AuditFilters):
-    cursor: str | None = None
+class View(AuditFilters, Paged): ...
 
 
 @router.get("/audit")
-def audit(request: Request, engine: TheEngine, view: Annotated[View, Query()]) -> Response:
-    filters, status, found = view.keywords(of=AuditFilters), 200, dict[str, Any]()
-    try:
-        found["found"] = engine.audit(**filters).page(_PAGE_SIZE, view.cursor, newest_first=True)
-    except InvalidInput as error:
-        status, found["problem"] = 422, problem_of(error)
-    return page(
-        request,
-        "audit.html",
-        status,
-        given=filters,
-        processes=engine.processes(),
-        story=story,
-        cursor=view.cursor,
-        **found,
-    )
+def audit(request: Request, engine: TheEngine) -> Response:
+    def find(view: View) -> dict[str, Any]:
+        filters = view.keywords(of=AuditFilters)
+        # A limit keeps the oldest, here as in the export.
+        return {"found": view.sheet(engine.audit(**filters), newest_first=not view.limit), "filters": filters}
+
+    status, values = search(request, engine, View, find)
+    return page(request, "audit.html", status, **values)
 
 
 @router.get("/audit.{format}")
@@ -61,7 +53,7 @@ def download(
 
     if format == "csv":
         chunks: Iterable[str] = chain(
-            [_csv([export.HEADINGS])], (_csv(map(export.cells, each)) for each in batches())
+            [_BYTE_ORDER_MARK + _csv([export.HEADINGS])], (_csv(map(export.cells, each)) for each in batches())
         )
     else:
         chunks = ("".join(export.json_line(record) + "\n" for record in each) for each in batches())

@@ -1,103 +1,180 @@
-"""A command for everything that matches: first its preview, and then its outcome.
+"""A command for everything that matches: its preview, its progress and its outcome.
 
-The form carries the instances that were previewed. So the command reaches no other, even if it is sent twice.
+The form carries the instances that were previewed, with their versions. So the command reaches no other, and none
+that has changed since in a way that matters.
 """
 
+import logging
+from collections.abc import Mapping
 from itertools import accumulate, islice, pairwise
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query, Request, Response
+from pydantic import Field
+from starlette.background import BackgroundTask
 
 from fsm_engine import admin
 from fsm_engine.engine import Engine
-from fsm_engine.errors import InvalidInput, TooLarge
+from fsm_engine.errors import FsmError, InvalidInput, NotFound, TooLarge
 from fsm_engine.models import BulkResult
-from fsm_engine.web.filters import InstanceQuery
+from fsm_engine.narration import outcomes
+from fsm_engine.queries.filters import named_values
+from fsm_engine.queries.selection import Selection
+from fsm_engine.web import actors, faults, receipts
+from fsm_engine.web.filters import MonitorQuery
 from fsm_engine.web.given import Form, TheCaller, TheEngine, number_in
-from fsm_engine.web.problems import Problem, problem_of
-from fsm_engine.web.rendering import page
+from fsm_engine.web.problems import problem_of
+from fsm_engine.web.receipts import Receipt
+from fsm_engine.web.rendering import after_form, page
 
+log = logging.getLogger("fsm_engine")
 router = APIRouter()
 
-Command = Literal["resume", "pause", "cancel"]
-Filters = Annotated[InstanceQuery, Query()]
+Command = Literal["resume", "pause", "cancel", "change-revision"]
 
 _MOST, _MOST_TRIED, _MOST_NAMED = 100_000, 5_000, 10
+_MOST_AWAITED = 200
+"""Of more, the browser is shown the progress."""
+
+
+class Terms(MonitorQuery):
+    """The filters, and the options that the preview depends on."""
+
+    force: bool = False
+    to: int | None = None
+    map: list[str] = Field(default=[])
+
+    def selection(self, engine: Engine, **changes: Any) -> Selection:
+        """Finished instances take no command, and may be millions. But a limit counts them, as in the list."""
+        unfinished = {} if self.limit or self.finished else {"finished": False}
+        return admin.instances(engine, **self.for_the_engine(**unfinished, **changes))
+
+    def options(self, command: Command) -> dict[str, Any]:
+        if command == "change-revision":
+            return {"to": self.to, "states": named_values(self.map, "a state's new name as old=new")}
+        return {"force": self.force} if command == "cancel" else {}
+
+
+TheTerms = Annotated[Terms, Query()]
 
 
 @router.get("/bulk/{command}")
-def preview(request: Request, engine: TheEngine, command: Command, query: Filters) -> Response:
-    return _preview(request, engine, command, query, {}, None)
+def preview(request: Request, engine: TheEngine, command: Command, terms: TheTerms) -> Response:
+    return _preview(request, engine, command, terms)
 
 
 @router.post("/bulk/{command}")
-def carry_out(
-    request: Request, engine: TheEngine, caller: TheCaller, command: Command, query: Filters, form: Form
+def confirm(
+    request: Request, engine: TheEngine, caller: TheCaller, command: Command, terms: TheTerms, form: Form
 ) -> Response:
-    options: dict[str, dict[str, Any]] = {
+    typed: dict[str, dict[str, Any]] = {
         "resume": {"rate": form.get("rate")},
-        "pause": {},
         "cancel": {"undo": "no_undo" not in form},
     }
+    options = terms.options(command) | typed.get(command, {})
+    options |= {"actor": actors.of_form(caller, form), "note": form.get("note")}
+    key, versions = receipts.key_in(form), _unpacked(form.get("previewed", ""))
     try:
-        previewed = admin.among(engine.instances(**_filters(query)), _unpacked(form.get("previewed", "")))
-        result = getattr(previewed, command)(actor=caller.name, note=form.get("note"), **options[command])
-    except InvalidInput as error:
-        return _preview(request, engine, command, query, form, problem_of(error))
-    return _page(request, 200, command, query, result, is_done=True)
+        # With no instance, this only checks what was typed.
+        _give(command, admin.as_previewed(terms.selection(engine), {}), dry_run=True, **options)
+    except InvalidInput as refusal:
+        marked = faults.by_field(refusal, {name: name for name in ("rate", "note", "actor")})
+        return _preview(request, engine, command, terms, typed=form, problem=problem_of(refusal), faults=marked)
+    receipt = Receipt(key=key, command=command, filters=terms.keywords(of=MonitorQuery), total=len(versions))
+    repeat = receipts.repeat_of(request, engine, form, receipt)
+    response = after_form(request, form, f"/outcomes/{key}", unsent=repeat and repeat["unsent"])
+    if not repeat:
+        selection = admin.as_previewed(terms.selection(engine), versions, key)
+        if len(versions) > _MOST_AWAITED:
+            response.background = BackgroundTask(_carry_out, engine, receipt, selection, options)
+        else:
+            _carry_out(engine, receipt, selection, options)
+    return response
 
 
-def _preview(
-    request: Request,
-    engine: Engine,
-    command: Command,
-    query: InstanceQuery,
-    typed: dict[str, str],
-    problem: Problem | None,
-) -> Response:
-    selection = engine.instances(**_filters(query))
-    matched = admin.oldest_ids(selection, _MOST + 1)
-    if len(matched) > _MOST:
-        raise TooLarge(f"more than {_MOST:,} instances match; narrow the filters, or use `fsm {command}`")
-    is_tried = len(matched) <= _MOST_TRIED
-    trial = BulkResult(matched=0, changed=0, skipped={})
-    if is_tried:
-        trial = getattr(admin.among(selection, matched), command)(dry_run=True)
-    chosen = {uid: id for uid, id in matched.items() if id not in trial.skipped}
-    return _page(
+@router.get("/outcomes/{key}")
+def outcome(request: Request, engine: TheEngine, key: str) -> Response:
+    receipt = receipts.find(engine, key)
+    if receipt is None or not receipt.total:
+        raise NotFound("there is no such outcome: each is kept for a week, and the audit log has the rest")
+    statuses = list(outcomes.by_status(admin.instances(engine, changed_by=key).groups()))
+    return page(
         request,
-        problem.status if problem else 200,
-        command,
-        query,
-        BulkResult(matched=len(matched), changed=len(chosen), skipped=trial.skipped, stays=trial.stays),
-        is_done=False,
-        is_tried=is_tried,
-        named=list(islice(chosen.values(), _MOST_NAMED)),
-        previewed=_packed(list(chosen)),
-        typed=typed,
-        problem=problem,
+        "outcome.html",
+        receipt=receipt,
+        statuses=statuses,
+        headline=receipt.result and outcomes.of_bulk(receipt.command, receipt.result.changed, dict(statuses)),
+        standing=outcomes.standing,
+        changed=sum(count for _, count in statuses),
+        skipped=admin.instances(engine, skipped_by=key).count(),
+        skips=admin.refusals(engine, key, _MOST_NAMED),
     )
 
 
-def _filters(query: InstanceQuery) -> dict[str, Any]:
-    """Finished instances take no command, and may be millions. But a limit counts them, as it did in the list."""
-    return query.for_the_engine() if query.limit or query.finished else query.for_the_engine(finished=False)
+def _give(command: str, selection: Selection, **options: Any) -> BulkResult:
+    result: BulkResult = getattr(selection, command.replace("-", "_"))(**options)
+    return result
 
 
-def _packed(uids: list[int]) -> str:
-    """The gaps between them are short."""
-    return ".".join(str(uid - before) for before, uid in pairwise([0, *uids]))
+def _carry_out(engine: Engine, receipt: Receipt, selection: Selection, options: Mapping[str, Any]) -> None:
+    try:
+        with receipts.writing(engine, receipt):
+            receipt.result = _give(receipt.command, selection, **options).model_copy(update={"skipped": {}})
+    except FsmError as error:
+        log.warning("a %s in bulk has stopped: %s", receipt.command, error)
 
 
-def _unpacked(text: str) -> list[int]:
-    uids = list(accumulate(number_in(gap, "preview") for gap in text.split(".", _MOST - 1)))
-    if uids[-1] >= 2**63:
+def _preview(request: Request, engine: Engine, command: Command, terms: Terms, **values: Any) -> Response:
+    selection, options = terms.selection(engine), terms.options(command)
+    matched = admin.preview(selection, _MOST + 1)
+    if len(matched) > _MOST:
+        raise TooLarge(f"more than {_MOST:,} instances match; narrow the filters, or use `fsm {command}`")
+    if command == "change-revision" and matched:
+        values["move"] = move = _move(engine, selection, terms)
+        options["to"] = move["to"]
+    is_tried, trial = len(matched) <= _MOST_TRIED, BulkResult(matched=0, changed=0, skipped={})
+    if is_tried and matched:
+        pinned = admin.as_previewed(selection, {each.uid: each.version for each in matched})
+        trial = _give(command, pinned, dry_run=True, **options)
+    chosen = [each for each in matched if each.id not in trial.skipped]
+    with_branches = 0 if terms.limit else terms.selection(engine, branches=True).count()
+    return page(
+        request,
+        "bulk.html",
+        values["problem"].status if "problem" in values else 200,
+        command=command,
+        terms=terms,
+        filters=terms.keywords(of=MonitorQuery),
+        result=trial.model_copy(update={"matched": len(matched), "changed": len(chosen)}),
+        skips=dict(islice(trial.skipped.items(), _MOST_NAMED)),
+        needs_force=any("`force`" in why for why in trial.skipped.values()) or not is_tried,
+        is_tried=is_tried,
+        named=[each.id for each in chosen[:_MOST_NAMED]],
+        previewed=_packed({each.uid: each.version for each in chosen}),
+        branches_left_out=max(with_branches - selection.count(), 0),
+        **values,
+    )
+
+
+def _move(engine: Engine, selection: Selection, terms: Terms) -> dict[str, Any]:
+    """Where they would go, and the states that would need a new name there."""
+    targets = admin.target_revisions(selection, terms.to, {})
+    if len(targets) != 1:
+        raise InvalidInput("a change of revision is for one process: choose it in the list first")
+    [(process, to)] = targets.items()
+    revisions, known, missing = admin.states_to_map(engine, process, to)
+    return {"process": process, "to": to, "revisions": revisions, "known": known, "missing": missing}
+
+
+def _packed(versions: Mapping[int, int]) -> str:
+    """The gaps between the uids are short."""
+    gaps = (uid - before for before, uid in pairwise([0, *versions]))
+    return ".".join(f"{gap}.{version}" for gap, version in zip(gaps, versions.values(), strict=True))
+
+
+def _unpacked(text: str) -> dict[int, int]:
+    numbers = [number_in(each, "preview") for each in text.split(".", 2 * _MOST - 1)]
+    uids = list(accumulate(numbers[::2]))
+    if len(numbers) % 2 or uids[-1] >= 2**63:
         raise InvalidInput("the form has no valid preview")
-    return uids
-
-
-def _page(
-    request: Request, status: int, command: Command, query: InstanceQuery, result: BulkResult, **values: Any
-) -> Response:
-    values |= {"command": command, "filters": query.keywords(), "result": result}
-    return page(request, "bulk.html", status, skips=list(islice(result.skipped.items(), _MOST_NAMED)), **values)
+    return dict(zip(uids, numbers[1::2], strict=True))

@@ -1,28 +1,25 @@
 """The buttons on an instance's page: which there are, and what they do."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from fsm_engine import admin
+from fsm_engine.admin import Sighting
 from fsm_engine.definition.schema import FieldSpec
 from fsm_engine.engine import Engine
 from fsm_engine.errors import InvalidInput
 from fsm_engine.models import Action, NextActions, Wait
+from fsm_engine.narration import phrases
 from fsm_engine.support.json_text import parse_json
-from fsm_engine.support.text import listing
-from fsm_engine.web.given import number_in
+from fsm_engine.web.faults import Faults
+from fsm_engine.web.receipts import Receipt
 
-DONE = {
-    "applied": "The event was applied.",
-    "kept": "The event is kept until a state takes it.",
-    "pause": "Paused. An attempt in flight still ends, and is checkpointed.",
-    "resume": "Resumed.",
-    "force": "Resumed: the step will run again.",
-    "result": "Resumed with your result: the step will not run again.",
-    "cancel": "The cancel is accepted.",
-    "repair": "Repaired. Check it, and then resume it.",
-}
+_TYPED_AS_JSON = ("list", "dict", "any")
 _PATCHES = ("input", "vars", "item", "results")
+_USED_BY = {**dict.fromkeys((*_PATCHES, "goto"), "repair"), "result": "result"}
+CONSENTS = ("force", "force_cancel")
+"""The ticks that must be given anew once the instance has changed."""
 
 
 @dataclass(frozen=True)
@@ -66,50 +63,76 @@ def offered(found: NextActions) -> Offered | None:
 
 def field_name(event: str, name: str, field: FieldSpec) -> str:
     """The engine reads text as the field's type. Anything that is not plain is typed as JSON."""
-    return f"{'json' if field.type in ('list', 'dict', 'any') else 'text'}/{event}/{name}"
+    return f"{'json' if field.type in _TYPED_AS_JSON else 'text'}/{event}/{name}"
 
 
-def press(engine: Engine, id: str, form: Mapping[str, str], actor: str | None) -> str:
-    """Returns a key of DONE."""
-    version = number_in(form.get("expected_version"), "expected_version")
-    signed: dict[str, Any] = {"expected_version": version, "actor": actor, "note": form.get("note")}
-    command, _, event = form.get("command", "").partition("/")
-    filled_in = [name for name in (*_PATCHES, "goto", "result") if form.get(name, "").strip()]
-    if command in ("resume", "force") and filled_in:
-        raise InvalidInput(f"this would run the step without your {listing(filled_in)}: apply that, or clear it")
+def choices(field: FieldSpec) -> list[str]:
+    """As they would be typed. Empty if anything may be."""
+    values = field.enum or ([True, False] if field.type == "bool" else [])
+    is_json = field.type in _TYPED_AS_JSON
+    return [
+        str(each) if not (is_json or isinstance(each, bool)) else phrases.value(each, 10_000)
+        for each in values
+        if each is not None
+    ]
+
+
+def press(engine: Engine, receipt: Receipt, form: Mapping[str, str], seen: Sighting, actor: str | None) -> None:
+    """Give the command, and note on the receipt what it has done."""
+    id, command, event = str(receipt.instance_id), receipt.command, str(receipt.event)
+    signed: dict[str, Any] = {"expected_version": seen, "actor": actor, "note": form.get("note")}
+    values = _values(form, command, event)
     match command:
         case "fire":
-            engine.fire(id, event, _data(form, event), **signed)
-            return "applied"
+            instance, receipt.command = admin.fire(engine, id, event, _data(values, event), **signed)
         case "send":
-            return engine.send(id, event, _data(form, event), **signed).outcome
+            sent = engine.send(id, event, _data(values, event), **signed)
+            instance, receipt.command = sent.instance, sent.outcome
         case "pause":
-            engine.pause(id, **signed)
+            instance = engine.pause(id, **signed)
         case "resume" | "force":
-            engine.resume(id, force=command == "force", **signed)
+            instance = engine.resume(id, force=command == "force", **signed)
         case "result":
-            engine.resume(id, result=_json(form, "result", "the result"), **signed)
+            instance = engine.resume(id, result=values.get("result"), **signed)
         case "cancel":
-            engine.cancel(id, undo="no_undo" not in form, force="force_cancel" in form, **signed)
+            instance = engine.cancel(id, undo="no_undo" not in form, force="force_cancel" in form, **signed)
         case "repair":
-            patches = {name: _json(form, name, name) for name in _PATCHES if name in filled_in}
-            engine.repair(id, goto=form.get("goto"), force="force" in form, **patches, **signed)
+            instance = engine.repair(id, force="force" in form, **values, **signed)
         case _:
             raise InvalidInput(f"there is no command {command!r:.60}")
-    return command
+    receipt.state = instance.state
 
 
-def _data(form: Mapping[str, str], event: str) -> Any:
-    if f"data/{event}" in form:
-        return _json(form, f"data/{event}", "the event's data")
-    data = {}
-    for key, text in form.items():
-        if key.startswith((f"text/{event}/", f"json/{event}/")):
-            kind, _, name = key.split("/", 2)
-            data[name] = _json(form, key, name) if kind == "json" else text
-    return data
+def places(form: Mapping[str, str], fields: Iterable[str]) -> dict[str, str]:
+    """The field for each place that the engine may name. `fields` are those of the events."""
+    event = form.get("command", "").partition("/")[2]
+    own = {f"{event}: data.{each.split('/', 2)[2]}": each for each in fields if each.split("/")[1] == event}
+    whole = dict.fromkeys([f"{event}: data", "data"], f"data/{event}")
+    return {name: name for name in (*_USED_BY, "note", "actor")} | whole | own
 
 
-def _json(form: Mapping[str, str], key: str, what: str) -> Any:
-    text = form.get(key, "")
-    return parse_json(text, what) if text.strip() else None
+def _values(form: Mapping[str, str], command: str, event: str) -> dict[str, Any]:
+    """Those that the command takes, by field. Nothing that was typed for another command is dropped unseen."""
+    values, faults = dict[str, Any](), dict[str, str]()
+    for field, text in form.items():
+        kind, its_event, name = (*field.split("/", 2), "", "")[:3]
+        if not text.strip() or not (
+            field in _USED_BY or (kind in ("data", "text", "json") and its_event == event)
+        ):
+            continue
+        if _USED_BY.get(field, command) != command:
+            faults[field] = f"{field}: this button would go on without it; apply it with its own, or clear it"
+            continue
+        try:
+            values[field] = text if kind in ("text", "goto") else parse_json(text, name or kind)
+        except InvalidInput as error:
+            faults[field] = str(error)
+    if faults:
+        raise Faults(faults)
+    return values
+
+
+def _data(values: Mapping[str, Any], event: str) -> Any:
+    if f"data/{event}" in values:
+        return values[f"data/{event}"]
+    return {field.split("/", 2)[2]: value for field, value in values.items() if field.count("/") > 1}

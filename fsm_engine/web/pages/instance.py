@@ -1,23 +1,30 @@
-"""One instance: what has happened to it, and what can be done to it now."""
+"""One instance: what has happened to it, and what can be done to it now.
 
-from collections.abc import Iterator, Sequence
+The page's form is bound to what the page first showed, which its `seen` names. A refresh never renews that.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, Field
 
 from fsm_engine import admin
+from fsm_engine.admin import Sighting
 from fsm_engine.engine import Engine
-from fsm_engine.errors import Conflict, InvalidInput, InvalidTransition
-from fsm_engine.models import AuditRecord
-from fsm_engine.narration import outlook, story
+from fsm_engine.errors import Conflict, FsmError, InvalidInput, InvalidTransition, VersionConflict
+from fsm_engine.models import AuditRecord, Instance, WaitKind
+from fsm_engine.narration import outcomes, story
+from fsm_engine.queries.instance_detail import CHECKPOINTS, InstanceDetail
 from fsm_engine.support import links
+from fsm_engine.web import actors, faults, receipts
 from fsm_engine.web.drawing import draw
-from fsm_engine.web.given import Form, Segment, TheCaller, TheEngine
+from fsm_engine.web.given import Form, Segment, TheCaller, TheEngine, pair_in
 from fsm_engine.web.pages import buttons
-from fsm_engine.web.problems import Problem, problem_of
-from fsm_engine.web.rendering import page, see_other
+from fsm_engine.web.problems import problem_of
+from fsm_engine.web.receipts import Receipt
+from fsm_engine.web.rendering import after_form, page
 
 router = APIRouter()
 
@@ -31,8 +38,15 @@ class View(BaseModel):
     version: int | None = None
     """Of the context."""
     checkpoints: int = Field(default=0, ge=0, lt=2**31)
-    branches: str | None = None
+    cursor: str | None = None
+    back: bool = False
+    """These two are of the branches."""
+    seen: str | None = None
     done: str | None = None
+
+    @property
+    def sighting(self) -> Sighting:
+        return Sighting(*pair_in(self.seen, "seen"))
 
 
 @router.get("/instances/{id:path}")
@@ -41,41 +55,74 @@ def show(request: Request, engine: TheEngine, id: Segment, view: Annotated[View,
 
 
 @router.post("/instances/{id:path}")
-def command(request: Request, engine: TheEngine, caller: TheCaller, id: Segment, form: Form) -> Response:
-    try:
-        done = buttons.press(engine, id, form, caller.name or form.get("actor"))
-    except (Conflict, InvalidInput, InvalidTransition) as refusal:
-        return _page(request, engine, id, View(), form, problem_of(refusal))
-    return see_other(request, links.instance(id), done=done)
+def command(
+    request: Request, engine: TheEngine, caller: TheCaller, id: Segment, view: Annotated[View, Query()], form: Form
+) -> Response:
+    (command, _, event), seen = form.get("command", "").partition("/"), view.sighting
+    receipt = Receipt(key=receipts.key_in(form), command=command, instance_id=engine.get(id).id, event=event)
+    if not (query := receipts.repeat_of(request, engine, form, receipt)):
+        try:
+            with receipts.writing(engine, receipt):
+                buttons.press(engine, receipt, form, seen, actors.of_form(caller, form))
+        except (Conflict, InvalidInput, InvalidTransition) as refusal:
+            return _page(request, engine, id, view, form, refusal)
+    return after_form(request, form, links.instance(id), **query or {"done": receipt.key})
 
 
 def _page(
-    request: Request, engine: Engine, id: str, view: View, typed: dict[str, str], problem: Problem | None
+    request: Request, engine: Engine, id: str, view: View, typed: Mapping[str, str], refusal: FsmError | None
 ) -> Response:
-    detail = admin.instance_detail(engine, id, up_to_version=view.up_to, checkpoints_skipped=view.checkpoints)
-    instance = detail.instance
+    seen = view.sighting if view.seen else None
+    detail = admin.instance_detail(
+        engine, id, up_to_version=view.up_to, checkpoints_skipped=view.checkpoints, seen=seen
+    )
+    instance, refused = detail.instance, _refused(detail, typed, refusal) if refusal else {}
+    # The refusal says what has changed, so from here on the person has seen that.
+    seen = detail.sighting if seen is None or isinstance(refusal, VersionConflict) else seen
+    pins = {"seen": f"{seen:d}.{seen.branch_moves}"}
     present = {"input": instance.input, "vars": instance.vars, "steps": instance.steps}
     waits = detail.next_actions.waits_for if detail.next_actions else []
+    branches = admin.in_outline(engine.instances(parent=id), "item")
     return page(
         request,
         "instance.html",
-        problem.status if problem else 200,
+        refused["problem"].status if refused else 200,
+        pins=pins,
         detail=detail,
         instance=instance,
         view=view,
+        checkpoints_at_once=CHECKPOINTS,
         drawing=detail.definition and draw(detail.definition),
         timeline=list(_timeline(detail.records)),
         context=present if view.version is None else engine.context_at(id, view.version),
-        branches=admin.in_outline(engine.instances(parent=id), "item").page(_BRANCHES, view.branches),
+        branches=admin.sheet(branches, _BRANCHES, view.cursor, newest_first=False, turns_back=view.back),
+        failed_branches=engine.instances(parent=id, status="error").count() if instance.branches else 0,
         parent=instance.parent_id and engine.get(instance.parent_id),
-        waits=[wait for wait in waits if wait.kind in outlook.BESIDE_THE_STATUS],
+        waits=[wait for wait in waits if wait.kind is not WaitKind.PERSON],
         buttons=buttons,
         can=detail.next_actions and buttons.offered(detail.next_actions),
-        typed=typed,
-        problem=problem,
-        done=buttons.DONE.get(view.done or ""),
+        outcome=_outcome(receipts.find(engine, view.done), instance),
         now=admin.now(engine),
+        **pins | refused,
     )
+
+
+def _refused(detail: InstanceDetail, typed: Mapping[str, str], refusal: FsmError) -> dict[str, Any]:
+    events = detail.definition.events if detail.definition else {}
+    fields = (buttons.field_name(event, *each) for event in events for each in events[event].items())
+    if isinstance(refusal, VersionConflict):
+        typed = {name: value for name, value in typed.items() if name not in buttons.CONSENTS}
+    marked = faults.by_field(refusal, buttons.places(typed, fields))
+    return {"problem": problem_of(refusal), "typed": typed, "faults": marked}
+
+
+def _outcome(receipt: Receipt | None, instance: Instance) -> tuple[story.Line, bool] | None:
+    """With whether the command was carried out."""
+    if receipt is None or receipt.instance_id != instance.id:
+        return None
+    if receipt.trouble:
+        return receipt.trouble, False
+    return outcomes.of_command(receipt.command, receipt.event, receipt.state, instance), receipt.command != "lost"
 
 
 def _timeline(records: Sequence[AuditRecord]) -> Iterator[tuple[AuditRecord, list[story.Line]]]:

@@ -1,78 +1,75 @@
 """The list of instances."""
 
 from contextlib import suppress
-from typing import Annotated, Any
+from functools import partial
+from typing import Any
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Request, Response
 
 from fsm_engine import admin
 from fsm_engine.engine import Engine
 from fsm_engine.errors import InvalidInput, NotFound
-from fsm_engine.models import Instance, Page, Status
-from fsm_engine.web.filters import InstanceQuery
+from fsm_engine.models import Instance, Status
+from fsm_engine.queries.paging import Sheet
+from fsm_engine.queries.selection import Selection
+from fsm_engine.support.text import tidied
+from fsm_engine.web.filters import MonitorQuery
 from fsm_engine.web.given import TheEngine
-from fsm_engine.web.problems import problem_of
+from fsm_engine.web.pages.searching import Paged, search
 from fsm_engine.web.rendering import page
 
 router = APIRouter()
 
-PAGE_SIZE, _MOST_COUNTED = 50, 1_000
+_MOST_COUNTED = 5_000
 _LIVE = {*Status} - {Status.COMPLETED, Status.CANCELLED}
+_ARE_FEW = {"reason", "error", "alert", "stuck", "step", "pool", "changed_by", "skipped_by"}
 
 
-class Search(InstanceQuery):
+class Search(MonitorQuery, Paged):
     q: str | None = None
     """An id, or a label as name=value."""
-    cursor: str | None = None
 
 
 @router.get("/instances")
-def instances(request: Request, engine: TheEngine, search: Annotated[Search, Query()]) -> Response:
-    status, found = 200, dict[str, Any]()
-    try:
-        found = _found(engine, search)
-    except InvalidInput as error:
-        # With the form, so that the filter can be put right.
-        status, found["problem"] = 422, problem_of(error)
-    given = search.keywords()
-    return page(
-        request,
-        "instances.html",
-        status,
-        given=given,
-        processes=engine.processes(),
-        now=admin.now(engine),
-        **found,
-    )
+def instances(request: Request, engine: TheEngine) -> Response:
+    status, values = search(request, engine, Search, partial(_find, engine))
+    return page(request, "instances.html", status, with_label=with_label, **values)
 
 
-def _found(engine: Engine, search: Search) -> dict[str, Any]:
+def with_label(labels: list[str], name: str, value: str) -> list[str]:
+    """An instance has one value for each name, so a second would match nothing."""
+    return [*(each for each in labels if tidied(each.partition("=")[0]) != tidied(name)), f"{name}={value}"]
+
+
+def _find(engine: Engine, search: Search) -> dict[str, Any]:
     if search.q:
         named = _with_id(engine, search.q)
         if named or "=" not in search.q:
-            return {"found": Page(items=named, next_cursor=None), "count": len(named), "is_by_id": True}
+            return {"found": Sheet(named, 0, None, None), "count": len(named), "is_by_id": True, "filters": {}}
         name, _, value = search.q.partition("=")
-        search = search.model_copy(update={"label": [*search.label, f"{name.strip()}={value.strip()}"]})
-    filters = search.for_the_engine
-    listed = admin.in_outline(engine.instances(**filters()), "labels")
-    found = listed.page(PAGE_SIZE, search.cursor, newest_first=not search.limit)
-    is_live = search.finished is False or search.status in _LIVE or search.reason or search.error or search.alert
+        search = search.model_copy(update={"label": with_label(search.label, name.strip(), value.strip())})
+    filters = search.keywords(of=MonitorQuery)
+
+    def matching(**changes: Any) -> Selection:
+        return admin.instances(engine, **search.for_the_engine(**changes))
+
+    found = search.sheet(admin.in_outline(matching(), "labels"), newest_first=not search.limit)
+    is_live = search.finished is False or search.status in _LIVE or filters.keys() & _ARE_FEW
     most = search.limit or (None if is_live else _MOST_COUNTED + 1)
-    count = engine.instances(**filters(limit=most)).count()
+    count = matching(limit=most).count()
     is_capped = count == most and not search.limit
     return {
         "found": found,
         "count": count - is_capped,
         "is_capped": is_capped,
         "is_by_id": False,
-        "has_unfinished": not search.finished and bool(engine.instances(**filters(finished=False))),
-        "only_branches_match": not count and bool(engine.instances(**filters(branches=True))),
-        "filters": search.keywords(of=InstanceQuery),
+        "has_unfinished": not search.finished and bool(matching(finished=False)),
+        "only_branches_match": not count and bool(matching(branches=True)),
+        "filters": filters,
     }
 
 
-def _with_id(engine: Engine, text: str) -> list[Instance]:
-    for id in dict.fromkeys([text, text.strip()]):
-        with suppress(NotFound, InvalidInput):
-            return [engine.get(id)]
+def _with_id(engine: Engine, id: str) -> list[Instance]:
+    with suppress(NotFound, InvalidInput):
+        return [engine.get(id)]
     return []

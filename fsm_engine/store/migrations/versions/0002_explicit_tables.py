@@ -167,9 +167,26 @@ def _create_tables() -> None:
         *_columns(sa.Text, "id"),
         *_columns(sa.BigInteger, "seen_at", "live_until"),
         *_columns(sa.Text, "declares"),
+        *_columns(sa.Text, "name", nullable=True),
     )
-    _run("INSERT INTO fsm_workers SELECT name, at, 0, '' FROM fsm_stamps WHERE name = 'worker'")
+    _run("INSERT INTO fsm_workers SELECT name, at, 0, '', NULL FROM fsm_stamps WHERE name = 'worker'")
     _run("DELETE FROM fsm_stamps WHERE name = 'worker'")
+    _table(
+        "fsm_receipts",
+        ("key",),
+        *_columns(sa.Text, "key", "digest"),
+        *_columns(sa.BigInteger, "seen_at"),
+        *_columns(sa.Text, "body"),
+    )
+    op.create_index("fsm_receipts_by_time", "fsm_receipts", ["seen_at"])
+    _table(
+        "fsm_receipt_items",
+        ("key", "instance_uid"),
+        *_columns(sa.Text, "key"),
+        *_columns(sa.BigInteger, "instance_uid"),
+        *_columns(sa.Text, "refusal", nullable=True),
+    )
+    op.create_index("fsm_receipt_items_by_instance", "fsm_receipt_items", ["instance_uid"])
 
 
 def _alter_tables() -> None:
@@ -203,6 +220,10 @@ def _alter_alerts() -> None:
     with op.batch_alter_table("fsm_alerts", table_kwargs={"sqlite_autoincrement": True}) as alerts:
         alerts.alter_column("instance_uid", nullable=True)
         alerts.add_column(sa.Column("schedule", sa.Text))
+    where = sa.text("resolved_at IS NOT NULL")
+    op.create_index(
+        "fsm_alerts_resolved", "fsm_alerts", ["resolved_at"], sqlite_where=where, postgresql_where=where
+    )
     op.add_column("fsm_sinks", sa.Column("seen_at", sa.BigInteger))
     op.add_column("fsm_deliveries", sa.Column("failures", sa.Integer))
 

@@ -1,72 +1,34 @@
 """An operator's night, in a real browser."""
 
-import os
-import shutil
-
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from fsm_engine.support import links
-from fsm_engine.web import create_app
 from tests.support.monitor import load_loan
-from tests.support.processes import PATIENCE, Declined, where
-
-MISSING = "Chromium is not installed (no `chromium` on the PATH), so the browser tests cannot run"
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+from tests.support.processes import Declined, where
+from tests.web.browser.actions import button
 
 
 class BureauDown(Declined):
     pass
 
 
-@pytest.fixture(scope="module")
-def browser():
-    if not (path := shutil.which("chromium") or shutil.which("chromium-browser")):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(MISSING)
-    expect.set_options(timeout=PATIENCE * 1000)
-    # Not shared with other modules: Playwright keeps an event loop running in this thread.
-    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=path, args=QUIET) as browser:
-        yield browser
-
-
 @pytest.fixture
-def engine(embedded):
+def page(engine, tab):
     """Three loans have failed in an outage that is over, and one waits for an underwriter."""
 
     def score_risk():
         if is_down:
             raise BureauDown("the bureau answered 503")
 
-    load_loan(embedded, score_risk=score_risk)
+    load_loan(engine, score_risk=score_risk)
     for is_down, ids in (False, ["large"]), (True, ["loan-1", "loan-2", ".."]):
         for id in ids:
-            embedded.start("loan", {"applicant": id, "amount": 500 if is_down else 20_000}, id=id)
-        embedded.run_until_idle()
+            engine.start("loan", {"applicant": id, "amount": 500 if is_down else 20_000}, id=id)
+        engine.run_until_idle()
     is_down = False
-    embedded.run_watchdog()
-    return embedded
-
-
-@pytest.fixture
-def page(browser, engine, serve, monkeypatch):
-    """Signed in. It must ask nothing of another host, and break neither a script nor the CSP."""
-    monkeypatch.setenv("FSM_TOKENS", "oncall:s3cret")
-    url, faults = str(serve(create_app(engine)).base_url), []
-    with browser.new_context(base_url=url) as context:
-        page = context.new_page()
-        page.on("request", lambda request: request.url.startswith(url) or faults.append(request.url))
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("console", lambda message: "Content Security" in message.text and faults.append(message.text))
-        page.goto("/")
-        page.get_by_label("Token").fill("s3cret")
-        page.keyboard.press("Enter")
-        expect(page.get_by_role("heading", name="Needs attention")).to_be_visible()
-        yield page
-    assert faults == []
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
+    engine.run_watchdog()
+    return tab("/")
 
 
 def test_from_the_front_page_to_a_resumed_instance_that_completes(engine, page):
@@ -85,6 +47,8 @@ def test_from_the_front_page_to_a_resumed_instance_that_completes(engine, page):
     engine.run_until_idle()
     expect(page.get_by_role("heading", level=1)).to_contain_text("completed")
     expect(page.locator(".diagram .current")).to_contain_text("closed")
+    expect(page.get_by_role("status")).to_have_text("Resumed. The instance is now completed.")
+    page.mouse.move(0, 0)
     expect(page.get_by_role("form", name="Commands")).to_have_count(0)
     [resumed] = engine.audit(trigger="resume", instance="..")
     assert (resumed.actor, resumed.note) == ("oncall", "the bureau is back")
@@ -108,7 +72,7 @@ def test_approving_by_keyboard_while_the_page_refreshes(engine, page):
     assert where(engine, "large") == "paused/waiting underwrite"
 
     button(page, "Fire approve").press("Enter")
-    expect(page.get_by_role("status")).to_have_text("The event was applied.")
+    expect(page.get_by_role("status")).to_have_text("The event approve was applied.")
     [approved] = engine.audit(trigger="event", instance="large")
     assert (approved.note, approved.to_state) == ("looks fine", "price")
 
@@ -123,6 +87,7 @@ def test_acknowledging_and_resuming_in_bulk_on_a_phone(engine, page):
         links.instance("loan-1"),
         "/bulk/cancel",
         "/audit",
+        "/workers",
         "/alerts",
     ):
         page.goto(path)

@@ -3,17 +3,35 @@
 
 const SHORTEST_WAIT = 2000;
 const FOCUSABLE = "a, button, summary, [tabindex]";
+const main = document.getElementById("main");
 const liveParts = () => [...document.querySelectorAll("[data-live]")];
+// Each form comes with a new key, which is no change.
+const contentOf = (part) => part.innerHTML.replace(/name="key" value="\w+"/g, "");
 // As the server sent them, before anyone opened or typed anything.
-const sent = new Map(liveParts().map((part) => [part.id, part.innerHTML]));
+const sent = new Map(liveParts().map((part) => [part.id, contentOf(part)]));
 
-// A form that is left alone also keeps its version, so a command typed for an older one is refused.
-function isInUse(part) {
+function isSelectedIn(part) {
   const selection = getSelection();
-  return (
-    part.querySelector("[data-typed-in], :is(input, textarea, select):focus, :is(a, button):active") ||
-    (!selection.isCollapsed && selection.containsNode(part, true))
-  );
+  return !selection.isCollapsed && selection.containsNode(part, true);
+}
+
+function isInUse(part) {
+  return part.querySelector("[data-typed-in], .commands:hover, :is(input, textarea, select):focus, :is(a, button):active");
+}
+
+// A list keeps its rows for as long as anyone could be aiming at one.
+function mayRenew() {
+  const isAimedAt = document.querySelector("main:hover, .news:hover, main :focus") || matchMedia("(hover: none)").matches;
+  return document.querySelector("[data-renews-when-idle]") && !isAimedAt && !document.querySelector("#outcome *");
+}
+
+// Whatever is under the pointer, or else has the focus, stays where it is while what is above it changes.
+function holdingStill(change) {
+  const held = [...main.querySelectorAll("[id]:hover")].pop() ?? document.activeElement.closest("main [id]");
+  const [id, top] = [held?.id, held?.getBoundingClientRect().top];
+  change();
+  const same = id && document.getElementById(id);
+  if (same && same.getBoundingClientRect().height) bringTo(same, top);
 }
 
 // Each element by a name that outlasts a refresh: what it is or leads to, and its place among those alike.
@@ -32,6 +50,7 @@ function replace(part, fresh) {
   const all = (selector) => [...part.querySelectorAll(selector)];
   const before = named(all("details"));
   const scrolls = all("[data-scrolls]").map((box) => [box.scrollLeft, box.scrollTop]);
+  const row = document.activeElement.closest("tr[id]")?.id;
   const [focused] = [...named(all(FOCUSABLE))].find(([, each]) => each === document.activeElement) ?? [];
   const place = part.querySelector(".current")?.textContent;
 
@@ -39,7 +58,7 @@ function replace(part, fresh) {
 
   for (const [name, details] of named(all("details"))) details.open ||= before.get(name)?.open;
   all("[data-scrolls]").forEach((box, position) => box.scrollTo(...(scrolls[position] ?? [0, 0])));
-  named(all(FOCUSABLE)).get(focused)?.focus({ preventScroll: true });
+  if (focused) (named(all(FOCUSABLE)).get(focused) ?? document.getElementById(row))?.focus({ preventScroll: true });
   if (part.querySelector(".current")?.textContent !== place) showPresentState();
 }
 
@@ -54,17 +73,27 @@ function showPresentState() {
   );
 }
 
+// Returns why the page is out of date, if it is.
 async function refresh() {
-  const response = await fetch(location.href, { signal: AbortSignal.timeout(60000) });
+  const renews = mayRenew();
+  const response = await fetch(main.dataset[renews ? "address" : "refresh"], { signal: AbortSignal.timeout(60000) });
   if (!response.ok) return response.status === 401 ? "you are signed out" : `the server answered ${response.status}`;
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
-  for (const part of liveParts()) {
-    const fresh = page.getElementById(part.id);
-    if (fresh && fresh.innerHTML !== sent.get(part.id) && !isInUse(part)) {
-      sent.set(part.id, fresh.innerHTML);
+  if (renews && !mayRenew()) return;
+
+  const changed = liveParts()
+    .map((part) => [part, page.getElementById(part.id)])
+    .filter(([part, fresh]) => fresh && contentOf(fresh) !== sent.get(part.id));
+  // Buttons that no longer mean what they did are never swapped for others unasked.
+  const free = changed.filter(([part, fresh]) => !(isSelectedIn(part) || isInUse(part) || "outdated" in fresh.dataset));
+  if (renews && free.length === changed.length) main.dataset.refresh = page.getElementById("main").dataset.refresh;
+  holdingStill(() => {
+    for (const [part, fresh] of free) {
+      sent.set(part.id, contentOf(fresh));
       replace(part, fresh);
     }
-  }
+  });
+  if (changed.some(([part]) => isSelectedIn(part))) return "it holds still while you have text selected";
 }
 
 async function keepRefreshing() {
@@ -79,22 +108,7 @@ async function keepRefreshing() {
   setTimeout(keepRefreshing, Math.max(SHORTEST_WAIT, 10 * (performance.now() - began)));
 }
 
-document.addEventListener("input", (event) => event.target.closest("form")?.setAttribute("data-typed-in", ""));
-
-// The second of a double click would be refused as stale, and hide that the first was carried out.
-let lastSubmit = -Infinity;
-document.addEventListener("submit", (event) => {
-  if (event.target.method !== "post") return;
-  if (event.timeStamp - lastSubmit < 2000) event.preventDefault();
-  else lastSubmit = event.timeStamp;
-});
-
-// The word on a command is not to come back when the page is reloaded or shared.
-const address = new URL(location.href);
-if (address.searchParams.has("done")) {
-  address.searchParams.delete("done");
-  history.replaceState(null, "", address);
-}
-
+// An outcome, or what one person has seen, is not to come back when the page is reloaded or shared.
+if (sent.size) history.replaceState(null, "", main.dataset.address + location.hash);
 showPresentState();
 if (sent.size) setTimeout(keepRefreshing, SHORTEST_WAIT);

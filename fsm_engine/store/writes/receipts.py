@@ -1,0 +1,66 @@
+"""Receipts: the forms that were sent, so that each is carried out once and its outcome can be looked up."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from fsm_engine.clock import Micros
+from fsm_engine.store.db.database import Transaction
+from fsm_engine.store.tables import INSTANCES, RECEIPT_ITEMS, RECEIPTS
+
+_c, _items = RECEIPTS.c, RECEIPT_ITEMS.c
+
+
+class Stored(NamedTuple):
+    digest: str
+    body: str
+    age: Micros
+    """Since it was last heard of."""
+
+
+def add(transaction: Transaction, key: str, digest: str, body: str) -> bool:
+    """False if the key has been used."""
+    row = {"key": key, "digest": digest, "seen_at": transaction.now, "body": body}
+    return bool(transaction.insert_absent(RECEIPTS, [row], unique="key", generated="seen_at"))
+
+
+def find(transaction: Transaction, key: str) -> Stored | None:
+    row = transaction.run(sa.select(RECEIPTS).where(_c.key == key)).first()
+    return Stored(row.digest, row.body, transaction.now - row.seen_at) if row else None
+
+
+def update(transaction: Transaction, key: str, body: str) -> None:
+    transaction.run(RECEIPTS.update().where(_c.key == key).values(body=body, seen_at=transaction.now))
+
+
+def add_items(transaction: Transaction, key: str, refusals: Mapping[int, str | None]) -> None:
+    """By uid."""
+    rows = [{"key": key, "instance_uid": uid, "refusal": why} for uid, why in refusals.items()]
+    transaction.insert(RECEIPT_ITEMS, rows)
+    transaction.run(RECEIPTS.update().where(_c.key == key).values(seen_at=transaction.now))
+
+
+def uids(key: str, *, were_changed: bool) -> sa.Select[tuple[int]]:
+    is_changed = _items.refusal.is_(None)
+    return sa.select(_items.instance_uid).where(_items.key == key, is_changed if were_changed else ~is_changed)
+
+
+def refusals(transaction: Transaction, key: str, most: int) -> dict[str, str]:
+    """By id."""
+    id = sa.select(INSTANCES.c.id).where(INSTANCES.c.uid == _items.instance_uid).scalar_subquery()
+    query = uids(key, were_changed=False).with_only_columns(id, _items.refusal).order_by(_items.instance_uid)
+    return dict(map(tuple, transaction.run(query.limit(most))))
+
+
+def forget_one(transaction: Transaction, before: Micros) -> bool:
+    """One at a time, since each may have a great many items."""
+    oldest = sa.select(_c.key).where(_c.seen_at < before).limit(1).with_for_update(skip_locked=True)
+    if (key := transaction.run(oldest).scalar()) is not None:
+        for table in RECEIPT_ITEMS, RECEIPTS:
+            transaction.run(table.delete().where(table.c.key == key))
+    return key is not None
+
+
+def has_any(transaction: Transaction, before: Micros) -> bool:
+    return bool(transaction.run(sa.select(sa.exists().where(_c.seen_at < before))).scalar())
