@@ -81,8 +81,8 @@ def standing(command: str, status: Status) -> str:
 def doubt(count: int) -> str:
     return (
         f"{counted(count, 'instance')} {'has' if count == 1 else 'have'} a step that may have happened, or is "
-        "still running. That step is undone only if it has an undo, and either turns out to have succeeded or "
-        "is to be undone `even_if_failed`."
+        "still running. Unless its undo is to run in any case, such a step is undone only if it is found to have "
+        "succeeded."
     )
 
 

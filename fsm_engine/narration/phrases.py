@@ -40,11 +40,12 @@ def length(duration: timedelta) -> str:
 
 
 def rough_length(duration: timedelta) -> str:
-    """In its largest unit alone."""
+    """In its largest unit alone, such as 1.6d."""
     seconds = duration.total_seconds()
-    return next(
-        (f"{seconds // size:.0f}{unit}" for unit, size in _AGES.items() if seconds >= size), length(duration)
-    )
+    for unit, size in _AGES.items():
+        if seconds >= size:
+            return f"{round(seconds / size, 1 if seconds < 10 * size else 0):g}{unit}"
+    return length(duration)
 
 
 def age(time: datetime, now: datetime) -> str:

@@ -217,6 +217,6 @@ def test_the_time_in_a_state_counts_the_visits_that_are_under_way(engine, client
         engine.fire(id, "go")
     clock.advance("4d")
     text = opened(client, "/processes/p").text
-    assert "wait 20 4d19m 4d9m 4d18m 20 first 10m 19m 20" in text and "median 4d, 95% 4d oldest 4d" in text
+    assert "wait 20 4d 4d 4d 20 first 10m 19m 20" in text and "median 4d, 95% 4d oldest 4d" in text
     [wait] = engine.stats().waits
     assert (wait.state, wait.count, wait.since) == ("wait", 20, engine.history(ids[0])[-1].at)

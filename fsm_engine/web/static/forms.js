@@ -43,6 +43,9 @@ document.addEventListener("input", (event) => {
   if (event.target.form?.method === "post") saveDraft();
 });
 
+// Or the form would show one choice, and the button below it carry out another.
+document.addEventListener("change", (event) => event.target.closest("[data-tries-at-once]")?.submit());
+
 // The second of a double click may land on the next page, where another button is in that place.
 document.addEventListener("click", (event) => {
   if (event.detail > 1 && event.target.closest("button")?.form?.method === "post") event.preventDefault();

@@ -73,7 +73,6 @@ def test_instances_are_moved_to_a_revision_that_has_renamed_their_state(engine, 
     expect(page.locator(".diagram .stray")).to_contain_text("old")
     page.get_by_role("link", name="Move them").click()
     page.get_by_label("The state old is now").select_option("new")
-    button(page, "Try it, changing nothing").click()
     button(page, "Move 1 instance to revision 2").click()
     expect(page.get_by_role("status")).to_have_text("Moved 1 instance")
     assert where(engine) == "paused/waiting new"
