@@ -69,7 +69,7 @@ class InstanceDetail:
 
     def _changes(self, transaction: Transaction, snapshot: Snapshot, seen: Sighting) -> Changes | None:
         actions = self.next_actions.actions if self.next_actions else []
-        offered = {each.command for each in actions} or {*COMMANDS}
+        offered: set[str] = {each.command for each in actions} or {*COMMANDS}
         outdated = {each for each in offered if seen.is_outdated(transaction, snapshot, each)}
         if not outdated:
             return None
