@@ -16,8 +16,9 @@ from fsm_engine.durations import Duration
 from fsm_engine.engine import Engine
 from fsm_engine.errors import Problem, VersionConflict
 from fsm_engine.limits import Limits
+from fsm_engine.machine.commands.cancel import is_in_doubt
 from fsm_engine.machine.shown import shown
-from fsm_engine.machine.triggers import Start
+from fsm_engine.machine.triggers import Cancel, Start
 from fsm_engine.models import AuditRecord, BulkResult, Instance
 from fsm_engine.queries import deploy_check, names, views
 from fsm_engine.queries import instance_detail as detail
@@ -25,7 +26,7 @@ from fsm_engine.queries import overview as figures
 from fsm_engine.queries.alert_query import AlertQuery
 from fsm_engine.queries.paging import Query, Sheet
 from fsm_engine.queries.process_detail import ProcessDetail
-from fsm_engine.queries.selection import Selection
+from fsm_engine.queries.selection import Selection, Shown
 from fsm_engine.runtime import arguments, starts
 from fsm_engine.runtime.arguments import signature
 from fsm_engine.runtime.bulk import Previewed
@@ -34,7 +35,6 @@ from fsm_engine.store.alerts.alerts import Moment as Moment
 from fsm_engine.store.alerts.alerts import this_moment
 from fsm_engine.store.reads import causes
 from fsm_engine.store.reads.causes import Cause as Cause
-from fsm_engine.store.reads.instance_pages import Name
 from fsm_engine.store.writes import audit, checkpoints, receipts
 from fsm_engine.watchdog import acknowledging
 from fsm_engine.worker import periodic
@@ -64,6 +64,11 @@ def overview(engine: Engine) -> figures.Overview:
 def recent_endings(engine: Engine) -> figures.Recent:
     with engine._database.read() as transaction:
         return figures.Recent(transaction)
+
+
+def alert_causes(engine: Engine) -> list[Cause]:
+    with engine._database.read() as transaction:
+        return causes.of_alerts(transaction, {})
 
 
 def troubles(engine: Engine) -> list[Cause]:
@@ -168,13 +173,15 @@ def instances(engine: Engine, **filters: Any) -> Selection:
     return Selection(engine._catalog, filters)
 
 
-def preview(selection: Selection, most: int | None = None) -> list[Name]:
+def preview(selection: Selection, most: int | None = None) -> list[Shown]:
     """The oldest first. Show these, and then give the command `as_previewed`."""
-    return selection._names(most)
+    return selection._preview(most)
 
 
-def as_previewed(selection: Selection, versions: Mapping[int, int], receipt: str | None = None) -> Selection:
-    return selection._as_previewed(Previewed(versions, receipt))
+def as_previewed(
+    selection: Selection, seen: Mapping[int, Sighting], revisions: Mapping[str, int], receipt: str | None = None
+) -> Selection:
+    return selection._as_previewed(Previewed(seen, revisions, receipt))
 
 
 def in_outline(selection: Selection, *values: Literal["labels", "item"]) -> Selection:
@@ -231,6 +238,21 @@ def fire(
     ), "applied" if decision.has_taken_event else "lost" if decision.records else "duplicate"
 
 
+def cancel(
+    engine: Engine,
+    id: str,
+    *,
+    undo: bool,
+    force: bool,
+    expected_version: int | None,
+    actor: str | None,
+    note: str | None,
+) -> tuple[Instance, bool]:
+    """As `Engine.cancel`, and it also tells whether that has met a step which may have happened."""
+    decision = engine._decide(id, Cancel(undo, force, **signature(actor, note)), expected_version)
+    return shown(decision.after), bool(decision.records) and is_in_doubt(decision.before)
+
+
 def start_all(
     engine: Engine,
     process: str,
@@ -271,8 +293,11 @@ def acknowledge_all(
     return engine._watchdog.change_alerts(alert_ids, partial(acknowledging.acknowledge, **signature(actor, note)))
 
 
-def unacknowledge_all(engine: Engine, alert_ids: Sequence[int], *, of: str | None) -> dict[int, str | None]:
-    return engine._watchdog.change_alerts(alert_ids, partial(acknowledging.take_back, of=of))
+def unacknowledge_all(
+    engine: Engine, alert_ids: Sequence[int], *, of: str | None, actor: str | None
+) -> dict[int, str | None]:
+    change = partial(acknowledging.take_back, of=of, actor=signature(actor, None)["actor"])
+    return engine._watchdog.change_alerts(alert_ids, change)
 
 
 def actor(name: str | None) -> str:

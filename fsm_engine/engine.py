@@ -351,8 +351,11 @@ class Engine:
         return self._command(id, Cancel(bool(undo), bool(force), **signature(actor, note)), expected_version)
 
     def _command(self, id: str, trigger: BaseTrigger, expected_version: int | None) -> Instance:
+        return shown(self._decide(id, trigger, expected_version).after)
+
+    def _decide(self, id: str, trigger: BaseTrigger, expected_version: int | None) -> Decision:
         id, expected_version = arguments.instance_id(id), arguments.version(expected_version)
-        return shown(commands.command(self._catalog, id, trigger, expected_version).after)
+        return commands.command(self._catalog, id, trigger, expected_version)
 
     # Reads
 
@@ -469,9 +472,9 @@ class Engine:
         change = partial(acknowledging.acknowledge, **signature(actor, note))
         return self._watchdog.change_alert(arguments.whole_number(alert_id, "alert_id"), change)
 
-    def unacknowledge(self, alert_id: int) -> Alert:
+    def unacknowledge(self, alert_id: int, *, actor: str | None = None) -> Alert:
         """Take an acknowledgement back. The alert is notified again, and reopened if that had closed it."""
-        change = partial(acknowledging.take_back, of=None)
+        change = partial(acknowledging.take_back, of=None, actor=signature(actor, None)["actor"])
         return self._watchdog.change_alert(arguments.whole_number(alert_id, "alert_id"), change)
 
     def health(self) -> Health:

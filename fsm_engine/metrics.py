@@ -56,7 +56,7 @@ class _EngineCollector(Collector):
         yield instances
 
         open_alerts = Counter({(process, kind): 0 for process in overview.processes for kind in AlertKind})
-        for cause in overview.causes:
+        for cause in admin.alert_causes(self._engine):
             open_alerts[cause.process, cause.kind] += cause.count
         alerts = GaugeMetricFamily("fsm_open_alerts", "Alerts that are open.", labels=["process", "kind"])
         for (process, kind), count in open_alerts.items():

@@ -68,20 +68,20 @@ def command_many(
     with target.open() as engine:
         # Old revisions keep their finished instances, which would each be listed as skipped.
         selection = filters.select(engine, finished=False if verb == "move" else None)
-        how = _how(verb, settings, selection)
+        revisions = admin.target_revisions(selection, settings["to"], settings["states"]) if verb == "move" else {}
         if verb == "resume" and not as_json:
             _tell_of_branches(engine, filters)
         if bulk.yes or bulk.dry_run:
             count = selection.count()
         else:
             # The answer is about these, as they are now.
-            versions = {each.uid: each.version for each in admin.preview(selection)}
-            selection, count = admin.as_previewed(selection, versions), len(versions)
+            seen = {each.uid: each.seen for each in admin.preview(selection)}
+            selection, count = admin.as_previewed(selection, seen, revisions), len(seen)
         if count:
             if not (bulk.yes or bulk.dry_run):
                 if verb == "cancel":
                     _preview_cancel(selection, count, settings)
-                confirm(f"{verb.capitalize()} {counted(count, 'instance')}{how}?")
+                confirm(f"{verb.capitalize()} {counted(count, 'instance')}{_how(verb, settings, revisions)}?")
             command = getattr(selection, _METHODS.get(verb, verb))
             with safe_to_repeat(), progress_bar("dry run" if bulk.dry_run else verb, count) as progress:
                 result = command(dry_run=bulk.dry_run, progress=progress, **settings)
@@ -136,13 +136,10 @@ def _parents_left_in_error(engine: "Engine", target: Target, filters: InstanceFi
     return None
 
 
-def _how(verb: Verb, settings: dict[str, Any], selection: "Selection") -> str:
+def _how(verb: Verb, settings: dict[str, Any], revisions: dict[str, int]) -> str:
     """The end of the question."""
-    from fsm_engine import admin
-
     if verb == "move":
-        targets = admin.target_revisions(selection, settings["to"], settings["states"])
-        return f" to {listing(f'revision {number} of {name!r}' for name, number in targets.items())}"
+        return f" to {listing(f'revision {number} of {name!r}' for name, number in revisions.items())}"
     undoing = "undoing what can be undone" if settings.get("undo") else "with no undo"
     forced = ", even in a state that is not cancellable" if settings.get("force") else ""
     return f" for good, {undoing}{forced}" if verb == "cancel" else ""

@@ -21,8 +21,13 @@ from fsm_engine.machine.lifecycle import (
     WAITING,
 )
 from fsm_engine.machine.table import Table
-from fsm_engine.models import AlertKind
+from fsm_engine.models import AlertKind, Trigger
 
+NO_RECOVERY = (
+    *(Trigger.BEGIN, Trigger.RETRY, Trigger.CONTINUE, Trigger.LATE, Trigger.BRANCH, Trigger.FORWARD),
+    *(Trigger.KEEP, Trigger.LAPSE, Trigger.REPAIR, Trigger.REVISE),
+)
+"""After a record of any other kind, an alert is not shown as holding until the watchdog has looked again."""
 _AT_ONCE = timedelta()
 _LONGEST_TRIAL = timedelta(hours=1)
 _DEFAULT_THRESHOLDS = Watchdog()

@@ -6,7 +6,9 @@ that is only being retried changes all the time, and must still be possible to c
 here, with the triggers of the records that leave its meaning as it was.
 """
 
-from fsm_engine.models import AuditRecord, Status, Trigger
+from typing import NamedTuple
+
+from fsm_engine.models import Status, Trigger
 
 OF_PEOPLE = {Trigger.PAUSE, Trigger.RESUME, Trigger.REPAIR, Trigger.CANCEL, Trigger.REVISE}
 _OF_WORK = {Trigger.BEGIN, Trigger.RETRY, Trigger.CONTINUE, Trigger.LATE, Trigger.BRANCH}
@@ -21,14 +23,40 @@ _HARMLESS = {
     "resume": _OF_THE_MAILBOX,
     "repair": _OF_THE_MAILBOX,
 }
-REACH_BRANCHES = ("fire", "send", "resume", "repair")
-"""What these do depends on where the instance's branches rest, which its own log does not say."""
+_REACH_BRANCHES = ("fire", "send", "resume", "repair")
 
 
-def outdates(record: AuditRecord, command: str) -> bool:
+class Change(NamedTuple):
+    """What the rule asks of an audit record."""
+
+    trigger: str
+    from_status: str | None
+    to_status: str
+    has_result: bool
+    actor: str
+
+
+class BranchMarks(NamedTuple):
+    """Two counts that only rise. An instance's own log says little of what its branches do."""
+
+    moves: int = 0
+    """How often one has come to a wait or an error, or has left it."""
+    staying: int = 0
+    """Their finished steps that nothing would undo."""
+
+
+def outdates(change: Change, command: str) -> bool:
     if command == "pause":
         # It is how a person gets hold of an instance that keeps moving.
-        return record.trigger in OF_PEOPLE
-    has_result = "checkpoint" in record.detail or "result" in record.detail
-    has_stopped = record.to_status != record.from_status and record.to_status in _STOPS
-    return record.trigger not in _HARMLESS[command] or has_result or has_stopped
+        return change.trigger in OF_PEOPLE
+    has_stopped = change.to_status != change.from_status and change.to_status in _STOPS
+    return change.trigger not in _HARMLESS[command] or change.has_result or has_stopped
+
+
+def branches_outdate(seen: BranchMarks, now: BranchMarks, command: str) -> bool:
+    """A cancel never leaves more done than it said it would."""
+    return (
+        now.staying > seen.staying
+        if command == "cancel"
+        else command in _REACH_BRANCHES and now.moves != seen.moves
+    )

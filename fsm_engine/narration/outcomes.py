@@ -30,6 +30,8 @@ def of_command(what: str, event: str | None, state: str, now: Instance) -> Line:
         return Line(event_lost(str(event)), "bad")
     if what == "cancel":
         return _of_cancel(now)
+    if what == "cancel in doubt":
+        return Line(f"{_of_cancel(now).text} {doubt(None)}", "bad" if now.error else "warning")
     did = _DID[what].format(event=event, state=state)
     if now.error and what not in ("repair", "kept"):
         failed = "an undo has failed" if now.undo_failed else "the instance is now in error"
@@ -75,15 +77,14 @@ def of_bulk(command: str, changed: int, now: Mapping[Status, int]) -> str:
 def standing(command: str, status: Status) -> str:
     if command == "cancel" and status not in _FOR_GOOD:
         return "with a failed undo" if status is Status.ERROR else "still being cancelled"
-    return "in error" if status is Status.ERROR else status
+    return {Status.ERROR: "in error", Status.PAUSED: "waiting or held"}.get(status, status)
 
 
-def doubt(count: int) -> str:
-    return (
-        f"{counted(count, 'instance')} {'has' if count == 1 else 'have'} a step that may have happened, or is "
-        "still running. Unless its undo is to run in any case, such a step is undone only if it is found to have "
-        "succeeded."
-    )
+def doubt(count: int | None, *, is_preview: bool = False) -> str:
+    """With no count, it is about one instance."""
+    has = "had" if not is_preview else "has" if count == 1 else "have"
+    who = "It" if count is None else counted(count, "instance")
+    return f"{who} {has} a step that may have happened, or that has not ended. Such a step may stay done."
 
 
 def of_alerts(verb: str, fates: Mapping[str | None, int], *, has_note: bool) -> list[str]:

@@ -1,6 +1,7 @@
 """What an instance waits for, in words. Whether each applies is decided in `queries/`."""
 
 from collections.abc import Sequence
+from textwrap import shorten
 from typing import Any
 
 from fsm_engine.clock import Micros, to_datetime, to_optional_datetime
@@ -42,7 +43,7 @@ def in_doubt(wait: Wait, began_at: Micros, args: dict[str, Any], forced: Sequenc
 
 def for_hold(facts: Facts, holder: str, placed: AuditRecord | None) -> Wait:
     who = "it" if holder == facts.instance.id else f"its ancestor {holder}"
-    note = f" ({placed.note:.200})" if placed and placed.note else ""
+    note = f" ({shorten(placed.note, 200, placeholder='...')})" if placed and placed.note else ""
     why = f" {placed.actor} paused it at {moment(placed.at)} UTC{note}." if placed else ""
     at = placed.at if placed else None
     return Wait(kind=WaitKind.HOLD, name=holder, at=at, text=f"It is paused until {who} is resumed.{why}")
@@ -116,6 +117,9 @@ def for_any_worker(since: Micros | None, workers: int) -> Wait:
 def for_branches(counts: BranchCounts) -> Wait:
     tally = f"{counts.completed:,} completed, of {counts.needed:,} needed"
     text = f"It waits for the branches of {counts.state}{' to end' if counts.closing else f': {tally}'}."
+    if counts.failed:
+        verbs = "has failed, and needs" if counts.failed == 1 else "have failed, and need"
+        text += f" {counts.failed:,} {verbs} a person."
     return Wait(kind=WaitKind.BRANCHES, name=counts.state, text=text)
 
 

@@ -16,6 +16,7 @@ from fsm_engine.support.links import NO_ERROR
 class AlertQuery(Query[Alert]):
     _READERS: ClassVar = {
         "open": lambda value, _: bool(value),
+        "id": arguments.whole_number,
         "process": arguments.name,
         "instance": arguments.instance_id,
         "state": arguments.name,

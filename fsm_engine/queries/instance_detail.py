@@ -15,7 +15,7 @@ from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.sighting import Sighting
 from fsm_engine.store.alerts import alerts
 from fsm_engine.store.db.database import Transaction
-from fsm_engine.store.reads import branch_moves
+from fsm_engine.store.reads import changes
 from fsm_engine.store.writes import audit, checkpoints, inbox, revisions
 
 CHECKPOINTS = 25
@@ -31,6 +31,8 @@ class Changes(NamedTuple):
     are_all: bool
     spared: list[str]
     """The commands that still mean what they did."""
+    more_would_stay: bool
+    """Its branches have more finished steps that a cancel would not undo."""
 
 
 class InstanceDetail:
@@ -70,16 +72,22 @@ class InstanceDetail:
     def _changes(self, transaction: Transaction, snapshot: Snapshot, seen: Sighting) -> Changes | None:
         actions = self.next_actions.actions if self.next_actions else []
         offered: set[str] = {each.command for each in actions} or {*COMMANDS}
-        outdated = {each for each in offered if seen.is_outdated(transaction, snapshot, each)}
+        outdated = seen.outdated(transaction, snapshot, offered, self.sighting.branches).keys()
         if not outdated:
             return None
-        own, of_branches = max(snapshot.version - seen, 0), max(self.sighting.branch_moves - seen.branch_moves, 0)
+        own, of_branches = (
+            max(snapshot.version - seen, 0),
+            max(self.sighting.branches.moves - seen.branches.moves, 0),
+        )
         records = audit.latest(transaction, snapshot.uid, snapshot.version, min(own, _CHANGES)) if own else []
         records += (
-            branch_moves.latest(transaction, snapshot.uid, min(of_branches, _CHANGES)) if of_branches else []
+            changes.latest_moves(transaction, snapshot.uid, min(of_branches, _CHANGES)) if of_branches else []
         )
         return Changes(
-            sorted(records, key=attrgetter("at")), len(records) == own + of_branches, sorted(offered - outdated)
+            sorted(records, key=attrgetter("at")),
+            len(records) == own + of_branches,
+            sorted(offered - outdated),
+            self.sighting.branches.staying > seen.branches.staying,
         )
 
 

@@ -35,7 +35,8 @@ def unknown(
 
 class Renaming(NamedTuple):
     revisions: list[int]
-    known: list[str]
+    known: dict[str, str | None]
+    """The target's states, each with its `end`."""
     missing: list[str]
     """The states of the revisions in use that the target lacks."""
 
@@ -44,7 +45,7 @@ def renaming(catalog: Catalog, transaction: Transaction, process: str, to: int) 
     known = states_of(catalog.table(transaction, process, to))
     in_use = {each.revision for each in visits.under_way(transaction, process)}
     others = {name for number in in_use for name in states_of(catalog.table(transaction, process, number))}
-    return Renaming([*revisions.times(transaction, process)], [*known], sorted(others - known.keys()))
+    return Renaming([*revisions.times(transaction, process)], known, sorted(others - known.keys()))
 
 
 def _states(catalog: Catalog, transaction: Transaction, processes: list[str]) -> set[str]:

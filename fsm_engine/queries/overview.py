@@ -8,7 +8,7 @@ from fsm_engine.queries import views
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.store.alerts import stamps
 from fsm_engine.store.db.database import Transaction
-from fsm_engine.store.reads import causes, figures, instance_search, queues
+from fsm_engine.store.reads import figures, instance_search, queues
 from fsm_engine.store.writes import pools, revisions, workers
 
 _WINDOW, _MOST_ENDINGS, _SLICES = 24 * 3600 * SECOND, 5_000, 24
@@ -19,7 +19,6 @@ class Overview:
         self.now = to_datetime(transaction.now)
         self.processes = revisions.processes(transaction)
         self.live = instance_search.groups(transaction, {"finished": False, "only_roots": True})
-        self.causes = causes.of_alerts(transaction, {})
         self.worker_seen_at = to_optional_datetime(workers.last_seen(transaction))
         self.watchdog_seen_at = to_optional_datetime(stamps.last(transaction, "watchdog"))
         self.due_since = to_optional_datetime(figures.earliest_due(transaction))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 from fsm_engine import tracing
 from fsm_engine.clock import Micros
@@ -15,15 +15,24 @@ from fsm_engine.runtime import arguments, revising
 from fsm_engine.runtime.arguments import signature
 from fsm_engine.runtime.bulk import Bulk, Previewed
 from fsm_engine.runtime.catalog import Catalog
+from fsm_engine.runtime.sighting import Sighting
 from fsm_engine.store.budget import Slice
 from fsm_engine.store.db.database import Transaction
-from fsm_engine.store.reads import filters, instance_pages, instance_search
+from fsm_engine.store.reads import changes, filters, instance_pages, instance_search
 from fsm_engine.store.reads.search import Filter, Place
 
 Progress = Callable[[int], object]
 
 _ALL = 2**31
 _WITH_BRANCHES = {"parent", "alert", "id", "path", "step", "pool", "stuck", "changed_by", "skipped_by"}
+
+
+class Shown(NamedTuple):
+    """One instance of a preview."""
+
+    uid: int
+    id: str
+    seen: Sighting
 
 
 class Selection(Query[Instance]):
@@ -87,14 +96,16 @@ class Selection(Query[Instance]):
     def __bool__(self) -> bool:
         return bool(self._in_outline(()).page(1).items)
 
-    def _names(self, most: int | None) -> list[instance_pages.Name]:
+    def _preview(self, most: int | None) -> list[Shown]:
         """This and the next three are for the front ends, which reach them through `admin.py`."""
         with self._database.read() as transaction:
             filter, size = self._filter(transaction, transaction.now), min(most or _ALL, self._limit or _ALL)
-            return instance_pages.names(transaction, instance_search.uids_after(transaction, filter, None, size))
+            uids = instance_search.uids_after(transaction, filter, None, size)
+            marks, names = changes.branch_marks(transaction, uids), instance_pages.names(transaction, uids)
+        return [Shown(uid, id, Sighting(version, *marks.get(uid, ()))) for uid, id, version in names]
 
     def _as_previewed(self, previewed: Previewed) -> Self:
-        pinned = self._narrowed(uids=sorted(previewed.versions))
+        pinned = self._narrowed(uids=sorted(previewed.seen))
         pinned._previewed = previewed
         return pinned
 
@@ -169,9 +180,10 @@ class Selection(Query[Instance]):
     def _targets(self, to: int | None, states: Mapping[str, str]) -> dict[str, Table]:
         to = None if to is None else arguments.revision(to, "to")
         with self._database.read() as transaction:
+            if self._previewed:
+                named = self._previewed.revisions.items()
+                return {name: revising.target(self._catalog, transaction, name, to, states) for name, to in named}
             filter = self._filter(transaction, transaction.now)
-            # A preview may hold more than a query can take.
-            filter.pop("uids", None)
             processes = (
                 [filter["process"]] if "process" in filter else instance_search.processes(transaction, filter)
             )

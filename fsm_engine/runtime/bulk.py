@@ -1,7 +1,7 @@
 """One command for many instances."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -14,13 +14,14 @@ from fsm_engine.machine.concerns import concerns
 from fsm_engine.machine.decision import Decision
 from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.lifecycle import FINAL, UNDO_FAILED
+from fsm_engine.machine.staleness import BranchMarks
 from fsm_engine.machine.triggers import BaseTrigger, Cancel, Resume, Revise
 from fsm_engine.models import ABOUT_EFFECTS, AlertKind, BulkResult, FinishedStep
 from fsm_engine.runtime.apply import apply
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.follow_up import carry_on
 from fsm_engine.runtime.revising import decide_on_tree
-from fsm_engine.runtime.sighting import outdating_record
+from fsm_engine.runtime.sighting import Sighting, marks_of
 from fsm_engine.runtime.sparing import SparingUnit
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.reads import instance_pages, instance_search
@@ -43,9 +44,11 @@ class _Batch:
 class Previewed:
     """What a person has seen and confirmed. The command reaches no other instance, and none that has changed."""
 
-    versions: Mapping[int, int]
+    seen: Mapping[int, Sighting]
     """By uid."""
-    receipt: str | None = None
+    revisions: Mapping[str, int]
+    """By process, the one that a change of revision was said to lead to."""
+    receipt: str | None
     """The key under which each instance's fate is noted."""
 
 
@@ -63,6 +66,7 @@ class Bulk:
         database, batch = self.catalog.database, _Batch(0, 0)
         changed = undoing = in_doubt = 0
         skipped, undoes, stays = dict[str, str](), list[FinishedStep](), list[FinishedStep]()
+        parents = set[int]()
         while size := _BATCH if limit is None else min(_BATCH, limit - changed - len(skipped)):
             previous, moved_on = batch, {}
             work = partial(self._next_batch, previous=previous, size=size)
@@ -77,8 +81,11 @@ class Bulk:
             changed += len(batch.decisions)
             skipped.update(batch.skipped.values())
             if isinstance(self.trigger, Cancel):
-                undoes = added_up([*undoes, *(each for decision in batch.decisions for each in decision.to_undo)])
-                stays = added_up([*stays, *(each for decision in batch.decisions for each in decision.stays)])
+                parents.update(each.before.uid for each in batch.decisions if each.before.progress.join)
+                # A parent's lists have its branches' steps in them already.
+                tops = [each for each in batch.decisions if parents.isdisjoint(_ancestors(each.before))]
+                undoes = added_up([*undoes, *(each for decision in tops for each in decision.to_undo)])
+                stays = added_up([*stays, *(each for decision in tops for each in decision.stays)])
                 afterwards = (moved_on.get(each.after.uid, each.after) for each in batch.decisions)
                 undoing += sum(each.phase not in FINAL for each in afterwards)
                 in_doubt += sum(is_in_doubt(each.before) for each in batch.decisions)
@@ -103,8 +110,10 @@ class Bulk:
         # The last candidate may match no more.
         batch.last_uid = uids[-1] if len(page) == len(matching) else page[-1].uid
         unit.expect(page)
+        marks = marks_of(transaction, page if self.previewed else ())
         for snapshot in page:
             try:
+                self._require_as_previewed(transaction, snapshot, marks[snapshot.uid])
                 decision = self._decide(unit, snapshot, batch)
             except FsmError as refusal:
                 batch.skipped[snapshot.uid] = snapshot.id, str(refusal)
@@ -127,7 +136,6 @@ class Bulk:
         trigger = self.trigger
         if self.gap and isinstance(trigger, Resume):
             trigger = replace(trigger, not_before=round(batch.next_slot), gap=self.gap)
-        self._require_as_previewed(unit.transaction, snapshot)
         self._require_still_stuck(unit.transaction, snapshot)
         if isinstance(trigger, Revise):
             decision = decide_on_tree(unit, snapshot, trigger, locks=not self.dry_run)
@@ -138,10 +146,11 @@ class Bulk:
             raise InvalidTransition(f"it is already {status}")
         return decision
 
-    def _require_as_previewed(self, transaction: Transaction, snapshot: Snapshot) -> None:
-        seen = self.previewed.versions[snapshot.uid] if self.previewed else snapshot.version
-        if record := outdating_record(transaction, snapshot, seen, self.trigger.name):
-            raise VersionConflict(f"it has changed since the preview ({record.trigger} by {record.actor})")
+    def _require_as_previewed(self, transaction: Transaction, snapshot: Snapshot, marks: BranchMarks) -> None:
+        if self.previewed:
+            seen = self.previewed.seen[snapshot.uid]
+            for cause in seen.outdated(transaction, snapshot, [self.trigger.name], marks).values():
+                raise VersionConflict(f"it has changed since the preview ({cause})")
 
     def _candidates(self, transaction: Transaction, after: int, size: int) -> list[int]:
         chosen: list[int] | None = self.filter.get("uids")
@@ -159,6 +168,10 @@ class Bulk:
             # In a surge, the alert of an error opens before it is due.
             if not due or (min(due) > transaction.now and kind != AlertKind.ERROR):
                 raise InvalidTransition("it has recovered since its alert was opened")
+
+
+def _ancestors(instance: Snapshot) -> Sequence[int]:
+    return instance.link.ancestors if instance.link and instance.root_uid else ()
 
 
 def _attempts_to_come(resumed: Snapshot) -> int:

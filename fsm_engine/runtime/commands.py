@@ -87,7 +87,8 @@ class _Command:
             return Decision(snapshot, snapshot)
         expected = self.expected_version
         if isinstance(expected, Sighting):
-            if expected.is_outdated(transaction, snapshot, trigger.name):
+            marks = Sighting.of(transaction, snapshot).branches
+            if expected.outdated(transaction, snapshot, [trigger.name], marks):
                 raise VersionConflict(f"{snapshot.id!r} has changed since you saw it")
         elif expected not in (None, snapshot.version) and not self._has_only_worked(transaction, snapshot):
             raise VersionConflict(f"{snapshot.id!r} is at version {snapshot.version}, not {expected}")

@@ -41,34 +41,35 @@ def targets(
     if len(processes) > 1 and (to or states):
         found = listing(sorted(processes))
         raise InvalidInput(f"a revision or a state mapping is for one process, so choose one of: {found}")
-    return {process: _target(catalog, transaction, process, to, states) for process in processes}
+    return {process: target(catalog, transaction, process, to, states) for process in processes}
 
 
-def _target(
+def target(
     catalog: Catalog, transaction: Transaction, process: str, to: int | None, states: Mapping[str, str]
 ) -> Table:
-    target, stored = catalog.current(transaction, process), revisions.times(transaction, process)
+    table, stored = catalog.current(transaction, process), revisions.times(transaction, process)
     if to is not None:
         if to not in stored:
             raise NotFound(f"{process!r} has no revision {to}; its newest is {max(stored)}")
-        target = catalog.table(transaction, process, to)
-    known = states_of(target)
+        table = catalog.table(transaction, process, to)
+    known = states_of(table)
     for was, now in states.items():
         if now not in known:
             hint = did_you_mean(now, known) or f"; the states are: {listing(known)}"
             hint += "" if len(stored) > 1 else f". {_ONLY_ONE}"
             raise InvalidInput(
-                f"states.{was}: revision {target.revision} of {process!r} has no state {now!r}{hint}"
+                f"states.{was}: revision {table.revision} of {process!r} has no state {now!r}{hint}"
             )
     if states:
         ever = {name for each in stored for name in states_of(catalog.table(transaction, process, each))}
         for was in states.keys() - ever:
             raise InvalidInput(f"states: no revision of {process!r} has a state {was!r}{did_you_mean(was, ever)}")
-    return target
+    return table
 
 
-def states_of(table: Table) -> dict[str, None]:
-    return dict.fromkeys(name for definition in nested(table.definition) for name in definition.states)
+def states_of(table: Table) -> dict[str, str | None]:
+    """Its branches' too, each with its `end`."""
+    return {name: state.end for each in nested(table.definition) for name, state in each.states.items()}
 
 
 def decide_on_tree(unit: UnitOfWork, top: Snapshot, trigger: Revise, *, locks: bool) -> Decision:

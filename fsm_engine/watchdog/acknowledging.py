@@ -25,21 +25,20 @@ def acknowledge(transaction: Transaction, id: int, actor: str, note: str | None)
     return None
 
 
-def take_back(transaction: Transaction, id: int, of: str | None) -> str | None:
+def take_back(transaction: Transaction, id: int, of: str | None, actor: str) -> str | None:
     """With `of`, only an acknowledgement by that actor is taken back."""
     alert = _find(transaction, id)
     if alert.acknowledged_at is None:
         return "not acknowledged"
     if of not in (None, alert.acknowledged_by):
         return f"since acknowledged by {alert.acknowledged_by}"
-    if alert.kind in ABOUT_EFFECTS and alert.resolved_at == alert.acknowledged_at:
-        if alerts.has_successor(transaction, alert):
-            return "followed by another alert about the same step"
-        alert.resolved_at = None
-    alert.acknowledged_by = alert.acknowledged_at = alert.note = None
-    if alert.resolved_at is None:
-        # Whoever is on call may have been told that it was dealt with.
-        alert.notify_at = transaction.now
+    was_closed_by_it = alert.kind in ABOUT_EFFECTS and alert.resolved_at == alert.acknowledged_at
+    if alert.resolved_at is not None and (not was_closed_by_it or alerts.has_successor(transaction, alert)):
+        return "resolved meanwhile"
+    alert.note = f"{actor} took back the acknowledgement by {alert.acknowledged_by}"
+    alert.acknowledged_by = alert.acknowledged_at = alert.resolved_at = None
+    # Whoever is on call may have been told that it was dealt with.
+    alert.notify_at = transaction.now
     alerts.save(transaction, [alert])
     return None
 

@@ -79,9 +79,10 @@ def number_in(text: str | None, what: str) -> int:
     return int(text)
 
 
-def pair_in(text: str | None, what: str) -> tuple[int, int]:
-    first, _, second = (text or "").partition(".")
-    return number_in(first, what), number_in(second, what)
+def numbers_in(text: str | None, what: str, fewest: int, most: int) -> list[int]:
+    """With dots between them."""
+    parts = (text or "").split(".", most - 1)
+    return [number_in(each, what) for each in [*parts, *[""] * (fewest - len(parts))]]
 
 
 def _name_in_path(segment: str) -> str:

@@ -25,7 +25,7 @@ from fsm_engine.support.polling import polls
 
 _KEY = re.compile("[0-9a-f]{32}")
 _REPEAT_WAITS = 2 * SECOND
-_SILENT_AFTER = 120 * SECOND
+_SILENT_AFTER = 30 * SECOND
 
 
 class Receipt(BaseModel):
@@ -43,6 +43,8 @@ class Receipt(BaseModel):
     instance_id: str | None = None
     event: str | None = None
     state: str = ""
+    fate: str | None = None
+    """What came of it, where the command does not say."""
     # Of a command in bulk. The instances that it reached are stored apart.
     filters: dict[str, Any] = {}
     total: int = 0

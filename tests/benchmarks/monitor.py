@@ -30,6 +30,7 @@ PAGES = [
     "/instances",
     "/instances?status=completed",
     "/instances?finished=false",
+    "/instances?process=fan&status=completed&ended_since=1h",
     "/instances?process=loan",
     "/instances?process=loan&state=score&status=error",
     "/instances?q=loan-7",

@@ -123,7 +123,7 @@ def test_a_bad_app(fsm, app_file, source, reference, message):
         ["cancel"],
         ["cancel", "--limit", "5"],
         ["cancel", "x", "--all"],
-        ["cancel", "x", "--dry-run"],
+        ["pause", "x", "--dry-run"],
         ["pause", "x", "--status", "error"],
         ["pause", "--all", "--expected-version", "1"],
         ["resume", "--all", "--force"],

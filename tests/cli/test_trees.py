@@ -158,7 +158,7 @@ def test_a_cancelled_branch_is_replaced_with_force(fsm, engine, paste):
     assert commands(fsm("cancel", *ids(engine))) == ["show i"]
     shown = fsm("show", "i")
     force = f"resume i --force --expected-version {engine.get('i').version}"
-    assert commands(shown) == [force, "resume i --result JSON", "cancel i"]
+    assert commands(shown) == [force, force.replace("--force", "--result JSON"), "cancel i"]
     assert "fan: 0 of 1 completed\n" in paste(shown.out, "fsm resume i --force").out
 
 
@@ -255,7 +255,8 @@ def test_a_losers_failed_undo_is_called_one(fsm, engine, paste, way_out):
     for words in "1 failed to undo", "error (undo: Declined)", "run the failed undos again":
         assert words in parent.out
     assert commands(parent) == [f"show {loser}", "resume i", "cancel i --no-undo"]
-    assert commands(branch) == [f"resume {loser}", f"resume {loser} --result null", "show i"]
+    by_hand = f"resume {loser} --result null --expected-version {engine.get(loser).version}"
+    assert commands(branch) == [f"resume {loser}", by_hand, "show i"]
     if way_out == "by hand":
         paste(branch.out, f"fsm resume {loser} --result")
     else:

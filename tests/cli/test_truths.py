@@ -2,7 +2,7 @@
 
 import sys
 
-from tests.effects.bank import AT_MOST_ONCE, WAIT, begin, pay, work
+from tests.effects.bank import AT_MOST_ONCE, WAIT, begin, pay, reserve, work
 from tests.support.processes import DONE, Declined, Gate, Script, in_flight, launch, register, run, where
 
 
@@ -110,3 +110,22 @@ def test_the_record_that_ends_a_cancel_names_who_asked(engine, bank):
     assert (by_worker.actor, by_hand.actor) == ("support", "support")
     assert by_worker.detail["carried_out_by"].startswith("worker:")
     assert [each.actor for each in engine.audit(trigger="resume")] == ["oncall"]
+
+
+def test_a_change_of_revision_goes_where_its_question_said(engine, make_engine, fsm, database, monkeypatch):
+    def deploy_meanwhile(question):
+        assert question == "Move 1 instance to revision 2 of 'p'?"
+        register(make_engine(), WAIT, description="third")
+
+    launch(engine, WAIT)
+    register(make_engine(), WAIT, description="second")
+    monkeypatch.setattr("fsm_engine.cli.bulk.confirm", deploy_meanwhile)
+    fsm("change-revision", "--all")
+    assert engine.get("i").revision == 2
+
+
+def test_the_cancel_of_one_instance_can_be_tried_and_tells_of_doubt(engine, bank, cli):
+    begin(engine, reserve() | pay(**AT_MOST_ONCE), bank.steps(OSError()))
+    tried = cli("cancel", "i", "--dry-run")
+    assert "reserve in reserve" in tried and "may have happened" in tried and where(engine) == "error pay"
+    assert "It had a step that may have happened" in cli("cancel", "i")

@@ -104,8 +104,8 @@ def test_commands_in_bulk_checks_and_pruning(engine, inputs, bounded):
     register(engine, WAITS | {"last": {"on": {"later": "done", "note": "last"}}})
     every = engine.instances()
     assert bounded(lambda: every.pause(dry_run=True)).changed == COUNT
-    previewed = {each.uid: each.version for each in bounded(admin.preview, every)[1:]}
-    assert bounded(admin.as_previewed(every, previewed).pause).changed == COUNT - 1
+    previewed = {each.uid: each.seen for each in bounded(admin.preview, every)[1:]}
+    assert bounded(admin.as_previewed(every, previewed, {}).pause).changed == COUNT - 1
     assert bounded(engine.instances(limit=7).change_revision).changed == 7
     assert bounded(engine.verify) == bounded(admin.stranded_by_own_code, engine) == []
     assert bounded(every.cancel).changed == COUNT

@@ -2,7 +2,7 @@
 
 from fsm_engine import admin
 from tests.effects.bank import WAIT
-from tests.support.processes import DONE, PATIENCE, Gate, Script, in_flight, launch, register
+from tests.support.processes import DONE, PATIENCE, Declined, Gate, Script, in_flight, launch, register, run
 
 WORK = {"work": {"run": "work", "next": "done"}}
 
@@ -70,3 +70,13 @@ def test_a_hold_names_its_ancestor_and_who_placed_it(engine):
     assert texts(engine, branch.id) == [
         "It is paused until its ancestor i is resumed. legal paused it at 2030-01-01 00:00:00 UTC (in dispute)."
     ]
+
+
+def test_a_parent_that_still_waits_tells_of_its_failed_branches(engine):
+    inner = {"initial": "wait", "states": {**WAIT, "done": DONE}}
+    run(
+        engine,
+        {"fan": {"parallel": {"a": {"run": "work"}, "b": inner}, "next": "done"}},
+        {"work": Script(Declined())},
+    )
+    assert texts(engine)[0].endswith("of 2 needed. 1 has failed, and needs a person.")

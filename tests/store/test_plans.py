@@ -120,16 +120,25 @@ def test_lists_stay_on_their_indexes(crowded):
         pytest.param(admin.overview, id="overview"),
         pytest.param(admin.recent_endings, id="recent"),
         pytest.param(lambda engine: admin.process_detail(engine, "p", None), id="process"),
+        *(
+            pytest.param(lambda engine, given=given: admin.instances(engine, **given).page(), id=name)
+            for name, given in {
+                "ended": {"process": "over", "status": "completed", "ended_since": "0s"},
+                "changed": {"changed_by": "key", "status": "completed"},
+                "stuck": {"process": "over", "state": "done", "stuck": "paused"},
+            }.items()
+        ),
         pytest.param(admin.troubles, id="troubles"),
         pytest.param(admin.capacity, id="workers"),
         pytest.param(lambda engine: admin.instances(engine, step="p/work").count(), id="queued"),
         pytest.param(lambda engine: engine.health(), id="health"),
     ],
 )
-def test_no_statement_of_a_polled_page_reads_the_finished_instances(engine, monkeypatch, read):
+def test_no_statement_of_a_polled_page_reads_the_finished_instances(engine, clock, monkeypatch, read):
     register(engine, {"wait": {"on": {"go": "done"}}})
     engine.register({"name": "over", "initial": "done", "states": {"done": DONE}})
     engine.start_many("over", [{}] * 3000)
+    clock.advance("1h")
     engine.start_many("p", [{}] * 3)
     if engine._database.engine.name != "sqlite":
         execute(engine, "ANALYZE")

@@ -49,7 +49,11 @@ class Page(HTMLParser):
         [action] = [
             each["action"] for tag, each in self.elements if tag == "form" and "seen" in each["action"]
         ] or [each["action"] for tag, each in self.elements if tag == "form" and "/bulk/" in each["action"]][-1:]
-        hidden = {name: value for name in ("key", "previewed") for value in self.values(name)}
+        hidden = {name: value for name in ("key", "previewed", "process") for value in self.values(name)}
+        assert ("button", {"name": "command", "value": fields.get("command"), "disabled": None}) not in [
+            (tag, {name: each[name] for name in each.keys() & {"name", "value", "disabled"}})
+            for tag, each in self.elements
+        ], "that button is locked"
         response = client.post(action, data=hidden | fields)
         assert response.status_code == status, Page(response, response.status_code).text
         return Page(client.get(response.headers["location"])) if status == 303 else Page(response, status)

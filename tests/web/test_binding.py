@@ -1,5 +1,6 @@
 """A command does what it would have done on the page that the person saw, once, or else nothing."""
 
+import re
 import threading
 
 import pytest
@@ -24,11 +25,9 @@ def test_a_refresh_keeps_the_form_bound_and_says_what_has_changed(engine, client
     page = page.refreshed(client)
     assert "lead: event approve: manager -> finance" in page.text
     refusal = opened(client, page.link("version=1").partition("#")[0]).send(client, 409, command="fire/approve")
-    assert where(engine) == "paused/waiting finance"
-    assert (
-        "The event approve was applied. The instance is now completed"
-        in refusal.send(client, command="fire/approve").text
-    )
+    assert where(engine) == "paused/waiting finance" and "is locked" in refusal.text
+    unlocked = opened(client, re.search(r'href="([^"]*)">Unlock', refusal.html)[1])
+    assert "was applied. The instance is now completed" in unlocked.send(client, command="fire/approve").text
 
 
 @pytest.mark.parametrize("how", ["branch", "call"])
@@ -132,6 +131,7 @@ def test_a_bulk_command_whose_server_has_stopped_says_how_far_it_came(engine, cl
     assert "1 of 1 instance so far It is being carried out" in outcome.refreshed(client).text
     clock.advance("3m")
     assert "its server may have stopped" in outcome.refreshed(client).text
+    assert outcome.refreshed(client).link("/bulk/pause")
     Page(client.get(f"/outcomes/{'0' * 32}"), 404)
 
 
@@ -155,3 +155,45 @@ def test_the_actor_is_remembered_and_is_asked_for_in_every_form(engine, client):
     bulk.send(client, actor="ops")
     assert [each.actor for each in engine.history("i")[-2:]] == ["zoë", "ops"]
     assert engine.alerts()[0].acknowledged_by == "ops"
+
+
+@pytest.mark.parametrize("how", ["branch", "call"])
+def test_a_cancel_is_refused_once_a_branch_has_passed_a_settle(engine, bank, client, how):
+    states = pay(next="wait", undo="refund") | {
+        "wait": {"on": {"go": "sold"}},
+        "sold": {"settle": True, **WAIT["wait"]},
+    }
+    begin(engine, below(how, engine, states, bank.steps()), bank.steps())
+    page, bulk, [branch] = (
+        shown(client),
+        opened(client, "/bulk/cancel?branches=true"),
+        engine.instances(parent="i"),
+    )
+    assert (
+        "It would undo charge" in page.text and "It would undo charge" in bulk.text and "2 times" not in bulk.text
+    )
+    engine.fire(branch.id, "go")
+    assert "more finished steps that a cancel would not undo" in page.send(client, 409, command="cancel").text
+    assert "its branches have moved on" in bulk.send(client).text
+    assert where(engine) == "paused/children fan"
+
+
+def test_a_bulk_resume_skips_a_parent_whose_branch_has_been_repaired(engine, bank, client):
+    steps = bank.steps(Declined())
+    begin(engine, below("branch", engine, pay(next="wait") | WAIT, steps), steps)
+    preview, [branch] = opened(client, "/bulk/resume"), engine.instances(parent="i")
+    engine.repair(branch.id, goto="wait")
+    assert "its branches have moved on" in preview.send(client).text
+    assert "Resumed 1 instance" in opened(client, "/bulk/resume").send(client).text
+
+
+def test_a_result_that_was_typed_for_one_step_is_not_offered_for_the_next(engine, bank, client):
+    bank.ship.script = [OSError()]
+    ship = {"ship": {"run": "ship", "next": "done", **AT_MOST_ONCE}}
+    begin(engine, pay(next="ship", **AT_MOST_ONCE) | ship, bank.steps(OSError()))
+    page = shown(client)
+    [field] = [each["name"] for _, each in page.elements if each.get("name", "").startswith("result")]
+    engine.resume("i", result="theirs")
+    work(engine)
+    refusal = page.send(client, 409, command="result", **{field: '"mine"'})
+    assert "The step ship may have had its effect" in refusal.text and "mine" not in refusal.text

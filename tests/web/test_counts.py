@@ -192,7 +192,7 @@ def test_the_diagram_of_every_revision_has_the_states_that_were_renamed(renamed,
 
 def test_a_change_of_revision_is_tried_first_and_then_carried_out(renamed, engine, client):
     trial = opened(client, opened(client, "/processes/p").link("change-revision"))
-    assert "Nothing to move to revision 2" in trial.text and ("option", {"value": "old=new"}) in trial.elements
+    assert "Say which states have new names" in trial.text and ("option", {"value": "old=new"}) in trial.elements
     trial = opened(client, "/bulk/change-revision?process=p&revision=1&to=2&map=old%3Dnew")
     assert "Move 8 instances to revision 2?" in trial.text and engine.instances(revision=2).count() == 1
     assert "Moved 8 instances" in trial.send(client).text
@@ -217,6 +217,6 @@ def test_the_time_in_a_state_counts_the_visits_that_are_under_way(engine, client
         engine.fire(id, "go")
     clock.advance("4d")
     text = opened(client, "/processes/p").text
-    assert "wait 20 4d 4d 4d 20 first 10m 19m 20" in text and "median 4d, 95% 4d oldest 4d" in text
+    assert "wait 20 4d 4d 4d first 10m 19m" in text and "median 4d, 95% 4d oldest 4d" in text
     [wait] = engine.stats().waits
     assert (wait.state, wait.count, wait.since) == ("wait", 20, engine.history(ids[0])[-1].at)

@@ -53,6 +53,7 @@ def test_past_a_settle_no_cancel_promises_an_undo(engine, bank, client):
 def test_a_bulk_cancel_tells_of_a_step_in_doubt(engine, bank, client):
     begin(engine, reserve() | pay(**AT_MOST_ONCE), bank.steps(OSError()))
     assert "1 instance has a step that may have happened" in opened(client, "/bulk/cancel").text
+    assert "It had a step that may have happened" in press(client, "cancel").text
 
 
 @pytest.mark.parametrize("how", ["own", "branch"])
@@ -112,6 +113,7 @@ def test_each_bad_field_is_marked(engine, client):
     typed = {"text/go/rate": "high", "text/go/tier": "3", "json/go/tags": "[]"}
     assert press(client, "fire/go", "i", 422, **typed).faults == ["text/go/rate", "text/go/tier", "text/go/why"]
     assert press(client, "fire/go", "i", 422, **{"json/go/tags": "[a"}).faults == ["json/go/tags"]
+    assert press(client, "pause", "i", 422, **{"text/go/why": "x"}).faults == ["text/go/why"]
     assert press(client, "pause", "i", 422, actor="x" * 300).faults == ["actor"]
     press(client, "pause")
     assert press(client, "repair", "i", 422, input="{", vars="[").faults == ["input", "vars"]
@@ -129,3 +131,27 @@ def test_the_timeline_has_a_repaired_item_and_a_result_given_by_hand(engine, cli
     engine.resume(branch.id, result=None)
     text = shown(client, branch.id).text
     assert "item = 2, was 1" in text and "work recorded by hand result: null" in text
+
+
+def test_an_alert_that_has_resolved_is_neither_acknowledged_nor_reopened(engine, client):
+    register(engine, WAIT, watchdog={"paused": 0})
+    engine.start_many("p", [{}] * 2)
+    first, second = engine.run_watchdog()
+    engine.acknowledge(first.id, actor="ops", note="mine")
+    page = opened(client, "/alerts")
+    done = opened(client, "/bulk/cancel").send(client)
+    engine.run_watchdog()
+    assert "1 alert was resolved, or acknowledged" in page.send(client, alert=second.id).text
+    assert engine.unacknowledge(first.id).note == "mine"
+    assert "No alert is open" in opened(client, "/alerts?done=" + done.link("changed_by").split("=")[1][:32]).text
+
+
+def test_a_doubt_that_has_been_settled_does_not_reopen(engine, bank):
+    states = pay(next="wait", undo="refund", lookup="find", retry=False, catch={"OSError": "wait"}) | WAIT
+    begin(engine, states, bank.steps(OSError()))
+    [alert] = engine.run_watchdog()
+    engine.acknowledge(alert.id)
+    bank.charges(None)
+    engine.cancel("i")
+    work(engine)
+    assert (bank.ledger, engine.unacknowledge(alert.id).resolved_at is None) == (["charge r1", "refund r1"], False)

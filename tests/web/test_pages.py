@@ -93,7 +93,9 @@ def test_the_buttons_are_exactly_what_is_allowed_now(engine, client):
     press(client, "pause", note="one\r\ntwo", actor="legal")
     assert (engine.history("i")[-1].note, engine.history("i")[-1].actor) == ("one\ntwo", "legal")
     assert buttons() == {"resume", "repair", "cancel", "send/approve"}
-    assert "vars: this button would go on without it" in press(client, "resume", "i", 422, vars='{"n": 2}').text
+    assert (
+        "typed for a repair, which that button ignores" in press(client, "resume", "i", 422, vars='{"n": 2}').text
+    )
     press(client, "repair", vars='{"n": 2}', item=" ")
     press(client, "send/approve")
     assert "Kept events 1 waiting" in Page(client.get("/instances/i")).text

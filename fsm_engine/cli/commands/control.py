@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 from rich.text import Text
 
-from fsm_engine.cli.bulk import BulkOptions, command_many, refuse_with_an_id
+from fsm_engine.cli.bulk import BulkOptions, command_many, refuse_with_an_id, say_result
 from fsm_engine.cli.filters import InstanceFilters
 from fsm_engine.cli.options import AsJson, Id, VersionedSignature
 from fsm_engine.cli.output import safe, say, say_aside, say_json
@@ -144,17 +144,29 @@ def cancel(
 
     The finished steps that nothing will undo are listed.
     """
+    from fsm_engine import admin
+
     if id is None:
         command_many("cancel", target, filters, bulk, signature, as_json=as_json, undo=not no_undo, force=force)
         return
-    refuse_with_an_id(filters, bulk)
+    refuse_with_an_id(filters, BulkOptions(everything=bulk.everything))
     with target.open() as engine:
-        instance = engine.cancel(id, undo=not no_undo, force=force, **signature.keywords())
+        if bulk.dry_run:
+            trial = admin.instances(engine, id=engine.get(id).id).cancel(
+                undo=not no_undo, force=force, dry_run=True
+            )
+            if as_json:
+                say_json(trial)
+            else:
+                say_result("cancel", trial, dry_run=True)
+            return
+        instance, is_in_doubt = admin.cancel(engine, id, undo=not no_undo, force=force, **signature.keywords())
         staying = stays.of_last_cancel(engine, id)
+        doubt = [Text(outcomes.doubt(None), "yellow")] if is_in_doubt else []
         if as_json:
             say_json({**dict(instance), "stays": staying})
         else:
-            say_in_brief(engine, target, instance, as_json=False, news=stays.lines(staying))
+            say_in_brief(engine, target, instance, as_json=False, news=stays.lines(staying) + doubt)
 
 
 def repair(

@@ -104,7 +104,7 @@ def ack(
         numbers = [alert.id for alert in chosen]
         with safe_to_repeat():
             if take_back:
-                refusals = admin.unacknowledge_all(engine, numbers, of=None)
+                refusals = admin.unacknowledge_all(engine, numbers, of=None, actor=signed["actor"])
             else:
                 refusals = admin.acknowledge_all(engine, numbers, **signed)
         chosen = _numbered(engine, numbers) if as_json else chosen

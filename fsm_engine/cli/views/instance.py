@@ -32,9 +32,13 @@ def say_in_brief(
     if as_json:
         say_json(instance)
         return
+    suggested = suggestions.for_instance(engine, target, instance)
+    if suggested.next_actions and suggested.next_actions.version != instance.version:
+        # A worker has moved it on already, and the advice must fit what is said above it.
+        instance = engine.get(instance.id)
+        suggested = suggestions.for_instance(engine, target, instance)
     error = [Text(line, "red") for line in safe_lines(instance.error.message)] if instance.error else []
     progress = [progress_line(instance.branches)] if instance.branches else []
-    suggested = suggestions.for_instance(engine, target, instance)
     say(
         _headline(instance),
         *progress,

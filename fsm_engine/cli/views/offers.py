@@ -73,8 +73,8 @@ class Offers:
         blanks = {"goto": "STATE", "data": _blank_data(action)}
         options = [f"--{name} {blanks.get(name, value)}" for name in action.needs]
         options += [f"--{name}" if is_on else f"--no-{name}" for name, is_on in action.options.items()]
-        if action.command == "resume" and "force" in action.options:
-            # Or the same line, pasted after the repeat has failed too, would run it a third time.
+        if action.command == "resume" and options:
+            # Or the same line, pasted again later, would answer the next question too.
             options.append(f"--expected-version {self.found.version}")
         arguments = [self._id] if action.event is None else [self._id, action.event]
         return self._target.command_line(action.command, *arguments, options=" ".join(options))

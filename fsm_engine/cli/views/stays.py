@@ -30,7 +30,7 @@ def of_bulk(result: BulkResult, *, is_preview: bool) -> list[Text]:
     return [
         *_listed(Text("these would be undone:" if is_preview else "these are to be undone:"), result.undoes),
         *lines(result.stays, is_preview=is_preview),
-        *([Text(outcomes.doubt(result.in_doubt), "yellow")] if result.in_doubt else []),
+        *([Text(outcomes.doubt(result.in_doubt, is_preview=is_preview), "yellow")] if result.in_doubt else []),
     ]
 
 

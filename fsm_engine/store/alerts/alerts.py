@@ -7,6 +7,7 @@ import sqlalchemy as sa
 from msgspec.structs import asdict
 
 from fsm_engine.clock import Micros
+from fsm_engine.machine.concerns import NO_RECOVERY
 from fsm_engine.machine.decision import Decision
 from fsm_engine.machine.instance import Snapshot
 from fsm_engine.models import ABOUT_EFFECTS, Alert, AlertKind, Status, model_of
@@ -33,11 +34,10 @@ def of_its_instance(column: sa.Column[Any]) -> sa.ScalarSelect[Any]:
 
 
 _owner = INSTANCES.alias("owner").c
-_NO_RECOVERY = ("begin", "retry", "continue", "late", "branch", "forward", "keep", "lapse", "repair", "revise")
 _has_recovered = sa.exists().where(
     AUDIT.c.instance_uid == _c.instance_uid,
     AUDIT.c.version > _c.checked_version,
-    AUDIT.c.trigger.not_in(_NO_RECOVERY) | (_c.kind == AlertKind.UNCLAIMED.value),
+    AUDIT.c.trigger.not_in([each.value for each in NO_RECOVERY]) | (_c.kind == AlertKind.UNCLAIMED.value),
 )
 STILL_HOLDS = sa.and_(
     sa.select(_owner.state).where(_owner.uid == _c.instance_uid).correlate(ALERTS).scalar_subquery() == _c.state,
@@ -107,13 +107,17 @@ _RAISE = sa.text(
     """
 ).bindparams(sa.bindparam("instance_uid", type_=sa.BigInteger), sa.bindparam("message", type_=sa.Text))
 _DOUBTS = sa.select(_c.id, _c.instance_uid, _c.episode).where(
-    among(_c.instance_uid, "uids"), _UNRESOLVED, _IS_DOUBT
+    among(_c.instance_uid, "uids"), _UNRESOLVED | (_c.resolved_at == _c.acknowledged_at), _IS_DOUBT
 )
 _now = sa.bindparam("now", type_=sa.BigInteger)
 _SETTLE = (
     ALERTS.update()
     .where(among(_c.id, "ids"))
-    .values(resolved_at=_now, notify_at=sa.case((_c.notified_at.is_not(None), _now)))
+    .values(
+        # One that an acknowledgement has closed must not reopen if that is taken back.
+        resolved_at=sa.case((_c.acknowledged_at == _now, _now + 1), else_=_now),
+        notify_at=sa.case((sa.and_(_UNRESOLVED, _c.notified_at.is_not(None)), _now)),
+    )
 )
 _SHOWN = sa.select(ALERTS, of_its_instance(_i.id).label("instance_id"))
 _CONDITIONS: Conditions = {

@@ -33,6 +33,21 @@ def among(column: sa.ColumnElement[Any], parameter: str) -> sa.ColumnElement[boo
     return _Among(column, sa.bindparam(parameter, type_=_List()))
 
 
+class _FoundBy(FunctionElement[bool]):
+    inherit_cache = True
+
+
+@compiles(_FoundBy)
+def _found_by(element: _FoundBy, compiler: SQLCompiler, **options: Any) -> str:
+    column, query = (compiler.process(part, **options) for part in element.clauses)
+    return f"({column} IN {query})" if compiler.dialect.name == "sqlite" else f"({column} = ANY(ARRAY{query}))"
+
+
+def found_by(column: sa.ColumnElement[Any], query: sa.Select[Any]) -> sa.ColumnElement[bool]:
+    """`column IN (query)`, with the query run first. PostgreSQL might otherwise ask it about every row."""
+    return _FoundBy(column, query.scalar_subquery())
+
+
 class TransactionId(FunctionElement[int]):
     inherit_cache = True
 

@@ -8,6 +8,7 @@ from fsm_engine.machine.lifecycle import SHOWN_AS
 from fsm_engine.models import AlertKind, Status
 from fsm_engine.store.alerts.alerts import IS_OPEN, STILL_HOLDS
 from fsm_engine.store.db.database import Transaction
+from fsm_engine.store.db.portable import found_by
 from fsm_engine.store.reads import search
 from fsm_engine.store.reads.search import Condition, Conditions, Filter, Place
 from fsm_engine.store.tables import ALERTS, AUDIT, INSTANCES, IS_ENDING, LABELS
@@ -37,9 +38,9 @@ _CONDITIONS: Conditions = {
     "path": lambda path: _c.path.is_(None) if path == TOP else _c.path == path,
     "step": lambda step: sa.and_(_c.ready_at.is_not(None), _c.step == step),
     "ready_by": lambda at: _c.ready_at <= at,
-    "ended_since": lambda at: _c.uid.in_(_ended.where(AUDIT.c.at >= at)),
-    "changed_by": lambda key: _c.uid.in_(receipts.uids(key, were_changed=True)),
-    "skipped_by": lambda key: _c.uid.in_(receipts.uids(key, were_changed=False)),
+    "ended_since": lambda at: found_by(_c.uid, _ended.where(AUDIT.c.at >= at)),
+    "changed_by": lambda key: found_by(_c.uid, receipts.uids(key, were_changed=True)),
+    "skipped_by": lambda key: found_by(_c.uid, receipts.uids(key, were_changed=False)),
     "status_before": lambda at: _c.status_since <= at,
     # These two stay off the index of finished instances, unless "indexed" asks for it.
     "since": lambda at: _c.created_at + 0 >= at,

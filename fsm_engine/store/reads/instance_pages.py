@@ -1,7 +1,7 @@
 """Pages of the instances that match a filter, in the order they were started, and bounded by bytes."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import sqlalchemy as sa
 
@@ -70,11 +70,6 @@ def gather(
         last_uid = page[-1].uid
 
 
-class Name(NamedTuple):
-    uid: int
-    id: str
-    version: int
-
-
-def names(transaction: Transaction, uids: Collection[int]) -> list[Name]:
-    return sorted(Name(*row) for row in transaction.fetch(_NAMES, uids=uids)) if uids else []
+def names(transaction: Transaction, uids: Collection[int]) -> list[tuple[int, str, int]]:
+    """The uid, id and version of each, in order."""
+    return sorted(map(tuple, transaction.fetch(_NAMES, uids=uids))) if uids else []

@@ -10,11 +10,14 @@ from fsm_engine.web.filters import Arguments
 Duration = str | float
 
 
-class Signed(Arguments):
+class Acting(Arguments):
     # Or "false" could be taken for true.
     model_config = ConfigDict(strict=True)
 
     actor: str | None = Field(default=None, description="Only where no token names the caller.")
+
+
+class Signed(Acting):
     note: str | None = None
 
 

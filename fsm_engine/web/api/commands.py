@@ -18,7 +18,6 @@ from fsm_engine.models import Alert, BulkResult, Instance, SendResult
 from fsm_engine.queries.filters import InstanceFilters, narrows
 from fsm_engine.support import links
 from fsm_engine.web.api import bodies
-from fsm_engine.web.filters import Arguments
 from fsm_engine.web.given import Segment, TheCaller, TheEngine, json_body
 from fsm_engine.web.rendering import prefix
 
@@ -29,13 +28,13 @@ _LONGEST_WAIT = timedelta(seconds=60)
 router = APIRouter(tags=["commands"])
 
 
-def _post(path: str, model: type[Arguments], **options: Any) -> Callable[[Route], Route]:
+def _post(path: str, model: type[bodies.Acting], **options: Any) -> Callable[[Route], Route]:
     """FastAPI's own reading of a body would round long numbers, and come before the check of the token."""
     content = {"application/json": {"schema": model.model_json_schema()}}
     return router.post(path, openapi_extra={"requestBody": {"content": content}}, **options)
 
 
-def _arguments(model: type[Arguments]) -> Any:
+def _arguments(model: type[bodies.Acting]) -> Any:
     async def read(caller: TheCaller, body: Annotated[dict[str, Any], Depends(json_body)]) -> dict[str, Any]:
         try:
             given = model.model_validate(body).keywords()
@@ -170,6 +169,6 @@ def acknowledge(engine: TheEngine, id: int, given: Annotated[Given, _arguments(b
     return engine.acknowledge(id, **given)
 
 
-@_post("/alerts/{id}/unacknowledge", Arguments)
-def unacknowledge(engine: TheEngine, id: int, _: Annotated[Given, _arguments(Arguments)]) -> Alert:
-    return engine.unacknowledge(id)
+@_post("/alerts/{id}/unacknowledge", bodies.Acting)
+def unacknowledge(engine: TheEngine, id: int, given: Annotated[Given, _arguments(bodies.Acting)]) -> Alert:
+    return engine.unacknowledge(id, **given)

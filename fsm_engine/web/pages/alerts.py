@@ -19,7 +19,7 @@ from fsm_engine.narration import outcomes
 from fsm_engine.narration.story import Line
 from fsm_engine.web import actors, faults, receipts
 from fsm_engine.web.filters import AlertFilters
-from fsm_engine.web.given import Form, TheCaller, TheEngine, number_in, pair_in
+from fsm_engine.web.given import Form, TheCaller, TheEngine, number_in, numbers_in
 from fsm_engine.web.pages.searching import Paged, search
 from fsm_engine.web.problems import problem_of
 from fsm_engine.web.receipts import Receipt
@@ -60,7 +60,7 @@ def _change(
         first = receipts.find(engine, form.get("take_back_all"))
         id, _, of = form.get("take_back", "").partition(" ")
         ids, of = (first.alert_ids, first.actor or "") if first else ([number_in(id, "alert")], of)
-        refusals = admin.unacknowledge_all(engine, ids, of=of)
+        refusals = admin.unacknowledge_all(engine, ids, of=of, actor=actor)
         receipt.line = _told("took back the acknowledgement of", Counter(refusals.values()), has_note=False)
         return
     if "cause" in form:
@@ -69,7 +69,8 @@ def _change(
         ids = admin.alerts(engine, open_at=seen, acknowledged=False, **alike).ids()
         gone = max(number_in(cause.get("shown"), "cause") - len(ids), 0)
     else:
-        ids, gone = [number_in(form.get("alert"), "alert")], 0
+        ids = admin.alerts(engine, id=number_in(form.get("alert"), "alert")).ids()
+        gone = 1 - len(ids)
     refusals = admin.acknowledge_all(engine, ids, actor=actor, note=form.get("note"))
     fates = Counter(refusals.values()) + Counter({"resolved, or acknowledged by someone else, meanwhile": gone})
     receipt.line = _told("acknowledged", fates, has_note="note" in form)
@@ -83,7 +84,7 @@ def _told(verb: str, fates: Mapping[str | None, int], *, has_note: bool) -> Line
 
 def _moment(request: Request, engine: Engine) -> admin.Moment:
     seen = request.query_params.get("seen")
-    return admin.Moment(*pair_in(seen, "seen")) if seen else admin.moment_of_alerts(engine)
+    return admin.Moment(*numbers_in(seen, "seen", 2, 2)) if seen else admin.moment_of_alerts(engine)
 
 
 def _page(request: Request, engine: Engine, refusal: InvalidInput | None, typed: Mapping[str, str]) -> Response:
@@ -93,6 +94,7 @@ def _page(request: Request, engine: Engine, refusal: InvalidInput | None, typed:
         marked = faults.by_field(refusal, {"note": "note", "actor": "actor"})
         status, values = 422, values | {"problem": problem_of(refusal), "faults": marked, "typed": typed}
     receipt = receipts.find(engine, request.query_params.get("done"))
+    receipt = receipt if receipt and receipt.command == "alerts" else None
     pins = {"seen": f"{moment.at}.{moment.newest_id}"}
     return page(request, "alerts.html", status, pins=pins, receipt=receipt, health=engine.health(), **values)
 

@@ -5,7 +5,7 @@ that has changed since in a way that matters.
 """
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import accumulate, islice, pairwise
 from typing import Annotated, Any, Literal
 
@@ -14,15 +14,16 @@ from pydantic import Field
 from starlette.background import BackgroundTask
 
 from fsm_engine import admin
+from fsm_engine.admin import Sighting
 from fsm_engine.engine import Engine
 from fsm_engine.errors import FsmError, InvalidInput, NotFound, TooLarge
 from fsm_engine.models import BulkResult
 from fsm_engine.narration import outcomes
 from fsm_engine.queries.filters import named_values
-from fsm_engine.queries.selection import Selection
+from fsm_engine.queries.selection import Selection, Shown
 from fsm_engine.web import actors, faults, receipts
 from fsm_engine.web.filters import MonitorQuery
-from fsm_engine.web.given import Form, TheCaller, TheEngine, number_in
+from fsm_engine.web.given import Form, TheCaller, TheEngine, numbers_in
 from fsm_engine.web.problems import problem_of
 from fsm_engine.web.receipts import Receipt
 from fsm_engine.web.rendering import after_form, page
@@ -73,19 +74,21 @@ def confirm(
     }
     options = terms.options(command) | typed.get(command, {})
     options |= {"actor": actors.of_form(caller, form), "note": form.get("note")}
-    key, versions = receipts.key_in(form), _unpacked(form.get("previewed", ""))
+    key, seen = receipts.key_in(form), _unpacked(form.get("previewed", ""))
+    # The form names the process, since its instances may have left the filters by now.
+    revisions = {form.get("process", ""): terms.to} if terms.to else {}
     try:
         # With no instance, this only checks what was typed.
-        _give(command, admin.as_previewed(terms.selection(engine), {}), dry_run=True, **options)
+        _give(command, admin.as_previewed(terms.selection(engine), {}, revisions), dry_run=True, **options)
     except InvalidInput as refusal:
         marked = faults.by_field(refusal, {name: name for name in ("rate", "note", "actor")})
         return _preview(request, engine, command, terms, typed=form, problem=problem_of(refusal), faults=marked)
-    receipt = Receipt(key=key, command=command, filters=terms.keywords(of=MonitorQuery), total=len(versions))
+    receipt = Receipt(key=key, command=command, filters=terms.keywords(of=MonitorQuery), total=len(seen))
     repeat = receipts.repeat_of(request, engine, form, receipt)
     response = after_form(request, form, f"/outcomes/{key}", unsent=repeat and repeat["unsent"])
     if not repeat:
-        selection = admin.as_previewed(terms.selection(engine), versions, key)
-        if len(versions) > _MOST_AWAITED:
+        selection = admin.as_previewed(terms.selection(engine), seen, revisions, key)
+        if len(seen) > _MOST_AWAITED:
             response.background = BackgroundTask(_carry_out, engine, receipt, selection, options)
         else:
             _carry_out(engine, receipt, selection, options)
@@ -129,12 +132,13 @@ def _preview(request: Request, engine: Engine, command: Command, terms: Terms, *
     matched = admin.preview(selection, _MOST + 1)
     if len(matched) > _MOST:
         raise TooLarge(f"more than {_MOST:,} instances match; narrow the filters, or use `fsm {command}`")
+    revisions = {}
     if command == "change-revision" and matched:
         values["move"] = move = _move(engine, selection, terms)
-        options["to"] = move["to"]
+        revisions, options = {move["process"]: move["to"]}, {"states": move["states"]}
     is_tried, trial = len(matched) <= _MOST_TRIED, BulkResult(matched=0, changed=0, skipped={})
     if is_tried and matched:
-        pinned = admin.as_previewed(selection, {each.uid: each.version for each in matched})
+        pinned = admin.as_previewed(selection, {each.uid: each.seen for each in matched}, revisions)
         trial = _give(command, pinned, dry_run=True, **options)
     chosen = [each for each in matched if each.id not in trial.skipped]
     with_branches = 0 if terms.limit else terms.selection(engine, branches=True).count()
@@ -150,7 +154,7 @@ def _preview(request: Request, engine: Engine, command: Command, terms: Terms, *
         needs_force=any("`force`" in why for why in trial.skipped.values()) or not is_tried,
         is_tried=is_tried,
         named=[each.id for each in chosen[:_MOST_NAMED]],
-        previewed=_packed({each.uid: each.version for each in chosen}),
+        previewed=_packed(chosen),
         branches_left_out=max(with_branches - selection.count(), 0),
         **values,
     )
@@ -163,18 +167,21 @@ def _move(engine: Engine, selection: Selection, terms: Terms) -> dict[str, Any]:
         raise InvalidInput("a change of revision is for one process: choose it in the list first")
     [(process, to)] = targets.items()
     revisions, known, missing = admin.states_to_map(engine, process, to)
-    return {"process": process, "to": to, "revisions": revisions, "known": known, "missing": missing}
+    # What was chosen for another revision may not fit this one.
+    states = {old: new for old, new in terms.options("change-revision")["states"].items() if new in known}
+    olds = sorted({*missing, *states})
+    return {"process": process, "to": to, "revisions": revisions, "known": known, "olds": olds, "states": states}
 
 
-def _packed(versions: Mapping[int, int]) -> str:
+def _packed(chosen: Sequence[Shown]) -> str:
     """The gaps between the uids are short."""
-    gaps = (uid - before for before, uid in pairwise([0, *versions]))
-    return ".".join(f"{gap}.{version}" for gap, version in zip(gaps, versions.values(), strict=True))
+    gaps = (uid - before for before, uid in pairwise([0, *(each.uid for each in chosen)]))
+    return "_".join(f"{gap}.{each.seen.text}" for gap, each in zip(gaps, chosen, strict=True))
 
 
-def _unpacked(text: str) -> dict[int, int]:
-    numbers = [number_in(each, "preview") for each in text.split(".", 2 * _MOST - 1)]
-    uids = list(accumulate(numbers[::2]))
-    if len(numbers) % 2 or uids[-1] >= 2**63:
+def _unpacked(text: str) -> dict[int, Sighting]:
+    entries = [numbers_in(each, "preview", 2, 4) for each in text.split("_", _MOST - 1)]
+    uids = list(accumulate(gap for gap, *_ in entries))
+    if uids[-1] >= 2**63:
         raise InvalidInput("the form has no valid preview")
-    return dict(zip(uids, numbers[1::2], strict=True))
+    return {uid: Sighting(*seen) for uid, (_, *seen) in zip(uids, entries, strict=True)}

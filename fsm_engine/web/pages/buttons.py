@@ -40,6 +40,14 @@ class Offered:
     asked: Wait | None
     """What it needs a person for."""
 
+    @property
+    def commands(self) -> set[str]:
+        """As the buttons send them."""
+        plain = {
+            name for name in ("pause", "resume", "force", "result", "cancel", "repair") if getattr(self, name)
+        }
+        return plain | {f"fire/{event}" for event in self.fire} | {f"send/{event}" for event in self.send}
+
 
 def offered(found: NextActions) -> Offered | None:
     def of(command: str) -> list[Action]:
@@ -84,10 +92,10 @@ def press(engine: Engine, receipt: Receipt, form: Mapping[str, str], seen: Sight
     values = _values(form, command, event)
     match command:
         case "fire":
-            instance, receipt.command = admin.fire(engine, id, event, _data(values, event), **signed)
+            instance, receipt.fate = admin.fire(engine, id, event, _data(values, event), **signed)
         case "send":
             sent = engine.send(id, event, _data(values, event), **signed)
-            instance, receipt.command = sent.instance, sent.outcome
+            instance, receipt.fate = sent.instance, sent.outcome
         case "pause":
             instance = engine.pause(id, **signed)
         case "resume" | "force":
@@ -95,7 +103,9 @@ def press(engine: Engine, receipt: Receipt, form: Mapping[str, str], seen: Sight
         case "result":
             instance = engine.resume(id, result=values.get("result"), **signed)
         case "cancel":
-            instance = engine.cancel(id, undo="no_undo" not in form, force="force_cancel" in form, **signed)
+            undo, force = "no_undo" not in form, "force_cancel" in form
+            instance, is_in_doubt = admin.cancel(engine, id, undo=undo, force=force, **signed)
+            receipt.fate = "cancel in doubt" if is_in_doubt else None
         case "repair":
             instance = engine.repair(id, force="force" in form, **values, **signed)
         case _:
@@ -108,7 +118,8 @@ def places(form: Mapping[str, str], fields: Iterable[str]) -> dict[str, str]:
     event = form.get("command", "").partition("/")[2]
     own = {f"{event}: data.{each.split('/', 2)[2]}": each for each in fields if each.split("/")[1] == event}
     whole = dict.fromkeys([f"{event}: data", "data"], f"data/{event}")
-    return {name: name for name in (*_USED_BY, "note", "actor")} | whole | own
+    result = {"result": next((each for each in form if each.startswith("result/")), "result")}
+    return {name: name for name in (*_USED_BY, "note", "actor")} | whole | own | result
 
 
 def _values(form: Mapping[str, str], command: str, event: str) -> dict[str, Any]:
@@ -116,15 +127,17 @@ def _values(form: Mapping[str, str], command: str, event: str) -> dict[str, Any]
     values, faults = dict[str, Any](), dict[str, str]()
     for field, text in form.items():
         kind, its_event, name = (*field.split("/", 2), "", "")[:3]
-        if not text.strip() or not (
-            field in _USED_BY or (kind in ("data", "text", "json") and its_event == event)
-        ):
+        is_data = kind in ("data", "text", "json")
+        if not (text.strip() and (is_data or kind in _USED_BY)):
             continue
-        if _USED_BY.get(field, command) != command:
-            faults[field] = f"{field}: this button would go on without it; apply it with its own, or clear it"
+        if (its_event != event) if is_data else (_USED_BY[kind] != command):
+            what = f"the event {its_event}" if is_data else "a result" if kind == "result" else "a repair"
+            faults[field] = f"This was typed for {what}, which that button ignores. Send it first, or clear it."
             continue
         try:
-            values[field] = text if kind in ("text", "goto") else parse_json(text, name or kind)
+            values[kind if kind in _USED_BY else field] = (
+                text if kind in ("text", "goto") else parse_json(text, name or kind)
+            )
         except InvalidInput as error:
             faults[field] = str(error)
     if faults:

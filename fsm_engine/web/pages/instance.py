@@ -20,7 +20,7 @@ from fsm_engine.queries.instance_detail import CHECKPOINTS, InstanceDetail
 from fsm_engine.support import links
 from fsm_engine.web import actors, faults, receipts
 from fsm_engine.web.drawing import draw
-from fsm_engine.web.given import Form, Segment, TheCaller, TheEngine, pair_in
+from fsm_engine.web.given import Form, Segment, TheCaller, TheEngine, numbers_in
 from fsm_engine.web.pages import buttons
 from fsm_engine.web.problems import problem_of
 from fsm_engine.web.receipts import Receipt
@@ -46,7 +46,7 @@ class View(BaseModel):
 
     @property
     def sighting(self) -> Sighting:
-        return Sighting(*pair_in(self.seen, "seen"))
+        return Sighting(*numbers_in(self.seen, "seen", 1, 3))
 
 
 @router.get("/instances/{id:path}")
@@ -79,7 +79,9 @@ def _page(
     instance, refused = detail.instance, _refused(detail, typed, refusal) if refusal else {}
     # The refusal says what has changed, so from here on the person has seen that.
     seen = detail.sighting if seen is None or isinstance(refusal, VersionConflict) else seen
-    pins = {"seen": f"{seen:d}.{seen.branch_moves}"}
+    pins = {"seen": seen.text}
+    receipt = receipts.find(engine, view.done)
+    receipt = receipt if receipt and receipt.instance_id == instance.id else None
     present = {"input": instance.input, "vars": instance.vars, "steps": instance.steps}
     waits = detail.next_actions.waits_for if detail.next_actions else []
     branches = admin.in_outline(engine.instances(parent=id), "item")
@@ -101,7 +103,8 @@ def _page(
         waits=[wait for wait in waits if wait.kind is not WaitKind.PERSON],
         buttons=buttons,
         can=detail.next_actions and buttons.offered(detail.next_actions),
-        outcome=_outcome(receipts.find(engine, view.done), instance),
+        outcome=receipt and _outcome(receipt, instance),
+        just_pressed=_just_pressed(receipt, typed, refusal),
         now=admin.now(engine),
         **pins | refused,
     )
@@ -116,13 +119,21 @@ def _refused(detail: InstanceDetail, typed: Mapping[str, str], refusal: FsmError
     return {"problem": problem_of(refusal), "typed": typed, "faults": marked}
 
 
-def _outcome(receipt: Receipt | None, instance: Instance) -> tuple[story.Line, bool] | None:
+def _outcome(receipt: Receipt, instance: Instance) -> tuple[story.Line, bool]:
     """With whether the command was carried out."""
-    if receipt is None or receipt.instance_id != instance.id:
-        return None
     if receipt.trouble:
         return receipt.trouble, False
-    return outcomes.of_command(receipt.command, receipt.event, receipt.state, instance), receipt.command != "lost"
+    line = outcomes.of_command(receipt.fate or receipt.command, receipt.event, receipt.state, instance)
+    return line, receipt.fate != "lost"
+
+
+def _just_pressed(receipt: Receipt | None, typed: Mapping[str, str], refusal: FsmError | None) -> str | None:
+    """Unless it still means what it did. A repair says all that it does in its own fields."""
+    if isinstance(refusal, VersionConflict):
+        return typed.get("command")
+    if receipt and receipt.command != "repair":
+        return "/".join(filter(None, (receipt.command, receipt.event)))
+    return None
 
 
 def _timeline(records: Sequence[AuditRecord]) -> Iterator[tuple[AuditRecord, list[story.Line]]]:

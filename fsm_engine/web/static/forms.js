@@ -1,27 +1,24 @@
 // Keeps what has been typed into a form until its command is carried out, and the reader's place after that.
 "use strict";
 
-const DRAFT = `draft ${location.pathname}`;
+const DRAFT = `draft ${document.querySelector("[data-draft]")?.dataset.draft ?? location.pathname}`;
 const stored = (name) => JSON.parse(sessionStorage.getItem(name));
 const store = (name, value) => sessionStorage.setItem(name, JSON.stringify(value));
-// A tick that forces something is not among them: it must be given anew for what the page shows now.
+// No tick is among them: each must be given anew, for what the page shows now.
 const typedFields = () =>
-  [...document.querySelectorAll("input[name], textarea, select")].filter(
-    (field) =>
-      field.form?.method === "post" && !["hidden", "password"].includes(field.type) && !field.name.startsWith("force"),
+  [...document.querySelectorAll("input[name]:not([type]), textarea, select")].filter(
+    (field) => field.form?.method === "post",
   );
 
 function saveDraft() {
-  const values = typedFields().map((field) => [field.name, field.type === "checkbox" ? field.checked : field.value]);
-  store(DRAFT, { ...stored(DRAFT), ...Object.fromEntries(values) });
+  store(DRAFT, { ...stored(DRAFT), ...Object.fromEntries(typedFields().map((field) => [field.name, field.value])) });
 }
 
 function restoreDraft() {
   const draft = stored(DRAFT) ?? {};
   for (const field of typedFields()) {
-    const property = field.type === "checkbox" ? "checked" : "value";
-    if (draft[field.name] && draft[field.name] !== field[property]) {
-      field[property] = draft[field.name];
+    if (draft[field.name] && draft[field.name] !== field.value) {
+      field.value = draft[field.name];
       field.closest("form")?.setAttribute("data-typed-in", "");
       field.closest("details")?.setAttribute("open", "");
     }
@@ -45,6 +42,7 @@ document.addEventListener("input", (event) => {
 
 // Or the form would show one choice, and the button below it carry out another.
 document.addEventListener("change", (event) => event.target.closest("[data-tries-at-once]")?.submit());
+addEventListener("pageshow", () => document.querySelector("[data-tries-at-once]")?.reset());
 
 // The second of a double click may land on the next page, where another button is in that place.
 document.addEventListener("click", (event) => {

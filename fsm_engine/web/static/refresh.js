@@ -108,7 +108,9 @@ async function keepRefreshing() {
   setTimeout(keepRefreshing, Math.max(SHORTEST_WAIT, 10 * (performance.now() - began)));
 }
 
-// An outcome, or what one person has seen, is not to come back when the page is reloaded or shared.
-if (sent.size) history.replaceState(null, "", main.dataset.address + location.hash);
+// Going back returns to what was seen there. A reload or a shared address begins anew, with no outcome.
+const seenHere = performance.getEntriesByType("navigation")[0].type === "back_forward" && history.state;
+if (seenHere && seenHere !== main.dataset.refresh) location.replace(seenHere);
+else if (sent.size) history.replaceState(main.dataset.refresh, "", main.dataset.address + location.hash);
 showPresentState();
 if (sent.size) setTimeout(keepRefreshing, SHORTEST_WAIT);

@@ -106,3 +106,25 @@ def test_long_names_break_no_layout(engine, tab):
         for width in 1280, 800, 360:
             page.set_viewport_size({"width": width, "height": 740})
             assert page.locator("html").evaluate("html => html.scrollWidth") <= width, (path, width)
+
+
+def test_neither_a_draft_nor_the_back_button_carries_a_choice_to_another_form(engine, tab):
+    launch(
+        engine,
+        {"old": {"cancellable": False, "on": {"go": "next"}}, "next": {"cancellable": False, **WAIT["wait"]}},
+    )
+    page = tab("/bulk/cancel?force=true")
+    page.get_by_label("Undo nothing").check()
+    page.get_by_label("Note").fill("for all")
+    page.goto("/bulk/cancel?force=true&process=p")
+    expect(page.get_by_label("Undo nothing")).not_to_be_checked()
+    expect(page.get_by_label("Note")).to_have_value("")
+
+    page.goto("/instances/i")
+    page.get_by_text("Cancel", exact=True).click()
+    page.get_by_label("Force the cancel").check()
+    page.get_by_role("link", name="Audit", exact=True).click()
+    engine.fire("i", "go")
+    page.go_back()
+    expect(page.locator("#summary")).to_contain_text("in next")
+    expect(page.get_by_label("Force the cancel")).not_to_be_checked()

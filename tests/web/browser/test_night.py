@@ -71,6 +71,8 @@ def test_approving_by_keyboard_while_the_page_refreshes(engine, page):
     expect(page.get_by_role("alert")).to_contain_text("It changed while you were looking")
     assert where(engine, "large") == "paused/waiting underwrite"
 
+    page.get_by_role("link", name="Unlock it").press("Enter")
+    expect(page.get_by_role("alert")).to_have_count(0)
     button(page, "Fire approve").press("Enter")
     expect(page.get_by_role("status")).to_have_text("The event approve was applied.")
     [approved] = engine.audit(trigger="event", instance="large")

@@ -28,6 +28,7 @@ def test_two_tabs_do_not_pay_twice(engine, bank, tab):
     button(second, "No: run it again").dblclick()
     expect(second.get_by_role("alert")).to_contain_text("nothing was done")
     expect(second.get_by_role("group", name="Did it happen?")).to_contain_text("forced by oncall: the bank has no")
+    expect(button(second, "No: run it again")).to_be_disabled()
     work(engine)
     assert (bank.ledger, where(engine)) == (["charge r1"], "error pay")
 
@@ -41,6 +42,30 @@ def test_a_managers_approval_is_not_taken_for_that_of_finance(engine, tab):
     button(page, "approve").click()
     expect(page.get_by_role("alert")).to_contain_text("nothing was done")
     assert where(engine) == "paused/waiting finance"
+
+
+def test_neither_a_slow_double_click_nor_the_back_button_approves_twice(engine, tab):
+    launch(engine, APPROVALS)
+    page = tab("/instances/i")
+    button(page, "approve").click()
+    expect(page.get_by_role("status")).to_contain_text("was applied")
+    expect(button(page, "approve")).to_be_disabled()
+    page.go_back()
+    expect(page.get_by_role("alert")).to_contain_text("oncall: event approve: manager -> finance")
+    button(page, "approve").click()
+    expect(page.get_by_role("alert")).to_contain_text("nothing was done")
+    assert where(engine) == "paused/waiting finance"
+
+
+def test_a_button_takes_no_click_in_the_first_moments_of_its_page(engine, tab):
+    launch(engine, APPROVALS)
+    read_at = """(button, time) => {
+        button.style.animationName = "none", button.offsetTop, button.style.animationName = "";
+        button.getAnimations()[0].currentTime = time;
+        return getComputedStyle(button).pointerEvents;
+    }"""
+    approve = button(tab("/instances/i"), "approve")
+    assert [approve.evaluate(read_at, milliseconds) for milliseconds in (500, 700)] == ["none", "auto"]
 
 
 def test_the_buttons_are_renewed_on_request_with_what_was_typed(engine, tab):
@@ -64,7 +89,7 @@ def test_retries_go_on_while_the_note_of_a_cancel_is_typed(engine, tab):
     refresh(page)
     page.get_by_text("Cancel", exact=True).click()
     button(page, "Cancel this instance").click()
-    expect(page.get_by_role("status")).to_have_text("Cancelled.")
+    expect(page.get_by_role("status")).to_contain_text("Cancelled. It had a step that may have happened")
 
 
 def test_alerts_hold_still_and_an_acknowledgement_can_be_taken_back(engine, tab, clock):
