@@ -92,11 +92,19 @@ def play(engine, client, clock, move, *details):
     return []
 
 
+def complete_one(engine):
+    engine.send(engine.start("p", {"fates": ["fine"] * 3}).id, "go")
+    engine.run_until_idle()
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_in_a_random_database_each_count_is_the_length_of_its_list(engine, client, clock, seed):
     deploy(engine, "wait0")
+    complete_one(engine)
+    clock.advance("25h")
     random = Random(seed)
     outcomes = [page for _ in range(40) for page in play(engine, client, clock, *random_move(random))]
+    complete_one(engine)
     clock.advance("1s")
     paths = ["/", "/alerts", "/workers", "/processes/p", "/processes/p?revision=1", "/processes/child"]
     paths += [links.instance(each.id) for each in engine.instances(status="error") if each.branches]

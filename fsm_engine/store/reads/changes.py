@@ -1,6 +1,6 @@
 """What has happened to an instance, and in its tree of branches, since someone looked."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection
 
 import sqlalchemy as sa
@@ -15,15 +15,19 @@ from fsm_engine.store.writes import audit
 
 _i, _c, _k = INSTANCES.c, AUDIT.c, CHECKPOINTS.c
 _AT_REST = [Status.PAUSED.value, Status.ERROR.value]
-_is_branch = _i.root_uid + 0 > 0
-_first = sa.select(_i.parent_uid.label("top"), _i.uid).where(among(_i.parent_uid, "uids"), _is_branch)
-_upper = _first.cte("tree", recursive=True)
-_tree = _upper.union_all(sa.select(_upper.c.top, _i.uid).where(_i.parent_uid == _upper.c.uid, _is_branch)).c
-_is_move = sa.and_(_c.from_status.in_(_AT_REST) | _c.to_status.in_(_AT_REST), _c.trigger != Trigger.BRANCH.value)
-_moves = sa.select(sa.func.count()).where(_c.instance_uid == _tree.uid, _is_move)
+_CHILDREN = sa.select(_i.uid, _i.parent_uid).where(among(_i.parent_uid, "uids"), _i.root_uid + 0 > 0)
+_is_move = sa.and_(
+    among(_c.instance_uid, "uids"),
+    _c.from_status.in_(_AT_REST) | _c.to_status.in_(_AT_REST),
+    _c.trigger != Trigger.BRANCH.value,
+)
 _is_owed = sa.exists().where(DEBTS.c.origin_uid == _k.instance_uid, DEBTS.c.visit == _k.visit)
-_staying = sa.select(sa.func.count()).where(_k.instance_uid == _tree.uid, _k.kind == "run", ~_is_owed)
-_MARKS = sa.select(_tree.top, *(each.scalar_subquery() for each in (_moves, _staying)))
+_MOVES = sa.select(_c.instance_uid, sa.func.count()).where(_is_move).group_by(_c.instance_uid)
+_STAYING = (
+    sa.select(_k.instance_uid, sa.func.count())
+    .where(among(_k.instance_uid, "uids"), _k.kind == "run", ~_is_owed)
+    .group_by(_k.instance_uid)
+)
 # Users' data can pass for either key, which only makes a command stale sooner.
 _has_result = _c.detail.like('%"checkpoint":%') | _c.detail.like('%"result":%')
 _SINCE = (
@@ -39,19 +43,27 @@ def since(transaction: Transaction, uid: int, version: int) -> list[Change]:
 
 
 def branch_marks(transaction: Transaction, uids: Collection[int]) -> dict[int, BranchMarks]:
-    found = defaultdict[int, BranchMarks](BranchMarks)
-    top, *counts = _MARKS.subquery().c
-    for uid, *sums in (
-        transaction.run(sa.select(top, *map(sa.func.sum, counts)).group_by(top), uids=uids) if uids else ()
-    ):
-        found[uid] = BranchMarks(*map(int, sums))
-    return found
+    parents, sums = _parents_below(transaction, uids), [Counter[int](), Counter[int]()]
+    for query, total in zip((_MOVES, _STAYING), sums, strict=True) if parents else ():
+        for uid, count in transaction.run(query, uids=parents):
+            while uid := parents.get(uid):
+                total[uid] += count
+    return defaultdict(BranchMarks, {uid: BranchMarks(*(each[uid] for each in sums)) for uid in parents.values()})
+
+
+def _parents_below(transaction: Transaction, uids: Collection[int]) -> dict[int, int]:
+    """The parent of each of their descendants. Asked recursively, PostgreSQL may read every instance."""
+    parents: dict[int, int] = {}
+    while uids:
+        level = {uid: parent for uid, parent in transaction.run(_CHILDREN, uids=uids) if uid not in parents}
+        parents, uids = parents | level, level
+    return parents
 
 
 def latest_moves(transaction: Transaction, uid: int, most: int) -> list[AuditRecord]:
     """Of those that `BranchMarks.moves` counts, oldest first."""
-    moves = sa.select(_c.seq).where(_c.instance_uid.in_(sa.select(_tree.uid)), _is_move)
-    seqs = transaction.run(moves.order_by((_c.seq + 0).desc()).limit(most), uids=[uid]).scalars().all()
+    moves = sa.select(_c.seq).where(_is_move).order_by((_c.seq + 0).desc()).limit(most)
+    seqs = transaction.run(moves, uids=_parents_below(transaction, [uid])).scalars().all()
     query = audit.WITH_OWNERS.where(_c.seq.in_(seqs)).order_by(_c.seq.desc())
     rows, _ = first_rows(transaction, query, most, texts=audit.TEXTS, key=["seq"], descending=True)
     return [audit.shown(row) for row in reversed(rows)]
