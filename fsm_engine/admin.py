@@ -131,10 +131,8 @@ def latest_history(
             records = detail.latest_records(transaction, uid, last, most)
             finished = checkpoints.latest(transaction, uid, 0, most)
         else:
-            records, finished = (
-                [*audit.between(transaction, uid, 1, last)],
-                checkpoints.of_instance(transaction, uid),
-            )
+            records = [*audit.between(transaction, uid, 1, last)]
+            finished = checkpoints.of_instance(transaction, uid)
     return records, {(each.visit, each.kind): each.result for each in finished}
 
 
@@ -233,9 +231,9 @@ def fire(
 ) -> tuple[Instance, Literal["applied", "duplicate", "lost"]]:
     """As `Engine.fire`, and it also tells what became of the event. One whose row fails is lost."""
     decision = engine._fire(id, event, data, key, wait, expected_version, actor, note)
-    return shown(
-        decision.after
-    ), "applied" if decision.has_taken_event else "lost" if decision.records else "duplicate"
+    if decision.has_taken_event:
+        return shown(decision.after), "applied"
+    return shown(decision.after), "lost" if decision.records else "duplicate"
 
 
 def cancel(

@@ -56,5 +56,7 @@ def age(time: datetime, now: datetime) -> str:
 def value(data: Any, longest: int = 200, *, indent: int | None = None, rest_in: str = "") -> str:
     text = json.dumps(to_jsonable_python(data), ensure_ascii=False, indent=indent)
     if len(text) > longest:
-        return f"{text[:longest]}... ({len(text) - longest:,} more characters{rest_in and f' in {rest_in}'})"
+        return (
+            f"{text[:longest]}... ({counted(len(text) - longest, 'more character')}{rest_in and f' in {rest_in}'})"
+        )
     return text

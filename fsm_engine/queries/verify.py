@@ -14,6 +14,7 @@ from fsm_engine.machine.lifecycle import ACTIVE, FAILED, FINAL, SHOWN_AS, Phase
 from fsm_engine.machine.table import Table
 from fsm_engine.machine.visits import with_changes
 from fsm_engine.models import AuditRecord, Status, Trigger
+from fsm_engine.narration.phrases import counted
 from fsm_engine.queries.verify_trees import Trees
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.revising import with_tables
@@ -142,7 +143,7 @@ def _check_counts(snapshot: Snapshot, kept: int, owed: int, trees: Trees) -> Ite
 
 def _check_log(snapshot: Snapshot, history: list[AuditRecord]) -> Iterator[str]:
     if not history or len(history) != snapshot.version or history[-1].version != snapshot.version:
-        yield f"it is at version {snapshot.version}, but its log has {len(history)} records"
+        yield f"it is at version {snapshot.version}, but its log has {counted(len(history), 'record')}"
         return
     status = SHOWN_AS[snapshot.phase][0]
     last = history[-1]

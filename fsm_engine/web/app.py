@@ -17,7 +17,18 @@ from fsm_engine.web import api, probes, problems
 from fsm_engine.web.access import Authenticate, Authenticator, admit, check_origin
 from fsm_engine.web.envelope import Envelope
 from fsm_engine.web.given import refuse_repeats
-from fsm_engine.web.pages import alerts, audit, bulk, instance, instances, overview, process, sign_in, workers
+from fsm_engine.web.pages import (
+    alerts,
+    audit,
+    bulk,
+    instance,
+    instances,
+    outcome,
+    overview,
+    process,
+    sign_in,
+    workers,
+)
 
 _MOST_WAITING_CALLS = 40
 
@@ -43,7 +54,7 @@ def build(engine: Engine, authenticate: Authenticate | None, allowed_hosts: Iter
     admitted = [Depends(admit), Depends(refuse_repeats)]
     app.include_router(api.router, dependencies=admitted)
     app.include_router(probes.metrics, dependencies=admitted, include_in_schema=False)
-    for page in overview, process, instances, instance, bulk, alerts, audit, workers:
+    for page in overview, process, instances, instance, bulk, outcome, alerts, audit, workers:
         app.include_router(page.router, dependencies=admitted, include_in_schema=False)
 
     for kind in FsmError, HTTPException, RequestValidationError:

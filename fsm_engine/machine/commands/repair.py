@@ -191,7 +191,7 @@ def _guard_against_a_repeat(draft: Draft, target: str, force: bool) -> None:
 def _leave_work(draft: Draft, force: bool) -> None:
     work, join = draft.progress.work, draft.progress.join
     if join and not join.is_closing and join.count(DOUBTFUL) and not force:
-        fact = f"this cancels {join.count(DOUBTFUL):,} branches whose steps may have happened"
+        fact = f"this cancels {join.count(DOUBTFUL):,} of its branches, whose steps may have happened"
         raise draft.refusal("repair", f"{fact}; see to them, or pass `force`")
     if work and work.kind == "run" and work.effect:
         if not force:

@@ -1,1 +1,1 @@
-"""The Monitor's pages, one to a module. Each has a template of the same name."""
+"""The Monitor's pages, each a module with a template of the same name, and the parts that they share."""

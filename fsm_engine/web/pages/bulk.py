@@ -1,4 +1,4 @@
-"""A command for everything that matches: its preview, its progress and its outcome.
+"""A command for everything that matches: its preview, and carrying it out.
 
 The form carries the instances that were previewed, with their versions. So the command reaches no other, and none
 that has changed since in a way that matters.
@@ -16,9 +16,8 @@ from starlette.background import BackgroundTask
 from fsm_engine import admin
 from fsm_engine.admin import Sighting
 from fsm_engine.engine import Engine
-from fsm_engine.errors import FsmError, InvalidInput, NotFound, TooLarge
+from fsm_engine.errors import FsmError, InvalidInput, TooLarge
 from fsm_engine.models import BulkResult
-from fsm_engine.narration import outcomes
 from fsm_engine.queries.filters import named_values
 from fsm_engine.queries.selection import Selection, Shown
 from fsm_engine.web import actors, faults, receipts
@@ -93,25 +92,6 @@ def confirm(
         else:
             _carry_out(engine, receipt, selection, options)
     return response
-
-
-@router.get("/outcomes/{key}")
-def outcome(request: Request, engine: TheEngine, key: str) -> Response:
-    receipt = receipts.find(engine, key)
-    if receipt is None or not receipt.total:
-        raise NotFound("there is no such outcome: each is kept for a week, and the audit log has the rest")
-    statuses = list(outcomes.by_status(admin.instances(engine, changed_by=key).groups()))
-    return page(
-        request,
-        "outcome.html",
-        receipt=receipt,
-        statuses=statuses,
-        headline=receipt.result and outcomes.of_bulk(receipt.command, receipt.result.changed, dict(statuses)),
-        standing=outcomes.standing,
-        changed=sum(count for _, count in statuses),
-        skipped=admin.instances(engine, skipped_by=key).count(),
-        skips=admin.refusals(engine, key, _MOST_NAMED),
-    )
 
 
 def _give(command: str, selection: Selection, **options: Any) -> BulkResult:

@@ -1,0 +1,33 @@
+"""How far a command in bulk has come, and how its instances stand now."""
+
+from fastapi import APIRouter, Request, Response
+
+from fsm_engine import admin
+from fsm_engine.errors import NotFound
+from fsm_engine.narration import outcomes
+from fsm_engine.web import receipts
+from fsm_engine.web.given import TheEngine
+from fsm_engine.web.rendering import page
+
+router = APIRouter()
+
+_MOST_NAMED = 10
+
+
+@router.get("/outcomes/{key}")
+def outcome(request: Request, engine: TheEngine, key: str) -> Response:
+    receipt = receipts.find(engine, key)
+    if receipt is None or not receipt.total:
+        raise NotFound("there is no such outcome: each is kept for a week, and the audit log has the rest")
+    statuses = list(outcomes.by_status(admin.instances(engine, changed_by=key).groups()))
+    return page(
+        request,
+        "outcome.html",
+        receipt=receipt,
+        statuses=statuses,
+        headline=receipt.result and outcomes.of_bulk(receipt.command, receipt.result.changed, dict(statuses)),
+        standing=outcomes.standing,
+        changed=sum(count for _, count in statuses),
+        skipped=admin.instances(engine, skipped_by=key).count(),
+        skips=admin.refusals(engine, key, _MOST_NAMED),
+    )
