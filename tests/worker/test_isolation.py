@@ -171,8 +171,10 @@ def executing(engine):
 
 def pass_by(engine, room, id):
     """A plain step that was queued last has run, so the worker has seen all that is before it."""
-    room.let_go(id)
-    assert engine.wait(engine.start("plain", id=id).id, PATIENCE).status == "completed"
+    # Two at once, since a start on its own may be handed a free slot, and never be queued.
+    room.let_go(*(ids := [id, f"{id} too"]))
+    for each in engine.start_many("plain", [{}] * 2, ids=ids):
+        assert engine.wait(each.id, PATIENCE).status == "completed"
 
 
 @pytest.mark.parametrize("pools", [{}, {"pools": {"api": {"concurrency": 5}}}], ids=["", "in a pool"])
