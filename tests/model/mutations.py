@@ -24,7 +24,7 @@ REMOVALS = [
     Removal(
         "the check of a caller's version",
         "runtime/commands.py",
-        {"if expected_version not in (None, snapshot.version):": "if False:"},
+        {"elif expected not in (None, snapshot.version) and": "elif False and"},
     ),
     Removal(
         "the check of a worker's version", "store/writes/claims.py", {"self.version == snapshot.version and ": ""}
