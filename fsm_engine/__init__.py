@@ -6,7 +6,20 @@ from fsm_engine.support.lazy import exports as _exports
 
 if TYPE_CHECKING:
     from fsm_engine.aio import AsyncAuditQuery, AsyncEngine, AsyncSelection
-    from fsm_engine.definition.schema import Branch, Definition, Pool, Retry, Row, Schedule, State, Timer, Undo
+    from fsm_engine.definition.schema import (
+        Branch,
+        Breaker,
+        Definition,
+        Lookup,
+        Pool,
+        Quota,
+        Retry,
+        Row,
+        Schedule,
+        State,
+        Timer,
+        Undo,
+    )
     from fsm_engine.engine import Engine
     from fsm_engine.errors import (
         AlreadyExists,
@@ -42,6 +55,7 @@ if TYPE_CHECKING:
         Page,
         PoolUse,
         Reason,
+        SavedProgress,
         SendResult,
         StateTime,
         StateWait,
@@ -61,7 +75,7 @@ else:
         globals(),
         {
             "aio": "AsyncAuditQuery AsyncEngine AsyncSelection",
-            "definition.schema": "Branch Definition Pool Retry Row Schedule State Timer Undo",
+            "definition.schema": "Branch Breaker Definition Lookup Pool Quota Retry Row Schedule State Timer Undo",
             "engine": "Engine",
             "errors": (
                 "AlreadyExists Conflict DefinitionError FsmError InvalidInput InvalidTransition"
@@ -71,7 +85,7 @@ else:
             "models": (
                 "Action Alert AlertKind AuditRecord BranchCounts BulkResult Checkpoint ErrorInfo FinishedStep"
                 " Group Health Instance NextActions NextTick Notification Page PoolUse Reason SendResult"
-                " ForcedRepeat StateTime StateWait Stats Status Trigger Wait WaitCause WaitKind"
+                " ForcedRepeat SavedProgress StateTime StateWait Stats Status Trigger Wait WaitCause WaitKind"
             ),
             "queries.audit_query": "AuditQuery",
             "queries.selection": "Selection",
@@ -92,6 +106,7 @@ __all__ = [
     "AuditRecord",
     "Branch",
     "BranchCounts",
+    "Breaker",
     "BulkResult",
     "Checkpoint",
     "Conflict",
@@ -108,6 +123,7 @@ __all__ = [
     "InvalidInput",
     "InvalidTransition",
     "Limits",
+    "Lookup",
     "NextActions",
     "NextTick",
     "NotFound",
@@ -117,10 +133,12 @@ __all__ = [
     "Pool",
     "PoolUse",
     "Problem",
+    "Quota",
     "Reason",
     "Retry",
     "RetryAfter",
     "Row",
+    "SavedProgress",
     "Schedule",
     "Selection",
     "SendResult",

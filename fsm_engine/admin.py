@@ -9,7 +9,7 @@ from datetime import datetime
 from functools import partial
 from typing import Any, Literal, TypeVar
 
-from fsm_engine.clock import to_datetime
+from fsm_engine.clock import Micros, to_datetime
 from fsm_engine.definition.loading.loader import Findings
 from fsm_engine.definition.schema import Definition
 from fsm_engine.durations import Duration
@@ -38,6 +38,9 @@ from fsm_engine.store.reads.causes import Cause as Cause
 from fsm_engine.store.writes import audit, checkpoints, receipts
 from fsm_engine.watchdog import acknowledging
 from fsm_engine.worker import periodic
+from fsm_engine.worker.external import reports
+from fsm_engine.worker.external.claims import WorkItem as WorkItem
+from fsm_engine.worker.external.minder import Minder
 from fsm_engine.worker.handle import run_until_idle
 from fsm_engine.worker.meter import Durations
 
@@ -308,6 +311,12 @@ def run_watchdog_until_signalled(engine: Engine) -> None:
     periodic.run_until_signalled(engine._watchdog)
 
 
+def serve_until_signalled(engine: Engine) -> None:
+    """The same, and the timers of the processes that external workers take part in."""
+    with Minder(engine._catalog, engine._settings()) as minder:
+        periodic.run_until_signalled(engine._watchdog, minder.look)
+
+
 def deliveries(engine: Engine) -> tuple[int, int]:
     """How many messages the watchdog's last pass sent, and how many it still owes."""
     return engine._watchdog.tally()
@@ -315,6 +324,26 @@ def deliveries(engine: Engine) -> tuple[int, int]:
 
 def has_no_sink(engine: Engine) -> bool:
     return engine._watchdog.only_logs
+
+
+# External workers
+
+
+def claim_work(engine: Engine, steps: frozenset[str], limit: int, lease: Micros, actor: str) -> list[WorkItem]:
+    return engine._external_claims.claim(steps, limit, lease, actor)
+
+
+def heartbeat(engine: Engine, token: str, progress: object) -> bool:
+    return reports.heartbeat(engine._catalog, token, progress)
+
+
+def complete_work(engine: Engine, token: str, result: object) -> None:
+    reports.complete(engine._catalog, token, result)
+
+
+def fail_work(engine: Engine, token: str, type: str, message: str, permanent: bool, retry_after: object) -> None:
+    delay = None if retry_after is None else arguments.duration(retry_after, "retry_after")
+    reports.fail(engine._catalog, token, arguments.short_text(type, "type"), message, permanent, delay)
 
 
 # Receipts

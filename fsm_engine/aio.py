@@ -110,6 +110,7 @@ class AsyncSelection(_AsyncQuery[Instance]):
     groups = _awaitable(Selection.groups, "read")
     pause = _awaitable(Selection.pause, "long")
     resume = _awaitable(Selection.resume, "long")
+    retry_now = _awaitable(Selection.retry_now, "long")
     cancel = _awaitable(Selection.cancel, "long")
     change_revision = _awaitable(Selection.change_revision, "long")
 
@@ -154,6 +155,9 @@ class AsyncEngine:
     resume = _awaitable(Engine.resume, "write")
     repair = _awaitable(Engine.repair, "write")
     cancel = _awaitable(Engine.cancel, "write")
+    retry_now = _awaitable(Engine.retry_now, "write")
+    pause_pool = _awaitable(Engine.pause_pool, "write")
+    resume_pool = _awaitable(Engine.resume_pool, "write")
 
     get = _awaitable(Engine.get, "read")
     allowed_events = _awaitable(Engine.allowed_events, "read")

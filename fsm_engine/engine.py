@@ -26,6 +26,7 @@ from fsm_engine.machine.triggers import (
     Pause,
     Repair,
     Resume,
+    RetryNow,
     Send,
     Start,
 )
@@ -37,6 +38,7 @@ from fsm_engine.models import (
     Health,
     Instance,
     NextActions,
+    PoolUse,
     Reason,
     SendResult,
     Stats,
@@ -49,7 +51,7 @@ from fsm_engine.queries.audit_query import AuditQuery
 from fsm_engine.queries.next_actions import next_actions
 from fsm_engine.queries.selection import Selection
 from fsm_engine.queries.verify import verify
-from fsm_engine.runtime import arguments, commands, starts
+from fsm_engine.runtime import arguments, commands, pool_commands, starts
 from fsm_engine.runtime.arguments import signature
 from fsm_engine.runtime.catalog import Catalog, is_rehearsal
 from fsm_engine.runtime.pruning import prune
@@ -61,10 +63,11 @@ from fsm_engine.watchdog import acknowledging
 from fsm_engine.watchdog.passes import Watchdog
 from fsm_engine.watchdog.sinks import Destination, sinks_for
 from fsm_engine.worker.attempts.stragglers import Stragglers
+from fsm_engine.worker.external.claims import Claims
 from fsm_engine.worker.handle import Worker, run_until_idle
-from fsm_engine.worker.loop import Settings
 from fsm_engine.worker.meter import Meter
 from fsm_engine.worker.presence import Presence
+from fsm_engine.worker.settings import Settings
 
 if TYPE_CHECKING:
     from fsm_engine.aio import AsyncEngine
@@ -114,6 +117,7 @@ class Engine:
         self._meter = Meter()
         self._stragglers = Stragglers(self._catalog)
         self._presence = Presence(self._catalog)
+        self._external_claims = Claims(self._catalog)
 
     def close(self) -> None:
         """Close the connections, unless they belong to a SQLAlchemy engine that was passed in."""
@@ -311,6 +315,12 @@ class Engine:
             stand_in = Outcome(Ending.RETURNED, admit(result, "result", self._catalog.limits))
         return self._command(id, Resume(stand_in, bool(force), **signature(actor, note)), expected_version)
 
+    def retry_now(
+        self, id: str, *, expected_version: int | None = None, actor: str | None = None, note: str | None = None
+    ) -> Instance:
+        """End the backoff of an instance that is retrying. The attempt still waits for its pool."""
+        return self._command(id, RetryNow(**signature(actor, note)), expected_version)
+
     def repair(
         self,
         id: str,
@@ -356,6 +366,16 @@ class Engine:
     def _decide(self, id: str, trigger: BaseTrigger, expected_version: int | None) -> Decision:
         id, expected_version = arguments.instance_id(id), arguments.version(expected_version)
         return commands.command(self._catalog, id, trigger, expected_version)
+
+    # Pools
+
+    def pause_pool(self, name: str, *, actor: str | None = None, note: str | None = None) -> PoolUse:
+        """Begin no attempt in the pool until `resume_pool`. Those in flight still end."""
+        return pool_commands.pause(self._database, arguments.name(name, "pool"), signature(actor, note))
+
+    def resume_pool(self, name: str, *, actor: str | None = None, note: str | None = None) -> PoolUse:
+        """End a pause. An open breaker probes at once, with an `at_most_once` step if it must."""
+        return pool_commands.resume(self._database, arguments.name(name, "pool"), signature(actor, note))
 
     # Reads
 
@@ -403,6 +423,7 @@ class Engine:
         error: str | None = None,
         alert: AlertKind | str | None = None,
         labels: Mapping[str, str] | None = None,
+        tenant: str | int | None = None,
         parent: str | None = None,
         branches: bool = False,
         finished: bool | None = None,

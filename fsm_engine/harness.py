@@ -4,9 +4,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from fsm_engine.clock import Clock
+from fsm_engine.definition.branches import steps_of
 from fsm_engine.definition.signatures import StepFunction
 from fsm_engine.engine import Engine
-from fsm_engine.machine.table import Table
+from fsm_engine.machine.table import Table, qualified
 from fsm_engine.models import AuditRecord
 from fsm_engine.runtime.revising import with_tables
 from fsm_engine.store.reads import instance_pages
@@ -14,6 +15,7 @@ from fsm_engine.store.writes import audit, claims
 from fsm_engine.worker.attempts.jobs import Job
 from fsm_engine.worker.hooks import Hooks
 from fsm_engine.worker.loop import Loop
+from fsm_engine.worker.rounds.survey import soonest, survey
 
 
 def clock(engine: Engine) -> Clock | None:
@@ -23,8 +25,8 @@ def clock(engine: Engine) -> Clock | None:
 def next_due(engine: Engine) -> float:
     """In microseconds, when there is next something for this engine's workers to do. Infinite if never."""
     with engine._database.read() as transaction:
-        soonest = claims.next_times(transaction, engine._catalog.abilities()).soonest
-    return min(soonest, engine._presence.others_leave_at)
+        found = survey(transaction, engine._catalog.abilities(), {})
+    return min(soonest(found), engine._presence.others_leave_at)
 
 
 def step_functions(engine: Engine) -> Mapping[str, StepFunction]:
@@ -32,8 +34,16 @@ def step_functions(engine: Engine) -> Mapping[str, StepFunction]:
     return engine._catalog.repertoire.functions
 
 
+def external_steps(engine: Engine) -> set[str]:
+    """Of the processes that are loaded, each as "<process>/<step>"."""
+    tables = engine._catalog.registered.items()
+    return {qualified(name, step) for name, each in tables for step in steps_of(each.definition, external=True)}
+
+
 def replace_step_functions(engine: Engine, functions: Mapping[str, StepFunction]) -> None:
-    engine._catalog.repertoire = engine._catalog.repertoire.with_more(functions)
+    """They also stand in for the external workers of steps with those names."""
+    stand_ins = functions.keys() & external_steps(engine)
+    engine._catalog.repertoire = engine._catalog.repertoire.with_more(functions, stand_ins)
 
 
 def registered_tables(engine: Engine) -> Mapping[str, Table]:

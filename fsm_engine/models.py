@@ -43,6 +43,7 @@ class Trigger(StrEnum):
     TIMER = "timer"
     CATCH = "catch"
     RETRY = "retry"
+    RETRY_NOW = "retry_now"
     FAIL = "fail"
     PAUSE = "pause"
     RESUME = "resume"
@@ -65,6 +66,7 @@ class AlertKind(StrEnum):
     RETRYING = "retrying"
     UNCLAIMED = "unclaimed"
     MISSED_TICK = "missed_tick"
+    POOL_DOWN = "pool_down"
     UNKNOWN_OUTCOME = "unknown_outcome"
     NOT_UNDONE = "not_undone"
     LATE_SUCCESS = "late_success"
@@ -72,6 +74,7 @@ class AlertKind(StrEnum):
 
 ABOUT_EFFECTS = (AlertKind.UNKNOWN_OUTCOME, AlertKind.NOT_UNDONE, AlertKind.LATE_SUCCESS)
 """The alerts that are about what a step did, and not about being stuck. Acknowledging one closes it."""
+ABOUT_NO_INSTANCE = (AlertKind.MISSED_TICK, AlertKind.POOL_DOWN)
 
 
 class WaitKind(StrEnum):
@@ -159,6 +162,8 @@ class Instance(Result):
     undo_failed: bool = False
     """The error is that of an undo, and not of a step."""
     labels: dict[str, str]
+    tenant: str | None = None
+    priority: int = 5
     parent_id: str | None
     parent_state: str | None
     """The state of the parent that started it."""
@@ -251,7 +256,7 @@ class Wait(Result):
 class Action(Result):
     """A command that would be accepted now."""
 
-    command: Literal["pause", "resume", "repair", "cancel", "fire", "send"]
+    command: Literal["pause", "resume", "repair", "cancel", "retry_now", "fire", "send"]
     event: str | None = None
     options: dict[str, Any] = {}
     """Keyword arguments to pass as they are, such as `force=True`."""
@@ -267,6 +272,13 @@ class Action(Result):
     effect: str
 
 
+class SavedProgress(Result):
+    """What the step at hand last gave to `save_progress`."""
+
+    value: Any
+    at: datetime
+
+
 class NextActions(Result):
     """What an instance waits for, and what can be done to it, as of `version`."""
 
@@ -274,6 +286,7 @@ class NextActions(Result):
     version: int
     waits_for: list[Wait]
     actions: list[Action]
+    progress: SavedProgress | None = None
 
 
 class Page(Result, Generic[Item]):
@@ -299,12 +312,14 @@ class BulkResult(Result):
 
 
 class Alert(Result):
-    """One episode of one instance being stuck, or of one schedule being overdue."""
+    """One episode of one instance being stuck, of one schedule being overdue, or of one pool being down."""
 
     id: int
     kind: AlertKind
     instance_id: str | None
-    """None for a `missed_tick`, whose `state` is the one that its instance would begin in."""
+    """None for a `missed_tick`, whose `state` is the one that its instance would begin in, and for `pool_down`."""
+    pool: str | None = None
+    """Of a `pool_down`, whose `process` and `state` are those of an instance that the pool has held back."""
     process: str
     state: str
     error: str | None
@@ -400,6 +415,18 @@ class PoolUse(Result):
     rate: str | None
     in_flight: int
     waiting: int
+    tenant_concurrency: int | None = None
+    tenant_rate: str | None = None
+    breaker: Literal["closed", "open", "halted", "recovering"] | None = None
+    """None if it has none. A halted one is open, and sends no `at_most_once` step until the pool is resumed."""
+    down_since: datetime | None = None
+    next_probe_at: datetime | None = None
+    """These two are set while the breaker is open or halted."""
+    paused: bool = False
+    changed_by: str | None = None
+    changed_at: datetime | None = None
+    note: str | None = None
+    """These three are of the last `pause_pool` or `resume_pool`."""
 
 
 class Stats(Result):

@@ -92,6 +92,7 @@ class StepContext:
         resources: Any = None,
         connection: "Connection | None" = None,
         now: datetime | None = None,
+        progress: Value = None,
     ) -> None:
         self.instance_id = instance_id
         self.state = state
@@ -107,6 +108,8 @@ class StepContext:
         self._steps = steps or {}
         self._item = item
         self._result = result
+        self._progress = progress
+        self._save: Callable[[Value], bool] = lambda _: True
         self._connection = connection
         self._read_clock: Callable[[], datetime] = lambda: now or datetime.now(UTC)
 
@@ -121,6 +124,15 @@ class StepContext:
         if self._connection is None:
             raise AttributeError("`ctx.connection` is only for a step that is marked @step(transactional=True)")
         return self._connection
+
+    def save_progress(self, value: Any) -> bool:
+        """Store how far the step has come, in place of what it saved before. It is on disk when this returns.
+
+        False if the attempt has timed out or was taken over. Then nothing is stored, and `cancelled` is true.
+        """
+        if is_stored := self._save(value):
+            self.progress = value
+        return is_stored
 
     # Each is copied on first use, so a step pays only for what it reads and can change nothing stored.
 
@@ -144,6 +156,11 @@ class StepContext:
     def result(self) -> Value:
         """In an undo: what the step returned, or None if its outcome is not known."""
         return copy_value(self._result)
+
+    @cached_property
+    def progress(self) -> Value:
+        """What this visit last saved, in this attempt or an earlier one. None if nothing."""
+        return copy_value(self._progress)
 
     @cached_property
     def log(self) -> logging.LoggerAdapter[logging.Logger]:

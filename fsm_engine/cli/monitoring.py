@@ -46,13 +46,16 @@ def run_monitor(
     from fsm_engine.web import create_app
     from fsm_engine.web.server import serving, under_public_prefix
 
-    with serving(under_public_prefix(create_app(engine, allowed_hosts=[host])), listener) as url:
+    app = create_app(engine, allowed_hosts=[host])
+    with serving(under_public_prefix(app), listener) as url:
         say(f"The Monitor is at {url}; Ctrl-C stops it.")
         when_up(url)
         if with_worker:
             engine.worker().run()
         else:
-            admin.run_watchdog_until_signalled(engine)
+            admin.serve_until_signalled(engine)
+        # Or the claims that wait would hold up the server's end.
+        app.state.long_polls.is_closing = True
 
 
 @contextmanager

@@ -25,7 +25,7 @@ def missing_steps(engine: Engine, process: str) -> dict[str, str]:
         name: state.run
         for table in nested(definition)
         for name, state in table.states.items()
-        if state.run and state.run not in present
+        if state.run and not state.external and state.run not in present
     }
 
 

@@ -112,6 +112,23 @@ class Target:
             log.warning("there is no ./definitions folder, so no step can run here; see --definitions")
         return self.open_for(None, notify=None)
 
+    @contextmanager
+    def open_for_a_server(self) -> Iterator[Engine]:
+        """Registers the definitions that only external workers run, and imports no step code.
+
+        A faulty file is only told of, since people need the Monitor most when something is wrong.
+        """
+        from fsm_engine import admin
+        from fsm_engine.definition.loading.loader import examine_path
+
+        with self.open(may_upgrade=True, notify=None) as engine:
+            if self.has_definitions and not self.app:
+                findings = examine_path(self.folder, with_steps=False, stored=engine)
+                for problem in (each for each in findings.problems if each.severity == "error"):
+                    log.warning("not loaded: %s", problem)
+                admin.register(engine, findings.for_external_workers())
+            yield engine
+
     def command_line(self, command: str, *arguments: str, options: str = "") -> str:
         """A command on the same target, ready to paste into a shell. `options` are quoted already."""
         extras = [options] if options else []

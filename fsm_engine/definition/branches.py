@@ -1,13 +1,14 @@
 """Each branch as a definition of its own, so that whatever works on a process works on a branch."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from fsm_engine.definition.schema import Branch, Definition, Row, State, Work
 
 EACH = "do"
 """The name of the one branch that a `for_each` declares."""
 
-_NOT_INHERITED: dict[str, object] = {"vars": {}, "on": {}, "deadline": None, "schedule": []}
+_NOT_INHERITED: dict[str, object] = {"vars": {}, "on": {}, "schedule": []}
+_NOT_INHERITED |= dict.fromkeys(("deadline", "tenant", "priority"))
 
 
 def declared(state: Work) -> dict[str, Branch]:
@@ -42,3 +43,22 @@ def nested(definition: Definition) -> Iterator[Definition]:
     for name, state in definition.states.items():
         for branch in declared(state):
             yield from nested(as_definition(definition, name, branch))
+
+
+def steps_of(definition: Definition, *, external: bool) -> set[str]:
+    """Those that are external, or those that need a function, at any depth."""
+    states = [state for table in nested(definition) for state in table.states.values()]
+    return {step for state in states for step in state.steps(external=external).values()}
+
+
+def callees(definition: Definition) -> set[str]:
+    return {state.call for table in nested(definition) for state in table.states.values() if state.call}
+
+
+def around_external_steps(definitions: Collection[Definition]) -> set[str]:
+    """The processes that have one, and all that these call or are called by, directly or not."""
+    found = {each.name for each in definitions if steps_of(each, external=True)}
+    calls = [{each.name, callee} for each in definitions for callee in callees(each)]
+    while more := {name for pair in calls if pair & found for name in pair} - found:
+        found |= more
+    return found

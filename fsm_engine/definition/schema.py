@@ -7,6 +7,7 @@ several keys are in `checks`, which can report them all at once.
 import hashlib
 import json
 import re
+from collections.abc import Callable
 from datetime import date, datetime, timedelta
 from typing import Annotated, Any, Literal
 
@@ -25,6 +26,7 @@ from pydantic import (
 
 from fsm_engine.clock import parse_time
 from fsm_engine.definition.cron import valid_cron, valid_timezone
+from fsm_engine.definition.ranks import valid_priority, valid_tenant
 from fsm_engine.durations import parse_duration, parse_rate, show_duration
 from fsm_engine.errors import InvalidInput
 from fsm_engine.support.text import valid_name
@@ -76,6 +78,10 @@ def _moment(value: Any) -> Any:
     return value if is_expression(value) else parse_time(value)
 
 
+def _unless_computed(read: Callable[[object], object]) -> Any:
+    return lambda value: value if value is None or is_expression(value) else read(value)
+
+
 def _number_or(word: str) -> Any:
     def read(value: object) -> object:
         if value == word or (type(value) is int and value >= 1):
@@ -122,6 +128,10 @@ def _as_retry(value: object) -> object:
     return {"attempts": 1} if value is False else {} if value is True else value
 
 
+def _as_breaker(value: object) -> object:
+    return {} if value is True else None if value is False else value
+
+
 def _empty_as_mapping(value: object) -> object:
     return {} if value is None else value
 
@@ -154,6 +164,9 @@ Count = Annotated[Any, PlainValidator(_count_or(), json_schema_input_type=_Count
 Join = Annotated[
     Any, PlainValidator(_count_or("all", "any"), json_schema_input_type=Literal["all", "any"] | _Count)
 ]
+Tenant = Annotated[Any, PlainValidator(_unless_computed(valid_tenant), json_schema_input_type=str | int)]
+_Priority = Annotated[int, Field(ge=1, le=9)] | Annotated[str, Field(pattern="^=")]
+Priority = Annotated[Any, PlainValidator(_unless_computed(valid_priority), json_schema_input_type=_Priority)]
 Length = Annotated[int, Field(ge=0, lt=2**63, strict=True)]
 FieldType = Literal["str", "int", "float", "decimal", "bool", "date", "datetime", "list", "dict", "any"]
 
@@ -275,9 +288,27 @@ class Undo(Defaults):
     pool: Name | None = None
     even_if_failed: StrictBool = False
     """Also undo a visit whose outcome is not known."""
+    external: StrictBool | None = None
+    """Omitted: as the step that it undoes."""
 
 
 AnyUndo = Annotated[Undo, BeforeValidator(_short_for("run"), json_schema_input_type=Name | Undo)]
+
+
+class Lookup(Part):
+    """A step that asks whether a state's work has already happened."""
+
+    run: Name
+    external: StrictBool | None = None
+    """Omitted: as the step that it asks about."""
+
+    @model_serializer(mode="wrap")
+    def _without_unset_keys(self, dump: SerializerFunctionWrapHandler) -> Any:
+        # A bare name is the form that stored revisions have.
+        return self.run if self.external is None else dump(self)
+
+
+AnyLookup = Annotated[Lookup, BeforeValidator(_short_for("run"), json_schema_input_type=Name | Lookup)]
 
 
 class Deadline(Part):
@@ -326,8 +357,8 @@ Schedules = Annotated[
 ]
 
 
-class Pool(Part):
-    """Limits the attempts of the steps that join it, across all workers and all processes."""
+class Quota(Part):
+    """Limits on attempts."""
 
     concurrency: Annotated[int, Field(ge=1, lt=2**31, strict=True)] | None = None
     """The most that are in flight at once."""
@@ -335,11 +366,30 @@ class Pool(Part):
     """The most that begin in a period, such as 40/s or 100/min."""
 
 
+class Breaker(Part):
+    """Holds a pool's steps back while the service behind them is down."""
+
+    failures: Annotated[int, Field(ge=1, le=1_000, strict=True)] = 10
+    """It opens when so many different instances have failed in a row."""
+    probe: PositiveDuration = timedelta(seconds=30)
+    """While it is open, one attempt is made this often."""
+
+
+class Pool(Quota):
+    """Limits the attempts of the steps that join it, across all workers and all processes."""
+
+    per_tenant: Quota | None = None
+    """The same limits, for each tenant by itself."""
+    breaker: Annotated[Breaker | None, BeforeValidator(_as_breaker, json_schema_input_type=bool | Breaker)] = None
+
+
 class Work(Part):
     """At most one kind of work: `run`, `parallel`, `for_each` or `call`, with its options."""
 
     run: Name | None = None
     """The step to run."""
+    external: StrictBool = False
+    """The step has no Python function. A worker in any language claims it over HTTP."""
     args: Templates = Field(default_factory=dict)
     retry: AnyRetry | None = None
     timeout: PositiveDuration | None = None
@@ -347,7 +397,7 @@ class Work(Part):
     delivery: Literal["at_least_once", "at_most_once"] = "at_least_once"
     idempotency_key: Expression | None = None
     """An expression that replaces the generated key."""
-    lookup: Name | None = None
+    lookup: AnyLookup | None = None
     """A step that asks whether the work has already happened."""
     no_effect_on: Names = Field(default_factory=list)
     """Errors that the step raises only when nothing has happened. They are not retried."""
@@ -383,6 +433,15 @@ class Work(Part):
     @property
     def has_work(self) -> bool:
         return bool(self.run) or self.has_branches
+
+    def is_external(self, part: Undo | Lookup) -> bool:
+        return self.external if part.external is None else part.external
+
+    def steps(self, *, external: bool) -> dict[str, str]:
+        """Those that are external, or those that need a function. By their keys: `run`, `lookup` and `undo`."""
+        own = {"run": self.run} if self.run and self.external == external else {}
+        parts = {"lookup": self.lookup, "undo": self.undo}
+        return own | {key: each.run for key, each in parts.items() if each and self.is_external(each) == external}
 
 
 class State(Work):
@@ -452,6 +511,10 @@ class Definition(Part):
     """Whether the id of an instance that has been deleted may start another."""
     schedule: Schedules = Field(default_factory=list)
     pools: dict[Name, Pool] = Field(default_factory=dict)
+    tenant: Tenant = None
+    """Whose work an instance is. Tenants take turns. Omitted: the parent's, or none."""
+    priority: Priority = None
+    """1 goes first, and 9 last. Omitted: the parent's, or 5."""
 
 
 def canonical(definition: Definition) -> dict[str, Value]:

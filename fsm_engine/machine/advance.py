@@ -33,6 +33,9 @@ def advance(draft: Draft) -> None:
     progress.cut_short, progress.decide_again = None, False
     if progress.overdue_until is not None and draft.phase not in FINAL:
         overdue.release_lapsed(draft)
+    work = progress.undo or progress.step
+    if work and work.expiry and (instance.phase in ACTIVE or instance.phase is UNDOING):
+        outcomes.expire(draft, work)
     try:
         _move_on(draft)
     except (ExpressionError, Halt) as error:

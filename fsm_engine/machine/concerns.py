@@ -1,10 +1,10 @@
 """The ways in which an instance can be stuck, and when each is worth an alert."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from datetime import timedelta
 from typing import NamedTuple
 
-from fsm_engine.clock import Micros, earliest, span
+from fsm_engine.clock import SECOND, Micros, earliest, span
 from fsm_engine.definition.schema import Threshold, Watchdog
 from fsm_engine.machine.commands.cancel_stages import Pending
 from fsm_engine.machine.failures import OUTCOME_UNKNOWN
@@ -20,12 +20,13 @@ from fsm_engine.machine.lifecycle import (
     UNDO_FAILED,
     WAITING,
 )
+from fsm_engine.machine.steps.pools import PoolState
 from fsm_engine.machine.table import Table
 from fsm_engine.models import AlertKind, Trigger
 
 NO_RECOVERY = (
-    *(Trigger.BEGIN, Trigger.RETRY, Trigger.CONTINUE, Trigger.LATE, Trigger.BRANCH, Trigger.FORWARD),
-    *(Trigger.KEEP, Trigger.LAPSE, Trigger.REPAIR, Trigger.REVISE),
+    *(Trigger.BEGIN, Trigger.RETRY, Trigger.RETRY_NOW, Trigger.CONTINUE, Trigger.LATE, Trigger.BRANCH),
+    *(Trigger.FORWARD, Trigger.KEEP, Trigger.LAPSE, Trigger.REPAIR, Trigger.REVISE),
 )
 """After a record of any other kind, an alert is not shown as holding until the watchdog has looked again."""
 _AT_ONCE = timedelta()
@@ -54,6 +55,22 @@ def concerns(table: Table | None, instance: Snapshot) -> list[Concern]:
         Concern(since + span(threshold), kind, episode, since)
         for kind, episode, since, threshold in _causes(table, instance)
         if threshold != "never"
+    ]
+
+
+def excused_by(
+    pool: PoolState, instance: Snapshot, found: list[Concern], alerted: Container[str]
+) -> list[Concern]:
+    """While a pool holds its steps back, it has one alert for them all. Their time counts from when it reopens."""
+    is_held = pool.is_paused or pool.is_down
+    # A threshold of zero must still come later, or the watchdog would look at the instance again and again.
+    since = pool.now + SECOND if is_held else pool.reopened_at
+    kinds = (AlertKind.RETRYING,) if instance.lease else (AlertKind.RETRYING, AlertKind.UNCLAIMED)
+    return [
+        each._replace(due=each.due + since - each.since)
+        if each.kind in kinds and each.kind not in alerted and since > each.since
+        else each
+        for each in found
     ]
 
 

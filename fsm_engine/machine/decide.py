@@ -11,6 +11,7 @@ from fsm_engine.machine.branches.tree import Order
 from fsm_engine.machine.commands import cancel, pause, repair
 from fsm_engine.machine.commands.change_revision import revise
 from fsm_engine.machine.commands.resume import resume
+from fsm_engine.machine.commands.retry_now import retry_now
 from fsm_engine.machine.decision import Decision
 from fsm_engine.machine.draft import Draft
 from fsm_engine.machine.events import fire_and_send, mailbox, timers
@@ -88,6 +89,7 @@ def quarantine(
         draft.unrecorded["result"] = trigger.outcome.result
     if work and instance.lease:
         work.effect, work.is_forced, work.last_error = max(work.effect, Effect.IN_DOUBT), False, failure.type
+        work.watch, work.times_out_at = "", 0
         checkpoints.complete(draft, work, "stop")
     instance.leave_queue()
     instance.lease = instance.due_at = instance.pool = None
@@ -159,6 +161,7 @@ _HANDLERS: dict[type[BaseTrigger], Callable[[Draft, Any], None]] = {
     triggers.Send: fire_and_send.send,
     triggers.Pause: _pause,
     triggers.Resume: resume,
+    triggers.RetryNow: retry_now,
     triggers.Repair: repair.repair,
     triggers.Cancel: _cancel,
     triggers.Revise: revise,

@@ -11,6 +11,7 @@ from fsm_engine.machine.failures import Notice
 from fsm_engine.machine.instance import Event, Snapshot
 from fsm_engine.machine.pieces import Writes
 from fsm_engine.machine.steps.attempts import Effect, GivenUp, Work
+from fsm_engine.machine.steps.breaker import Verdict
 from fsm_engine.machine.steps.needs import Company
 from fsm_engine.machine.steps.retries import Policy
 from fsm_engine.models import FinishedStep, Status, Trigger
@@ -77,6 +78,8 @@ class Call(Struct, gc=False):
     args: dict[str, Value]
     undone_result: Value
     company: Company | None
+    progress: Value
+    """What an earlier attempt has saved."""
 
 
 class Decision(Struct, gc=False):
@@ -111,6 +114,8 @@ class Decision(Struct, gc=False):
     stays: Sequence[FinishedStep] = ()
     """If it accepts a cancel, these two say what will become of the finished steps."""
 
+    verdict: Verdict | None = None
+    """For the breaker of the pool in which an attempt has ended."""
     given_up: GivenUp | None = None
     released: list[str] = field(default_factory=list)
     """The tokens of the attempts that are no longer waited for."""

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 from msgspec import Struct, field
 
 from fsm_engine.clock import Micros
+from fsm_engine.definition.ranks import USUAL_PRIORITY
 from fsm_engine.machine.branches.join import Join
 from fsm_engine.machine.branches.tree import LIVE, BranchStatus, ParentLink
 from fsm_engine.machine.commands import cancel_stages
@@ -184,6 +185,8 @@ class Snapshot(Struct, gc=False):
     inherited: Context | None = None
     trace: str | None = None
     """The W3C `traceparent` of the span that started its tree."""
+    tenant: str | None = None
+    priority: int = USUAL_PRIORITY
 
     lease: str | None = None
     """The fencing token of the attempt in flight."""
@@ -191,6 +194,8 @@ class Snapshot(Struct, gc=False):
     """When any worker should look at it: a timer, or the end of the lease."""
     ready_at: Micros | None = None
     """When a worker that has `step` and `lookup` may begin an attempt."""
+    lane: str | None = None
+    """The name of the one that it waits in."""
     step: str | None = None
     lookup: str | None = None
     signature: str | None = None
@@ -225,7 +230,7 @@ class Snapshot(Struct, gc=False):
         return snapshot
 
     def leave_queue(self) -> None:
-        self.ready_at = self.step = self.lookup = self.signature = self.company = None
+        self.ready_at = self.lane = self.step = self.lookup = self.signature = self.company = None
 
     @property
     def original_input(self) -> dict[str, Value]:

@@ -9,13 +9,14 @@ from typing import Any, NamedTuple, Protocol
 
 from msgspec import Struct
 
+from fsm_engine.clock import Micros
 from fsm_engine.machine.branches.tree import BranchMessage, BranchRow, BranchStatus, Search
 from fsm_engine.machine.decision import Debt, Decision
 from fsm_engine.machine.instance import Event, Snapshot
 from fsm_engine.machine.steps.attempts import GivenUp
 from fsm_engine.machine.table import Table
 from fsm_engine.machine.triggers import Fire, Send
-from fsm_engine.models import FinishedStep
+from fsm_engine.models import FinishedStep, SavedProgress
 from fsm_engine.values import Value
 
 
@@ -66,6 +67,11 @@ class Reader(Protocol):
 
     def result(self, uid: int, visit: int) -> Value:
         """What the visit's undo is told that its step returned."""
+
+    def saved_progress(self, uid: int, visit: int, is_undo: bool) -> SavedProgress | None: ...
+
+    def heard_until(self, token: str) -> Micros:
+        """The end of an external worker's lease, which may be after its attempt's timeout."""
 
     def provenance(self, uid: int, visit_or_state: int | str) -> Provenance | None:
         """Of a visit's checkpoint, or of the one that is read as `steps.<state>`."""

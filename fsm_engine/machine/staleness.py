@@ -11,13 +11,14 @@ from typing import NamedTuple
 from fsm_engine.models import Status, Trigger
 
 OF_PEOPLE = {Trigger.PAUSE, Trigger.RESUME, Trigger.REPAIR, Trigger.CANCEL, Trigger.REVISE}
-_OF_WORK = {Trigger.BEGIN, Trigger.RETRY, Trigger.CONTINUE, Trigger.LATE, Trigger.BRANCH}
+_OF_WORK = {Trigger.BEGIN, Trigger.RETRY, Trigger.RETRY_NOW, Trigger.CONTINUE, Trigger.LATE, Trigger.BRANCH}
 _OF_THE_MAILBOX = {Trigger.KEEP, Trigger.LAPSE}
 
 _STOPS = (Status.ERROR, Status.COMPLETED, Status.CANCELLED)
 _HARMLESS = {
     "cancel": _OF_WORK | _OF_THE_MAILBOX,
     "revise": _OF_WORK | _OF_THE_MAILBOX,
+    "retry_now": _OF_WORK | _OF_THE_MAILBOX,
     "fire": _OF_WORK,
     "send": _OF_WORK,
     "resume": _OF_THE_MAILBOX,

@@ -9,6 +9,7 @@ from fsm_engine.definition.checks.reads import results_read
 from fsm_engine.definition.exits import Exit, Kind, exits_by_state, reachable
 from fsm_engine.definition.expressions.templates import Expression, Scope, Template, compile_template, parse
 from fsm_engine.definition.fields import FieldTable
+from fsm_engine.definition.ranks import valid_priority, valid_tenant
 from fsm_engine.definition.schema import Defaults, Definition, State
 from fsm_engine.limits import Limits
 from fsm_engine.machine.automaton import Automaton
@@ -83,12 +84,13 @@ class Node:
         self.run = Policy.of_step(state.run, state, defaults) if state.run else None
         self.fan_out = FanOut(state) if state.has_branches else None
         self.has_work = state.has_work
-        self.undo = Policy.of(state.undo.run, state.undo, defaults) if state.undo else None
+        undo, lookup = state.undo, state.lookup if state.run else None
+        self.undo = Policy.of(undo.run, undo, defaults, state.is_external(undo)) if undo else None
         self.undoes_in_doubt = bool(state.undo and state.undo.even_if_failed)
         self.is_at_most_once = state.delivery == "at_most_once"
         self.has_stake = bool(state.undo) or self.is_at_most_once
         """Someone must hear of it if an effect of its step is neither checkpointed nor undone."""
-        self.lookup = Policy.of(state.lookup, state, defaults) if state.run and state.lookup else None
+        self.lookup = Policy.of(lookup.run, state, defaults, state.is_external(lookup)) if lookup else None
         """As a cancel runs it, on its own."""
         self.args = compile_template(state.args) if state.args else None
         self.arguments = tuple(sorted(state.args))
@@ -123,6 +125,11 @@ class Table:
         self.has_branches = any(node.fan_out for node in self.nodes.values())
         self.input: FieldTable = parent.input if parent else FieldTable(definition.input)
         self.starting_vars = {name: compile_template(value) for name, value in definition.vars.items()}
+        self.ranks = {
+            key: (compile_template(given), valid)
+            for key, valid in (("tenant", valid_tenant), ("priority", valid_priority))
+            if (given := getattr(definition, key)) is not None
+        }
         # A shared row is here once, however many states have it.
         rows = {exit.path: exit.row for exits in self.exits.values() for exit in exits}
         self.variables: set[str] = {*(parent.variables if parent else definition.vars)}
@@ -135,7 +142,7 @@ class Table:
             else {event: FieldTable(each) for event, each in definition.events.items()}
         )
         self._ahead: dict[str, Ahead] = {}
-        self._needs: dict[tuple[str, str], Need] = {}
+        self._needs: dict[tuple[str, str, bool], Need] = {}
         self._branches: dict[str, Table] = {}
         self._changes = {
             path: {verb: compile_template(each) for verb in ("set", "append") if (each := getattr(row, verb))}
@@ -167,12 +174,15 @@ class Table:
         assert policy is not None
         return policy
 
-    def need(self, work: Work) -> Need:
-        key = work.state, work.kind
+    def need(self, work: Work, *, asks: bool = False) -> Need:
+        """`asks` is for the lookup alone, where it and its step are separate calls."""
+        key = work.state, work.kind, asks
         if key not in self._needs:
-            policy, arguments = self.policy(work), self.nodes[work.state].arguments
-            lookup = policy.lookup and qualified(self.process, policy.lookup)
-            self._needs[key] = Need(qualified(self.process, policy.step), lookup, arguments, work.kind == "run")
+            node = self.nodes[work.state]
+            policy = node.lookup if asks and node.lookup else self.policy(work)
+            lookup = None if policy.is_split else policy.lookup and qualified(self.process, policy.lookup)
+            step = qualified(self.process, policy.step)
+            self._needs[key] = Need(step, lookup, node.arguments, policy is node.run, policy.is_external)
         return self._needs[key]
 
     @cached_property

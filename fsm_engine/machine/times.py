@@ -6,6 +6,7 @@ from fsm_engine.machine.concerns import first_concern_at
 from fsm_engine.machine.draft import Draft
 from fsm_engine.machine.events import mailbox, timers
 from fsm_engine.machine.lifecycle import ACTIVE, FINAL
+from fsm_engine.machine.steps.attempts import BEFORE_AN_ATTEMPT
 
 
 def set_times(draft: Draft) -> None:
@@ -26,8 +27,11 @@ def set_times(draft: Draft) -> None:
     if instance.lease is None:
         can_fire = timer and instance.phase in ACTIVE and not outcome_comes_first(draft)
         again_at = now if progress.is_due_again else instance.awaited_until
+        work = progress.undo or progress.step
+        can_expire = work and work.expiry and instance.ready_at and isinstance(work.stage, BEFORE_AN_ATTEMPT)
+        expires_at = work.expiry.at if work and work.expiry and can_expire else None
         instance.due_at = earliest(
-            timer_at if can_fire else None, progress.next_lapse, progress.overdue_until, again_at
+            timer_at if can_fire else None, progress.next_lapse, progress.overdue_until, again_at, expires_at
         )
     instance.watch_at = first_concern_at(draft.table, instance)
 

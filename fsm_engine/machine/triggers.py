@@ -7,7 +7,7 @@ from msgspec import Struct, field
 
 from fsm_engine.clock import Micros
 from fsm_engine.machine.failures import Failure
-from fsm_engine.machine.steps.attempts import Effect
+from fsm_engine.machine.steps.attempts import Effect, Watch
 from fsm_engine.machine.steps.needs import Company, Need
 from fsm_engine.machine.steps.retries import Policy
 from fsm_engine.machine.table import Table
@@ -86,6 +86,8 @@ class Slot(Struct):
     barred: Container[Company | None] = ()
     actor: str | None = None
     """The worker, if the trigger is someone else's."""
+    watch: Watch = ""
+    is_external: bool = False
 
     def covers(self, need: Need, pool: str | None, company: Company | None) -> bool:
         return self.meets(need) and pool in (None, self.pool) and company not in self.barred
@@ -136,6 +138,12 @@ class Resume(BaseTrigger):
     """Between the attempts of its failed branches."""
 
 
+class RetryNow(BaseTrigger):
+    @property
+    def name(self) -> str:
+        return "retry_now"
+
+
 class Repair(BaseTrigger):
     vars: object
     input: object
@@ -173,3 +181,5 @@ class Ended(BaseTrigger):
     """If it timed out and is still running: the end of the lease that its worker keeps for it."""
     goes_no_further: bool = False
     """Store the outcome, and leave what follows to the next decision."""
+    fronts: Mapping[str, Micros] | None = None
+    """If it has given its slot to others: by lane, the time that puts its next attempt at the front."""

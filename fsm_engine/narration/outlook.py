@@ -67,6 +67,10 @@ def resume(facts: Facts, *, force: bool) -> Action:
     return Action(command="resume", options={"force": True} if force else {}, effect=f"{effect}.")
 
 
+def retry_now(facts: Facts) -> Action:
+    return Action(command="retry_now", effect=f"End the backoff, so that {facts.work} is due at once.")
+
+
 def _going_on(facts: Facts, force: bool) -> str:
     counts, cause = facts.instance.branches, facts.cause
     onward = "start ALL branches anew under new keys, completed ones too" if facts.repeats_branches else "go on"

@@ -92,6 +92,8 @@ def _attempt_ended(
     elif step:
         what = f"the undo {step}, of {detail['undoes']}," if "undoes" in detail else step
         yield Line(f"{what} failed on attempt {detail['attempt']}{f' after {took}' if took else ''}", "bad")
+    if detail.get("probe"):
+        yield Line("it was a probe of the pool's open breaker", "quiet")
     for key, prefix in ("error", ""), ("lookup_error", "its lookup failed: "):
         if error := detail.get(key):
             yield from (Line(line, "bad") for line in _lines(f"{prefix}{error['type']}: {error['message']}"))
@@ -149,12 +151,16 @@ def _cause(record: AuditRecord) -> str | None:
             return f"caught from the branch {detail['branch']}: {move}"
         case Trigger.CATCH:
             return f"caught: {move}"
+        case Trigger.RETRY if detail.get("probe") and detail.get("retry_at") == record.at:
+            return "back in the queue, with no attempt used up"
         case Trigger.RETRY if "retry_at" in detail:
             return f"retry in {phrases.length(detail['retry_at'] - record.at)}"
         case Trigger.RETRY if "waits_for" in detail:
             return f"waiting for an attempt at {detail['waits_for']} that is still running"
         case Trigger.RETRY:
             return f"asking {detail['lookup']} before giving up"
+        case Trigger.RETRY_NOW:
+            return "backoff ended by hand"
         case Trigger.FAIL if "branch" in detail:
             return f"because of the branch {detail['branch']}"
         case Trigger.FAIL if "event" in detail:

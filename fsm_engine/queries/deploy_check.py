@@ -76,13 +76,15 @@ class _Survey:
         if work:
             owner = unit.relative(work.origin.uid)[1] if work.origin else table
             uses = _uses(owner, work.state) if work.kind != "undo" else []
-            for use in uses or [_Use(owner, work.state, owner.policy(work).step, False)]:
+            if work.kind == "undo" and not owner.policy(work).is_external:
+                uses = [_Use(owner, work.state, owner.policy(work).step, False)]
+            for use in uses:
                 yield from self._misfits(use, unit.arguments(snapshot.uid, work.visit))
         for debt in unit.debts([snapshot.uid]) if progress.undos_owed else ():
             owner = unit.relative(debt.origin)[1]
             node = owner.nodes.get(debt.state)
             for policy in (node.undo, node.lookup if debt.effect is Effect.IN_DOUBT else None) if node else ():
-                if policy:
+                if policy and not policy.is_external:
                     args = unit.arguments(debt.origin, debt.visit)
                     yield from self._misfits(_Use(owner, debt.state, policy.step, False), args)
         if not progress.is_cancelling:
@@ -147,7 +149,5 @@ def _arguments_from_input(table: Table, state: str) -> dict[str, Template]:
 
 
 def _uses(table: Table, state: str) -> list[_Use]:
-    node = table.nodes[state]
-    others = [node.run and node.run.lookup, node.undo and node.undo.step]
-    run = [_Use(table, state, node.run.step, True)] if node.run else []
-    return run + [_Use(table, state, step, False) for step in others if isinstance(step, str)]
+    steps = table.definition.states[state].steps(external=False)
+    return [_Use(table, state, step, key == "run") for key, step in steps.items()]

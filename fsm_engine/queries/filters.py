@@ -18,6 +18,7 @@ class InstanceFilters(BaseModel):
     state: str | None = Field(default=None, description="Only this state.")
     error: str | None = Field(default=None, description="In error with this type of exception.")
     alert: str | None = Field(default=None, description=f"With an open alert of one kind: {', '.join(AlertKind)}.")
+    tenant: str | None = Field(default=None, description="Only this tenant.")
     parent: str | None = Field(default=None, description="The branches and children of this instance.")
     branches: bool | None = Field(default=None, description="Branches and called children too, not only roots.")
     finished: bool | None = Field(default=None, description="Whether they are completed or cancelled.")

@@ -33,13 +33,17 @@ _MOST_UNSETTLED = 100
 
 
 def next_actions(catalog: Catalog, transaction: Transaction, snapshot: Snapshot) -> NextActions:
-    waits, actions = list[Wait](), list[Action]()
+    waits, actions, saved = list[Wait](), list[Action](), None
     if snapshot.phase not in FINAL:
         survey = _Survey(catalog, transaction, snapshot)
         actions = [*survey.commands(), *survey.events()]
         refusal = survey.plain_resume if isinstance(survey.plain_resume, FsmError) else None
         waits = Waiting(survey.trial, snapshot, survey.facts).all(refusal, actions)
-    return NextActions(instance_id=snapshot.id, version=snapshot.version, waits_for=waits, actions=actions)
+        if work := snapshot.progress.work:
+            saved = survey.trial.saved_progress(snapshot.uid, work.visit, work.kind == "undo")
+    return NextActions(
+        instance_id=snapshot.id, version=snapshot.version, waits_for=waits, actions=actions, progress=saved
+    )
 
 
 class _Trial(SparingUnit):
@@ -134,6 +138,8 @@ class _Survey:
             yield outlook.resume(facts, force=True)
         if self._accepts(Resume(Outcome(Ending.RETURNED), False, actor=""), with_other_values=True):
             yield outlook.stand_in(facts)
+        if self._accepts(triggers.RetryNow(actor="")):
+            yield outlook.retry_now(facts)
         yield from self._repairs()
         yield from self._cancels()
 

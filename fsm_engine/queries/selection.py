@@ -8,7 +8,7 @@ from fsm_engine import tracing
 from fsm_engine.clock import Micros
 from fsm_engine.machine.shown import shown
 from fsm_engine.machine.table import Table
-from fsm_engine.machine.triggers import BaseTrigger, Cancel, Pause, Resume, Revise
+from fsm_engine.machine.triggers import BaseTrigger, Cancel, Pause, Resume, RetryNow, Revise
 from fsm_engine.models import AlertKind, BulkResult, Group, Instance, Reason, Status
 from fsm_engine.queries.paging import Query
 from fsm_engine.runtime import arguments, revising
@@ -50,6 +50,7 @@ class Selection(Query[Instance]):
         "error": arguments.short_text,
         "revision": arguments.revision,
         "labels": arguments.labels,
+        "tenant": arguments.tenant,
         "alert": arguments.one_of(AlertKind),
         "parent": arguments.instance_id,
         "branches": lambda value, _: bool(value),
@@ -146,6 +147,17 @@ class Selection(Query[Instance]):
         note: str | None = None,
     ) -> BulkResult:
         return self._command(Pause(**signature(actor, note)), dry_run, progress)
+
+    def retry_now(
+        self,
+        *,
+        dry_run: bool = False,
+        progress: Progress | None = None,
+        actor: str | None = None,
+        note: str | None = None,
+    ) -> BulkResult:
+        """One that is not waiting out a backoff is skipped."""
+        return self._command(RetryNow(**signature(actor, note)), dry_run, progress)
 
     def cancel(
         self,

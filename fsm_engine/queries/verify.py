@@ -18,7 +18,7 @@ from fsm_engine.narration.phrases import counted
 from fsm_engine.queries.verify_trees import Trees
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.revising import with_tables
-from fsm_engine.store.alerts import schedules
+from fsm_engine.store.alerts import alerts
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.reads import census, instance_pages
 from fsm_engine.store.writes import audit, checkpoints
@@ -55,7 +55,9 @@ class _Log:
 def verify(catalog: Catalog) -> list[str]:
     found = instance_pages.gather(catalog.database, {}, partial(_check_page, catalog))
     with catalog.database.read() as transaction:
-        orphans = Counter(census.orphans(transaction)) - Counter(fsm_alerts=schedules.count_alerts(transaction))
+        orphans = Counter(census.orphans(transaction)) - Counter(
+            fsm_alerts=alerts.count_of_no_instance(transaction)
+        )
     return found + [f"{table}: {count} rows belong to no instance" for table, count in orphans.items()]
 
 

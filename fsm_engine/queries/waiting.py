@@ -9,6 +9,7 @@ from fsm_engine.machine.commands.cancel_stages import Pending
 from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.lifecycle import CHILDREN, WAITING
 from fsm_engine.machine.steps.attempts import HeldBack, Work
+from fsm_engine.machine.steps.lanes import named
 from fsm_engine.models import Action, AuditRecord, ForcedRepeat, Trigger, Wait
 from fsm_engine.narration import waits
 from fsm_engine.narration.outlook import Facts
@@ -84,7 +85,11 @@ class Waiting:
         elif queued.pool:
             use = next(iter(pools.uses(transaction, queued.pool)), None)
             yield waits.for_pool(queued.pool, use, queues.ahead_of(transaction, queued, []))
-        if not (able or is_later):
+        if queued.step and named(queued.lane or "").external_step:
+            if not is_later:
+                ahead = None if queued.pool else queues.ahead_of(transaction, queued, [queued.step])
+                yield waits.for_external_worker(step, ready_at, ahead)
+        elif not (able or is_later):
             has_step = any(queued.step in each.steps for each in live)
             yield waits.for_missing_worker(step, ready_at, live=len(live), misfits=has_step)
         elif not (is_later or queued.pool):

@@ -18,6 +18,7 @@ from fsm_engine.store.writes import (
     inbox,
     instance_rows,
     list_pieces,
+    pools,
 )
 
 # What most steps write goes into one statement, with the instance. Each of these gives rows for that.
@@ -28,6 +29,7 @@ _OTHER_WRITERS = (
     checkpoints.amend,
     debts.amend,
     given_up.write,
+    pools.write_verdicts,
     list_pieces.write,
     inbox.write,
     branches.write,
@@ -97,6 +99,7 @@ def _is_news(decision: Decision) -> bool:
     """Workers are woken for a message, a new time, a free place, or an attempt to tell of a cancel."""
     before, after = decision.before, decision.after
     has_new_time = after.ready_at not in (None, before.ready_at) or after.due_at not in (None, before.due_at)
+    frees_a_place = decision.heard or (before.pool and before.lease not in (None, after.lease))
     return bool(
-        has_new_time or decision.messages or decision.heard or (after.lease and after.progress.is_cancelling)
+        has_new_time or decision.messages or frees_a_place or (after.lease and after.progress.is_cancelling)
     )

@@ -11,6 +11,7 @@ from functools import cache
 from typing import Any, TypedDict, TypeVar, cast
 
 from fsm_engine.clock import SECOND, Micros, parse_time, span, to_micros
+from fsm_engine.definition.ranks import valid_tenant
 from fsm_engine.durations import parse_duration, parse_rate
 from fsm_engine.errors import InvalidInput
 from fsm_engine.runtime.sighting import Sighting
@@ -70,6 +71,10 @@ def path(value: object, what: str) -> str:
 
 def optional_name(value: object, what: str) -> str | None:
     return None if value is None else name(value, what)
+
+
+def tenant(value: object, what: str) -> str:
+    return _parsed(valid_tenant, value, what)
 
 
 def event_key(value: object) -> str | None:

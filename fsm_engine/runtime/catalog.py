@@ -83,7 +83,7 @@ class Catalog(ForkAware):
             log.warning("%s", warning)
         with self._lock:
             tables = {each.definition.name: self._stored_table(each) for each in findings.processes}
-            self.registered = {**self.registered, **tables}
+            self._note_registered({**self.registered, **tables})
             self.repertoire = self.repertoire.with_more(
                 {
                     qualified(each.definition.name, name): function
@@ -91,10 +91,18 @@ class Catalog(ForkAware):
                     for name, function in each.functions.items()
                 }
             )
-            self._scheduled = [
-                f"{name}/{key}" for name, each in self.registered.items() for key in ticks.by_key(each.definition)
-            ]
         return {name: table.revision for name, table in tables.items()}
+
+    def adopt(self, tables: Mapping[str, Table]) -> None:
+        """Stored revisions that need no step function, in the place of all that were registered."""
+        with self._lock:
+            self._note_registered(tables)
+
+    def _note_registered(self, tables: Mapping[str, Table]) -> None:
+        self.registered = tables
+        self._scheduled = [
+            f"{name}/{key}" for name, each in self.registered.items() for key in ticks.by_key(each.definition)
+        ]
 
     def _stored_table(self, process: Process) -> Table:
         definition = process.definition
@@ -110,7 +118,15 @@ class Catalog(ForkAware):
         return {each.name: each for key, each in functions.items() if key == qualified(process, each.name)}
 
     def abilities(self) -> Abilities:
-        return Abilities(self.repertoire.functions, self._unreadable, self._scheduled, self.repertoire.misfits)
+        has = self.repertoire
+        return Abilities(
+            has.functions,
+            self._unreadable,
+            self._scheduled,
+            has.misfits,
+            processes=has.processes,
+            external=has.stand_ins,
+        )
 
     def parameters_of_newer(self, process: str, revision: int) -> revisions.Parameters | None:
         """What the steps of that revision's own code take, if this engine's code is older."""

@@ -10,7 +10,17 @@ from fsm_engine.machine.table import Table
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.reads import finished_steps
-from fsm_engine.store.writes import branches, checkpoints, debts, given_up, inbox, instances, revisions
+from fsm_engine.store.writes import (
+    branches,
+    checkpoints,
+    debts,
+    given_up,
+    inbox,
+    instances,
+    progress,
+    revisions,
+    tokens,
+)
 from fsm_engine.store.writes.codec import UNREADABLE
 from fsm_engine.values import Value
 
@@ -51,6 +61,8 @@ class StoreReader:
     event_data = _asks(inbox.data_of)
     arguments = _asks(checkpoints.arguments)
     result = _asks(checkpoints.result)
+    saved_progress = _asks(progress.read)
+    heard_until = _asks(tokens.heard_until)
     provenance = _asks(checkpoints.provenance)
     finished_steps = _asks(finished_steps.of_tree, once=True)
     newest_debt = _asks(debts.newest)

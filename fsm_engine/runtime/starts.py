@@ -13,7 +13,9 @@ from fsm_engine.clock import Micros
 from fsm_engine.errors import AlreadyExists, InvalidInput
 from fsm_engine.machine.decision import Decision
 from fsm_engine.machine.instance import Snapshot
+from fsm_engine.machine.ranking import rank
 from fsm_engine.machine.shown import shown
+from fsm_engine.machine.steps.lanes import Lane, name_of
 from fsm_engine.machine.table import Table
 from fsm_engine.machine.triggers import Start
 from fsm_engine.models import Instance
@@ -98,8 +100,9 @@ def _start_blind(catalog: Catalog, process: str, request: Request, trigger: Star
                 trigger = replace(trigger, slot=vacancies.slot(now))
             decision = UnitOfWork(catalog, transaction).decide(new, trigger)
             booking.decision = decision if decision.call else None
-            ready_from = vacancies.ready_from if vacancies and decision.call else None
-            unless = obstacles.to_start(request.id, ready_from, now)
+            lane = _lane_of(new) if decision.call else None
+            since = vacancies.bookmarks.get(lane, 0) if vacancies and lane else 0
+            unless = obstacles.to_start(request.id, lane, since, now)
             apply(transaction, [decision], announces=bool(decision.others) or not decision.call, unless=unless)
         booking.is_stored = True
     except Collision:
@@ -113,6 +116,11 @@ def _start_blind(catalog: Catalog, process: str, request: Request, trigger: Star
     finally:
         booking.end()
     return decision
+
+
+def _lane_of(new: Snapshot) -> str:
+    """The one that it has skipped."""
+    return name_of(Lane(new.process, new.priority, has_tenants=new.tenant is not None))
 
 
 def _shown_apart(decision: Decision) -> Instance:
@@ -182,6 +190,8 @@ def _unborn_for(table: Table, request: Request, now: Micros, trace: str | None) 
     input = table.input.validate(request.input, request.what, table.limits)
     new = unborn(table, request.id, input, request.labels, now)
     new.trace, new.frees_id = trace, request.id is None or table.definition.reuse_ids
+    if table.ranks:
+        rank(table, new, request.what)
     return new
 
 

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from fsm_engine.clock import SECOND, Micros
 from fsm_engine.machine.decision import Decision
@@ -41,8 +41,8 @@ class Vacancies:
         self.slot = slot
         self.hand_over = hand_over
         """The slot stays booked until the worker has cleared the booking."""
-        self.ready_from: Micros = 0
-        """Work that became ready since then goes first. The worker has seen that it can take none from before."""
+        self.bookmarks: Mapping[str, Micros] = {}
+        """By lane: work that became ready since then goes first. The worker can take none from before."""
         self.is_withdrawn = False
         """A signal handler may set this, where it could not take the lock."""
         self._lease = lease

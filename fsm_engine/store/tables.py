@@ -6,7 +6,7 @@ would cost a lookup for every row on the hot path, and `verify` finds orphans.
 """
 
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 from pydantic.alias_generators import to_snake
 from sqlalchemy import BigInteger, CheckConstraint, Index, Integer, MetaData, Table, Text, UniqueConstraint, text
@@ -28,6 +28,8 @@ IS_FINISHED = "CASE status WHEN 'completed' THEN 1 WHEN 'cancelled' THEN 1 END =
 """Likewise. No planner can take these words to the index of statuses instead."""
 # SQLite numbers only a column that is declared INTEGER.
 _SERIAL = BigInteger().with_variant(Integer, "sqlite")
+# In the order of its bytes, whatever the server's language, so that a prefix is a range.
+_PATH = Text().with_variant(Text(collation="C"), "postgresql")
 
 
 class Base(SQLModel, registry=registry(metadata=metadata)):
@@ -42,6 +44,10 @@ def _big(**options: Any) -> Any:
 
 def _text(**options: Any) -> Any:
     return Field(sa_type=Text, **options)
+
+
+def _path() -> Any:
+    return Field(sa_type=cast(Any, _PATH))
 
 
 def _serial() -> Any:
@@ -101,13 +107,34 @@ class Schedules(StoredSchedule, table=True):
 
 
 class Pools(Base, table=True):
-    """With the limits that are in force. No attempt begins before `next_at`."""
+    """`allowance` has the limits that are in force. No attempt begins before `next_at`."""
 
     name: str = _text(primary_key=True)
-    concurrency: int | None
-    rate: str | None = _text()
-    gap: int = _big()
-    slack: int = _big()
+    next_at: int = _big()
+    allowance: str = _text()
+    breaker: str | None = _text()
+    reopened_at: int | None = _big()
+    paused_at: int | None = _big()
+    changed_by: str | None = _text()
+    changed_at: int | None = _big()
+    note: str | None = _text()
+
+
+class PoolVerdicts(Base, table=True):
+    """They are written with no lock on their pool. Whoever next has that lock takes them into its breaker."""
+
+    __table_args__ = (Index("fsm_pool_verdicts_by_pool", "pool", "seq"),)
+
+    seq: int = _serial()
+    pool: str = _text()
+    body: str = _text()
+
+
+class PoolTenants(Base, table=True):
+    """A tenant whose rate lets no attempt begin before `next_at`. The row goes once that has passed."""
+
+    pool: str = _text(primary_key=True)
+    tenant: str = _text(primary_key=True)
     next_at: int = _big()
 
 
@@ -135,8 +162,10 @@ class Instances(Base, table=True):
             name="fsm_instances_final_rests",
         ),
         _partial_index("fsm_instances_due", "due_at", where="due_at IS NOT NULL"),
-        _partial_index("fsm_instances_ready", "ready_at", "uid", where="ready_at IS NOT NULL AND pool IS NULL"),
-        _partial_index("fsm_instances_pooled", "pool", "ready_at", "uid", where="pool IS NOT NULL"),
+        _partial_index("fsm_instances_ready", "lane", "ready_at", "uid", where="lane IS NOT NULL"),
+        _partial_index("fsm_instances_turns", "tenant_lane", "ready_at", "uid", where="tenant_lane IS NOT NULL"),
+        _partial_index("fsm_instances_pooled", "pool", "company", "ready_at", "uid", where="pool IS NOT NULL"),
+        _partial_index("fsm_instances_by_tenant", "tenant", "uid", where="tenant IS NOT NULL"),
         _partial_index("fsm_instances_suspects", "ready_at", where=IS_SUSPECT),
         _partial_index("fsm_instances_watched", "watch_at", where="watch_at IS NOT NULL"),
         _partial_index("fsm_instances_expiring", "expires_at", where="expires_at IS NOT NULL"),
@@ -183,6 +212,11 @@ class Instances(Base, table=True):
     signature: str | None = _text()
     company: str | None = _text()
     frees_id: int | None
+    tenant: str | None = _text()
+    priority: int = Field(sa_column_kwargs={"server_default": "5"})
+    lane: str | None = _path()
+    tenant_lane: str | None = _path()
+    """One column and not two, so that no planner can look for one tenant by walking through the whole lane."""
     final_state: str | None = _text()
     """Its state, once it has finished. With any index on `state`, each step would have to rewrite every index."""
 
@@ -344,6 +378,29 @@ class GivenUp(Base, table=True):
     released_at: int = _big()
 
 
+class Progress(Base, table=True):
+    """What a step or an undo last saved. It counts only while that visit's work is under way."""
+
+    instance_uid: int = _big(primary_key=True)
+    visit: int = _big()
+    is_undo: int
+    saved_at: int = _big()
+    value: str = _text()
+
+
+class Tokens(Base, table=True):
+    """Each that an external worker was given, as a digest. They stay, to tell a repeat from a stranger's guess."""
+
+    __table_args__ = (Index("fsm_tokens_by_instance", "instance_uid"),)
+
+    digest: str = _text(primary_key=True)
+    instance_uid: int = _big()
+    actor: str = _text()
+    is_lookup: int
+    lease: int = _big()
+    heard_until: int = _big()
+
+
 class Branches(Base, table=True):
     """A branch as its parent, `instance_uid`, knows it."""
 
@@ -393,7 +450,7 @@ class BranchMessages(Base, table=True):
 class StoredAlert(Base):
     """One that a decision raised has no `opened_at` until the next pass. An empty `error_type` is none.
 
-    One about a missed tick has the key of its `schedule`, and no `instance_uid`.
+    One about a missed tick has the key of its `schedule`, and one about a pool its name. Neither has an instance.
     """
 
     id: int = _serial()
@@ -416,6 +473,7 @@ class StoredAlert(Base):
     acknowledged_at: int | None = _big(default=None)
     note: str | None = _text(default=None)
     schedule: str | None = _text(default=None)
+    pool: str | None = _text(default=None)
 
 
 class Alerts(StoredAlert, table=True):
@@ -496,6 +554,10 @@ WORKERS = metadata.tables["fsm_workers"]
 USED_IDS = metadata.tables["fsm_used_ids"]
 SCHEDULES = metadata.tables["fsm_schedules"]
 POOLS = metadata.tables["fsm_pools"]
+POOL_VERDICTS = metadata.tables["fsm_pool_verdicts"]
+POOL_TENANTS = metadata.tables["fsm_pool_tenants"]
+PROGRESS = metadata.tables["fsm_progress"]
+TOKENS = metadata.tables["fsm_tokens"]
 INSTANCES = metadata.tables["fsm_instances"]
 VALUES = metadata.tables["fsm_values"]
 CHECKPOINTS = metadata.tables["fsm_checkpoints"]

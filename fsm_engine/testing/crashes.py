@@ -50,7 +50,8 @@ def crash_test(scenario: Scenario, *, url: Callable[[], Address] | None = None, 
             points += [fault.described() for fault in planted if fault.has_happened]
     if not (points or needs_no_step):
         raise AssertionError(
-            "the scenario ran no step, so nothing could crash; call run_until_idle() or run_for()"
+            "the scenario ran no step, so nothing could crash; call run_until_idle() or run_for(),"
+            " and `stub` any step that is external"
         )
     return points
 
@@ -78,7 +79,9 @@ def _run(scenario: Scenario, url: Address, fault: faults.Fault | None) -> bool:
                 raise TypeError("the scenario must be a plain function; the steps that it runs may be async")
             if problems := engine.verify():
                 raise AssertionError("\n".join(problems))
-            return bool(engine.instances()) and not harness.step_functions(engine)
+            return bool(engine.instances()) and not (
+                harness.step_functions(engine) or harness.external_steps(engine)
+            )
         except BaseException as error:
             if not (fault and fault.has_happened):
                 raise

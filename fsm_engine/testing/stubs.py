@@ -6,6 +6,7 @@ from copy import copy
 from typing import Any
 
 from fsm_engine import harness
+from fsm_engine.definition.signatures import StepFunction
 from fsm_engine.engine import Engine
 from fsm_engine.errors import NotFound
 from fsm_engine.steps import StepContext
@@ -47,10 +48,13 @@ class Stub:
 def stub(engine: Engine, step: str | Callable[..., Any], /, *outcomes: Any, process: str | None = None) -> Stub:
     """Put a Stub in the place of a step that is loaded, in every process that has one of that name, or in one.
 
-    The arguments are still checked against the real step's signature.
+    The arguments are still checked against the real step's signature. An external step has none, and its
+    stub runs in this engine's workers.
     """
     step = step if isinstance(step, str) else step.__name__
-    functions, stand_in = harness.step_functions(engine), Stub(*outcomes)
+    stand_in = Stub(*outcomes)
+    external = {key: StepFunction(key.partition("/")[2], stand_in) for key in harness.external_steps(engine)}
+    functions = {**external, **harness.step_functions(engine)}
     loaded = {key: each for key, each in functions.items() if process in (None, key.partition("/")[0])}
     replaced = {key: copy(each) for key, each in loaded.items() if each.name == step}
     if not replaced:

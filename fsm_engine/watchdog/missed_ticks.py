@@ -16,7 +16,9 @@ def review_schedules(catalog: Catalog, transaction: Transaction) -> list[Alert]:
     """Returns the alerts that it opened. The caller has the watchdog's turn."""
     now, opened = transaction.now, {}
     # Those that are not found to hold are left in here.
-    ended = {(alert.process, alert.schedule): alert for alert in schedules.open_alerts(transaction)}
+    ended = {
+        (each.process, each.schedule): each for each in alerts.of_no_instance(transaction, AlertKind.MISSED_TICK)
+    }
     for process, key, revision, due_at in schedules.due(transaction):
         try:
             table = catalog.table(transaction, process, revision)

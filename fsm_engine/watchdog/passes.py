@@ -20,6 +20,7 @@ from fsm_engine.support.text import listing
 from fsm_engine.watchdog.acknowledging import Change
 from fsm_engine.watchdog.missed_ticks import review_schedules
 from fsm_engine.watchdog.notify import Deliverer, compose
+from fsm_engine.watchdog.pools_down import review_pools
 from fsm_engine.watchdog.scan import review
 from fsm_engine.watchdog.sinks import LOG, Sink
 from fsm_engine.watchdog.surges import surges
@@ -71,8 +72,8 @@ class Watchdog:
         if self._abandon():
             yield from self._scan()
         with self._turn() as transaction:
-            missed = review_schedules(self.catalog, transaction)
-        yield missed
+            of_no_instance = review_schedules(self.catalog, transaction) + review_pools(self.catalog, transaction)
+        yield of_no_instance
         if unreadable := self.catalog.abilities().unreadable:
             log.error(
                 "upgrade fsm-engine: this watchdog cannot watch the revisions %s", listing(sorted(unreadable))

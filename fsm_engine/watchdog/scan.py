@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from fsm_engine.clock import Micros, span
 from fsm_engine.definition.schema import Watchdog
 from fsm_engine.errors import StorageError
-from fsm_engine.machine.concerns import Concern, concerns, on_trial_until, thresholds
+from fsm_engine.machine.concerns import Concern, concerns, excused_by, on_trial_until, thresholds
 from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.table import Table
 from fsm_engine.models import ABOUT_EFFECTS, Alert, AlertKind
@@ -16,6 +16,7 @@ from fsm_engine.store.alerts import alerts
 from fsm_engine.store.alerts.alerts import Failed
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.tables import StoredAlert
+from fsm_engine.store.writes import pools
 from fsm_engine.watchdog import wording
 
 
@@ -23,6 +24,7 @@ from fsm_engine.watchdog import wording
 class _Review:
     now: Micros
     surges: Collection[Failed]
+    pools: dict[str, pools.Stored]
     opened: list[StoredAlert] = field(default_factory=list)
     watch_times: dict[int, Micros | None] = field(default_factory=dict)
 
@@ -34,8 +36,9 @@ def review(
 
     One that a newer release wrote is added to `newer`, and left to that release's watchdog.
     """
-    outcome = _Review(transaction.now, surges)
     snapshots = {snapshot.uid: snapshot for snapshot in alerts.lock_unless_busy(transaction, uids)}
+    their_pools = pools.read(transaction, {each.pool for each in snapshots.values() if each.pool})
+    outcome = _Review(transaction.now, surges, their_pools)
     known = alerts.unresolved_of(transaction, snapshots)
     by_instance = defaultdict[int | None, list[StoredAlert]](list)
     for alert in known:
@@ -59,7 +62,10 @@ def review(
 
 def _review_one(outcome: _Review, table: Table | None, instance: Snapshot, own: list[StoredAlert]) -> None:
     # Of two concerns of one kind, the earlier is the one that counts.
-    current = {concern.kind: concern for concern in sorted(concerns(table, instance), reverse=True)}
+    found = concerns(table, instance)
+    if instance.pool in outcome.pools:
+        found = excused_by(outcome.pools[instance.pool].state, instance, found, {each.kind for each in own})
+    current = {concern.kind: concern for concern in sorted(found, reverse=True)}
     if (error := current.get(AlertKind.ERROR)) and _cannot_wait(outcome, instance, error, own):
         current[AlertKind.ERROR] = error._replace(due=outcome.now)
     later = [concern.due for concern in current.values() if concern.due > outcome.now]

@@ -11,15 +11,18 @@ from fsm_engine.machine.events import ticks
 from fsm_engine.machine.failures import BRANCH_CANCELLED, OUTCOME_UNKNOWN, masked_message
 from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.lifecycle import CHILDREN, HELD, WAITING
+from fsm_engine.machine.steps.breaker import Down, Halted
+from fsm_engine.machine.steps.lanes import named
 from fsm_engine.machine.steps.notices import WITH_RESULT
 from fsm_engine.machine.table import Table
-from fsm_engine.models import ABOUT_EFFECTS, AlertKind, Notification
+from fsm_engine.models import ABOUT_EFFECTS, ABOUT_NO_INSTANCE, AlertKind, Notification
 from fsm_engine.narration import effects
 from fsm_engine.narration.phrases import counted
 from fsm_engine.store.alerts.outbox import Facts, Topic
 from fsm_engine.support import links
 from fsm_engine.support.text import listing
 
+IS_HALTED = "no other is sent until the pool is resumed"
 _IDS_IN_TEXT = 5
 _SHORT_QUOTE = 160
 _QUOTED_MESSAGE = re.compile(r"""^(Why: .*?: )((['"])(?:(?!\3)[^\\\n]|\\.)*+\3)$""", re.MULTILINE)
@@ -29,6 +32,7 @@ _CONDITIONS = {
     AlertKind.RETRYING: "retrying",
     AlertKind.UNCLAIMED: "waiting for a worker",
     AlertKind.MISSED_TICK: "overdue",
+    AlertKind.POOL_DOWN: "down",
     AlertKind.UNKNOWN_OUTCOME: "left with an unknown outcome",
     AlertKind.NOT_UNDONE: "left with a step that nothing undoes",
     AlertKind.LATE_SUCCESS: "left with a step that succeeded too late",
@@ -39,6 +43,7 @@ _REMEDIES = {
     AlertKind.RETRYING: "They go on once the cause is gone. To hold them meanwhile: fsm pause {these}",
     AlertKind.UNCLAIMED: "Start a worker that has these steps, or add one: fsm worker",
     AlertKind.MISSED_TICK: "Start a worker that has this definition: fsm worker",
+    AlertKind.POOL_DOWN: "Its steps wait, and use up no attempts. To let them try now: fsm resume-pool {pool}",
     **effects.ADVICE,
 }
 _NONE_OPEN = "No alert of this cause is open now."
@@ -78,6 +83,8 @@ def why(kind: AlertKind, table: Table | None, instance: Snapshot) -> str:
             return "no worker has seen to its branches"
         names = node.arguments if node and not (work and work.origin) else ()
         call = f"the step {step}" + (f", with the arguments {listing(names)}" if names else "")
+        if external := instance.lane and named(instance.lane).external_step:
+            call = f"the external step {external}"
         if instance.pool:
             return f"no place in the pool {instance.pool!r} has come free, or no worker has taken {call}"
         return f"no worker has taken {call}" if instance.ready_at else "no worker has fired its timer"
@@ -97,6 +104,13 @@ def why_missed(table: Table | None, key: str) -> str:
     if schedule is None:
         return "no worker can start its tick, since its stored definition is missing or damaged"
     return f"no worker has started the tick of {schedule.cron!r} ({schedule.timezone})"
+
+
+def why_down(pool: str, stage: Down) -> str:
+    why = f"the breaker of the pool {pool!r} is open, after a run of failures with {_printable(stage.cause.error)}"
+    if isinstance(stage, Halted):
+        why += f"; an `at_most_once` probe at {stage.doubt.state!r} ended in doubt, so {IS_HALTED}"
+    return why
 
 
 def notification_text(topic: Topic, facts: Facts, public_url: str) -> str:
@@ -131,8 +145,8 @@ def notification_text(topic: Topic, facts: Facts, public_url: str) -> str:
             f"Why: {why}",
             *which,
             *([f"Monitor: {public_url}{_page(topic, facts)}"] if public_url else []),
-            *(f"Look: fsm show {'-- ' if id.startswith('-') else ''}{shlex.quote(id)}" for id in shown[:1]),
-            remedy or _REMEDIES[kind].format(these=these),
+            *(f"Look: fsm show {_argument(id)}" for id in shown[:1]),
+            remedy or _REMEDIES[kind].format(these=these, pool=_argument(facts.pool or "")),
             f"{closing}: fsm ack {where} --kind {kind}{of_type}",
         ]
     )
@@ -169,10 +183,14 @@ def fitted(lines: list[str], room: int) -> list[str]:
 def _described(topic: Topic) -> tuple[str, str]:
     """What is stuck, and how."""
     condition = _CONDITIONS[AlertKind(topic.kind)]
-    if topic.kind == AlertKind.MISSED_TICK:
-        return "schedule", condition
+    if topic.kind in ABOUT_NO_INSTANCE:
+        return "pool" if topic.kind == AlertKind.POOL_DOWN else "schedule", condition
     error = f" ({_printable(topic.error_type)})" if topic.error_type else ""
     return "instance", f"{condition}{error} at {topic.state!r}"
+
+
+def _argument(text: str) -> str:
+    return f"{'-- ' if text.startswith('-') else ''}{shlex.quote(text)}"
 
 
 def _page(topic: Topic, facts: Facts) -> str:

@@ -15,6 +15,7 @@ from fsm_engine.errors import FsmError
 from fsm_engine.metrics import registry_of
 from fsm_engine.web import api, probes, problems
 from fsm_engine.web.access import Authenticate, Authenticator, admit, check_origin
+from fsm_engine.web.api.work import LongPolls
 from fsm_engine.web.envelope import Envelope
 from fsm_engine.web.given import refuse_repeats
 from fsm_engine.web.pages import (
@@ -46,6 +47,7 @@ def build(engine: Engine, authenticate: Authenticate | None, allowed_hosts: Iter
     app.state.engine = engine
     app.state.authenticator = Authenticator(authenticate, allowed_hosts)
     app.state.waiting_calls = CapacityLimiter(_MOST_WAITING_CALLS)
+    app.state.long_polls = LongPolls()
     app.state.registry = registry_of(engine)
 
     app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))

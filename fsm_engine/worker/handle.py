@@ -13,8 +13,9 @@ from typing import Self
 
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.watchdog.passes import Watchdog
-from fsm_engine.worker.loop import Loop, Settings
+from fsm_engine.worker.loop import Loop
 from fsm_engine.worker.periodic import periodic_jobs
+from fsm_engine.worker.settings import Settings
 from fsm_engine.worker.signals import interrupt_main_thread, is_main_thread, sigterm_put_off, stop_on_signal
 
 log = logging.getLogger("fsm_engine.worker")
@@ -80,7 +81,7 @@ class Worker:
         self._may_interrupt = is_main_thread()
         self._background = ended = Future[None]()
         self._block.enter_context(sigterm_put_off(self.stop, ended))
-        _in_a_thread(partial(self._run_behind_block, settings), ended)
+        in_a_thread(partial(self._run_behind_block, settings), ended)
         return self
 
     def _end_block(self) -> Future[None]:
@@ -103,7 +104,7 @@ class Worker:
             raise
 
 
-def _in_a_thread(work: Callable[[], None], future: Future[None]) -> Future[None]:
+def in_a_thread(work: Callable[[], None], future: Future[None]) -> Future[None]:
     """Not a pool's: those hold up the exit of the process."""
     future.set_running_or_notify_cancel()
 
@@ -131,6 +132,6 @@ async def run_until_idle_on_this_loop(catalog: Catalog, settings: Settings) -> N
     """If it is cancelled, the attempts in flight still end and are checkpointed, while the event loop lasts."""
     loop = Loop(catalog, replace(settings, event_loop=asyncio.get_running_loop()), until_idle=True)
     try:
-        await asyncio.wrap_future(_in_a_thread(loop.run, Future()))
+        await asyncio.wrap_future(in_a_thread(loop.run, Future()))
     finally:
         loop.stop()

@@ -1,45 +1,36 @@
 """A worker's loop: wait until there is something to commit, commit it, and begin what that began."""
 
-import asyncio
 import logging
 import math
 import os
 import socket
 import threading
 import time
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable
 from functools import partial
 from itertools import filterfalse
 from operator import attrgetter
 from queue import Empty
-from typing import Any
 
 from fsm_engine.clock import SECOND, Micros, to_micros
 from fsm_engine.errors import StorageError, WorkerFailed
-from fsm_engine.machine.instance import Snapshot
-from fsm_engine.machine.steps.needs import Company
 from fsm_engine.runtime.apply import flattened
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.vacancies import Booking, Vacancies
 from fsm_engine.store.db.database import Collision
 from fsm_engine.worker import schedules
 from fsm_engine.worker.attempts.executor import Executor
-from fsm_engine.worker.attempts.hung_threads import Stall
 from fsm_engine.worker.attempts.jobs import Job
-from fsm_engine.worker.attempts.stragglers import Stragglers
 from fsm_engine.worker.attempts.transactional import Transactor
-from fsm_engine.worker.attempts.turns import Turns
-from fsm_engine.worker.hooks import Hooks
 from fsm_engine.worker.inbox import Inbox
-from fsm_engine.worker.meter import Meter
-from fsm_engine.worker.presence import Presence
 from fsm_engine.worker.report import report
 from fsm_engine.worker.rounds.agenda import Agenda
 from fsm_engine.worker.rounds.committer import Committer
 from fsm_engine.worker.rounds.leases import idle_timeout
 from fsm_engine.worker.rounds.round import Round
+from fsm_engine.worker.settings import Settings
 from fsm_engine.worker.signals import children_stoppable
+from fsm_engine.worker.slots import Slots
 
 log = logging.getLogger("fsm_engine.worker")
 
@@ -54,22 +45,6 @@ _SHARE_FOR_REWINDS, _LONGEST_BETWEEN_REWINDS = 0.05, 60
 _gives_up_at, _timeout = attrgetter("give_up_at"), attrgetter("timeout")
 
 
-@dataclass(frozen=True)
-class Settings:
-    concurrency: int
-    lease: Micros
-    poll: Micros
-    resources: Any
-    meter: Meter
-    stragglers: Stragglers
-    presence: Presence
-    event_loop: asyncio.AbstractEventLoop | None = None
-    """Where async steps run. By default, on a loop of the worker's own."""
-    root: Snapshot | None = None
-    """With one, it works on that tree alone, and does not count as a live worker."""
-    hooks: Hooks = field(default_factory=Hooks)
-
-
 class Loop:
     """Runs once. Its state belongs to the thread with the baton. Others reach it by the queue and two flags."""
 
@@ -78,7 +53,8 @@ class Loop:
         self._settings = settings
         self._until_idle = until_idle
         self._actor = f"worker:{socket.gethostname()}:{os.getpid()}"
-        self._committer = Committer(catalog, self._actor, settings.lease, settings.resources, settings.root)
+        abilities = partial(settings.abilities, catalog)
+        self._committer = Committer(catalog, self._actor, settings.lease, settings.resources, abilities)
         self._inbox = Inbox()
         self._queue = self._inbox.queue
         self._vacancies = Vacancies(self._committer.slot_for_a_start, self._queue.put, settings.lease)
@@ -95,13 +71,10 @@ class Loop:
         self._running: set[Job] = set()
         self._ended: list[Job] = []
         self._agenda = Agenda()
-        self._turns = Turns()
-        self._barred: set[Company] = set()
-        self._has_had_company = False
+        self._slots = Slots(settings.concurrency, settings.stragglers)
         self._now: Micros = 0
         """That of the last round."""
         self._now_at = 0.0
-        self._stall = Stall(settings.stragglers, settings.concurrency)
         self._failure: WorkerFailed | None = None
         self._in_doubt: Round | None = None
         self._starts_in_doubt: list[Booking] = []
@@ -196,7 +169,8 @@ class Loop:
         return self._nap(round)
 
     def _seconds_to_presence(self) -> float:
-        counts = self._settings.root is None and not self._is_stopping
+        declares_nothing = self._settings.root or (self._settings.minds and not self._catalog.registered)
+        counts = not (declares_nothing or self._is_stopping)
         return self._settings.presence.seconds_left() if counts else math.inf
 
     def _renew_presence(self) -> None:
@@ -212,24 +186,13 @@ class Loop:
             self._settings.presence.renew(self._actor, self._settings.lease)
 
     def _fail_without_threads(self) -> None:
-        has_work_left = min(self._agenda.ready_at, self._agenda.pooled_at) <= self._now
-        why = self._stall.why_give_up(self._now, can_wait=not (self._until_idle and has_work_left))
+        can_wait = not self._until_idle or (not self._agenda.heads and not self._agenda.is_stale)
+        why = self._slots.stall.why_give_up(self._now, can_wait=can_wait or self._agenda.ready_at() > self._now)
         if self._executor.is_out_of_threads:
             why = "the system lets it start no more threads"
         if why and not self._is_asked_to_stop:
             self._failure = WorkerFailed(f"the worker has given up, and its program needs a restart: {why}")
             self.stop()
-
-    def _bar(self) -> set[Company]:
-        """Work out what must not begin now. What was passed over until now is looked for anew."""
-        if not (self._has_had_company or self._barred or self._settings.stragglers):
-            return set()
-        running = [*self._running, *self._settings.stragglers.overdue(self._now)]
-        barred = self._turns.barred(running, self._ended, self._agenda.suspect_at, self._now)
-        lifted, self._barred = self._barred - barred, barred
-        if Company.FRAGILE in lifted or (lifted and self._agenda.suspect_at < math.inf):
-            self._agenda.forget()
-        return barred
 
     def _await_late_outcomes(self) -> bool:
         """Whether any has been stored since it last asked."""
@@ -249,19 +212,20 @@ class Loop:
             self._must_look = self._has_news = False
             self._polled_at = time.monotonic()
             self._agenda.forget(bookmarks_too=rewinds)
-        # Unless it may have work to claim, the round leaves the spare slots to starts.
-        free = self._free_slots()
-        spare = self._spare_slots(free)
-        booked = self._vacancies.offer(spare)
+        # Unless it may have work to claim, the round leaves the vacant slots to starts.
+        free, shut_out = self._free_slots()
+        vacant = 0 if shut_out else self._vacant_slots(free)
+        booked = self._vacancies.offer(vacant)
         round = Round(
             ended=list(self._ended),
             running=list(self._running),
-            free_slots=free - max(spare, booked),
+            free_slots=free - max(vacant, booked),
             takes_timers=not self._is_stopping,
             checks_running=is_polling,
             agenda=self._agenda,
             overdue=self._settings.stragglers.tokens() if self._settings.stragglers else (),
-            barred=self._bar(),
+            barred=self._slots.bar(self._running, self._ended, self._agenda, self._now),
+            shut_out=shut_out,
         )
         self._settings.hooks.before_round(round)
         try:
@@ -288,7 +252,6 @@ class Loop:
         for job in (*round.begun, *round.renewed):
             job.lease_ends_at = round.leases_end_at
         for job in round.begun:
-            self._has_had_company |= job.call.company is not None
             self._running.add(job)
             self._executor.submit(job)
         for job in round.cancelled:
@@ -309,11 +272,10 @@ class Loop:
         self._settings.meter.note(round.settled, decisions)
         report(flattened(decisions))
         self._now, self._now_at = round.now, time.monotonic()
-        if Company.SUSPECT not in round.barred and round.room > 0:
-            self._turns.none_came(round.now, is_idle=not self._running)
-        self._bar()
-        self._vacancies.ready_from = self._agenda.ready_from
-        self._vacancies.offer(self._spare_slots(self._free_slots()))
+        self._slots.follow(round, self._running, self._ended)
+        self._vacancies.bookmarks = self._agenda.bookmarks
+        free, shut_out = self._free_slots()
+        self._vacancies.offer(0 if shut_out else self._vacant_slots(free))
 
     def _tick(self, round: Round) -> None:
         """After the round, so that an instance which ends at the very time of a tick does not overlap it."""
@@ -334,10 +296,10 @@ class Loop:
         time.sleep(min(max(failing_for / 2, 0.05), 1))
         return 0
 
-    def _free_slots(self) -> int:
-        return 0 if self._is_stopping or self._stall.has_begun else self._settings.concurrency - len(self._running)
+    def _free_slots(self) -> tuple[int, Collection[str]]:
+        return (0, ()) if self._is_stopping else self._slots.free(self._running, self._now)
 
-    def _spare_slots(self, free: int) -> int:
+    def _vacant_slots(self, free: int) -> int:
         """Those that no earlier work is known to want."""
         now = self._now + int((time.monotonic() - self._now_at) * SECOND)
         is_quiet = not (self._has_news or self._until_idle) and self._agenda.has_nothing_due(now)
@@ -345,8 +307,13 @@ class Loop:
 
     def _next_look(self) -> float:
         agenda = self._agenda
-        due_at = math.inf if self._is_stopping else min(agenda.due_at, agenda.tick_at)
-        return min(due_at, agenda.ready_at, agenda.pooled_at) if self._free_slots() else due_at
+        if self._is_stopping:
+            return math.inf
+        if not agenda.heads:
+            return 0 if agenda.is_stale and self._free_slots()[0] else min(agenda.due_at, agenda.tick_at)
+        free, shut_out = self._free_slots()
+        slot_at = agenda.ready_at(shut_out) if free else self._slots.spare_at(self._running)
+        return min(agenda.due_at, agenda.tick_at, slot_at)
 
     def _next_poll(self) -> float:
         return self._polled_at + min(self._settings.poll / SECOND, _BETWEEN_LOOKS if self._has_news else math.inf)
@@ -359,7 +326,7 @@ class Loop:
         if self._running:
             # One that has not been called yet may be at any moment, and then has its whole timeout.
             nap = min(nap, min(map(_gives_up_at, self._running)) - now, min(map(_timeout, self._running)))
-        if self._running or self._settings.stragglers or self._stall.has_begun:
+        if self._running or self._settings.stragglers or self._slots.stall.has_begun:
             nap = min(nap, self._settings.lease / SECOND / 4)
         return max(nap, 0)
 

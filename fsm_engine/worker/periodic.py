@@ -66,10 +66,11 @@ def _run(name: str, job: Callable[[], None]) -> None:
         log.warning("%s must wait for the database: %s", name, error)
 
 
-def run_until_signalled(watchdog: Watchdog) -> None:
+def run_until_signalled(watchdog: Watchdog, meanwhile: Callable[[], None] = lambda: None) -> None:
     with stop_on_signal(lambda: None) as caught, periodic_jobs(watchdog):
         log.info("watchdog started")
         # On Windows, Ctrl-C does not end a wait for a lock or a queue.
         for _ in polls(None):
             if caught:
                 return
+            meanwhile()

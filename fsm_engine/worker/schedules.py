@@ -10,6 +10,7 @@ from fsm_engine.machine.decision import Decision
 from fsm_engine.machine.events import ticks
 from fsm_engine.machine.failures import Failure
 from fsm_engine.machine.lifecycle import FINAL
+from fsm_engine.machine.ranking import rank
 from fsm_engine.machine.table import Table
 from fsm_engine.machine.triggers import Start
 from fsm_engine.runtime.apply import apply
@@ -63,12 +64,13 @@ def _see_to(catalog: Catalog, transaction: Transaction, stored: StoredSchedule) 
 
 def _start(unit: UnitOfWork, table: Table, schedule: Schedule, id: str, tick: Micros) -> Decision:
     moment, failure = to_datetime(tick), None
+    labels = {"schedule": schedule.cron[:255], "tick": f"{moment:%Y-%m-%dT%H:%M:%SZ}"}
     try:
         given = compile_template(schedule.input)({"now": moment})
         input = table.input.validate(given, "input", table.limits, quoting=False)
+        rank(table, snapshot := unborn(table, id, input, labels, unit.transaction.now), quoting=False)
     except (ExpressionError, InvalidInput) as error:
         # There is no caller to refuse, so the instance starts in error, where the watchdog sees it.
-        input, failure = {}, Failure.named(type(error).__name__, str(error))
-    labels = {"schedule": schedule.cron[:255], "tick": f"{moment:%Y-%m-%dT%H:%M:%SZ}"}
-    snapshot = unborn(table, id, input, labels, unit.transaction.now)
+        snapshot = unborn(table, id, {}, labels, unit.transaction.now)
+        failure = Failure.named(type(error).__name__, str(error))
     return unit.decide(snapshot, Start(failure=failure, actor=ACTOR))

@@ -249,7 +249,7 @@ states:
   last: {end: completed}
 %s"""
 ROUNDS = 250
-UNKNOWN_KEYS = "priority owner version"
+UNKNOWN_KEYS = "weight owner version"
 
 
 def two_deep(case):

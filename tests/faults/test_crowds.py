@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from fsm_engine import Engine
 from fsm_engine.store.alerts import alerts
 from fsm_engine.store.reads import filters, instance_search
-from fsm_engine.store.writes import claims
+from fsm_engine.store.writes import claims, lanes
 from fsm_engine.testing import FakeClock
 from fsm_engine.worker.rounds.agenda import Agenda
 from fsm_engine.worker.rounds.committer import Committer
@@ -23,8 +23,8 @@ PASS_THROUGH = """
 WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < {})
 INSERT INTO fsm_instances (
     id, nonce, process, revision, state, status, version, created_at, updated_at, status_since, progress,
-    ready_at, due_at, step
-) SELECT n, n, 'order', 1, 'charge', 'started', 1, 0, 0, 0, '{{}}', n, n, 'order/act' FROM numbers
+    ready_at, due_at, step, lane
+) SELECT n, n, 'order', 1, 'charge', 'started', 1, 0, 0, 0, '{{}}', n, n, 'order/act', 'order' FROM numbers
 """
 
 
@@ -74,17 +74,19 @@ def test_18_a_worker_looks_past_the_work_that_was_done_under_an_old_snapshot(eng
     def efforts():
         agenda.forget(bookmarks_too=False)
         committer.commit(Round([], [], 1, True, True, agenda))
-        given = {"now": 2**62, "most": 50, **agenda.bookmarked(engine._catalog.abilities())._asdict()}
-        return [
-            effort(engine, each, True, **given)
-            for each in (claims.CLAIM_READY, claims.CLAIM_DUE, claims.NEXT_TIMES)
-        ]
+        abilities = engine._catalog.abilities()._replace(
+            due_from=agenda.due_from, ready_from=agenda.bookmarks["order"]
+        )
+        given = {"now": 2**62, "most": 50, "lane": "order", "bookmarks": agenda.bookmarks, **abilities._asdict()}
+        return [effort(engine, each, True, **given) for each in (lanes.CLAIM, claims.CLAIM_DUE, lanes.SURVEY)]
 
     with make_engine()._database.read() as old_snapshot:
         instance_search.count(old_snapshot, {}, None)
         before = efforts()
         execute(engine, PASS_THROUGH.format(sized(10_000, 1_000_000)))
-        execute(engine, "UPDATE fsm_instances SET status = 'completed', ready_at = NULL, due_at = NULL")
+        execute(
+            engine, "UPDATE fsm_instances SET status = 'completed', ready_at = NULL, due_at = NULL, lane = NULL"
+        )
         after = efforts()
     execute(engine, "DELETE FROM fsm_instances")
     assert all(then <= 2 * first + 20 for first, then in zip(before, after, strict=True)), (before, after)
@@ -106,13 +108,14 @@ def test_18_claims_the_watchdog_and_counts_do_no_more_work_beside_a_long_history
     engine, make_engine
 ):
     originals = sized(200, 5_000)
-    given = {"now": 2**62, "most": 50, **claims.Abilities(["order/act"], [])._asdict()}
+    given = {"now": 2**62, "most": 50, "lane": "order", "bookmarks": {"order": 0}}
+    given |= claims.Abilities(["order/act"], [])._asdict()
     unfinished = sa.select(sa.func.count()).where(*filters.conditions({"finished": False}))
 
     def efforts():
         engine.start_many("order", [{}] * 5)
         execute(engine, "ANALYZE")
-        of_workers = claims.CLAIM_READY, claims.CLAIM_DUE, claims.NEXT_TIMES, alerts.WATCHED
+        of_workers = lanes.CLAIM, claims.CLAIM_DUE, lanes.SURVEY, alerts.WATCHED
         found = [*(effort(engine, each, True, **given) for each in of_workers), effort(engine, unfinished, False)]
         engine.run_until_idle()
         return found

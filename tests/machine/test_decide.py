@@ -39,6 +39,9 @@ class EmptyStore:
     def arguments(self, uid, visit):
         return {}
 
+    def saved_progress(self, uid, visit, is_undo):
+        return None
+
     def finished_steps(self, uid):
         return []
 

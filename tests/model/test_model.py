@@ -47,10 +47,7 @@ def nothing_left_to_chance(monkeypatch):
         return lambda *arguments: sorted(claim(*arguments), key=key)
 
     monkeypatch.setattr(decider, "_DECIDING_SECONDS", math.inf)
-    claim, claim_due = claims.claim, in_order(claims.claim, lambda each: (each.due_at, each.uid))
-    monkeypatch.setattr(
-        claims, "claim", lambda *given: (claim_due if given[1] is claims.CLAIM_DUE else claim)(*given)
-    )
+    monkeypatch.setattr(claims, "claim_due", in_order(claims.claim_due, lambda each: (each.due_at, each.uid)))
     monkeypatch.setattr(claims, "claim_recipients", in_order(claims.claim_recipients, lambda each: each.uid))
 
 

@@ -7,17 +7,20 @@ import pytest
 from fsm_engine import admin
 from fsm_engine.store.alerts import alerts
 from fsm_engine.store.reads import audit_queries, figures, filters
-from fsm_engine.store.writes import claims
+from fsm_engine.store.writes import claims, lanes
 from tests.support.processes import DONE, register
 from tests.support.sql import execute, plan_of, plan_of_sql, record_statements
 
-ABOUT = {"now": 0, "most": 50, **claims.Abilities(["p/work"], [])._asdict()}
+ABOUT = {"now": 0, "most": 50, "lane": "p", "bookmarks": {"p": 0}, **claims.Abilities(["p/work"], [])._asdict()}
+ABOUT |= {"after": "p/", "full": [], "hands": {"p/a": 1}, "pool": "api", "lanes": ["p"], "names": ["api"]}
 OF_WORKERS = [
     (claims.CLAIM_DUE, "fsm_instances_due"),
-    (claims.CLAIM_READY, "fsm_instances_ready"),
-    (claims.NEXT_TIMES, "fsm_instances_due"),
-    (claims.NEXT_TIMES, "fsm_instances_ready"),
-    (claims.NEXT_TIMES, "fsm_instances_suspects"),
+    (lanes.CLAIM, "fsm_instances_ready"),
+    (lanes.NEXT_IN_LANE, "fsm_instances_ready"),
+    (lanes.NEXT_TENANTS, "fsm_instances_turns"),
+    (lanes.CLAIM_FOR_TENANTS, "fsm_instances_turns"),
+    *((each, "fsm_instances_pooled") for each in lanes.CLAIM_PROBE.values()),
+    *((lanes.SURVEY, f"fsm_instances_{each}") for each in ("due", "ready", "turns", "suspects")),
     (alerts.WATCHED, "fsm_instances_watched"),
 ]
 LISTS = [
@@ -28,6 +31,7 @@ LISTS = [
     ({"process": "p", "error": "Timeout"}, "fsm_instances_by_status"),
     ({"status": "error", "newest_first": True}, "fsm_instances_by_status"),
     ({"process": "rare", "newest_first": True}, "fsm_instances_by_process"),
+    ({"tenant": "rare"}, "fsm_instances_by_tenant"),
     ({"labels": {"customer": "7"}}, "fsm_labels_by_value"),
 ]
 AUDIT_PAGES = [

@@ -28,7 +28,8 @@ PROCESSES = {
 
 
 def own(calls):
-    return sum(count for code, count in list(calls.items()) if code.co_filename.startswith(PACKAGE))
+    # A list of its items could set off the collector, whose callbacks are calls too.
+    return sum(count for code, count in dict(calls).items() if code.co_filename.startswith(PACKAGE))
 
 
 def on(url, sqlite, postgres):
@@ -77,7 +78,7 @@ def test_a_step_among_many(engine, url, monkeypatch, process, most_calls):
     work_off(32)
     rounds, calls = work_off(32)
     assert engine.instances(status="completed").count() == 64
-    assert rounds == on(url, {"chain": [8, 4, 4, 4, 4, 4], "order": [9, 5, 6, 6, 5, 6]}[process], [8, *[1] * 5])
+    assert rounds == on(url, {"chain": [7, 4, 4, 4, 4, 4], "order": [8, 5, 6, 6, 5, 6]}[process], [7, *[1] * 5])
     assert calls <= most_calls
 
 

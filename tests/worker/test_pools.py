@@ -7,10 +7,8 @@ import pytest
 from fsm_engine import Engine, admin
 from fsm_engine.machine.triggers import Slot, Wake
 from fsm_engine.runtime.commands import command
-from fsm_engine.store.writes import claims
 from fsm_engine.testing import run_for
 from tests.support.processes import DONE, PATIENCE, Gate, Script, in_flight, register
-from tests.support.sql import plan_of
 
 POOLED = {"a": {"run": "work", "pool": "api", "next": "done"}}
 
@@ -149,12 +147,6 @@ def test_a_paused_or_cancelled_instance_holds_no_place(engine):
     engine.resume("paused")
     engine.run_until_idle()
     assert [ctx.instance_id for ctx in work.calls] == ["free", "paused"]
-
-
-def test_those_that_wait_for_a_pool_are_in_no_other_claim_s_way(engine):
-    given = {"now": 0, "most": 1, **claims.Abilities(["p/work"], [])._asdict(), "writes": True}
-    assert "fsm_instances_pooled" in plan_of(engine, claims.CLAIM_POOLED, pool_name="api", **given)
-    assert "fsm_instances_ready" in plan_of(engine, claims.CLAIM_READY, **given)
 
 
 def test_a_step_that_waits_for_a_pool_counts_as_due_work(engine):

@@ -19,11 +19,11 @@ def serve(
 ) -> None:
     """Serve the Monitor and the HTTP API, and run the watchdog, until stopped.
 
-    It needs no definitions folder and no step code, unless it is also a worker.
+    It needs no step code, unless it is also a worker. It fires the timers of processes that have external steps.
     """
     with (
         listening(host, port) as listener,
         logging_to_stderr(),
-        target.open_for_a_worker() if worker else target.open(may_upgrade=True, notify=None) as engine,
+        target.open_for_a_worker() if worker else target.open_for_a_server() as engine,
     ):
         run_monitor(engine, listener, host, with_worker=worker)

@@ -24,7 +24,8 @@ def check(subject: Subject, functions: Mapping[str, StepFunction] | None, except
         if not has_stake or (step and step.is_transactional):
             continue
         for path, error in _named_errors(subject, name, state):
-            if _leaves_doubt(error, state, exceptions, has_code=functions is not None):
+            # An external worker says with each failure whether anything happened.
+            if not state.external and _leaves_doubt(error, state, exceptions, has_code=functions is not None):
                 subject.warn(
                     path,
                     f"after {error}, {state.run} in {name!r} may have happened, so the visit is left in doubt; "

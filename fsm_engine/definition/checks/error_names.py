@@ -37,6 +37,9 @@ def _written_names(subject: Subject) -> Iterator[tuple[Path, str]]:
     if subject.origin is None:
         retries["defaults", "retry"] = subject.definition.defaults.retry
     for name, state in subject.states.items():
+        if state.external:
+            # Its errors are no classes of Python's.
+            continue
         for error in state.catch:
             yield ("states", name, "catch", error), error
         for position, error in enumerate(state.no_effect_on):

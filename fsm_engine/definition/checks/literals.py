@@ -28,6 +28,7 @@ def check(subject: Subject) -> None:
 
 def _all_literals(subject: Subject) -> Iterator[tuple[Path, str]]:
     yield from _literals(subject.definition.vars, ("vars",))
+    yield from _literals(subject.definition.tenant, ("tenant",))
     for name, state in subject.states.items():
         # As the whole of `for_each` or `input`, text is an error, and is reported as that.
         whole = {"for_each": state.for_each, "input": state.input}

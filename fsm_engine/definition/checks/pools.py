@@ -16,7 +16,10 @@ def check(root: Subject) -> None:
     for name, limits in declared.items():
         if root.damage.near("pools", name):
             continue
-        if limits.concurrency is None and limits.rate is None:
-            root.error(("pools", name), "a pool needs `concurrency`, `rate` or both")
+        if not (limits.concurrency or limits.rate or limits.per_tenant or limits.breaker):
+            message = "a pool needs `concurrency`, `rate` or both, unless it has `per_tenant` or a `breaker`"
+            root.error(("pools", name), message)
+        elif limits.per_tenant and not (limits.per_tenant.concurrency or limits.per_tenant.rate):
+            root.error(("pools", name, "per_tenant"), "`per_tenant` needs `concurrency`, `rate` or both")
         elif name not in joined and not any(name in subject.damage.words for subject in root.tree()):
             root.warn(("pools", name), f"no step joins this pool; add `pool: {name}` beside a `run`")

@@ -17,6 +17,7 @@ from fsm_engine.values import Value
 _ALWAYS = ("input", "vars", "steps", "now", "started_at", "instance_id")
 _IN_FOR_EACH = ("item", "index")
 _IN_ROWS = {"event": ("on", ("name", "data", "actor")), "error": ("catch", ("type", "message"))}
+_AT_THE_START = ("tenant", "priority")
 _TEMPLATES = ("args", "for_each", "max_parallel", "join", "input", "output")
 
 
@@ -32,6 +33,10 @@ def check(subject: Subject, parent: Results | None = None) -> None:
             continue
         for reference in references:
             match reference:
+                case ("vars" | "steps" as name, *_) if site.path[0] in _AT_THE_START:
+                    subject.error(
+                        site.path, f"`{site.path[0]}` is computed at the start, so it cannot read `{name}`"
+                    )
                 case ("input", *keys):
                     _check_fields(subject, site, "input", subject.definition.input, tuple(keys))
                 case ("vars", *_) if site.path[0] == "vars":
@@ -71,6 +76,7 @@ def _sites(subject: Subject) -> Iterator[Site]:
 
     definition = subject.definition
     yield from within(definition.vars, ("vars",))
+    yield from within({key: getattr(definition, key) for key in _AT_THE_START}, ())
     if definition.deadline:
         yield from within(definition.deadline.delay, ("deadline", "delay"))
     for name, state in subject.states.items():

@@ -12,10 +12,9 @@ from fsm_engine.values import Value
 
 def check(subject: Subject, functions: Mapping[str, StepFunction]) -> None:
     for name, state in subject.states.items():
-        used = {"run": state.run, "lookup": state.lookup, "undo": state.undo and state.undo.run}
-        for key, step in used.items():
-            if not isinstance(step, str):
-                continue
+        if "external" in subject.damage.near("states", name):
+            continue
+        for key, step in state.steps(external=False).items():
             path = ("states", name, key)
             if step not in functions:
                 hint = did_you_mean(step, functions) or _where_steps_live(subject.source.file)

@@ -11,6 +11,7 @@ from fsm_engine.definition.schema import State, Work, is_expression
 _KINDS = ("run", "parallel", "for_each", "call")
 _OPTIONS = {
     ("run",): (
+        "external",
         "args",
         "retry",
         "timeout",

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
 
-from fsm_engine.definition.branches import nested
+from fsm_engine.definition.branches import around_external_steps, callees, steps_of
 from fsm_engine.definition.checks import Draft, check
 from fsm_engine.definition.checks.processes import Processes, StoredProcesses
 from fsm_engine.definition.checks.subject import Subject
@@ -49,9 +49,14 @@ class Findings:
         while unseen:
             if (name := unseen.pop()) in known and name not in wanted:
                 wanted[name] = known[name]
-                tables = nested(known[name].definition)
-                unseen += [state.call for table in tables for state in table.states.values() if state.call]
+                unseen += sorted(callees(known[name].definition))
         return Findings(list(wanted.values()), self.problems)
+
+    def for_external_workers(self) -> "Findings":
+        """The processes that need no step function, if they have external steps or work with one that has."""
+        around = around_external_steps([each.definition for each in self.processes])
+        named = [each for each in self.processes if each.definition.name in around]
+        return Findings([each for each in named if not steps_of(each.definition, external=False)], [])
 
 
 def examine(
@@ -95,11 +100,16 @@ def examine_path(
             findings.processes.append(Process(definition, functions or {}))
             for name, pool in definition.pools.items():
                 other_file, other = pools.setdefault(name, (file, pool))
-                if (other.concurrency, other.rate) != (pool.concurrency, pool.rate):
+                if _settings(other) != _settings(pool):
                     advice = "processes share a pool of one name, so give the same, or rename one"
                     draft.source.report(("pools", name), f"{other_file} gives this pool other limits; {advice}")
         findings.problems.extend(draft.source.problems)
     return findings
+
+
+def _settings(pool: Pool) -> list[object]:
+    """Whether each was written or is a default."""
+    return [pool.concurrency, pool.rate, dict(pool.per_tenant or {}), dict(pool.breaker or {})]
 
 
 def _draft(file: Path, limits: Limits) -> Draft | DefinitionError:

@@ -1,7 +1,8 @@
 """Starting branches: `parallel`, `for_each` and `call` differ only in what each branch is given."""
 
 import hashlib
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 from msgspec.structs import replace
 
@@ -14,6 +15,7 @@ from fsm_engine.machine.branches.tree import CANCELLED, FAILED, IN_ERROR, LIVE, 
 from fsm_engine.machine.draft import ENGINE, Draft
 from fsm_engine.machine.failures import Halt
 from fsm_engine.machine.instance import Context, Snapshot
+from fsm_engine.machine.ranking import rank
 from fsm_engine.machine.table import FanOut, Table
 from fsm_engine.machine.triggers import Ended, Wake
 from fsm_engine.models import Trigger
@@ -57,7 +59,7 @@ def refresh_items(draft: Draft, join: Join) -> None:
 
 def _items(draft: Draft, fan_out: FanOut, scope: Scope) -> list[Value]:
     if fan_out.process:
-        return [_childs_input(_callee(draft, fan_out.process), fan_out.input(scope))]
+        return [_childs_input(draft, _callee(draft, fan_out.process), fan_out.input(scope))]
     if fan_out.items is None:
         return [name for name, guard in fan_out.guards.items() if guard is None or guard(scope)]
     items, limits, what = fan_out.items(scope), draft.table.limits, f"`for_each` of {draft.instance.state!r}"
@@ -78,9 +80,19 @@ def _callee(draft: Draft, process: str) -> Table:
     return callee
 
 
-def _childs_input(callee: Table, given: Value) -> dict[str, Value]:
+def _childs_input(draft: Draft, callee: Table, given: Value) -> dict[str, Value]:
+    with _as_an_error_of_the_call(callee):
+        input = callee.input.validate(given, "input", callee.limits, quoting=False)
+        if callee.ranks:
+            # Before any record says that the child has started.
+            rank(callee, Snapshot.unborn(callee, draft.instance.id, "", draft.now, input), quoting=False)
+    return input
+
+
+@contextmanager
+def _as_an_error_of_the_call(callee: Table) -> Iterator[None]:
     try:
-        return callee.input.validate(given, "input", callee.limits, quoting=False)
+        yield
     except InvalidInput as error:
         raise Halt.named("InvalidInput", f"cannot call {callee.process!r}: {error}") from None
 
@@ -152,7 +164,7 @@ def _start(draft: Draft, join: Join, positions: list[int]) -> None:
     items = draft.frame(draft.instance.uid, join.items)
     if fan_out.process:
         callee = _callee(draft, fan_out.process)
-        input = _childs_input(callee, items[0])
+        input = _childs_input(draft, callee, items[0])
     if not join.started:
         plan = {"total": join.size, "needed": join.needed, "detached": fan_out.is_detached}
         draft.record(Trigger.BRANCH, actor=None if draft.unrecorded else ENGINE, fan=plan, branches={})
@@ -227,6 +239,9 @@ def _unborn(draft: Draft, table: Table, link: ParentLink, label: str, input: dic
     nonce = hashlib.sha256(f"{parent.nonce} {parent.version} {link.position}".encode()).hexdigest()[:24]
     child = Snapshot.unborn(table, id, nonce, draft.now, input)
     child.parent_uid, child.root_uid = parent.uid, parent.root_uid or parent.uid
-    child.link, child.trace = link, parent.trace
+    child.link, child.trace, child.tenant, child.priority = link, parent.trace, parent.tenant, parent.priority
+    if table.ranks:
+        with _as_an_error_of_the_call(table):
+            rank(table, child, quoting=False)
     draft.unborn.append((table, child))
     return child

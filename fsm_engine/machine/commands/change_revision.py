@@ -139,6 +139,8 @@ def _keep_work(old: Table, new: Table, draft: Draft, state: str) -> None:
     policy = new.nodes[state].run
     if policy is None:
         raise _WouldLose(f"runs no step in {state!r}, and would lose the attempts made under the key {work.key}")
+    if not policy.pool:
+        work.expiry = None
     if work.awaits_lookup and not policy.lookup:
         raise _WouldLose(f"has no `lookup` in {state!r}, and one is still to be asked")
     if policy.at_most_once and work.effect and not (work.has_failed or work.awaits_lookup or work.is_forced):

@@ -14,6 +14,7 @@ from fsm_engine.machine.draft import Draft
 from fsm_engine.machine.events import timers
 from fsm_engine.machine.failures import Halt
 from fsm_engine.machine.lifecycle import ACTIVE
+from fsm_engine.machine.ranking import rank
 from fsm_engine.machine.steps import calls, overdue, undo
 from fsm_engine.machine.steps.attempts import Effect
 from fsm_engine.machine.table import Alarm, Table
@@ -94,6 +95,7 @@ def _patch_input(draft: Draft, given: object) -> None:
     draft.set_input({name: whole[name] for name in instance.input | patch} if instance.path else whole)
     if draft.progress.setup == "lacks input":
         draft.progress.setup = "due"
+        rank(draft.table, instance)
     draft.open_record.detail["input"] = {name: instance.input[name] for name in patch}
 
 

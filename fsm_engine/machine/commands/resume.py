@@ -69,6 +69,7 @@ def _prepare_retry(draft: Draft, order: Order) -> None:
             work.is_forced = draft.unrecorded["forced"] = True
         # The attempts start again, under the same key and arguments.
         work.attempt = work.failures = work.losses = 0
+        work.expiry = None
         work.move("resume", not_before=draft.now)
         if order.force_for and overdue.running(draft):
             work.move("hold back")

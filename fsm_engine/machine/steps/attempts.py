@@ -2,16 +2,19 @@
 
 Theory of operation. Two things are known about a piece of work, and they are kept apart.
 
-Its *stage* says what happens next. An attempt is queued, begins and ends. If it failed, the work backs off
-for another attempt, or asks the step's lookup one last time, or has failed for good. A failure that no `catch`
-takes stops the instance until a person resumes it.
+Its *stage* says what happens next. An attempt is queued, begins and ends. If it failed, the work backs off for
+another attempt, or asks the step's lookup one last time, or has failed for good. A failure that no `catch` takes
+stops the instance until a person resumes it.
 
-Its *effect* says what may have happened in the outside world. The effect only ever rises: neither a later
-attempt that did nothing nor a lookup that found nothing can tell what an earlier attempt did.
+Its *effect* says what may have happened in the outside world. The effect only ever rises: neither a later attempt
+that did nothing nor a lookup that found nothing can tell what an earlier attempt did.
+
+A retry asks the step's lookup first. One worker does both in one attempt, unless either is external. Then the
+attempt has two calls: the lookup checks, and if it finds nothing, the step is cleared to run.
 
 An attempt that timed out or was lost leaves this table, and is remembered as `GivenUp` until its outcome is heard.
-While it is known to be running it is overdue. Work that could overtake it is held back, and a lookup only peeks:
-a result counts, but "not found" is asked again later. If the attempt succeeds after all, that is the checkpoint.
+While it is known to be running it is overdue. Work that could overtake it is held back, and a lookup only peeks: a
+result counts, but "not found" is asked again later. If the attempt succeeds after all, that is the checkpoint.
 """
 
 from dataclasses import dataclass
@@ -44,6 +47,12 @@ class BackingOff(Case, frozen=True):
     not_before: Micros
 
 
+class Cleared(Case, frozen=True):
+    """The lookup has found nothing, and the step of the same attempt is next."""
+
+    not_before: Micros
+
+
 class LookupDue(Case, frozen=True):
     """The attempts are over, but the lookup is asked once more before `failure` counts."""
 
@@ -60,6 +69,10 @@ class HeldBack(Case, frozen=True):
 class InFlight(Case, frozen=True):
     is_harmless: bool = False
     """If it is lost, it had no effect: it is a transaction, or only a lookup."""
+
+
+class Checking(Case, frozen=True):
+    """The lookup before a retry is in flight."""
 
 
 class LookingUp(Case, frozen=True):
@@ -93,26 +106,30 @@ class Checkpointed(Case, frozen=True):
 
 
 # fmt: off
-Stage =             (Queued      | BackingOff  | LookupDue   | HeldBack    | InFlight    | LookingUp   | Peeking     | Finishing   | Failed      | Stopped     | Checkpointed)
+Stage =             (Queued      | BackingOff  | Cleared     | LookupDue   | HeldBack    | Checking    | InFlight    | LookingUp   | Peeking     | Finishing   | Failed      | Stopped     | Checkpointed)
 STAGES = StateTable[Stage](Stage, {
-    "queue":        (Queued,       BackingOff,   LookupDue,    Queued,       ____,         ____,         ____,         ____,         ____,         ____,         ____),
-    "hold back":    (HeldBack,     HeldBack,     ____,         ____,         ____,         ____,         HeldBack,     ____,         ____,         ____,         ____),
-    "begin":        (InFlight,     InFlight,     LookingUp,    ____,         ____,         ____,         ____,         ____,         ____,         ____,         ____),
-    "peek":         (Peeking,      Peeking,      Peeking,      ____,         ____,         ____,         ____,         ____,         ____,         ____,         ____),
-    "retry":        (____,         ____,         ____,         ____,         BackingOff,   LookupDue,    ____,         ____,         ____,         ____,         ____),
-    "ask":          (____,         ____,         ____,         LookupDue,    LookupDue,    ____,         ____,         ____,         ____,         ____,         ____),
-    "fail":         (____,         ____,         ____,         ____,         Failed,       Failed,       Failed,       ____,         ____,         ____,         ____),
-    "succeed":      (Checkpointed, Checkpointed, Checkpointed, Checkpointed, Checkpointed, Checkpointed, Checkpointed, Checkpointed, Checkpointed, Checkpointed, ____),
-    "succeed late": (Checkpointed, Checkpointed, Checkpointed, Checkpointed, Finishing,    Finishing,    Finishing,    ____,         Checkpointed, Checkpointed, ____),
-    "fail late":    (Failed,       Failed,       Failed,       Failed,       InFlight,     LookingUp,    Peeking,      ____,         Failed,       Stopped,      ____),
-    "stop":         (Stopped,      Stopped,      Stopped,      Stopped,      Stopped,      Stopped,      Stopped,      Checkpointed, Stopped,      Stopped,      ____),
-    "fail again":   (____,         ____,         ____,         ____,         ____,         ____,         ____,         ____,         ____,         Failed,       ____),
-    "resume":       (Queued,       Queued,       Queued,       Queued,       ____,         ____,         ____,         ____,         Queued,       Queued,       ____),
+    "queue":        (Queued,       BackingOff,   Cleared,      LookupDue,    Queued,       ____,         ____,         ____,         ____,         ____,         ____,         ____,         ____),
+    "hold back":    (HeldBack,     HeldBack,     HeldBack,     ____,         ____,         ____,         ____,         ____,         HeldBack,     ____,         ____,         ____,         ____),
+    "check":        (Checking,     Checking,     ____,         ____,         ____,         ____,         ____,         ____,         ____,         ____,         ____,         ____,         ____),
+    "clear":        (____,         ____,         ____,         ____,         ____,         Cleared,      ____,         ____,         ____,         ____,         ____,         ____,         ____),
+    "begin":        (InFlight,     InFlight,     InFlight,     LookingUp,    ____,         ____,         ____,         ____,         ____,         ____,         ____,         ____,         ____),
+    "peek":         (Peeking,      Peeking,      Peeking,      Peeking,      ____,         ____,         ____,         ____,         ____,         ____,         ____,         ____,         ____),
+    "retry":        (____,         ____,         ____,         ____,         ____,         BackingOff,   BackingOff,   LookupDue,    ____,         ____,         ____,         ____,         ____),
+    "ask":          (LookupDue,    LookupDue,    LookupDue,    ____,         LookupDue,    LookupDue,    LookupDue,    ____,         ____,         ____,         ____,         ____,         ____),
+    "expire":       (Failed,       Failed,       Failed,       ____,         ____,         ____,         ____,         ____,         ____,         ____,         ____,         ____,         ____),
+    "fail":         (____,         ____,         ____,         ____,         ____,         Failed,       Failed,       Failed,       Failed,       ____,         ____,         ____,         ____),
+    "succeed":      (Checkpointed, Checkpointed, Checkpointed, Checkpointed, Checkpointed, Checkpointed, Checkpointed, Checkpointed, Checkpointed, Checkpointed, Checkpointed, Checkpointed, ____),
+    "succeed late": (Checkpointed, Checkpointed, Checkpointed, Checkpointed, Checkpointed, Finishing,    Finishing,    Finishing,    Finishing,    ____,         Checkpointed, Checkpointed, ____),
+    "fail late":    (Failed,       Failed,       Failed,       Failed,       Failed,       Checking,     InFlight,     LookingUp,    Peeking,      ____,         Failed,       Stopped,      ____),
+    "stop":         (Stopped,      Stopped,      Stopped,      Stopped,      Stopped,      Stopped,      Stopped,      Stopped,      Stopped,      Checkpointed, Stopped,      Stopped,      ____),
+    "fail again":   (____,         ____,         ____,         ____,         ____,         ____,         ____,         ____,         ____,         ____,         ____,         Failed,       ____),
+    "resume":       (Queued,       Queued,       Queued,       Queued,       Queued,       ____,         ____,         ____,         ____,         ____,         Queued,       Queued,       ____),
 })
 # fmt: on
 
 DONE = (Checkpointed, Finishing)
-READY_TO_BEGIN = (Queued, BackingOff, LookupDue)
+BEFORE_AN_ATTEMPT = (Queued, BackingOff, Cleared)
+READY_TO_BEGIN = (*BEFORE_AN_ATTEMPT, LookupDue)
 _MAY_AWAIT_LOOKUP = (LookupDue, LookingUp, Peeking, HeldBack)
 
 
@@ -124,6 +141,17 @@ class Origin(Stored):
     visit: int
     step: str = ""
     """The name of the undo, for messages that have no table at hand."""
+
+
+class Expiry(Stored):
+    """If its pool has not let the next attempt begin by then, `failure` counts."""
+
+    at: Micros
+    failure: Failure
+
+
+Watch = Literal["", "counted", "probe"]
+"""What a call is to the breaker of its pool. It is nothing where there is none."""
 
 
 class Work(Stored):
@@ -153,6 +181,10 @@ class Work(Stored):
     last_error: str = ""
     """Unlike the counts, it survives a resume, so that the lookup still runs first."""
     origin: Origin | None = None
+    expiry: Expiry | None = None
+    watch: Watch = ""
+    times_out_at: Micros = 0
+    """Of a call by an external worker. Python workers time their own."""
 
     def move(self, move: str, **fields: Any) -> None:
         self.stage = STAGES.after(self.stage, move, **fields)

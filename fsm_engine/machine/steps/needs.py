@@ -14,6 +14,7 @@ class Need(NamedTuple):
     """Their names."""
     takes_all: bool
     """An undo or a lookup takes only the arguments that it names."""
+    is_external: bool = False
 
     @property
     def signature(self) -> str:

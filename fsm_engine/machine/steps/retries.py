@@ -26,21 +26,28 @@ class Policy:
     caught: Collection[str] = ()
     pool: str | None = None
     no_effect_on: Collection[str] = ()
+    is_external: bool = False
+    is_split: bool = False
+    """The step or its lookup is external, so one worker cannot call the two in a row."""
 
     @classmethod
-    def of(cls, step: str, own: State | Undo, defaults: Defaults) -> "Policy":
+    def of(cls, step: str, own: State | Undo, defaults: Defaults, is_external: bool) -> "Policy":
         retry = {
             key: value for each in (defaults.retry, own.retry) if each for key, value in each.model_dump().items()
         }
-        return cls(step, Retry(**retry), own.timeout or defaults.timeout or _DEFAULT_TIMEOUT, pool=own.pool)
+        timeout = own.timeout or defaults.timeout or _DEFAULT_TIMEOUT
+        return cls(step, Retry(**retry), timeout, pool=own.pool, is_external=is_external)
 
     @classmethod
     def of_step(cls, step: str, state: State, defaults: Defaults) -> "Policy":
         """With the options that an undo and a lookup do not have."""
-        plain, caught = cls.of(step, state, defaults), state.catch.keys() - {"any"}
-        once = state.delivery == "at_most_once"
         return replace(
-            plain, lookup=state.lookup, at_most_once=once, caught=caught, no_effect_on=state.no_effect_on
+            cls.of(step, state, defaults, state.external),
+            lookup=state.lookup.run if state.lookup else None,
+            at_most_once=state.delivery == "at_most_once",
+            caught=state.catch.keys() - {"any"},
+            no_effect_on=state.no_effect_on,
+            is_split=state.lookup is not None and (state.external or state.is_external(state.lookup)),
         )
 
     def stops_retries(self, failure: Failure) -> bool:

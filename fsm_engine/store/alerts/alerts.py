@@ -193,6 +193,17 @@ def unresolved_of(transaction: Transaction, uids: Collection[int]) -> list[Store
     return [StoredAlert(**row._asdict()) for row in transaction.run(_OF_INSTANCES, uids=uids, now=transaction.now)]
 
 
+def of_no_instance(transaction: Transaction, kind: AlertKind) -> list[StoredAlert]:
+    """Those that are open."""
+    query = sa.select(ALERTS).where(_c.instance_uid.is_(None), _UNRESOLVED, _c.kind == kind.value)
+    return [StoredAlert(**row._asdict()) for row in transaction.run(query)]
+
+
+def count_of_no_instance(transaction: Transaction) -> int:
+    """Open or resolved."""
+    return transaction.count(sa.select(_c.id).where(_c.instance_uid.is_(None)))
+
+
 def insert(transaction: Transaction, alerts: Sequence[StoredAlert]) -> None:
     transaction.insert(ALERTS, [row_of(ALERTS, alert) for alert in alerts])
 

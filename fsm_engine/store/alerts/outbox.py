@@ -47,7 +47,7 @@ class Topic(NamedTuple):
 
 class Facts(NamedTuple):
     stuck: int
-    """Instances, or schedules."""
+    """Instances, schedules or pools."""
     in_error: int
     since: Micros
     ids: list[str]
@@ -55,6 +55,7 @@ class Facts(NamedTuple):
     message: str
     still_open: int
     has_branches: bool
+    pool: str | None
 
 
 class Pending(NamedTuple):
@@ -106,16 +107,17 @@ def facts(transaction: Transaction, topic: Topic, most_ids: int) -> Facts | None
     """None if a result has just turned up, and resolved the last of its alerts."""
     theirs, uid = topic.alerts(), _a.instance_uid
     failed = sa.case((of_its_instance(INSTANCES.c.status) == Status.ERROR.value, uid))
-    subjects = sa.func.coalesce(sa.cast(uid, sa.Text), _a.schedule).distinct()
+    subjects = sa.func.coalesce(sa.cast(uid, sa.Text), _a.schedule, _a.pool).distinct()
     counts = map(sa.func.count, (subjects, failed.distinct(), of_its_instance(INSTANCES.c.root_uid)))
     stuck, in_error, branches, since = transaction.run(
         sa.select(*counts, sa.func.min(_a.since)).where(*theirs)
     ).one()
-    newest_first = sa.select(of_its_instance(INSTANCES.c.id), _a.message).order_by((_a.id + 0).desc())
+    newest_first = sa.select(of_its_instance(INSTANCES.c.id), _a.message, _a.pool).order_by((_a.id + 0).desc())
     if not (latest := transaction.run(newest_first.where(*theirs).limit(most_ids)).all()):
         return None
-    ids = list(dict.fromkeys(id for id, _ in latest if id is not None))
-    return Facts(stuck, in_error, since, ids, latest[0].message, count_open(transaction, topic), branches > 0)
+    ids = list(dict.fromkeys(id for id, *_ in latest if id is not None))
+    _, message, pool = latest[0]
+    return Facts(stuck, in_error, since, ids, message, count_open(transaction, topic), branches > 0, pool)
 
 
 def post(transaction: Transaction, topic: Topic, notification: Notification) -> None:

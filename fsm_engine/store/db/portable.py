@@ -33,6 +33,30 @@ def among(column: sa.ColumnElement[Any], parameter: str) -> sa.ColumnElement[boo
     return _Among(column, sa.bindparam(parameter, type_=_List()))
 
 
+class _Mapping(sa.TypeDecorator[Any]):
+    impl = sa.Text
+    cache_ok = True
+
+    def process_bind_param(self, value: Any, dialect: sa.Dialect) -> Any:
+        return orjson.dumps(value).decode()
+
+
+class _Entries(FunctionElement[Any]):
+    inherit_cache = True
+
+
+@compiles(_Entries)
+def _entries(element: _Entries, compiler: SQLCompiler, **options: Any) -> str:
+    text = compiler.process(element.clauses, **options)
+    return f"json_each({text})" if compiler.dialect.name == "sqlite" else f"json_each_text(CAST({text} AS json))"
+
+
+def entries(parameter: str) -> sa.TableValuedAlias:
+    """A mapping as a table, with the columns `key` and `value`. On PostgreSQL both are text."""
+    given = _Entries(sa.bindparam(parameter, type_=_Mapping()))
+    return given.table_valued(sa.column("key", sa.Text), "value", name=parameter)
+
+
 class _FoundBy(FunctionElement[bool]):
     inherit_cache = True
 

@@ -17,11 +17,9 @@ ENDINGS = (
     .order_by(AUDIT.c.at.desc())
     .limit(sa.bindparam("most"))
 )
-# One question for each partial index.
 _SOONEST = sa.select(
     sa.select(sa.func.min(_i.due_at)).where(_i.due_at.is_not(None)).scalar_subquery(),
-    sa.select(sa.func.min(_i.ready_at)).where(_i.ready_at.is_not(None), _i.pool.is_(None)).scalar_subquery(),
-    sa.select(sa.func.min(_i.ready_at)).where(_i.pool.is_not(None)).scalar_subquery(),
+    sa.select(sa.func.min(_i.ready_at)).where(_i.lane.is_not(None)).scalar_subquery(),
 )
 
 

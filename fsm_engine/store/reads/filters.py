@@ -54,7 +54,10 @@ _CONDITIONS: Conditions = {
     "finished": lambda is_so: (_c.status + "").not_in(_UNFINISHED) if is_so else _c.status.in_(_UNFINISHED),
     "only_roots": lambda is_so: _c.root_uid.is_(None) if is_so else sa.true(),
 }
-_WITH_OWN_INDEX = ("id", "labels", "alert", "stuck", "parent", "uids", "ended_since", "changed_by", "skipped_by")
+_WITH_OWN_INDEX = (
+    *("id", "labels", "tenant", "alert", "stuck", "parent", "uids"),
+    *("ended_since", "changed_by", "skipped_by"),
+)
 _ON_STATUS_INDEX: Conditions = {**_CONDITIONS, "process": lambda name: _c.process + "" == name}
 _ON_GIVEN_INDEX: Conditions = {**_ON_STATUS_INDEX, "status": lambda status: _c.status + "" == status}
 

@@ -7,6 +7,7 @@ from fsm_engine.machine.decision import Decision
 from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.lifecycle import EXECUTING, FINAL, SHOWN_AS
 from fsm_engine.machine.pieces import unsealed
+from fsm_engine.machine.steps.lanes import of_tenant
 from fsm_engine.store.db import batches
 from fsm_engine.store.db.batches import Write
 from fsm_engine.store.db.database import Collision, Query, Row, Transaction
@@ -17,6 +18,7 @@ from fsm_engine.values import encode
 VALUES_UNWRITTEN: Row = {"input": {}, "first_input": None, "item": None, "labels": {}, "vars": {}, "output": None}
 """Each value with what it is while it has no row."""
 _values_of = attrgetter(*VALUES_UNWRITTEN)
+_place_of = attrgetter("revision", "tenant", "priority")
 _STORED_AS = {phase: (status.value, reason and reason.value) for phase, (status, reason) in SHOWN_AS.items()}
 
 
@@ -42,7 +44,7 @@ def insert_one(
 def write_if_unchanged(transaction: Transaction, decisions: Sequence[Decision], writes: list[Write]) -> set[int]:
     """The version check. Returns the uids of those that are locked, or no longer as their decisions found them."""
     expected, running_on, others = [], list[Row](), list[Row]()
-    is_revised = any(each.before.revision != each.after.revision for each in decisions)
+    is_moved = any(_place_of(each.before) != _place_of(each.after) for each in decisions)
     for decision in decisions:
         before, after = decision.before, decision.after
         if not before.version:
@@ -59,7 +61,7 @@ def write_if_unchanged(transaction: Transaction, decisions: Sequence[Decision], 
         if _only_runs_on(before, after):
             running_on.append(row)
         else:
-            others.append(_with_status(_with_place(row, after) if is_revised else row, after))
+            others.append(_with_status(_with_place(row, after) if is_moved else row, after))
     updates = [Write(batches.update, INSTANCES, rows) for rows in (running_on, others) if rows]
     return transaction.write_if_unchanged(INSTANCES, expected, updates + writes)
 
@@ -112,6 +114,8 @@ def _with_status(row: Row, snapshot: Snapshot) -> Row:
     row["watch_at"] = snapshot.watch_at
     row["expires_at"] = snapshot.expires_at
     row["ready_at"] = snapshot.ready_at
+    row["lane"] = snapshot.lane
+    row["tenant_lane"] = snapshot.lane and snapshot.tenant and of_tenant(snapshot.lane, snapshot.tenant)
     row["step"] = snapshot.step
     row["lookup"] = snapshot.lookup
     row["signature"] = snapshot.signature
@@ -122,6 +126,7 @@ def _with_status(row: Row, snapshot: Snapshot) -> Row:
 
 def _with_place(row: Row, snapshot: Snapshot) -> Row:
     row["revision"] = snapshot.revision
+    row["tenant"], row["priority"] = snapshot.tenant, snapshot.priority
     row["path"] = snapshot.path
     row["parent_link"] = snapshot.link and codec.dump(snapshot.link)
     return row

@@ -92,7 +92,7 @@ def values_of(transaction: Transaction, uid: int) -> dict[str, Any]:
 
 def bare_snapshot(row: Sequence[Any]) -> Snapshot:
     stored = dict(zip(_COLUMNS, row, strict=True))
-    del stored["error_type"], stored["final_state"]
+    del stored["error_type"], stored["final_state"], stored["tenant_lane"]
     text, link = stored.pop("progress"), stored.pop("parent_link")
     stored |= {"lease": stored.pop("lease_token"), "is_newer": stored.pop("format") > codec.FORMAT}
     progress = _readable(Progress, text, stored) or Progress(unreadable=text)

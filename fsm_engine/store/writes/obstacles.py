@@ -8,12 +8,16 @@ from fsm_engine.store.tables import INSTANCES
 from fsm_engine.store.writes import used_ids
 
 _c = INSTANCES.c
-_work_waits = sa.exists().where(_c.ready_at.between(sa.bindparam("since"), sa.bindparam("now")), _c.pool.is_(None))
+_work_waits = sa.exists().where(
+    _c.lane == sa.bindparam("lane"), _c.ready_at.between(sa.bindparam("since"), sa.bindparam("now"))
+)
 _ANY = sa.select(sa.true()).where(sa.or_(used_ids.IS_TAKEN, _work_waits))
 
 
-def to_start(id: str | None, ready_since: Micros | None, now: Micros) -> Query | None:
-    """An instance that has or had the `id`, and work that has been waiting for a worker from `ready_since` on."""
-    if id is None and ready_since is None:
+def to_start(id: str | None, lane: str | None, since: Micros, now: Micros) -> Query | None:
+    """An instance that has or had the `id`, and work that has been waiting in the `lane` from `since` on."""
+    if id is None and lane is None:
         return None
-    return Query(_ANY, {"id": id, "digest": id and used_ids.digest_of(id), "since": ready_since, "now": now})
+    return Query(
+        _ANY, {"id": id, "digest": id and used_ids.digest_of(id), "lane": lane, "since": since, "now": now}
+    )

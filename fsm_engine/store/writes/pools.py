@@ -1,59 +1,200 @@
 """Pools. A place is the lease of an attempt, in flight or overdue, so a crash can leak none."""
 
-from collections.abc import Collection, Mapping
-from dataclasses import asdict
-from typing import NamedTuple
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, Literal, NamedTuple
 
+import msgspec
 import sqlalchemy as sa
 
-from fsm_engine.clock import Micros
-from fsm_engine.machine.steps.pools import Allowance
+from fsm_engine.clock import Micros, to_optional_datetime
+from fsm_engine.machine.decision import Decision
+from fsm_engine.machine.steps import breaker
+from fsm_engine.machine.steps.breaker import Closed, Verdict
+from fsm_engine.machine.steps.pools import SLACK, Allowance, PoolState
 from fsm_engine.models import PoolUse
 from fsm_engine.store.db.database import Transaction
-from fsm_engine.store.tables import GIVEN_UP, INSTANCES, POOLS
+from fsm_engine.store.db.portable import among
+from fsm_engine.store.tables import GIVEN_UP, INSTANCES, POOL_TENANTS, POOL_VERDICTS, POOLS
+from fsm_engine.store.writes import codec
 from fsm_engine.store.writes.given_up import IS_RUNNING
 
-_c = POOLS.c
-_in_it = sa.select(sa.func.count()).where(INSTANCES.c.pool == _c.name)
-_leased = _in_it.where(INSTANCES.c.ready_at.is_(None))
-_overdue = sa.select(sa.func.count()).where(GIVEN_UP.c.pool == _c.name, IS_RUNNING)
-IN_FLIGHT = _leased.correlate(POOLS).scalar_subquery() + _overdue.correlate(POOLS).scalar_subquery()
-ALLOWANCE = _c.concurrency, _c.rate, _c.gap, _c.slack
-_PACE = POOLS.update().where(_c.name == sa.bindparam("pool")).values(next_at=sa.bindparam("at"))
+Lock = Literal["none", "unless busy", "wait"]
+
+_c, _i, _v, _t = POOLS.c, INSTANCES.c, POOL_VERDICTS.c, POOL_TENANTS.c
+_named = sa.select(POOLS).where(among(_c.name, "names")).order_by(_c.name)
+_ROWS: dict[Lock, sa.Select[Any]] = {
+    "none": _named,
+    "unless busy": _named.with_for_update(skip_locked=True),
+    "wait": _named.with_for_update(),
+}
+_is_leased = sa.and_(among(_i.pool, "names"), _i.company.is_(None), _i.ready_at.is_(None))
+_owner = [
+    sa.select(each).where(_i.uid == GIVEN_UP.c.instance_uid).scalar_subquery() for each in (_i.process, _i.tenant)
+]
+IN_FLIGHT: sa.CompoundSelect[Any] = sa.union_all(
+    sa.select(_i.pool, _i.process, _i.tenant, sa.func.count())
+    .where(_is_leased)
+    .group_by(_i.pool, _i.process, _i.tenant),
+    sa.select(GIVEN_UP.c.pool, *_owner, sa.literal_column("1")).where(among(GIVEN_UP.c.pool, "names"), IS_RUNNING),
+)
+_VERDICTS = sa.select(_v.seq, _v.body).where(among(_v.pool, "names")).order_by(_v.pool, _v.seq)
+_FORGET_VERDICTS = POOL_VERDICTS.delete().where(among(_v.seq, "seqs"))
+_PACED = sa.select(POOL_TENANTS).where(among(_t.pool, "names"))
+_FORGET_PACED = POOL_TENANTS.delete().where(_t.pool == sa.bindparam("name"), among(_t.tenant, "tenants"))
+_WAITING = sa.select(_i.pool, sa.func.count()).where(among(_i.pool, "names"), _i.ready_at <= sa.bindparam("now"))
+_BREAKERS: dict[type, Any] = {
+    breaker.Closed: "closed",
+    breaker.Open: "open",
+    breaker.Halted: "halted",
+    breaker.Recovering: "recovering",
+}
 
 
-class Locked(NamedTuple):
-    name: str
-    allowance: Allowance
-    next_at: Micros
-    in_flight: int
+class Change(NamedTuple):
+    """The last pause or resume."""
+
+    paused_at: Micros | None
+    changed_by: str | None
+    changed_at: Micros | None
+    note: str | None
+
+
+class Stored(NamedTuple):
+    """A pool, with what it takes to write it back."""
+
+    state: PoolState
+    change: Change
+    row: dict[str, Any]
+    verdicts: list[int]
+    paced: dict[str, Micros]
+
+
+def names(transaction: Transaction) -> list[str]:
+    return sorted(transaction.run(sa.select(_c.name)).scalars())
+
+
+def read(transaction: Transaction, names: Collection[str], lock: Lock = "none") -> dict[str, Stored]:
+    """Each breaker has heard the verdicts that have come since it was saved."""
+    now = transaction.now
+    found = {row[0]: _stored(row, now) for row in transaction.fetch(_ROWS[lock], names=names)} if names else {}
+    if not found:
+        return found
+    # After the lock, to see what its last holder committed. And before the verdicts, so that none is missed of
+    # an attempt that is seen to have ended.
+    for pool, process, tenant, count in transaction.fetch(IN_FLIGHT, names=found, now=now):
+        found[pool].state.count(process, tenant, count)
+    limits, verdicts = {name: each.state.allowance for name, each in found.items()}, defaultdict(list)
+    if watched := [name for name, each in limits.items() if each.breaker]:
+        for seq, body in transaction.fetch(_VERDICTS, names=watched):
+            verdict = codec.load(Verdict, body)
+            verdicts[verdict.pool].append(verdict)
+            found[verdict.pool].verdicts.append(seq)
+    if with_rates := [name for name, each in limits.items() if each.per_tenant and each.per_tenant.gap]:
+        for pool, tenant, next_at in transaction.fetch(_PACED, names=with_rates):
+            found[pool].state.paced[tenant] = found[pool].paced[tenant] = next_at
+    for name, each in found.items():
+        each.state.hear(verdicts[name])
+    return found
+
+
+def _stored(row: Sequence[Any], now: Micros) -> Stored:
+    name, next_at, allowance, stage, reopened_at, *rest = row
+    change, breakers = Change(*rest), msgspec.json.decode(stage, type=breaker.Stage) if stage else Closed()
+    state = PoolState(
+        name, _allowance(allowance), now, next_at, breakers, change.paused_at is not None, reopened_at or 0
+    )
+    return Stored(state, change, _changing(state), [], {})
+
+
+def _allowance(text: str) -> Allowance:
+    return msgspec.json.decode(text, type=Allowance)
+
+
+def _changing(state: PoolState) -> dict[str, Any]:
+    stage = None if state.stage == Closed() else msgspec.json.encode(state.stage).decode()
+    return {"where_name": state.name, "next_at": state.next_at, "breaker": stage, "reopened_at": state.reopened_at}
+
+
+def save(transaction: Transaction, locked: Stored) -> None:
+    state = locked.state
+    if (row := _changing(state)) != locked.row:
+        transaction.update(POOLS, [row])
+    if locked.verdicts:
+        transaction.change(_FORGET_VERDICTS, seqs=locked.verdicts)
+    if later := state.paced.items() - locked.paced.items():
+        transaction.upsert(
+            POOL_TENANTS, [{"pool": state.name, "tenant": each, "next_at": at} for each, at in later]
+        )
+    if passed := [tenant for tenant, at in state.paced.items() if at < state.now - SLACK]:
+        transaction.change(_FORGET_PACED, name=state.name, tenants=passed)
+
+
+def note_change(transaction: Transaction, name: str, change: Change) -> None:
+    transaction.update(POOLS, [{"where_name": name, **change._asdict()}])
+
+
+def write_verdicts(transaction: Transaction, decisions: Sequence[Decision]) -> None:
+    verdicts = [each.verdict for each in decisions if each.verdict]
+    transaction.insert(POOL_VERDICTS, [{"pool": each.pool, "body": codec.dump(each)} for each in verdicts])
 
 
 def in_force(transaction: Transaction, names: Collection[str]) -> dict[str, Allowance]:
-    rows = transaction.run(sa.select(_c.name, *ALLOWANCE).where(_c.name.in_(names))).all() if names else []
-    return {name: Allowance(*limits) for name, *limits in rows}
+    rows = transaction.run(sa.select(_c.name, _c.allowance).where(_c.name.in_(names))).all() if names else []
+    return {name: _allowance(text) for name, text in rows}
 
 
 def put_in_force(transaction: Transaction, allowances: Mapping[str, Allowance]) -> None:
     """The caller has taken the registrar's turn."""
     known = in_force(transaction, allowances)
     for name, allowance in sorted(allowances.items()):
-        row = {"name": name, **asdict(allowance)}
+        row: dict[str, Any] = {"name": name, "allowance": msgspec.json.encode(allowance).decode()}
         if name not in known:
             transaction.insert(POOLS, [{**row, "next_at": 0}])
-        else:
-            # A wait that the old rate imposed must not outlast the new one's.
-            latest = transaction.now + allowance.gap
-            next_at = sa.case((_c.next_at > latest, latest), else_=_c.next_at)
-            transaction.run(POOLS.update().where(_c.name == name).values(**row, next_at=next_at))
+            continue
+        row |= {"next_at": _no_later(_c.next_at, transaction.now + allowance.gap)}
+        row |= {} if allowance.breaker else {"breaker": None}
+        transaction.run(POOLS.update().where(_c.name == name).values(row))
+        latest = transaction.now + (allowance.per_tenant.gap if allowance.per_tenant else 0)
+        transaction.run(POOL_TENANTS.update().where(_t.pool == name).values(next_at=_no_later(_t.next_at, latest)))
+        if not allowance.breaker:
+            transaction.run(POOL_VERDICTS.delete().where(_v.pool == name))
+
+
+def _no_later(next_at: sa.Column[Any], latest: Micros) -> sa.ColumnElement[Any]:
+    """A wait that the old rate imposed must not outlast the new one's."""
+    return sa.case((next_at > latest, latest), else_=next_at)
 
 
 def uses(transaction: Transaction, name: str | None = None) -> list[PoolUse]:
-    waiting = _in_it.where(INSTANCES.c.ready_at <= transaction.now)
-    query = sa.select(_c.name, _c.concurrency, _c.rate, IN_FLIGHT.label("in_flight"), waiting.label("waiting"))
-    query = query.where(_c.name == name) if name else query
-    return [PoolUse(**row._asdict()) for row in transaction.run(query.order_by(_c.name), now=transaction.now)]
+    found = read(transaction, [name] if name else names(transaction))
+    waiting = transaction.run(_WAITING.group_by(_i.pool), names=found, now=transaction.now) if found else ()
+    counts = dict(map(tuple, waiting))
+    return [_shown(found[name], counts.get(name, 0)) for name in sorted(found)]
 
 
-def pace(transaction: Transaction, name: str, next_at: Micros) -> None:
-    transaction.change(_PACE, pool=name, at=next_at)
+def _shown(stored: Stored, waiting: int) -> PoolUse:
+    state, limits, change = stored.state, stored.state.allowance, stored.change
+    down = state.stage if isinstance(state.stage, breaker.Down) else None
+    return PoolUse(
+        name=state.name,
+        concurrency=limits.concurrency,
+        rate=limits.rate,
+        in_flight=state.by_process.total(),
+        waiting=waiting,
+        tenant_concurrency=limits.per_tenant.concurrency if limits.per_tenant else None,
+        tenant_rate=limits.per_tenant.rate if limits.per_tenant else None,
+        breaker=_BREAKERS[type(state.stage)] if limits.breaker else None,
+        down_since=to_optional_datetime(down.cause.at if down else None),
+        next_probe_at=to_optional_datetime(down.probe_at if down else None),
+        paused=state.is_paused,
+        changed_by=change.changed_by,
+        changed_at=to_optional_datetime(change.changed_at),
+        note=change.note,
+    )
+
+
+def one_waiting(transaction: Transaction, name: str) -> tuple[str, str] | None:
+    """The process and the state of an instance that is queued for it."""
+    query = sa.select(_i.process, _i.state).where(_i.pool == name, _i.ready_at.is_not(None)).limit(1)
+    return next(((process, state) for process, state in transaction.run(query)), None)

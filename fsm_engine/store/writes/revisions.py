@@ -11,6 +11,7 @@ Parameters = dict[str, list[str]]
 
 _c = REVISIONS.c
 _IN_FORCE = sa.select(REVISIONS_IN_FORCE)
+_COUNT = sa.select(sa.func.count()).select_from(REVISIONS)
 
 
 def find(transaction: Transaction, process: str, digest: str) -> tuple[int | None, bool]:
@@ -65,3 +66,13 @@ def times(transaction: Transaction, process: str) -> dict[int, Micros]:
 
 def processes(transaction: Transaction) -> list[str]:
     return sorted(transaction.run(sa.select(_c.process).distinct()).scalars())
+
+
+def count(transaction: Transaction) -> int:
+    return int(transaction.fetch(_COUNT)[0][0])
+
+
+def that_may_have(transaction: Transaction, key: str) -> list[tuple[str, int]]:
+    """Those in whose text the key appears."""
+    query = sa.select(_c.process, _c.revision).where(_c.definition.contains(f'"{key}"'))
+    return [(process, revision) for process, revision in transaction.run(query)]

@@ -5,7 +5,7 @@ from typing import Any
 from fastapi import APIRouter, Request
 
 from fsm_engine.web import problems
-from fsm_engine.web.api import commands, reads
+from fsm_engine.web.api import commands, reads, work
 from fsm_engine.web.rendering import prefix
 
 _REFUSED = {
@@ -20,6 +20,7 @@ router = APIRouter(
 )
 router.include_router(commands.router)
 router.include_router(reads.router)
+router.include_router(work.router)
 
 
 @router.get("/openapi.json", include_in_schema=False)

@@ -77,6 +77,7 @@ class ChangeRevision(Revision, Pause): ...
 
 class Bulk(InstanceFilters, Signed):
     labels: dict[str, Any] | None = None
+    tenant: Any = Field(default=None, description="Only this tenant, as text or a number.")
     all: bool = Field(default=False, description="Needed when no filter is given.")
     dry_run: bool = False
 
@@ -91,3 +92,29 @@ class BulkCancel(Bulk):
 
 
 class BulkChangeRevision(Bulk, Revision): ...
+
+
+class Claim(Acting):
+    steps: list[str] = Field(min_length=1, max_length=1_000, description="Each is `step` or `process/step`.")
+    limit: int = Field(default=1, ge=1, le=1_000, description="The most items to answer with.")
+    wait: Duration = Field(default=0, description="For work to come, if there is none; at most 60s.")
+    lease: Duration = Field(default="30s", description="An item is lost if no heartbeat comes for this long.")
+
+
+class Report(Acting):
+    token: str
+
+
+class Heartbeat(Report):
+    progress: Any = Field(default=None, description="It replaces the last, unless it is null.")
+
+
+class Complete(Report):
+    result: Any = Field(default=None, description="Of a lookup, null means that it found nothing.")
+
+
+class Fail(Report):
+    type: str | None = Field(default=None, description="The name that `catch` matches. By default, Error.")
+    message: str | None = None
+    permanent: bool | None = Field(default=None, description="Nothing happened, and trying again cannot help.")
+    retry_after: Duration | None = Field(default=None, description="Nothing happened. It uses up no attempt.")

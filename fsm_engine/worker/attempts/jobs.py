@@ -7,6 +7,7 @@ from collections.abc import Callable
 from datetime import datetime
 from functools import partial
 from typing import Any
+from weakref import ref
 
 from msgspec.structs import replace
 
@@ -21,6 +22,7 @@ from fsm_engine.machine.steps.overdue import LONGEST_WAIT
 from fsm_engine.machine.table import qualified
 from fsm_engine.machine.triggers import Ending, Outcome
 from fsm_engine.runtime.catalog import Catalog
+from fsm_engine.runtime.heartbeats import beat
 from fsm_engine.steps import StepContext
 from fsm_engine.values import admit
 from fsm_engine.worker.attempts.exceptions import outcome_of
@@ -28,11 +30,18 @@ from fsm_engine.worker.attempts.exceptions import outcome_of
 
 class Job:
     def __init__(
-        self, catalog: Catalog, snapshot: Snapshot, call: Call, performer: Snapshot, resources: Any, streak: int
+        self,
+        catalog: Catalog,
+        snapshot: Snapshot,
+        call: Call,
+        performer: Snapshot,
+        resources: Any,
+        lease: Micros,
+        streak: int,
     ) -> None:
         """The step sees the context of `performer`."""
         assert snapshot.lease is not None
-        self._catalog = catalog
+        self._catalog, self._lease = catalog, lease
         self.snapshot = snapshot
         self.uid, self.token = snapshot.uid, snapshot.lease
         self.call = call
@@ -57,7 +66,10 @@ class Job:
             index=performer.link.index if performer.link else None,
             result=call.undone_result,
             resources=resources,
+            progress=call.progress,
         )
+        # Weakly, or each job would wait for the collector.
+        self.context._save = partial(_save_progress, ref(self))
         self.began_at = self.ended_at = time.monotonic()
         clock = catalog.database.clock
         self.context._read_clock = partial(_time_since, clock, snapshot.updated_at, self.began_at)
@@ -116,6 +128,20 @@ class Job:
         about = {"instance_id": self.snapshot.id, "process": self.call.process, "state": work.state}
         return tracing.traced(call, f"step {function.name}", self.snapshot.trace, **about, attempt=work.attempt)
 
+    def save_progress(self, value: object) -> bool:
+        """It renews the lease too, since a round cannot while this holds the lock."""
+        if self._called.is_transactional:
+            raise InvalidStep(
+                "a transactional step cannot save progress: a failed attempt's writes are all rolled back"
+            )
+        saved = (admit(value, "the progress", self._catalog.limits),)
+        if self.is_abandoned or self.outcome:
+            return False
+        work = partial(beat, uid=self.uid, token=self.token, lease=self._lease, saved=saved)
+        standing = self._catalog.backend.retry_until_done(work)
+        self.context.cancelled |= standing != "wanted"
+        return standing != "over"
+
     def returned(self, value: object) -> Outcome | None:
         """None if the lookup found nothing, and the step comes next."""
         try:
@@ -158,6 +184,10 @@ class Job:
     def not_called(self, why: str) -> Outcome:
         failure = Failure.named(WORKER_LOST, f"{self.call.policy.step} was not called: {why}")
         return Outcome(Ending.LOST, failure=failure, has_reached_out=False)
+
+
+def _save_progress(job: "ref[Job]", value: object) -> bool:
+    return bool((its := job()) and its.save_progress(value))
 
 
 def _time_since(clock: Clock | None, began_at: Micros, began_here_at: float) -> datetime:

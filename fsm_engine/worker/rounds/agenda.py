@@ -1,12 +1,16 @@
 """What a worker knows of the queues: when each will next have something, and where its live part begins."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Container, Sequence
+from dataclasses import dataclass, field
 
 from fsm_engine.clock import SECOND, Micros
 from fsm_engine.machine.decision import Decision
-from fsm_engine.store.writes.claims import FROM_THE_START, Abilities, NextTimes
+from fsm_engine.machine.steps.fairness import Head
+from fsm_engine.machine.steps.lanes import Lane, named
+from fsm_engine.store.db.database import Transaction
+from fsm_engine.store.writes.claims import FROM_THE_START, Abilities
+from fsm_engine.worker.rounds.survey import can_take, survey
 
 # A row takes its time before it commits. One that comes later than this waits for a look from the start.
 _LONGEST_USUAL_COMMIT = 2 * SECOND
@@ -14,45 +18,54 @@ _LONGEST_USUAL_COMMIT = 2 * SECOND
 
 @dataclass
 class Agenda:
-    """A time of zero means: look now.
-
-    While an old snapshot is open, as during a backup, PostgreSQL keeps a dead entry at the head of a queue for
+    """While an old snapshot is open, as during a backup, PostgreSQL keeps a dead entry at the head of a queue for
     all the work done since. The bookmarks let most looks begin behind those.
     """
 
+    is_stale: bool = True
+    """There was news, so the next round looks before it claims."""
     due_at: float = 0
-    ready_at: float = 0
-    pooled_at: float = math.inf
     tick_at: float = math.inf
     suspect_at: float = math.inf
-    is_stale: bool = False
-    """There was news. Whether it was of a timer or of messages is asked at the end of the round, in one query."""
+    heads: dict[str, Head] = field(default_factory=dict)
+    """By the name of the lane, as are the bookmarks."""
+    bookmarks: dict[str, Micros] = field(default_factory=dict)
     due_from: Micros = FROM_THE_START
-    ready_from: Micros = FROM_THE_START
 
     def forget(self, *, bookmarks_too: bool = True) -> None:
-        self.ready_at, self.is_stale = 0, True
+        self.is_stale = True
         if bookmarks_too:
-            self.due_from = self.ready_from = FROM_THE_START
+            self.due_from, self.bookmarks = FROM_THE_START, dict.fromkeys(self.bookmarks, FROM_THE_START)
 
-    def learn(self, times: NextTimes, now: Micros) -> None:
-        self.is_stale = False
-        self.due_at, self.ready_at, self.pooled_at, self.tick_at, self.suspect_at = times
-        self.due_from = int(min(times.due_at, now - _LONGEST_USUAL_COMMIT))
-        self.ready_from = int(min(times.ready_at, now - _LONGEST_USUAL_COMMIT))
+    def look(self, transaction: Transaction, abilities: Abilities) -> None:
+        found, lately = survey(transaction, abilities, self.bookmarks), transaction.now - _LONGEST_USUAL_COMMIT
+        self.is_stale, self.heads = False, found.heads
+        self.due_at, self.tick_at, self.suspect_at = found.due_at, found.tick_at, found.suspect_at
+        self.due_from = int(min(found.due_at, lately))
+        self.bookmarks = dict.fromkeys(abilities.processes, lately)
+        self.bookmarks |= {name: min(head.since, lately) for name, head in found.heads.items()}
 
-    def note(self, decisions: Sequence[Decision], now: Micros) -> None:
+    def note(self, decisions: Sequence[Decision], abilities: Callable[[], Abilities], now: Micros) -> None:
         for decision in decisions:
             after = decision.after
             if decision.messages:
                 self.due_at = min(self.due_at, now)
             if after.lease is None and after.due_at is not None:
                 self.due_at = min(self.due_at, after.due_at)
-            if after.ready_at is not None and after.pool is None:
-                self.ready_at = min(self.ready_at, after.ready_at)
+            if after.lane and after.ready_at is not None:
+                head = self.heads.get(after.lane)
+                if head.since > after.ready_at if head else can_take(abilities(), named(after.lane)):
+                    self.heads[after.lane] = Head(after.ready_at, after.ready_at)
+
+    def waiting(self, now: Micros, but_for: Container[str] = ()) -> dict[Lane, Head]:
+        """The lanes that can begin an attempt now, the oldest first. `but_for` names processes."""
+        due = sorted([(head.since, name) for name, head in self.heads.items() if head.at <= now])
+        return {named(name): self.heads[name] for _, name in due if named(name).process not in but_for}
+
+    def ready_at(self, but_for: Container[str] = ()) -> float:
+        """When an attempt may next begin. Zero means: look now."""
+        times = [head.at for name, head in self.heads.items() if named(name).process not in but_for]
+        return 0 if self.is_stale else min(times, default=math.inf)
 
     def has_nothing_due(self, now: Micros) -> bool:
-        return not self.is_stale and min(self.due_at, self.ready_at, self.pooled_at) > now
-
-    def bookmarked(self, abilities: Abilities) -> Abilities:
-        return abilities._replace(due_from=self.due_from, ready_from=self.ready_from)
+        return not self.is_stale and self.due_at > now and (not self.heads or self.ready_at() > now)

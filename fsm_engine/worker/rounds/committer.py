@@ -4,10 +4,10 @@ A round with nothing to lock or claim is one statement on PostgreSQL.
 """
 
 import time
+from collections.abc import Callable
 from typing import Any
 
 from fsm_engine.clock import SECOND, Micros
-from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.steps.needs import Company
 from fsm_engine.machine.triggers import Slot
 from fsm_engine.runtime.apply import apply, flattened
@@ -16,10 +16,12 @@ from fsm_engine.runtime.unit_of_work import UnitOfWork
 from fsm_engine.runtime.vacancies import Booking
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.writes import audit, claims, instances
+from fsm_engine.store.writes.claims import Abilities
 from fsm_engine.worker.attempts.jobs import Job
 from fsm_engine.worker.rounds import leases
 from fsm_engine.worker.rounds.claimer import Claimer
 from fsm_engine.worker.rounds.decider import Decider
+from fsm_engine.worker.rounds.dispatcher import Rotation
 from fsm_engine.worker.rounds.round import SMALL_ROUND, Round
 from fsm_engine.worker.rounds.settler import Settler
 
@@ -28,8 +30,14 @@ _ANY_COMPANY = frozenset(Company)
 
 class Committer:
     def __init__(
-        self, catalog: Catalog, actor: str, lease: Micros, resources: Any, root: Snapshot | None = None
+        self,
+        catalog: Catalog,
+        actor: str,
+        lease: Micros,
+        resources: Any,
+        abilities: Callable[[], Abilities] | None = None,
     ) -> None:
+        """`abilities` narrows what it takes, from all that the catalog has."""
         self._catalog = catalog
         self._actor = actor
         self._lease = lease
@@ -38,7 +46,9 @@ class Committer:
         self._most_attempts = SMALL_ROUND
         decider = Decider(catalog, actor, lease, resources)
         self._grantor = decider.grantor
-        self._settler, self._claimer = Settler(decider, lease), Claimer(decider, catalog, root)
+        self._settler = Settler(decider, lease)
+        self._abilities = abilities or catalog.abilities
+        self._claimer = Claimer(decider, self._abilities, Rotation())
 
     def commit(self, round: Round) -> None:
         database, round.most_attempts = self._catalog.backend, self._most_attempts
@@ -61,27 +71,26 @@ class Committer:
     def _write(self, transaction: Transaction, round: Round) -> None:
         """Also works out when to look next, and tells the other workers of what this one has left for them."""
         agenda, decisions = round.agenda, flattened(round.decisions)
-        must_ask = agenda.is_stale or min(agenda.due_at, agenda.pooled_at) <= round.now
-        must_ask |= agenda.ready_at <= round.now and round.room > 0
+        must_look = round.must_look
         for decision in decisions:
             before, after = decision.before, decision.after
-            if before.pool or after.pool:
-                must_ask |= not {before.pool, after.pool} <= {None, *round.full_pools}
+            must_look |= bool(before.pool or after.pool)
             if after.ready_at is not None and after.pool is None and after.ready_at <= round.now:
                 transaction.announce()
             if decision.messages_read and after.lease and after.progress.is_cancelling:
                 # The attempt in flight, on whichever worker, is to hear of the cancel.
                 transaction.announce()
-        if must_ask:
+        if must_look:
             transaction.begin()
         round.is_one_statement = not transaction.has_begun
         if missed := apply(transaction, round.decisions, announces=False, unlocked=round.unlocked.keys()):
             round.leave_out(missed)
-        if must_ask:
-            agenda.learn(claims.next_times(transaction, self._claimer.abilities(round)), round.now)
-            if decisions and agenda.pooled_at <= round.now:
+        if must_look:
+            agenda.look(transaction, self._claimer.abilities(round))
+            if decisions and any(lane.pool for lane in agenda.waiting(round.now)):
                 transaction.announce()
-        agenda.note(decisions, round.now)
+        else:
+            agenda.note(decisions, self._abilities, round.now)
         round.is_written = True
 
     def has_landed(self, round: Round) -> bool:
@@ -109,7 +118,7 @@ class Committer:
     def job_of_a_start(self, booking: Booking) -> Job:
         assert booking.decision and booking.decision.call
         after = booking.decision.after
-        job = Job(self._catalog, after, booking.decision.call, after, self._resources, 1)
+        job = Job(self._catalog, after, booking.decision.call, after, self._resources, self._lease, 1)
         job.lease_ends_at = booking.at + ((after.due_at or 0) - after.updated_at) / SECOND
         return job
 

@@ -15,7 +15,9 @@ from fsm_engine.machine.decide import quarantine
 from fsm_engine.machine.decision import Decision
 from fsm_engine.machine.failures import Failure
 from fsm_engine.machine.instance import Snapshot
-from fsm_engine.machine.steps.needs import KEEPS_OUT
+from fsm_engine.machine.steps.calls import LONGEST_STREAK
+from fsm_engine.machine.steps.needs import KEEPS_OUT, Company
+from fsm_engine.machine.steps.pools import PoolState
 from fsm_engine.machine.triggers import Ended, Slot, Wake
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.unit_of_work import UnitOfWork
@@ -26,8 +28,6 @@ from fsm_engine.worker.rounds.round import Round
 
 log = logging.getLogger("fsm_engine.worker")
 
-# After this many attempts in a row an instance goes to the back of the queue, so a loop starves nobody.
-_LONGEST_STREAK = 100
 # For the outcomes and for each queue, so that none starves another. Meanwhile locks are held and heartbeats wait.
 _DECIDING_SECONDS = 0.05
 _SET_ASIDE_SECONDS = 60
@@ -46,29 +46,38 @@ class Decider:
 
     def ending(self, round: Round, job: Job) -> Ended:
         assert job.outcome is not None
-        slot = self.slot(round) if job.streak < _LONGEST_STREAK else None
         running_until = round.now + self._lease if job.is_straggler else None
-        return Ended(job.token, job.outcome, running_until, slot=slot, actor=self.actor)
+        if job.streak >= LONGEST_STREAK:
+            return Ended(job.token, job.outcome, running_until, actor=self.actor)
+        if slot := None if job in round.making_way else self.slot(round, job.snapshot):
+            return Ended(job.token, job.outcome, running_until, slot=slot, actor=self.actor)
+        fronts = {name: min(head.since, round.now) for name, head in round.agenda.heads.items()}
+        return Ended(job.token, job.outcome, running_until, fronts=fronts, actor=self.actor)
 
-    def slot(self, round: Round, pool: str | None = None) -> Slot | None:
-        if round.room <= 0:
+    def slot(self, round: Round, snapshot: Snapshot, pool: PoolState | None = None) -> Slot | None:
+        if round.room <= 0 or snapshot.process in round.shut_out:
             return None
         repertoire, token = self._catalog.repertoire, self.grantor.new_token()
-        return Slot(token, round.leases_until, repertoire.meets, pool, repertoire.transactional, round.barred)
+        slot = Slot(token, round.leases_until, repertoire.meets, None, repertoire.transactional, round.barred)
+        return in_pool(slot, pool, snapshot) if pool else slot
 
     def add(self, unit: UnitOfWork, round: Round, decision: Decision, streak: int) -> None:
         if call := decision.call:
-            after = decision.after
-            round.begun.append(Job(self._catalog, after, call, unit.performer(after), self._resources, streak + 1))
+            after, performer = decision.after, unit.performer(decision.after)
+            round.begun.append(
+                Job(self._catalog, after, call, performer, self._resources, self._lease, streak + 1)
+            )
             if call.company:
                 round.barred |= KEEPS_OUT[call.company]
         round.decisions.append(decision)
 
     def decide(
         self, unit: UnitOfWork, round: Round, snapshot: Snapshot, trigger: Wake | Ended, streak: int
-    ) -> None:
+    ) -> Decision | None:
+        """None if it could not be decided on as it should."""
         try:
-            self.add(unit, round, unit.decide(snapshot, trigger), streak)
+            self.add(unit, round, decision := unit.decide(snapshot, trigger), streak)
+            return decision
         except WrittenByNewer as error:
             log.warning("%s, so %r is left to other workers", error, snapshot.id)
             self.set_aside[snapshot.uid] = None
@@ -84,6 +93,15 @@ class Decider:
             self.set_aside[snapshot.uid] = None
             if isinstance(trigger, Ended) and not trigger.goes_no_further:
                 self.decide(unit, round, snapshot, replace(trigger, goes_no_further=True), streak)
+        return None
+
+
+def in_pool(slot: Slot, pool: PoolState, claimed: Snapshot) -> Slot:
+    """A timer may take the instance to another step first, which must not pass for the chosen probe."""
+    is_probe_safe = pool.is_down and claimed.company is None
+    return replace(
+        slot, pool=pool.name, watch=pool.watch, barred=frozenset(Company) if is_probe_safe else slot.barred
+    )
 
 
 def in_time(items: Sequence[Item]) -> Iterator[Item]:

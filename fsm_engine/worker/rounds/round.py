@@ -1,6 +1,6 @@
 """One round of a worker: what it is asked to do, and what it did."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from msgspec import Struct, field
 
@@ -30,6 +30,8 @@ class Round(Struct):
     """The tokens of the attempts that were given up, and still run in this process."""
     barred: set[Company] = field(default_factory=set)
     """The attempts that it must not begin. Those that it does begin add to this."""
+    shut_out: Collection[str] = ()
+    """The processes that get no slot, since the only free one is the spare for all others."""
 
     now: Micros = 0
     most_attempts: int = SMALL_ROUND
@@ -46,7 +48,10 @@ class Round(Struct):
     unlocked: dict[int, Job] = field(default_factory=dict)
     """By uid, those of the settled that were decided on without a lock."""
     has_missed: bool = False
-    full_pools: set[str] = field(default_factory=set)
+    making_way: Collection[Job] = ()
+    """Those of `ended` whose slots go to the queue, and not to their next steps."""
+    must_look: bool = False
+    """It has changed the queues in a way that the agenda cannot follow."""
     has_renewed: bool = False
     renewed: Sequence[Job] = ()
     is_written: bool = False

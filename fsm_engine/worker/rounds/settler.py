@@ -6,9 +6,12 @@ An instance that has changed is left out, and is locked and read in the next rou
 no reply. If its token is still the same, it is decided anew, and the version check admits only one of the writes.
 """
 
+from collections import Counter
 from collections.abc import Sequence
+from operator import attrgetter
 
-from fsm_engine.clock import Micros
+from fsm_engine.clock import SECOND, Micros
+from fsm_engine.machine.steps.fairness import PARTY, must_give_up, others_wait
 from fsm_engine.models import Reason
 from fsm_engine.runtime.unit_of_work import UnitOfWork
 from fsm_engine.store.db.database import Transaction
@@ -17,6 +20,10 @@ from fsm_engine.worker.attempts.jobs import Job
 from fsm_engine.worker.rounds import leases
 from fsm_engine.worker.rounds.decider import Decider, in_time
 from fsm_engine.worker.rounds.round import Round
+
+# After a step that took this long, a trip through the queue costs next to nothing.
+_SLOW = SECOND // 10
+_party_of = attrgetter(*(f"snapshot.{name}" for name in PARTY))
 
 
 class Settler:
@@ -28,6 +35,8 @@ class Settler:
     def settle(self, unit: UnitOfWork, round: Round) -> None:
         # Renewing comes before claiming, so a worker that was held up never takes over from itself.
         round.has_renewed = not 0 <= round.now - self.renewed_at < self._lease // 4
+        if round.agenda.heads and 0 < round.free_slots <= len(round.ended):
+            round.making_way = _making_way(round)
         # A worker that took an instance over from itself may have two outcomes for it, and only one counts.
         has_twins = len({job.uid for job in round.ended}) < len(round.ended)
         if round.has_renewed or round.checks_running or has_twins:
@@ -95,3 +104,17 @@ class Settler:
                 unit, round, reread.get(job.uid, job.snapshot), self._decider.ending(round, job), job.streak
             )
             round.settled.append(job)
+
+
+def _making_way(round: Round) -> set[Job]:
+    waiting, ended = round.agenda.waiting(round.now), Counter(map(_party_of, round.ended))
+    contested = {party for party in ended if others_wait(party, waiting)}
+    if not contested:
+        return set()
+    owed, jobs = must_give_up(ended, Counter(map(_party_of, round.running)) + ended, waiting), set()
+    for job in round.ended:
+        party = _party_of(job)
+        if party in contested and (owed[party] > 0 or round.now - job.snapshot.updated_at >= _SLOW):
+            owed[party] -= 1
+            jobs.add(job)
+    return jobs

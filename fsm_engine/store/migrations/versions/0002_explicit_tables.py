@@ -48,6 +48,8 @@ def upgrade() -> None:
     )
     _alter_tables()
     _alter_alerts()
+    _make_lanes()
+    _alter_pools()
     _index_finished_instances()
 
 
@@ -187,6 +189,28 @@ def _create_tables() -> None:
         *_columns(sa.Text, "refusal", nullable=True),
     )
     op.create_index("fsm_receipt_items_by_instance", "fsm_receipt_items", ["instance_uid"])
+    _table(
+        "fsm_progress",
+        ("instance_uid",),
+        *_columns(sa.BigInteger, "instance_uid", "visit"),
+        *_columns(sa.Integer, "is_undo"),
+        *_columns(sa.BigInteger, "saved_at"),
+        *_columns(sa.Text, "value"),
+    )
+    _table(
+        "fsm_tokens",
+        ("digest",),
+        *_columns(sa.Text, "digest"),
+        *_columns(sa.BigInteger, "instance_uid"),
+        *_columns(sa.Text, "actor"),
+        *_columns(sa.Integer, "is_lookup"),
+        *_columns(sa.BigInteger, "lease", "heard_until"),
+    )
+    op.create_index("fsm_tokens_by_instance", "fsm_tokens", ["instance_uid"])
+    _table("fsm_pool_verdicts", ("seq",), *_columns(serial, "seq"), *_columns(sa.Text, "pool", "body"))
+    op.create_index("fsm_pool_verdicts_by_pool", "fsm_pool_verdicts", ["pool", "seq"])
+    key = "pool", "tenant"
+    _table("fsm_pool_tenants", key, *_columns(sa.Text, *key), *_columns(sa.BigInteger, "next_at"))
 
 
 def _alter_tables() -> None:
@@ -210,7 +234,6 @@ def _alter_tables() -> None:
     for column in _columns(sa.BigInteger, "owed_from", "owed_until", "rolled_back_at", nullable=True):
         op.add_column("fsm_schedules", column)
     op.add_column("fsm_revisions", sa.Column("parameters", sa.Text))
-    _run("ALTER TABLE fsm_pools DROP COLUMN process")
     op.drop_index("fsm_branches_by_standing", "fsm_branches")
     _run("ALTER TABLE fsm_branches RENAME COLUMN standing TO status")
     op.create_index("fsm_branches_by_status", "fsm_branches", ["instance_uid", "visit", "status", "position"])
@@ -220,12 +243,59 @@ def _alter_alerts() -> None:
     with op.batch_alter_table("fsm_alerts", table_kwargs={"sqlite_autoincrement": True}) as alerts:
         alerts.alter_column("instance_uid", nullable=True)
         alerts.add_column(sa.Column("schedule", sa.Text))
+        alerts.add_column(sa.Column("pool", sa.Text))
     where = sa.text("resolved_at IS NOT NULL")
     op.create_index(
         "fsm_alerts_resolved", "fsm_alerts", ["resolved_at"], sqlite_where=where, postgresql_where=where
     )
     op.add_column("fsm_sinks", sa.Column("seen_at", sa.BigInteger))
     op.add_column("fsm_deliveries", sa.Column("failures", sa.Integer))
+
+
+def _make_lanes() -> None:
+    path = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
+    op.add_column("fsm_instances", sa.Column("tenant", sa.Text))
+    op.add_column("fsm_instances", sa.Column("priority", sa.Integer, nullable=False, server_default="5"))
+    for column in _columns(path, "lane", "tenant_lane", nullable=True):
+        op.add_column("fsm_instances", column)
+    for name in "ready", "pooled":
+        op.drop_index(f"fsm_instances_{name}", "fsm_instances")
+    # A parent that undoes the step of its child waits in the lane of the child's process.
+    for page in _pages("SELECT uid, step, pool FROM fsm_instances WHERE ready_at IS NOT NULL AND uid > :after"):
+        lanes = [(uid, (step or "").partition("/")[0], pool) for uid, step, pool in page]
+        rows = [{"uid": uid, "lane": f"/{name}/5/{pool}//" if pool else name} for uid, name, pool in lanes]
+        _run("UPDATE fsm_instances SET lane = :lane WHERE uid = :uid", rows)
+    for name, columns in {
+        "ready": ["lane", "ready_at", "uid"],
+        "turns": ["tenant_lane", "ready_at", "uid"],
+        "pooled": ["pool", "company", "ready_at", "uid"],
+        "by_tenant": ["tenant", "uid"],
+    }.items():
+        where = sa.text(f"{columns[0]} IS NOT NULL")
+        op.create_index(
+            f"fsm_instances_{name}", "fsm_instances", columns, sqlite_where=where, postgresql_where=where
+        )
+
+
+def _alter_pools() -> None:
+    old = _run("SELECT name, next_at, concurrency, rate, gap, slack FROM fsm_pools").all()
+    op.drop_table("fsm_pools")
+    _table(
+        "fsm_pools",
+        ("name",),
+        *_columns(sa.Text, "name"),
+        *_columns(sa.BigInteger, "next_at"),
+        *_columns(sa.Text, "allowance"),
+        *_columns(sa.Text, "breaker", nullable=True),
+        *_columns(sa.BigInteger, "reopened_at", "paused_at", nullable=True),
+        *_columns(sa.Text, "changed_by", nullable=True),
+        *_columns(sa.BigInteger, "changed_at", nullable=True),
+        *_columns(sa.Text, "note", nullable=True),
+    )
+    for row in old:
+        limits = row._asdict()
+        own = {"name": limits.pop("name"), "next_at": limits.pop("next_at"), "allowance": _text(limits)}
+        _run("INSERT INTO fsm_pools (name, next_at, allowance) VALUES (:name, :next_at, :allowance)", own)
 
 
 def _index_finished_instances() -> None:

@@ -19,7 +19,8 @@ CREATE TABLE public.fsm_alerts (
     acknowledged_by text,
     acknowledged_at bigint,
     note text,
-    schedule text
+    schedule text,
+    pool text
 );
 CREATE SEQUENCE public.fsm_alerts_id_seq
     START WITH 1
@@ -83,6 +84,10 @@ CREATE TABLE public.fsm_instances (
     signature text,
     company text,
     frees_id integer,
+    tenant text,
+    priority integer DEFAULT 5 NOT NULL,
+    lane text COLLATE pg_catalog."C",
+    tenant_lane text COLLATE pg_catalog."C",
     final_state text,
     CONSTRAINT fsm_instances_final_rests CHECK (((status <> ALL (ARRAY['completed'::text, 'cancelled'::text])) OR ((due_at IS NULL) AND (ready_at IS NULL)))),
     CONSTRAINT fsm_instances_lease_ends CHECK (((lease_token IS NULL) OR ((due_at IS NOT NULL) AND (ready_at IS NULL)))),
@@ -249,14 +254,48 @@ CREATE SEQUENCE public.fsm_notifications_id_seq
     NO MAXVALUE
     CACHE 1;
 ALTER SEQUENCE public.fsm_notifications_id_seq OWNED BY public.fsm_notifications.id;
-CREATE TABLE public.fsm_pools (
-    name text NOT NULL,
-    concurrency integer,
-    rate text,
-    gap bigint NOT NULL,
-    slack bigint NOT NULL,
+CREATE TABLE public.fsm_pool_tenants (
+    pool text NOT NULL,
+    tenant text NOT NULL,
     next_at bigint NOT NULL
 );
+CREATE TABLE public.fsm_pool_verdicts (
+    seq bigint NOT NULL,
+    pool text NOT NULL,
+    body text NOT NULL
+);
+CREATE SEQUENCE public.fsm_pool_verdicts_seq_seq
+    START WITH 1
+    INCREMENT BY 1
+    NO MINVALUE
+    NO MAXVALUE
+    CACHE 1;
+ALTER SEQUENCE public.fsm_pool_verdicts_seq_seq OWNED BY public.fsm_pool_verdicts.seq;
+CREATE TABLE public.fsm_pools (
+    name text NOT NULL,
+    next_at bigint NOT NULL,
+    allowance text NOT NULL,
+    breaker text,
+    reopened_at bigint,
+    paused_at bigint,
+    changed_by text,
+    changed_at bigint,
+    note text
+);
+CREATE TABLE public.fsm_progress (
+    instance_uid bigint NOT NULL,
+    visit bigint NOT NULL,
+    is_undo integer NOT NULL,
+    saved_at bigint NOT NULL,
+    value text NOT NULL
+);
+CREATE SEQUENCE public.fsm_progress_instance_uid_seq
+    START WITH 1
+    INCREMENT BY 1
+    NO MINVALUE
+    NO MAXVALUE
+    CACHE 1;
+ALTER SEQUENCE public.fsm_progress_instance_uid_seq OWNED BY public.fsm_progress.instance_uid;
 CREATE TABLE public.fsm_receipt_items (
     key text NOT NULL,
     instance_uid bigint NOT NULL,
@@ -304,6 +343,14 @@ CREATE TABLE public.fsm_stamps (
     name text NOT NULL,
     at bigint NOT NULL
 );
+CREATE TABLE public.fsm_tokens (
+    digest text NOT NULL,
+    instance_uid bigint NOT NULL,
+    actor text NOT NULL,
+    is_lookup integer NOT NULL,
+    lease bigint NOT NULL,
+    heard_until bigint NOT NULL
+);
 CREATE TABLE public.fsm_used_ids (
     digest text NOT NULL,
     process text NOT NULL,
@@ -328,18 +375,20 @@ ALTER TABLE ONLY public.fsm_branch_messages ALTER COLUMN seq SET DEFAULT nextval
 ALTER TABLE ONLY public.fsm_debts ALTER COLUMN seq SET DEFAULT nextval('public.fsm_debts_seq_seq'::regclass);
 ALTER TABLE ONLY public.fsm_instances ALTER COLUMN uid SET DEFAULT nextval('public.fsm_instances_uid_seq'::regclass);
 ALTER TABLE ONLY public.fsm_notifications ALTER COLUMN id SET DEFAULT nextval('public.fsm_notifications_id_seq'::regclass);
-INSERT INTO public.fsm_alerts VALUES (1, 10, 'error', 3, 'order', 'charge', 'Declined', 'Declined: ''as it was told to''', 1893456000000000, 3, 1893456006000000, NULL, NULL, 14400000000, 1893470406000000, 1893456006000000, NULL, NULL, NULL, NULL);
-INSERT INTO public.fsm_alerts VALUES (2, 11, 'error', 6, 'order', 'review', 'Declined', 'the undo back failed with Declined: ''as it was told to''', 1893456003000000, 6, 1893456006000000, NULL, NULL, 14400000000, 1893470406000000, 1893456006000000, NULL, NULL, NULL, NULL);
-INSERT INTO public.fsm_alerts VALUES (3, 12, 'error', 3, 'payout', 'send', 'OutcomeUnknown', 'OutcomeUnknown: ''act may or may not have happened: OSError: as it was told to''', 1893456000000000, 3, 1893456006000000, NULL, NULL, 14400000000, 1893470406000000, 1893456006000000, NULL, NULL, NULL, NULL);
+ALTER TABLE ONLY public.fsm_pool_verdicts ALTER COLUMN seq SET DEFAULT nextval('public.fsm_pool_verdicts_seq_seq'::regclass);
+ALTER TABLE ONLY public.fsm_progress ALTER COLUMN instance_uid SET DEFAULT nextval('public.fsm_progress_instance_uid_seq'::regclass);
+INSERT INTO public.fsm_alerts VALUES (1, 10, 'error', 3, 'order', 'charge', 'Declined', 'Declined: ''as it was told to''', 1893456000000000, 3, 1893456006000000, NULL, NULL, 14400000000, 1893470406000000, 1893456006000000, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO public.fsm_alerts VALUES (2, 11, 'error', 6, 'order', 'review', 'Declined', 'the undo back failed with Declined: ''as it was told to''', 1893456003000000, 6, 1893456006000000, NULL, NULL, 14400000000, 1893470406000000, 1893456006000000, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO public.fsm_alerts VALUES (3, 12, 'error', 3, 'payout', 'send', 'OutcomeUnknown', 'OutcomeUnknown: ''act may or may not have happened: OSError: as it was told to''', 1893456000000000, 3, 1893456006000000, NULL, NULL, 14400000000, 1893470406000000, 1893456006000000, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO public.fsm_arguments VALUES (1, 1, '{"fate":""}');
+INSERT INTO public.fsm_arguments VALUES (2, 1, '{"fate":""}');
+INSERT INTO public.fsm_arguments VALUES (3, 1, '{"fate":"waiting"}');
 INSERT INTO public.fsm_arguments VALUES (12, 1, '{"fate":"retries"}');
 INSERT INTO public.fsm_arguments VALUES (16, 1, '{"fate":""}');
 INSERT INTO public.fsm_arguments VALUES (17, 1, '{"fate":""}');
 INSERT INTO public.fsm_arguments VALUES (22, 1, '{"fate":""}');
-INSERT INTO public.fsm_arguments VALUES (23, 1, '{"fate":""}');
-INSERT INTO public.fsm_arguments VALUES (1, 1, '{"fate":""}');
-INSERT INTO public.fsm_arguments VALUES (2, 1, '{"fate":""}');
-INSERT INTO public.fsm_arguments VALUES (3, 1, '{"fate":"waiting"}');
 INSERT INTO public.fsm_arguments VALUES (4, 1, '{"fate":"held"}');
+INSERT INTO public.fsm_arguments VALUES (23, 1, '{"fate":""}');
 INSERT INTO public.fsm_arguments VALUES (5, 1, '{"fate":"ready"}');
 INSERT INTO public.fsm_arguments VALUES (6, 1, '{"fate":"completed"}');
 INSERT INTO public.fsm_arguments VALUES (7, 1, '{"fate":"cancelled"}');
@@ -367,123 +416,124 @@ INSERT INTO public.fsm_audit VALUES (14, 743, 13, 2, 1893456000000000, 'branch',
 INSERT INTO public.fsm_audit VALUES (15, 743, 14, 1, 1893456000000000, 'start', NULL, 'rows', NULL, 'paused', 'operator', NULL, NULL, '{"parent":"children"}');
 INSERT INTO public.fsm_audit VALUES (16, 743, 15, 1, 1893456000000000, 'start', NULL, 'child', NULL, 'paused', 'operator', NULL, NULL, '{"parent":"children"}');
 INSERT INTO public.fsm_audit VALUES (17, 744, 14, 2, 1893456000000000, 'branch', 'rows', 'rows', 'paused', 'paused', 'engine', NULL, NULL, '{"fan":{"total":2,"needed":2,"detached":false},"branches":{"started":2}}');
-INSERT INTO public.fsm_audit VALUES (18, 744, 16, 1, 1893456000000000, 'start', NULL, 'rows', NULL, 'started', 'operator', NULL, NULL, '{"parent":"children.rows.6b11752"}');
-INSERT INTO public.fsm_audit VALUES (19, 744, 17, 1, 1893456000000000, 'start', NULL, 'rows', NULL, 'started', 'operator', NULL, NULL, '{"parent":"children.rows.6b11752"}');
-INSERT INTO public.fsm_audit VALUES (20, 744, 15, 2, 1893456000000000, 'branch', 'child', 'child', 'paused', 'paused', 'engine', NULL, NULL, '{"fan":{"total":1,"needed":1,"detached":false},"branches":{"started":1},"child":"children.child.6b11752.order.debc9f2"}');
-INSERT INTO public.fsm_audit VALUES (21, 744, 18, 1, 1893456000000000, 'start', NULL, 'charge', NULL, 'started', 'operator', NULL, NULL, '{"parent":"children.child.6b11752","set":{"notes":[]}}');
+INSERT INTO public.fsm_audit VALUES (18, 744, 16, 1, 1893456000000000, 'start', NULL, 'rows', NULL, 'started', 'operator', NULL, NULL, '{"parent":"children.rows.792f6e2"}');
+INSERT INTO public.fsm_audit VALUES (19, 744, 17, 1, 1893456000000000, 'start', NULL, 'rows', NULL, 'started', 'operator', NULL, NULL, '{"parent":"children.rows.792f6e2"}');
+INSERT INTO public.fsm_audit VALUES (20, 744, 15, 2, 1893456000000000, 'branch', 'child', 'child', 'paused', 'paused', 'engine', NULL, NULL, '{"fan":{"total":1,"needed":1,"detached":false},"branches":{"started":1},"child":"children.child.792f6e2.order.68c6db2"}');
+INSERT INTO public.fsm_audit VALUES (21, 744, 18, 1, 1893456000000000, 'start', NULL, 'charge', NULL, 'started', 'operator', NULL, NULL, '{"parent":"children.child.792f6e2","set":{"notes":[]}}');
 INSERT INTO public.fsm_audit VALUES (22, 745, 19, 1, 1893456000000000, 'start', NULL, 'fan', NULL, 'paused', 'operator', NULL, NULL, '{}');
 INSERT INTO public.fsm_audit VALUES (23, 746, 19, 2, 1893456000000000, 'branch', 'fan', 'fan', 'paused', 'paused', 'engine', NULL, NULL, '{"fan":{"total":2,"needed":2,"detached":false},"branches":{"started":2}}');
 INSERT INTO public.fsm_audit VALUES (24, 746, 20, 1, 1893456000000000, 'start', NULL, 'rows', NULL, 'paused', 'operator', NULL, NULL, '{"parent":"cancelled tree"}');
 INSERT INTO public.fsm_audit VALUES (25, 746, 21, 1, 1893456000000000, 'start', NULL, 'child', NULL, 'paused', 'operator', NULL, NULL, '{"parent":"cancelled tree"}');
 INSERT INTO public.fsm_audit VALUES (26, 747, 20, 2, 1893456000000000, 'branch', 'rows', 'rows', 'paused', 'paused', 'engine', NULL, NULL, '{"fan":{"total":2,"needed":2,"detached":false},"branches":{"started":2}}');
-INSERT INTO public.fsm_audit VALUES (27, 747, 22, 1, 1893456000000000, 'start', NULL, 'rows', NULL, 'started', 'operator', NULL, NULL, '{"parent":"cancelled tree.rows.aa35952"}');
-INSERT INTO public.fsm_audit VALUES (28, 747, 23, 1, 1893456000000000, 'start', NULL, 'rows', NULL, 'started', 'operator', NULL, NULL, '{"parent":"cancelled tree.rows.aa35952"}');
-INSERT INTO public.fsm_audit VALUES (29, 747, 21, 2, 1893456000000000, 'branch', 'child', 'child', 'paused', 'paused', 'engine', NULL, NULL, '{"fan":{"total":1,"needed":1,"detached":false},"branches":{"started":1},"child":"cancelled tree.child.aa35952.order.8019482"}');
-INSERT INTO public.fsm_audit VALUES (30, 747, 24, 1, 1893456000000000, 'start', NULL, 'charge', NULL, 'started', 'operator', NULL, NULL, '{"parent":"cancelled tree.child.aa35952","set":{"notes":[]}}');
-INSERT INTO public.fsm_audit VALUES (31, 749, 12, 2, 1893456000000000, 'begin', 'send', 'send', 'started', 'running', 'worker:host:24502', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
-INSERT INTO public.fsm_audit VALUES (32, 749, 16, 2, 1893456000000000, 'begin', 'rows', 'rows', 'started', 'running', 'worker:host:24502', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
-INSERT INTO public.fsm_audit VALUES (33, 749, 17, 2, 1893456000000000, 'begin', 'rows', 'rows', 'started', 'running', 'worker:host:24502', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
-INSERT INTO public.fsm_audit VALUES (34, 749, 22, 2, 1893456000000000, 'begin', 'rows', 'rows', 'started', 'running', 'worker:host:24502', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
-INSERT INTO public.fsm_audit VALUES (35, 749, 23, 2, 1893456000000000, 'begin', 'rows', 'rows', 'started', 'running', 'worker:host:24502', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
-INSERT INTO public.fsm_audit VALUES (36, 750, 12, 3, 1893456000000000, 'fail', 'send', 'send', 'running', 'error', 'worker:host:24502', NULL, NULL, '{"step":"act","attempt":1,"error":{"type":"OutcomeUnknown","message":"act may or may not have happened: OSError: as it was told to","traceback":"OSError: as it was told to\n"}}');
-INSERT INTO public.fsm_audit VALUES (37, 750, 16, 3, 1893456000000000, 'next', 'rows', 'done', 'running', 'completed', 'worker:host:24502', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO public.fsm_audit VALUES (38, 750, 17, 3, 1893456000000000, 'next', 'rows', 'done', 'running', 'completed', 'worker:host:24502', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO public.fsm_audit VALUES (39, 750, 22, 3, 1893456000000000, 'next', 'rows', 'done', 'running', 'completed', 'worker:host:24502', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO public.fsm_audit VALUES (40, 750, 23, 3, 1893456000000000, 'next', 'rows', 'done', 'running', 'completed', 'worker:host:24502', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO public.fsm_audit VALUES (41, 750, 1, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:24502', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
-INSERT INTO public.fsm_audit VALUES (42, 750, 2, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:24502', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
-INSERT INTO public.fsm_audit VALUES (43, 750, 3, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:24502', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
-INSERT INTO public.fsm_audit VALUES (44, 750, 4, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:24502', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
-INSERT INTO public.fsm_audit VALUES (45, 750, 5, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:24502', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
-INSERT INTO public.fsm_audit VALUES (46, 751, 1, 3, 1893456000000000, 'next', 'charge', 'vet', 'running', 'paused', 'worker:host:24502', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO public.fsm_audit VALUES (47, 751, 2, 3, 1893456000000000, 'next', 'charge', 'vet', 'running', 'paused', 'worker:host:24502', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO public.fsm_audit VALUES (48, 751, 3, 3, 1893456000000000, 'next', 'charge', 'review', 'running', 'paused', 'worker:host:24502', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO public.fsm_audit VALUES (49, 751, 4, 3, 1893456000000000, 'next', 'charge', 'review', 'running', 'paused', 'worker:host:24502', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO public.fsm_audit VALUES (50, 751, 5, 3, 1893456000000000, 'next', 'charge', 'review', 'running', 'paused', 'worker:host:24502', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO public.fsm_audit VALUES (51, 751, 14, 3, 1893456000000000, 'branch', 'rows', 'rows', 'paused', 'paused', 'engine', NULL, NULL, '{"branches":{"completed":2}}');
-INSERT INTO public.fsm_audit VALUES (52, 751, 14, 4, 1893456000000000, 'next', 'rows', 'done', 'paused', 'completed', 'worker:host:24502', NULL, 0, '{"step":"for_each","checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO public.fsm_audit VALUES (53, 751, 20, 3, 1893456000000000, 'branch', 'rows', 'rows', 'paused', 'paused', 'engine', NULL, NULL, '{"branches":{"completed":2}}');
-INSERT INTO public.fsm_audit VALUES (54, 751, 20, 4, 1893456000000000, 'next', 'rows', 'done', 'paused', 'completed', 'worker:host:24502', NULL, 0, '{"step":"for_each","checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO public.fsm_audit VALUES (55, 751, 6, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:24502', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
-INSERT INTO public.fsm_audit VALUES (56, 751, 7, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:24502', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
-INSERT INTO public.fsm_audit VALUES (57, 751, 8, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:24502', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
-INSERT INTO public.fsm_audit VALUES (58, 751, 9, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:24502', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
-INSERT INTO public.fsm_audit VALUES (59, 751, 10, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:24502', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
-INSERT INTO public.fsm_audit VALUES (60, 752, 6, 3, 1893456000000000, 'next', 'charge', 'review', 'running', 'paused', 'worker:host:24502', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO public.fsm_audit VALUES (61, 752, 7, 3, 1893456000000000, 'next', 'charge', 'review', 'running', 'paused', 'worker:host:24502', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO public.fsm_audit VALUES (62, 752, 8, 3, 1893456000000000, 'next', 'charge', 'review', 'running', 'paused', 'worker:host:24502', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO public.fsm_audit VALUES (63, 752, 9, 3, 1893456000000000, 'retry', 'charge', 'charge', 'running', 'running', 'worker:host:24502', NULL, NULL, '{"step":"act","attempt":1,"error":{"type":"OSError","message":"as it was told to","traceback":"OSError: as it was told to\n"},"retry_at":{"$datetime":"2030-01-01T01:04:07.520070+00:00"}}');
-INSERT INTO public.fsm_audit VALUES (64, 752, 10, 3, 1893456000000000, 'fail', 'charge', 'charge', 'running', 'error', 'worker:host:24502', NULL, NULL, '{"step":"act","attempt":1,"error":{"type":"Declined","message":"as it was told to","traceback":"tests.support.processes.Declined: as it was told to\n"}}');
-INSERT INTO public.fsm_audit VALUES (65, 752, 13, 3, 1893456000000000, 'branch', 'fan', 'fan', 'paused', 'paused', 'engine', NULL, NULL, '{"branches":{"completed":1}}');
-INSERT INTO public.fsm_audit VALUES (66, 752, 19, 3, 1893456000000000, 'branch', 'fan', 'fan', 'paused', 'paused', 'engine', NULL, NULL, '{"branches":{"completed":1}}');
-INSERT INTO public.fsm_audit VALUES (67, 752, 11, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:24502', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
-INSERT INTO public.fsm_audit VALUES (68, 752, 18, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:24502', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
-INSERT INTO public.fsm_audit VALUES (69, 752, 24, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:24502', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
-INSERT INTO public.fsm_audit VALUES (70, 753, 11, 3, 1893456000000000, 'next', 'charge', 'review', 'running', 'paused', 'worker:host:24502', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO public.fsm_audit VALUES (71, 753, 18, 3, 1893456000000000, 'next', 'charge', 'review', 'running', 'paused', 'worker:host:24502', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO public.fsm_audit VALUES (72, 753, 24, 3, 1893456000000000, 'next', 'charge', 'review', 'running', 'paused', 'worker:host:24502', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO public.fsm_audit VALUES (73, 754, 2, 4, 1893456003000000, 'revise', 'vet', 'review', 'paused', 'paused', 'operator', NULL, NULL, '{"from_revision":1,"to_revision":2,"renamed":{"vet":"review"}}');
-INSERT INTO public.fsm_audit VALUES (74, 755, 3, 4, 1893456003000000, 'keep', 'review', 'review', 'paused', 'paused', 'operator', NULL, NULL, '{"event":{"name":"shipped","data":{},"actor":"operator"},"lapses_at":{"$datetime":"2031-01-01T00:00:03+00:00"}}');
-INSERT INTO public.fsm_audit VALUES (75, 756, 4, 4, 1893456003000000, 'pause', 'review', 'review', 'paused', 'paused', 'operator', 'on hold', NULL, '{}');
-INSERT INTO public.fsm_audit VALUES (76, 757, 6, 4, 1893456003000000, 'event', 'review', 'ship', 'paused', 'paused', 'operator', NULL, 3000000, '{"event":{"name":"go","data":{},"actor":"operator"},"append":{"notes":"operator"}}');
-INSERT INTO public.fsm_audit VALUES (77, 758, 6, 5, 1893456003000000, 'event', 'ship', 'done', 'paused', 'completed', 'operator', NULL, 0, '{"event":{"name":"shipped","data":{},"actor":"operator"}}');
-INSERT INTO public.fsm_audit VALUES (78, 759, 7, 4, 1893456003000000, 'cancel', 'review', 'review', 'paused', 'running', 'operator', NULL, NULL, '{"undo":true}');
-INSERT INTO public.fsm_audit VALUES (79, 760, 11, 4, 1893456003000000, 'cancel', 'review', 'review', 'paused', 'running', 'operator', NULL, NULL, '{"undo":true}');
-INSERT INTO public.fsm_audit VALUES (80, 761, 7, 5, 1893456003000000, 'begin', 'review', 'review', 'running', 'running', 'worker:host:24502', NULL, NULL, '{"began":{"step":"back","attempt":1}}');
-INSERT INTO public.fsm_audit VALUES (81, 761, 11, 5, 1893456003000000, 'begin', 'review', 'review', 'running', 'running', 'worker:host:24502', NULL, NULL, '{"began":{"step":"back","attempt":1}}');
-INSERT INTO public.fsm_audit VALUES (82, 762, 7, 6, 1893456003000000, 'undo', 'review', 'review', 'running', 'cancelled', 'operator', NULL, 3000000, '{"step":"back","attempt":1,"checkpoint":{"visit":1,"kind":"undo"},"carried_out_by":"worker:host:24502"}');
-INSERT INTO public.fsm_audit VALUES (83, 762, 11, 6, 1893456003000000, 'fail', 'review', 'review', 'running', 'error', 'worker:host:24502', NULL, NULL, '{"step":"back","attempt":1,"undoes":"charge","error":{"type":"Declined","message":"as it was told to","traceback":"tests.support.processes.Declined: as it was told to\n"}}');
-INSERT INTO public.fsm_audit VALUES (84, 770, 8, 4, 1893456006000000, 'cancel', 'review', 'review', 'paused', 'running', 'operator', NULL, NULL, '{"undo":true}');
-INSERT INTO public.fsm_audit VALUES (85, 771, 5, 4, 1893456006000000, 'pause', 'review', 'review', 'paused', 'paused', 'operator', NULL, NULL, '{}');
-INSERT INTO public.fsm_audit VALUES (86, 772, 5, 5, 1893456006000000, 'repair', 'review', 'charge', 'paused', 'paused', 'operator', NULL, 6000000, '{}');
-INSERT INTO public.fsm_audit VALUES (87, 773, 5, 6, 1893456006000000, 'resume', 'charge', 'charge', 'paused', 'running', 'operator', NULL, NULL, '{}');
-INSERT INTO public.fsm_audit VALUES (88, 774, 25, 1, 1893456006000000, 'start', NULL, 'charge', NULL, 'started', 'operator', NULL, NULL, '{"set":{"notes":[]}}');
-INSERT INTO public.fsm_audit VALUES (89, 775, 26, 1, 1893456006000000, 'start', NULL, 'charge', NULL, 'started', 'operator', NULL, NULL, '{"set":{"notes":[]}}');
-INSERT INTO public.fsm_audit VALUES (90, 776, 26, 2, 1893456006000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
-INSERT INTO public.fsm_audit VALUES (91, 777, 19, 4, 1893456006000000, 'cancel', 'fan', 'fan', 'paused', 'running', 'operator', NULL, NULL, '{"undo":true}');
+INSERT INTO public.fsm_audit VALUES (27, 747, 22, 1, 1893456000000000, 'start', NULL, 'rows', NULL, 'started', 'operator', NULL, NULL, '{"parent":"cancelled tree.rows.1f169c2"}');
+INSERT INTO public.fsm_audit VALUES (28, 747, 23, 1, 1893456000000000, 'start', NULL, 'rows', NULL, 'started', 'operator', NULL, NULL, '{"parent":"cancelled tree.rows.1f169c2"}');
+INSERT INTO public.fsm_audit VALUES (29, 747, 21, 2, 1893456000000000, 'branch', 'child', 'child', 'paused', 'paused', 'engine', NULL, NULL, '{"fan":{"total":1,"needed":1,"detached":false},"branches":{"started":1},"child":"cancelled tree.child.1f169c2.order.ab18252"}');
+INSERT INTO public.fsm_audit VALUES (30, 747, 24, 1, 1893456000000000, 'start', NULL, 'charge', NULL, 'started', 'operator', NULL, NULL, '{"parent":"cancelled tree.child.1f169c2","set":{"notes":[]}}');
+INSERT INTO public.fsm_audit VALUES (31, 749, 1, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:6669', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
+INSERT INTO public.fsm_audit VALUES (32, 749, 2, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:6669', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
+INSERT INTO public.fsm_audit VALUES (33, 749, 3, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:6669', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
+INSERT INTO public.fsm_audit VALUES (34, 749, 12, 2, 1893456000000000, 'begin', 'send', 'send', 'started', 'running', 'worker:host:6669', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
+INSERT INTO public.fsm_audit VALUES (35, 749, 16, 2, 1893456000000000, 'begin', 'rows', 'rows', 'started', 'running', 'worker:host:6669', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
+INSERT INTO public.fsm_audit VALUES (36, 749, 17, 2, 1893456000000000, 'begin', 'rows', 'rows', 'started', 'running', 'worker:host:6669', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
+INSERT INTO public.fsm_audit VALUES (37, 749, 22, 2, 1893456000000000, 'begin', 'rows', 'rows', 'started', 'running', 'worker:host:6669', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
+INSERT INTO public.fsm_audit VALUES (38, 749, 4, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:6669', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
+INSERT INTO public.fsm_audit VALUES (39, 750, 1, 3, 1893456000000000, 'next', 'charge', 'vet', 'running', 'paused', 'worker:host:6669', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO public.fsm_audit VALUES (40, 750, 2, 3, 1893456000000000, 'next', 'charge', 'vet', 'running', 'paused', 'worker:host:6669', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO public.fsm_audit VALUES (41, 750, 3, 3, 1893456000000000, 'next', 'charge', 'review', 'running', 'paused', 'worker:host:6669', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO public.fsm_audit VALUES (42, 750, 12, 3, 1893456000000000, 'fail', 'send', 'send', 'running', 'error', 'worker:host:6669', NULL, NULL, '{"step":"act","attempt":1,"error":{"type":"OutcomeUnknown","message":"act may or may not have happened: OSError: as it was told to","traceback":"OSError: as it was told to\n"}}');
+INSERT INTO public.fsm_audit VALUES (43, 750, 16, 3, 1893456000000000, 'next', 'rows', 'done', 'running', 'completed', 'worker:host:6669', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO public.fsm_audit VALUES (44, 750, 17, 3, 1893456000000000, 'next', 'rows', 'done', 'running', 'completed', 'worker:host:6669', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO public.fsm_audit VALUES (45, 750, 22, 3, 1893456000000000, 'next', 'rows', 'done', 'running', 'completed', 'worker:host:6669', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO public.fsm_audit VALUES (46, 750, 4, 3, 1893456000000000, 'next', 'charge', 'review', 'running', 'paused', 'worker:host:6669', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO public.fsm_audit VALUES (47, 750, 23, 2, 1893456000000000, 'begin', 'rows', 'rows', 'started', 'running', 'worker:host:6669', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
+INSERT INTO public.fsm_audit VALUES (48, 750, 5, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:6669', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
+INSERT INTO public.fsm_audit VALUES (49, 750, 6, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:6669', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
+INSERT INTO public.fsm_audit VALUES (50, 750, 7, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:6669', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
+INSERT INTO public.fsm_audit VALUES (51, 750, 8, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:6669', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
+INSERT INTO public.fsm_audit VALUES (52, 750, 9, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:6669', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
+INSERT INTO public.fsm_audit VALUES (53, 751, 23, 3, 1893456000000000, 'next', 'rows', 'done', 'running', 'completed', 'worker:host:6669', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO public.fsm_audit VALUES (54, 751, 5, 3, 1893456000000000, 'next', 'charge', 'review', 'running', 'paused', 'worker:host:6669', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO public.fsm_audit VALUES (55, 751, 6, 3, 1893456000000000, 'next', 'charge', 'review', 'running', 'paused', 'worker:host:6669', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO public.fsm_audit VALUES (56, 751, 7, 3, 1893456000000000, 'next', 'charge', 'review', 'running', 'paused', 'worker:host:6669', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO public.fsm_audit VALUES (57, 751, 8, 3, 1893456000000000, 'next', 'charge', 'review', 'running', 'paused', 'worker:host:6669', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO public.fsm_audit VALUES (58, 751, 9, 3, 1893456000000000, 'retry', 'charge', 'charge', 'running', 'running', 'worker:host:6669', NULL, NULL, '{"step":"act","attempt":1,"error":{"type":"OSError","message":"as it was told to","traceback":"OSError: as it was told to\n"},"retry_at":{"$datetime":"2030-01-01T00:59:42.104936+00:00"}}');
+INSERT INTO public.fsm_audit VALUES (59, 751, 14, 3, 1893456000000000, 'branch', 'rows', 'rows', 'paused', 'paused', 'engine', NULL, NULL, '{"branches":{"completed":2}}');
+INSERT INTO public.fsm_audit VALUES (60, 751, 14, 4, 1893456000000000, 'next', 'rows', 'done', 'paused', 'completed', 'worker:host:6669', NULL, 0, '{"step":"for_each","checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO public.fsm_audit VALUES (61, 751, 20, 3, 1893456000000000, 'branch', 'rows', 'rows', 'paused', 'paused', 'engine', NULL, NULL, '{"branches":{"completed":1}}');
+INSERT INTO public.fsm_audit VALUES (62, 751, 10, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:6669', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
+INSERT INTO public.fsm_audit VALUES (63, 751, 11, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:6669', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
+INSERT INTO public.fsm_audit VALUES (64, 751, 18, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:6669', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
+INSERT INTO public.fsm_audit VALUES (65, 751, 24, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:6669', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
+INSERT INTO public.fsm_audit VALUES (66, 752, 13, 3, 1893456000000000, 'branch', 'fan', 'fan', 'paused', 'paused', 'engine', NULL, NULL, '{"branches":{"completed":1}}');
+INSERT INTO public.fsm_audit VALUES (67, 752, 20, 4, 1893456000000000, 'branch', 'rows', 'rows', 'paused', 'paused', 'engine', NULL, NULL, '{"branches":{"completed":1}}');
+INSERT INTO public.fsm_audit VALUES (68, 752, 20, 5, 1893456000000000, 'next', 'rows', 'done', 'paused', 'completed', 'worker:host:6669', NULL, 0, '{"step":"for_each","checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO public.fsm_audit VALUES (69, 753, 10, 3, 1893456000000000, 'fail', 'charge', 'charge', 'running', 'error', 'worker:host:6669', NULL, NULL, '{"step":"act","attempt":1,"error":{"type":"Declined","message":"as it was told to","traceback":"tests.support.processes.Declined: as it was told to\n"}}');
+INSERT INTO public.fsm_audit VALUES (70, 753, 11, 3, 1893456000000000, 'next', 'charge', 'review', 'running', 'paused', 'worker:host:6669', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO public.fsm_audit VALUES (71, 753, 18, 3, 1893456000000000, 'next', 'charge', 'review', 'running', 'paused', 'worker:host:6669', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO public.fsm_audit VALUES (72, 753, 24, 3, 1893456000000000, 'next', 'charge', 'review', 'running', 'paused', 'worker:host:6669', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO public.fsm_audit VALUES (73, 753, 19, 3, 1893456000000000, 'branch', 'fan', 'fan', 'paused', 'paused', 'engine', NULL, NULL, '{"branches":{"completed":1}}');
+INSERT INTO public.fsm_audit VALUES (74, 754, 2, 4, 1893456003000000, 'revise', 'vet', 'review', 'paused', 'paused', 'operator', NULL, NULL, '{"from_revision":1,"to_revision":2,"renamed":{"vet":"review"}}');
+INSERT INTO public.fsm_audit VALUES (75, 755, 3, 4, 1893456003000000, 'keep', 'review', 'review', 'paused', 'paused', 'operator', NULL, NULL, '{"event":{"name":"shipped","data":{},"actor":"operator"},"lapses_at":{"$datetime":"2031-01-01T00:00:03+00:00"}}');
+INSERT INTO public.fsm_audit VALUES (76, 756, 4, 4, 1893456003000000, 'pause', 'review', 'review', 'paused', 'paused', 'operator', 'on hold', NULL, '{}');
+INSERT INTO public.fsm_audit VALUES (77, 757, 6, 4, 1893456003000000, 'event', 'review', 'ship', 'paused', 'paused', 'operator', NULL, 3000000, '{"event":{"name":"go","data":{},"actor":"operator"},"append":{"notes":"operator"}}');
+INSERT INTO public.fsm_audit VALUES (78, 758, 6, 5, 1893456003000000, 'event', 'ship', 'done', 'paused', 'completed', 'operator', NULL, 0, '{"event":{"name":"shipped","data":{},"actor":"operator"}}');
+INSERT INTO public.fsm_audit VALUES (79, 759, 7, 4, 1893456003000000, 'cancel', 'review', 'review', 'paused', 'running', 'operator', NULL, NULL, '{"undo":true}');
+INSERT INTO public.fsm_audit VALUES (80, 760, 11, 4, 1893456003000000, 'cancel', 'review', 'review', 'paused', 'running', 'operator', NULL, NULL, '{"undo":true}');
+INSERT INTO public.fsm_audit VALUES (81, 761, 7, 5, 1893456003000000, 'begin', 'review', 'review', 'running', 'running', 'worker:host:6669', NULL, NULL, '{"began":{"step":"back","attempt":1}}');
+INSERT INTO public.fsm_audit VALUES (82, 761, 11, 5, 1893456003000000, 'begin', 'review', 'review', 'running', 'running', 'worker:host:6669', NULL, NULL, '{"began":{"step":"back","attempt":1}}');
+INSERT INTO public.fsm_audit VALUES (83, 762, 7, 6, 1893456003000000, 'undo', 'review', 'review', 'running', 'cancelled', 'operator', NULL, 3000000, '{"step":"back","attempt":1,"checkpoint":{"visit":1,"kind":"undo"},"carried_out_by":"worker:host:6669"}');
+INSERT INTO public.fsm_audit VALUES (84, 762, 11, 6, 1893456003000000, 'fail', 'review', 'review', 'running', 'error', 'worker:host:6669', NULL, NULL, '{"step":"back","attempt":1,"undoes":"charge","error":{"type":"Declined","message":"as it was told to","traceback":"tests.support.processes.Declined: as it was told to\n"}}');
+INSERT INTO public.fsm_audit VALUES (85, 770, 8, 4, 1893456006000000, 'cancel', 'review', 'review', 'paused', 'running', 'operator', NULL, NULL, '{"undo":true}');
+INSERT INTO public.fsm_audit VALUES (86, 771, 5, 4, 1893456006000000, 'pause', 'review', 'review', 'paused', 'paused', 'operator', NULL, NULL, '{}');
+INSERT INTO public.fsm_audit VALUES (87, 772, 5, 5, 1893456006000000, 'repair', 'review', 'charge', 'paused', 'paused', 'operator', NULL, 6000000, '{}');
+INSERT INTO public.fsm_audit VALUES (88, 773, 5, 6, 1893456006000000, 'resume', 'charge', 'charge', 'paused', 'running', 'operator', NULL, NULL, '{}');
+INSERT INTO public.fsm_audit VALUES (89, 774, 25, 1, 1893456006000000, 'start', NULL, 'charge', NULL, 'started', 'operator', NULL, NULL, '{"set":{"notes":[]}}');
+INSERT INTO public.fsm_audit VALUES (90, 775, 26, 1, 1893456006000000, 'start', NULL, 'charge', NULL, 'started', 'operator', NULL, NULL, '{"set":{"notes":[]}}');
+INSERT INTO public.fsm_audit VALUES (91, 776, 26, 2, 1893456006000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
+INSERT INTO public.fsm_audit VALUES (92, 777, 19, 4, 1893456006000000, 'cancel', 'fan', 'fan', 'paused', 'running', 'operator', NULL, NULL, '{"undo":true}');
 INSERT INTO public.fsm_branch_messages VALUES (11, 21, 19, 1893456006000000, 0, 'order', '{"verb":"cancel","actor":"operator","note":"''cancelled tree'' was cancelled"}');
-INSERT INTO public.fsm_branches VALUES (13, 1, 1, 15, 'children.child.6b11752', 'live', NULL);
-INSERT INTO public.fsm_branches VALUES (15, 1, 0, 18, 'children.child.6b11752.order.debc9f2', 'live', NULL);
-INSERT INTO public.fsm_branches VALUES (19, 1, 1, 21, 'cancelled tree.child.aa35952', 'live', NULL);
-INSERT INTO public.fsm_branches VALUES (21, 1, 0, 24, 'cancelled tree.child.aa35952.order.8019482', 'live', NULL);
-INSERT INTO public.fsm_branches VALUES (14, 1, 0, 16, 'children.rows.6b11752.0.3b2b9d2', 'counted', NULL);
-INSERT INTO public.fsm_branches VALUES (14, 1, 1, 17, 'children.rows.6b11752.1.3b2b9d2', 'counted', NULL);
-INSERT INTO public.fsm_branches VALUES (20, 1, 0, 22, 'cancelled tree.rows.aa35952.0.6bdc952', 'counted', NULL);
-INSERT INTO public.fsm_branches VALUES (20, 1, 1, 23, 'cancelled tree.rows.aa35952.1.6bdc952', 'counted', NULL);
-INSERT INTO public.fsm_branches VALUES (13, 1, 0, 14, 'children.rows.6b11752', 'counted', NULL);
-INSERT INTO public.fsm_branches VALUES (19, 1, 0, 20, 'cancelled tree.rows.aa35952', 'counted', NULL);
-INSERT INTO public.fsm_checkpoints VALUES (16, 1, 'run', 3, 'rows', 'rows', 'act', 1, '2ab09b6f72c736deb4b30257-1', 1893456000000000, 1893456000000000, '"2ab09b6f72c736deb4b30257-1"');
-INSERT INTO public.fsm_checkpoints VALUES (17, 1, 'run', 3, 'rows', 'rows', 'act', 1, '863a560d79cafdef7f1efc9d-1', 1893456000000000, 1893456000000000, '"863a560d79cafdef7f1efc9d-1"');
-INSERT INTO public.fsm_checkpoints VALUES (22, 1, 'run', 3, 'rows', 'rows', 'act', 1, '34d5b4b88207131baac5b469-1', 1893456000000000, 1893456000000000, '"34d5b4b88207131baac5b469-1"');
-INSERT INTO public.fsm_checkpoints VALUES (23, 1, 'run', 3, 'rows', 'rows', 'act', 1, '762ac9a7fa6d958c0d6f9319-1', 1893456000000000, 1893456000000000, '"762ac9a7fa6d958c0d6f9319-1"');
-INSERT INTO public.fsm_checkpoints VALUES (1, 1, 'run', 3, 'charge', 'charge', 'act', 1, 'b4461fcd0fd94dd6712f8976-1', 1893456000000000, 1893456000000000, '"b4461fcd0fd94dd6712f8976-1"');
-INSERT INTO public.fsm_checkpoints VALUES (3, 1, 'run', 3, 'charge', 'charge', 'act', 1, '6c36e77d378f052d23c1a328-1', 1893456000000000, 1893456000000000, '"6c36e77d378f052d23c1a328-1"');
-INSERT INTO public.fsm_checkpoints VALUES (4, 1, 'run', 3, 'charge', 'charge', 'act', 1, 'f78b7c0fed5adc69ffb17482-1', 1893456000000000, 1893456000000000, '"f78b7c0fed5adc69ffb17482-1"');
-INSERT INTO public.fsm_checkpoints VALUES (5, 1, 'run', 3, 'charge', 'charge', 'act', 1, '7425afa1a8acfd2635d4ea78-1', 1893456000000000, 1893456000000000, '"7425afa1a8acfd2635d4ea78-1"');
-INSERT INTO public.fsm_checkpoints VALUES (14, 1, 'run', 4, 'rows', 'rows', 'for_each', 0, '3b2b9dbd4754ea08034202e0-1', 1893456000000000, 1893456000000000, '["2ab09b6f72c736deb4b30257-1","863a560d79cafdef7f1efc9d-1"]');
-INSERT INTO public.fsm_checkpoints VALUES (20, 1, 'run', 4, 'rows', 'rows', 'for_each', 0, '6bdc956af2ee031d2787e277-1', 1893456000000000, 1893456000000000, '["34d5b4b88207131baac5b469-1","762ac9a7fa6d958c0d6f9319-1"]');
-INSERT INTO public.fsm_checkpoints VALUES (6, 1, 'run', 3, 'charge', 'charge', 'act', 1, 'fa851c0d1bacf2899fba5a57-1', 1893456000000000, 1893456000000000, '"fa851c0d1bacf2899fba5a57-1"');
-INSERT INTO public.fsm_checkpoints VALUES (7, 1, 'run', 3, 'charge', 'charge', 'act', 1, '311cf8cb6a69ea57a842d19a-1', 1893456000000000, 1893456000000000, '"311cf8cb6a69ea57a842d19a-1"');
-INSERT INTO public.fsm_checkpoints VALUES (8, 1, 'run', 3, 'charge', 'charge', 'act', 1, 'c284a0072e8353bb44acd035-1', 1893456000000000, 1893456000000000, '"c284a0072e8353bb44acd035-1"');
-INSERT INTO public.fsm_checkpoints VALUES (11, 1, 'run', 3, 'charge', 'charge', 'act', 1, '7d9f1a82b90c0ca89ac16e35-1', 1893456000000000, 1893456000000000, '"7d9f1a82b90c0ca89ac16e35-1"');
-INSERT INTO public.fsm_checkpoints VALUES (18, 1, 'run', 3, 'charge', 'charge', 'act', 1, '37046d3bf6b3ea348f39011a-1', 1893456000000000, 1893456000000000, '"37046d3bf6b3ea348f39011a-1"');
-INSERT INTO public.fsm_checkpoints VALUES (24, 1, 'run', 3, 'charge', 'charge', 'act', 1, 'd60b0202eb3ed79de5035d16-1', 1893456000000000, 1893456000000000, '"d60b0202eb3ed79de5035d16-1"');
-INSERT INTO public.fsm_checkpoints VALUES (2, 1, 'run', 3, 'charge', 'charge', 'act', 1, '368fdf39cc7d133211c114c5-1', 1893456000000000, 1893456000000000, '"368fdf39cc7d133211c114c5-1"');
-INSERT INTO public.fsm_checkpoints VALUES (7, 1, 'undo', 6, NULL, 'charge', 'back', 1, '311cf8cb6a69ea57a842d19a-1-undo', 1893456003000000, 1893456003000000, 'null');
-INSERT INTO public.fsm_debts VALUES (5, 1, 1, 1, 'charge', 'b4461fcd0fd94dd6712f8976-1', 3, 'owed', NULL);
-INSERT INTO public.fsm_debts VALUES (7, 3, 3, 1, 'charge', '6c36e77d378f052d23c1a328-1', 3, 'owed', NULL);
-INSERT INTO public.fsm_debts VALUES (8, 4, 4, 1, 'charge', 'f78b7c0fed5adc69ffb17482-1', 3, 'owed', NULL);
-INSERT INTO public.fsm_debts VALUES (9, 5, 5, 1, 'charge', '7425afa1a8acfd2635d4ea78-1', 3, 'owed', NULL);
-INSERT INTO public.fsm_debts VALUES (1, 13, 16, 1, 'rows', '2ab09b6f72c736deb4b30257-1', 3, 'owed', NULL);
-INSERT INTO public.fsm_debts VALUES (2, 13, 17, 1, 'rows', '863a560d79cafdef7f1efc9d-1', 3, 'owed', NULL);
-INSERT INTO public.fsm_debts VALUES (3, 19, 22, 1, 'rows', '34d5b4b88207131baac5b469-1', 3, 'owed', NULL);
-INSERT INTO public.fsm_debts VALUES (4, 19, 23, 1, 'rows', '762ac9a7fa6d958c0d6f9319-1', 3, 'owed', NULL);
-INSERT INTO public.fsm_debts VALUES (14, 18, 18, 1, 'charge', '37046d3bf6b3ea348f39011a-1', 3, 'owed', NULL);
-INSERT INTO public.fsm_debts VALUES (15, 24, 24, 1, 'charge', 'd60b0202eb3ed79de5035d16-1', 3, 'owed', NULL);
-INSERT INTO public.fsm_debts VALUES (6, 2, 2, 1, 'charge', '368fdf39cc7d133211c114c5-1', 3, 'owed', NULL);
-INSERT INTO public.fsm_debts VALUES (16, 7, 7, 1, 'charge', '311cf8cb6a69ea57a842d19a-1', 3, 'paid', NULL);
-INSERT INTO public.fsm_debts VALUES (17, 11, 11, 1, 'charge', '7d9f1a82b90c0ca89ac16e35-1', 3, 'paid', NULL);
-INSERT INTO public.fsm_debts VALUES (18, 8, 8, 1, 'charge', 'c284a0072e8353bb44acd035-1', 3, 'paid', NULL);
+INSERT INTO public.fsm_branches VALUES (13, 1, 1, 15, 'children.child.792f6e2', 'live', NULL);
+INSERT INTO public.fsm_branches VALUES (15, 1, 0, 18, 'children.child.792f6e2.order.68c6db2', 'live', NULL);
+INSERT INTO public.fsm_branches VALUES (19, 1, 1, 21, 'cancelled tree.child.1f169c2', 'live', NULL);
+INSERT INTO public.fsm_branches VALUES (21, 1, 0, 24, 'cancelled tree.child.1f169c2.order.ab18252', 'live', NULL);
+INSERT INTO public.fsm_branches VALUES (14, 1, 0, 16, 'children.rows.792f6e2.0.af3b242', 'counted', NULL);
+INSERT INTO public.fsm_branches VALUES (14, 1, 1, 17, 'children.rows.792f6e2.1.af3b242', 'counted', NULL);
+INSERT INTO public.fsm_branches VALUES (20, 1, 0, 22, 'cancelled tree.rows.1f169c2.0.e14a092', 'counted', NULL);
+INSERT INTO public.fsm_branches VALUES (13, 1, 0, 14, 'children.rows.792f6e2', 'counted', NULL);
+INSERT INTO public.fsm_branches VALUES (20, 1, 1, 23, 'cancelled tree.rows.1f169c2.1.e14a092', 'counted', NULL);
+INSERT INTO public.fsm_branches VALUES (19, 1, 0, 20, 'cancelled tree.rows.1f169c2', 'counted', NULL);
+INSERT INTO public.fsm_checkpoints VALUES (1, 1, 'run', 3, 'charge', 'charge', 'act', 1, '91d076cf6ea23ebe3171fd0a-1', 1893456000000000, 1893456000000000, '"91d076cf6ea23ebe3171fd0a-1"');
+INSERT INTO public.fsm_checkpoints VALUES (3, 1, 'run', 3, 'charge', 'charge', 'act', 1, '14a72480131edeeb30590a3a-1', 1893456000000000, 1893456000000000, '"14a72480131edeeb30590a3a-1"');
+INSERT INTO public.fsm_checkpoints VALUES (16, 1, 'run', 3, 'rows', 'rows', 'act', 1, '1d4e8f72bf9b92ccdfa78a2f-1', 1893456000000000, 1893456000000000, '"1d4e8f72bf9b92ccdfa78a2f-1"');
+INSERT INTO public.fsm_checkpoints VALUES (17, 1, 'run', 3, 'rows', 'rows', 'act', 1, '636180c74b19217029153991-1', 1893456000000000, 1893456000000000, '"636180c74b19217029153991-1"');
+INSERT INTO public.fsm_checkpoints VALUES (22, 1, 'run', 3, 'rows', 'rows', 'act', 1, 'd7ca821adea87004418e5cce-1', 1893456000000000, 1893456000000000, '"d7ca821adea87004418e5cce-1"');
+INSERT INTO public.fsm_checkpoints VALUES (4, 1, 'run', 3, 'charge', 'charge', 'act', 1, '860c5a0136a2a6171d7b6871-1', 1893456000000000, 1893456000000000, '"860c5a0136a2a6171d7b6871-1"');
+INSERT INTO public.fsm_checkpoints VALUES (23, 1, 'run', 3, 'rows', 'rows', 'act', 1, 'd1e42dd6f9c654e86829d71d-1', 1893456000000000, 1893456000000000, '"d1e42dd6f9c654e86829d71d-1"');
+INSERT INTO public.fsm_checkpoints VALUES (5, 1, 'run', 3, 'charge', 'charge', 'act', 1, 'c47ce641bd815b81b543e1b2-1', 1893456000000000, 1893456000000000, '"c47ce641bd815b81b543e1b2-1"');
+INSERT INTO public.fsm_checkpoints VALUES (6, 1, 'run', 3, 'charge', 'charge', 'act', 1, 'cfabca6e7ad8bbe00bcdde24-1', 1893456000000000, 1893456000000000, '"cfabca6e7ad8bbe00bcdde24-1"');
+INSERT INTO public.fsm_checkpoints VALUES (7, 1, 'run', 3, 'charge', 'charge', 'act', 1, '18e069ae50454c9d43afdc79-1', 1893456000000000, 1893456000000000, '"18e069ae50454c9d43afdc79-1"');
+INSERT INTO public.fsm_checkpoints VALUES (8, 1, 'run', 3, 'charge', 'charge', 'act', 1, 'beee5ada8e50abd96be02b6f-1', 1893456000000000, 1893456000000000, '"beee5ada8e50abd96be02b6f-1"');
+INSERT INTO public.fsm_checkpoints VALUES (14, 1, 'run', 4, 'rows', 'rows', 'for_each', 0, 'af3b24383c8bda3b61fe0cfe-1', 1893456000000000, 1893456000000000, '["1d4e8f72bf9b92ccdfa78a2f-1","636180c74b19217029153991-1"]');
+INSERT INTO public.fsm_checkpoints VALUES (20, 1, 'run', 5, 'rows', 'rows', 'for_each', 0, 'e14a09e990c2b9e5ff1d8914-1', 1893456000000000, 1893456000000000, '["d7ca821adea87004418e5cce-1","d1e42dd6f9c654e86829d71d-1"]');
+INSERT INTO public.fsm_checkpoints VALUES (11, 1, 'run', 3, 'charge', 'charge', 'act', 1, '3629b70f5807508d33195442-1', 1893456000000000, 1893456000000000, '"3629b70f5807508d33195442-1"');
+INSERT INTO public.fsm_checkpoints VALUES (18, 1, 'run', 3, 'charge', 'charge', 'act', 1, '66e5cf10eb26046a2f1bdecb-1', 1893456000000000, 1893456000000000, '"66e5cf10eb26046a2f1bdecb-1"');
+INSERT INTO public.fsm_checkpoints VALUES (24, 1, 'run', 3, 'charge', 'charge', 'act', 1, '15ee6c2c97078b0344e2940c-1', 1893456000000000, 1893456000000000, '"15ee6c2c97078b0344e2940c-1"');
+INSERT INTO public.fsm_checkpoints VALUES (2, 1, 'run', 3, 'charge', 'charge', 'act', 1, '193d94c858412050d1b8543f-1', 1893456000000000, 1893456000000000, '"193d94c858412050d1b8543f-1"');
+INSERT INTO public.fsm_checkpoints VALUES (7, 1, 'undo', 6, NULL, 'charge', 'back', 1, '18e069ae50454c9d43afdc79-1-undo', 1893456003000000, 1893456003000000, 'null');
+INSERT INTO public.fsm_debts VALUES (1, 1, 1, 1, 'charge', '91d076cf6ea23ebe3171fd0a-1', 3, 'owed', NULL);
+INSERT INTO public.fsm_debts VALUES (3, 3, 3, 1, 'charge', '14a72480131edeeb30590a3a-1', 3, 'owed', NULL);
+INSERT INTO public.fsm_debts VALUES (7, 4, 4, 1, 'charge', '860c5a0136a2a6171d7b6871-1', 3, 'owed', NULL);
+INSERT INTO public.fsm_debts VALUES (9, 5, 5, 1, 'charge', 'c47ce641bd815b81b543e1b2-1', 3, 'owed', NULL);
+INSERT INTO public.fsm_debts VALUES (4, 13, 16, 1, 'rows', '1d4e8f72bf9b92ccdfa78a2f-1', 3, 'owed', NULL);
+INSERT INTO public.fsm_debts VALUES (5, 13, 17, 1, 'rows', '636180c74b19217029153991-1', 3, 'owed', NULL);
+INSERT INTO public.fsm_debts VALUES (6, 19, 22, 1, 'rows', 'd7ca821adea87004418e5cce-1', 3, 'owed', NULL);
+INSERT INTO public.fsm_debts VALUES (8, 19, 23, 1, 'rows', 'd1e42dd6f9c654e86829d71d-1', 3, 'owed', NULL);
+INSERT INTO public.fsm_debts VALUES (14, 18, 18, 1, 'charge', '66e5cf10eb26046a2f1bdecb-1', 3, 'owed', NULL);
+INSERT INTO public.fsm_debts VALUES (15, 24, 24, 1, 'charge', '15ee6c2c97078b0344e2940c-1', 3, 'owed', NULL);
+INSERT INTO public.fsm_debts VALUES (2, 2, 2, 1, 'charge', '193d94c858412050d1b8543f-1', 3, 'owed', NULL);
+INSERT INTO public.fsm_debts VALUES (16, 7, 7, 1, 'charge', '18e069ae50454c9d43afdc79-1', 3, 'paid', NULL);
+INSERT INTO public.fsm_debts VALUES (17, 11, 11, 1, 'charge', '3629b70f5807508d33195442-1', 3, 'paid', NULL);
+INSERT INTO public.fsm_debts VALUES (18, 8, 8, 1, 'charge', 'beee5ada8e50abd96be02b6f-1', 3, 'paid', NULL);
 INSERT INTO public.fsm_deliveries VALUES (1, '031a69a7229a4e06d62f12a5ee83cf137b3a1eb6dae9dd1bd7bbbfa8d1eca9eb', NULL);
 INSERT INTO public.fsm_deliveries VALUES (2, '031a69a7229a4e06d62f12a5ee83cf137b3a1eb6dae9dd1bd7bbbfa8d1eca9eb', NULL);
 INSERT INTO public.fsm_deliveries VALUES (3, '031a69a7229a4e06d62f12a5ee83cf137b3a1eb6dae9dd1bd7bbbfa8d1eca9eb', NULL);
@@ -496,39 +546,39 @@ INSERT INTO public.fsm_frames VALUES (19, 'a1ad9fb58af6d8373c282fe66dfa6bb6', '[
 INSERT INTO public.fsm_frames VALUES (19, '88241f28f80e95d6fc404f4d2c975284', '{"fate":"","data":null}');
 INSERT INTO public.fsm_frames VALUES (20, '49a64717d5d4cb19952e6eac2946415c', '[1,2]');
 INSERT INTO public.fsm_frames VALUES (21, '02eb6dda14f461f3c605a22faf4f6ca9', '[{"fate":"","data":null}]');
-INSERT INTO public.fsm_instances VALUES (16, 'children.rows.6b11752.0.3b2b9d2', '2ab09b6f72c736deb4b30257', 'tree', 1, 'done', 'completed', NULL, 3, 1893456000000000, 1893456000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456000000000, NULL, NULL, NULL, 14, 13, 'fan/rows/rows/do', '{"parent_id":"children.rows.6b11752","state":"rows","visit":1,"position":0,"depth":2,"index":0,"ancestors":[13,14],"frames":[[13,"input","88241f28f80e95d6fc404f4d2c975284"]]}', NULL, '{"setup":"done","visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"moves_in_a_row":1,"has_rested":true,"reported":"counted"}', 2, NULL, NULL, 1, 'done');
-INSERT INTO public.fsm_instances VALUES (6, 'completed', 'fa851c0d1bacf2899fba5a57', 'order', 2, 'done', 'completed', NULL, 5, 1893456000000000, 1893456003000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456003000000, NULL, 1971216003000000, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232000000000,"visit":4,"entered":[1893456003000000,5],"arrived":[1893456003000000,5],"moved":[1893456003000000,5]}', 2, NULL, NULL, NULL, 'done');
-INSERT INTO public.fsm_instances VALUES (7, 'cancelled', '311cf8cb6a69ea57a842d19a', 'order', 2, 'review', 'cancelled', NULL, 6, 1893456000000000, 1893456003000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456003000000, NULL, 1971216003000000, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456003000000,6],"timers":[1898640000000000],"cancel":{"is":"Done"}}', 2, NULL, NULL, NULL, 'review');
-INSERT INTO public.fsm_instances VALUES (11, 'undo fails', '7d9f1a82b90c0ca89ac16e35', 'order', 2, 'review', 'error', NULL, 6, 1893456000000000, 1893456003000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456003000000, NULL, NULL, 'Declined', NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456003000000,6],"timers":[1898640000000000],"undo":{"kind":"undo","state":"charge","visit":1,"stage":{"is":"Stopped"},"key":"7d9f1a82b90c0ca89ac16e35-1-undo","attempt":1,"failures":1,"first_began_at":1893456003000000,"first_version":4,"began_at":1893456003000000,"last_error":"Declined"},"cancel":{"is":"Undoing","actor":"operator"},"error":{"lineage":["Declined","PermanentError","Exception","BaseException"],"message":"as it was told to","traceback":"tests.support.processes.Declined: as it was told to\n"},"failing":{"visit":2,"type":"Declined","since":1893456003000000}}', 2, NULL, NULL, NULL, NULL);
-INSERT INTO public.fsm_instances VALUES (12, 'in doubt', '0a91549c7e25ec5a71f6bc40', 'payout', 1, 'send', 'error', NULL, 3, 1893456000000000, 1893456000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456000000000, NULL, NULL, 'OutcomeUnknown', NULL, NULL, NULL, NULL, NULL, '{"setup":"done","visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456000000000,3],"step":{"kind":"run","state":"send","visit":1,"stage":{"is":"Stopped"},"key":"0a91549c7e25ec5a71f6bc40-1","effect":1,"doubts":1,"attempt":1,"failures":1,"first_began_at":1893456000000000,"first_version":1,"began_at":1893456000000000,"last_error":"OSError"},"error":{"lineage":["OutcomeUnknown"],"message":"act may or may not have happened: OSError: as it was told to","traceback":"OSError: as it was told to\n","cause":{"lineage":["OSError","Exception","BaseException"],"message":"as it was told to"}},"failing":{"visit":1,"type":"OutcomeUnknown","since":1893456000000000}}', 2, NULL, NULL, NULL, NULL);
-INSERT INTO public.fsm_instances VALUES (15, 'children.child.6b11752', 'debc9fd66bb7801482bb3976', 'tree', 1, 'child', 'paused', 'children', 2, 1893456000000000, 1893456000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456000000000, NULL, NULL, NULL, 13, 13, 'fan/child', '{"parent_id":"children","state":"fan","visit":1,"position":1,"depth":1,"name":"child","ancestors":[13],"frames":[[13,"input","88241f28f80e95d6fc404f4d2c975284"]]}', NULL, '{"setup":"done","visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456000000000,1],"join":{"state":"child","visit":1,"stage":{"is":"Waiting"},"size":1,"needed":1,"most_live":1,"items":"02eb6dda14f461f3c605a22faf4f6ca9","started":1,"counts":{"live":1}}}', 2, NULL, NULL, 1, NULL);
-INSERT INTO public.fsm_instances VALUES (17, 'children.rows.6b11752.1.3b2b9d2', '863a560d79cafdef7f1efc9d', 'tree', 1, 'done', 'completed', NULL, 3, 1893456000000000, 1893456000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456000000000, NULL, NULL, NULL, 14, 13, 'fan/rows/rows/do', '{"parent_id":"children.rows.6b11752","state":"rows","visit":1,"position":1,"depth":2,"index":1,"ancestors":[13,14],"frames":[[13,"input","88241f28f80e95d6fc404f4d2c975284"]]}', NULL, '{"setup":"done","visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"moves_in_a_row":1,"has_rested":true,"reported":"counted"}', 2, NULL, NULL, 1, 'done');
-INSERT INTO public.fsm_instances VALUES (22, 'cancelled tree.rows.aa35952.0.6bdc952', '34d5b4b88207131baac5b469', 'tree', 1, 'done', 'completed', NULL, 3, 1893456000000000, 1893456000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456000000000, NULL, NULL, NULL, 20, 19, 'fan/rows/rows/do', '{"parent_id":"cancelled tree.rows.aa35952","state":"rows","visit":1,"position":0,"depth":2,"index":0,"ancestors":[19,20],"frames":[[19,"input","88241f28f80e95d6fc404f4d2c975284"]]}', NULL, '{"setup":"done","visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"moves_in_a_row":1,"has_rested":true,"reported":"counted"}', 2, NULL, NULL, 1, 'done');
-INSERT INTO public.fsm_instances VALUES (14, 'children.rows.6b11752', '3b2b9dbd4754ea08034202e0', 'tree', 1, 'done', 'completed', NULL, 4, 1893456000000000, 1893456000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456000000000, NULL, NULL, NULL, 13, 13, 'fan/rows', '{"parent_id":"children","state":"fan","visit":1,"position":0,"depth":1,"name":"rows","ancestors":[13],"frames":[[13,"input","88241f28f80e95d6fc404f4d2c975284"]]}', NULL, '{"setup":"done","visit":2,"entered":[1893456000000000,4],"arrived":[1893456000000000,4],"moved":[1893456000000000,4],"moves_in_a_row":1,"has_rested":true,"reported":"counted","frozen":{"input":"","vars":""}}', 2, NULL, NULL, 1, 'done');
-INSERT INTO public.fsm_instances VALUES (13, 'children', '6b1175e3e19d8b6f8bb856f8', 'tree', 1, 'fan', 'paused', 'children', 3, 1893456000000000, 1893456000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456000000000,1],"join":{"state":"fan","visit":1,"stage":{"is":"Waiting","counted_at":1893456000000000},"size":2,"needed":2,"most_live":2,"items":"a1ad9fb58af6d8373c282fe66dfa6bb6","started":2,"counts":{"live":1,"counted":1},"output_size":59,"last_grown":"the 2 of ''fan/rows/rows'' in ''tree'', for ''children.rows.6b11752''"},"undos_owed":2,"frozen":{"input":"88241f28f80e95d6fc404f4d2c975284","vars":"","steps":""}}', 2, NULL, NULL, NULL, NULL);
-INSERT INTO public.fsm_instances VALUES (21, 'cancelled tree.child.aa35952', '8019480c24520323a1cf1fc5', 'tree', 1, 'child', 'paused', 'children', 2, 1893456000000000, 1893456000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456000000000, NULL, NULL, NULL, 19, 19, 'fan/child', '{"parent_id":"cancelled tree","state":"fan","visit":1,"position":1,"depth":1,"name":"child","ancestors":[19],"frames":[[19,"input","88241f28f80e95d6fc404f4d2c975284"]]}', NULL, '{"setup":"done","visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456000000000,1],"join":{"state":"child","visit":1,"stage":{"is":"Waiting"},"size":1,"needed":1,"most_live":1,"items":"02eb6dda14f461f3c605a22faf4f6ca9","started":1,"counts":{"live":1}}}', 2, NULL, NULL, 1, NULL);
-INSERT INTO public.fsm_instances VALUES (23, 'cancelled tree.rows.aa35952.1.6bdc952', '762ac9a7fa6d958c0d6f9319', 'tree', 1, 'done', 'completed', NULL, 3, 1893456000000000, 1893456000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456000000000, NULL, NULL, NULL, 20, 19, 'fan/rows/rows/do', '{"parent_id":"cancelled tree.rows.aa35952","state":"rows","visit":1,"position":1,"depth":2,"index":1,"ancestors":[19,20],"frames":[[19,"input","88241f28f80e95d6fc404f4d2c975284"]]}', NULL, '{"setup":"done","visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"moves_in_a_row":1,"has_rested":true,"reported":"counted"}', 2, NULL, NULL, 1, 'done');
-INSERT INTO public.fsm_instances VALUES (1, 'on an old revision', 'b4461fcd0fd94dd6712f8976', 'order', 1, 'vet', 'paused', 'waiting', 3, 1893456000000000, 1893456000000000, NULL, 1898640000000000, NULL, NULL, NULL, NULL, 1898640000000000, NULL, 1893456000000000, 1898640600000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"timers":[1898640000000000],"undos_owed":1}', 2, NULL, NULL, NULL, NULL);
-INSERT INTO public.fsm_instances VALUES (20, 'cancelled tree.rows.aa35952', '6bdc956af2ee031d2787e277', 'tree', 1, 'done', 'completed', NULL, 4, 1893456000000000, 1893456000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456000000000, NULL, NULL, NULL, 19, 19, 'fan/rows', '{"parent_id":"cancelled tree","state":"fan","visit":1,"position":0,"depth":1,"name":"rows","ancestors":[19],"frames":[[19,"input","88241f28f80e95d6fc404f4d2c975284"]]}', NULL, '{"setup":"done","visit":2,"entered":[1893456000000000,4],"arrived":[1893456000000000,4],"moved":[1893456000000000,4],"moves_in_a_row":1,"has_rested":true,"reported":"counted","frozen":{"input":"","vars":""}}', 2, NULL, NULL, 1, 'done');
-INSERT INTO public.fsm_instances VALUES (2, 'moved', '368fdf39cc7d133211c114c5', 'order', 2, 'review', 'paused', 'waiting', 4, 1893456000000000, 1893456003000000, NULL, 1898640000000000, NULL, NULL, NULL, NULL, 1898640000000000, NULL, 1893456000000000, 1898640600000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232000000000,"first_revision":1,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"timers":[1898640000000000],"undos_owed":1}', 2, NULL, NULL, NULL, NULL);
-INSERT INTO public.fsm_instances VALUES (3, 'waiting', '6c36e77d378f052d23c1a328', 'order', 2, 'review', 'paused', 'waiting', 4, 1893456000000000, 1893456003000000, NULL, 1898640000000000, NULL, NULL, NULL, NULL, 1898640000000000, NULL, 1893456000000000, 1898640600000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"timers":[1898640000000000],"undos_owed":1,"kept":{"shipped":1},"next_lapse":1924992003000000}', 2, NULL, NULL, NULL, NULL);
-INSERT INTO public.fsm_instances VALUES (4, 'held', 'f78b7c0fed5adc69ffb17482', 'order', 2, 'review', 'paused', 'operator', 4, 1893456000000000, 1893456003000000, NULL, NULL, NULL, NULL, NULL, NULL, 1898640000000000, NULL, 1893456000000000, 1893542403000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456003000000,4],"timers":[1898640000000000],"holds":["held"],"undos_owed":1}', 2, NULL, NULL, NULL, NULL);
-INSERT INTO public.fsm_instances VALUES (8, 'undoing', 'c284a0072e8353bb44acd035', 'order', 2, 'review', 'running', 'undoing', 4, 1893456000000000, 1893456006000000, NULL, NULL, 1893456006000000, 'order/back', NULL, NULL, NULL, NULL, 1893456006000000, 1893456606000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456006000000,4],"timers":[1898640000000000],"undo":{"kind":"undo","state":"charge","visit":1,"stage":{"is":"Queued","not_before":1893456006000000},"key":"c284a0072e8353bb44acd035-1-undo"},"cancel":{"is":"Undoing","actor":"operator"}}', 2, 'order/back(fate)? ', NULL, NULL, NULL);
-INSERT INTO public.fsm_instances VALUES (5, 'ready', '7425afa1a8acfd2635d4ea78', 'order', 2, 'charge', 'running', 'ready', 6, 1893456000000000, 1893456006000000, NULL, 1901232000000000, 1893456006000000, 'order/act', NULL, 'bank', 1901232000000000, NULL, 1893456006000000, 1893456606000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232000000000,"visit":3,"entered":[1893456006000000,5],"arrived":[1893456006000000,5],"moved":[1893456006000000,6],"resumed_at":1893456006000000,"step":{"kind":"run","state":"charge","visit":3,"stage":{"is":"Queued","not_before":1893456006000000}},"undos_owed":1}', 2, 'order/act(fate) ', NULL, NULL, NULL);
-INSERT INTO public.fsm_instances VALUES (9, 'retries', 'a7dbd016bfe7aee9eb39f272', 'order', 2, 'charge', 'running', 'retrying', 3, 1893456000000000, 1893456000000000, NULL, 1901232000000000, 1893459847520070, 'order/act', NULL, 'bank', 1893459847520070, NULL, 1893456000000000, 1893459600000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232000000000,"visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456000000000,3],"step":{"kind":"run","state":"charge","visit":1,"stage":{"is":"BackingOff","not_before":1893459847520070},"key":"a7dbd016bfe7aee9eb39f272-1","effect":1,"attempt":1,"failures":1,"first_began_at":1893456000000000,"first_version":1,"began_at":1893456000000000,"last_error":"OSError"}}', 2, 'order/act(fate) ', NULL, NULL, NULL);
-INSERT INTO public.fsm_instances VALUES (18, 'children.child.6b11752.order.debc9f2', '37046d3bf6b3ea348f39011a', 'order', 2, 'review', 'paused', 'waiting', 3, 1893456000000000, 1893456000000000, NULL, 1898640000000000, NULL, NULL, NULL, NULL, 1898640000000000, NULL, 1893456000000000, 1898640600000000, NULL, NULL, 15, 13, NULL, '{"parent_id":"children.child.6b11752","state":"child","visit":1,"position":0,"depth":2,"ancestors":[13,15]}', NULL, '{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"timers":[1898640000000000],"undos_owed":1,"has_rested":true}', 2, NULL, NULL, 1, NULL);
-INSERT INTO public.fsm_instances VALUES (24, 'cancelled tree.child.aa35952.order.8019482', 'd60b0202eb3ed79de5035d16', 'order', 2, 'review', 'paused', 'waiting', 3, 1893456000000000, 1893456000000000, NULL, 1898640000000000, NULL, NULL, NULL, NULL, 1898640000000000, NULL, 1893456000000000, 1898640600000000, NULL, NULL, 21, 19, NULL, '{"parent_id":"cancelled tree.child.aa35952","state":"child","visit":1,"position":0,"depth":2,"ancestors":[19,21]}', NULL, '{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"timers":[1898640000000000],"undos_owed":1,"has_rested":true}', 2, NULL, NULL, 1, NULL);
-INSERT INTO public.fsm_instances VALUES (10, 'fails', 'b4893432cba9d9a53afb8297', 'order', 2, 'charge', 'error', NULL, 3, 1893456000000000, 1893456000000000, NULL, NULL, NULL, NULL, NULL, NULL, 1901232000000000, NULL, 1893456000000000, NULL, NULL, 'Declined', NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232000000000,"visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456000000000,3],"step":{"kind":"run","state":"charge","visit":1,"stage":{"is":"Stopped"},"key":"b4893432cba9d9a53afb8297-1","attempt":1,"failures":1,"first_began_at":1893456000000000,"first_version":1,"began_at":1893456000000000,"last_error":"Declined"},"error":{"lineage":["Declined","PermanentError","Exception","BaseException"],"message":"as it was told to","traceback":"tests.support.processes.Declined: as it was told to\n"},"failing":{"visit":1,"type":"Declined","since":1893456000000000}}', 2, NULL, NULL, NULL, NULL);
-INSERT INTO public.fsm_instances VALUES (25, 'started', '05c6bc5a26e2368869b3810a', 'order', 2, 'charge', 'started', NULL, 1, 1893456006000000, 1893456006000000, NULL, 1901232006000000, 1893456006000000, 'order/act', NULL, 'bank', 1901232006000000, NULL, 1893456006000000, 1893456606000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232006000000,"visit":1,"entered":[1893456006000000,1],"arrived":[1893456006000000,1],"moved":[1893456006000000,1],"step":{"kind":"run","state":"charge","visit":1,"stage":{"is":"Queued","not_before":1893456006000000}}}', 2, 'order/act(fate) ', NULL, NULL, NULL);
-INSERT INTO public.fsm_instances VALUES (26, 'executing', 'a032658a5038a8210edbb03a', 'order', 2, 'charge', 'running', 'executing', 2, 1893456006000000, 1893456006000000, 'of a worker that died', 1893456036000000, NULL, NULL, NULL, 'bank', 1901232006000000, NULL, 1893456006000000, 1893456636000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232006000000,"visit":1,"entered":[1893456006000000,1],"arrived":[1893456006000000,1],"moved":[1893456006000000,2],"step":{"kind":"run","state":"charge","visit":1,"stage":{"is":"InFlight"},"key":"a032658a5038a8210edbb03a-1","attempt":1,"first_began_at":1893456006000000,"first_version":1,"began_at":1893456006000000}}', 2, NULL, NULL, NULL, NULL);
-INSERT INTO public.fsm_instances VALUES (19, 'cancelled tree', 'aa3595f84a45b561129a1082', 'tree', 1, 'fan', 'running', 'undoing', 4, 1893456000000000, 1893456006000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456006000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456006000000,4],"join":{"state":"fan","visit":1,"stage":{"is":"Dismissed"},"size":2,"needed":2,"most_live":2,"items":"a1ad9fb58af6d8373c282fe66dfa6bb6","started":2,"counts":{"live":1,"counted":1},"output_size":59,"last_grown":"the 2 of ''fan/rows/rows'' in ''tree'', for ''cancelled tree.rows.aa35952''"},"cancel":{"is":"Draining","actor":"operator"},"undos_owed":2,"frozen":{"input":"88241f28f80e95d6fc404f4d2c975284","vars":"","steps":""}}', 2, NULL, NULL, NULL, NULL);
+INSERT INTO public.fsm_instances VALUES (1, 'on an old revision', '91d076cf6ea23ebe3171fd0a', 'order', 1, 'vet', 'paused', 'waiting', 3, 1893456000000000, 1893456000000000, NULL, 1898640000000000, NULL, NULL, NULL, NULL, 1898640000000000, NULL, 1893456000000000, 1898640600000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"timers":[1898640000000000],"undos_owed":1}', 2, NULL, NULL, NULL, NULL, 5, NULL, NULL, NULL);
+INSERT INTO public.fsm_instances VALUES (2, 'moved', '193d94c858412050d1b8543f', 'order', 2, 'review', 'paused', 'waiting', 4, 1893456000000000, 1893456003000000, NULL, 1898640000000000, NULL, NULL, NULL, NULL, 1898640000000000, NULL, 1893456000000000, 1898640600000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232000000000,"first_revision":1,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"timers":[1898640000000000],"undos_owed":1}', 2, NULL, NULL, NULL, NULL, 5, NULL, NULL, NULL);
+INSERT INTO public.fsm_instances VALUES (3, 'waiting', '14a72480131edeeb30590a3a', 'order', 2, 'review', 'paused', 'waiting', 4, 1893456000000000, 1893456003000000, NULL, 1898640000000000, NULL, NULL, NULL, NULL, 1898640000000000, NULL, 1893456000000000, 1898640600000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"timers":[1898640000000000],"undos_owed":1,"kept":{"shipped":1},"next_lapse":1924992003000000}', 2, NULL, NULL, NULL, NULL, 5, NULL, NULL, NULL);
+INSERT INTO public.fsm_instances VALUES (10, 'fails', 'e25406df6b8ad78488c240cc', 'order', 2, 'charge', 'error', NULL, 3, 1893456000000000, 1893456000000000, NULL, NULL, NULL, NULL, NULL, NULL, 1901232000000000, NULL, 1893456000000000, NULL, NULL, 'Declined', NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232000000000,"visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456000000000,3],"step":{"kind":"run","state":"charge","visit":1,"stage":{"is":"Stopped"},"key":"e25406df6b8ad78488c240cc-1","attempt":1,"failures":1,"first_began_at":1893456000000000,"first_version":1,"began_at":1893456000000000,"last_error":"Declined"},"error":{"lineage":["Declined","PermanentError","Exception","BaseException"],"message":"as it was told to","traceback":"tests.support.processes.Declined: as it was told to\n"},"failing":{"visit":1,"type":"Declined","since":1893456000000000}}', 2, NULL, NULL, NULL, NULL, 5, NULL, NULL, NULL);
+INSERT INTO public.fsm_instances VALUES (11, 'undo fails', '3629b70f5807508d33195442', 'order', 2, 'review', 'error', NULL, 6, 1893456000000000, 1893456003000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456003000000, NULL, NULL, 'Declined', NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456003000000,6],"timers":[1898640000000000],"undo":{"kind":"undo","state":"charge","visit":1,"stage":{"is":"Stopped"},"key":"3629b70f5807508d33195442-1-undo","attempt":1,"failures":1,"first_began_at":1893456003000000,"first_version":4,"began_at":1893456003000000,"last_error":"Declined"},"cancel":{"is":"Undoing","actor":"operator"},"error":{"lineage":["Declined","PermanentError","Exception","BaseException"],"message":"as it was told to","traceback":"tests.support.processes.Declined: as it was told to\n"},"failing":{"visit":2,"type":"Declined","since":1893456003000000}}', 2, NULL, NULL, NULL, NULL, 5, NULL, NULL, NULL);
+INSERT INTO public.fsm_instances VALUES (12, 'in doubt', '1d093aa1a84c5fe31f7b7e53', 'payout', 1, 'send', 'error', NULL, 3, 1893456000000000, 1893456000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456000000000, NULL, NULL, 'OutcomeUnknown', NULL, NULL, NULL, NULL, NULL, '{"setup":"done","visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456000000000,3],"step":{"kind":"run","state":"send","visit":1,"stage":{"is":"Stopped"},"key":"1d093aa1a84c5fe31f7b7e53-1","effect":1,"doubts":1,"attempt":1,"failures":1,"first_began_at":1893456000000000,"first_version":1,"began_at":1893456000000000,"last_error":"OSError"},"error":{"lineage":["OutcomeUnknown"],"message":"act may or may not have happened: OSError: as it was told to","traceback":"OSError: as it was told to\n","cause":{"lineage":["OSError","Exception","BaseException"],"message":"as it was told to"}},"failing":{"visit":1,"type":"OutcomeUnknown","since":1893456000000000}}', 2, NULL, NULL, NULL, NULL, 5, NULL, NULL, NULL);
+INSERT INTO public.fsm_instances VALUES (5, 'ready', 'c47ce641bd815b81b543e1b2', 'order', 2, 'charge', 'running', 'ready', 6, 1893456000000000, 1893456006000000, NULL, 1901232000000000, 1893456006000000, 'order/act', NULL, 'bank', 1901232000000000, NULL, 1893456006000000, 1893456606000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232000000000,"visit":3,"entered":[1893456006000000,5],"arrived":[1893456006000000,5],"moved":[1893456006000000,6],"resumed_at":1893456006000000,"step":{"kind":"run","state":"charge","visit":3,"stage":{"is":"Queued","not_before":1893456006000000}},"undos_owed":1}', 2, 'order/act(fate) ', NULL, NULL, NULL, 5, '/order/5/bank//', NULL, NULL);
+INSERT INTO public.fsm_instances VALUES (15, 'children.child.792f6e2', '68c6db884163b7487eb94413', 'tree', 1, 'child', 'paused', 'children', 2, 1893456000000000, 1893456000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456000000000, NULL, NULL, NULL, 13, 13, 'fan/child', '{"parent_id":"children","state":"fan","visit":1,"position":1,"depth":1,"name":"child","ancestors":[13],"frames":[[13,"input","88241f28f80e95d6fc404f4d2c975284"]]}', NULL, '{"setup":"done","visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456000000000,1],"join":{"state":"child","visit":1,"stage":{"is":"Waiting"},"size":1,"needed":1,"most_live":1,"items":"02eb6dda14f461f3c605a22faf4f6ca9","started":1,"counts":{"live":1}}}', 2, NULL, NULL, 1, NULL, 5, NULL, NULL, NULL);
+INSERT INTO public.fsm_instances VALUES (16, 'children.rows.792f6e2.0.af3b242', '1d4e8f72bf9b92ccdfa78a2f', 'tree', 1, 'done', 'completed', NULL, 3, 1893456000000000, 1893456000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456000000000, NULL, NULL, NULL, 14, 13, 'fan/rows/rows/do', '{"parent_id":"children.rows.792f6e2","state":"rows","visit":1,"position":0,"depth":2,"index":0,"ancestors":[13,14],"frames":[[13,"input","88241f28f80e95d6fc404f4d2c975284"]]}', NULL, '{"setup":"done","visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"moves_in_a_row":1,"has_rested":true,"reported":"counted"}', 2, NULL, NULL, 1, NULL, 5, NULL, NULL, 'done');
+INSERT INTO public.fsm_instances VALUES (17, 'children.rows.792f6e2.1.af3b242', '636180c74b19217029153991', 'tree', 1, 'done', 'completed', NULL, 3, 1893456000000000, 1893456000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456000000000, NULL, NULL, NULL, 14, 13, 'fan/rows/rows/do', '{"parent_id":"children.rows.792f6e2","state":"rows","visit":1,"position":1,"depth":2,"index":1,"ancestors":[13,14],"frames":[[13,"input","88241f28f80e95d6fc404f4d2c975284"]]}', NULL, '{"setup":"done","visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"moves_in_a_row":1,"has_rested":true,"reported":"counted"}', 2, NULL, NULL, 1, NULL, 5, NULL, NULL, 'done');
+INSERT INTO public.fsm_instances VALUES (23, 'cancelled tree.rows.1f169c2.1.e14a092', 'd1e42dd6f9c654e86829d71d', 'tree', 1, 'done', 'completed', NULL, 3, 1893456000000000, 1893456000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456000000000, NULL, NULL, NULL, 20, 19, 'fan/rows/rows/do', '{"parent_id":"cancelled tree.rows.1f169c2","state":"rows","visit":1,"position":1,"depth":2,"index":1,"ancestors":[19,20],"frames":[[19,"input","88241f28f80e95d6fc404f4d2c975284"]]}', NULL, '{"setup":"done","visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"moves_in_a_row":1,"has_rested":true,"reported":"counted"}', 2, NULL, NULL, 1, NULL, 5, NULL, NULL, 'done');
+INSERT INTO public.fsm_instances VALUES (14, 'children.rows.792f6e2', 'af3b24383c8bda3b61fe0cfe', 'tree', 1, 'done', 'completed', NULL, 4, 1893456000000000, 1893456000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456000000000, NULL, NULL, NULL, 13, 13, 'fan/rows', '{"parent_id":"children","state":"fan","visit":1,"position":0,"depth":1,"name":"rows","ancestors":[13],"frames":[[13,"input","88241f28f80e95d6fc404f4d2c975284"]]}', NULL, '{"setup":"done","visit":2,"entered":[1893456000000000,4],"arrived":[1893456000000000,4],"moved":[1893456000000000,4],"moves_in_a_row":1,"has_rested":true,"reported":"counted","frozen":{"input":"","vars":""}}', 2, NULL, NULL, 1, NULL, 5, NULL, NULL, 'done');
+INSERT INTO public.fsm_instances VALUES (13, 'children', '792f6e84573a7b8cce295f6b', 'tree', 1, 'fan', 'paused', 'children', 3, 1893456000000000, 1893456000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456000000000,1],"join":{"state":"fan","visit":1,"stage":{"is":"Waiting","counted_at":1893456000000000},"size":2,"needed":2,"most_live":2,"items":"a1ad9fb58af6d8373c282fe66dfa6bb6","started":2,"counts":{"live":1,"counted":1},"output_size":59,"last_grown":"the 2 of ''fan/rows/rows'' in ''tree'', for ''children.rows.792f6e2''"},"undos_owed":2,"frozen":{"input":"88241f28f80e95d6fc404f4d2c975284","vars":"","steps":""}}', 2, NULL, NULL, NULL, NULL, 5, NULL, NULL, NULL);
+INSERT INTO public.fsm_instances VALUES (18, 'children.child.792f6e2.order.68c6db2', '66e5cf10eb26046a2f1bdecb', 'order', 2, 'review', 'paused', 'waiting', 3, 1893456000000000, 1893456000000000, NULL, 1898640000000000, NULL, NULL, NULL, NULL, 1898640000000000, NULL, 1893456000000000, 1898640600000000, NULL, NULL, 15, 13, NULL, '{"parent_id":"children.child.792f6e2","state":"child","visit":1,"position":0,"depth":2,"ancestors":[13,15]}', NULL, '{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"timers":[1898640000000000],"undos_owed":1,"has_rested":true}', 2, NULL, NULL, 1, NULL, 5, NULL, NULL, NULL);
+INSERT INTO public.fsm_instances VALUES (19, 'cancelled tree', '1f169ccff66d41fcce45f473', 'tree', 1, 'fan', 'running', 'undoing', 4, 1893456000000000, 1893456006000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456006000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456006000000,4],"join":{"state":"fan","visit":1,"stage":{"is":"Dismissed"},"size":2,"needed":2,"most_live":2,"items":"a1ad9fb58af6d8373c282fe66dfa6bb6","started":2,"counts":{"live":1,"counted":1},"output_size":59,"last_grown":"the 2 of ''fan/rows/rows'' in ''tree'', for ''cancelled tree.rows.1f169c2''"},"cancel":{"is":"Draining","actor":"operator"},"undos_owed":2,"frozen":{"input":"88241f28f80e95d6fc404f4d2c975284","vars":"","steps":""}}', 2, NULL, NULL, NULL, NULL, 5, NULL, NULL, NULL);
+INSERT INTO public.fsm_instances VALUES (21, 'cancelled tree.child.1f169c2', 'ab1825f39ecee86273049439', 'tree', 1, 'child', 'paused', 'children', 2, 1893456000000000, 1893456000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456000000000, NULL, NULL, NULL, 19, 19, 'fan/child', '{"parent_id":"cancelled tree","state":"fan","visit":1,"position":1,"depth":1,"name":"child","ancestors":[19],"frames":[[19,"input","88241f28f80e95d6fc404f4d2c975284"]]}', NULL, '{"setup":"done","visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456000000000,1],"join":{"state":"child","visit":1,"stage":{"is":"Waiting"},"size":1,"needed":1,"most_live":1,"items":"02eb6dda14f461f3c605a22faf4f6ca9","started":1,"counts":{"live":1}}}', 2, NULL, NULL, 1, NULL, 5, NULL, NULL, NULL);
+INSERT INTO public.fsm_instances VALUES (22, 'cancelled tree.rows.1f169c2.0.e14a092', 'd7ca821adea87004418e5cce', 'tree', 1, 'done', 'completed', NULL, 3, 1893456000000000, 1893456000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456000000000, NULL, NULL, NULL, 20, 19, 'fan/rows/rows/do', '{"parent_id":"cancelled tree.rows.1f169c2","state":"rows","visit":1,"position":0,"depth":2,"index":0,"ancestors":[19,20],"frames":[[19,"input","88241f28f80e95d6fc404f4d2c975284"]]}', NULL, '{"setup":"done","visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"moves_in_a_row":1,"has_rested":true,"reported":"counted"}', 2, NULL, NULL, 1, NULL, 5, NULL, NULL, 'done');
+INSERT INTO public.fsm_instances VALUES (4, 'held', '860c5a0136a2a6171d7b6871', 'order', 2, 'review', 'paused', 'operator', 4, 1893456000000000, 1893456003000000, NULL, NULL, NULL, NULL, NULL, NULL, 1898640000000000, NULL, 1893456000000000, 1893542403000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456003000000,4],"timers":[1898640000000000],"holds":["held"],"undos_owed":1}', 2, NULL, NULL, NULL, NULL, 5, NULL, NULL, NULL);
+INSERT INTO public.fsm_instances VALUES (6, 'completed', 'cfabca6e7ad8bbe00bcdde24', 'order', 2, 'done', 'completed', NULL, 5, 1893456000000000, 1893456003000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456003000000, NULL, 1971216003000000, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232000000000,"visit":4,"entered":[1893456003000000,5],"arrived":[1893456003000000,5],"moved":[1893456003000000,5]}', 2, NULL, NULL, NULL, NULL, 5, NULL, NULL, 'done');
+INSERT INTO public.fsm_instances VALUES (7, 'cancelled', '18e069ae50454c9d43afdc79', 'order', 2, 'review', 'cancelled', NULL, 6, 1893456000000000, 1893456003000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456003000000, NULL, 1971216003000000, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456003000000,6],"timers":[1898640000000000],"cancel":{"is":"Done"}}', 2, NULL, NULL, NULL, NULL, 5, NULL, NULL, 'review');
+INSERT INTO public.fsm_instances VALUES (8, 'undoing', 'beee5ada8e50abd96be02b6f', 'order', 2, 'review', 'running', 'undoing', 4, 1893456000000000, 1893456006000000, NULL, NULL, 1893456006000000, 'order/back', NULL, NULL, NULL, NULL, 1893456006000000, 1893456606000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456006000000,4],"timers":[1898640000000000],"undo":{"kind":"undo","state":"charge","visit":1,"stage":{"is":"Queued","not_before":1893456006000000},"key":"beee5ada8e50abd96be02b6f-1-undo"},"cancel":{"is":"Undoing","actor":"operator"}}', 2, 'order/back(fate)? ', NULL, NULL, NULL, 5, 'order', NULL, NULL);
+INSERT INTO public.fsm_instances VALUES (9, 'retries', 'ee37e5cfeaed658c190066cf', 'order', 2, 'charge', 'running', 'retrying', 3, 1893456000000000, 1893456000000000, NULL, 1901232000000000, 1893459582104936, 'order/act', NULL, 'bank', 1893459582104936, NULL, 1893456000000000, 1893459600000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232000000000,"visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456000000000,3],"step":{"kind":"run","state":"charge","visit":1,"stage":{"is":"BackingOff","not_before":1893459582104936},"key":"ee37e5cfeaed658c190066cf-1","effect":1,"attempt":1,"failures":1,"first_began_at":1893456000000000,"first_version":1,"began_at":1893456000000000,"last_error":"OSError"}}', 2, 'order/act(fate) ', NULL, NULL, NULL, 5, '/order/5/bank//', NULL, NULL);
+INSERT INTO public.fsm_instances VALUES (20, 'cancelled tree.rows.1f169c2', 'e14a09e990c2b9e5ff1d8914', 'tree', 1, 'done', 'completed', NULL, 5, 1893456000000000, 1893456000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456000000000, NULL, NULL, NULL, 19, 19, 'fan/rows', '{"parent_id":"cancelled tree","state":"fan","visit":1,"position":0,"depth":1,"name":"rows","ancestors":[19],"frames":[[19,"input","88241f28f80e95d6fc404f4d2c975284"]]}', NULL, '{"setup":"done","visit":2,"entered":[1893456000000000,5],"arrived":[1893456000000000,5],"moved":[1893456000000000,5],"moves_in_a_row":1,"has_rested":true,"reported":"counted","frozen":{"input":"","vars":""}}', 2, NULL, NULL, 1, NULL, 5, NULL, NULL, 'done');
+INSERT INTO public.fsm_instances VALUES (24, 'cancelled tree.child.1f169c2.order.ab18252', '15ee6c2c97078b0344e2940c', 'order', 2, 'review', 'paused', 'waiting', 3, 1893456000000000, 1893456000000000, NULL, 1898640000000000, NULL, NULL, NULL, NULL, 1898640000000000, NULL, 1893456000000000, 1898640600000000, NULL, NULL, 21, 19, NULL, '{"parent_id":"cancelled tree.child.1f169c2","state":"child","visit":1,"position":0,"depth":2,"ancestors":[19,21]}', NULL, '{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"timers":[1898640000000000],"undos_owed":1,"has_rested":true}', 2, NULL, NULL, 1, NULL, 5, NULL, NULL, NULL);
+INSERT INTO public.fsm_instances VALUES (25, 'started', '0ba92c9f576def07756f9589', 'order', 2, 'charge', 'started', NULL, 1, 1893456006000000, 1893456006000000, NULL, 1901232006000000, 1893456006000000, 'order/act', NULL, 'bank', 1901232006000000, NULL, 1893456006000000, 1893456606000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232006000000,"visit":1,"entered":[1893456006000000,1],"arrived":[1893456006000000,1],"moved":[1893456006000000,1],"step":{"kind":"run","state":"charge","visit":1,"stage":{"is":"Queued","not_before":1893456006000000}}}', 2, 'order/act(fate) ', NULL, NULL, NULL, 5, '/order/5/bank//', NULL, NULL);
+INSERT INTO public.fsm_instances VALUES (26, 'executing', 'e169cf6de43180edbb76ec45', 'order', 2, 'charge', 'running', 'executing', 2, 1893456006000000, 1893456006000000, 'of a worker that died', 1893456036000000, NULL, NULL, NULL, 'bank', 1901232006000000, NULL, 1893456006000000, 1893456636000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232006000000,"visit":1,"entered":[1893456006000000,1],"arrived":[1893456006000000,1],"moved":[1893456006000000,2],"step":{"kind":"run","state":"charge","visit":1,"stage":{"is":"InFlight"},"key":"e169cf6de43180edbb76ec45-1","attempt":1,"first_began_at":1893456006000000,"first_version":1,"began_at":1893456006000000}}', 2, NULL, NULL, NULL, NULL, 5, NULL, NULL, NULL);
 INSERT INTO public.fsm_labels VALUES (1, 'id', 'on an old revision');
 INSERT INTO public.fsm_labels VALUES (2, 'id', 'moved');
 INSERT INTO public.fsm_mailbox VALUES (3, 4, 'shipped', 'operator', NULL, 1893456003000000, 1924992003000000, '{}');
-INSERT INTO public.fsm_notifications VALUES (1, '["order", "charge", "error", "Declined"]', 1893456006000000, 0, 1, '{"key":"bc907608ee3eec6a6481e33e","kind":"error","process":"order","state":"charge","error":"Declined","count":1,"instance_ids":["fails"],"resolved":false,"still_open":1,"text":"Stuck: 1 instance of ''order'' in error (Declined) at ''charge''\nSince: 2030-01-01 00:00:00 UTC\nWhy: Declined: ''as it was told to''\nWhich: ''fails''\nLook: fsm show fails\nOnce the cause is gone: fsm resume --process order --state charge --status error --error Declined\nTo stop the reminders: fsm ack --process order --state charge --kind error --error Declined"}');
-INSERT INTO public.fsm_notifications VALUES (2, '["order", "review", "error", "Declined"]', 1893456006000000, 0, 1, '{"key":"c3eed553fc78d8a9a21923b6","kind":"error","process":"order","state":"review","error":"Declined","count":1,"instance_ids":["undo fails"],"resolved":false,"still_open":1,"text":"Stuck: 1 instance of ''order'' in error (Declined) at ''review''\nSince: 2030-01-01 00:00:03 UTC\nWhy: the undo back failed with Declined: ''as it was told to''\nWhich: ''undo fails''\nLook: fsm show ''undo fails''\nOnce the cause is gone: fsm resume --process order --state review --status error --error Declined\nTo stop the reminders: fsm ack --process order --state review --kind error --error Declined"}');
-INSERT INTO public.fsm_notifications VALUES (3, '["payout", "send", "error", "OutcomeUnknown"]', 1893456006000000, 0, 1, '{"key":"f16dc9f7445907ff321d046c","kind":"error","process":"payout","state":"send","error":"OutcomeUnknown","count":1,"instance_ids":["in doubt"],"resolved":false,"still_open":1,"text":"Stuck: 1 instance of ''payout'' in error (OutcomeUnknown) at ''send''\nSince: 2030-01-01 00:00:00 UTC\nWhy: OutcomeUnknown: ''act may or may not have happened: OSError: as it was told to''\nWhich: ''in doubt''\nLook: fsm show ''in doubt''\nFind out whether it happened. If so: fsm resume ID --result JSON. If not: fsm resume ID --force\nTo stop the reminders: fsm ack --process payout --state send --kind error --error OutcomeUnknown"}');
-INSERT INTO public.fsm_pools VALUES ('bank', 5, '1000/s', 1020, 20000, 1893455999993260);
+INSERT INTO public.fsm_notifications VALUES (1, '["order", "charge", "error", "Declined"]', 1893456006000000, 0, 1, '{"key":"9aa1d6c3f1fe98de099837b8","kind":"error","process":"order","state":"charge","error":"Declined","count":1,"instance_ids":["fails"],"resolved":false,"still_open":1,"text":"Stuck: 1 instance of ''order'' in error (Declined) at ''charge''\nSince: 2030-01-01 00:00:00 UTC\nWhy: Declined: ''as it was told to''\nWhich: ''fails''\nLook: fsm show fails\nOnce the cause is gone: fsm resume --process order --state charge --status error --error Declined\nTo stop the reminders: fsm ack --process order --state charge --kind error --error Declined"}');
+INSERT INTO public.fsm_notifications VALUES (2, '["order", "review", "error", "Declined"]', 1893456006000000, 0, 1, '{"key":"06dc2d6473412ec820058909","kind":"error","process":"order","state":"review","error":"Declined","count":1,"instance_ids":["undo fails"],"resolved":false,"still_open":1,"text":"Stuck: 1 instance of ''order'' in error (Declined) at ''review''\nSince: 2030-01-01 00:00:03 UTC\nWhy: the undo back failed with Declined: ''as it was told to''\nWhich: ''undo fails''\nLook: fsm show ''undo fails''\nOnce the cause is gone: fsm resume --process order --state review --status error --error Declined\nTo stop the reminders: fsm ack --process order --state review --kind error --error Declined"}');
+INSERT INTO public.fsm_notifications VALUES (3, '["payout", "send", "error", "OutcomeUnknown"]', 1893456006000000, 0, 1, '{"key":"75ba16eae5480a2baaf2e860","kind":"error","process":"payout","state":"send","error":"OutcomeUnknown","count":1,"instance_ids":["in doubt"],"resolved":false,"still_open":1,"text":"Stuck: 1 instance of ''payout'' in error (OutcomeUnknown) at ''send''\nSince: 2030-01-01 00:00:00 UTC\nWhy: OutcomeUnknown: ''act may or may not have happened: OSError: as it was told to''\nWhich: ''in doubt''\nLook: fsm show ''in doubt''\nFind out whether it happened. If so: fsm resume ID --result JSON. If not: fsm resume ID --force\nTo stop the reminders: fsm ack --process payout --state send --kind error --error OutcomeUnknown"}');
+INSERT INTO public.fsm_pools VALUES ('bank', 1893455999993260, '{"concurrency":5,"rate":"1000/s","gap":1020,"slack":20000,"per_tenant":null,"breaker":null}', NULL, 0, NULL, NULL, NULL, NULL);
 INSERT INTO public.fsm_revisions VALUES ('order', 1, 'f68d0269839ba4e1fc9f349dd86507eeeafcfc94b13223c2c1df0b177824d654', '{"name":"order","input":{"fate":{"type":"str","default":""},"data":{"type":"any","default":null}},"vars":{"notes":[]},"initial":"charge","states":{"charge":{"run":"act","args":{"fate":"=input.fate"},"retry":{"delay":{"$microseconds":3600000000}},"undo":{"run":"back"},"pool":"bank","next":[{"to":"vet"}]},"vet":{"on":{"go":[{"to":"ship","append":{"notes":"=event.actor"}}]},"after":[{"delay":{"$microseconds":5184000000000}}]},"ship":{"on":{"shipped":[{"to":"done"}]}},"done":{"end":"completed","output":"=[steps.charge, input.data]"}},"deadline":{"delay":{"$microseconds":7776000000000}},"watchdog":{"error":{"$microseconds":0}},"keep_for":{"$microseconds":77760000000000},"pools":{"bank":{"concurrency":5,"rate":"1000/s"}}}', 1893456000000000, '{"act":["fate"],"back":["fate"]}');
 INSERT INTO public.fsm_revisions VALUES ('order', 2, '29d4cb3e11fc57fbc8bc07b57b9c3feb6540c03596b105cdef230075dc7ac578', '{"name":"order","input":{"fate":{"type":"str","default":""},"data":{"type":"any","default":null}},"vars":{"notes":[]},"initial":"charge","states":{"charge":{"run":"act","args":{"fate":"=input.fate"},"retry":{"delay":{"$microseconds":3600000000}},"undo":{"run":"back"},"pool":"bank","next":[{"to":"review"}]},"review":{"on":{"go":[{"to":"ship","append":{"notes":"=event.actor"}}]},"after":[{"delay":{"$microseconds":5184000000000}}]},"ship":{"on":{"shipped":[{"to":"done"}]}},"done":{"end":"completed","output":"=[steps.charge, input.data]"}},"deadline":{"delay":{"$microseconds":7776000000000}},"watchdog":{"error":{"$microseconds":0}},"keep_for":{"$microseconds":77760000000000},"pools":{"bank":{"concurrency":5,"rate":"1000/s"}}}', 1893456000000000, '{"act":["fate"],"back":["fate"]}');
 INSERT INTO public.fsm_revisions VALUES ('payout', 1, '1c31a982a9d8c91dcfab5bc81754c169e18082bc5d39b8a2bf07f600262a4e7c', '{"name":"payout","input":{"fate":{"type":"str","default":""},"data":{"type":"any","default":null}},"initial":"send","states":{"send":{"run":"act","args":{"fate":"=input.fate"},"delivery":"at_most_once","undo":{"run":"back"},"next":[{"to":"done"}]},"done":{"end":"completed"}},"schedule":[{"cron":"0 9 1 2 *","timezone":"Europe/Lisbon"}]}', 1893456000000000, '{"act":["fate"],"back":["fate"]}');
@@ -538,7 +588,7 @@ INSERT INTO public.fsm_revisions_in_force VALUES ('payout', 1);
 INSERT INTO public.fsm_revisions_in_force VALUES ('tree', 1);
 INSERT INTO public.fsm_schedules VALUES ('payout', 'cbb419ee', 1, 1896166800000000, NULL, NULL, NULL, NULL);
 INSERT INTO public.fsm_schema_version VALUES ('0002');
-INSERT INTO public.fsm_sinks VALUES ('031a69a7229a4e06d62f12a5ee83cf137b3a1eb6dae9dd1bd7bbbfa8d1eca9eb', 1893452406000000, 'f940932370c4', 0, 1893456006000000);
+INSERT INTO public.fsm_sinks VALUES ('031a69a7229a4e06d62f12a5ee83cf137b3a1eb6dae9dd1bd7bbbfa8d1eca9eb', 1893452406000000, '15b1ae6a1872', 0, 1893456006000000);
 INSERT INTO public.fsm_stamps VALUES ('watchdog', 1893456006000000);
 INSERT INTO public.fsm_values VALUES (1, 'input', '{"fate":"","data":null}');
 INSERT INTO public.fsm_values VALUES (1, 'labels', '{"id":"on an old revision"}');
@@ -574,25 +624,27 @@ INSERT INTO public.fsm_values VALUES (22, 'item', '1');
 INSERT INTO public.fsm_values VALUES (23, 'item', '2');
 INSERT INTO public.fsm_values VALUES (24, 'input', '{"fate":"","data":null}');
 INSERT INTO public.fsm_values VALUES (24, 'vars', '{"notes":[]}');
-INSERT INTO public.fsm_values VALUES (16, 'output', '"2ab09b6f72c736deb4b30257-1"');
-INSERT INTO public.fsm_values VALUES (17, 'output', '"863a560d79cafdef7f1efc9d-1"');
-INSERT INTO public.fsm_values VALUES (22, 'output', '"34d5b4b88207131baac5b469-1"');
-INSERT INTO public.fsm_values VALUES (23, 'output', '"762ac9a7fa6d958c0d6f9319-1"');
-INSERT INTO public.fsm_values VALUES (14, 'output', '["2ab09b6f72c736deb4b30257-1","863a560d79cafdef7f1efc9d-1"]');
-INSERT INTO public.fsm_values VALUES (20, 'output', '["34d5b4b88207131baac5b469-1","762ac9a7fa6d958c0d6f9319-1"]');
+INSERT INTO public.fsm_values VALUES (16, 'output', '"1d4e8f72bf9b92ccdfa78a2f-1"');
+INSERT INTO public.fsm_values VALUES (17, 'output', '"636180c74b19217029153991-1"');
+INSERT INTO public.fsm_values VALUES (22, 'output', '"d7ca821adea87004418e5cce-1"');
+INSERT INTO public.fsm_values VALUES (23, 'output', '"d1e42dd6f9c654e86829d71d-1"');
+INSERT INTO public.fsm_values VALUES (14, 'output', '["1d4e8f72bf9b92ccdfa78a2f-1","636180c74b19217029153991-1"]');
+INSERT INTO public.fsm_values VALUES (20, 'output', '["d7ca821adea87004418e5cce-1","d1e42dd6f9c654e86829d71d-1"]');
 INSERT INTO public.fsm_values VALUES (6, 'vars', '{"notes":["operator"]}');
-INSERT INTO public.fsm_values VALUES (6, 'output', '["fa851c0d1bacf2899fba5a57-1",[{"$decimal":"19.90"},{"$date":"2030-02-01"},{"$microseconds":7200000000},{"$$decimal":"é\u0000","big":1180591620717411303424},0.1,null]]');
+INSERT INTO public.fsm_values VALUES (6, 'output', '["cfabca6e7ad8bbe00bcdde24-1",[{"$decimal":"19.90"},{"$date":"2030-02-01"},{"$microseconds":7200000000},{"$$decimal":"é\u0000","big":1180591620717411303424},0.1,null]]');
 INSERT INTO public.fsm_values VALUES (25, 'input', '{"fate":"","data":null}');
 INSERT INTO public.fsm_values VALUES (25, 'vars', '{"notes":[]}');
 INSERT INTO public.fsm_values VALUES (26, 'input', '{"fate":"","data":null}');
 INSERT INTO public.fsm_values VALUES (26, 'vars', '{"notes":[]}');
-INSERT INTO public.fsm_workers VALUES ('ee252b7bb2e61853', 1893456000000000, 1893456030000000, '{"revisions":{"order":2,"payout":1,"tree":1},"pools":{"bank":{"concurrency":5,"rate":"1000/s","gap":1020,"slack":20000}},"steps":["order/act","order/back","payout/act","payout/back","tree/act","tree/back"],"misfits":[]}', 'worker:host:24502');
+INSERT INTO public.fsm_workers VALUES ('d4477007d7aac1e0', 1893456000000000, 1893456030000000, '{"revisions":{"order":2,"payout":1,"tree":1},"pools":{"bank":{"concurrency":5,"rate":"1000/s","gap":1020,"slack":20000,"per_tenant":null,"breaker":null}},"steps":["order/act","order/back","payout/act","payout/back","tree/act","tree/back"],"misfits":[]}', 'worker:host:6669');
 SELECT pg_catalog.setval('public.fsm_alerts_id_seq', 3, true);
-SELECT pg_catalog.setval('public.fsm_audit_seq_seq', 91, true);
+SELECT pg_catalog.setval('public.fsm_audit_seq_seq', 92, true);
 SELECT pg_catalog.setval('public.fsm_branch_messages_seq_seq', 11, true);
 SELECT pg_catalog.setval('public.fsm_debts_seq_seq', 18, true);
 SELECT pg_catalog.setval('public.fsm_instances_uid_seq', 26, true);
 SELECT pg_catalog.setval('public.fsm_notifications_id_seq', 3, true);
+SELECT pg_catalog.setval('public.fsm_pool_verdicts_seq_seq', 1, false);
+SELECT pg_catalog.setval('public.fsm_progress_instance_uid_seq', 1, false);
 ALTER TABLE ONLY public.fsm_alerts
     ADD CONSTRAINT fsm_alerts_pk PRIMARY KEY (id);
 ALTER TABLE ONLY public.fsm_arguments
@@ -629,8 +681,14 @@ ALTER TABLE ONLY public.fsm_mailbox
     ADD CONSTRAINT fsm_mailbox_pk PRIMARY KEY (instance_uid, version);
 ALTER TABLE ONLY public.fsm_notifications
     ADD CONSTRAINT fsm_notifications_pk PRIMARY KEY (id);
+ALTER TABLE ONLY public.fsm_pool_tenants
+    ADD CONSTRAINT fsm_pool_tenants_pk PRIMARY KEY (pool, tenant);
+ALTER TABLE ONLY public.fsm_pool_verdicts
+    ADD CONSTRAINT fsm_pool_verdicts_pk PRIMARY KEY (seq);
 ALTER TABLE ONLY public.fsm_pools
     ADD CONSTRAINT fsm_pools_pk PRIMARY KEY (name);
+ALTER TABLE ONLY public.fsm_progress
+    ADD CONSTRAINT fsm_progress_pk PRIMARY KEY (instance_uid);
 ALTER TABLE ONLY public.fsm_receipt_items
     ADD CONSTRAINT fsm_receipt_items_pk PRIMARY KEY (key, instance_uid);
 ALTER TABLE ONLY public.fsm_receipts
@@ -649,6 +707,8 @@ ALTER TABLE ONLY public.fsm_sinks
     ADD CONSTRAINT fsm_sinks_pk PRIMARY KEY (sink);
 ALTER TABLE ONLY public.fsm_stamps
     ADD CONSTRAINT fsm_stamps_pk PRIMARY KEY (name);
+ALTER TABLE ONLY public.fsm_tokens
+    ADD CONSTRAINT fsm_tokens_pk PRIMARY KEY (digest);
 ALTER TABLE ONLY public.fsm_used_ids
     ADD CONSTRAINT fsm_used_ids_pk PRIMARY KEY (digest);
 ALTER TABLE ONLY public.fsm_values
@@ -677,6 +737,7 @@ CREATE INDEX fsm_instances_by_parent ON public.fsm_instances USING btree (parent
 CREATE INDEX fsm_instances_by_process ON public.fsm_instances USING btree (process, uid);
 CREATE INDEX fsm_instances_by_root ON public.fsm_instances USING btree (root_uid) WHERE (root_uid IS NOT NULL);
 CREATE INDEX fsm_instances_by_status ON public.fsm_instances USING btree (status, uid);
+CREATE INDEX fsm_instances_by_tenant ON public.fsm_instances USING btree (tenant, uid) WHERE (tenant IS NOT NULL);
 CREATE INDEX fsm_instances_due ON public.fsm_instances USING btree (due_at) WHERE (due_at IS NOT NULL);
 CREATE INDEX fsm_instances_expiring ON public.fsm_instances USING btree (expires_at) WHERE (expires_at IS NOT NULL);
 CREATE INDEX fsm_instances_finished_by_start ON public.fsm_instances USING btree (created_at, uid) WHERE (
@@ -691,11 +752,14 @@ CASE status
     WHEN 'cancelled'::text THEN 1
     ELSE NULL::integer
 END = 1);
-CREATE INDEX fsm_instances_pooled ON public.fsm_instances USING btree (pool, ready_at, uid) WHERE (pool IS NOT NULL);
-CREATE INDEX fsm_instances_ready ON public.fsm_instances USING btree (ready_at, uid) WHERE ((ready_at IS NOT NULL) AND (pool IS NULL));
+CREATE INDEX fsm_instances_pooled ON public.fsm_instances USING btree (pool, company, ready_at, uid) WHERE (pool IS NOT NULL);
+CREATE INDEX fsm_instances_ready ON public.fsm_instances USING btree (lane, ready_at, uid) WHERE (lane IS NOT NULL);
 CREATE INDEX fsm_instances_suspects ON public.fsm_instances USING btree (ready_at) WHERE (company = 'suspect'::text);
+CREATE INDEX fsm_instances_turns ON public.fsm_instances USING btree (tenant_lane, ready_at, uid) WHERE (tenant_lane IS NOT NULL);
 CREATE INDEX fsm_instances_watched ON public.fsm_instances USING btree (watch_at) WHERE (watch_at IS NOT NULL);
 CREATE INDEX fsm_labels_by_value ON public.fsm_labels USING btree (name, value, instance_uid);
 CREATE INDEX fsm_notifications_by_cause ON public.fsm_notifications USING btree (cause, id);
+CREATE INDEX fsm_pool_verdicts_by_pool ON public.fsm_pool_verdicts USING btree (pool, seq);
 CREATE INDEX fsm_receipt_items_by_instance ON public.fsm_receipt_items USING btree (instance_uid);
 CREATE INDEX fsm_receipts_by_time ON public.fsm_receipts USING btree (seen_at);
+CREATE INDEX fsm_tokens_by_instance ON public.fsm_tokens USING btree (instance_uid);

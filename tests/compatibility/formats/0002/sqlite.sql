@@ -19,26 +19,27 @@ CREATE TABLE "fsm_alerts" (
 	acknowledged_by TEXT, 
 	acknowledged_at BIGINT, 
 	note TEXT, 
-	schedule TEXT
+	schedule TEXT, 
+	pool TEXT
 );
-INSERT INTO "fsm_alerts" VALUES(1,10,'error',3,'order','charge','Declined','Declined: ''as it was told to''',1893456000000000,3,1893456006000000,NULL,NULL,14400000000,1893470406000000,1893456006000000,NULL,NULL,NULL,NULL);
-INSERT INTO "fsm_alerts" VALUES(2,11,'error',6,'order','review','Declined','the undo back failed with Declined: ''as it was told to''',1893456003000000,6,1893456006000000,NULL,NULL,14400000000,1893470406000000,1893456006000000,NULL,NULL,NULL,NULL);
-INSERT INTO "fsm_alerts" VALUES(3,12,'error',3,'payout','send','OutcomeUnknown','OutcomeUnknown: ''act may or may not have happened: OSError: as it was told to''',1893456000000000,3,1893456006000000,NULL,NULL,14400000000,1893470406000000,1893456006000000,NULL,NULL,NULL,NULL);
+INSERT INTO "fsm_alerts" VALUES(1,10,'error',3,'order','charge','Declined','Declined: ''as it was told to''',1893456000000000,3,1893456006000000,NULL,NULL,14400000000,1893470406000000,1893456006000000,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "fsm_alerts" VALUES(2,11,'error',6,'order','review','Declined','the undo back failed with Declined: ''as it was told to''',1893456003000000,6,1893456006000000,NULL,NULL,14400000000,1893470406000000,1893456006000000,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "fsm_alerts" VALUES(3,12,'error',3,'payout','send','OutcomeUnknown','OutcomeUnknown: ''act may or may not have happened: OSError: as it was told to''',1893456000000000,3,1893456006000000,NULL,NULL,14400000000,1893470406000000,1893456006000000,NULL,NULL,NULL,NULL,NULL);
 CREATE TABLE fsm_arguments (
 	instance_uid BIGINT NOT NULL, 
 	visit BIGINT NOT NULL, 
 	args TEXT NOT NULL, 
 	CONSTRAINT fsm_arguments_pk PRIMARY KEY (instance_uid, visit)
 );
+INSERT INTO "fsm_arguments" VALUES(1,1,'{"fate":""}');
+INSERT INTO "fsm_arguments" VALUES(2,1,'{"fate":""}');
+INSERT INTO "fsm_arguments" VALUES(3,1,'{"fate":"waiting"}');
 INSERT INTO "fsm_arguments" VALUES(12,1,'{"fate":"retries"}');
 INSERT INTO "fsm_arguments" VALUES(16,1,'{"fate":""}');
 INSERT INTO "fsm_arguments" VALUES(17,1,'{"fate":""}');
 INSERT INTO "fsm_arguments" VALUES(22,1,'{"fate":""}');
-INSERT INTO "fsm_arguments" VALUES(23,1,'{"fate":""}');
-INSERT INTO "fsm_arguments" VALUES(1,1,'{"fate":""}');
-INSERT INTO "fsm_arguments" VALUES(2,1,'{"fate":""}');
-INSERT INTO "fsm_arguments" VALUES(3,1,'{"fate":"waiting"}');
 INSERT INTO "fsm_arguments" VALUES(4,1,'{"fate":"held"}');
+INSERT INTO "fsm_arguments" VALUES(23,1,'{"fate":""}');
 INSERT INTO "fsm_arguments" VALUES(5,1,'{"fate":"ready"}');
 INSERT INTO "fsm_arguments" VALUES(6,1,'{"fate":"completed"}');
 INSERT INTO "fsm_arguments" VALUES(7,1,'{"fate":"cancelled"}');
@@ -83,80 +84,81 @@ INSERT INTO "fsm_audit" VALUES(14,NULL,13,2,1893456000000000,'branch','fan','fan
 INSERT INTO "fsm_audit" VALUES(15,NULL,14,1,1893456000000000,'start',NULL,'rows',NULL,'paused','operator',NULL,NULL,'{"parent":"children"}');
 INSERT INTO "fsm_audit" VALUES(16,NULL,15,1,1893456000000000,'start',NULL,'child',NULL,'paused','operator',NULL,NULL,'{"parent":"children"}');
 INSERT INTO "fsm_audit" VALUES(17,NULL,14,2,1893456000000000,'branch','rows','rows','paused','paused','engine',NULL,NULL,'{"fan":{"total":2,"needed":2,"detached":false},"branches":{"started":2}}');
-INSERT INTO "fsm_audit" VALUES(18,NULL,16,1,1893456000000000,'start',NULL,'rows',NULL,'started','operator',NULL,NULL,'{"parent":"children.rows.39e2cc2"}');
-INSERT INTO "fsm_audit" VALUES(19,NULL,17,1,1893456000000000,'start',NULL,'rows',NULL,'started','operator',NULL,NULL,'{"parent":"children.rows.39e2cc2"}');
-INSERT INTO "fsm_audit" VALUES(20,NULL,15,2,1893456000000000,'branch','child','child','paused','paused','engine',NULL,NULL,'{"fan":{"total":1,"needed":1,"detached":false},"branches":{"started":1},"child":"children.child.39e2cc2.order.bfdb5c2"}');
-INSERT INTO "fsm_audit" VALUES(21,NULL,18,1,1893456000000000,'start',NULL,'charge',NULL,'started','operator',NULL,NULL,'{"parent":"children.child.39e2cc2","set":{"notes":[]}}');
+INSERT INTO "fsm_audit" VALUES(18,NULL,16,1,1893456000000000,'start',NULL,'rows',NULL,'started','operator',NULL,NULL,'{"parent":"children.rows.04c3ce2"}');
+INSERT INTO "fsm_audit" VALUES(19,NULL,17,1,1893456000000000,'start',NULL,'rows',NULL,'started','operator',NULL,NULL,'{"parent":"children.rows.04c3ce2"}');
+INSERT INTO "fsm_audit" VALUES(20,NULL,15,2,1893456000000000,'branch','child','child','paused','paused','engine',NULL,NULL,'{"fan":{"total":1,"needed":1,"detached":false},"branches":{"started":1},"child":"children.child.04c3ce2.order.7834552"}');
+INSERT INTO "fsm_audit" VALUES(21,NULL,18,1,1893456000000000,'start',NULL,'charge',NULL,'started','operator',NULL,NULL,'{"parent":"children.child.04c3ce2","set":{"notes":[]}}');
 INSERT INTO "fsm_audit" VALUES(22,NULL,19,1,1893456000000000,'start',NULL,'fan',NULL,'paused','operator',NULL,NULL,'{}');
 INSERT INTO "fsm_audit" VALUES(23,NULL,19,2,1893456000000000,'branch','fan','fan','paused','paused','engine',NULL,NULL,'{"fan":{"total":2,"needed":2,"detached":false},"branches":{"started":2}}');
 INSERT INTO "fsm_audit" VALUES(24,NULL,20,1,1893456000000000,'start',NULL,'rows',NULL,'paused','operator',NULL,NULL,'{"parent":"cancelled tree"}');
 INSERT INTO "fsm_audit" VALUES(25,NULL,21,1,1893456000000000,'start',NULL,'child',NULL,'paused','operator',NULL,NULL,'{"parent":"cancelled tree"}');
 INSERT INTO "fsm_audit" VALUES(26,NULL,20,2,1893456000000000,'branch','rows','rows','paused','paused','engine',NULL,NULL,'{"fan":{"total":2,"needed":2,"detached":false},"branches":{"started":2}}');
-INSERT INTO "fsm_audit" VALUES(27,NULL,22,1,1893456000000000,'start',NULL,'rows',NULL,'started','operator',NULL,NULL,'{"parent":"cancelled tree.rows.fb739f2"}');
-INSERT INTO "fsm_audit" VALUES(28,NULL,23,1,1893456000000000,'start',NULL,'rows',NULL,'started','operator',NULL,NULL,'{"parent":"cancelled tree.rows.fb739f2"}');
-INSERT INTO "fsm_audit" VALUES(29,NULL,21,2,1893456000000000,'branch','child','child','paused','paused','engine',NULL,NULL,'{"fan":{"total":1,"needed":1,"detached":false},"branches":{"started":1},"child":"cancelled tree.child.fb739f2.order.c964cf2"}');
-INSERT INTO "fsm_audit" VALUES(30,NULL,24,1,1893456000000000,'start',NULL,'charge',NULL,'started','operator',NULL,NULL,'{"parent":"cancelled tree.child.fb739f2","set":{"notes":[]}}');
-INSERT INTO "fsm_audit" VALUES(31,NULL,12,2,1893456000000000,'begin','send','send','started','running','worker:host:24502',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
-INSERT INTO "fsm_audit" VALUES(32,NULL,16,2,1893456000000000,'begin','rows','rows','started','running','worker:host:24502',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
-INSERT INTO "fsm_audit" VALUES(33,NULL,17,2,1893456000000000,'begin','rows','rows','started','running','worker:host:24502',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
-INSERT INTO "fsm_audit" VALUES(34,NULL,22,2,1893456000000000,'begin','rows','rows','started','running','worker:host:24502',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
-INSERT INTO "fsm_audit" VALUES(35,NULL,23,2,1893456000000000,'begin','rows','rows','started','running','worker:host:24502',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
-INSERT INTO "fsm_audit" VALUES(36,NULL,12,3,1893456000000000,'fail','send','send','running','error','worker:host:24502',NULL,NULL,'{"step":"act","attempt":1,"error":{"type":"OutcomeUnknown","message":"act may or may not have happened: OSError: as it was told to","traceback":"OSError: as it was told to\n"}}');
-INSERT INTO "fsm_audit" VALUES(37,NULL,16,3,1893456000000000,'next','rows','done','running','completed','worker:host:24502',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO "fsm_audit" VALUES(38,NULL,17,3,1893456000000000,'next','rows','done','running','completed','worker:host:24502',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO "fsm_audit" VALUES(39,NULL,22,3,1893456000000000,'next','rows','done','running','completed','worker:host:24502',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO "fsm_audit" VALUES(40,NULL,23,3,1893456000000000,'next','rows','done','running','completed','worker:host:24502',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO "fsm_audit" VALUES(41,NULL,1,2,1893456000000000,'begin','charge','charge','started','running','worker:host:24502',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
-INSERT INTO "fsm_audit" VALUES(42,NULL,2,2,1893456000000000,'begin','charge','charge','started','running','worker:host:24502',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
-INSERT INTO "fsm_audit" VALUES(43,NULL,3,2,1893456000000000,'begin','charge','charge','started','running','worker:host:24502',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
-INSERT INTO "fsm_audit" VALUES(44,NULL,4,2,1893456000000000,'begin','charge','charge','started','running','worker:host:24502',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
-INSERT INTO "fsm_audit" VALUES(45,NULL,5,2,1893456000000000,'begin','charge','charge','started','running','worker:host:24502',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
-INSERT INTO "fsm_audit" VALUES(46,NULL,1,3,1893456000000000,'next','charge','vet','running','paused','worker:host:24502',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO "fsm_audit" VALUES(47,NULL,2,3,1893456000000000,'next','charge','vet','running','paused','worker:host:24502',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO "fsm_audit" VALUES(48,NULL,3,3,1893456000000000,'next','charge','review','running','paused','worker:host:24502',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO "fsm_audit" VALUES(49,NULL,4,3,1893456000000000,'next','charge','review','running','paused','worker:host:24502',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO "fsm_audit" VALUES(50,NULL,5,3,1893456000000000,'next','charge','review','running','paused','worker:host:24502',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO "fsm_audit" VALUES(51,NULL,14,3,1893456000000000,'branch','rows','rows','paused','paused','engine',NULL,NULL,'{"branches":{"completed":2}}');
-INSERT INTO "fsm_audit" VALUES(52,NULL,14,4,1893456000000000,'next','rows','done','paused','completed','worker:host:24502',NULL,0,'{"step":"for_each","checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO "fsm_audit" VALUES(53,NULL,20,3,1893456000000000,'branch','rows','rows','paused','paused','engine',NULL,NULL,'{"branches":{"completed":2}}');
-INSERT INTO "fsm_audit" VALUES(54,NULL,20,4,1893456000000000,'next','rows','done','paused','completed','worker:host:24502',NULL,0,'{"step":"for_each","checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO "fsm_audit" VALUES(55,NULL,6,2,1893456000000000,'begin','charge','charge','started','running','worker:host:24502',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
-INSERT INTO "fsm_audit" VALUES(56,NULL,7,2,1893456000000000,'begin','charge','charge','started','running','worker:host:24502',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
-INSERT INTO "fsm_audit" VALUES(57,NULL,8,2,1893456000000000,'begin','charge','charge','started','running','worker:host:24502',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
-INSERT INTO "fsm_audit" VALUES(58,NULL,9,2,1893456000000000,'begin','charge','charge','started','running','worker:host:24502',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
-INSERT INTO "fsm_audit" VALUES(59,NULL,10,2,1893456000000000,'begin','charge','charge','started','running','worker:host:24502',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
-INSERT INTO "fsm_audit" VALUES(60,NULL,6,3,1893456000000000,'next','charge','review','running','paused','worker:host:24502',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO "fsm_audit" VALUES(61,NULL,7,3,1893456000000000,'next','charge','review','running','paused','worker:host:24502',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO "fsm_audit" VALUES(62,NULL,8,3,1893456000000000,'next','charge','review','running','paused','worker:host:24502',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO "fsm_audit" VALUES(63,NULL,9,3,1893456000000000,'retry','charge','charge','running','running','worker:host:24502',NULL,NULL,'{"step":"act","attempt":1,"error":{"type":"OSError","message":"as it was told to","traceback":"OSError: as it was told to\n"},"retry_at":{"$datetime":"2030-01-01T01:01:39.348914+00:00"}}');
-INSERT INTO "fsm_audit" VALUES(64,NULL,10,3,1893456000000000,'fail','charge','charge','running','error','worker:host:24502',NULL,NULL,'{"step":"act","attempt":1,"error":{"type":"Declined","message":"as it was told to","traceback":"tests.support.processes.Declined: as it was told to\n"}}');
-INSERT INTO "fsm_audit" VALUES(65,NULL,13,3,1893456000000000,'branch','fan','fan','paused','paused','engine',NULL,NULL,'{"branches":{"completed":1}}');
-INSERT INTO "fsm_audit" VALUES(66,NULL,19,3,1893456000000000,'branch','fan','fan','paused','paused','engine',NULL,NULL,'{"branches":{"completed":1}}');
-INSERT INTO "fsm_audit" VALUES(67,NULL,11,2,1893456000000000,'begin','charge','charge','started','running','worker:host:24502',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
-INSERT INTO "fsm_audit" VALUES(68,NULL,18,2,1893456000000000,'begin','charge','charge','started','running','worker:host:24502',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
-INSERT INTO "fsm_audit" VALUES(69,NULL,24,2,1893456000000000,'begin','charge','charge','started','running','worker:host:24502',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
-INSERT INTO "fsm_audit" VALUES(70,NULL,11,3,1893456000000000,'next','charge','review','running','paused','worker:host:24502',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO "fsm_audit" VALUES(71,NULL,18,3,1893456000000000,'next','charge','review','running','paused','worker:host:24502',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO "fsm_audit" VALUES(72,NULL,24,3,1893456000000000,'next','charge','review','running','paused','worker:host:24502',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO "fsm_audit" VALUES(73,NULL,2,4,1893456003000000,'revise','vet','review','paused','paused','operator',NULL,NULL,'{"from_revision":1,"to_revision":2,"renamed":{"vet":"review"}}');
-INSERT INTO "fsm_audit" VALUES(74,NULL,3,4,1893456003000000,'keep','review','review','paused','paused','operator',NULL,NULL,'{"event":{"name":"shipped","data":{},"actor":"operator"},"lapses_at":{"$datetime":"2031-01-01T00:00:03+00:00"}}');
-INSERT INTO "fsm_audit" VALUES(75,NULL,4,4,1893456003000000,'pause','review','review','paused','paused','operator','on hold',NULL,'{}');
-INSERT INTO "fsm_audit" VALUES(76,NULL,6,4,1893456003000000,'event','review','ship','paused','paused','operator',NULL,3000000,'{"event":{"name":"go","data":{},"actor":"operator"},"append":{"notes":"operator"}}');
-INSERT INTO "fsm_audit" VALUES(77,NULL,6,5,1893456003000000,'event','ship','done','paused','completed','operator',NULL,0,'{"event":{"name":"shipped","data":{},"actor":"operator"}}');
-INSERT INTO "fsm_audit" VALUES(78,NULL,7,4,1893456003000000,'cancel','review','review','paused','running','operator',NULL,NULL,'{"undo":true}');
-INSERT INTO "fsm_audit" VALUES(79,NULL,11,4,1893456003000000,'cancel','review','review','paused','running','operator',NULL,NULL,'{"undo":true}');
-INSERT INTO "fsm_audit" VALUES(80,NULL,7,5,1893456003000000,'begin','review','review','running','running','worker:host:24502',NULL,NULL,'{"began":{"step":"back","attempt":1}}');
-INSERT INTO "fsm_audit" VALUES(81,NULL,11,5,1893456003000000,'begin','review','review','running','running','worker:host:24502',NULL,NULL,'{"began":{"step":"back","attempt":1}}');
-INSERT INTO "fsm_audit" VALUES(82,NULL,7,6,1893456003000000,'undo','review','review','running','cancelled','operator',NULL,3000000,'{"step":"back","attempt":1,"checkpoint":{"visit":1,"kind":"undo"},"carried_out_by":"worker:host:24502"}');
-INSERT INTO "fsm_audit" VALUES(83,NULL,11,6,1893456003000000,'fail','review','review','running','error','worker:host:24502',NULL,NULL,'{"step":"back","attempt":1,"undoes":"charge","error":{"type":"Declined","message":"as it was told to","traceback":"tests.support.processes.Declined: as it was told to\n"}}');
-INSERT INTO "fsm_audit" VALUES(84,NULL,8,4,1893456006000000,'cancel','review','review','paused','running','operator',NULL,NULL,'{"undo":true}');
-INSERT INTO "fsm_audit" VALUES(85,NULL,5,4,1893456006000000,'pause','review','review','paused','paused','operator',NULL,NULL,'{}');
-INSERT INTO "fsm_audit" VALUES(86,NULL,5,5,1893456006000000,'repair','review','charge','paused','paused','operator',NULL,6000000,'{}');
-INSERT INTO "fsm_audit" VALUES(87,NULL,5,6,1893456006000000,'resume','charge','charge','paused','running','operator',NULL,NULL,'{}');
-INSERT INTO "fsm_audit" VALUES(88,NULL,25,1,1893456006000000,'start',NULL,'charge',NULL,'started','operator',NULL,NULL,'{"set":{"notes":[]}}');
-INSERT INTO "fsm_audit" VALUES(89,NULL,26,1,1893456006000000,'start',NULL,'charge',NULL,'started','operator',NULL,NULL,'{"set":{"notes":[]}}');
-INSERT INTO "fsm_audit" VALUES(90,NULL,26,2,1893456006000000,'begin','charge','charge','started','running','worker',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
-INSERT INTO "fsm_audit" VALUES(91,NULL,19,4,1893456006000000,'cancel','fan','fan','paused','running','operator',NULL,NULL,'{"undo":true}');
+INSERT INTO "fsm_audit" VALUES(27,NULL,22,1,1893456000000000,'start',NULL,'rows',NULL,'started','operator',NULL,NULL,'{"parent":"cancelled tree.rows.9f98eb2"}');
+INSERT INTO "fsm_audit" VALUES(28,NULL,23,1,1893456000000000,'start',NULL,'rows',NULL,'started','operator',NULL,NULL,'{"parent":"cancelled tree.rows.9f98eb2"}');
+INSERT INTO "fsm_audit" VALUES(29,NULL,21,2,1893456000000000,'branch','child','child','paused','paused','engine',NULL,NULL,'{"fan":{"total":1,"needed":1,"detached":false},"branches":{"started":1},"child":"cancelled tree.child.9f98eb2.order.7395132"}');
+INSERT INTO "fsm_audit" VALUES(30,NULL,24,1,1893456000000000,'start',NULL,'charge',NULL,'started','operator',NULL,NULL,'{"parent":"cancelled tree.child.9f98eb2","set":{"notes":[]}}');
+INSERT INTO "fsm_audit" VALUES(31,NULL,1,2,1893456000000000,'begin','charge','charge','started','running','worker:host:6669',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
+INSERT INTO "fsm_audit" VALUES(32,NULL,2,2,1893456000000000,'begin','charge','charge','started','running','worker:host:6669',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
+INSERT INTO "fsm_audit" VALUES(33,NULL,3,2,1893456000000000,'begin','charge','charge','started','running','worker:host:6669',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
+INSERT INTO "fsm_audit" VALUES(34,NULL,12,2,1893456000000000,'begin','send','send','started','running','worker:host:6669',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
+INSERT INTO "fsm_audit" VALUES(35,NULL,16,2,1893456000000000,'begin','rows','rows','started','running','worker:host:6669',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
+INSERT INTO "fsm_audit" VALUES(36,NULL,17,2,1893456000000000,'begin','rows','rows','started','running','worker:host:6669',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
+INSERT INTO "fsm_audit" VALUES(37,NULL,22,2,1893456000000000,'begin','rows','rows','started','running','worker:host:6669',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
+INSERT INTO "fsm_audit" VALUES(38,NULL,4,2,1893456000000000,'begin','charge','charge','started','running','worker:host:6669',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
+INSERT INTO "fsm_audit" VALUES(39,NULL,1,3,1893456000000000,'next','charge','vet','running','paused','worker:host:6669',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO "fsm_audit" VALUES(40,NULL,2,3,1893456000000000,'next','charge','vet','running','paused','worker:host:6669',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO "fsm_audit" VALUES(41,NULL,3,3,1893456000000000,'next','charge','review','running','paused','worker:host:6669',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO "fsm_audit" VALUES(42,NULL,12,3,1893456000000000,'fail','send','send','running','error','worker:host:6669',NULL,NULL,'{"step":"act","attempt":1,"error":{"type":"OutcomeUnknown","message":"act may or may not have happened: OSError: as it was told to","traceback":"OSError: as it was told to\n"}}');
+INSERT INTO "fsm_audit" VALUES(43,NULL,16,3,1893456000000000,'next','rows','done','running','completed','worker:host:6669',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO "fsm_audit" VALUES(44,NULL,17,3,1893456000000000,'next','rows','done','running','completed','worker:host:6669',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO "fsm_audit" VALUES(45,NULL,22,3,1893456000000000,'next','rows','done','running','completed','worker:host:6669',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO "fsm_audit" VALUES(46,NULL,4,3,1893456000000000,'next','charge','review','running','paused','worker:host:6669',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO "fsm_audit" VALUES(47,NULL,23,2,1893456000000000,'begin','rows','rows','started','running','worker:host:6669',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
+INSERT INTO "fsm_audit" VALUES(48,NULL,5,2,1893456000000000,'begin','charge','charge','started','running','worker:host:6669',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
+INSERT INTO "fsm_audit" VALUES(49,NULL,6,2,1893456000000000,'begin','charge','charge','started','running','worker:host:6669',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
+INSERT INTO "fsm_audit" VALUES(50,NULL,7,2,1893456000000000,'begin','charge','charge','started','running','worker:host:6669',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
+INSERT INTO "fsm_audit" VALUES(51,NULL,8,2,1893456000000000,'begin','charge','charge','started','running','worker:host:6669',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
+INSERT INTO "fsm_audit" VALUES(52,NULL,9,2,1893456000000000,'begin','charge','charge','started','running','worker:host:6669',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
+INSERT INTO "fsm_audit" VALUES(53,NULL,23,3,1893456000000000,'next','rows','done','running','completed','worker:host:6669',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO "fsm_audit" VALUES(54,NULL,5,3,1893456000000000,'next','charge','review','running','paused','worker:host:6669',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO "fsm_audit" VALUES(55,NULL,6,3,1893456000000000,'next','charge','review','running','paused','worker:host:6669',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO "fsm_audit" VALUES(56,NULL,7,3,1893456000000000,'next','charge','review','running','paused','worker:host:6669',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO "fsm_audit" VALUES(57,NULL,8,3,1893456000000000,'next','charge','review','running','paused','worker:host:6669',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO "fsm_audit" VALUES(58,NULL,9,3,1893456000000000,'retry','charge','charge','running','running','worker:host:6669',NULL,NULL,'{"step":"act","attempt":1,"error":{"type":"OSError","message":"as it was told to","traceback":"OSError: as it was told to\n"},"retry_at":{"$datetime":"2030-01-01T00:59:22.883188+00:00"}}');
+INSERT INTO "fsm_audit" VALUES(59,NULL,14,3,1893456000000000,'branch','rows','rows','paused','paused','engine',NULL,NULL,'{"branches":{"completed":2}}');
+INSERT INTO "fsm_audit" VALUES(60,NULL,14,4,1893456000000000,'next','rows','done','paused','completed','worker:host:6669',NULL,0,'{"step":"for_each","checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO "fsm_audit" VALUES(61,NULL,20,3,1893456000000000,'branch','rows','rows','paused','paused','engine',NULL,NULL,'{"branches":{"completed":1}}');
+INSERT INTO "fsm_audit" VALUES(62,NULL,10,2,1893456000000000,'begin','charge','charge','started','running','worker:host:6669',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
+INSERT INTO "fsm_audit" VALUES(63,NULL,11,2,1893456000000000,'begin','charge','charge','started','running','worker:host:6669',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
+INSERT INTO "fsm_audit" VALUES(64,NULL,18,2,1893456000000000,'begin','charge','charge','started','running','worker:host:6669',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
+INSERT INTO "fsm_audit" VALUES(65,NULL,24,2,1893456000000000,'begin','charge','charge','started','running','worker:host:6669',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
+INSERT INTO "fsm_audit" VALUES(66,NULL,13,3,1893456000000000,'branch','fan','fan','paused','paused','engine',NULL,NULL,'{"branches":{"completed":1}}');
+INSERT INTO "fsm_audit" VALUES(67,NULL,20,4,1893456000000000,'branch','rows','rows','paused','paused','engine',NULL,NULL,'{"branches":{"completed":1}}');
+INSERT INTO "fsm_audit" VALUES(68,NULL,20,5,1893456000000000,'next','rows','done','paused','completed','worker:host:6669',NULL,0,'{"step":"for_each","checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO "fsm_audit" VALUES(69,NULL,10,3,1893456000000000,'fail','charge','charge','running','error','worker:host:6669',NULL,NULL,'{"step":"act","attempt":1,"error":{"type":"Declined","message":"as it was told to","traceback":"tests.support.processes.Declined: as it was told to\n"}}');
+INSERT INTO "fsm_audit" VALUES(70,NULL,11,3,1893456000000000,'next','charge','review','running','paused','worker:host:6669',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO "fsm_audit" VALUES(71,NULL,18,3,1893456000000000,'next','charge','review','running','paused','worker:host:6669',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO "fsm_audit" VALUES(72,NULL,24,3,1893456000000000,'next','charge','review','running','paused','worker:host:6669',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO "fsm_audit" VALUES(73,NULL,19,3,1893456000000000,'branch','fan','fan','paused','paused','engine',NULL,NULL,'{"branches":{"completed":1}}');
+INSERT INTO "fsm_audit" VALUES(74,NULL,2,4,1893456003000000,'revise','vet','review','paused','paused','operator',NULL,NULL,'{"from_revision":1,"to_revision":2,"renamed":{"vet":"review"}}');
+INSERT INTO "fsm_audit" VALUES(75,NULL,3,4,1893456003000000,'keep','review','review','paused','paused','operator',NULL,NULL,'{"event":{"name":"shipped","data":{},"actor":"operator"},"lapses_at":{"$datetime":"2031-01-01T00:00:03+00:00"}}');
+INSERT INTO "fsm_audit" VALUES(76,NULL,4,4,1893456003000000,'pause','review','review','paused','paused','operator','on hold',NULL,'{}');
+INSERT INTO "fsm_audit" VALUES(77,NULL,6,4,1893456003000000,'event','review','ship','paused','paused','operator',NULL,3000000,'{"event":{"name":"go","data":{},"actor":"operator"},"append":{"notes":"operator"}}');
+INSERT INTO "fsm_audit" VALUES(78,NULL,6,5,1893456003000000,'event','ship','done','paused','completed','operator',NULL,0,'{"event":{"name":"shipped","data":{},"actor":"operator"}}');
+INSERT INTO "fsm_audit" VALUES(79,NULL,7,4,1893456003000000,'cancel','review','review','paused','running','operator',NULL,NULL,'{"undo":true}');
+INSERT INTO "fsm_audit" VALUES(80,NULL,11,4,1893456003000000,'cancel','review','review','paused','running','operator',NULL,NULL,'{"undo":true}');
+INSERT INTO "fsm_audit" VALUES(81,NULL,7,5,1893456003000000,'begin','review','review','running','running','worker:host:6669',NULL,NULL,'{"began":{"step":"back","attempt":1}}');
+INSERT INTO "fsm_audit" VALUES(82,NULL,11,5,1893456003000000,'begin','review','review','running','running','worker:host:6669',NULL,NULL,'{"began":{"step":"back","attempt":1}}');
+INSERT INTO "fsm_audit" VALUES(83,NULL,7,6,1893456003000000,'undo','review','review','running','cancelled','operator',NULL,3000000,'{"step":"back","attempt":1,"checkpoint":{"visit":1,"kind":"undo"},"carried_out_by":"worker:host:6669"}');
+INSERT INTO "fsm_audit" VALUES(84,NULL,11,6,1893456003000000,'fail','review','review','running','error','worker:host:6669',NULL,NULL,'{"step":"back","attempt":1,"undoes":"charge","error":{"type":"Declined","message":"as it was told to","traceback":"tests.support.processes.Declined: as it was told to\n"}}');
+INSERT INTO "fsm_audit" VALUES(85,NULL,8,4,1893456006000000,'cancel','review','review','paused','running','operator',NULL,NULL,'{"undo":true}');
+INSERT INTO "fsm_audit" VALUES(86,NULL,5,4,1893456006000000,'pause','review','review','paused','paused','operator',NULL,NULL,'{}');
+INSERT INTO "fsm_audit" VALUES(87,NULL,5,5,1893456006000000,'repair','review','charge','paused','paused','operator',NULL,6000000,'{}');
+INSERT INTO "fsm_audit" VALUES(88,NULL,5,6,1893456006000000,'resume','charge','charge','paused','running','operator',NULL,NULL,'{}');
+INSERT INTO "fsm_audit" VALUES(89,NULL,25,1,1893456006000000,'start',NULL,'charge',NULL,'started','operator',NULL,NULL,'{"set":{"notes":[]}}');
+INSERT INTO "fsm_audit" VALUES(90,NULL,26,1,1893456006000000,'start',NULL,'charge',NULL,'started','operator',NULL,NULL,'{"set":{"notes":[]}}');
+INSERT INTO "fsm_audit" VALUES(91,NULL,26,2,1893456006000000,'begin','charge','charge','started','running','worker',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
+INSERT INTO "fsm_audit" VALUES(92,NULL,19,4,1893456006000000,'cancel','fan','fan','paused','running','operator',NULL,NULL,'{"undo":true}');
 CREATE TABLE fsm_branch_addresses (
 	instance_uid BIGINT NOT NULL, 
 	visit BIGINT NOT NULL, 
@@ -186,16 +188,16 @@ CREATE TABLE fsm_branches (
 	failure TEXT, 
 	CONSTRAINT fsm_branches_pk PRIMARY KEY (instance_uid, visit, position)
 );
-INSERT INTO "fsm_branches" VALUES(13,1,0,14,'children.rows.39e2cc2','counted',NULL);
-INSERT INTO "fsm_branches" VALUES(13,1,1,15,'children.child.39e2cc2','live',NULL);
-INSERT INTO "fsm_branches" VALUES(14,1,0,16,'children.rows.39e2cc2.0.4d36d82','counted',NULL);
-INSERT INTO "fsm_branches" VALUES(14,1,1,17,'children.rows.39e2cc2.1.4d36d82','counted',NULL);
-INSERT INTO "fsm_branches" VALUES(15,1,0,18,'children.child.39e2cc2.order.bfdb5c2','live',NULL);
-INSERT INTO "fsm_branches" VALUES(19,1,0,20,'cancelled tree.rows.fb739f2','counted',NULL);
-INSERT INTO "fsm_branches" VALUES(19,1,1,21,'cancelled tree.child.fb739f2','live',NULL);
-INSERT INTO "fsm_branches" VALUES(20,1,0,22,'cancelled tree.rows.fb739f2.0.c3e6542','counted',NULL);
-INSERT INTO "fsm_branches" VALUES(20,1,1,23,'cancelled tree.rows.fb739f2.1.c3e6542','counted',NULL);
-INSERT INTO "fsm_branches" VALUES(21,1,0,24,'cancelled tree.child.fb739f2.order.c964cf2','live',NULL);
+INSERT INTO "fsm_branches" VALUES(13,1,0,14,'children.rows.04c3ce2','counted',NULL);
+INSERT INTO "fsm_branches" VALUES(13,1,1,15,'children.child.04c3ce2','live',NULL);
+INSERT INTO "fsm_branches" VALUES(14,1,0,16,'children.rows.04c3ce2.0.a025f52','counted',NULL);
+INSERT INTO "fsm_branches" VALUES(14,1,1,17,'children.rows.04c3ce2.1.a025f52','counted',NULL);
+INSERT INTO "fsm_branches" VALUES(15,1,0,18,'children.child.04c3ce2.order.7834552','live',NULL);
+INSERT INTO "fsm_branches" VALUES(19,1,0,20,'cancelled tree.rows.9f98eb2','counted',NULL);
+INSERT INTO "fsm_branches" VALUES(19,1,1,21,'cancelled tree.child.9f98eb2','live',NULL);
+INSERT INTO "fsm_branches" VALUES(20,1,0,22,'cancelled tree.rows.9f98eb2.0.a0fd7a2','counted',NULL);
+INSERT INTO "fsm_branches" VALUES(20,1,1,23,'cancelled tree.rows.9f98eb2.1.a0fd7a2','counted',NULL);
+INSERT INTO "fsm_branches" VALUES(21,1,0,24,'cancelled tree.child.9f98eb2.order.7395132','live',NULL);
 CREATE TABLE fsm_checkpoints (
 	instance_uid BIGINT NOT NULL, 
 	visit BIGINT NOT NULL, 
@@ -212,24 +214,24 @@ CREATE TABLE fsm_checkpoints (
 	CONSTRAINT fsm_checkpoints_pk PRIMARY KEY (instance_uid, visit, kind), 
 	CONSTRAINT fsm_checkpoints_kind CHECK (kind IN ('run', 'undo'))
 );
-INSERT INTO "fsm_checkpoints" VALUES(16,1,'run',3,'rows','rows','act',1,'ddb1f3c269ce05139ff5242c-1',1893456000000000,1893456000000000,'"ddb1f3c269ce05139ff5242c-1"');
-INSERT INTO "fsm_checkpoints" VALUES(17,1,'run',3,'rows','rows','act',1,'a754a19ba75d075150af75f7-1',1893456000000000,1893456000000000,'"a754a19ba75d075150af75f7-1"');
-INSERT INTO "fsm_checkpoints" VALUES(22,1,'run',3,'rows','rows','act',1,'b4dac7932af040c2f4220c83-1',1893456000000000,1893456000000000,'"b4dac7932af040c2f4220c83-1"');
-INSERT INTO "fsm_checkpoints" VALUES(23,1,'run',3,'rows','rows','act',1,'467867fc05491d2ab872c960-1',1893456000000000,1893456000000000,'"467867fc05491d2ab872c960-1"');
-INSERT INTO "fsm_checkpoints" VALUES(1,1,'run',3,'charge','charge','act',1,'40961f8c9e1ec8fb96e91f92-1',1893456000000000,1893456000000000,'"40961f8c9e1ec8fb96e91f92-1"');
-INSERT INTO "fsm_checkpoints" VALUES(2,1,'run',3,'charge','charge','act',1,'06ddbb66ff37d1378388ee56-1',1893456000000000,1893456000000000,'"06ddbb66ff37d1378388ee56-1"');
-INSERT INTO "fsm_checkpoints" VALUES(3,1,'run',3,'charge','charge','act',1,'bdac7a4578dcde41ad1ba0b2-1',1893456000000000,1893456000000000,'"bdac7a4578dcde41ad1ba0b2-1"');
-INSERT INTO "fsm_checkpoints" VALUES(4,1,'run',3,'charge','charge','act',1,'353574272c2751bbeb7c8629-1',1893456000000000,1893456000000000,'"353574272c2751bbeb7c8629-1"');
-INSERT INTO "fsm_checkpoints" VALUES(5,1,'run',3,'charge','charge','act',1,'0c8be49cac51a9bd767819b8-1',1893456000000000,1893456000000000,'"0c8be49cac51a9bd767819b8-1"');
-INSERT INTO "fsm_checkpoints" VALUES(14,1,'run',4,'rows','rows','for_each',0,'4d36d8de278714a9a91c3988-1',1893456000000000,1893456000000000,'["ddb1f3c269ce05139ff5242c-1","a754a19ba75d075150af75f7-1"]');
-INSERT INTO "fsm_checkpoints" VALUES(20,1,'run',4,'rows','rows','for_each',0,'c3e654faff934dfe5e35bde7-1',1893456000000000,1893456000000000,'["b4dac7932af040c2f4220c83-1","467867fc05491d2ab872c960-1"]');
-INSERT INTO "fsm_checkpoints" VALUES(6,1,'run',3,'charge','charge','act',1,'077150b46b79b1a9d7b9804d-1',1893456000000000,1893456000000000,'"077150b46b79b1a9d7b9804d-1"');
-INSERT INTO "fsm_checkpoints" VALUES(7,1,'run',3,'charge','charge','act',1,'b3a3858d48b0b1b5eb9a748d-1',1893456000000000,1893456000000000,'"b3a3858d48b0b1b5eb9a748d-1"');
-INSERT INTO "fsm_checkpoints" VALUES(8,1,'run',3,'charge','charge','act',1,'ea2f10bc0185e2eca42b6e5a-1',1893456000000000,1893456000000000,'"ea2f10bc0185e2eca42b6e5a-1"');
-INSERT INTO "fsm_checkpoints" VALUES(11,1,'run',3,'charge','charge','act',1,'96eb35fcd4ca6ec85e7f9b26-1',1893456000000000,1893456000000000,'"96eb35fcd4ca6ec85e7f9b26-1"');
-INSERT INTO "fsm_checkpoints" VALUES(18,1,'run',3,'charge','charge','act',1,'e950614223a94e9fdd86efc0-1',1893456000000000,1893456000000000,'"e950614223a94e9fdd86efc0-1"');
-INSERT INTO "fsm_checkpoints" VALUES(24,1,'run',3,'charge','charge','act',1,'1167567e69b4eae05554caa4-1',1893456000000000,1893456000000000,'"1167567e69b4eae05554caa4-1"');
-INSERT INTO "fsm_checkpoints" VALUES(7,1,'undo',6,NULL,'charge','back',1,'b3a3858d48b0b1b5eb9a748d-1-undo',1893456003000000,1893456003000000,'null');
+INSERT INTO "fsm_checkpoints" VALUES(1,1,'run',3,'charge','charge','act',1,'ca9c55edf248c759bcd30f9b-1',1893456000000000,1893456000000000,'"ca9c55edf248c759bcd30f9b-1"');
+INSERT INTO "fsm_checkpoints" VALUES(2,1,'run',3,'charge','charge','act',1,'08d3104b93b9d8da0e38e75d-1',1893456000000000,1893456000000000,'"08d3104b93b9d8da0e38e75d-1"');
+INSERT INTO "fsm_checkpoints" VALUES(3,1,'run',3,'charge','charge','act',1,'d1ea46f35b8e101961356aa6-1',1893456000000000,1893456000000000,'"d1ea46f35b8e101961356aa6-1"');
+INSERT INTO "fsm_checkpoints" VALUES(16,1,'run',3,'rows','rows','act',1,'ae53f242de20a495d9afa310-1',1893456000000000,1893456000000000,'"ae53f242de20a495d9afa310-1"');
+INSERT INTO "fsm_checkpoints" VALUES(17,1,'run',3,'rows','rows','act',1,'adaa4679126e08be07d40e55-1',1893456000000000,1893456000000000,'"adaa4679126e08be07d40e55-1"');
+INSERT INTO "fsm_checkpoints" VALUES(22,1,'run',3,'rows','rows','act',1,'bae5284aafadee4f439bbb8e-1',1893456000000000,1893456000000000,'"bae5284aafadee4f439bbb8e-1"');
+INSERT INTO "fsm_checkpoints" VALUES(4,1,'run',3,'charge','charge','act',1,'b1ebaf6550f194f9c20a8c12-1',1893456000000000,1893456000000000,'"b1ebaf6550f194f9c20a8c12-1"');
+INSERT INTO "fsm_checkpoints" VALUES(23,1,'run',3,'rows','rows','act',1,'f16491b51e725bf53b69a2cd-1',1893456000000000,1893456000000000,'"f16491b51e725bf53b69a2cd-1"');
+INSERT INTO "fsm_checkpoints" VALUES(5,1,'run',3,'charge','charge','act',1,'bbc7884556b9f905982780d5-1',1893456000000000,1893456000000000,'"bbc7884556b9f905982780d5-1"');
+INSERT INTO "fsm_checkpoints" VALUES(6,1,'run',3,'charge','charge','act',1,'f1d40c3bbe7af9175811a1e3-1',1893456000000000,1893456000000000,'"f1d40c3bbe7af9175811a1e3-1"');
+INSERT INTO "fsm_checkpoints" VALUES(7,1,'run',3,'charge','charge','act',1,'c2c0102316f77244f03949e0-1',1893456000000000,1893456000000000,'"c2c0102316f77244f03949e0-1"');
+INSERT INTO "fsm_checkpoints" VALUES(8,1,'run',3,'charge','charge','act',1,'9db9b4cdc2e36f6240cb1d16-1',1893456000000000,1893456000000000,'"9db9b4cdc2e36f6240cb1d16-1"');
+INSERT INTO "fsm_checkpoints" VALUES(14,1,'run',4,'rows','rows','for_each',0,'a025f589c1b0e529282f7670-1',1893456000000000,1893456000000000,'["ae53f242de20a495d9afa310-1","adaa4679126e08be07d40e55-1"]');
+INSERT INTO "fsm_checkpoints" VALUES(20,1,'run',5,'rows','rows','for_each',0,'a0fd7a8d41d77693018a5893-1',1893456000000000,1893456000000000,'["bae5284aafadee4f439bbb8e-1","f16491b51e725bf53b69a2cd-1"]');
+INSERT INTO "fsm_checkpoints" VALUES(11,1,'run',3,'charge','charge','act',1,'27bb2a0e871835ad56436f56-1',1893456000000000,1893456000000000,'"27bb2a0e871835ad56436f56-1"');
+INSERT INTO "fsm_checkpoints" VALUES(18,1,'run',3,'charge','charge','act',1,'15eddcf6077316dd35887ca0-1',1893456000000000,1893456000000000,'"15eddcf6077316dd35887ca0-1"');
+INSERT INTO "fsm_checkpoints" VALUES(24,1,'run',3,'charge','charge','act',1,'efe8aa915c7307fa44fc0901-1',1893456000000000,1893456000000000,'"efe8aa915c7307fa44fc0901-1"');
+INSERT INTO "fsm_checkpoints" VALUES(7,1,'undo',6,NULL,'charge','back',1,'c2c0102316f77244f03949e0-1-undo',1893456003000000,1893456003000000,'null');
 CREATE TABLE fsm_debts (
 	seq INTEGER NOT NULL, 
 	instance_uid BIGINT NOT NULL, 
@@ -243,20 +245,20 @@ CREATE TABLE fsm_debts (
 	CONSTRAINT fsm_debts_pk PRIMARY KEY (seq), 
 	CONSTRAINT fsm_debts_status CHECK (status = 'owed' OR status = 'urgent' OR status = 'paid')
 );
-INSERT INTO "fsm_debts" VALUES(1,13,16,1,'rows','ddb1f3c269ce05139ff5242c-1',3,'owed',NULL);
-INSERT INTO "fsm_debts" VALUES(2,13,17,1,'rows','a754a19ba75d075150af75f7-1',3,'owed',NULL);
-INSERT INTO "fsm_debts" VALUES(3,19,22,1,'rows','b4dac7932af040c2f4220c83-1',3,'owed',NULL);
-INSERT INTO "fsm_debts" VALUES(4,19,23,1,'rows','467867fc05491d2ab872c960-1',3,'owed',NULL);
-INSERT INTO "fsm_debts" VALUES(5,1,1,1,'charge','40961f8c9e1ec8fb96e91f92-1',3,'owed',NULL);
-INSERT INTO "fsm_debts" VALUES(6,2,2,1,'charge','06ddbb66ff37d1378388ee56-1',3,'owed',NULL);
-INSERT INTO "fsm_debts" VALUES(7,3,3,1,'charge','bdac7a4578dcde41ad1ba0b2-1',3,'owed',NULL);
-INSERT INTO "fsm_debts" VALUES(8,4,4,1,'charge','353574272c2751bbeb7c8629-1',3,'owed',NULL);
-INSERT INTO "fsm_debts" VALUES(9,5,5,1,'charge','0c8be49cac51a9bd767819b8-1',3,'owed',NULL);
-INSERT INTO "fsm_debts" VALUES(14,18,18,1,'charge','e950614223a94e9fdd86efc0-1',3,'owed',NULL);
-INSERT INTO "fsm_debts" VALUES(15,24,24,1,'charge','1167567e69b4eae05554caa4-1',3,'owed',NULL);
-INSERT INTO "fsm_debts" VALUES(16,7,7,1,'charge','b3a3858d48b0b1b5eb9a748d-1',3,'paid',NULL);
-INSERT INTO "fsm_debts" VALUES(17,11,11,1,'charge','96eb35fcd4ca6ec85e7f9b26-1',3,'paid',NULL);
-INSERT INTO "fsm_debts" VALUES(18,8,8,1,'charge','ea2f10bc0185e2eca42b6e5a-1',3,'paid',NULL);
+INSERT INTO "fsm_debts" VALUES(1,1,1,1,'charge','ca9c55edf248c759bcd30f9b-1',3,'owed',NULL);
+INSERT INTO "fsm_debts" VALUES(2,2,2,1,'charge','08d3104b93b9d8da0e38e75d-1',3,'owed',NULL);
+INSERT INTO "fsm_debts" VALUES(3,3,3,1,'charge','d1ea46f35b8e101961356aa6-1',3,'owed',NULL);
+INSERT INTO "fsm_debts" VALUES(4,13,16,1,'rows','ae53f242de20a495d9afa310-1',3,'owed',NULL);
+INSERT INTO "fsm_debts" VALUES(5,13,17,1,'rows','adaa4679126e08be07d40e55-1',3,'owed',NULL);
+INSERT INTO "fsm_debts" VALUES(6,19,22,1,'rows','bae5284aafadee4f439bbb8e-1',3,'owed',NULL);
+INSERT INTO "fsm_debts" VALUES(7,4,4,1,'charge','b1ebaf6550f194f9c20a8c12-1',3,'owed',NULL);
+INSERT INTO "fsm_debts" VALUES(8,19,23,1,'rows','f16491b51e725bf53b69a2cd-1',3,'owed',NULL);
+INSERT INTO "fsm_debts" VALUES(9,5,5,1,'charge','bbc7884556b9f905982780d5-1',3,'owed',NULL);
+INSERT INTO "fsm_debts" VALUES(14,18,18,1,'charge','15eddcf6077316dd35887ca0-1',3,'owed',NULL);
+INSERT INTO "fsm_debts" VALUES(15,24,24,1,'charge','efe8aa915c7307fa44fc0901-1',3,'owed',NULL);
+INSERT INTO "fsm_debts" VALUES(16,7,7,1,'charge','c2c0102316f77244f03949e0-1',3,'paid',NULL);
+INSERT INTO "fsm_debts" VALUES(17,11,11,1,'charge','27bb2a0e871835ad56436f56-1',3,'paid',NULL);
+INSERT INTO "fsm_debts" VALUES(18,8,8,1,'charge','9db9b4cdc2e36f6240cb1d16-1',3,'paid',NULL);
 CREATE TABLE fsm_deliveries (
 	notification_id BIGINT NOT NULL, 
 	sink TEXT NOT NULL, failures INTEGER, 
@@ -332,38 +334,38 @@ CREATE TABLE fsm_instances (
 	path TEXT, 
 	parent_link TEXT, 
 	trace TEXT, 
-	progress TEXT NOT NULL, format INTEGER DEFAULT '2' NOT NULL, signature TEXT, company TEXT, frees_id INTEGER, final_state TEXT, 
+	progress TEXT NOT NULL, format INTEGER DEFAULT '2' NOT NULL, signature TEXT, company TEXT, frees_id INTEGER, tenant TEXT, priority INTEGER DEFAULT '5' NOT NULL, lane TEXT, tenant_lane TEXT, final_state TEXT, 
 	CONSTRAINT fsm_instances_id UNIQUE (id), 
 	CONSTRAINT fsm_instances_status CHECK (CASE status WHEN 'running' THEN reason IS NOT NULL AND (reason = 'executing' OR reason = 'ready' OR reason = 'retrying' OR reason = 'undoing') WHEN 'paused' THEN reason IS NOT NULL AND (reason = 'waiting' OR reason = 'children' OR reason = 'operator') ELSE reason IS NULL AND (status = 'started' OR status = 'error' OR status = 'completed' OR status = 'cancelled') END), 
 	CONSTRAINT fsm_instances_lease_ends CHECK (lease_token IS NULL OR (due_at IS NOT NULL AND ready_at IS NULL)), 
 	CONSTRAINT fsm_instances_final_rests CHECK (status NOT IN ('completed', 'cancelled') OR (due_at IS NULL AND ready_at IS NULL))
 );
-INSERT INTO "fsm_instances" VALUES(1,'on an old revision','40961f8c9e1ec8fb96e91f92','order',1,'vet','paused','waiting',3,1893456000000000,1893456000000000,NULL,1898640000000000,NULL,NULL,NULL,NULL,1898640000000000,NULL,1893456000000000,1898640600000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"timers":[1898640000000000],"undos_owed":1}',2,NULL,NULL,NULL,NULL);
-INSERT INTO "fsm_instances" VALUES(2,'moved','06ddbb66ff37d1378388ee56','order',2,'review','paused','waiting',4,1893456000000000,1893456003000000,NULL,1898640000000000,NULL,NULL,NULL,NULL,1898640000000000,NULL,1893456000000000,1898640600000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"setup":"done","deadline":1901232000000000,"first_revision":1,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"timers":[1898640000000000],"undos_owed":1}',2,NULL,NULL,NULL,NULL);
-INSERT INTO "fsm_instances" VALUES(3,'waiting','bdac7a4578dcde41ad1ba0b2','order',2,'review','paused','waiting',4,1893456000000000,1893456003000000,NULL,1898640000000000,NULL,NULL,NULL,NULL,1898640000000000,NULL,1893456000000000,1898640600000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"timers":[1898640000000000],"undos_owed":1,"kept":{"shipped":1},"next_lapse":1924992003000000}',2,NULL,NULL,NULL,NULL);
-INSERT INTO "fsm_instances" VALUES(4,'held','353574272c2751bbeb7c8629','order',2,'review','paused','operator',4,1893456000000000,1893456003000000,NULL,NULL,NULL,NULL,NULL,NULL,1898640000000000,NULL,1893456000000000,1893542403000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456003000000,4],"timers":[1898640000000000],"holds":["held"],"undos_owed":1}',2,NULL,NULL,NULL,NULL);
-INSERT INTO "fsm_instances" VALUES(5,'ready','0c8be49cac51a9bd767819b8','order',2,'charge','running','ready',6,1893456000000000,1893456006000000,NULL,1901232000000000,1893456006000000,'order/act',NULL,'bank',1901232000000000,NULL,1893456006000000,1893456606000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"setup":"done","deadline":1901232000000000,"visit":3,"entered":[1893456006000000,5],"arrived":[1893456006000000,5],"moved":[1893456006000000,6],"resumed_at":1893456006000000,"step":{"kind":"run","state":"charge","visit":3,"stage":{"is":"Queued","not_before":1893456006000000}},"undos_owed":1}',2,'order/act(fate) ',NULL,NULL,NULL);
-INSERT INTO "fsm_instances" VALUES(6,'completed','077150b46b79b1a9d7b9804d','order',2,'done','completed',NULL,5,1893456000000000,1893456003000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456003000000,NULL,1971216003000000,NULL,NULL,NULL,NULL,NULL,NULL,'{"setup":"done","deadline":1901232000000000,"visit":4,"entered":[1893456003000000,5],"arrived":[1893456003000000,5],"moved":[1893456003000000,5]}',2,NULL,NULL,NULL,'done');
-INSERT INTO "fsm_instances" VALUES(7,'cancelled','b3a3858d48b0b1b5eb9a748d','order',2,'review','cancelled',NULL,6,1893456000000000,1893456003000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456003000000,NULL,1971216003000000,NULL,NULL,NULL,NULL,NULL,NULL,'{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456003000000,6],"timers":[1898640000000000],"cancel":{"is":"Done"}}',2,NULL,NULL,NULL,'review');
-INSERT INTO "fsm_instances" VALUES(8,'undoing','ea2f10bc0185e2eca42b6e5a','order',2,'review','running','undoing',4,1893456000000000,1893456006000000,NULL,NULL,1893456006000000,'order/back',NULL,NULL,NULL,NULL,1893456006000000,1893456606000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456006000000,4],"timers":[1898640000000000],"undo":{"kind":"undo","state":"charge","visit":1,"stage":{"is":"Queued","not_before":1893456006000000},"key":"ea2f10bc0185e2eca42b6e5a-1-undo"},"cancel":{"is":"Undoing","actor":"operator"}}',2,'order/back(fate)? ',NULL,NULL,NULL);
-INSERT INTO "fsm_instances" VALUES(9,'retries','a6e05cae1dfe9c01a82887cf','order',2,'charge','running','retrying',3,1893456000000000,1893456000000000,NULL,1901232000000000,1893459699348914,'order/act',NULL,'bank',1893459699348914,NULL,1893456000000000,1893459600000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"setup":"done","deadline":1901232000000000,"visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456000000000,3],"step":{"kind":"run","state":"charge","visit":1,"stage":{"is":"BackingOff","not_before":1893459699348914},"key":"a6e05cae1dfe9c01a82887cf-1","effect":1,"attempt":1,"failures":1,"first_began_at":1893456000000000,"first_version":1,"began_at":1893456000000000,"last_error":"OSError"}}',2,'order/act(fate) ',NULL,NULL,NULL);
-INSERT INTO "fsm_instances" VALUES(10,'fails','103a88402617f815a788a104','order',2,'charge','error',NULL,3,1893456000000000,1893456000000000,NULL,NULL,NULL,NULL,NULL,NULL,1901232000000000,NULL,1893456000000000,NULL,NULL,'Declined',NULL,NULL,NULL,NULL,NULL,'{"setup":"done","deadline":1901232000000000,"visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456000000000,3],"step":{"kind":"run","state":"charge","visit":1,"stage":{"is":"Stopped"},"key":"103a88402617f815a788a104-1","attempt":1,"failures":1,"first_began_at":1893456000000000,"first_version":1,"began_at":1893456000000000,"last_error":"Declined"},"error":{"lineage":["Declined","PermanentError","Exception","BaseException"],"message":"as it was told to","traceback":"tests.support.processes.Declined: as it was told to\n"},"failing":{"visit":1,"type":"Declined","since":1893456000000000}}',2,NULL,NULL,NULL,NULL);
-INSERT INTO "fsm_instances" VALUES(11,'undo fails','96eb35fcd4ca6ec85e7f9b26','order',2,'review','error',NULL,6,1893456000000000,1893456003000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456003000000,NULL,NULL,'Declined',NULL,NULL,NULL,NULL,NULL,'{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456003000000,6],"timers":[1898640000000000],"undo":{"kind":"undo","state":"charge","visit":1,"stage":{"is":"Stopped"},"key":"96eb35fcd4ca6ec85e7f9b26-1-undo","attempt":1,"failures":1,"first_began_at":1893456003000000,"first_version":4,"began_at":1893456003000000,"last_error":"Declined"},"cancel":{"is":"Undoing","actor":"operator"},"error":{"lineage":["Declined","PermanentError","Exception","BaseException"],"message":"as it was told to","traceback":"tests.support.processes.Declined: as it was told to\n"},"failing":{"visit":2,"type":"Declined","since":1893456003000000}}',2,NULL,NULL,NULL,NULL);
-INSERT INTO "fsm_instances" VALUES(12,'in doubt','c35b721cc710b89a2a3aa77e','payout',1,'send','error',NULL,3,1893456000000000,1893456000000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456000000000,NULL,NULL,'OutcomeUnknown',NULL,NULL,NULL,NULL,NULL,'{"setup":"done","visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456000000000,3],"step":{"kind":"run","state":"send","visit":1,"stage":{"is":"Stopped"},"key":"c35b721cc710b89a2a3aa77e-1","effect":1,"doubts":1,"attempt":1,"failures":1,"first_began_at":1893456000000000,"first_version":1,"began_at":1893456000000000,"last_error":"OSError"},"error":{"lineage":["OutcomeUnknown"],"message":"act may or may not have happened: OSError: as it was told to","traceback":"OSError: as it was told to\n","cause":{"lineage":["OSError","Exception","BaseException"],"message":"as it was told to"}},"failing":{"visit":1,"type":"OutcomeUnknown","since":1893456000000000}}',2,NULL,NULL,NULL,NULL);
-INSERT INTO "fsm_instances" VALUES(13,'children','39e2cc415ec13452dd27284e','tree',1,'fan','paused','children',3,1893456000000000,1893456000000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456000000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"setup":"done","visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456000000000,1],"join":{"state":"fan","visit":1,"stage":{"is":"Waiting","counted_at":1893456000000000},"size":2,"needed":2,"most_live":2,"items":"a1ad9fb58af6d8373c282fe66dfa6bb6","started":2,"counts":{"live":1,"counted":1},"output_size":59,"last_grown":"the 2 of ''fan/rows/rows'' in ''tree'', for ''children.rows.39e2cc2''"},"undos_owed":2,"frozen":{"input":"88241f28f80e95d6fc404f4d2c975284","vars":"","steps":""}}',2,NULL,NULL,NULL,NULL);
-INSERT INTO "fsm_instances" VALUES(14,'children.rows.39e2cc2','4d36d8de278714a9a91c3988','tree',1,'done','completed',NULL,4,1893456000000000,1893456000000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456000000000,NULL,NULL,NULL,13,13,'fan/rows','{"parent_id":"children","state":"fan","visit":1,"position":0,"depth":1,"name":"rows","ancestors":[13],"frames":[[13,"input","88241f28f80e95d6fc404f4d2c975284"]]}',NULL,'{"setup":"done","visit":2,"entered":[1893456000000000,4],"arrived":[1893456000000000,4],"moved":[1893456000000000,4],"moves_in_a_row":1,"has_rested":true,"reported":"counted","frozen":{"input":"","vars":""}}',2,NULL,NULL,1,'done');
-INSERT INTO "fsm_instances" VALUES(15,'children.child.39e2cc2','bfdb5c86207577ae6d302943','tree',1,'child','paused','children',2,1893456000000000,1893456000000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456000000000,NULL,NULL,NULL,13,13,'fan/child','{"parent_id":"children","state":"fan","visit":1,"position":1,"depth":1,"name":"child","ancestors":[13],"frames":[[13,"input","88241f28f80e95d6fc404f4d2c975284"]]}',NULL,'{"setup":"done","visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456000000000,1],"join":{"state":"child","visit":1,"stage":{"is":"Waiting"},"size":1,"needed":1,"most_live":1,"items":"02eb6dda14f461f3c605a22faf4f6ca9","started":1,"counts":{"live":1}}}',2,NULL,NULL,1,NULL);
-INSERT INTO "fsm_instances" VALUES(16,'children.rows.39e2cc2.0.4d36d82','ddb1f3c269ce05139ff5242c','tree',1,'done','completed',NULL,3,1893456000000000,1893456000000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456000000000,NULL,NULL,NULL,14,13,'fan/rows/rows/do','{"parent_id":"children.rows.39e2cc2","state":"rows","visit":1,"position":0,"depth":2,"index":0,"ancestors":[13,14],"frames":[[13,"input","88241f28f80e95d6fc404f4d2c975284"]]}',NULL,'{"setup":"done","visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"moves_in_a_row":1,"has_rested":true,"reported":"counted"}',2,NULL,NULL,1,'done');
-INSERT INTO "fsm_instances" VALUES(17,'children.rows.39e2cc2.1.4d36d82','a754a19ba75d075150af75f7','tree',1,'done','completed',NULL,3,1893456000000000,1893456000000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456000000000,NULL,NULL,NULL,14,13,'fan/rows/rows/do','{"parent_id":"children.rows.39e2cc2","state":"rows","visit":1,"position":1,"depth":2,"index":1,"ancestors":[13,14],"frames":[[13,"input","88241f28f80e95d6fc404f4d2c975284"]]}',NULL,'{"setup":"done","visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"moves_in_a_row":1,"has_rested":true,"reported":"counted"}',2,NULL,NULL,1,'done');
-INSERT INTO "fsm_instances" VALUES(18,'children.child.39e2cc2.order.bfdb5c2','e950614223a94e9fdd86efc0','order',2,'review','paused','waiting',3,1893456000000000,1893456000000000,NULL,1898640000000000,NULL,NULL,NULL,NULL,1898640000000000,NULL,1893456000000000,1898640600000000,NULL,NULL,15,13,NULL,'{"parent_id":"children.child.39e2cc2","state":"child","visit":1,"position":0,"depth":2,"ancestors":[13,15]}',NULL,'{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"timers":[1898640000000000],"undos_owed":1,"has_rested":true}',2,NULL,NULL,1,NULL);
-INSERT INTO "fsm_instances" VALUES(19,'cancelled tree','fb739ffe7dd146b0e1444643','tree',1,'fan','running','undoing',4,1893456000000000,1893456006000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456006000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"setup":"done","visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456006000000,4],"join":{"state":"fan","visit":1,"stage":{"is":"Dismissed"},"size":2,"needed":2,"most_live":2,"items":"a1ad9fb58af6d8373c282fe66dfa6bb6","started":2,"counts":{"live":1,"counted":1},"output_size":59,"last_grown":"the 2 of ''fan/rows/rows'' in ''tree'', for ''cancelled tree.rows.fb739f2''"},"cancel":{"is":"Draining","actor":"operator"},"undos_owed":2,"frozen":{"input":"88241f28f80e95d6fc404f4d2c975284","vars":"","steps":""}}',2,NULL,NULL,NULL,NULL);
-INSERT INTO "fsm_instances" VALUES(20,'cancelled tree.rows.fb739f2','c3e654faff934dfe5e35bde7','tree',1,'done','completed',NULL,4,1893456000000000,1893456000000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456000000000,NULL,NULL,NULL,19,19,'fan/rows','{"parent_id":"cancelled tree","state":"fan","visit":1,"position":0,"depth":1,"name":"rows","ancestors":[19],"frames":[[19,"input","88241f28f80e95d6fc404f4d2c975284"]]}',NULL,'{"setup":"done","visit":2,"entered":[1893456000000000,4],"arrived":[1893456000000000,4],"moved":[1893456000000000,4],"moves_in_a_row":1,"has_rested":true,"reported":"counted","frozen":{"input":"","vars":""}}',2,NULL,NULL,1,'done');
-INSERT INTO "fsm_instances" VALUES(21,'cancelled tree.child.fb739f2','c964cfb94c53baaa6d634c75','tree',1,'child','paused','children',2,1893456000000000,1893456000000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456000000000,NULL,NULL,NULL,19,19,'fan/child','{"parent_id":"cancelled tree","state":"fan","visit":1,"position":1,"depth":1,"name":"child","ancestors":[19],"frames":[[19,"input","88241f28f80e95d6fc404f4d2c975284"]]}',NULL,'{"setup":"done","visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456000000000,1],"join":{"state":"child","visit":1,"stage":{"is":"Waiting"},"size":1,"needed":1,"most_live":1,"items":"02eb6dda14f461f3c605a22faf4f6ca9","started":1,"counts":{"live":1}}}',2,NULL,NULL,1,NULL);
-INSERT INTO "fsm_instances" VALUES(22,'cancelled tree.rows.fb739f2.0.c3e6542','b4dac7932af040c2f4220c83','tree',1,'done','completed',NULL,3,1893456000000000,1893456000000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456000000000,NULL,NULL,NULL,20,19,'fan/rows/rows/do','{"parent_id":"cancelled tree.rows.fb739f2","state":"rows","visit":1,"position":0,"depth":2,"index":0,"ancestors":[19,20],"frames":[[19,"input","88241f28f80e95d6fc404f4d2c975284"]]}',NULL,'{"setup":"done","visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"moves_in_a_row":1,"has_rested":true,"reported":"counted"}',2,NULL,NULL,1,'done');
-INSERT INTO "fsm_instances" VALUES(23,'cancelled tree.rows.fb739f2.1.c3e6542','467867fc05491d2ab872c960','tree',1,'done','completed',NULL,3,1893456000000000,1893456000000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456000000000,NULL,NULL,NULL,20,19,'fan/rows/rows/do','{"parent_id":"cancelled tree.rows.fb739f2","state":"rows","visit":1,"position":1,"depth":2,"index":1,"ancestors":[19,20],"frames":[[19,"input","88241f28f80e95d6fc404f4d2c975284"]]}',NULL,'{"setup":"done","visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"moves_in_a_row":1,"has_rested":true,"reported":"counted"}',2,NULL,NULL,1,'done');
-INSERT INTO "fsm_instances" VALUES(24,'cancelled tree.child.fb739f2.order.c964cf2','1167567e69b4eae05554caa4','order',2,'review','paused','waiting',3,1893456000000000,1893456000000000,NULL,1898640000000000,NULL,NULL,NULL,NULL,1898640000000000,NULL,1893456000000000,1898640600000000,NULL,NULL,21,19,NULL,'{"parent_id":"cancelled tree.child.fb739f2","state":"child","visit":1,"position":0,"depth":2,"ancestors":[19,21]}',NULL,'{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"timers":[1898640000000000],"undos_owed":1,"has_rested":true}',2,NULL,NULL,1,NULL);
-INSERT INTO "fsm_instances" VALUES(25,'started','cfd6f7b0d12244a78571c478','order',2,'charge','started',NULL,1,1893456006000000,1893456006000000,NULL,1901232006000000,1893456006000000,'order/act',NULL,'bank',1901232006000000,NULL,1893456006000000,1893456606000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"setup":"done","deadline":1901232006000000,"visit":1,"entered":[1893456006000000,1],"arrived":[1893456006000000,1],"moved":[1893456006000000,1],"step":{"kind":"run","state":"charge","visit":1,"stage":{"is":"Queued","not_before":1893456006000000}}}',2,'order/act(fate) ',NULL,NULL,NULL);
-INSERT INTO "fsm_instances" VALUES(26,'executing','137a5431be67e8e2a5dd29cf','order',2,'charge','running','executing',2,1893456006000000,1893456006000000,'of a worker that died',1893456036000000,NULL,NULL,NULL,'bank',1901232006000000,NULL,1893456006000000,1893456636000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"setup":"done","deadline":1901232006000000,"visit":1,"entered":[1893456006000000,1],"arrived":[1893456006000000,1],"moved":[1893456006000000,2],"step":{"kind":"run","state":"charge","visit":1,"stage":{"is":"InFlight"},"key":"137a5431be67e8e2a5dd29cf-1","attempt":1,"first_began_at":1893456006000000,"first_version":1,"began_at":1893456006000000}}',2,NULL,NULL,NULL,NULL);
+INSERT INTO "fsm_instances" VALUES(1,'on an old revision','ca9c55edf248c759bcd30f9b','order',1,'vet','paused','waiting',3,1893456000000000,1893456000000000,NULL,1898640000000000,NULL,NULL,NULL,NULL,1898640000000000,NULL,1893456000000000,1898640600000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"timers":[1898640000000000],"undos_owed":1}',2,NULL,NULL,NULL,NULL,5,NULL,NULL,NULL);
+INSERT INTO "fsm_instances" VALUES(2,'moved','08d3104b93b9d8da0e38e75d','order',2,'review','paused','waiting',4,1893456000000000,1893456003000000,NULL,1898640000000000,NULL,NULL,NULL,NULL,1898640000000000,NULL,1893456000000000,1898640600000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"setup":"done","deadline":1901232000000000,"first_revision":1,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"timers":[1898640000000000],"undos_owed":1}',2,NULL,NULL,NULL,NULL,5,NULL,NULL,NULL);
+INSERT INTO "fsm_instances" VALUES(3,'waiting','d1ea46f35b8e101961356aa6','order',2,'review','paused','waiting',4,1893456000000000,1893456003000000,NULL,1898640000000000,NULL,NULL,NULL,NULL,1898640000000000,NULL,1893456000000000,1898640600000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"timers":[1898640000000000],"undos_owed":1,"kept":{"shipped":1},"next_lapse":1924992003000000}',2,NULL,NULL,NULL,NULL,5,NULL,NULL,NULL);
+INSERT INTO "fsm_instances" VALUES(4,'held','b1ebaf6550f194f9c20a8c12','order',2,'review','paused','operator',4,1893456000000000,1893456003000000,NULL,NULL,NULL,NULL,NULL,NULL,1898640000000000,NULL,1893456000000000,1893542403000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456003000000,4],"timers":[1898640000000000],"holds":["held"],"undos_owed":1}',2,NULL,NULL,NULL,NULL,5,NULL,NULL,NULL);
+INSERT INTO "fsm_instances" VALUES(5,'ready','bbc7884556b9f905982780d5','order',2,'charge','running','ready',6,1893456000000000,1893456006000000,NULL,1901232000000000,1893456006000000,'order/act',NULL,'bank',1901232000000000,NULL,1893456006000000,1893456606000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"setup":"done","deadline":1901232000000000,"visit":3,"entered":[1893456006000000,5],"arrived":[1893456006000000,5],"moved":[1893456006000000,6],"resumed_at":1893456006000000,"step":{"kind":"run","state":"charge","visit":3,"stage":{"is":"Queued","not_before":1893456006000000}},"undos_owed":1}',2,'order/act(fate) ',NULL,NULL,NULL,5,'/order/5/bank//',NULL,NULL);
+INSERT INTO "fsm_instances" VALUES(6,'completed','f1d40c3bbe7af9175811a1e3','order',2,'done','completed',NULL,5,1893456000000000,1893456003000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456003000000,NULL,1971216003000000,NULL,NULL,NULL,NULL,NULL,NULL,'{"setup":"done","deadline":1901232000000000,"visit":4,"entered":[1893456003000000,5],"arrived":[1893456003000000,5],"moved":[1893456003000000,5]}',2,NULL,NULL,NULL,NULL,5,NULL,NULL,'done');
+INSERT INTO "fsm_instances" VALUES(7,'cancelled','c2c0102316f77244f03949e0','order',2,'review','cancelled',NULL,6,1893456000000000,1893456003000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456003000000,NULL,1971216003000000,NULL,NULL,NULL,NULL,NULL,NULL,'{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456003000000,6],"timers":[1898640000000000],"cancel":{"is":"Done"}}',2,NULL,NULL,NULL,NULL,5,NULL,NULL,'review');
+INSERT INTO "fsm_instances" VALUES(8,'undoing','9db9b4cdc2e36f6240cb1d16','order',2,'review','running','undoing',4,1893456000000000,1893456006000000,NULL,NULL,1893456006000000,'order/back',NULL,NULL,NULL,NULL,1893456006000000,1893456606000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456006000000,4],"timers":[1898640000000000],"undo":{"kind":"undo","state":"charge","visit":1,"stage":{"is":"Queued","not_before":1893456006000000},"key":"9db9b4cdc2e36f6240cb1d16-1-undo"},"cancel":{"is":"Undoing","actor":"operator"}}',2,'order/back(fate)? ',NULL,NULL,NULL,5,'order',NULL,NULL);
+INSERT INTO "fsm_instances" VALUES(9,'retries','d5635d6233ed248e3f28582f','order',2,'charge','running','retrying',3,1893456000000000,1893456000000000,NULL,1901232000000000,1893459562883188,'order/act',NULL,'bank',1893459562883188,NULL,1893456000000000,1893459600000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"setup":"done","deadline":1901232000000000,"visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456000000000,3],"step":{"kind":"run","state":"charge","visit":1,"stage":{"is":"BackingOff","not_before":1893459562883188},"key":"d5635d6233ed248e3f28582f-1","effect":1,"attempt":1,"failures":1,"first_began_at":1893456000000000,"first_version":1,"began_at":1893456000000000,"last_error":"OSError"}}',2,'order/act(fate) ',NULL,NULL,NULL,5,'/order/5/bank//',NULL,NULL);
+INSERT INTO "fsm_instances" VALUES(10,'fails','68c8c8ba58a6a17565dde5e3','order',2,'charge','error',NULL,3,1893456000000000,1893456000000000,NULL,NULL,NULL,NULL,NULL,NULL,1901232000000000,NULL,1893456000000000,NULL,NULL,'Declined',NULL,NULL,NULL,NULL,NULL,'{"setup":"done","deadline":1901232000000000,"visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456000000000,3],"step":{"kind":"run","state":"charge","visit":1,"stage":{"is":"Stopped"},"key":"68c8c8ba58a6a17565dde5e3-1","attempt":1,"failures":1,"first_began_at":1893456000000000,"first_version":1,"began_at":1893456000000000,"last_error":"Declined"},"error":{"lineage":["Declined","PermanentError","Exception","BaseException"],"message":"as it was told to","traceback":"tests.support.processes.Declined: as it was told to\n"},"failing":{"visit":1,"type":"Declined","since":1893456000000000}}',2,NULL,NULL,NULL,NULL,5,NULL,NULL,NULL);
+INSERT INTO "fsm_instances" VALUES(11,'undo fails','27bb2a0e871835ad56436f56','order',2,'review','error',NULL,6,1893456000000000,1893456003000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456003000000,NULL,NULL,'Declined',NULL,NULL,NULL,NULL,NULL,'{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456003000000,6],"timers":[1898640000000000],"undo":{"kind":"undo","state":"charge","visit":1,"stage":{"is":"Stopped"},"key":"27bb2a0e871835ad56436f56-1-undo","attempt":1,"failures":1,"first_began_at":1893456003000000,"first_version":4,"began_at":1893456003000000,"last_error":"Declined"},"cancel":{"is":"Undoing","actor":"operator"},"error":{"lineage":["Declined","PermanentError","Exception","BaseException"],"message":"as it was told to","traceback":"tests.support.processes.Declined: as it was told to\n"},"failing":{"visit":2,"type":"Declined","since":1893456003000000}}',2,NULL,NULL,NULL,NULL,5,NULL,NULL,NULL);
+INSERT INTO "fsm_instances" VALUES(12,'in doubt','b5538fa45b511bc47025553e','payout',1,'send','error',NULL,3,1893456000000000,1893456000000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456000000000,NULL,NULL,'OutcomeUnknown',NULL,NULL,NULL,NULL,NULL,'{"setup":"done","visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456000000000,3],"step":{"kind":"run","state":"send","visit":1,"stage":{"is":"Stopped"},"key":"b5538fa45b511bc47025553e-1","effect":1,"doubts":1,"attempt":1,"failures":1,"first_began_at":1893456000000000,"first_version":1,"began_at":1893456000000000,"last_error":"OSError"},"error":{"lineage":["OutcomeUnknown"],"message":"act may or may not have happened: OSError: as it was told to","traceback":"OSError: as it was told to\n","cause":{"lineage":["OSError","Exception","BaseException"],"message":"as it was told to"}},"failing":{"visit":1,"type":"OutcomeUnknown","since":1893456000000000}}',2,NULL,NULL,NULL,NULL,5,NULL,NULL,NULL);
+INSERT INTO "fsm_instances" VALUES(13,'children','04c3ce6c860edf485d3c190e','tree',1,'fan','paused','children',3,1893456000000000,1893456000000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456000000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"setup":"done","visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456000000000,1],"join":{"state":"fan","visit":1,"stage":{"is":"Waiting","counted_at":1893456000000000},"size":2,"needed":2,"most_live":2,"items":"a1ad9fb58af6d8373c282fe66dfa6bb6","started":2,"counts":{"live":1,"counted":1},"output_size":59,"last_grown":"the 2 of ''fan/rows/rows'' in ''tree'', for ''children.rows.04c3ce2''"},"undos_owed":2,"frozen":{"input":"88241f28f80e95d6fc404f4d2c975284","vars":"","steps":""}}',2,NULL,NULL,NULL,NULL,5,NULL,NULL,NULL);
+INSERT INTO "fsm_instances" VALUES(14,'children.rows.04c3ce2','a025f589c1b0e529282f7670','tree',1,'done','completed',NULL,4,1893456000000000,1893456000000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456000000000,NULL,NULL,NULL,13,13,'fan/rows','{"parent_id":"children","state":"fan","visit":1,"position":0,"depth":1,"name":"rows","ancestors":[13],"frames":[[13,"input","88241f28f80e95d6fc404f4d2c975284"]]}',NULL,'{"setup":"done","visit":2,"entered":[1893456000000000,4],"arrived":[1893456000000000,4],"moved":[1893456000000000,4],"moves_in_a_row":1,"has_rested":true,"reported":"counted","frozen":{"input":"","vars":""}}',2,NULL,NULL,1,NULL,5,NULL,NULL,'done');
+INSERT INTO "fsm_instances" VALUES(15,'children.child.04c3ce2','783455212b5eeeaad9cb7524','tree',1,'child','paused','children',2,1893456000000000,1893456000000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456000000000,NULL,NULL,NULL,13,13,'fan/child','{"parent_id":"children","state":"fan","visit":1,"position":1,"depth":1,"name":"child","ancestors":[13],"frames":[[13,"input","88241f28f80e95d6fc404f4d2c975284"]]}',NULL,'{"setup":"done","visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456000000000,1],"join":{"state":"child","visit":1,"stage":{"is":"Waiting"},"size":1,"needed":1,"most_live":1,"items":"02eb6dda14f461f3c605a22faf4f6ca9","started":1,"counts":{"live":1}}}',2,NULL,NULL,1,NULL,5,NULL,NULL,NULL);
+INSERT INTO "fsm_instances" VALUES(16,'children.rows.04c3ce2.0.a025f52','ae53f242de20a495d9afa310','tree',1,'done','completed',NULL,3,1893456000000000,1893456000000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456000000000,NULL,NULL,NULL,14,13,'fan/rows/rows/do','{"parent_id":"children.rows.04c3ce2","state":"rows","visit":1,"position":0,"depth":2,"index":0,"ancestors":[13,14],"frames":[[13,"input","88241f28f80e95d6fc404f4d2c975284"]]}',NULL,'{"setup":"done","visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"moves_in_a_row":1,"has_rested":true,"reported":"counted"}',2,NULL,NULL,1,NULL,5,NULL,NULL,'done');
+INSERT INTO "fsm_instances" VALUES(17,'children.rows.04c3ce2.1.a025f52','adaa4679126e08be07d40e55','tree',1,'done','completed',NULL,3,1893456000000000,1893456000000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456000000000,NULL,NULL,NULL,14,13,'fan/rows/rows/do','{"parent_id":"children.rows.04c3ce2","state":"rows","visit":1,"position":1,"depth":2,"index":1,"ancestors":[13,14],"frames":[[13,"input","88241f28f80e95d6fc404f4d2c975284"]]}',NULL,'{"setup":"done","visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"moves_in_a_row":1,"has_rested":true,"reported":"counted"}',2,NULL,NULL,1,NULL,5,NULL,NULL,'done');
+INSERT INTO "fsm_instances" VALUES(18,'children.child.04c3ce2.order.7834552','15eddcf6077316dd35887ca0','order',2,'review','paused','waiting',3,1893456000000000,1893456000000000,NULL,1898640000000000,NULL,NULL,NULL,NULL,1898640000000000,NULL,1893456000000000,1898640600000000,NULL,NULL,15,13,NULL,'{"parent_id":"children.child.04c3ce2","state":"child","visit":1,"position":0,"depth":2,"ancestors":[13,15]}',NULL,'{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"timers":[1898640000000000],"undos_owed":1,"has_rested":true}',2,NULL,NULL,1,NULL,5,NULL,NULL,NULL);
+INSERT INTO "fsm_instances" VALUES(19,'cancelled tree','9f98eb6f340b683e283f83c7','tree',1,'fan','running','undoing',4,1893456000000000,1893456006000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456006000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"setup":"done","visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456006000000,4],"join":{"state":"fan","visit":1,"stage":{"is":"Dismissed"},"size":2,"needed":2,"most_live":2,"items":"a1ad9fb58af6d8373c282fe66dfa6bb6","started":2,"counts":{"live":1,"counted":1},"output_size":59,"last_grown":"the 2 of ''fan/rows/rows'' in ''tree'', for ''cancelled tree.rows.9f98eb2''"},"cancel":{"is":"Draining","actor":"operator"},"undos_owed":2,"frozen":{"input":"88241f28f80e95d6fc404f4d2c975284","vars":"","steps":""}}',2,NULL,NULL,NULL,NULL,5,NULL,NULL,NULL);
+INSERT INTO "fsm_instances" VALUES(20,'cancelled tree.rows.9f98eb2','a0fd7a8d41d77693018a5893','tree',1,'done','completed',NULL,5,1893456000000000,1893456000000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456000000000,NULL,NULL,NULL,19,19,'fan/rows','{"parent_id":"cancelled tree","state":"fan","visit":1,"position":0,"depth":1,"name":"rows","ancestors":[19],"frames":[[19,"input","88241f28f80e95d6fc404f4d2c975284"]]}',NULL,'{"setup":"done","visit":2,"entered":[1893456000000000,5],"arrived":[1893456000000000,5],"moved":[1893456000000000,5],"moves_in_a_row":1,"has_rested":true,"reported":"counted","frozen":{"input":"","vars":""}}',2,NULL,NULL,1,NULL,5,NULL,NULL,'done');
+INSERT INTO "fsm_instances" VALUES(21,'cancelled tree.child.9f98eb2','7395130023a8269ec0d96700','tree',1,'child','paused','children',2,1893456000000000,1893456000000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456000000000,NULL,NULL,NULL,19,19,'fan/child','{"parent_id":"cancelled tree","state":"fan","visit":1,"position":1,"depth":1,"name":"child","ancestors":[19],"frames":[[19,"input","88241f28f80e95d6fc404f4d2c975284"]]}',NULL,'{"setup":"done","visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456000000000,1],"join":{"state":"child","visit":1,"stage":{"is":"Waiting"},"size":1,"needed":1,"most_live":1,"items":"02eb6dda14f461f3c605a22faf4f6ca9","started":1,"counts":{"live":1}}}',2,NULL,NULL,1,NULL,5,NULL,NULL,NULL);
+INSERT INTO "fsm_instances" VALUES(22,'cancelled tree.rows.9f98eb2.0.a0fd7a2','bae5284aafadee4f439bbb8e','tree',1,'done','completed',NULL,3,1893456000000000,1893456000000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456000000000,NULL,NULL,NULL,20,19,'fan/rows/rows/do','{"parent_id":"cancelled tree.rows.9f98eb2","state":"rows","visit":1,"position":0,"depth":2,"index":0,"ancestors":[19,20],"frames":[[19,"input","88241f28f80e95d6fc404f4d2c975284"]]}',NULL,'{"setup":"done","visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"moves_in_a_row":1,"has_rested":true,"reported":"counted"}',2,NULL,NULL,1,NULL,5,NULL,NULL,'done');
+INSERT INTO "fsm_instances" VALUES(23,'cancelled tree.rows.9f98eb2.1.a0fd7a2','f16491b51e725bf53b69a2cd','tree',1,'done','completed',NULL,3,1893456000000000,1893456000000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456000000000,NULL,NULL,NULL,20,19,'fan/rows/rows/do','{"parent_id":"cancelled tree.rows.9f98eb2","state":"rows","visit":1,"position":1,"depth":2,"index":1,"ancestors":[19,20],"frames":[[19,"input","88241f28f80e95d6fc404f4d2c975284"]]}',NULL,'{"setup":"done","visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"moves_in_a_row":1,"has_rested":true,"reported":"counted"}',2,NULL,NULL,1,NULL,5,NULL,NULL,'done');
+INSERT INTO "fsm_instances" VALUES(24,'cancelled tree.child.9f98eb2.order.7395132','efe8aa915c7307fa44fc0901','order',2,'review','paused','waiting',3,1893456000000000,1893456000000000,NULL,1898640000000000,NULL,NULL,NULL,NULL,1898640000000000,NULL,1893456000000000,1898640600000000,NULL,NULL,21,19,NULL,'{"parent_id":"cancelled tree.child.9f98eb2","state":"child","visit":1,"position":0,"depth":2,"ancestors":[19,21]}',NULL,'{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"timers":[1898640000000000],"undos_owed":1,"has_rested":true}',2,NULL,NULL,1,NULL,5,NULL,NULL,NULL);
+INSERT INTO "fsm_instances" VALUES(25,'started','96593df9a3a7efa35a0cb332','order',2,'charge','started',NULL,1,1893456006000000,1893456006000000,NULL,1901232006000000,1893456006000000,'order/act',NULL,'bank',1901232006000000,NULL,1893456006000000,1893456606000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"setup":"done","deadline":1901232006000000,"visit":1,"entered":[1893456006000000,1],"arrived":[1893456006000000,1],"moved":[1893456006000000,1],"step":{"kind":"run","state":"charge","visit":1,"stage":{"is":"Queued","not_before":1893456006000000}}}',2,'order/act(fate) ',NULL,NULL,NULL,5,'/order/5/bank//',NULL,NULL);
+INSERT INTO "fsm_instances" VALUES(26,'executing','655144813cf6e96f046a4fae','order',2,'charge','running','executing',2,1893456006000000,1893456006000000,'of a worker that died',1893456036000000,NULL,NULL,NULL,'bank',1901232006000000,NULL,1893456006000000,1893456636000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"setup":"done","deadline":1901232006000000,"visit":1,"entered":[1893456006000000,1],"arrived":[1893456006000000,1],"moved":[1893456006000000,2],"step":{"kind":"run","state":"charge","visit":1,"stage":{"is":"InFlight"},"key":"655144813cf6e96f046a4fae-1","attempt":1,"first_began_at":1893456006000000,"first_version":1,"began_at":1893456006000000}}',2,NULL,NULL,NULL,NULL,5,NULL,NULL,NULL);
 CREATE TABLE fsm_labels (
 	instance_uid BIGINT NOT NULL, 
 	name TEXT NOT NULL, 
@@ -392,19 +394,42 @@ CREATE TABLE fsm_notifications (
 	still_open INTEGER NOT NULL, 
 	body TEXT NOT NULL
 );
-INSERT INTO "fsm_notifications" VALUES(1,'["order", "charge", "error", "Declined"]',1893456006000000,0,1,'{"key":"67023fad0f8fb589227a318d","kind":"error","process":"order","state":"charge","error":"Declined","count":1,"instance_ids":["fails"],"resolved":false,"still_open":1,"text":"Stuck: 1 instance of ''order'' in error (Declined) at ''charge''\nSince: 2030-01-01 00:00:00 UTC\nWhy: Declined: ''as it was told to''\nWhich: ''fails''\nLook: fsm show fails\nOnce the cause is gone: fsm resume --process order --state charge --status error --error Declined\nTo stop the reminders: fsm ack --process order --state charge --kind error --error Declined"}');
-INSERT INTO "fsm_notifications" VALUES(2,'["order", "review", "error", "Declined"]',1893456006000000,0,1,'{"key":"e066feda3d30d52074483e63","kind":"error","process":"order","state":"review","error":"Declined","count":1,"instance_ids":["undo fails"],"resolved":false,"still_open":1,"text":"Stuck: 1 instance of ''order'' in error (Declined) at ''review''\nSince: 2030-01-01 00:00:03 UTC\nWhy: the undo back failed with Declined: ''as it was told to''\nWhich: ''undo fails''\nLook: fsm show ''undo fails''\nOnce the cause is gone: fsm resume --process order --state review --status error --error Declined\nTo stop the reminders: fsm ack --process order --state review --kind error --error Declined"}');
-INSERT INTO "fsm_notifications" VALUES(3,'["payout", "send", "error", "OutcomeUnknown"]',1893456006000000,0,1,'{"key":"7728a6e535100a50c7a2ef42","kind":"error","process":"payout","state":"send","error":"OutcomeUnknown","count":1,"instance_ids":["in doubt"],"resolved":false,"still_open":1,"text":"Stuck: 1 instance of ''payout'' in error (OutcomeUnknown) at ''send''\nSince: 2030-01-01 00:00:00 UTC\nWhy: OutcomeUnknown: ''act may or may not have happened: OSError: as it was told to''\nWhich: ''in doubt''\nLook: fsm show ''in doubt''\nFind out whether it happened. If so: fsm resume ID --result JSON. If not: fsm resume ID --force\nTo stop the reminders: fsm ack --process payout --state send --kind error --error OutcomeUnknown"}');
+INSERT INTO "fsm_notifications" VALUES(1,'["order", "charge", "error", "Declined"]',1893456006000000,0,1,'{"key":"ae809517ae1e7904edbd5ceb","kind":"error","process":"order","state":"charge","error":"Declined","count":1,"instance_ids":["fails"],"resolved":false,"still_open":1,"text":"Stuck: 1 instance of ''order'' in error (Declined) at ''charge''\nSince: 2030-01-01 00:00:00 UTC\nWhy: Declined: ''as it was told to''\nWhich: ''fails''\nLook: fsm show fails\nOnce the cause is gone: fsm resume --process order --state charge --status error --error Declined\nTo stop the reminders: fsm ack --process order --state charge --kind error --error Declined"}');
+INSERT INTO "fsm_notifications" VALUES(2,'["order", "review", "error", "Declined"]',1893456006000000,0,1,'{"key":"abff38e4477dfb8b75f8f4ea","kind":"error","process":"order","state":"review","error":"Declined","count":1,"instance_ids":["undo fails"],"resolved":false,"still_open":1,"text":"Stuck: 1 instance of ''order'' in error (Declined) at ''review''\nSince: 2030-01-01 00:00:03 UTC\nWhy: the undo back failed with Declined: ''as it was told to''\nWhich: ''undo fails''\nLook: fsm show ''undo fails''\nOnce the cause is gone: fsm resume --process order --state review --status error --error Declined\nTo stop the reminders: fsm ack --process order --state review --kind error --error Declined"}');
+INSERT INTO "fsm_notifications" VALUES(3,'["payout", "send", "error", "OutcomeUnknown"]',1893456006000000,0,1,'{"key":"caefda2a0803e5068acbec14","kind":"error","process":"payout","state":"send","error":"OutcomeUnknown","count":1,"instance_ids":["in doubt"],"resolved":false,"still_open":1,"text":"Stuck: 1 instance of ''payout'' in error (OutcomeUnknown) at ''send''\nSince: 2030-01-01 00:00:00 UTC\nWhy: OutcomeUnknown: ''act may or may not have happened: OSError: as it was told to''\nWhich: ''in doubt''\nLook: fsm show ''in doubt''\nFind out whether it happened. If so: fsm resume ID --result JSON. If not: fsm resume ID --force\nTo stop the reminders: fsm ack --process payout --state send --kind error --error OutcomeUnknown"}');
+CREATE TABLE fsm_pool_tenants (
+	pool TEXT NOT NULL, 
+	tenant TEXT NOT NULL, 
+	next_at BIGINT NOT NULL, 
+	CONSTRAINT fsm_pool_tenants_pk PRIMARY KEY (pool, tenant)
+);
+CREATE TABLE fsm_pool_verdicts (
+	seq INTEGER NOT NULL, 
+	pool TEXT NOT NULL, 
+	body TEXT NOT NULL, 
+	CONSTRAINT fsm_pool_verdicts_pk PRIMARY KEY (seq)
+);
 CREATE TABLE fsm_pools (
 	name TEXT NOT NULL, 
-	concurrency INTEGER, 
-	rate TEXT, 
-	gap BIGINT NOT NULL, 
-	slack BIGINT NOT NULL, 
 	next_at BIGINT NOT NULL, 
+	allowance TEXT NOT NULL, 
+	breaker TEXT, 
+	reopened_at BIGINT, 
+	paused_at BIGINT, 
+	changed_by TEXT, 
+	changed_at BIGINT, 
+	note TEXT, 
 	CONSTRAINT fsm_pools_pk PRIMARY KEY (name)
 );
-INSERT INTO "fsm_pools" VALUES('bank',5,'1000/s',1020,20000,1893455999993260);
+INSERT INTO "fsm_pools" VALUES('bank',1893455999993260,'{"concurrency":5,"rate":"1000/s","gap":1020,"slack":20000,"per_tenant":null,"breaker":null}',NULL,0,NULL,NULL,NULL,NULL);
+CREATE TABLE fsm_progress (
+	instance_uid BIGINT NOT NULL, 
+	visit BIGINT NOT NULL, 
+	is_undo INTEGER NOT NULL, 
+	saved_at BIGINT NOT NULL, 
+	value TEXT NOT NULL, 
+	CONSTRAINT fsm_progress_pk PRIMARY KEY (instance_uid)
+);
 CREATE TABLE fsm_receipt_items (
 	"key" TEXT NOT NULL, 
 	instance_uid BIGINT NOT NULL, 
@@ -460,13 +485,22 @@ CREATE TABLE fsm_sinks (
 	leased_until BIGINT NOT NULL, seen_at BIGINT, 
 	CONSTRAINT fsm_sinks_pk PRIMARY KEY (sink)
 );
-INSERT INTO "fsm_sinks" VALUES('031a69a7229a4e06d62f12a5ee83cf137b3a1eb6dae9dd1bd7bbbfa8d1eca9eb',1893452406000000,'9a7ac80f8788',0,1893456006000000);
+INSERT INTO "fsm_sinks" VALUES('031a69a7229a4e06d62f12a5ee83cf137b3a1eb6dae9dd1bd7bbbfa8d1eca9eb',1893452406000000,'7945aec54d06',0,1893456006000000);
 CREATE TABLE fsm_stamps (
 	name TEXT NOT NULL, 
 	at BIGINT NOT NULL, 
 	CONSTRAINT fsm_stamps_pk PRIMARY KEY (name)
 );
 INSERT INTO "fsm_stamps" VALUES('watchdog',1893456006000000);
+CREATE TABLE fsm_tokens (
+	digest TEXT NOT NULL, 
+	instance_uid BIGINT NOT NULL, 
+	actor TEXT NOT NULL, 
+	is_lookup INTEGER NOT NULL, 
+	lease BIGINT NOT NULL, 
+	heard_until BIGINT NOT NULL, 
+	CONSTRAINT fsm_tokens_pk PRIMARY KEY (digest)
+);
 CREATE TABLE fsm_used_ids (
 	digest TEXT NOT NULL, 
 	process TEXT NOT NULL, 
@@ -515,13 +549,13 @@ INSERT INTO "fsm_values" VALUES(22,'item','1');
 INSERT INTO "fsm_values" VALUES(23,'item','2');
 INSERT INTO "fsm_values" VALUES(24,'input','{"fate":"","data":null}');
 INSERT INTO "fsm_values" VALUES(24,'vars','{"notes":[]}');
-INSERT INTO "fsm_values" VALUES(16,'output','"ddb1f3c269ce05139ff5242c-1"');
-INSERT INTO "fsm_values" VALUES(17,'output','"a754a19ba75d075150af75f7-1"');
-INSERT INTO "fsm_values" VALUES(22,'output','"b4dac7932af040c2f4220c83-1"');
-INSERT INTO "fsm_values" VALUES(23,'output','"467867fc05491d2ab872c960-1"');
-INSERT INTO "fsm_values" VALUES(14,'output','["ddb1f3c269ce05139ff5242c-1","a754a19ba75d075150af75f7-1"]');
-INSERT INTO "fsm_values" VALUES(20,'output','["b4dac7932af040c2f4220c83-1","467867fc05491d2ab872c960-1"]');
-INSERT INTO "fsm_values" VALUES(6,'output','["077150b46b79b1a9d7b9804d-1",[{"$decimal":"19.90"},{"$date":"2030-02-01"},{"$microseconds":7200000000},{"$$decimal":"é\u0000","big":1180591620717411303424},0.1,null]]');
+INSERT INTO "fsm_values" VALUES(16,'output','"ae53f242de20a495d9afa310-1"');
+INSERT INTO "fsm_values" VALUES(17,'output','"adaa4679126e08be07d40e55-1"');
+INSERT INTO "fsm_values" VALUES(22,'output','"bae5284aafadee4f439bbb8e-1"');
+INSERT INTO "fsm_values" VALUES(23,'output','"f16491b51e725bf53b69a2cd-1"');
+INSERT INTO "fsm_values" VALUES(14,'output','["ae53f242de20a495d9afa310-1","adaa4679126e08be07d40e55-1"]');
+INSERT INTO "fsm_values" VALUES(20,'output','["bae5284aafadee4f439bbb8e-1","f16491b51e725bf53b69a2cd-1"]');
+INSERT INTO "fsm_values" VALUES(6,'output','["f1d40c3bbe7af9175811a1e3-1",[{"$decimal":"19.90"},{"$date":"2030-02-01"},{"$microseconds":7200000000},{"$$decimal":"é\u0000","big":1180591620717411303424},0.1,null]]');
 INSERT INTO "fsm_values" VALUES(25,'input','{"fate":"","data":null}');
 INSERT INTO "fsm_values" VALUES(25,'vars','{"notes":[]}');
 INSERT INTO "fsm_values" VALUES(26,'input','{"fate":"","data":null}');
@@ -534,10 +568,8 @@ CREATE TABLE fsm_workers (
 	name TEXT, 
 	CONSTRAINT fsm_workers_pk PRIMARY KEY (id)
 );
-INSERT INTO "fsm_workers" VALUES('145410ac148c9cac',1893456000000000,1893456030000000,'{"revisions":{"order":2,"payout":1,"tree":1},"pools":{"bank":{"concurrency":5,"rate":"1000/s","gap":1020,"slack":20000}},"steps":["order/act","order/back","payout/act","payout/back","tree/act","tree/back"],"misfits":[]}','worker:host:24502');
+INSERT INTO "fsm_workers" VALUES('825e39e4c7eb7aaa',1893456000000000,1893456030000000,'{"revisions":{"order":2,"payout":1,"tree":1},"pools":{"bank":{"concurrency":5,"rate":"1000/s","gap":1020,"slack":20000,"per_tenant":null,"breaker":null}},"steps":["order/act","order/back","payout/act","payout/back","tree/act","tree/back"],"misfits":[]}','worker:host:6669');
 CREATE INDEX fsm_instances_due ON fsm_instances (due_at) WHERE due_at IS NOT NULL;
-CREATE INDEX fsm_instances_ready ON fsm_instances (ready_at, uid) WHERE ready_at IS NOT NULL AND pool IS NULL;
-CREATE INDEX fsm_instances_pooled ON fsm_instances (pool, ready_at, uid) WHERE pool IS NOT NULL;
 CREATE INDEX fsm_instances_watched ON fsm_instances (watch_at) WHERE watch_at IS NOT NULL;
 CREATE INDEX fsm_instances_expiring ON fsm_instances (expires_at) WHERE expires_at IS NOT NULL;
 CREATE INDEX fsm_instances_by_status ON fsm_instances (status, uid);
@@ -562,17 +594,23 @@ CREATE INDEX fsm_given_up_running ON fsm_given_up (running_until) WHERE running_
 CREATE INDEX fsm_branch_messages_by_recipient ON fsm_branch_messages (instance_uid, seq);
 CREATE INDEX fsm_receipts_by_time ON fsm_receipts (seen_at);
 CREATE INDEX fsm_receipt_items_by_instance ON fsm_receipt_items (instance_uid);
+CREATE INDEX fsm_tokens_by_instance ON fsm_tokens (instance_uid);
+CREATE INDEX fsm_pool_verdicts_by_pool ON fsm_pool_verdicts (pool, seq);
 CREATE INDEX fsm_instances_suspects ON fsm_instances (ready_at) WHERE company = 'suspect';
 CREATE INDEX fsm_branches_by_status ON fsm_branches (instance_uid, visit, status, position);
 CREATE INDEX fsm_alerts_to_tell ON fsm_alerts (notify_at) WHERE notify_at IS NOT NULL;
-CREATE INDEX fsm_alerts_by_instance ON fsm_alerts (instance_uid);
 CREATE UNIQUE INDEX fsm_alerts_open ON fsm_alerts (instance_uid, kind, episode) WHERE resolved_at IS NULL;
+CREATE INDEX fsm_alerts_by_instance ON fsm_alerts (instance_uid);
 CREATE INDEX fsm_alerts_resolved ON fsm_alerts (resolved_at) WHERE resolved_at IS NOT NULL;
+CREATE INDEX fsm_instances_ready ON fsm_instances (lane, ready_at, uid) WHERE lane IS NOT NULL;
+CREATE INDEX fsm_instances_turns ON fsm_instances (tenant_lane, ready_at, uid) WHERE tenant_lane IS NOT NULL;
+CREATE INDEX fsm_instances_pooled ON fsm_instances (pool, company, ready_at, uid) WHERE pool IS NOT NULL;
+CREATE INDEX fsm_instances_by_tenant ON fsm_instances (tenant, uid) WHERE tenant IS NOT NULL;
 CREATE INDEX fsm_instances_finished_by_state ON fsm_instances (final_state, process, uid) WHERE CASE status WHEN 'completed' THEN 1 WHEN 'cancelled' THEN 1 END = 1;
 CREATE INDEX fsm_instances_finished_by_start ON fsm_instances (created_at, uid) WHERE CASE status WHEN 'completed' THEN 1 WHEN 'cancelled' THEN 1 END = 1;
 DELETE FROM "sqlite_sequence";
 INSERT INTO "sqlite_sequence" VALUES('fsm_alerts',3);
 INSERT INTO "sqlite_sequence" VALUES('fsm_instances',26);
-INSERT INTO "sqlite_sequence" VALUES('fsm_audit',91);
+INSERT INTO "sqlite_sequence" VALUES('fsm_audit',92);
 INSERT INTO "sqlite_sequence" VALUES('fsm_notifications',3);
 COMMIT;

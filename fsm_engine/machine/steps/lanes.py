@@ -1,0 +1,40 @@
+"""The queue's lanes. An attempt waits in one, oldest first, and `fairness.py` says which lane goes next."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+from fsm_engine.definition.ranks import USUAL_PRIORITY
+
+MARK, PAST_THE_MARK = "/", "0"
+"""No name holds the mark, and no character comes between these two. So a prefix that ends with it is a range."""
+
+
+class Lane(NamedTuple):
+    process: str
+    priority: int = USUAL_PRIORITY
+    pool: str | None = None
+    external_step: str | None = None
+    """External workers ask for their steps by name, so each has lanes of its own."""
+    has_tenants: bool = False
+
+
+@lru_cache(maxsize=10_000)
+def name_of(lane: Lane) -> str:
+    """As it is stored. A process that uses none of these features has one lane, under its own name."""
+    if lane == Lane(lane.process):
+        return lane.process
+    parts = lane.process, str(lane.priority), lane.pool or "", lane.external_step or "", "t" * lane.has_tenants
+    return MARK + MARK.join(parts)
+
+
+@lru_cache(maxsize=10_000)
+def named(name: str) -> Lane:
+    if not name.startswith(MARK):
+        return Lane(name)
+    _, process, priority, pool, step, tenants = name.split(MARK)
+    return Lane(process, int(priority), pool or None, step or None, bool(tenants))
+
+
+def of_tenant(lane: str, tenant: str) -> str:
+    """The name of one tenant's part of a lane."""
+    return lane + MARK + tenant

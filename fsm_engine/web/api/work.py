@@ -1,0 +1,124 @@
+"""The routes of external workers. A token travels only in a body, so it reaches no URL and no log."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from datetime import timedelta
+from functools import partial
+from typing import Annotated, Any
+from weakref import WeakValueDictionary
+
+from anyio import CapacityLimiter, to_thread
+from fastapi import APIRouter, Request
+from pydantic import BaseModel
+
+from fsm_engine import admin
+from fsm_engine.clock import span
+from fsm_engine.durations import parse_duration, show_duration
+from fsm_engine.errors import InvalidInput
+from fsm_engine.support.polling import pauses
+from fsm_engine.support.text import valid_name
+from fsm_engine.web.api import bodies
+from fsm_engine.web.api.posts import LONGEST_WAIT, Given, arguments, post
+from fsm_engine.web.given import TheEngine
+
+_SHORTEST_LEASE, _LONGEST_LEASE = timedelta(milliseconds=1), timedelta(days=1)
+_THREADS = 4
+_NAMELESS = "external worker"
+
+router = APIRouter(prefix="/work", tags=["work"])
+
+
+class Claimed(BaseModel):
+    items: list[admin.WorkItem]
+
+
+class Beat(BaseModel):
+    cancelled: bool
+
+
+class Received(BaseModel): ...
+
+
+class LongPolls:
+    """Claims for the same steps stand in a line, and only the first looks for work. None holds a thread."""
+
+    def __init__(self) -> None:
+        self._lines = WeakValueDictionary[object, asyncio.Lock]()
+        self._threads = CapacityLimiter(_THREADS)
+        self.is_closing = False
+
+    async def claim(
+        self, request: Request, steps: frozenset[str], look: Callable[[], list[admin.WorkItem]], wait: timedelta
+    ) -> list[admin.WorkItem]:
+        give_up_at = time.monotonic() + wait.total_seconds()
+        line = self._lines.setdefault((asyncio.get_running_loop(), steps), asyncio.Lock())
+        if not wait:
+            return await to_thread.run_sync(look, limiter=self._threads)
+        try:
+            async with asyncio.timeout(wait.total_seconds()):
+                await line.acquire()
+        except TimeoutError:
+            return []
+        try:
+            for pause, _ in pauses(span(timedelta(seconds=max(give_up_at - time.monotonic(), 0)))):
+                await asyncio.sleep(pause)
+                # Work that is handed to a worker which has gone would be left in doubt.
+                if self.is_closing or await request.is_disconnected():
+                    break
+                if items := await to_thread.run_sync(look, limiter=self._threads):
+                    return items
+        finally:
+            line.release()
+        return []
+
+
+@post(router, "/claim", bodies.Claim, response_model_exclude_unset=True)
+async def claim(request: Request, engine: TheEngine, given: Annotated[Given, arguments(bodies.Claim)]) -> Claimed:
+    """Begin attempts at these steps. With `wait`, it answers as soon as there is one."""
+    body = bodies.Claim(**given)
+    steps = frozenset(map(_step, body.steps))
+    wait = _duration(body.wait, "wait", timedelta(), LONGEST_WAIT)
+    lease = span(_duration(body.lease, "lease", _SHORTEST_LEASE, _LONGEST_LEASE))
+    look = partial(admin.claim_work, engine, steps, body.limit, lease, admin.actor(body.actor or _NAMELESS))
+    polls: LongPolls = request.app.state.long_polls
+    return Claimed(items=await polls.claim(request, steps, look, wait))
+
+
+@post(router, "/heartbeat", bodies.Heartbeat)
+def heartbeat(engine: TheEngine, given: Annotated[Given, arguments(bodies.Heartbeat)]) -> Beat:
+    """Extend the lease, and save the progress. If it is `cancelled`, stop the work and report a failure."""
+    return Beat(cancelled=admin.heartbeat(engine, given["token"], given.get("progress")))
+
+
+@post(router, "/complete", bodies.Complete)
+def complete(engine: TheEngine, given: Annotated[Given, arguments(bodies.Complete)]) -> Received:
+    """A repeat changes nothing, and a late success counts."""
+    admin.complete_work(engine, given["token"], given.get("result"))
+    return Received()
+
+
+@post(router, "/fail", bodies.Fail)
+def fail(engine: TheEngine, given: Annotated[Given, arguments(bodies.Fail)]) -> Received:
+    body = bodies.Fail(**given)
+    admin.fail_work(
+        engine, body.token, body.type or "Error", body.message or "", bool(body.permanent), body.retry_after
+    )
+    return Received()
+
+
+def _step(text: str) -> str:
+    try:
+        return "/".join(map(valid_name, text.split("/", 1)))
+    except ValueError as error:
+        raise InvalidInput(f"steps: write each as step or process/step: {error}") from None
+
+
+def _duration(value: Any, what: str, shortest: timedelta, longest: timedelta) -> timedelta:
+    try:
+        duration = parse_duration(value)
+    except ValueError as error:
+        raise InvalidInput(f"{what}: {error}") from None
+    if not shortest <= duration <= longest:
+        raise InvalidInput(f"{what}: it must be from {show_duration(shortest)} to {show_duration(longest)}")
+    return duration

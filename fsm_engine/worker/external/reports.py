@@ -1,0 +1,75 @@
+"""What an external worker says of a call: that it goes on, or how it has ended. No message quotes a token."""
+
+from fsm_engine.clock import Micros
+from fsm_engine.errors import InvalidInput, NotFound
+from fsm_engine.machine.failures import Failure
+from fsm_engine.machine.triggers import Ended, Ending, Outcome
+from fsm_engine.runtime.apply import flattened
+from fsm_engine.runtime.catalog import Catalog
+from fsm_engine.runtime.commands import command
+from fsm_engine.runtime.heartbeats import Standing, beat
+from fsm_engine.store.db.database import Transaction
+from fsm_engine.store.writes import tokens
+from fsm_engine.store.writes.tokens import Token
+from fsm_engine.support.text import storable
+from fsm_engine.values import admit
+from fsm_engine.worker.external.claims import digest_of
+from fsm_engine.worker.report import report
+
+_LONGEST_TYPE = 200
+
+
+def heartbeat(catalog: Catalog, token: str, progress: object) -> bool:
+    """Returns whether the call is cancelled. With None, the progress stays as it was."""
+    saved = None if progress is None else (admit(progress, "progress", catalog.limits),)
+
+    def renew(transaction: Transaction) -> Standing:
+        given, _ = _find(transaction, token)
+        standing = beat(transaction, given.instance_uid, given.digest, given.lease, saved)
+        tokens.hear(transaction, given.digest, transaction.now + given.lease)
+        return standing
+
+    return catalog.database.retry_until_done(renew) != "wanted"
+
+
+def complete(catalog: Catalog, token: str, result: object) -> None:
+    """A result that cannot be stored is refused, since its worker is still there to send another."""
+    given, id = _look_up(catalog, token)
+    outcome = Outcome(
+        Ending.RETURNED, admit(result, "result", catalog.limits), found_by_lookup=bool(given.is_lookup)
+    )
+    _end(catalog, given, id, Outcome(Ending.NOT_FOUND) if given.is_lookup and result is None else outcome)
+
+
+def fail(
+    catalog: Catalog, token: str, type: str, message: str, permanent: bool, retry_after: Micros | None
+) -> None:
+    """`permanent` and `retry_after` mean what PermanentError and RetryAfter do."""
+    given, id = _look_up(catalog, token)
+    if permanent and retry_after is not None:
+        raise InvalidInput("give `permanent` if it must not be tried again, or `retry_after` if it must, not both")
+    ending, bases = Ending.RAISED, list[str]()
+    if permanent or retry_after is not None:
+        ending, bases = (
+            (Ending.REFUSED, ["PermanentError"]) if permanent else (Ending.ASKED_TO_RETRY, ["RetryAfter"])
+        )
+    type, message = (each.replace(token, "***") for each in (type, message))
+    failure = Failure.named(storable(type, _LONGEST_TYPE), message)
+    failure.lineage = list(dict.fromkeys([failure.type, *bases, "Exception"]))
+    outcome = Outcome(ending, failure=failure, retry_after=retry_after or 0, has_reached_out=not given.is_lookup)
+    _end(catalog, given, id, outcome)
+
+
+def _end(catalog: Catalog, given: Token, id: str, outcome: Outcome) -> None:
+    report(flattened([command(catalog, id, Ended(given.digest, outcome, actor=given.actor))]))
+
+
+def _look_up(catalog: Catalog, token: str) -> tuple[Token, str]:
+    with catalog.database.read() as transaction:
+        return _find(transaction, token)
+
+
+def _find(transaction: Transaction, token: str) -> tuple[Token, str]:
+    if (found := tokens.find(transaction, digest_of(token))) is None:
+        raise NotFound("token: no claim has given it out, or its instance has since been deleted")
+    return found
