@@ -1,7 +1,9 @@
 name: billing
-description: Charge every customer for one month. A failure repeats one customer, and never the whole run.
+description: Charge every customer of a shop for one month. A failure repeats one customer, and never the whole run.
 
 input:
+  shop: {type: str, default: main}
+  urgent: {type: bool, default: false}
   month: str
   customers:
     type: list
@@ -11,19 +13,28 @@ input:
         id: str
         amount: {type: decimal, gt: 0}
 
+tenant: =input.shop                # shops take turns, so a large one keeps no small one waiting
+priority: "=1 if input.urgent else 5"
+pools:
+  gateway:
+    concurrency: 20
+    per_tenant: {concurrency: 5}
+    breaker: {failures: 10, probe: 30s}   # in an outage the charges wait, and use up no attempts
+
 initial: bill
 states:
   bill:
     for_each: =input.customers
-    max_parallel: 20               # spares the gateway, and leaves room for other instances
+    max_parallel: 20               # keeps the queue short
     do:
       initial: charge
       states:
         charge:
           run: charge_customer
+          pool: gateway
           args: {customer: =item.id, amount: =item.amount}
           # The same in a second run for this month, so nobody pays twice.
-          idempotency_key: =f"{input.month}/{item.id}"
+          idempotency_key: =f"{input.shop}/{input.month}/{item.id}"
           catch:
             CardDeclined: unpaid   # expected, so the branch deals with it and still completes
           next: paid

@@ -17,6 +17,8 @@ defaults: {retry: false, timeout: 90}
 deadline: {delay: =input.count * 86400, to: 404}
 watchdog: {paused: 2d, error: 0, retrying: PT30M, unclaimed: 90, repeat: never, abandon_after: 4w}
 keep_for: 90 days
+tenant: =input.id
+priority: 3
 on:
   stop: 404
   note:
@@ -34,13 +36,15 @@ states:
     lookup: find
     no_effect_on: A
     cancellable: false
-    undo: {run: unwork, retry: true, timeout: 1m, even_if_failed: true}
+    undo: {run: unwork, retry: true, timeout: 1m, even_if_failed: true, external: true}
     catch: {A: idle, any: [{when: error.type == 'C', to: idle}, 404]}
     next: [{when: =steps.work, to: wait, set: {tries: =vars.tries + 1}}, done]
   wait:
     settle: true
     alert_after: 1h
     run: work
+    external: true
+    lookup: {run: find, external: false}
     undo: unwork
     on: {go: done}
     after: [{delay: 3 days, to: done}, {at: "2030-01-01T00:00:00Z"}, {at: =started_at}]

@@ -1,7 +1,5 @@
 """Very many errors, and a very long history."""
 
-import re
-
 import sqlalchemy as sa
 
 from fsm_engine import Engine
@@ -13,6 +11,7 @@ from fsm_engine.worker.rounds.agenda import Agenda
 from fsm_engine.worker.rounds.committer import Committer
 from fsm_engine.worker.rounds.round import Round
 from tests.benchmarks.copies import multiply
+from tests.support.costs import effort
 from tests.support.fleet import ORDER
 from tests.support.processes import PATIENCE, Script, register
 from tests.support.sizes import sized
@@ -49,22 +48,6 @@ def test_10_a_flood_of_errors_with_three_watchdogs_a_slow_sink_and_one_watchdog_
     fleet.work_until(lambda: len(engine.alerts()) >= count)
     assert len({each.instance_id for each in engine.alerts(open=None)}) == len(engine.alerts(open=None)) == count
     assert len(execute(engine, "SELECT * FROM fsm_notifications")) <= 3
-
-
-def effort(engine, query, writes, **parameters):
-    """In the database's own units: pages touched, or steps of its virtual machine."""
-    with engine._database.write() if writes else engine._database.read() as transaction:
-        connection, steps = transaction.connection, []
-        if connection.dialect.name == "sqlite":
-            transaction.driver.set_progress_handler(lambda: steps.append(1), 1)
-            transaction.run(query, **parameters).all()
-            transaction.driver.set_progress_handler(None, 0)
-            return len(steps)
-        explained = lambda _, __, sql, values, *rest: (f"EXPLAIN (ANALYZE, BUFFERS) {sql}", values)  # noqa: E731
-        sa.event.listen(connection, "before_cursor_execute", explained, retval=True)
-        plan = str(transaction.run(query, **parameters).cursor.fetchall())
-        sa.event.remove(connection, "before_cursor_execute", explained)
-        return sum(map(int, re.findall(r"\d+", re.search(r"Buffers: shared([^']*)", plan)[1])))
 
 
 def test_18_a_worker_looks_past_the_work_that_was_done_under_an_old_snapshot(engine, make_engine):

@@ -52,6 +52,44 @@ def test_three_workers_are_killed_again_and_again(engine, fleet):
     assert len(fleet.calls) > 2000, "no kill fell inside a step, so the test showed nothing"
 
 
+def test_no_tenant_passes_its_limits_while_four_workers_are_killed_in_turn(engine, fleet):
+    charge = {"run": "act", "args": {"fate": "linger"}, "pool": "gateway", "next": "done"}
+    pools = {"gateway": {"concurrency": 9, "per_tenant": {"concurrency": 2, "rate": "30/s"}}}
+    states = {"charge": charge, "done": {"end": "completed"}}
+    billing = {"name": "billing", "tenant": "=input.shop", "pools": pools, "initial": "charge", "states": states}
+    engine.register(billing, {"act": Script()})
+    count, inside, most, kills = sized(300, 6_000), {}, Counter(), 0
+    shops = {
+        each.id: each.tenant for each in engine.start_many("billing", [{"shop": n % 6} for n in range(count)])
+    }
+
+    def spawn():
+        return fleet.spawn(definitions=[billing], concurrency=4, lease=3, poll=0.1)
+
+    for worker in [spawn() for _ in range(4)]:
+        fleet.await_log(worker.pid, "worker started")
+    while (calls := fleet.listen(0.2)) or not is_finished(engine, count):
+        for call in (each for each in calls if each.pid in fleet.workers):
+            if hasattr(call, "has_left"):
+                del inside[call.has_left]
+                continue
+            inside[call.receipt] = call
+            most |= Counter(shops[each.id] for each in inside.values())
+            assert len(inside) <= 9
+            if len(fleet.calls) > 120 * (kills + 1):
+                fleet.kill(call.pid)
+                inside, kills = {key: each for key, each in inside.items() if each.pid != call.pid}, kills + 1
+                spawn()
+
+    assert (max(most.values()), kills >= 4) == (2, True)
+    assert engine.audit(trigger="retry").count(), "no kill fell inside a step, so the test showed nothing"
+    for shop in set(shops.values()):
+        began = sorted(
+            each.at for each in engine.audit() if "began" in each.detail and shops[each.instance_id] == shop
+        )
+        assert min((later - first).total_seconds() for first, later in zip(began, began[30:], strict=False)) >= 1
+
+
 def test_workers_are_killed_all_through_nested_trees(engine, fleet):
     engine.register(TREE, {"act": Script("here")})
     roots = engine.start_many("tree", [{"is_wanted": n % 2 == 0} for n in range(30)])

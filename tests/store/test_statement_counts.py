@@ -27,4 +27,4 @@ def test_each_call_takes_so_many_statements_and_no_more(engine, url, monkeypatch
         counts.append(len(statements))
     # On PostgreSQL those that begin and end a transaction are among them.
     # A worker says that it is live once in a quarter of its lease, and the first time puts its revision in force.
-    assert counts == ([5, 1, 3, 27, 5, 19, 3] if url.startswith("sqlite") else [12, 3, 1, 25, 5, 32, 5])
+    assert counts == ([5, 1, 3, 27, 5, 19, 1] if url.startswith("sqlite") else [12, 3, 1, 25, 5, 32, 3])

@@ -1,6 +1,7 @@
 """What a read costs, in counts that do not depend on the machine."""
 
 import gc
+import re
 import sys
 from dataclasses import dataclass
 
@@ -28,6 +29,22 @@ def work_of(engine, read):
             return len(steps)
         plans = [run(f"EXPLAIN (ANALYZE, BUFFERS, FORMAT JSON) {sql}", given).scalar() for sql, given in queries]
     return sum(plan["Plan"][f"Shared {kind} Blocks"] for [plan] in plans for kind in ("Hit", "Read"))
+
+
+def effort(engine, query, writes, **parameters):
+    """In the database's own units: pages touched, or steps of its virtual machine."""
+    with engine._database.write() if writes else engine._database.read() as transaction:
+        connection, steps = transaction.connection, []
+        if connection.dialect.name == "sqlite":
+            transaction.driver.set_progress_handler(lambda: steps.append(1), 1)
+            transaction.run(query, **parameters).all()
+            transaction.driver.set_progress_handler(None, 0)
+            return len(steps)
+        explained = lambda _, __, sql, values, *rest: (f"EXPLAIN (ANALYZE, BUFFERS) {sql}", values)  # noqa: E731
+        sa.event.listen(connection, "before_cursor_execute", explained, retval=True)
+        plan = str(transaction.run(query, **parameters).cursor.fetchall())
+        sa.event.remove(connection, "before_cursor_execute", explained)
+        return sum(map(int, re.findall(r"\d+", re.search(r"Buffers: shared([^']*)", plan)[1])))
 
 
 @dataclass

@@ -156,6 +156,9 @@ def work(url, hold_after=None, hold_key=None, definitions=(ORDER, TREE), clock=N
             os.kill(os.getpid(), signal.SIGKILL)
         elif fate == "hang":
             threading.Event().wait()
+        elif fate == "linger":
+            time.sleep(0.04)
+            report(id=ctx.instance_id, has_left=receipt)
         elif fate == "fail":
             raise PermanentError("as it was told to")
         return receipt
