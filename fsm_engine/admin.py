@@ -18,8 +18,9 @@ from fsm_engine.errors import Problem, VersionConflict
 from fsm_engine.limits import Limits
 from fsm_engine.machine.commands.cancel import is_in_doubt
 from fsm_engine.machine.shown import shown
+from fsm_engine.machine.steps.lanes import Lane, named
 from fsm_engine.machine.triggers import Cancel, Start
-from fsm_engine.models import AuditRecord, BulkResult, Instance
+from fsm_engine.models import AuditRecord, BulkResult, Instance, PoolUse
 from fsm_engine.queries import deploy_check, names, views
 from fsm_engine.queries import instance_detail as detail
 from fsm_engine.queries import overview as figures
@@ -36,6 +37,7 @@ from fsm_engine.store.alerts.alerts import this_moment
 from fsm_engine.store.reads import causes
 from fsm_engine.store.reads.causes import Cause as Cause
 from fsm_engine.store.writes import audit, checkpoints, receipts
+from fsm_engine.store.writes.pools import uses
 from fsm_engine.watchdog import acknowledging
 from fsm_engine.worker import periodic
 from fsm_engine.worker.external import reports
@@ -82,6 +84,18 @@ def troubles(engine: Engine) -> list[Cause]:
 def capacity(engine: Engine) -> figures.Capacity:
     with engine._database.read() as transaction:
         return figures.Capacity(engine._catalog, transaction)
+
+
+def pools(engine: Engine) -> dict[str, PoolUse]:
+    with engine._database.read() as transaction:
+        return {each.name: each for each in uses(transaction)}
+
+
+def lane_of(engine: Engine, id: str) -> Lane | None:
+    """Where its next attempt is queued, if one is."""
+    with engine._database.read() as transaction:
+        lane = views.find(transaction, id).lane
+    return named(lane) if lane else None
 
 
 def alerts(engine: Engine, **filters: Any) -> AlertQuery:

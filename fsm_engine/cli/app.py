@@ -8,7 +8,7 @@ import typer
 from rich.text import Text
 from typer.core import TyperCommand
 
-from fsm_engine.cli.commands import control, define, inspect, maintain, revise, serve, watch, work
+from fsm_engine.cli.commands import control, define, inspect, maintain, pools, revise, serve, watch, work
 from fsm_engine.cli.options import as_command
 from fsm_engine.cli.output import safe, say, say_aside, with_options
 from fsm_engine.errors import FsmError
@@ -21,9 +21,12 @@ _GROUPS: dict[str, list[Any]] = {
         control.send,
         control.pause,
         control.resume,
+        control.retry_now,
         control.cancel,
         control.repair,
         revise.change_revision,
+        pools.pause_pool,
+        pools.resume_pool,
     ],
     "Inspect": [
         inspect.list_,

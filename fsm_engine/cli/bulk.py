@@ -20,10 +20,20 @@ if TYPE_CHECKING:
     from fsm_engine.engine import Engine
     from fsm_engine.queries.selection import Selection
 
-Verb = Literal["pause", "resume", "cancel", "move"]
+Verb = Literal["pause", "resume", "retry", "cancel", "move"]
 
-_DONE = {"pause": "paused", "resume": "resumed", "cancel": "cancelled", "move": "moved"}
-_METHODS = {"move": "change_revision"}
+_DONE = {
+    "pause": "paused",
+    "resume": "resumed",
+    "retry": "ended the backoff of",
+    "cancel": "cancelled",
+    "move": "moved",
+}
+_METHODS = {"retry": "retry_now", "move": "change_revision"}
+_REACH = {
+    "resume": "a resume reaches only through a parent that is in error",
+    "retry": "a retry does not reach through their parents",
+}
 _QUICK_TO_PREVIEW = 1_000
 
 
@@ -69,8 +79,8 @@ def command_many(
         # Old revisions keep their finished instances, which would each be listed as skipped.
         selection = filters.select(engine, finished=False if verb == "move" else None)
         revisions = admin.target_revisions(selection, settings["to"], settings["states"]) if verb == "move" else {}
-        if verb == "resume" and not as_json:
-            _tell_of_branches(engine, filters)
+        if verb in _REACH and not as_json:
+            _tell_of_branches(engine, filters, _REACH[verb])
         if bulk.yes or bulk.dry_run:
             count = selection.count()
         else:
@@ -110,12 +120,12 @@ def _preview_cancel(selection: "Selection", count: int, settings: dict[str, Any]
         say_aside(line)
 
 
-def _tell_of_branches(engine: "Engine", filters: InstanceFilters) -> None:
+def _tell_of_branches(engine: "Engine", filters: InstanceFilters, reach: str) -> None:
     roots, with_branches = (each.select(engine, finished=False) for each in (filters, filters.but(branches=True)))
     if filters.limit is None and (others := with_branches.count() - roots.count()) > 0:
         say_aside(
-            f"the filters also match {others:,} of the branches and called children, which a resume reaches "
-            "only through a parent that is in error; add --branches to include them"
+            f"the filters also match {others:,} of the branches and called children, which {reach}; "
+            "add --branches to include them"
         )
 
 
@@ -138,6 +148,8 @@ def _parents_left_in_error(engine: "Engine", target: Target, filters: InstanceFi
 
 def _how(verb: Verb, settings: dict[str, Any], revisions: dict[str, int]) -> str:
     """The end of the question."""
+    if verb == "retry":
+        return " now"
     if verb == "move":
         return f" to {listing(f'revision {number} of {name!r}' for name, number in revisions.items())}"
     undoing = "undoing what can be undone" if settings.get("undo") else "with no undo"

@@ -15,8 +15,14 @@ _DID = {
     "force": "Resumed with force: what may have happened runs again.",
     "result": "Resumed with your result, so what failed does not run again.",
     "repair": "Repaired. Check it, and then resume it.",
+    "retry_now": "Ended its backoff.",
 }
-_DID_IN_BULK = {"resume": "Resumed", "pause": "Paused", "change-revision": "Moved"}
+_DID_IN_BULK = {
+    "resume": "Resumed",
+    "pause": "Paused",
+    "retry-now": "Ended the backoff of",
+    "change-revision": "Moved",
+}
 _FOR_GOOD = (Status.COMPLETED, Status.CANCELLED)
 
 
@@ -63,7 +69,7 @@ def of_bulk(command: str, changed: int, now: Mapping[Status, int]) -> str:
     if command != "cancel":
         again = (
             f", but {failed:,} {'is' if failed == 1 else 'are'} now in error"
-            if failed and command == "resume"
+            if failed and command in ("resume", "retry-now")
             else ""
         )
         return f"{_DID_IN_BULK[command]} {them}{again}"

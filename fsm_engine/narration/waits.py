@@ -10,6 +10,7 @@ from fsm_engine.errors import FsmError
 from fsm_engine.models import AuditRecord, BranchCounts, ForcedRepeat, PoolUse, Wait, WaitCause, WaitKind
 from fsm_engine.narration.outlook import Facts
 from fsm_engine.narration.phrases import counted, moment
+from fsm_engine.narration.pools import is_held, why_held
 
 BESIDE_THE_STATUS = (WaitKind.OVERDUE, WaitKind.CANCEL)
 """The waits that an instance's status and reason do not tell of, so a front end spells them out."""
@@ -77,13 +78,17 @@ def for_retry(step: str | None, at: Micros) -> Wait:
 
 
 def for_pool(pool: str, use: PoolUse | None, ahead: int) -> Wait:
-    if use and (why := why_held(use)):
-        at = None if use.paused else use.next_probe_at
-        text = f"It waits for the pool {pool}, and uses up no attempt meanwhile. {why}"
-        return Wait(kind=WaitKind.POOL, name=pool, at=at, ahead=ahead, text=text)
+    if use and is_held(use):
+        return for_held_pool(use, ahead)
     which = f", which has {' and '.join(limits)}" if use and (limits := _limits(use)) else ""
     text = f"It waits for its turn in the pool {pool}{which}. {_ahead(ahead)}"
     return Wait(kind=WaitKind.POOL, name=pool, ahead=ahead, text=text)
+
+
+def for_held_pool(use: PoolUse, ahead: int | None) -> Wait:
+    at = None if use.paused else use.next_probe_at
+    text = f"It waits for the pool {use.name}, and uses up no attempt meanwhile. {why_held(use)}"
+    return Wait(kind=WaitKind.POOL, name=use.name, at=at, ahead=ahead, text=text)
 
 
 def _limits(use: PoolUse) -> list[str]:
@@ -96,24 +101,16 @@ def _limits(use: PoolUse) -> list[str]:
     return [words for words, is_set in limits.items() if is_set]
 
 
-def why_held(use: PoolUse) -> str | None:
-    """None if it lets attempts in, as far as its limits allow."""
-    if use.paused and use.changed_at:
-        note = f" ({shorten(use.note, 200, placeholder='...')})" if use.note else ""
-        return f"{use.changed_by} paused the pool at {moment(use.changed_at)} UTC{note}."
-    if not (use.down_since and use.next_probe_at):
-        return None
-    is_open = f"The pool's breaker has been open since {moment(use.down_since)} UTC"
-    if use.breaker == "halted":
-        return f"{is_open}. A probe ended in doubt, so no at_most_once step is sent until the pool is resumed."
-    return f"{is_open}, and the next probe is due at {moment(use.next_probe_at)} UTC."
-
-
 def for_external_worker(step: str | None, since: Micros, ahead: int | None) -> Wait:
     text = (
         f"It waits for an external worker to claim the step {step}.{'' if ahead is None else f' {_ahead(ahead)}'}"
     )
     return Wait(kind=WaitKind.WORKER, name=step, at=to_datetime(since), ahead=ahead, text=text)
+
+
+def is_for_external_worker(wait: Wait) -> bool:
+    """Nobody knows how many of those are live."""
+    return wait.kind is WaitKind.WORKER and wait.workers is None
 
 
 def for_slot(step: str | None, since: Micros, *, workers: int, ahead: int) -> Wait:

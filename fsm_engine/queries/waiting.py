@@ -13,6 +13,7 @@ from fsm_engine.machine.steps.lanes import named
 from fsm_engine.models import Action, AuditRecord, ForcedRepeat, Trigger, Wait
 from fsm_engine.narration import waits
 from fsm_engine.narration.outlook import Facts
+from fsm_engine.narration.pools import is_held
 from fsm_engine.runtime.reader import StoreReader
 from fsm_engine.store.reads import audit_queries, queues
 from fsm_engine.store.writes import audit, pools, workers
@@ -80,10 +81,13 @@ class Waiting:
         queued, transaction, live = self._snapshot, self._transaction, self._workers
         step, needed = queued.step and queued.step.partition("/")[2], {queued.step, queued.lookup} - {None}
         able = [each for each in live if needed <= {*each.steps} and queued.signature not in each.misfits]
+        use = next(iter(pools.uses(transaction, queued.pool)), None) if queued.pool else None
         if is_later := ready_at > transaction.now:
             yield waits.for_retry(step, ready_at)
+            # Or the time of the retry would pass for a promise.
+            if use and is_held(use):
+                yield waits.for_held_pool(use, None)
         elif queued.pool:
-            use = next(iter(pools.uses(transaction, queued.pool)), None)
             yield waits.for_pool(queued.pool, use, queues.ahead_of(transaction, queued, []))
         if queued.step and named(queued.lane or "").external_step:
             if not is_later:

@@ -32,7 +32,13 @@ def test_start_work_approve_and_inspect(fsm, project):
     assert shown.pop("history") == audit
     assert [each["step"] for each in shown.pop("checkpoints")] == ["charge"]
     assert shown.pop("alerts") == []
-    assert shown.pop("next_actions") == {"instance_id": "A1", "version": 4, "waits_for": [], "actions": []}
+    assert shown.pop("next_actions") == {
+        "instance_id": "A1",
+        "version": 4,
+        "waits_for": [],
+        "actions": [],
+        "progress": None,
+    }
     assert shown == done
     assert (list(done), list(audit[0])) == (list(Instance.model_fields), list(AuditRecord.model_fields))
     assert fsm("verify", "--json").json == []

@@ -130,6 +130,23 @@ def resume(
         say_in_brief(engine, target, instance, as_json=as_json)
 
 
+def retry_now(
+    target: Target,
+    bulk: BulkOptions,
+    filters: InstanceFilters,
+    signature: VersionedSignature,
+    id: OptionalId = None,
+    as_json: AsJson = False,
+) -> None:
+    """End the backoff of an instance, or many. The attempt still waits for its pool."""
+    if id is None:
+        command_many("retry", target, filters, bulk, signature, as_json=as_json)
+        return
+    refuse_with_an_id(filters, bulk)
+    with target.open() as engine:
+        say_in_brief(engine, target, engine.retry_now(id, **signature.keywords()), as_json=as_json)
+
+
 def cancel(
     target: Target,
     bulk: BulkOptions,

@@ -125,12 +125,17 @@ def table(target: Target, process: ProcessOrFile, as_json: AsJson = False) -> No
 def diagram(target: Target, process: ProcessOrFile, as_json: AsJson = False) -> None:
     """Print a process as a Mermaid state diagram."""
     from fsm_engine.definition.diagram import mermaid
+    from fsm_engine.narration import ranks
 
     definition = find_definition(target, process)
+    drawn = mermaid(definition)
+    if title := ", ".join(f"{name}: {written}" for name, written in ranks.declared(definition).items()):
+        # Mermaid reads this as YAML, in which a JSON string is only text.
+        drawn = f"---\ntitle: {json.dumps(title)}\n---\n{drawn}"
     if as_json:
-        say_json({"process": definition.name, "mermaid": mermaid(definition)})
+        say_json({"process": definition.name, "mermaid": drawn})
     else:
-        say(mermaid(definition).rstrip())
+        say(drawn.rstrip())
 
 
 def schema(as_json: Annotated[bool, typer.Option("--json", help="The output is JSON either way.")] = True) -> None:

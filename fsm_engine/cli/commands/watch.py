@@ -40,6 +40,8 @@ def alerts(
     as_json: AsJson = False,
 ) -> None:
     """List the open alerts, grouped by cause."""
+    from fsm_engine import admin
+
     if check:
         if (process, kind, error) != (None, None, None) or resolved:
             raise typer.BadParameter("it covers the whole database, and takes no filter", param_hint="--check")
@@ -49,11 +51,11 @@ def alerts(
         found = _about(error, engine.alerts(process=process, kind=kind, open=not resolved))
         if not found:
             names.refuse_unknown(engine, process)
-        health = engine.health()
+        health, pools = engine.health(), admin.pools(engine)
     if as_json:
         say_json_array(found)
     elif found:
-        say(*view.by_cause(target, found))
+        say(*view.by_cause(target, found, pools))
     else:
         say_aside(f"no {'resolved' if resolved else 'open'} alerts{' match' if process or kind or error else ''}")
     # Otherwise an empty list would pass for good news.
@@ -168,14 +170,14 @@ def watchdog(
         if not once:
             admin.run_watchdog_until_signalled(engine)
             return
-        opened = engine.run_watchdog()
+        opened, pools = engine.run_watchdog(), admin.pools(engine)
         (sent, unsent), only_logs = admin.deliveries(engine), admin.has_no_sink(engine)
     if as_json:
         say_json_array(opened)
     else:
         say(f"opened {counted(len(opened), 'alert')}")
         if opened:
-            say("", *view.by_cause(target, opened))
+            say("", *view.by_cause(target, opened, pools))
     if sent and only_logs:
         say_aside("no notification sink is set, so alerts are only logged; see --notify")
     elif sent:

@@ -3,6 +3,7 @@
 import logging
 import sys
 import time
+from collections.abc import Sequence
 from contextlib import nullcontext, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -17,7 +18,7 @@ from fsm_engine.cli.output import logging_to_stderr, safe, say, say_aside, say_j
 from fsm_engine.cli.step_code import refuse_without_steps
 from fsm_engine.cli.target import Target
 from fsm_engine.cli.tree import unfinished_under
-from fsm_engine.cli.views import suggestions
+from fsm_engine.cli.views import suggestions, takers
 from fsm_engine.cli.views.instance import say_in_brief, say_in_full
 from fsm_engine.cli.views.leftovers import leftovers
 from fsm_engine.models import Instance, Reason, Status
@@ -186,6 +187,7 @@ def _start_many(
     text = reading.file_text(file)
     with logging_to_stderr(logging.WARNING), target.open_for(process) as engine:
         started, new, old = start_each(engine, process, file, text, id_column, decimal_mark, signature)
+        commands = {} if as_json else _to_go_on(engine, target, started)
     summary = safe(f"started {counted(new, 'instance')} of {process}")
     if old:
         summary += f"; {old:,} {'was' if old == 1 else 'were'} there already"
@@ -193,9 +195,15 @@ def _start_many(
         say_aside(summary)
         say_json_array(started)
         return
-    say(summary)
-    if any(instance.status in _AT_WORK or instance.branches for instance in started):
-        say(*suggestions.section({target.command_line("worker", options="--until-idle"): "run their steps"}))
+    say(summary, *suggestions.section(commands))
+
+
+def _to_go_on(engine: "Engine", target: Target, started: Sequence[Instance]) -> dict[str, str]:
+    if not any(instance.status in _AT_WORK or instance.branches for instance in started):
+        return {}
+    below = next((unfinished_under(engine, each) for each in started if each.branches), [])
+    worker = {target.command_line("worker", options="--until-idle"): "run their steps"}
+    return takers.commands(engine, target, [*started, *below], worker)
 
 
 def worker(

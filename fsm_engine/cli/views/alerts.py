@@ -2,30 +2,31 @@
 
 import shlex
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 
 from rich.text import Text
 
 from fsm_engine.cli.output import safe
 from fsm_engine.cli.target import Target
-from fsm_engine.models import ABOUT_EFFECTS, Alert, AlertKind, Health
+from fsm_engine.cli.views.capacity import to_resume
+from fsm_engine.models import ABOUT_EFFECTS, Alert, AlertKind, Health, PoolUse
 from fsm_engine.narration import effects, phrases
 from fsm_engine.support.text import listing
 
 _SHOWN_OF_A_CAUSE = 5
 
 
-def by_cause(target: Target, alerts: Sequence[Alert]) -> list[Text]:
+def by_cause(target: Target, alerts: Sequence[Alert], pools: Mapping[str, PoolUse]) -> list[Text]:
     """The largest group first."""
     causes = defaultdict(list)
     for alert in alerts:
         causes[alert.kind, alert.process, alert.state, alert.error].append(alert)
     groups = sorted(causes.values(), key=len, reverse=True)
-    return [line for group in groups for line in (Text(), *_cause(target, group))][1:]
+    return [line for group in groups for line in (Text(), *_cause(target, group, pools))][1:]
 
 
-def _cause(target: Target, alerts: Sequence[Alert]) -> Iterator[Text]:
+def _cause(target: Target, alerts: Sequence[Alert], pools: Mapping[str, PoolUse]) -> Iterator[Text]:
     first, rest = alerts[0], alerts[_SHOWN_OF_A_CAUSE:]
     pending = [alert for alert in alerts if not (alert.acknowledged_at or alert.resolved_at)]
     error = f" ({first.error})" if first.error else ""
@@ -40,6 +41,11 @@ def _cause(target: Target, alerts: Sequence[Alert]) -> Iterator[Text]:
         yield Text(safe(f"  alert {alert.id}  {instance}{described(alert)}"))
     if rest:
         yield Text(f"  and {len(rest):,} more: {listing(_ranges([alert.id for alert in rest]))}", "dim")
+    # Whoever has acknowledged an outage still needs the way out of it.
+    named = {alert.pool for alert in alerts[:_SHOWN_OF_A_CAUSE] if not alert.resolved_at}
+    for use in (use for name, use in pools.items() if name in named):
+        for command, purpose in to_resume(target, use).items():
+            yield Text.assemble((safe(f"  {command}"), "cyan"), (f"  # {purpose}", "dim"))
     if pending:
         yield from (Text(f"  {line}") for line in advice(first))
         if first.instance_id and first.kind not in ABOUT_EFFECTS:

@@ -5,9 +5,11 @@ from collections.abc import Mapping, Sequence
 from rich.text import Text
 
 from fsm_engine.cli.output import safe, say, say_columns
+from fsm_engine.cli.target import Target
 from fsm_engine.cli.views.layout import heading
 from fsm_engine.models import LiveWorker, NextTick, PoolUse
 from fsm_engine.narration import phrases
+from fsm_engine.narration.pools import effect_of_resume, is_held, last_change, per_tenant, why_held
 
 
 def say_workers(workers: Sequence[LiveWorker], lacking: Mapping[str, int]) -> None:
@@ -44,11 +46,22 @@ def say_pools_and_schedules(pools: Sequence[PoolUse], schedules: Sequence[NextTi
         say_columns(("PROCESS", "CRON", "TIME ZONE", "NEXT TICK (UTC)"), rows)
     if pools:
         say(*heading("Pools"))
-        rows = (
-            [
-                safe(each.name),
-                *(str(cell) for cell in (each.concurrency or "", each.rate or "", each.in_flight, each.waiting)),
-            ]
-            for each in pools
-        )
-        say_columns(("POOL", "CONCURRENCY", "RATE", "IN FLIGHT", "WAITING"), rows)
+        _say_pools(pools)
+
+
+def _say_pools(pools: Sequence[PoolUse]) -> None:
+    headings = "POOL", "CONCURRENCY", "RATE", "PER TENANT", "BREAKER", "PAUSED", "IN FLIGHT", "WAITING"
+    say_columns(headings, map(_pool_row, pools))
+    for each in pools:
+        if news := why_held(each) or last_change(each):
+            say(Text(safe(f"{each.name}: {news}"), "yellow" if is_held(each) else "dim"))
+
+
+def _pool_row(use: PoolUse) -> list[str]:
+    optional = use.concurrency, use.rate, per_tenant(use), use.breaker, use.paused and "yes"
+    return [safe(use.name), *(safe(cell or "") for cell in optional), str(use.in_flight), str(use.waiting)]
+
+
+def to_resume(target: Target, use: PoolUse) -> dict[str, str]:
+    """The command and its purpose, if the pool is held."""
+    return {target.command_line("resume-pool", use.name): effect_of_resume(use)} if is_held(use) else {}

@@ -44,10 +44,14 @@ def verdict(sound: Sequence[str], problems: Sequence[Problem]) -> Text:
 
 
 def say_table(definition: Definition, sections: Iterable[Section]) -> None:
+    from fsm_engine.narration import ranks
+
     say(Text.assemble((safe(definition.name), "bold"), f" starts in {safe(definition.initial)}"))
     if definition.description:
         say(*beside_margin([("", [Text(line, "dim") for line in safe_lines(definition.description)])]))
     say(*(f"on the schedule {each.cron} ({each.timezone})" for each in definition.schedule))
+    for name, written in ranks.declared(definition).items():
+        say(safe(f"{name}: {written}"))
     blocks = [list(_rows(section)) for section in sections]
     columns = zip(_TITLES, *([cell.plain for cell in row] for rows in blocks for row in rows), strict=True)
     fitted = widths(list(columns), console().width - _BORDERS)

@@ -15,14 +15,17 @@ from fsm_engine.cli.views.alerts import advice, described
 from fsm_engine.cli.views.layout import beside_margin, heading
 from fsm_engine.cli.views.timeline import timeline
 from fsm_engine.cli.views.tree import progress_line, tree_lines
-from fsm_engine.models import Alert, ErrorInfo, Instance, NextActions, WaitKind
+from fsm_engine.models import Alert, ErrorInfo, Instance, NextActions, SavedProgress, WaitKind
 from fsm_engine.narration import phrases
-from fsm_engine.narration.waits import BESIDE_THE_STATUS
+from fsm_engine.narration.progress import bar_of
+from fsm_engine.narration.waits import BESIDE_THE_STATUS, is_for_external_worker
 
 if TYPE_CHECKING:
     from fsm_engine.engine import Engine
 
 _LATEST_RECORDS = 30
+_BAR_CELLS = 20
+_USUAL_PRIORITY = Instance.model_fields["priority"].default
 
 
 def say_in_brief(
@@ -68,9 +71,10 @@ def say_in_full(
         return
     records, results = admin.latest_history(engine, instance, None if whole_timeline else _LATEST_RECORDS)
     waits = [*_waits(suggested.next_actions, set(WaitKind) - {WaitKind.PERSON})]
+    saved = suggested.next_actions.progress if suggested.next_actions else None
     say(
         _headline(instance),
-        *beside_margin((f"  {name:<9}", lines) for name, lines in _facts(instance).items()),
+        *beside_margin((f"  {name:<9}", lines) for name, lines in _facts(instance, saved).items()),
         *heading("Timeline"),
         *timeline(records, results, target.command_line("show", instance.id, options="--all")),
         *([*heading("Branches"), *tree_lines(target, instance.id, tree)] if tree else ()),
@@ -85,7 +89,8 @@ def say_in_full(
 
 def _waits(found: NextActions | None, kinds: Container[WaitKind]) -> Iterator[Text]:
     for wait in found.waits_for if found else []:
-        if wait.kind in kinds:
+        # Its status would let one think that any worker will do.
+        if wait.kind in kinds or is_for_external_worker(wait):
             yield Text(safe(wait.text), "yellow" if wait.kind in BESIDE_THE_STATUS else "")
 
 
@@ -116,16 +121,28 @@ def _headline(instance: Instance) -> Text:
     return Text.assemble((safe(instance.id), "bold"), ": ", words.status(instance), where)
 
 
-def _facts(instance: Instance) -> dict[str, list[Text]]:
+def _facts(instance: Instance, saved: SavedProgress | None) -> dict[str, list[Text]]:
     return {
         "process": [Text(f"{safe(instance.process)}, revision {instance.revision}")],
         **_origin(instance),
+        "tenant": [] if instance.tenant is None else [Text(safe(instance.tenant))],
+        "priority": [] if instance.priority == _USUAL_PRIORITY else [Text(str(instance.priority))],
+        "progress": [*_progress(saved)] if saved else [],
         "wakes": [Text(f"{phrases.moment(instance.wake_at)} UTC")] if instance.wake_at else [],
         "labels": [Text(safe(f"{name}={value}")) for name, value in instance.labels.items()],
         "input": _fields(instance.input),
         "vars": _fields(instance.vars),
         "output": _fields(instance.output),
     }
+
+
+def _progress(saved: SavedProgress) -> Iterator[Text]:
+    if bar := bar_of(saved.value):
+        full = bar.percent * _BAR_CELLS // 100
+        yield Text.assemble("[", ("#" * full, "cyan"), ("-" * (_BAR_CELLS - full), "dim"), f"] {bar.text}")
+    if not bar or bar.rest:
+        yield Text(words.value(bar.rest if bar else saved.value, 1000))
+    yield Text(f"saved at {phrases.moment(saved.at)} UTC", "dim")
 
 
 def _origin(instance: Instance) -> dict[str, list[Text]]:

@@ -9,6 +9,7 @@ from fsm_engine.cli.output import safe
 from fsm_engine.cli.step_code import missing_steps
 from fsm_engine.models import Group, Reason, Status
 from fsm_engine.narration.phrases import counted
+from fsm_engine.narration.pools import is_held
 
 if TYPE_CHECKING:
     from fsm_engine.engine import Engine
@@ -24,7 +25,27 @@ def leftovers(engine: Engine) -> Iterator[str]:
     for status in Status.STARTED, Status.RUNNING:
         for group in engine.instances(status=status, branches=True).groups():
             which = f"{counted(group.count, 'instance')} of {group.process} in {group.state}"
-            yield safe(f"left {which}: {_WHY.get(group.reason) or _why_not_begun(engine, group)}")
+            why = _why_no_worker_would_do(engine, group) or _WHY.get(group.reason) or _why_not_begun(engine, group)
+            yield safe(f"left {which}: {why}")
+
+
+def _why_no_worker_would_do(engine: Engine, group: Group) -> str | None:
+    """The oldest speaks for the group."""
+    from fsm_engine import admin
+
+    alike = engine.instances(
+        process=group.process, state=group.state, status=group.status, reason=group.reason, branches=True
+    )
+    oldest = admin.in_outline(alike).page(1).items
+    if not (oldest and (lane := admin.lane_of(engine, oldest[0].id))):
+        return None
+    if lane.pool and (use := admin.pools(engine).get(lane.pool)) and is_held(use):
+        why = "which is paused" if use.paused else "whose breaker is open"
+        return f"waiting for the pool {lane.pool}, {why}; see `workers`"
+    if lane.external_step:
+        waiting = "retrying, and then waiting" if group.reason is Reason.RETRYING else "waiting"
+        return f"{waiting} for an external worker to claim {lane.external_step}; see `serve`"
+    return None
 
 
 def _why_not_begun(engine: Engine, group: Group) -> str:

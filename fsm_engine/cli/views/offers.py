@@ -41,6 +41,9 @@ class Offers:
         resumes = self._all("resume")
         return self._lines([each for each in resumes if not each.needs and ("force" in each.options) == force])
 
+    def retry_now(self) -> dict[str, str]:
+        return self._lines(self._all("retry_now"))
+
     def stand_in(self, result: str = "JSON") -> dict[str, str]:
         return self._lines([each for each in self._all("resume") if each.needs], result)
 
@@ -77,7 +80,7 @@ class Offers:
             # Or the same line, pasted again later, would answer the next question too.
             options.append(f"--expected-version {self.found.version}")
         arguments = [self._id] if action.event is None else [self._id, action.event]
-        return self._target.command_line(action.command, *arguments, options=" ".join(options))
+        return self._target.command_line(action.command.replace("_", "-"), *arguments, options=" ".join(options))
 
 
 def _blank_data(action: Action) -> str:

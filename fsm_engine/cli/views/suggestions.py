@@ -13,7 +13,7 @@ from rich.text import Text
 from fsm_engine.cli.output import console, safe
 from fsm_engine.cli.target import Target
 from fsm_engine.cli.tree import MOST_UNFINISHED, unfinished_under, waiting_ancestors
-from fsm_engine.cli.views import remedies
+from fsm_engine.cli.views import remedies, takers
 from fsm_engine.cli.views.layout import heading
 from fsm_engine.cli.views.offers import Offers
 from fsm_engine.errors import StorageError
@@ -79,13 +79,15 @@ def _for_itself(engine: Engine, target: Target, instance: Instance, offers: Offe
         timer = {line("worker"): "fire its timer when due"} if WaitKind.TIMER in waits_for else {}
         return offers.events() | timer
     if offers.waits_only_for_a_pool:
-        return {line("workers"): "see what the workers and the pools are doing"}
+        look = {line("workers"): "see what the workers and the pools are doing"}
+        return takers.commands(engine, target, [instance], {}) | offers.retry_now() | look
     work = "its undos" if instance.reason is Reason.UNDOING else "its steps"
     below = unfinished_under(engine, instance)
     options = "" if any(each.wake_at for each in [instance, *below]) else "--until-idle"
     pending = _with_pending_cancels(engine, target, below)
     commands = pending | offers.events() if pending else {}
-    return commands | {line("worker", options=options): f"run {work}, unless a worker is up"}
+    worker = {line("worker", options=options): f"run {work}, unless a worker is up"}
+    return commands | takers.commands(engine, target, [instance, *below], worker) | offers.retry_now()
 
 
 def _with_pending_cancels(engine: Engine, target: Target, below: Sequence[Instance]) -> dict[str, str]:
@@ -133,7 +135,8 @@ def _while_branches_last(engine: Engine, target: Target, instance: Instance, off
     at_work = [each for each in below if each.status in (Status.STARTED, Status.RUNNING)]
     if at_work or not below:
         options = "" if any(each.wake_at for each in at_work) else "--until-idle"
-        commands[line("worker", options=options)] = "run its branches, unless a worker is up"
+        worker = {line("worker", options=options): "run its branches, unless a worker is up"}
+        commands |= takers.commands(engine, target, at_work, worker)
     elif any(each.wake_at for each in [instance, *below]):
         commands[line("worker")] = "fire the timers when due"
     return commands
