@@ -63,6 +63,14 @@ class _EngineCollector(Collector):
             alerts.add_metric([process, kind.value], count)
         yield alerts
 
+        held = GaugeMetricFamily(
+            "fsm_pool_held", "Whether a pool keeps its steps waiting.", labels=["pool", "reason"]
+        )
+        for pool in overview.pools:
+            held.add_metric([pool.name, "down"], pool.down_since is not None)
+            held.add_metric([pool.name, "paused"], pool.paused)
+        yield held
+
         waited = (overview.now - (overview.due_since or overview.now)).total_seconds()
         yield GaugeMetricFamily(
             "fsm_oldest_due_seconds", "How long the oldest due step or timer has waited.", waited

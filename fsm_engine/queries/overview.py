@@ -22,6 +22,7 @@ class Overview:
         self.worker_seen_at = to_optional_datetime(workers.last_seen(transaction))
         self.watchdog_seen_at = to_optional_datetime(stamps.last(transaction, "watchdog"))
         self.due_since = to_optional_datetime(figures.earliest_due(transaction))
+        self.pools = pools.uses(transaction)
 
 
 class Recent:

@@ -30,6 +30,14 @@ def process(name: str) -> str:
     return f"/processes/{_segment(name)}"
 
 
+def pool(name: str) -> str:
+    return f"/workers#{pool_anchor(name)}"
+
+
+def pool_anchor(name: str) -> str:
+    return f"pool-{quote(name, safe='')}"
+
+
 def cause(process: str, state: str, kind: str, error: str | None) -> str:
     """The instances that are stuck for one cause."""
     if kind in (*ABOUT_EFFECTS, *ABOUT_NO_INSTANCE):

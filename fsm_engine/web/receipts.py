@@ -49,7 +49,7 @@ class Receipt(BaseModel):
     filters: dict[str, Any] = {}
     total: int = 0
     result: BulkResult | None = None
-    # Of a command on alerts.
+    # Of a command on alerts, or on a pool.
     line: Line | None = None
     alert_ids: list[int] = []
     actor: str | None = None

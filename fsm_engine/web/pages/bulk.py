@@ -30,7 +30,7 @@ from fsm_engine.web.rendering import after_form, page
 log = logging.getLogger("fsm_engine")
 router = APIRouter()
 
-Command = Literal["resume", "pause", "cancel", "change-revision"]
+Command = Literal["resume", "pause", "retry-now", "cancel", "change-revision"]
 
 _MOST, _MOST_TRIED, _MOST_NAMED = 100_000, 5_000, 10
 _MOST_AWAITED = 200

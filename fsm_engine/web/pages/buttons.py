@@ -28,6 +28,7 @@ class Offered:
 
     pause: Action | None
     resume: Action | None
+    retry_now: Action | None
     force: Action | None
     result: Action | None
     cancel: Action | None
@@ -43,9 +44,8 @@ class Offered:
     @property
     def commands(self) -> set[str]:
         """As the buttons send them."""
-        plain = {
-            name for name in ("pause", "resume", "force", "result", "cancel", "repair") if getattr(self, name)
-        }
+        names = "pause", "resume", "retry_now", "force", "result", "cancel", "repair"
+        plain = {name for name in names if getattr(self, name)}
         return plain | {f"fire/{event}" for event in self.fire} | {f"send/{event}" for event in self.send}
 
 
@@ -59,6 +59,7 @@ def offered(found: NextActions) -> Offered | None:
     return Offered(
         pause=next(iter(of("pause")), None),
         resume=next((action for action in of("resume") if not (action.options or action.needs)), None),
+        retry_now=next(iter(of("retry_now")), None),
         force=next((action for action in of("resume") if action.options), None),
         result=next((action for action in of("resume") if action.needs), None),
         cancel=next((action for action in of("cancel") if "undo" not in action.options), None),
@@ -100,6 +101,8 @@ def press(engine: Engine, receipt: Receipt, form: Mapping[str, str], seen: Sight
             instance = engine.pause(id, **signed)
         case "resume" | "force":
             instance = engine.resume(id, force=command == "force", **signed)
+        case "retry_now":
+            instance = engine.retry_now(id, **signed)
         case "result":
             instance = engine.resume(id, result=values.get("result"), **signed)
         case "cancel":

@@ -101,6 +101,7 @@ def _page(
         failed_branches=engine.instances(parent=id, status="error").count() if instance.branches else 0,
         parent=instance.parent_id and engine.get(instance.parent_id),
         waits=[wait for wait in waits if wait.kind is not WaitKind.PERSON],
+        pool_uses=admin.pools(engine) if any(wait.kind is WaitKind.POOL for wait in waits) else {},
         buttons=buttons,
         can=detail.next_actions and buttons.offered(detail.next_actions),
         outcome=receipt and _outcome(receipt, instance),

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Request, Response
 from fsm_engine import admin
 from fsm_engine.admin import Cause
 from fsm_engine.engine import Engine
-from fsm_engine.models import ABOUT_EFFECTS, AlertKind
+from fsm_engine.models import ABOUT_EFFECTS, Alert, AlertKind
 from fsm_engine.support import links
 from fsm_engine.web.given import TheEngine
 from fsm_engine.web.rendering import page
@@ -40,7 +40,9 @@ def overview(request: Request, engine: TheEngine) -> Response:
         now=facts.now,
         counts=counts,
         recent=admin.recent_endings(engine),
-        troubles=[(each, _example(engine, each)) for each in troubles if each in in_sight],
+        troubles=[
+            (each, _example(engine, each), _to_its_pool(engine, each)) for each in troubles if each in in_sight
+        ],
         others=others[:_MOST_LISTED],
         unlisted=len(others[_MOST_LISTED:]),
         is_grave=is_grave,
@@ -51,7 +53,7 @@ def overview(request: Request, engine: TheEngine) -> Response:
 
 
 def is_grave(cause: Cause) -> bool:
-    return cause.kind in (AlertKind.ERROR, *ABOUT_EFFECTS)
+    return cause.kind in (AlertKind.ERROR, AlertKind.POOL_DOWN, *ABOUT_EFFECTS)
 
 
 def link(cause: Cause) -> str:
@@ -64,13 +66,24 @@ def _in_error(cause: Cause) -> dict[str, str | None]:
     return {"process": cause.process, "state": cause.state, "status": "error", "error": cause.error}
 
 
+def _to_its_pool(engine: Engine, cause: Cause) -> str | None:
+    """If the cause is several pools, its own link lists their alerts."""
+    if cause.kind is not AlertKind.POOL_DOWN or cause.count > 1:
+        return None
+    return next((links.pool(alert.pool) for alert in _newest_alert(engine, cause) if alert.pool), None)
+
+
 def _example(engine: Engine, cause: Cause) -> str:
     """What the newest of them says."""
     if cause.kind is AlertKind.ERROR and cause.error:
         failed = admin.in_outline(admin.instances(engine, **_in_error(cause), branches=True))
         newest = failed.page(1, newest_first=True).items
         return "".join("An undo failed: " * each.undo_failed + each.error.message for each in newest if each.error)
+    return "".join(alert.message for alert in _newest_alert(engine, cause))
+
+
+def _newest_alert(engine: Engine, cause: Cause) -> list[Alert]:
     alerts = admin.alerts(
         engine, process=cause.process, state=cause.state, kind=cause.kind, error=cause.error or ""
     )
-    return "".join(alert.message for alert in alerts.page(1, newest_first=True).items)
+    return alerts.page(1, newest_first=True).items
