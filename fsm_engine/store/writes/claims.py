@@ -24,13 +24,14 @@ IS_READABLE = sa.and_(_c.format <= codec.FORMAT, IS_NOT_PASSED_OVER)
 IS_OURS = sa.and_(IS_READABLE, _is_in_reach)
 _is_minded = sa.or_(sa.bindparam("minds_all", True, sa.Boolean), among(_c.process + "", "minds"))
 
-FROM_THE_START = -(2**62)
+FROM_THE_START, TO_THE_END = -(2**62), 2**62
 # Each look begins at the worker's bookmark, whose value is this unless one is given.
 _due = sa.select(_c.due_at).where(_c.due_at >= sa.bindparam("due_from", FROM_THE_START), IS_OURS, _is_minded)
-FIRST_DUE = _due.order_by(_c.due_at).limit(1)
+FIRST_DUE = _due.where(_c.due_at <= sa.bindparam("due_by", TO_THE_END)).order_by(_c.due_at).limit(1)
 CLAIM_DUE = (
-    FIRST_DUE.with_only_columns(INSTANCES)
+    _due.with_only_columns(INSTANCES)
     .where(_c.due_at <= sa.bindparam("now"))
+    .order_by(_c.due_at)
     .limit(sa.bindparam("most"))
     .with_for_update(skip_locked=True)
 )
@@ -74,6 +75,7 @@ class Abilities(NamedTuple):
     minds: Collection[str] = ()
     """Unless it minds all, the processes whose timers and messages it sees to."""
     due_from: Micros = FROM_THE_START
+    due_by: Micros = TO_THE_END
     ready_from: Micros = FROM_THE_START
     """In any lane. Each may have a later bookmark of its own."""
 

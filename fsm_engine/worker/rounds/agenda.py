@@ -14,6 +14,8 @@ from fsm_engine.worker.rounds.survey import can_take, survey
 
 # A row takes its time before it commits. One that comes later than this waits for a look from the start.
 _LONGEST_USUAL_COMMIT = 2 * SECOND
+# Or one who minds only some processes would read all the timers of the others. It polls more often than this.
+_FARTHEST_LOOK = 10 * SECOND
 
 
 @dataclass
@@ -38,6 +40,8 @@ class Agenda:
             self.due_from, self.bookmarks = FROM_THE_START, dict.fromkeys(self.bookmarks, FROM_THE_START)
 
     def look(self, transaction: Transaction, abilities: Abilities) -> None:
+        if not abilities.minds_all:
+            abilities = abilities._replace(due_by=transaction.now + _FARTHEST_LOOK)
         found, lately = survey(transaction, abilities, self.bookmarks), transaction.now - _LONGEST_USUAL_COMMIT
         self.is_stale, self.heads = False, found.heads
         self.due_at, self.tick_at, self.suspect_at = found.due_at, found.tick_at, found.suspect_at
