@@ -50,12 +50,14 @@ def run_monitor(
     with serving(under_public_prefix(app), listener) as url:
         say(f"The Monitor is at {url}; Ctrl-C stops it.")
         when_up(url)
-        if with_worker:
-            engine.worker().run()
-        else:
-            admin.serve_until_signalled(engine)
-        # Or the claims that wait would hold up the server's end.
-        app.state.long_polls.is_closing = True
+        try:
+            if with_worker:
+                engine.worker().run()
+            else:
+                admin.serve_until_signalled(engine)
+        finally:
+            # Or the claims that wait would hold up the server's end.
+            app.state.long_polls.is_closing = True
 
 
 @contextmanager

@@ -97,12 +97,14 @@ def examine_path(
         if definition and defined_in.setdefault(definition.name, file) != file:
             draft.source.report(("name",), f"{defined_in[definition.name]} also defines {definition.name!r}")
         elif definition:
-            findings.processes.append(Process(definition, functions or {}))
+            problems_so_far = len(draft.source.problems)
             for name, pool in definition.pools.items():
                 other_file, other = pools.setdefault(name, (file, pool))
                 if _settings(other) != _settings(pool):
                     advice = "processes share a pool of one name, so give the same, or rename one"
                     draft.source.report(("pools", name), f"{other_file} gives this pool other limits; {advice}")
+            if len(draft.source.problems) == problems_so_far:
+                findings.processes.append(Process(definition, functions or {}))
         findings.problems.extend(draft.source.problems)
     return findings
 

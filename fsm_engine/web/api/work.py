@@ -26,6 +26,8 @@ _SHORTEST_LEASE, _LONGEST_LEASE = timedelta(milliseconds=1), timedelta(days=1)
 _THREADS = 4
 _NAMELESS = "external worker"
 
+Look = Callable[[], list[admin.WorkItem]]
+
 router = APIRouter(prefix="/work", tags=["work"])
 
 
@@ -45,16 +47,16 @@ class LongPolls:
 
     def __init__(self) -> None:
         self._lines = WeakValueDictionary[object, asyncio.Lock]()
-        self._threads = CapacityLimiter(_THREADS)
+        self._turns, self._threads = CapacityLimiter(_THREADS), CapacityLimiter(_THREADS)
         self.is_closing = False
 
     async def claim(
-        self, request: Request, steps: frozenset[str], look: Callable[[], list[admin.WorkItem]], wait: timedelta
+        self, request: Request, steps: frozenset[str], look: Look, wait: timedelta
     ) -> list[admin.WorkItem]:
         give_up_at = time.monotonic() + wait.total_seconds()
-        line = self._lines.setdefault((asyncio.get_running_loop(), steps), asyncio.Lock())
         if not wait:
-            return await to_thread.run_sync(look, limiter=self._threads)
+            return await self._look(request, look) or []
+        line = self._lines.setdefault((asyncio.get_running_loop(), steps), asyncio.Lock())
         try:
             async with asyncio.timeout(wait.total_seconds()):
                 await line.acquire()
@@ -63,14 +65,19 @@ class LongPolls:
         try:
             for pause, _ in pauses(span(timedelta(seconds=max(give_up_at - time.monotonic(), 0)))):
                 await asyncio.sleep(pause)
-                # Work that is handed to a worker which has gone would be left in doubt.
-                if self.is_closing or await request.is_disconnected():
-                    break
-                if items := await to_thread.run_sync(look, limiter=self._threads):
-                    return items
+                if (items := await self._look(request, look)) != []:
+                    return items or []
         finally:
             line.release()
         return []
+
+    async def _look(self, request: Request, look: Look) -> list[admin.WorkItem] | None:
+        """None if it is to get no more work."""
+        async with self._turns:
+            # Only now, since its turn may have been long in coming. Work that nobody gets would be left in doubt.
+            if self.is_closing or await request.is_disconnected():
+                return None
+            return await to_thread.run_sync(look, limiter=self._threads)
 
 
 @post(router, "/claim", bodies.Claim, response_model_exclude_unset=True)
@@ -101,9 +108,12 @@ def complete(engine: TheEngine, given: Annotated[Given, arguments(bodies.Complet
 @post(router, "/fail", bodies.Fail)
 def fail(engine: TheEngine, given: Annotated[Given, arguments(bodies.Fail)]) -> Received:
     body = bodies.Fail(**given)
-    admin.fail_work(
-        engine, body.token, body.type or "Error", body.message or "", bool(body.permanent), body.retry_after
+    # A worker's error may well quote the item that it was given.
+    type, message = (
+        text.replace(body.token, "***") if body.token else text
+        for text in (body.type or "Error", body.message or "")
     )
+    admin.fail_work(engine, body.token, type, message, bool(body.permanent), body.retry_after)
     return Received()
 
 

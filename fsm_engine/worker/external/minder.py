@@ -38,6 +38,8 @@ class Minder:
         self._loop = Loop(catalog, own, until_idle=False)
         self._running: Future[None] | None = None
         self._look_at = 0.0
+        self._must_adopt = False
+        """It outlasts a look that the database has cut short."""
 
     def __enter__(self) -> Self:
         return self
@@ -54,8 +56,10 @@ class Minder:
         self._look_at = time.monotonic() + _BETWEEN_LOOKS
         # The watchdog tells of an outage.
         with suppress(StorageError), self._catalog.database.read() as transaction:
-            if self._processes.refresh(transaction):
+            self._must_adopt |= self._processes.refresh(transaction)
+            if self._must_adopt:
                 self._catalog.adopt(self._without_functions(transaction))
+                self._must_adopt = False
         if self._running and self._running.done():
             self._running.result()
         elif self._processes.names and not self._running:

@@ -3,13 +3,13 @@
 from fsm_engine.clock import Micros
 from fsm_engine.errors import InvalidInput, NotFound
 from fsm_engine.machine.failures import Failure
-from fsm_engine.machine.triggers import Ended, Ending, Outcome
+from fsm_engine.machine.triggers import Ended, Ending, Outcome, Wake
 from fsm_engine.runtime.apply import flattened
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.commands import command
 from fsm_engine.runtime.heartbeats import Standing, beat
 from fsm_engine.store.db.database import Transaction
-from fsm_engine.store.writes import tokens
+from fsm_engine.store.writes import claims, tokens
 from fsm_engine.store.writes.tokens import Token
 from fsm_engine.support.text import storable
 from fsm_engine.values import admit
@@ -23,13 +23,18 @@ def heartbeat(catalog: Catalog, token: str, progress: object) -> bool:
     """Returns whether the call is cancelled. With None, the progress stays as it was."""
     saved = None if progress is None else (admit(progress, "progress", catalog.limits),)
 
-    def renew(transaction: Transaction) -> Standing:
-        given, _ = _find(transaction, token)
+    def renew(transaction: Transaction) -> tuple[Token, str, Standing, bool]:
+        given, id = _find(transaction, token)
         standing = beat(transaction, given.instance_uid, given.digest, given.lease, saved)
         tokens.hear(transaction, given.digest, transaction.now + given.lease)
-        return standing
+        statuses = claims.lock_statuses(transaction, [given.instance_uid] if standing == "over" else [])
+        return given, id, standing, any(each.lease == given.digest for each in statuses.values())
 
-    return catalog.database.retry_until_done(renew) != "wanted"
+    given, id, standing, has_unseen_timeout = catalog.database.retry_until_done(renew)
+    if has_unseen_timeout:
+        # Or the failure that the worker reports as it stops would take the place of StepTimeout.
+        report(flattened([command(catalog, id, Wake(actor=given.actor))]))
+    return standing != "wanted"
 
 
 def complete(catalog: Catalog, token: str, result: object) -> None:
@@ -49,11 +54,10 @@ def fail(
     if permanent and retry_after is not None:
         raise InvalidInput("give `permanent` if it must not be tried again, or `retry_after` if it must, not both")
     ending, bases = Ending.RAISED, list[str]()
-    if permanent or retry_after is not None:
-        ending, bases = (
-            (Ending.REFUSED, ["PermanentError"]) if permanent else (Ending.ASKED_TO_RETRY, ["RetryAfter"])
-        )
-    type, message = (each.replace(token, "***") for each in (type, message))
+    if permanent:
+        ending, bases = Ending.REFUSED, ["PermanentError"]
+    elif retry_after is not None:
+        ending, bases = Ending.ASKED_TO_RETRY, ["RetryAfter"]
     failure = Failure.named(storable(type, _LONGEST_TYPE), message)
     failure.lineage = list(dict.fromkeys([failure.type, *bases, "Exception"]))
     outcome = Outcome(ending, failure=failure, retry_after=retry_after or 0, has_reached_out=not given.is_lookup)
