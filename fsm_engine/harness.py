@@ -7,6 +7,7 @@ from fsm_engine.clock import Clock
 from fsm_engine.definition.branches import steps_of
 from fsm_engine.definition.signatures import StepFunction
 from fsm_engine.engine import Engine
+from fsm_engine.machine.steps.lanes import named
 from fsm_engine.machine.table import Table, qualified
 from fsm_engine.models import AuditRecord
 from fsm_engine.runtime.revising import with_tables
@@ -34,15 +35,25 @@ def step_functions(engine: Engine) -> Mapping[str, StepFunction]:
     return engine._catalog.repertoire.functions
 
 
-def external_steps(engine: Engine) -> set[str]:
+def named_steps(engine: Engine, *, external: bool) -> set[str]:
     """Of the processes that are loaded, each as "<process>/<step>"."""
     tables = engine._catalog.registered.items()
-    return {qualified(name, step) for name, each in tables for step in steps_of(each.definition, external=True)}
+    return {
+        qualified(name, step) for name, each in tables for step in steps_of(each.definition, external=external)
+    }
+
+
+def steps_without_stand_ins(engine: Engine) -> set[str]:
+    """The external steps that instances wait for, and that this engine's workers will not take."""
+    with engine._database.read() as transaction:
+        lanes = map(named, survey(transaction, engine._catalog.abilities(), {}).marked)
+    awaited = {qualified(lane.process, lane.external_step) for lane in lanes if lane.external_step}
+    return awaited - engine._catalog.repertoire.stand_ins
 
 
 def replace_step_functions(engine: Engine, functions: Mapping[str, StepFunction]) -> None:
     """They also stand in for the external workers of steps with those names."""
-    stand_ins = functions.keys() & external_steps(engine)
+    stand_ins = functions.keys() & named_steps(engine, external=True)
     engine._catalog.repertoire = engine._catalog.repertoire.with_more(functions, stand_ins)
 
 

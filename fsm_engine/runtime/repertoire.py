@@ -24,7 +24,9 @@ class Repertoire:
         self._answers: dict[Need, bool] = {}
 
     def with_more(self, functions: Mapping[str, StepFunction], stand_ins: Collection[str] = ()) -> "Repertoire":
-        return Repertoire({**self.functions, **functions}, {*self.stand_ins, *stand_ins})
+        merged = {**self.functions, **functions}
+        kept = [name for name in self.stand_ins if merged[name] is self.functions[name]]
+        return Repertoire(merged, {*kept, *stand_ins})
 
     def meets(self, need: Need) -> bool:
         if need not in self._answers:

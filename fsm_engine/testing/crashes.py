@@ -9,6 +9,7 @@ from pathlib import Path
 
 from fsm_engine import harness
 from fsm_engine.engine import Engine
+from fsm_engine.errors import StorageError
 from fsm_engine.store.db.connect import Address
 from fsm_engine.testing import faults
 from fsm_engine.testing.fake_time import FakeClock
@@ -50,8 +51,7 @@ def crash_test(scenario: Scenario, *, url: Callable[[], Address] | None = None, 
             points += [fault.described() for fault in planted if fault.has_happened]
     if not (points or needs_no_step):
         raise AssertionError(
-            "the scenario ran no step, so nothing could crash; call run_until_idle() or run_for(),"
-            " and `stub` any step that is external"
+            "the scenario ran no step, so nothing could crash; call run_until_idle() or run_for()"
         )
     return points
 
@@ -74,14 +74,13 @@ def _run(scenario: Scenario, url: Address, fault: faults.Fault | None) -> bool:
     with _FaultyEngine(url, clock=FakeClock("2030-01-01T00:00:00Z"), notify=[]) as engine:
         engine.fault = fault
         try:
-            if hasattr(outcome := scenario(engine), "__await__"):
+            if hasattr(outcome := _with_stubs_required(scenario, engine), "__await__"):
                 getattr(outcome, "close", list)()
                 raise TypeError("the scenario must be a plain function; the steps that it runs may be async")
             if problems := engine.verify():
                 raise AssertionError("\n".join(problems))
-            return bool(engine.instances()) and not (
-                harness.step_functions(engine) or harness.external_steps(engine)
-            )
+            has_steps = harness.step_functions(engine) or harness.named_steps(engine, external=True)
+            return bool(engine.instances()) and not has_steps
         except BaseException as error:
             if not (fault and fault.has_happened):
                 raise
@@ -91,6 +90,18 @@ def _run(scenario: Scenario, url: Address, fault: faults.Fault | None) -> bool:
             # Such as pytest.fail.
             error.add_note(verdict)
             raise
+
+
+def _with_stubs_required(scenario: Scenario, engine: Engine) -> object:
+    """An instance that is left waiting for an external worker explains a failure, and makes a pass hollow."""
+    __tracebackhide__ = True
+    try:
+        return scenario(engine)
+    finally:
+        # The scenario may have closed the engine.
+        with suppress(StorageError):
+            for step in sorted(harness.steps_without_stand_ins(engine)):
+                raise AssertionError(f"nothing runs the external step {step}; give it a `stub`")
 
 
 @contextmanager

@@ -53,8 +53,9 @@ def stub(engine: Engine, step: str | Callable[..., Any], /, *outcomes: Any, proc
     """
     step = step if isinstance(step, str) else step.__name__
     stand_in = Stub(*outcomes)
-    external = {key: StepFunction(key.partition("/")[2], stand_in) for key in harness.external_steps(engine)}
-    functions = {**external, **harness.step_functions(engine)}
+    external = harness.named_steps(engine, external=True) - harness.named_steps(engine, external=False)
+    unsigned = {key: StepFunction(key.partition("/")[2], stand_in) for key in external}
+    functions = {**harness.step_functions(engine), **unsigned}
     loaded = {key: each for key, each in functions.items() if process in (None, key.partition("/")[0])}
     replaced = {key: copy(each) for key, each in loaded.items() if each.name == step}
     if not replaced:
