@@ -283,8 +283,20 @@ def start_all(
 
 def change_revision(engine: Engine, id: str, expected_version: int | None = None, **options: Any) -> BulkResult:
     """Of one instance, root or branch."""
-    selection = instances(engine, id=engine.get(id).id)._narrowed(version=arguments.version(expected_version))
-    result = selection.change_revision(**options)
+    return _of_one(engine, id, expected_version, lambda one: one.change_revision(**options))
+
+
+def try_cancel(engine: Engine, id: str, expected_version: int | None = None, **options: Any) -> BulkResult:
+    """A dry run for one instance, root or branch."""
+    return _of_one(engine, id, expected_version, lambda one: one.cancel(dry_run=True, **options))
+
+
+def _of_one(
+    engine: Engine, id: str, expected_version: int | None, command: Callable[[Selection], BulkResult]
+) -> BulkResult:
+    result = command(
+        instances(engine, id=engine.get(id).id)._narrowed(version=arguments.version(expected_version))
+    )
     if not result.matched:
         raise VersionConflict(f"{id!r} is at version {engine.get(id).version}, not {expected_version}")
     return result

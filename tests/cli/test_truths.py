@@ -129,3 +129,13 @@ def test_the_cancel_of_one_instance_can_be_tried_and_tells_of_doubt(engine, bank
     tried = cli("cancel", "i", "--dry-run")
     assert "reserve in reserve" in tried and "may have happened" in tried and where(engine) == "error pay"
     assert "It had a step that may have happened" in cli("cancel", "i")
+
+
+def test_a_dry_run_of_a_cancel_is_refused_at_another_version_as_the_cancel_would_be(engine, cli):
+    register(engine, {"wait": {"on": {"go": "done"}}})
+    version = engine.start("p", id="i").version
+    assert f"is at version {version}, not 99" in cli(
+        "cancel", "i", "--dry-run", "--expected-version", "99", code=1
+    )
+    assert cli("cancel", "i", "--dry-run", "--expected-version", str(version)) == "would cancel 1 of 1 instance\n"
+    assert engine.get("i").version == version

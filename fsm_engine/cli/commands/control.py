@@ -169,9 +169,7 @@ def cancel(
     refuse_with_an_id(filters, BulkOptions(everything=bulk.everything))
     with target.open() as engine:
         if bulk.dry_run:
-            trial = admin.instances(engine, id=engine.get(id).id).cancel(
-                undo=not no_undo, force=force, dry_run=True
-            )
+            trial = admin.try_cancel(engine, id, undo=not no_undo, force=force, **signature.keywords())
             if as_json:
                 say_json(trial)
             else:
