@@ -55,6 +55,17 @@ def test_a_stale_pass_fails_the_check(fsm):
     assert "stale, from 2001-01-01" in fsm("alerts", "--check", code=1).out
 
 
+def test_acknowledging_more_than_one_batch_shows_progress(fsm, outage, monkeypatch):
+    outage(5)
+    fsm("watchdog", "--once")
+    assert fsm("ack", "--all").err == ""
+    monkeypatch.setattr("fsm_engine.cli.commands.watch._ALERTS_AT_ONCE", 2)
+    taken_back, again = fsm("ack", "--all", "--take-back"), fsm("ack", "--all", "--json")
+    assert taken_back.out == "took back the acknowledgement of 5 alerts\n"
+    assert "5/5" in taken_back.err and "5/5" in again.err
+    assert [bool(each["acknowledged_at"]) for each in again.json] == [True] * 5
+
+
 def test_many_alerts_of_one_cause_take_a_few_lines(fsm, paste, outage):
     outage(120)
     assert "opened 120 alerts" in fsm("watchdog", "--once").out

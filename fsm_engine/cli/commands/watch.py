@@ -10,6 +10,7 @@ from fsm_engine.cli.asking import safe_to_repeat
 from fsm_engine.cli.filters import AlertError, Kind, Process, State
 from fsm_engine.cli.options import AsJson, Signature
 from fsm_engine.cli.output import logging_to_stderr, safe, say, say_aside, say_json, say_json_array
+from fsm_engine.cli.progress import progress_bar
 from fsm_engine.cli.target import Target
 from fsm_engine.cli.views import alerts as view
 from fsm_engine.errors import FsmError, NotFound
@@ -20,6 +21,8 @@ from fsm_engine.support.text import listing
 
 if TYPE_CHECKING:
     from fsm_engine.engine import Engine
+
+_ALERTS_AT_ONCE = 500
 
 
 def alerts(
@@ -104,11 +107,16 @@ def ack(
     with target.open() as engine:
         chosen = _numbered(engine, ids) if ids else _about(error, _matching(engine, process, state, kind))
         numbers = [alert.id for alert in chosen]
-        with safe_to_repeat():
-            if take_back:
-                refusals = admin.unacknowledge_all(engine, numbers, of=None, actor=signed["actor"])
-            else:
-                refusals = admin.acknowledge_all(engine, numbers, **signed)
+        refusals: dict[int, str | None] = {}
+        is_long = len(numbers) > _ALERTS_AT_ONCE
+        with safe_to_repeat(), progress_bar("ack", len(numbers), is_shown=is_long) as progress:
+            for first in range(0, len(numbers), _ALERTS_AT_ONCE):
+                batch = numbers[first : first + _ALERTS_AT_ONCE]
+                if take_back:
+                    refusals |= admin.unacknowledge_all(engine, batch, of=None, actor=signed["actor"])
+                else:
+                    refusals |= admin.acknowledge_all(engine, batch, **signed)
+                progress(len(refusals))
         chosen = _numbered(engine, numbers) if as_json else chosen
     if as_json:
         say_json_array(chosen)
