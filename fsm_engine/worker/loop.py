@@ -226,6 +226,7 @@ class Loop:
             overdue=self._settings.stragglers.tokens() if self._settings.stragglers else (),
             barred=self._slots.bar(self._running, self._ended, self._agenda, self._now),
             shut_out=shut_out,
+            has_news=self._has_news,
         )
         self._settings.hooks.before_round(round)
         try:

@@ -89,6 +89,16 @@ def test_behind_50_000_steps_another_process_tenant_or_priority_begins_within_tw
             assert engine.get(newcomer).status == "completed"
 
 
+def test_a_backlog_is_surveyed_only_when_there_is_news(engine, monkeypatch):
+    define(engine, "billing")
+    engine.start_many("billing", [{}] * 50)
+    worker, surveys, survey = Rounds(engine, slots=4), [], lanes.survey
+    monkeypatch.setattr(lanes, "survey", lambda *given: surveys.append(given) or survey(*given))
+    assert (worker.begun_in(10, "id").total(), len(surveys)) == (40, 1)
+    worker.hear_news()
+    assert (worker.begun_in(2, "id").total(), len(surveys)) == (8, 2)
+
+
 def test_no_query_of_a_worker_reads_more_as_a_backlog_grows(engine):
     define(engine, "billing", **RANKED)
     lane = "/billing/5///t"
@@ -209,7 +219,7 @@ def test_an_instance_that_makes_way_keeps_its_place_in_its_own_queue(engine):
     define(engine, "long", steps=3)
     define(engine, "other")
     engine.start_many("long", [{}] * 2, ids=["first", "second"])
-    engine.start_many("other", [{}] * 3, ids="x y z".split())
+    engine.start_many("other", [{}] * 3, ids=["x", "y", "z"])
     assert " ".join(order_of(engine, "id")) == "first x first y first z second second second"
 
 

@@ -61,7 +61,8 @@ class Claimer:
         if not (agenda.is_stale or agenda.due_at <= now or (is_queued and round.room > 0)):
             return
         # A lane that was empty at the last look may go first now. A round in a pool ends with a look anyway.
-        if agenda.is_stale or (round.room > 0 and any(not each.pool for each in agenda.waiting(now))):
+        is_unsure = round.has_news and round.room > 0
+        if agenda.is_stale or (is_unsure and any(not each.pool for each in agenda.waiting(now))):
             agenda.look(transaction, self.abilities(round))
         abilities, waiting = self.abilities(round), agenda.waiting(now, round.shut_out)
         decided = {decision.after.uid for decision in round.decisions}

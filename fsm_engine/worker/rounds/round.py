@@ -32,6 +32,8 @@ class Round(Struct):
     """The attempts that it must not begin. Those that it does begin add to this."""
     shut_out: Collection[str] = ()
     """The processes that get no slot, since the only free one is the spare for all others."""
+    has_news: bool = False
+    """Work may have come since the last poll."""
 
     now: Micros = 0
     most_attempts: int = SMALL_ROUND
