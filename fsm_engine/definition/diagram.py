@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from fsm_engine.definition.branches import as_definition, declared
 from fsm_engine.definition.exits import Exit, exits_by_state
-from fsm_engine.definition.schema import Definition, State, Timer
+from fsm_engine.definition.schema import Definition, Lookup, State, Timer, Undo
 from fsm_engine.durations import show_duration
 from fsm_engine.support.text import listing
 from fsm_engine.values import Value
@@ -143,9 +143,9 @@ def work_of(state: State) -> list[str]:
         "not cancellable": not state.cancellable,
         f"run {state.run}": state.run,
         "at most once": state.delivery == "at_most_once",
-        f"lookup {state.lookup and state.lookup.run}": state.lookup,
         "external": state.external,
-        f"undo {state.undo and state.undo.run}": state.undo,
+        f"lookup {_beside(state, state.lookup_in_full)}": state.lookup,
+        f"undo {_beside(state, state.undo)}": state.undo,
         f"pool {state.pool}": state.pool,
         "parallel": state.parallel,
         f"for each of {_shown(state.for_each)}": state.do,
@@ -156,6 +156,13 @@ def work_of(state: State) -> list[str]:
         f"end {state.end}": state.end,
     }
     return [text for text, applies in parts.items() if applies]
+
+
+def _beside(state: State, part: Undo | Lookup | None) -> str:
+    """Its name, and where it runs if that is not where the step does."""
+    if part is None or state.is_external(part) == state.external:
+        return part.run if part else ""
+    return f"{part.run} ({'external' if part.external else 'in Python'})"
 
 
 def _shown(template: Value) -> str:

@@ -18,6 +18,7 @@ from pydantic import (
     ConfigDict,
     Field,
     PlainValidator,
+    SerializeAsAny,
     SerializerFunctionWrapHandler,
     StrictBool,
     WithJsonSchema,
@@ -302,13 +303,16 @@ class Lookup(Part):
     external: StrictBool | None = None
     """Omitted: as the step that it asks about."""
 
-    @model_serializer(mode="wrap")
-    def _without_unset_keys(self, dump: SerializerFunctionWrapHandler) -> Any:
-        # A bare name is the form that stored revisions have.
-        return self.run if self.external is None else dump(self)
+
+def _as_lookup(value: object) -> str | Lookup:
+    """One that says no more than its name is just that, so both spellings make the same revision."""
+    lookup = Lookup.model_validate(_short_for("run")(value))
+    return lookup.run if lookup.external is None else lookup
 
 
-AnyLookup = Annotated[Lookup, BeforeValidator(_short_for("run"), json_schema_input_type=Name | Lookup)]
+AnyLookup = Annotated[
+    str | Lookup, PlainValidator(_as_lookup, json_schema_input_type=Name | Lookup), SerializeAsAny()
+]
 
 
 class Deadline(Part):
@@ -434,13 +438,17 @@ class Work(Part):
     def has_work(self) -> bool:
         return bool(self.run) or self.has_branches
 
+    @property
+    def lookup_in_full(self) -> Lookup | None:
+        return Lookup(run=self.lookup) if isinstance(self.lookup, str) else self.lookup
+
     def is_external(self, part: Undo | Lookup) -> bool:
         return self.external if part.external is None else part.external
 
     def steps(self, *, external: bool) -> dict[str, str]:
         """Those that are external, or those that need a function. By their keys: `run`, `lookup` and `undo`."""
         own = {"run": self.run} if self.run and self.external == external else {}
-        parts = {"lookup": self.lookup, "undo": self.undo}
+        parts = {"lookup": self.lookup_in_full, "undo": self.undo}
         return own | {key: each.run for key, each in parts.items() if each and self.is_external(each) == external}
 
 

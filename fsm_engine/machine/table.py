@@ -84,7 +84,7 @@ class Node:
         self.run = Policy.of_step(state.run, state, defaults) if state.run else None
         self.fan_out = FanOut(state) if state.has_branches else None
         self.has_work = state.has_work
-        undo, lookup = state.undo, state.lookup if state.run else None
+        undo, lookup = state.undo, state.lookup_in_full if state.run else None
         self.undo = Policy.of(undo.run, undo, defaults, state.is_external(undo)) if undo else None
         self.undoes_in_doubt = bool(state.undo and state.undo.even_if_failed)
         self.is_at_most_once = state.delivery == "at_most_once"

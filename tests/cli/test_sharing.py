@@ -80,6 +80,15 @@ def test_the_table_and_the_diagram_show_what_the_definition_declares(engine, cli
     assert drawn.startswith("stateDiagram-v2") and "run resize, external" in drawn
 
 
+def test_an_undo_or_a_lookup_is_marked_if_it_runs_elsewhere_than_its_step(engine, cli):
+    own = {"run": "own", "lookup": {"run": "find", "external": True}, "undo": "own", "next": "work"}
+    other = EXTERNAL | {"lookup": "find", "undo": {"run": "own", "external": False}, "next": "done"}
+    register(engine, {"first": own, "work": other}, {"own": lambda: None})
+    drawn = cli("diagram", "p")
+    assert "run own, lookup find (external), undo own\n" in drawn.replace("#40;", "(").replace("#41;", ")")
+    assert "external, lookup find, undo own (in Python)" in drawn.replace("#40;", "(").replace("#41;", ")")
+
+
 @pytest.mark.parametrize(
     "work",
     [EXTERNAL, EXTERNAL | {"pool": "gateway"}, {"for_each": [1, 2], "do": EXTERNAL}],

@@ -1,6 +1,6 @@
 """Steps that move between Python and external workers."""
 
-from fsm_engine import admin
+from fsm_engine import Lookup, State, admin
 from tests.external.remote import charging, launch_charge
 from tests.support.processes import Script, launch, register, where
 
@@ -54,3 +54,9 @@ def test_the_deploy_check_asks_for_no_function_of_an_external_step(engine, remot
         assert "the step 'recall' is gone" in problem.message
         move()
     assert admin.stranded_by(engine, {"p": {}}) == []
+
+
+def test_a_lookup_that_says_only_its_name_reads_back_as_that_name():
+    given = ["find", {"run": "find"}, Lookup(run="find"), {"run": "find", "external": False}]
+    found = [State(run="charge", lookup=each).lookup for each in given]
+    assert found == ["find", "find", "find", Lookup(run="find", external=False)]

@@ -41,13 +41,14 @@ class Policy:
     @classmethod
     def of_step(cls, step: str, state: State, defaults: Defaults) -> "Policy":
         """With the options that an undo and a lookup do not have."""
+        lookup = state.lookup_in_full
         return replace(
             cls.of(step, state, defaults, state.external),
-            lookup=state.lookup.run if state.lookup else None,
+            lookup=lookup.run if lookup else None,
             at_most_once=state.delivery == "at_most_once",
             caught=state.catch.keys() - {"any"},
             no_effect_on=state.no_effect_on,
-            is_split=state.lookup is not None and (state.external or state.is_external(state.lookup)),
+            is_split=lookup is not None and (state.external or state.is_external(lookup)),
         )
 
     def stops_retries(self, failure: Failure) -> bool:
