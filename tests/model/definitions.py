@@ -18,6 +18,7 @@ _STAKES = [
     {"undo": "undo", "delivery": "at_most_once"},
     {"delivery": "at_most_once"},
 ]
+_OF_A_POOL = {"per_tenant": [{"concurrency": 1}], "breaker": [{"failures": 1, "probe": 10}]}
 _RARE = [
     *({}, {"delivery": "at_most_once"}, {"delivery": "at_most_once"}, {"pool": "few"}, {"undo": "undo"}),
     *({"settle": True}, {"cancellable": False}, {"no_effect_on": "Unreachable"}),
@@ -101,6 +102,7 @@ def payments(draw, branch=""):
             some_of(
                 retry=[False, {"never_on": "ConnectionError"}],
                 lookup=["find"],
+                pool=["few"],
                 catch=[{error: following} for error in ("ConnectionError", "StepTimeout", "any")],
             )
         )
@@ -119,7 +121,8 @@ def definitions(draw, tables):
         "vars": {"n": "=input.n"},
         "on": {"count": {"set": COUNT}},
         "watchdog": {"error": 0, "paused": 0},
-        "pools": {"few": {"concurrency": draw(st.integers(1, 2))}},
+        "pools": {"few": {"concurrency": draw(st.integers(1, 2)), **draw(some_of(**_OF_A_POOL))}},
+        **draw(some_of(tenant=["=input.n"], priority=["=input.n + 1"])),
         **draw(tables),
         **draw(some_of(deadline=[{"delay": 7200}, {"delay": 100, "to": "end"}])),
     }

@@ -93,6 +93,11 @@ class Lockstep(RuleBasedStateMachine):
     def pause(self, which, version_error, fault):
         self.give("pause", which, version_error, fault)
 
+    @precondition(lambda self: any(map(_is_retrying, self.view.instances.values())))
+    @rule(which=choices, version_error=version_errors, fault=faults)
+    def retry_now(self, which, version_error, fault):
+        self.give("retry_now", which, version_error, fault, _is_retrying)
+
     @precondition(lambda self: any(map(_is_stopped, self.view.instances.values())))
     @rule(
         which=choices,
@@ -260,6 +265,10 @@ class Lockstep(RuleBasedStateMachine):
 
 def _is_waiting(instance):
     return instance.reason in ("waiting", "children")
+
+
+def _is_retrying(instance):
+    return instance.reason == "retrying"
 
 
 def _is_stopped(instance):

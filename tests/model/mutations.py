@@ -82,6 +82,24 @@ REMOVALS = [
         {"if debt.effect is Effect.IN_DOUBT and node and node.lookup:": "if False:"},
         PAYMENTS,
     ),
+    Removal(
+        "counting each tenant's places",
+        "machine/steps/pools.py",
+        {"self.by_tenant[tenant or NO_TENANT] += places": "pass"},
+        "tests/sharing/test_tenant_limits.py",
+    ),
+    Removal(
+        "halting after a probe in doubt",
+        "machine/steps/breaker.py",
+        {'if verdict.kind == "doubt":': "if False:"},
+        "tests/sharing/test_outages.py",
+    ),
+    Removal(
+        "the fence around progress",
+        "runtime/heartbeats.py",
+        {"instance.lease == token": "True"},
+        "tests/sharing/test_progress.py",
+    ),
 ]
 
 
