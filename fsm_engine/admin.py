@@ -28,7 +28,7 @@ from fsm_engine.queries.alert_query import AlertQuery
 from fsm_engine.queries.paging import Query, Sheet
 from fsm_engine.queries.process_detail import ProcessDetail
 from fsm_engine.queries.selection import Selection, Shown
-from fsm_engine.runtime import arguments, starts
+from fsm_engine.runtime import arguments, pool_commands, starts
 from fsm_engine.runtime.arguments import signature
 from fsm_engine.runtime.bulk import Previewed
 from fsm_engine.runtime.sighting import Sighting as Sighting
@@ -89,6 +89,16 @@ def capacity(engine: Engine) -> figures.Capacity:
 def pools(engine: Engine) -> dict[str, PoolUse]:
     with engine._database.read() as transaction:
         return {each.name: each for each in uses(transaction)}
+
+
+def pause_pool(engine: Engine, name: str, *, actor: str | None, note: str | None) -> pool_commands.Outcome:
+    return pool_commands.pause(engine._database, name, signature(actor, note))
+
+
+def resume_pool(
+    engine: Engine, name: str, *, actor: str | None, note: str | None, check: pool_commands.Check | None = None
+) -> pool_commands.Outcome:
+    return pool_commands.resume(engine._database, name, signature(actor, note), check)
 
 
 def lane_of(engine: Engine, id: str) -> Lane | None:

@@ -371,11 +371,11 @@ class Engine:
 
     def pause_pool(self, name: str, *, actor: str | None = None, note: str | None = None) -> PoolUse:
         """Begin no attempt in the pool until `resume_pool`. Those in flight still end."""
-        return pool_commands.pause(self._database, arguments.name(name, "pool"), signature(actor, note))
+        return pool_commands.pause(self._database, name, signature(actor, note)).pool
 
     def resume_pool(self, name: str, *, actor: str | None = None, note: str | None = None) -> PoolUse:
         """End a pause. An open breaker probes at once, with an `at_most_once` step if it must."""
-        return pool_commands.resume(self._database, arguments.name(name, "pool"), signature(actor, note))
+        return pool_commands.resume(self._database, name, signature(actor, note)).pool
 
     # Reads
 

@@ -53,8 +53,8 @@ def effect_of_resume(use: PoolUse) -> str:
     return "probe at once, if the service is back"
 
 
-def of_pause(before: PoolUse | None, after: PoolUse) -> Line:
-    if before and before.paused:
+def of_pause(has_changed: bool, after: PoolUse) -> Line:
+    if not has_changed:
         return Line(
             f"The pool {after.name} was already paused, so nothing changed. {last_change(after)}", "warning"
         )
@@ -62,8 +62,8 @@ def of_pause(before: PoolUse | None, after: PoolUse) -> Line:
     return Line(f"Paused the pool {after.name}. No attempt begins in it until it is resumed.{ends}", "good")
 
 
-def of_resume(before: PoolUse | None, after: PoolUse) -> Line:
-    if before and not is_held(before):
+def of_resume(has_changed: bool, after: PoolUse) -> Line:
+    if not has_changed:
         return Line(f"The pool {after.name} was neither paused nor down, so nothing changed.", "warning")
     probe = " Its breaker stays open until a probe succeeds, and one is due now." if after.down_since else ""
     return Line(f"Resumed the pool {after.name}.{probe}", "good")

@@ -48,6 +48,9 @@ _REMEDIES = {
 }
 _NONE_OPEN = "No alert of this cause is open now."
 _ASK_FIRST = "Find out whether it happened. If so: fsm resume ID --result JSON. If not: fsm resume ID --force"
+_AFTER_A_HALT = (
+    "Find out what that probe did, and that the service is back. To send the next: fsm resume-pool {pool}"
+)
 _SPECIAL_REMEDIES = {
     OUTCOME_UNKNOWN: _ASK_FIRST,
     "InvalidResult": _ASK_FIRST,
@@ -137,6 +140,7 @@ def notification_text(topic: Topic, facts: Facts, public_url: str) -> str:
     # A result is users' data, and is not sent out.
     why = facts.message.partition(WITH_RESULT)[0] if kind is AlertKind.LATE_SUCCESS else facts.message
     remedy = _SPECIAL_REMEDIES.get(topic.error_type) if kind is AlertKind.ERROR else None
+    usual = _AFTER_A_HALT if kind is AlertKind.POOL_DOWN and why.endswith(IS_HALTED) else _REMEDIES[kind]
     closing = "To close them all, once each is seen to" if kind in ABOUT_EFFECTS else "To stop the reminders"
     return "\n".join(
         [
@@ -146,7 +150,7 @@ def notification_text(topic: Topic, facts: Facts, public_url: str) -> str:
             *which,
             *([f"Monitor: {public_url}{_page(topic, facts)}"] if public_url else []),
             *(f"Look: fsm show {_argument(id)}" for id in shown[:1]),
-            remedy or _REMEDIES[kind].format(these=these, pool=_argument(facts.pool or "")),
+            remedy or usual.format(these=these, pool=_argument(facts.pool or "")),
             f"{closing}: fsm ack {where} --kind {kind}{of_type}",
         ]
     )

@@ -269,7 +269,8 @@ def test_after_one_ends_in_doubt_no_other_is_sent_until_the_pool_is_resumed(make
         4,
         "halted",
     )
-    assert "until the pool is resumed" in [each for each in messages if each.kind == "pool_down"][-1].text
+    text = [each for each in messages if each.kind == "pool_down"][-1].text
+    assert "until the pool is resumed" in text and "Find out what that probe did" in text
 
     assert engine.resume_pool("api", actor="ada").breaker == "open"
     run_for(engine, "10m")

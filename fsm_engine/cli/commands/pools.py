@@ -21,8 +21,8 @@ def pause_pool(target: Target, signature: Signature, name: Name, as_json: AsJson
     from fsm_engine import admin
 
     with target.open() as engine:
-        before, after = admin.pools(engine), engine.pause_pool(name, **signature.keywords())
-    _tell(target, pools.of_pause(before.get(after.name), after), after, as_json)
+        has_changed, pool = admin.pause_pool(engine, name, **signature.keywords())
+    _tell(target, pools.of_pause(has_changed, pool), pool, as_json)
 
 
 def resume_pool(target: Target, signature: Signature, name: Name, as_json: AsJson = False) -> None:
@@ -33,8 +33,8 @@ def resume_pool(target: Target, signature: Signature, name: Name, as_json: AsJso
     from fsm_engine import admin
 
     with target.open() as engine:
-        before, after = admin.pools(engine), engine.resume_pool(name, **signature.keywords())
-    _tell(target, pools.of_resume(before.get(after.name), after), after, as_json)
+        has_changed, pool = admin.resume_pool(engine, name, **signature.keywords())
+    _tell(target, pools.of_resume(has_changed, pool), pool, as_json)
 
 
 def _tell(target: Target, outcome: Line, use: PoolUse, as_json: bool) -> None:

@@ -170,10 +170,10 @@ def uses(transaction: Transaction, name: str | None = None) -> list[PoolUse]:
     found = read(transaction, [name] if name else names(transaction))
     waiting = transaction.run(_WAITING.group_by(_i.pool), names=found, now=transaction.now) if found else ()
     counts = dict(map(tuple, waiting))
-    return [_shown(found[name], counts.get(name, 0)) for name in sorted(found)]
+    return [shown(found[name], counts.get(name, 0)) for name in sorted(found)]
 
 
-def _shown(stored: Stored, waiting: int) -> PoolUse:
+def shown(stored: Stored, waiting: int) -> PoolUse:
     state, limits, change = stored.state, stored.state.allowance, stored.change
     down = state.stage if isinstance(state.stage, breaker.Down) else None
     return PoolUse(

@@ -39,14 +39,16 @@ def command(request: Request, engine: TheEngine, caller: TheCaller, form: Form) 
 def _press(engine: Engine, form: Mapping[str, str], actor: str | None) -> Line:
     if ("pause" in form) == ("resume" in form):
         raise InvalidInput("the form must name one pool, to pause or to resume")
-    before, note = admin.pools(engine), form.get("note")
+    note = form.get("note")
     if "pause" in form:
-        after = engine.pause_pool(form["pause"], actor=actor, note=note)
-        return pools.of_pause(before.get(after.name), after)
+        return pools.of_pause(*admin.pause_pool(engine, form["pause"], actor=actor, note=note))
     seen, _, name = form["resume"].partition(" ")
-    if (use := before.get(name)) and pools.is_held(use) and seen != _sighting(use):
-        raise VersionConflict(f"The pool {name} has changed while you were looking. {pools.why_held(use)}")
-    return pools.of_resume(use, engine.resume_pool(name, actor=actor, note=note))
+
+    def check(use: PoolUse) -> None:
+        if seen != _sighting(use):
+            raise VersionConflict(f"The pool {name} has changed while you were looking. {pools.why_held(use)}")
+
+    return pools.of_resume(*admin.resume_pool(engine, name, actor=actor, note=note, check=check))
 
 
 def _sighting(use: PoolUse) -> str:
