@@ -422,6 +422,8 @@ class PoolUse(Result):
     down_since: datetime | None = None
     next_probe_at: datetime | None = None
     """These two are set while the breaker is open or halted."""
+    probe_in_doubt: str | None = None
+    """The id of the instance whose probe has halted it."""
     paused: bool = False
     changed_by: str | None = None
     changed_at: datetime | None = None

@@ -36,6 +36,8 @@ class Verdict(Stored):
     process: str
     state: str
     error: str = ""
+    id: str = ""
+    """The instance's, if it is in doubt."""
 
 
 class Closed(Case, frozen=True):

@@ -19,7 +19,7 @@ def verdict_on(draft: Draft, work: Work, policy: Policy, outcome: Outcome) -> Ve
     )
     verdict = Verdict(policy.pool, "up", draft.now, draft.instance.uid, draft.instance.process, work.state, error)
     if is_probe and policy.at_most_once and outcome.effect(policy) is Effect.IN_DOUBT:
-        verdict.kind = "doubt"
+        verdict.kind, verdict.id = "doubt", draft.instance.id
     elif is_probe and ending is Ending.NOT_FOUND:
         # A service may answer questions while it does no work.
         verdict.kind = "no answer"

@@ -187,6 +187,7 @@ def shown(stored: Stored, waiting: int) -> PoolUse:
         breaker=_BREAKERS[type(state.stage)] if limits.breaker else None,
         down_since=to_optional_datetime(down.cause.at if down else None),
         next_probe_at=to_optional_datetime(down.probe_at if down else None),
+        probe_in_doubt=down.doubt.id if isinstance(down, breaker.Halted) else None,
         paused=state.is_paused,
         changed_by=change.changed_by,
         changed_at=to_optional_datetime(change.changed_at),
