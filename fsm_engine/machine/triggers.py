@@ -88,9 +88,12 @@ class Slot(Struct):
     """The worker, if the trigger is someone else's."""
     watch: Watch = ""
     is_external: bool = False
+    takes_risks: bool = True
+    """False for a probe that was chosen because it may be repeated."""
 
-    def covers(self, need: Need, pool: str | None, company: Company | None) -> bool:
-        return self.meets(need) and pool in (None, self.pool) and company not in self.barred
+    def covers(self, need: Need, pool: str | None, company: Company | None, is_risky: bool) -> bool:
+        is_welcome = company not in self.barred and (self.takes_risks or not is_risky)
+        return is_welcome and self.meets(need) and pool in (None, self.pool)
 
 
 class BaseTrigger(Struct, kw_only=True, eq=False):

@@ -46,8 +46,8 @@ def _text(**options: Any) -> Any:
     return Field(sa_type=Text, **options)
 
 
-def _path() -> Any:
-    return Field(sa_type=cast(Any, _PATH))
+def _path(**options: Any) -> Any:
+    return Field(sa_type=cast(Any, _PATH), **options)
 
 
 def _serial() -> Any:
@@ -113,6 +113,7 @@ class Pools(Base, table=True):
     next_at: int = _big()
     allowance: str = _text()
     breaker: str | None = _text()
+    offers: str | None = _text()
     reopened_at: int | None = _big()
     paused_at: int | None = _big()
     changed_by: str | None = _text()
@@ -133,8 +134,10 @@ class PoolVerdicts(Base, table=True):
 class PoolTenants(Base, table=True):
     """A tenant whose rate lets no attempt begin before `next_at`. The row goes once that has passed."""
 
+    __table_args__ = (Index("fsm_pool_tenants_by_time", "pool", "next_at"),)
+
     pool: str = _text(primary_key=True)
-    tenant: str = _text(primary_key=True)
+    tenant: str = _path(primary_key=True)
     next_at: int = _big()
 
 
@@ -164,7 +167,7 @@ class Instances(Base, table=True):
         _partial_index("fsm_instances_due", "due_at", where="due_at IS NOT NULL"),
         _partial_index("fsm_instances_ready", "lane", "ready_at", "uid", where="lane IS NOT NULL"),
         _partial_index("fsm_instances_turns", "tenant_lane", "ready_at", "uid", where="tenant_lane IS NOT NULL"),
-        _partial_index("fsm_instances_pooled", "pool", "company", "ready_at", "uid", where="pool IS NOT NULL"),
+        _partial_index("fsm_instances_pooled", "pool", "ready_at", "uid", where="pool IS NOT NULL"),
         _partial_index("fsm_instances_by_tenant", "tenant", "uid", where="tenant IS NOT NULL"),
         _partial_index("fsm_instances_suspects", "ready_at", where=IS_SUSPECT),
         _partial_index("fsm_instances_watched", "watch_at", where="watch_at IS NOT NULL"),

@@ -227,6 +227,7 @@ class Loop:
             barred=self._slots.bar(self._running, self._ended, self._agenda, self._now),
             shut_out=shut_out,
             has_news=self._has_news,
+            makes_offers=not self._until_idle,
         )
         self._settings.hooks.before_round(round)
         try:

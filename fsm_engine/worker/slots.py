@@ -32,7 +32,7 @@ class Slots:
             return 0, ()
         if len(running) != self._concurrency or now < self.spare_at(running):
             return max(self._concurrency - len(running), 0), ()
-        return 1, {job.snapshot.process for job in running}
+        return 1, {job.call.process for job in running}
 
     def spare_at(self, running: Collection[Job]) -> float:
         """With a `concurrency` of one there is none, since steps may count on running alone."""

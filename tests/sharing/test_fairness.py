@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 import pytest
 
+from fsm_engine import RetryAfter
 from fsm_engine.clock import SECOND
 from fsm_engine.store.writes import claims, lanes
 from fsm_engine.worker.rounds.agenda import Agenda
@@ -234,13 +235,51 @@ def test_but_a_loop_does_not_keep_it_for_ever(engine, clock):
     assert "second" in Rounds(engine, slots=1).begun_in(210, "id")
 
 
-def test_after_a_slow_step_even_a_tenant_with_one_slot_makes_way(engine, clock):
+def test_after_a_slow_step_every_slot_goes_to_the_next_in_turn(engine, clock):
     define(engine, "p", steps=3, **RANKED)
-    engine.start_many("p", [{"shop": shop} for shop in "abc"])
-    worker = Rounds(engine, slots=2)
-    assert worker.begun_in(2, "tenant") == {"a": 2, "b": 2}
+    engine.start_many("p", [{"shop": shop} for shop in "abcdefgh"])
+    worker = Rounds(engine, slots=4)
+    assert "".join(worker.begun_in(1, "tenant")) == "abcd"
     clock.advance(1)
-    assert "c" in worker.begun_in(1, "tenant")
+    assert "".join(worker.begun_in(1, "tenant")) == "efgh"
+
+
+@pytest.mark.parametrize("names", ["ppppp", "abcde"], ids=["tenants", "processes"])
+def test_a_newcomer_gets_a_slot_although_nobody_holds_more_than_one(engine, names):
+    for name in set(names):
+        define(engine, name, steps=40, **RANKED)
+    for shop, name in enumerate(names[:4]):
+        engine.start_many(name, [{"shop": shop}] * 3)
+    worker = Rounds(engine, slots=4)
+    worker.next()
+    newcomer = engine.start(names[4], {"shop": 4}).id
+    worker.hear_news()
+    assert newcomer in worker.begun_in(2, "id")
+
+
+def test_a_retry_goes_to_the_back_even_if_it_has_made_way(engine, clock):
+    def work(ctx):
+        clock.advance(1)
+        if ctx.instance_id == "again" and ctx.attempt < 9:
+            raise RetryAfter(0)
+
+    define(engine, "p", work)
+    define(engine, "other")
+    engine.start_many("p", [{}] * 2, ids=["again", "second"])
+    engine.start_many("other", [{}] * 9)
+    assert [id for id in order_of(engine, "id") if id in ("again", "second")][:3] == ["again", "second", "again"]
+
+
+def test_the_turn_of_a_low_priority_in_a_pool_does_not_hold_up_a_high_one_there(engine):
+    define(engine, "pooled", pool={"concurrency": 4}, **RANKED)
+    define(engine, "plain")
+    engine.start_many("pooled", [{"priority": 9}] * 50)
+    engine.start_many("plain", [{}] * 300)
+    worker = Rounds(engine, slots=4)
+    for _ in range(35):
+        urgent = engine.start("pooled", {"priority": 1}).id
+        worker.hear_news()
+        assert urgent in worker.begun_in(1, "id")
 
 
 def test_timers_that_fall_due_do_not_jump_the_queue(engine, clock):
@@ -275,6 +314,28 @@ def test_when_slow_steps_have_held_every_slot_for_five_seconds_a_spare_one_opens
         slow.may_end.set()
     began = {each.at for each in engine.audit(process="refund") if "began" in each.detail}
     assert began == {clock.now()}
+
+
+def test_the_spare_slot_takes_the_undo_of_a_child_of_the_slow_process(engine, clock):
+    undone = {"a": {"run": "work", "undo": "work", "next": "done"}, "done": DONE}
+    engine.register({"name": "child", "initial": "a", "states": undone}, {"work": lambda: None})
+    states = {
+        "choose": {"next": [{"when": "input.slow", "to": "slow"}, "call"]},
+        "slow": {"run": "slow", "next": "done"},
+        "call": {"call": "child", "on": {"go": "done"}},
+        "done": DONE,
+    }
+    engine.register({"name": "p", "initial": "choose", "states": states}, {"slow": (slow := Hanging())})
+    engine.start("p", {"slow": False}, id="parent")
+    engine.run_until_idle()
+    engine.start_many("p", [{"slow": True}] * 2)
+    with engine.worker(concurrency=2, poll=0.01):
+        assert [slow.entered.acquire(timeout=PATIENCE) for _ in range(2)] == [True, True]
+        clock.advance(5)
+        engine.cancel("parent")
+        assert engine.wait("parent", PATIENCE).status == "cancelled"
+        assert engine.instances(reason="executing").count() == 2
+        slow.may_end.set()
 
 
 def test_a_worker_with_one_slot_has_no_spare(engine, clock):

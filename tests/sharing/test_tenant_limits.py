@@ -3,6 +3,7 @@
 import math
 from collections import Counter, defaultdict
 
+from fsm_engine.store.writes import pools
 from fsm_engine.testing import run_for
 from tests.sharing.test_fairness import RANKED, Rounds, define
 from tests.support.processes import Gate, Script, register
@@ -53,6 +54,16 @@ def test_each_tenant_has_its_own_rate_beside_the_pool_s(engine, clock):
     engine.start("p", {"shop": "c"})
     engine.run_until_idle()
     assert execute(engine, "SELECT tenant FROM fsm_pool_tenants") == [("c",)]
+
+
+def test_a_round_reads_the_rates_of_only_the_tenants_at_hand(engine, monkeypatch):
+    define(engine, "p", pool={"per_tenant": {"rate": "1/h"}}, **RANKED)
+    engine.start_many("p", [{"shop": n} for n in range(300)])
+    engine.run_until_idle()
+    engine.start_many("p", [{"shop": shop} for shop in (7, 8, "new", "new")])
+    saved, save = [], pools.save
+    monkeypatch.setattr(pools, "save", lambda *given: saved.append({*given[1].state.paced}) or save(*given))
+    assert (Rounds(engine, slots=4).begun_in(2, "tenant"), saved[0]) == ({"new": 1}, {"new"})
 
 
 def test_a_retry_of_another_tenant_is_on_time_while_one_is_full(engine, clock):

@@ -19,7 +19,7 @@ OF_WORKERS = [
     (lanes.NEXT_IN_LANE, "fsm_instances_ready"),
     (lanes.NEXT_TENANTS, "fsm_instances_turns"),
     (lanes.CLAIM_FOR_TENANTS, "fsm_instances_turns"),
-    *((each, "fsm_instances_pooled") for each in lanes.CLAIM_PROBE.values()),
+    (lanes.FRONTS, "fsm_instances_ready"),
     *((lanes.SURVEY, f"fsm_instances_{each}") for each in ("due", "ready", "turns", "suspects")),
     (alerts.WATCHED, "fsm_instances_watched"),
 ]

@@ -12,6 +12,8 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
+from msgspec import field
+
 from fsm_engine.clock import SECOND, Micros
 from fsm_engine.machine.state_table import Case, StateTable, Stored, ____
 
@@ -48,12 +50,15 @@ class Open(Case, frozen=True):
     cause: Verdict
     """The one that opened it."""
     probe_at: Micros
+    probed: dict[str, str] = field(default_factory=dict)
+    """The lanes that have sent probes, the latest last. Each has the tenant whose probe that was."""
 
 
 class Halted(Case, frozen=True):
     cause: Verdict
     probe_at: Micros
     doubt: Verdict
+    probed: dict[str, str] = field(default_factory=dict)
 
 
 class Recovering(Case, frozen=True):
@@ -103,6 +108,11 @@ def after_beginning(stage: Stage, threshold: Threshold, now: Micros) -> Stage:
     if isinstance(stage, Down):
         return STAGES.after(stage, "probe", probe_at=now + threshold.probe)
     return STAGES.after(stage, "let in", let_in=stage.let_in + 1) if isinstance(stage, Recovering) else stage
+
+
+def after_probe(stage: Down, lane: str, tenant: str) -> Stage:
+    earlier = {name: each for name, each in stage.probed.items() if name != lane}
+    return STAGES.after(stage, "probe", probed=earlier | {lane: tenant})
 
 
 def room(stage: Stage, threshold: Threshold, now: Micros) -> float:

@@ -78,7 +78,8 @@ def begin_or_queue(draft: Draft, work: Work) -> None:
     company = Company.SUSPECT if work.is_suspect else Company.FRAGILE if policy.at_most_once else None
     not_before: Micros = max(work.stage.not_before, draft.earliest_attempt)
     instance.pool = policy.pool
-    if not_before <= now and slot and slot.covers(need, policy.pool, company):
+    is_risky = policy.at_most_once and bool(policy.pool) and move == "begin" and type(work.stage) is not LookupDue
+    if not_before <= now and slot and slot.covers(need, policy.pool, company, is_risky):
         if instance.link or instance.is_bare:
             draft.context()
         if not work.key:
@@ -91,18 +92,21 @@ def begin_or_queue(draft: Draft, work: Work) -> None:
         instance.due_at = min(slot.until, work.times_out_at) if slot.is_external else slot.until
         _begin(owner, draft, work, policy, company, slot.actor or draft.trigger.actor, is_new)
     else:
-        _queue(draft, work, need, company, not_before)
+        _queue(draft, work, need, company, is_risky, not_before)
 
 
-def _queue(draft: Draft, work: Work, need: Need, company: Company | None, not_before: Micros) -> None:
+def _queue(
+    draft: Draft, work: Work, need: Need, company: Company | None, is_risky: bool, not_before: Micros
+) -> None:
     instance, trigger, now = draft.instance, draft.trigger, draft.now
     process, _, step = need.step.partition("/")
     external_step, has_tenants = step if need.is_external else None, instance.tenant is not None
-    lane = name_of(Lane(process, instance.priority, instance.pool, external_step, has_tenants))
+    lane = name_of(Lane(process, instance.priority, instance.pool, external_step, has_tenants, is_risky))
     if draft.decision.before.ready_at is None and not_before <= now:
         # It joins its lane at the end, where workers look, however long ago its step became due. But one that
         # has only made way for others is not put behind all those that it was ahead of.
-        fronts = trigger.fronts if type(trigger) is Ended and draft.progress.visit <= LONGEST_STREAK else None
+        has_made_way = not work.attempt and draft.progress.visit <= LONGEST_STREAK
+        fronts = trigger.fronts if type(trigger) is Ended and has_made_way else None
         not_before = fronts.get(lane, now) if fronts else now
     work.move("queue", not_before=not_before)
     instance.ready_at, instance.lane, instance.step, instance.lookup = not_before, lane, need.step, need.lookup

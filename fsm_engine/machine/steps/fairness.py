@@ -4,11 +4,14 @@ Theory of operation. A slot goes to the highest priority that waits. Among the p
 that holds the fewest slots, so slow steps cannot pile up in all of them. Among the tenants of that process it goes
 to the next by name, round and round. That tenant's oldest attempt takes it.
 
-A pool chooses among its own lanes by the same rule, counting places where a worker counts slots.
+A pool chooses among its own lanes by the same rule, counting places where a worker counts slots. A worker
+refills the places that it frees, so it would keep a full pool to itself. Lanes that only other workers can take
+from therefore have turns too, and are offered the place.
 
-None of this is stored. Each worker remembers whose turn it was, and is fair by itself.
+Only those offers are stored. Each worker remembers whose turn it was, and is fair by itself.
 """
 
+import math
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -84,6 +87,8 @@ class Places(NamedTuple):
 
     free: float
     held: Mapping[str, int]
+    others: Sequence[Lane] = ()
+    """Lanes that only other workers can take from. Each may get one place, and no slot."""
 
 
 def share_out(
@@ -98,22 +103,44 @@ def share_out(
     everywhere: list[tuple[str | None, Places]] = [(None, Places(slots, held)), *pools.items()]
     free = {name: each.free for name, each in everywhere}
     counts = {name: Counter(each.held) for name, each in everywhere}
-    by_pool = {name: within for name in pools if (within := [lane for lane in lanes if lane.pool == name])}
+    by_pool = {
+        name: [*within, *each.others]
+        for name, each in pools.items()
+        if (within := [lane for lane in lanes if lane.pool == name])
+    }
+
+    def give(name: str | None, lane: Lane, rivals: Collection[Lane]) -> None:
+        rotas[name].note(lane, rivals)
+        counts[name][lane.process] += 1
+        free[name] -= 1
+
+    def next_in(name: str) -> Lane | None:
+        rota, within = rotas.setdefault(name, Rota()), by_pool[name]
+        while free[name] > 0:
+            if (lane := rota.next(within, counts[name])) not in pools[name].others:
+                return lane
+            give(name, lane, within)
+            shares[lane] += 1
+            within.remove(lane)
+        return None
+
     for _ in range(slots):
-        named = {
-            rotas.setdefault(name, Rota()).next(within, counts[name])
-            for name, within in by_pool.items()
-            if free[name] > 0
-        }
-        if not (running := [lane for lane in lanes if lane.pool is None or lane in named]):
+        named = {next_in(name) for name in by_pool}
+        # A pool asks for a slot with its highest priority, also when a lower one has its turn there.
+        rivals = {_at_best(lane, lanes): lane for lane in lanes if lane.pool is None or lane in named}
+        if not rivals:
             break
-        chosen = rotas.setdefault(None, Rota()).next(running, counts[None])
-        shares[chosen] += 1
-        for name in {None, chosen.pool}:
-            rotas[name].note(chosen, by_pool[name] if name else running)
-            counts[name][chosen.process] += 1
-            free[name] -= 1
+        give(None, winner := rotas.setdefault(None, Rota()).next(rivals, counts[None]), rivals)
+        shares[chosen := rivals[winner]] += 1
+        if chosen.pool:
+            give(chosen.pool, chosen, by_pool[chosen.pool])
     return shares
+
+
+def _at_best(lane: Lane, lanes: Collection[Lane]) -> Lane:
+    if lane.pool is None:
+        return lane
+    return lane._replace(priority=min(each.priority for each in lanes if each.pool == lane.pool))
 
 
 def deal(slots: int, room: Mapping[str, float]) -> dict[str, int]:
@@ -142,16 +169,18 @@ def must_give_up(ended: Counter[Party], held: Counter[Party], waiting: Mapping[L
     by_process, given_up = Counter[str](), Counter[Party]()
     for (_, process, _), count in held.items():
         by_process[process] += count
-    is_only_slot, highest = held.total() == 1, min(lane.priority for lane in waiting)
+    highest, wanted = min(lane.priority for lane in waiting), math.ceil(ended.total() / 8)
     for party, count in ended.items():
         priority, process, tenant = party
-        share = count if highest < priority else 0
+        # Shares that are even still leave out whoever has no slot, so a few slots change hands in each round.
+        share, token = count if highest < priority else 0, int(given_up.total() < wanted)
         for lane, head in waiting.items():
             if lane.priority == priority and lane.process != process:
-                share = max(share, (by_process[process] - by_process[lane.process]) // 2, is_only_slot)
-            elif lane.priority == priority and not head.tenants <= {tenant} and (held[party] > 1 or is_only_slot):
+                theirs = by_process[lane.process]
+                share = max(share, (by_process[process] - theirs) // 2, 0 if theirs else token)
+            elif lane.priority == priority and not head.tenants <= {tenant}:
                 # Which tenants wait is not known, so one that has several slots puts a few up for their turns.
-                share = max(share, count // 4, 1)
+                share = max(share, count // 4, held[party] > 1, token)
         given_up[party] = min(share, count)
         by_process[process] -= given_up[party]
     return given_up

@@ -16,6 +16,8 @@ class Lane(NamedTuple):
     external_step: str | None = None
     """External workers ask for their steps by name, so each has lanes of its own."""
     has_tenants: bool = False
+    is_risky: bool = False
+    """In a pool, the calls of `at_most_once` steps are kept apart, since they make poor probes."""
 
 
 @lru_cache(maxsize=10_000)
@@ -23,7 +25,8 @@ def name_of(lane: Lane) -> str:
     """As it is stored. A process that uses none of these features has one lane, under its own name."""
     if lane == Lane(lane.process):
         return lane.process
-    parts = lane.process, str(lane.priority), lane.pool or "", lane.external_step or "", "t" * lane.has_tenants
+    flags = "t" * lane.has_tenants + "r" * lane.is_risky
+    parts = lane.process, str(lane.priority), lane.pool or "", lane.external_step or "", flags
     return MARK + MARK.join(parts)
 
 
@@ -31,8 +34,8 @@ def name_of(lane: Lane) -> str:
 def named(name: str) -> Lane:
     if not name.startswith(MARK):
         return Lane(name)
-    _, process, priority, pool, step, tenants = name.split(MARK)
-    return Lane(process, int(priority), pool or None, step or None, bool(tenants))
+    _, process, priority, pool, step, flags = name.split(MARK)
+    return Lane(process, int(priority), pool or None, step or None, "t" in flags, "r" in flags)
 
 
 def of_tenant(lane: str, tenant: str) -> str:

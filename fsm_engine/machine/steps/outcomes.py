@@ -101,10 +101,10 @@ def end(draft: Draft, outcome: Outcome, running_until: Micros | None = None) -> 
     if effect is Effect.HAPPENED or (effect and policy.at_most_once):
         # The person who forced it did not know of this one.
         work.is_forced = False
-    if outcome.ending is Ending.LOST:
-        work.count_loss()
     # A probe that finds the service down says nothing about this instance, so it uses up nothing.
     is_free = is_probe and draft.decision.verdict is not None and draft.decision.verdict.kind == "down"
+    if outcome.ending is Ending.LOST and not is_free:
+        work.count_loss()
     if isinstance(work.stage, Checking) and outcome.ending is Ending.NOT_FOUND:
         draft.unrecorded["not_found"] = True
         work.move("clear", not_before=draft.now)

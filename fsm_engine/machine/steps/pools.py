@@ -15,6 +15,10 @@ from fsm_engine.machine.steps.breaker import Closed, Down, Stage, Threshold, Ver
 # A worker cannot look every millisecond, so a fast rate may make up for this much lateness.
 SLACK = 20_000
 _FAST = SECOND // 10
+OFFER_STANDS = 3 * SECOND // 2
+"""For so long, a place is kept for a lane that only other workers can take from. They poll once a second."""
+# A lane may have no worker at all, and must then cost its pool little.
+_BETWEEN_OFFERS = 30 * SECOND
 NO_TENANT = ""
 """The instances that have none count as one."""
 
@@ -60,6 +64,10 @@ class Allowance:
             breaker=min(breakers, key=lambda each: (each.failures, -each.probe), default=None),
         )
 
+    @property
+    def paces_tenants(self) -> bool:
+        return bool(self.per_tenant and self.per_tenant.gap)
+
     def room(self, in_flight: int, next_at: Micros, now: Micros) -> float:
         by_rate = (now - max(next_at, now - self.slack)) // self.gap + 1 if self.gap else math.inf
         return max(min(by_rate, (self.concurrency or math.inf) - in_flight), 0)
@@ -84,11 +92,16 @@ class PoolState:
     is_paused: bool
     reopened_at: Micros
     """When a pause or an outage last ended."""
+    offers: dict[str, Micros]
+    """By lane, when a place was offered to it that it has not taken."""
     by_process: Counter[str] = field(default_factory=Counter)
     by_tenant: Counter[str] = field(default_factory=Counter)
     """These two count the places that are taken."""
     paced: dict[str, Micros] = field(default_factory=dict)
-    """By tenant, when its next attempt may begin."""
+    """When each tenant's next attempt may begin. There may be many, so only those at hand are read."""
+    newly_paced: set[str] = field(default_factory=set)
+    first_paced_at: float = math.inf
+    """When the rate next lets in a tenant that it now keeps out."""
 
     @property
     def is_down(self) -> bool:
@@ -124,6 +137,7 @@ class PoolState:
         self.next_at = limits.after_one(self.next_at, now)
         if limits.per_tenant and limits.per_tenant.gap:
             self.paced[tenant] = limits.per_tenant.after_one(self.paced.get(tenant, 0), now)
+            self.newly_paced.add(tenant)
         if limits.breaker:
             self.stage = breaker.after_beginning(self.stage, limits.breaker, now)
 
@@ -140,12 +154,20 @@ class PoolState:
         by_limits = limits.opens_at(self.by_process.total(), self.next_at)
         return math.inf if self.is_paused else max(by_breaker, by_limits)
 
+    def kept_places(self) -> dict[str, Micros]:
+        """By lane, the end of each offer that still stands."""
+        return {lane: at + OFFER_STANDS for lane, at in self.offers.items() if at <= self.now < at + OFFER_STANDS}
+
+    def recent_offers(self) -> dict[str, Micros]:
+        """These lanes get no other yet."""
+        return {lane: at for lane, at in self.offers.items() if at <= self.now < at + _BETWEEN_OFFERS}
+
     def room_for(self, tenant: str) -> float:
         limits = self.allowance.per_tenant
         return limits.room(self.by_tenant[tenant], self.paced.get(tenant, 0), self.now) if limits else math.inf
 
     def full_tenants(self) -> dict[str, float]:
-        """Those that have no room, each with the time at which it next has."""
+        """Of those at hand, the ones that have no room, each with the time at which it next has."""
         limits = self.allowance.per_tenant
         return {
             tenant: limits.opens_at(self.by_tenant[tenant], self.paced.get(tenant, 0))

@@ -25,6 +25,9 @@ def verdict_on(draft: Draft, work: Work, policy: Policy, outcome: Outcome) -> Ve
         verdict.kind = "no answer"
     elif ending is Ending.TIMED_OUT or (ending is Ending.RAISED and not outcome.is_permanent(policy)):
         verdict.kind = "down"
+    elif ending is Ending.LOST and policy.is_external and work.losses:
+        # A call that hangs sends no heartbeat. One loss alone is more likely the death of a worker.
+        verdict.kind = "down"
     elif (
         ending not in (Ending.RETURNED, Ending.UNSTORABLE, Ending.REFUSED, Ending.RAISED) or error in _NEVER_CALLED
     ):

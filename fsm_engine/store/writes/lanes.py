@@ -1,7 +1,7 @@
 """A worker's queries on the lanes: which of them have attempts waiting, and claiming those.
 
-None of them reads more as a backlog grows. Each goes by an index to the front of a lane, or from one lane or
-tenant straight to the next.
+None of them reads more as more attempts fall due. Each goes by an index to the front of a lane, or from one
+lane or tenant to the next. Only on the way to the next tenant does it pass over those that must still wait.
 """
 
 import math
@@ -13,11 +13,11 @@ import sqlalchemy as sa
 from fsm_engine.clock import Micros
 from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.steps.fairness import Head
-from fsm_engine.machine.steps.lanes import MARK, PAST_THE_MARK, of_tenant
+from fsm_engine.machine.steps.lanes import MARK, PAST_THE_MARK, named, of_tenant
 from fsm_engine.store.budget import Slice
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.db.portable import among, entries, found_by
-from fsm_engine.store.tables import GIVEN_UP, INSTANCES, IS_SUSPECT
+from fsm_engine.store.tables import GIVEN_UP, INSTANCES, IS_SUSPECT, POOL_TENANTS
 from fsm_engine.store.writes import claims, given_up, instances, schedules
 from fsm_engine.store.writes.claims import IS_OURS, Abilities
 
@@ -106,28 +106,22 @@ _turn = _distinct(
     _is_due,
     _runnable,
 )
-NEXT_TENANTS = sa.select(_turn).where(_turn.is_not(None), sa.not_(among(_turn, "full"))).limit(_most)
+_paced_until = sa.select(POOL_TENANTS.c.next_at).where(
+    POOL_TENANTS.c.pool == sa.bindparam("pool", "", sa.Text),
+    POOL_TENANTS.c.tenant == sa.func.substr(_turn, sa.func.length(_lane + _text(MARK)) + sa.literal_column("1")),
+)
+_is_let_in = sa.func.coalesce(_paced_until.scalar_subquery(), sa.literal_column("0")) <= sa.bindparam(
+    "at", 0, sa.BigInteger
+)
+NEXT_TENANTS = sa.select(_turn).where(_turn.is_not(None), sa.not_(among(_turn, "full")), _is_let_in).limit(_most)
 _hands, _dealt = entries("hands"), INSTANCES.alias("dealt")
 _hand = _oldest_first.with_only_columns(_c.uid).where(_c.tenant_lane == _hands.c.key).correlate(_hands)
 _in_hand = found_by(_dealt.c.uid, _hand.with_for_update(skip_locked=True))
 # Locked again, so that a row which changed after the statement began is read as it is now.
 CLAIM_FOR_TENANTS = sa.select(_dealt).select_from(_hands.join(_dealt, _in_hand)).with_for_update(of=_dealt)
 NEXT_IN_LANE = _first(_c.ready_at, _c.lane == _lane, _c.ready_at > _now, _runnable)
-
-_in_pool = sa.and_(_c.pool == sa.bindparam("pool"), _c.ready_at.is_not(None))
-_probes = (
-    sa.select(INSTANCES)
-    .where(_in_pool, _runnable, among(_c.lane + _text(""), "lanes"))
-    .where(sa.not_(among(sa.func.coalesce(_c.tenant, _text("")), "full")))
-    .order_by(_c.company, _c.ready_at, _c.uid)
-    .limit(sa.literal_column("1"))
-)
-_PROBES = {True: _probes.where(_c.company.is_(None)), False: _probes.where(_c.company.is_not(None))}
-_PROBE_TIMES = {is_safe: each.with_only_columns(_c.ready_at) for is_safe, each in _PROBES.items()}
-CLAIM_PROBE = {
-    is_safe: each.where(_c.ready_at <= _now).with_for_update(skip_locked=True) for is_safe, each in _PROBES.items()
-}
-_HAS_SAFE_PROBE = sa.select(sa.exists().where(_in_pool, _c.company.is_(None)))
+FRONTS = sa.select(_known.c.key, _first(_c.ready_at, _c.lane == _known.c.key).correlate(_known).scalar_subquery())
+"""The oldest attempt of each lane that is named, whoever can make it."""
 
 
 class Survey(NamedTuple):
@@ -143,17 +137,8 @@ class Survey(NamedTuple):
     heads: dict[str, Head]
     marked: list[str]
     """The names of the lanes that are not just a process's own, whoever can take from them."""
-
-
-class Probes(NamedTuple):
-    """The attempts that a worker could send into a pool whose breaker is open."""
-
-    pool: str
-    lanes: Collection[str]
-    full: Collection[str]
-    """The tenants that have no room."""
-    is_safe: bool
-    """Those that may be repeated, or else the others."""
+    others: dict[str, Micros]
+    """The fronts of the lanes that only other workers can take from, in the pools that this one waits for."""
 
 
 def survey(transaction: Transaction, abilities: Abilities, bookmarks: Mapping[str, Micros]) -> Survey:
@@ -163,12 +148,17 @@ def survey(transaction: Transaction, abilities: Abilities, bookmarks: Mapping[st
     found = _heads([row[:4] for row in rows if row[4] == "head"])
     marked = [row[0] for row in rows if row[4] == "lane"]
     return Survey(
-        min(times["due"], times["message"]), times["tick"], times["suspect"], times["freed"], found, marked
+        min(times["due"], times["message"]), times["tick"], times["suspect"], times["freed"], found, marked, {}
     )
 
 
 def heads(transaction: Transaction, abilities: Abilities, bookmarks: Mapping[str, Micros]) -> dict[str, Head]:
     return _heads(transaction.fetch(HEADS, now=transaction.now, bookmarks=bookmarks, **abilities._asdict()))
+
+
+def fronts(transaction: Transaction, lanes: Collection[str]) -> dict[str, Micros]:
+    rows = transaction.fetch(FRONTS, bookmarks=dict.fromkeys(lanes, 0)) if lanes else []
+    return {lane: since for lane, since in rows if since is not None}
 
 
 def _heads(rows: list[Any]) -> dict[str, Head]:
@@ -194,9 +184,10 @@ def next_tenants(
     by: Micros,
     most: int,
 ) -> list[str]:
-    """In the order of their names: those that are not `full`, and have had an attempt due since `by` or before."""
+    """In the order of their names: those with an attempt due since `by`, unless they are `full` or paced."""
     given = {"lane": lane, "after": of_tenant(lane, after), "full": [of_tenant(lane, each) for each in full]}
-    rows = transaction.fetch(NEXT_TENANTS, now=by, most=most, **given, **abilities._asdict())
+    given |= {"pool": named(lane).pool or "", **abilities._asdict()}
+    rows = transaction.fetch(NEXT_TENANTS, now=by, at=transaction.now, most=most, **given)
     return [name[len(lane) + 1 :] for (name,) in rows]
 
 
@@ -216,20 +207,6 @@ def claim_for_tenants(
 def next_in_lane(transaction: Transaction, abilities: Abilities, lane: str) -> float:
     """The first of its times that are still to come."""
     return _time(transaction.fetch(NEXT_IN_LANE, now=transaction.now, lane=lane, **abilities._asdict()))
-
-
-def has_safe_probe(transaction: Transaction, pool: str) -> bool:
-    return bool(transaction.fetch(_HAS_SAFE_PROBE, pool=pool)[0][0])
-
-
-def probe_time(transaction: Transaction, abilities: Abilities, probes: Probes) -> float:
-    return _time(transaction.fetch(_PROBE_TIMES[probes.is_safe], **probes._asdict(), **abilities._asdict()))
-
-
-def claim_probe(transaction: Transaction, abilities: Abilities, probes: Probes) -> list[Snapshot]:
-    """The oldest, whoever's it is. One that fails goes to the back, so the next is another."""
-    query, given = CLAIM_PROBE[probes.is_safe], probes._asdict() | abilities._asdict()
-    return instances.load(transaction, transaction.fetch(query, now=transaction.now, **given))
 
 
 def _time(rows: list[Any]) -> float:

@@ -1,5 +1,6 @@
 """Pools. A place is the lease of an attempt, in flight or overdue, so a crash can leak none."""
 
+import math
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
@@ -11,7 +12,7 @@ from fsm_engine.clock import Micros, to_optional_datetime
 from fsm_engine.machine.decision import Decision
 from fsm_engine.machine.steps import breaker
 from fsm_engine.machine.steps.breaker import Closed, Verdict
-from fsm_engine.machine.steps.pools import SLACK, Allowance, PoolState
+from fsm_engine.machine.steps.pools import NO_TENANT, SLACK, Allowance, PoolState
 from fsm_engine.models import PoolUse
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.db.portable import among
@@ -28,7 +29,7 @@ _ROWS: dict[Lock, sa.Select[Any]] = {
     "unless busy": _named.with_for_update(skip_locked=True),
     "wait": _named.with_for_update(),
 }
-_is_leased = sa.and_(among(_i.pool, "names"), _i.company.is_(None), _i.ready_at.is_(None))
+_is_leased = sa.and_(among(_i.pool, "names"), _i.ready_at.is_(None))
 _owner = [
     sa.select(each).where(_i.uid == GIVEN_UP.c.instance_uid).scalar_subquery() for each in (_i.process, _i.tenant)
 ]
@@ -40,8 +41,10 @@ IN_FLIGHT: sa.CompoundSelect[Any] = sa.union_all(
 )
 _VERDICTS = sa.select(_v.seq, _v.body).where(among(_v.pool, "names")).order_by(_v.pool, _v.seq)
 _FORGET_VERDICTS = POOL_VERDICTS.delete().where(among(_v.seq, "seqs"))
-_PACED = sa.select(POOL_TENANTS).where(among(_t.pool, "names"))
-_FORGET_PACED = POOL_TENANTS.delete().where(_t.pool == sa.bindparam("name"), among(_t.tenant, "tenants"))
+_in_pool, _now = _t.pool == sa.bindparam("name"), sa.bindparam("now", type_=sa.BigInteger)
+_PACED = sa.select(_t.tenant, _t.next_at).where(_in_pool, among(_t.tenant, "tenants"))
+_FIRST_PACED = sa.select(_t.next_at).where(_in_pool, _t.next_at > _now).order_by(_t.next_at).limit(1)
+_FORGET_PACED = POOL_TENANTS.delete().where(_in_pool, _t.next_at < sa.bindparam("before"))
 _WAITING = sa.select(_i.pool, sa.func.count()).where(among(_i.pool, "names"), _i.ready_at <= sa.bindparam("now"))
 _BREAKERS: dict[type, Any] = {
     breaker.Closed: "closed",
@@ -67,7 +70,6 @@ class Stored(NamedTuple):
     change: Change
     row: dict[str, Any]
     verdicts: list[int]
-    paced: dict[str, Micros]
 
 
 def names(transaction: Transaction) -> list[str]:
@@ -90,21 +92,26 @@ def read(transaction: Transaction, names: Collection[str], lock: Lock = "none") 
             verdict = codec.load(Verdict, body)
             verdicts[verdict.pool].append(verdict)
             found[verdict.pool].verdicts.append(seq)
-    if with_rates := [name for name, each in limits.items() if each.per_tenant and each.per_tenant.gap]:
-        for pool, tenant, next_at in transaction.fetch(_PACED, names=with_rates):
-            found[pool].state.paced[tenant] = found[pool].paced[tenant] = next_at
     for name, each in found.items():
         each.state.hear(verdicts[name])
+        if limits[name].paces_tenants:
+            read_paced(transaction, each.state, [NO_TENANT])
+            first = transaction.fetch(_FIRST_PACED, name=name, now=now)
+            each.state.first_paced_at = first[0][0] if first else math.inf
     return found
 
 
+def read_paced(transaction: Transaction, pool: PoolState, tenants: Collection[str]) -> None:
+    if pool.allowance.paces_tenants and (unread := [each for each in tenants if each not in pool.paced]):
+        pool.paced |= dict(transaction.fetch(_PACED, name=pool.name, tenants=unread))
+
+
 def _stored(row: Sequence[Any], now: Micros) -> Stored:
-    name, next_at, allowance, stage, reopened_at, *rest = row
+    name, next_at, allowance, stage, offers, reopened_at, *rest = row
     change, breakers = Change(*rest), msgspec.json.decode(stage, type=breaker.Stage) if stage else Closed()
-    state = PoolState(
-        name, _allowance(allowance), now, next_at, breakers, change.paused_at is not None, reopened_at or 0
-    )
-    return Stored(state, change, _changing(state), [], {})
+    is_paused, offered = change.paused_at is not None, msgspec.json.decode(offers) if offers else {}
+    state = PoolState(name, _allowance(allowance), now, next_at, breakers, is_paused, reopened_at or 0, offered)
+    return Stored(state, change, _changing(state), [])
 
 
 def _allowance(text: str) -> Allowance:
@@ -113,21 +120,23 @@ def _allowance(text: str) -> Allowance:
 
 def _changing(state: PoolState) -> dict[str, Any]:
     stage = None if state.stage == Closed() else msgspec.json.encode(state.stage).decode()
-    return {"where_name": state.name, "next_at": state.next_at, "breaker": stage, "reopened_at": state.reopened_at}
+    offers = msgspec.json.encode(recent).decode() if (recent := state.recent_offers()) else None
+    times = {"next_at": state.next_at, "reopened_at": state.reopened_at}
+    return {"where_name": state.name, "breaker": stage, "offers": offers, **times}
 
 
 def save(transaction: Transaction, locked: Stored) -> None:
     state = locked.state
     if (row := _changing(state)) != locked.row:
         transaction.update(POOLS, [row])
+    if row["offers"] != locked.row["offers"]:
+        transaction.announce()
     if locked.verdicts:
         transaction.change(_FORGET_VERDICTS, seqs=locked.verdicts)
-    if later := state.paced.items() - locked.paced.items():
-        transaction.upsert(
-            POOL_TENANTS, [{"pool": state.name, "tenant": each, "next_at": at} for each, at in later]
-        )
-    if passed := [tenant for tenant, at in state.paced.items() if at < state.now - SLACK]:
-        transaction.change(_FORGET_PACED, name=state.name, tenants=passed)
+    if state.newly_paced:
+        rows = [{"pool": state.name, "tenant": each, "next_at": state.paced[each]} for each in state.newly_paced]
+        transaction.upsert(POOL_TENANTS, rows)
+        transaction.change(_FORGET_PACED, name=state.name, before=state.now - SLACK)
 
 
 def note_change(transaction: Transaction, name: str, change: Change) -> None:

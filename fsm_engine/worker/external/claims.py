@@ -77,10 +77,12 @@ class Claims(ForkAware):
     def claim(self, steps: frozenset[str], limit: int, lease: Micros, actor: str) -> list[WorkItem]:
         """Each of `steps` is a name, or "process/step". It writes only if something is due."""
         for _ in range(_MOST_ROUNDS):
+            with self._one_at_a_time:
+                set_aside = list(self._set_aside)
             with self._catalog.database.read() as transaction:
                 self._processes.refresh(transaction)
                 abilities, agenda = self._abilities(steps), Agenda()
-                agenda.look(transaction, abilities._replace(set_aside=list(self._set_aside)))
+                agenda.look(transaction, abilities._replace(set_aside=set_aside))
                 if agenda.has_nothing_due(transaction.now):
                     break
             with self._one_at_a_time:

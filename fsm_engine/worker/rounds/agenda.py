@@ -32,6 +32,10 @@ class Agenda:
     heads: dict[str, Head] = field(default_factory=dict)
     """By the name of the lane, as are the bookmarks."""
     bookmarks: dict[str, Micros] = field(default_factory=dict)
+    others: dict[str, Micros] = field(default_factory=dict)
+    """The fronts of the lanes that only other workers can take from, in the pools of `heads`."""
+    pools_of_others: set[str] = field(default_factory=set)
+    """All those that such lanes wait for."""
     due_from: Micros = FROM_THE_START
 
     def forget(self, *, bookmarks_too: bool = True) -> None:
@@ -43,7 +47,9 @@ class Agenda:
         if not abilities.minds_all:
             abilities = abilities._replace(due_by=transaction.now + _FARTHEST_LOOK)
         found, lately = survey(transaction, abilities, self.bookmarks), transaction.now - _LONGEST_USUAL_COMMIT
-        self.is_stale, self.heads = False, found.heads
+        self.is_stale, self.heads, self.others = False, found.heads, found.others
+        marked = map(named, found.marked)
+        self.pools_of_others = {lane.pool for lane in marked if lane.pool and not can_take(abilities, lane)}
         self.due_at, self.tick_at, self.suspect_at = found.due_at, found.tick_at, found.suspect_at
         self.due_from = int(min(found.due_at, lately))
         self.bookmarks = dict.fromkeys(abilities.processes, lately)

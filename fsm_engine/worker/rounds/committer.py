@@ -87,7 +87,8 @@ class Committer:
             round.leave_out(missed)
         if must_look:
             agenda.look(transaction, self._claimer.abilities(round))
-            if decisions and any(lane.pool for lane in agenda.waiting(round.now)):
+            is_wanted = any(each.before.pool in agenda.pools_of_others for each in decisions)
+            if is_wanted or (decisions and any(lane.pool for lane in agenda.waiting(round.now))):
                 transaction.announce()
         else:
             agenda.note(decisions, self._abilities, round.now)

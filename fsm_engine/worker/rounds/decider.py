@@ -16,7 +16,8 @@ from fsm_engine.machine.decision import Decision
 from fsm_engine.machine.failures import Failure
 from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.steps.calls import LONGEST_STREAK
-from fsm_engine.machine.steps.needs import KEEPS_OUT, Company
+from fsm_engine.machine.steps.lanes import named
+from fsm_engine.machine.steps.needs import KEEPS_OUT
 from fsm_engine.machine.steps.pools import PoolState
 from fsm_engine.machine.triggers import Ended, Slot, Wake
 from fsm_engine.runtime.catalog import Catalog
@@ -55,7 +56,10 @@ class Decider:
         return Ended(job.token, job.outcome, running_until, fronts=fronts, actor=self.actor)
 
     def slot(self, round: Round, snapshot: Snapshot, pool: PoolState | None = None) -> Slot | None:
-        if round.room <= 0 or snapshot.process in round.shut_out:
+        # One that undoes the step of its child waits in the lane of the child's process.
+        if round.room <= 0 or (
+            round.shut_out and named(snapshot.lane or snapshot.process).process in round.shut_out
+        ):
             return None
         repertoire, token = self._catalog.repertoire, self.grantor.new_token()
         slot = Slot(token, round.leases_until, repertoire.meets, None, repertoire.transactional, round.barred)
@@ -98,10 +102,8 @@ class Decider:
 
 def in_pool(slot: Slot, pool: PoolState, claimed: Snapshot) -> Slot:
     """A timer may take the instance to another step first, which must not pass for the chosen probe."""
-    is_probe_safe = pool.is_down and claimed.company is None
-    return replace(
-        slot, pool=pool.name, watch=pool.watch, barred=frozenset(Company) if is_probe_safe else slot.barred
-    )
+    takes_risks = not pool.is_down or named(claimed.lane or "").is_risky
+    return replace(slot, pool=pool.name, watch=pool.watch, takes_risks=takes_risks)
 
 
 def in_time(items: Sequence[Item]) -> Iterator[Item]:

@@ -5,7 +5,8 @@ from collections.abc import Callable, Mapping
 
 from fsm_engine.machine.decision import Decision
 from fsm_engine.machine.instance import Snapshot
-from fsm_engine.machine.steps import fairness
+from fsm_engine.machine.steps import breaker, fairness, probes
+from fsm_engine.machine.steps.breaker import Down
 from fsm_engine.machine.steps.fairness import Cursor, Head, Places, Rota
 from fsm_engine.machine.steps.lanes import Lane, name_of, named
 from fsm_engine.machine.steps.pools import NO_TENANT, PoolState
@@ -13,7 +14,7 @@ from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.writes import lanes, pools
 from fsm_engine.store.writes.claims import Abilities
 from fsm_engine.worker.rounds.round import Round
-from fsm_engine.worker.rounds.survey import probes
+from fsm_engine.worker.rounds.survey import kept_for_others, survey
 
 Begin = Callable[[list[Snapshot], PoolState | None], object]
 """Decides on instances that are claimed, each with a slot and with a place in the pool."""
@@ -69,27 +70,63 @@ class Dispatch:
     def _share_out(self, due: list[Lane]) -> None:
         round = self._round
         for pool in [each for each in self._pools.values() if each.is_down]:
-            self._probe(pool, [name_of(lane) for lane in due if lane.pool == pool.name])
+            self._probe(pool)
             due = [lane for lane in due if lane.pool != pool.name]
+        for lane in due:
+            if lane.pool and round.room > 0 and self._has_offer(lane, self._pools[lane.pool]):
+                self._serve(lane, 1)
         while due and round.room > 0:
-            places = {name: Places(pool.room(), pool.by_process) for name, pool in self._pools.items()}
-            shares = fairness.share_out(round.room, due, self._held(), places, self._turns.rotas)
-            dry = [lane for lane, share in shares.items() if not self._serve(lane, share)]
+            places = {name: self._places(pool) for name, pool in self._pools.items()}
+            shares, dry = fairness.share_out(round.room, due, self._held(), places, self._turns.rotas), set[Lane]()
+            for lane, share in shares.items():
+                if lane.pool and lane not in due:
+                    self._pools[lane.pool].offers[name_of(lane)] = round.now
+                elif not self._serve(lane, share):
+                    dry.add(lane)
             round.must_look |= bool(dry)
             due = [lane for lane in due if lane not in dry] if shares else []
+
+    def _has_offer(self, lane: Lane, pool: PoolState) -> bool:
+        return name_of(lane) in pool.kept_places() and pool.room() > 0
+
+    def _places(self, pool: PoolState) -> Places:
+        round, free = self._round, pool.room() - len(kept_for_others(self._abilities, pool))
+        if free > round.room or not round.makes_offers:
+            return Places(free, pool.by_process)
+        offered = pool.recent_offers()
+        others = [
+            named(name) for name, at in round.agenda.others.items() if at <= pool.now and name not in offered
+        ]
+        return Places(
+            free, pool.by_process, sorted((lane for lane in others if lane.pool == pool.name), key=name_of)
+        )
 
     def _held(self) -> Counter[str]:
         return Counter([job.call.process for job in (*self._round.running, *self._round.begun)])
 
-    def _probe(self, pool: PoolState, names: list[str]) -> None:
-        if pool.room() and self._round.room > 0:
-            wanted = probes(self._transaction, pool, names)
-            self._begin(lanes.claim_probe(self._transaction, self._undecided(), wanted), pool)
+    def _probe(self, pool: PoolState) -> None:
+        round, room = self._round, self._round.room
+        if not (pool.room() and room > 0):
+            return
+        # Anew, under the pool's lock, since an `at_most_once` step must not go while another kind waits.
+        heads = survey(self._transaction, self._undecided(), round.agenda.bookmarks).heads
+        own = [
+            name for name in heads if named(name).pool == pool.name and named(name).process not in round.shut_out
+        ]
+        assert isinstance(pool.stage, Down)
+        for name in probes.in_turn(pool.stage, [name for name in own if heads[name].at <= round.now]):
+            cursor = self._turns.cursors[named(name)] = Cursor(pool.stage.probed.get(name, ""), round.now)
+            self._serve(named(name), 1)
+            if round.room < room:
+                pool.stage = breaker.after_probe(pool.stage, name, cursor.after)
+                return
 
     def _serve(self, lane: Lane, share: int) -> bool:
         """Whether the lane may have more to give in this round."""
         name, round = name_of(lane), self._round
         pool, room = self._pools[lane.pool] if lane.pool else None, round.room
+        if pool:
+            pool.offers.pop(name, None)
         since = max(round.agenda.bookmarks.get(name, self._abilities.ready_from), self._abilities.ready_from)
         abilities = self._undecided()._replace(ready_from=since)
         if lane.has_tenants:
@@ -113,6 +150,8 @@ class Dispatch:
             tenants += lanes.next_tenants(
                 transaction, abilities, name, "", full + tenants, now, share - len(tenants)
             )
+        if pool:
+            pools.read_paced(transaction, pool, tenants)
         hands = fairness.deal(share, {each: pool.room_for(each) if pool else share for each in tenants})
         cursor.after = next(reversed(hands), "")
         return hands

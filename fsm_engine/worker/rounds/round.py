@@ -34,6 +34,8 @@ class Round(Struct):
     """The processes that get no slot, since the only free one is the spare for all others."""
     has_news: bool = False
     """Work may have come since the last poll."""
+    makes_offers: bool = True
+    """Of a pool's places, to other workers. One that ends when it is idle would not see them lapse."""
 
     now: Micros = 0
     most_attempts: int = SMALL_ROUND

@@ -1,10 +1,10 @@
 """Finding out which lanes a worker can take from, and when each will let an attempt begin."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 
 from fsm_engine.clock import Micros
-from fsm_engine.machine.steps.breaker import Open
+from fsm_engine.machine.steps import probes
 from fsm_engine.machine.steps.fairness import Head
 from fsm_engine.machine.steps.lanes import Lane, named
 from fsm_engine.machine.steps.pools import NO_TENANT, PoolState
@@ -12,7 +12,7 @@ from fsm_engine.machine.table import qualified
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.writes import lanes, pools
 from fsm_engine.store.writes.claims import Abilities
-from fsm_engine.store.writes.lanes import Probes, Survey
+from fsm_engine.store.writes.lanes import Survey
 
 
 def can_take(abilities: Abilities, lane: Lane) -> bool:
@@ -30,42 +30,44 @@ def survey(transaction: Transaction, abilities: Abilities, bookmarks: Mapping[st
         heads |= lanes.heads(transaction, abilities, dict.fromkeys(new, floor))
     pooled = {name: pool for name in heads if (pool := named(name).pool)}
     states = pools.read(transaction, set(pooled.values())) if pooled else {}
+    shared = [name for name in found.marked if named(name).pool in states and not can_take(abilities, named(name))]
+    found.others.update(lanes.fronts(transaction, shared))
     for pool in set(pooled.values()):
-        within = {name: heads[name] for name in pooled if pooled[name] == pool}
-        times = _opening_times(transaction, abilities, states[pool].state, within) if pool in states else {}
-        for name, head in within.items():
+        own = {name: heads[name] for name in pooled if pooled[name] == pool}
+        times = _opening_times(transaction, abilities, states[pool].state, own, found) if pool in states else {}
+        for name, head in own.items():
             heads[name] = head._replace(at=min(times.get(name, math.inf), found.freed_at))
     return found
 
 
+def kept_for_others(abilities: Abilities, pool: PoolState) -> list[Micros]:
+    """For each place that is offered to other workers: until when."""
+    return [until for lane, until in pool.kept_places().items() if not can_take(abilities, named(lane))]
+
+
 def _opening_times(
-    transaction: Transaction, abilities: Abilities, pool: PoolState, heads: Mapping[str, Head]
+    transaction: Transaction, abilities: Abilities, pool: PoolState, heads: Mapping[str, Head], found: Survey
 ) -> dict[str, float]:
     """A time that has come is exact, or a worker would spin. One that is to come is when to look again."""
-    opens_at = pool.opens_at()
+    opens_at, kept = pool.opens_at(), kept_for_others(abilities, pool)
+    if kept and pool.room() <= len(kept):
+        opens_at = max(opens_at, min(kept))
     if opens_at > pool.now:
         return {name: max(head.since, opens_at) for name, head in heads.items()}
     full = pool.full_tenants()
-    first_free = min(full.values(), default=math.inf)
-    if pool.is_down:
-        at = lanes.probe_time(transaction, abilities, probes(transaction, pool, heads))
-        return dict.fromkeys(heads, min(at, first_free))
-    times: dict[str, float] = {}
+    first_free, times = min([pool.first_paced_at, *full.values()]), dict[str, float]()
+    are_all_free = not full and first_free == math.inf
     for name, head in heads.items():
         if not named(name).has_tenants:
             times[name] = max(head.since, full.get(NO_TENANT, 0))
-        elif not full or lanes.next_tenants(transaction, abilities, name, "", full, pool.now, 1):
+        elif are_all_free or lanes.next_tenants(transaction, abilities, name, "", full, pool.now, 1):
             times[name] = head.since
         else:
             times[name] = min(first_free, lanes.next_in_lane(transaction, abilities, name))
-    return times
-
-
-def probes(transaction: Transaction, pool: PoolState, names: Collection[str]) -> Probes:
-    """An `at_most_once` step goes only if nothing else waits, and nothing in flight may yet end in doubt."""
-    may_risk = isinstance(pool.stage, Open) and not pool.by_process.total()
-    is_safe = not may_risk or lanes.has_safe_probe(transaction, pool.name)
-    return Probes(pool.name, list(names), list(pool.full_tenants()), is_safe)
+    if not pool.is_down:
+        return times
+    fronts = {name: since for name, since in found.others.items() if named(name).pool == pool.name}
+    return probes.times(pool, times, fronts | {name: head.since for name, head in heads.items()})
 
 
 def soonest(found: Survey) -> float:

@@ -24,6 +24,7 @@ _KEPT_AS_IT_IS = (
     *("visit", "resumed_at", "timers", "moves_in_a_row", "has_rested", "deadline", "undos_owed", "undos_urgent"),
     *("kept", "next_lapse", "holds", "frozen", "first_revision", "reported", "error", "unreadable"),
 )
+_PATH = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
 
 
 def upgrade() -> None:
@@ -209,8 +210,9 @@ def _create_tables() -> None:
     op.create_index("fsm_tokens_by_instance", "fsm_tokens", ["instance_uid"])
     _table("fsm_pool_verdicts", ("seq",), *_columns(serial, "seq"), *_columns(sa.Text, "pool", "body"))
     op.create_index("fsm_pool_verdicts_by_pool", "fsm_pool_verdicts", ["pool", "seq"])
-    key = "pool", "tenant"
-    _table("fsm_pool_tenants", key, *_columns(sa.Text, *key), *_columns(sa.BigInteger, "next_at"))
+    key = *_columns(sa.Text, "pool"), *_columns(_PATH, "tenant")
+    _table("fsm_pool_tenants", ("pool", "tenant"), *key, *_columns(sa.BigInteger, "next_at"))
+    op.create_index("fsm_pool_tenants_by_time", "fsm_pool_tenants", ["pool", "next_at"])
 
 
 def _alter_tables() -> None:
@@ -253,10 +255,9 @@ def _alter_alerts() -> None:
 
 
 def _make_lanes() -> None:
-    path = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
     op.add_column("fsm_instances", sa.Column("tenant", sa.Text))
     op.add_column("fsm_instances", sa.Column("priority", sa.Integer, nullable=False, server_default="5"))
-    for column in _columns(path, "lane", "tenant_lane", nullable=True):
+    for column in _columns(_PATH, "lane", "tenant_lane", nullable=True):
         op.add_column("fsm_instances", column)
     for name in "ready", "pooled":
         op.drop_index(f"fsm_instances_{name}", "fsm_instances")
@@ -268,7 +269,7 @@ def _make_lanes() -> None:
     for name, columns in {
         "ready": ["lane", "ready_at", "uid"],
         "turns": ["tenant_lane", "ready_at", "uid"],
-        "pooled": ["pool", "company", "ready_at", "uid"],
+        "pooled": ["pool", "ready_at", "uid"],
         "by_tenant": ["tenant", "uid"],
     }.items():
         where = sa.text(f"{columns[0]} IS NOT NULL")
@@ -286,7 +287,7 @@ def _alter_pools() -> None:
         *_columns(sa.Text, "name"),
         *_columns(sa.BigInteger, "next_at"),
         *_columns(sa.Text, "allowance"),
-        *_columns(sa.Text, "breaker", nullable=True),
+        *_columns(sa.Text, "breaker", "offers", nullable=True),
         *_columns(sa.BigInteger, "reopened_at", "paused_at", nullable=True),
         *_columns(sa.Text, "changed_by", nullable=True),
         *_columns(sa.BigInteger, "changed_at", nullable=True),
