@@ -24,8 +24,8 @@ def review_pools(catalog: Catalog, transaction: Transaction) -> list[Alert]:
         found = _alert_about(catalog, transaction, pool)
         if found and name in ended:
             earlier = ended.pop(name)
-            # It needs a person now, whoever has acknowledged the outage.
-            if wording.IS_HALTED in found.message and wording.IS_HALTED not in earlier.message:
+            # Each probe in doubt has its own message, and needs a person, whoever has acknowledged the outage.
+            if found.message.endswith(wording.IS_HALTED) and found.message != earlier.message:
                 earlier.notify_at, earlier.acknowledged_at, earlier.acknowledged_by = transaction.now, None, None
             earlier.message = found.message
         elif found:

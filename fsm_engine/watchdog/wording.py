@@ -112,7 +112,8 @@ def why_missed(table: Table | None, key: str) -> str:
 def why_down(pool: str, stage: Down) -> str:
     why = f"the breaker of the pool {pool!r} is open, after a run of failures with {_printable(stage.cause.error)}"
     if isinstance(stage, Halted):
-        why += f"; an `at_most_once` probe at {stage.doubt.state!r} ended in doubt, so {IS_HALTED}"
+        probe = f"an `at_most_once` probe, the instance {stage.doubt.id!r} at {stage.doubt.state!r}"
+        why += f"; {probe}, ended in doubt at {_moment(stage.doubt.at)}, so {IS_HALTED}"
     return why
 
 
@@ -120,6 +121,8 @@ def notification_text(topic: Topic, facts: Facts, public_url: str) -> str:
     """The first line is the title."""
     kind, (noun, condition) = AlertKind(topic.kind), _described(topic)
     subject = f"{counted(facts.stuck, noun)} of {topic.process!r}"
+    if kind is AlertKind.POOL_DOWN:
+        subject = _pools_are(facts.pools)
     shown = facts.ids[:_IDS_IN_TEXT]
     more = f" and {facts.stuck - len(shown):,} more" if facts.stuck > len(shown) else ""
     which = [f"Which: {', '.join(map(repr, shown))}{more}"] if shown else []
@@ -150,7 +153,7 @@ def notification_text(topic: Topic, facts: Facts, public_url: str) -> str:
             *which,
             *([f"Monitor: {public_url}{_page(topic, facts)}"] if public_url else []),
             *(f"Look: fsm show {_argument(id)}" for id in shown[:1]),
-            remedy or usual.format(these=these, pool=_argument(facts.pool or "")),
+            remedy or usual.format(these=these, pool=_argument(next(iter(facts.pools), ""))),
             f"{closing}: fsm ack {where} --kind {kind}{of_type}",
         ]
     )
@@ -191,6 +194,12 @@ def _described(topic: Topic) -> tuple[str, str]:
         return "pool" if topic.kind == AlertKind.POOL_DOWN else "schedule", condition
     error = f" ({_printable(topic.error_type)})" if topic.error_type else ""
     return "instance", f"{condition}{error} at {topic.state!r}"
+
+
+def _pools_are(names: list[str]) -> str:
+    """Several share a message if they have held back one state of one process."""
+    quoted = ", ".join(map(repr, names))
+    return f"the pool {quoted} is" if len(names) == 1 else f"the pools {quoted} are"
 
 
 def _argument(text: str) -> str:

@@ -55,7 +55,7 @@ class Facts(NamedTuple):
     message: str
     still_open: int
     has_branches: bool
-    pool: str | None
+    pools: list[str]
 
 
 class Pending(NamedTuple):
@@ -116,8 +116,8 @@ def facts(transaction: Transaction, topic: Topic, most_ids: int) -> Facts | None
     if not (latest := transaction.run(newest_first.where(*theirs).limit(most_ids)).all()):
         return None
     ids = list(dict.fromkeys(id for id, *_ in latest if id is not None))
-    _, message, pool = latest[0]
-    return Facts(stuck, in_error, since, ids, message, count_open(transaction, topic), branches > 0, pool)
+    pools, message = list(dict.fromkeys(pool for *_, pool in latest if pool is not None)), latest[0].message
+    return Facts(stuck, in_error, since, ids, message, count_open(transaction, topic), branches > 0, pools)
 
 
 def post(transaction: Transaction, topic: Topic, notification: Notification) -> None:
