@@ -12,6 +12,10 @@ def is_held(use: PoolUse) -> bool:
     return use.paused or use.down_since is not None
 
 
+def is_full(use: PoolUse) -> bool:
+    return use.concurrency is not None and use.in_flight >= use.concurrency
+
+
 def why_held(use: PoolUse) -> str | None:
     """None if it lets attempts in, as far as its limits allow."""
     return " ".join(filter(None, (last_change(use) if use.paused else None, outage(use)))) or None
@@ -32,10 +36,20 @@ def outage(use: PoolUse) -> str | None:
         return None
     is_open = f"The pool's breaker has been open since {moment(use.down_since)} UTC"
     if use.breaker == "halted":
-        return f"{is_open}. A probe ended in doubt, so no at_most_once step is sent until the pool is resumed."
+        doubt = f"A probe ended in doubt (the instance {use.probe_in_doubt!r})"
+        return f"{is_open}. {doubt}, so no at_most_once step is sent until the pool is resumed."
     if use.paused:
         return f"{is_open}, and sends no probe during the pause."
-    return f"{is_open}, and the next probe is due at {moment(use.next_probe_at)} UTC."
+    return f"{is_open}, and the next probe is due at {moment(use.next_probe_at)} UTC.{_lack_of_a_place(use)}"
+
+
+def _lack_of_a_place(use: PoolUse) -> str:
+    """Why a probe that is due may not begin."""
+    if is_full(use):
+        return " It waits for a free place, since attempts that are in flight or overdue keep every one."
+    if use.tenant_concurrency and use.in_flight >= use.tenant_concurrency:
+        return " It waits for a free place if attempts that are in flight or overdue keep all of its tenant's."
+    return ""
 
 
 def per_tenant(use: PoolUse) -> str:

@@ -13,7 +13,7 @@ from fsm_engine.machine.steps.lanes import named
 from fsm_engine.models import Action, AuditRecord, ForcedRepeat, Trigger, Wait
 from fsm_engine.narration import waits
 from fsm_engine.narration.outlook import Facts
-from fsm_engine.narration.pools import is_held
+from fsm_engine.narration.pools import is_full, is_held
 from fsm_engine.runtime.reader import StoreReader
 from fsm_engine.store.reads import audit_queries, queues
 from fsm_engine.store.writes import audit, pools, workers
@@ -82,21 +82,24 @@ class Waiting:
         step, needed = queued.step and queued.step.partition("/")[2], {queued.step, queued.lookup} - {None}
         able = [each for each in live if needed <= {*each.steps} and queued.signature not in each.misfits]
         use = next(iter(pools.uses(transaction, queued.pool)), None) if queued.pool else None
-        if is_later := ready_at > transaction.now:
+        if ready_at > transaction.now:
             yield waits.for_retry(step, ready_at)
             # Or the time of the retry would pass for a promise.
             if use and is_held(use):
                 yield waits.for_held_pool(use, None)
-        elif queued.pool:
-            yield waits.for_pool(queued.pool, use, queues.ahead_of(transaction, queued, []))
+            return
+        turn = [waits.for_pool(queued.pool, use, queues.ahead_of(transaction, queued, []))] if queued.pool else []
         if queued.step and named(queued.lane or "").external_step:
-            if not is_later:
-                ahead = None if queued.pool else queues.ahead_of(transaction, queued, [queued.step])
-                yield waits.for_external_worker(step, ready_at, ahead)
-        elif not (able or is_later):
+            ahead = None if queued.pool else queues.ahead_of(transaction, queued, [queued.step])
+            claim = waits.for_external_worker(step, ready_at, ahead)
+            # The likelier cause comes first.
+            yield from [*turn, claim] if use and (is_held(use) or is_full(use)) else [claim, *turn]
+            return
+        yield from turn
+        if not able:
             has_step = any(queued.step in each.steps for each in live)
             yield waits.for_missing_worker(step, ready_at, live=len(live), misfits=has_step)
-        elif not (is_later or queued.pool):
+        elif not queued.pool:
             ahead = queues.ahead_of(transaction, queued, sorted({name for each in able for name in each.steps}))
             yield waits.for_slot(step, ready_at, workers=len(able), ahead=ahead)
 

@@ -82,3 +82,17 @@ def test_a_parent_is_told_of_the_pool_that_holds_its_branches(engine, cli):
     launch(engine, {"fan": fan}, {"work": Script()}, pools={"gateway": GATEWAY})
     engine.pause_pool("gateway")
     assert "fsm resume-pool gateway" in cli("run", "p", "--id", "i")
+
+
+def test_a_halted_breaker_names_its_probe_and_who_last_resumed_it(engine, clock, cli):
+    halt_the_breaker(engine, clock)
+    engine.run_watchdog()
+    for command in ["stats"], ["workers"], ["show", "next"], ["alerts", "--kind", "pool_down"]:
+        assert "the instance 'probe'" in cli(*command)
+    pooled(engine, OSError(), delivery="at_most_once")
+    cli("resume-pool", "gateway", "--actor", "ann", "--note", "checked")
+    who = "ann resumed the pool at 2030-01-01 00:00:30 UTC (checked). The pool's breaker has been open since"
+    assert use(engine).breaker == "open" and who in cli("stats")
+    engine.run_until_idle()
+    for printed in cli("stats"), cli("workers"):
+        assert who in printed and "A probe ended in doubt (the instance 'next')" in printed

@@ -1,5 +1,8 @@
 """Priorities, tenants, pools and breakers."""
 
+import pytest
+
+from fsm_engine.narration.pools import outage
 from tests.external.remote import charging, ids_of, register_pooled, start_for
 from tests.support.processes import Gate, in_flight, register
 
@@ -137,3 +140,30 @@ def test_an_at_most_once_probe_in_doubt_halts_the_breaker(engine, remote, clock)
     assert (remote.claim(), breaker_of(engine)) == ([], "halted")
     engine.resume_pool("gateway")
     remote.take()
+
+
+def test_the_pool_is_the_first_cause_of_a_wait_only_if_it_is_full_or_held(engine, remote):
+    def causes():
+        return [wait.kind for wait in engine.next_actions("a1").waits_for]
+
+    register_pooled(engine, {"concurrency": 1})
+    start_for(engine, *"aa")
+    assert causes() == ["worker", "pool"]
+    engine.pause_pool("gateway")
+    assert causes() == ["pool", "worker"]
+    engine.resume_pool("gateway")
+    remote.take()
+    assert causes() == ["pool", "worker"]
+
+
+@pytest.mark.parametrize("limits", [{"concurrency": 1}, {"per_tenant": {"concurrency": 1}}])
+def test_a_probe_is_said_to_wait_for_the_place_of_an_overdue_attempt(engine, remote, clock, limits):
+    register_pooled(engine, {**limits, "breaker": {"failures": 1, "probe": "5s"}}, timeout="10s")
+    start_for(engine, *"aa")
+    hung = remote.take()
+    for _ in range(2):
+        clock.advance(10)
+        assert remote.is_cancelled(hung) and remote.claim() == []
+    assert breaker_of(engine) == "open" and "It waits for a free place" in outage(engine.stats().pools[0])
+    remote.fail(hung)
+    assert "free place" not in outage(engine.stats().pools[0])

@@ -87,6 +87,8 @@ def test_a_halt_is_lifted_only_by_the_button_that_names_the_risk(engine, clock, 
     charge = halt_the_breaker(engine, clock)
     page, risky = opened(client, "/workers"), "Resume gateway, and send another"
     assert [*buttons(page)] == [risky, "Pause gateway"]
+    for each in page, opened(client, "/"):
+        assert links.instance("probe") in each.links
     # As the page was while the breaker was only open.
     press_before = {"key": "0" * 32, "resume": "0/0/0 gateway"}
     assert "A probe ended in doubt" in Page(client.post("/workers", data=press_before), 409).text

@@ -9,7 +9,7 @@ from fsm_engine.cli.target import Target
 from fsm_engine.cli.views.layout import heading
 from fsm_engine.models import LiveWorker, NextTick, PoolUse
 from fsm_engine.narration import phrases
-from fsm_engine.narration.pools import effect_of_resume, is_held, last_change, per_tenant, why_held
+from fsm_engine.narration.pools import effect_of_resume, is_held, last_change, outage, per_tenant
 
 
 def say_workers(workers: Sequence[LiveWorker], lacking: Mapping[str, int]) -> None:
@@ -53,7 +53,7 @@ def _say_pools(pools: Sequence[PoolUse]) -> None:
     headings = "POOL", "CONCURRENCY", "RATE", "PER TENANT", "BREAKER", "PAUSED", "IN FLIGHT", "WAITING"
     say_columns(headings, map(_pool_row, pools))
     for each in pools:
-        if news := why_held(each) or last_change(each):
+        if news := " ".join(filter(None, (last_change(each), outage(each)))):
             say(Text(safe(f"{each.name}: {news}"), "yellow" if is_held(each) else "dim"))
 
 
