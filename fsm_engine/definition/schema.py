@@ -7,7 +7,7 @@ several keys are in `checks`, which can report them all at once.
 import hashlib
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from datetime import date, datetime, timedelta
 from typing import Annotated, Any, Literal
 
@@ -32,6 +32,8 @@ from fsm_engine.durations import parse_duration, parse_rate, show_duration
 from fsm_engine.errors import InvalidInput
 from fsm_engine.support.text import valid_name
 from fsm_engine.values import Value, admit, encode
+
+_MOST_FAILURES = 1_000
 
 
 def is_expression(value: object) -> bool:
@@ -83,6 +85,13 @@ def _unless_computed(read: Callable[[object], object]) -> Any:
     return lambda value: value if value is None or is_expression(value) else read(value)
 
 
+def _priority(value: object) -> int:
+    try:
+        return valid_priority(value)
+    except ValueError as error:
+        raise ValueError(f"{error}{'; an expression starts with `=`' * isinstance(value, str)}") from None
+
+
 def _number_or(word: str) -> Any:
     def read(value: object) -> object:
         if value == word or (type(value) is int and value >= 1):
@@ -130,6 +139,9 @@ def _as_retry(value: object) -> object:
 
 
 def _as_breaker(value: object) -> object:
+    if not isinstance(value, bool | Mapping | BaseModel | None):
+        failures = value if type(value) is int and 1 <= value <= _MOST_FAILURES else 10
+        raise ValueError(f"should be `true`, or a mapping such as {{failures: {failures}}}, not {value!r:.60}")
     return {} if value is True else None if value is False else value
 
 
@@ -167,7 +179,7 @@ Join = Annotated[
 ]
 Tenant = Annotated[Any, PlainValidator(_unless_computed(valid_tenant), json_schema_input_type=str | int)]
 _Priority = Annotated[int, Field(ge=1, le=9)] | Annotated[str, Field(pattern="^=")]
-Priority = Annotated[Any, PlainValidator(_unless_computed(valid_priority), json_schema_input_type=_Priority)]
+Priority = Annotated[Any, PlainValidator(_unless_computed(_priority), json_schema_input_type=_Priority)]
 Length = Annotated[int, Field(ge=0, lt=2**63, strict=True)]
 FieldType = Literal["str", "int", "float", "decimal", "bool", "date", "datetime", "list", "dict", "any"]
 
@@ -373,7 +385,7 @@ class Quota(Part):
 class Breaker(Part):
     """Holds a pool's steps back while the service behind them is down."""
 
-    failures: Annotated[int, Field(ge=1, le=1_000, strict=True)] = 10
+    failures: Annotated[int, Field(ge=1, le=_MOST_FAILURES, strict=True)] = 10
     """It opens when so many different instances have failed in a row."""
     probe: PositiveDuration = timedelta(seconds=30)
     """While it is open, one attempt is made this often."""

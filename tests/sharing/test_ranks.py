@@ -127,6 +127,9 @@ def test_a_tick_with_a_bad_one_starts_in_error_and_a_repair_gives_it_one(engine)
     [
         ({"priority": 0}, "priority: a priority must be a whole number from 1 to 9, not 0"),
         ({"priority": "high"}, "priority: a priority must be"),
+        ({"priority": "1 if input.urgent else 5"}, "else 5'; an expression starts with `=`"),
+        ({"pools": {"api": {"breaker": 3}}}, r"should be `true`, or a mapping such as \{failures: 3\}, not 3"),
+        ({"pools": {"api": {"breaker": "on"}}}, r"such as \{failures: 10\}, not 'on'"),
         ({"tenant": ["a"]}, "tenant: a tenant must be"),
         ({"tenant": "=input.shp", "input": {"shop": "str"}}, "no declared field 'shp'; did you mean 'shop'"),
         ({"tenant": "=vars.x", "vars": {"x": 1}}, "`tenant` is computed at the start, so it cannot read `vars`"),
