@@ -126,6 +126,13 @@ class Target:
                 findings = examine_path(self.folder, with_steps=False, stored=engine)
                 for problem in (each for each in findings.problems if each.severity == "error"):
                     log.warning("not loaded: %s", problem)
+                for process, steps in findings.with_both_kinds_of_step().items():
+                    log.warning(
+                        "not loaded: the process %r has external steps, but needs a Python function for %s. "
+                        "Run a Python worker (`fsm worker`), or `fsm serve --worker`",
+                        process,
+                        listing(sorted(steps)),
+                    )
                 admin.register(engine, findings.for_external_workers())
             yield engine
 

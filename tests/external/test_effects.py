@@ -222,3 +222,19 @@ def test_the_loser_of_a_race_hears_of_it_and_is_undone_if_it_succeeds(engine, re
     undo = remote.take("undo")
     remote.complete(undo)
     assert (undo.result, where(engine)) == ("lost", "completed done")
+
+
+@pytest.mark.parametrize("pool", [{}, {"pool": "gateway"}], ids=["no pool", "in a pool"])
+@pytest.mark.parametrize("timeout", ["20s", "1h"], ids=["timed out", "lost"])
+def test_a_lookup_s_late_answer_is_dropped_unless_it_has_kept_a_place(engine, remote, clock, timeout, pool):
+    states = charging(lookup="find", timeout=timeout, **pool)
+    launch(engine, states, pools={"gateway": {"concurrency": 5}} if pool else {})
+    remote.fail(remote.take())
+    clock.advance(10)
+    slow = remote.take("lookup")
+    clock.advance(20 if timeout == "20s" else 30)
+    assert remote.is_cancelled(slow) if timeout == "20s" else remote.claim("nothing") == []
+    remote.complete(slow, "found")
+    clock.advance(20)
+    expected = ({"pay": "found"}, []) if pool and timeout == "20s" else ({}, ["lookup"])
+    assert (engine.get("i").steps, [item.kind for item in remote.claim()]) == expected

@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 
 import httpx
@@ -87,9 +88,13 @@ def test_serve_loads_only_the_sound_definitions_that_need_no_function(project, c
     define("caller", {"call": {"call": "a", "next": "done"}})
     define("mixed", charging(undo={"run": "refund", "external": False}))
     define("unrelated", NAP)
+    define("in_python", {"own": {"run": "own", "next": "done"}})
     with Target().open_for_a_server() as engine:
         assert engine.processes() == ["a", "caller"]
     assert set(re.findall(r"not loaded: \S*?(\w+)\.json", caplog.text)) == {"at_odds", "broken"}
+    [line] = [each for each in caplog.messages if "Python" in each]
+    assert "the process 'mixed' has external steps, but needs a Python function for refund." in line
+    assert "`fsm serve --worker`" in line
 
 
 def test_serve_follows_the_revisions_that_others_store(engine, make_engine, clock, monkeypatch):
@@ -117,9 +122,10 @@ def test_serve_follows_the_revisions_that_others_store(engine, make_engine, cloc
 
 
 @contextmanager
-def node_worker(remote, lease):
-    environment = {**os.environ, "FSM_URL": str(remote.client.base_url), "FSM_TOKEN": "s3cret", "LEASE": lease}
-    with subprocess.Popen(["node", "worker.mjs"], env=environment, stdout=subprocess.PIPE, text=True) as process:
+def node_worker(address, lease):
+    environment = {**os.environ, "FSM_URL": str(address), "FSM_TOKEN": "s3cret", "LEASE": lease}
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(["node", "worker.mjs"], env=environment, text=True, **pipes) as process:
         try:
             yield process
         finally:
@@ -140,16 +146,20 @@ def test_the_node_worker_of_the_docs(project, monkeypatch):
 
     with serving(url) as (server, remote), Engine(url) as engine:
         engine.start("report", {"pages": 10_000}, id="i")
-        with node_worker(remote, "1s"):
+        address = remote.client.base_url
+        with node_worker(address.netloc.decode(), "1s") as worker:
+            assert "ERR_INVALID_URL" in worker.stderr.readline()
+        with node_worker(address, "1s"):
             eventually(lambda: progress() >= 2)
         eventually(lambda: engine.get("i").reason != "executing")
         saved = progress()
-        with node_worker(remote, "1m") as worker:
+        with node_worker(address, "1m") as worker:
             assert worker.stdout.readline() == f"page {saved + 1}\n"
             server.kill()
             server.wait(PATIENCE)
+            assert any("ECONNREFUSED" in line for line in islice(worker.stderr, 3))
             saved = progress()
-            with serving(url, remote.client.base_url.port):
+            with serving(url, address.port):
                 eventually(lambda: progress() > saved + 1)
                 engine.cancel("i")
                 engine.start_many("report", [{"pages": 1}, {"pages": 0}], ids=["short", "empty"])

@@ -58,6 +58,11 @@ class Findings:
         named = [each for each in self.processes if each.definition.name in around]
         return Findings([each for each in named if not steps_of(each.definition, external=False)], [])
 
+    def with_both_kinds_of_step(self) -> dict[str, set[str]]:
+        """By process that has external steps, the steps that need a function."""
+        found = [each.definition for each in self.processes if steps_of(each.definition, external=True)]
+        return {each.name: steps for each in found if (steps := steps_of(each, external=False))}
+
 
 def examine(
     data: object, functions: Mapping[str, StepFunction], limits: Limits, *, stored: StoredProcesses | None = None
