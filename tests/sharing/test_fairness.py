@@ -90,14 +90,16 @@ def test_behind_50_000_steps_another_process_tenant_or_priority_begins_within_tw
             assert engine.get(newcomer).status == "completed"
 
 
-def test_a_backlog_is_surveyed_only_when_there_is_news(engine, monkeypatch):
-    define(engine, "billing")
-    engine.start_many("billing", [{}] * 50)
+@in_a_pool_or_not
+def test_a_backlog_is_surveyed_only_when_there_is_news(engine, monkeypatch, pool):
+    define(engine, "billing", pool=pool)
+    engine.start_many("billing", [{}] * 60)
     worker, surveys, survey = Rounds(engine, slots=4), [], lanes.survey
+    worker.next()
     monkeypatch.setattr(lanes, "survey", lambda *given: surveys.append(given) or survey(*given))
-    assert (worker.begun_in(10, "id").total(), len(surveys)) == (40, 1)
+    assert (worker.begun_in(10, "id").total(), len(surveys)) == (40, 0)
     worker.hear_news()
-    assert (worker.begun_in(2, "id").total(), len(surveys)) == (8, 2)
+    assert (worker.begun_in(2, "id").total(), len(surveys)) == (8, 1)
 
 
 def test_no_query_of_a_worker_reads_more_as_a_backlog_grows(engine):

@@ -60,9 +60,8 @@ class Claimer:
         is_queued = agenda.heads and min(map(_since, agenda.heads.values())) <= now
         if not (agenda.is_stale or agenda.due_at <= now or (is_queued and round.room > 0)):
             return
-        # A lane that was empty at the last look may go first now. A round in a pool ends with a look anyway.
-        is_unsure = round.has_news and round.room > 0
-        if agenda.is_stale or (is_unsure and any(not each.pool for each in agenda.waiting(now))):
+        # A lane that was empty at the last look may go first now.
+        if agenda.is_stale or (round.has_news and round.room > 0):
             agenda.look(transaction, self.abilities(round))
         abilities, waiting = self.abilities(round), agenda.waiting(now, round.shut_out)
         decided = {decision.after.uid for decision in round.decisions}

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from fsm_engine.clock import SECOND, Micros
+from fsm_engine.machine.decision import Decision
 from fsm_engine.machine.steps.needs import Company
 from fsm_engine.machine.triggers import Slot
 from fsm_engine.runtime.apply import apply, flattened
@@ -74,7 +75,8 @@ class Committer:
         must_look = round.must_look
         for decision in decisions:
             before, after = decision.before, decision.after
-            must_look |= bool(before.pool or after.pool)
+            if before.pool or after.pool:
+                must_look |= not _only_hands_on_a_place(round, decision)
             if after.ready_at is not None and after.pool is None and after.ready_at <= round.now:
                 transaction.announce()
             if decision.messages_read and after.lease and after.progress.is_cancelling:
@@ -136,3 +138,10 @@ class Committer:
         if holdings.held:
             booking.at = asked_at
         return not holdings.lost
+
+
+def _only_hands_on_a_place(round: Round, decision: Decision) -> bool:
+    """Then a look would find nothing new, and the next attempt would wait for it."""
+    before, after = decision.before, decision.after
+    is_queued = after.pool is not None and after.lease is None
+    return not (is_queued or decision.given_up) and {before.pool, after.pool} <= {None, *round.still_full}

@@ -1,5 +1,6 @@
 """Filling a round's free slots from the lanes, in the order that `machine/steps/fairness.py` gives."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 
@@ -53,7 +54,10 @@ class Dispatch:
             self._share_out([lane for lane in due if lane.pool is None or lane.pool in self._pools])
             for each in locked.values():
                 pools.save(self._transaction, each)
-            round.must_look |= any(lane.pool or lane.has_tenants for lane in due)
+            full = {name for name, pool in self._pools.items() if pool.opens_at() == math.inf}
+            round.still_full = full - {lane.pool for lane in waiting}
+            changed = [lane for lane in due if lane.pool not in round.still_full]
+            round.must_look |= any(lane.pool or lane.has_tenants for lane in changed)
 
     def _queued_in(self, names: set[str]) -> list[Lane]:
         round = self._round

@@ -56,6 +56,8 @@ class Round(Struct):
     """Those of `ended` whose slots go to the queue, and not to their next steps."""
     must_look: bool = False
     """It has changed the queues in a way that the agenda cannot follow."""
+    still_full: Collection[str] = ()
+    """The pools that were full at the last look, and whose freed places it has filled again."""
     has_renewed: bool = False
     renewed: Sequence[Job] = ()
     is_written: bool = False
