@@ -33,7 +33,7 @@ from fsm_engine.worker.rounds.decider import Decider, in_pool
 from fsm_engine.worker.rounds.dispatcher import Rotation
 from fsm_engine.worker.rounds.round import Round
 
-# A timer may lead to a branch, and that to a step in a pool.
+# A timer may lead to a branch, and that to a step in a pool. Or a busy worker may have that pool's lock.
 _MOST_ROUNDS = 4
 _MOST_KINDS_OF_WORKER = 1_000
 
@@ -90,7 +90,7 @@ class Claims(ForkAware):
                 work = partial(self._round, abilities, rotation, limit, lease, actor)
                 items, decisions = self._catalog.database.retry_until_done(work)
             report(flattened(decisions))
-            if items or not decisions:
+            if items:
                 return items
         return []
 
