@@ -69,6 +69,7 @@ if TYPE_CHECKING:
     from fsm_engine.queries.audit_query import AuditQuery
     from fsm_engine.queries.selection import Selection
     from fsm_engine.steps import PermanentError, RetryAfter, StepContext, step
+    from fsm_engine.web.callers import Caller
     from fsm_engine.worker.handle import Worker
 else:
     __getattr__, __dir__ = _exports(
@@ -90,6 +91,7 @@ else:
             "queries.audit_query": "AuditQuery",
             "queries.selection": "Selection",
             "steps": "PermanentError RetryAfter StepContext step",
+            "web.callers": "Caller",
             "worker.handle": "Worker",
         },
     )
@@ -108,6 +110,7 @@ __all__ = [
     "BranchCounts",
     "Breaker",
     "BulkResult",
+    "Caller",
     "Checkpoint",
     "Conflict",
     "Definition",

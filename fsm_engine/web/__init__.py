@@ -7,6 +7,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from fsm_engine.errors import FsmError
+from fsm_engine.web.callers import Caller
 
 if TYPE_CHECKING:
     from fastapi import FastAPI
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
     from fsm_engine.engine import Engine
     from fsm_engine.web.access import Authenticate
 
-__all__ = ["create_app"]
+__all__ = ["Caller", "create_app"]
 
 _EXTRA = ("fastapi", "itsdangerous", "jinja2", "pygraphviz", "uvicorn")
 
@@ -24,8 +25,9 @@ def create_app(
 ) -> FastAPI:
     """An ASGI app, to serve or to mount under any prefix. It runs no worker and no watchdog.
 
-    `authenticate(request)`, plain or async, takes the place of $FSM_TOKENS. It returns the caller's name,
-    `(name, "read")` for one who may only read, or None. `allowed_hosts` adds to $FSM_ALLOWED_HOSTS.
+    `authenticate(request)`, plain or async, takes the place of $FSM_TOKENS. It returns a `Caller`, a name for
+    one with every right, `(name, "read")` for one who may only read, or None.
+    `allowed_hosts` adds to $FSM_ALLOWED_HOSTS.
     """
     require_the_extra()
     from fsm_engine.web.app import build

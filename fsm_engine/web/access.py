@@ -12,11 +12,12 @@ from fastapi import HTTPException, Request
 from starlette.concurrency import run_in_threadpool
 
 from fsm_engine.support import links
-from fsm_engine.web import tokens
+from fsm_engine.web import rights, tokens
+from fsm_engine.web.callers import Caller, nameless
 from fsm_engine.web.guesses import Address, Guesses
-from fsm_engine.web.tokens import Caller
+from fsm_engine.web.rights import Open
 
-Identity = str | tuple[str, Literal["read"]] | None
+Identity = Caller | str | tuple[str, Literal["read"]] | None
 Authenticate = Callable[[Request], Identity | Awaitable[Identity]]
 
 _SEND_A_TOKEN = (
@@ -74,7 +75,7 @@ class Authenticator:
             token = await self._token_of(request)
             caller = token.caller if token else None
         elif _is_local(request):
-            caller = Caller(None)
+            caller = nameless()
         else:
             raise HTTPException(403, "with no FSM_TOKENS set, only this machine is served, and through no proxy")
         if caller is None:
@@ -113,17 +114,15 @@ def authenticator_of(request: Request) -> Authenticator:
     return authenticator
 
 
-async def check_origin(request: Request) -> None:
-    authenticator_of(request).check_host(request)
-    authenticator_of(request).check_site(request)
-
-
-async def admit(request: Request) -> Caller:
-    await check_origin(request)
-    caller = request.state.fsm_caller = await authenticator_of(request).identify(request)
-    if not (caller.may_write or request.method in _READS):
-        raise HTTPException(403, f"{caller.name!r} may only read")
-    return caller
+async def admit(request: Request) -> None:
+    """It comes first on every route."""
+    need, authenticator = rights.declared(request), authenticator_of(request)
+    if need is not Open.TO_ALL:
+        authenticator.check_host(request)
+        authenticator.check_site(request)
+    if not isinstance(need, Open):
+        request.state.fsm_caller = await authenticator.identify(request)
+        rights.require(request.state.fsm_caller, *need)
 
 
 async def _ask(authenticate: Authenticate, request: Request) -> Caller | None:
@@ -131,11 +130,13 @@ async def _ask(authenticate: Authenticate, request: Request) -> Caller | None:
     match await answer if inspect.isawaitable(answer) else answer:
         case None | False | "":
             return None
+        case Caller() as caller:
+            return caller
         case str(name):
             return Caller(name)
         case (str(name), "read"):
-            return Caller(name, may_write=False)
-    raise TypeError("`authenticate` must return a name, (name, 'read') or None")
+            return Caller(name, rights="read")
+    raise TypeError("`authenticate` must return a Caller, a name, (name, 'read') or None")
 
 
 def _is_local(request: Request) -> bool:

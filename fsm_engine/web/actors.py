@@ -5,7 +5,7 @@ from urllib.parse import quote, unquote
 
 from fastapi import Request
 
-from fsm_engine.web.tokens import Caller
+from fsm_engine.web.callers import Caller
 
 COOKIE = "fsm_actor"
 

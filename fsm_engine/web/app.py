@@ -14,7 +14,7 @@ from fsm_engine.engine import Engine
 from fsm_engine.errors import FsmError
 from fsm_engine.metrics import registry_of
 from fsm_engine.web import api, probes, problems
-from fsm_engine.web.access import Authenticate, Authenticator, admit, check_origin
+from fsm_engine.web.access import Authenticate, Authenticator, admit
 from fsm_engine.web.api.work import LongPolls
 from fsm_engine.web.envelope import Envelope
 from fsm_engine.web.given import refuse_repeats
@@ -41,6 +41,7 @@ def build(engine: Engine, authenticate: Authenticate | None, allowed_hosts: Iter
         # So there is no Swagger page either, which would load its scripts from outside.
         openapi_url=None,
         redirect_slashes=False,
+        dependencies=[Depends(admit)],
         # Or each refresh of a page would be a trace, with its query in it, and exceptions would go out unmasked.
         telemetry={"exclude": lambda scope: scope.get("method") != "POST", "logs": False},
     )
@@ -52,12 +53,12 @@ def build(engine: Engine, authenticate: Authenticate | None, allowed_hosts: Iter
 
     app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
     app.include_router(probes.health, include_in_schema=False)
-    app.include_router(sign_in.router, dependencies=[Depends(check_origin)], include_in_schema=False)
-    admitted = [Depends(admit), Depends(refuse_repeats)]
-    app.include_router(api.router, dependencies=admitted)
-    app.include_router(probes.metrics, dependencies=admitted, include_in_schema=False)
+    app.include_router(sign_in.router, include_in_schema=False)
+    strict = [Depends(refuse_repeats)]
+    app.include_router(api.router, dependencies=strict)
+    app.include_router(probes.metrics, dependencies=strict, include_in_schema=False)
     for page in overview, process, instances, instance, bulk, outcome, alerts, audit, workers:
-        app.include_router(page.router, dependencies=admitted, include_in_schema=False)
+        app.include_router(page.router, dependencies=strict, include_in_schema=False)
 
     for kind in FsmError, HTTPException, RequestValidationError:
         app.add_exception_handler(kind, problems.respond)

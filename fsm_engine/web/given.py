@@ -12,11 +12,15 @@ from fsm_engine.engine import Engine
 from fsm_engine.errors import InvalidInput, TooLarge
 from fsm_engine.support import links
 from fsm_engine.support.json_text import parse_json
-from fsm_engine.web.access import admit
-from fsm_engine.web.tokens import Caller
+from fsm_engine.web.callers import Caller
 
 _LONGEST_FORM_OF_A_STRANGER = 16 * 1024
 _MOST_FIELDS = 5_000
+
+
+async def caller_of(request: Request) -> Caller:
+    caller: Caller = request.state.fsm_caller
+    return caller
 
 
 async def engine_of(request: Request) -> Engine:
@@ -90,7 +94,7 @@ def _name_in_path(segment: str) -> str:
 
 
 TheEngine = Annotated[Engine, Depends(engine_of)]
-TheCaller = Annotated[Caller, Depends(admit)]
+TheCaller = Annotated[Caller, Depends(caller_of)]
 Form = Annotated[dict[str, str], Depends(_form)]
 """Without its blank fields."""
 Segment = Annotated[str, Path(description="Percent-encoded, slashes too."), AfterValidator(_name_in_path)]

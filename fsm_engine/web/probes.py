@@ -5,11 +5,13 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from fsm_engine.errors import StorageError
 from fsm_engine.web.given import TheEngine
+from fsm_engine.web.rights import Open, is_open, needs
 
 health, metrics = APIRouter(), APIRouter()
 
 
 @health.api_route("/healthz", methods=["GET", "HEAD"])
+@is_open(Open.TO_ALL)
 def healthz(engine: TheEngine) -> dict[str, str]:
     """Open to all, so it tells nothing of the database or its contents."""
     try:
@@ -22,5 +24,6 @@ def healthz(engine: TheEngine) -> dict[str, str]:
 
 
 @metrics.get("/metrics")
+@needs("read")
 def scrape(request: Request) -> Response:
     return Response(generate_latest(request.app.state.registry), media_type=CONTENT_TYPE_LATEST)

@@ -8,8 +8,8 @@ import httpx
 import pytest
 
 from fsm_engine import InvalidInput
-from fsm_engine.web import create_app, guesses
-from fsm_engine.web.tokens import COOKIE, Caller, Token
+from fsm_engine.web import Caller, create_app, guesses
+from fsm_engine.web.tokens import COOKIE, Token
 
 SHORT, RIGHT, LONG = "s" * 15, "r" * 16, "l" * 32
 GUESSER, OTHER = "192.0.2.1", "192.0.2.2"

@@ -7,6 +7,7 @@ from fastapi import APIRouter, Request
 from fsm_engine.web import problems
 from fsm_engine.web.api import commands, reads, work
 from fsm_engine.web.rendering import prefix
+from fsm_engine.web.rights import needs
 
 _REFUSED = {
     "description": "Refused",
@@ -24,6 +25,7 @@ router.include_router(work.router)
 
 
 @router.get("/openapi.json", include_in_schema=False)
+@needs("read", "start", "signal", "work")
 def openapi(request: Request) -> dict[str, Any]:
     document = request.app.openapi()
     return {

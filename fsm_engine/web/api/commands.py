@@ -14,9 +14,11 @@ from fsm_engine.models import Alert, BulkResult, Instance, PoolUse, SendResult
 from fsm_engine.queries.filters import InstanceFilters, narrows
 from fsm_engine.support import links
 from fsm_engine.web.api import bodies
+from fsm_engine.web.api.discretion import told
 from fsm_engine.web.api.posts import LONGEST_WAIT, Given, arguments, post
-from fsm_engine.web.given import Segment, TheEngine
+from fsm_engine.web.given import Segment, TheCaller, TheEngine
 from fsm_engine.web.rendering import prefix
+from fsm_engine.web.rights import needs, require
 
 router = APIRouter(tags=["commands"])
 
@@ -28,23 +30,32 @@ router = APIRouter(tags=["commands"])
     status_code=201,
     responses={200: {"model": Instance, "description": "It had been started already"}},
 )
+@needs("start")
 def start(
     request: Request,
     response: Response,
     engine: TheEngine,
+    caller: TheCaller,
     name: Segment,
     given: Annotated[Given, arguments(bodies.Start)],
 ) -> Instance:
+    if given.get("state") is not None or given.get("vars") is not None:
+        require(caller, "operate", to="a start with `state` or `vars`")
     started = admin.start(engine, name, **given)
     [instance] = started.instances
     response.status_code = 201 if started.new else 200
     response.headers["Location"] = f"{prefix(request)}/api/v1{links.instance(instance.id)}"
-    return instance
+    return told(caller, instance)
 
 
 @post(router, "/instances/{id:path}/fire", bodies.Fire)
+@needs("signal")
 async def fire(
-    request: Request, engine: TheEngine, id: Segment, given: Annotated[Given, arguments(bodies.Fire)]
+    request: Request,
+    engine: TheEngine,
+    caller: TheCaller,
+    id: Segment,
+    given: Annotated[Given, arguments(bodies.Fire)],
 ) -> Instance:
     """Apply an event now, or refuse it."""
     try:
@@ -55,42 +66,52 @@ async def fire(
         raise InvalidInput(f"wait: at most {LONGEST_WAIT.seconds}s over HTTP; `send` keeps an event for longer")
     # Those that wait have threads of their own, or they could hold up every page and /healthz.
     limiter = request.app.state.waiting_calls if wait else None
-    return await to_thread.run_sync(partial(engine.fire, id, **given), limiter=limiter)
+    return told(caller, await to_thread.run_sync(partial(engine.fire, id, **given), limiter=limiter))
 
 
 @post(router, "/instances/{id:path}/send", bodies.Send)
-def send(engine: TheEngine, id: Segment, given: Annotated[Given, arguments(bodies.Send)]) -> SendResult:
+@needs("signal")
+def send(
+    engine: TheEngine, caller: TheCaller, id: Segment, given: Annotated[Given, arguments(bodies.Send)]
+) -> SendResult:
     """Apply an event now if a row takes it; else keep it until one does."""
-    return engine.send(id, **given)
+    sent = engine.send(id, **given)
+    return sent.model_copy(update={"instance": sent.instance and told(caller, sent.instance)})
 
 
 @post(router, "/instances/{id:path}/pause", bodies.Pause)
+@needs("operate")
 def pause(engine: TheEngine, id: Segment, given: Annotated[Given, arguments(bodies.Pause)]) -> Instance:
     return engine.pause(id, **given)
 
 
 @post(router, "/instances/{id:path}/resume", bodies.Resume)
+@needs("operate")
 def resume(engine: TheEngine, id: Segment, given: Annotated[Given, arguments(bodies.Resume)]) -> Instance:
     return engine.resume(id, **given)
 
 
 @post(router, "/instances/{id:path}/retry-now", bodies.Pause)
+@needs("operate")
 def retry_now(engine: TheEngine, id: Segment, given: Annotated[Given, arguments(bodies.Pause)]) -> Instance:
     """End its backoff."""
     return engine.retry_now(id, **given)
 
 
 @post(router, "/instances/{id:path}/cancel", bodies.Cancel)
+@needs("operate")
 def cancel(engine: TheEngine, id: Segment, given: Annotated[Given, arguments(bodies.Cancel)]) -> Instance:
     return engine.cancel(id, **given)
 
 
 @post(router, "/instances/{id:path}/repair", bodies.Repair)
+@needs("operate")
 def repair(engine: TheEngine, id: Segment, given: Annotated[Given, arguments(bodies.Repair)]) -> Instance:
     return engine.repair(id, **given)
 
 
 @post(router, "/instances/{id:path}/change-revision", bodies.ChangeRevision)
+@needs("operate")
 def change_revision(
     engine: TheEngine, id: Segment, given: Annotated[Given, arguments(bodies.ChangeRevision)]
 ) -> BulkResult:
@@ -102,26 +123,31 @@ def change_revision(
 
 
 @post(router, "/bulk/resume", bodies.BulkResume)
+@needs("operate")
 def bulk_resume(engine: TheEngine, given: Annotated[Given, arguments(bodies.BulkResume)]) -> BulkResult:
     return _in_bulk(engine, "resume", given)
 
 
 @post(router, "/bulk/pause", bodies.Bulk)
+@needs("operate")
 def bulk_pause(engine: TheEngine, given: Annotated[Given, arguments(bodies.Bulk)]) -> BulkResult:
     return _in_bulk(engine, "pause", given)
 
 
 @post(router, "/bulk/retry-now", bodies.Bulk)
+@needs("operate")
 def bulk_retry_now(engine: TheEngine, given: Annotated[Given, arguments(bodies.Bulk)]) -> BulkResult:
     return _in_bulk(engine, "retry_now", given)
 
 
 @post(router, "/bulk/cancel", bodies.BulkCancel)
+@needs("operate")
 def bulk_cancel(engine: TheEngine, given: Annotated[Given, arguments(bodies.BulkCancel)]) -> BulkResult:
     return _in_bulk(engine, "cancel", given)
 
 
 @post(router, "/bulk/change-revision", bodies.BulkChangeRevision)
+@needs("operate")
 def bulk_change_revision(
     engine: TheEngine, given: Annotated[Given, arguments(bodies.BulkChangeRevision)]
 ) -> BulkResult:
@@ -146,20 +172,24 @@ def _in_bulk(engine: Engine, command: str, given: Given) -> BulkResult:
 
 
 @post(router, "/pools/{name}/pause", bodies.Signed)
+@needs("operate")
 def pause_pool(engine: TheEngine, name: Segment, given: Annotated[Given, arguments(bodies.Signed)]) -> PoolUse:
     return engine.pause_pool(name, **given)
 
 
 @post(router, "/pools/{name}/resume", bodies.Signed)
+@needs("operate")
 def resume_pool(engine: TheEngine, name: Segment, given: Annotated[Given, arguments(bodies.Signed)]) -> PoolUse:
     return engine.resume_pool(name, **given)
 
 
 @post(router, "/alerts/{id}/acknowledge", bodies.Signed)
+@needs("operate")
 def acknowledge(engine: TheEngine, id: int, given: Annotated[Given, arguments(bodies.Signed)]) -> Alert:
     return engine.acknowledge(id, **given)
 
 
 @post(router, "/alerts/{id}/unacknowledge", bodies.Acting)
+@needs("operate")
 def unacknowledge(engine: TheEngine, id: int, given: Annotated[Given, arguments(bodies.Acting)]) -> Alert:
     return engine.unacknowledge(id, **given)

@@ -17,10 +17,11 @@ from fsm_engine.clock import span
 from fsm_engine.durations import parse_duration, show_duration
 from fsm_engine.errors import InvalidInput
 from fsm_engine.support.polling import pauses
-from fsm_engine.support.text import valid_name
 from fsm_engine.web.api import bodies
 from fsm_engine.web.api.posts import LONGEST_WAIT, Given, arguments, post
+from fsm_engine.web.callers import valid_step
 from fsm_engine.web.given import TheEngine
+from fsm_engine.web.rights import needs
 
 _SHORTEST_LEASE, _LONGEST_LEASE = timedelta(milliseconds=1), timedelta(days=1)
 _THREADS = 4
@@ -81,6 +82,7 @@ class LongPolls:
 
 
 @post(router, "/claim", bodies.Claim, response_model_exclude_unset=True)
+@needs("work")
 async def claim(request: Request, engine: TheEngine, given: Annotated[Given, arguments(bodies.Claim)]) -> Claimed:
     """Begin attempts at these steps. With `wait`, it answers as soon as there is one."""
     body = bodies.Claim(**given)
@@ -93,12 +95,14 @@ async def claim(request: Request, engine: TheEngine, given: Annotated[Given, arg
 
 
 @post(router, "/heartbeat", bodies.Heartbeat)
+@needs("work")
 def heartbeat(engine: TheEngine, given: Annotated[Given, arguments(bodies.Heartbeat)]) -> Beat:
     """Extend the lease, and save the progress. If it is `cancelled`, stop the work and report a failure."""
     return Beat(cancelled=admin.heartbeat(engine, given["token"], given.get("progress")))
 
 
 @post(router, "/complete", bodies.Complete)
+@needs("work")
 def complete(engine: TheEngine, given: Annotated[Given, arguments(bodies.Complete)]) -> Received:
     """A repeat changes nothing, and a late success counts."""
     admin.complete_work(engine, given["token"], given.get("result"))
@@ -106,6 +110,7 @@ def complete(engine: TheEngine, given: Annotated[Given, arguments(bodies.Complet
 
 
 @post(router, "/fail", bodies.Fail)
+@needs("work")
 def fail(engine: TheEngine, given: Annotated[Given, arguments(bodies.Fail)]) -> Received:
     body = bodies.Fail(**given)
     # A worker's error may well quote the item that it was given.
@@ -119,7 +124,7 @@ def fail(engine: TheEngine, given: Annotated[Given, arguments(bodies.Fail)]) -> 
 
 def _step(text: str) -> str:
     try:
-        return "/".join(map(valid_name, text.split("/", 1)))
+        return valid_step(text)
     except ValueError as error:
         raise InvalidInput(f"steps: write each as step or process/step: {error}") from None
 

@@ -24,6 +24,7 @@ from fsm_engine.web.pages.searching import Paged, search
 from fsm_engine.web.problems import problem_of
 from fsm_engine.web.receipts import Receipt
 from fsm_engine.web.rendering import after_form, page
+from fsm_engine.web.rights import needs
 
 router = APIRouter()
 
@@ -37,11 +38,13 @@ class View(AlertFilters, Paged):
 
 
 @router.get("/alerts")
+@needs("read")
 def alerts(request: Request, engine: TheEngine) -> Response:
     return _page(request, engine, None, {})
 
 
 @router.post("/alerts")
+@needs("operate")
 def change(request: Request, engine: TheEngine, caller: TheCaller, form: Form) -> Response:
     receipt = Receipt(key=receipts.key_in(form), command="alerts")
     if not (query := receipts.repeat_of(request, engine, form, receipt)):

@@ -15,6 +15,7 @@ from fsm_engine.web.filters import AuditFilters
 from fsm_engine.web.given import TheEngine
 from fsm_engine.web.pages.searching import Paged, search
 from fsm_engine.web.rendering import page
+from fsm_engine.web.rights import needs
 
 router = APIRouter()
 
@@ -28,6 +29,7 @@ class View(AuditFilters, Paged): ...
 
 
 @router.get("/audit")
+@needs("read")
 def audit(request: Request, engine: TheEngine) -> Response:
     def find(view: View) -> dict[str, Any]:
         filters = view.keywords(of=AuditFilters)
@@ -39,6 +41,7 @@ def audit(request: Request, engine: TheEngine) -> Response:
 
 
 @router.get("/audit.{format}")
+@needs("read")
 def download(
     engine: TheEngine, format: Literal["csv", "jsonl"], filters: Annotated[AuditFilters, Query()]
 ) -> Response:

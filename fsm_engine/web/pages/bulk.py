@@ -26,6 +26,7 @@ from fsm_engine.web.given import Form, TheCaller, TheEngine, numbers_in
 from fsm_engine.web.problems import problem_of
 from fsm_engine.web.receipts import Receipt
 from fsm_engine.web.rendering import after_form, page
+from fsm_engine.web.rights import needs
 
 log = logging.getLogger("fsm_engine")
 router = APIRouter()
@@ -59,11 +60,13 @@ TheTerms = Annotated[Terms, Query()]
 
 
 @router.get("/bulk/{command}")
+@needs("read")
 def preview(request: Request, engine: TheEngine, command: Command, terms: TheTerms) -> Response:
     return _preview(request, engine, command, terms)
 
 
 @router.post("/bulk/{command}")
+@needs("operate")
 def confirm(
     request: Request, engine: TheEngine, caller: TheCaller, command: Command, terms: TheTerms, form: Form
 ) -> Response:

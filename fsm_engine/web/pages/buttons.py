@@ -12,6 +12,7 @@ from fsm_engine.errors import InvalidInput
 from fsm_engine.models import Action, NextActions, Wait
 from fsm_engine.narration import phrases
 from fsm_engine.support.json_text import parse_json
+from fsm_engine.web.callers import Caller
 from fsm_engine.web.faults import Faults
 from fsm_engine.web.receipts import Receipt
 
@@ -49,9 +50,15 @@ class Offered:
         return plain | {f"fire/{event}" for event in self.fire} | {f"send/{event}" for event in self.send}
 
 
-def offered(found: NextActions) -> Offered | None:
+def right_for(command: str) -> str:
+    return "signal" if command in ("fire", "send") else "operate"
+
+
+def offered(found: NextActions, caller: Caller) -> Offered | None:
+    actions = [action for action in found.actions if caller.may(right_for(action.command))]
+
     def of(command: str) -> list[Action]:
-        return [action for action in found.actions if action.command == command]
+        return [action for action in actions if action.command == command]
 
     if not found.actions:
         return None

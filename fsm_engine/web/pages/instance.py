@@ -25,6 +25,7 @@ from fsm_engine.web.pages import buttons
 from fsm_engine.web.problems import problem_of
 from fsm_engine.web.receipts import Receipt
 from fsm_engine.web.rendering import after_form, page
+from fsm_engine.web.rights import needs, require
 
 router = APIRouter()
 
@@ -50,15 +51,18 @@ class View(BaseModel):
 
 
 @router.get("/instances/{id:path}")
+@needs("read")
 def show(request: Request, engine: TheEngine, id: Segment, view: Annotated[View, Query()]) -> Response:
     return _page(request, engine, id, view, {}, None)
 
 
 @router.post("/instances/{id:path}")
+@needs("read+signal")
 def command(
     request: Request, engine: TheEngine, caller: TheCaller, id: Segment, view: Annotated[View, Query()], form: Form
 ) -> Response:
     (command, _, event), seen = form.get("command", "").partition("/"), view.sighting
+    require(caller, buttons.right_for(command), to="that button")
     receipt = Receipt(key=receipts.key_in(form), command=command, instance_id=engine.get(id).id, event=event)
     if not (query := receipts.repeat_of(request, engine, form, receipt)):
         try:
@@ -103,7 +107,7 @@ def _page(
         waits=[wait for wait in waits if wait.kind is not WaitKind.PERSON],
         pool_uses=admin.pools(engine) if any(wait.kind is WaitKind.POOL for wait in waits) else {},
         buttons=buttons,
-        can=detail.next_actions and buttons.offered(detail.next_actions),
+        can=detail.next_actions and buttons.offered(detail.next_actions, request.state.fsm_caller),
         outcome=receipt and _outcome(receipt, instance),
         just_pressed=_just_pressed(receipt, typed, refusal),
         now=admin.now(engine),

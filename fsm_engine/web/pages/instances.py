@@ -17,6 +17,7 @@ from fsm_engine.web.filters import MonitorQuery
 from fsm_engine.web.given import TheEngine
 from fsm_engine.web.pages.searching import Paged, search
 from fsm_engine.web.rendering import page
+from fsm_engine.web.rights import needs
 
 router = APIRouter()
 
@@ -31,6 +32,7 @@ class Search(MonitorQuery, Paged):
 
 
 @router.get("/instances")
+@needs("read")
 def instances(request: Request, engine: TheEngine) -> Response:
     status, values = search(request, engine, Search, partial(_find, engine))
     return page(request, "instances.html", status, with_label=with_label, **values)

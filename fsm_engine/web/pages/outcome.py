@@ -8,6 +8,7 @@ from fsm_engine.narration import outcomes
 from fsm_engine.web import receipts
 from fsm_engine.web.given import TheEngine
 from fsm_engine.web.rendering import page
+from fsm_engine.web.rights import needs
 
 router = APIRouter()
 
@@ -15,6 +16,7 @@ _MOST_NAMED = 10
 
 
 @router.get("/outcomes/{key}")
+@needs("read")
 def outcome(request: Request, engine: TheEngine, key: str) -> Response:
     receipt = receipts.find(engine, key)
     if receipt is None or not receipt.total:

@@ -12,6 +12,7 @@ from fsm_engine.models import ABOUT_EFFECTS, Alert, AlertKind
 from fsm_engine.support import links
 from fsm_engine.web.given import TheEngine
 from fsm_engine.web.rendering import page
+from fsm_engine.web.rights import needs
 
 router = APIRouter()
 
@@ -21,6 +22,7 @@ _WORKER_IS_SILENT_AFTER = timedelta(minutes=2)
 
 
 @router.get("/")
+@needs("read")
 def overview(request: Request, engine: TheEngine) -> Response:
     facts = admin.overview(engine)
     counts = Counter[tuple[str, str]]()

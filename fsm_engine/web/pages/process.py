@@ -9,11 +9,13 @@ from fsm_engine.queries.process_detail import OF_OTHERS, Place
 from fsm_engine.web.drawing import draw
 from fsm_engine.web.given import Segment, TheEngine
 from fsm_engine.web.rendering import page
+from fsm_engine.web.rights import needs
 
 router = APIRouter()
 
 
 @router.get("/processes/{name}")
+@needs("read")
 def process(request: Request, engine: TheEngine, name: Segment, revision: int | None = None) -> Response:
     detail = admin.process_detail(engine, name, revision)
     strays = sorted(name for name, place in detail.places.items() if name.endswith(OF_OTHERS) and place.live)

@@ -8,6 +8,7 @@ from fsm_engine.web import tokens
 from fsm_engine.web.access import authenticator_of
 from fsm_engine.web.given import Form
 from fsm_engine.web.rendering import own_path, page, prefix, see_other
+from fsm_engine.web.rights import Open, is_open
 
 router = APIRouter()
 
@@ -22,6 +23,7 @@ def sign_in_page(request: Request) -> Response:
 
 
 @router.get("/sign-in")
+@is_open(Open.TO_STRANGERS)
 def ask(request: Request) -> Response:
     if not authenticator_of(request).tokens:
         return see_other(request, "/")
@@ -29,6 +31,7 @@ def ask(request: Request) -> Response:
 
 
 @router.post("/sign-in")
+@is_open(Open.TO_STRANGERS)
 async def sign_in(request: Request, form: Form) -> Response:
     authenticator, next = authenticator_of(request), form.get("next", "/")
     token = await authenticator.token_with(request, form.get("token", ""))
@@ -49,6 +52,7 @@ async def sign_in(request: Request, form: Form) -> Response:
 
 
 @router.post("/sign-out")
+@is_open(Open.TO_STRANGERS)
 def sign_out(request: Request) -> Response:
     response = see_other(request, "/sign-in")
     response.delete_cookie(tokens.COOKIE, path=prefix(request) or "/")

@@ -15,16 +15,19 @@ from fsm_engine.web.given import Form, TheCaller, TheEngine
 from fsm_engine.web.problems import problem_of
 from fsm_engine.web.receipts import Receipt
 from fsm_engine.web.rendering import after_form, page
+from fsm_engine.web.rights import needs
 
 router = APIRouter()
 
 
 @router.get("/workers")
+@needs("read")
 def workers(request: Request, engine: TheEngine) -> Response:
     return _page(request, engine, {}, None)
 
 
 @router.post("/workers")
+@needs("operate")
 def command(request: Request, engine: TheEngine, caller: TheCaller, form: Form) -> Response:
     receipt = Receipt(key=receipts.key_in(form), command="pool")
     if not (query := receipts.repeat_of(request, engine, form, receipt)):

@@ -1,0 +1,17 @@
+"""What a command's answer tells a caller who may not read."""
+
+from fsm_engine.models import Instance
+from fsm_engine.web.callers import Caller
+
+# Those that are told are listed, so that a new field is withheld.
+_TOLD = ("id", "process", "revision", "status", "reason", "state", "version", "created_at", "updated_at")
+_EMPTY = ("input", "vars", "steps", "labels")
+
+
+def told(caller: Caller, instance: Instance) -> Instance:
+    """It keeps its shape, so that one client serves every token."""
+    if caller.may("read"):
+        return instance
+    required = [name for name, field in Instance.model_fields.items() if field.is_required()]
+    blank: dict[str, object] = {name: {} if name in _EMPTY else None for name in required}
+    return Instance.model_validate(blank | {name: getattr(instance, name) for name in _TOLD})
