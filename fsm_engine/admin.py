@@ -1,6 +1,7 @@
 """What the command line, the Monitor and the metrics need beyond the engine's public calls.
 
 None of it is public. They use no private attribute of an engine or a worker, so what they lack is added here.
+A narrowed engine is refused by every function that does not open it first (`narrowed.py`).
 """
 
 from collections.abc import Callable, Collection, Container, Mapping, Sequence
@@ -9,6 +10,7 @@ from datetime import datetime
 from functools import partial
 from typing import Any, Literal, TypeVar
 
+from fsm_engine import narrowed
 from fsm_engine.clock import Micros, to_datetime
 from fsm_engine.definition.loading.loader import Findings
 from fsm_engine.definition.schema import Definition
@@ -21,7 +23,9 @@ from fsm_engine.machine.shown import shown
 from fsm_engine.machine.steps.lanes import Lane, named
 from fsm_engine.machine.triggers import Cancel, Start
 from fsm_engine.models import AuditRecord, BulkResult, Instance, PoolUse
-from fsm_engine.queries import deploy_check, names, views
+from fsm_engine.narrowed import Forbidden as Forbidden
+from fsm_engine.narrowed import NarrowedEngine, opened, with_alerts, with_instance, with_process
+from fsm_engine.queries import deploy_check, names, narrowing, views
 from fsm_engine.queries import instance_detail as detail
 from fsm_engine.queries import overview as figures
 from fsm_engine.queries.alert_query import AlertQuery
@@ -36,11 +40,12 @@ from fsm_engine.store.alerts.alerts import Moment as Moment
 from fsm_engine.store.alerts.alerts import this_moment
 from fsm_engine.store.reads import causes
 from fsm_engine.store.reads.causes import Cause as Cause
+from fsm_engine.store.reads.narrowing import uids_of
+from fsm_engine.store.reads.search import Within
 from fsm_engine.store.writes import audit, checkpoints, receipts
-from fsm_engine.store.writes.pools import uses
 from fsm_engine.watchdog import acknowledging
 from fsm_engine.worker import periodic
-from fsm_engine.worker.external import reports
+from fsm_engine.worker.external import permission, reports
 from fsm_engine.worker.external.claims import WorkItem as WorkItem
 from fsm_engine.worker.external.minder import Minder
 from fsm_engine.worker.handle import run_until_idle
@@ -48,47 +53,66 @@ from fsm_engine.worker.meter import Durations
 
 Item = TypeVar("Item")
 
+# Narrowing
+
+
+def narrowed_to(engine: Engine, processes: Within) -> Engine:
+    return engine if processes is None else NarrowedEngine(engine, processes)
+
+
+def scope(engine: Engine) -> Within:
+    return opened(engine)[1]
+
+
 # Reads
 
 
 def now(engine: Engine) -> datetime:
     """By the database's clock."""
+    engine, _ = opened(engine)
     with engine._database.read() as transaction:
         return to_datetime(transaction.now)
 
 
 def limits(engine: Engine) -> Limits:
+    engine, _ = opened(engine)
     return engine._catalog.limits
 
 
 def overview(engine: Engine) -> figures.Overview:
+    engine, within = opened(engine)
     with engine._database.read() as transaction:
-        return figures.Overview(transaction)
+        return figures.Overview(engine._catalog, transaction, within)
 
 
 def recent_endings(engine: Engine) -> figures.Recent:
+    engine, within = opened(engine)
     with engine._database.read() as transaction:
-        return figures.Recent(transaction)
+        return figures.Recent(transaction, within)
 
 
 def alert_causes(engine: Engine) -> list[Cause]:
+    engine, within = opened(engine)
     with engine._database.read() as transaction:
-        return causes.of_alerts(transaction, {})
+        return causes.of_alerts(transaction, {"processes": within})
 
 
 def troubles(engine: Engine) -> list[Cause]:
+    engine, within = opened(engine)
     with engine._database.read() as transaction:
-        return causes.of_trouble(transaction)
+        return causes.of_trouble(transaction, within)
 
 
 def capacity(engine: Engine) -> figures.Capacity:
+    engine, within = opened(engine)
     with engine._database.read() as transaction:
-        return figures.Capacity(engine._catalog, transaction)
+        return figures.Capacity(engine._catalog, transaction, within)
 
 
 def pools(engine: Engine) -> dict[str, PoolUse]:
+    engine, within = opened(engine)
     with engine._database.read() as transaction:
-        return {each.name: each for each in uses(transaction)}
+        return {each.name: each for each in narrowing.pool_uses(engine._catalog, transaction, within)}
 
 
 def pause_pool(engine: Engine, name: str, *, actor: str | None, note: str | None) -> pool_commands.Outcome:
@@ -110,17 +134,19 @@ def lane_of(engine: Engine, id: str) -> Lane | None:
 
 def alerts(engine: Engine, **filters: Any) -> AlertQuery:
     """It takes more filters than `Engine.alerts`."""
-    return AlertQuery(engine._database, {"open": True, **filters})
+    return narrowed.alerts(engine, **{"open": True, **filters})
 
 
 def moment_of_alerts(engine: Engine) -> Moment:
+    engine, _ = opened(engine)
     with engine._database.read() as transaction:
         return this_moment(transaction)
 
 
 def unknown_names(engine: Engine, process: str | None, **states: str | None) -> dict[str, str]:
+    engine, within = opened(engine)
     with engine._database.read() as transaction:
-        return names.unknown(engine._catalog, transaction, process, **states)
+        return names.unknown(engine._catalog, transaction, within, process, **states)
 
 
 def sheet(
@@ -131,12 +157,14 @@ def sheet(
 
 def current_revision(engine: Engine, process: str) -> tuple[int, Definition]:
     """The one that `start` would use. The definition is shared, so do not change it."""
+    engine = with_process(engine, process)
     with engine._database.read() as transaction:
         table = engine._catalog.current(transaction, arguments.name(process, "process"))
     return table.revision, table.definition
 
 
 def process_detail(engine: Engine, process: str, revision: int | None) -> ProcessDetail:
+    engine = with_process(engine, process)
     with engine._database.read() as transaction:
         return ProcessDetail(engine._catalog, transaction, arguments.name(process, "process"), revision)
 
@@ -144,8 +172,11 @@ def process_detail(engine: Engine, process: str, revision: int | None) -> Proces
 def instance_detail(
     engine: Engine, id: str, *, up_to_version: int | None, checkpoints_skipped: int, seen: Sighting | None
 ) -> detail.InstanceDetail:
+    engine, within = with_instance(engine, id), scope(engine)
     with engine._database.read() as transaction:
-        return detail.InstanceDetail(engine._catalog, transaction, id, up_to_version, checkpoints_skipped, seen)
+        return detail.InstanceDetail(
+            engine._catalog, transaction, id, up_to_version, checkpoints_skipped, seen, within
+        )
 
 
 def latest_history(
@@ -165,12 +196,14 @@ def latest_history(
 
 def step_durations(engine: Engine) -> dict[tuple[str, str, str], Durations]:
     """Of the attempts that this engine's workers made, by process, step and outcome."""
-    return engine._meter.durations()
+    engine, within = opened(engine)
+    return {key: each for key, each in engine._meter.durations().items() if narrowing.covers(within, key[0])}
 
 
 def step_retries(engine: Engine) -> dict[tuple[str, str], int]:
     """How many retries this engine's workers set, by process and step."""
-    return engine._meter.retries()
+    engine, within = opened(engine)
+    return {key: each for key, each in engine._meter.retries().items() if narrowing.covers(within, key[0])}
 
 
 # Step code
@@ -195,7 +228,9 @@ def stranded_by_own_code(engine: Engine) -> list[Problem]:
 
 def instances(engine: Engine, **filters: Any) -> Selection:
     """It takes more filters than `Engine.instances`."""
-    return Selection(engine._catalog, filters)
+    engine, within = opened(engine)
+    selection = Selection(engine._catalog, filters)
+    return selection if within is None else selection._narrowed(processes=within)
 
 
 def preview(selection: Selection, most: int | None = None) -> list[Shown]:
@@ -206,6 +241,12 @@ def preview(selection: Selection, most: int | None = None) -> list[Shown]:
 def as_previewed(
     selection: Selection, seen: Mapping[int, Sighting], revisions: Mapping[str, int], receipt: str | None = None
 ) -> Selection:
+    if (within := selection._within) is not None:
+        # Both come from a form. One that was skipped for not matching would be named in the outcome.
+        with selection._database.read() as transaction:
+            seen = {uid: seen[uid] for uid in uids_of(transaction, seen, within)}
+            for process in revisions:
+                narrowing.require_process(transaction, process, within)
     return selection._as_previewed(Previewed(seen, revisions, receipt))
 
 
@@ -221,6 +262,7 @@ def target_revisions(selection: Selection, to: int | None, states: Mapping[str, 
 
 
 def states_to_map(engine: Engine, process: str, to: int) -> names.Renaming:
+    engine = with_process(engine, process)
     with engine._database.read() as transaction:
         return names.renaming(engine._catalog, transaction, process, to)
 
@@ -327,12 +369,14 @@ def acknowledge_all(
     engine: Engine, alert_ids: Sequence[int], *, actor: str | None, note: str | None
 ) -> dict[int, str | None]:
     """By id: why it is as it was, or None."""
+    engine = with_alerts(engine, alert_ids)
     return engine._watchdog.change_alerts(alert_ids, partial(acknowledging.acknowledge, **signature(actor, note)))
 
 
 def unacknowledge_all(
     engine: Engine, alert_ids: Sequence[int], *, of: str | None, actor: str | None
 ) -> dict[int, str | None]:
+    engine = with_alerts(engine, alert_ids)
     change = partial(acknowledging.take_back, of=of, actor=signature(actor, None)["actor"])
     return engine._watchdog.change_alerts(alert_ids, change)
 
@@ -366,18 +410,27 @@ def has_no_sink(engine: Engine) -> bool:
 
 
 def claim_work(engine: Engine, steps: frozenset[str], limit: int, lease: Micros, actor: str) -> list[WorkItem]:
+    """This and the reports do not narrow: `web/api/work.py` checks the steps, which an engine's scope lacks."""
+    engine, _ = opened(engine)
     return engine._external_claims.claim(steps, limit, lease, actor)
 
 
+def require_own_work(engine: Engine, token: str, actor: str, permits: permission.Permits) -> None:
+    permission.require(opened(engine)[0]._catalog, token, actor, permits)
+
+
 def heartbeat(engine: Engine, token: str, progress: object) -> bool:
+    engine, _ = opened(engine)
     return reports.heartbeat(engine._catalog, token, progress)
 
 
 def complete_work(engine: Engine, token: str, result: object) -> None:
+    engine, _ = opened(engine)
     reports.complete(engine._catalog, token, result)
 
 
 def fail_work(engine: Engine, token: str, type: str, message: str, permanent: bool, retry_after: object) -> None:
+    engine, _ = opened(engine)
     delay = None if retry_after is None else arguments.duration(retry_after, "retry_after")
     reports.fail(engine._catalog, token, arguments.short_text(type, "type"), message, permanent, delay)
 
@@ -386,19 +439,24 @@ def fail_work(engine: Engine, token: str, type: str, message: str, permanent: bo
 
 
 def add_receipt(engine: Engine, key: str, digest: str, body: str) -> bool:
+    engine, _ = opened(engine)
     with engine._database.write() as transaction:
         return receipts.add(transaction, key, digest, body)
 
 
 def update_receipt(engine: Engine, key: str, body: str) -> None:
+    engine, _ = opened(engine)
     engine._database.retry_until_done(partial(receipts.update, key=key, body=body))
 
 
 def receipt(engine: Engine, key: str) -> receipts.Stored | None:
+    engine, _ = opened(engine)
     with engine._database.read() as transaction:
         return receipts.find(transaction, key)
 
 
 def refusals(engine: Engine, key: str, most: int) -> dict[str, str]:
+    """Of a receipt that the caller may see."""
+    engine, _ = opened(engine)
     with engine._database.read() as transaction:
         return receipts.refusals(transaction, key, most)

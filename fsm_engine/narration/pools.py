@@ -36,7 +36,9 @@ def outage(use: PoolUse) -> str | None:
         return None
     is_open = f"The pool's breaker has been open since {moment(use.down_since)} UTC"
     if use.breaker == "halted":
-        doubt = f"A probe ended in doubt (the instance {use.probe_in_doubt!r})"
+        doubt = "A probe ended in doubt" + (
+            f" (the instance {use.probe_in_doubt!r})" if use.probe_in_doubt else ""
+        )
         return f"{is_open}. {doubt}, so no at_most_once step is sent until the pool is resumed."
     if use.paused:
         return f"{is_open}, and sends no probe during the pause."

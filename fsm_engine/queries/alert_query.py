@@ -4,7 +4,7 @@ from typing import Any, ClassVar
 
 from fsm_engine.clock import Micros
 from fsm_engine.models import Alert, AlertKind
-from fsm_engine.queries import views
+from fsm_engine.queries import narrowing, views
 from fsm_engine.queries.paging import Query
 from fsm_engine.runtime import arguments
 from fsm_engine.store.alerts import alerts
@@ -29,7 +29,10 @@ class AlertQuery(Query[Alert]):
     _page_after, _count = staticmethod(alerts.page_after), staticmethod(alerts.count)
 
     def _filter(self, transaction: Transaction, now: Micros = 0) -> dict[str, Any]:
-        uid = views.find(transaction, str(self._fixed["instance"])).uid if "instance" in self._fixed else None
+        uid = None
+        if "instance" in self._fixed:
+            narrowing.require_instance(transaction, id := str(self._fixed["instance"]), self._within)
+            uid = views.find(transaction, id).uid
         return self._fixed | {"instance": None, "instance_uid": uid}
 
     def all(self) -> list[Alert]:

@@ -9,13 +9,14 @@ from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.lifecycle import COMMANDS
 from fsm_engine.machine.shown import shown
 from fsm_engine.models import AuditRecord, NextActions, Trigger
-from fsm_engine.queries import views
+from fsm_engine.queries import narrowing, views
 from fsm_engine.queries.next_actions import next_actions
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.sighting import Sighting
 from fsm_engine.store.alerts import alerts
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.reads import changes
+from fsm_engine.store.reads.search import Within
 from fsm_engine.store.writes import audit, checkpoints, inbox, revisions
 
 CHECKPOINTS = 25
@@ -48,11 +49,12 @@ class InstanceDetail:
         up_to_version: int | None,
         checkpoints_skipped: int,
         seen: Sighting | None,
+        within: Within,
     ) -> None:
         snapshot = views.find(transaction, id)
         self.instance, self.damage, uid = shown(snapshot), snapshot.damage, snapshot.uid
         try:
-            self.next_actions = next_actions(catalog, transaction, snapshot)
+            self.next_actions = next_actions(catalog, transaction, snapshot, within)
             self.definition = catalog.table_of(transaction, snapshot).definition
         except StorageError as error:
             self.damage = str(error)
@@ -62,14 +64,19 @@ class InstanceDetail:
         self.records = latest_records(transaction, uid, last, _RECORDS)
         self.has_other_revisions = not snapshot.path and (revisions.newest(transaction, snapshot.process) or 0) > 1
         self.sighting = Sighting.of(transaction, snapshot)
-        self.changes = self._changes(transaction, snapshot, seen) if seen else None
+        self.changes = self._changes(transaction, snapshot, seen, within) if seen else None
         finished = checkpoints.latest(transaction, uid, checkpoints_skipped, CHECKPOINTS + 1)
         self.checkpoints, self.has_more_checkpoints = finished[:CHECKPOINTS], len(finished) > CHECKPOINTS
         self.kept = inbox.oldest_kept(transaction, uid, _KEPT)
         self.kept_in_all = sum(snapshot.progress.kept.values())
-        self.alerts = alerts.matching(transaction, open=True, instance_uid=uid)
+        self.alerts = alerts.matching(transaction, open=True, instance_uid=uid, processes=within)
+        kin = {*snapshot.progress.holds, self.instance.parent_id}
+        self.kin_in_sight = {each for each in kin if each and narrowing.shows(transaction, each, within)}
+        """Of its parent and the ancestors that hold it, the ids of those that the reader may see."""
 
-    def _changes(self, transaction: Transaction, snapshot: Snapshot, seen: Sighting) -> Changes | None:
+    def _changes(
+        self, transaction: Transaction, snapshot: Snapshot, seen: Sighting, within: Within
+    ) -> Changes | None:
         actions = self.next_actions.actions if self.next_actions else []
         offered: set[str] = {each.command for each in actions} or {*COMMANDS}
         outdated = seen.outdated(transaction, snapshot, offered, self.sighting.branches).keys()
@@ -84,7 +91,7 @@ class InstanceDetail:
             changes.latest_moves(transaction, snapshot.uid, min(of_branches, _CHANGES)) if of_branches else []
         )
         return Changes(
-            sorted(records, key=attrgetter("at")),
+            sorted((each for each in records if narrowing.covers(within, each.process)), key=attrgetter("at")),
             len(records) == own + of_branches,
             sorted(offered - outdated),
             self.sighting.branches.staying > seen.branches.staying,

@@ -3,19 +3,23 @@
 from typing import NamedTuple
 
 from fsm_engine.errors import StorageError
+from fsm_engine.queries.narrowing import covers
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.revising import states_of
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.reads import visits
+from fsm_engine.store.reads.search import Within
 from fsm_engine.store.writes import revisions
 from fsm_engine.support.text import composed, did_you_mean, listing
 
 
 def unknown(
-    catalog: Catalog, transaction: Transaction, process: str | None, **states: str | None
+    catalog: Catalog, transaction: Transaction, within: Within, process: str | None, **states: str | None
 ) -> dict[str, str]:
     """By filter, what is wrong with each name that no revision of a stored process has."""
-    processes = sorted({*revisions.processes(transaction), *catalog.registered})
+    processes = sorted(
+        each for each in {*revisions.processes(transaction), *catalog.registered} if covers(within, each)
+    )
     if process is not None and composed(process) not in processes:
         hint = did_you_mean(process, processes) or f"; the processes are: {listing(processes)}"
         return {"process": f"there is no process {process!r}{hint}"}
@@ -43,7 +47,7 @@ class Renaming(NamedTuple):
 
 def renaming(catalog: Catalog, transaction: Transaction, process: str, to: int) -> Renaming:
     known = states_of(catalog.table(transaction, process, to))
-    in_use = {each.revision for each in visits.under_way(transaction, process)}
+    in_use = {each.revision for each in visits.under_way(transaction, {"process": process})}
     others = {name for number in in_use for name in states_of(catalog.table(transaction, process, number))}
     return Renaming([*revisions.times(transaction, process)], known, sorted(others - known.keys()))
 

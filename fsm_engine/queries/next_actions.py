@@ -27,18 +27,21 @@ from fsm_engine.queries.waiting import Waiting
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.sparing import SparingUnit
 from fsm_engine.store.db.database import Transaction
+from fsm_engine.store.reads.search import Within
 from fsm_engine.store.writes import audit, instances
 
 _MOST_UNSETTLED = 100
 
 
-def next_actions(catalog: Catalog, transaction: Transaction, snapshot: Snapshot) -> NextActions:
+def next_actions(
+    catalog: Catalog, transaction: Transaction, snapshot: Snapshot, within: Within = None
+) -> NextActions:
     waits, actions, saved = list[Wait](), list[Action](), None
     if snapshot.phase not in FINAL:
         survey = _Survey(catalog, transaction, snapshot)
         actions = [*survey.commands(), *survey.events()]
         refusal = survey.plain_resume if isinstance(survey.plain_resume, FsmError) else None
-        waits = Waiting(survey.trial, snapshot, survey.facts).all(refusal, actions)
+        waits = Waiting(survey.trial, snapshot, survey.facts, within).all(refusal, actions)
         if work := snapshot.progress.work:
             saved = survey.trial.saved_progress(snapshot.uid, work.visit, work.kind == "undo")
     return NextActions(

@@ -4,8 +4,9 @@ import math
 import re
 import zlib
 from collections.abc import Callable, Iterator, Mapping
+from copy import copy
 from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, Self, TypeVar, cast
 
 from fsm_engine.clock import Micros
 from fsm_engine.errors import InvalidInput
@@ -13,7 +14,7 @@ from fsm_engine.models import Page
 from fsm_engine.runtime import arguments
 from fsm_engine.store.budget import Slice
 from fsm_engine.store.db.database import Database, Transaction
-from fsm_engine.store.reads.search import Filter, Place
+from fsm_engine.store.reads.search import Filter, Place, Within
 from fsm_engine.support.text import brief
 
 Item = TypeVar("Item")
@@ -58,6 +59,15 @@ class Query(Generic[Item]):
         if period.get("since", -math.inf) > period.get("until", math.inf):
             raise InvalidInput("since is later than until, so nothing can match")
         return self._fixed | period
+
+    def _narrowed(self, **filter: object) -> Self:
+        narrower = copy(self)
+        narrower._fixed = self._fixed | filter
+        return narrower
+
+    @property
+    def _within(self) -> Within:
+        return cast(Within, self._fixed.get("processes"))
 
     def __iter__(self) -> Iterator[Item]:
         page = self.page()

@@ -53,7 +53,7 @@ class ProcessDetail:
         self.places: dict[str, Place] = {}
         """By the name of its section. One that only other revisions have ends in OF_OTHERS."""
         self.by_revision = Counter[int]()
-        for each in visits.under_way(transaction, process):
+        for each in visits.under_way(transaction, {"process": process}):
             self.by_revision[each.revision] += 0 if each.path else each.instances
             if only in (None, each.revision):
                 place, since = self._place(each.path, each.state), to_datetime(each.since)

@@ -98,7 +98,7 @@ class Selection(Query[Instance]):
         return bool(self._in_outline(()).page(1).items)
 
     def _preview(self, most: int | None) -> list[Shown]:
-        """This and the next three are for the front ends, which reach them through `admin.py`."""
+        """This and the next two are for the front ends, which reach them through `admin.py`."""
         with self._database.read() as transaction:
             filter, size = self._filter(transaction, transaction.now), min(most or _ALL, self._limit or _ALL)
             uids = instance_search.uids_after(transaction, filter, None, size)
@@ -109,11 +109,6 @@ class Selection(Query[Instance]):
         pinned = self._narrowed(uids=sorted(previewed.seen))
         pinned._previewed = previewed
         return pinned
-
-    def _narrowed(self, **filter: object) -> Self:
-        narrower = copy(self)
-        narrower._fixed = self._fixed | filter
-        return narrower
 
     def _in_outline(self, values: Sequence[str]) -> Self:
         outline = copy(self)

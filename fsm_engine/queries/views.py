@@ -15,13 +15,14 @@ from fsm_engine.machine.lifecycle import SHOWN_AS
 from fsm_engine.machine.shown import shown
 from fsm_engine.machine.visits import with_changes
 from fsm_engine.models import Instance, NextTick, Reason, StateWait, Stats, Status
+from fsm_engine.queries import narrowing
 from fsm_engine.runtime import arguments
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.commands import no_such_instance
 from fsm_engine.store.db.database import Database, Transaction
 from fsm_engine.store.reads import figures, instance_search, visits
-from fsm_engine.store.reads.search import Filter
-from fsm_engine.store.writes import audit, branches, checkpoints, instances, pools, schedules
+from fsm_engine.store.reads.search import Filter, Within
+from fsm_engine.store.writes import audit, branches, checkpoints, instances, schedules
 from fsm_engine.support.polling import polls
 from fsm_engine.values import Value
 
@@ -87,27 +88,30 @@ def context_at(transaction: Transaction, id: str, version: int) -> dict[str, dic
     return {"input": input, "vars": variables, "steps": results}
 
 
-def stats(catalog: Catalog, transaction: Transaction, process: str | None, *, whole_history: bool) -> Stats:
-    oldest = None if whole_history else figures.oldest_of_the_latest(transaction, process, _FINISHED_IN_STATS)
+def stats(
+    catalog: Catalog, transaction: Transaction, process: str | None, *, whole_history: bool, within: Within = None
+) -> Stats:
+    whose: dict[str, object] = {"process": process, "processes": within}
+    oldest = None if whole_history else figures.oldest_of_the_latest(transaction, whose, _FINISHED_IN_STATS)
     first_uid, since = oldest or (None, None)
-    roots = {"process": process, "only_roots": True}
+    roots = whose | {"only_roots": True}
     parts: list[Filter] = [roots | {"finished": False}, roots | {"finished": True, "first_uid": first_uid}]
     groups = instance_search.groups_of(transaction, parts)
     return Stats(
         by_status={status: sum(each.count for each in groups if each.status is status) for status in Status},
         by_reason={reason: sum(each.count for each in groups if each.reason is reason) for reason in Reason},
         groups=groups,
-        states=visits.time_in_states(transaction, process, first_uid),
-        waits=_waits(transaction, process),
-        schedules=list(next_ticks(catalog, transaction, process)),
-        pools=pools.uses(transaction),
+        states=visits.time_in_states(transaction, whose, first_uid),
+        waits=_waits(transaction, whose),
+        schedules=list(next_ticks(catalog, transaction, process, within)),
+        pools=narrowing.pool_uses(catalog, transaction, within),
         since=to_optional_datetime(since),
     )
 
 
-def _waits(transaction: Transaction, process: str | None) -> list[StateWait]:
+def _waits(transaction: Transaction, whose: Filter) -> list[StateWait]:
     places = defaultdict[tuple[str, str], list[visits.Occupancy]](list)
-    for each in visits.under_way(transaction, process):
+    for each in visits.under_way(transaction, whose):
         places[each.process, visits.full_name(each.path, each.state)].append(each)
     return [
         StateWait(
@@ -120,8 +124,12 @@ def _waits(transaction: Transaction, process: str | None) -> list[StateWait]:
     ]
 
 
-def next_ticks(catalog: Catalog, transaction: Transaction, process: str | None) -> Iterator[NextTick]:
+def next_ticks(
+    catalog: Catalog, transaction: Transaction, process: str | None, within: Within
+) -> Iterator[NextTick]:
     for each in schedules.of(transaction, process):
+        if not narrowing.covers(within, each.process):
+            continue
         # A revision that this code cannot read must not hide the other figures.
         with suppress(StorageError):
             schedule = ticks.by_key(catalog.table(transaction, each.process, each.revision).definition)[each.key]

@@ -14,13 +14,16 @@ from fsm_engine.models import Action, AuditRecord, ForcedRepeat, Trigger, Wait
 from fsm_engine.narration import waits
 from fsm_engine.narration.outlook import Facts
 from fsm_engine.narration.pools import is_full, is_held
+from fsm_engine.queries import narrowing
 from fsm_engine.runtime.reader import StoreReader
 from fsm_engine.store.reads import audit_queries, queues
+from fsm_engine.store.reads.search import Within
 from fsm_engine.store.writes import audit, pools, workers
 
 
 class Waiting:
-    def __init__(self, reader: StoreReader, snapshot: Snapshot, facts: Facts) -> None:
+    def __init__(self, reader: StoreReader, snapshot: Snapshot, facts: Facts, within: Within) -> None:
+        self._within = within
         self._reader, self._transaction, self._snapshot, self._facts = reader, reader.transaction, snapshot, facts
 
     def all(self, refusal: FsmError | None, actions: Sequence[Action]) -> list[Wait]:
@@ -82,6 +85,7 @@ class Waiting:
         step, needed = queued.step and queued.step.partition("/")[2], {queued.step, queued.lookup} - {None}
         able = [each for each in live if needed <= {*each.steps} and queued.signature not in each.misfits]
         use = next(iter(pools.uses(transaction, queued.pool)), None) if queued.pool else None
+        use = use and narrowing.without_foreign_probe(transaction, use, self._within)
         if ready_at > transaction.now:
             yield waits.for_retry(step, ready_at)
             # Or the time of the retry would pass for a promise.

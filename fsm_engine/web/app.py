@@ -12,7 +12,6 @@ from starlette.staticfiles import StaticFiles
 
 from fsm_engine.engine import Engine
 from fsm_engine.errors import FsmError
-from fsm_engine.metrics import registry_of
 from fsm_engine.web import api, probes, problems
 from fsm_engine.web.access import Authenticate, Authenticator, admit
 from fsm_engine.web.api.work import LongPolls
@@ -49,7 +48,6 @@ def build(engine: Engine, authenticate: Authenticate | None, allowed_hosts: Iter
     app.state.authenticator = Authenticator(authenticate, allowed_hosts)
     app.state.waiting_calls = CapacityLimiter(_MOST_WAITING_CALLS)
     app.state.long_polls = LongPolls()
-    app.state.registry = registry_of(engine)
 
     app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
     app.include_router(probes.health, include_in_schema=False)

@@ -24,8 +24,8 @@ async def caller_of(request: Request) -> Caller:
 
 
 async def engine_of(request: Request) -> Engine:
-    engine: Engine = request.app.state.engine
-    return engine
+    """To it, only the caller's processes exist."""
+    return admin.narrowed_to(request.app.state.engine, (await caller_of(request)).processes)
 
 
 async def json_body(request: Request) -> dict[str, Any]:

@@ -10,13 +10,15 @@ from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 
 import fsm_engine
-from fsm_engine import errors
+from fsm_engine import admin, errors
+from fsm_engine.web import discretion
 from fsm_engine.web.access import authenticator_of
 from fsm_engine.web.pages.sign_in import sign_in_page
 from fsm_engine.web.rendering import own_path, page
 
 MEDIA_TYPE = "application/problem+json"
 _STATUSES: dict[type[Exception], int] = {
+    admin.Forbidden: 403,
     errors.NotFound: 404,
     errors.InvalidTransition: 409,
     errors.Conflict: 409,
@@ -48,6 +50,8 @@ def problem_of(error: Exception) -> Problem:
     detail = str(error)
     if isinstance(error, HTTPException):
         code, status, detail = None, error.status_code, str(error.detail)
+    elif isinstance(error, admin.Forbidden):
+        code = None
     elif isinstance(error, RequestValidationError):
         code, detail = "InvalidInput", "\n".join(map(_described, error.errors()[:_MOST_REPORTED]))
     allowed = error.allowed if isinstance(error, errors.InvalidTransition) else None
@@ -56,6 +60,8 @@ def problem_of(error: Exception) -> Problem:
 
 def respond(request: Request, error: Exception) -> Response:
     problem = problem_of(error)
+    if caller := getattr(request.state, "fsm_caller", None):
+        problem.detail = discretion.refusal(caller, problem.detail)
     if own_path(request).startswith(_FOR_PROGRAMS):
         if problem.detail == problem.title:
             problem.detail = f"there is no such route for {request.method}; /api/v1/openapi.json lists them"

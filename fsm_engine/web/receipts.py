@@ -31,6 +31,8 @@ _SILENT_AFTER = 30 * SECOND
 class Receipt(BaseModel):
     key: str
     command: str
+    within: frozenset[str] | None = None
+    """The processes that its sender was narrowed to. It may tell of any of them."""
     is_done: bool = False
     refusal: str | None = None
     """Why nothing was done."""
@@ -85,6 +87,7 @@ def repeat_of(
     """None if the form is new, and the caller's to carry out. Else the query that shows its first outcome."""
     sent = json.dumps([request.url.path, request.url.query, sorted(form.items())])
     digest = hashlib.sha256(sent.encode()).hexdigest()
+    receipt.within = admin.scope(engine)
     if admin.add_receipt(engine, receipt.key, digest, receipt.model_dump_json()):
         return None
     for _ in polls(_REPEAT_WAITS):
@@ -118,5 +121,8 @@ def find(engine: Engine, key: str | None) -> Receipt | None:
     if not (key and _KEY.fullmatch(key) and (stored := admin.receipt(engine, key))):
         return None
     receipt = Receipt.model_validate_json(stored.body)
+    within = admin.scope(engine)
+    if within is not None and (receipt.within is None or not receipt.within <= within):
+        return None
     receipt.is_silent = not receipt.is_done and stored.age > _SILENT_AFTER
     return receipt

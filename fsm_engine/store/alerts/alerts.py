@@ -124,6 +124,9 @@ _CONDITIONS: Conditions = {
     "open": lambda is_so: _UNRESOLVED if is_so else ~_UNRESOLVED,
     "acknowledged": lambda is_so: _c.acknowledged_at.is_not(None) if is_so else _c.acknowledged_at.is_(None),
     "error": lambda type: _c.error_type == type,
+    # A pool's alert quotes whichever process it has met, and acknowledging it would silence it for all.
+    "processes": lambda names: sa.and_(_c.process.in_(sorted(names)), _c.kind != AlertKind.POOL_DOWN.value),
+    "ids": _c.id.in_,
     "open_at": lambda moment: moment.condition(),
     "opened_after": lambda moment: ~moment.had_opened(),
 }

@@ -39,6 +39,7 @@ class Commits(NamedTuple):
 _CONDITIONS: Conditions = {
     "instance": lambda id: _c.instance_uid == sa.select(_owners.uid).where(_owners.id == id).scalar_subquery(),
     "process": lambda name: _process == name,
+    "processes": lambda names: _process.in_(sorted(names)),
     "actor": lambda name: search.spelt(_c.actor, name),
     "since": lambda at: _c.at >= at,
     "until": lambda at: _c.at < at,

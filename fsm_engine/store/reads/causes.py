@@ -8,7 +8,8 @@ from fsm_engine.models import ABOUT_EFFECTS, ABOUT_NO_INSTANCE, AlertKind, Resul
 from fsm_engine.store.alerts import alerts
 from fsm_engine.store.alerts.alerts import IS_OPEN, STILL_HOLDS, Moment
 from fsm_engine.store.db.database import Transaction
-from fsm_engine.store.reads.search import Condition, Filter
+from fsm_engine.store.reads import filters
+from fsm_engine.store.reads.search import Condition, Filter, Within
 from fsm_engine.store.tables import ALERTS, INSTANCES
 
 _i, _a = INSTANCES.c, ALERTS.c
@@ -45,12 +46,13 @@ def of_alerts_at(transaction: Transaction, filter: Filter, moment: Moment) -> li
     return [each.model_copy(update={"count": counts.get(_key(each), 0)}) for each in then]
 
 
-def of_trouble(transaction: Transaction) -> list[Cause]:
+def of_trouble(transaction: Transaction, within: Within) -> list[Cause]:
     """All that is wrong now. Errors are counted from the instances, and the rest from the alerts."""
     stands_alone = _a.kind.in_([kind.value for kind in (*ABOUT_EFFECTS, *ABOUT_NO_INSTANCE)])
     # An error with no type is damage, which has not changed its instance's status.
     is_stuck = sa.and_(~_IS_ERROR | (_a.error_type == ""), STILL_HOLDS)
-    return [*_of_errors(transaction), *_of_alerts(transaction, IS_OPEN, stands_alone | is_stuck)]
+    alerted = _of_alerts(transaction, IS_OPEN, stands_alone | is_stuck, *alerts.conditions({"processes": within}))
+    return [*_of_errors(transaction, within), *alerted]
 
 
 def _of_alerts(transaction: Transaction, *conditions: Condition) -> list[Cause]:
@@ -62,7 +64,7 @@ def _of_alerts(transaction: Transaction, *conditions: Condition) -> list[Cause]:
     return sorted(found, key=lambda cause: (-cause.count, _key(cause)))
 
 
-def _of_errors(transaction: Transaction) -> list[Cause]:
+def _of_errors(transaction: Transaction, within: Within) -> list[Cause]:
     # An alert that was last checked at an earlier version may be about an earlier failure.
     is_its_own = sa.and_(
         _a.instance_uid == _i.uid,
@@ -73,7 +75,7 @@ def _of_errors(transaction: Transaction) -> list[Cause]:
     )
     seen = sa.select(sa.func.count(_a.acknowledged_at)).where(is_its_own).group_by(_a.instance_uid)
     each = sa.select(_i.process, _i.state, _i.error_type, _i.status_since, seen.scalar_subquery().label("seen"))
-    c = each.where(_i.status == Status.ERROR.value).subquery().c
+    c = each.where(*filters.conditions({"status": Status.ERROR.value, "processes": within})).subquery().c
     alike, count = (c.process, c.state, c.error_type.label("error")), sa.func.count()
     figures = (
         count.label("count"),

@@ -9,7 +9,7 @@ from fsm_engine.models import AlertKind, Status
 from fsm_engine.store.alerts.alerts import IS_OPEN, STILL_HOLDS
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.db.portable import found_by
-from fsm_engine.store.reads import search
+from fsm_engine.store.reads import narrowing, search
 from fsm_engine.store.reads.search import Condition, Conditions, Filter, Place
 from fsm_engine.store.tables import ALERTS, AUDIT, INSTANCES, IS_ENDING, LABELS
 from fsm_engine.store.writes import receipts
@@ -52,17 +52,30 @@ _CONDITIONS: Conditions = {
     "parent": lambda id: _c.parent_uid == sa.select(_kin.uid).where(_kin.id == id).scalar_subquery(),
     # Finished ones are most of the table, and best read in its own order. PostgreSQL expects as much of a NOT IN.
     "finished": lambda is_so: (_c.status + "").not_in(_UNFINISHED) if is_so else _c.status.in_(_UNFINISHED),
+    "processes": lambda names: _c.process.in_(sorted(names)),
+    "also_of": narrowing.is_of,
+    "parent_of": lambda names: (
+        sa.select(_kin.process).where(_kin.uid == _c.parent_uid).correlate(INSTANCES).scalar_subquery()
+    ).in_(sorted(names)),
     "only_roots": lambda is_so: _c.root_uid.is_(None) if is_so else sa.true(),
 }
 _WITH_OWN_INDEX = (
     *("id", "labels", "tenant", "alert", "stuck", "parent", "uids"),
     *("ended_since", "changed_by", "skipped_by"),
 )
-_ON_STATUS_INDEX: Conditions = {**_CONDITIONS, "process": lambda name: _c.process + "" == name}
+_ON_STATUS_INDEX: Conditions = {
+    **_CONDITIONS,
+    "process": lambda name: _c.process + "" == name,
+    "processes": narrowing.is_of,
+}
 _ON_GIVEN_INDEX: Conditions = {**_ON_STATUS_INDEX, "status": lambda status: _c.status + "" == status}
 
 
 def conditions(filter: Filter) -> list[Condition]:
+    if (within := filter.get("processes")) is not None and (filter.get("process") or _has_own_index(filter)):
+        # A parent that is out of sight has no children, like one that does not exist.
+        parents = within if filter.get("parent") else None
+        filter = {**filter, "processes": None, "also_of": within, "parent_of": parents}
     if filter.keys() & {"indexed", "ended_since"}:
         return search.conditions(filter, INSTANCES, _ON_GIVEN_INDEX)
     status = _status(filter)

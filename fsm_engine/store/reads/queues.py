@@ -7,6 +7,8 @@ import sqlalchemy as sa
 from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.steps.lanes import named
 from fsm_engine.store.db.database import Transaction
+from fsm_engine.store.reads.narrowing import is_of
+from fsm_engine.store.reads.search import Within
 from fsm_engine.store.tables import INSTANCES
 
 _c = INSTANCES.c
@@ -36,9 +38,10 @@ def ahead_of(transaction: Transaction, ready: Snapshot, steps: list[str]) -> int
     return above + in_process + sum(min(count, in_process) for count in peers.values())
 
 
-def by_step(transaction: Transaction) -> dict[str, int]:
+def by_step(transaction: Transaction, within: Within) -> dict[str, int]:
     """How many are queued for each that needs a function, as "process/step"."""
     counts, query = Counter[str](), sa.select(_c.lane, _c.step, sa.func.count()).where(_c.lane.is_not(None))
+    query = query if within is None else query.where(is_of(within))
     for lane, step, count in transaction.run(query.group_by(_c.lane, _c.step)):
         if step and not named(lane).external_step:
             counts[step] += count

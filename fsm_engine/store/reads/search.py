@@ -9,6 +9,8 @@ from fsm_engine.support.text import spellings
 
 Filter = Mapping[str, Any]
 """Each name is a row of that search's `Conditions`, or a column that must have the value. None is left out."""
+Within = frozenset[str] | None
+"""The processes that a reader may see, or None for all. Every search takes it as the filter "processes"."""
 Condition = sa.ColumnElement[bool]
 Conditions = Mapping[str, Callable[[Any], Condition]]
 Columns = Sequence[sa.ColumnElement[Any]]

@@ -36,10 +36,10 @@ class Occupancy(NamedTuple):
     """When the oldest of their visits began."""
 
 
-def under_way(transaction: Transaction, process: str | None) -> list[Occupancy]:
+def under_way(transaction: Transaction, whose: Filter) -> list[Occupancy]:
     """Where the unfinished instances are, branches included."""
     each = sa.select(_i.process, _i.revision, _i.path, _i.state, _i.status, _began_at.label("began_at"))
-    *alike, began_at = each.where(*filters.conditions({"process": process, "finished": False})).subquery().c
+    *alike, began_at = each.where(*filters.conditions({**whose, "finished": False})).subquery().c
     query = sa.select(*alike, sa.func.count(), sa.func.min(began_at)).group_by(*alike)
     return [Occupancy(*row) for row in transaction.run(query)]
 
@@ -64,12 +64,12 @@ def lengths(
         yield path, state, transaction.now - began_at
 
 
-def time_in_states(transaction: Transaction, process: str | None, first_uid: int | None) -> list[StateTime]:
+def time_in_states(transaction: Transaction, whose: Filter, first_uid: int | None) -> list[StateTime]:
     """Of all instances, or else of those from `first_uid` on and of the older ones that have not finished."""
     if first_uid is None:
-        return _times(transaction, _ENDED.where(*filters.conditions({"process": process})))
-    latest = {"process": process, "first_uid": first_uid}
-    older = {"process": process, "last_uid": first_uid - 1, "finished": False}
+        return _times(transaction, _ENDED.where(*filters.conditions(whose)))
+    latest = {**whose, "first_uid": first_uid}
+    older = {**whose, "last_uid": first_uid - 1, "finished": False}
     # PostgreSQL does not carry a range across a join.
     of_latest = _ENDED.where(*filters.conditions(latest), _c.instance_uid >= first_uid)
     return _times(transaction, of_latest.union_all(_ENDED.where(*filters.conditions(older))))

@@ -14,8 +14,8 @@ from fsm_engine.models import Alert, BulkResult, Instance, PoolUse, SendResult
 from fsm_engine.queries.filters import InstanceFilters, narrows
 from fsm_engine.support import links
 from fsm_engine.web.api import bodies
-from fsm_engine.web.api.discretion import told
 from fsm_engine.web.api.posts import LONGEST_WAIT, Given, arguments, post
+from fsm_engine.web.discretion import told
 from fsm_engine.web.given import Segment, TheCaller, TheEngine
 from fsm_engine.web.rendering import prefix
 from fsm_engine.web.rights import needs, require

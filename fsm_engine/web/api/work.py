@@ -17,10 +17,10 @@ from fsm_engine.clock import span
 from fsm_engine.durations import parse_duration, show_duration
 from fsm_engine.errors import InvalidInput
 from fsm_engine.support.polling import pauses
-from fsm_engine.web.api import bodies
+from fsm_engine.web.api import bodies, own_steps
 from fsm_engine.web.api.posts import LONGEST_WAIT, Given, arguments, post
 from fsm_engine.web.callers import valid_step
-from fsm_engine.web.given import TheEngine
+from fsm_engine.web.given import TheCaller, TheEngine
 from fsm_engine.web.rights import needs
 
 _SHORTEST_LEASE, _LONGEST_LEASE = timedelta(milliseconds=1), timedelta(days=1)
@@ -83,10 +83,12 @@ class LongPolls:
 
 @post(router, "/claim", bodies.Claim, response_model_exclude_unset=True)
 @needs("work")
-async def claim(request: Request, engine: TheEngine, given: Annotated[Given, arguments(bodies.Claim)]) -> Claimed:
+async def claim(
+    request: Request, engine: TheEngine, caller: TheCaller, given: Annotated[Given, arguments(bodies.Claim)]
+) -> Claimed:
     """Begin attempts at these steps. With `wait`, it answers as soon as there is one."""
     body = bodies.Claim(**given)
-    steps = frozenset(map(_step, body.steps))
+    steps = own_steps.to_claim(caller, map(_step, body.steps))
     wait = _duration(body.wait, "wait", timedelta(), LONGEST_WAIT)
     lease = span(_duration(body.lease, "lease", _SHORTEST_LEASE, _LONGEST_LEASE))
     look = partial(admin.claim_work, engine, steps, body.limit, lease, admin.actor(body.actor or _NAMELESS))
@@ -96,23 +98,28 @@ async def claim(request: Request, engine: TheEngine, given: Annotated[Given, arg
 
 @post(router, "/heartbeat", bodies.Heartbeat)
 @needs("work")
-def heartbeat(engine: TheEngine, given: Annotated[Given, arguments(bodies.Heartbeat)]) -> Beat:
+def heartbeat(engine: TheEngine, caller: TheCaller, given: Annotated[Given, arguments(bodies.Heartbeat)]) -> Beat:
     """Extend the lease, and save the progress. If it is `cancelled`, stop the work and report a failure."""
+    own_steps.require_for_report(engine, caller, given["token"])
     return Beat(cancelled=admin.heartbeat(engine, given["token"], given.get("progress")))
 
 
 @post(router, "/complete", bodies.Complete)
 @needs("work")
-def complete(engine: TheEngine, given: Annotated[Given, arguments(bodies.Complete)]) -> Received:
+def complete(
+    engine: TheEngine, caller: TheCaller, given: Annotated[Given, arguments(bodies.Complete)]
+) -> Received:
     """A repeat changes nothing, and a late success counts."""
+    own_steps.require_for_report(engine, caller, given["token"])
     admin.complete_work(engine, given["token"], given.get("result"))
     return Received()
 
 
 @post(router, "/fail", bodies.Fail)
 @needs("work")
-def fail(engine: TheEngine, given: Annotated[Given, arguments(bodies.Fail)]) -> Received:
+def fail(engine: TheEngine, caller: TheCaller, given: Annotated[Given, arguments(bodies.Fail)]) -> Received:
     body = bodies.Fail(**given)
+    own_steps.require_for_report(engine, caller, body.token)
     # A worker's error may well quote the item that it was given.
     type, message = (
         text.replace(body.token, "***") if body.token else text

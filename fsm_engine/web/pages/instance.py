@@ -103,7 +103,7 @@ def _page(
         context=present if view.version is None else engine.context_at(id, view.version),
         branches=admin.sheet(branches, _BRANCHES, view.cursor, newest_first=False, turns_back=view.back),
         failed_branches=engine.instances(parent=id, status="error").count() if instance.branches else 0,
-        parent=instance.parent_id and engine.get(instance.parent_id),
+        parent=engine.get(instance.parent_id) if instance.parent_id in detail.kin_in_sight else None,
         waits=[wait for wait in waits if wait.kind is not WaitKind.PERSON],
         pool_uses=admin.pools(engine) if any(wait.kind is WaitKind.POOL for wait in waits) else {},
         buttons=buttons,

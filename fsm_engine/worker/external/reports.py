@@ -24,7 +24,7 @@ def heartbeat(catalog: Catalog, token: str, progress: object) -> bool:
     saved = None if progress is None else (admit(progress, "progress", catalog.limits),)
 
     def renew(transaction: Transaction) -> tuple[Token, str, Standing, bool]:
-        given, id = _find(transaction, token)
+        given, id = find(transaction, token)
         standing = beat(transaction, given.instance_uid, given.digest, given.lease, saved)
         tokens.hear(transaction, given.digest, transaction.now + given.lease)
         statuses = claims.lock_statuses(transaction, [given.instance_uid] if standing == "over" else [])
@@ -70,10 +70,14 @@ def _end(catalog: Catalog, given: Token, id: str, outcome: Outcome) -> None:
 
 def _look_up(catalog: Catalog, token: str) -> tuple[Token, str]:
     with catalog.database.read() as transaction:
-        return _find(transaction, token)
+        return find(transaction, token)
 
 
-def _find(transaction: Transaction, token: str) -> tuple[Token, str]:
+def find(transaction: Transaction, token: str) -> tuple[Token, str]:
     if (found := tokens.find(transaction, digest_of(token))) is None:
-        raise NotFound("token: no claim has given it out, or its instance has since been deleted")
+        raise no_such_token()
     return found
+
+
+def no_such_token() -> NotFound:
+    return NotFound("token: no claim has given it out, or its instance has since been deleted")

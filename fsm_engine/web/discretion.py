@@ -1,11 +1,15 @@
 """What a command's answer tells a caller who may not read."""
 
+import re
+
 from fsm_engine.models import Instance
 from fsm_engine.web.callers import Caller
 
 # Those that are told are listed, so that a new field is withheld.
 _TOLD = ("id", "process", "revision", "status", "reason", "state", "version", "created_at", "updated_at")
 _EMPTY = ("input", "vars", "steps", "labels")
+_GUARDS = re.compile(r" \(it needs `.*\)(?=; there are rows for: )", re.DOTALL)
+_EXPRESSION = re.compile(r"(?<= does not fit its row): .*", re.DOTALL)
 
 
 def told(caller: Caller, instance: Instance) -> Instance:
@@ -15,3 +19,8 @@ def told(caller: Caller, instance: Instance) -> Instance:
     required = [name for name, field in Instance.model_fields.items() if field.is_required()]
     blank: dict[str, object] = {name: {} if name in _EMPTY else None for name in required}
     return Instance.model_validate(blank | {name: getattr(instance, name) for name in _TOLD})
+
+
+def refusal(caller: Caller, text: str) -> str:
+    """A guard that does not hold tells of the values that it reads, and so does an expression that fails."""
+    return text if caller.may("read") else _EXPRESSION.sub("", _GUARDS.sub("", text))
