@@ -17,6 +17,7 @@ if TYPE_CHECKING:
         Row,
         Schedule,
         State,
+        Task,
         Timer,
         Undo,
     )
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
         FsmError,
         InvalidInput,
         InvalidTransition,
+        NotAllowed,
         NotFound,
         Problem,
         StorageError,
@@ -43,6 +45,7 @@ if TYPE_CHECKING:
         BranchCounts,
         BulkResult,
         Checkpoint,
+        EarlyEvent,
         ErrorInfo,
         FinishedStep,
         ForcedRepeat,
@@ -52,11 +55,14 @@ if TYPE_CHECKING:
         NextActions,
         NextTick,
         Notification,
+        OpenTask,
         Page,
         PoolUse,
         Reason,
+        Refusal,
         SavedProgress,
         SendResult,
+        SendToResult,
         StateTime,
         StateWait,
         Stats,
@@ -67,7 +73,9 @@ if TYPE_CHECKING:
         WaitKind,
     )
     from fsm_engine.queries.audit_query import AuditQuery
+    from fsm_engine.queries.early_event_query import EarlyEventQuery
     from fsm_engine.queries.selection import Selection
+    from fsm_engine.queries.task_query import TaskQuery
     from fsm_engine.steps import PermanentError, RetryAfter, StepContext, step
     from fsm_engine.web.callers import Caller
     from fsm_engine.worker.handle import Worker
@@ -76,20 +84,25 @@ else:
         globals(),
         {
             "aio": "AsyncAuditQuery AsyncEngine AsyncSelection",
-            "definition.schema": "Branch Breaker Definition Lookup Pool Quota Retry Row Schedule State Timer Undo",
+            "definition.schema": (
+                "Branch Breaker Definition Lookup Pool Quota Retry Row Schedule State Task Timer Undo"
+            ),
             "engine": "Engine",
             "errors": (
                 "AlreadyExists Conflict DefinitionError FsmError InvalidInput InvalidTransition"
-                " NotFound Problem StorageError VersionConflict WorkerFailed"
+                " NotAllowed NotFound Problem StorageError VersionConflict WorkerFailed"
             ),
             "limits": "Limits",
             "models": (
                 "Action Alert AlertKind AuditRecord BranchCounts BulkResult Checkpoint ErrorInfo FinishedStep"
                 " Group Health Instance NextActions NextTick Notification Page PoolUse Reason SendResult"
                 " ForcedRepeat SavedProgress StateTime StateWait Stats Status Trigger Wait WaitCause WaitKind"
+                " EarlyEvent OpenTask Refusal SendToResult"
             ),
             "queries.audit_query": "AuditQuery",
             "queries.selection": "Selection",
+            "queries.early_event_query": "EarlyEventQuery",
+            "queries.task_query": "TaskQuery",
             "steps": "PermanentError RetryAfter StepContext step",
             "web.callers": "Caller",
             "worker.handle": "Worker",
@@ -115,6 +128,8 @@ __all__ = [
     "Conflict",
     "Definition",
     "DefinitionError",
+    "EarlyEvent",
+    "EarlyEventQuery",
     "Engine",
     "ErrorInfo",
     "FinishedStep",
@@ -129,8 +144,10 @@ __all__ = [
     "Lookup",
     "NextActions",
     "NextTick",
+    "NotAllowed",
     "NotFound",
     "Notification",
+    "OpenTask",
     "Page",
     "PermanentError",
     "Pool",
@@ -138,6 +155,7 @@ __all__ = [
     "Problem",
     "Quota",
     "Reason",
+    "Refusal",
     "Retry",
     "RetryAfter",
     "Row",
@@ -145,6 +163,7 @@ __all__ = [
     "Schedule",
     "Selection",
     "SendResult",
+    "SendToResult",
     "State",
     "StateTime",
     "StateWait",
@@ -152,6 +171,8 @@ __all__ = [
     "Status",
     "StepContext",
     "StorageError",
+    "Task",
+    "TaskQuery",
     "Timer",
     "Trigger",
     "Undo",

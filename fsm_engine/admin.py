@@ -19,6 +19,7 @@ from fsm_engine.engine import Engine
 from fsm_engine.errors import Problem, VersionConflict
 from fsm_engine.limits import Limits
 from fsm_engine.machine.commands.cancel import is_in_doubt
+from fsm_engine.machine.events.fire_and_send import NoSuchTask as NoSuchTask
 from fsm_engine.machine.shown import shown
 from fsm_engine.machine.steps.lanes import Lane, named
 from fsm_engine.machine.triggers import Cancel, Start
@@ -31,7 +32,10 @@ from fsm_engine.queries import overview as figures
 from fsm_engine.queries.alert_query import AlertQuery
 from fsm_engine.queries.paging import Query, Sheet
 from fsm_engine.queries.process_detail import ProcessDetail
+from fsm_engine.queries.scanning import FOR_A_REQUEST
+from fsm_engine.queries.scanning import Stopped as Stopped
 from fsm_engine.queries.selection import Selection, Shown
+from fsm_engine.queries.task_query import TaskDetail, TaskQuery
 from fsm_engine.runtime import arguments, pool_commands, starts
 from fsm_engine.runtime.arguments import signature
 from fsm_engine.runtime.bulk import Previewed
@@ -179,6 +183,10 @@ def instance_detail(
         )
 
 
+def task_detail(engine: Engine, inbox: TaskQuery, id: str) -> TaskDetail:
+    return inbox._detail(engine._catalog, id)
+
+
 def latest_history(
     engine: Engine, instance: Instance, most: int | None
 ) -> tuple[list[AuditRecord], dict[tuple[int, str], Any]]:
@@ -255,6 +263,11 @@ def in_outline(selection: Selection, *values: Literal["labels", "item"]) -> Sele
     return selection._in_outline(values)
 
 
+def for_a_request(selection: Selection) -> Selection:
+    """Its `where` reads only so much. Then a sheet has `stopped_after`, and any other read raises Stopped."""
+    return selection._bounded_by(FOR_A_REQUEST)
+
+
 def target_revisions(selection: Selection, to: int | None, states: Mapping[str, str]) -> dict[str, int]:
     """By process, the revision that `change_revision` would move them to."""
     targets = selection._targets(to, states)
@@ -296,10 +309,17 @@ def fire(
     wait: Duration = 0,
     expected_version: int | None,
     actor: str | None,
+    roles: Collection[str] = (),
     note: str | None,
+    only_for_a_task: bool = False,
 ) -> tuple[Instance, Literal["applied", "duplicate", "lost"]]:
-    """As `Engine.fire`, and it also tells what became of the event. One whose row fails is lost."""
-    decision = engine._fire(id, event, data, key, wait, expected_version, actor, note)
+    """As `Engine.fire`, and it also tells what became of the event. One whose row fails is lost.
+
+    With `only_for_a_task`, an event that no open task covers raises NoSuchTask.
+    """
+    trigger = arguments.fire(event, data, key, roles, actor, note)
+    trigger.only_for_a_task = only_for_a_task
+    decision = engine._fire(id, trigger, wait, expected_version)
     if decision.has_taken_event:
         return shown(decision.after), "applied"
     return shown(decision.after), "lost" if decision.records else "duplicate"

@@ -13,7 +13,7 @@ from weakref import WeakValueDictionary
 
 from fsm_engine.durations import Duration
 from fsm_engine.engine import Engine
-from fsm_engine.models import AuditRecord, Instance, Page
+from fsm_engine.models import AuditRecord, EarlyEvent, Instance, OpenTask, Page
 from fsm_engine.queries import views
 from fsm_engine.queries.audit_query import FOLLOW_SECONDS, AuditQuery
 from fsm_engine.queries.paging import PAGE_SIZE, Query
@@ -78,7 +78,9 @@ def _at_once(
     return twin
 
 
-class _AsyncQuery(Generic[Item]):
+class AsyncQuery(Generic[Item]):
+    """A lazy query, with `async for` and `await`."""
+
     def __init__(self, blocking: Query[Item]) -> None:
         self._blocking = blocking
 
@@ -104,7 +106,7 @@ class _AsyncQuery(Generic[Item]):
         return await _off_the_loop("read", partial(self._blocking.page, size, cursor, newest_first=newest_first))
 
 
-class AsyncSelection(_AsyncQuery[Instance]):
+class AsyncSelection(AsyncQuery[Instance]):
     """As a Selection, with `async for` and `await`."""
 
     groups = _awaitable(Selection.groups, "read")
@@ -115,7 +117,7 @@ class AsyncSelection(_AsyncQuery[Instance]):
     change_revision = _awaitable(Selection.change_revision, "long")
 
 
-class AsyncAuditQuery(_AsyncQuery[AuditRecord]):
+class AsyncAuditQuery(AsyncQuery[AuditRecord]):
     """As an AuditQuery, with `async for` and `await`."""
 
     _blocking: AuditQuery
@@ -151,6 +153,7 @@ class AsyncEngine:
     start_many = _awaitable(Engine.start_many, "long")
     fire = _awaitable(Engine.fire, "write")
     send = _awaitable(Engine.send, "write")
+    send_to = _awaitable(Engine.send_to, "write")
     pause = _awaitable(Engine.pause, "write")
     resume = _awaitable(Engine.resume, "write")
     repair = _awaitable(Engine.repair, "write")
@@ -160,13 +163,17 @@ class AsyncEngine:
     resume_pool = _awaitable(Engine.resume_pool, "write")
 
     get = _awaitable(Engine.get, "read")
+    find = _awaitable(Engine.find, "read")
     allowed_events = _awaitable(Engine.allowed_events, "read")
     next_actions = _awaitable(Engine.next_actions, "read")
     history = _awaitable(Engine.history, "read")
+    refusals = _awaitable(Engine.refusals, "read")
     context_at = _awaitable(Engine.context_at, "read")
     checkpoints = _awaitable(Engine.checkpoints, "read")
     instances = _at_once(Engine.instances, AsyncSelection)
     audit = _at_once(Engine.audit, AsyncAuditQuery)
+    tasks = _at_once(Engine.tasks, AsyncQuery[OpenTask])
+    early_events = _at_once(Engine.early_events, AsyncQuery[EarlyEvent])
     stats = _awaitable(Engine.stats, "long")
     verify = _awaitable(Engine.verify, "long")
 

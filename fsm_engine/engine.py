@@ -1,7 +1,7 @@
 """The engine's public face: signatures, their meaning, and delegation."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import date
 from enum import Enum
 from functools import partial
@@ -40,7 +40,9 @@ from fsm_engine.models import (
     NextActions,
     PoolUse,
     Reason,
+    Refusal,
     SendResult,
+    SendToResult,
     Stats,
     Status,
     Trigger,
@@ -48,16 +50,20 @@ from fsm_engine.models import (
 from fsm_engine.queries import views
 from fsm_engine.queries.alert_query import AlertQuery
 from fsm_engine.queries.audit_query import AuditQuery
+from fsm_engine.queries.early_event_query import EarlyEventQuery
 from fsm_engine.queries.next_actions import next_actions
 from fsm_engine.queries.selection import Selection
+from fsm_engine.queries.task_query import TaskQuery
 from fsm_engine.queries.verify import verify
 from fsm_engine.runtime import arguments, commands, pool_commands, starts
 from fsm_engine.runtime.arguments import signature
 from fsm_engine.runtime.catalog import Catalog, is_rehearsal
 from fsm_engine.runtime.pruning import prune
+from fsm_engine.runtime.refusals import giving
+from fsm_engine.runtime.send_to import Identifier, find, send_to
 from fsm_engine.store.db.callers_transaction import Host
 from fsm_engine.store.db.connect import Address, connect
-from fsm_engine.store.writes import audit, checkpoints, revisions
+from fsm_engine.store.writes import audit, checkpoints, refusals, revisions
 from fsm_engine.values import admit
 from fsm_engine.watchdog import acknowledging
 from fsm_engine.watchdog.passes import Watchdog
@@ -210,13 +216,17 @@ class Engine:
         inputs: Iterable[Any],
         *,
         ids: Iterable[str] | None = None,
+        labels: Mapping[str, str] | Sequence[Mapping[str, str]] | None = None,
         progress: Callable[[int], object] | None = None,
         connection: Host | None = None,
         actor: str | None = None,
         note: str | None = None,
     ) -> list[Instance]:
-        """Start an instance for each input: all of them, or none. `progress` is told how many are written."""
-        requests, trigger = starts.requests(inputs, ids), Start(**signature(actor, note))
+        """Start an instance for each input: all of them, or none. `progress` is told how many are written.
+
+        `labels` are those of all of them, or a list with those of each.
+        """
+        requests, trigger = starts.requests(inputs, ids, labels), Start(**signature(actor, note))
         with self._catalog.through(connection) as catalog:
             return starts.start_all(catalog, process, requests, trigger, progress).instances
 
@@ -231,32 +241,27 @@ class Engine:
         connection: Host | None = None,
         expected_version: int | None = None,
         actor: str | None = None,
+        roles: Iterable[str] | None = None,
         note: str | None = None,
     ) -> Instance:
-        """Apply an event now, or raise InvalidTransition. If a step is in the way, wait up to `wait` for it."""
-        return shown(self._fire(id, event, data, key, wait, expected_version, actor, note, connection).after)
+        """Apply an event now, or raise InvalidTransition. If a step is in the way, wait up to `wait` for it.
+
+        You vouch that `actor` has `roles` at this moment. If that does not satisfy a task, it raises NotAllowed.
+        """
+        trigger = arguments.fire(event, data, key, roles, actor, note)
+        return shown(self._fire(id, trigger, wait, expected_version, connection).after)
 
     def _fire(
-        self,
-        id: str,
-        event: str,
-        data: Any,
-        key: str | None,
-        wait: Duration,
-        expected_version: int | None,
-        actor: str | None,
-        note: str | None,
-        connection: Host | None = None,
+        self, id: str, trigger: Fire, wait: Duration, expected_version: int | None, connection: Host | None = None
     ) -> Decision:
         """Also tells whether the event was applied, as the front ends must."""
-        trigger = Fire(arguments.name(event, "event"), data, arguments.event_key(key), **signature(actor, note))
         id, expected_version = arguments.instance_id(id), arguments.version(expected_version)
         longest = arguments.duration(wait, "wait")
         if longest and connection is not None:
             raise InvalidInput(
                 "`wait` cannot go with `connection`, whose locks would hold up the step; use `send`"
             )
-        with self._catalog.through(connection) as catalog:
+        with giving(self._catalog, connection, trigger) as catalog:
             return commands.command(catalog, id, trigger, expected_version, longest)
 
     def send(
@@ -281,12 +286,36 @@ class Engine:
             **signature(actor, note),
         )
         id, expected_version = arguments.instance_id(id), arguments.version(expected_version)
-        with self._catalog.through(connection) as catalog:
+        with giving(self._catalog, connection, trigger) as catalog:
             decision = commands.command(catalog, id, trigger, expected_version)
         outcome: Literal["applied", "kept", "duplicate"] = (
-            "kept" if decision.event_kept else "applied" if decision.records else "duplicate"
+            "applied" if decision.has_taken_event else "kept" if decision.records else "duplicate"
         )
         return SendResult(outcome=outcome, instance=shown(decision.after))
+
+    def send_to(
+        self,
+        process: str,
+        identifier: Mapping[str, Any],
+        event: str,
+        data: Any = None,
+        *,
+        key: str,
+        ttl: Duration = "7d",
+        or_start: Any = None,
+        connection: Host | None = None,
+        actor: str | None = None,
+        note: str | None = None,
+    ) -> SendToResult:
+        """`send` to the instance that holds a value, such as {"kyc": ref}. With none, keep it until one does.
+
+        If the last holder ended within `ttl`, it is refused instead. `or_start` is the input to start one with.
+        """
+        to = Identifier(arguments.name(process, "process"), *arguments.identifier(identifier))
+        event, key = arguments.name(event, "event"), arguments.short_text(key, "key")
+        trigger = Send(event, data, key, arguments.ttl_of_send_to(ttl), is_watched=True, **signature(actor, note))
+        with giving(self._catalog, connection, trigger) as catalog:
+            return send_to(catalog, to, trigger, or_start)
 
     def pause(
         self, id: str, *, expected_version: int | None = None, actor: str | None = None, note: str | None = None
@@ -383,6 +412,13 @@ class Engine:
         with self._database.read() as transaction:
             return shown(views.find(transaction, id))
 
+    def find(self, process: str, identifier: Mapping[str, Any]) -> Instance | None:
+        """The unfinished instance that holds a value, such as {"customer": 7}."""
+        wanted = Identifier(arguments.name(process, "process"), *arguments.identifier(identifier))
+        with self._database.read() as transaction:
+            holder = find(self._catalog, transaction, wanted)
+        return shown(holder) if holder else None
+
     def wait(self, id: str, timeout: Duration | None = None) -> Instance:
         """Return the instance once it is completed, cancelled or in error, or raise TimeoutError."""
         longest = None if timeout is None else arguments.duration(timeout, "timeout")
@@ -402,6 +438,11 @@ class Engine:
         """One record for each version, oldest first."""
         with self._database.read() as transaction:
             return audit.history(transaction, views.find(transaction, id).uid)
+
+    def refusals(self, id: str) -> list[Refusal]:
+        """The last 100 events that its tasks and its `refuse` rows turned down, oldest first."""
+        with self._database.read() as transaction:
+            return refusals.of_instance(transaction, views.find(transaction, id))
 
     def context_at(self, id: str, version: int) -> dict[str, dict[str, Any]]:
         """The instance's `input`, `vars` and `steps` as they were at that version."""
@@ -424,6 +465,7 @@ class Engine:
         alert: AlertKind | str | None = None,
         labels: Mapping[str, str] | None = None,
         tenant: str | int | None = None,
+        where: str | None = None,
         parent: str | None = None,
         branches: bool = False,
         finished: bool | None = None,
@@ -437,9 +479,28 @@ class Engine:
 
         `older_than` is time in the present status. `since` and `until` bound the time of the start.
         `finished` is whether they are completed or cancelled. With `alert="retrying"`, `error` is what is retried.
+        `where` is an expression such as "input.amount > 5000", which is tried on each that the others select.
         Branches and called children are left out, unless `branches`, `parent` or `alert` is given.
         """
         return Selection(self._catalog, locals())
+
+    def tasks(
+        self,
+        *,
+        actor: str | None = None,
+        roles: Iterable[str] | None = None,
+        process: str | None = None,
+        limit: int | None = None,
+    ) -> TaskQuery:
+        """The tasks that this person may decide now, soonest due first: iterate, `count()` or `page()`."""
+        person = {"actor": signature(actor, None)["actor"], "roles": () if roles is None else roles}
+        return TaskQuery(self._database, {**person, "process": process, "limit": limit})
+
+    def early_events(
+        self, *, process: str | None = None, lapsed: bool | None = None, limit: int | None = None
+    ) -> EarlyEventQuery:
+        """What `send_to` has kept and no instance has been given: iterate, `count()` or `page()`."""
+        return EarlyEventQuery(self._database, locals())
 
     def audit(
         self,

@@ -53,6 +53,10 @@ class InvalidTransition(FsmError):
         self.allowed = list(allowed)
 
 
+class NotAllowed(InvalidTransition):
+    """The event decides a task, and this actor may not."""
+
+
 class Conflict(FsmError):
     """Someone else got there first: read the instance again."""
 
@@ -62,7 +66,11 @@ class VersionConflict(Conflict):
 
 
 class AlreadyExists(Conflict):
-    """The id belongs to an instance of another process, to one with another input, or to one that was deleted."""
+    """An identifier is held by `instance_id`. Or the id is of another process or input, or was deleted."""
+
+    def __init__(self, message: str, instance_id: str | None = None) -> None:
+        super().__init__(message)
+        self.instance_id = instance_id
 
 
 class NotFound(FsmError):

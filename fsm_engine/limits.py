@@ -1,10 +1,14 @@
 """The sizes past which the engine refuses."""
 
+from datetime import timedelta
+
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt
 
 MIB = 1024 * 1024
 BATCH_BYTES = 4 * MIB
 """A page or a batch ends with the item that takes its stored values to this size."""
+LONGEST_TTL = timedelta(days=366)
+"""Of `send_to`, and so for how long the end of a value's holder is remembered."""
 
 
 class Limits(BaseModel):

@@ -70,10 +70,16 @@ class AlertKind(StrEnum):
     UNKNOWN_OUTCOME = "unknown_outcome"
     NOT_UNDONE = "not_undone"
     LATE_SUCCESS = "late_success"
+    UNMATCHED_EVENT = "unmatched_event"
 
 
-ABOUT_EFFECTS = (AlertKind.UNKNOWN_OUTCOME, AlertKind.NOT_UNDONE, AlertKind.LATE_SUCCESS)
-"""The alerts that are about what a step did, and not about being stuck. Acknowledging one closes it."""
+ABOUT_EFFECTS = (
+    AlertKind.UNKNOWN_OUTCOME,
+    AlertKind.NOT_UNDONE,
+    AlertKind.LATE_SUCCESS,
+    AlertKind.UNMATCHED_EVENT,
+)
+"""The alerts that are about something that happened, and not about being stuck. Acknowledging one closes it."""
 ABOUT_NO_INSTANCE = (AlertKind.MISSED_TICK, AlertKind.POOL_DOWN)
 
 
@@ -162,6 +168,8 @@ class Instance(Result):
     undo_failed: bool = False
     """The error is that of an undo, and not of a step."""
     labels: dict[str, str]
+    identifiers: dict[str, str] = {}
+    """The values that it holds, or held when it ended."""
     tenant: str | None = None
     priority: int = 5
     parent_id: str | None
@@ -215,6 +223,59 @@ class SendResult(Result):
     instance: Instance
 
 
+class SendToResult(Result):
+    outcome: Literal["applied", "kept", "duplicate"]
+    instance: Instance | None
+    """None while no instance has been given the event, and once the one that had it is deleted."""
+
+
+class EarlyEvent(Result):
+    """One that `send_to` has kept, since no instance held its value."""
+
+    id: int
+    process: str
+    identifier: str
+    value: str
+    event: str
+    data: dict[str, Any]
+    key: str
+    actor: str
+    note: str | None
+    sent_at: datetime
+    lapses_at: datetime
+    lapsed: bool
+
+
+class OpenTask(Result):
+    """A decision that waits for a person. `instance_id` is where to `fire` one of its `events`."""
+
+    instance_id: str
+    process: str
+    state: str
+    title: str
+    roles: list[str]
+    """Empty if anyone may decide."""
+    opened_at: datetime
+    due: datetime | None
+    events: list[str]
+    needed: dict[str, int]
+    """By event, how many people must give it."""
+    approvals: dict[str, list[str]]
+    """By event, who has so far. One that nobody has given is left out."""
+
+
+class Refusal(Result):
+    """An event that a task or a `refuse` row turned down. The instance was at `version`, and stayed there."""
+
+    instance_id: str
+    version: int
+    at: datetime
+    state: str
+    event: str
+    actor: str
+    reason: str
+
+
 class FinishedStep(Result):
     """The checkpoints of one state, in a whole tree. A branch's state goes by its path, such as "rows/do/send"."""
 
@@ -266,6 +327,8 @@ class Action(Result):
     """The type of each field that the event's `data` must have."""
     guards: list[str] = []
     """If there are any, a `fire` is refused unless one of them holds."""
+    task: OpenTask | None = None
+    """The task that a `fire` would decide, if it is the instance's own."""
     undoes: list[FinishedStep] = []
     stays: list[FinishedStep] = []
     """Of a cancel: the finished steps that it would undo, and those that nothing would."""
@@ -317,7 +380,7 @@ class Alert(Result):
     id: int
     kind: AlertKind
     instance_id: str | None
-    """None for a `missed_tick`, whose `state` is the one that its instance would begin in, and for `pool_down`."""
+    """None for a `pool_down`, a `missed_tick` and an early event. The last two have the initial `state`."""
     pool: str | None = None
     """Of a `pool_down`, whose `process` and `state` are those of an instance that the pool has held back."""
     process: str

@@ -7,7 +7,7 @@ from fsm_engine.definition.schema import Branch, Definition, Row, State, Work
 EACH = "do"
 """The name of the one branch that a `for_each` declares."""
 
-_NOT_INHERITED: dict[str, object] = {"vars": {}, "on": {}, "schedule": []}
+_NOT_INHERITED: dict[str, object] = {"vars": {}, "on": {}, "schedule": [], "identifiers": {}, "labels": {}}
 _NOT_INHERITED |= dict.fromkeys(("deadline", "tenant", "priority"))
 
 

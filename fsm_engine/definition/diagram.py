@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from fsm_engine.definition.branches import as_definition, declared
 from fsm_engine.definition.exits import Exit, exits_by_state
-from fsm_engine.definition.schema import Definition, Lookup, State, Timer, Undo
+from fsm_engine.definition.schema import Definition, Lookup, State, Task, Timer, Undo
 from fsm_engine.durations import show_duration
 from fsm_engine.support.text import listing
 from fsm_engine.values import Value
@@ -73,6 +73,7 @@ def _sections(
     for exit in exits or ():
         row = exit.row
         changes = ", ".join([f"set {key}" for key in row.set] + [f"append {key}" for key in row.append])
+        changes = changes if row.refuse is None else f"refuse: {_shown(row.refuse)}"
         to = row.to and prefix + row.to
         lines.append(blank._replace(trigger=trigger_of(definition, exit), guard=row.when, to=to, changes=changes))
     yield Section(path, work, lines or [blank], table_path, None if exits is None else name)
@@ -93,7 +94,7 @@ def _drawn_table(definition: Definition, prefix: str) -> Iterator[str]:
         if not exits:
             yield f"{ids[name]} --> [*]"
         for exit in exits:
-            label = _guarded(trigger_of(definition, exit), exit.row.when)
+            label = _guarded(trigger_of(definition, exit), exit.row.when) + " is refused" * bool(exit.row.refuse)
             yield f"{ids[name]} --> {ids[exit.row.to or name]} : {_escaped(label)}"
 
 
@@ -155,7 +156,12 @@ def work_of(state: State) -> list[str]:
         "detach": state.detach,
         f"end {state.end}": state.end,
     }
-    return [text for text, applies in parts.items() if applies]
+    return [text for text, applies in parts.items() if applies] + (_of_task(state.task) if state.task else [])
+
+
+def _of_task(task: Task) -> list[str]:
+    counts = [f"{event} needs {_shown(count)}" for event, count in task.approvals.items()]
+    return [f"task for {' or '.join(map(_shown, task.roles or ['anyone']))}", *counts]
 
 
 def _beside(state: State, part: Undo | Lookup | None) -> str:

@@ -28,12 +28,14 @@ from pydantic import (
 from fsm_engine.clock import parse_time
 from fsm_engine.definition.cron import valid_cron, valid_timezone
 from fsm_engine.definition.ranks import valid_priority, valid_tenant
+from fsm_engine.definition.short_texts import short_text_of
 from fsm_engine.durations import parse_duration, parse_rate, show_duration
 from fsm_engine.errors import InvalidInput
 from fsm_engine.support.text import valid_name
 from fsm_engine.values import Value, admit, encode
 
 _MOST_FAILURES = 1_000
+MOST_LABELS = 100
 
 
 def is_expression(value: object) -> bool:
@@ -90,6 +92,16 @@ def _priority(value: object) -> int:
         return valid_priority(value)
     except ValueError as error:
         raise ValueError(f"{error}{'; an expression starts with `=`' * isinstance(value, str)}") from None
+
+
+def _short_text(value: object) -> str:
+    return value if isinstance(value, str) and is_expression(value) else short_text_of(value, "it")
+
+
+def _due(value: Any) -> Any:
+    if is_expression(value):
+        return value
+    return parse_time(value) if isinstance(value, date) or re.match(r"\s*\d{4}-", str(value)) else _delay(value)
 
 
 def _number_or(word: str) -> Any:
@@ -180,6 +192,13 @@ Join = Annotated[
 Tenant = Annotated[Any, PlainValidator(_unless_computed(valid_tenant), json_schema_input_type=str | int)]
 _Priority = Annotated[int, Field(ge=1, le=9)] | Annotated[str, Field(pattern="^=")]
 Priority = Annotated[Any, PlainValidator(_unless_computed(_priority), json_schema_input_type=_Priority)]
+ShortText = Annotated[str, PlainValidator(_short_text, json_schema_input_type=str | int)]
+ShortTexts = Annotated[
+    list[ShortText], BeforeValidator(_as_list, json_schema_input_type=ShortText | list[ShortText])
+]
+Computed = Annotated[dict[Name, ShortText], Field(max_length=MOST_LABELS)]
+Due = Annotated[timedelta | datetime | str, BeforeValidator(_due), _TEXT_OR_NUMBER]
+Text = Annotated[str, Field(min_length=1)]
 Length = Annotated[int, Field(ge=0, lt=2**63, strict=True)]
 FieldType = Literal["str", "int", "float", "decimal", "bool", "date", "datetime", "list", "dict", "any"]
 
@@ -237,6 +256,8 @@ class Row(Part):
     """Variables to assign. Every value is computed before any is assigned."""
     append: Templates = Field(default_factory=dict)
     """List variables to add one element to."""
+    refuse: Text | None = None
+    """In a row of `on`: refuse the event, with this text as the reason."""
 
 
 class SharedRow(Row):
@@ -399,6 +420,21 @@ class Pool(Quota):
     breaker: Annotated[Breaker | None, BeforeValidator(_as_breaker, json_schema_input_type=bool | Breaker)] = None
 
 
+class Task(Part):
+    """Makes the events of a state's own `on` a decision that only certain people may take."""
+
+    title: Text | None = None
+    """What the inbox shows. Omitted: the state's description, or else its name."""
+    roles: Annotated[ShortTexts, Field(min_length=1)] | None = None
+    """Whoever has any of them may decide. Omitted: anyone."""
+    exclude: ShortTexts = Field(default_factory=list)
+    """The actors who may not, whatever their roles."""
+    approvals: dict[Name, Count] = Field(default_factory=dict)
+    """By event, how many different people must give it. Any other event needs one."""
+    due: Due | None = None
+    """A time, or a duration from when the task opens. Past it, the `paused` alert opens."""
+
+
 class Work(Part):
     """At most one kind of work: `run`, `parallel`, `for_each` or `call`, with its options."""
 
@@ -472,6 +508,7 @@ class State(Work):
     """A point of no return: entering this state drops the undos owed so far."""
     alert_after: Threshold | None = None
     """Alert when an instance has been in this state so long. It overrides `watchdog.paused`."""
+    task: Annotated[Task | None, BeforeValidator(_empty_as_mapping, json_schema_input_type=Task | None)] = None
 
     next: Rows | None = None
     """Taken when the work has succeeded, or at once if there is none."""
@@ -518,6 +555,10 @@ class Definition(Part):
     """The fields of each event's data."""
     vars: Templates = Field(default_factory=dict)
     """The starting values of the variables."""
+    identifiers: Computed = Field(default_factory=dict)
+    """Values that only one unfinished instance may hold, and that `find` and `send_to` know it by."""
+    labels: Computed = Field(default_factory=dict)
+    """Labels that the engine computes, and keeps current."""
     initial: Name
     states: dict[Name, AnyState]
     on: dict[Name, SharedRows] = Field(default_factory=dict)

@@ -2,13 +2,13 @@
 
 from fsm_engine.definition.expressions.templates import ExpressionError
 from fsm_engine.errors import InvalidInput
-from fsm_engine.machine import visits
+from fsm_engine.machine import indexing, visits
 from fsm_engine.machine.branches import orders, start, tally
 from fsm_engine.machine.branches.join import ClosingLosers, Join, Met, OutOfReach
 from fsm_engine.machine.branches.tree import LIVE
 from fsm_engine.machine.commands import cancel
 from fsm_engine.machine.draft import ENGINE, Draft
-from fsm_engine.machine.events import timers
+from fsm_engine.machine.events import tasks, timers
 from fsm_engine.machine.failures import Failure, Halt
 from fsm_engine.machine.lifecycle import ACTIVE, CHILDREN, FINAL, HELD, UNDOING
 from fsm_engine.machine.steps import calls, outcomes, overdue, undo
@@ -88,6 +88,8 @@ def _one_move(draft: Draft) -> bool:
     """Whether there may be more to do. The order of the clauses is the order of precedence."""
     instance, progress = draft.instance, draft.progress
     if instance.phase is UNDOING:
+        if draft.table.is_indexed:
+            indexing.if_possible(draft)
         cancel.carry_out(draft)
         return False
     node, work = draft.table.nodes[instance.state], progress.undo or progress.step
@@ -100,6 +102,8 @@ def _one_move(draft: Draft) -> bool:
         timers.set_up(draft)
     if progress.cancel and cancel.accept_pending(draft):
         return True
+    if draft.table.is_indexed:
+        indexing.before_a_move(draft)
     if progress.overdue_until is not None and overdue.holds_back_visit(draft):
         draft.move("back off")
         return False
@@ -111,6 +115,8 @@ def _one_move(draft: Draft) -> bool:
         return True
     if node.alarms:
         timers.set_timers(draft)
+    if node.task:
+        tasks.keep_open(draft)
     may_be_interrupted = progress.timers or progress.deadline is not None or progress.kept or instance.root_uid
     if may_be_interrupted and not outcome_comes_first(draft) and timers.take_earliest(draft):
         return True
@@ -198,6 +204,8 @@ def _close(draft: Draft, join: Join) -> bool:
             tally.fire(draft, join)
         draft.progress.join = None
         if fires and draft.table.nodes[join.state].has_next:
+            if draft.table.is_indexed:
+                indexing.before_a_move(draft)
             _take_next(draft)
         return True
     if not outcome_comes_first(draft) and timers.take_earliest(draft):

@@ -107,15 +107,18 @@ def _causes(table: Table | None, instance: Snapshot) -> Iterator[tuple[AlertKind
         since = progress.failing.since if progress.failing and not is_undo else progress.moved.at
         yield AlertKind.ERROR, progress.moved.version, since, _AT_ONCE if is_urgent else limits.error
         return
+    due = progress.task.due if progress.task else None
     # A hold is a person's doing, so even a state that may be waited in for ever does not excuse it.
     # It is one alert for the whole tree, on the instance that was paused.
     if phase is HELD and (instance.id in progress.holds or not progress.holds):
         yield AlertKind.PAUSED, progress.moved.version, progress.moved.at, limits.paused
-    elif phase is WAITING and instance.wake_at is None and alert_after is None:
+    elif phase is WAITING and instance.wake_at is None and alert_after is None and due is None:
         since = max(progress.moved.at, instance.link.covered_until if instance.link else 0)
         yield AlertKind.PAUSED, progress.moved.version, since, limits.paused
     if alert_after is not None and not progress.is_cancelling:
         yield AlertKind.PAUSED, progress.arrived.version, progress.arrived.at, alert_after
+    if due is not None:
+        yield AlertKind.PAUSED, progress.entered.version, due, _AT_ONCE
     if work and (work.attempt > (instance.lease is not None) or work.awaits_lookup) and phase is not HELD:
         yield AlertKind.RETRYING, work.first_version, work.first_began_at, limits.retrying
     if (wanted_at := _worker_wanted_at(instance)) is not None:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, cast
 
 from fsm_engine.clock import Micros
-from fsm_engine.machine import lifecycle, triggers, visits
+from fsm_engine.machine import indexing, lifecycle, triggers, visits
 from fsm_engine.machine.advance import advance
 from fsm_engine.machine.branches import messages, orders
 from fsm_engine.machine.branches.tree import Order
@@ -14,7 +14,7 @@ from fsm_engine.machine.commands.resume import resume
 from fsm_engine.machine.commands.retry_now import retry_now
 from fsm_engine.machine.decision import Decision
 from fsm_engine.machine.draft import Draft
-from fsm_engine.machine.events import fire_and_send, mailbox, timers
+from fsm_engine.machine.events import fire_and_send, mailbox, tasks, timers
 from fsm_engine.machine.failures import Failure
 from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.lifecycle import ACTIVE, FINAL
@@ -45,10 +45,14 @@ def decide(
     if progress.next_lapse is not None and not timers.has_due_timer(draft):
         mailbox.drop_lapsed(draft)
     _HANDLERS[type(trigger)](draft, trigger)
+    if draft.table.is_indexed:
+        indexing.at_the_end(draft)
     if draft.unrecorded:
         draft.record_attempt()
     if progress.next_lapse is not None and draft.phase not in FINAL:
         mailbox.drop_lapsed(draft)
+    if progress.task or progress.listed:
+        tasks.relist(draft)
     if join := progress.join:
         orders.pass_down(draft)
         progress.decide_again |= bool(join.orders)
@@ -71,9 +75,10 @@ def _read_messages(draft: Draft) -> None:
 def _start_unborn(draft: Draft) -> None:
     """In the parent's commit, so that no branch is ever without its parent's knowledge."""
     taken = {*draft.arrivals.taken, *draft.decision.events_taken()}
-    start = triggers.Start(actor=draft.trigger.actor)
+    holders = {**draft.arrivals.holders, **indexing.holders_after(draft.decision, with_freed=True)}
+    start = triggers.Start(has_caller=False, actor=draft.trigger.actor)
     for table, snapshot in draft.unborn:
-        decision = decide(table, snapshot, start, draft.now, draft.reader, Arrivals(taken=taken))
+        decision = decide(table, snapshot, start, draft.now, draft.reader, Arrivals(taken=taken, holders=holders))
         taken.update(decision.events_taken())
         draft.decision.others.append(decision)
 
@@ -97,7 +102,7 @@ def quarantine(
         draft.fail(failure)
         instance.status_since = instance.watch_at = draft.now
         messages.report(draft, is_damaged=True)
-    draft.decision.parks_messages = True
+    draft.decision.parks_messages, draft.decision.listing, draft.progress.listed = True, "withdrawn", ""
     return draft.decision
 
 

@@ -1,7 +1,7 @@
 """What a decision asks to have written, and what it asks a worker to call."""
 
 from collections.abc import Mapping, Sequence
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from msgspec import Struct, field
 
@@ -82,6 +82,16 @@ class Call(Struct, gc=False):
     """What an earlier attempt has saved."""
 
 
+class Listing(NamedTuple):
+    """What the inbox has of a task."""
+
+    roles: list[str]
+    barred: list[str]
+    """Those who are excluded, or have approved already, as `people.key_of` spells them."""
+    due: Micros | None
+    shown: dict[str, Value]
+
+
 class Decision(Struct, gc=False):
     """Everything to write for one instance, in one transaction."""
 
@@ -101,9 +111,17 @@ class Decision(Struct, gc=False):
 
     has_taken_event: bool = False
     """The one that the trigger brought."""
-    event_key: tuple[str, str] | None = None
-    event_kept: Event | None = None
+    event_keys: Sequence[tuple[str, str]] = ()
+    events_kept: Sequence[Event] = ()
     events_gone: list[Event] = field(default_factory=list)
+
+    holdings: Mapping[str, bool] = field(default_factory=dict)
+    """By digest, the identifiers that it has taken, and those that it has given up for other values."""
+    frees_identifiers: bool = False
+    """It has ended."""
+    early_events_taken: Sequence[int] = ()
+    listing: Listing | Literal["withdrawn"] | None = None
+    """None if the inbox stays as it is."""
 
     debts_added: list[Debt] = field(default_factory=list)
     debts_removed: list[int] = field(default_factory=list)

@@ -57,6 +57,8 @@ class Draft:
         """The branches to start, once all else is decided."""
         self.has_recovered = False
         """A late success has ended its error, or that of a branch."""
+        self.is_indexed = True
+        """Its labels and identifiers are those of its values as they stand."""
 
     @property
     def phase(self) -> Phase:
@@ -131,7 +133,7 @@ class Draft:
 
     def changed(self, part: str, sizes: dict[str, int]) -> None:
         """This part of the context has new sizes, and later branches need a new frame of it."""
-        self.instance.sizes = self.instance.sizes | sizes
+        self.instance.sizes, self.is_indexed = self.instance.sizes | sizes, False
         if part in self.progress.frozen:
             self.progress.frozen = {each: digest for each, digest in self.progress.frozen.items() if each != part}
 
@@ -262,6 +264,8 @@ def _copy(snapshot: Snapshot) -> Snapshot:
         progress.step = replace(progress.step)
     if progress.undo:
         progress.undo = replace(progress.undo)
+    if progress.task:
+        progress.task = replace(progress.task)
     if progress.join:
         progress.join = replace(progress.join)
         # Its branches may have taken from it.

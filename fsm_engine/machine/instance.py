@@ -44,6 +44,15 @@ class Failing(Stored):
     since: Micros
 
 
+class TaskProgress(Stored):
+    """The task of this visit, from when the state first took events."""
+
+    opened_at: Micros
+    due: Micros | None = None
+    approvals: dict[str, list[str]] = field(default_factory=dict)
+    """By event, the actors who have given it."""
+
+
 class Progress(Stored):
     """What the engine must remember beyond the status and the state. None of the users' values is in it."""
 
@@ -68,6 +77,7 @@ class Progress(Stored):
     undo: Work | None = None
     """The undo that is under way, or the lookup before it."""
     join: Join | None = None
+    task: TaskProgress | None = None
     cancel: cancel_stages.Stage = None
     holds: list[str] = field(default_factory=list)
     """The ids of the instances through which it is paused: its own, or ancestors'."""
@@ -87,6 +97,10 @@ class Progress(Stored):
     kept: dict[str, int] = field(default_factory=dict)
     """How many events of each name the mailbox holds."""
     next_lapse: Micros | None = None
+    listed: str = ""
+    """The digest of what the inbox has of its task, if anything."""
+    must_index: bool = False
+    """Its identifiers are to be worked out, although its values have not changed."""
 
     # A long run of moves is split over several decisions, so that no transaction is long.
     moves_in_a_row: int = 0
@@ -144,6 +158,8 @@ class Event:
     """The version that put it in the mailbox, which is also its place there."""
     holder: int = 0
     """The uid of the instance whose mailbox that is."""
+    is_watched: bool = False
+    """It came through `send_to`, so there is an alert if it lapses or is refused."""
 
 
 class Snapshot(Struct, gc=False):
@@ -165,6 +181,7 @@ class Snapshot(Struct, gc=False):
     first_input: dict[str, Value] | None = None
     """The input that it was started with, if a repair has changed it since."""
     labels: dict[str, str] = field(default_factory=dict)
+    identifiers: dict[str, str] = field(default_factory=dict)
     vars: dict[str, Value] = field(default_factory=dict)
     steps: dict[str, Value] = field(default_factory=dict)
     output: Value = None

@@ -3,8 +3,9 @@
 A reader changes nothing, and shows what is stored: not what the decision in the making is about to write.
 """
 
-from collections.abc import Sequence, Set
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
+from types import MappingProxyType
 from typing import Any, NamedTuple, Protocol
 
 from msgspec import Struct
@@ -12,6 +13,7 @@ from msgspec import Struct
 from fsm_engine.clock import Micros
 from fsm_engine.machine.branches.tree import BranchMessage, BranchRow, BranchStatus, Search
 from fsm_engine.machine.decision import Debt, Decision
+from fsm_engine.machine.events.refusals import Refused
 from fsm_engine.machine.instance import Event, Snapshot
 from fsm_engine.machine.steps.attempts import GivenUp
 from fsm_engine.machine.table import Table
@@ -27,6 +29,8 @@ class Arrivals(Struct):
     has_more: bool = False
     taken: Set[tuple[int, int]] = frozenset()
     """The kept events that other decisions of this transaction took: their holders and versions."""
+    holders: Mapping[str, str | None] = MappingProxyType({})
+    """By digest, who holds each identifier that other decisions of this transaction have taken or freed."""
 
 
 @dataclass
@@ -43,6 +47,8 @@ class Routing:
     """Of a branch, at any depth. That branch may yet take the event."""
     awaited: int | None = None
     """A branch that has a row for it, and whose step is in the way."""
+    refusal: Refused | None = None
+    """By a branch's task, or by one of its rows."""
 
 
 class Provenance(NamedTuple):
@@ -54,6 +60,14 @@ class Provenance(NamedTuple):
     """A lookup found it, and only one attempt can have caused it."""
 
 
+class Early(NamedTuple):
+    """An event that was kept for whoever comes to hold a value."""
+
+    id: int
+    key: str
+    event: Event
+
+
 class Reader(Protocol):
     def values(self, uid: int) -> dict[str, Any]:
         """The fields that a bare snapshot lacks."""
@@ -62,6 +76,14 @@ class Reader(Protocol):
 
     def kept(self, uid: int) -> list[Event]:
         """Oldest first."""
+
+    def has_event_key(self, uid: int, event: str, key: str | None) -> bool: ...
+
+    def holder(self, digest: str) -> str | list[Early]:
+        """The id of the instance that holds an identifier, or else the events that wait for one, oldest first.
+
+        The answer stays true until the transaction ends.
+        """
 
     def arguments(self, uid: int, visit: int) -> dict[str, Value]: ...
 

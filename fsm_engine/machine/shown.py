@@ -26,6 +26,7 @@ def shown(snapshot: Snapshot) -> Instance:
         error=ErrorInfo.model_validate(error.shown()) if error else None,
         undo_failed=error is not None and has_failed_undo(snapshot),
         labels=snapshot.labels,
+        identifiers=snapshot.identifiers,
         tenant=snapshot.tenant,
         priority=snapshot.priority,
         parent_id=link.parent_id if link else None,

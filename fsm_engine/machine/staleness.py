@@ -34,6 +34,8 @@ class Change(NamedTuple):
     from_status: str | None
     to_status: str
     has_result: bool
+    awaits_more: bool
+    """It is an approval, and not the last that its task needs."""
     actor: str
 
 
@@ -50,6 +52,9 @@ def outdates(change: Change, command: str) -> bool:
     if command == "pause":
         # It is how a person gets hold of an instance that keeps moving.
         return change.trigger in OF_PEOPLE
+    if command == "fire" and change.awaits_more:
+        # Several people look at one task at the same time.
+        return False
     has_stopped = change.to_status != change.from_status and change.to_status in _STOPS
     return change.trigger not in _HARMLESS[command] or change.has_result or has_stopped
 

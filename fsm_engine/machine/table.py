@@ -10,7 +10,7 @@ from fsm_engine.definition.exits import Exit, Kind, exits_by_state, reachable
 from fsm_engine.definition.expressions.templates import Expression, Scope, Template, compile_template, parse
 from fsm_engine.definition.fields import FieldTable
 from fsm_engine.definition.ranks import valid_priority, valid_tenant
-from fsm_engine.definition.schema import Defaults, Definition, State
+from fsm_engine.definition.schema import Defaults, Definition, State, Task
 from fsm_engine.limits import Limits
 from fsm_engine.machine.automaton import Automaton
 from fsm_engine.machine.failures import OUTCOME_UNKNOWN, Failure
@@ -26,6 +26,7 @@ class Transition:
     """Its `set` and its `append`, if it has them."""
     row: int | None
     """Its place among the state's exits, unless it is the only one of its kind."""
+    refusal: Template | None
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,18 @@ class FanOut:
         self.is_detached = state.detach
 
 
+class TaskRules:
+    """Who may decide a state's own events."""
+
+    def __init__(self, name: str, state: State, task: Task) -> None:
+        self.events = list(state.on)
+        self.title = compile_template(task.title) if task.title else lambda _: state.description or name
+        self.roles = task.roles and compile_template(task.roles)
+        self.exclude = compile_template(task.exclude)
+        self.approvals = compile_template(task.approvals)
+        self.due = None if task.due is None else compile_template(task.due)
+
+
 class Node:
     """One state."""
 
@@ -72,9 +85,14 @@ class Node:
         self.alert_after = state.alert_after
         self.has_next = state.next is not None
         self.events = dict.fromkeys(exit.key for exit in exits if exit.kind == "on").keys()
+        self.task = TaskRules(name, state, state.task) if state.task else None
+        self.sendable = self.events - state.on.keys() if state.task else self.events
+        """The events that it may take from a mailbox."""
         self.guards = [(exit.key, exit.row.when) for exit in exits if exit.kind == "on" and exit.row.when]
         self.guards_read_time = any("now" in parse(when).names for _, when in self.guards)
-        self.rows_read = any(exit.row.when or exit.row.set or exit.row.append for exit in exits)
+        self.rows_read = any(
+            row.when or row.set or row.append or row.refuse for row in (each.row for each in exits)
+        )
         """Whether any row needs the values that expressions read."""
         self.catches = state.catch.keys()
         self.alarms = [
@@ -130,6 +148,9 @@ class Table:
             for key, valid in (("tenant", valid_tenant), ("priority", valid_priority))
             if (given := getattr(definition, key)) is not None
         }
+        self.identifiers = {name: compile_template(each) for name, each in definition.identifiers.items()}
+        self.labels = {name: compile_template(each) for name, each in definition.labels.items()}
+        self.is_indexed = bool(self.identifiers or self.labels)
         # A shared row is here once, however many states have it.
         rows = {exit.path: exit.row for exits in self.exits.values() for exit in exits}
         self.variables: set[str] = {*(parent.variables if parent else definition.vars)}
@@ -162,7 +183,8 @@ class Table:
         automaton, kinds = Automaton[Transition]({state, *targets}), Counter(exit.kind for exit in exits)
         for position, exit in enumerate(exits):
             row, place = exit.row, position if kinds[exit.kind] > 1 else None
-            transition = Transition(row.to, self._changes[exit.path], place)
+            refusal = None if row.refuse is None else compile_template(row.refuse)
+            transition = Transition(row.to, self._changes[exit.path], place, refusal)
             guard = None if row.when is None else parse(row.when)
             automaton.add(state, f"{exit.kind}/{exit.key}", row.to, transition, guard)
         self._automata[state] = automaton

@@ -114,12 +114,18 @@ class Start(BaseTrigger):
     vars: object = None
     failure: Failure | None = None
     """Why it has no input, if there is no caller to tell."""
+    has_caller: bool = True
+    """If so, an identifier that cannot be held is a refusal, and not an error of the new instance."""
 
 
 class Fire(BaseTrigger):
     event: str
     data: object
     key: str | None
+    roles: frozenset[str] | None = frozenset()
+    """Those that the caller vouches for. None for a `send` that is offered to a branch."""
+    only_for_a_task: bool = False
+    """The actor has no right to give other events."""
 
 
 class Send(BaseTrigger):
@@ -127,6 +133,7 @@ class Send(BaseTrigger):
     data: object
     key: str | None
     ttl: Micros | None
+    is_watched: bool = False
 
 
 class Pause(BaseTrigger):

@@ -6,18 +6,23 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from fsm_engine.definition.exits import Kind
+from fsm_engine.definition.expressions.operations import as_text
 from fsm_engine.definition.expressions.templates import ExpressionError
 from fsm_engine.machine import pieces
 from fsm_engine.machine.branches import orders
 from fsm_engine.machine.commands import cancel
 from fsm_engine.machine.draft import Draft
+from fsm_engine.machine.events.refusals import Refused
 from fsm_engine.machine.failures import Halt
 from fsm_engine.machine.instance import Mark
 from fsm_engine.machine.lifecycle import CHILDREN, WAITING
 from fsm_engine.machine.steps import undo
 from fsm_engine.machine.table import Transition
 from fsm_engine.models import Trigger
+from fsm_engine.support.text import storable
 from fsm_engine.values import Value, kind_of, size_of
+
+_LONGEST_REFUSAL = 1_000
 
 
 class Assignment(NamedTuple):
@@ -43,9 +48,15 @@ def choose(draft: Draft, kind: Kind, key: str = "", **names: Value) -> Chosen | 
     transition = table.choose(state, kind, key, scope)
     if transition is None:
         return None
+    if transition.refusal:
+        raise refusal(draft, transition.refusal(scope))
     if not transition.changes:
         return Chosen(transition, None)
     return Chosen(transition, prepare(draft, ((verb, each(scope)) for verb, each in transition.changes.items())))
+
+
+def refusal(draft: Draft, text: Value) -> Refused:
+    return Refused(storable(as_text(text), _LONGEST_REFUSAL), draft.node.events, draft.instance)
 
 
 def prepare(draft: Draft, given: Iterable[tuple[str, dict[str, Value]]]) -> Assignment | None:
@@ -114,7 +125,7 @@ def enter(draft: Draft, state: str) -> None:
         progress.arrived = progress.entered
     instance.state = record.to_state = state
     progress.visit += 1
-    progress.timers = None
+    progress.timers = progress.task = None
     if draft.table.nodes[state].settles:
         undo.forgive(draft)
         progress.settled_visit = progress.visit

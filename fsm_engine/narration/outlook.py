@@ -6,7 +6,7 @@ from typing import Literal
 
 from fsm_engine.definition.exits import Exit
 from fsm_engine.definition.schema import Definition, Row, State
-from fsm_engine.models import Action, BranchCounts, FinishedStep, Instance, WaitCause
+from fsm_engine.models import Action, BranchCounts, FinishedStep, Instance, OpenTask, WaitCause
 from fsm_engine.narration.phrases import counted_steps
 
 BAD_DATA = (
@@ -149,22 +149,42 @@ def unsettled(state: State, is_running: bool, is_certain: bool, undo: bool) -> s
 
 
 def ways_to_give(
-    event: str, definition: Definition, exits: Sequence[tuple[Definition, Exit]], *, needs_data: bool
+    event: str,
+    definition: Definition,
+    exits: Sequence[tuple[Definition, Exit]],
+    task: OpenTask | None,
+    *,
+    needs_data: bool,
 ) -> Iterator[Action]:
     """`exits` are those of the states that take events at once. With none for it, the event can only be sent."""
     takers = [(owner, exit.row) for owner, exit in exits if (exit.kind, exit.key) == ("on", event)]
     rows = [row for _, row in takers]
+    if rows and all(row.refuse for row in rows):
+        return
+    states = [owner.states[exit.state] for owner, exit in exits if (exit.kind, exit.key) == ("on", event)]
+    is_for_tasks = bool(states) and all(state.task and event in state.on for state in states)
     # A called child declares its own events.
     fields = (takers[0][0] if takers else definition).events.get(event, {})
     required = {name: str(spec.type) for name, spec in fields.items() if "default" not in spec.model_fields_set}
     needs = ["data"] if needs_data or required else []
-    guards = list(dict.fromkeys(_guard(row) for row in rows)) if all(row.when for row in rows) else []
+    guards = [_guard(row) for row in rows if not row.refuse]
+    guards = list(dict.fromkeys(guards)) if all(guards) else []
     effect = f"Keep {event} until a state takes it."
     if rows:
-        effect = _moves(rows)
-        yield Action(command="fire", event=event, needs=needs, fields=required, guards=guards, effect=effect)
+        effect = _moves(rows) + (f" {of_task(task, event)}." if task else " It decides a task." * is_for_tasks)
+        yield Action(
+            command="fire", event=event, needs=needs, fields=required, guards=guards, task=task, effect=effect
+        )
         effect += " If no guard holds, keep it for later." if guards else ""
-    yield Action(command="send", event=event, needs=needs, fields=required, effect=effect)
+    if not (task or is_for_tasks):
+        yield Action(command="send", event=event, needs=needs, fields=required, effect=effect)
+
+
+def of_task(task: OpenTask, event: str) -> str:
+    needed, given = task.needed[event], task.approvals.get(event)
+    who = f"{needed} different people" if needed > 1 else "a person"
+    role = f" with the role {' or '.join(task.roles)}" if task.roles else ""
+    return f"It needs {who}{role}" + (f"; so far: {', '.join(given)}" if given else "")
 
 
 def _moves(rows: Sequence[Row]) -> str:
@@ -176,7 +196,7 @@ def _moves(rows: Sequence[Row]) -> str:
 def _move(row: Row) -> str:
     guard = _guard(row)
     condition = f" if {guard[:_LONGEST_GUARD]}{'...' * (len(guard) > _LONGEST_GUARD)}" if guard else ""
-    return (f"move to {row.to}" if row.to else "stay in the state") + condition
+    return (f"move to {row.to}" if row.to else "be refused" if row.refuse else "stay in the state") + condition
 
 
 def _guard(row: Row) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
-from fsm_engine.models import AuditRecord, FinishedStep, Status, Trigger
+from fsm_engine.models import AuditRecord, FinishedStep, Refusal, Status, Trigger
 from fsm_engine.narration import phrases
 
 Tone = Literal["plain", "strong", "quiet", "note", "good", "warning", "bad", "cancelled"]
@@ -55,6 +55,11 @@ def happenings(
     for verb, sign in ("set", "="), ("append", "+="):
         for name, value in detail.get(verb, {}).items():
             yield Line(f"vars.{name} {sign} {phrases.value(value)}", "quiet")
+    for name, value in detail.get("identifiers", {}).items():
+        yield Line(f"holds no {name} now" if value is None else f"holds {name} {phrases.value(value)}", "quiet")
+    yield from (Line(why, "warning") for why in detail.get("unfit_labels", {}).values())
+    for event, actors in detail.get("approvals_voided", {}).items():
+        yield Line(f"{event} by {', '.join(actors)} no longer counts", "warning")
     if doubt := detail.get("left_in_doubt"):
         yield Line(f"{doubt['state']} was left in doubt, key {doubt['idempotency_key']}", "warning")
     if began := detail.get("began"):
@@ -65,6 +70,10 @@ def happenings(
         yield Line(reached, _TONES[record.to_status])
     if helper := detail.get("carried_out_by"):
         yield Line(f"{record.actor} asked for the cancel, and {helper} finished it", "quiet")
+
+
+def of_refusal(refusal: Refusal) -> Line:
+    return Line(f"event {refusal.event} refused: {' '.join(refusal.reason.split())}", "warning")
 
 
 def _attempt_ended(
@@ -141,6 +150,11 @@ def _cause(record: AuditRecord) -> str | None:
             return f"taken up again in {record.to_state}"
         case Trigger.NEXT:
             return move
+        case Trigger.EVENT if detail.get("awaits_more"):
+            approval = detail["approval"]
+            return f"event {detail['event']['name']}: {len(approval['actors'])} of {approval['needed']} people"
+        case Trigger.EVENT if len(actors := detail.get("approval", {}).get("actors", ())) > 1:
+            return f"event {detail['event']['name']} by {', '.join(actors)}: {move}"
         case Trigger.EVENT:
             return f"event {detail['event']['name']}: {move}"
         case Trigger.TIMER if detail.get("skipped"):
@@ -186,6 +200,8 @@ def _cause(record: AuditRecord) -> str | None:
         case Trigger.KEEP:
             until = f" until {phrases.moment(detail['lapses_at'])}" if "lapses_at" in detail else ""
             return f"event {detail['event']['name']} kept{until}"
+        case Trigger.LAPSE if "refused" in detail:
+            return f"kept event {_names(detail['lapsed'])} refused: {' '.join(detail['refused'].split())}"
         case Trigger.LAPSE:
             return f"lapsed: {_names(detail['lapsed'])}"
     return None

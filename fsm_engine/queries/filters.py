@@ -19,6 +19,7 @@ class InstanceFilters(BaseModel):
     error: str | None = Field(default=None, description="In error with this type of exception.")
     alert: str | None = Field(default=None, description=f"With an open alert of one kind: {', '.join(AlertKind)}.")
     tenant: str | None = Field(default=None, description="Only this tenant.")
+    where: str | None = Field(default=None, description="An expression that must hold, such as input.amount > 50.")
     parent: str | None = Field(default=None, description="The branches and children of this instance.")
     branches: bool | None = Field(default=None, description="Branches and called children too, not only roots.")
     finished: bool | None = Field(default=None, description="Whether they are completed or cancelled.")

@@ -15,9 +15,9 @@ from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.sighting import Sighting
 from fsm_engine.store.alerts import alerts
 from fsm_engine.store.db.database import Transaction
-from fsm_engine.store.reads import changes
 from fsm_engine.store.reads.search import Within
-from fsm_engine.store.writes import audit, checkpoints, inbox, revisions
+from fsm_engine.store.reads import changes, inbox
+from fsm_engine.store.writes import audit, checkpoints, mailbox, refusals, revisions
 
 CHECKPOINTS = 25
 _RECORDS, _KEPT, _CHANGES = 100, 50, 8
@@ -67,12 +67,18 @@ class InstanceDetail:
         self.changes = self._changes(transaction, snapshot, seen, within) if seen else None
         finished = checkpoints.latest(transaction, uid, checkpoints_skipped, CHECKPOINTS + 1)
         self.checkpoints, self.has_more_checkpoints = finished[:CHECKPOINTS], len(finished) > CHECKPOINTS
-        self.kept = inbox.oldest_kept(transaction, uid, _KEPT)
+        self.kept = mailbox.oldest_kept(transaction, uid, _KEPT)
         self.kept_in_all = sum(snapshot.progress.kept.values())
         self.alerts = alerts.matching(transaction, open=True, instance_uid=uid, processes=within)
         kin = {*snapshot.progress.holds, self.instance.parent_id}
         self.kin_in_sight = {each for each in kin if each and narrowing.shows(transaction, each, within)}
         """Of its parent and the ancestors that hold it, the ids of those that the reader may see."""
+        first = self.records[0].version if self.records else 0
+        self.refusals = [
+            each for each in refusals.of_instance(transaction, snapshot) if first <= each.version <= last
+        ]
+        """Each came after the record of its version."""
+        self.task = inbox.of_instance(transaction, uid) if snapshot.progress.listed else None
 
     def _changes(
         self, transaction: Transaction, snapshot: Snapshot, seen: Sighting, within: Within

@@ -28,6 +28,7 @@ from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.sparing import SparingUnit
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.reads.search import Within
+from fsm_engine.store.reads import inbox
 from fsm_engine.store.writes import audit, instances
 
 _MOST_UNSETTLED = 100
@@ -54,6 +55,7 @@ class _Trial(SparingUnit):
 
     def decide(self, snapshot: Snapshot, trigger: BaseTrigger) -> Decision:
         self._taken.clear()
+        self._holders.clear()
         return super().decide(snapshot, trigger)
 
     def route(
@@ -71,7 +73,7 @@ class _Trial(SparingUnit):
 class _Survey:
     def __init__(self, catalog: Catalog, transaction: Transaction, snapshot: Snapshot) -> None:
         self.transaction, self.snapshot = transaction, snapshot
-        self.trial = _Trial(catalog, transaction)
+        self.trial = _Trial(catalog, transaction, "none")
         self.table = catalog.table_of(transaction, snapshot)
         self.plain_resume = self._try(Resume(None, False, actor=""))
         self.facts = self._facts()
@@ -202,6 +204,7 @@ class _Survey:
                 listening[table, each.state] = None
         exits = [(table.definition, exit) for table, state in listening for exit in table.exits[state]]
         now = [exit.key for _, exit in exits if exit.kind == "on"]
+        task = inbox.of_instance(self.transaction, top.uid) if top.progress.listed else None
         # No event has an empty name, and the refusal lists those that some state ahead has a row for.
         refusal = self._try(Send("", None, None, None, actor=""))
         ahead = refusal.allowed if isinstance(refusal, InvalidTransition) else []
@@ -209,7 +212,10 @@ class _Survey:
             answer = self._try(Send(event, None, None, None, actor=""))
             if event in now or isinstance(answer, Decision | InvalidInput):
                 needs_data = isinstance(answer, InvalidInput)
-                yield from outlook.ways_to_give(event, self.table.definition, exits, needs_data=needs_data)
+                own_task = task if task and event in task.events else None
+                yield from outlook.ways_to_give(
+                    event, self.table.definition, exits, own_task, needs_data=needs_data
+                )
 
     def _is_reached(self, each: Snapshot) -> bool:
         is_passing_on = each.phase is not HELD and each.progress.join and each.progress.join.is_closing

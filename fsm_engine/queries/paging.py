@@ -5,6 +5,7 @@ import re
 import zlib
 from collections.abc import Callable, Iterator, Mapping
 from copy import copy
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, Self, TypeVar, cast
 
@@ -31,6 +32,15 @@ class Sheet(Generic[Item]):
     skipped: int
     previous_cursor: str | None
     next_cursor: str | None
+    stopped_after: int | None = None
+    """How many a search had read when it stopped short of a full page. `next_cursor` goes on from there."""
+
+
+class CutShort(Exception, Generic[Item]):
+    """A search has stopped at `place`, with what it had found by then."""
+
+    def __init__(self, found: list[tuple[Place, Item]], place: Place, read: int) -> None:
+        self.found, self.place, self.read = found, place, read
 
 
 class Query(Generic[Item]):
@@ -98,20 +108,26 @@ class Query(Generic[Item]):
             # The cursor carries the first page's time, so that "the last hour" does not slide meanwhile.
             place, seen, now = (None, 0, transaction.now) if cursor is None else self._read_cursor(cursor)
             filter, found = self._filter(transaction, now), list[tuple[Place, Item]]()
+            stop, has_more = None, False
             if turns_back and seen > size:
-                found, has_earlier = self._page_after(transaction, filter, place, size, not newest_first)
-                found, seen, has_more = found[::-1] if has_earlier else [], seen - len(found), True
+                with suppress(CutShort):
+                    found, has_earlier = self._page_after(transaction, filter, place, size, not newest_first)
+                    found, seen, has_more = found[::-1] if has_earlier else [], seen - len(found), True
             if not found:
                 place, seen = (None, 0) if turns_back else (place, seen)
                 size = min(size, max(self._limit - seen, 0)) if self._limit else size
-                found, has_more = self._page_after(transaction, filter, place, size, newest_first)
+                try:
+                    found, has_more = self._page_after(transaction, filter, place, size, newest_first)
+                except CutShort as cut:
+                    found, stop = cut.found, cut
         end, first = seen + len(found), found[0][0] if found else place
-        is_last = not (found and has_more) or end == self._limit
+        last = stop.place if stop else found[-1][0] if found and has_more else None
         return Sheet(
             [item for _, item in found],
             seen,
             self._cursor(*first, seen, now) if first and seen else None,
-            None if is_last else self._cursor(*found[-1][0], end, now),
+            self._cursor(*last, end, now) if last and end != self._limit else None,
+            stop.read if stop else None,
         )
 
     def _cursor(self, *parts: int) -> str:

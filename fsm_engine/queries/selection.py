@@ -2,20 +2,25 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
-from typing import Any, ClassVar, NamedTuple, Self
+from itertools import islice
+from typing import Any, ClassVar, NamedTuple, Self, cast
 
 from fsm_engine import tracing
 from fsm_engine.clock import Micros
+from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.shown import shown
 from fsm_engine.machine.table import Table
 from fsm_engine.machine.triggers import BaseTrigger, Cancel, Pause, Resume, RetryNow, Revise
 from fsm_engine.models import AlertKind, BulkResult, Group, Instance, Reason, Status
-from fsm_engine.queries.paging import Query
+from fsm_engine.queries.paging import CutShort, Query
+from fsm_engine.queries.scanning import Effort, Scan, Stopped, grouped
 from fsm_engine.runtime import arguments, revising
 from fsm_engine.runtime.arguments import signature
 from fsm_engine.runtime.bulk import Bulk, Previewed
 from fsm_engine.runtime.catalog import Catalog
+from fsm_engine.runtime.reader import StoreReader
 from fsm_engine.runtime.sighting import Sighting
+from fsm_engine.runtime.where import Where
 from fsm_engine.store.budget import Slice
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.reads import changes, filters, instance_pages, instance_search
@@ -56,6 +61,7 @@ class Selection(Query[Instance]):
         "branches": lambda value, _: bool(value),
         "finished": lambda value, _: bool(value),
         "older_than": arguments.duration,
+        "where": lambda source, _: Where(source),
         # The rest are the Monitor's, so that each of its counts can link to just what it has counted.
         "id": arguments.instance_id,
         "path": arguments.path,
@@ -66,14 +72,15 @@ class Selection(Query[Instance]):
         "skipped_by": arguments.short_text,
     }
     _TIMES = ("since", "until", "ended_since")
-    _count = staticmethod(instance_search.count)
 
     def __init__(self, catalog: Catalog, given: Mapping[str, object]) -> None:
         super().__init__(catalog.database, given)
         self._catalog = catalog
         self._only: Sequence[str] | None = None
         self._previewed: Previewed | None = None
+        self._effort = Effort()
         fixed = self._fixed
+        self._where = cast(Where | None, fixed.pop("where", None))
         fixed["only_roots"] = not (fixed.pop("branches", False) or fixed.keys() & _WITH_BRANCHES)
         if fixed.keys() & {"step", "pool"}:
             fixed.setdefault("finished", False)
@@ -91,17 +98,37 @@ class Selection(Query[Instance]):
     def _page_after(
         self, transaction: Transaction, filter: Filter, after: Place | None, size: int, newest_first: bool
     ) -> Slice[tuple[Place, Instance]]:
-        page, has_more = instance_pages.page_after(transaction, filter, after, size, newest_first, self._only)
-        return Slice([((snapshot.uid, 0), shown(snapshot)) for snapshot in page], has_more)
+        page: list[Snapshot] = []
+        if scan := self._scan(transaction, filter):
+            try:
+                has_more = bool(size) and scan.fill(page, size, after, newest_first)
+            except Stopped as stop:
+                raise CutShort(_placed(page), stop.place, stop.read) from None
+        else:
+            page, has_more = instance_pages.page_after(transaction, filter, after, size, newest_first, self._only)
+        return Slice(_placed(page), has_more)
+
+    def _scan(self, transaction: Transaction, filter: Filter) -> Scan | None:
+        if self._where is None:
+            return None
+        return Scan(StoreReader(self._catalog, transaction), filter, self._where, self._effort)
+
+    def _count(self, transaction: Transaction, filter: Filter, limit: int | None) -> int:
+        if scan := self._scan(transaction, filter):
+            return sum(1 for _ in islice(scan.matches(), limit))
+        return instance_search.count(transaction, filter, limit)
 
     def __bool__(self) -> bool:
         return bool(self._in_outline(()).page(1).items)
 
     def _preview(self, most: int | None) -> list[Shown]:
-        """This and the next two are for the front ends, which reach them through `admin.py`."""
+        """This and the next three are for the front ends, which reach them through `admin.py`."""
         with self._database.read() as transaction:
             filter, size = self._filter(transaction, transaction.now), min(most or _ALL, self._limit or _ALL)
-            uids = instance_search.uids_after(transaction, filter, None, size)
+            if scan := self._scan(transaction, filter):
+                uids = [each.uid for each in islice(scan.matches(), size)]
+            else:
+                uids = instance_search.uids_after(transaction, filter, None, size)
             marks, names = changes.branch_marks(transaction, uids), instance_pages.names(transaction, uids)
         return [Shown(uid, id, Sighting(version, *marks.get(uid, ()))) for uid, id, version in names]
 
@@ -115,10 +142,18 @@ class Selection(Query[Instance]):
         outline._only = values
         return outline
 
+    def _bounded_by(self, effort: Effort) -> Self:
+        bounded = copy(self)
+        bounded._effort = effort
+        return bounded
+
     def groups(self) -> list[Group]:
         """Counted by process, state, status, reason and error type, the largest group first."""
         with self._database.read() as transaction:
-            return instance_search.groups(transaction, self._filter(transaction, transaction.now), self._limit)
+            filter = self._filter(transaction, transaction.now)
+            if scan := self._scan(transaction, filter):
+                return grouped(islice(scan.matches(), self._limit))
+            return instance_search.groups(transaction, filter, self._limit)
 
     def resume(
         self,
@@ -203,4 +238,9 @@ class Selection(Query[Instance]):
             # What is started from now on is left alone, so a command ends.
             filter = self._filter(transaction, transaction.now) | {"last_uid": filters.newest_uid(transaction)}
         with tracing.span(f"fsm bulk {trigger.name}", None, dry_run=dry_run):
-            return Bulk(self._catalog, filter, trigger, dry_run, gap, self._previewed).run(self._limit, progress)
+            bulk = Bulk(self._catalog, filter, self._where, trigger, dry_run, gap, self._previewed)
+            return bulk.run(self._limit, progress)
+
+
+def _placed(page: list[Snapshot]) -> list[tuple[Place, Instance]]:
+    return [((snapshot.uid, 0), shown(snapshot)) for snapshot in page]

@@ -9,6 +9,7 @@ from operator import attrgetter
 
 from fsm_engine.errors import FsmError
 from fsm_engine.machine.branches.tree import UNFINISHED
+from fsm_engine.machine.indexing import digest_of
 from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.lifecycle import ACTIVE, FAILED, FINAL, SHOWN_AS, Phase
 from fsm_engine.machine.table import Table
@@ -21,7 +22,7 @@ from fsm_engine.runtime.revising import with_tables
 from fsm_engine.store.alerts import alerts
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.reads import census, instance_pages
-from fsm_engine.store.writes import audit, checkpoints
+from fsm_engine.store.writes import audit, checkpoints, identifiers
 from fsm_engine.values import Value
 
 _ROW_KINDS = {
@@ -65,6 +66,9 @@ def _check_page(catalog: Catalog, transaction: Transaction, page: list[Snapshot]
     uids = [snapshot.uid for snapshot in page]
     kept, owed = census.kept_events(transaction, uids), census.owed_undos(transaction, uids)
     trees, visits, found = Trees(transaction, page), _checkpointed(transaction, uids), []
+    listed, held = census.in_the_inbox(transaction, uids), defaultdict[int, set[str]](set)
+    for uid, digest in identifiers.held_by(transaction, uids):
+        held[uid].add(digest)
     for snapshot, log in zip(page, _logs(transaction, uids), strict=True):
         finished = visits.get(snapshot.uid, set())
         if log is None or finished is None:
@@ -74,6 +78,7 @@ def _check_page(catalog: Catalog, transaction: Transaction, page: list[Snapshot]
             problems = [
                 *_check_row(snapshot),
                 *_check_counts(snapshot, kept[snapshot.uid], owed[snapshot.uid], trees),
+                *_check_indexes(snapshot, held[snapshot.uid], listed[snapshot.uid]),
                 *trees.check(snapshot),
                 *_check_log(snapshot, log.records),
                 *_check_checkpoints(log.records, finished),
@@ -141,6 +146,14 @@ def _check_counts(snapshot: Snapshot, kept: int, owed: int, trees: Trees) -> Ite
     is_handing_over = phase is Phase.COMPLETED and snapshot.uid in trees.with_messages
     if not is_handing_over and (counted != owed or (phase in FINAL and owed)):
         yield f"it is {phase} and counts {counted} owed undos, but {owed} are stored"
+
+
+def _check_indexes(snapshot: Snapshot, held: set[str], listed: int) -> Iterator[str]:
+    own = {} if snapshot.phase in FINAL else snapshot.identifiers
+    if held != {digest_of(snapshot.process, *each) for each in own.items()} and not snapshot.damage:
+        yield f"it is {snapshot.phase}, and its identifiers are not those that the index has for it"
+    if bool(listed) != bool(snapshot.progress.listed):
+        yield "the inbox has a task that it does not" if listed else "its task is not in the inbox"
 
 
 def _check_log(snapshot: Snapshot, history: list[AuditRecord]) -> Iterator[str]:

@@ -14,11 +14,14 @@ from fsm_engine.store.writes import (
     branches,
     checkpoints,
     debts,
+    early_events,
     given_up,
-    inbox,
+    identifiers,
     instance_rows,
     list_pieces,
+    mailbox,
     pools,
+    tasks,
 )
 
 # What most steps write goes into one statement, with the instance. Each of these gives rows for that.
@@ -31,7 +34,10 @@ _OTHER_WRITERS = (
     given_up.write,
     pools.write_verdicts,
     list_pieces.write,
-    inbox.write,
+    mailbox.write,
+    identifiers.write,
+    early_events.write,
+    tasks.write,
     branches.write,
     branch_addresses.write,
     branch_messages.write,

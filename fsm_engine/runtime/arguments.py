@@ -4,16 +4,22 @@ import getpass
 import os
 import re
 import socket
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from datetime import date
 from enum import StrEnum
 from functools import cache
+from itertools import islice
 from typing import Any, TypedDict, TypeVar, cast
+from uuid import UUID
 
 from fsm_engine.clock import SECOND, Micros, parse_time, span, to_micros
 from fsm_engine.definition.ranks import valid_tenant
-from fsm_engine.durations import parse_duration, parse_rate
+from fsm_engine.definition.schema import MOST_LABELS
+from fsm_engine.definition.short_texts import short_text_of
+from fsm_engine.durations import parse_duration, parse_rate, show_duration
 from fsm_engine.errors import InvalidInput
+from fsm_engine.limits import LONGEST_TTL
+from fsm_engine.machine.triggers import Fire
 from fsm_engine.runtime.sighting import Sighting
 from fsm_engine.support.text import (
     brief,
@@ -30,7 +36,7 @@ Parsed = TypeVar("Parsed")
 
 _LONGEST_TEXT = 255
 _LONGEST_NOTE = 10_000
-_MOST_LABELS = 100
+_MOST_ROLES = 200
 _LARGEST_NUMBER = 2**63 - 1
 _DAY = 86_400 * SECOND
 _DAYS_AGO = {"today": 0, "yesterday": 1}
@@ -75,6 +81,32 @@ def optional_name(value: object, what: str) -> str | None:
 
 def tenant(value: object, what: str) -> str:
     return _parsed(valid_tenant, value, what)
+
+
+def identifier(given: object) -> tuple[str, str]:
+    """Its name, and its value as it is stored."""
+    if not isinstance(given, Mapping) or len(given) != 1:
+        raise InvalidInput(f'give one identifier and its value, such as {{"customer": 7}}, not {brief(given)}')
+    [(key, value)] = given.items()
+    key = name(key, "an identifier's name")
+    return key, _parsed(
+        lambda each: short_text_of(each, "its value"), str(value) if isinstance(value, UUID) else value, key
+    )
+
+
+def roles(given: object, what: str = "roles") -> frozenset[str]:
+    """Text is one role, and not its letters."""
+    many = given if isinstance(given, Iterable) and not isinstance(given, str | bytes | Mapping) else [given]
+    found = [] if given is None else list(islice(many, _MOST_ROLES + 1))
+    if len(found) > _MOST_ROLES:
+        raise InvalidInput(f"{what}: give at most {_MOST_ROLES}")
+    return frozenset(_parsed(lambda each: short_text_of(each, "a role"), role, what) for role in found)
+
+
+def ttl_of_send_to(value: object) -> Micros:
+    if (ttl := positive_duration(value, "ttl")) > span(LONGEST_TTL):
+        raise InvalidInput(f"ttl must be at most {show_duration(LONGEST_TTL)}")
+    return ttl
 
 
 def event_key(value: object) -> str | None:
@@ -150,8 +182,8 @@ def gap_of_rate(rate: object) -> float:
 def labels(given: object, what: str = "labels") -> dict[str, str]:
     if given is None:
         return {}
-    if not isinstance(given, Mapping) or len(given) > _MOST_LABELS:
-        raise InvalidInput(f"{what} must be a mapping of at most {_MOST_LABELS} names to text")
+    if not isinstance(given, Mapping) or len(given) > MOST_LABELS:
+        raise InvalidInput(f"{what} must be a mapping of at most {MOST_LABELS} names to text")
     return {short_text(key, "a label's name"): short_text(value, f"labels.{key}") for key, value in given.items()}
 
 
@@ -163,6 +195,10 @@ def signature(actor: object, note: object) -> Signature:
         actor = os.environ.get("FSM_ACTOR") or _user_at_host()
     # A guard compares the actor, so a space or a way of typing an accent must not make someone else of them.
     return {"actor": tidied(short_text(actor, "actor")), "note": note}
+
+
+def fire(event: object, data: object, key: object, given_roles: object, actor: object, note: object) -> Fire:
+    return Fire(name(event, "event"), data, event_key(key), roles(given_roles), **signature(actor, note))
 
 
 @cache

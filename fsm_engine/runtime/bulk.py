@@ -7,7 +7,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from fsm_engine.errors import FsmError, InvalidTransition, VersionConflict
+from fsm_engine.errors import FsmError, InvalidInput, InvalidTransition, VersionConflict
 from fsm_engine.machine.branches.tree import IN_ERROR
 from fsm_engine.machine.commands.cancel import added_up, is_in_doubt
 from fsm_engine.machine.concerns import concerns
@@ -23,6 +23,7 @@ from fsm_engine.runtime.follow_up import carry_on
 from fsm_engine.runtime.revising import decide_on_tree
 from fsm_engine.runtime.sighting import Sighting, marks_of
 from fsm_engine.runtime.sparing import SparingUnit
+from fsm_engine.runtime.where import Where
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.reads import instance_pages, instance_search
 from fsm_engine.store.reads.search import Filter
@@ -56,6 +57,7 @@ class Previewed:
 class Bulk:
     catalog: Catalog
     filter: Filter
+    where: Where | None
     trigger: BaseTrigger
     dry_run: bool
     gap: float
@@ -103,12 +105,15 @@ class Bulk:
 
     def _next_batch(self, transaction: Transaction, previous: _Batch, size: int) -> _Batch:
         batch = _Batch(previous.last_uid, max(previous.next_slot, transaction.now))
-        if not (uids := self._candidates(transaction, previous.last_uid, size)):
+        if not (uids := self._candidates(transaction, previous.last_uid, _BATCH if self.where else size)):
             return batch
         matching = instance_pages.still_matching(transaction, self.filter, uids, locks=not self.dry_run)
-        unit, page = SparingUnit(self.catalog, transaction), contexts.fill_first(transaction, matching)
+        unit = SparingUnit(self.catalog, transaction, "none" if self.dry_run else "wait")
+        page = contexts.fill_first(transaction, matching)
         # The last candidate may match no more.
         batch.last_uid = uids[-1] if len(page) == len(matching) else page[-1].uid
+        if self.where:
+            page = _narrowed(unit, self.where, page, batch, size)
         unit.expect(page)
         marks = marks_of(transaction, page if self.previewed else ())
         for snapshot in page:
@@ -121,7 +126,9 @@ class Bulk:
                 batch.decisions.append(decision)
                 batch.next_slot += self.gap * _attempts_to_come(decision.after)
         if self.previewed:
-            gone = {uid for uid in uids if uid <= batch.last_uid} - {each.uid for each in page}
+            gone = (
+                {uid for uid in uids if uid <= batch.last_uid} - {each.uid for each in page} - batch.skipped.keys()
+            )
             why = "it no longer matches the filters"
             batch.skipped |= {uid: (id, why) for uid, id, _ in instance_pages.names(transaction, gone)}
         if not self.dry_run:
@@ -168,6 +175,20 @@ class Bulk:
             # In a surge, the alert of an error opens before it is due.
             if not due or (min(due) > transaction.now and kind != AlertKind.ERROR):
                 raise InvalidTransition("it has recovered since its alert was opened")
+
+
+def _narrowed(unit: SparingUnit, where: Where, page: list[Snapshot], batch: _Batch, most: int) -> list[Snapshot]:
+    """One that `where` fails on is skipped, since those before it have been dealt with already."""
+    found = []
+    for snapshot in page:
+        try:
+            found += [snapshot] if where.holds_for(unit, snapshot) else []
+        except InvalidInput as error:
+            batch.skipped[snapshot.uid] = snapshot.id, str(error)
+        if len(found) + len(batch.skipped) == most:
+            batch.last_uid = snapshot.uid
+            break
+    return found
 
 
 def _ancestors(instance: Snapshot) -> Sequence[int]:

@@ -20,7 +20,7 @@ from fsm_engine.runtime.follow_up import carry_on
 from fsm_engine.runtime.sighting import Sighting
 from fsm_engine.runtime.unit_of_work import UnitOfWork
 from fsm_engine.store.db.database import Transaction
-from fsm_engine.store.writes import audit, inbox, instances
+from fsm_engine.store.writes import audit, instances, mailbox
 from fsm_engine.support.polling import polls
 
 # How long an instance waits for a caller of `fire` to look again, should that caller have died.
@@ -81,7 +81,7 @@ class _Command:
         snapshot, trigger = instances.lock_by_id(transaction, self.id), self.trigger
         if snapshot is None:
             raise no_such_instance(self.id)
-        if isinstance(trigger, Fire | Send) and inbox.has_key(
+        if isinstance(trigger, Fire | Send) and mailbox.has_key(
             transaction, snapshot.uid, trigger.event, trigger.key
         ):
             return Decision(snapshot, snapshot)

@@ -2,12 +2,14 @@
 
 import threading
 
-from fsm_engine.clock import SECOND, Micros
+from fsm_engine.clock import SECOND, Micros, span
+from fsm_engine.limits import LONGEST_TTL
 from fsm_engine.store.db.database import Database
-from fsm_engine.store.writes import receipts, retention
+from fsm_engine.store.writes import early_events, identifiers, receipts, retention
 
 _BATCH = 200
 _RECEIPTS_KEPT_FOR = 7 * 86_400 * SECOND
+_LAPSED_KEPT_FOR = 30 * 86_400 * SECOND
 
 
 def prune(
@@ -40,3 +42,17 @@ def forget_old_receipts(database: Database, stopping: threading.Event) -> None:
     while has_more and not stopping.is_set():
         with database.write() as transaction:
             has_more = receipts.forget_one(transaction, before)
+
+
+def forget_what_send_to_is_done_with(database: Database, stopping: threading.Event) -> None:
+    with database.read() as transaction:
+        now = transaction.now
+        kinds = (
+            early_events.keys_to_forget(now),
+            early_events.to_forget(now - _LAPSED_KEPT_FOR),
+            identifiers.to_forget(now - span(LONGEST_TTL)),
+        )
+        due = [keys for keys in kinds if retention.has_any(transaction, keys)]
+    while due and not stopping.is_set():
+        with database.write() as transaction:
+            due = due if retention.forget_some(transaction, due[0], 5 * _BATCH) else due[1:]

@@ -6,17 +6,20 @@ from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
 from fsm_engine.errors import NotFound, StorageError
 from fsm_engine.machine.instance import Snapshot
+from fsm_engine.machine.reader import Early
 from fsm_engine.machine.table import Table
 from fsm_engine.runtime.catalog import Catalog
-from fsm_engine.store.db.database import Transaction
+from fsm_engine.store.db.database import Lock, Transaction
 from fsm_engine.store.reads import finished_steps
 from fsm_engine.store.writes import (
     branches,
     checkpoints,
     debts,
+    early_events,
     given_up,
-    inbox,
+    identifiers,
     instances,
+    mailbox,
     progress,
     revisions,
     tokens,
@@ -50,15 +53,18 @@ def _asks(
 class StoreReader:
     """A `Reader` for one transaction. Stored text that cannot be read raises StorageError."""
 
-    def __init__(self, catalog: Catalog, transaction: Transaction) -> None:
+    def __init__(self, catalog: Catalog, transaction: Transaction, locks: Lock = "wait") -> None:
+        """`locks` is how it locks the value of an identifier."""
         self.catalog = catalog
+        self._locks = locks
         self.transaction = transaction
         self.answers: dict[object, Any] = {}
 
     values = _asks(instances.values_of)
-    kept = _asks(inbox.kept, once=True)
-    kept_if_small = _asks(inbox.kept_if_small, once=True)
-    event_data = _asks(inbox.data_of)
+    kept = _asks(mailbox.kept, once=True)
+    kept_if_small = _asks(mailbox.kept_if_small, once=True)
+    event_data = _asks(mailbox.data_of)
+    has_event_key = _asks(mailbox.has_key)
     arguments = _asks(checkpoints.arguments)
     result = _asks(checkpoints.result)
     saved_progress = _asks(progress.read)
@@ -78,6 +84,13 @@ class StoreReader:
 
     def frame(self, uid: int, digest: str) -> Value:
         return _asks(self.catalog.frames.read)(self, uid, digest)
+
+    def holder(self, digest: str) -> str | list[Early]:
+        value = identifiers.read(self.transaction, digest, self._locks)
+        if holder := identifiers.id_of_holder(self.transaction, value):
+            return holder
+        is_awaited = (value.awaited_until or 0) > self.transaction.now
+        return _asks(early_events.waiting_for)(self, digest) if is_awaited else []
 
     def relative(self, uid: int) -> tuple[Snapshot, Table]:
         [snapshot] = self._bare((uid,))

@@ -3,11 +3,14 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from fsm_engine.errors import FsmError, InvalidInput, InvalidTransition, StorageError
 from fsm_engine.machine.branches.tree import LIVE, UNFINISHED, BranchRow, Search
 from fsm_engine.machine.commands.cancel_stages import Pending
 from fsm_engine.machine.decision import Decision
 from fsm_engine.machine.events.fire_and_send import Busy, NotTaken
+from fsm_engine.machine.events.refusals import Refused
 from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.reader import Routing
 from fsm_engine.machine.triggers import Fire, Send
@@ -28,8 +31,12 @@ class Router:
         self, unit: "UnitOfWork", uid: int, visit: int, trigger: Fire | Send, only_cancelled: bool
     ) -> None:
         self._unit, self._join, self._only_cancelled = unit, (uid, visit), only_cancelled
-        self._fire = Fire(trigger.event, trigger.data, None, actor=trigger.actor, note=trigger.note)
         self._is_sent = isinstance(trigger, Send)
+        self._fire = (
+            replace(trigger, key=None)
+            if isinstance(trigger, Fire)
+            else Fire(trigger.event, trigger.data, None, None, actor=trigger.actor, note=trigger.note)
+        )
         # A failed branch may be resumed at this moment, and must then see an event that is kept.
         self._statuses = UNFINISHED if self._is_sent else (LIVE,)
         self._answers: dict[int, Answer] = {}
@@ -111,6 +118,10 @@ class Router:
                 routing.guards = routing.guards or answer.guards
                 if isinstance(answer, Busy):
                     routing.is_busy, routing.awaited = True, routing.awaited or answer.awaited
+            elif isinstance(answer, Refused):
+                # A row that refuses has let the actor through its task, so it is the one that was meant.
+                if routing.refusal is None or (type(answer) is Refused and type(routing.refusal) is not Refused):
+                    routing.refusal = answer
             elif isinstance(answer, InvalidInput):
                 misfit = misfit or answer
         if misfit and not (routing.is_busy or routing.guards):

@@ -12,6 +12,7 @@ from fsm_engine import tracing
 from fsm_engine.clock import Micros
 from fsm_engine.errors import AlreadyExists, InvalidInput
 from fsm_engine.machine.decision import Decision
+from fsm_engine.machine.indexing import UnfitValue
 from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.ranking import rank
 from fsm_engine.machine.shown import shown
@@ -53,7 +54,7 @@ class Started(NamedTuple):
     """Those that were there already. Any that have since been deleted are not among `instances`."""
 
 
-def requests(inputs: Iterable[object], ids: Iterable[object] | None) -> list[Request]:
+def requests(inputs: Iterable[object], ids: Iterable[object] | None, labels: object) -> list[Request]:
     for what, given in ("inputs", inputs), ("ids", [] if ids is None else ids):
         if isinstance(given, str | Mapping) or not isinstance(given, Iterable):
             raise InvalidInput(f"{what} must be a list, not {given!r:.60}")
@@ -61,7 +62,16 @@ def requests(inputs: Iterable[object], ids: Iterable[object] | None) -> list[Req
     valid_ids = [None] * len(inputs) if ids is None else [arguments.instance_id(id) for id in ids]
     if len(valid_ids) != len(inputs):
         raise InvalidInput(f"there are {len(inputs)} inputs but {len(valid_ids)} ids")
-    return [Request(input, valid_ids[position], f"inputs[{position}]") for position, input in enumerate(inputs)]
+    each_labels = _labels_for_each(labels, len(inputs))
+    return [Request(input, valid_ids[at], f"inputs[{at}]", each_labels[at]) for at, input in enumerate(inputs)]
+
+
+def _labels_for_each(given: object, count: int) -> list[dict[str, str]]:
+    if not isinstance(given, list | tuple):
+        return [arguments.labels(given)] * count
+    if len(given) != count:
+        raise InvalidInput(f"there are {count} inputs but {len(given)} sets of labels")
+    return [arguments.labels(each, f"labels[{at}]") for at, each in enumerate(given)]
 
 
 def start_all(
@@ -88,6 +98,27 @@ def start_all(
     return started._replace(instances=[moved_on.get(each.id, each) for each in started.instances])
 
 
+def start_one(unit: UnitOfWork, process: str, request: Request, trigger: Start) -> Decision:
+    """With no id, in a transaction that is open."""
+    table = _startable(unit.catalog, unit.transaction, process)
+    decision = _decide(
+        unit, _unborn_for(table, request, unit.transaction.now, tracing.present()), request, trigger
+    )
+    apply(unit.transaction, [decision])
+    return decision
+
+
+def _decide(unit: UnitOfWork, new: Snapshot, request: Request, trigger: Start) -> Decision:
+    try:
+        return unit.decide(new, trigger)
+    except AlreadyExists as clash:
+        if clash.instance_id == new.id:
+            raise Collision("the same start has been made meanwhile") from None
+        raise AlreadyExists(f"{request.what}: {clash}", clash.instance_id) from None
+    except UnfitValue as error:
+        raise InvalidInput(f"{request.what}: {error}") from None
+
+
 def _start_blind(catalog: Catalog, process: str, request: Request, trigger: Start) -> Decision | None:
     """Write it without looking first, which takes one statement. None if something stood in the way."""
     booking = Booking()
@@ -98,7 +129,7 @@ def _start_blind(catalog: Catalog, process: str, request: Request, trigger: Star
             new = _unborn_for(table, request, now, tracing.present())
             if vacancies := booking.take(catalog.vacancies):
                 trigger = replace(trigger, slot=vacancies.slot(now))
-            decision = UnitOfWork(catalog, transaction).decide(new, trigger)
+            decision = _decide(UnitOfWork(catalog, transaction), new, request, trigger)
             booking.decision = decision if decision.call else None
             lane = _lane_of(new) if decision.call else None
             since = vacancies.bookmarks.get(lane, 0) if vacancies and lane else 0
@@ -108,10 +139,10 @@ def _start_blind(catalog: Catalog, process: str, request: Request, trigger: Star
     except Collision:
         booking.decision = None
         return None
-    except InvalidInput:
+    except (InvalidInput, AlreadyExists):
         if request.id is None:
             raise
-        # It may repeat a start that an earlier revision took.
+        # It may repeat a start that an earlier revision took, or whose instance has since ended.
         return None
     finally:
         booking.end()
@@ -178,7 +209,7 @@ def _start_batch(
             _require_repeat(catalog, transaction, used[request.id], table.process, request)
             continue
         else:
-            decisions.append(unit.decide(_unborn_for(table, request, now, trace), trigger))
+            decisions.append(_decide(unit, _unborn_for(table, request, now, trace), request, trigger))
             snapshot = decisions[-1].after
             by_id[snapshot.id] = snapshot
         results.append(snapshot)
@@ -200,7 +231,7 @@ def unborn(table: Table, id: str | None, input: dict[str, Value], labels: dict[s
     # The time in front keeps new ids together in their index.
     id = id or f"{time.time_ns() // 1_000_000:x}{random[24:]}"
     snapshot = Snapshot.unborn(table, id, random[:24], now, input)
-    snapshot.labels = labels
+    snapshot.labels = labels.copy()
     return snapshot
 
 
@@ -209,14 +240,14 @@ def _require_same(
 ) -> None:
     belongs = f"{request.place}the id {existing.id!r} belongs to"
     if existing.process != process:
-        raise AlreadyExists(f"{belongs} an instance of {existing.process!r}")
+        raise AlreadyExists(f"{belongs} an instance of {existing.process!r}", existing.id)
     if existing.link:
-        raise AlreadyExists(f"{belongs} a child of {existing.link.parent_id!r}")
+        raise AlreadyExists(f"{belongs} a child of {existing.link.parent_id!r}", existing.id)
     input = _as_read_by(
         catalog, transaction, process, existing.progress.first_revision or existing.revision, request
     )
     if input is None or not is_same(input, existing.original_input, request.input):
-        raise AlreadyExists(f"{request.place}{existing.id!r} was already started with another input")
+        raise AlreadyExists(f"{request.place}{existing.id!r} was already started with another input", existing.id)
 
 
 def _require_repeat(

@@ -8,6 +8,7 @@ from fsm_engine.machine.branches import inherited
 from fsm_engine.machine.branches.tree import BranchMessage, Order, Search
 from fsm_engine.machine.decide import decide
 from fsm_engine.machine.decision import Decision
+from fsm_engine.machine.indexing import holders_after
 from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.lifecycle import FINAL
 from fsm_engine.machine.reader import Arrivals, Reader, Routing
@@ -16,7 +17,7 @@ from fsm_engine.runtime.apply import is_usual
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.reader import StoreReader
 from fsm_engine.runtime.routing import Router
-from fsm_engine.store.db.database import Transaction
+from fsm_engine.store.db.database import Lock, Transaction
 from fsm_engine.store.writes import (
     branch_messages,
     instances,
@@ -30,8 +31,9 @@ _NO_READER = cast(Reader, None)
 class UnitOfWork(StoreReader):
     """For one transaction, which decides on each instance once, and has locked all that it reads about."""
 
-    def __init__(self, catalog: Catalog, transaction: Transaction) -> None:
-        super().__init__(catalog, transaction)
+    def __init__(self, catalog: Catalog, transaction: Transaction, locks: Lock = "wait") -> None:
+        super().__init__(catalog, transaction, locks)
+        self._holders: dict[str, str | None] = {}
         self._messages: dict[int, tuple[list[BranchMessage], bool]] = {}
         self._taken: set[tuple[int, int]] = set()
 
@@ -55,10 +57,12 @@ class UnitOfWork(StoreReader):
             damage = damage or "a message from its parent or a branch cannot be read"
         if damage and not _is_being_cancelled(snapshot, trigger, messages):
             raise StorageError(f"{snapshot.id!r} can only be cancelled: {damage}")
-        arrivals = Arrivals(messages, has_more, self._taken)
+        arrivals = Arrivals(messages, has_more, self._taken, self._holders)
         decision = decide(table, snapshot, trigger, self.transaction.now, self, arrivals)
         if decision.events_gone or decision.others:
-            self._taken.update(key for each in decision.with_others() for key in each.events_taken())
+            self._taken.update(key for each in decision.with_others() for key in each.events_taken() if key[0])
+        for each in decision.with_others() if decision.holdings or decision.others else ():
+            self._holders |= holders_after(each, with_freed=False)
         return decision
 
     def decide_unlocked(self, snapshot: Snapshot, trigger: BaseTrigger) -> Decision | None:

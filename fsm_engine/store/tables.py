@@ -26,6 +26,8 @@ IS_SUSPECT = "company = 'suspect'"
 """Of an instance, likewise."""
 IS_FINISHED = "CASE status WHEN 'completed' THEN 1 WHEN 'cancelled' THEN 1 END = 1"
 """Likewise. No planner can take these words to the index of statuses instead."""
+IS_HELD, IS_FREE = "holder_uid <> 0", "holder_uid = 0"
+"""Of an identifier. A query must repeat these very words too."""
 # SQLite numbers only a column that is declared INTEGER.
 _SERIAL = BigInteger().with_variant(Integer, "sqlite")
 # In the order of its bytes, whatever the server's language, so that a prefix is a range.
@@ -234,9 +236,9 @@ class UsedIds(Base, table=True):
 
 
 class Values(Base, table=True):
-    """An instance's `input`, `first_input`, `item`, `labels`, `vars` or `output`, written when it changes.
+    """An instance's `input`, `first_input`, `item`, `labels`, `identifiers`, `vars` or `output`.
 
-    The start of a long list in `vars` may be in rows of its own (see `writes/list_pieces.py`).
+    Each is written when it changes. A long list in `vars` may begin in rows of its own (`writes/list_pieces.py`).
     """
 
     instance_uid: int = _big(primary_key=True)
@@ -328,12 +330,96 @@ class Mailbox(Base, table=True):
     sent_at: int = _big()
     lapses_at: int | None = _big()
     data: str = _text()
+    is_watched: int | None
 
 
 class EventKeys(Base, table=True):
     instance_uid: int = _big(primary_key=True)
     name: str = _text(primary_key=True)
     key: str = _text(primary_key=True)
+
+
+class Identifiers(Base, table=True):
+    """One value of one identifier, by its digest. The key gives it one holder at most, and the row is its lock.
+
+    `holder_uid` is 0 while nobody holds it. The row outlasts its holder, to say when the last one ended.
+    """
+
+    __table_args__ = (
+        _partial_index("fsm_identifiers_held", "holder_uid", where=IS_HELD),
+        _partial_index("fsm_identifiers_free", "touched_at", where=IS_FREE),
+    )
+
+    digest: str = _text(primary_key=True)
+    holder_uid: int = _big()
+    touched_at: int = _big()
+    ended_at: int | None = _big()
+    awaited_until: int | None = _big()
+    """When the last of the events that were kept for it lapses."""
+
+
+class IdentifierKeys(Base, table=True):
+    """The key of a `send_to`, in one digest with its value and its event. `taker_uid` was given the event."""
+
+    __table_args__ = (Index("fsm_identifier_keys_by_time", "expires_at"),)
+
+    digest: str = _text(primary_key=True)
+    expires_at: int = _big()
+    taker_uid: int | None = _big()
+
+
+class EarlyEvents(Base, table=True):
+    """Kept for whoever comes to hold the value `digest`. Once it has lapsed, `alerted_at` is set."""
+
+    __table_args__ = (
+        Index("fsm_early_events_by_value", "digest"),
+        Index("fsm_early_events_by_process", "process", "lapses_at"),
+        Index("fsm_early_events_by_time", "alerted_at", "lapses_at"),
+        {"sqlite_autoincrement": True},
+    )
+
+    id: int = _serial()
+    digest: str = _text()
+    process: str = _text()
+    identifier: str = _text()
+    value: str = _text()
+    event: str = _text()
+    key: str = _text()
+    actor: str = _text()
+    note: str | None = _text()
+    sent_at: int = _big()
+    lapses_at: int = _big()
+    alerted_at: int | None = _big()
+    data: str = _text()
+
+
+class Tasks(Base, table=True):
+    """The inbox: a row for each role of each task that can be decided now. An empty role is anyone.
+
+    `barred` has those who may not, each between two line breaks.
+    """
+
+    __table_args__ = (Index("fsm_tasks_by_role", "role", "due_at", "instance_uid"),)
+
+    instance_uid: int = _big(primary_key=True)
+    role: str = _text(primary_key=True)
+    due_at: int = _big()
+    process: str = _text()
+    barred: str = _text()
+    shown: str = _text()
+
+
+class Refusals(Base, table=True):
+    """The latest events that a task or a row turned down."""
+
+    instance_uid: int = _big(primary_key=True)
+    seq: int = _big(primary_key=True)
+    version: int = _big()
+    at: int = _big()
+    state: str = _text()
+    event: str = _text()
+    actor: str = _text()
+    reason: str = _text()
 
 
 class Debts(Base, table=True):
@@ -567,6 +653,11 @@ CHECKPOINTS = metadata.tables["fsm_checkpoints"]
 AUDIT = metadata.tables["fsm_audit"]
 MAILBOX = metadata.tables["fsm_mailbox"]
 EVENT_KEYS = metadata.tables["fsm_event_keys"]
+IDENTIFIERS = metadata.tables["fsm_identifiers"]
+IDENTIFIER_KEYS = metadata.tables["fsm_identifier_keys"]
+EARLY_EVENTS = metadata.tables["fsm_early_events"]
+TASKS = metadata.tables["fsm_tasks"]
+REFUSALS = metadata.tables["fsm_refusals"]
 ARGUMENTS = metadata.tables["fsm_arguments"]
 DEBTS = metadata.tables["fsm_debts"]
 GIVEN_UP = metadata.tables["fsm_given_up"]

@@ -24,6 +24,7 @@ from fsm_engine.watchdog.pools_down import review_pools
 from fsm_engine.watchdog.scan import review
 from fsm_engine.watchdog.sinks import LOG, Sink
 from fsm_engine.watchdog.surges import surges
+from fsm_engine.watchdog.unmatched_events import review_early_events
 
 log = logging.getLogger("fsm_engine.watchdog")
 
@@ -73,7 +74,12 @@ class Watchdog:
             yield from self._scan()
         with self._turn() as transaction:
             of_no_instance = review_schedules(self.catalog, transaction) + review_pools(self.catalog, transaction)
+            unmatched = review_early_events(self.catalog, transaction)
         yield of_no_instance
+        while unmatched:
+            yield unmatched
+            with self._turn() as transaction:
+                unmatched = review_early_events(self.catalog, transaction)
         if unreadable := self.catalog.abilities().unreadable:
             log.error(
                 "upgrade fsm-engine: this watchdog cannot watch the revisions %s", listing(sorted(unreadable))

@@ -1,10 +1,8 @@
 """Making the stored alerts match the pools: one for each whose breaker is open, or whose pause was forgotten."""
 
 from fsm_engine.clock import span
-from fsm_engine.errors import FsmError
 from fsm_engine.machine.concerns import thresholds
 from fsm_engine.machine.steps.breaker import Down
-from fsm_engine.machine.table import Table
 from fsm_engine.models import Alert, AlertKind
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.store.alerts import alerts
@@ -12,7 +10,7 @@ from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.tables import StoredAlert
 from fsm_engine.store.writes import pools
 from fsm_engine.watchdog import wording
-from fsm_engine.watchdog.scan import open_alert, resolve_alert
+from fsm_engine.watchdog.scan import current_table, open_alert, resolve_alert
 
 
 def review_pools(catalog: Catalog, transaction: Transaction) -> list[Alert]:
@@ -29,7 +27,7 @@ def review_pools(catalog: Catalog, transaction: Transaction) -> list[Alert]:
                 earlier.notify_at, earlier.acknowledged_at, earlier.acknowledged_by = transaction.now, None, None
             earlier.message = found.message
         elif found:
-            open_alert(found, thresholds(_table(catalog, transaction, found.process)), transaction.now)
+            open_alert(found, thresholds(current_table(catalog, transaction, found.process)), transaction.now)
             opened.append(found)
     for alert in ended.values():
         resolve_alert(alert, transaction.now, is_followed=False)
@@ -45,7 +43,7 @@ def _alert_about(catalog: Catalog, transaction: Transaction, pool: pools.Stored)
         message = wording.why_down(name, stage)
     elif since is not None and (waiting := pools.one_waiting(transaction, name)):
         (process, state), error = waiting, ""
-        limit = thresholds(_table(catalog, transaction, process)).paused
+        limit = thresholds(current_table(catalog, transaction, process)).paused
         if limit == "never" or transaction.now < since + span(limit):
             return None
         message = f"the pool {name!r} is still paused by {pool.change.changed_by!r}, and steps wait for it"
@@ -63,10 +61,3 @@ def _alert_about(catalog: Catalog, transaction: Transaction, pool: pools.Stored)
         since=since,
         checked_version=0,
     )
-
-
-def _table(catalog: Catalog, transaction: Transaction, process: str) -> Table | None:
-    try:
-        return catalog.current(transaction, process)
-    except FsmError:
-        return None

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from fsm_engine.clock import Micros, span
 from fsm_engine.definition.schema import Watchdog
-from fsm_engine.errors import StorageError
+from fsm_engine.errors import FsmError, StorageError
 from fsm_engine.machine.concerns import Concern, concerns, excused_by, on_trial_until, thresholds
 from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.table import Table
@@ -142,3 +142,10 @@ def resolve_alert(alert: StoredAlert, now: Micros, *, is_followed: bool) -> None
     """One that is at once followed by its like has no recovery to announce. The next is then a reminder."""
     alert.resolved_at = now
     alert.notify_at = None if alert.notified_at is None or is_followed else now
+
+
+def current_table(catalog: Catalog, transaction: Transaction, process: str) -> Table | None:
+    try:
+        return catalog.current(transaction, process)
+    except FsmError:
+        return None

@@ -36,6 +36,7 @@ _CONDITIONS = {
     AlertKind.UNKNOWN_OUTCOME: "left with an unknown outcome",
     AlertKind.NOT_UNDONE: "left with a step that nothing undoes",
     AlertKind.LATE_SUCCESS: "left with a step that succeeded too late",
+    AlertKind.UNMATCHED_EVENT: "kept in vain",
 }
 _REMEDIES = {
     AlertKind.PAUSED: "Use fsm fire ID EVENT, or lift the holds: fsm resume {these} --reason operator",
@@ -95,6 +96,8 @@ def why(kind: AlertKind, table: Table | None, instance: Snapshot) -> str:
         return f"a cancel by {progress.cancel.actor!r} is pending, since this state is not cancellable"
     if instance.phase is HELD:
         return "held by an operator"
+    if progress.task and progress.task.due is not None:
+        return f"nobody has decided its task, which is due at {_moment(progress.task.due)}"
     if instance.phase is WAITING and node and node.events:
         return f"waiting for an event: {listing(node.events)}"
     if instance.phase is CHILDREN and join:
@@ -107,6 +110,13 @@ def why_missed(table: Table | None, key: str) -> str:
     if schedule is None:
         return "no worker can start its tick, since its stored definition is missing or damaged"
     return f"no worker has started the tick of {schedule.cron!r} ({schedule.timezone})"
+
+
+def why_unmatched(id: int, event: str, identifier: str) -> str:
+    """The value is users' data, and is not sent out."""
+    return (
+        f"no instance came to hold the {identifier!r} of the event {event!r}; `fsm early-events` lists it as {id}"
+    )
 
 
 def why_down(pool: str, stage: Down) -> str:
@@ -190,6 +200,8 @@ def fitted(lines: list[str], room: int) -> list[str]:
 def _described(topic: Topic) -> tuple[str, str]:
     """What is stuck, and how."""
     condition = _CONDITIONS[AlertKind(topic.kind)]
+    if topic.kind == AlertKind.UNMATCHED_EVENT:
+        return "event", condition
     if topic.kind in ABOUT_NO_INSTANCE:
         return "pool" if topic.kind == AlertKind.POOL_DOWN else "schedule", condition
     error = f" ({_printable(topic.error_type)})" if topic.error_type else ""

@@ -119,7 +119,7 @@ def _rows_by_arrow(definition: Definition) -> dict[tuple[str, str], list[str]]:
 def _row_text(definition: Definition, exit: Exit) -> str:
     trigger = {"next": "", "on": exit.key}.get(exit.kind, trigger_of(definition, exit))
     guard = f" if {' '.join(exit.row.when.split())}" if exit.row.when else ""
-    return (trigger + guard).strip()
+    return (trigger + guard + " is refused" * bool(exit.row.refuse)).strip()
 
 
 def _label(texts: list[str]) -> list[str]:

@@ -12,7 +12,7 @@ from apscheduler.schedulers.background import BackgroundScheduler
 
 from fsm_engine.clock import SECOND
 from fsm_engine.errors import StorageError
-from fsm_engine.runtime.pruning import forget_old_receipts, prune
+from fsm_engine.runtime.pruning import forget_old_receipts, forget_what_send_to_is_done_with, prune
 from fsm_engine.support.polling import polls
 from fsm_engine.watchdog.passes import Watchdog
 from fsm_engine.worker.signals import stop_on_signal
@@ -34,6 +34,7 @@ def periodic_jobs(watchdog: Watchdog) -> Iterator[None]:
         if deleted := prune(watchdog.catalog.database, stopping=stopping):
             log.info("deleted %d instances that were past their `keep_for`", deleted)
         forget_old_receipts(watchdog.catalog.database, stopping)
+        forget_what_send_to_is_done_with(watchdog.catalog.database, stopping)
 
     jobs = {
         "the watchdog": (WATCHDOG_SECONDS, lambda: watchdog.run_in_background(stopping)),

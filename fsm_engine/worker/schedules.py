@@ -73,4 +73,4 @@ def _start(unit: UnitOfWork, table: Table, schedule: Schedule, id: str, tick: Mi
         # There is no caller to refuse, so the instance starts in error, where the watchdog sees it.
         snapshot = unborn(table, id, {}, labels, unit.transaction.now)
         failure = Failure.named(type(error).__name__, str(error))
-    return unit.decide(snapshot, Start(failure=failure, actor=ACTOR))
+    return unit.decide(snapshot, Start(failure=failure, has_caller=False, actor=ACTOR))

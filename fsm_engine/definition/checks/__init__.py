@@ -15,6 +15,7 @@ from fsm_engine.definition.checks import (
     schedules,
     shape,
     steps,
+    tasks,
     undos,
     work,
 )
@@ -83,6 +84,7 @@ def _check_all(
         shape.check(subject)
         flow.check(subject)
         undos.check(subject)
+        tasks.check(subject)
         calls.check(subject, processes)
     events.check(root, processes)
     reads.check(root)

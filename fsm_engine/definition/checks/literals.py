@@ -28,14 +28,18 @@ def check(subject: Subject) -> None:
 
 def _all_literals(subject: Subject) -> Iterator[tuple[Path, str]]:
     yield from _literals(subject.definition.vars, ("vars",))
-    yield from _literals(subject.definition.tenant, ("tenant",))
+    for key in "tenant", "identifiers", "labels":
+        yield from _literals(getattr(subject.definition, key), (key,))
     for name, state in subject.states.items():
         # As the whole of `for_each` or `input`, text is an error, and is reported as that.
         whole = {"for_each": state.for_each, "input": state.input}
         parts = {key: value for key, value in whole.items() if not isinstance(value, str)}
+        parts["task"] = state.task and state.task.model_dump()
         yield from _literals({"args": state.args, "output": state.output, **parts}, ("states", name))
     for exit in subject.written_rows():
-        yield from _literals({"set": exit.row.set, "append": exit.row.append}, exit.path)
+        yield from _literals(
+            {"set": exit.row.set, "append": exit.row.append, "refuse": exit.row.refuse}, exit.path
+        )
 
 
 def _literals(template: Value, path: Path) -> Iterator[tuple[Path, str]]:
@@ -68,7 +72,7 @@ def _reads_what_exists(subject: Subject, text: str) -> bool:
         "input": subject.definition.input,
         "vars": subject.visible_variables,
         "steps": subject.visible_states,
-        "event": ("name", "data", "actor"),
+        "event": ("name", "data", "actor", "actors"),
         "error": ("type", "message"),
         "item": None if subject.is_in_for_each else (),
     }

@@ -16,8 +16,9 @@ from fsm_engine.values import Value
 
 _ALWAYS = ("input", "vars", "steps", "now", "started_at", "instance_id")
 _IN_FOR_EACH = ("item", "index")
-_IN_ROWS = {"event": ("on", ("name", "data", "actor")), "error": ("catch", ("type", "message"))}
+_IN_ROWS = {"event": ("on", ("name", "data", "actor", "actors")), "error": ("catch", ("type", "message"))}
 _AT_THE_START = ("tenant", "priority")
+_AT_ANY_TIME = ("identifiers", "labels")
 _TEMPLATES = ("args", "for_each", "max_parallel", "join", "input", "output")
 
 
@@ -37,6 +38,8 @@ def check(subject: Subject, parent: Results | None = None) -> None:
                     subject.error(
                         site.path, f"`{site.path[0]}` is computed at the start, so it cannot read `{name}`"
                     )
+                case ("now", *_) if site.path[0] in _AT_ANY_TIME:
+                    subject.error(site.path, f"`{site.path[0]}` cannot read `now`, which never stays the same")
                 case ("input", *keys):
                     _check_fields(subject, site, "input", subject.definition.input, tuple(keys))
                 case ("vars", *_) if site.path[0] == "vars":
@@ -44,7 +47,7 @@ def check(subject: Subject, parent: Results | None = None) -> None:
                 case ("vars", str(name), *_) if name not in subject.visible_variables:
                     _report_variable(subject, site, name)
                 case ("steps", str(name), *keys):
-                    results.check(site, name, tuple(keys))
+                    results.check(site, name, tuple(keys), may_wait=site.path[0] in _AT_ANY_TIME)
                 case (str(name), *keys) if name in _IN_ROWS:
                     _check_row_name(subject, site, name, tuple(keys))
                 case (str(name), *_) if name not in names:
@@ -76,12 +79,16 @@ def _sites(subject: Subject) -> Iterator[Site]:
 
     definition = subject.definition
     yield from within(definition.vars, ("vars",))
-    yield from within({key: getattr(definition, key) for key in _AT_THE_START}, ())
+    yield from within({key: getattr(definition, key) for key in (*_AT_THE_START, *_AT_ANY_TIME)}, ())
     if definition.deadline:
         yield from within(definition.deadline.delay, ("deadline", "delay"))
     for name, state in subject.states.items():
         here = ("states", name)
         yield from within({key: getattr(state, key) for key in _TEMPLATES}, here, name)
+        if state.task:
+            # It opens when the state begins to take events, so it reads what their rows read.
+            rows = [exit for exit in subject.exits[name] if exit.path[:3] == (*here, "on")]
+            yield from within(state.task.model_dump(), (*here, "task"), name, next(iter(rows), None))
         for label, branch in (state.parallel or {}).items():
             if branch.when is not None:
                 yield Site((*here, "parallel", label, "when"), branch.when, name)
@@ -93,7 +100,9 @@ def _sites(subject: Subject) -> Iterator[Site]:
         row = exit.row
         if row.when is not None:
             yield Site((*exit.path, "when"), row.when, exit.state, exit)
-        yield from within({"set": row.set, "append": row.append}, exit.path, exit.state, exit)
+        yield from within(
+            {key: getattr(row, key) for key in ("set", "append", "refuse")}, exit.path, exit.state, exit
+        )
         if isinstance(row, Timer):
             yield from within({"delay": row.delay, "at": row.at}, exit.path, exit.state)
 
@@ -111,7 +120,7 @@ def _check_fields(
 
 def _check_row_name(subject: Subject, site: Site, name: str, keys: Path) -> None:
     kind, parts = _IN_ROWS[name]
-    if site.exit is None or site.exit.kind != kind:
+    if site.exit is None or site.exit.kind != kind or site.path[: len(site.exit.path)] != site.exit.path:
         subject.error(site.path, f"`{name}` exists only in the rows of `{kind}`; `set` a variable there")
     elif keys and keys[0] not in parts:
         subject.error(site.path, f"`{name}` has no field {keys[0]!r}; it has {', '.join(parts)}")

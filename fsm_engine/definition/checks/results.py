@@ -63,7 +63,8 @@ class Results:
         is_race = kind == "deadline" or (state.next is not None and kind != "next")
         return own, 0 if is_race else own
 
-    def check(self, site: Site, name: str, keys: Path) -> None:
+    def check(self, site: Site, name: str, keys: Path, *, may_wait: bool) -> None:
+        """One that `may_wait` is evaluated once the result is there."""
         subject = self.subject
         owners = [table for table in subject.lineage if name in table.named_states]
         if not owners:
@@ -73,7 +74,8 @@ class Results:
         elif not any(means_to_work(table.states[name]) for table in owners):
             subject.error(site.path, f"steps.{name}: the state {name!r} runs no step, so it has no result")
         else:
-            self._check_order(site, name)
+            if not may_wait:
+                self._check_order(site, name)
             if len(owners) == 1 and keys:
                 self._check_branch_name(site, owners[0], name, keys[0])
 

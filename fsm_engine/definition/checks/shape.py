@@ -7,7 +7,7 @@ from fsm_engine.definition.expressions.templates import Path
 from fsm_engine.definition.fields import BadField, check_field
 from fsm_engine.definition.schema import FieldSpec, State, Timer, Work
 
-_WORK_AND_EXITS = (*Work.model_fields, "next", "on", "after", "catch")
+_WORK_AND_EXITS = (*Work.model_fields, "next", "on", "after", "catch", "task")
 _END_OPTIONS = ("require", "output")
 # Pydantic takes many stack frames for each level.
 _DEEPEST_FIELD = 20
@@ -70,7 +70,7 @@ def _check_state(subject: Subject, name: str, state: State) -> None:
 
 def _is_meant_to_stay(subject: Subject, name: str) -> bool:
     """A state that only collects events is a machine that never finishes, which is a mere warning."""
-    return any(exit.kind == "on" for exit in subject.exits[name])
+    return any(exit.kind == "on" and exit.row.refuse is None for exit in subject.exits[name])
 
 
 def _may_lack_shared_rows(subject: Subject) -> bool:
@@ -101,7 +101,11 @@ def _check_row(subject: Subject, exit: Exit) -> None:
     # In a file this is a guard that went missing, say behind a `#`. In Python, None is how to say "no guard".
     if subject.source.file and row.when is None and "when" in row.model_fields_set:
         subject.error((*exit.path, "when"), "`when` is empty: give it an expression, or remove it")
-    if exit.kind in ("next", "catch") and row.to is None:
+    if row.refuse is not None and exit.kind != "on":
+        subject.error((*exit.path, "refuse"), "only a row of `on` can `refuse`, since only an event has a caller")
+    elif row.refuse is not None and (row.to or row.set or row.append):
+        subject.error((*exit.path, "refuse"), "a row that refuses changes nothing: drop `to`, `set` and `append`")
+    elif exit.kind in ("next", "catch") and row.to is None:
         subject.error(exit.path, f"a row of `{exit.kind}` needs `to`")
     if isinstance(row, Timer) and (row.delay is None) == (row.at is None):
         subject.error(exit.path, "a timer needs either `delay` or `at`")

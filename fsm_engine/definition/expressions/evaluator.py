@@ -13,7 +13,13 @@ from typing import Any
 import simpleeval
 
 from fsm_engine.definition.expressions import allowance
-from fsm_engine.definition.expressions.grammar import COMPREHENSIONS, CONSTANTS, ExpressionError, names_in
+from fsm_engine.definition.expressions.grammar import (
+    COMPREHENSIONS,
+    CONSTANTS,
+    ExpressionError,
+    MissingValue,
+    names_in,
+)
 from fsm_engine.definition.expressions.operations import FUNCTIONS, OPERATORS, Unfit, as_text
 from fsm_engine.errors import InvalidInput
 from fsm_engine.support.text import did_you_mean
@@ -28,6 +34,10 @@ _TAKE_TEXT_APART = ("min", "max", "sum", "any", "all", "sorted")
 _NUMBERS = {int, float, decimal.Decimal}
 _BUILDERS = (ast.BinOp, ast.FormattedValue, ast.Slice, ast.List, ast.Tuple, ast.Dict, *COMPREHENSIONS)
 _DECIMALS = decimal.Context(prec=50)
+
+
+class _Absent(Unfit):
+    """A field or an element is not there, or an operand is null."""
 
 
 def evaluate(tree: ast.AST, scope: Mapping[str, Value], allowed: allowance.Allowance) -> Value:
@@ -62,7 +72,12 @@ class _Evaluator(simpleeval.EvalWithCompoundTypes):  # type: ignore[misc]
             self._allowance.spend_on(*_read_in_full(operation, (*operands, *options.values())))
             if operation in _TAKE_TEXT_APART and len(operands) == 1 and type(operands[0]) is str:
                 self._allowance.spend(allowance.ELEMENT * len(operands[0]))
-            return operate(*operands, **options)
+            try:
+                return operate(*operands, **options)
+            except (TypeError, Unfit) as error:
+                if any(each is None for each in operands):
+                    raise _Absent(str(error)) from None
+                raise
 
         return metered
 
@@ -81,7 +96,8 @@ class _Evaluator(simpleeval.EvalWithCompoundTypes):  # type: ignore[misc]
                         error.reads |= names_in(generator.iter)
             raise
         except Exception as error:
-            raise ExpressionError(_cause(error, node), names_in(node)) from None
+            kind = MissingValue if isinstance(error, _Absent) else ExpressionError
+            raise kind(_cause(error, node), names_in(node)) from None
         return value
 
     def _eval_tuple(self, node: ast.Tuple) -> Value:
@@ -120,7 +136,7 @@ class _Evaluator(simpleeval.EvalWithCompoundTypes):  # type: ignore[misc]
             return _field(owner, key, node)
         if isinstance(key, int) and not -len(owner) <= key < len(owner):
             position = ast.unparse(node.slice)
-            raise Unfit(f"{ast.unparse(node.value)} has {len(owner)} elements, so there is no [{position:.60}]")
+            raise _Absent(f"{ast.unparse(node.value)} has {len(owner)} elements, so there is no [{position:.60}]")
         return owner[key]
 
     def _eval_joinedstr(self, node: ast.JoinedStr) -> str:
@@ -183,7 +199,7 @@ def _field(owner: Value, key: Any, node: ast.Attribute | ast.Subscript) -> Value
     elif isinstance(owner, dict) and len(owner) <= 1000:
         hint = did_you_mean(str(key), filter(is_field_name, owner))
     which = "" if isinstance(owner, dict) else f" is {kind_of(owner)}, which"
-    raise Unfit(f"{ast.unparse(node.value)}{which} has no field {field}{hint}")
+    raise _Absent(f"{ast.unparse(node.value)}{which} has no field {field}{hint}")
 
 
 _per_thread = threading.local()

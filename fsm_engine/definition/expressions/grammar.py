@@ -31,6 +31,10 @@ class ExpressionError(FsmError):
         self.reads = reads
 
 
+class MissingValue(ExpressionError):
+    """It failed because a field that it reads is absent, or null."""
+
+
 def vet(tree: ast.AST) -> None:
     nodes, level = list[ast.AST](), [tree]
     for _ in range(_DEEPEST):

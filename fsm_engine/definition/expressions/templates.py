@@ -11,6 +11,7 @@ from fsm_engine.definition.expressions import allowance
 from fsm_engine.definition.expressions.evaluator import evaluate
 from fsm_engine.definition.expressions.grammar import COMPREHENSIONS, CONSTANTS, names_in, vet
 from fsm_engine.definition.expressions.grammar import ExpressionError as ExpressionError
+from fsm_engine.definition.expressions.grammar import MissingValue as MissingValue
 from fsm_engine.definition.schema import is_expression
 from fsm_engine.support.text import composed
 from fsm_engine.values import Value
@@ -59,7 +60,7 @@ class Expression:
         try:
             return evaluate(self.tree, scope, shared or allowance.Allowance())
         except ExpressionError as error:
-            raise ExpressionError(f"`{self.source:.200}`: {error}", error.reads) from None
+            raise type(error)(f"`{self.source:.200}`: {error}", error.reads) from None
 
     def references(self) -> list[Path]:
         """What it reads, as far as the text shows: `input.items[0].sku` is ("input", "items", 0, "sku")."""

@@ -67,6 +67,8 @@ class Join(Stored):
     most_live: int
     items: str
     """The digest of a frame with an entry for each branch: its name, its item or its input."""
+    labels: str = ""
+    """The digest of a frame with the labels that they inherit, if there are any."""
     started: int = 0
     counts: dict[BranchStatus, int] = field(default_factory=dict)
     output_size: int = 0

@@ -6,7 +6,7 @@ from fsm_engine.machine.branches.tree import LIVE, STUCK, BranchStatus, Growth, 
 from fsm_engine.machine.commands import cancel, pause, resume
 from fsm_engine.machine.commands.cancel_stages import Done
 from fsm_engine.machine.draft import ENGINE, Draft
-from fsm_engine.machine.events import mailbox
+from fsm_engine.machine.events import mailbox, tasks
 from fsm_engine.machine.failures import BRANCH_CANCELLED, Failure, Notice
 from fsm_engine.machine.lifecycle import FINAL, Phase
 from fsm_engine.machine.steps import notices
@@ -59,6 +59,10 @@ def _obey(draft: Draft, order: Order) -> None:
         resume.retry(draft, order)
     elif order.verb == "look":
         orders.give(draft, order)
+    elif order.verb == "void":
+        if draft.progress.task and draft.progress.task.approvals:
+            draft.record(Trigger.BRANCH, actor=order.actor)
+        tasks.void_approvals(draft, order.actor)
     elif order.verb == "cancel":
         _cancel(draft, order)
 

@@ -42,6 +42,8 @@ def open_join(draft: Draft, fan_out: FanOut) -> Join:
     most_live = _whole_number(fan_out.max_parallel(scope), "max_parallel") if fan_out.items else len(items)
     stage, digest = Waiting() if needed else Met(draft.now), inherited.freeze(draft.decision, items)
     join = Join(state, draft.progress.visit, stage, len(items), needed, most_live, digest)
+    if draft.instance.labels:
+        join.labels = inherited.freeze(draft.decision, draft.instance.labels)
     if fan_out.items:
         join.addressed_by = addresses.names(draft.table.branch(state, EACH))
     draft.progress.join = join
@@ -240,6 +242,8 @@ def _unborn(draft: Draft, table: Table, link: ParentLink, label: str, input: dic
     child = Snapshot.unborn(table, id, nonce, draft.now, input)
     child.parent_uid, child.root_uid = parent.uid, parent.root_uid or parent.uid
     child.link, child.trace, child.tenant, child.priority = link, parent.trace, parent.tenant, parent.priority
+    if (join := draft.progress.join) and join.labels:
+        child.labels = draft.frame(parent.uid, join.labels)
     if table.ranks:
         with _as_an_error_of_the_call(table):
             rank(table, child, quoting=False)

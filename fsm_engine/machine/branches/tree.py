@@ -83,8 +83,11 @@ class Search(NamedTuple):
 class Order(Stored):
     """From a parent to each of its unfinished branches."""
 
-    verb: Literal["hold", "lift", "cancel", "retry", "look", "wake", "answer"]
-    """`look` is for kept events. Two go upwards: `wake` when an attempt has ended, and `answer` for a `look`."""
+    verb: Literal["hold", "lift", "cancel", "retry", "look", "void", "wake", "answer"]
+    """`look` is for kept events, and `void` for approvals.
+
+    Two go upwards: `wake` when an attempt has ended, and `answer` for a `look`.
+    """
     actor: str
     note: str | None = None
     holder: str = ""

@@ -10,14 +10,15 @@ from fsm_engine.clock import Micros
 from fsm_engine.definition.exits import reachable
 from fsm_engine.definition.expressions.templates import ExpressionError
 from fsm_engine.definition.schema import Timer
-from fsm_engine.errors import InvalidInput, InvalidTransition
+from fsm_engine.errors import AlreadyExists, InvalidInput, InvalidTransition
+from fsm_engine.machine import indexing
 from fsm_engine.machine.advance import advance
 from fsm_engine.machine.branches import inherited
 from fsm_engine.machine.draft import Draft
-from fsm_engine.machine.events import fire_and_send, mailbox, timers
+from fsm_engine.machine.events import fire_and_send, mailbox, tasks, timers
 from fsm_engine.machine.failures import Halt
 from fsm_engine.machine.instance import Snapshot
-from fsm_engine.machine.lifecycle import FINAL, WAITING
+from fsm_engine.machine.lifecycle import ACTIVE, FINAL, WAITING
 from fsm_engine.machine.table import Node, Table
 from fsm_engine.machine.triggers import Revise
 from fsm_engine.models import Trigger
@@ -104,11 +105,16 @@ def _move(old: Table, new: Table, draft: Draft, trigger: Revise, names: Names) -
     try:
         _fit_values(old, new, draft)
         _keep_timers(old, new, draft, was, targets)
+        _keep_task(draft, is_merged=was != state and state in old.nodes.keys() - targets.keys())
     except (ExpressionError, Halt) as error:
-        raise _WouldLose(f"cannot work out a starting value or a timer: {error}") from None
+        raise _WouldLose(f"cannot work out a starting value, a timer or a task: {error}") from None
     _keep_events(new, draft, takeable)
     for name in sorted(_absent_results(draft) - absent):
         raise _WouldLose(f"would come to read steps.{name}, which this instance has passed by")
+    try:
+        indexing.after_a_command(draft, old)
+    except (AlreadyExists, InvalidInput) as error:
+        raise _WouldLose(f"gives it an identifier that it cannot hold: {error}") from None
 
 
 def _loses_an_undo(was: Node | None, now: Node | None, may_be_in_doubt: bool) -> bool:
@@ -255,6 +261,20 @@ _LIKENESSES: list[Callable[[Timer], object]] = [
     lambda timer: timer.to,
     lambda timer: (timer.delay, timer.at),
 ]
+
+
+def _keep_task(draft: Draft, *, is_merged: bool) -> None:
+    """Approvals count only for the task that they were given to."""
+    progress, rules = draft.progress, draft.node.task
+    for event in progress.task.approvals if progress.task else ():
+        if is_merged or not tasks.covers(draft, event):
+            raise _WouldLose(
+                f"has no such task in {draft.instance.state!r}, and would lose the approvals of {event!r}"
+            )
+    if is_merged or rules is None:
+        progress.task = None
+    if rules and draft.phase in ACTIVE:
+        tasks.keep_open(draft)
 
 
 def _keep_events(new: Table, draft: Draft, takeable: set[str]) -> None:

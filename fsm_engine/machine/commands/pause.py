@@ -15,7 +15,8 @@ def place(draft: Draft, order: Order) -> None:
     is_own, last_moved = order.holder == instance.id, progress.moved
     trigger = Trigger.PAUSE if is_own or draft.phase in ACTIVE else Trigger.BRANCH
     draft.record(trigger, actor=order.actor, note=order.note, **({} if is_own else {"held_through": order.holder}))
-    if draft.phase is WAITING and instance.wake_at is None and draft.node.alert_after is None:
+    has_own_time = instance.wake_at is not None or (progress.task and progress.task.due is not None)
+    if draft.phase is WAITING and not has_own_time and draft.node.alert_after is None:
         # It was already counting towards a `paused` alert, and a hold is no recovery.
         progress.moved = last_moved
     progress.holds = [*progress.holds, order.holder]

@@ -1,17 +1,18 @@
 """Changing an instance by hand: its variables, its input, a result that was given by hand, or its state."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import TypeVar
 
 from fsm_engine.clock import Micros
 from fsm_engine.definition.exits import reachable
 from fsm_engine.definition.expressions.templates import ExpressionError, Scope
 from fsm_engine.errors import InvalidInput
-from fsm_engine.machine import visits
+from fsm_engine.machine import indexing, visits
 from fsm_engine.machine.branches import addresses, start
 from fsm_engine.machine.branches.tree import DOUBTFUL
 from fsm_engine.machine.draft import Draft
-from fsm_engine.machine.events import timers
+from fsm_engine.machine.events import tasks, timers
 from fsm_engine.machine.failures import Halt
 from fsm_engine.machine.lifecycle import ACTIVE
 from fsm_engine.machine.ranking import rank
@@ -44,6 +45,8 @@ def repair(draft: Draft, trigger: Repair) -> None:
     _correct_results(draft, trigger.results)
     if trigger.item:
         _replace_item(draft, *trigger.item)
+    if trigger.input or trigger.item or trigger.results:
+        tasks.void_approvals(draft, trigger.actor)
     if draft.progress.is_cancelling:
         return
     if (join := draft.progress.join) and not (join.started or join.is_closing):
@@ -64,6 +67,11 @@ def repair(draft: Draft, trigger: Repair) -> None:
     if trigger.force and not draft.progress.step and overdue.running(draft):
         calls.own_step(draft).move("hold back")
     _move_timers(draft, before)
+    if draft.progress.task:
+        _if_changed(before, lambda **names: tasks.terms(draft, **names))
+        with suppress(ExpressionError):
+            tasks.keep_open(draft)
+    indexing.after_a_command(draft)
 
 
 def known_state(table: Table, state: str) -> str:

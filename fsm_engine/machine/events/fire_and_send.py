@@ -7,13 +7,14 @@ from itertools import islice
 from fsm_engine.clock import Micros
 from fsm_engine.definition.branches import EACH
 from fsm_engine.definition.expressions.templates import ExpressionError
-from fsm_engine.errors import InvalidInput, InvalidTransition
+from fsm_engine.errors import InvalidInput, InvalidTransition, NotAllowed
 from fsm_engine.machine.advance import advance, failure_from, outcome_comes_first
 from fsm_engine.machine.branches import addresses
 from fsm_engine.machine.branches.join import Join
 from fsm_engine.machine.branches.tree import UNFINISHED, Search
 from fsm_engine.machine.draft import ENGINE, Draft
-from fsm_engine.machine.events import mailbox, timers
+from fsm_engine.machine.events import mailbox, tasks, timers
+from fsm_engine.machine.events.refusals import Refused
 from fsm_engine.machine.failures import Halt
 from fsm_engine.machine.instance import Event, Snapshot
 from fsm_engine.machine.lifecycle import ACTIVE, HELD
@@ -39,6 +40,10 @@ class Busy(NotTaken):
     """The uid of the instance whose step it is, if that has a row for the event."""
 
 
+class NoSuchTask(NotAllowed):
+    """For an actor who may only decide tasks, and must learn nothing else of the instance."""
+
+
 def fire(draft: Draft, trigger: Fire) -> None:
     if (cancelled := _route_to_branches(draft, trigger, is_closing=True)).decisions:
         return
@@ -47,14 +52,22 @@ def fire(draft: Draft, trigger: Fire) -> None:
         raise NotTaken(f"cannot fire {trigger.event!r} at {draft.described()}: {why}", cancelled.allowed)
     _catch_up(draft, "fire")
     instance, own = draft.instance, draft.node.events
-    has_row, can_take = trigger.event in own, _can_take(draft)
+    is_for_task = tasks.covers(draft, trigger.event)
+    terms = tasks.permit(draft, trigger) if is_for_task else None
+    is_permitted = terms is not None or not is_for_task
+    has_row = is_for_task or (trigger.event in own and not trigger.only_for_a_task)
+    can_take = is_permitted and _can_take(draft)
     if has_row:
         event = _validated(draft.table, draft, trigger, None)
-        if can_take and (_take(draft, event) or draft.phase not in ACTIVE):
+        if can_take and (_take(draft, event, terms) or draft.phase not in ACTIVE):
             return
-    routing = _route_to_branches(draft, trigger)
+    routing = _route_to_branches(draft, trigger) if is_permitted else Routing()
     if routing.decisions:
         return
+    if routing.refusal and not routing.awaited:
+        raise _passed_up(draft, routing.refusal)
+    if trigger.only_for_a_task and not (is_for_task or routing.guards or routing.awaited):
+        raise NoSuchTask(f"{instance.id!r} has no open task with the event {trigger.event!r}")
     allowed = list(dict.fromkeys([*own, *routing.allowed]))
     refusal = f"cannot fire {trigger.event!r} at {draft.described()}{_overtaken(draft)}"
     awaited = routing.awaited or (instance.uid if has_row and not can_take else None)
@@ -82,6 +95,11 @@ def fire(draft: Draft, trigger: Fire) -> None:
     raise (Busy if is_busy else NotTaken)(message, allowed)
 
 
+def _passed_up(draft: Draft, refusal: Refused) -> Refused:
+    refusal.places.append(draft.instance.uid)
+    return refusal
+
+
 def _needs(guards: Sequence[str], trigger: Fire) -> str:
     needs = " or ".join(f"`{guard:.200}`" for guard in guards[:3])
     actor = f", and the actor is {trigger.actor!r}" if "actor" in needs else ""
@@ -95,12 +113,16 @@ def send(draft: Draft, trigger: Send) -> None:
     if not (cancelled.has_pending_cancel and draft.progress.is_cancelling):
         _catch_up(draft, "send")
     join = draft.progress.join if cancelled.has_pending_cancel else None
+    if tasks.covers(draft, trigger.event):
+        tasks.permit(draft, trigger)
     event = _validated_for_later(draft, trigger, [draft.instance.state, *([join.state] if join else [])])
     has_row = trigger.event in draft.node.events
     if not (has_row and _can_take(draft) and _take(draft, _validated(draft.table, draft, trigger, None))):
-        _route_to_branches(draft, trigger)
+        routing = _route_to_branches(draft, trigger)
+        if routing.refusal and not (routing.decisions or routing.is_busy):
+            raise _passed_up(draft, routing.refusal)
     if not draft.decision.has_taken_event:
-        mailbox.keep(draft, event)
+        mailbox.keep(draft, replace(event, is_watched=trigger.is_watched))
         _remember_key(draft, trigger)
 
 
@@ -119,11 +141,18 @@ def _validated_for_later(draft: Draft, trigger: Send, states: list[str]) -> Even
                 # Whichever takes it types it by its own fields.
                 return replace(event, data=admit(trigger.data or {}, "data", draft.table.limits))
             return event
+    whom = f"{draft.described()}{_overtaken(draft)}" if draft.instance.id else repr(draft.table.process)
     raise misfit or InvalidTransition(
-        f"cannot send {trigger.event!r} to {draft.described()}{_overtaken(draft)}: no state ahead has a row "
+        f"cannot send {trigger.event!r} to {whom}: no state ahead has a row "
         f"for it; allowed from here on: {listing(sorted(known))}{did_you_mean(trigger.event, known)}",
         sorted(known),
     )
+
+
+def for_a_future_holder(table: Table, trigger: Send, now: Micros, reader: Reader) -> Event:
+    """As a new instance would keep it. Raises what `send` would."""
+    draft = Draft(table, Snapshot.unborn(table, "", "", now, {}), trigger, now, reader, Arrivals())
+    return _validated_for_later(draft, trigger, [draft.instance.state])
 
 
 def ahead(draft: Draft, *states: str) -> Iterator[tuple[Table, list[str]]]:
@@ -180,7 +209,7 @@ def _catch_up(draft: Draft, command: str) -> None:
     node = draft.node
     # Kept events were tried when the instance last moved, unless it stopped short for a caller of `fire`.
     may_differ_now = draft.instance.awaited_until is not None or node.guards_read_time
-    has_untried = may_differ_now and any(mailbox.kept(draft, node.events))
+    has_untried = may_differ_now and any(mailbox.kept(draft, node.sendable))
     if has_untried or draft.progress.cut_short or timers.has_due_timer(draft):
         advance(draft)
         try:
@@ -211,9 +240,10 @@ def _can_take(draft: Draft) -> bool:
     return is_free and timers.is_listening(draft) and not outcome_comes_first(draft)
 
 
-def _take(draft: Draft, event: Event) -> bool:
+def _take(draft: Draft, event: Event, terms: tasks.Terms | None = None) -> bool:
+    """With `terms`, it decides a task."""
     try:
-        if not timers.take_event(draft, event):
+        if not (tasks.decide(draft, event, terms) if terms else timers.take_event(draft, event)):
             return False
     except (ExpressionError, Halt) as error:
         if timers.is_the_events_fault(error):
@@ -229,4 +259,4 @@ def _take(draft: Draft, event: Event) -> bool:
 
 def _remember_key(draft: Draft, trigger: BaseTrigger) -> None:
     if isinstance(trigger, Fire | Send) and trigger.key is not None:
-        draft.decision.event_key = (trigger.event, trigger.key)
+        draft.decision.event_keys = [*draft.decision.event_keys, (trigger.event, trigger.key)]

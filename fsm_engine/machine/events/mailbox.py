@@ -9,30 +9,37 @@ from fsm_engine.clock import Micros, earliest, to_datetime
 from fsm_engine.errors import InvalidInput
 from fsm_engine.machine.branches.tree import Taken
 from fsm_engine.machine.draft import ENGINE, Draft
+from fsm_engine.machine.failures import Notice
 from fsm_engine.machine.instance import Event
-from fsm_engine.models import Trigger
+from fsm_engine.models import AlertKind, Trigger
 from fsm_engine.values import Value
 
 
 def shown(event: Event) -> dict[str, Value]:
-    """As `event` reads in an expression, and in the audit log."""
+    """As the audit log has it."""
     return {"name": event.name, "data": event.data, "actor": event.actor}
 
 
 def keep(draft: Draft, event: Event) -> None:
-    instance, progress = draft.instance, draft.progress
-    if sum(progress.kept.values()) >= draft.table.limits.kept_events:
+    if sum(draft.progress.kept.values()) >= draft.table.limits.kept_events:
         raise InvalidInput(
-            f"{instance.id!r} already keeps {draft.table.limits.kept_events:,} events, which is the limit"
+            f"{draft.instance.id!r} already keeps {draft.table.limits.kept_events:,} events, which is the limit"
         )
-    record = draft.record(Trigger.KEEP, note=event.note, event=shown(event))
-    event = draft.decision.event_kept = replace(event, version=record.version, holder=instance.uid)
+    add(draft, [event])
+
+
+def add(draft: Draft, events: Iterable[Event]) -> None:
+    instance, progress, added = draft.instance, draft.progress, {}
+    for event in events:
+        record = draft.record(Trigger.KEEP, actor=event.actor, note=event.note, event=shown(event))
+        added[record.version] = replace(event, version=record.version, holder=instance.uid)
+        if event.lapses_at is not None:
+            record.detail["lapses_at"] = to_datetime(event.lapses_at)
+            progress.next_lapse = earliest(event.lapses_at, progress.next_lapse)
+    draft.decision.events_kept = [*draft.decision.events_kept, *added.values()]
     if instance.mailbox is not None or not progress.kept:
-        instance.mailbox = {**(instance.mailbox or {}), event.version: event}
-    progress.kept = {**progress.kept, event.name: progress.kept.get(event.name, 0) + 1}
-    if event.lapses_at is not None:
-        record.detail["lapses_at"] = to_datetime(event.lapses_at)
-        progress.next_lapse = earliest(event.lapses_at, progress.next_lapse)
+        instance.mailbox = (instance.mailbox or {}) | added
+    progress.kept = dict(Counter(progress.kept) + Counter(event.name for event in added.values()))
 
 
 def kept(draft: Draft, names: Collection[str]) -> Iterator[Event]:
@@ -87,8 +94,25 @@ def drop_lapsed(draft: Draft) -> None:
         return
     if lapsed := [event for event in _all(draft).values() if _has_lapsed(event, draft.now)]:
         draft.record(Trigger.LAPSE, actor=ENGINE, lapsed=_summary(lapsed))
-        remove(draft, lapsed)
+        _drop(draft, lapsed, "lapsed before any row took it")
     draft.progress.next_lapse = earliest(*(event.lapses_at for event in _all(draft).values()))
+
+
+def drop_refused(draft: Draft, event: Event, reason: str) -> None:
+    draft.record_attempt()
+    draft.record(Trigger.LAPSE, actor=ENGINE, lapsed=_summary([event]), refused=reason)
+    _drop(draft, [event], "was refused by a row")
+
+
+def _drop(draft: Draft, events: list[Event], fate: str) -> None:
+    """Whoever sent a watched one was told that it was kept, and may never look again."""
+    instance = draft.instance
+    remove(draft, events)
+    for event in events:
+        if event.is_watched:
+            message = f"the event {event.name!r}, which version {event.version} kept, {fate}"
+            place = instance.uid, event.version, instance.process, instance.state
+            draft.decision.notices.append(Notice(AlertKind.UNMATCHED_EVENT, *place, message))
 
 
 def drop_unread(draft: Draft) -> None:
@@ -105,8 +129,7 @@ def _has_lapsed(event: Event, now: Micros) -> bool:
 
 def _all(draft: Draft) -> dict[int, Event]:
     if draft.instance.mailbox is None:
-        just_kept = [draft.decision.event_kept] if draft.decision.event_kept else []
-        events = [*_still_there(draft, draft.instance.uid), *just_kept]
+        events = [*_still_there(draft, draft.instance.uid), *draft.decision.events_kept]
         draft.instance.mailbox = {event.version: event for event in events}
     return draft.instance.mailbox
 

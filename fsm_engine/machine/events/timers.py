@@ -1,5 +1,6 @@
 """Events, timers and the deadline: which of them is taken, and when to look again."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from fsm_engine.machine.branches.join import Met
 from fsm_engine.machine.commands import cancel
 from fsm_engine.machine.draft import ENGINE, Draft
 from fsm_engine.machine.events import mailbox
+from fsm_engine.machine.events.refusals import Refused
 from fsm_engine.machine.failures import Halt, Unstorable
 from fsm_engine.machine.instance import Event
 from fsm_engine.machine.table import Alarm
@@ -31,7 +33,7 @@ def set_up(draft: Draft) -> None:
     start_variables(draft)
     if draft.table.deadline:
         draft.progress.deadline = time_of(draft.table.deadline, draft, draft.instance.created_at)
-    draft.progress.setup = "done"
+    draft.progress.setup, draft.is_indexed = "done", False
 
 
 def start_variables(draft: Draft) -> None:
@@ -91,7 +93,7 @@ def take_earliest(draft: Draft) -> bool:
     if timer and (timer.at > draft.now or (draft.progress.join and draft.arrivals.has_more)):
         timer = None
     if (draft.progress.kept or draft.instance.root_uid) and is_listening(draft):
-        for event in mailbox.kept(draft, draft.node.events):
+        for event in mailbox.kept(draft, draft.node.sendable):
             if timer and not _came_before(event, timer, draft):
                 break
             if _take_kept(draft, event):
@@ -118,6 +120,11 @@ def _take_kept(draft: Draft, event: Event) -> bool:
         event = replace(event, data=data)
     try:
         is_taken = take_event(draft, event)
+    except Refused as refusal:
+        # One in an ancestor's mailbox may be meant for another branch.
+        if is_own := event.holder == draft.instance.uid:
+            mailbox.drop_refused(draft, event, refusal.reason)
+        return is_own
     except (ExpressionError, Halt) as error:
         if is_the_events_fault(error):
             # Its data is at fault. Left in the mailbox, it would fail every resume.
@@ -134,12 +141,17 @@ def is_the_events_fault(error: ExpressionError | Halt) -> bool:
     return isinstance(error, Halt | Unstorable) or "event" in error.reads
 
 
-def take_event(draft: Draft, event: Event) -> bool:
-    shown = mailbox.shown(event)
-    chosen = visits.choose(draft, "on", event.name, event=shown)
+def take_event(draft: Draft, event: Event, actors: Sequence[str] = (), **detail: Value) -> bool:
+    """`actors` are those who gave it before. Raises Refused if its row does."""
+    chosen = visits.choose(draft, "on", event.name, event=as_read(event, actors))
     if chosen:
-        visits.take(draft, chosen, Trigger.EVENT, actor=event.actor, note=event.note, event=shown)
+        shown = mailbox.shown(event)
+        visits.take(draft, chosen, Trigger.EVENT, actor=event.actor, note=event.note, event=shown, **detail)
     return chosen is not None
+
+
+def as_read(event: Event, actors: Sequence[str]) -> dict[str, Value]:
+    return {**mailbox.shown(event), "actors": [*actors, event.actor]}
 
 
 def _take_timer(draft: Draft, due: _Due) -> None:

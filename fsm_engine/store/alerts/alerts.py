@@ -127,6 +127,9 @@ _CONDITIONS: Conditions = {
     # A pool's alert quotes whichever process it has met, and acknowledging it would silence it for all.
     "processes": lambda names: sa.and_(_c.process.in_(sorted(names)), _c.kind != AlertKind.POOL_DOWN.value),
     "ids": _c.id.in_,
+    "about_early_events": lambda ids: sa.and_(
+        _c.instance_uid.is_(None), _c.kind == AlertKind.UNMATCHED_EVENT.value, _c.episode.in_(ids)
+    ),
     "open_at": lambda moment: moment.condition(),
     "opened_after": lambda moment: ~moment.had_opened(),
 }
@@ -162,7 +165,8 @@ def write_notices(transaction: Transaction, decisions: Sequence[Decision]) -> No
             transaction.run(_SETTLE, ids=ids, now=transaction.now)
     for decision in decisions:
         for notice in decision.notices:
-            raised = {**asdict(notice), "kind": notice.kind.value}
+            uid = notice.instance_uid or decision.after.uid
+            raised = {**asdict(notice), "kind": notice.kind.value, "instance_uid": uid}
             transaction.run(_RAISE, **raised, since=decision.after.updated_at, version=decision.after.version)
 
 

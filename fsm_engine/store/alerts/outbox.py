@@ -47,7 +47,7 @@ class Topic(NamedTuple):
 
 class Facts(NamedTuple):
     stuck: int
-    """Instances, schedules or pools."""
+    """Instances, schedules, pools or early events."""
     in_error: int
     since: Micros
     ids: list[str]
@@ -107,7 +107,9 @@ def facts(transaction: Transaction, topic: Topic, most_ids: int) -> Facts | None
     """None if a result has just turned up, and resolved the last of its alerts."""
     theirs, uid = topic.alerts(), _a.instance_uid
     failed = sa.case((of_its_instance(INSTANCES.c.status) == Status.ERROR.value, uid))
-    subjects = sa.func.coalesce(sa.cast(uid, sa.Text), _a.schedule, _a.pool).distinct()
+    subjects = sa.func.coalesce(
+        sa.cast(uid, sa.Text), _a.schedule, _a.pool, "/" + sa.cast(_a.id, sa.Text)
+    ).distinct()
     counts = map(sa.func.count, (subjects, failed.distinct(), of_its_instance(INSTANCES.c.root_uid)))
     stuck, in_error, branches, since = transaction.run(
         sa.select(*counts, sa.func.min(_a.since)).where(*theirs)

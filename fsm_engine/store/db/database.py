@@ -18,12 +18,17 @@ from fsm_engine.store.db.batches import Row as Row
 from fsm_engine.store.db.batches import Write
 
 Answer = TypeVar("Answer")
+Lock = Literal["none", "unless busy", "wait"]
 
 _MOST_COLLISIONS = 10
 
 
 class Collision(StorageError):
     """The transaction lost a race and was rolled back, so it is safe to run again."""
+
+
+class Locked(Exception):
+    """Another transaction has what a statement needs. This one is unharmed."""
 
 
 class Horizon(NamedTuple):
@@ -87,6 +92,10 @@ class Transaction(ABC):
     def fetch(self, constant: sa.ClauseElement, **parameters: Any) -> list[Any]:
         """The rows, as plain tuples, of a query that was built once."""
         return self._query(*self._bound(constant, parameters))
+
+    def fetch_unless_locked(self, constant: sa.ClauseElement, **parameters: Any) -> list[Any]:
+        """For a statement that cannot skip what is locked. It raises Locked, and does not wait for long."""
+        return self.fetch(constant, **parameters)
 
     def change(self, constant: sa.ClauseElement, **parameters: Any) -> None:
         self._execute(*self._bound(constant, parameters))

@@ -7,7 +7,15 @@ import sqlalchemy as sa
 
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.db.portable import among
-from fsm_engine.store.tables import BELONGING_TO_INSTANCES, BRANCH_MESSAGES, BRANCHES, DEBTS, INSTANCES, MAILBOX
+from fsm_engine.store.tables import (
+    BELONGING_TO_INSTANCES,
+    BRANCH_MESSAGES,
+    BRANCHES,
+    DEBTS,
+    INSTANCES,
+    MAILBOX,
+    TASKS,
+)
 
 _ORPHANS = sa.select(
     *(
@@ -28,6 +36,10 @@ def kept_events(transaction: Transaction, uids: Collection[int]) -> Counter[int]
 
 def owed_undos(transaction: Transaction, uids: Collection[int]) -> Counter[int]:
     return _rows_per_instance(transaction, DEBTS, uids, DEBTS.c.status != "paid")
+
+
+def in_the_inbox(transaction: Transaction, uids: Collection[int]) -> Counter[int]:
+    return _rows_per_instance(transaction, TASKS, uids)
 
 
 def statuses(transaction: Transaction, uids: Collection[int]) -> list[tuple[int, int, str, int]]:

@@ -30,8 +30,10 @@ _STAYING = (
 )
 # Users' data can pass for either key, which only makes a command stale sooner.
 _has_result = _c.detail.like('%"checkpoint":%') | _c.detail.like('%"result":%')
+# At the very end, where no user's data can be.
+_awaits_more = _c.detail.like('%"awaits_more":true}')
 _SINCE = (
-    sa.select(_c.trigger, _c.from_status, _c.to_status, _has_result, _c.actor)
+    sa.select(_c.trigger, _c.from_status, _c.to_status, _has_result, _awaits_more, _c.actor)
     .where(_c.instance_uid == sa.bindparam("uid"), _c.version > sa.bindparam("seen"))
     .distinct()
 )

@@ -157,4 +157,8 @@ def groups_of(transaction: Transaction, parts: Iterable[Filter], limit: int | No
         figures = sa.func.count().label("count"), sa.func.min(c.status_since).label("since")
         rows = transaction.run(sa.select(*alike, *figures).group_by(*alike))
         found += [model_of(Group, row._asdict()) for row in rows]
-    return sorted(found, key=lambda each: (-each.count, each.process, each.state, each.status, each.error or ""))
+    return largest_first(found)
+
+
+def largest_first(groups: Iterable[Group]) -> list[Group]:
+    return sorted(groups, key=lambda each: (-each.count, each.process, each.state, each.status, each.error or ""))

@@ -15,7 +15,15 @@ from fsm_engine.store.tables import INSTANCES, LABELS, VALUES
 from fsm_engine.store.writes import codec
 from fsm_engine.values import encode
 
-VALUES_UNWRITTEN: Row = {"input": {}, "first_input": None, "item": None, "labels": {}, "vars": {}, "output": None}
+VALUES_UNWRITTEN: Row = {
+    "input": {},
+    "first_input": None,
+    "item": None,
+    "labels": {},
+    "identifiers": {},
+    "vars": {},
+    "output": None,
+}
 """Each value with what it is while it has no row."""
 _values_of = attrgetter(*VALUES_UNWRITTEN)
 _place_of = attrgetter("revision", "tenant", "priority")
@@ -133,7 +141,7 @@ def _with_place(row: Row, snapshot: Snapshot) -> Row:
 
 
 def value_writes(decisions: Sequence[Decision]) -> list[Write]:
-    values, labels = list[Row](), list[Row]()
+    values, labels, unlabelled = list[Row](), list[Row](), list[Row]()
     for decision in decisions:
         before, after = decision.before, decision.after
         if before.version and not any(map(is_not, _values_of(before), _values_of(after))):
@@ -143,6 +151,14 @@ def value_writes(decisions: Sequence[Decision]) -> list[Write]:
             if new is not getattr(before, name) if before.version else new != unwritten:
                 stored = unsealed(new, after.sealed) if name == "vars" and after.sealed else new
                 values.append({"instance_uid": after.uid, "name": name, "value": encode(stored)})
-        for name, text in () if before.version else after.labels.items():
-            labels.append({"instance_uid": after.uid, "name": name, "value": text})
-    return [Write(batches.upsert, VALUES, values), Write(batches.insert, LABELS, labels)]
+        old = before.labels if before.version else {}
+        if after.labels != old:
+            for name, text in after.labels.items() - old.items():
+                labels.append({"instance_uid": after.uid, "name": name, "value": text})
+            for name in old.keys() - after.labels.keys():
+                unlabelled.append({"where_instance_uid": after.uid, "where_name": name})
+    return [
+        Write(batches.upsert, VALUES, values),
+        Write(batches.upsert, LABELS, labels),
+        Write(batches.delete, LABELS, unlabelled),
+    ]

@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 import sqlalchemy as sa
@@ -14,13 +14,11 @@ from fsm_engine.machine.steps import breaker
 from fsm_engine.machine.steps.breaker import Closed, Verdict
 from fsm_engine.machine.steps.pools import NO_TENANT, SLACK, Allowance, PoolState
 from fsm_engine.models import PoolUse
-from fsm_engine.store.db.database import Transaction
+from fsm_engine.store.db.database import Lock, Transaction
 from fsm_engine.store.db.portable import among
 from fsm_engine.store.tables import GIVEN_UP, INSTANCES, POOL_TENANTS, POOL_VERDICTS, POOLS
 from fsm_engine.store.writes import codec
 from fsm_engine.store.writes.given_up import IS_RUNNING
-
-Lock = Literal["none", "unless busy", "wait"]
 
 _c, _i, _v, _t = POOLS.c, INSTANCES.c, POOL_VERDICTS.c, POOL_TENANTS.c
 _named = sa.select(POOLS).where(among(_c.name, "names")).order_by(_c.name)

@@ -45,6 +45,18 @@ def count(transaction: Transaction, finished_by: Micros | None, process: str | N
     return transaction.count(_prunable(transaction, finished_by, process))
 
 
+def has_any(transaction: Transaction, keys: sa.Select[Any]) -> bool:
+    return transaction.run(keys.limit(1)).first() is not None
+
+
+def forget_some(transaction: Transaction, keys: sa.Select[Any], most: int) -> bool:
+    """Delete rows that belong to no instance, given a query for their keys. Returns whether there may be more."""
+    [key] = keys.selected_columns
+    found = transaction.run(keys.limit(most).with_for_update(skip_locked=True)).scalars().all()
+    transaction.run(key.table.delete().where(among(key, "keys")), keys=found)
+    return len(found) == most
+
+
 def delete_some(
     transaction: Transaction, finished_by: Micros | None, process: str | None, after: int, most: int
 ) -> list[int]:

@@ -114,7 +114,9 @@ class Claims(ForkAware):
         round.now, round.most_attempts = transaction.now, limit
         decider = _HandingOut(self._catalog, actor, lease, abilities.external)
         decider.set_aside = self._set_aside
-        Claimer(decider, lambda: abilities, rotation).claim(UnitOfWork(self._catalog, transaction), round)
+        Claimer(decider, lambda: abilities, rotation).claim(
+            UnitOfWork(self._catalog, transaction, "unless busy"), round
+        )
         apply(transaction, round.decisions)
         tokens.add(transaction, decider.tokens)
         return decider.items, round.decisions

@@ -60,7 +60,7 @@ class Committer:
             asked_at, round.now = time.monotonic(), transaction.now
             round.leases_until = self._grantor.until(round.now)
             round.leases_end_at = asked_at + (round.leases_until - round.now) / SECOND
-            unit = UnitOfWork(self._catalog, transaction)
+            unit = UnitOfWork(self._catalog, transaction, "unless busy")
             self._settler.settle(unit, round)
             self._claimer.claim(unit, round)
             self._write(transaction, round)

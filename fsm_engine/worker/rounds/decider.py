@@ -22,6 +22,7 @@ from fsm_engine.machine.steps.pools import PoolState
 from fsm_engine.machine.triggers import Ended, Slot, Wake
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.unit_of_work import UnitOfWork
+from fsm_engine.store.db.database import Locked
 from fsm_engine.store.writes.codec import WrittenByNewer
 from fsm_engine.worker.attempts.jobs import Job
 from fsm_engine.worker.rounds import leases
@@ -82,6 +83,8 @@ class Decider:
         try:
             self.add(unit, round, decision := unit.decide(snapshot, trigger), streak)
             return decision
+        except Locked:
+            round.locked_out.add(snapshot.uid)
         except WrittenByNewer as error:
             log.warning("%s, so %r is left to other workers", error, snapshot.id)
             self.set_aside[snapshot.uid] = None

@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from fsm_engine.clock import Clock, Micros
 from fsm_engine.errors import StorageError
 from fsm_engine.store.db.batches import Batch, Write
-from fsm_engine.store.db.database import Collision, Horizon, Query, Row, Transaction
+from fsm_engine.store.db.database import Collision, Horizon, Locked, Query, Row, Transaction
 from fsm_engine.store.db.postgres import statements
 from fsm_engine.store.db.postgres.connections import Held
 from fsm_engine.store.db.postgres.server_time import ServerTime, moment
@@ -107,6 +107,17 @@ class OwnTransaction(PostgresTransaction):
     def _execute(self, sql: str, parameters: Sequence[Any]) -> Any:
         self.begin()
         return self._cursor.execute(sql, parameters, prepare=self._prepares)
+
+    def fetch_unless_locked(self, constant: sa.ClauseElement, **parameters: Any) -> list[Any]:
+        self.begin()
+        self._cursor.execute("SAVEPOINT brief; SET LOCAL lock_timeout TO '20ms'", prepare=False)
+        try:
+            rows = self.fetch(constant, **parameters)
+        except psycopg.errors.LockNotAvailable:
+            self._cursor.execute("ROLLBACK TO brief; RELEASE brief", prepare=False)
+            raise Locked from None
+        self._cursor.execute("RELEASE brief; SET LOCAL lock_timeout TO DEFAULT", prepare=False)
+        return rows
 
     def insert_owner(
         self, table: sa.Table, row: Row, writes: Sequence[Write], unless: Query | None = None

@@ -36,6 +36,8 @@ def upgrade() -> None:
     if not context.config.attributes["force"]:
         _refuse_beside_old_workers(context.config.attributes["now"])
     _create_tables()
+    _create_identifiers()
+    _create_tasks()
     _renumber_undos_of_branches()
     _move_arguments()
     doubts = _move_messages()
@@ -91,8 +93,8 @@ def _columns(type: Any, *names: str, nullable: bool = False) -> list[sa.Column[A
     return [sa.Column(name, type, nullable=nullable) for name in names]
 
 
-def _table(name: str, key: tuple[str, ...], *parts: Any) -> None:
-    op.create_table(name, *parts, sa.PrimaryKeyConstraint(*key, name=f"{name}_pk"))
+def _table(name: str, key: tuple[str, ...], *parts: Any, **options: Any) -> None:
+    op.create_table(name, *parts, sa.PrimaryKeyConstraint(*key, name=f"{name}_pk"), **options)
 
 
 def _create_tables() -> None:
@@ -213,6 +215,62 @@ def _create_tables() -> None:
     key = *_columns(sa.Text, "pool"), *_columns(_PATH, "tenant")
     _table("fsm_pool_tenants", ("pool", "tenant"), *key, *_columns(sa.BigInteger, "next_at"))
     op.create_index("fsm_pool_tenants_by_time", "fsm_pool_tenants", ["pool", "next_at"])
+
+
+def _create_identifiers() -> None:
+    _table(
+        "fsm_identifiers",
+        ("digest",),
+        *_columns(sa.Text, "digest"),
+        *_columns(sa.BigInteger, "holder_uid", "touched_at"),
+        *_columns(sa.BigInteger, "ended_at", "awaited_until", nullable=True),
+    )
+    for name, column, sign in ("held", "holder_uid", "<>"), ("free", "touched_at", "="):
+        where = sa.text(f"holder_uid {sign} 0")
+        op.create_index(
+            f"fsm_identifiers_{name}", "fsm_identifiers", [column], sqlite_where=where, postgresql_where=where
+        )
+    _table(
+        "fsm_identifier_keys",
+        ("digest",),
+        *_columns(sa.Text, "digest"),
+        *_columns(sa.BigInteger, "expires_at"),
+        *_columns(sa.BigInteger, "taker_uid", nullable=True),
+    )
+    op.create_index("fsm_identifier_keys_by_time", "fsm_identifier_keys", ["expires_at"])
+    _table(
+        "fsm_early_events",
+        ("id",),
+        *_columns(sa.BigInteger().with_variant(sa.Integer, "sqlite"), "id"),
+        *_columns(sa.Text, "digest", "process", "identifier", "value", "event", "key", "actor"),
+        *_columns(sa.Text, "note", nullable=True),
+        *_columns(sa.BigInteger, "sent_at", "lapses_at"),
+        *_columns(sa.BigInteger, "alerted_at", nullable=True),
+        *_columns(sa.Text, "data"),
+        sqlite_autoincrement=True,
+    )
+    indexes = {"value": ["digest"], "process": ["process", "lapses_at"], "time": ["alerted_at", "lapses_at"]}
+    for name, columns in indexes.items():
+        op.create_index(f"fsm_early_events_by_{name}", "fsm_early_events", columns)
+    op.add_column("fsm_mailbox", sa.Column("is_watched", sa.Integer))
+
+
+def _create_tasks() -> None:
+    _table(
+        "fsm_tasks",
+        ("instance_uid", "role"),
+        *_columns(sa.BigInteger, "instance_uid"),
+        *_columns(sa.Text, "role"),
+        *_columns(sa.BigInteger, "due_at"),
+        *_columns(sa.Text, "process", "barred", "shown"),
+    )
+    op.create_index("fsm_tasks_by_role", "fsm_tasks", ["role", "due_at", "instance_uid"])
+    _table(
+        "fsm_refusals",
+        ("instance_uid", "seq"),
+        *_columns(sa.BigInteger, "instance_uid", "seq", "version", "at"),
+        *_columns(sa.Text, "state", "event", "actor", "reason"),
+    )
 
 
 def _alter_tables() -> None:

@@ -48,7 +48,8 @@ def oldest_kept(transaction: Transaction, uid: int, most: int) -> list[Event]:
 
 def _event(row: sa.Row[Any]) -> Event:
     data = {} if row.data is None else decode(row.data)
-    return Event(row.name, data, row.actor, row.note, row.sent_at, row.lapses_at, row.version, row.instance_uid)
+    place = row.version, row.instance_uid, bool(row.is_watched)
+    return Event(row.name, data, row.actor, row.note, row.sent_at, row.lapses_at, *place)
 
 
 def has_key(transaction: Transaction, uid: int, event: str, key: str | None) -> bool:
@@ -59,11 +60,12 @@ def write(transaction: Transaction, decisions: Sequence[Decision]) -> None:
     added, keys, gone = [], [], []
     for decision in decisions:
         uid = decision.after.uid
-        if event := decision.event_kept:
-            added.append(row_of(MAILBOX, event, instance_uid=uid, data=encode(event.data)))
-        if decision.event_key:
-            keys.append({"instance_uid": uid, "name": decision.event_key[0], "key": decision.event_key[1]})
-        gone += [{"uid": event.holder, "kept_at": event.version} for event in decision.events_gone]
+        for event in decision.events_kept:
+            text, is_watched = encode(event.data), 1 if event.is_watched else None
+            added.append(row_of(MAILBOX, event, instance_uid=uid, data=text, is_watched=is_watched))
+        keys += [{"instance_uid": uid, "name": name, "key": key} for name, key in decision.event_keys]
+        # A new instance had no uid when it kept them.
+        gone += [{"uid": event.holder or uid, "kept_at": event.version} for event in decision.events_gone]
     transaction.insert(MAILBOX, added)
     transaction.insert(EVENT_KEYS, keys)
     if gone and transaction.connection.execute(_REMOVE, gone).rowcount < len(gone):

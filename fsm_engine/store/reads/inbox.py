@@ -1,0 +1,58 @@
+"""The tasks that a person may decide, soonest due first. Each of their roles is one walk along an index."""
+
+from typing import Any
+
+import sqlalchemy as sa
+
+from fsm_engine.models import OpenTask, model_of
+from fsm_engine.store.budget import Slice
+from fsm_engine.store.db.database import Transaction
+from fsm_engine.store.reads import search
+from fsm_engine.store.reads.search import Conditions, Filter, Place
+from fsm_engine.store.tables import INSTANCES, TASKS
+from fsm_engine.store.writes.tasks import ANYONE, NOT_DUE
+from fsm_engine.support.people import key_of
+from fsm_engine.values import decode
+
+_c = TASKS.c
+_KEY = _c.due_at, _c.instance_uid
+_its_id = sa.select(INSTANCES.c.id).where(INSTANCES.c.uid == _c.instance_uid).scalar_subquery()
+_SHOWN = sa.select(*_KEY, _c.process, _c.shown, _its_id.label("instance_id"))
+_CONDITIONS: Conditions = {
+    "actor": lambda actor: ~_c.barred.contains(f"\n{key_of(actor)}\n", autoescape=True),
+    "roles": lambda _: sa.true(),
+    "processes": _c.process.in_,
+}
+
+
+def _by_role(filter: Filter, query: sa.Select[Any]) -> list[sa.Select[Any]]:
+    query = query.where(*search.conditions(filter, TASKS, _CONDITIONS))
+    return [query.where(_c.role == role) for role in (ANYONE, *filter["roles"])]
+
+
+def page_after(
+    transaction: Transaction, filter: Filter, after: Place | None, size: int, newest_first: bool
+) -> Slice[tuple[Place, OpenTask]]:
+    """`newest_first` is the latest due first."""
+    pages = [
+        search.page(each, _KEY, after, size + 1, newest_first).subquery() for each in _by_role(filter, _SHOWN)
+    ]
+    found = {(row.due_at, row.instance_uid): row for row in transaction.run(sa.union_all(*map(sa.select, pages)))}
+    places = sorted(found, reverse=newest_first)
+    return Slice([(place, _shown(found[place])) for place in places[:size]], len(places) > size)
+
+
+def count(transaction: Transaction, filter: Filter, limit: int | None) -> int:
+    uids = sa.union_all(*_by_role(filter, sa.select(_c.instance_uid))).subquery()
+    return transaction.count(sa.select(uids).distinct().limit(limit))
+
+
+def of_instance(transaction: Transaction, uid: int) -> OpenTask | None:
+    """Whoever may decide it."""
+    return next(map(_shown, transaction.run(_SHOWN.where(_c.instance_uid == uid).limit(1))), None)
+
+
+def _shown(row: sa.Row[Any]) -> OpenTask:
+    shown = decode(row.shown)
+    due = None if row.due_at == NOT_DUE else row.due_at
+    return model_of(OpenTask, row._asdict() | shown | {"due": due, "events": list(shown["needed"])})
