@@ -15,8 +15,8 @@ from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.sighting import Sighting
 from fsm_engine.store.alerts import alerts
 from fsm_engine.store.db.database import Transaction
-from fsm_engine.store.reads.search import Within
 from fsm_engine.store.reads import changes, inbox
+from fsm_engine.store.reads.search import Within
 from fsm_engine.store.writes import audit, checkpoints, mailbox, refusals, revisions
 
 CHECKPOINTS = 25

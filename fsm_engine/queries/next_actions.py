@@ -27,8 +27,8 @@ from fsm_engine.queries.waiting import Waiting
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.sparing import SparingUnit
 from fsm_engine.store.db.database import Transaction
-from fsm_engine.store.reads.search import Within
 from fsm_engine.store.reads import inbox
+from fsm_engine.store.reads.search import Within
 from fsm_engine.store.writes import audit, instances
 
 _MOST_UNSETTLED = 100

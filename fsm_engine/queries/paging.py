@@ -4,8 +4,8 @@ import math
 import re
 import zlib
 from collections.abc import Callable, Iterator, Mapping
-from copy import copy
 from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, Self, TypeVar, cast
 

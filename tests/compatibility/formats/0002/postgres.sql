@@ -191,6 +191,28 @@ CREATE TABLE public.fsm_deliveries (
     sink text NOT NULL,
     failures integer
 );
+CREATE TABLE public.fsm_early_events (
+    id bigint NOT NULL,
+    digest text NOT NULL,
+    process text NOT NULL,
+    identifier text NOT NULL,
+    value text NOT NULL,
+    event text NOT NULL,
+    key text NOT NULL,
+    actor text NOT NULL,
+    note text,
+    sent_at bigint NOT NULL,
+    lapses_at bigint NOT NULL,
+    alerted_at bigint,
+    data text NOT NULL
+);
+CREATE SEQUENCE public.fsm_early_events_id_seq
+    START WITH 1
+    INCREMENT BY 1
+    NO MINVALUE
+    NO MAXVALUE
+    CACHE 1;
+ALTER SEQUENCE public.fsm_early_events_id_seq OWNED BY public.fsm_early_events.id;
 CREATE TABLE public.fsm_event_keys (
     instance_uid bigint NOT NULL,
     name text NOT NULL,
@@ -217,6 +239,18 @@ CREATE TABLE public.fsm_given_up (
     running_until bigint,
     released_at bigint NOT NULL
 );
+CREATE TABLE public.fsm_identifier_keys (
+    digest text NOT NULL,
+    expires_at bigint NOT NULL,
+    taker_uid bigint
+);
+CREATE TABLE public.fsm_identifiers (
+    digest text NOT NULL,
+    holder_uid bigint NOT NULL,
+    touched_at bigint NOT NULL,
+    ended_at bigint,
+    awaited_until bigint
+);
 CREATE SEQUENCE public.fsm_instances_uid_seq
     START WITH 1
     INCREMENT BY 1
@@ -237,7 +271,8 @@ CREATE TABLE public.fsm_mailbox (
     note text,
     sent_at bigint NOT NULL,
     lapses_at bigint,
-    data text NOT NULL
+    data text NOT NULL,
+    is_watched integer
 );
 CREATE TABLE public.fsm_notifications (
     id bigint NOT NULL,
@@ -308,6 +343,16 @@ CREATE TABLE public.fsm_receipts (
     seen_at bigint NOT NULL,
     body text NOT NULL
 );
+CREATE TABLE public.fsm_refusals (
+    instance_uid bigint NOT NULL,
+    seq bigint NOT NULL,
+    version bigint NOT NULL,
+    at bigint NOT NULL,
+    state text NOT NULL,
+    event text NOT NULL,
+    actor text NOT NULL,
+    reason text NOT NULL
+);
 CREATE TABLE public.fsm_revisions (
     process text NOT NULL,
     revision integer NOT NULL,
@@ -344,6 +389,14 @@ CREATE TABLE public.fsm_stamps (
     name text NOT NULL,
     at bigint NOT NULL
 );
+CREATE TABLE public.fsm_tasks (
+    instance_uid bigint NOT NULL,
+    role text NOT NULL,
+    due_at bigint NOT NULL,
+    process text NOT NULL,
+    barred text NOT NULL,
+    shown text NOT NULL
+);
 CREATE TABLE public.fsm_tokens (
     digest text NOT NULL,
     instance_uid bigint NOT NULL,
@@ -374,6 +427,7 @@ ALTER TABLE ONLY public.fsm_alerts ALTER COLUMN id SET DEFAULT nextval('public.f
 ALTER TABLE ONLY public.fsm_audit ALTER COLUMN seq SET DEFAULT nextval('public.fsm_audit_seq_seq'::regclass);
 ALTER TABLE ONLY public.fsm_branch_messages ALTER COLUMN seq SET DEFAULT nextval('public.fsm_branch_messages_seq_seq'::regclass);
 ALTER TABLE ONLY public.fsm_debts ALTER COLUMN seq SET DEFAULT nextval('public.fsm_debts_seq_seq'::regclass);
+ALTER TABLE ONLY public.fsm_early_events ALTER COLUMN id SET DEFAULT nextval('public.fsm_early_events_id_seq'::regclass);
 ALTER TABLE ONLY public.fsm_instances ALTER COLUMN uid SET DEFAULT nextval('public.fsm_instances_uid_seq'::regclass);
 ALTER TABLE ONLY public.fsm_notifications ALTER COLUMN id SET DEFAULT nextval('public.fsm_notifications_id_seq'::regclass);
 ALTER TABLE ONLY public.fsm_pool_verdicts ALTER COLUMN seq SET DEFAULT nextval('public.fsm_pool_verdicts_seq_seq'::regclass);
@@ -417,61 +471,61 @@ INSERT INTO public.fsm_audit VALUES (14, 743, 13, 2, 1893456000000000, 'branch',
 INSERT INTO public.fsm_audit VALUES (15, 743, 14, 1, 1893456000000000, 'start', NULL, 'rows', NULL, 'paused', 'operator', NULL, NULL, '{"parent":"children"}');
 INSERT INTO public.fsm_audit VALUES (16, 743, 15, 1, 1893456000000000, 'start', NULL, 'child', NULL, 'paused', 'operator', NULL, NULL, '{"parent":"children"}');
 INSERT INTO public.fsm_audit VALUES (17, 744, 14, 2, 1893456000000000, 'branch', 'rows', 'rows', 'paused', 'paused', 'engine', NULL, NULL, '{"fan":{"total":2,"needed":2,"detached":false},"branches":{"started":2}}');
-INSERT INTO public.fsm_audit VALUES (18, 744, 16, 1, 1893456000000000, 'start', NULL, 'rows', NULL, 'started', 'operator', NULL, NULL, '{"parent":"children.rows.b9eb9c2"}');
-INSERT INTO public.fsm_audit VALUES (19, 744, 17, 1, 1893456000000000, 'start', NULL, 'rows', NULL, 'started', 'operator', NULL, NULL, '{"parent":"children.rows.b9eb9c2"}');
-INSERT INTO public.fsm_audit VALUES (20, 744, 15, 2, 1893456000000000, 'branch', 'child', 'child', 'paused', 'paused', 'engine', NULL, NULL, '{"fan":{"total":1,"needed":1,"detached":false},"branches":{"started":1},"child":"children.child.b9eb9c2.order.4ed5c62"}');
-INSERT INTO public.fsm_audit VALUES (21, 744, 18, 1, 1893456000000000, 'start', NULL, 'charge', NULL, 'started', 'operator', NULL, NULL, '{"parent":"children.child.b9eb9c2","set":{"notes":[]}}');
+INSERT INTO public.fsm_audit VALUES (18, 744, 16, 1, 1893456000000000, 'start', NULL, 'rows', NULL, 'started', 'operator', NULL, NULL, '{"parent":"children.rows.4360bd2"}');
+INSERT INTO public.fsm_audit VALUES (19, 744, 17, 1, 1893456000000000, 'start', NULL, 'rows', NULL, 'started', 'operator', NULL, NULL, '{"parent":"children.rows.4360bd2"}');
+INSERT INTO public.fsm_audit VALUES (20, 744, 15, 2, 1893456000000000, 'branch', 'child', 'child', 'paused', 'paused', 'engine', NULL, NULL, '{"fan":{"total":1,"needed":1,"detached":false},"branches":{"started":1},"child":"children.child.4360bd2.order.036c262"}');
+INSERT INTO public.fsm_audit VALUES (21, 744, 18, 1, 1893456000000000, 'start', NULL, 'charge', NULL, 'started', 'operator', NULL, NULL, '{"parent":"children.child.4360bd2","set":{"notes":[]}}');
 INSERT INTO public.fsm_audit VALUES (22, 745, 19, 1, 1893456000000000, 'start', NULL, 'fan', NULL, 'paused', 'operator', NULL, NULL, '{}');
 INSERT INTO public.fsm_audit VALUES (23, 746, 19, 2, 1893456000000000, 'branch', 'fan', 'fan', 'paused', 'paused', 'engine', NULL, NULL, '{"fan":{"total":2,"needed":2,"detached":false},"branches":{"started":2}}');
 INSERT INTO public.fsm_audit VALUES (24, 746, 20, 1, 1893456000000000, 'start', NULL, 'rows', NULL, 'paused', 'operator', NULL, NULL, '{"parent":"cancelled tree"}');
 INSERT INTO public.fsm_audit VALUES (25, 746, 21, 1, 1893456000000000, 'start', NULL, 'child', NULL, 'paused', 'operator', NULL, NULL, '{"parent":"cancelled tree"}');
 INSERT INTO public.fsm_audit VALUES (26, 747, 20, 2, 1893456000000000, 'branch', 'rows', 'rows', 'paused', 'paused', 'engine', NULL, NULL, '{"fan":{"total":2,"needed":2,"detached":false},"branches":{"started":2}}');
-INSERT INTO public.fsm_audit VALUES (27, 747, 22, 1, 1893456000000000, 'start', NULL, 'rows', NULL, 'started', 'operator', NULL, NULL, '{"parent":"cancelled tree.rows.bc375d2"}');
-INSERT INTO public.fsm_audit VALUES (28, 747, 23, 1, 1893456000000000, 'start', NULL, 'rows', NULL, 'started', 'operator', NULL, NULL, '{"parent":"cancelled tree.rows.bc375d2"}');
-INSERT INTO public.fsm_audit VALUES (29, 747, 21, 2, 1893456000000000, 'branch', 'child', 'child', 'paused', 'paused', 'engine', NULL, NULL, '{"fan":{"total":1,"needed":1,"detached":false},"branches":{"started":1},"child":"cancelled tree.child.bc375d2.order.c675bf2"}');
-INSERT INTO public.fsm_audit VALUES (30, 747, 24, 1, 1893456000000000, 'start', NULL, 'charge', NULL, 'started', 'operator', NULL, NULL, '{"parent":"cancelled tree.child.bc375d2","set":{"notes":[]}}');
-INSERT INTO public.fsm_audit VALUES (31, 749, 1, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:18969', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
-INSERT INTO public.fsm_audit VALUES (32, 749, 2, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:18969', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
-INSERT INTO public.fsm_audit VALUES (33, 749, 3, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:18969', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
-INSERT INTO public.fsm_audit VALUES (34, 749, 12, 2, 1893456000000000, 'begin', 'send', 'send', 'started', 'running', 'worker:host:18969', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
-INSERT INTO public.fsm_audit VALUES (35, 749, 16, 2, 1893456000000000, 'begin', 'rows', 'rows', 'started', 'running', 'worker:host:18969', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
-INSERT INTO public.fsm_audit VALUES (36, 749, 17, 2, 1893456000000000, 'begin', 'rows', 'rows', 'started', 'running', 'worker:host:18969', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
-INSERT INTO public.fsm_audit VALUES (37, 749, 22, 2, 1893456000000000, 'begin', 'rows', 'rows', 'started', 'running', 'worker:host:18969', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
-INSERT INTO public.fsm_audit VALUES (38, 749, 4, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:18969', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
-INSERT INTO public.fsm_audit VALUES (39, 750, 1, 3, 1893456000000000, 'next', 'charge', 'vet', 'running', 'paused', 'worker:host:18969', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO public.fsm_audit VALUES (40, 750, 2, 3, 1893456000000000, 'next', 'charge', 'vet', 'running', 'paused', 'worker:host:18969', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO public.fsm_audit VALUES (41, 750, 3, 3, 1893456000000000, 'next', 'charge', 'review', 'running', 'paused', 'worker:host:18969', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO public.fsm_audit VALUES (42, 750, 12, 3, 1893456000000000, 'fail', 'send', 'send', 'running', 'error', 'worker:host:18969', NULL, NULL, '{"step":"act","attempt":1,"error":{"type":"OutcomeUnknown","message":"act may or may not have happened: OSError: as it was told to","traceback":"OSError: as it was told to\n"}}');
-INSERT INTO public.fsm_audit VALUES (43, 750, 16, 3, 1893456000000000, 'next', 'rows', 'done', 'running', 'completed', 'worker:host:18969', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO public.fsm_audit VALUES (44, 750, 17, 3, 1893456000000000, 'next', 'rows', 'done', 'running', 'completed', 'worker:host:18969', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO public.fsm_audit VALUES (45, 750, 22, 3, 1893456000000000, 'next', 'rows', 'done', 'running', 'completed', 'worker:host:18969', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO public.fsm_audit VALUES (46, 750, 4, 3, 1893456000000000, 'next', 'charge', 'review', 'running', 'paused', 'worker:host:18969', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO public.fsm_audit VALUES (47, 750, 23, 2, 1893456000000000, 'begin', 'rows', 'rows', 'started', 'running', 'worker:host:18969', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
-INSERT INTO public.fsm_audit VALUES (48, 750, 5, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:18969', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
-INSERT INTO public.fsm_audit VALUES (49, 750, 6, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:18969', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
-INSERT INTO public.fsm_audit VALUES (50, 750, 7, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:18969', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
-INSERT INTO public.fsm_audit VALUES (51, 750, 8, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:18969', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
-INSERT INTO public.fsm_audit VALUES (52, 750, 9, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:18969', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
-INSERT INTO public.fsm_audit VALUES (53, 751, 23, 3, 1893456000000000, 'next', 'rows', 'done', 'running', 'completed', 'worker:host:18969', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO public.fsm_audit VALUES (54, 751, 5, 3, 1893456000000000, 'next', 'charge', 'review', 'running', 'paused', 'worker:host:18969', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO public.fsm_audit VALUES (55, 751, 6, 3, 1893456000000000, 'next', 'charge', 'review', 'running', 'paused', 'worker:host:18969', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO public.fsm_audit VALUES (56, 751, 7, 3, 1893456000000000, 'next', 'charge', 'review', 'running', 'paused', 'worker:host:18969', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO public.fsm_audit VALUES (57, 751, 8, 3, 1893456000000000, 'next', 'charge', 'review', 'running', 'paused', 'worker:host:18969', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO public.fsm_audit VALUES (58, 751, 9, 3, 1893456000000000, 'retry', 'charge', 'charge', 'running', 'running', 'worker:host:18969', NULL, NULL, '{"step":"act","attempt":1,"error":{"type":"OSError","message":"as it was told to","traceback":"OSError: as it was told to\n"},"retry_at":{"$datetime":"2030-01-01T00:57:30.700506+00:00"}}');
+INSERT INTO public.fsm_audit VALUES (27, 747, 22, 1, 1893456000000000, 'start', NULL, 'rows', NULL, 'started', 'operator', NULL, NULL, '{"parent":"cancelled tree.rows.485ac22"}');
+INSERT INTO public.fsm_audit VALUES (28, 747, 23, 1, 1893456000000000, 'start', NULL, 'rows', NULL, 'started', 'operator', NULL, NULL, '{"parent":"cancelled tree.rows.485ac22"}');
+INSERT INTO public.fsm_audit VALUES (29, 747, 21, 2, 1893456000000000, 'branch', 'child', 'child', 'paused', 'paused', 'engine', NULL, NULL, '{"fan":{"total":1,"needed":1,"detached":false},"branches":{"started":1},"child":"cancelled tree.child.485ac22.order.74c21a2"}');
+INSERT INTO public.fsm_audit VALUES (30, 747, 24, 1, 1893456000000000, 'start', NULL, 'charge', NULL, 'started', 'operator', NULL, NULL, '{"parent":"cancelled tree.child.485ac22","set":{"notes":[]}}');
+INSERT INTO public.fsm_audit VALUES (31, 749, 1, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:2169', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
+INSERT INTO public.fsm_audit VALUES (32, 749, 2, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:2169', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
+INSERT INTO public.fsm_audit VALUES (33, 749, 3, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:2169', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
+INSERT INTO public.fsm_audit VALUES (34, 749, 12, 2, 1893456000000000, 'begin', 'send', 'send', 'started', 'running', 'worker:host:2169', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
+INSERT INTO public.fsm_audit VALUES (35, 749, 16, 2, 1893456000000000, 'begin', 'rows', 'rows', 'started', 'running', 'worker:host:2169', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
+INSERT INTO public.fsm_audit VALUES (36, 749, 17, 2, 1893456000000000, 'begin', 'rows', 'rows', 'started', 'running', 'worker:host:2169', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
+INSERT INTO public.fsm_audit VALUES (37, 749, 22, 2, 1893456000000000, 'begin', 'rows', 'rows', 'started', 'running', 'worker:host:2169', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
+INSERT INTO public.fsm_audit VALUES (38, 749, 4, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:2169', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
+INSERT INTO public.fsm_audit VALUES (39, 750, 1, 3, 1893456000000000, 'next', 'charge', 'vet', 'running', 'paused', 'worker:host:2169', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO public.fsm_audit VALUES (40, 750, 2, 3, 1893456000000000, 'next', 'charge', 'vet', 'running', 'paused', 'worker:host:2169', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO public.fsm_audit VALUES (41, 750, 3, 3, 1893456000000000, 'next', 'charge', 'review', 'running', 'paused', 'worker:host:2169', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO public.fsm_audit VALUES (42, 750, 12, 3, 1893456000000000, 'fail', 'send', 'send', 'running', 'error', 'worker:host:2169', NULL, NULL, '{"step":"act","attempt":1,"error":{"type":"OutcomeUnknown","message":"act may or may not have happened: OSError: as it was told to","traceback":"OSError: as it was told to\n"}}');
+INSERT INTO public.fsm_audit VALUES (43, 750, 16, 3, 1893456000000000, 'next', 'rows', 'done', 'running', 'completed', 'worker:host:2169', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO public.fsm_audit VALUES (44, 750, 17, 3, 1893456000000000, 'next', 'rows', 'done', 'running', 'completed', 'worker:host:2169', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO public.fsm_audit VALUES (45, 750, 22, 3, 1893456000000000, 'next', 'rows', 'done', 'running', 'completed', 'worker:host:2169', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO public.fsm_audit VALUES (46, 750, 4, 3, 1893456000000000, 'next', 'charge', 'review', 'running', 'paused', 'worker:host:2169', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO public.fsm_audit VALUES (47, 750, 23, 2, 1893456000000000, 'begin', 'rows', 'rows', 'started', 'running', 'worker:host:2169', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
+INSERT INTO public.fsm_audit VALUES (48, 750, 5, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:2169', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
+INSERT INTO public.fsm_audit VALUES (49, 750, 6, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:2169', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
+INSERT INTO public.fsm_audit VALUES (50, 750, 7, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:2169', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
+INSERT INTO public.fsm_audit VALUES (51, 750, 8, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:2169', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
+INSERT INTO public.fsm_audit VALUES (52, 750, 9, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:2169', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
+INSERT INTO public.fsm_audit VALUES (53, 751, 23, 3, 1893456000000000, 'next', 'rows', 'done', 'running', 'completed', 'worker:host:2169', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO public.fsm_audit VALUES (54, 751, 5, 3, 1893456000000000, 'next', 'charge', 'review', 'running', 'paused', 'worker:host:2169', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO public.fsm_audit VALUES (55, 751, 6, 3, 1893456000000000, 'next', 'charge', 'review', 'running', 'paused', 'worker:host:2169', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO public.fsm_audit VALUES (56, 751, 7, 3, 1893456000000000, 'next', 'charge', 'review', 'running', 'paused', 'worker:host:2169', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO public.fsm_audit VALUES (57, 751, 8, 3, 1893456000000000, 'next', 'charge', 'review', 'running', 'paused', 'worker:host:2169', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO public.fsm_audit VALUES (58, 751, 9, 3, 1893456000000000, 'retry', 'charge', 'charge', 'running', 'running', 'worker:host:2169', NULL, NULL, '{"step":"act","attempt":1,"error":{"type":"OSError","message":"as it was told to","traceback":"OSError: as it was told to\n"},"retry_at":{"$datetime":"2030-01-01T00:56:30.310428+00:00"}}');
 INSERT INTO public.fsm_audit VALUES (59, 751, 14, 3, 1893456000000000, 'branch', 'rows', 'rows', 'paused', 'paused', 'engine', NULL, NULL, '{"branches":{"completed":2}}');
-INSERT INTO public.fsm_audit VALUES (60, 751, 14, 4, 1893456000000000, 'next', 'rows', 'done', 'paused', 'completed', 'worker:host:18969', NULL, 0, '{"step":"for_each","checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO public.fsm_audit VALUES (60, 751, 14, 4, 1893456000000000, 'next', 'rows', 'done', 'paused', 'completed', 'worker:host:2169', NULL, 0, '{"step":"for_each","checkpoint":{"visit":1,"kind":"run"}}');
 INSERT INTO public.fsm_audit VALUES (61, 751, 20, 3, 1893456000000000, 'branch', 'rows', 'rows', 'paused', 'paused', 'engine', NULL, NULL, '{"branches":{"completed":1}}');
-INSERT INTO public.fsm_audit VALUES (62, 751, 10, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:18969', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
-INSERT INTO public.fsm_audit VALUES (63, 751, 11, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:18969', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
-INSERT INTO public.fsm_audit VALUES (64, 751, 18, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:18969', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
-INSERT INTO public.fsm_audit VALUES (65, 751, 24, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:18969', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
-INSERT INTO public.fsm_audit VALUES (66, 752, 13, 3, 1893456000000000, 'branch', 'fan', 'fan', 'paused', 'paused', 'engine', NULL, NULL, '{"branches":{"completed":1}}');
-INSERT INTO public.fsm_audit VALUES (67, 752, 20, 4, 1893456000000000, 'branch', 'rows', 'rows', 'paused', 'paused', 'engine', NULL, NULL, '{"branches":{"completed":1}}');
-INSERT INTO public.fsm_audit VALUES (68, 752, 20, 5, 1893456000000000, 'next', 'rows', 'done', 'paused', 'completed', 'worker:host:18969', NULL, 0, '{"step":"for_each","checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO public.fsm_audit VALUES (69, 753, 10, 3, 1893456000000000, 'fail', 'charge', 'charge', 'running', 'error', 'worker:host:18969', NULL, NULL, '{"step":"act","attempt":1,"error":{"type":"Declined","message":"as it was told to","traceback":"tests.support.processes.Declined: as it was told to\n"}}');
-INSERT INTO public.fsm_audit VALUES (70, 753, 11, 3, 1893456000000000, 'next', 'charge', 'review', 'running', 'paused', 'worker:host:18969', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO public.fsm_audit VALUES (71, 753, 18, 3, 1893456000000000, 'next', 'charge', 'review', 'running', 'paused', 'worker:host:18969', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO public.fsm_audit VALUES (72, 753, 24, 3, 1893456000000000, 'next', 'charge', 'review', 'running', 'paused', 'worker:host:18969', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO public.fsm_audit VALUES (62, 751, 10, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:2169', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
+INSERT INTO public.fsm_audit VALUES (63, 751, 11, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:2169', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
+INSERT INTO public.fsm_audit VALUES (64, 751, 18, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:2169', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
+INSERT INTO public.fsm_audit VALUES (65, 751, 24, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:2169', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
+INSERT INTO public.fsm_audit VALUES (66, 752, 10, 3, 1893456000000000, 'fail', 'charge', 'charge', 'running', 'error', 'worker:host:2169', NULL, NULL, '{"step":"act","attempt":1,"error":{"type":"Declined","message":"as it was told to","traceback":"tests.support.processes.Declined: as it was told to\n"}}');
+INSERT INTO public.fsm_audit VALUES (67, 752, 11, 3, 1893456000000000, 'next', 'charge', 'review', 'running', 'paused', 'worker:host:2169', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO public.fsm_audit VALUES (68, 752, 18, 3, 1893456000000000, 'next', 'charge', 'review', 'running', 'paused', 'worker:host:2169', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO public.fsm_audit VALUES (69, 752, 24, 3, 1893456000000000, 'next', 'charge', 'review', 'running', 'paused', 'worker:host:2169', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO public.fsm_audit VALUES (70, 752, 13, 3, 1893456000000000, 'branch', 'fan', 'fan', 'paused', 'paused', 'engine', NULL, NULL, '{"branches":{"completed":1}}');
+INSERT INTO public.fsm_audit VALUES (71, 752, 20, 4, 1893456000000000, 'branch', 'rows', 'rows', 'paused', 'paused', 'engine', NULL, NULL, '{"branches":{"completed":1}}');
+INSERT INTO public.fsm_audit VALUES (72, 752, 20, 5, 1893456000000000, 'next', 'rows', 'done', 'paused', 'completed', 'worker:host:2169', NULL, 0, '{"step":"for_each","checkpoint":{"visit":1,"kind":"run"}}');
 INSERT INTO public.fsm_audit VALUES (73, 753, 19, 3, 1893456000000000, 'branch', 'fan', 'fan', 'paused', 'paused', 'engine', NULL, NULL, '{"branches":{"completed":1}}');
 INSERT INTO public.fsm_audit VALUES (74, 754, 2, 4, 1893456003000000, 'revise', 'vet', 'review', 'paused', 'paused', 'operator', NULL, NULL, '{"from_revision":1,"to_revision":2,"renamed":{"vet":"review"}}');
 INSERT INTO public.fsm_audit VALUES (75, 755, 3, 4, 1893456003000000, 'keep', 'review', 'review', 'paused', 'paused', 'operator', NULL, NULL, '{"event":{"name":"shipped","data":{},"actor":"operator"},"lapses_at":{"$datetime":"2031-01-01T00:00:03+00:00"}}');
@@ -480,10 +534,10 @@ INSERT INTO public.fsm_audit VALUES (77, 757, 6, 4, 1893456003000000, 'event', '
 INSERT INTO public.fsm_audit VALUES (78, 758, 6, 5, 1893456003000000, 'event', 'ship', 'done', 'paused', 'completed', 'operator', NULL, 0, '{"event":{"name":"shipped","data":{},"actor":"operator"}}');
 INSERT INTO public.fsm_audit VALUES (79, 759, 7, 4, 1893456003000000, 'cancel', 'review', 'review', 'paused', 'running', 'operator', NULL, NULL, '{"undo":true}');
 INSERT INTO public.fsm_audit VALUES (80, 760, 11, 4, 1893456003000000, 'cancel', 'review', 'review', 'paused', 'running', 'operator', NULL, NULL, '{"undo":true}');
-INSERT INTO public.fsm_audit VALUES (81, 761, 7, 5, 1893456003000000, 'begin', 'review', 'review', 'running', 'running', 'worker:host:18969', NULL, NULL, '{"began":{"step":"back","attempt":1}}');
-INSERT INTO public.fsm_audit VALUES (82, 761, 11, 5, 1893456003000000, 'begin', 'review', 'review', 'running', 'running', 'worker:host:18969', NULL, NULL, '{"began":{"step":"back","attempt":1}}');
-INSERT INTO public.fsm_audit VALUES (83, 762, 7, 6, 1893456003000000, 'undo', 'review', 'review', 'running', 'cancelled', 'operator', NULL, 3000000, '{"step":"back","attempt":1,"checkpoint":{"visit":1,"kind":"undo"},"carried_out_by":"worker:host:18969"}');
-INSERT INTO public.fsm_audit VALUES (84, 762, 11, 6, 1893456003000000, 'fail', 'review', 'review', 'running', 'error', 'worker:host:18969', NULL, NULL, '{"step":"back","attempt":1,"undoes":"charge","error":{"type":"Declined","message":"as it was told to","traceback":"tests.support.processes.Declined: as it was told to\n"}}');
+INSERT INTO public.fsm_audit VALUES (81, 761, 7, 5, 1893456003000000, 'begin', 'review', 'review', 'running', 'running', 'worker:host:2169', NULL, NULL, '{"began":{"step":"back","attempt":1}}');
+INSERT INTO public.fsm_audit VALUES (82, 761, 11, 5, 1893456003000000, 'begin', 'review', 'review', 'running', 'running', 'worker:host:2169', NULL, NULL, '{"began":{"step":"back","attempt":1}}');
+INSERT INTO public.fsm_audit VALUES (83, 762, 7, 6, 1893456003000000, 'undo', 'review', 'review', 'running', 'cancelled', 'operator', NULL, 3000000, '{"step":"back","attempt":1,"checkpoint":{"visit":1,"kind":"undo"},"carried_out_by":"worker:host:2169"}');
+INSERT INTO public.fsm_audit VALUES (84, 762, 11, 6, 1893456003000000, 'fail', 'review', 'review', 'running', 'error', 'worker:host:2169', NULL, NULL, '{"step":"back","attempt":1,"undoes":"charge","error":{"type":"Declined","message":"as it was told to","traceback":"tests.support.processes.Declined: as it was told to\n"}}');
 INSERT INTO public.fsm_audit VALUES (85, 770, 8, 4, 1893456006000000, 'cancel', 'review', 'review', 'paused', 'running', 'operator', NULL, NULL, '{"undo":true}');
 INSERT INTO public.fsm_audit VALUES (86, 771, 5, 4, 1893456006000000, 'pause', 'review', 'review', 'paused', 'paused', 'operator', NULL, NULL, '{}');
 INSERT INTO public.fsm_audit VALUES (87, 772, 5, 5, 1893456006000000, 'repair', 'review', 'charge', 'paused', 'paused', 'operator', NULL, 6000000, '{}');
@@ -493,48 +547,48 @@ INSERT INTO public.fsm_audit VALUES (90, 775, 26, 1, 1893456006000000, 'start', 
 INSERT INTO public.fsm_audit VALUES (91, 776, 26, 2, 1893456006000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
 INSERT INTO public.fsm_audit VALUES (92, 777, 19, 4, 1893456006000000, 'cancel', 'fan', 'fan', 'paused', 'running', 'operator', NULL, NULL, '{"undo":true}');
 INSERT INTO public.fsm_branch_messages VALUES (11, 21, 19, 1893456006000000, 0, 'order', '{"verb":"cancel","actor":"operator","note":"''cancelled tree'' was cancelled"}');
-INSERT INTO public.fsm_branches VALUES (13, 1, 1, 15, 'children.child.b9eb9c2', 'live', NULL);
-INSERT INTO public.fsm_branches VALUES (15, 1, 0, 18, 'children.child.b9eb9c2.order.4ed5c62', 'live', NULL);
-INSERT INTO public.fsm_branches VALUES (19, 1, 1, 21, 'cancelled tree.child.bc375d2', 'live', NULL);
-INSERT INTO public.fsm_branches VALUES (21, 1, 0, 24, 'cancelled tree.child.bc375d2.order.c675bf2', 'live', NULL);
-INSERT INTO public.fsm_branches VALUES (14, 1, 0, 16, 'children.rows.b9eb9c2.0.b5134f2', 'counted', NULL);
-INSERT INTO public.fsm_branches VALUES (14, 1, 1, 17, 'children.rows.b9eb9c2.1.b5134f2', 'counted', NULL);
-INSERT INTO public.fsm_branches VALUES (20, 1, 0, 22, 'cancelled tree.rows.bc375d2.0.dae2022', 'counted', NULL);
-INSERT INTO public.fsm_branches VALUES (13, 1, 0, 14, 'children.rows.b9eb9c2', 'counted', NULL);
-INSERT INTO public.fsm_branches VALUES (20, 1, 1, 23, 'cancelled tree.rows.bc375d2.1.dae2022', 'counted', NULL);
-INSERT INTO public.fsm_branches VALUES (19, 1, 0, 20, 'cancelled tree.rows.bc375d2', 'counted', NULL);
-INSERT INTO public.fsm_checkpoints VALUES (1, 1, 'run', 3, 'charge', 'charge', 'act', 1, '36bfda1b4c5ac9dd7b06c548-1', 1893456000000000, 1893456000000000, '"36bfda1b4c5ac9dd7b06c548-1"');
-INSERT INTO public.fsm_checkpoints VALUES (3, 1, 'run', 3, 'charge', 'charge', 'act', 1, 'a8b2c089a4fd01d07187b74d-1', 1893456000000000, 1893456000000000, '"a8b2c089a4fd01d07187b74d-1"');
-INSERT INTO public.fsm_checkpoints VALUES (16, 1, 'run', 3, 'rows', 'rows', 'act', 1, 'f15a2566294bfe5dffb2a89d-1', 1893456000000000, 1893456000000000, '"f15a2566294bfe5dffb2a89d-1"');
-INSERT INTO public.fsm_checkpoints VALUES (17, 1, 'run', 3, 'rows', 'rows', 'act', 1, '47cc478c8d0540f6df2e31a3-1', 1893456000000000, 1893456000000000, '"47cc478c8d0540f6df2e31a3-1"');
-INSERT INTO public.fsm_checkpoints VALUES (22, 1, 'run', 3, 'rows', 'rows', 'act', 1, '5c3706a571317bb7925bf825-1', 1893456000000000, 1893456000000000, '"5c3706a571317bb7925bf825-1"');
-INSERT INTO public.fsm_checkpoints VALUES (4, 1, 'run', 3, 'charge', 'charge', 'act', 1, 'b4eb829afc5f13f2c1e55d4b-1', 1893456000000000, 1893456000000000, '"b4eb829afc5f13f2c1e55d4b-1"');
-INSERT INTO public.fsm_checkpoints VALUES (23, 1, 'run', 3, 'rows', 'rows', 'act', 1, 'e0daa2995bab1d05dc0a9cec-1', 1893456000000000, 1893456000000000, '"e0daa2995bab1d05dc0a9cec-1"');
-INSERT INTO public.fsm_checkpoints VALUES (5, 1, 'run', 3, 'charge', 'charge', 'act', 1, 'bca41f780fb2acde373ed260-1', 1893456000000000, 1893456000000000, '"bca41f780fb2acde373ed260-1"');
-INSERT INTO public.fsm_checkpoints VALUES (6, 1, 'run', 3, 'charge', 'charge', 'act', 1, '68e3e40d4a08340b3d86b44c-1', 1893456000000000, 1893456000000000, '"68e3e40d4a08340b3d86b44c-1"');
-INSERT INTO public.fsm_checkpoints VALUES (7, 1, 'run', 3, 'charge', 'charge', 'act', 1, 'b8c8b8d7da6026c9432646eb-1', 1893456000000000, 1893456000000000, '"b8c8b8d7da6026c9432646eb-1"');
-INSERT INTO public.fsm_checkpoints VALUES (8, 1, 'run', 3, 'charge', 'charge', 'act', 1, '525f030b65253bdbe006a064-1', 1893456000000000, 1893456000000000, '"525f030b65253bdbe006a064-1"');
-INSERT INTO public.fsm_checkpoints VALUES (14, 1, 'run', 4, 'rows', 'rows', 'for_each', 0, 'b5134f6b931e828021aceb8e-1', 1893456000000000, 1893456000000000, '["f15a2566294bfe5dffb2a89d-1","47cc478c8d0540f6df2e31a3-1"]');
-INSERT INTO public.fsm_checkpoints VALUES (20, 1, 'run', 5, 'rows', 'rows', 'for_each', 0, 'dae2028bb361256d10a34da8-1', 1893456000000000, 1893456000000000, '["5c3706a571317bb7925bf825-1","e0daa2995bab1d05dc0a9cec-1"]');
-INSERT INTO public.fsm_checkpoints VALUES (11, 1, 'run', 3, 'charge', 'charge', 'act', 1, 'c58c6b4c4d76f4fe0a049e04-1', 1893456000000000, 1893456000000000, '"c58c6b4c4d76f4fe0a049e04-1"');
-INSERT INTO public.fsm_checkpoints VALUES (18, 1, 'run', 3, 'charge', 'charge', 'act', 1, '2cf5a58a030ac902068399c5-1', 1893456000000000, 1893456000000000, '"2cf5a58a030ac902068399c5-1"');
-INSERT INTO public.fsm_checkpoints VALUES (24, 1, 'run', 3, 'charge', 'charge', 'act', 1, '400188d7b6d73712d029c978-1', 1893456000000000, 1893456000000000, '"400188d7b6d73712d029c978-1"');
-INSERT INTO public.fsm_checkpoints VALUES (2, 1, 'run', 3, 'charge', 'charge', 'act', 1, '10b6adb043e9d2249dc81d0c-1', 1893456000000000, 1893456000000000, '"10b6adb043e9d2249dc81d0c-1"');
-INSERT INTO public.fsm_checkpoints VALUES (7, 1, 'undo', 6, NULL, 'charge', 'back', 1, 'b8c8b8d7da6026c9432646eb-1-undo', 1893456003000000, 1893456003000000, 'null');
-INSERT INTO public.fsm_debts VALUES (1, 1, 1, 1, 'charge', '36bfda1b4c5ac9dd7b06c548-1', 3, 'owed', NULL);
-INSERT INTO public.fsm_debts VALUES (3, 3, 3, 1, 'charge', 'a8b2c089a4fd01d07187b74d-1', 3, 'owed', NULL);
-INSERT INTO public.fsm_debts VALUES (7, 4, 4, 1, 'charge', 'b4eb829afc5f13f2c1e55d4b-1', 3, 'owed', NULL);
-INSERT INTO public.fsm_debts VALUES (9, 5, 5, 1, 'charge', 'bca41f780fb2acde373ed260-1', 3, 'owed', NULL);
-INSERT INTO public.fsm_debts VALUES (4, 13, 16, 1, 'rows', 'f15a2566294bfe5dffb2a89d-1', 3, 'owed', NULL);
-INSERT INTO public.fsm_debts VALUES (5, 13, 17, 1, 'rows', '47cc478c8d0540f6df2e31a3-1', 3, 'owed', NULL);
-INSERT INTO public.fsm_debts VALUES (6, 19, 22, 1, 'rows', '5c3706a571317bb7925bf825-1', 3, 'owed', NULL);
-INSERT INTO public.fsm_debts VALUES (8, 19, 23, 1, 'rows', 'e0daa2995bab1d05dc0a9cec-1', 3, 'owed', NULL);
-INSERT INTO public.fsm_debts VALUES (14, 18, 18, 1, 'charge', '2cf5a58a030ac902068399c5-1', 3, 'owed', NULL);
-INSERT INTO public.fsm_debts VALUES (15, 24, 24, 1, 'charge', '400188d7b6d73712d029c978-1', 3, 'owed', NULL);
-INSERT INTO public.fsm_debts VALUES (2, 2, 2, 1, 'charge', '10b6adb043e9d2249dc81d0c-1', 3, 'owed', NULL);
-INSERT INTO public.fsm_debts VALUES (16, 7, 7, 1, 'charge', 'b8c8b8d7da6026c9432646eb-1', 3, 'paid', NULL);
-INSERT INTO public.fsm_debts VALUES (17, 11, 11, 1, 'charge', 'c58c6b4c4d76f4fe0a049e04-1', 3, 'paid', NULL);
-INSERT INTO public.fsm_debts VALUES (18, 8, 8, 1, 'charge', '525f030b65253bdbe006a064-1', 3, 'paid', NULL);
+INSERT INTO public.fsm_branches VALUES (13, 1, 1, 15, 'children.child.4360bd2', 'live', NULL);
+INSERT INTO public.fsm_branches VALUES (15, 1, 0, 18, 'children.child.4360bd2.order.036c262', 'live', NULL);
+INSERT INTO public.fsm_branches VALUES (19, 1, 1, 21, 'cancelled tree.child.485ac22', 'live', NULL);
+INSERT INTO public.fsm_branches VALUES (21, 1, 0, 24, 'cancelled tree.child.485ac22.order.74c21a2', 'live', NULL);
+INSERT INTO public.fsm_branches VALUES (14, 1, 0, 16, 'children.rows.4360bd2.0.5e9cdc2', 'counted', NULL);
+INSERT INTO public.fsm_branches VALUES (14, 1, 1, 17, 'children.rows.4360bd2.1.5e9cdc2', 'counted', NULL);
+INSERT INTO public.fsm_branches VALUES (20, 1, 0, 22, 'cancelled tree.rows.485ac22.0.278dc22', 'counted', NULL);
+INSERT INTO public.fsm_branches VALUES (13, 1, 0, 14, 'children.rows.4360bd2', 'counted', NULL);
+INSERT INTO public.fsm_branches VALUES (20, 1, 1, 23, 'cancelled tree.rows.485ac22.1.278dc22', 'counted', NULL);
+INSERT INTO public.fsm_branches VALUES (19, 1, 0, 20, 'cancelled tree.rows.485ac22', 'counted', NULL);
+INSERT INTO public.fsm_checkpoints VALUES (1, 1, 'run', 3, 'charge', 'charge', 'act', 1, 'e83ba039fe32681cce7e51bc-1', 1893456000000000, 1893456000000000, '"e83ba039fe32681cce7e51bc-1"');
+INSERT INTO public.fsm_checkpoints VALUES (3, 1, 'run', 3, 'charge', 'charge', 'act', 1, '05b9b3d20fd3cfa1d9b532e6-1', 1893456000000000, 1893456000000000, '"05b9b3d20fd3cfa1d9b532e6-1"');
+INSERT INTO public.fsm_checkpoints VALUES (16, 1, 'run', 3, 'rows', 'rows', 'act', 1, '27a9c95e974c8e36b7aadafe-1', 1893456000000000, 1893456000000000, '"27a9c95e974c8e36b7aadafe-1"');
+INSERT INTO public.fsm_checkpoints VALUES (17, 1, 'run', 3, 'rows', 'rows', 'act', 1, 'b44e11b3038bdb77ed3b9a05-1', 1893456000000000, 1893456000000000, '"b44e11b3038bdb77ed3b9a05-1"');
+INSERT INTO public.fsm_checkpoints VALUES (22, 1, 'run', 3, 'rows', 'rows', 'act', 1, '9f84ffe5789f263ecde3d467-1', 1893456000000000, 1893456000000000, '"9f84ffe5789f263ecde3d467-1"');
+INSERT INTO public.fsm_checkpoints VALUES (4, 1, 'run', 3, 'charge', 'charge', 'act', 1, '4c56326a2ce352ded95b90f1-1', 1893456000000000, 1893456000000000, '"4c56326a2ce352ded95b90f1-1"');
+INSERT INTO public.fsm_checkpoints VALUES (23, 1, 'run', 3, 'rows', 'rows', 'act', 1, '209c2cf6252ee090521edb1f-1', 1893456000000000, 1893456000000000, '"209c2cf6252ee090521edb1f-1"');
+INSERT INTO public.fsm_checkpoints VALUES (5, 1, 'run', 3, 'charge', 'charge', 'act', 1, '9693f981ce6dde407f17ea5a-1', 1893456000000000, 1893456000000000, '"9693f981ce6dde407f17ea5a-1"');
+INSERT INTO public.fsm_checkpoints VALUES (6, 1, 'run', 3, 'charge', 'charge', 'act', 1, 'cebc82a4e895ddb5dbe22b47-1', 1893456000000000, 1893456000000000, '"cebc82a4e895ddb5dbe22b47-1"');
+INSERT INTO public.fsm_checkpoints VALUES (7, 1, 'run', 3, 'charge', 'charge', 'act', 1, 'efdcf418a16aeb4806d185d2-1', 1893456000000000, 1893456000000000, '"efdcf418a16aeb4806d185d2-1"');
+INSERT INTO public.fsm_checkpoints VALUES (8, 1, 'run', 3, 'charge', 'charge', 'act', 1, '13c5e3b0621b6aca819a2128-1', 1893456000000000, 1893456000000000, '"13c5e3b0621b6aca819a2128-1"');
+INSERT INTO public.fsm_checkpoints VALUES (14, 1, 'run', 4, 'rows', 'rows', 'for_each', 0, '5e9cdcc316760432394a8ebd-1', 1893456000000000, 1893456000000000, '["27a9c95e974c8e36b7aadafe-1","b44e11b3038bdb77ed3b9a05-1"]');
+INSERT INTO public.fsm_checkpoints VALUES (11, 1, 'run', 3, 'charge', 'charge', 'act', 1, '0394aaac5d18bdec3dad1b8e-1', 1893456000000000, 1893456000000000, '"0394aaac5d18bdec3dad1b8e-1"');
+INSERT INTO public.fsm_checkpoints VALUES (18, 1, 'run', 3, 'charge', 'charge', 'act', 1, '6f13b8176e78acc7ce0fd508-1', 1893456000000000, 1893456000000000, '"6f13b8176e78acc7ce0fd508-1"');
+INSERT INTO public.fsm_checkpoints VALUES (24, 1, 'run', 3, 'charge', 'charge', 'act', 1, 'e54a3f922ec20b4992dc112d-1', 1893456000000000, 1893456000000000, '"e54a3f922ec20b4992dc112d-1"');
+INSERT INTO public.fsm_checkpoints VALUES (20, 1, 'run', 5, 'rows', 'rows', 'for_each', 0, '278dc273f4ac1e1940d09220-1', 1893456000000000, 1893456000000000, '["9f84ffe5789f263ecde3d467-1","209c2cf6252ee090521edb1f-1"]');
+INSERT INTO public.fsm_checkpoints VALUES (2, 1, 'run', 3, 'charge', 'charge', 'act', 1, 'b42ef7901c7ffbfdce93ca8e-1', 1893456000000000, 1893456000000000, '"b42ef7901c7ffbfdce93ca8e-1"');
+INSERT INTO public.fsm_checkpoints VALUES (7, 1, 'undo', 6, NULL, 'charge', 'back', 1, 'efdcf418a16aeb4806d185d2-1-undo', 1893456003000000, 1893456003000000, 'null');
+INSERT INTO public.fsm_debts VALUES (1, 1, 1, 1, 'charge', 'e83ba039fe32681cce7e51bc-1', 3, 'owed', NULL);
+INSERT INTO public.fsm_debts VALUES (3, 3, 3, 1, 'charge', '05b9b3d20fd3cfa1d9b532e6-1', 3, 'owed', NULL);
+INSERT INTO public.fsm_debts VALUES (7, 4, 4, 1, 'charge', '4c56326a2ce352ded95b90f1-1', 3, 'owed', NULL);
+INSERT INTO public.fsm_debts VALUES (9, 5, 5, 1, 'charge', '9693f981ce6dde407f17ea5a-1', 3, 'owed', NULL);
+INSERT INTO public.fsm_debts VALUES (4, 13, 16, 1, 'rows', '27a9c95e974c8e36b7aadafe-1', 3, 'owed', NULL);
+INSERT INTO public.fsm_debts VALUES (5, 13, 17, 1, 'rows', 'b44e11b3038bdb77ed3b9a05-1', 3, 'owed', NULL);
+INSERT INTO public.fsm_debts VALUES (14, 18, 18, 1, 'charge', '6f13b8176e78acc7ce0fd508-1', 3, 'owed', NULL);
+INSERT INTO public.fsm_debts VALUES (15, 24, 24, 1, 'charge', 'e54a3f922ec20b4992dc112d-1', 3, 'owed', NULL);
+INSERT INTO public.fsm_debts VALUES (6, 19, 22, 1, 'rows', '9f84ffe5789f263ecde3d467-1', 3, 'owed', NULL);
+INSERT INTO public.fsm_debts VALUES (8, 19, 23, 1, 'rows', '209c2cf6252ee090521edb1f-1', 3, 'owed', NULL);
+INSERT INTO public.fsm_debts VALUES (2, 2, 2, 1, 'charge', 'b42ef7901c7ffbfdce93ca8e-1', 3, 'owed', NULL);
+INSERT INTO public.fsm_debts VALUES (16, 7, 7, 1, 'charge', 'efdcf418a16aeb4806d185d2-1', 3, 'paid', NULL);
+INSERT INTO public.fsm_debts VALUES (17, 11, 11, 1, 'charge', '0394aaac5d18bdec3dad1b8e-1', 3, 'paid', NULL);
+INSERT INTO public.fsm_debts VALUES (18, 8, 8, 1, 'charge', '13c5e3b0621b6aca819a2128-1', 3, 'paid', NULL);
 INSERT INTO public.fsm_deliveries VALUES (1, '031a69a7229a4e06d62f12a5ee83cf137b3a1eb6dae9dd1bd7bbbfa8d1eca9eb', NULL);
 INSERT INTO public.fsm_deliveries VALUES (2, '031a69a7229a4e06d62f12a5ee83cf137b3a1eb6dae9dd1bd7bbbfa8d1eca9eb', NULL);
 INSERT INTO public.fsm_deliveries VALUES (3, '031a69a7229a4e06d62f12a5ee83cf137b3a1eb6dae9dd1bd7bbbfa8d1eca9eb', NULL);
@@ -547,38 +601,38 @@ INSERT INTO public.fsm_frames VALUES (19, 'a1ad9fb58af6d8373c282fe66dfa6bb6', '[
 INSERT INTO public.fsm_frames VALUES (19, '88241f28f80e95d6fc404f4d2c975284', '{"fate":"","data":null}');
 INSERT INTO public.fsm_frames VALUES (20, '49a64717d5d4cb19952e6eac2946415c', '[1,2]');
 INSERT INTO public.fsm_frames VALUES (21, '02eb6dda14f461f3c605a22faf4f6ca9', '[{"fate":"","data":null}]');
-INSERT INTO public.fsm_instances VALUES (1, 'on an old revision', '36bfda1b4c5ac9dd7b06c548', 'order', 1, 'vet', 'paused', 'waiting', 3, 1893456000000000, 1893456000000000, NULL, 1898640000000000, NULL, NULL, NULL, NULL, 1898640000000000, NULL, 1893456000000000, 1898640600000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"timers":[1898640000000000],"undos_owed":1}', 2, NULL, NULL, NULL, NULL, 5, NULL, NULL, NULL);
-INSERT INTO public.fsm_instances VALUES (2, 'moved', '10b6adb043e9d2249dc81d0c', 'order', 2, 'review', 'paused', 'waiting', 4, 1893456000000000, 1893456003000000, NULL, 1898640000000000, NULL, NULL, NULL, NULL, 1898640000000000, NULL, 1893456000000000, 1898640600000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232000000000,"first_revision":1,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"timers":[1898640000000000],"undos_owed":1}', 2, NULL, NULL, NULL, NULL, 5, NULL, NULL, NULL);
-INSERT INTO public.fsm_instances VALUES (3, 'waiting', 'a8b2c089a4fd01d07187b74d', 'order', 2, 'review', 'paused', 'waiting', 4, 1893456000000000, 1893456003000000, NULL, 1898640000000000, NULL, NULL, NULL, NULL, 1898640000000000, NULL, 1893456000000000, 1898640600000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"timers":[1898640000000000],"undos_owed":1,"kept":{"shipped":1},"next_lapse":1924992003000000}', 2, NULL, NULL, NULL, NULL, 5, NULL, NULL, NULL);
-INSERT INTO public.fsm_instances VALUES (10, 'fails', '108815a8b4b732b7496442df', 'order', 2, 'charge', 'error', NULL, 3, 1893456000000000, 1893456000000000, NULL, NULL, NULL, NULL, NULL, NULL, 1901232000000000, NULL, 1893456000000000, NULL, NULL, 'Declined', NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232000000000,"visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456000000000,3],"step":{"kind":"run","state":"charge","visit":1,"stage":{"is":"Stopped"},"key":"108815a8b4b732b7496442df-1","attempt":1,"failures":1,"first_began_at":1893456000000000,"first_version":1,"began_at":1893456000000000,"last_error":"Declined"},"error":{"lineage":["Declined","PermanentError","Exception","BaseException"],"message":"as it was told to","traceback":"tests.support.processes.Declined: as it was told to\n"},"failing":{"visit":1,"type":"Declined","since":1893456000000000}}', 2, NULL, NULL, NULL, NULL, 5, NULL, NULL, NULL);
-INSERT INTO public.fsm_instances VALUES (11, 'undo fails', 'c58c6b4c4d76f4fe0a049e04', 'order', 2, 'review', 'error', NULL, 6, 1893456000000000, 1893456003000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456003000000, NULL, NULL, 'Declined', NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456003000000,6],"timers":[1898640000000000],"undo":{"kind":"undo","state":"charge","visit":1,"stage":{"is":"Stopped"},"key":"c58c6b4c4d76f4fe0a049e04-1-undo","attempt":1,"failures":1,"first_began_at":1893456003000000,"first_version":4,"began_at":1893456003000000,"last_error":"Declined"},"cancel":{"is":"Undoing","actor":"operator"},"error":{"lineage":["Declined","PermanentError","Exception","BaseException"],"message":"as it was told to","traceback":"tests.support.processes.Declined: as it was told to\n"},"failing":{"visit":2,"type":"Declined","since":1893456003000000}}', 2, NULL, NULL, NULL, NULL, 5, NULL, NULL, NULL);
-INSERT INTO public.fsm_instances VALUES (12, 'in doubt', '1142566d1ac962aef25ccc2e', 'payout', 1, 'send', 'error', NULL, 3, 1893456000000000, 1893456000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456000000000, NULL, NULL, 'OutcomeUnknown', NULL, NULL, NULL, NULL, NULL, '{"setup":"done","visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456000000000,3],"step":{"kind":"run","state":"send","visit":1,"stage":{"is":"Stopped"},"key":"1142566d1ac962aef25ccc2e-1","effect":1,"doubts":1,"attempt":1,"failures":1,"first_began_at":1893456000000000,"first_version":1,"began_at":1893456000000000,"last_error":"OSError"},"error":{"lineage":["OutcomeUnknown"],"message":"act may or may not have happened: OSError: as it was told to","traceback":"OSError: as it was told to\n","cause":{"lineage":["OSError","Exception","BaseException"],"message":"as it was told to"}},"failing":{"visit":1,"type":"OutcomeUnknown","since":1893456000000000}}', 2, NULL, NULL, NULL, NULL, 5, NULL, NULL, NULL);
-INSERT INTO public.fsm_instances VALUES (5, 'ready', 'bca41f780fb2acde373ed260', 'order', 2, 'charge', 'running', 'ready', 6, 1893456000000000, 1893456006000000, NULL, 1901232000000000, 1893456006000000, 'order/act', NULL, 'bank', 1901232000000000, NULL, 1893456006000000, 1893456606000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232000000000,"visit":3,"entered":[1893456006000000,5],"arrived":[1893456006000000,5],"moved":[1893456006000000,6],"resumed_at":1893456006000000,"step":{"kind":"run","state":"charge","visit":3,"stage":{"is":"Queued","not_before":1893456006000000}},"undos_owed":1}', 2, 'order/act(fate) ', NULL, NULL, NULL, 5, '/order/5/bank//', NULL, NULL);
-INSERT INTO public.fsm_instances VALUES (15, 'children.child.b9eb9c2', '4ed5c608e5f8192a58b0cf4e', 'tree', 1, 'child', 'paused', 'children', 2, 1893456000000000, 1893456000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456000000000, NULL, NULL, NULL, 13, 13, 'fan/child', '{"parent_id":"children","state":"fan","visit":1,"position":1,"depth":1,"name":"child","ancestors":[13],"frames":[[13,"input","88241f28f80e95d6fc404f4d2c975284"]]}', NULL, '{"setup":"done","visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456000000000,1],"join":{"state":"child","visit":1,"stage":{"is":"Waiting"},"size":1,"needed":1,"most_live":1,"items":"02eb6dda14f461f3c605a22faf4f6ca9","started":1,"counts":{"live":1}}}', 2, NULL, NULL, 1, NULL, 5, NULL, NULL, NULL);
-INSERT INTO public.fsm_instances VALUES (16, 'children.rows.b9eb9c2.0.b5134f2', 'f15a2566294bfe5dffb2a89d', 'tree', 1, 'done', 'completed', NULL, 3, 1893456000000000, 1893456000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456000000000, NULL, NULL, NULL, 14, 13, 'fan/rows/rows/do', '{"parent_id":"children.rows.b9eb9c2","state":"rows","visit":1,"position":0,"depth":2,"index":0,"ancestors":[13,14],"frames":[[13,"input","88241f28f80e95d6fc404f4d2c975284"]]}', NULL, '{"setup":"done","visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"moves_in_a_row":1,"has_rested":true,"reported":"counted"}', 2, NULL, NULL, 1, NULL, 5, NULL, NULL, 'done');
-INSERT INTO public.fsm_instances VALUES (17, 'children.rows.b9eb9c2.1.b5134f2', '47cc478c8d0540f6df2e31a3', 'tree', 1, 'done', 'completed', NULL, 3, 1893456000000000, 1893456000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456000000000, NULL, NULL, NULL, 14, 13, 'fan/rows/rows/do', '{"parent_id":"children.rows.b9eb9c2","state":"rows","visit":1,"position":1,"depth":2,"index":1,"ancestors":[13,14],"frames":[[13,"input","88241f28f80e95d6fc404f4d2c975284"]]}', NULL, '{"setup":"done","visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"moves_in_a_row":1,"has_rested":true,"reported":"counted"}', 2, NULL, NULL, 1, NULL, 5, NULL, NULL, 'done');
-INSERT INTO public.fsm_instances VALUES (23, 'cancelled tree.rows.bc375d2.1.dae2022', 'e0daa2995bab1d05dc0a9cec', 'tree', 1, 'done', 'completed', NULL, 3, 1893456000000000, 1893456000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456000000000, NULL, NULL, NULL, 20, 19, 'fan/rows/rows/do', '{"parent_id":"cancelled tree.rows.bc375d2","state":"rows","visit":1,"position":1,"depth":2,"index":1,"ancestors":[19,20],"frames":[[19,"input","88241f28f80e95d6fc404f4d2c975284"]]}', NULL, '{"setup":"done","visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"moves_in_a_row":1,"has_rested":true,"reported":"counted"}', 2, NULL, NULL, 1, NULL, 5, NULL, NULL, 'done');
-INSERT INTO public.fsm_instances VALUES (14, 'children.rows.b9eb9c2', 'b5134f6b931e828021aceb8e', 'tree', 1, 'done', 'completed', NULL, 4, 1893456000000000, 1893456000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456000000000, NULL, NULL, NULL, 13, 13, 'fan/rows', '{"parent_id":"children","state":"fan","visit":1,"position":0,"depth":1,"name":"rows","ancestors":[13],"frames":[[13,"input","88241f28f80e95d6fc404f4d2c975284"]]}', NULL, '{"setup":"done","visit":2,"entered":[1893456000000000,4],"arrived":[1893456000000000,4],"moved":[1893456000000000,4],"moves_in_a_row":1,"has_rested":true,"reported":"counted","frozen":{"input":"","vars":""}}', 2, NULL, NULL, 1, NULL, 5, NULL, NULL, 'done');
-INSERT INTO public.fsm_instances VALUES (13, 'children', 'b9eb9c22cecfcf1606a2a18c', 'tree', 1, 'fan', 'paused', 'children', 3, 1893456000000000, 1893456000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456000000000,1],"join":{"state":"fan","visit":1,"stage":{"is":"Waiting","counted_at":1893456000000000},"size":2,"needed":2,"most_live":2,"items":"a1ad9fb58af6d8373c282fe66dfa6bb6","started":2,"counts":{"live":1,"counted":1},"output_size":59,"last_grown":"the 2 of ''fan/rows/rows'' in ''tree'', for ''children.rows.b9eb9c2''"},"undos_owed":2,"frozen":{"input":"88241f28f80e95d6fc404f4d2c975284","vars":"","steps":""}}', 2, NULL, NULL, NULL, NULL, 5, NULL, NULL, NULL);
-INSERT INTO public.fsm_instances VALUES (18, 'children.child.b9eb9c2.order.4ed5c62', '2cf5a58a030ac902068399c5', 'order', 2, 'review', 'paused', 'waiting', 3, 1893456000000000, 1893456000000000, NULL, 1898640000000000, NULL, NULL, NULL, NULL, 1898640000000000, NULL, 1893456000000000, 1898640600000000, NULL, NULL, 15, 13, NULL, '{"parent_id":"children.child.b9eb9c2","state":"child","visit":1,"position":0,"depth":2,"ancestors":[13,15]}', NULL, '{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"timers":[1898640000000000],"undos_owed":1,"has_rested":true}', 2, NULL, NULL, 1, NULL, 5, NULL, NULL, NULL);
-INSERT INTO public.fsm_instances VALUES (19, 'cancelled tree', 'bc375dfa01f740e6f41eb2e8', 'tree', 1, 'fan', 'running', 'undoing', 4, 1893456000000000, 1893456006000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456006000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456006000000,4],"join":{"state":"fan","visit":1,"stage":{"is":"Dismissed"},"size":2,"needed":2,"most_live":2,"items":"a1ad9fb58af6d8373c282fe66dfa6bb6","started":2,"counts":{"live":1,"counted":1},"output_size":59,"last_grown":"the 2 of ''fan/rows/rows'' in ''tree'', for ''cancelled tree.rows.bc375d2''"},"cancel":{"is":"Draining","actor":"operator"},"undos_owed":2,"frozen":{"input":"88241f28f80e95d6fc404f4d2c975284","vars":"","steps":""}}', 2, NULL, NULL, NULL, NULL, 5, NULL, NULL, NULL);
-INSERT INTO public.fsm_instances VALUES (21, 'cancelled tree.child.bc375d2', 'c675bf35686cf6cbee80c3e0', 'tree', 1, 'child', 'paused', 'children', 2, 1893456000000000, 1893456000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456000000000, NULL, NULL, NULL, 19, 19, 'fan/child', '{"parent_id":"cancelled tree","state":"fan","visit":1,"position":1,"depth":1,"name":"child","ancestors":[19],"frames":[[19,"input","88241f28f80e95d6fc404f4d2c975284"]]}', NULL, '{"setup":"done","visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456000000000,1],"join":{"state":"child","visit":1,"stage":{"is":"Waiting"},"size":1,"needed":1,"most_live":1,"items":"02eb6dda14f461f3c605a22faf4f6ca9","started":1,"counts":{"live":1}}}', 2, NULL, NULL, 1, NULL, 5, NULL, NULL, NULL);
-INSERT INTO public.fsm_instances VALUES (22, 'cancelled tree.rows.bc375d2.0.dae2022', '5c3706a571317bb7925bf825', 'tree', 1, 'done', 'completed', NULL, 3, 1893456000000000, 1893456000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456000000000, NULL, NULL, NULL, 20, 19, 'fan/rows/rows/do', '{"parent_id":"cancelled tree.rows.bc375d2","state":"rows","visit":1,"position":0,"depth":2,"index":0,"ancestors":[19,20],"frames":[[19,"input","88241f28f80e95d6fc404f4d2c975284"]]}', NULL, '{"setup":"done","visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"moves_in_a_row":1,"has_rested":true,"reported":"counted"}', 2, NULL, NULL, 1, NULL, 5, NULL, NULL, 'done');
-INSERT INTO public.fsm_instances VALUES (4, 'held', 'b4eb829afc5f13f2c1e55d4b', 'order', 2, 'review', 'paused', 'operator', 4, 1893456000000000, 1893456003000000, NULL, NULL, NULL, NULL, NULL, NULL, 1898640000000000, NULL, 1893456000000000, 1893542403000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456003000000,4],"timers":[1898640000000000],"holds":["held"],"undos_owed":1}', 2, NULL, NULL, NULL, NULL, 5, NULL, NULL, NULL);
-INSERT INTO public.fsm_instances VALUES (6, 'completed', '68e3e40d4a08340b3d86b44c', 'order', 2, 'done', 'completed', NULL, 5, 1893456000000000, 1893456003000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456003000000, NULL, 1971216003000000, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232000000000,"visit":4,"entered":[1893456003000000,5],"arrived":[1893456003000000,5],"moved":[1893456003000000,5]}', 2, NULL, NULL, NULL, NULL, 5, NULL, NULL, 'done');
-INSERT INTO public.fsm_instances VALUES (7, 'cancelled', 'b8c8b8d7da6026c9432646eb', 'order', 2, 'review', 'cancelled', NULL, 6, 1893456000000000, 1893456003000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456003000000, NULL, 1971216003000000, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456003000000,6],"timers":[1898640000000000],"cancel":{"is":"Done"}}', 2, NULL, NULL, NULL, NULL, 5, NULL, NULL, 'review');
-INSERT INTO public.fsm_instances VALUES (8, 'undoing', '525f030b65253bdbe006a064', 'order', 2, 'review', 'running', 'undoing', 4, 1893456000000000, 1893456006000000, NULL, NULL, 1893456006000000, 'order/back', NULL, NULL, NULL, NULL, 1893456006000000, 1893456606000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456006000000,4],"timers":[1898640000000000],"undo":{"kind":"undo","state":"charge","visit":1,"stage":{"is":"Queued","not_before":1893456006000000},"key":"525f030b65253bdbe006a064-1-undo"},"cancel":{"is":"Undoing","actor":"operator"}}', 2, 'order/back(fate)? ', NULL, NULL, NULL, 5, 'order', NULL, NULL);
-INSERT INTO public.fsm_instances VALUES (9, 'retries', 'dfe0ab1f3272bd832e2025e3', 'order', 2, 'charge', 'running', 'retrying', 3, 1893456000000000, 1893456000000000, NULL, 1901232000000000, 1893459450700506, 'order/act', NULL, 'bank', 1893459450700506, NULL, 1893456000000000, 1893459600000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232000000000,"visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456000000000,3],"step":{"kind":"run","state":"charge","visit":1,"stage":{"is":"BackingOff","not_before":1893459450700506},"key":"dfe0ab1f3272bd832e2025e3-1","effect":1,"attempt":1,"failures":1,"first_began_at":1893456000000000,"first_version":1,"began_at":1893456000000000,"last_error":"OSError"}}', 2, 'order/act(fate) ', NULL, NULL, NULL, 5, '/order/5/bank//', NULL, NULL);
-INSERT INTO public.fsm_instances VALUES (20, 'cancelled tree.rows.bc375d2', 'dae2028bb361256d10a34da8', 'tree', 1, 'done', 'completed', NULL, 5, 1893456000000000, 1893456000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456000000000, NULL, NULL, NULL, 19, 19, 'fan/rows', '{"parent_id":"cancelled tree","state":"fan","visit":1,"position":0,"depth":1,"name":"rows","ancestors":[19],"frames":[[19,"input","88241f28f80e95d6fc404f4d2c975284"]]}', NULL, '{"setup":"done","visit":2,"entered":[1893456000000000,5],"arrived":[1893456000000000,5],"moved":[1893456000000000,5],"moves_in_a_row":1,"has_rested":true,"reported":"counted","frozen":{"input":"","vars":""}}', 2, NULL, NULL, 1, NULL, 5, NULL, NULL, 'done');
-INSERT INTO public.fsm_instances VALUES (24, 'cancelled tree.child.bc375d2.order.c675bf2', '400188d7b6d73712d029c978', 'order', 2, 'review', 'paused', 'waiting', 3, 1893456000000000, 1893456000000000, NULL, 1898640000000000, NULL, NULL, NULL, NULL, 1898640000000000, NULL, 1893456000000000, 1898640600000000, NULL, NULL, 21, 19, NULL, '{"parent_id":"cancelled tree.child.bc375d2","state":"child","visit":1,"position":0,"depth":2,"ancestors":[19,21]}', NULL, '{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"timers":[1898640000000000],"undos_owed":1,"has_rested":true}', 2, NULL, NULL, 1, NULL, 5, NULL, NULL, NULL);
-INSERT INTO public.fsm_instances VALUES (25, 'started', '59f4c85f2509f3ebdfe7d1b3', 'order', 2, 'charge', 'started', NULL, 1, 1893456006000000, 1893456006000000, NULL, 1901232006000000, 1893456006000000, 'order/act', NULL, 'bank', 1901232006000000, NULL, 1893456006000000, 1893456606000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232006000000,"visit":1,"entered":[1893456006000000,1],"arrived":[1893456006000000,1],"moved":[1893456006000000,1],"step":{"kind":"run","state":"charge","visit":1,"stage":{"is":"Queued","not_before":1893456006000000}}}', 2, 'order/act(fate) ', NULL, NULL, NULL, 5, '/order/5/bank//', NULL, NULL);
-INSERT INTO public.fsm_instances VALUES (26, 'executing', '52262a8810c483f6b7612da1', 'order', 2, 'charge', 'running', 'executing', 2, 1893456006000000, 1893456006000000, 'of a worker that died', 1893456036000000, NULL, NULL, NULL, 'bank', 1901232006000000, NULL, 1893456006000000, 1893456636000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232006000000,"visit":1,"entered":[1893456006000000,1],"arrived":[1893456006000000,1],"moved":[1893456006000000,2],"step":{"kind":"run","state":"charge","visit":1,"stage":{"is":"InFlight"},"key":"52262a8810c483f6b7612da1-1","attempt":1,"first_began_at":1893456006000000,"first_version":1,"began_at":1893456006000000}}', 2, NULL, NULL, NULL, NULL, 5, NULL, NULL, NULL);
+INSERT INTO public.fsm_instances VALUES (1, 'on an old revision', 'e83ba039fe32681cce7e51bc', 'order', 1, 'vet', 'paused', 'waiting', 3, 1893456000000000, 1893456000000000, NULL, 1898640000000000, NULL, NULL, NULL, NULL, 1898640000000000, NULL, 1893456000000000, 1898640600000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"timers":[1898640000000000],"undos_owed":1}', 2, NULL, NULL, NULL, NULL, 5, NULL, NULL, NULL);
+INSERT INTO public.fsm_instances VALUES (2, 'moved', 'b42ef7901c7ffbfdce93ca8e', 'order', 2, 'review', 'paused', 'waiting', 4, 1893456000000000, 1893456003000000, NULL, 1898640000000000, NULL, NULL, NULL, NULL, 1898640000000000, NULL, 1893456000000000, 1898640600000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232000000000,"first_revision":1,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"timers":[1898640000000000],"undos_owed":1}', 2, NULL, NULL, NULL, NULL, 5, NULL, NULL, NULL);
+INSERT INTO public.fsm_instances VALUES (3, 'waiting', '05b9b3d20fd3cfa1d9b532e6', 'order', 2, 'review', 'paused', 'waiting', 4, 1893456000000000, 1893456003000000, NULL, 1898640000000000, NULL, NULL, NULL, NULL, 1898640000000000, NULL, 1893456000000000, 1898640600000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"timers":[1898640000000000],"undos_owed":1,"kept":{"shipped":1},"next_lapse":1924992003000000}', 2, NULL, NULL, NULL, NULL, 5, NULL, NULL, NULL);
+INSERT INTO public.fsm_instances VALUES (10, 'fails', '66de215a5fc20fcd82d6e28a', 'order', 2, 'charge', 'error', NULL, 3, 1893456000000000, 1893456000000000, NULL, NULL, NULL, NULL, NULL, NULL, 1901232000000000, NULL, 1893456000000000, NULL, NULL, 'Declined', NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232000000000,"visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456000000000,3],"step":{"kind":"run","state":"charge","visit":1,"stage":{"is":"Stopped"},"key":"66de215a5fc20fcd82d6e28a-1","attempt":1,"failures":1,"first_began_at":1893456000000000,"first_version":1,"began_at":1893456000000000,"last_error":"Declined"},"error":{"lineage":["Declined","PermanentError","Exception","BaseException"],"message":"as it was told to","traceback":"tests.support.processes.Declined: as it was told to\n"},"failing":{"visit":1,"type":"Declined","since":1893456000000000}}', 2, NULL, NULL, NULL, NULL, 5, NULL, NULL, NULL);
+INSERT INTO public.fsm_instances VALUES (11, 'undo fails', '0394aaac5d18bdec3dad1b8e', 'order', 2, 'review', 'error', NULL, 6, 1893456000000000, 1893456003000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456003000000, NULL, NULL, 'Declined', NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456003000000,6],"timers":[1898640000000000],"undo":{"kind":"undo","state":"charge","visit":1,"stage":{"is":"Stopped"},"key":"0394aaac5d18bdec3dad1b8e-1-undo","attempt":1,"failures":1,"first_began_at":1893456003000000,"first_version":4,"began_at":1893456003000000,"last_error":"Declined"},"cancel":{"is":"Undoing","actor":"operator"},"error":{"lineage":["Declined","PermanentError","Exception","BaseException"],"message":"as it was told to","traceback":"tests.support.processes.Declined: as it was told to\n"},"failing":{"visit":2,"type":"Declined","since":1893456003000000}}', 2, NULL, NULL, NULL, NULL, 5, NULL, NULL, NULL);
+INSERT INTO public.fsm_instances VALUES (12, 'in doubt', '1a1d0363a340d3c67a443613', 'payout', 1, 'send', 'error', NULL, 3, 1893456000000000, 1893456000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456000000000, NULL, NULL, 'OutcomeUnknown', NULL, NULL, NULL, NULL, NULL, '{"setup":"done","visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456000000000,3],"step":{"kind":"run","state":"send","visit":1,"stage":{"is":"Stopped"},"key":"1a1d0363a340d3c67a443613-1","effect":1,"doubts":1,"attempt":1,"failures":1,"first_began_at":1893456000000000,"first_version":1,"began_at":1893456000000000,"last_error":"OSError"},"error":{"lineage":["OutcomeUnknown"],"message":"act may or may not have happened: OSError: as it was told to","traceback":"OSError: as it was told to\n","cause":{"lineage":["OSError","Exception","BaseException"],"message":"as it was told to"}},"failing":{"visit":1,"type":"OutcomeUnknown","since":1893456000000000}}', 2, NULL, NULL, NULL, NULL, 5, NULL, NULL, NULL);
+INSERT INTO public.fsm_instances VALUES (5, 'ready', '9693f981ce6dde407f17ea5a', 'order', 2, 'charge', 'running', 'ready', 6, 1893456000000000, 1893456006000000, NULL, 1901232000000000, 1893456006000000, 'order/act', NULL, 'bank', 1901232000000000, NULL, 1893456006000000, 1893456606000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232000000000,"visit":3,"entered":[1893456006000000,5],"arrived":[1893456006000000,5],"moved":[1893456006000000,6],"resumed_at":1893456006000000,"step":{"kind":"run","state":"charge","visit":3,"stage":{"is":"Queued","not_before":1893456006000000}},"undos_owed":1}', 2, 'order/act(fate) ', NULL, NULL, NULL, 5, '/order/5/bank//', NULL, NULL);
+INSERT INTO public.fsm_instances VALUES (15, 'children.child.4360bd2', '036c26e56323d4755f3eaa03', 'tree', 1, 'child', 'paused', 'children', 2, 1893456000000000, 1893456000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456000000000, NULL, NULL, NULL, 13, 13, 'fan/child', '{"parent_id":"children","state":"fan","visit":1,"position":1,"depth":1,"name":"child","ancestors":[13],"frames":[[13,"input","88241f28f80e95d6fc404f4d2c975284"]]}', NULL, '{"setup":"done","visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456000000000,1],"join":{"state":"child","visit":1,"stage":{"is":"Waiting"},"size":1,"needed":1,"most_live":1,"items":"02eb6dda14f461f3c605a22faf4f6ca9","started":1,"counts":{"live":1}}}', 2, NULL, NULL, 1, NULL, 5, NULL, NULL, NULL);
+INSERT INTO public.fsm_instances VALUES (16, 'children.rows.4360bd2.0.5e9cdc2', '27a9c95e974c8e36b7aadafe', 'tree', 1, 'done', 'completed', NULL, 3, 1893456000000000, 1893456000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456000000000, NULL, NULL, NULL, 14, 13, 'fan/rows/rows/do', '{"parent_id":"children.rows.4360bd2","state":"rows","visit":1,"position":0,"depth":2,"index":0,"ancestors":[13,14],"frames":[[13,"input","88241f28f80e95d6fc404f4d2c975284"]]}', NULL, '{"setup":"done","visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"moves_in_a_row":1,"has_rested":true,"reported":"counted"}', 2, NULL, NULL, 1, NULL, 5, NULL, NULL, 'done');
+INSERT INTO public.fsm_instances VALUES (17, 'children.rows.4360bd2.1.5e9cdc2', 'b44e11b3038bdb77ed3b9a05', 'tree', 1, 'done', 'completed', NULL, 3, 1893456000000000, 1893456000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456000000000, NULL, NULL, NULL, 14, 13, 'fan/rows/rows/do', '{"parent_id":"children.rows.4360bd2","state":"rows","visit":1,"position":1,"depth":2,"index":1,"ancestors":[13,14],"frames":[[13,"input","88241f28f80e95d6fc404f4d2c975284"]]}', NULL, '{"setup":"done","visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"moves_in_a_row":1,"has_rested":true,"reported":"counted"}', 2, NULL, NULL, 1, NULL, 5, NULL, NULL, 'done');
+INSERT INTO public.fsm_instances VALUES (23, 'cancelled tree.rows.485ac22.1.278dc22', '209c2cf6252ee090521edb1f', 'tree', 1, 'done', 'completed', NULL, 3, 1893456000000000, 1893456000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456000000000, NULL, NULL, NULL, 20, 19, 'fan/rows/rows/do', '{"parent_id":"cancelled tree.rows.485ac22","state":"rows","visit":1,"position":1,"depth":2,"index":1,"ancestors":[19,20],"frames":[[19,"input","88241f28f80e95d6fc404f4d2c975284"]]}', NULL, '{"setup":"done","visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"moves_in_a_row":1,"has_rested":true,"reported":"counted"}', 2, NULL, NULL, 1, NULL, 5, NULL, NULL, 'done');
+INSERT INTO public.fsm_instances VALUES (14, 'children.rows.4360bd2', '5e9cdcc316760432394a8ebd', 'tree', 1, 'done', 'completed', NULL, 4, 1893456000000000, 1893456000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456000000000, NULL, NULL, NULL, 13, 13, 'fan/rows', '{"parent_id":"children","state":"fan","visit":1,"position":0,"depth":1,"name":"rows","ancestors":[13],"frames":[[13,"input","88241f28f80e95d6fc404f4d2c975284"]]}', NULL, '{"setup":"done","visit":2,"entered":[1893456000000000,4],"arrived":[1893456000000000,4],"moved":[1893456000000000,4],"moves_in_a_row":1,"has_rested":true,"reported":"counted","frozen":{"input":"","vars":""}}', 2, NULL, NULL, 1, NULL, 5, NULL, NULL, 'done');
+INSERT INTO public.fsm_instances VALUES (18, 'children.child.4360bd2.order.036c262', '6f13b8176e78acc7ce0fd508', 'order', 2, 'review', 'paused', 'waiting', 3, 1893456000000000, 1893456000000000, NULL, 1898640000000000, NULL, NULL, NULL, NULL, 1898640000000000, NULL, 1893456000000000, 1898640600000000, NULL, NULL, 15, 13, NULL, '{"parent_id":"children.child.4360bd2","state":"child","visit":1,"position":0,"depth":2,"ancestors":[13,15]}', NULL, '{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"timers":[1898640000000000],"undos_owed":1,"has_rested":true}', 2, NULL, NULL, 1, NULL, 5, NULL, NULL, NULL);
+INSERT INTO public.fsm_instances VALUES (13, 'children', '4360bd8e7fc2c8db93050c97', 'tree', 1, 'fan', 'paused', 'children', 3, 1893456000000000, 1893456000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456000000000,1],"join":{"state":"fan","visit":1,"stage":{"is":"Waiting","counted_at":1893456000000000},"size":2,"needed":2,"most_live":2,"items":"a1ad9fb58af6d8373c282fe66dfa6bb6","started":2,"counts":{"live":1,"counted":1},"output_size":59,"last_grown":"the 2 of ''fan/rows/rows'' in ''tree'', for ''children.rows.4360bd2''"},"undos_owed":2,"frozen":{"input":"88241f28f80e95d6fc404f4d2c975284","vars":"","steps":""}}', 2, NULL, NULL, NULL, NULL, 5, NULL, NULL, NULL);
+INSERT INTO public.fsm_instances VALUES (19, 'cancelled tree', '485ac29fde2605506fb94bb7', 'tree', 1, 'fan', 'running', 'undoing', 4, 1893456000000000, 1893456006000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456006000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456006000000,4],"join":{"state":"fan","visit":1,"stage":{"is":"Dismissed"},"size":2,"needed":2,"most_live":2,"items":"a1ad9fb58af6d8373c282fe66dfa6bb6","started":2,"counts":{"live":1,"counted":1},"output_size":59,"last_grown":"the 2 of ''fan/rows/rows'' in ''tree'', for ''cancelled tree.rows.485ac22''"},"cancel":{"is":"Draining","actor":"operator"},"undos_owed":2,"frozen":{"input":"88241f28f80e95d6fc404f4d2c975284","vars":"","steps":""}}', 2, NULL, NULL, NULL, NULL, 5, NULL, NULL, NULL);
+INSERT INTO public.fsm_instances VALUES (21, 'cancelled tree.child.485ac22', '74c21a5200dcd82e1030b8b6', 'tree', 1, 'child', 'paused', 'children', 2, 1893456000000000, 1893456000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456000000000, NULL, NULL, NULL, 19, 19, 'fan/child', '{"parent_id":"cancelled tree","state":"fan","visit":1,"position":1,"depth":1,"name":"child","ancestors":[19],"frames":[[19,"input","88241f28f80e95d6fc404f4d2c975284"]]}', NULL, '{"setup":"done","visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456000000000,1],"join":{"state":"child","visit":1,"stage":{"is":"Waiting"},"size":1,"needed":1,"most_live":1,"items":"02eb6dda14f461f3c605a22faf4f6ca9","started":1,"counts":{"live":1}}}', 2, NULL, NULL, 1, NULL, 5, NULL, NULL, NULL);
+INSERT INTO public.fsm_instances VALUES (22, 'cancelled tree.rows.485ac22.0.278dc22', '9f84ffe5789f263ecde3d467', 'tree', 1, 'done', 'completed', NULL, 3, 1893456000000000, 1893456000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456000000000, NULL, NULL, NULL, 20, 19, 'fan/rows/rows/do', '{"parent_id":"cancelled tree.rows.485ac22","state":"rows","visit":1,"position":0,"depth":2,"index":0,"ancestors":[19,20],"frames":[[19,"input","88241f28f80e95d6fc404f4d2c975284"]]}', NULL, '{"setup":"done","visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"moves_in_a_row":1,"has_rested":true,"reported":"counted"}', 2, NULL, NULL, 1, NULL, 5, NULL, NULL, 'done');
+INSERT INTO public.fsm_instances VALUES (4, 'held', '4c56326a2ce352ded95b90f1', 'order', 2, 'review', 'paused', 'operator', 4, 1893456000000000, 1893456003000000, NULL, NULL, NULL, NULL, NULL, NULL, 1898640000000000, NULL, 1893456000000000, 1893542403000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456003000000,4],"timers":[1898640000000000],"holds":["held"],"undos_owed":1}', 2, NULL, NULL, NULL, NULL, 5, NULL, NULL, NULL);
+INSERT INTO public.fsm_instances VALUES (6, 'completed', 'cebc82a4e895ddb5dbe22b47', 'order', 2, 'done', 'completed', NULL, 5, 1893456000000000, 1893456003000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456003000000, NULL, 1971216003000000, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232000000000,"visit":4,"entered":[1893456003000000,5],"arrived":[1893456003000000,5],"moved":[1893456003000000,5]}', 2, NULL, NULL, NULL, NULL, 5, NULL, NULL, 'done');
+INSERT INTO public.fsm_instances VALUES (7, 'cancelled', 'efdcf418a16aeb4806d185d2', 'order', 2, 'review', 'cancelled', NULL, 6, 1893456000000000, 1893456003000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456003000000, NULL, 1971216003000000, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456003000000,6],"timers":[1898640000000000],"cancel":{"is":"Done"}}', 2, NULL, NULL, NULL, NULL, 5, NULL, NULL, 'review');
+INSERT INTO public.fsm_instances VALUES (8, 'undoing', '13c5e3b0621b6aca819a2128', 'order', 2, 'review', 'running', 'undoing', 4, 1893456000000000, 1893456006000000, NULL, NULL, 1893456006000000, 'order/back', NULL, NULL, NULL, NULL, 1893456006000000, 1893456606000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456006000000,4],"timers":[1898640000000000],"undo":{"kind":"undo","state":"charge","visit":1,"stage":{"is":"Queued","not_before":1893456006000000},"key":"13c5e3b0621b6aca819a2128-1-undo"},"cancel":{"is":"Undoing","actor":"operator"}}', 2, 'order/back(fate)? ', NULL, NULL, NULL, 5, 'order', NULL, NULL);
+INSERT INTO public.fsm_instances VALUES (9, 'retries', 'a7bcd00a3bc108289ed258bf', 'order', 2, 'charge', 'running', 'retrying', 3, 1893456000000000, 1893456000000000, NULL, 1901232000000000, 1893459390310428, 'order/act', NULL, 'bank', 1893459390310428, NULL, 1893456000000000, 1893459600000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232000000000,"visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456000000000,3],"step":{"kind":"run","state":"charge","visit":1,"stage":{"is":"BackingOff","not_before":1893459390310428},"key":"a7bcd00a3bc108289ed258bf-1","effect":1,"attempt":1,"failures":1,"first_began_at":1893456000000000,"first_version":1,"began_at":1893456000000000,"last_error":"OSError"}}', 2, 'order/act(fate) ', NULL, NULL, NULL, 5, '/order/5/bank//', NULL, NULL);
+INSERT INTO public.fsm_instances VALUES (24, 'cancelled tree.child.485ac22.order.74c21a2', 'e54a3f922ec20b4992dc112d', 'order', 2, 'review', 'paused', 'waiting', 3, 1893456000000000, 1893456000000000, NULL, 1898640000000000, NULL, NULL, NULL, NULL, 1898640000000000, NULL, 1893456000000000, 1898640600000000, NULL, NULL, 21, 19, NULL, '{"parent_id":"cancelled tree.child.485ac22","state":"child","visit":1,"position":0,"depth":2,"ancestors":[19,21]}', NULL, '{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"timers":[1898640000000000],"undos_owed":1,"has_rested":true}', 2, NULL, NULL, 1, NULL, 5, NULL, NULL, NULL);
+INSERT INTO public.fsm_instances VALUES (20, 'cancelled tree.rows.485ac22', '278dc273f4ac1e1940d09220', 'tree', 1, 'done', 'completed', NULL, 5, 1893456000000000, 1893456000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456000000000, NULL, NULL, NULL, 19, 19, 'fan/rows', '{"parent_id":"cancelled tree","state":"fan","visit":1,"position":0,"depth":1,"name":"rows","ancestors":[19],"frames":[[19,"input","88241f28f80e95d6fc404f4d2c975284"]]}', NULL, '{"setup":"done","visit":2,"entered":[1893456000000000,5],"arrived":[1893456000000000,5],"moved":[1893456000000000,5],"moves_in_a_row":1,"has_rested":true,"reported":"counted","frozen":{"input":"","vars":""}}', 2, NULL, NULL, 1, NULL, 5, NULL, NULL, 'done');
+INSERT INTO public.fsm_instances VALUES (25, 'started', 'a6999909ab4d7e77c42e32cb', 'order', 2, 'charge', 'started', NULL, 1, 1893456006000000, 1893456006000000, NULL, 1901232006000000, 1893456006000000, 'order/act', NULL, 'bank', 1901232006000000, NULL, 1893456006000000, 1893456606000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232006000000,"visit":1,"entered":[1893456006000000,1],"arrived":[1893456006000000,1],"moved":[1893456006000000,1],"step":{"kind":"run","state":"charge","visit":1,"stage":{"is":"Queued","not_before":1893456006000000}}}', 2, 'order/act(fate) ', NULL, NULL, NULL, 5, '/order/5/bank//', NULL, NULL);
+INSERT INTO public.fsm_instances VALUES (26, 'executing', '7d1e3ecb3ba000d712b8a4c7', 'order', 2, 'charge', 'running', 'executing', 2, 1893456006000000, 1893456006000000, 'of a worker that died', 1893456036000000, NULL, NULL, NULL, 'bank', 1901232006000000, NULL, 1893456006000000, 1893456636000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232006000000,"visit":1,"entered":[1893456006000000,1],"arrived":[1893456006000000,1],"moved":[1893456006000000,2],"step":{"kind":"run","state":"charge","visit":1,"stage":{"is":"InFlight"},"key":"7d1e3ecb3ba000d712b8a4c7-1","attempt":1,"first_began_at":1893456006000000,"first_version":1,"began_at":1893456006000000}}', 2, NULL, NULL, NULL, NULL, 5, NULL, NULL, NULL);
 INSERT INTO public.fsm_labels VALUES (1, 'id', 'on an old revision');
 INSERT INTO public.fsm_labels VALUES (2, 'id', 'moved');
-INSERT INTO public.fsm_mailbox VALUES (3, 4, 'shipped', 'operator', NULL, 1893456003000000, 1924992003000000, '{}');
-INSERT INTO public.fsm_notifications VALUES (1, '["order", "charge", "error", "Declined"]', 1893456006000000, 0, 1, '{"key":"40df591bf05612fd01ab8be1","kind":"error","process":"order","state":"charge","error":"Declined","count":1,"instance_ids":["fails"],"resolved":false,"still_open":1,"text":"Stuck: 1 instance of ''order'' in error (Declined) at ''charge''\nSince: 2030-01-01 00:00:00 UTC\nWhy: Declined: ''as it was told to''\nWhich: ''fails''\nLook: fsm show fails\nOnce the cause is gone: fsm resume --process order --state charge --status error --error Declined\nTo stop the reminders: fsm ack --process order --state charge --kind error --error Declined"}');
-INSERT INTO public.fsm_notifications VALUES (2, '["order", "review", "error", "Declined"]', 1893456006000000, 0, 1, '{"key":"80c3361b2905366fa8a5ac13","kind":"error","process":"order","state":"review","error":"Declined","count":1,"instance_ids":["undo fails"],"resolved":false,"still_open":1,"text":"Stuck: 1 instance of ''order'' in error (Declined) at ''review''\nSince: 2030-01-01 00:00:03 UTC\nWhy: the undo back failed with Declined: ''as it was told to''\nWhich: ''undo fails''\nLook: fsm show ''undo fails''\nOnce the cause is gone: fsm resume --process order --state review --status error --error Declined\nTo stop the reminders: fsm ack --process order --state review --kind error --error Declined"}');
-INSERT INTO public.fsm_notifications VALUES (3, '["payout", "send", "error", "OutcomeUnknown"]', 1893456006000000, 0, 1, '{"key":"d252d457e7863c0f75b301d4","kind":"error","process":"payout","state":"send","error":"OutcomeUnknown","count":1,"instance_ids":["in doubt"],"resolved":false,"still_open":1,"text":"Stuck: 1 instance of ''payout'' in error (OutcomeUnknown) at ''send''\nSince: 2030-01-01 00:00:00 UTC\nWhy: OutcomeUnknown: ''act may or may not have happened: OSError: as it was told to''\nWhich: ''in doubt''\nLook: fsm show ''in doubt''\nFind out whether it happened. If so: fsm resume ID --result JSON. If not: fsm resume ID --force\nTo stop the reminders: fsm ack --process payout --state send --kind error --error OutcomeUnknown"}');
+INSERT INTO public.fsm_mailbox VALUES (3, 4, 'shipped', 'operator', NULL, 1893456003000000, 1924992003000000, '{}', NULL);
+INSERT INTO public.fsm_notifications VALUES (1, '["order", "charge", "error", "Declined"]', 1893456006000000, 0, 1, '{"key":"d6e6c864508b91971bb724ca","kind":"error","process":"order","state":"charge","error":"Declined","count":1,"instance_ids":["fails"],"resolved":false,"still_open":1,"text":"Stuck: 1 instance of ''order'' in error (Declined) at ''charge''\nSince: 2030-01-01 00:00:00 UTC\nWhy: Declined: ''as it was told to''\nWhich: ''fails''\nLook: fsm show fails\nOnce the cause is gone: fsm resume --process order --state charge --status error --error Declined\nTo stop the reminders: fsm ack --process order --state charge --kind error --error Declined"}');
+INSERT INTO public.fsm_notifications VALUES (2, '["order", "review", "error", "Declined"]', 1893456006000000, 0, 1, '{"key":"2d17b2c428c2ef4bd8506669","kind":"error","process":"order","state":"review","error":"Declined","count":1,"instance_ids":["undo fails"],"resolved":false,"still_open":1,"text":"Stuck: 1 instance of ''order'' in error (Declined) at ''review''\nSince: 2030-01-01 00:00:03 UTC\nWhy: the undo back failed with Declined: ''as it was told to''\nWhich: ''undo fails''\nLook: fsm show ''undo fails''\nOnce the cause is gone: fsm resume --process order --state review --status error --error Declined\nTo stop the reminders: fsm ack --process order --state review --kind error --error Declined"}');
+INSERT INTO public.fsm_notifications VALUES (3, '["payout", "send", "error", "OutcomeUnknown"]', 1893456006000000, 0, 1, '{"key":"d54db5b3a39e93a41775d4b4","kind":"error","process":"payout","state":"send","error":"OutcomeUnknown","count":1,"instance_ids":["in doubt"],"resolved":false,"still_open":1,"text":"Stuck: 1 instance of ''payout'' in error (OutcomeUnknown) at ''send''\nSince: 2030-01-01 00:00:00 UTC\nWhy: OutcomeUnknown: ''act may or may not have happened: OSError: as it was told to''\nWhich: ''in doubt''\nLook: fsm show ''in doubt''\nFind out whether it happened. If so: fsm resume ID --result JSON. If not: fsm resume ID --force\nTo stop the reminders: fsm ack --process payout --state send --kind error --error OutcomeUnknown"}');
 INSERT INTO public.fsm_pools VALUES ('bank', 1893455999993260, '{"concurrency":5,"rate":"1000/s","gap":1020,"slack":20000,"per_tenant":null,"breaker":null}', NULL, NULL, 0, NULL, NULL, NULL, NULL);
 INSERT INTO public.fsm_revisions VALUES ('order', 1, 'f68d0269839ba4e1fc9f349dd86507eeeafcfc94b13223c2c1df0b177824d654', '{"name":"order","input":{"fate":{"type":"str","default":""},"data":{"type":"any","default":null}},"vars":{"notes":[]},"initial":"charge","states":{"charge":{"run":"act","args":{"fate":"=input.fate"},"retry":{"delay":{"$microseconds":3600000000}},"undo":{"run":"back"},"pool":"bank","next":[{"to":"vet"}]},"vet":{"on":{"go":[{"to":"ship","append":{"notes":"=event.actor"}}]},"after":[{"delay":{"$microseconds":5184000000000}}]},"ship":{"on":{"shipped":[{"to":"done"}]}},"done":{"end":"completed","output":"=[steps.charge, input.data]"}},"deadline":{"delay":{"$microseconds":7776000000000}},"watchdog":{"error":{"$microseconds":0}},"keep_for":{"$microseconds":77760000000000},"pools":{"bank":{"concurrency":5,"rate":"1000/s"}}}', 1893456000000000, '{"act":["fate"],"back":["fate"]}');
 INSERT INTO public.fsm_revisions VALUES ('order', 2, '29d4cb3e11fc57fbc8bc07b57b9c3feb6540c03596b105cdef230075dc7ac578', '{"name":"order","input":{"fate":{"type":"str","default":""},"data":{"type":"any","default":null}},"vars":{"notes":[]},"initial":"charge","states":{"charge":{"run":"act","args":{"fate":"=input.fate"},"retry":{"delay":{"$microseconds":3600000000}},"undo":{"run":"back"},"pool":"bank","next":[{"to":"review"}]},"review":{"on":{"go":[{"to":"ship","append":{"notes":"=event.actor"}}]},"after":[{"delay":{"$microseconds":5184000000000}}]},"ship":{"on":{"shipped":[{"to":"done"}]}},"done":{"end":"completed","output":"=[steps.charge, input.data]"}},"deadline":{"delay":{"$microseconds":7776000000000}},"watchdog":{"error":{"$microseconds":0}},"keep_for":{"$microseconds":77760000000000},"pools":{"bank":{"concurrency":5,"rate":"1000/s"}}}', 1893456000000000, '{"act":["fate"],"back":["fate"]}');
@@ -589,7 +643,7 @@ INSERT INTO public.fsm_revisions_in_force VALUES ('payout', 1);
 INSERT INTO public.fsm_revisions_in_force VALUES ('tree', 1);
 INSERT INTO public.fsm_schedules VALUES ('payout', 'cbb419ee', 1, 1896166800000000, NULL, NULL, NULL, NULL);
 INSERT INTO public.fsm_schema_version VALUES ('0002');
-INSERT INTO public.fsm_sinks VALUES ('031a69a7229a4e06d62f12a5ee83cf137b3a1eb6dae9dd1bd7bbbfa8d1eca9eb', 1893452406000000, 'f11d1595add8', 0, 1893456006000000);
+INSERT INTO public.fsm_sinks VALUES ('031a69a7229a4e06d62f12a5ee83cf137b3a1eb6dae9dd1bd7bbbfa8d1eca9eb', 1893452406000000, '047c9da976d8', 0, 1893456006000000);
 INSERT INTO public.fsm_stamps VALUES ('watchdog', 1893456006000000);
 INSERT INTO public.fsm_values VALUES (1, 'input', '{"fate":"","data":null}');
 INSERT INTO public.fsm_values VALUES (1, 'labels', '{"id":"on an old revision"}');
@@ -625,23 +679,24 @@ INSERT INTO public.fsm_values VALUES (22, 'item', '1');
 INSERT INTO public.fsm_values VALUES (23, 'item', '2');
 INSERT INTO public.fsm_values VALUES (24, 'input', '{"fate":"","data":null}');
 INSERT INTO public.fsm_values VALUES (24, 'vars', '{"notes":[]}');
-INSERT INTO public.fsm_values VALUES (16, 'output', '"f15a2566294bfe5dffb2a89d-1"');
-INSERT INTO public.fsm_values VALUES (17, 'output', '"47cc478c8d0540f6df2e31a3-1"');
-INSERT INTO public.fsm_values VALUES (22, 'output', '"5c3706a571317bb7925bf825-1"');
-INSERT INTO public.fsm_values VALUES (23, 'output', '"e0daa2995bab1d05dc0a9cec-1"');
-INSERT INTO public.fsm_values VALUES (14, 'output', '["f15a2566294bfe5dffb2a89d-1","47cc478c8d0540f6df2e31a3-1"]');
-INSERT INTO public.fsm_values VALUES (20, 'output', '["5c3706a571317bb7925bf825-1","e0daa2995bab1d05dc0a9cec-1"]');
+INSERT INTO public.fsm_values VALUES (16, 'output', '"27a9c95e974c8e36b7aadafe-1"');
+INSERT INTO public.fsm_values VALUES (17, 'output', '"b44e11b3038bdb77ed3b9a05-1"');
+INSERT INTO public.fsm_values VALUES (22, 'output', '"9f84ffe5789f263ecde3d467-1"');
+INSERT INTO public.fsm_values VALUES (23, 'output', '"209c2cf6252ee090521edb1f-1"');
+INSERT INTO public.fsm_values VALUES (14, 'output', '["27a9c95e974c8e36b7aadafe-1","b44e11b3038bdb77ed3b9a05-1"]');
+INSERT INTO public.fsm_values VALUES (20, 'output', '["9f84ffe5789f263ecde3d467-1","209c2cf6252ee090521edb1f-1"]');
 INSERT INTO public.fsm_values VALUES (6, 'vars', '{"notes":["operator"]}');
-INSERT INTO public.fsm_values VALUES (6, 'output', '["68e3e40d4a08340b3d86b44c-1",[{"$decimal":"19.90"},{"$date":"2030-02-01"},{"$microseconds":7200000000},{"$$decimal":"é\u0000","big":1180591620717411303424},0.1,null]]');
+INSERT INTO public.fsm_values VALUES (6, 'output', '["cebc82a4e895ddb5dbe22b47-1",[{"$decimal":"19.90"},{"$date":"2030-02-01"},{"$microseconds":7200000000},{"$$decimal":"é\u0000","big":1180591620717411303424},0.1,null]]');
 INSERT INTO public.fsm_values VALUES (25, 'input', '{"fate":"","data":null}');
 INSERT INTO public.fsm_values VALUES (25, 'vars', '{"notes":[]}');
 INSERT INTO public.fsm_values VALUES (26, 'input', '{"fate":"","data":null}');
 INSERT INTO public.fsm_values VALUES (26, 'vars', '{"notes":[]}');
-INSERT INTO public.fsm_workers VALUES ('eb277944de23f00f', 1893456000000000, 1893456030000000, '{"revisions":{"order":2,"payout":1,"tree":1},"pools":{"bank":{"concurrency":5,"rate":"1000/s","gap":1020,"slack":20000,"per_tenant":null,"breaker":null}},"steps":["order/act","order/back","payout/act","payout/back","tree/act","tree/back"],"misfits":[]}', 'worker:host:18969');
+INSERT INTO public.fsm_workers VALUES ('e408cad49c590a8c', 1893456000000000, 1893456030000000, '{"revisions":{"order":2,"payout":1,"tree":1},"pools":{"bank":{"concurrency":5,"rate":"1000/s","gap":1020,"slack":20000,"per_tenant":null,"breaker":null}},"steps":["order/act","order/back","payout/act","payout/back","tree/act","tree/back"],"misfits":[]}', 'worker:host:2169');
 SELECT pg_catalog.setval('public.fsm_alerts_id_seq', 3, true);
 SELECT pg_catalog.setval('public.fsm_audit_seq_seq', 92, true);
 SELECT pg_catalog.setval('public.fsm_branch_messages_seq_seq', 11, true);
 SELECT pg_catalog.setval('public.fsm_debts_seq_seq', 18, true);
+SELECT pg_catalog.setval('public.fsm_early_events_id_seq', 1, false);
 SELECT pg_catalog.setval('public.fsm_instances_uid_seq', 26, true);
 SELECT pg_catalog.setval('public.fsm_notifications_id_seq', 3, true);
 SELECT pg_catalog.setval('public.fsm_pool_verdicts_seq_seq', 1, false);
@@ -666,12 +721,18 @@ ALTER TABLE ONLY public.fsm_debts
     ADD CONSTRAINT fsm_debts_pk PRIMARY KEY (seq);
 ALTER TABLE ONLY public.fsm_deliveries
     ADD CONSTRAINT fsm_deliveries_pk PRIMARY KEY (notification_id, sink);
+ALTER TABLE ONLY public.fsm_early_events
+    ADD CONSTRAINT fsm_early_events_pk PRIMARY KEY (id);
 ALTER TABLE ONLY public.fsm_event_keys
     ADD CONSTRAINT fsm_event_keys_pk PRIMARY KEY (instance_uid, name, key);
 ALTER TABLE ONLY public.fsm_frames
     ADD CONSTRAINT fsm_frames_pk PRIMARY KEY (instance_uid, digest);
 ALTER TABLE ONLY public.fsm_given_up
     ADD CONSTRAINT fsm_given_up_pk PRIMARY KEY (token);
+ALTER TABLE ONLY public.fsm_identifier_keys
+    ADD CONSTRAINT fsm_identifier_keys_pk PRIMARY KEY (digest);
+ALTER TABLE ONLY public.fsm_identifiers
+    ADD CONSTRAINT fsm_identifiers_pk PRIMARY KEY (digest);
 ALTER TABLE ONLY public.fsm_instances
     ADD CONSTRAINT fsm_instances_id UNIQUE (id);
 ALTER TABLE ONLY public.fsm_instances
@@ -694,6 +755,8 @@ ALTER TABLE ONLY public.fsm_receipt_items
     ADD CONSTRAINT fsm_receipt_items_pk PRIMARY KEY (key, instance_uid);
 ALTER TABLE ONLY public.fsm_receipts
     ADD CONSTRAINT fsm_receipts_pk PRIMARY KEY (key);
+ALTER TABLE ONLY public.fsm_refusals
+    ADD CONSTRAINT fsm_refusals_pk PRIMARY KEY (instance_uid, seq);
 ALTER TABLE ONLY public.fsm_revisions
     ADD CONSTRAINT fsm_revisions_digest UNIQUE (process, digest);
 ALTER TABLE ONLY public.fsm_revisions_in_force
@@ -708,6 +771,8 @@ ALTER TABLE ONLY public.fsm_sinks
     ADD CONSTRAINT fsm_sinks_pk PRIMARY KEY (sink);
 ALTER TABLE ONLY public.fsm_stamps
     ADD CONSTRAINT fsm_stamps_pk PRIMARY KEY (name);
+ALTER TABLE ONLY public.fsm_tasks
+    ADD CONSTRAINT fsm_tasks_pk PRIMARY KEY (instance_uid, role);
 ALTER TABLE ONLY public.fsm_tokens
     ADD CONSTRAINT fsm_tokens_pk PRIMARY KEY (digest);
 ALTER TABLE ONLY public.fsm_used_ids
@@ -731,9 +796,15 @@ CREATE INDEX fsm_branches_by_status ON public.fsm_branches USING btree (instance
 CREATE UNIQUE INDEX fsm_checkpoints_latest ON public.fsm_checkpoints USING btree (instance_uid, read_as) WHERE (read_as IS NOT NULL);
 CREATE INDEX fsm_debts_by_instance ON public.fsm_debts USING btree (instance_uid, status, seq);
 CREATE UNIQUE INDEX fsm_debts_by_visit ON public.fsm_debts USING btree (origin_uid, visit);
+CREATE INDEX fsm_early_events_by_process ON public.fsm_early_events USING btree (process, lapses_at);
+CREATE INDEX fsm_early_events_by_time ON public.fsm_early_events USING btree (alerted_at, lapses_at);
+CREATE INDEX fsm_early_events_by_value ON public.fsm_early_events USING btree (digest);
 CREATE INDEX fsm_given_up_by_holder ON public.fsm_given_up USING btree (holder_uid) WHERE (running_until IS NOT NULL);
 CREATE INDEX fsm_given_up_by_instance ON public.fsm_given_up USING btree (instance_uid);
 CREATE INDEX fsm_given_up_running ON public.fsm_given_up USING btree (running_until) WHERE (running_until IS NOT NULL);
+CREATE INDEX fsm_identifier_keys_by_time ON public.fsm_identifier_keys USING btree (expires_at);
+CREATE INDEX fsm_identifiers_free ON public.fsm_identifiers USING btree (touched_at) WHERE (holder_uid = 0);
+CREATE INDEX fsm_identifiers_held ON public.fsm_identifiers USING btree (holder_uid) WHERE (holder_uid <> 0);
 CREATE INDEX fsm_instances_by_parent ON public.fsm_instances USING btree (parent_uid, uid) WHERE (parent_uid IS NOT NULL);
 CREATE INDEX fsm_instances_by_process ON public.fsm_instances USING btree (process, uid);
 CREATE INDEX fsm_instances_by_root ON public.fsm_instances USING btree (root_uid) WHERE (root_uid IS NOT NULL);
@@ -764,4 +835,5 @@ CREATE INDEX fsm_pool_tenants_by_time ON public.fsm_pool_tenants USING btree (po
 CREATE INDEX fsm_pool_verdicts_by_pool ON public.fsm_pool_verdicts USING btree (pool, seq);
 CREATE INDEX fsm_receipt_items_by_instance ON public.fsm_receipt_items USING btree (instance_uid);
 CREATE INDEX fsm_receipts_by_time ON public.fsm_receipts USING btree (seen_at);
+CREATE INDEX fsm_tasks_by_role ON public.fsm_tasks USING btree (role, due_at, instance_uid);
 CREATE INDEX fsm_tokens_by_instance ON public.fsm_tokens USING btree (instance_uid);

@@ -84,61 +84,61 @@ INSERT INTO "fsm_audit" VALUES(14,NULL,13,2,1893456000000000,'branch','fan','fan
 INSERT INTO "fsm_audit" VALUES(15,NULL,14,1,1893456000000000,'start',NULL,'rows',NULL,'paused','operator',NULL,NULL,'{"parent":"children"}');
 INSERT INTO "fsm_audit" VALUES(16,NULL,15,1,1893456000000000,'start',NULL,'child',NULL,'paused','operator',NULL,NULL,'{"parent":"children"}');
 INSERT INTO "fsm_audit" VALUES(17,NULL,14,2,1893456000000000,'branch','rows','rows','paused','paused','engine',NULL,NULL,'{"fan":{"total":2,"needed":2,"detached":false},"branches":{"started":2}}');
-INSERT INTO "fsm_audit" VALUES(18,NULL,16,1,1893456000000000,'start',NULL,'rows',NULL,'started','operator',NULL,NULL,'{"parent":"children.rows.72b9a72"}');
-INSERT INTO "fsm_audit" VALUES(19,NULL,17,1,1893456000000000,'start',NULL,'rows',NULL,'started','operator',NULL,NULL,'{"parent":"children.rows.72b9a72"}');
-INSERT INTO "fsm_audit" VALUES(20,NULL,15,2,1893456000000000,'branch','child','child','paused','paused','engine',NULL,NULL,'{"fan":{"total":1,"needed":1,"detached":false},"branches":{"started":1},"child":"children.child.72b9a72.order.2726282"}');
-INSERT INTO "fsm_audit" VALUES(21,NULL,18,1,1893456000000000,'start',NULL,'charge',NULL,'started','operator',NULL,NULL,'{"parent":"children.child.72b9a72","set":{"notes":[]}}');
+INSERT INTO "fsm_audit" VALUES(18,NULL,16,1,1893456000000000,'start',NULL,'rows',NULL,'started','operator',NULL,NULL,'{"parent":"children.rows.35c9902"}');
+INSERT INTO "fsm_audit" VALUES(19,NULL,17,1,1893456000000000,'start',NULL,'rows',NULL,'started','operator',NULL,NULL,'{"parent":"children.rows.35c9902"}');
+INSERT INTO "fsm_audit" VALUES(20,NULL,15,2,1893456000000000,'branch','child','child','paused','paused','engine',NULL,NULL,'{"fan":{"total":1,"needed":1,"detached":false},"branches":{"started":1},"child":"children.child.35c9902.order.3882bd2"}');
+INSERT INTO "fsm_audit" VALUES(21,NULL,18,1,1893456000000000,'start',NULL,'charge',NULL,'started','operator',NULL,NULL,'{"parent":"children.child.35c9902","set":{"notes":[]}}');
 INSERT INTO "fsm_audit" VALUES(22,NULL,19,1,1893456000000000,'start',NULL,'fan',NULL,'paused','operator',NULL,NULL,'{}');
 INSERT INTO "fsm_audit" VALUES(23,NULL,19,2,1893456000000000,'branch','fan','fan','paused','paused','engine',NULL,NULL,'{"fan":{"total":2,"needed":2,"detached":false},"branches":{"started":2}}');
 INSERT INTO "fsm_audit" VALUES(24,NULL,20,1,1893456000000000,'start',NULL,'rows',NULL,'paused','operator',NULL,NULL,'{"parent":"cancelled tree"}');
 INSERT INTO "fsm_audit" VALUES(25,NULL,21,1,1893456000000000,'start',NULL,'child',NULL,'paused','operator',NULL,NULL,'{"parent":"cancelled tree"}');
 INSERT INTO "fsm_audit" VALUES(26,NULL,20,2,1893456000000000,'branch','rows','rows','paused','paused','engine',NULL,NULL,'{"fan":{"total":2,"needed":2,"detached":false},"branches":{"started":2}}');
-INSERT INTO "fsm_audit" VALUES(27,NULL,22,1,1893456000000000,'start',NULL,'rows',NULL,'started','operator',NULL,NULL,'{"parent":"cancelled tree.rows.09788a2"}');
-INSERT INTO "fsm_audit" VALUES(28,NULL,23,1,1893456000000000,'start',NULL,'rows',NULL,'started','operator',NULL,NULL,'{"parent":"cancelled tree.rows.09788a2"}');
-INSERT INTO "fsm_audit" VALUES(29,NULL,21,2,1893456000000000,'branch','child','child','paused','paused','engine',NULL,NULL,'{"fan":{"total":1,"needed":1,"detached":false},"branches":{"started":1},"child":"cancelled tree.child.09788a2.order.f9379d2"}');
-INSERT INTO "fsm_audit" VALUES(30,NULL,24,1,1893456000000000,'start',NULL,'charge',NULL,'started','operator',NULL,NULL,'{"parent":"cancelled tree.child.09788a2","set":{"notes":[]}}');
-INSERT INTO "fsm_audit" VALUES(31,NULL,1,2,1893456000000000,'begin','charge','charge','started','running','worker:host:18969',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
-INSERT INTO "fsm_audit" VALUES(32,NULL,2,2,1893456000000000,'begin','charge','charge','started','running','worker:host:18969',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
-INSERT INTO "fsm_audit" VALUES(33,NULL,3,2,1893456000000000,'begin','charge','charge','started','running','worker:host:18969',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
-INSERT INTO "fsm_audit" VALUES(34,NULL,12,2,1893456000000000,'begin','send','send','started','running','worker:host:18969',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
-INSERT INTO "fsm_audit" VALUES(35,NULL,16,2,1893456000000000,'begin','rows','rows','started','running','worker:host:18969',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
-INSERT INTO "fsm_audit" VALUES(36,NULL,17,2,1893456000000000,'begin','rows','rows','started','running','worker:host:18969',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
-INSERT INTO "fsm_audit" VALUES(37,NULL,22,2,1893456000000000,'begin','rows','rows','started','running','worker:host:18969',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
-INSERT INTO "fsm_audit" VALUES(38,NULL,4,2,1893456000000000,'begin','charge','charge','started','running','worker:host:18969',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
-INSERT INTO "fsm_audit" VALUES(39,NULL,1,3,1893456000000000,'next','charge','vet','running','paused','worker:host:18969',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO "fsm_audit" VALUES(40,NULL,2,3,1893456000000000,'next','charge','vet','running','paused','worker:host:18969',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO "fsm_audit" VALUES(41,NULL,3,3,1893456000000000,'next','charge','review','running','paused','worker:host:18969',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO "fsm_audit" VALUES(42,NULL,12,3,1893456000000000,'fail','send','send','running','error','worker:host:18969',NULL,NULL,'{"step":"act","attempt":1,"error":{"type":"OutcomeUnknown","message":"act may or may not have happened: OSError: as it was told to","traceback":"OSError: as it was told to\n"}}');
-INSERT INTO "fsm_audit" VALUES(43,NULL,16,3,1893456000000000,'next','rows','done','running','completed','worker:host:18969',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO "fsm_audit" VALUES(44,NULL,17,3,1893456000000000,'next','rows','done','running','completed','worker:host:18969',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO "fsm_audit" VALUES(45,NULL,22,3,1893456000000000,'next','rows','done','running','completed','worker:host:18969',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO "fsm_audit" VALUES(46,NULL,4,3,1893456000000000,'next','charge','review','running','paused','worker:host:18969',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO "fsm_audit" VALUES(47,NULL,23,2,1893456000000000,'begin','rows','rows','started','running','worker:host:18969',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
-INSERT INTO "fsm_audit" VALUES(48,NULL,5,2,1893456000000000,'begin','charge','charge','started','running','worker:host:18969',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
-INSERT INTO "fsm_audit" VALUES(49,NULL,6,2,1893456000000000,'begin','charge','charge','started','running','worker:host:18969',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
-INSERT INTO "fsm_audit" VALUES(50,NULL,7,2,1893456000000000,'begin','charge','charge','started','running','worker:host:18969',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
-INSERT INTO "fsm_audit" VALUES(51,NULL,8,2,1893456000000000,'begin','charge','charge','started','running','worker:host:18969',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
-INSERT INTO "fsm_audit" VALUES(52,NULL,9,2,1893456000000000,'begin','charge','charge','started','running','worker:host:18969',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
-INSERT INTO "fsm_audit" VALUES(53,NULL,23,3,1893456000000000,'next','rows','done','running','completed','worker:host:18969',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO "fsm_audit" VALUES(54,NULL,5,3,1893456000000000,'next','charge','review','running','paused','worker:host:18969',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO "fsm_audit" VALUES(55,NULL,6,3,1893456000000000,'next','charge','review','running','paused','worker:host:18969',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO "fsm_audit" VALUES(56,NULL,7,3,1893456000000000,'next','charge','review','running','paused','worker:host:18969',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO "fsm_audit" VALUES(57,NULL,8,3,1893456000000000,'next','charge','review','running','paused','worker:host:18969',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO "fsm_audit" VALUES(58,NULL,9,3,1893456000000000,'retry','charge','charge','running','running','worker:host:18969',NULL,NULL,'{"step":"act","attempt":1,"error":{"type":"OSError","message":"as it was told to","traceback":"OSError: as it was told to\n"},"retry_at":{"$datetime":"2030-01-01T01:03:33.519822+00:00"}}');
+INSERT INTO "fsm_audit" VALUES(27,NULL,22,1,1893456000000000,'start',NULL,'rows',NULL,'started','operator',NULL,NULL,'{"parent":"cancelled tree.rows.350d5c2"}');
+INSERT INTO "fsm_audit" VALUES(28,NULL,23,1,1893456000000000,'start',NULL,'rows',NULL,'started','operator',NULL,NULL,'{"parent":"cancelled tree.rows.350d5c2"}');
+INSERT INTO "fsm_audit" VALUES(29,NULL,21,2,1893456000000000,'branch','child','child','paused','paused','engine',NULL,NULL,'{"fan":{"total":1,"needed":1,"detached":false},"branches":{"started":1},"child":"cancelled tree.child.350d5c2.order.1dcba72"}');
+INSERT INTO "fsm_audit" VALUES(30,NULL,24,1,1893456000000000,'start',NULL,'charge',NULL,'started','operator',NULL,NULL,'{"parent":"cancelled tree.child.350d5c2","set":{"notes":[]}}');
+INSERT INTO "fsm_audit" VALUES(31,NULL,1,2,1893456000000000,'begin','charge','charge','started','running','worker:host:2169',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
+INSERT INTO "fsm_audit" VALUES(32,NULL,2,2,1893456000000000,'begin','charge','charge','started','running','worker:host:2169',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
+INSERT INTO "fsm_audit" VALUES(33,NULL,3,2,1893456000000000,'begin','charge','charge','started','running','worker:host:2169',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
+INSERT INTO "fsm_audit" VALUES(34,NULL,12,2,1893456000000000,'begin','send','send','started','running','worker:host:2169',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
+INSERT INTO "fsm_audit" VALUES(35,NULL,16,2,1893456000000000,'begin','rows','rows','started','running','worker:host:2169',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
+INSERT INTO "fsm_audit" VALUES(36,NULL,17,2,1893456000000000,'begin','rows','rows','started','running','worker:host:2169',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
+INSERT INTO "fsm_audit" VALUES(37,NULL,22,2,1893456000000000,'begin','rows','rows','started','running','worker:host:2169',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
+INSERT INTO "fsm_audit" VALUES(38,NULL,4,2,1893456000000000,'begin','charge','charge','started','running','worker:host:2169',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
+INSERT INTO "fsm_audit" VALUES(39,NULL,1,3,1893456000000000,'next','charge','vet','running','paused','worker:host:2169',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO "fsm_audit" VALUES(40,NULL,2,3,1893456000000000,'next','charge','vet','running','paused','worker:host:2169',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO "fsm_audit" VALUES(41,NULL,3,3,1893456000000000,'next','charge','review','running','paused','worker:host:2169',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO "fsm_audit" VALUES(42,NULL,12,3,1893456000000000,'fail','send','send','running','error','worker:host:2169',NULL,NULL,'{"step":"act","attempt":1,"error":{"type":"OutcomeUnknown","message":"act may or may not have happened: OSError: as it was told to","traceback":"OSError: as it was told to\n"}}');
+INSERT INTO "fsm_audit" VALUES(43,NULL,16,3,1893456000000000,'next','rows','done','running','completed','worker:host:2169',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO "fsm_audit" VALUES(44,NULL,17,3,1893456000000000,'next','rows','done','running','completed','worker:host:2169',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO "fsm_audit" VALUES(45,NULL,22,3,1893456000000000,'next','rows','done','running','completed','worker:host:2169',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO "fsm_audit" VALUES(46,NULL,4,3,1893456000000000,'next','charge','review','running','paused','worker:host:2169',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO "fsm_audit" VALUES(47,NULL,23,2,1893456000000000,'begin','rows','rows','started','running','worker:host:2169',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
+INSERT INTO "fsm_audit" VALUES(48,NULL,5,2,1893456000000000,'begin','charge','charge','started','running','worker:host:2169',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
+INSERT INTO "fsm_audit" VALUES(49,NULL,6,2,1893456000000000,'begin','charge','charge','started','running','worker:host:2169',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
+INSERT INTO "fsm_audit" VALUES(50,NULL,7,2,1893456000000000,'begin','charge','charge','started','running','worker:host:2169',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
+INSERT INTO "fsm_audit" VALUES(51,NULL,8,2,1893456000000000,'begin','charge','charge','started','running','worker:host:2169',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
+INSERT INTO "fsm_audit" VALUES(52,NULL,9,2,1893456000000000,'begin','charge','charge','started','running','worker:host:2169',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
+INSERT INTO "fsm_audit" VALUES(53,NULL,23,3,1893456000000000,'next','rows','done','running','completed','worker:host:2169',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO "fsm_audit" VALUES(54,NULL,5,3,1893456000000000,'next','charge','review','running','paused','worker:host:2169',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO "fsm_audit" VALUES(55,NULL,6,3,1893456000000000,'next','charge','review','running','paused','worker:host:2169',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO "fsm_audit" VALUES(56,NULL,7,3,1893456000000000,'next','charge','review','running','paused','worker:host:2169',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO "fsm_audit" VALUES(57,NULL,8,3,1893456000000000,'next','charge','review','running','paused','worker:host:2169',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO "fsm_audit" VALUES(58,NULL,9,3,1893456000000000,'retry','charge','charge','running','running','worker:host:2169',NULL,NULL,'{"step":"act","attempt":1,"error":{"type":"OSError","message":"as it was told to","traceback":"OSError: as it was told to\n"},"retry_at":{"$datetime":"2030-01-01T00:58:20.951186+00:00"}}');
 INSERT INTO "fsm_audit" VALUES(59,NULL,14,3,1893456000000000,'branch','rows','rows','paused','paused','engine',NULL,NULL,'{"branches":{"completed":2}}');
-INSERT INTO "fsm_audit" VALUES(60,NULL,14,4,1893456000000000,'next','rows','done','paused','completed','worker:host:18969',NULL,0,'{"step":"for_each","checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO "fsm_audit" VALUES(60,NULL,14,4,1893456000000000,'next','rows','done','paused','completed','worker:host:2169',NULL,0,'{"step":"for_each","checkpoint":{"visit":1,"kind":"run"}}');
 INSERT INTO "fsm_audit" VALUES(61,NULL,20,3,1893456000000000,'branch','rows','rows','paused','paused','engine',NULL,NULL,'{"branches":{"completed":1}}');
-INSERT INTO "fsm_audit" VALUES(62,NULL,10,2,1893456000000000,'begin','charge','charge','started','running','worker:host:18969',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
-INSERT INTO "fsm_audit" VALUES(63,NULL,11,2,1893456000000000,'begin','charge','charge','started','running','worker:host:18969',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
-INSERT INTO "fsm_audit" VALUES(64,NULL,18,2,1893456000000000,'begin','charge','charge','started','running','worker:host:18969',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
-INSERT INTO "fsm_audit" VALUES(65,NULL,24,2,1893456000000000,'begin','charge','charge','started','running','worker:host:18969',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
-INSERT INTO "fsm_audit" VALUES(66,NULL,13,3,1893456000000000,'branch','fan','fan','paused','paused','engine',NULL,NULL,'{"branches":{"completed":1}}');
-INSERT INTO "fsm_audit" VALUES(67,NULL,20,4,1893456000000000,'branch','rows','rows','paused','paused','engine',NULL,NULL,'{"branches":{"completed":1}}');
-INSERT INTO "fsm_audit" VALUES(68,NULL,20,5,1893456000000000,'next','rows','done','paused','completed','worker:host:18969',NULL,0,'{"step":"for_each","checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO "fsm_audit" VALUES(69,NULL,10,3,1893456000000000,'fail','charge','charge','running','error','worker:host:18969',NULL,NULL,'{"step":"act","attempt":1,"error":{"type":"Declined","message":"as it was told to","traceback":"tests.support.processes.Declined: as it was told to\n"}}');
-INSERT INTO "fsm_audit" VALUES(70,NULL,11,3,1893456000000000,'next','charge','review','running','paused','worker:host:18969',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO "fsm_audit" VALUES(71,NULL,18,3,1893456000000000,'next','charge','review','running','paused','worker:host:18969',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO "fsm_audit" VALUES(72,NULL,24,3,1893456000000000,'next','charge','review','running','paused','worker:host:18969',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO "fsm_audit" VALUES(62,NULL,10,2,1893456000000000,'begin','charge','charge','started','running','worker:host:2169',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
+INSERT INTO "fsm_audit" VALUES(63,NULL,11,2,1893456000000000,'begin','charge','charge','started','running','worker:host:2169',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
+INSERT INTO "fsm_audit" VALUES(64,NULL,18,2,1893456000000000,'begin','charge','charge','started','running','worker:host:2169',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
+INSERT INTO "fsm_audit" VALUES(65,NULL,24,2,1893456000000000,'begin','charge','charge','started','running','worker:host:2169',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
+INSERT INTO "fsm_audit" VALUES(66,NULL,10,3,1893456000000000,'fail','charge','charge','running','error','worker:host:2169',NULL,NULL,'{"step":"act","attempt":1,"error":{"type":"Declined","message":"as it was told to","traceback":"tests.support.processes.Declined: as it was told to\n"}}');
+INSERT INTO "fsm_audit" VALUES(67,NULL,11,3,1893456000000000,'next','charge','review','running','paused','worker:host:2169',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO "fsm_audit" VALUES(68,NULL,18,3,1893456000000000,'next','charge','review','running','paused','worker:host:2169',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO "fsm_audit" VALUES(69,NULL,24,3,1893456000000000,'next','charge','review','running','paused','worker:host:2169',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
+INSERT INTO "fsm_audit" VALUES(70,NULL,13,3,1893456000000000,'branch','fan','fan','paused','paused','engine',NULL,NULL,'{"branches":{"completed":1}}');
+INSERT INTO "fsm_audit" VALUES(71,NULL,20,4,1893456000000000,'branch','rows','rows','paused','paused','engine',NULL,NULL,'{"branches":{"completed":1}}');
+INSERT INTO "fsm_audit" VALUES(72,NULL,20,5,1893456000000000,'next','rows','done','paused','completed','worker:host:2169',NULL,0,'{"step":"for_each","checkpoint":{"visit":1,"kind":"run"}}');
 INSERT INTO "fsm_audit" VALUES(73,NULL,19,3,1893456000000000,'branch','fan','fan','paused','paused','engine',NULL,NULL,'{"branches":{"completed":1}}');
 INSERT INTO "fsm_audit" VALUES(74,NULL,2,4,1893456003000000,'revise','vet','review','paused','paused','operator',NULL,NULL,'{"from_revision":1,"to_revision":2,"renamed":{"vet":"review"}}');
 INSERT INTO "fsm_audit" VALUES(75,NULL,3,4,1893456003000000,'keep','review','review','paused','paused','operator',NULL,NULL,'{"event":{"name":"shipped","data":{},"actor":"operator"},"lapses_at":{"$datetime":"2031-01-01T00:00:03+00:00"}}');
@@ -147,10 +147,10 @@ INSERT INTO "fsm_audit" VALUES(77,NULL,6,4,1893456003000000,'event','review','sh
 INSERT INTO "fsm_audit" VALUES(78,NULL,6,5,1893456003000000,'event','ship','done','paused','completed','operator',NULL,0,'{"event":{"name":"shipped","data":{},"actor":"operator"}}');
 INSERT INTO "fsm_audit" VALUES(79,NULL,7,4,1893456003000000,'cancel','review','review','paused','running','operator',NULL,NULL,'{"undo":true}');
 INSERT INTO "fsm_audit" VALUES(80,NULL,11,4,1893456003000000,'cancel','review','review','paused','running','operator',NULL,NULL,'{"undo":true}');
-INSERT INTO "fsm_audit" VALUES(81,NULL,7,5,1893456003000000,'begin','review','review','running','running','worker:host:18969',NULL,NULL,'{"began":{"step":"back","attempt":1}}');
-INSERT INTO "fsm_audit" VALUES(82,NULL,11,5,1893456003000000,'begin','review','review','running','running','worker:host:18969',NULL,NULL,'{"began":{"step":"back","attempt":1}}');
-INSERT INTO "fsm_audit" VALUES(83,NULL,7,6,1893456003000000,'undo','review','review','running','cancelled','operator',NULL,3000000,'{"step":"back","attempt":1,"checkpoint":{"visit":1,"kind":"undo"},"carried_out_by":"worker:host:18969"}');
-INSERT INTO "fsm_audit" VALUES(84,NULL,11,6,1893456003000000,'fail','review','review','running','error','worker:host:18969',NULL,NULL,'{"step":"back","attempt":1,"undoes":"charge","error":{"type":"Declined","message":"as it was told to","traceback":"tests.support.processes.Declined: as it was told to\n"}}');
+INSERT INTO "fsm_audit" VALUES(81,NULL,7,5,1893456003000000,'begin','review','review','running','running','worker:host:2169',NULL,NULL,'{"began":{"step":"back","attempt":1}}');
+INSERT INTO "fsm_audit" VALUES(82,NULL,11,5,1893456003000000,'begin','review','review','running','running','worker:host:2169',NULL,NULL,'{"began":{"step":"back","attempt":1}}');
+INSERT INTO "fsm_audit" VALUES(83,NULL,7,6,1893456003000000,'undo','review','review','running','cancelled','operator',NULL,3000000,'{"step":"back","attempt":1,"checkpoint":{"visit":1,"kind":"undo"},"carried_out_by":"worker:host:2169"}');
+INSERT INTO "fsm_audit" VALUES(84,NULL,11,6,1893456003000000,'fail','review','review','running','error','worker:host:2169',NULL,NULL,'{"step":"back","attempt":1,"undoes":"charge","error":{"type":"Declined","message":"as it was told to","traceback":"tests.support.processes.Declined: as it was told to\n"}}');
 INSERT INTO "fsm_audit" VALUES(85,NULL,8,4,1893456006000000,'cancel','review','review','paused','running','operator',NULL,NULL,'{"undo":true}');
 INSERT INTO "fsm_audit" VALUES(86,NULL,5,4,1893456006000000,'pause','review','review','paused','paused','operator',NULL,NULL,'{}');
 INSERT INTO "fsm_audit" VALUES(87,NULL,5,5,1893456006000000,'repair','review','charge','paused','paused','operator',NULL,6000000,'{}');
@@ -188,16 +188,16 @@ CREATE TABLE fsm_branches (
 	failure TEXT, 
 	CONSTRAINT fsm_branches_pk PRIMARY KEY (instance_uid, visit, position)
 );
-INSERT INTO "fsm_branches" VALUES(13,1,0,14,'children.rows.72b9a72','counted',NULL);
-INSERT INTO "fsm_branches" VALUES(13,1,1,15,'children.child.72b9a72','live',NULL);
-INSERT INTO "fsm_branches" VALUES(14,1,0,16,'children.rows.72b9a72.0.8c1fb12','counted',NULL);
-INSERT INTO "fsm_branches" VALUES(14,1,1,17,'children.rows.72b9a72.1.8c1fb12','counted',NULL);
-INSERT INTO "fsm_branches" VALUES(15,1,0,18,'children.child.72b9a72.order.2726282','live',NULL);
-INSERT INTO "fsm_branches" VALUES(19,1,0,20,'cancelled tree.rows.09788a2','counted',NULL);
-INSERT INTO "fsm_branches" VALUES(19,1,1,21,'cancelled tree.child.09788a2','live',NULL);
-INSERT INTO "fsm_branches" VALUES(20,1,0,22,'cancelled tree.rows.09788a2.0.1f281b2','counted',NULL);
-INSERT INTO "fsm_branches" VALUES(20,1,1,23,'cancelled tree.rows.09788a2.1.1f281b2','counted',NULL);
-INSERT INTO "fsm_branches" VALUES(21,1,0,24,'cancelled tree.child.09788a2.order.f9379d2','live',NULL);
+INSERT INTO "fsm_branches" VALUES(13,1,0,14,'children.rows.35c9902','counted',NULL);
+INSERT INTO "fsm_branches" VALUES(13,1,1,15,'children.child.35c9902','live',NULL);
+INSERT INTO "fsm_branches" VALUES(14,1,0,16,'children.rows.35c9902.0.e6ead02','counted',NULL);
+INSERT INTO "fsm_branches" VALUES(14,1,1,17,'children.rows.35c9902.1.e6ead02','counted',NULL);
+INSERT INTO "fsm_branches" VALUES(15,1,0,18,'children.child.35c9902.order.3882bd2','live',NULL);
+INSERT INTO "fsm_branches" VALUES(19,1,0,20,'cancelled tree.rows.350d5c2','counted',NULL);
+INSERT INTO "fsm_branches" VALUES(19,1,1,21,'cancelled tree.child.350d5c2','live',NULL);
+INSERT INTO "fsm_branches" VALUES(20,1,0,22,'cancelled tree.rows.350d5c2.0.55441f2','counted',NULL);
+INSERT INTO "fsm_branches" VALUES(20,1,1,23,'cancelled tree.rows.350d5c2.1.55441f2','counted',NULL);
+INSERT INTO "fsm_branches" VALUES(21,1,0,24,'cancelled tree.child.350d5c2.order.1dcba72','live',NULL);
 CREATE TABLE fsm_checkpoints (
 	instance_uid BIGINT NOT NULL, 
 	visit BIGINT NOT NULL, 
@@ -214,24 +214,24 @@ CREATE TABLE fsm_checkpoints (
 	CONSTRAINT fsm_checkpoints_pk PRIMARY KEY (instance_uid, visit, kind), 
 	CONSTRAINT fsm_checkpoints_kind CHECK (kind IN ('run', 'undo'))
 );
-INSERT INTO "fsm_checkpoints" VALUES(1,1,'run',3,'charge','charge','act',1,'ea80d1534279b3e76c275794-1',1893456000000000,1893456000000000,'"ea80d1534279b3e76c275794-1"');
-INSERT INTO "fsm_checkpoints" VALUES(2,1,'run',3,'charge','charge','act',1,'5bcc9e5d54e5bd7ce8821735-1',1893456000000000,1893456000000000,'"5bcc9e5d54e5bd7ce8821735-1"');
-INSERT INTO "fsm_checkpoints" VALUES(3,1,'run',3,'charge','charge','act',1,'60c031602c1068f4e44d143b-1',1893456000000000,1893456000000000,'"60c031602c1068f4e44d143b-1"');
-INSERT INTO "fsm_checkpoints" VALUES(16,1,'run',3,'rows','rows','act',1,'1366812b30e2c4cde6baf3c9-1',1893456000000000,1893456000000000,'"1366812b30e2c4cde6baf3c9-1"');
-INSERT INTO "fsm_checkpoints" VALUES(17,1,'run',3,'rows','rows','act',1,'fbdac143646f76b2d1eccce7-1',1893456000000000,1893456000000000,'"fbdac143646f76b2d1eccce7-1"');
-INSERT INTO "fsm_checkpoints" VALUES(22,1,'run',3,'rows','rows','act',1,'93889257e6b58712378b2de1-1',1893456000000000,1893456000000000,'"93889257e6b58712378b2de1-1"');
-INSERT INTO "fsm_checkpoints" VALUES(4,1,'run',3,'charge','charge','act',1,'a37e33c6b6a1b8035fdefbb1-1',1893456000000000,1893456000000000,'"a37e33c6b6a1b8035fdefbb1-1"');
-INSERT INTO "fsm_checkpoints" VALUES(23,1,'run',3,'rows','rows','act',1,'20f1a4497e2dc3c5a0b38432-1',1893456000000000,1893456000000000,'"20f1a4497e2dc3c5a0b38432-1"');
-INSERT INTO "fsm_checkpoints" VALUES(5,1,'run',3,'charge','charge','act',1,'628c09ad2015f4543012d570-1',1893456000000000,1893456000000000,'"628c09ad2015f4543012d570-1"');
-INSERT INTO "fsm_checkpoints" VALUES(6,1,'run',3,'charge','charge','act',1,'25ca05950a6c8db0ce26a4e3-1',1893456000000000,1893456000000000,'"25ca05950a6c8db0ce26a4e3-1"');
-INSERT INTO "fsm_checkpoints" VALUES(7,1,'run',3,'charge','charge','act',1,'2fd7cc6fdfd1acf84df952d3-1',1893456000000000,1893456000000000,'"2fd7cc6fdfd1acf84df952d3-1"');
-INSERT INTO "fsm_checkpoints" VALUES(8,1,'run',3,'charge','charge','act',1,'45cd0692ea083c557f1411fc-1',1893456000000000,1893456000000000,'"45cd0692ea083c557f1411fc-1"');
-INSERT INTO "fsm_checkpoints" VALUES(14,1,'run',4,'rows','rows','for_each',0,'8c1fb157917f6587299ab240-1',1893456000000000,1893456000000000,'["1366812b30e2c4cde6baf3c9-1","fbdac143646f76b2d1eccce7-1"]');
-INSERT INTO "fsm_checkpoints" VALUES(20,1,'run',5,'rows','rows','for_each',0,'1f281bb74b67bdc8b0d5095c-1',1893456000000000,1893456000000000,'["93889257e6b58712378b2de1-1","20f1a4497e2dc3c5a0b38432-1"]');
-INSERT INTO "fsm_checkpoints" VALUES(11,1,'run',3,'charge','charge','act',1,'c4f2e0dade7cabff08a0d7f4-1',1893456000000000,1893456000000000,'"c4f2e0dade7cabff08a0d7f4-1"');
-INSERT INTO "fsm_checkpoints" VALUES(18,1,'run',3,'charge','charge','act',1,'7b923cd0595256b1696e3112-1',1893456000000000,1893456000000000,'"7b923cd0595256b1696e3112-1"');
-INSERT INTO "fsm_checkpoints" VALUES(24,1,'run',3,'charge','charge','act',1,'fa65ae39bf76e4cf75e46095-1',1893456000000000,1893456000000000,'"fa65ae39bf76e4cf75e46095-1"');
-INSERT INTO "fsm_checkpoints" VALUES(7,1,'undo',6,NULL,'charge','back',1,'2fd7cc6fdfd1acf84df952d3-1-undo',1893456003000000,1893456003000000,'null');
+INSERT INTO "fsm_checkpoints" VALUES(1,1,'run',3,'charge','charge','act',1,'04c0db8665d8a4a137c92cf2-1',1893456000000000,1893456000000000,'"04c0db8665d8a4a137c92cf2-1"');
+INSERT INTO "fsm_checkpoints" VALUES(2,1,'run',3,'charge','charge','act',1,'45806c7e6b98b31f3034465a-1',1893456000000000,1893456000000000,'"45806c7e6b98b31f3034465a-1"');
+INSERT INTO "fsm_checkpoints" VALUES(3,1,'run',3,'charge','charge','act',1,'9cb7a956abaf7b81c996fc43-1',1893456000000000,1893456000000000,'"9cb7a956abaf7b81c996fc43-1"');
+INSERT INTO "fsm_checkpoints" VALUES(16,1,'run',3,'rows','rows','act',1,'994bd0e36b884c6bc1c24992-1',1893456000000000,1893456000000000,'"994bd0e36b884c6bc1c24992-1"');
+INSERT INTO "fsm_checkpoints" VALUES(17,1,'run',3,'rows','rows','act',1,'d4dca366d24db65248043b1b-1',1893456000000000,1893456000000000,'"d4dca366d24db65248043b1b-1"');
+INSERT INTO "fsm_checkpoints" VALUES(22,1,'run',3,'rows','rows','act',1,'6f91b06d18a59aad4e4f729e-1',1893456000000000,1893456000000000,'"6f91b06d18a59aad4e4f729e-1"');
+INSERT INTO "fsm_checkpoints" VALUES(4,1,'run',3,'charge','charge','act',1,'46f33866ada21475855c4076-1',1893456000000000,1893456000000000,'"46f33866ada21475855c4076-1"');
+INSERT INTO "fsm_checkpoints" VALUES(23,1,'run',3,'rows','rows','act',1,'eaa312daf5a3e9834489bd49-1',1893456000000000,1893456000000000,'"eaa312daf5a3e9834489bd49-1"');
+INSERT INTO "fsm_checkpoints" VALUES(5,1,'run',3,'charge','charge','act',1,'626ab0a93cf837cae55404f1-1',1893456000000000,1893456000000000,'"626ab0a93cf837cae55404f1-1"');
+INSERT INTO "fsm_checkpoints" VALUES(6,1,'run',3,'charge','charge','act',1,'37fb547ffcea75e0a68cb0ac-1',1893456000000000,1893456000000000,'"37fb547ffcea75e0a68cb0ac-1"');
+INSERT INTO "fsm_checkpoints" VALUES(7,1,'run',3,'charge','charge','act',1,'461de3fdcc108f4616c66042-1',1893456000000000,1893456000000000,'"461de3fdcc108f4616c66042-1"');
+INSERT INTO "fsm_checkpoints" VALUES(8,1,'run',3,'charge','charge','act',1,'77f994678f91857714dccfb2-1',1893456000000000,1893456000000000,'"77f994678f91857714dccfb2-1"');
+INSERT INTO "fsm_checkpoints" VALUES(14,1,'run',4,'rows','rows','for_each',0,'e6ead0b27c7fcd5406eecd36-1',1893456000000000,1893456000000000,'["994bd0e36b884c6bc1c24992-1","d4dca366d24db65248043b1b-1"]');
+INSERT INTO "fsm_checkpoints" VALUES(11,1,'run',3,'charge','charge','act',1,'fd253f28fcf810bbb3687045-1',1893456000000000,1893456000000000,'"fd253f28fcf810bbb3687045-1"');
+INSERT INTO "fsm_checkpoints" VALUES(18,1,'run',3,'charge','charge','act',1,'94725be141af8ad2a01b90e3-1',1893456000000000,1893456000000000,'"94725be141af8ad2a01b90e3-1"');
+INSERT INTO "fsm_checkpoints" VALUES(24,1,'run',3,'charge','charge','act',1,'05ffb7c89ba6d85c66ede48a-1',1893456000000000,1893456000000000,'"05ffb7c89ba6d85c66ede48a-1"');
+INSERT INTO "fsm_checkpoints" VALUES(20,1,'run',5,'rows','rows','for_each',0,'55441ff6f16d6fbdf02f567c-1',1893456000000000,1893456000000000,'["6f91b06d18a59aad4e4f729e-1","eaa312daf5a3e9834489bd49-1"]');
+INSERT INTO "fsm_checkpoints" VALUES(7,1,'undo',6,NULL,'charge','back',1,'461de3fdcc108f4616c66042-1-undo',1893456003000000,1893456003000000,'null');
 CREATE TABLE fsm_debts (
 	seq INTEGER NOT NULL, 
 	instance_uid BIGINT NOT NULL, 
@@ -245,20 +245,20 @@ CREATE TABLE fsm_debts (
 	CONSTRAINT fsm_debts_pk PRIMARY KEY (seq), 
 	CONSTRAINT fsm_debts_status CHECK (status = 'owed' OR status = 'urgent' OR status = 'paid')
 );
-INSERT INTO "fsm_debts" VALUES(1,1,1,1,'charge','ea80d1534279b3e76c275794-1',3,'owed',NULL);
-INSERT INTO "fsm_debts" VALUES(2,2,2,1,'charge','5bcc9e5d54e5bd7ce8821735-1',3,'owed',NULL);
-INSERT INTO "fsm_debts" VALUES(3,3,3,1,'charge','60c031602c1068f4e44d143b-1',3,'owed',NULL);
-INSERT INTO "fsm_debts" VALUES(4,13,16,1,'rows','1366812b30e2c4cde6baf3c9-1',3,'owed',NULL);
-INSERT INTO "fsm_debts" VALUES(5,13,17,1,'rows','fbdac143646f76b2d1eccce7-1',3,'owed',NULL);
-INSERT INTO "fsm_debts" VALUES(6,19,22,1,'rows','93889257e6b58712378b2de1-1',3,'owed',NULL);
-INSERT INTO "fsm_debts" VALUES(7,4,4,1,'charge','a37e33c6b6a1b8035fdefbb1-1',3,'owed',NULL);
-INSERT INTO "fsm_debts" VALUES(8,19,23,1,'rows','20f1a4497e2dc3c5a0b38432-1',3,'owed',NULL);
-INSERT INTO "fsm_debts" VALUES(9,5,5,1,'charge','628c09ad2015f4543012d570-1',3,'owed',NULL);
-INSERT INTO "fsm_debts" VALUES(14,18,18,1,'charge','7b923cd0595256b1696e3112-1',3,'owed',NULL);
-INSERT INTO "fsm_debts" VALUES(15,24,24,1,'charge','fa65ae39bf76e4cf75e46095-1',3,'owed',NULL);
-INSERT INTO "fsm_debts" VALUES(16,7,7,1,'charge','2fd7cc6fdfd1acf84df952d3-1',3,'paid',NULL);
-INSERT INTO "fsm_debts" VALUES(17,11,11,1,'charge','c4f2e0dade7cabff08a0d7f4-1',3,'paid',NULL);
-INSERT INTO "fsm_debts" VALUES(18,8,8,1,'charge','45cd0692ea083c557f1411fc-1',3,'paid',NULL);
+INSERT INTO "fsm_debts" VALUES(1,1,1,1,'charge','04c0db8665d8a4a137c92cf2-1',3,'owed',NULL);
+INSERT INTO "fsm_debts" VALUES(2,2,2,1,'charge','45806c7e6b98b31f3034465a-1',3,'owed',NULL);
+INSERT INTO "fsm_debts" VALUES(3,3,3,1,'charge','9cb7a956abaf7b81c996fc43-1',3,'owed',NULL);
+INSERT INTO "fsm_debts" VALUES(4,13,16,1,'rows','994bd0e36b884c6bc1c24992-1',3,'owed',NULL);
+INSERT INTO "fsm_debts" VALUES(5,13,17,1,'rows','d4dca366d24db65248043b1b-1',3,'owed',NULL);
+INSERT INTO "fsm_debts" VALUES(6,19,22,1,'rows','6f91b06d18a59aad4e4f729e-1',3,'owed',NULL);
+INSERT INTO "fsm_debts" VALUES(7,4,4,1,'charge','46f33866ada21475855c4076-1',3,'owed',NULL);
+INSERT INTO "fsm_debts" VALUES(8,19,23,1,'rows','eaa312daf5a3e9834489bd49-1',3,'owed',NULL);
+INSERT INTO "fsm_debts" VALUES(9,5,5,1,'charge','626ab0a93cf837cae55404f1-1',3,'owed',NULL);
+INSERT INTO "fsm_debts" VALUES(14,18,18,1,'charge','94725be141af8ad2a01b90e3-1',3,'owed',NULL);
+INSERT INTO "fsm_debts" VALUES(15,24,24,1,'charge','05ffb7c89ba6d85c66ede48a-1',3,'owed',NULL);
+INSERT INTO "fsm_debts" VALUES(16,7,7,1,'charge','461de3fdcc108f4616c66042-1',3,'paid',NULL);
+INSERT INTO "fsm_debts" VALUES(17,11,11,1,'charge','fd253f28fcf810bbb3687045-1',3,'paid',NULL);
+INSERT INTO "fsm_debts" VALUES(18,8,8,1,'charge','77f994678f91857714dccfb2-1',3,'paid',NULL);
 CREATE TABLE fsm_deliveries (
 	notification_id BIGINT NOT NULL, 
 	sink TEXT NOT NULL, failures INTEGER, 
@@ -267,6 +267,21 @@ CREATE TABLE fsm_deliveries (
 INSERT INTO "fsm_deliveries" VALUES(1,'031a69a7229a4e06d62f12a5ee83cf137b3a1eb6dae9dd1bd7bbbfa8d1eca9eb',NULL);
 INSERT INTO "fsm_deliveries" VALUES(2,'031a69a7229a4e06d62f12a5ee83cf137b3a1eb6dae9dd1bd7bbbfa8d1eca9eb',NULL);
 INSERT INTO "fsm_deliveries" VALUES(3,'031a69a7229a4e06d62f12a5ee83cf137b3a1eb6dae9dd1bd7bbbfa8d1eca9eb',NULL);
+CREATE TABLE fsm_early_events (
+	id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT, 
+	digest TEXT NOT NULL, 
+	process TEXT NOT NULL, 
+	identifier TEXT NOT NULL, 
+	value TEXT NOT NULL, 
+	event TEXT NOT NULL, 
+	"key" TEXT NOT NULL, 
+	actor TEXT NOT NULL, 
+	note TEXT, 
+	sent_at BIGINT NOT NULL, 
+	lapses_at BIGINT NOT NULL, 
+	alerted_at BIGINT, 
+	data TEXT NOT NULL
+);
 CREATE TABLE fsm_event_keys (
 	instance_uid BIGINT NOT NULL, 
 	name TEXT NOT NULL, 
@@ -305,6 +320,20 @@ CREATE TABLE fsm_given_up (
 	released_at BIGINT NOT NULL, 
 	CONSTRAINT fsm_given_up_pk PRIMARY KEY (token)
 );
+CREATE TABLE fsm_identifier_keys (
+	digest TEXT NOT NULL, 
+	expires_at BIGINT NOT NULL, 
+	taker_uid BIGINT, 
+	CONSTRAINT fsm_identifier_keys_pk PRIMARY KEY (digest)
+);
+CREATE TABLE fsm_identifiers (
+	digest TEXT NOT NULL, 
+	holder_uid BIGINT NOT NULL, 
+	touched_at BIGINT NOT NULL, 
+	ended_at BIGINT, 
+	awaited_until BIGINT, 
+	CONSTRAINT fsm_identifiers_pk PRIMARY KEY (digest)
+);
 CREATE TABLE fsm_instances (
 	uid INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT, 
 	id TEXT NOT NULL, 
@@ -340,32 +369,32 @@ CREATE TABLE fsm_instances (
 	CONSTRAINT fsm_instances_lease_ends CHECK (lease_token IS NULL OR (due_at IS NOT NULL AND ready_at IS NULL)), 
 	CONSTRAINT fsm_instances_final_rests CHECK (status NOT IN ('completed', 'cancelled') OR (due_at IS NULL AND ready_at IS NULL))
 );
-INSERT INTO "fsm_instances" VALUES(1,'on an old revision','ea80d1534279b3e76c275794','order',1,'vet','paused','waiting',3,1893456000000000,1893456000000000,NULL,1898640000000000,NULL,NULL,NULL,NULL,1898640000000000,NULL,1893456000000000,1898640600000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"timers":[1898640000000000],"undos_owed":1}',2,NULL,NULL,NULL,NULL,5,NULL,NULL,NULL);
-INSERT INTO "fsm_instances" VALUES(2,'moved','5bcc9e5d54e5bd7ce8821735','order',2,'review','paused','waiting',4,1893456000000000,1893456003000000,NULL,1898640000000000,NULL,NULL,NULL,NULL,1898640000000000,NULL,1893456000000000,1898640600000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"setup":"done","deadline":1901232000000000,"first_revision":1,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"timers":[1898640000000000],"undos_owed":1}',2,NULL,NULL,NULL,NULL,5,NULL,NULL,NULL);
-INSERT INTO "fsm_instances" VALUES(3,'waiting','60c031602c1068f4e44d143b','order',2,'review','paused','waiting',4,1893456000000000,1893456003000000,NULL,1898640000000000,NULL,NULL,NULL,NULL,1898640000000000,NULL,1893456000000000,1898640600000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"timers":[1898640000000000],"undos_owed":1,"kept":{"shipped":1},"next_lapse":1924992003000000}',2,NULL,NULL,NULL,NULL,5,NULL,NULL,NULL);
-INSERT INTO "fsm_instances" VALUES(4,'held','a37e33c6b6a1b8035fdefbb1','order',2,'review','paused','operator',4,1893456000000000,1893456003000000,NULL,NULL,NULL,NULL,NULL,NULL,1898640000000000,NULL,1893456000000000,1893542403000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456003000000,4],"timers":[1898640000000000],"holds":["held"],"undos_owed":1}',2,NULL,NULL,NULL,NULL,5,NULL,NULL,NULL);
-INSERT INTO "fsm_instances" VALUES(5,'ready','628c09ad2015f4543012d570','order',2,'charge','running','ready',6,1893456000000000,1893456006000000,NULL,1901232000000000,1893456006000000,'order/act',NULL,'bank',1901232000000000,NULL,1893456006000000,1893456606000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"setup":"done","deadline":1901232000000000,"visit":3,"entered":[1893456006000000,5],"arrived":[1893456006000000,5],"moved":[1893456006000000,6],"resumed_at":1893456006000000,"step":{"kind":"run","state":"charge","visit":3,"stage":{"is":"Queued","not_before":1893456006000000}},"undos_owed":1}',2,'order/act(fate) ',NULL,NULL,NULL,5,'/order/5/bank//',NULL,NULL);
-INSERT INTO "fsm_instances" VALUES(6,'completed','25ca05950a6c8db0ce26a4e3','order',2,'done','completed',NULL,5,1893456000000000,1893456003000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456003000000,NULL,1971216003000000,NULL,NULL,NULL,NULL,NULL,NULL,'{"setup":"done","deadline":1901232000000000,"visit":4,"entered":[1893456003000000,5],"arrived":[1893456003000000,5],"moved":[1893456003000000,5]}',2,NULL,NULL,NULL,NULL,5,NULL,NULL,'done');
-INSERT INTO "fsm_instances" VALUES(7,'cancelled','2fd7cc6fdfd1acf84df952d3','order',2,'review','cancelled',NULL,6,1893456000000000,1893456003000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456003000000,NULL,1971216003000000,NULL,NULL,NULL,NULL,NULL,NULL,'{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456003000000,6],"timers":[1898640000000000],"cancel":{"is":"Done"}}',2,NULL,NULL,NULL,NULL,5,NULL,NULL,'review');
-INSERT INTO "fsm_instances" VALUES(8,'undoing','45cd0692ea083c557f1411fc','order',2,'review','running','undoing',4,1893456000000000,1893456006000000,NULL,NULL,1893456006000000,'order/back',NULL,NULL,NULL,NULL,1893456006000000,1893456606000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456006000000,4],"timers":[1898640000000000],"undo":{"kind":"undo","state":"charge","visit":1,"stage":{"is":"Queued","not_before":1893456006000000},"key":"45cd0692ea083c557f1411fc-1-undo"},"cancel":{"is":"Undoing","actor":"operator"}}',2,'order/back(fate)? ',NULL,NULL,NULL,5,'order',NULL,NULL);
-INSERT INTO "fsm_instances" VALUES(9,'retries','e75fa46a422dba07e77bd9f2','order',2,'charge','running','retrying',3,1893456000000000,1893456000000000,NULL,1901232000000000,1893459813519822,'order/act',NULL,'bank',1893459813519822,NULL,1893456000000000,1893459600000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"setup":"done","deadline":1901232000000000,"visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456000000000,3],"step":{"kind":"run","state":"charge","visit":1,"stage":{"is":"BackingOff","not_before":1893459813519822},"key":"e75fa46a422dba07e77bd9f2-1","effect":1,"attempt":1,"failures":1,"first_began_at":1893456000000000,"first_version":1,"began_at":1893456000000000,"last_error":"OSError"}}',2,'order/act(fate) ',NULL,NULL,NULL,5,'/order/5/bank//',NULL,NULL);
-INSERT INTO "fsm_instances" VALUES(10,'fails','8ad3bb208d94f6e09553e43b','order',2,'charge','error',NULL,3,1893456000000000,1893456000000000,NULL,NULL,NULL,NULL,NULL,NULL,1901232000000000,NULL,1893456000000000,NULL,NULL,'Declined',NULL,NULL,NULL,NULL,NULL,'{"setup":"done","deadline":1901232000000000,"visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456000000000,3],"step":{"kind":"run","state":"charge","visit":1,"stage":{"is":"Stopped"},"key":"8ad3bb208d94f6e09553e43b-1","attempt":1,"failures":1,"first_began_at":1893456000000000,"first_version":1,"began_at":1893456000000000,"last_error":"Declined"},"error":{"lineage":["Declined","PermanentError","Exception","BaseException"],"message":"as it was told to","traceback":"tests.support.processes.Declined: as it was told to\n"},"failing":{"visit":1,"type":"Declined","since":1893456000000000}}',2,NULL,NULL,NULL,NULL,5,NULL,NULL,NULL);
-INSERT INTO "fsm_instances" VALUES(11,'undo fails','c4f2e0dade7cabff08a0d7f4','order',2,'review','error',NULL,6,1893456000000000,1893456003000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456003000000,NULL,NULL,'Declined',NULL,NULL,NULL,NULL,NULL,'{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456003000000,6],"timers":[1898640000000000],"undo":{"kind":"undo","state":"charge","visit":1,"stage":{"is":"Stopped"},"key":"c4f2e0dade7cabff08a0d7f4-1-undo","attempt":1,"failures":1,"first_began_at":1893456003000000,"first_version":4,"began_at":1893456003000000,"last_error":"Declined"},"cancel":{"is":"Undoing","actor":"operator"},"error":{"lineage":["Declined","PermanentError","Exception","BaseException"],"message":"as it was told to","traceback":"tests.support.processes.Declined: as it was told to\n"},"failing":{"visit":2,"type":"Declined","since":1893456003000000}}',2,NULL,NULL,NULL,NULL,5,NULL,NULL,NULL);
-INSERT INTO "fsm_instances" VALUES(12,'in doubt','04568b0de6cd8d90bad46d08','payout',1,'send','error',NULL,3,1893456000000000,1893456000000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456000000000,NULL,NULL,'OutcomeUnknown',NULL,NULL,NULL,NULL,NULL,'{"setup":"done","visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456000000000,3],"step":{"kind":"run","state":"send","visit":1,"stage":{"is":"Stopped"},"key":"04568b0de6cd8d90bad46d08-1","effect":1,"doubts":1,"attempt":1,"failures":1,"first_began_at":1893456000000000,"first_version":1,"began_at":1893456000000000,"last_error":"OSError"},"error":{"lineage":["OutcomeUnknown"],"message":"act may or may not have happened: OSError: as it was told to","traceback":"OSError: as it was told to\n","cause":{"lineage":["OSError","Exception","BaseException"],"message":"as it was told to"}},"failing":{"visit":1,"type":"OutcomeUnknown","since":1893456000000000}}',2,NULL,NULL,NULL,NULL,5,NULL,NULL,NULL);
-INSERT INTO "fsm_instances" VALUES(13,'children','72b9a7e085844fd7d64bb297','tree',1,'fan','paused','children',3,1893456000000000,1893456000000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456000000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"setup":"done","visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456000000000,1],"join":{"state":"fan","visit":1,"stage":{"is":"Waiting","counted_at":1893456000000000},"size":2,"needed":2,"most_live":2,"items":"a1ad9fb58af6d8373c282fe66dfa6bb6","started":2,"counts":{"live":1,"counted":1},"output_size":59,"last_grown":"the 2 of ''fan/rows/rows'' in ''tree'', for ''children.rows.72b9a72''"},"undos_owed":2,"frozen":{"input":"88241f28f80e95d6fc404f4d2c975284","vars":"","steps":""}}',2,NULL,NULL,NULL,NULL,5,NULL,NULL,NULL);
-INSERT INTO "fsm_instances" VALUES(14,'children.rows.72b9a72','8c1fb157917f6587299ab240','tree',1,'done','completed',NULL,4,1893456000000000,1893456000000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456000000000,NULL,NULL,NULL,13,13,'fan/rows','{"parent_id":"children","state":"fan","visit":1,"position":0,"depth":1,"name":"rows","ancestors":[13],"frames":[[13,"input","88241f28f80e95d6fc404f4d2c975284"]]}',NULL,'{"setup":"done","visit":2,"entered":[1893456000000000,4],"arrived":[1893456000000000,4],"moved":[1893456000000000,4],"moves_in_a_row":1,"has_rested":true,"reported":"counted","frozen":{"input":"","vars":""}}',2,NULL,NULL,1,NULL,5,NULL,NULL,'done');
-INSERT INTO "fsm_instances" VALUES(15,'children.child.72b9a72','2726281afe315eccab28ffa8','tree',1,'child','paused','children',2,1893456000000000,1893456000000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456000000000,NULL,NULL,NULL,13,13,'fan/child','{"parent_id":"children","state":"fan","visit":1,"position":1,"depth":1,"name":"child","ancestors":[13],"frames":[[13,"input","88241f28f80e95d6fc404f4d2c975284"]]}',NULL,'{"setup":"done","visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456000000000,1],"join":{"state":"child","visit":1,"stage":{"is":"Waiting"},"size":1,"needed":1,"most_live":1,"items":"02eb6dda14f461f3c605a22faf4f6ca9","started":1,"counts":{"live":1}}}',2,NULL,NULL,1,NULL,5,NULL,NULL,NULL);
-INSERT INTO "fsm_instances" VALUES(16,'children.rows.72b9a72.0.8c1fb12','1366812b30e2c4cde6baf3c9','tree',1,'done','completed',NULL,3,1893456000000000,1893456000000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456000000000,NULL,NULL,NULL,14,13,'fan/rows/rows/do','{"parent_id":"children.rows.72b9a72","state":"rows","visit":1,"position":0,"depth":2,"index":0,"ancestors":[13,14],"frames":[[13,"input","88241f28f80e95d6fc404f4d2c975284"]]}',NULL,'{"setup":"done","visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"moves_in_a_row":1,"has_rested":true,"reported":"counted"}',2,NULL,NULL,1,NULL,5,NULL,NULL,'done');
-INSERT INTO "fsm_instances" VALUES(17,'children.rows.72b9a72.1.8c1fb12','fbdac143646f76b2d1eccce7','tree',1,'done','completed',NULL,3,1893456000000000,1893456000000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456000000000,NULL,NULL,NULL,14,13,'fan/rows/rows/do','{"parent_id":"children.rows.72b9a72","state":"rows","visit":1,"position":1,"depth":2,"index":1,"ancestors":[13,14],"frames":[[13,"input","88241f28f80e95d6fc404f4d2c975284"]]}',NULL,'{"setup":"done","visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"moves_in_a_row":1,"has_rested":true,"reported":"counted"}',2,NULL,NULL,1,NULL,5,NULL,NULL,'done');
-INSERT INTO "fsm_instances" VALUES(18,'children.child.72b9a72.order.2726282','7b923cd0595256b1696e3112','order',2,'review','paused','waiting',3,1893456000000000,1893456000000000,NULL,1898640000000000,NULL,NULL,NULL,NULL,1898640000000000,NULL,1893456000000000,1898640600000000,NULL,NULL,15,13,NULL,'{"parent_id":"children.child.72b9a72","state":"child","visit":1,"position":0,"depth":2,"ancestors":[13,15]}',NULL,'{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"timers":[1898640000000000],"undos_owed":1,"has_rested":true}',2,NULL,NULL,1,NULL,5,NULL,NULL,NULL);
-INSERT INTO "fsm_instances" VALUES(19,'cancelled tree','09788a3ef7dab673149f543f','tree',1,'fan','running','undoing',4,1893456000000000,1893456006000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456006000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"setup":"done","visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456006000000,4],"join":{"state":"fan","visit":1,"stage":{"is":"Dismissed"},"size":2,"needed":2,"most_live":2,"items":"a1ad9fb58af6d8373c282fe66dfa6bb6","started":2,"counts":{"live":1,"counted":1},"output_size":59,"last_grown":"the 2 of ''fan/rows/rows'' in ''tree'', for ''cancelled tree.rows.09788a2''"},"cancel":{"is":"Draining","actor":"operator"},"undos_owed":2,"frozen":{"input":"88241f28f80e95d6fc404f4d2c975284","vars":"","steps":""}}',2,NULL,NULL,NULL,NULL,5,NULL,NULL,NULL);
-INSERT INTO "fsm_instances" VALUES(20,'cancelled tree.rows.09788a2','1f281bb74b67bdc8b0d5095c','tree',1,'done','completed',NULL,5,1893456000000000,1893456000000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456000000000,NULL,NULL,NULL,19,19,'fan/rows','{"parent_id":"cancelled tree","state":"fan","visit":1,"position":0,"depth":1,"name":"rows","ancestors":[19],"frames":[[19,"input","88241f28f80e95d6fc404f4d2c975284"]]}',NULL,'{"setup":"done","visit":2,"entered":[1893456000000000,5],"arrived":[1893456000000000,5],"moved":[1893456000000000,5],"moves_in_a_row":1,"has_rested":true,"reported":"counted","frozen":{"input":"","vars":""}}',2,NULL,NULL,1,NULL,5,NULL,NULL,'done');
-INSERT INTO "fsm_instances" VALUES(21,'cancelled tree.child.09788a2','f9379dd98f85ba0144be3466','tree',1,'child','paused','children',2,1893456000000000,1893456000000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456000000000,NULL,NULL,NULL,19,19,'fan/child','{"parent_id":"cancelled tree","state":"fan","visit":1,"position":1,"depth":1,"name":"child","ancestors":[19],"frames":[[19,"input","88241f28f80e95d6fc404f4d2c975284"]]}',NULL,'{"setup":"done","visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456000000000,1],"join":{"state":"child","visit":1,"stage":{"is":"Waiting"},"size":1,"needed":1,"most_live":1,"items":"02eb6dda14f461f3c605a22faf4f6ca9","started":1,"counts":{"live":1}}}',2,NULL,NULL,1,NULL,5,NULL,NULL,NULL);
-INSERT INTO "fsm_instances" VALUES(22,'cancelled tree.rows.09788a2.0.1f281b2','93889257e6b58712378b2de1','tree',1,'done','completed',NULL,3,1893456000000000,1893456000000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456000000000,NULL,NULL,NULL,20,19,'fan/rows/rows/do','{"parent_id":"cancelled tree.rows.09788a2","state":"rows","visit":1,"position":0,"depth":2,"index":0,"ancestors":[19,20],"frames":[[19,"input","88241f28f80e95d6fc404f4d2c975284"]]}',NULL,'{"setup":"done","visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"moves_in_a_row":1,"has_rested":true,"reported":"counted"}',2,NULL,NULL,1,NULL,5,NULL,NULL,'done');
-INSERT INTO "fsm_instances" VALUES(23,'cancelled tree.rows.09788a2.1.1f281b2','20f1a4497e2dc3c5a0b38432','tree',1,'done','completed',NULL,3,1893456000000000,1893456000000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456000000000,NULL,NULL,NULL,20,19,'fan/rows/rows/do','{"parent_id":"cancelled tree.rows.09788a2","state":"rows","visit":1,"position":1,"depth":2,"index":1,"ancestors":[19,20],"frames":[[19,"input","88241f28f80e95d6fc404f4d2c975284"]]}',NULL,'{"setup":"done","visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"moves_in_a_row":1,"has_rested":true,"reported":"counted"}',2,NULL,NULL,1,NULL,5,NULL,NULL,'done');
-INSERT INTO "fsm_instances" VALUES(24,'cancelled tree.child.09788a2.order.f9379d2','fa65ae39bf76e4cf75e46095','order',2,'review','paused','waiting',3,1893456000000000,1893456000000000,NULL,1898640000000000,NULL,NULL,NULL,NULL,1898640000000000,NULL,1893456000000000,1898640600000000,NULL,NULL,21,19,NULL,'{"parent_id":"cancelled tree.child.09788a2","state":"child","visit":1,"position":0,"depth":2,"ancestors":[19,21]}',NULL,'{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"timers":[1898640000000000],"undos_owed":1,"has_rested":true}',2,NULL,NULL,1,NULL,5,NULL,NULL,NULL);
-INSERT INTO "fsm_instances" VALUES(25,'started','3f3985c1ac29bbbd6912689f','order',2,'charge','started',NULL,1,1893456006000000,1893456006000000,NULL,1901232006000000,1893456006000000,'order/act',NULL,'bank',1901232006000000,NULL,1893456006000000,1893456606000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"setup":"done","deadline":1901232006000000,"visit":1,"entered":[1893456006000000,1],"arrived":[1893456006000000,1],"moved":[1893456006000000,1],"step":{"kind":"run","state":"charge","visit":1,"stage":{"is":"Queued","not_before":1893456006000000}}}',2,'order/act(fate) ',NULL,NULL,NULL,5,'/order/5/bank//',NULL,NULL);
-INSERT INTO "fsm_instances" VALUES(26,'executing','8892797c97674de5f024bea3','order',2,'charge','running','executing',2,1893456006000000,1893456006000000,'of a worker that died',1893456036000000,NULL,NULL,NULL,'bank',1901232006000000,NULL,1893456006000000,1893456636000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"setup":"done","deadline":1901232006000000,"visit":1,"entered":[1893456006000000,1],"arrived":[1893456006000000,1],"moved":[1893456006000000,2],"step":{"kind":"run","state":"charge","visit":1,"stage":{"is":"InFlight"},"key":"8892797c97674de5f024bea3-1","attempt":1,"first_began_at":1893456006000000,"first_version":1,"began_at":1893456006000000}}',2,NULL,NULL,NULL,NULL,5,NULL,NULL,NULL);
+INSERT INTO "fsm_instances" VALUES(1,'on an old revision','04c0db8665d8a4a137c92cf2','order',1,'vet','paused','waiting',3,1893456000000000,1893456000000000,NULL,1898640000000000,NULL,NULL,NULL,NULL,1898640000000000,NULL,1893456000000000,1898640600000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"timers":[1898640000000000],"undos_owed":1}',2,NULL,NULL,NULL,NULL,5,NULL,NULL,NULL);
+INSERT INTO "fsm_instances" VALUES(2,'moved','45806c7e6b98b31f3034465a','order',2,'review','paused','waiting',4,1893456000000000,1893456003000000,NULL,1898640000000000,NULL,NULL,NULL,NULL,1898640000000000,NULL,1893456000000000,1898640600000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"setup":"done","deadline":1901232000000000,"first_revision":1,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"timers":[1898640000000000],"undos_owed":1}',2,NULL,NULL,NULL,NULL,5,NULL,NULL,NULL);
+INSERT INTO "fsm_instances" VALUES(3,'waiting','9cb7a956abaf7b81c996fc43','order',2,'review','paused','waiting',4,1893456000000000,1893456003000000,NULL,1898640000000000,NULL,NULL,NULL,NULL,1898640000000000,NULL,1893456000000000,1898640600000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"timers":[1898640000000000],"undos_owed":1,"kept":{"shipped":1},"next_lapse":1924992003000000}',2,NULL,NULL,NULL,NULL,5,NULL,NULL,NULL);
+INSERT INTO "fsm_instances" VALUES(4,'held','46f33866ada21475855c4076','order',2,'review','paused','operator',4,1893456000000000,1893456003000000,NULL,NULL,NULL,NULL,NULL,NULL,1898640000000000,NULL,1893456000000000,1893542403000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456003000000,4],"timers":[1898640000000000],"holds":["held"],"undos_owed":1}',2,NULL,NULL,NULL,NULL,5,NULL,NULL,NULL);
+INSERT INTO "fsm_instances" VALUES(5,'ready','626ab0a93cf837cae55404f1','order',2,'charge','running','ready',6,1893456000000000,1893456006000000,NULL,1901232000000000,1893456006000000,'order/act',NULL,'bank',1901232000000000,NULL,1893456006000000,1893456606000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"setup":"done","deadline":1901232000000000,"visit":3,"entered":[1893456006000000,5],"arrived":[1893456006000000,5],"moved":[1893456006000000,6],"resumed_at":1893456006000000,"step":{"kind":"run","state":"charge","visit":3,"stage":{"is":"Queued","not_before":1893456006000000}},"undos_owed":1}',2,'order/act(fate) ',NULL,NULL,NULL,5,'/order/5/bank//',NULL,NULL);
+INSERT INTO "fsm_instances" VALUES(6,'completed','37fb547ffcea75e0a68cb0ac','order',2,'done','completed',NULL,5,1893456000000000,1893456003000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456003000000,NULL,1971216003000000,NULL,NULL,NULL,NULL,NULL,NULL,'{"setup":"done","deadline":1901232000000000,"visit":4,"entered":[1893456003000000,5],"arrived":[1893456003000000,5],"moved":[1893456003000000,5]}',2,NULL,NULL,NULL,NULL,5,NULL,NULL,'done');
+INSERT INTO "fsm_instances" VALUES(7,'cancelled','461de3fdcc108f4616c66042','order',2,'review','cancelled',NULL,6,1893456000000000,1893456003000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456003000000,NULL,1971216003000000,NULL,NULL,NULL,NULL,NULL,NULL,'{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456003000000,6],"timers":[1898640000000000],"cancel":{"is":"Done"}}',2,NULL,NULL,NULL,NULL,5,NULL,NULL,'review');
+INSERT INTO "fsm_instances" VALUES(8,'undoing','77f994678f91857714dccfb2','order',2,'review','running','undoing',4,1893456000000000,1893456006000000,NULL,NULL,1893456006000000,'order/back',NULL,NULL,NULL,NULL,1893456006000000,1893456606000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456006000000,4],"timers":[1898640000000000],"undo":{"kind":"undo","state":"charge","visit":1,"stage":{"is":"Queued","not_before":1893456006000000},"key":"77f994678f91857714dccfb2-1-undo"},"cancel":{"is":"Undoing","actor":"operator"}}',2,'order/back(fate)? ',NULL,NULL,NULL,5,'order',NULL,NULL);
+INSERT INTO "fsm_instances" VALUES(9,'retries','b39f74ea2d23dcfa0fec6955','order',2,'charge','running','retrying',3,1893456000000000,1893456000000000,NULL,1901232000000000,1893459500951186,'order/act',NULL,'bank',1893459500951186,NULL,1893456000000000,1893459600000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"setup":"done","deadline":1901232000000000,"visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456000000000,3],"step":{"kind":"run","state":"charge","visit":1,"stage":{"is":"BackingOff","not_before":1893459500951186},"key":"b39f74ea2d23dcfa0fec6955-1","effect":1,"attempt":1,"failures":1,"first_began_at":1893456000000000,"first_version":1,"began_at":1893456000000000,"last_error":"OSError"}}',2,'order/act(fate) ',NULL,NULL,NULL,5,'/order/5/bank//',NULL,NULL);
+INSERT INTO "fsm_instances" VALUES(10,'fails','1270f4a72517a78caa9cb5d6','order',2,'charge','error',NULL,3,1893456000000000,1893456000000000,NULL,NULL,NULL,NULL,NULL,NULL,1901232000000000,NULL,1893456000000000,NULL,NULL,'Declined',NULL,NULL,NULL,NULL,NULL,'{"setup":"done","deadline":1901232000000000,"visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456000000000,3],"step":{"kind":"run","state":"charge","visit":1,"stage":{"is":"Stopped"},"key":"1270f4a72517a78caa9cb5d6-1","attempt":1,"failures":1,"first_began_at":1893456000000000,"first_version":1,"began_at":1893456000000000,"last_error":"Declined"},"error":{"lineage":["Declined","PermanentError","Exception","BaseException"],"message":"as it was told to","traceback":"tests.support.processes.Declined: as it was told to\n"},"failing":{"visit":1,"type":"Declined","since":1893456000000000}}',2,NULL,NULL,NULL,NULL,5,NULL,NULL,NULL);
+INSERT INTO "fsm_instances" VALUES(11,'undo fails','fd253f28fcf810bbb3687045','order',2,'review','error',NULL,6,1893456000000000,1893456003000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456003000000,NULL,NULL,'Declined',NULL,NULL,NULL,NULL,NULL,'{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456003000000,6],"timers":[1898640000000000],"undo":{"kind":"undo","state":"charge","visit":1,"stage":{"is":"Stopped"},"key":"fd253f28fcf810bbb3687045-1-undo","attempt":1,"failures":1,"first_began_at":1893456003000000,"first_version":4,"began_at":1893456003000000,"last_error":"Declined"},"cancel":{"is":"Undoing","actor":"operator"},"error":{"lineage":["Declined","PermanentError","Exception","BaseException"],"message":"as it was told to","traceback":"tests.support.processes.Declined: as it was told to\n"},"failing":{"visit":2,"type":"Declined","since":1893456003000000}}',2,NULL,NULL,NULL,NULL,5,NULL,NULL,NULL);
+INSERT INTO "fsm_instances" VALUES(12,'in doubt','4eb93ead06c9a7f789187706','payout',1,'send','error',NULL,3,1893456000000000,1893456000000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456000000000,NULL,NULL,'OutcomeUnknown',NULL,NULL,NULL,NULL,NULL,'{"setup":"done","visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456000000000,3],"step":{"kind":"run","state":"send","visit":1,"stage":{"is":"Stopped"},"key":"4eb93ead06c9a7f789187706-1","effect":1,"doubts":1,"attempt":1,"failures":1,"first_began_at":1893456000000000,"first_version":1,"began_at":1893456000000000,"last_error":"OSError"},"error":{"lineage":["OutcomeUnknown"],"message":"act may or may not have happened: OSError: as it was told to","traceback":"OSError: as it was told to\n","cause":{"lineage":["OSError","Exception","BaseException"],"message":"as it was told to"}},"failing":{"visit":1,"type":"OutcomeUnknown","since":1893456000000000}}',2,NULL,NULL,NULL,NULL,5,NULL,NULL,NULL);
+INSERT INTO "fsm_instances" VALUES(13,'children','35c9901f1c75d61ec077e34a','tree',1,'fan','paused','children',3,1893456000000000,1893456000000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456000000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"setup":"done","visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456000000000,1],"join":{"state":"fan","visit":1,"stage":{"is":"Waiting","counted_at":1893456000000000},"size":2,"needed":2,"most_live":2,"items":"a1ad9fb58af6d8373c282fe66dfa6bb6","started":2,"counts":{"live":1,"counted":1},"output_size":59,"last_grown":"the 2 of ''fan/rows/rows'' in ''tree'', for ''children.rows.35c9902''"},"undos_owed":2,"frozen":{"input":"88241f28f80e95d6fc404f4d2c975284","vars":"","steps":""}}',2,NULL,NULL,NULL,NULL,5,NULL,NULL,NULL);
+INSERT INTO "fsm_instances" VALUES(14,'children.rows.35c9902','e6ead0b27c7fcd5406eecd36','tree',1,'done','completed',NULL,4,1893456000000000,1893456000000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456000000000,NULL,NULL,NULL,13,13,'fan/rows','{"parent_id":"children","state":"fan","visit":1,"position":0,"depth":1,"name":"rows","ancestors":[13],"frames":[[13,"input","88241f28f80e95d6fc404f4d2c975284"]]}',NULL,'{"setup":"done","visit":2,"entered":[1893456000000000,4],"arrived":[1893456000000000,4],"moved":[1893456000000000,4],"moves_in_a_row":1,"has_rested":true,"reported":"counted","frozen":{"input":"","vars":""}}',2,NULL,NULL,1,NULL,5,NULL,NULL,'done');
+INSERT INTO "fsm_instances" VALUES(15,'children.child.35c9902','3882bdda80f216b0e2ab005e','tree',1,'child','paused','children',2,1893456000000000,1893456000000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456000000000,NULL,NULL,NULL,13,13,'fan/child','{"parent_id":"children","state":"fan","visit":1,"position":1,"depth":1,"name":"child","ancestors":[13],"frames":[[13,"input","88241f28f80e95d6fc404f4d2c975284"]]}',NULL,'{"setup":"done","visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456000000000,1],"join":{"state":"child","visit":1,"stage":{"is":"Waiting"},"size":1,"needed":1,"most_live":1,"items":"02eb6dda14f461f3c605a22faf4f6ca9","started":1,"counts":{"live":1}}}',2,NULL,NULL,1,NULL,5,NULL,NULL,NULL);
+INSERT INTO "fsm_instances" VALUES(16,'children.rows.35c9902.0.e6ead02','994bd0e36b884c6bc1c24992','tree',1,'done','completed',NULL,3,1893456000000000,1893456000000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456000000000,NULL,NULL,NULL,14,13,'fan/rows/rows/do','{"parent_id":"children.rows.35c9902","state":"rows","visit":1,"position":0,"depth":2,"index":0,"ancestors":[13,14],"frames":[[13,"input","88241f28f80e95d6fc404f4d2c975284"]]}',NULL,'{"setup":"done","visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"moves_in_a_row":1,"has_rested":true,"reported":"counted"}',2,NULL,NULL,1,NULL,5,NULL,NULL,'done');
+INSERT INTO "fsm_instances" VALUES(17,'children.rows.35c9902.1.e6ead02','d4dca366d24db65248043b1b','tree',1,'done','completed',NULL,3,1893456000000000,1893456000000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456000000000,NULL,NULL,NULL,14,13,'fan/rows/rows/do','{"parent_id":"children.rows.35c9902","state":"rows","visit":1,"position":1,"depth":2,"index":1,"ancestors":[13,14],"frames":[[13,"input","88241f28f80e95d6fc404f4d2c975284"]]}',NULL,'{"setup":"done","visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"moves_in_a_row":1,"has_rested":true,"reported":"counted"}',2,NULL,NULL,1,NULL,5,NULL,NULL,'done');
+INSERT INTO "fsm_instances" VALUES(18,'children.child.35c9902.order.3882bd2','94725be141af8ad2a01b90e3','order',2,'review','paused','waiting',3,1893456000000000,1893456000000000,NULL,1898640000000000,NULL,NULL,NULL,NULL,1898640000000000,NULL,1893456000000000,1898640600000000,NULL,NULL,15,13,NULL,'{"parent_id":"children.child.35c9902","state":"child","visit":1,"position":0,"depth":2,"ancestors":[13,15]}',NULL,'{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"timers":[1898640000000000],"undos_owed":1,"has_rested":true}',2,NULL,NULL,1,NULL,5,NULL,NULL,NULL);
+INSERT INTO "fsm_instances" VALUES(19,'cancelled tree','350d5c7abbf21fe8ab3d859b','tree',1,'fan','running','undoing',4,1893456000000000,1893456006000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456006000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"setup":"done","visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456006000000,4],"join":{"state":"fan","visit":1,"stage":{"is":"Dismissed"},"size":2,"needed":2,"most_live":2,"items":"a1ad9fb58af6d8373c282fe66dfa6bb6","started":2,"counts":{"live":1,"counted":1},"output_size":59,"last_grown":"the 2 of ''fan/rows/rows'' in ''tree'', for ''cancelled tree.rows.350d5c2''"},"cancel":{"is":"Draining","actor":"operator"},"undos_owed":2,"frozen":{"input":"88241f28f80e95d6fc404f4d2c975284","vars":"","steps":""}}',2,NULL,NULL,NULL,NULL,5,NULL,NULL,NULL);
+INSERT INTO "fsm_instances" VALUES(20,'cancelled tree.rows.350d5c2','55441ff6f16d6fbdf02f567c','tree',1,'done','completed',NULL,5,1893456000000000,1893456000000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456000000000,NULL,NULL,NULL,19,19,'fan/rows','{"parent_id":"cancelled tree","state":"fan","visit":1,"position":0,"depth":1,"name":"rows","ancestors":[19],"frames":[[19,"input","88241f28f80e95d6fc404f4d2c975284"]]}',NULL,'{"setup":"done","visit":2,"entered":[1893456000000000,5],"arrived":[1893456000000000,5],"moved":[1893456000000000,5],"moves_in_a_row":1,"has_rested":true,"reported":"counted","frozen":{"input":"","vars":""}}',2,NULL,NULL,1,NULL,5,NULL,NULL,'done');
+INSERT INTO "fsm_instances" VALUES(21,'cancelled tree.child.350d5c2','1dcba7b03eb3a2b900792f36','tree',1,'child','paused','children',2,1893456000000000,1893456000000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456000000000,NULL,NULL,NULL,19,19,'fan/child','{"parent_id":"cancelled tree","state":"fan","visit":1,"position":1,"depth":1,"name":"child","ancestors":[19],"frames":[[19,"input","88241f28f80e95d6fc404f4d2c975284"]]}',NULL,'{"setup":"done","visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456000000000,1],"join":{"state":"child","visit":1,"stage":{"is":"Waiting"},"size":1,"needed":1,"most_live":1,"items":"02eb6dda14f461f3c605a22faf4f6ca9","started":1,"counts":{"live":1}}}',2,NULL,NULL,1,NULL,5,NULL,NULL,NULL);
+INSERT INTO "fsm_instances" VALUES(22,'cancelled tree.rows.350d5c2.0.55441f2','6f91b06d18a59aad4e4f729e','tree',1,'done','completed',NULL,3,1893456000000000,1893456000000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456000000000,NULL,NULL,NULL,20,19,'fan/rows/rows/do','{"parent_id":"cancelled tree.rows.350d5c2","state":"rows","visit":1,"position":0,"depth":2,"index":0,"ancestors":[19,20],"frames":[[19,"input","88241f28f80e95d6fc404f4d2c975284"]]}',NULL,'{"setup":"done","visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"moves_in_a_row":1,"has_rested":true,"reported":"counted"}',2,NULL,NULL,1,NULL,5,NULL,NULL,'done');
+INSERT INTO "fsm_instances" VALUES(23,'cancelled tree.rows.350d5c2.1.55441f2','eaa312daf5a3e9834489bd49','tree',1,'done','completed',NULL,3,1893456000000000,1893456000000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456000000000,NULL,NULL,NULL,20,19,'fan/rows/rows/do','{"parent_id":"cancelled tree.rows.350d5c2","state":"rows","visit":1,"position":1,"depth":2,"index":1,"ancestors":[19,20],"frames":[[19,"input","88241f28f80e95d6fc404f4d2c975284"]]}',NULL,'{"setup":"done","visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"moves_in_a_row":1,"has_rested":true,"reported":"counted"}',2,NULL,NULL,1,NULL,5,NULL,NULL,'done');
+INSERT INTO "fsm_instances" VALUES(24,'cancelled tree.child.350d5c2.order.1dcba72','05ffb7c89ba6d85c66ede48a','order',2,'review','paused','waiting',3,1893456000000000,1893456000000000,NULL,1898640000000000,NULL,NULL,NULL,NULL,1898640000000000,NULL,1893456000000000,1898640600000000,NULL,NULL,21,19,NULL,'{"parent_id":"cancelled tree.child.350d5c2","state":"child","visit":1,"position":0,"depth":2,"ancestors":[19,21]}',NULL,'{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"timers":[1898640000000000],"undos_owed":1,"has_rested":true}',2,NULL,NULL,1,NULL,5,NULL,NULL,NULL);
+INSERT INTO "fsm_instances" VALUES(25,'started','0294b30fc6fce71e7ffdda0d','order',2,'charge','started',NULL,1,1893456006000000,1893456006000000,NULL,1901232006000000,1893456006000000,'order/act',NULL,'bank',1901232006000000,NULL,1893456006000000,1893456606000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"setup":"done","deadline":1901232006000000,"visit":1,"entered":[1893456006000000,1],"arrived":[1893456006000000,1],"moved":[1893456006000000,1],"step":{"kind":"run","state":"charge","visit":1,"stage":{"is":"Queued","not_before":1893456006000000}}}',2,'order/act(fate) ',NULL,NULL,NULL,5,'/order/5/bank//',NULL,NULL);
+INSERT INTO "fsm_instances" VALUES(26,'executing','64ce8a14ae3839f73ebf31c8','order',2,'charge','running','executing',2,1893456006000000,1893456006000000,'of a worker that died',1893456036000000,NULL,NULL,NULL,'bank',1901232006000000,NULL,1893456006000000,1893456636000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"setup":"done","deadline":1901232006000000,"visit":1,"entered":[1893456006000000,1],"arrived":[1893456006000000,1],"moved":[1893456006000000,2],"step":{"kind":"run","state":"charge","visit":1,"stage":{"is":"InFlight"},"key":"64ce8a14ae3839f73ebf31c8-1","attempt":1,"first_began_at":1893456006000000,"first_version":1,"began_at":1893456006000000}}',2,NULL,NULL,NULL,NULL,5,NULL,NULL,NULL);
 CREATE TABLE fsm_labels (
 	instance_uid BIGINT NOT NULL, 
 	name TEXT NOT NULL, 
@@ -382,10 +411,10 @@ CREATE TABLE fsm_mailbox (
 	note TEXT, 
 	sent_at BIGINT NOT NULL, 
 	lapses_at BIGINT, 
-	data TEXT NOT NULL, 
+	data TEXT NOT NULL, is_watched INTEGER, 
 	CONSTRAINT fsm_mailbox_pk PRIMARY KEY (instance_uid, version)
 );
-INSERT INTO "fsm_mailbox" VALUES(3,4,'shipped','operator',NULL,1893456003000000,1924992003000000,'{}');
+INSERT INTO "fsm_mailbox" VALUES(3,4,'shipped','operator',NULL,1893456003000000,1924992003000000,'{}',NULL);
 CREATE TABLE fsm_notifications (
 	id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT, 
 	cause TEXT NOT NULL, 
@@ -394,9 +423,9 @@ CREATE TABLE fsm_notifications (
 	still_open INTEGER NOT NULL, 
 	body TEXT NOT NULL
 );
-INSERT INTO "fsm_notifications" VALUES(1,'["order", "charge", "error", "Declined"]',1893456006000000,0,1,'{"key":"3759d1119adae2ca342b7a4b","kind":"error","process":"order","state":"charge","error":"Declined","count":1,"instance_ids":["fails"],"resolved":false,"still_open":1,"text":"Stuck: 1 instance of ''order'' in error (Declined) at ''charge''\nSince: 2030-01-01 00:00:00 UTC\nWhy: Declined: ''as it was told to''\nWhich: ''fails''\nLook: fsm show fails\nOnce the cause is gone: fsm resume --process order --state charge --status error --error Declined\nTo stop the reminders: fsm ack --process order --state charge --kind error --error Declined"}');
-INSERT INTO "fsm_notifications" VALUES(2,'["order", "review", "error", "Declined"]',1893456006000000,0,1,'{"key":"20797e3850f8451935ce6d80","kind":"error","process":"order","state":"review","error":"Declined","count":1,"instance_ids":["undo fails"],"resolved":false,"still_open":1,"text":"Stuck: 1 instance of ''order'' in error (Declined) at ''review''\nSince: 2030-01-01 00:00:03 UTC\nWhy: the undo back failed with Declined: ''as it was told to''\nWhich: ''undo fails''\nLook: fsm show ''undo fails''\nOnce the cause is gone: fsm resume --process order --state review --status error --error Declined\nTo stop the reminders: fsm ack --process order --state review --kind error --error Declined"}');
-INSERT INTO "fsm_notifications" VALUES(3,'["payout", "send", "error", "OutcomeUnknown"]',1893456006000000,0,1,'{"key":"94915d8127b9d8b017e02d55","kind":"error","process":"payout","state":"send","error":"OutcomeUnknown","count":1,"instance_ids":["in doubt"],"resolved":false,"still_open":1,"text":"Stuck: 1 instance of ''payout'' in error (OutcomeUnknown) at ''send''\nSince: 2030-01-01 00:00:00 UTC\nWhy: OutcomeUnknown: ''act may or may not have happened: OSError: as it was told to''\nWhich: ''in doubt''\nLook: fsm show ''in doubt''\nFind out whether it happened. If so: fsm resume ID --result JSON. If not: fsm resume ID --force\nTo stop the reminders: fsm ack --process payout --state send --kind error --error OutcomeUnknown"}');
+INSERT INTO "fsm_notifications" VALUES(1,'["order", "charge", "error", "Declined"]',1893456006000000,0,1,'{"key":"8b849cb5425b79dfc29ae3c5","kind":"error","process":"order","state":"charge","error":"Declined","count":1,"instance_ids":["fails"],"resolved":false,"still_open":1,"text":"Stuck: 1 instance of ''order'' in error (Declined) at ''charge''\nSince: 2030-01-01 00:00:00 UTC\nWhy: Declined: ''as it was told to''\nWhich: ''fails''\nLook: fsm show fails\nOnce the cause is gone: fsm resume --process order --state charge --status error --error Declined\nTo stop the reminders: fsm ack --process order --state charge --kind error --error Declined"}');
+INSERT INTO "fsm_notifications" VALUES(2,'["order", "review", "error", "Declined"]',1893456006000000,0,1,'{"key":"a7b36f0aa8296081a172bd46","kind":"error","process":"order","state":"review","error":"Declined","count":1,"instance_ids":["undo fails"],"resolved":false,"still_open":1,"text":"Stuck: 1 instance of ''order'' in error (Declined) at ''review''\nSince: 2030-01-01 00:00:03 UTC\nWhy: the undo back failed with Declined: ''as it was told to''\nWhich: ''undo fails''\nLook: fsm show ''undo fails''\nOnce the cause is gone: fsm resume --process order --state review --status error --error Declined\nTo stop the reminders: fsm ack --process order --state review --kind error --error Declined"}');
+INSERT INTO "fsm_notifications" VALUES(3,'["payout", "send", "error", "OutcomeUnknown"]',1893456006000000,0,1,'{"key":"08be9000e4d09a1be5e381b5","kind":"error","process":"payout","state":"send","error":"OutcomeUnknown","count":1,"instance_ids":["in doubt"],"resolved":false,"still_open":1,"text":"Stuck: 1 instance of ''payout'' in error (OutcomeUnknown) at ''send''\nSince: 2030-01-01 00:00:00 UTC\nWhy: OutcomeUnknown: ''act may or may not have happened: OSError: as it was told to''\nWhich: ''in doubt''\nLook: fsm show ''in doubt''\nFind out whether it happened. If so: fsm resume ID --result JSON. If not: fsm resume ID --force\nTo stop the reminders: fsm ack --process payout --state send --kind error --error OutcomeUnknown"}');
 CREATE TABLE fsm_pool_tenants (
 	pool TEXT NOT NULL, 
 	tenant TEXT NOT NULL, 
@@ -444,6 +473,17 @@ CREATE TABLE fsm_receipts (
 	body TEXT NOT NULL, 
 	CONSTRAINT fsm_receipts_pk PRIMARY KEY ("key")
 );
+CREATE TABLE fsm_refusals (
+	instance_uid BIGINT NOT NULL, 
+	seq BIGINT NOT NULL, 
+	version BIGINT NOT NULL, 
+	at BIGINT NOT NULL, 
+	state TEXT NOT NULL, 
+	event TEXT NOT NULL, 
+	actor TEXT NOT NULL, 
+	reason TEXT NOT NULL, 
+	CONSTRAINT fsm_refusals_pk PRIMARY KEY (instance_uid, seq)
+);
 CREATE TABLE fsm_revisions (
 	process TEXT NOT NULL, 
 	revision INTEGER NOT NULL, 
@@ -486,13 +526,22 @@ CREATE TABLE fsm_sinks (
 	leased_until BIGINT NOT NULL, seen_at BIGINT, 
 	CONSTRAINT fsm_sinks_pk PRIMARY KEY (sink)
 );
-INSERT INTO "fsm_sinks" VALUES('031a69a7229a4e06d62f12a5ee83cf137b3a1eb6dae9dd1bd7bbbfa8d1eca9eb',1893452406000000,'11f531ee1898',0,1893456006000000);
+INSERT INTO "fsm_sinks" VALUES('031a69a7229a4e06d62f12a5ee83cf137b3a1eb6dae9dd1bd7bbbfa8d1eca9eb',1893452406000000,'a20b88e44ed8',0,1893456006000000);
 CREATE TABLE fsm_stamps (
 	name TEXT NOT NULL, 
 	at BIGINT NOT NULL, 
 	CONSTRAINT fsm_stamps_pk PRIMARY KEY (name)
 );
 INSERT INTO "fsm_stamps" VALUES('watchdog',1893456006000000);
+CREATE TABLE fsm_tasks (
+	instance_uid BIGINT NOT NULL, 
+	role TEXT NOT NULL, 
+	due_at BIGINT NOT NULL, 
+	process TEXT NOT NULL, 
+	barred TEXT NOT NULL, 
+	shown TEXT NOT NULL, 
+	CONSTRAINT fsm_tasks_pk PRIMARY KEY (instance_uid, role)
+);
 CREATE TABLE fsm_tokens (
 	digest TEXT NOT NULL, 
 	instance_uid BIGINT NOT NULL, 
@@ -550,13 +599,13 @@ INSERT INTO "fsm_values" VALUES(22,'item','1');
 INSERT INTO "fsm_values" VALUES(23,'item','2');
 INSERT INTO "fsm_values" VALUES(24,'input','{"fate":"","data":null}');
 INSERT INTO "fsm_values" VALUES(24,'vars','{"notes":[]}');
-INSERT INTO "fsm_values" VALUES(16,'output','"1366812b30e2c4cde6baf3c9-1"');
-INSERT INTO "fsm_values" VALUES(17,'output','"fbdac143646f76b2d1eccce7-1"');
-INSERT INTO "fsm_values" VALUES(22,'output','"93889257e6b58712378b2de1-1"');
-INSERT INTO "fsm_values" VALUES(23,'output','"20f1a4497e2dc3c5a0b38432-1"');
-INSERT INTO "fsm_values" VALUES(14,'output','["1366812b30e2c4cde6baf3c9-1","fbdac143646f76b2d1eccce7-1"]');
-INSERT INTO "fsm_values" VALUES(20,'output','["93889257e6b58712378b2de1-1","20f1a4497e2dc3c5a0b38432-1"]');
-INSERT INTO "fsm_values" VALUES(6,'output','["25ca05950a6c8db0ce26a4e3-1",[{"$decimal":"19.90"},{"$date":"2030-02-01"},{"$microseconds":7200000000},{"$$decimal":"é\u0000","big":1180591620717411303424},0.1,null]]');
+INSERT INTO "fsm_values" VALUES(16,'output','"994bd0e36b884c6bc1c24992-1"');
+INSERT INTO "fsm_values" VALUES(17,'output','"d4dca366d24db65248043b1b-1"');
+INSERT INTO "fsm_values" VALUES(22,'output','"6f91b06d18a59aad4e4f729e-1"');
+INSERT INTO "fsm_values" VALUES(23,'output','"eaa312daf5a3e9834489bd49-1"');
+INSERT INTO "fsm_values" VALUES(14,'output','["994bd0e36b884c6bc1c24992-1","d4dca366d24db65248043b1b-1"]');
+INSERT INTO "fsm_values" VALUES(20,'output','["6f91b06d18a59aad4e4f729e-1","eaa312daf5a3e9834489bd49-1"]');
+INSERT INTO "fsm_values" VALUES(6,'output','["37fb547ffcea75e0a68cb0ac-1",[{"$decimal":"19.90"},{"$date":"2030-02-01"},{"$microseconds":7200000000},{"$$decimal":"é\u0000","big":1180591620717411303424},0.1,null]]');
 INSERT INTO "fsm_values" VALUES(25,'input','{"fate":"","data":null}');
 INSERT INTO "fsm_values" VALUES(25,'vars','{"notes":[]}');
 INSERT INTO "fsm_values" VALUES(26,'input','{"fate":"","data":null}');
@@ -569,7 +618,7 @@ CREATE TABLE fsm_workers (
 	name TEXT, 
 	CONSTRAINT fsm_workers_pk PRIMARY KEY (id)
 );
-INSERT INTO "fsm_workers" VALUES('6985005a650543e3',1893456000000000,1893456030000000,'{"revisions":{"order":2,"payout":1,"tree":1},"pools":{"bank":{"concurrency":5,"rate":"1000/s","gap":1020,"slack":20000,"per_tenant":null,"breaker":null}},"steps":["order/act","order/back","payout/act","payout/back","tree/act","tree/back"],"misfits":[]}','worker:host:18969');
+INSERT INTO "fsm_workers" VALUES('58bde76538b19b6f',1893456000000000,1893456030000000,'{"revisions":{"order":2,"payout":1,"tree":1},"pools":{"bank":{"concurrency":5,"rate":"1000/s","gap":1020,"slack":20000,"per_tenant":null,"breaker":null}},"steps":["order/act","order/back","payout/act","payout/back","tree/act","tree/back"],"misfits":[]}','worker:host:2169');
 CREATE INDEX fsm_instances_due ON fsm_instances (due_at) WHERE due_at IS NOT NULL;
 CREATE INDEX fsm_instances_watched ON fsm_instances (watch_at) WHERE watch_at IS NOT NULL;
 CREATE INDEX fsm_instances_expiring ON fsm_instances (expires_at) WHERE expires_at IS NOT NULL;
@@ -598,11 +647,18 @@ CREATE INDEX fsm_receipt_items_by_instance ON fsm_receipt_items (instance_uid);
 CREATE INDEX fsm_tokens_by_instance ON fsm_tokens (instance_uid);
 CREATE INDEX fsm_pool_verdicts_by_pool ON fsm_pool_verdicts (pool, seq);
 CREATE INDEX fsm_pool_tenants_by_time ON fsm_pool_tenants (pool, next_at);
+CREATE INDEX fsm_identifiers_held ON fsm_identifiers (holder_uid) WHERE holder_uid <> 0;
+CREATE INDEX fsm_identifiers_free ON fsm_identifiers (touched_at) WHERE holder_uid = 0;
+CREATE INDEX fsm_identifier_keys_by_time ON fsm_identifier_keys (expires_at);
+CREATE INDEX fsm_early_events_by_value ON fsm_early_events (digest);
+CREATE INDEX fsm_early_events_by_process ON fsm_early_events (process, lapses_at);
+CREATE INDEX fsm_early_events_by_time ON fsm_early_events (alerted_at, lapses_at);
+CREATE INDEX fsm_tasks_by_role ON fsm_tasks (role, due_at, instance_uid);
 CREATE INDEX fsm_instances_suspects ON fsm_instances (ready_at) WHERE company = 'suspect';
 CREATE INDEX fsm_branches_by_status ON fsm_branches (instance_uid, visit, status, position);
+CREATE INDEX fsm_alerts_by_instance ON fsm_alerts (instance_uid);
 CREATE INDEX fsm_alerts_to_tell ON fsm_alerts (notify_at) WHERE notify_at IS NOT NULL;
 CREATE UNIQUE INDEX fsm_alerts_open ON fsm_alerts (instance_uid, kind, episode) WHERE resolved_at IS NULL;
-CREATE INDEX fsm_alerts_by_instance ON fsm_alerts (instance_uid);
 CREATE INDEX fsm_alerts_resolved ON fsm_alerts (resolved_at) WHERE resolved_at IS NOT NULL;
 CREATE INDEX fsm_instances_ready ON fsm_instances (lane, ready_at, uid) WHERE lane IS NOT NULL;
 CREATE INDEX fsm_instances_turns ON fsm_instances (tenant_lane, ready_at, uid) WHERE tenant_lane IS NOT NULL;
