@@ -25,7 +25,7 @@ from tests.support.monitor import client_of
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
-WITH_PROGRAMS = "tutorial api branches monitor fastapi django deploying idempotent-steps sharing"
+WITH_PROGRAMS = "tutorial api branches monitor permissions fastapi django deploying idempotent-steps sharing"
 
 
 def run(folder, *command):
