@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from fsm_engine.definition.schema import (
         Branch,
         Breaker,
+        Calendar,
         Definition,
         Lookup,
         Pool,
@@ -85,7 +86,7 @@ else:
         {
             "aio": "AsyncAuditQuery AsyncEngine AsyncSelection",
             "definition.schema": (
-                "Branch Breaker Definition Lookup Pool Quota Retry Row Schedule State Task Timer Undo"
+                "Branch Breaker Calendar Definition Lookup Pool Quota Retry Row Schedule State Task Timer Undo"
             ),
             "engine": "Engine",
             "errors": (
@@ -123,6 +124,7 @@ __all__ = [
     "BranchCounts",
     "Breaker",
     "BulkResult",
+    "Calendar",
     "Caller",
     "Checkpoint",
     "Conflict",

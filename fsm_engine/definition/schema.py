@@ -9,6 +9,7 @@ import json
 import re
 from collections.abc import Callable, Mapping
 from datetime import date, datetime, timedelta
+from operator import not_
 from typing import Annotated, Any, Literal
 
 from pydantic import (
@@ -26,6 +27,7 @@ from pydantic import (
 )
 
 from fsm_engine.clock import parse_time
+from fsm_engine.definition.calendars import USUAL_DAYS, valid_days, valid_holidays, valid_hours
 from fsm_engine.definition.cron import valid_cron, valid_timezone
 from fsm_engine.definition.ranks import valid_priority, valid_tenant
 from fsm_engine.definition.short_texts import short_text_of
@@ -394,6 +396,31 @@ Schedules = Annotated[
 ]
 
 
+def _spelt(read: Callable[[object], tuple[str, ...]]) -> BeforeValidator:
+    return BeforeValidator(read, json_schema_input_type=str | list[str] | None)
+
+
+class Calendar(Part):
+    """The working time that `add_workdays` and `add_work_hours` count."""
+
+    # Nothing here is inherited, so a default that is written out makes no new revision.
+    timezone: Annotated[str, AfterValidator(valid_timezone)] = Field(
+        default="UTC", exclude_if=lambda zone: zone == "UTC"
+    )
+    days: Annotated[tuple[str, ...], _spelt(valid_days)] = Field(
+        default=USUAL_DAYS, exclude_if=lambda days: days == USUAL_DAYS
+    )
+    """Such as mon-fri, or [mon, wed]."""
+    hours: Annotated[tuple[str, ...], _spelt(valid_hours)] = Field(default=(), exclude_if=not_)
+    """Such as 09:00-17:00, or a list of such ranges."""
+    holidays: Annotated[tuple[str, ...], _spelt(valid_holidays)] = Field(default=(), exclude_if=not_)
+    """A code of the `holidays` package, such as DE or DE-BY, or a list of dates and codes."""
+
+    @property
+    def is_usual(self) -> bool:
+        return dict(self) == dict(Calendar())
+
+
 class Quota(Part):
     """Limits on attempts."""
 
@@ -572,6 +599,8 @@ class Definition(Part):
     """Whether the id of an instance that has been deleted may start another."""
     schedule: Schedules = Field(default_factory=list)
     pools: dict[Name, Pool] = Field(default_factory=dict)
+    calendar: Calendar = Field(default_factory=Calendar, exclude_if=lambda calendar: calendar.is_usual)
+    """Omitted: Monday to Friday in UTC, with no holidays."""
     tenant: Tenant = None
     """Whose work an instance is. Tenants take turns. Omitted: the parent's, or none."""
     priority: Priority = None

@@ -163,6 +163,7 @@ class Draft:
             "instance_id": instance.id,
             "now": to_datetime(self.now),
             "started_at": to_datetime(instance.created_at),
+            **self.table.calendar,
             **names,
         }
 

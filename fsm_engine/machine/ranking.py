@@ -11,6 +11,7 @@ def rank(table: Table, new: Snapshot, what: str = "input", *, quoting: bool = Tr
     """What its definition does not give stays as it is. Raises InvalidInput, which begins with `what`."""
     started_at = to_datetime(new.created_at)
     scope = {"input": new.input, "instance_id": new.id, "now": started_at, "started_at": started_at}
+    scope |= table.calendar
     for key, (template, valid) in table.ranks.items():
         try:
             setattr(new, key, valid(template(scope), quoting=quoting))

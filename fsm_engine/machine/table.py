@@ -8,6 +8,7 @@ from fsm_engine.definition import addressing, branches
 from fsm_engine.definition.checks.reads import results_read
 from fsm_engine.definition.exits import Exit, Kind, exits_by_state, reachable
 from fsm_engine.definition.expressions.templates import Expression, Scope, Template, compile_template, parse
+from fsm_engine.definition.expressions.workdays import scope_of
 from fsm_engine.definition.fields import FieldTable
 from fsm_engine.definition.ranks import valid_priority, valid_tenant
 from fsm_engine.definition.schema import Defaults, Definition, State, Task
@@ -142,6 +143,8 @@ class Table:
         }
         self.has_branches = any(node.fan_out for node in self.nodes.values())
         self.input: FieldTable = parent.input if parent else FieldTable(definition.input)
+        self.calendar: Scope = parent.calendar if parent else scope_of(definition.calendar)
+        """A part of every scope in which its expressions are evaluated."""
         self.starting_vars = {name: compile_template(value) for name, value in definition.vars.items()}
         self.ranks = {
             key: (compile_template(given), valid)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from fsm_engine.definition.exits import reachable
 from fsm_engine.definition.expressions import templates
 from fsm_engine.definition.expressions.templates import ExpressionError, Template
+from fsm_engine.definition.public_holidays import HolidaysUnavailable
 from fsm_engine.definition.signatures import InvalidArguments, StepFunction
 from fsm_engine.errors import FsmError, Problem
 from fsm_engine.machine.instance import Snapshot
@@ -116,8 +117,8 @@ class _Survey:
         """The arguments that can be known already."""
         args = {}
         for name, template in self._from_input(use.table, use.state).items():
-            with suppress(ExpressionError):
-                args[name] = template({"input": input})
+            with suppress(ExpressionError, HolidaysUnavailable):
+                args[name] = template({"input": input, **use.table.calendar})
         return args
 
     def _misfits(self, use: _Use, known: Mapping[str, Value], *, is_foreseen: bool = False) -> Iterator[_Cause]:

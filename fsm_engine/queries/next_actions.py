@@ -5,6 +5,7 @@ Each command is decided on and not applied, so no rule is repeated here. `narrat
 
 from collections.abc import Iterator
 
+from fsm_engine.definition.public_holidays import HolidaysUnavailable
 from fsm_engine.definition.schema import State
 from fsm_engine.errors import FsmError, InvalidInput, InvalidTransition
 from fsm_engine.machine import triggers
@@ -123,7 +124,7 @@ class _Survey:
         if join and progress.is_blocked_by_branch:
             is_out_of_reach = not join.is_closing and join.has_too_many_cancelled
             return WaitCause.CANCELLED_BRANCHES if is_out_of_reach else WaitCause.FAILED_BRANCHES
-        if isinstance(self.plain_resume, FsmError):
+        if not isinstance(self.plain_resume, Decision | HolidaysUnavailable):
             return WaitCause.DOUBT if work else WaitCause.BAD_DATA
         since_failure = audit.between(self.transaction, snapshot.uid, progress.moved.version, snapshot.version)
         if any(record.trigger is Trigger.REPAIR for record in since_failure):

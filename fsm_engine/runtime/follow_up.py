@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import islice, takewhile
 
+from fsm_engine.definition.public_holidays import HolidaysUnavailable
 from fsm_engine.errors import StorageError
 from fsm_engine.limits import BATCH_BYTES
 from fsm_engine.machine.decision import Decision
@@ -60,8 +61,8 @@ def _wake_some(
         done.add(snapshot.uid)
         try:
             decisions.append(unit.decide(snapshot, Wake(actor=actor)))
-        except StorageError:
-            # It is damaged, or needs newer code. The command stands, and a worker will see to this one.
+        except (StorageError, HolidaysUnavailable):
+            # It is damaged, or needs other code. The command stands, and a worker will see to this one.
             continue
         size += 1 + len(decisions[-1].others)
         # A decision may have asked for the values that were spared.

@@ -4,6 +4,7 @@ import logging
 
 from fsm_engine.clock import Micros, to_datetime
 from fsm_engine.definition.expressions.templates import ExpressionError, compile_template
+from fsm_engine.definition.public_holidays import HolidaysUnavailable
 from fsm_engine.definition.schema import Schedule
 from fsm_engine.errors import InvalidInput, StorageError
 from fsm_engine.machine.decision import Decision
@@ -55,7 +56,12 @@ def _see_to(catalog: Catalog, transaction: Transaction, stored: StoredSchedule) 
     ids = {ticks.instance_id(stored.process, stored.key, tick): tick for tick in due.ticks}
     taken = {each.id for each in instances.by_ids(transaction, ids)}
     unit = UnitOfWork(catalog, transaction)
-    decisions = [_start(unit, table, schedule, id, tick) for id, tick in ids.items() if id not in taken]
+    try:
+        decisions = [_start(unit, table, schedule, id, tick) for id, tick in ids.items() if id not in taken]
+    except HolidaysUnavailable as error:
+        catalog.pass_over(stored.process, stored.revision)
+        log.warning("the schedule of %r is left to other workers: %s", stored.process, error)
+        return
     apply(transaction, decisions)
     stored.next_at, stored.owed_from, stored.owed_until = due.place
     stored.last_id = next(reversed(ids), stored.last_id)
@@ -66,7 +72,7 @@ def _start(unit: UnitOfWork, table: Table, schedule: Schedule, id: str, tick: Mi
     moment, failure = to_datetime(tick), None
     labels = {"schedule": schedule.cron[:255], "tick": f"{moment:%Y-%m-%dT%H:%M:%SZ}"}
     try:
-        given = compile_template(schedule.input)({"now": moment})
+        given = compile_template(schedule.input)({"now": moment, **table.calendar})
         input = table.input.validate(given, "input", table.limits, quoting=False)
         rank(table, snapshot := unborn(table, id, input, labels, unit.transaction.now), quoting=False)
     except (ExpressionError, InvalidInput) as error:

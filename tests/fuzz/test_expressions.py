@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fsm_engine.definition.expressions.operations import FUNCTIONS
+from fsm_engine.definition.expressions.grammar import FUNCTIONS
 from fsm_engine.definition.expressions.templates import ExpressionError, parse
 from tests.support.fuzzing import ODD_NUMBERS, ODD_TEXT, ODD_TYPED, searching, spliced
 

@@ -17,6 +17,13 @@ def test_a_greeting_waits(fsm):
     fsm.run_until_idle()
     assert fsm.get(greeting.id).state == "review"
 """
+WITH_HOLIDAYS = """
+name: due
+calendar: {timezone: Europe/Berlin, holidays: DE-BY}
+initial: done
+states:
+  done: {end: completed, output: '=str(add_workdays("2030-12-24", 1))'}
+"""
 
 
 def expect(wanted, printed):
@@ -98,6 +105,21 @@ def _address_of(server, log):
 
 def the_monitor_asks_for_its_extra(environment):
     expect("fsm-engine[web]", environment.run("fsm", "serve", "--port", "0", code=1))
+
+
+def holidays_are_days_off(environment):
+    _define_with_holidays(environment)
+    expect("2030-12-27T00:00:00+01:00", environment.run("fsm", "run", "due", "--json"))
+
+
+def holidays_ask_for_their_extra(environment):
+    _define_with_holidays(environment)
+    expect("fsm-engine[holidays]", environment.run("fsm", "check", code=1))
+
+
+def _define_with_holidays(environment):
+    environment.run("fsm", "init")
+    (environment.work / "definitions" / "due.yaml").write_text(WITH_HOLIDAYS)
 
 
 def pytest_loads_the_plugin(environment):

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, Field, PlainSerializer
 from pydantic_core import PydanticCustomError
 
 from fsm_engine import InvalidInput
-from fsm_engine.definition.expressions.operations import FUNCTIONS
+from fsm_engine.definition.expressions.grammar import FUNCTIONS
 from fsm_engine.definition.expressions.templates import ExpressionError, parse
 from fsm_engine.values import Undecodable, decode
 from tests.support.objects import Cat, Dog, Quote, holding, model

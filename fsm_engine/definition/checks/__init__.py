@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from fsm_engine.definition.checks import (
+    calendars,
     calls,
     doubts,
     error_names,
@@ -77,6 +78,7 @@ def _check_all(
     root: Subject, functions: Mapping[str, StepFunction] | None, processes: Processes, limits: Limits
 ) -> None:
     shape.check_fields(root)
+    calendars.check(root)
     schedules.check(root, limits)
     pools.check(root)
     for subject in root.tree():

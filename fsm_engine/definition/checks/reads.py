@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
+from fsm_engine.definition.checks import calendars
 from fsm_engine.definition.checks.results import Results, Site, out_of_view
 from fsm_engine.definition.checks.subject import Subject
 from fsm_engine.definition.exits import Exit
@@ -32,6 +33,7 @@ def check(subject: Subject, parent: Results | None = None) -> None:
         except ExpressionError as error:
             subject.error(site.path, str(error))
             continue
+        calendars.check_expression(subject, site.path, site.source)
         for reference in references:
             match reference:
                 case ("vars" | "steps" as name, *_) if site.path[0] in _AT_THE_START:

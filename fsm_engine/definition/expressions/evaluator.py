@@ -21,6 +21,8 @@ from fsm_engine.definition.expressions.grammar import (
     names_in,
 )
 from fsm_engine.definition.expressions.operations import FUNCTIONS, OPERATORS, Unfit, as_text
+from fsm_engine.definition.expressions.workdays import CALENDAR_FUNCTIONS, calendar_in
+from fsm_engine.definition.public_holidays import HolidaysUnavailable
 from fsm_engine.errors import InvalidInput
 from fsm_engine.support.text import did_you_mean
 from fsm_engine.values import Value, kind_of
@@ -49,9 +51,10 @@ class _Evaluator(simpleeval.EvalWithCompoundTypes):  # type: ignore[misc]
     """Reads fields where simpleeval would read attributes, and counts its work."""
 
     def __init__(self) -> None:
+        functions = FUNCTIONS | {name: self._with_calendar(each) for name, each in CALENDAR_FUNCTIONS.items()}
         super().__init__(
             operators={kind: self._metered(kind, operate) for kind, operate in OPERATORS.items()},
-            functions={name: self._metered(name, function) for name, function in FUNCTIONS.items()},
+            functions={name: self._metered(name, function) for name, function in functions.items()},
             names={},
         )
         self.nodes[ast.DictComp] = self._eval_dictcomp
@@ -65,6 +68,9 @@ class _Evaluator(simpleeval.EvalWithCompoundTypes):  # type: ignore[misc]
             return self._eval(tree)
         finally:
             self.names = {}
+
+    def _with_calendar(self, function: Callable[..., Value]) -> Callable[..., Value]:
+        return lambda *operands: function(calendar_in(self.names), self._allowance, *operands)
 
     def _metered(self, operation: object, operate: Callable[..., Value]) -> Callable[..., Value]:
         def metered(*operands: Value, **options: Value) -> Value:
@@ -94,6 +100,9 @@ class _Evaluator(simpleeval.EvalWithCompoundTypes):  # type: ignore[misc]
                 for generator in reversed(node.generators):
                     if error.reads & names_in(generator.target):
                         error.reads |= names_in(generator.iter)
+            raise
+        except HolidaysUnavailable:
+            # As an ExpressionError, it would put an instance in error that another host can move on.
             raise
         except Exception as error:
             kind = MissingValue if isinstance(error, _Absent) else ExpressionError

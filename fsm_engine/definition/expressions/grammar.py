@@ -3,13 +3,17 @@
 import ast
 import inspect
 import math
-from functools import cache
+from functools import cache, partial
 
-from fsm_engine.definition.expressions.operations import FUNCTIONS, OPERATORS
+from fsm_engine.definition.expressions import operations
+from fsm_engine.definition.expressions.operations import OPERATORS
+from fsm_engine.definition.expressions.workdays import CALENDAR_FUNCTIONS
 from fsm_engine.errors import FsmError
 from fsm_engine.support.text import did_you_mean, listing
 from fsm_engine.values import has_too_many_digits
 
+FUNCTIONS = operations.FUNCTIONS | {name: partial(each, None, None) for name, each in CALENDAR_FUNCTIONS.items()}
+"""As an expression calls them, for their names and signatures."""
 CONSTANTS = {"true": True, "false": False, "null": None}
 COMPREHENSIONS = (ast.ListComp, ast.GeneratorExp, ast.DictComp)
 _SYNTAX = (

@@ -15,6 +15,7 @@ from fsm_engine.clock import parse_time
 from fsm_engine.definition.expressions.allowance import Allowance
 from fsm_engine.definition.expressions.evaluator import evaluate
 from fsm_engine.definition.expressions.templates import Expression, ExpressionError, Scope, names_read
+from fsm_engine.definition.expressions.workdays import calendar_calls
 from fsm_engine.values import Value
 
 TEXT, QUANTITY, OTHER = "t", "q", "o"
@@ -52,6 +53,9 @@ def match_in(guard: Expression) -> Match | None:
     """The comparison must be the guard, or a term of its `and`."""
     terms = _terms(guard.tree)
     for at, term in enumerate(terms):
+        if calendar_calls(term):
+            # A side is worked out with no calendar, and its key outlasts a change of revision.
+            break
         match term:
             case ast.Compare(left, [ast.Eq()], [right]):
                 for of_event, of_item in (left, right), (right, left):

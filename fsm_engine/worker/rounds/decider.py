@@ -10,6 +10,7 @@ from cachetools import TTLCache
 from msgspec.structs import replace
 
 from fsm_engine.clock import Micros
+from fsm_engine.definition.public_holidays import HolidaysUnavailable
 from fsm_engine.errors import StorageError
 from fsm_engine.machine.decide import quarantine
 from fsm_engine.machine.decision import Decision
@@ -96,7 +97,10 @@ class Decider:
             if unit.transaction.is_own_error(error):
                 raise
             # It is no error of the instance's, so it is not stored as one. The watchdog will find it unclaimed.
-            log.exception("a bug in fsm-engine keeps %r from moving on; please report it", snapshot.id)
+            if isinstance(error, HolidaysUnavailable):
+                log.warning("%r is left to other workers: %s", snapshot.id, error)
+            else:
+                log.exception("a bug in fsm-engine keeps %r from moving on; please report it", snapshot.id)
             self.set_aside[snapshot.uid] = None
             if isinstance(trigger, Ended) and not trigger.goes_no_further:
                 self.decide(unit, round, snapshot, replace(trigger, goes_no_further=True), streak)
