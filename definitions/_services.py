@@ -26,6 +26,9 @@ class Services:
     def open_review(self, order_id: str, *, key: str) -> str:
         return self._once("review", order_id, key)
 
+    def open_identity_check(self, customer: str, *, key: str) -> str:
+        return self._once("kyc", customer, key)
+
     def reserve(self, order_id: str, *, key: str) -> str:
         return self._once("reservation", order_id, key)
 

@@ -51,7 +51,7 @@ def decide(
         draft.record_attempt()
     if progress.next_lapse is not None and draft.phase not in FINAL:
         mailbox.drop_lapsed(draft)
-    if progress.task or progress.listed:
+    if progress.task or progress.listed or snapshot.damage:
         tasks.relist(draft)
     if join := progress.join:
         orders.pass_down(draft)

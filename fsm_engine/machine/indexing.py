@@ -12,7 +12,7 @@ without, and tries again before its next move.
 import hashlib
 from collections.abc import Iterator, Mapping
 
-from fsm_engine.definition.expressions.templates import ExpressionError, MissingValue, Template
+from fsm_engine.definition.expressions.templates import ExpressionError, MissingValue, Scope, Template
 from fsm_engine.definition.short_texts import is_blank, short_text_of
 from fsm_engine.errors import AlreadyExists, FsmError, InvalidInput
 from fsm_engine.machine.decision import Decision
@@ -45,16 +45,26 @@ def before_a_move(draft: Draft) -> None:
             raise faults[0] if is_refusable else Halt.named(kind, str(faults[0]))
 
 
-def after_a_command(draft: Draft, old: Table | None = None) -> None:
-    """Of a repair, or a change from the revision `old`. Raises AlreadyExists or InvalidInput."""
-    instance, table = draft.instance, draft.table
-    if old and (dropped := instance.labels.keys() & old.labels.keys() - table.labels.keys()):
-        instance.labels = {name: text for name, text in instance.labels.items() if name not in dropped}
-    if draft.progress.setup == "done" and (table.is_indexed or instance.identifiers):
-        had_faults = draft.progress.must_index
-        # A repair may be about something else, such as moving it on.
-        if (faults := _update(draft, False)) and (old or not had_faults):
+def after_a_repair(draft: Draft, before: Scope) -> None:
+    """Raises AlreadyExists or InvalidInput, unless the fault was there before: the repair may be about another."""
+
+    def values(scope: Scope) -> list[str]:
+        return [str(value) for _, value in _computed(draft.table.identifiers, scope, "identifier")]
+
+    if draft.progress.setup == "done" and draft.table.is_indexed:
+        faults = _update(draft, False)
+        if faults and values(before) != values(draft.scope()):
             raise faults[0]
+
+
+def after_a_change_of_revision(draft: Draft, old: Table) -> None:
+    """Raises AlreadyExists or InvalidInput."""
+    instance, table = draft.instance, draft.table
+    if dropped := instance.labels.keys() & old.labels.keys() - table.labels.keys():
+        instance.labels = {name: text for name, text in instance.labels.items() if name not in dropped}
+    if draft.progress.setup == "done" and (table.is_indexed or old.is_indexed):
+        for fault in _update(draft, False):
+            raise fault
 
 
 def if_possible(draft: Draft) -> None:
@@ -98,7 +108,7 @@ def _update(draft: Draft, is_refusable: bool) -> list[FsmError]:
 
 
 def _computed(
-    templates: Mapping[str, Template], scope: Mapping[str, Value], what: str
+    templates: Mapping[str, Template], scope: Scope, what: str
 ) -> Iterator[tuple[str, str | InvalidInput | None]]:
     for name, template in templates.items():
         try:
@@ -111,7 +121,7 @@ def _computed(
             yield name, UnfitValue(f"cannot work out the {what} {name!r}: {error}")
 
 
-def _label(draft: Draft, scope: Mapping[str, Value], faults: list[FsmError] | None) -> None:
+def _label(draft: Draft, scope: Scope, faults: list[FsmError] | None) -> None:
     """A label stops no instance. If there is no caller to refuse, the log says why it is missing."""
     instance, labels, unfit = draft.instance, dict(draft.instance.labels), {}
     given = draft.decision.before.labels

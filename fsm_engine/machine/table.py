@@ -69,7 +69,7 @@ class TaskRules:
     def __init__(self, name: str, state: State, task: Task) -> None:
         self.events = list(state.on)
         self.title = compile_template(task.title) if task.title else lambda _: state.description or name
-        self.roles = task.roles and compile_template(task.roles)
+        self.roles = compile_template(task.roles) if task.roles else None
         self.exclude = compile_template(task.exclude)
         self.approvals = compile_template(task.approvals)
         self.due = None if task.due is None else compile_template(task.due)

@@ -11,6 +11,7 @@ from fsm_engine.testing import run_for
 DEFINITIONS = Path(__file__).parents[2] / "definitions"
 ORDER = {"order_id": "A1", "email": "a@example.com"}
 CLAIM = {"employee": "a", "amount": 5, "purpose": "travel"}
+LOAN = {"customer": "7", "amount": 5, "account": "a", "email": "a@example.com", "requester": "bo"}
 SIGNERS = ["legal", "finance"]
 # The process, its input, the events that it gets with their actors, and the state that it ends in.
 SCENARIOS = [
@@ -20,6 +21,7 @@ SCENARIOS = [
     ("checkout", {**ORDER, "amount": 9000}, [("rejected", "finance")], "declined"),
     ("contract", {"contract_id": "C1", "approvers": SIGNERS}, [("approve", each) for each in SIGNERS], "approved"),
     ("expense", CLAIM, [("submit", "a"), ("approve", "manager"), ("pay", "payroll")], "paid"),
+    ("loan", LOAN, [("approved", "ann")], "granted"),
     ("payout", {"account": "a", "amount": 5, "email": "a@example.com"}, [], "paid"),
     ("release", {"version": "1"}, [("approve", "backend"), ("approve", "frontend")], "released"),
     ("trial", {"account": "a"}, [], "expired"),
@@ -39,15 +41,18 @@ def test_a_crash_changes_no_effect(crash_test, tmp_path, process, input, events,
         ledger = Ledger(tmp_path / f"{len(runs)}.db")
         engine.resources = {"ledger": ledger.path}
         engine.load(DEFINITIONS / f"{process}.yaml")
+        if process == "loan":
+            engine.send_to("loan", {"kyc": "kyc-1"}, "kyc_result", {"passed": True}, key="webhook")
         id = engine.start(process, input).id
+        engine.run_until_idle()
+        for event, actor in events:
+            engine.fire(id, event, actor=actor, roles=["credit"])
         engine.run_until_idle()
         if error := engine.get(id).error:
             # A person reads the bank statement, as payout.yaml says.
-            assert (process, error.type) == ("payout", "OutcomeUnknown")
+            assert (process, error.type) in [("payout", "OutcomeUnknown"), ("loan", "OutcomeUnknown")]
             sent = ledger.effects("transfer")
             engine.resume(id, **({"result": {"reference": "transfer-1"}} if sent else {"force": True}))
-        for event, actor in events:
-            engine.fire(id, event, actor=actor)
         run_for(engine, "31d")
 
         assert engine.get(id).state == end

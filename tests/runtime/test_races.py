@@ -1,34 +1,17 @@
 """Callers that race each other, each on its own connection."""
 
-import threading
-from concurrent.futures import ThreadPoolExecutor
-
 import pytest
 
-from fsm_engine import FsmError, VersionConflict
+from fsm_engine import VersionConflict
 from fsm_engine.machine.triggers import Pause
 from fsm_engine.runtime.apply import apply
 from fsm_engine.runtime.unit_of_work import UnitOfWork
 from fsm_engine.store.db.database import Collision
 from fsm_engine.store.writes import instance_rows, instances
-from tests.support.processes import PATIENCE, launch, register, triggers
+from tests.support.processes import launch, register, triggers
+from tests.support.races import race
 
 COUNT = {"count": {"on": {"add": {"set": {"n": "=vars.n + 1"}}, "close": "done"}}}
-
-
-def race(calls):
-    """Each call's result, or the error it raised."""
-    line = threading.Barrier(len(calls))
-
-    def at_once(call):
-        line.wait(PATIENCE)
-        try:
-            return call()
-        except FsmError as error:
-            return error
-
-    with ThreadPoolExecutor(len(calls)) as pool:
-        return list(pool.map(at_once, calls))
 
 
 @pytest.fixture

@@ -112,7 +112,7 @@ def _move(old: Table, new: Table, draft: Draft, trigger: Revise, names: Names) -
     for name in sorted(_absent_results(draft) - absent):
         raise _WouldLose(f"would come to read steps.{name}, which this instance has passed by")
     try:
-        indexing.after_a_command(draft, old)
+        indexing.after_a_change_of_revision(draft, old)
     except (AlreadyExists, InvalidInput) as error:
         raise _WouldLose(f"gives it an identifier that it cannot hold: {error}") from None
 

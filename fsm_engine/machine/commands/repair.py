@@ -71,7 +71,7 @@ def repair(draft: Draft, trigger: Repair) -> None:
         _if_changed(before, lambda **names: tasks.terms(draft, **names))
         with suppress(ExpressionError):
             tasks.keep_open(draft)
-    indexing.after_a_command(draft)
+    indexing.after_a_repair(draft, before)
 
 
 def known_state(table: Table, state: str) -> str:

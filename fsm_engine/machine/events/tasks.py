@@ -209,7 +209,8 @@ def relist(draft: Draft) -> None:
         with suppress(ExpressionError):
             entry = _listing(draft, progress.task, terms(draft))
     digest = hashlib.sha256(encode(list(entry)).encode()).hexdigest()[:16] if entry else ""
-    if digest != progress.listed:
+    # What is stored of a damaged one may no longer say that it is listed.
+    if digest != progress.listed or draft.instance.damage:
         progress.listed, draft.decision.listing = digest, entry or "withdrawn"
 
 
