@@ -4,7 +4,7 @@ READY := .venv/.installed
 PACKAGES := --editable '.[postgres,web,dev]'
 # One more than the cores, as many tests wait for a lease, a retry or another process.
 TEST_WORKERS ?= $(shell $(BIN)/python -c 'import os; print(min((os.cpu_count() or 1) + 1, 4))')
-BENCHMARKS := response workers application growth sizes crowded tenants branches history monitor large
+BENCHMARKS := response workers application growth sizes crowded tenants branches history business monitor large
 
 .PHONY: demo test soak lint format bench bench-scale release clean install-with-uv
 
@@ -18,7 +18,8 @@ test: $(READY)
 # The long forms of the fault tests and the random ones, and then the proof that they can fail.
 soak: $(READY)
 	FSM_TEST_SOAK=1 FSM_TEST_EXAMPLES=200 CI=true PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --timeout=900 --session-timeout=3000 \
-		--numprocesses=2 -rP --show-capture=stdout tests/faults tests/model tests/fuzz tests/trees/test_random_trees.py
+		--numprocesses=2 -rP --show-capture=stdout tests/faults tests/model tests/fuzz tests/trees/test_random_trees.py \
+		tests/business/test_random_histories.py
 	$(BIN)/python -m tests.model.mutations
 
 lint: $(READY)

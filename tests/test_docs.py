@@ -26,6 +26,7 @@ from tests.support.monitor import client_of
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 WITH_PROGRAMS = "tutorial api branches monitor permissions fastapi django deploying idempotent-steps sharing"
+WITH_PROGRAMS += " identifiers search tasks"
 
 
 def run(folder, *command):

@@ -452,7 +452,7 @@ class Task(Part):
 
     title: Text | None = None
     """What the inbox shows. Omitted: the state's description, or else its name."""
-    roles: Annotated[ShortTexts, Field(min_length=1)] | None = None
+    roles: Annotated[ShortTexts, Field(min_length=1)] = Field(default_factory=list)
     """Whoever has any of them may decide. Omitted: anyone."""
     exclude: ShortTexts = Field(default_factory=list)
     """The actors who may not, whatever their roles."""

@@ -11,13 +11,13 @@ import sqlite3
 import subprocess
 import tempfile
 import traceback
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import date, timedelta
 from decimal import Decimal
 from pathlib import Path
 from unittest.mock import patch
 
-from fsm_engine import Engine
+from fsm_engine import Engine, NotAllowed
 from fsm_engine.clock import to_micros
 from fsm_engine.machine.triggers import Cancel, Slot, Wake
 from fsm_engine.runtime import commands
@@ -59,6 +59,17 @@ TREE = {
     "initial": "fan",
     "states": {
         "fan": {"parallel": {"rows": {"for_each": [1, 2], "do": ACT}, "child": {"call": "order"}}, "next": "done"},
+        "done": DONE,
+    },
+}
+LOAN = {
+    "name": "loan",
+    "identifiers": {"customer": "=input.customer"},
+    "labels": {"customer": "=input.customer"},
+    "on": {"news": {"append": {"news": "=event.data"}}},
+    "initial": "review",
+    "states": {
+        "review": {"task": {"roles": "credit", "approvals": {"ok": 2}, "due": "9d"}, "on": {"ok": "done"}},
         "done": DONE,
     },
 }
@@ -109,6 +120,12 @@ def fill(engine, clock):
     # Its caller dies before the order has reached the branches.
     with patch.object(commands, "carry_on", return_value={}):
         commands.command(engine._catalog, "cancelled tree", Cancel(True, actor="operator"))
+    engine.register(LOAN)
+    engine.start("loan", {"customer": 7}, id="loan")
+    engine.fire("loan", "ok", actor="ann", roles=["credit"])
+    with suppress(NotAllowed):
+        engine.fire("loan", "ok", actor="bo")
+    engine.send_to("loan", {"customer": 8}, "news", {"amount": VALUES[0]}, key="early")
     assert engine.verify() == []
 
 
@@ -127,6 +144,9 @@ def as_shown(engine):
         "checkpoints": [checkpoint for each in instances for checkpoint in engine.checkpoints(each.id)],
         "alerts": engine.alerts(open=None),
         "ticks": engine.stats().schedules,
+        "tasks": engine.tasks(actor="bo", roles=["credit"]),
+        "refusals": [refusal for each in instances for refusal in engine.refusals(each.id)],
+        "early events": engine.early_events(),
     }
     return {name: [each.model_dump(mode="json") for each in models] for name, models in shown.items()}
 

@@ -77,6 +77,11 @@ def test_it_opens_whole_and_every_instance_finishes(url, make_engine, clock, for
     engine.resume("in doubt", result="by hand")
     assert engine.instances(finished=False).resume().changed == 3
     assert engine.send("waiting", "shipped", key="parcel").outcome == "duplicate"
+    if "loan" in revisions:
+        assert engine.find("loan", {"customer": 7}).id == "loan"
+        assert engine.start("loan", {"customer": 8}, id="early").vars == {"news": [{"amount": VALUES[0]}]}
+        for id, actor in ("loan", "bo"), ("early", "ann"), ("early", "bo"):
+            engine.fire(id, "ok", actor=actor, roles=["credit"])
     run_for(engine, "2h")
     for each in engine.instances(finished=False):
         if engine.fire(each.id, "go").status != "completed":

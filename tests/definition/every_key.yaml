@@ -18,6 +18,8 @@ deadline: {delay: =input.count * 86400, to: 404}
 watchdog: {paused: 2d, error: 0, retrying: PT30M, unclaimed: 90, repeat: never, abandon_after: 4w}
 keep_for: 90 days
 calendar: {timezone: Europe/Berlin, days: Mon-Sat, hours: [9:00 - 12:00, 13:00-17:00], holidays: [de_by, "2030-12-24"]}
+identifiers: {id: =input.id, only: 1}
+labels: {tries: =vars.tries}
 tenant: =input.id
 priority: 3
 on:
@@ -47,7 +49,8 @@ states:
     external: true
     lookup: {run: find, external: false}
     undo: unwork
-    on: {go: done}
+    task: {title: =input.id, roles: [a, =input.id], exclude: =input.id, approvals: {go: 2}, due: 2d}
+    on: {go: [{when: not event.data, refuse: Say why.}, done]}
     after: [{delay: 3 days, to: done}, {at: "2030-01-01T00:00:00Z"}, {at: =started_at}]
   idle:
   done: {end: completed, require: [vars.tries >= 0], output: =vars}

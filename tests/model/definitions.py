@@ -119,6 +119,7 @@ def definitions(draw, tables):
         "name": PROCESS,
         "input": {"n": "int"},
         "vars": {"n": "=input.n"},
+        "labels": {"n": "=vars.n"},
         "on": {"count": {"set": COUNT}},
         "watchdog": {"error": 0, "paused": 0},
         "pools": {"few": {"concurrency": draw(st.integers(1, 2)), **draw(some_of(**_OF_A_POOL))}},

@@ -7,7 +7,7 @@ import pytest
 from fsm_engine import admin
 from fsm_engine.store.alerts import alerts
 from fsm_engine.store.reads import audit_queries, figures, filters
-from fsm_engine.store.writes import claims, lanes
+from fsm_engine.store.writes import claims, identifiers, lanes
 from tests.support.processes import DONE, register
 from tests.support.sql import execute, plan_of, plan_of_sql, record_statements
 
@@ -153,3 +153,22 @@ def test_no_statement_of_a_polled_page_reads_the_finished_instances(engine, cloc
     for sql, parameters in queries:
         plan = plan_of_sql(engine, sql, parameters)
         assert not re.search(SCAN, plan), f"{sql}\n{plan}"
+
+
+def test_the_inbox_and_send_to_search_their_indexes(engine, monkeypatch):
+    review = {"task": {"roles": ["a", "b"], "due": "1d"}, "on": {"go": "done"}}
+    register(engine, {"review": review}, identifiers={"n": "=input.n"}, on={"news": {}})
+    engine.start_many("p", [{"n": n} for n in range(1500)])
+    if engine._database.engine.name != "sqlite":
+        execute(engine, "ANALYZE")
+    statements = record_statements(engine, monkeypatch)
+
+    assert len(engine.tasks(actor="ann", roles=["a"]).page(10).items) == 10
+    [(sql, parameters)] = [each for each in statements if "fsm_tasks" in each[0]]
+    plan = plan_of_sql(engine, sql, parameters)
+    check(plan, "fsm_tasks_by_role", SQLITE_SORT, "(Seq Scan on|SCAN) fsm_tasks")
+    for query, index in (
+        (identifiers._FREE_ALL, "fsm_identifiers_held"),
+        (identifiers.to_forget(0), "fsm_identifiers_free"),
+    ):
+        check(plan_of(engine, query, writes=True, **({"uid": 1, "now": 0} if "held" in index else {})), index)

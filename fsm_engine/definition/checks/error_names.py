@@ -14,6 +14,7 @@ from fsm_engine.definition.schema import Retry
 ENGINE_ERRORS = (
     *("PermanentError", "StepTimeout", "WorkerLost", "InvalidArguments", "InvalidResult", "OutcomeUnknown"),
     *("ExpressionError", "NoTransition", "RequirementNotMet", "TransitionLoop", "ContextTooLarge"),
+    "IdentifierTaken",
     *("DamagedInstance", "BranchCancelled", "NotAList", "QuorumTooLarge", "TooManyBranches", "TooDeep"),
     *("TreeTooLarge", "InvalidInput", "NotFound", "TransactionEnded", "InvalidStep"),
 )
