@@ -8,7 +8,19 @@ import typer
 from rich.text import Text
 from typer.core import TyperCommand
 
-from fsm_engine.cli.commands import control, define, inspect, maintain, pools, revise, serve, watch, work
+from fsm_engine.cli.commands import (
+    control,
+    define,
+    identify,
+    inbox,
+    inspect,
+    maintain,
+    pools,
+    revise,
+    serve,
+    watch,
+    work,
+)
 from fsm_engine.cli.options import as_command
 from fsm_engine.cli.output import safe, say, say_aside, with_options
 from fsm_engine.errors import FsmError
@@ -19,6 +31,7 @@ _GROUPS: dict[str, list[Any]] = {
     "Command": [
         control.fire,
         control.send,
+        identify.send_to,
         control.pause,
         control.resume,
         control.retry_now,
@@ -31,6 +44,9 @@ _GROUPS: dict[str, list[Any]] = {
     "Inspect": [
         inspect.list_,
         inspect.show,
+        identify.find,
+        inbox.tasks,
+        identify.early_events,
         inspect.audit,
         inspect.stats,
         inspect.workers,

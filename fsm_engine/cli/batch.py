@@ -1,6 +1,6 @@
 """Starting an instance for each entry of a file."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -8,11 +8,12 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 from fsm_engine import admin
 from fsm_engine.cli.each import read_entries
-from fsm_engine.cli.each.entries import Expected
+from fsm_engine.cli.each.entries import Entry, Expected
 from fsm_engine.cli.options import Signature
 from fsm_engine.cli.output import console, safe, say_aside
 from fsm_engine.engine import Engine
-from fsm_engine.errors import AlreadyExists, InvalidInput
+from fsm_engine.errors import AlreadyExists, InvalidInput, NotFound
+from fsm_engine.runtime import arguments
 from fsm_engine.runtime.starts import Request, Started
 
 _WITHOUT_IDS = 'these have no "id", so the same command would start them all again; see --id-column'
@@ -25,9 +26,11 @@ def start_each(
     text: str,
     id_column: str | None,
     decimal_mark: str | None,
+    labels: dict[str, str],
     signature: Signature,
 ) -> Started:
     expected = Expected(engine.definition(process).input, id_column, decimal_mark)
+    labels = arguments.labels(labels)
     with _all_or_none() as progress:
         task = progress.add_task("reading", total=None)
         entries, skipped = read_entries(file, text, expected)
@@ -36,6 +39,7 @@ def start_each(
                 input,
                 id,
                 what=f"{file}, line {line}: input",
+                labels=labels,
                 place=f"{file}, line {line}: ",
                 is_met_by_used_id=True,
             )
@@ -43,15 +47,33 @@ def start_each(
         ]
         total = len(requests)
         progress.reset(task, total=total, description=f"starting {total:,}")
-        started = admin.start_all(
-            engine, process, requests, lambda done: progress.update(task, completed=done), **signature.keywords()
-        )
+        try:
+            started = admin.start_all(
+                engine,
+                process,
+                requests,
+                lambda done: progress.update(task, completed=done),
+                **signature.keywords(),
+            )
+        except AlreadyExists as clash:
+            raise AlreadyExists(f"{clash}{_place_of_holder(engine, entries, clash.instance_id)}") from None
         progress.update(task, description=f"{total:,}/{total:,}")
     for line, content in skipped.items():
         say_aside(safe(f"{file}, line {line}: skipped, since it is above the header: {content:.200}"))
     if entries and entries[0].id is None:
         say_aside(_WITHOUT_IDS)
     return started
+
+
+def _place_of_holder(engine: Engine, entries: Sequence[Entry], id: str | None) -> str:
+    """A holder that came from the same file was never stored, so its id alone would lead nowhere."""
+    try:
+        if id is not None:
+            engine.get(id)
+    except NotFound:
+        line = next((f"line {each.line}" for each in entries if each.id == id), "an earlier line")
+        return f", which {line} of this file would start"
+    return ""
 
 
 @contextmanager

@@ -82,6 +82,7 @@ def command_many(
         if verb in _REACH and not as_json:
             _tell_of_branches(engine, filters, _REACH[verb])
         if bulk.yes or bulk.dry_run:
+            # This also finds a --where that fails on some instance, before any is changed.
             count = selection.count()
         else:
             # The answer is about these, as they are now.
@@ -121,10 +122,10 @@ def _preview_cancel(selection: "Selection", count: int, settings: dict[str, Any]
 
 
 def _tell_of_branches(engine: "Engine", filters: InstanceFilters, reach: str) -> None:
-    roots, with_branches = (each.select(engine, finished=False) for each in (filters, filters.but(branches=True)))
-    if filters.limit is None and (others := with_branches.count() - roots.count()) > 0:
+    if filters.limit is None and (others := filters.branches_left_out(engine, finished=False)):
+        which = "the filters" if filters.where is None else "apart from --where, the filters"
         say_aside(
-            f"the filters also match {others:,} of the branches and called children, which {reach}; "
+            f"{which} also match {others:,} of the branches and called children, which {reach}; "
             "add --branches to include them"
         )
 

@@ -24,6 +24,7 @@ Process = Annotated[str | None, _filter("--process", "NAME", "Only this process.
 State = Annotated[str | None, _filter("--state", "NAME", "Only this state.")]
 Kind = Annotated[str | None, _filter("--kind", "KIND", f"One of {', '.join(AlertKind)}.")]
 AlertError = Annotated[str | None, _filter("--error", "TYPE", "Only alerts about this type of exception.")]
+Limit = Annotated[int | None, option("--limit", "N", "Filters", "At most this many.", min=1)]
 
 
 class InstanceFilters(filters.InstanceFilters):
@@ -63,9 +64,19 @@ class InstanceFilters(filters.InstanceFilters):
         """For when nothing matched."""
         if not self.narrows:
             return "there are no instances"
-        if self.but(branches=True).select(engine):
+        if self.where is not None:
+            # To search the branches, it would read all the roots again.
+            if self.branches_left_out(engine):
+                return "no instance matches; to search branches too, add --branches"
+        elif self.but(branches=True).select(engine):
             return "no instance matches, but branches do: add --branches"
         return "no instance matches"
+
+    def branches_left_out(self, engine: "Engine", *, finished: bool | None = None) -> int:
+        """How many more --branches would select, before `where` and `limit`."""
+        roots = self.but(where=None, limit=None)
+        with_branches = roots.but(branches=True).select(engine, finished=finished).count()
+        return max(with_branches - roots.select(engine, finished=finished).count(), 0)
 
     def as_options(self) -> str:
         """Quoted for a shell."""

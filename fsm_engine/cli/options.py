@@ -27,10 +27,14 @@ _METAVARS = {
     "older_than": "DURATION",
     "parent": "ID",
     "to_status": "STATUS",
+    "where": "EXPRESSION",
 }
 
 Id = Annotated[str, typer.Argument(metavar="ID", help="The instance.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+Roles = Annotated[
+    list[str] | None, typer.Option("--role", metavar="ROLE", help="A role that the actor has. May be repeated.")
+]
 
 
 def option(name: str, metavar: str, panel: str, help: str, **settings: Any) -> Any:

@@ -10,8 +10,8 @@ import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import islice
-from typing import Any
+from itertools import chain, islice
+from typing import Any, TypeVar
 
 from pydantic_core import to_jsonable_python
 from rich.cells import cell_len
@@ -21,8 +21,10 @@ from rich.text import Text
 from fsm_engine.support.masking import LOGGERS, masked
 from fsm_engine.support.text import is_printable
 
+Item = TypeVar("Item")
+
 _ROWS_AT_ONCE = 500
-_PARAMETER = re.compile(r"`(result|force|wait)`")
+_PARAMETER = re.compile(r"`(result|force|wait|ttl)`")
 
 
 def safe(text: object) -> str:
@@ -57,6 +59,13 @@ def say(*lines: Text | str) -> None:
 
 def say_aside(line: Text | str) -> None:
     console(stderr=True).print(line, soft_wrap=True)
+
+
+def peeked(items: Iterable[Item]) -> tuple[Item | None, Iterator[Item]]:
+    """The first and all of them, from one reading: asking a search whether it is empty may cost all of it."""
+    rest = iter(items)
+    first = next(rest, None)
+    return first, rest if first is None else chain([first], rest)
 
 
 def say_columns(headings: Sequence[str], rows: Iterable[Sequence[Text | str]], *, live: bool = False) -> None:

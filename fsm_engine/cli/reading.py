@@ -37,6 +37,13 @@ def labels(pairs: list[str]) -> dict[str, str]:
     return named(pairs, "--label", "NAME=VALUE")
 
 
+def identifier(pair: str) -> tuple[str, str]:
+    name, equals, value = pair.partition("=")
+    if not (name and equals and value):
+        raise typer.BadParameter(f"write an identifier and its value, such as customer=7, not {pair!r:.60}")
+    return name, value
+
+
 def named(pairs: list[str], option: str, form: str) -> dict[str, str]:
     try:
         return named_values(pairs, form)

@@ -5,14 +5,16 @@ from typing import Annotated
 import typer
 from rich.text import Text
 
+from fsm_engine.cli import deciding
 from fsm_engine.cli.bulk import BulkOptions, command_many, refuse_with_an_id, say_result
 from fsm_engine.cli.filters import InstanceFilters
-from fsm_engine.cli.options import AsJson, Id, VersionedSignature
+from fsm_engine.cli.options import AsJson, Id, Roles, VersionedSignature
 from fsm_engine.cli.output import safe, say, say_aside, say_json
 from fsm_engine.cli.reading import json_object_option, json_option
 from fsm_engine.cli.target import Target
 from fsm_engine.cli.views import stays
 from fsm_engine.cli.views.instance import say_in_brief
+from fsm_engine.errors import InvalidTransition
 from fsm_engine.narration import outcomes
 
 OptionalId = Annotated[str | None, typer.Argument(metavar="[ID]", help="One instance. Or give filters, or --all.")]
@@ -20,7 +22,7 @@ Event = Annotated[str, typer.Argument(metavar="EVENT", help="The name of the eve
 Data = Annotated[str | None, typer.Option("--data", metavar="JSON", help="The event's data, or @FILE to read it.")]
 Key = Annotated[str | None, typer.Option("--key", metavar="KEY", help="A repeat with this key changes nothing.")]
 
-_OUTCOMES = {
+OUTCOMES = {
     "applied": "applied",
     "kept": "kept until a row takes it",
     "duplicate": "a duplicate of an earlier one, so nothing changed",
@@ -37,16 +39,28 @@ def fire(
     wait: Annotated[
         str, typer.Option(metavar="DURATION", help="How long to wait for a step that is in the way.")
     ] = "0s",
+    roles: Roles = None,
     as_json: AsJson = False,
 ) -> None:
-    """Apply an event now, or be refused."""
+    """Apply an event now, or be refused.
+
+    To decide a task, give --role for each role that the actor has. Your word is taken for it.
+    """
     from fsm_engine import admin
 
-    value = json_option(data, "--data")
+    value, roles = json_option(data, "--data"), roles or []
     with target.open() as engine:
-        instance, fate = admin.fire(engine, id, event, value, key=key, wait=wait, **signature.keywords())
+        try:
+            instance, fate = admin.fire(
+                engine, id, event, value, key=key, wait=wait, roles=roles, **signature.keywords()
+            )
+        except InvalidTransition as refusal:
+            raise deciding.explained(refusal, engine, target, id, event, roles) from None
+        actor = admin.actor(signature.actor)
+        if fate == "applied" and (more := deciding.still_needed(engine, instance, event, actor)):
+            (say_aside if as_json else say)(Text(safe(more), "yellow"))
         if fate == "duplicate":
-            say_aside(f"{safe(event)}: {_OUTCOMES[fate]}")
+            say_aside(f"{safe(event)}: {OUTCOMES[fate]}")
         say_in_brief(engine, target, instance, as_json=as_json)
     if fate == "lost":
         say_aside(Text(safe(outcomes.event_lost(event)), "red"))
@@ -68,11 +82,14 @@ def send(
     """Apply an event now, or keep it until a row takes it."""
     value = json_option(data, "--data")
     with target.open() as engine:
-        result = engine.send(id, event, value, key=key, ttl=ttl, **signature.keywords())
+        try:
+            result = engine.send(id, event, value, key=key, ttl=ttl, **signature.keywords())
+        except InvalidTransition as refusal:
+            raise deciding.explained(refusal, engine, target, id, event, None) from None
         if as_json:
             say_json(result)
         else:
-            say(f"{safe(event)}: {_OUTCOMES[result.outcome]}")
+            say(f"{safe(event)}: {OUTCOMES[result.outcome]}")
             say_in_brief(engine, target, result.instance, as_json=False)
 
 

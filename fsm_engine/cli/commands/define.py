@@ -129,7 +129,11 @@ def diagram(target: Target, process: ProcessOrFile, as_json: AsJson = False) -> 
 
     definition = find_definition(target, process)
     drawn = mermaid(definition)
-    if title := ", ".join(f"{name}: {written}" for name, written in ranks.declared(definition).items()):
+    facts = ranks.declared(definition) | {
+        "identifiers": " and ".join(definition.identifiers),
+        "labels": " and ".join(definition.labels),
+    }
+    if title := ", ".join(f"{name}: {written}" for name, written in facts.items() if written):
         # Mermaid reads this as YAML, in which a JSON string is only text.
         drawn = f"---\ntitle: {json.dumps(title)}\n---\n{drawn}"
     if as_json:

@@ -10,7 +10,7 @@ import typer
 from fsm_engine.cli import export, names
 from fsm_engine.cli.filters import InstanceFilters
 from fsm_engine.cli.options import AsJson, Id
-from fsm_engine.cli.output import say, say_aside, say_json, say_json_array
+from fsm_engine.cli.output import peeked, say, say_aside, say_json, say_json_array
 from fsm_engine.cli.target import Target
 from fsm_engine.cli.views import capacity, groups, listings, suggestions
 from fsm_engine.cli.views.instance import say_in_full
@@ -37,19 +37,20 @@ def list_(
 
     with target.open() as engine:
         selection = filters.select(engine)
-        if not (has_any := bool(selection)):
+        found = selection.groups() if group else []
+        first, instances = peeked(() if group else selection if as_json else admin.in_outline(selection))
+        if not (found or first):
             filters.refuse_unknown_names(engine)
         if as_json:
-            say_json_array(selection.groups() if group else selection)
-        elif not has_any:
+            say_json_array(found or instances)
+        elif not (found or first):
             say_aside(filters.why_none(engine))
         elif group:
-            found = selection.groups()
             groups.say_groups(found)
             if remedies := groups.remedies(engine, target, filters, found):
                 say(*suggestions.section(remedies))
         else:
-            listings.say_instances(admin.in_outline(selection))
+            listings.say_instances(instances)
 
 
 def show(

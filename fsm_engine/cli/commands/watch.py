@@ -95,7 +95,8 @@ def ack(
 ) -> None:
     """Acknowledge alerts, which stops their reminders.
 
-    An alert stays open until its cause ends. An `unknown_outcome`, `not_undone` or `late_success` closes now.
+    An alert stays open until its cause ends.
+    An `unknown_outcome`, `not_undone`, `late_success` or `unmatched_event` closes now.
     """
     from fsm_engine import admin
     from fsm_engine.runtime import arguments

@@ -127,7 +127,8 @@ def start(
     input: Input = None,
     id: NewId = None,
     label: Annotated[
-        list[str] | None, typer.Option("--label", metavar="NAME=VALUE", help="A label. May be repeated.")
+        list[str] | None,
+        typer.Option("--label", metavar="NAME=VALUE", help="A label, with --each for all. May be repeated."),
     ] = None,
     state: Annotated[
         str | None, typer.Option(metavar="NAME", help="Adopt a record that is already under way, in this state.")
@@ -152,19 +153,18 @@ def start(
     as_json: AsJson = False,
 ) -> None:
     """Start an instance, or many, and leave the steps to a worker."""
-    if each and (label or any(option is not None for option in (input, id, state, vars))):
-        raise typer.BadParameter(
-            "it cannot be used with --input, --id, --label, --state or --vars", param_hint="--each"
-        )
+    if each and any(option is not None for option in (input, id, state, vars)):
+        raise typer.BadParameter("it cannot be used with --input, --id, --state or --vars", param_hint="--each")
     if id_column is not None and not each:
         raise typer.BadParameter("it needs --each", param_hint="--id-column")
     if decimal_mark is not None and not (each and decimal_mark in (".", ",")):
         raise typer.BadParameter("it is '.' or ',', and it needs --each", param_hint="--decimal-mark")
     target, process = named_process(target, process)
+    labels = reading.labels(label or [])
     if each:
-        _start_many(target, signature, process, each, id_column, decimal_mark, as_json)
+        _start_many(target, signature, process, each, id_column, decimal_mark, labels, as_json)
         return
-    value, labels = reading.json_option(input, "--input"), reading.labels(label or [])
+    value = reading.json_option(input, "--input")
     variables = reading.json_object_option(vars, "--vars")
     with logging_to_stderr(logging.WARNING), target.open_for(process) as engine:
         instance = engine.start(
@@ -180,13 +180,14 @@ def _start_many(
     file: Path,
     id_column: str | None,
     decimal_mark: str | None,
+    labels: dict[str, str],
     as_json: bool,
 ) -> None:
     from fsm_engine.cli.batch import start_each
 
     text = reading.file_text(file)
     with logging_to_stderr(logging.WARNING), target.open_for(process) as engine:
-        started, new, old = start_each(engine, process, file, text, id_column, decimal_mark, signature)
+        started, new, old = start_each(engine, process, file, text, id_column, decimal_mark, labels, signature)
         commands = {} if as_json else _to_go_on(engine, target, started)
     summary = safe(f"started {counted(new, 'instance')} of {process}")
     if old:

@@ -32,8 +32,10 @@ def _cause(target: Target, alerts: Sequence[Alert], pools: Mapping[str, PoolUse]
     error = f" ({first.error})" if first.error else ""
     unacknowledged = "" if first.resolved_at else f", {len(pending):,} unacknowledged"
     since = phrases.moment(min(alert.since for alert in alerts))
+    # An early event has reached no instance, and so no state.
+    place = "" if all(map(_is_of_early_event, alerts)) else f" in {first.state}"
     yield Text.assemble(
-        (safe(f"{first.kind}{error}: {first.process} in {first.state}"), "bold red" if pending else "bold"),
+        (safe(f"{first.kind}{error}: {first.process}{place}"), "bold red" if pending else "bold"),
         f", {phrases.counted(len(alerts), 'alert')}{unacknowledged}, since {since} UTC",
     )
     for alert in alerts[:_SHOWN_OF_A_CAUSE]:
@@ -52,7 +54,20 @@ def _cause(target: Target, alerts: Sequence[Alert], pools: Mapping[str, PoolUse]
             yield Text.assemble(
                 (safe(f"  {target.command_line('show', first.instance_id)}"), "cyan"), ("  # what to do", "dim")
             )
+        if first.kind is AlertKind.UNMATCHED_EVENT:
+            for command in dict.fromkeys(_to_read_event(target, each) for each in pending[:_SHOWN_OF_A_CAUSE]):
+                yield Text.assemble((safe(f"  {command}"), "cyan"), ("  # read what was sent", "dim"))
         yield Text(safe(f"  {_ack_command(target, pending)}"), "cyan")
+
+
+def _is_of_early_event(alert: Alert) -> bool:
+    return alert.kind is AlertKind.UNMATCHED_EVENT and alert.instance_id is None
+
+
+def _to_read_event(target: Target, alert: Alert) -> str:
+    if alert.instance_id:
+        return target.command_line("show", alert.instance_id)
+    return target.command_line("early-events", options=f"--process {shlex.quote(alert.process)} --lapsed")
 
 
 def described(alert: Alert) -> str:

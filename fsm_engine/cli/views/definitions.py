@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from fsm_engine.definition.schema import Definition
 
 _TITLES = ("State", "Work", "Trigger", "To")
+_REFUSE = "refuse: "
 _BORDERS = 3 * len(_TITLES) + 1
 
 
@@ -52,6 +53,9 @@ def say_table(definition: Definition, sections: Iterable[Section]) -> None:
     say(*(f"on the schedule {each.cron} ({each.timezone})" for each in definition.schedule))
     for name, written in ranks.declared(definition).items():
         say(safe(f"{name}: {written}"))
+    for kind, computed in ("identifier", definition.identifiers), ("label", definition.labels):
+        for name, template in computed.items():
+            say(safe(f"{kind} {name}: {' '.join(str(template).split())}"))
     blocks = [list(_rows(section)) for section in sections]
     columns = zip(_TITLES, *([cell.plain for cell in row] for rows in blocks for row in rows), strict=True)
     fitted = widths(list(columns), console().width - _BORDERS)
@@ -82,10 +86,11 @@ def _fitted(cell: Text, width: int) -> Text:
 
 def _exit(line: Line) -> tuple[Text, Text]:
     guard = f" if {safe(' '.join(line.guard.split()))}" if line.guard else ""
-    changes = f"\n{safe(line.changes)}" if line.changes else ""
+    changes = f"\n{safe(line.changes.removeprefix(_REFUSE))}" if line.changes else ""
+    nowhere = "(refused)" if line.changes.startswith(_REFUSE) else "(stays)"
     # No row leaves its branch, so the branch's path would only take up room.
     to = line.to if line.trigger == "branch" else line.to and line.to.rpartition("/")[2]
     return (
         Text.assemble(safe(line.trigger), (guard, "cyan")),
-        Text.assemble(safe(to or "(stays)"), (changes, "dim")),
+        Text.assemble(safe(to or nowhere), (changes, "dim")),
     )

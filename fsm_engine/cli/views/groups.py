@@ -14,6 +14,7 @@ from fsm_engine.cli.views.capacity import say_pools_and_schedules
 from fsm_engine.cli.views.layout import heading
 from fsm_engine.cli.views.offers import Offers
 from fsm_engine.errors import NotFound, StorageError
+from fsm_engine.machine.indexing import IDENTIFIER_TAKEN
 from fsm_engine.models import Group, Reason, Stats, Status, WaitCause
 from fsm_engine.narration import phrases
 from fsm_engine.narration.outlook import BAD_DATA
@@ -57,6 +58,8 @@ def remedies(
             verb, purpose = "list", "resume each of these by its id, with --result or --force"
         elif group.error in BAD_DATA:
             purpose = f"resume {group.count:,}, once each is repaired"
+        elif group.error == IDENTIFIER_TAKEN:
+            purpose = f"resume {group.count:,}, once the holders of their values have ended"
         commands[target.command_line(verb, options=these.as_options())] = purpose
     return commands
 

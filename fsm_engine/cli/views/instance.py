@@ -10,12 +10,12 @@ from rich.text import Text
 from fsm_engine.cli.output import safe, safe_lines, say, say_json
 from fsm_engine.cli.target import Target
 from fsm_engine.cli.tree import tree_under
-from fsm_engine.cli.views import remedies, suggestions, words
+from fsm_engine.cli.views import remedies, suggestions, tasks, words
 from fsm_engine.cli.views.alerts import advice, described
 from fsm_engine.cli.views.layout import beside_margin, heading
 from fsm_engine.cli.views.timeline import timeline
 from fsm_engine.cli.views.tree import progress_line, tree_lines
-from fsm_engine.models import Alert, ErrorInfo, Instance, NextActions, SavedProgress, WaitKind
+from fsm_engine.models import Alert, ErrorInfo, Instance, NextActions, SavedProgress, Status, WaitKind
 from fsm_engine.narration import phrases
 from fsm_engine.narration.progress import bar_of
 from fsm_engine.narration.waits import BESIDE_THE_STATUS, is_for_external_worker
@@ -48,6 +48,7 @@ def say_in_brief(
         *error,
         *_outdated(engine, instance),
         *news,
+        *([Text(safe(f"task: {suggested.task.title}"))] if suggested.task else ()),
         *_waits(suggested.next_actions, (*BESIDE_THE_STATUS, WaitKind.POOL)),
         *suggestions.section(suggested.commands),
     )
@@ -61,26 +62,34 @@ def say_in_full(
     alerts = engine.alerts(instance=instance.id)
     tree = tree_under(engine, instance)
     suggested = suggestions.for_instance(engine, target, instance)
+    refusals = [each for each in engine.refusals(instance.id) if each.version <= instance.version]
     if as_json:
         # A worker may have moved it on since it was read.
         history = [record for record in engine.history(instance.id) if record.version <= instance.version]
-        more = {"history": history, "checkpoints": engine.checkpoints(instance.id), "alerts": alerts}
+        more: dict[str, Any] = {
+            "history": history,
+            "checkpoints": engine.checkpoints(instance.id),
+            "alerts": alerts,
+        }
+        more |= {"refusals": refusals, "task": suggested.task}
         say_json(
             {**dict(instance), **more, "next_actions": suggested.next_actions, **({"tree": tree} if tree else {})}
         )
         return
-    records, results = admin.latest_history(engine, instance, None if whole_timeline else _LATEST_RECORDS)
+    most = None if whole_timeline else _LATEST_RECORDS
+    records, results = admin.latest_history(engine, instance, most)
     waits = [*_waits(suggested.next_actions, set(WaitKind) - {WaitKind.PERSON})]
     saved = suggested.next_actions.progress if suggested.next_actions else None
     say(
         _headline(instance),
         *beside_margin((f"  {name:<9}", lines) for name, lines in _facts(instance, saved).items()),
         *heading("Timeline"),
-        *timeline(records, results, target.command_line("show", instance.id, options="--all")),
+        *timeline(records, results, refusals, most, target.command_line("show", instance.id, options="--all")),
         *([*heading("Branches"), *tree_lines(target, instance.id, tree)] if tree else ()),
         *(_exception(instance.error, is_of_undo=instance.undo_failed) if instance.error else ()),
         *_outdated(engine, instance, "  "),
         *_question(suggested.next_actions),
+        *(tasks.in_full(suggested.task, admin.now(engine)) if suggested.task else ()),
         *(_alerts(alerts) if alerts else ()),
         *([*heading("What it waits for"), *beside_margin([("  ", waits)])] if waits else ()),
         *suggestions.section(suggested.commands),
@@ -122,6 +131,7 @@ def _headline(instance: Instance) -> Text:
 
 
 def _facts(instance: Instance, saved: SavedProgress | None) -> dict[str, list[Text]]:
+    has_ended = instance.status in (Status.COMPLETED, Status.CANCELLED)
     return {
         "process": [Text(f"{safe(instance.process)}, revision {instance.revision}")],
         **_origin(instance),
@@ -129,11 +139,16 @@ def _facts(instance: Instance, saved: SavedProgress | None) -> dict[str, list[Te
         "priority": [] if instance.priority == _USUAL_PRIORITY else [Text(str(instance.priority))],
         "progress": [*_progress(saved)] if saved else [],
         "wakes": [Text(f"{phrases.moment(instance.wake_at)} UTC")] if instance.wake_at else [],
-        "labels": [Text(safe(f"{name}={value}")) for name, value in instance.labels.items()],
+        "held" if has_ended else "holds": _pairs(instance.identifiers),
+        "labels": _pairs(instance.labels),
         "input": _fields(instance.input),
         "vars": _fields(instance.vars),
         "output": _fields(instance.output),
     }
+
+
+def _pairs(named: dict[str, str]) -> list[Text]:
+    return [Text(safe(f"{name}={value}")) for name, value in named.items()]
 
 
 def _progress(saved: SavedProgress) -> Iterator[Text]:

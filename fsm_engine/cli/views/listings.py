@@ -8,7 +8,7 @@ from rich.text import Text
 from fsm_engine.cli.output import safe, say_columns
 from fsm_engine.cli.views import words
 from fsm_engine.cli.views.timeline import happenings
-from fsm_engine.models import AuditRecord, Instance
+from fsm_engine.models import AuditRecord, EarlyEvent, Instance
 from fsm_engine.narration import phrases
 
 _STATUSES = {status: Text(status, colour) for status, colour in words.COLOURS.items()}
@@ -25,6 +25,21 @@ def _instance_row(instance: Instance) -> list[Text]:
         words.status(instance),
         Text(safe(instance.state)),
         Text(phrases.age(instance.updated_at, datetime.now(UTC)), "dim"),
+    ]
+
+
+def say_early_events(events: Iterable[EarlyEvent]) -> None:
+    headings = ("NUMBER", "PROCESS", "FOR", "EVENT", "KEY", "STATUS", "SENT (UTC)", "LAPSES (UTC)", "DATA")
+    say_columns(headings, map(_early_event_row, events))
+
+
+def _early_event_row(event: EarlyEvent) -> list[Text | str]:
+    return [
+        str(event.id),
+        *map(safe, (event.process, f"{event.identifier}={event.value}", event.event, event.key)),
+        Text("lapsed", "red") if event.lapsed else Text("waiting", "yellow"),
+        *map(phrases.moment, (event.sent_at, event.lapses_at)),
+        words.value(event.data) if event.data else "",
     ]
 
 

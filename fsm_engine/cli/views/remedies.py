@@ -5,6 +5,8 @@
 
 from __future__ import annotations
 
+import ast
+import re
 import shlex
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -13,6 +15,7 @@ from fsm_engine.cli.target import Target
 from fsm_engine.cli.tree import unfinished_under
 from fsm_engine.cli.views.offers import Offers
 from fsm_engine.machine.failures import BRANCH_CANCELLED
+from fsm_engine.machine.indexing import IDENTIFIER_TAKEN
 from fsm_engine.models import Instance, Trigger, WaitCause
 from fsm_engine.narration.outlook import BAD_DATA
 
@@ -20,6 +23,7 @@ if TYPE_CHECKING:
     from fsm_engine.engine import Engine
 
 _MOST_FAILED = 3
+_HOLDER = re.compile(r"""is held by ('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")$""")
 
 
 def after_error(engine: Engine, target: Target, instance: Instance, offers: Offers) -> dict[str, str]:
@@ -37,6 +41,8 @@ def after_error(engine: Engine, target: Target, instance: Instance, offers: Offe
             commands |= offers.repairs() | offers.resume_later("once it is repaired")
         case WaitCause.REPAIRED:
             commands = offers.resume()
+        case WaitCause.ERROR if instance.error and instance.error.type == IDENTIFIER_TAKEN:
+            commands |= _after_a_clash(target, instance.error.message, offers)
         case WaitCause.ERROR:
             commands |= (
                 offers.resume() | offers.repair_item("first, if its item is wrong") | offers.repair_results()
@@ -46,6 +52,13 @@ def after_error(engine: Engine, target: Target, instance: Instance, offers: Offe
         _is_undo(engine, target, each) for each in failed[:_MOST_FAILED]
     )
     return commands | offers.cancel(undo=not has_failed_undo)
+
+
+def _after_a_clash(target: Target, message: str, offers: Offers) -> dict[str, str]:
+    """The error's message is all that names the holder."""
+    named = _HOLDER.search(message)
+    holder = {target.command_line("show", ast.literal_eval(named[1])): "the holder of the value"} if named else {}
+    return holder | offers.resume_later("once the holder has ended, or this one is repaired") | offers.repairs()
 
 
 def _after_its_branches(

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import takewhile
+from itertools import islice, takewhile
 from typing import TYPE_CHECKING
 
 from rich.cells import cell_len
@@ -17,13 +18,13 @@ from fsm_engine.cli.views import remedies, takers
 from fsm_engine.cli.views.layout import heading
 from fsm_engine.cli.views.offers import Offers
 from fsm_engine.errors import StorageError
-from fsm_engine.models import Instance, NextActions, Reason, Status, WaitCause, WaitKind
+from fsm_engine.models import Instance, NextActions, OpenTask, Reason, Status, WaitCause, WaitKind
 from fsm_engine.narration.waits import BESIDE_THE_STATUS
 
 if TYPE_CHECKING:
     from fsm_engine.engine import Engine
 
-_MOST_ASKED, _MOST_PENDING = 20, 3
+_MOST_ASKED, _MOST_PENDING, _MOST_TASKS = 20, 3, 3
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class Suggestions:
     """Each with its purpose."""
     next_actions: NextActions | None
     """What they were made from, unless that cannot be read."""
+    task: OpenTask | None = None
 
 
 def section(commands: Mapping[str, str]) -> list[Text]:
@@ -57,7 +59,7 @@ def for_instance(engine: Engine, target: Target, instance: Instance) -> Suggesti
         offers = Offers(engine, target, instance.id)
         commands = _for_itself(engine, target, instance, offers)
         commands |= offers.cancel() if WaitKind.CANCEL in offers.waits_for else {}
-        return Suggestions(commands | _for_its_ancestors(engine, target, instance), offers.found)
+        return Suggestions(commands | _for_its_ancestors(engine, target, instance), offers.found, offers.task)
     except StorageError as error:
         # What has been read, or done, is still worth showing.
         return Suggestions({target.command_line("verify"): str(error)}, None)
@@ -119,6 +121,23 @@ def _while_held(target: Target, instance: Instance, offers: Offers) -> dict[str,
     return commands | offers.repair_results() | offers.cancel()
 
 
+def _for_tasks_below(engine: Engine, target: Target, below: Sequence[Instance]) -> dict[str, str]:
+    """Each by its own id, since the parent would give the event to whichever branch takes it first."""
+    waiting = [each for each in below if each.reason is Reason.WAITING][:_MOST_ASKED]
+    offered = (Offers(engine, target, each.id) for each in waiting)
+    found = list(islice(((each.task, each) for each in offered if each.task), _MOST_TASKS + 1))
+    commands = {
+        command: f"{task.title}: {purpose}"
+        for task, offers in found[:_MOST_TASKS]
+        for command, purpose in offers.decisions().items()
+    }
+    if len(found) > _MOST_TASKS:
+        roles = dict.fromkeys(role for task, _ in found for role in task.roles[:1])
+        options = shlex.join(word for role in roles for word in ("--role", role))
+        commands[target.command_line("tasks", options=options)] = "more of its branches have tasks"
+    return commands
+
+
 def _while_branches_last(engine: Engine, target: Target, instance: Instance, offers: Offers) -> dict[str, str]:
     line, below = target.command_line, unfinished_under(engine, instance)
     commands = remedies.show_each(engine, target, instance, remedies.failed_under(engine, target, below))
@@ -126,8 +145,10 @@ def _while_branches_last(engine: Engine, target: Target, instance: Instance, off
         commands = _with_pending_cancels(engine, target, below) | commands
     if held := next((each for each in below if each.reason is Reason.OPERATOR), None):
         commands |= dict.fromkeys(Offers(engine, target, held.id).resume(), "this branch is held")
+    tasks = _for_tasks_below(engine, target, below) if offers.has_tasks_below else {}
+    commands |= tasks
     if len(below) < MOST_UNFINISHED:
-        commands |= offers.events()
+        commands |= offers.events(with_tasks_below=not tasks)
     elif waiting := next((each for each in below if each.reason is Reason.WAITING), None):
         # The parent would try its branches one by one.
         commands |= Offers(engine, target, waiting.id).events()
