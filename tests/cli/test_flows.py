@@ -32,6 +32,7 @@ def test_start_work_approve_and_inspect(fsm, project):
     assert shown.pop("history") == audit
     assert [each["step"] for each in shown.pop("checkpoints")] == ["charge"]
     assert shown.pop("alerts") == []
+    assert (shown.pop("refusals"), shown.pop("task")) == ([], None)
     assert shown.pop("next_actions") == {
         "instance_id": "A1",
         "version": 4,

@@ -83,10 +83,11 @@ def test_an_alert_leads_to_the_event_that_lapsed(engine, clock, cli, accounts):
     assert engine.alerts() == []
 
 
-def test_the_alert_of_an_event_that_an_instance_kept_leads_to_that_instance(engine, cli, accounts):
+def test_the_alert_of_an_event_that_an_instance_kept_leads_to_that_instance(engine, clock, cli, accounts):
     engine.start("p", {"customer": 1}, id="i")
-    engine.send_to("p", {"customer": 1}, "paid", key="k")
-    engine.cancel("i")
+    engine.send_to("p", {"customer": 1}, "paid", key="k", ttl="1h")
+    clock.advance("2h")
+    engine.run_until_idle()
     engine.run_watchdog()
     alerts = cli("alerts")
     assert "unmatched_event: p in opening" in alerts and "fsm show i" in alerts and "early-events" not in alerts

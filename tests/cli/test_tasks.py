@@ -39,7 +39,9 @@ def test_the_soonest_due_comes_first_with_the_command_that_decides_it(engine, cl
         "-u p 2030-01-01 01:00:00 overdue approved: 1 of 3 (ann) Urgent",
         "i p 2030-01-03 00:00:00 approved: 0 of 3 A [b]loan\\x9b",
     ]
-    assert """fsm fire --role 'head of credit' --actor 'bob o'"'"'b' --app the_app:engine -- -u approved""" in listed
+    assert (
+        """fsm fire --role 'head of credit' --actor 'bob o'"'"'b' --app the_app:engine -- -u approved""" in listed
+    )
     for actor, ids in ("ann", ["i"]), ("rob", []), ("cy", ["-u"]):
         found = json.loads(cli("tasks", "--actor", actor, "--role", "credit", "--limit", "1", "--json"))
         assert [each["instance_id"] for each in found] == ids
@@ -114,7 +116,10 @@ def test_run_and_table_tell_of_a_task(engine, cli):
 
 def test_a_parent_offers_the_tasks_of_its_branches(engine, cli):
     task = {"title": '=f"Sign {item}"', "roles": ["credit"], "approvals": {"approved": 2}}
-    sign = {"initial": "sign", "states": {"sign": {"task": task, "on": {"approved": "ok"}}, "ok": {"end": "completed"}}}
+    sign = {
+        "initial": "sign",
+        "states": {"sign": {"task": task, "on": {"approved": "ok"}}, "ok": {"end": "completed"}},
+    }
     launch(engine, {"fan": {"for_each": [1, 2, 3, 4], "do": sign, "next": "done"}})
     engine.run_until_idle()
     shown, first = cli("show", "i"), next(iter(engine.instances(parent="i"))).id

@@ -74,7 +74,9 @@ def test_a_faulty_expression_changes_nothing(engine, cli, orders):
 
 
 def test_it_says_that_branches_were_not_searched(engine, cli, tried):
-    launch(engine, {"fan": {"for_each": [1, 2], "do": {"run": "work"}, "next": "done"}}, {"work": Script(OSError())})
+    launch(
+        engine, {"fan": {"for_each": [1, 2], "do": {"run": "work"}, "next": "done"}}, {"work": Script(OSError())}
+    )
     assert "to search branches too, add --branches" in cli("list", "--where", "item == 2")
     assert tried == ["i"]
     assert "apart from --where, the filters also match 2" in cli("retry-now", "--where", "item == 2", "--yes")
