@@ -57,7 +57,7 @@ class Draft:
         """The branches to start, once all else is decided."""
         self.has_recovered = False
         """A late success has ended its error, or that of a branch."""
-        self.is_indexed = True
+        self.is_indexed = snapshot.version > 0
         """Its labels and identifiers are those of its values as they stand."""
 
     @property

@@ -39,10 +39,10 @@ def digest_of(process: str, name: str, value: str) -> str:
 def before_a_move(draft: Draft) -> None:
     """Raises Halt, or refuses a start."""
     if not draft.is_indexed or draft.progress.must_index:
-        is_refusable = isinstance(draft.trigger, Start) and draft.trigger.has_caller
-        if faults := _update(draft, is_refusable):
-            kind = IDENTIFIER_TAKEN if isinstance(faults[0], AlreadyExists) else "ExpressionError"
-            raise faults[0] if is_refusable else Halt.named(kind, str(faults[0]))
+        for fault in _update(draft):
+            raise Halt.named(
+                IDENTIFIER_TAKEN if isinstance(fault, AlreadyExists) else "ExpressionError", str(fault)
+            )
 
 
 def after_a_repair(draft: Draft, before: Scope) -> None:
@@ -51,8 +51,8 @@ def after_a_repair(draft: Draft, before: Scope) -> None:
     def values(scope: Scope) -> list[str]:
         return [str(value) for _, value in _computed(draft.table.identifiers, scope, "identifier")]
 
-    if draft.progress.setup == "done" and draft.table.is_indexed:
-        faults = _update(draft, False)
+    if draft.progress.setup != "lacks input" and draft.table.is_indexed:
+        faults = _update(draft)
         if faults and values(before) != values(draft.scope()):
             raise faults[0]
 
@@ -62,14 +62,14 @@ def after_a_change_of_revision(draft: Draft, old: Table) -> None:
     instance, table = draft.instance, draft.table
     if dropped := instance.labels.keys() & old.labels.keys() - table.labels.keys():
         instance.labels = {name: text for name, text in instance.labels.items() if name not in dropped}
-    if draft.progress.setup == "done" and (table.is_indexed or old.is_indexed):
-        for fault in _update(draft, False):
+    if draft.progress.setup != "lacks input" and (table.is_indexed or old.is_indexed):
+        for fault in _update(draft):
             raise fault
 
 
 def if_possible(draft: Draft) -> None:
-    if not draft.is_indexed and draft.progress.setup == "done" and not draft.instance.damage:
-        _update(draft, False)
+    if not draft.is_indexed and draft.progress.setup != "lacks input" and not draft.instance.damage:
+        _update(draft)
 
 
 def at_the_end(draft: Draft) -> None:
@@ -92,7 +92,9 @@ def holders_after(decision: Decision, *, with_freed: bool) -> dict[str, str | No
     return found
 
 
-def _update(draft: Draft, is_refusable: bool) -> list[FsmError]:
+def _update(draft: Draft) -> list[FsmError]:
+    """Returns why some identifiers are not held. The caller of a start is told at once, and of labels too."""
+    is_refusable = isinstance(draft.trigger, Start) and draft.trigger.has_caller
     scope, faults = draft.scope(), list[FsmError]()
     _label(draft, scope, faults if is_refusable else None)
     held, wanted = draft.instance.identifiers, {}
@@ -103,6 +105,8 @@ def _update(draft: Draft, is_refusable: bool) -> list[FsmError]:
             wanted[name] = value
     if wanted != held:
         _hold(draft, wanted, faults)
+    if faults and is_refusable:
+        raise faults[0]
     draft.is_indexed, draft.progress.must_index = True, bool(faults)
     return faults
 

@@ -159,7 +159,7 @@ class Event:
     holder: int = 0
     """The uid of the instance whose mailbox that is."""
     is_watched: bool = False
-    """It came through `send_to`, so there is an alert if it lapses or is refused."""
+    """It came through `send_to`, so there is an alert if no row takes it."""
 
 
 class Snapshot(Struct, gc=False):

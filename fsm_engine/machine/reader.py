@@ -82,7 +82,7 @@ class Reader(Protocol):
     def holder(self, digest: str) -> str | list[Early]:
         """The id of the instance that holds an identifier, or else the events that wait for one, oldest first.
 
-        The answer stays true until the transaction ends.
+        A value that is free stays so until the transaction ends.
         """
 
     def arguments(self, uid: int, visit: int) -> dict[str, Value]: ...

@@ -86,7 +86,10 @@ class StoreReader:
         return _asks(self.catalog.frames.read)(self, uid, digest)
 
     def holder(self, digest: str) -> str | list[Early]:
-        value = identifiers.read(self.transaction, digest, self._locks)
+        value = identifiers.read(self.transaction, digest)
+        # One that is held is not locked, or the end of its holder would have to wait for this transaction.
+        if not value.holder_uid and self._locks != "none":
+            value = identifiers.read(self.transaction, digest, self._locks)
         if holder := identifiers.id_of_holder(self.transaction, value):
             return holder
         is_awaited = (value.awaited_until or 0) > self.transaction.now

@@ -16,7 +16,7 @@ from fsm_engine.errors import InvalidInput, InvalidTransition
 from fsm_engine.machine.decision import Decision
 from fsm_engine.machine.events.fire_and_send import for_a_future_holder
 from fsm_engine.machine.indexing import digest_of
-from fsm_engine.machine.instance import Snapshot
+from fsm_engine.machine.instance import Event, Snapshot
 from fsm_engine.machine.lifecycle import FINAL
 from fsm_engine.machine.shown import shown
 from fsm_engine.machine.table import Table
@@ -89,10 +89,8 @@ class _Sending:
         return self._give(unit, holder_uid) if holder_uid else self._keep(unit)
 
     def _give(self, unit: UnitOfWork, holder_uid: int) -> tuple[Outcome, Decision]:
-        holder, (_, name, value) = (
-            next(iter(instances.lock(unit.transaction, [holder_uid])), None),
-            self.identifier,
-        )
+        _, name, value = self.identifier
+        holder = next(iter(instances.lock(unit.transaction, [holder_uid])), None)
         if holder is None or holder.phase in FINAL or not (holder.identifiers.get(name) == value or holder.damage):
             raise Collision("the holder has given the value up")
         if mailbox.has_key(unit.transaction, holder.uid, self.trigger.event, self.key):
@@ -137,13 +135,15 @@ class _Sending:
             raise InvalidInput(
                 f"or_start: the instance would not hold {name} {value!r} from its start, but {given!r}"
             )
-        [*_, kept] = decision.events_kept
-        is_taken = any(each.version == kept.version for each in decision.events_gone)
-        for detail in (record.detail for record in decision.records):
-            if any(
-                each["version"] == kept.version for each in (*detail.get("lapsed", ()), *detail.get("unread", ()))
-            ):
-                raise InvalidTransition(
-                    detail.get("refused", f"the new instance would end without taking {kept.name!r}")
-                )
-        return "applied" if is_taken else "kept", decision
+        return _fate(decision, decision.events_kept[-1]), decision
+
+
+def _fate(start: Decision, kept: Event) -> Outcome:
+    """The caller is still there to be told if the new instance has dropped it."""
+    for detail in (record.detail for record in start.records):
+        dropped = {each["version"] for key in ("lapsed", "unread") for each in detail.get(key, ())}
+        if kept.version in dropped:
+            raise InvalidTransition(
+                detail.get("refused", f"the new instance would end without taking {kept.name!r}")
+            )
+    return "applied" if kept.version in {each.version for each in start.events_gone} else "kept"

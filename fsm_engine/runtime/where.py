@@ -59,10 +59,13 @@ class Where:
 def _scope(reader: StoreReader, instance: Snapshot) -> dict[str, Value]:
     """A branch has what it inherits too, as its own expressions do."""
     link = instance.link
-    if link and link.frames:
-        with suppress(StorageError):
+    calendar: Mapping[str, Value] = {}
+    with suppress(StorageError):
+        calendar = reader.catalog.table_of(reader.transaction, instance).calendar
+        if link and link.frames:
             instance.inherited = inherited.inherited(link.frames, reader.frame)
     return {
+        **calendar,
         **instance.context()._asdict(),
         "output": instance.output,
         "item": instance.item,

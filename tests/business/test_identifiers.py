@@ -36,6 +36,14 @@ def test_a_start_on_a_held_value_names_the_holder_and_writes_nothing(engine):
     assert engine.instances().count() == 1 and holder(engine, customer="07") is None
 
 
+def test_an_instance_that_fails_as_it_starts_holds_its_value_too(engine):
+    register(engine, WAIT, identifiers=CUSTOMER, vars={"ratio": "=1 / 0"})
+    assert engine.start("p", {"customer": 7}, id="a").status == "error"
+
+    with pytest.raises(AlreadyExists):
+        engine.start("p", {"customer": 7})
+
+
 def test_each_process_and_each_identifier_has_values_of_its_own(engine):
     register(engine, WAIT, identifiers={**CUSTOMER, "order": "=input.order"})
     engine.register({**engine.definition("p").model_dump(), "name": "q"})

@@ -146,6 +146,12 @@ def test_a_mistake_is_refused_and_never_passes_for_no_match(amounts):
     assert (result.changed, list(result.skipped)) == (0, ["1", "2"])
 
 
+def test_it_counts_working_days_by_each_instances_own_calendar(engine):
+    launch(engine, WAIT, calendar={"holidays": ["2030-01-02"]})
+
+    assert found(engine, where="add_workdays(started_at, 1).day == 3") == ["i"]
+
+
 def test_a_branch_is_searched_with_what_it_inherits(engine):
     launch(engine, each([1, 2], waits_for("go")), given={"amount": 2})
 

@@ -108,6 +108,7 @@ def test_an_event_for_an_instance_that_was_cancelled_during_its_step_never_reach
         engine.cancel("i")
 
     assert [each["name"] for each in engine.history("i")[-1].detail["unread"]] == ["add"]
+    assert [(each.kind, each.instance_id) for each in engine.run_watchdog()] == [("unmatched_event", "i")]
     with pytest.raises(InvalidTransition, match="ended"):
         add(engine, 2)
     engine.start("p", id="next")

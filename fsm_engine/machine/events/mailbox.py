@@ -120,7 +120,7 @@ def drop_unread(draft: Draft) -> None:
     if draft.progress.kept:
         unread = list(_all(draft).values())
         draft.open_record.detail["unread"] = _summary(unread)
-        remove(draft, unread)
+        _drop(draft, unread, "was still there when the instance ended")
 
 
 def _has_lapsed(event: Event, now: Micros) -> bool:

@@ -33,7 +33,7 @@ def set_up(draft: Draft) -> None:
     start_variables(draft)
     if draft.table.deadline:
         draft.progress.deadline = time_of(draft.table.deadline, draft, draft.instance.created_at)
-    draft.progress.setup, draft.is_indexed = "done", False
+    draft.progress.setup = "done"
 
 
 def start_variables(draft: Draft) -> None:
