@@ -16,14 +16,15 @@ from fsm_engine.definition.loading.loader import Findings
 from fsm_engine.definition.schema import Definition
 from fsm_engine.durations import Duration
 from fsm_engine.engine import Engine
-from fsm_engine.errors import Problem, VersionConflict
+from fsm_engine.errors import InvalidTransition, Problem, VersionConflict
 from fsm_engine.limits import Limits
 from fsm_engine.machine.commands.cancel import is_in_doubt
 from fsm_engine.machine.events.fire_and_send import NoSuchTask as NoSuchTask
+from fsm_engine.machine.events.refusals import Refused
 from fsm_engine.machine.shown import shown
 from fsm_engine.machine.steps.lanes import Lane, named
 from fsm_engine.machine.triggers import Cancel, Start
-from fsm_engine.models import AuditRecord, BulkResult, Instance, PoolUse
+from fsm_engine.models import AuditRecord, BulkResult, Instance, OpenTask, PoolUse
 from fsm_engine.narrowed import Forbidden as Forbidden
 from fsm_engine.narrowed import NarrowedEngine, opened, with_alerts, with_instance, with_process
 from fsm_engine.queries import deploy_check, names, narrowing, views
@@ -44,9 +45,11 @@ from fsm_engine.store.alerts.alerts import Moment as Moment
 from fsm_engine.store.alerts.alerts import this_moment
 from fsm_engine.store.reads import causes
 from fsm_engine.store.reads.causes import Cause as Cause
+from fsm_engine.store.reads.inbox import of_instance as task_of_instance
 from fsm_engine.store.reads.narrowing import uids_of
 from fsm_engine.store.reads.search import Within
 from fsm_engine.store.writes import audit, checkpoints, receipts
+from fsm_engine.store.writes.instances import bare_by_id
 from fsm_engine.watchdog import acknowledging
 from fsm_engine.worker import periodic
 from fsm_engine.worker.external import permission, reports
@@ -184,7 +187,18 @@ def instance_detail(
 
 
 def task_detail(engine: Engine, inbox: TaskQuery, id: str) -> TaskDetail:
-    return inbox._detail(engine._catalog, id)
+    engine, within = opened(engine)
+    return (inbox if within is None else inbox._narrowed(processes=within))._detail(engine._catalog, id)
+
+
+def task_for_roles(engine: Engine, id: str, roles: Collection[str]) -> OpenTask | None:
+    """The instance's open task, if one of these roles would do. It may still bar the person who has them."""
+    (engine, within), held = opened(engine), arguments.roles(roles)
+    with engine._database.read() as transaction:
+        found = bare_by_id(transaction, arguments.instance_id(id))
+        task = task_of_instance(transaction, found.uid) if found else None
+    is_theirs = task and narrowing.covers(within, task.process) and (not task.roles or held & {*task.roles})
+    return task if is_theirs else None
 
 
 def latest_history(
@@ -325,6 +339,11 @@ def fire(
     return shown(decision.after), "lost" if decision.records else "duplicate"
 
 
+def reason_given(refusal: InvalidTransition) -> str | None:
+    """The words of the task or the `refuse` row that is behind it, if one is. They tell nothing else."""
+    return refusal.__context__.reason if isinstance(refusal.__context__, Refused) else None
+
+
 def cancel(
     engine: Engine,
     id: str,
@@ -404,6 +423,11 @@ def unacknowledge_all(
 def actor(name: str | None) -> str:
     """As it would be recorded."""
     return signature(name, None)["actor"]
+
+
+def event_key(key: str | None) -> str | None:
+    """As it would be recorded."""
+    return arguments.event_key(key)
 
 
 def run_watchdog_until_signalled(engine: Engine) -> None:

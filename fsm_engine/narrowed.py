@@ -31,6 +31,13 @@ def _on_an_instance(name: str) -> Callable[..., Any]:
     return call
 
 
+def _on_a_process(name: str) -> Callable[..., Any]:
+    def call(self: "NarrowedEngine", process: str, *rest: Any, **options: Any) -> Any:
+        return getattr(with_process(self, process), name)(process, *rest, **options)
+
+    return call
+
+
 def _on_an_alert(name: str) -> Callable[..., Any]:
     def call(self: "NarrowedEngine", alert_id: int, **options: Any) -> Any:
         return getattr(with_alerts(self, [alert_id]), name)(alert_id, **options)
@@ -58,16 +65,21 @@ class NarrowedEngine(Engine):
 
     get = _on_an_instance("get")
     context_at = _on_an_instance("context_at")
+    refusals = _on_an_instance("refusals")
     send = _on_an_instance("send")
     repair = _on_an_instance("repair")
     resume = _on_an_instance("resume")
     # The other commands on one instance go through these two.
     _fire = _on_an_instance("_fire")
     _decide = _on_an_instance("_decide")
+    find = _on_a_process("find")
+    send_to = _on_a_process("send_to")
     acknowledge = _on_an_alert("acknowledge")
     unacknowledge = _on_an_alert("unacknowledge")
     instances = _a_query("instances")
     audit = _a_query("audit")
+    tasks = _a_query("tasks")
+    early_events = _a_query("early_events")
 
     def processes(self) -> list[str]:
         return [name for name in self.whole.processes() if name in self.within]

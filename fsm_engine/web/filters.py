@@ -68,6 +68,11 @@ class MonitorQuery(InstanceQuery):
 class AuditFilters(filters.AuditFilters, InQuery): ...
 
 
+class EarlyEventFilters(InQuery):
+    process: str | None = None
+    lapsed: bool | None = None
+
+
 class AlertFilters(InQuery):
     process: str | None = None
     instance: str | None = None

@@ -72,7 +72,7 @@ async def _text(request: Request, longest: int) -> str:
 async def refuse_repeats(request: Request) -> None:
     """Else the last would win, and `status=error&status=paused` would quietly leave out the errors."""
     for name, count in Counter(name for name, _ in request.query_params.multi_items()).items():
-        if count > 1 and name not in ("label", "map"):
+        if count > 1 and name not in ("label", "map", "role"):
             raise InvalidInput(f"query.{name:.100}: give it once")
 
 

@@ -19,6 +19,7 @@ from fsm_engine.web.rendering import own_path, page
 MEDIA_TYPE = "application/problem+json"
 _STATUSES: dict[type[Exception], int] = {
     admin.Forbidden: 403,
+    errors.NotAllowed: 403,
     errors.NotFound: 404,
     errors.InvalidTransition: 409,
     errors.Conflict: 409,
@@ -39,6 +40,7 @@ class Problem(BaseModel):
     detail: str
     code: str | None = Field(default=None, description="The name of the engine's error, such as VersionConflict.")
     allowed: list[str] | None = Field(default=None, description="With InvalidTransition, what is not refused.")
+    instance_id: str | None = Field(default=None, description="With AlreadyExists, who holds the identifier.")
 
 
 def problem_of(error: Exception) -> Problem:
@@ -55,7 +57,9 @@ def problem_of(error: Exception) -> Problem:
     elif isinstance(error, RequestValidationError):
         code, detail = "InvalidInput", "\n".join(map(_described, error.errors()[:_MOST_REPORTED]))
     allowed = error.allowed if isinstance(error, errors.InvalidTransition) else None
-    return Problem(title=HTTPStatus(status).phrase, status=status, detail=detail, code=code, allowed=allowed)
+    holder = error.instance_id if isinstance(error, errors.AlreadyExists) else None
+    title = HTTPStatus(status).phrase
+    return Problem(title=title, status=status, detail=detail, code=code, allowed=allowed, instance_id=holder)
 
 
 def respond(request: Request, error: Exception) -> Response:

@@ -88,7 +88,8 @@ def see_other(request: Request, path: str, /, **parameters: object) -> Response:
 def after_form(request: Request, form: Mapping[str, str], path: str, /, **parameters: object) -> Response:
     response = see_other(request, path, **parameters)
     if not request.state.fsm_caller.name:
-        response.set_cookie(
-            actors.COOKIE, actors.as_cookie(form), path=prefix(request) or "/", httponly=True, samesite="lax"
-        )
+        # A blank field is not sent on, so a form says whether it had one for the roles.
+        for field in ("actor", "roles") if "asks_roles" in form else ("actor",):
+            name, value = actors.COOKIES[field], actors.as_cookie(form, field)
+            response.set_cookie(name, value, path=prefix(request) or "/", httponly=True, samesite="lax")
     return response

@@ -32,6 +32,8 @@ LISTS_AND_COUNTS = [
     *(f"/{page}?instance={THEIRS}-fails" for page in ("alerts", "audit", "api/v1/alerts", "api/v1/audit")),
     *(f"{API}/{each}" for each in ("instances?size=2", "audit?size=3&newest_first=true", "alerts", "workers")),
     *(f"{API}/{each}" for each in ("stats", "stats?whole_history=true", f"stats?process={THEIRS}", "processes")),
+    *(f"{API}/{each}" for each in ("tasks", f"tasks?process={THEIRS}", "early-events", "early-events?size=1")),
+    *(f"{page}?where=input.way=='waits'" for page in ("/instances", "/bulk/cancel", f"{API}/instances")),
 ]
 
 

@@ -18,16 +18,19 @@ API = "/api/v1"
 # Any one of a route's words admits a caller. "shared" is `operate` with no `process=`.
 ROUTES = {
     "anyone": "GET /static/{path}, GET /healthz, HEAD /healthz, GET /sign-in, POST /sign-in, POST /sign-out",
-    "read start signal work": "GET /api/v1/openapi.json",
+    "read start signal work role": "GET /api/v1/openapi.json",
     "read": """
         GET /, GET /processes/{name}, GET /instances, GET /instances/{id}, GET /bulk/{command},
         GET /outcomes/{key}, GET /alerts, GET /audit, GET /audit.{format}, GET /workers, GET /metrics,
         GET /api/v1/instances, GET /api/v1/instances/{id}, GET /api/v1/instances/{id}/history,
         GET /api/v1/instances/{id}/next-actions, GET /api/v1/audit, GET /api/v1/alerts, GET /api/v1/stats,
-        GET /api/v1/workers, GET /api/v1/processes, GET /api/v1/processes/{name}
+        GET /api/v1/workers, GET /api/v1/processes, GET /api/v1/processes/{name},
+        GET /api/v1/processes/{name}/find, GET /api/v1/early-events, GET /api/v1/instances/{id}/refusals
     """,
+    "role read+signal": "GET /api/v1/tasks, GET /api/v1/tasks/{id}",
     "start": "POST /api/v1/processes/{name}/instances",
-    "signal": "POST /api/v1/instances/{id}/fire, POST /api/v1/instances/{id}/send",
+    "signal": "POST /api/v1/instances/{id}/send, POST /api/v1/processes/{name}/send-to",
+    "signal role": "POST /api/v1/instances/{id}/fire",
     "read+signal": "POST /instances/{id}",
     "work": """
         POST /api/v1/work/claim, POST /api/v1/work/heartbeat, POST /api/v1/work/complete, POST /api/v1/work/fail
@@ -49,6 +52,7 @@ BODIES = {
     "/api/v1/processes/{name}/instances": {"id": "order-waits", "input": given(PRIVATE)},
     "/api/v1/instances/{id}/fire": {"event": "poke", "key": "k"},
     "/api/v1/instances/{id}/send": {"event": "poke", "key": "k"},
+    "/api/v1/processes/{name}/send-to": {"identifier": {"ref": "waits"}, "event": "poke", "key": "k"},
     "/api/v1/work/claim": {"steps": ["order/pack"], "lease": "1d"},
     **{f"/api/v1/work/{report}": {"token": "none"} for report in ("heartbeat", "complete", "fail")},
     **{
@@ -97,6 +101,8 @@ def ask(client, route, listed, keys, process="order", alert=10**6):
     elif method == "POST":
         sent["data"] = {"key": f"{next(keys):032x}", **FORMS.get(template, {})}
         sent["params"] = {"seen": "1"} if template == "/instances/{id}" else None
+    elif path.endswith("/find"):
+        sent["params"] = {"ref": "waits"}
     return client.request(method, path, **sent)
 
 
@@ -108,6 +114,8 @@ def test_every_route_admits_just_the_tokens_that_it_should_and_tells_them_no_mor
         for listed in None, "", *LISTS:
             response = ask(client, route, listed, keys)
             is_refused = response.status_code == (401 if listed is None else 403) and route != "POST /sign-in"
+            # Such a caller was let in, and has no task there.
+            is_refused &= not (route.endswith("/fire") and response.json().get("code") == "NotAllowed")
             if is_refused == admits(need, listed) or response.status_code == 500:
                 wrong.append((route, listed, response.status_code))
             marks.setdefault(listed, {}).update(

@@ -66,6 +66,7 @@ def define(engine, name, mark):
     top = {
         "vars": {"kept": mark},
         "tenant": "=input.secret",
+        "identifiers": {"ref": f"='waits' if instance_id == '{name}-waits' else null"},
         "schedule": {"cron": "0 0 1 6 *", "input": given(mark)},
     }
     top["watchdog"] = {"error": "0s", "retrying": "0s"}
@@ -84,6 +85,7 @@ def populate(engine, name, mark):
     define(engine, name, mark)
     for way in "waits", "fails", "retries", "ends", "packs":
         engine.start(name, given(mark, way), id=f"{name}-{way}", labels={"team": mark}, actor=f"{name}-starter")
+    engine.send_to(name, {"ref": mark}, "poke", {"secret": mark}, key=mark)
     engine.run_until_idle()
     engine.run_watchdog()
 

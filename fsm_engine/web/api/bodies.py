@@ -41,10 +41,20 @@ class Event(Pause):
 
 class Fire(Event):
     wait: Duration = Field(default=0, description="For a step that is in the way; at most 60s.")
+    roles: list[str] | None = Field(default=None, description="Only where no token names the caller.")
 
 
 class Send(Event):
     ttl: Duration | None = None
+
+
+class SendTo(Signed):
+    identifier: dict[str, Any] = Field(description='One name and its value, such as {"kyc": "K-1"}.')
+    event: str
+    data: Any = None
+    key: str = Field(description="The same event with the same key again changes nothing.")
+    ttl: Duration = Field(default="7d", description="How long it is kept for an instance to hold the value.")
+    or_start: Any = Field(default=None, description="The input to start a holder with, if there is none.")
 
 
 class Resume(Pause):

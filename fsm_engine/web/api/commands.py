@@ -10,11 +10,13 @@ from fsm_engine import admin
 from fsm_engine.durations import parse_duration
 from fsm_engine.engine import Engine
 from fsm_engine.errors import InvalidInput, InvalidTransition, NotFound
-from fsm_engine.models import Alert, BulkResult, Instance, PoolUse, SendResult
+from fsm_engine.models import Alert, BulkResult, Instance, PoolUse, SendResult, SendToResult
 from fsm_engine.queries.filters import InstanceFilters, narrows
 from fsm_engine.support import links
+from fsm_engine.web import actors, deciding
 from fsm_engine.web.api import bodies
 from fsm_engine.web.api.posts import LONGEST_WAIT, Given, arguments, post
+from fsm_engine.web.callers import Caller
 from fsm_engine.web.discretion import told
 from fsm_engine.web.given import Segment, TheCaller, TheEngine
 from fsm_engine.web.rendering import prefix
@@ -49,7 +51,7 @@ def start(
 
 
 @post(router, "/instances/{id:path}/fire", bodies.Fire)
-@needs("signal")
+@needs("signal", "role")
 async def fire(
     request: Request,
     engine: TheEngine,
@@ -57,16 +59,28 @@ async def fire(
     id: Segment,
     given: Annotated[Given, arguments(bodies.Fire)],
 ) -> Instance:
-    """Apply an event now, or refuse it."""
+    """Apply an event now, or refuse it. With a role and no `signal`, only an event that decides a task."""
+    given["roles"] = actors.vouched(caller, given.get("roles"), "body.roles")
     try:
         wait = parse_duration(given.get("wait", 0))
     except ValueError as error:
         raise InvalidInput(f"wait: {error}") from None
     if wait > LONGEST_WAIT:
         raise InvalidInput(f"wait: at most {LONGEST_WAIT.seconds}s over HTTP; `send` keeps an event for longer")
+    if not caller.may("signal"):
+        return told(caller, await to_thread.run_sync(_decide, engine, caller, id, given))
     # Those that wait have threads of their own, or they could hold up every page and /healthz.
     limiter = request.app.state.waiting_calls if wait else None
     return told(caller, await to_thread.run_sync(partial(engine.fire, id, **given), limiter=limiter))
+
+
+def _decide(engine: Engine, caller: Caller, id: str, given: Given) -> Instance:
+    """It never waits: an open task has no step in its way, and waiting would hold up the steps of others."""
+    person = deciding.Person(given["actor"], given["roles"])
+    rest: Given = {name: given.get(name) for name in ("data", "key", "expected_version", "note")}
+    if caller.may("read"):
+        return admin.fire(engine, id, given["event"], only_for_a_task=True, **person._asdict(), **rest)[0]
+    return deciding.fire_discreetly(engine, person, id, given["event"], **rest)[0]
 
 
 @post(router, "/instances/{id:path}/send", bodies.Send)
@@ -76,6 +90,18 @@ def send(
 ) -> SendResult:
     """Apply an event now if a row takes it; else keep it until one does."""
     sent = engine.send(id, **given)
+    return sent.model_copy(update={"instance": sent.instance and told(caller, sent.instance)})
+
+
+@post(router, "/processes/{name}/send-to", bodies.SendTo)
+@needs("signal")
+def send_to(
+    engine: TheEngine, caller: TheCaller, name: Segment, given: Annotated[Given, arguments(bodies.SendTo)]
+) -> SendToResult:
+    """`send` to the instance that holds a value. With none, keep the event until one does."""
+    if given.get("or_start") is not None:
+        require(caller, "start", to="`or_start`")
+    sent = engine.send_to(name, **given)
     return sent.model_copy(update={"instance": sent.instance and told(caller, sent.instance)})
 
 

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Depends
 from fastapi.exceptions import RequestValidationError
 from pydantic import ValidationError
 
-from fsm_engine.errors import InvalidInput
+from fsm_engine.web import actors
 from fsm_engine.web.api import bodies
 from fsm_engine.web.given import TheCaller, json_body
 
@@ -32,8 +32,6 @@ def arguments(model: type[bodies.Acting]) -> Any:
             raise RequestValidationError(
                 [{**each, "loc": ("body", *each["loc"])} for each in error.errors()]
             ) from None
-        if caller.name and given.get("actor") not in (None, caller.name):
-            raise InvalidInput(f"body.actor: the actor is {caller.name!r}, who is signed in; use `note` instead")
-        return given | {"actor": caller.name or given.get("actor")}
+        return given | {"actor": actors.named(caller, given.get("actor"), "body")}
 
     return Depends(read)

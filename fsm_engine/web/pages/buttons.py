@@ -12,6 +12,7 @@ from fsm_engine.errors import InvalidInput
 from fsm_engine.models import Action, NextActions, Wait
 from fsm_engine.narration import phrases
 from fsm_engine.support.json_text import parse_json
+from fsm_engine.web import actors
 from fsm_engine.web.callers import Caller
 from fsm_engine.web.faults import Faults
 from fsm_engine.web.receipts import Receipt
@@ -93,14 +94,15 @@ def choices(field: FieldSpec) -> list[str]:
     ]
 
 
-def press(engine: Engine, receipt: Receipt, form: Mapping[str, str], seen: Sighting, actor: str | None) -> None:
+def press(engine: Engine, receipt: Receipt, form: Mapping[str, str], seen: Sighting, caller: Caller) -> None:
     """Give the command, and note on the receipt what it has done."""
     id, command, event = str(receipt.instance_id), receipt.command, str(receipt.event)
+    actor, roles = actors.of_form(caller, form), actors.roles_of_form(caller, form)
     signed: dict[str, Any] = {"expected_version": seen, "actor": actor, "note": form.get("note")}
     values = _values(form, command, event)
     match command:
         case "fire":
-            instance, receipt.fate = admin.fire(engine, id, event, _data(values, event), **signed)
+            instance, receipt.fate = admin.fire(engine, id, event, _data(values, event), roles=roles, **signed)
         case "send":
             sent = engine.send(id, event, _data(values, event), **signed)
             instance, receipt.fate = sent.instance, sent.outcome
@@ -129,7 +131,7 @@ def places(form: Mapping[str, str], fields: Iterable[str]) -> dict[str, str]:
     own = {f"{event}: data.{each.split('/', 2)[2]}": each for each in fields if each.split("/")[1] == event}
     whole = dict.fromkeys([f"{event}: data", "data"], f"data/{event}")
     result = {"result": next((each for each in form if each.startswith("result/")), "result")}
-    return {name: name for name in (*_USED_BY, "note", "actor")} | whole | own | result
+    return {name: name for name in (*_USED_BY, "note", "actor", "roles")} | whole | own | result
 
 
 def _values(form: Mapping[str, str], command: str, event: str) -> dict[str, Any]:

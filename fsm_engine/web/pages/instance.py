@@ -18,7 +18,7 @@ from fsm_engine.models import AuditRecord, Instance, WaitKind
 from fsm_engine.narration import outcomes, story
 from fsm_engine.queries.instance_detail import CHECKPOINTS, InstanceDetail
 from fsm_engine.support import links
-from fsm_engine.web import actors, faults, receipts
+from fsm_engine.web import faults, receipts
 from fsm_engine.web.drawing import draw
 from fsm_engine.web.given import Form, Segment, TheCaller, TheEngine, numbers_in
 from fsm_engine.web.pages import buttons
@@ -67,7 +67,7 @@ def command(
     if not (query := receipts.repeat_of(request, engine, form, receipt)):
         try:
             with receipts.writing(engine, receipt):
-                buttons.press(engine, receipt, form, seen, actors.of_form(caller, form))
+                buttons.press(engine, receipt, form, seen, caller)
         except (Conflict, InvalidInput, InvalidTransition) as refusal:
             return _page(request, engine, id, view, form, refusal)
     return after_form(request, form, links.instance(id), **query or {"done": receipt.key})

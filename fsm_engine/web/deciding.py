@@ -1,0 +1,60 @@
+"""A `fire` by someone who may only decide tasks.
+
+A task is their own if they have one of its roles, even though it may exclude them. One who may not read gets
+the same answer about everything else, whether it exists or not.
+"""
+
+import hashlib
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+from fsm_engine import admin
+from fsm_engine.engine import Engine
+from fsm_engine.errors import InvalidTransition, NotAllowed, NotFound, VersionConflict
+from fsm_engine.models import Instance
+from fsm_engine.support.people import key_of
+from fsm_engine.support.text import composed
+
+
+class Person(NamedTuple):
+    actor: str | None
+    roles: Collection[str]
+
+
+def fire_discreetly(
+    engine: Engine,
+    person: Person,
+    id: str,
+    event: str,
+    data: Any = None,
+    *,
+    key: str | None = None,
+    expected_version: int | None = None,
+    note: str | None = None,
+) -> tuple[Instance, str]:
+    """Also tells what became of the event, as `admin.fire` does."""
+    event, actor = composed(event), admin.actor(person.actor)
+    unknown = admin.NoSuchTask(f"{id!r} has no task with the event {event!r} that {actor!r} may decide now")
+    # This only keeps the answers alike. What is allowed is settled under the instance's lock.
+    task = admin.task_for_roles(engine, id, person.roles)
+    if task is None or event not in task.events:
+        raise unknown
+    signed: dict[str, Any] = {"expected_version": expected_version, "note": note, **person._asdict()}
+    try:
+        return admin.fire(engine, id, event, data, key=_own(key, actor), only_for_a_task=True, **signed)
+    except (admin.NoSuchTask, NotFound):
+        raise unknown from None
+    except VersionConflict:
+        raise VersionConflict(f"the task of {id!r} has changed since you saw it") from None
+    except NotAllowed as refusal:
+        raise NotAllowed(f"{actor!r} may not give {event!r}: {admin.reason_given(refusal)}") from None
+    except InvalidTransition as refusal:
+        why = admin.reason_given(refusal) or f"the task does not take {event!r} as things stand"
+        raise InvalidTransition(why) from None
+
+
+def _own(key: str | None, actor: str) -> str | None:
+    """Or a duplicate would tell of the keys that others have used."""
+    if (key := admin.event_key(key)) is None:
+        return None
+    return hashlib.sha256(f"{key_of(actor)}\n{key}".encode()).hexdigest()
