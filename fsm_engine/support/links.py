@@ -26,6 +26,10 @@ def instance(id: str) -> str:
     return f"/instances/{_segment(id)}"
 
 
+def task(instance_id: str) -> str:
+    return f"/inbox/{_segment(instance_id)}"
+
+
 def process(name: str) -> str:
     return f"/processes/{_segment(name)}"
 

@@ -21,6 +21,8 @@ from fsm_engine.web.pages import (
     alerts,
     audit,
     bulk,
+    early_events,
+    inbox,
     instance,
     instances,
     outcome,
@@ -55,7 +57,7 @@ def build(engine: Engine, authenticate: Authenticate | None, allowed_hosts: Iter
     strict = [Depends(refuse_repeats)]
     app.include_router(api.router, dependencies=strict)
     app.include_router(probes.metrics, dependencies=strict, include_in_schema=False)
-    for page in overview, process, instances, instance, bulk, outcome, alerts, audit, workers:
+    for page in overview, process, instances, instance, bulk, outcome, alerts, early_events, audit, workers, inbox:
         app.include_router(page.router, dependencies=strict, include_in_schema=False)
 
     for kind in FsmError, HTTPException, RequestValidationError:

@@ -13,7 +13,7 @@ from fsm_engine import admin, models
 from fsm_engine.clock import to_datetime
 from fsm_engine.narration import effects, outcomes, phrases, pools, progress, ranks, story, waits
 from fsm_engine.support import links
-from fsm_engine.web import actors, receipts, rights
+from fsm_engine.web import actors, readable, receipts, rights
 from fsm_engine.web.access import authenticator_of
 
 _OF_AN_OUTCOME = {"done": None, "unsent": None}
@@ -34,6 +34,7 @@ _TEMPLATES.filters.update(
     counted_step=phrases.counted_step,
     from_micros=to_datetime,
     length_of_time=phrases.length,
+    label=readable.label,
     moment=phrases.moment,
     number="{:,}".format,
     rough_length=phrases.rough_length,

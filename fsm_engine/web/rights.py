@@ -59,6 +59,11 @@ def require(caller: Caller, *ways: str, to: str = "this") -> None:
         raise HTTPException(403, f"{to} needs {wanted}, and {caller.name!r} has {in_words(caller)}")
 
 
+def has_only_the_inbox(caller: Caller) -> bool:
+    """Of the Monitor's pages."""
+    return bool(caller.roles) and not caller.may("read")
+
+
 def in_words(caller: Caller) -> str:
     """As a token's list would have it."""
     named = {"role": caller.roles, "process": caller.processes, "step": caller.steps}

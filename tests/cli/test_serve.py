@@ -74,5 +74,6 @@ def test_the_demo_leaves_things_to_do_in_the_monitor(fsm):
         assert client.post("/api/v1/bulk/resume", json={"status": "error"}).json()["changed"] == 4
         with Engine("sqlite:///fsm-demo/fsm.db") as engine:
             assert engine.wait("order-30", PATIENCE).status == "completed"
+            assert [task.instance_id for task in engine.tasks(roles=["credit"])] == ["loan-1"]
         process.terminate()
         assert process.wait(PATIENCE) == 0

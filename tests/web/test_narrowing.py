@@ -33,6 +33,7 @@ LISTS_AND_COUNTS = [
     *(f"{API}/{each}" for each in ("instances?size=2", "audit?size=3&newest_first=true", "alerts", "workers")),
     *(f"{API}/{each}" for each in ("stats", "stats?whole_history=true", f"stats?process={THEIRS}", "processes")),
     *(f"{API}/{each}" for each in ("tasks", f"tasks?process={THEIRS}", "early-events", "early-events?size=1")),
+    *("/inbox", "/early-events", f"/early-events?process={THEIRS}"),
     *(f"{page}?where=input.way=='waits'" for page in ("/instances", "/bulk/cancel", f"{API}/instances")),
 ]
 

@@ -20,14 +20,17 @@ ROUTES = {
     "anyone": "GET /static/{path}, GET /healthz, HEAD /healthz, GET /sign-in, POST /sign-in, POST /sign-out",
     "read start signal work role": "GET /api/v1/openapi.json",
     "read": """
-        GET /, GET /processes/{name}, GET /instances, GET /instances/{id}, GET /bulk/{command},
+        GET /early-events, GET /processes/{name}, GET /instances, GET /instances/{id}, GET /bulk/{command},
         GET /outcomes/{key}, GET /alerts, GET /audit, GET /audit.{format}, GET /workers, GET /metrics,
         GET /api/v1/instances, GET /api/v1/instances/{id}, GET /api/v1/instances/{id}/history,
         GET /api/v1/instances/{id}/next-actions, GET /api/v1/audit, GET /api/v1/alerts, GET /api/v1/stats,
         GET /api/v1/workers, GET /api/v1/processes, GET /api/v1/processes/{name},
         GET /api/v1/processes/{name}/find, GET /api/v1/early-events, GET /api/v1/instances/{id}/refusals
     """,
-    "role read+signal": "GET /api/v1/tasks, GET /api/v1/tasks/{id}",
+    "role read+signal": """
+        GET /inbox, POST /inbox, GET /inbox/{id}, POST /inbox/{id}, GET /api/v1/tasks, GET /api/v1/tasks/{id}
+    """,
+    "read role": "GET /",
     "start": "POST /api/v1/processes/{name}/instances",
     "signal": "POST /api/v1/instances/{id}/send, POST /api/v1/processes/{name}/send-to",
     "signal role": "POST /api/v1/instances/{id}/fire",
@@ -100,7 +103,7 @@ def ask(client, route, listed, keys, process="order", alert=10**6):
         sent["json"] = BODIES.get(template, stale)
     elif method == "POST":
         sent["data"] = {"key": f"{next(keys):032x}", **FORMS.get(template, {})}
-        sent["params"] = {"seen": "1"} if template == "/instances/{id}" else None
+        sent["params"] = {"seen": "1"} if template.endswith("/{id}") else None
     elif path.endswith("/find"):
         sent["params"] = {"ref": "waits"}
     return client.request(method, path, **sent)
@@ -223,7 +226,8 @@ def test_the_monitor_offers_nothing_that_it_would_refuse(world, listed):
     _, _, client = world
     headers, links, buttons = bearing(listed), set(), set()
     for path in "/", "/instances", "/instances/order-waits", "/instances/order-fails", "/alerts", "/workers":
-        page = Page(client.get(path, headers=headers), 200 if admits("read", listed) else 403)
+        response = client.get(path, headers=headers, follow_redirects=True)
+        page = Page(response, 200 if admits("read role" if path == "/" else "read", listed) else 403)
         links.update(link.partition("#")[0] for link in page.links)
         named = (each for tag, each in page.elements if tag == "button" and "name" in each)
         buttons.update(
@@ -254,7 +258,9 @@ def test_the_buttons_for_events_do_not_open_the_others(world):
 def test_a_role_alone_signs_in_and_out(world):
     _, _, client = world
     secret, own = bearing("role=credit")["Authorization"].split()[1], {"Sec-Fetch-Site": "same-origin"}
-    assert client.post("/sign-in", data={"token": secret}, headers=own).status_code == 303
+    for asked_for, given_page in ("/", "/inbox"), ("/audit", "/inbox"), ("/inbox/a", "/inbox/a"):
+        response = client.post("/sign-in", data={"token": secret, "next": asked_for}, headers=own)
+        assert (response.status_code, response.headers["location"]) == (303, given_page)
     assert "'ann' has role=credit" in Page(client.get("/audit"), 403).text
     client.post("/sign-out", headers=own)
     assert client.get("/audit").status_code == 401

@@ -33,6 +33,7 @@ def serve_demo(folder: Path, listener: socket.socket) -> None:
             'payout-1 lost its bank\'s reply. It did happen: answer yes, with {"reference": "TX-1"}.',
             "order-5, claim-1 and contract-17 wait for approval. The last two check who you are acting",
             "as: two different people for the claim, and each of its approvers for the contract.",
+            "loan-1 is in the inbox of anyone with the role credit, and needs two of them.",
             "",
         )
         with logging_to_stderr():
@@ -57,6 +58,9 @@ def leave_things_to_do(engine: Engine, ledger: Any) -> None:
         actor="intern",
     )
     engine.fire("claim-1", "submit", actor="intern")
+    loan = {"customer": "7", "amount": "9000.00", "account": "account-9", "email": "kim@example.com"}
+    engine.start("loan", loan | {"requester": "clerk"}, id="loan-1", actor="clerk")
+    engine.send_to("loan", {"customer": "7"}, "kyc_result", {"passed": True}, key="delivery-1", actor="kyc")
     with engine.worker():
         for id in ["payout-1", *(f"order-{number}" for number in [*_SMOOTH, *_STRANDED])]:
             engine.wait(id, PATIENCE_SECONDS)

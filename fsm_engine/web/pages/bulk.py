@@ -25,7 +25,7 @@ from fsm_engine.web.filters import MonitorQuery
 from fsm_engine.web.given import Form, TheCaller, TheEngine, numbers_in
 from fsm_engine.web.problems import problem_of
 from fsm_engine.web.receipts import Receipt
-from fsm_engine.web.rendering import after_form, page
+from fsm_engine.web.rendering import after_form, href, page
 from fsm_engine.web.rights import needs
 
 log = logging.getLogger("fsm_engine")
@@ -48,7 +48,7 @@ class Terms(MonitorQuery):
     def selection(self, engine: Engine, **changes: Any) -> Selection:
         """Finished instances take no command, and may be millions. But a limit counts them, as in the list."""
         unfinished = {} if self.limit or self.finished else {"finished": False}
-        return admin.instances(engine, **self.for_the_engine(**unfinished, **changes))
+        return admin.for_a_request(admin.instances(engine, **self.for_the_engine(**unfinished, **changes)))
 
     def options(self, command: Command) -> dict[str, Any]:
         if command == "change-revision":
@@ -62,7 +62,14 @@ TheTerms = Annotated[Terms, Query()]
 @router.get("/bulk/{command}")
 @needs("read")
 def preview(request: Request, engine: TheEngine, command: Command, terms: TheTerms) -> Response:
-    return _preview(request, engine, command, terms)
+    try:
+        return _preview(request, engine, command, terms)
+    except InvalidInput as refusal:
+        if not terms.where:
+            raise
+        # No part of a search that has stopped is offered, since it would pass for all that match.
+        problem, back = problem_of(refusal), href(request, "/instances", **terms.keywords(of=MonitorQuery))
+        return page(request, "problem.html", problem.status, refusal=problem, back=back)
 
 
 @router.post("/bulk/{command}")
@@ -124,7 +131,6 @@ def _preview(request: Request, engine: Engine, command: Command, terms: Terms, *
         pinned = admin.as_previewed(selection, {each.uid: each.seen for each in matched}, revisions)
         trial = _give(command, pinned, dry_run=True, **options)
     chosen = [each for each in matched if each.id not in trial.skipped]
-    with_branches = 0 if terms.limit else terms.selection(engine, branches=True).count()
     return page(
         request,
         "bulk.html",
@@ -138,9 +144,19 @@ def _preview(request: Request, engine: Engine, command: Command, terms: Terms, *
         is_tried=is_tried,
         named=[each.id for each in chosen[:_MOST_NAMED]],
         previewed=_packed(chosen),
-        branches_left_out=max(with_branches - selection.count(), 0),
+        branches_left_out=_branches_left_out(engine, command, terms, len(matched)),
         **values,
     )
+
+
+def _branches_left_out(engine: Engine, command: Command, terms: Terms, matched: int) -> int:
+    if terms.limit or command not in ("resume", "retry-now"):
+        return 0
+    try:
+        return max(terms.selection(engine, branches=True).count() - matched, 0)
+    except admin.Stopped:
+        # It is only for a hint.
+        return 0
 
 
 def _move(engine: Engine, selection: Selection, terms: Terms) -> dict[str, Any]:

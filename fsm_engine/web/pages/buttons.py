@@ -9,7 +9,7 @@ from fsm_engine.admin import Sighting
 from fsm_engine.definition.schema import FieldSpec
 from fsm_engine.engine import Engine
 from fsm_engine.errors import InvalidInput
-from fsm_engine.models import Action, NextActions, Wait
+from fsm_engine.models import Action, NextActions, OpenTask, Wait
 from fsm_engine.narration import phrases
 from fsm_engine.support.json_text import parse_json
 from fsm_engine.web import actors
@@ -17,7 +17,7 @@ from fsm_engine.web.callers import Caller
 from fsm_engine.web.faults import Faults
 from fsm_engine.web.receipts import Receipt
 
-_TYPED_AS_JSON = ("list", "dict", "any")
+TYPED_AS_JSON = ("list", "dict", "any")
 _PATCHES = ("input", "vars", "item", "results")
 _USED_BY = {**dict.fromkeys((*_PATCHES, "goto"), "repair"), "result": "result"}
 CONSENTS = ("force", "force_cancel")
@@ -55,8 +55,17 @@ def right_for(command: str) -> str:
     return "signal" if command in ("fire", "send") else "operate"
 
 
+def is_for(task: OpenTask, caller: Caller) -> bool:
+    """By its roles. Where nobody signs in, any may be typed."""
+    return not (caller.name and task.roles and caller.roles.isdisjoint(task.roles))
+
+
 def offered(found: NextActions, caller: Caller) -> Offered | None:
-    actions = [action for action in found.actions if caller.may(right_for(action.command))]
+    actions = [
+        action
+        for action in found.actions
+        if caller.may(right_for(action.command)) and (action.task is None or is_for(action.task, caller))
+    ]
 
     def of(command: str) -> list[Action]:
         return [action for action in actions if action.command == command]
@@ -80,13 +89,13 @@ def offered(found: NextActions, caller: Caller) -> Offered | None:
 
 def field_name(event: str, name: str, field: FieldSpec) -> str:
     """The engine reads text as the field's type. Anything that is not plain is typed as JSON."""
-    return f"{'json' if field.type in _TYPED_AS_JSON else 'text'}/{event}/{name}"
+    return f"{'json' if field.type in TYPED_AS_JSON else 'text'}/{event}/{name}"
 
 
 def choices(field: FieldSpec) -> list[str]:
     """As they would be typed. Empty if anything may be."""
     values = field.enum or ([True, False] if field.type == "bool" else [])
-    is_json = field.type in _TYPED_AS_JSON
+    is_json = field.type in TYPED_AS_JSON
     return [
         str(each) if not (is_json or isinstance(each, bool)) else phrases.value(each, 10_000)
         for each in values
@@ -99,7 +108,7 @@ def press(engine: Engine, receipt: Receipt, form: Mapping[str, str], seen: Sight
     id, command, event = str(receipt.instance_id), receipt.command, str(receipt.event)
     actor, roles = actors.of_form(caller, form), actors.roles_of_form(caller, form)
     signed: dict[str, Any] = {"expected_version": seen, "actor": actor, "note": form.get("note")}
-    values = _values(form, command, event)
+    values = values_in(form, command, event)
     match command:
         case "fire":
             instance, receipt.fate = admin.fire(engine, id, event, _data(values, event), roles=roles, **signed)
@@ -134,7 +143,7 @@ def places(form: Mapping[str, str], fields: Iterable[str]) -> dict[str, str]:
     return {name: name for name in (*_USED_BY, "note", "actor", "roles")} | whole | own | result
 
 
-def _values(form: Mapping[str, str], command: str, event: str) -> dict[str, Any]:
+def values_in(form: Mapping[str, str], command: str, event: str) -> dict[str, Any]:
     """Those that the command takes, by field. Nothing that was typed for another command is dropped unseen."""
     values, faults = dict[str, Any](), dict[str, str]()
     for field, text in form.items():

@@ -13,12 +13,13 @@ from pydantic import BaseModel, Field
 from fsm_engine import admin
 from fsm_engine.admin import Sighting
 from fsm_engine.engine import Engine
-from fsm_engine.errors import Conflict, FsmError, InvalidInput, InvalidTransition, VersionConflict
+from fsm_engine.errors import Conflict, FsmError, InvalidInput, InvalidTransition, NotFound, VersionConflict
 from fsm_engine.models import AuditRecord, Instance, WaitKind
 from fsm_engine.narration import outcomes, story
 from fsm_engine.queries.instance_detail import CHECKPOINTS, InstanceDetail
 from fsm_engine.support import links
 from fsm_engine.web import faults, receipts
+from fsm_engine.web.callers import Caller
 from fsm_engine.web.drawing import draw
 from fsm_engine.web.given import Form, Segment, TheCaller, TheEngine, numbers_in
 from fsm_engine.web.pages import buttons
@@ -100,6 +101,7 @@ def _page(
         checkpoints_at_once=CHECKPOINTS,
         drawing=detail.definition and draw(detail.definition),
         timeline=list(_timeline(detail.records)),
+        is_own_task=_is_own_task(engine, request.state.fsm_caller, detail),
         context=present if view.version is None else engine.context_at(id, view.version),
         branches=admin.sheet(branches, _BRANCHES, view.cursor, newest_first=False, turns_back=view.back),
         failed_branches=engine.instances(parent=id, status="error").count() if instance.branches else 0,
@@ -113,6 +115,16 @@ def _page(
         now=admin.now(engine),
         **pins | refused,
     )
+
+
+def _is_own_task(engine: Engine, caller: Caller, detail: InstanceDetail) -> bool:
+    if not (detail.task and caller.roles):
+        return False
+    try:
+        admin.task_detail(engine, engine.tasks(actor=caller.name, roles=caller.roles), detail.instance.id)
+    except NotFound:
+        return False
+    return True
 
 
 def _refused(detail: InstanceDetail, typed: Mapping[str, str], refusal: FsmError) -> dict[str, Any]:

@@ -53,9 +53,11 @@ def _find(engine: Engine, search: Search) -> dict[str, Any]:
     filters = search.keywords(of=MonitorQuery)
 
     def matching(**changes: Any) -> Selection:
-        return admin.instances(engine, **search.for_the_engine(**changes))
+        return admin.for_a_request(admin.instances(engine, **search.for_the_engine(**changes)))
 
     found = search.sheet(admin.in_outline(matching(), "labels"), newest_first=not search.limit)
+    if search.where:
+        return {"found": found, "filters": filters, **_of_a_scan(found)}
     is_live = search.finished is False or search.status in _LIVE or filters.keys() & _ARE_FEW
     most = search.limit or (None if is_live else _MOST_COUNTED + 1)
     count = matching(limit=most).count()
@@ -68,6 +70,18 @@ def _find(engine: Engine, search: Search) -> dict[str, Any]:
         "has_unfinished": not search.finished and bool(matching(finished=False)),
         "only_branches_match": not count and bool(matching(branches=True)),
         "filters": filters,
+    }
+
+
+def _of_a_scan(found: Sheet[Instance]) -> dict[str, Any]:
+    """All from the one page, since each further question would read the instances again."""
+    is_all_here = not (found.skipped or found.next_cursor)
+    return {
+        "count": found.skipped + len(found.items),
+        "is_capped": bool(found.next_cursor),
+        "is_by_id": False,
+        "has_unfinished": not is_all_here or any(each.status in _LIVE for each in found.items),
+        "only_branches_match": False,
     }
 
 

@@ -10,9 +10,9 @@ from fsm_engine.admin import Cause
 from fsm_engine.engine import Engine
 from fsm_engine.models import ABOUT_EFFECTS, Alert, AlertKind
 from fsm_engine.support import links
-from fsm_engine.web.given import TheEngine
-from fsm_engine.web.rendering import page
-from fsm_engine.web.rights import needs
+from fsm_engine.web.given import TheCaller, TheEngine
+from fsm_engine.web.rendering import page, see_other
+from fsm_engine.web.rights import has_only_the_inbox, needs
 
 router = APIRouter()
 
@@ -22,8 +22,10 @@ _WORKER_IS_SILENT_AFTER = timedelta(minutes=2)
 
 
 @router.get("/")
-@needs("read")
-def overview(request: Request, engine: TheEngine) -> Response:
+@needs("read", "role")
+def overview(request: Request, engine: TheEngine, caller: TheCaller) -> Response:
+    if has_only_the_inbox(caller):
+        return see_other(request, "/inbox")
     facts = admin.overview(engine)
     counts = Counter[tuple[str, str]]()
     for group in facts.live:
@@ -47,6 +49,8 @@ def overview(request: Request, engine: TheEngine) -> Response:
         ],
         others=others[:_MOST_LISTED],
         unlisted=len(others[_MOST_LISTED:]),
+        has_unmatched=any(each.kind is AlertKind.UNMATCHED_EVENT for each in troubles)
+        and bool(engine.early_events(lapsed=True)),
         is_grave=is_grave,
         link=link,
         worker_is_silent=not facts.worker_seen_at or facts.now - facts.worker_seen_at > _WORKER_IS_SILENT_AFTER,

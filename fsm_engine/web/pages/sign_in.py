@@ -8,7 +8,7 @@ from fsm_engine.web import tokens
 from fsm_engine.web.access import authenticator_of
 from fsm_engine.web.given import Form
 from fsm_engine.web.rendering import own_path, page, prefix, see_other
-from fsm_engine.web.rights import Open, is_open
+from fsm_engine.web.rights import Open, has_only_the_inbox, is_open
 
 router = APIRouter()
 
@@ -37,6 +37,8 @@ async def sign_in(request: Request, form: Form) -> Response:
     token = await authenticator.token_with(request, form.get("token", ""))
     if token is None:
         return page(request, "sign_in.html", 401, next=next, is_wrong=True)
+    if has_only_the_inbox(token.caller) and not next.startswith("/inbox/"):
+        next = "/inbox"
     response = see_other(request, next if _OWN_PAGE.fullmatch(next) else "/")
     # Lax, so that a link in a notification opens its page at once.
     response.set_cookie(

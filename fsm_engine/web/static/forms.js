@@ -5,10 +5,8 @@ const DRAFT = `draft ${document.querySelector("[data-draft]")?.dataset.draft ?? 
 const stored = (name) => JSON.parse(sessionStorage.getItem(name));
 const store = (name, value) => sessionStorage.setItem(name, JSON.stringify(value));
 // No tick is among them: each must be given anew, for what the page shows now.
-const typedFields = () =>
-  [...document.querySelectorAll("input[name]:not([type]), textarea, select")].filter(
-    (field) => field.form?.method === "post",
-  );
+const TYPED = "input[name]:not([type=hidden], [type=checkbox], [type=password]), textarea, select";
+const typedFields = () => [...document.querySelectorAll(TYPED)].filter((field) => field.form?.method === "post");
 
 function saveDraft() {
   store(DRAFT, { ...stored(DRAFT), ...Object.fromEntries(typedFields().map((field) => [field.name, field.value])) });

@@ -2,6 +2,8 @@
 
 import os
 import shutil
+from contextlib import ExitStack
+from functools import partial
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -24,12 +26,18 @@ def browser():
 
 
 @pytest.fixture
-def tab(browser, engine, serve, monkeypatch):
-    """Opens a path in a new tab. None may ask anything of another host, or break a script or the CSP."""
-    monkeypatch.setenv("FSM_TOKENS", "oncall:s3cret")
-    url, faults = str(serve(create_app(engine)).base_url), []
+def site(engine, serve, monkeypatch):
+    officers = [f"{name}:{name}-secret:role=credit" for name in ("ann", "bo", "cy")]
+    monkeypatch.setenv("FSM_TOKENS", ",".join(["oncall:s3cret", *officers]))
+    return str(serve(create_app(engine)).base_url)
 
-    def open_tab(path):
+
+@pytest.fixture
+def watched(site):
+    """Opens a path in a new tab. None may ask anything of another host, or break a script or the CSP."""
+    url, faults = site, []
+
+    def open_tab(context, path):
         page = context.new_page()
         page.on("request", lambda request: request.url.startswith(url) or faults.append(request.url))
         page.on("pageerror", lambda error: faults.append(error))
@@ -37,7 +45,21 @@ def tab(browser, engine, serve, monkeypatch):
         page.goto(path)
         return page
 
-    with browser.new_context(base_url=url) as context:
-        context.request.post("/sign-in", form={"token": "s3cret"})
-        yield open_tab
+    yield open_tab
     assert faults == []
+
+
+@pytest.fixture
+def tab(browser, site, watched):
+    """As an operator."""
+    with browser.new_context(base_url=site) as context:
+        context.request.post("/sign-in", form={"token": "s3cret"})
+        yield partial(watched, context)
+
+
+@pytest.fixture
+def phone(browser, site, watched):
+    """Opens a path on another phone, on which nobody has signed in."""
+    screen = {"viewport": {"width": 375, "height": 667}, "is_mobile": True, "has_touch": True}
+    with ExitStack() as phones:
+        yield lambda path: watched(phones.enter_context(browser.new_context(base_url=site, **screen)), path)
