@@ -85,6 +85,7 @@ def test_the_form_is_made_from_the_fields_and_marks_what_is_wrong(embedded, sign
         *("textarea", "text", "textarea", "textarea"),
     ]
     assert "Count (required) How many nights" in page.text and "If left blank: single" in page.text
+    assert "Guest: Name (required) Driver: Name Rest" in page.text
 
     def typed(**fields):
         return {"command": "fire/booked"} | {f"text/booked/{name}": text for name, text in fields.items()}
@@ -115,7 +116,6 @@ def test_the_form_is_made_from_the_fields_and_marks_what_is_wrong(embedded, sign
 
 
 def test_a_refusal_on_the_page_quotes_no_expression(embedded, signed_in):
-    define(embedded, priced={"sku": "str"})
     embedded.register(
         {
             "name": "p",
@@ -155,6 +155,23 @@ def test_the_list_is_by_due_time_and_the_data_reads_as_text(embedded, clock, sig
     assert "Check the receipts." in page.text and "too long to show in full" in page.text
     assert ann.get(page.link("/api/")).json()["data"]["input"]["scans"][-1] == 2_999
     assert not [each for shown in (first, page) for _, each in shown.elements if "onerror" in each]
+
+
+def test_a_task_in_a_branch_shows_its_item_and_is_decided_there(embedded, signed_in):
+    ask = {"task": {"title": "=f'Line {index}'", "roles": ["finance"], "due": "1d"}, "on": {"ok": "done"}}
+    lines = {"for_each": "=input.lines", "do": {"initial": "ask", "states": {"ask": ask, "done": DONE}}}
+    embedded.register(
+        {"name": "p", "initial": "lines", "states": {"lines": lines | {"next": "done"}, "done": DONE}}
+    )
+    embedded.start("p", {"lines": [{"what": "Hotel"}]}, id="c")
+    embedded.run_until_idle()
+    person = signed_in(embedded)
+    assert "lines/do/ask f'Line {index}' finance ok 1d" in opened(person("operator"), "/processes/p").text
+    page = opened(person("ann"), opened(person("ann"), "/inbox").link("/inbox/"))
+    assert "This item What Hotel Details Lines What Hotel" in page.text
+    page.send(person("ann"), command="fire/ok")
+    embedded.run_until_idle()
+    assert embedded.get("c").status == "completed"
 
 
 def test_where_nobody_signs_in_roles_are_typed_and_remembered(embedded, serve_engine):

@@ -27,6 +27,7 @@ class Control:
     path: tuple[str, ...]
     """The declared fields of a dict have a control each."""
     spec: FieldSpec
+    is_in_optional_group: bool = False
 
     @property
     def kind(self) -> str:
@@ -85,12 +86,14 @@ class Control:
         return [items] if items or self.is_required else []
 
 
-def controls(event: str, fields: Fields, path: tuple[str, ...] = ()) -> Iterator[Control]:
+def controls(
+    event: str, fields: Fields, path: tuple[str, ...] = (), is_optional: bool = False
+) -> Iterator[Control]:
     for name, spec in fields.items():
         if _is_a_group(spec):
-            yield from controls(event, spec.fields or {}, (*path, name))
+            yield from controls(event, spec.fields or {}, (*path, name), is_optional or _has_default(spec))
         else:
-            yield Control(event, (*path, name), spec)
+            yield Control(event, (*path, name), spec, is_optional)
 
 
 def data_of(event: str, fields: Fields, form: Mapping[str, str]) -> dict[str, Any]:
