@@ -160,8 +160,10 @@ def work_of(state: State) -> list[str]:
 
 
 def _of_task(task: Task) -> list[str]:
+    who = f"task for {' or '.join(map(_shown, task.roles or ['anyone']))}"
+    but = f" but not {' or '.join(map(_shown, task.exclude))}" if task.exclude else ""
     counts = [f"{event} needs {_shown(count)}" for event, count in task.approvals.items()]
-    return [f"task for {' or '.join(map(_shown, task.roles or ['anyone']))}", *counts]
+    return [who + but, *counts, *([f"due {_time(task.due)}"] if task.due else [])]
 
 
 def _beside(state: State, part: Undo | Lookup | None) -> str:

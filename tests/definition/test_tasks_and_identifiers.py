@@ -69,5 +69,5 @@ def test_shorthands_make_the_same_revision_and_the_table_shows_them():
 
     assert digest(first) == digest(second)
     line, *_ = table_lines(first)
-    assert (line.work, line.changes) == ("task for a, ok needs 2", "refuse: Say why.")
+    assert (line.work, line.changes) == ("task for a, ok needs 2, due 1d", "refuse: Say why.")
     assert "on ok if input.x is refused" in mermaid(first)

@@ -14,9 +14,8 @@ from fsm_engine.definition.schema import Retry
 ENGINE_ERRORS = (
     *("PermanentError", "StepTimeout", "WorkerLost", "InvalidArguments", "InvalidResult", "OutcomeUnknown"),
     *("ExpressionError", "NoTransition", "RequirementNotMet", "TransitionLoop", "ContextTooLarge"),
-    "IdentifierTaken",
     *("DamagedInstance", "BranchCancelled", "NotAList", "QuorumTooLarge", "TooManyBranches", "TooDeep"),
-    *("TreeTooLarge", "InvalidInput", "NotFound", "TransactionEnded", "InvalidStep"),
+    *("TreeTooLarge", "InvalidInput", "NotFound", "TransactionEnded", "InvalidStep", "IdentifierTaken"),
 )
 # Above ConnectError beside ConnectionError, which are both real.
 _VERY_CLOSE = 0.9
