@@ -313,7 +313,7 @@ class Engine:
         """
         to = Identifier(arguments.name(process, "process"), *arguments.identifier(identifier))
         event, key = arguments.name(event, "event"), arguments.short_text(key, "key")
-        trigger = Send(event, data, key, arguments.ttl_of_send_to(ttl), is_watched=True, **signature(actor, note))
+        trigger = Send(event, data, key, arguments.ttl_of_send_to(ttl), to.name, **signature(actor, note))
         with giving(self._catalog, connection, trigger) as catalog:
             return send_to(catalog, to, trigger, or_start)
 

@@ -77,8 +77,9 @@ def _start_unborn(draft: Draft) -> None:
     taken = {*draft.arrivals.taken, *draft.decision.events_taken()}
     holders = {**draft.arrivals.holders, **indexing.holders_after(draft.decision, with_freed=True)}
     start = triggers.Start(has_caller=False, actor=draft.trigger.actor)
+    arrivals = Arrivals(taken=taken, just_kept=draft.decision.events_kept, holders=holders)
     for table, snapshot in draft.unborn:
-        decision = decide(table, snapshot, start, draft.now, draft.reader, Arrivals(taken=taken, holders=holders))
+        decision = decide(table, snapshot, start, draft.now, draft.reader, arrivals)
         taken.update(decision.events_taken())
         draft.decision.others.append(decision)
 
@@ -117,7 +118,17 @@ def _start(draft: Draft, trigger: triggers.Start) -> None:
     if trigger.failure:
         draft.progress.setup = "lacks input"
         draft.fail(trigger.failure)
-    advance(draft)
+    if trigger.goes_no_further:
+        _stop_short(draft)
+    else:
+        advance(draft)
+
+
+def _stop_short(draft: Draft) -> None:
+    indexing.put_off(draft)
+    draft.progress.cut_short = draft.now
+    if draft.phase in ACTIVE:
+        draft.move("queue")
 
 
 def _pause(draft: Draft, trigger: triggers.Pause) -> None:
@@ -150,9 +161,7 @@ def _ended(draft: Draft, trigger: triggers.Ended) -> None:
     is_awaited = instance.awaited_until is not None and instance.awaited_until > draft.now
     if trigger.goes_no_further:
         draft.record_attempt()
-        draft.progress.cut_short = draft.now
-        if draft.phase in ACTIVE:
-            draft.move("queue")
+        _stop_short(draft)
     elif is_awaited and draft.phase in ACTIVE and draft.progress.is_done and draft.node.has_next:
         # A caller of `fire` is waiting for this very moment, and goes ahead of `next`.
         draft.stop_at("queue")

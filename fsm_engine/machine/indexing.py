@@ -15,14 +15,17 @@ from collections.abc import Iterator, Mapping
 from fsm_engine.definition.expressions.templates import ExpressionError, MissingValue, Scope, Template
 from fsm_engine.definition.short_texts import is_blank, short_text_of
 from fsm_engine.errors import AlreadyExists, FsmError, InvalidInput
+from fsm_engine.machine.branches import orders
+from fsm_engine.machine.branches.tree import Order
 from fsm_engine.machine.decision import Decision
-from fsm_engine.machine.draft import Draft
+from fsm_engine.machine.draft import ENGINE, Draft
 from fsm_engine.machine.events import mailbox
 from fsm_engine.machine.failures import Halt
+from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.lifecycle import FINAL
-from fsm_engine.machine.reader import Early
+from fsm_engine.machine.reader import Arrivals, Early, Reader
 from fsm_engine.machine.table import Table
-from fsm_engine.machine.triggers import Start
+from fsm_engine.machine.triggers import BaseTrigger, Repair, Start
 from fsm_engine.values import Value
 
 IDENTIFIER_TAKEN = "IdentifierTaken"
@@ -38,11 +41,22 @@ def digest_of(process: str, name: str, value: str) -> str:
 
 def before_a_move(draft: Draft) -> None:
     """Raises Halt, or refuses a start."""
-    if not draft.is_indexed or draft.progress.must_index:
-        for fault in _update(draft):
-            raise Halt.named(
-                IDENTIFIER_TAKEN if isinstance(fault, AlreadyExists) else "ExpressionError", str(fault)
-            )
+    if (not draft.is_indexed or draft.progress.must_index) and (faults := _update(draft)):
+        kind = IDENTIFIER_TAKEN if isinstance(faults[0], AlreadyExists) else "ExpressionError"
+        raise Halt.named(kind, str(faults[0]))
+
+
+def put_off(draft: Draft) -> None:
+    """Until its next move."""
+    if draft.table.is_indexed and not draft.is_indexed:
+        draft.is_indexed = draft.progress.must_index = True
+
+
+def digests_at_the_start(table: Table, new: Snapshot, reader: Reader) -> list[str]:
+    """Of the values that its input alone gives."""
+    scope = Draft(table, new, BaseTrigger(actor=ENGINE), new.created_at, reader, Arrivals()).scope()
+    values = _computed(table.identifiers, scope, "identifier")
+    return [digest_of(table.process, name, value) for name, value in values if isinstance(value, str)]
 
 
 def after_a_repair(draft: Draft, before: Scope) -> None:
@@ -62,9 +76,9 @@ def after_a_change_of_revision(draft: Draft, old: Table) -> None:
     instance, table = draft.instance, draft.table
     if dropped := instance.labels.keys() & old.labels.keys() - table.labels.keys():
         instance.labels = {name: text for name, text in instance.labels.items() if name not in dropped}
-    if draft.progress.setup != "lacks input" and (table.is_indexed or old.is_indexed):
-        for fault in _update(draft):
-            raise fault
+    is_indexed = draft.progress.setup != "lacks input" and (table.is_indexed or old.is_indexed)
+    if is_indexed and (faults := _update(draft)):
+        raise faults[0]
 
 
 def if_possible(draft: Draft) -> None:
@@ -94,7 +108,9 @@ def holders_after(decision: Decision, *, with_freed: bool) -> dict[str, str | No
 
 def _update(draft: Draft) -> list[FsmError]:
     """Returns why some identifiers are not held. The caller of a start is told at once, and of labels too."""
-    is_refusable = isinstance(draft.trigger, Start) and draft.trigger.has_caller
+    # What an early event has brought about is not the caller's doing.
+    has_caller = isinstance(draft.trigger, Start) and draft.trigger.has_caller
+    is_refusable = has_caller and not draft.decision.early_events_taken
     scope, faults = draft.scope(), list[FsmError]()
     _label(draft, scope, faults if is_refusable else None)
     held, wanted = draft.instance.identifiers, {}
@@ -148,40 +164,52 @@ def _label(draft: Draft, scope: Scope, faults: list[FsmError] | None) -> None:
 
 def _hold(draft: Draft, wanted: dict[str, str], faults: list[FsmError]) -> None:
     instance, holdings, early = draft.instance, dict(draft.decision.holdings), list[Early]()
-    held, known = instance.identifiers, draft.arrivals.holders
+    held = instance.identifiers
     for name, value in list(wanted.items()):
         if held.get(name) == value:
             continue
         digest = digest_of(instance.process, name, value)
-        found = None if digest in holdings else known[digest] if digest in known else draft.reader.holder(digest)
-        if isinstance(found, str):
+        if isinstance(found := [] if digest in holdings else _holder(draft, digest), str):
             faults.append(AlreadyExists(f"the value of the identifier {name!r} is held by {found!r}", found))
             del wanted[name]
         else:
             holdings[digest] = True
-            early += found or ()
+            early += found
     if wanted == held:
         return
     gone = {name: value for name, value in held.items() if wanted.get(name) != value}
     holdings |= {digest_of(instance.process, *each): False for each in gone.items()}
     instance.identifiers, draft.decision.holdings = wanted, holdings
     _note(draft, "identifiers", dict.fromkeys(gone) | dict(sorted(wanted.items() - held.items())))
+    if isinstance(draft.trigger, Repair):
+        mailbox.drop_misdirected(draft, gone)
     # One that has ended takes no more records. Those events lapse, and a person hears of them.
     if early and draft.phase not in FINAL:
         _take_in(draft, sorted(early, key=lambda each: each.id))
 
 
+def _holder(draft: Draft, digest: str) -> str | list[Early]:
+    """The id of the holder, or else the events that wait for one."""
+    known = draft.arrivals.holders
+    return (known[digest] or []) if digest in known else draft.reader.holder(digest)
+
+
 def _take_in(draft: Draft, early: list[Early]) -> None:
     decision, uid = draft.decision, draft.instance.uid
-    draft.record_attempt()
     decision.early_events_taken = [*decision.early_events_taken, *(each.id for each in early)]
-    keys, events = dict.fromkeys(decision.event_keys), []
+    keys, events, duplicates = dict.fromkeys(decision.event_keys), [], {}
     for _, key, event in early:
-        if (event.name, key) not in keys and not (uid and draft.reader.has_event_key(uid, event.name, key)):
+        if (event.name, key) in keys or (uid and draft.reader.has_event_key(uid, event.name, key)):
+            duplicates[key] = mailbox.shown(event)
+        else:
             keys[event.name, key] = None
             events.append(event)
+    if duplicates:
+        _note(draft, "duplicates", duplicates)
+    draft.record_attempt()
     decision.event_keys = list(keys)
     mailbox.add(draft, events)
+    orders.give(draft, Order("look", ENGINE))
 
 
 def _note(draft: Draft, key: str, changes: Mapping[str, Value]) -> None:

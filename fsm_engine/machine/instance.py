@@ -158,8 +158,8 @@ class Event:
     """The version that put it in the mailbox, which is also its place there."""
     holder: int = 0
     """The uid of the instance whose mailbox that is."""
-    is_watched: bool = False
-    """It came through `send_to`, so there is an alert if no row takes it."""
+    identifier: str | None = None
+    """The name of the one that `send_to` addressed it by."""
 
 
 class Snapshot(Struct, gc=False):

@@ -29,6 +29,8 @@ class Arrivals(Struct):
     has_more: bool = False
     taken: Set[tuple[int, int]] = frozenset()
     """The kept events that other decisions of this transaction took: their holders and versions."""
+    just_kept: Sequence[Event] = ()
+    """By its parent, in the decision that starts it."""
     holders: Mapping[str, str | None] = MappingProxyType({})
     """By digest, who holds each identifier that other decisions of this transaction have taken or freed."""
 

@@ -116,6 +116,8 @@ class Start(BaseTrigger):
     """Why it has no input, if there is no caller to tell."""
     has_caller: bool = True
     """If so, an identifier that cannot be held is a refusal, and not an error of the new instance."""
+    goes_no_further: bool = False
+    """Store the instance, and leave its first move to the next decision."""
 
 
 class Fire(BaseTrigger):
@@ -126,6 +128,8 @@ class Fire(BaseTrigger):
     """Those that the caller vouches for. None for a `send` that is offered to a branch."""
     only_for_a_task: bool = False
     """The actor has no right to give other events."""
+    has_satisfied_a_task: bool = False
+    """That of the ancestor which passes it on."""
 
 
 class Send(BaseTrigger):
@@ -133,7 +137,8 @@ class Send(BaseTrigger):
     data: object
     key: str | None
     ttl: Micros | None
-    is_watched: bool = False
+    identifier: str | None = None
+    """The name of the one that `send_to` addresses it by."""
 
 
 class Pause(BaseTrigger):

@@ -58,6 +58,8 @@ def happenings(
     for name, value in detail.get("identifiers", {}).items():
         yield Line(f"holds no {name} now" if value is None else f"holds {name} {phrases.value(value)}", "quiet")
     yield from (Line(why, "warning") for why in detail.get("unfit_labels", {}).values())
+    for key, event in detail.get("duplicates", {}).items():
+        yield Line(f"early event {event['name']} dropped: its key {phrases.value(key)} was used here", "warning")
     for event, actors in detail.get("approvals_voided", {}).items():
         yield Line(f"{event} by {', '.join(actors)} no longer counts", "warning")
     if doubt := detail.get("left_in_doubt"):
@@ -202,6 +204,8 @@ def _cause(record: AuditRecord) -> str | None:
             return f"event {detail['event']['name']} kept{until}"
         case Trigger.LAPSE if "refused" in detail:
             return f"kept event {_names(detail['lapsed'])} refused: {' '.join(detail['refused'].split())}"
+        case Trigger.LAPSE if "misdirected" in detail:
+            return f"kept event {_names(detail['lapsed'])} dropped: it was sent to the value before the repair"
         case Trigger.LAPSE:
             return f"lapsed: {_names(detail['lapsed'])}"
     return None

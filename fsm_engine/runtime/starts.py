@@ -1,7 +1,8 @@
 """Starting instances."""
 
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ from fsm_engine import tracing
 from fsm_engine.clock import Micros
 from fsm_engine.errors import AlreadyExists, InvalidInput
 from fsm_engine.machine.decision import Decision
-from fsm_engine.machine.indexing import UnfitValue
+from fsm_engine.machine.indexing import UnfitValue, digests_at_the_start
 from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.ranking import rank
 from fsm_engine.machine.shown import shown
@@ -27,7 +28,7 @@ from fsm_engine.runtime.follow_up import carry_on
 from fsm_engine.runtime.unit_of_work import UnitOfWork
 from fsm_engine.runtime.vacancies import Booking
 from fsm_engine.store.db.database import Collision, Transaction
-from fsm_engine.store.writes import obstacles, used_ids
+from fsm_engine.store.writes import identifiers, obstacles, used_ids
 from fsm_engine.support.unique import unique_hex
 from fsm_engine.values import Value, copy_value
 from fsm_engine.values.sameness import is_same
@@ -172,6 +173,8 @@ def _start_in_batches(
     transaction: Transaction,
 ) -> tuple[Started, list[Decision]]:
     table, started, due_again, new = _startable(catalog, transaction, process), list[Instance](), [], 0
+    if table.identifiers and len(requests) > 1:
+        identifiers.lock_in_order(transaction, _digests(UnitOfWork(catalog, transaction), table, requests))
     for first in range(0, len(requests), _BATCH):
         snapshots, decisions = _start_batch(catalog, transaction, table, requests[first : first + _BATCH], trigger)
         started += map(shown, snapshots)
@@ -180,6 +183,13 @@ def _start_in_batches(
         if progress:
             progress(min(first + _BATCH, len(requests)))
     return Started(started, new, len(requests) - new), due_again
+
+
+def _digests(unit: UnitOfWork, table: Table, requests: Sequence[Request]) -> Iterator[str]:
+    for request in requests:
+        # Its start will say so, unless it repeats one that an earlier revision took.
+        with suppress(InvalidInput):
+            yield from digests_at_the_start(table, _unborn_for(table, request, unit.transaction.now, None), unit)
 
 
 def _startable(catalog: Catalog, transaction: Transaction, process: str) -> Table:

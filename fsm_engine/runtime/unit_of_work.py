@@ -57,7 +57,7 @@ class UnitOfWork(StoreReader):
             damage = damage or "a message from its parent or a branch cannot be read"
         if damage and not _is_being_cancelled(snapshot, trigger, messages):
             raise StorageError(f"{snapshot.id!r} can only be cancelled: {damage}")
-        arrivals = Arrivals(messages, has_more, self._taken, self._holders)
+        arrivals = Arrivals(messages, has_more, self._taken, holders=self._holders)
         decision = decide(table, snapshot, trigger, self.transaction.now, self, arrivals)
         if decision.events_gone or decision.others:
             self._taken.update(key for each in decision.with_others() for key in each.events_taken() if key[0])

@@ -330,7 +330,7 @@ class Mailbox(Base, table=True):
     sent_at: int = _big()
     lapses_at: int | None = _big()
     data: str = _text()
-    is_watched: int | None
+    identifier: str | None = _text()
 
 
 class EventKeys(Base, table=True):

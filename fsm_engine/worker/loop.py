@@ -161,7 +161,7 @@ class Loop:
             is_idle = round.checks_running and not round.decisions and self._next_look() > round.now
             if self._is_stopping:
                 return 0
-            if is_idle and not self._await_late_outcomes():
+            if is_idle and not (self._committer.decider.awaits_a_lock or self._await_late_outcomes()):
                 return None
             # A last look, since a step may itself have started or commanded an instance.
             self._must_look = True

@@ -18,7 +18,7 @@ from fsm_engine.runtime.apply import apply
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.starts import unborn
 from fsm_engine.runtime.unit_of_work import UnitOfWork
-from fsm_engine.store.db.database import Transaction
+from fsm_engine.store.db.database import Locked, Transaction
 from fsm_engine.store.tables import StoredSchedule
 from fsm_engine.store.writes import instances, schedules
 
@@ -55,7 +55,7 @@ def _see_to(catalog: Catalog, transaction: Transaction, stored: StoredSchedule) 
         log.warning("%r skips a tick, since the instance of an earlier one is unfinished", stored.process)
     ids = {ticks.instance_id(stored.process, stored.key, tick): tick for tick in due.ticks}
     taken = {each.id for each in instances.by_ids(transaction, ids)}
-    unit = UnitOfWork(catalog, transaction)
+    unit = UnitOfWork(catalog, transaction, "unless busy")
     try:
         decisions = [_start(unit, table, schedule, id, tick) for id, tick in ids.items() if id not in taken]
     except HolidaysUnavailable as error:
@@ -79,4 +79,7 @@ def _start(unit: UnitOfWork, table: Table, schedule: Schedule, id: str, tick: Mi
         # There is no caller to refuse, so the instance starts in error, where the watchdog sees it.
         snapshot = unborn(table, id, {}, labels, unit.transaction.now)
         failure = Failure.named(type(error).__name__, str(error))
-    return unit.decide(snapshot, Start(failure=failure, has_caller=False, actor=ACTOR))
+    try:
+        return unit.decide(snapshot, Start(failure=failure, has_caller=False, actor=ACTOR))
+    except Locked:
+        return unit.decide(snapshot, Start(has_caller=False, goes_no_further=True, actor=ACTOR))

@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+from itertools import product
 
 import pytest
 
@@ -9,6 +10,7 @@ from fsm_engine import AlreadyExists, InvalidInput, InvalidTransition, Limits, N
 from fsm_engine.runtime.pruning import forget_what_send_to_is_done_with
 from fsm_engine.testing import run_for
 from tests.support.processes import PATIENCE, Gate, Script, in_flight, register, triggers, where
+from tests.support.trees import both, waits_for
 
 ADD = {"append": {"seen": "=event.data.n"}}
 WAIT = {"wait": {"on": {"add": [{"when": "event.data.n < 0", "refuse": "Too small."}, ADD], "go": "done"}}}
@@ -250,6 +252,94 @@ def test_an_open_transaction_that_keeps_one_holds_up_only_the_instance_that_it_i
         engine.send_to("p", {"customer": 8}, "go", key="g")
 
         assert engine.wait(engine.start("p", {"customer": 8}).id, PATIENCE).status == "completed"
-        assert where(engine) == "running/executing ask"
+        assert (engine.get("i").state, engine.get("i").identifiers) == ("ask", {})
         connection.commit()
         assert engine.wait("i", PATIENCE).vars["seen"] == [1]
+
+
+@pytest.mark.parametrize("url", ["postgres"], indirect=True)
+def test_more_locked_values_than_slots_stall_no_step_timer_or_schedule(engine, app, clock):
+    later = {
+        "sleep": {"after": {"delay": "1h", "to": "wait", "set": {"v": "=input.n"}}},
+        "wait": {"on": {"go": "done"}},
+    }
+    with_a_step(engine, lambda ctx: ctx.input["n"])
+    register(engine, later, name="timed", identifiers={"customer": "=vars.v"})
+    register(engine, {"wait": later["wait"]}, name="ticks", identifiers={"customer": "0"}, schedule="@hourly")
+    register(engine, {"sleep": {"after": {"delay": "1h", "to": "done"}}}, name="other")
+    with app.connect() as connection, engine.worker(concurrency=2):
+        for process, n in product(["p", "timed", "ticks"], range(30)):
+            engine.send_to(process, {"customer": n}, "go", key="k", connection=connection)
+        held_up = [
+            each for name in ("p", "timed") for each in engine.start_many(name, [{"n": n} for n in range(30)])
+        ]
+        clock.advance("1s")
+        bystander = engine.start("other")
+        clock.advance("1h")
+
+        assert engine.wait(bystander.id, PATIENCE).status == "completed"
+        assert engine.instances(status="completed").count() == 1
+        connection.commit()
+        assert {engine.wait(each.id, PATIENCE).status for each in held_up} == {"completed"}
+    engine.run_until_idle()
+    assert [each.status for each in engine.instances(process="ticks")] == ["completed"]
+
+
+@pytest.mark.parametrize("work", [{"parallel": {"a": waits_for("go")}}, {"call": "child"}])
+def test_an_early_event_reaches_a_branch_that_starts_in_the_commit_that_takes_the_value(engine, work):
+    engine.register({"name": "child", **waits_for("go")})
+    states = {"ask": {"run": "ask", "next": "fan"}, "fan": {**work, "next": "done"}}
+    register(engine, states, {"ask": Script(7)}, identifiers={"customer": "=steps.ask"})
+    engine.send_to("p", SEVEN, "go", key="k")
+    engine.start("p", id="i")
+
+    engine.run_until_idle()
+
+    assert (engine.get("i").status, engine.run_watchdog(), engine.verify()) == ("completed", [], [])
+
+
+def test_an_early_event_reaches_a_branch_that_was_waiting_already(engine):
+    fan = both({"a": waits_for("go")}, on={"name": {"set": {"customer": 7}}})
+    register(engine, fan, identifiers={"customer": "=vars.customer"})
+    engine.start("p", id="i")
+    engine.send_to("p", SEVEN, "go", key="k")
+
+    assert engine.fire("i", "name").status == "completed"
+
+
+@pytest.mark.parametrize("what", ["labels", "identifiers"])
+def test_what_an_early_event_brings_about_refuses_no_start(engine, what):
+    top = {"identifiers": {"customer": "=input.customer"}}
+    top[what] = top.get(what, {}) | {"note": "=vars.note"}
+    register(engine, {"wait": {"on": {"put": {"set": {"note": "=event.data.note"}}, "go": "done"}}}, **top)
+    engine.send_to("p", SEVEN, "put", {"note": "y" * 300}, key="k")
+
+    started = engine.start("p", SEVEN)
+
+    assert (started.status, started.identifiers) == ("paused" if what == "labels" else "error", {"customer": "7"})
+
+
+def test_an_early_event_that_repeats_one_for_another_identifier_is_in_the_log(engine):
+    register(engine, WAIT, identifiers={"customer": "=input.customer", "card": "=input.card"}, **TOP)
+    add(engine, 1, key="k")
+    engine.send_to("p", {"card": 5}, "add", {"n": 2}, key="k")
+
+    assert engine.start("p", {**SEVEN, "card": 5}, id="i").vars["seen"] == [1]
+    assert engine.history("i")[0].detail["duplicates"]["k"]["data"] == {"n": 2}
+
+
+def test_a_repair_drops_what_was_sent_to_the_wrong_value_and_alerts(engine):
+    identifiers = {"customer": "=input.customer", "card": "=input.card"}
+    register(engine, {"first": {"on": {"open": "wait"}}, **WAIT}, identifiers=identifiers, **TOP)
+    engine.start("p", {**SEVEN, "card": 5}, id="i")
+    add(engine, 1)
+    engine.send_to("p", {"card": 5}, "add", {"n": 2}, key="k2")
+    engine.send_to("p", {"customer": 8}, "add", {"n": 3}, key="k3")
+
+    engine.pause("i")
+    engine.repair("i", input={"customer": 8})
+    engine.resume("i")
+
+    assert engine.fire("i", "open").vars["seen"] == [2, 3]
+    engine.run_watchdog()
+    assert [(each.kind, "a repair" in each.message) for each in engine.alerts()] == [("unmatched_event", True)]

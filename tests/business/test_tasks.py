@@ -11,7 +11,7 @@ from fsm_engine.runtime.sighting import Sighting
 from fsm_engine.testing import run_for
 from tests.support.processes import DONE, Script, launch, register, where
 from tests.support.sql import execute
-from tests.support.trees import both, each, ids, machine
+from tests.support.trees import both, each, ids, machine, waits_for
 
 CREDIT = ["credit"]
 ROWS = {
@@ -311,6 +311,47 @@ def test_a_parents_task_is_checked_before_the_event_is_passed_on(engine):
         approve(engine, "cy", roles=[])
 
     assert approve(engine, "ann").status == "completed"
+
+
+@pytest.mark.parametrize(
+    "work", [{"parallel": {"a": machine(**both({"b": waits_for("approved")}))}}, {"call": "child"}]
+)
+def test_no_branch_goes_round_the_task_of_an_ancestor(engine, work):
+    engine.register({"name": "child", **waits_for("approved")})
+    fan = {**work, "next": "done", **review({"approved": {"when": "false", "to": "done"}})}
+    launch(engine, {"first": {"on": {"open": "fan"}}, "fan": fan}, given={"requester": "z"})
+    engine.send("i", "approved")
+    engine.fire("i", "open")
+    [leaf] = [each.id for each in engine.instances(branches=True) if each.state == "wait"]
+
+    for go_round in (
+        lambda: engine.send(leaf, "approved"),
+        lambda: approve(engine, "ann", leaf),
+        lambda: approve(engine, "ann"),
+    ):
+        with pytest.raises(NotAllowed):
+            go_round()
+    engine.run_until_idle()
+
+    assert where(engine, leaf) == "paused/waiting wait"
+    register(engine, {"first": {"on": {"open": "fan"}}, "fan": {**work, "next": "done"}})
+    assert "which events the task" in engine.instances(process="p").change_revision().skipped["i"]
+
+
+def test_a_branch_with_a_task_of_its_own_is_judged_by_that(engine):
+    branch = machine(review=review(roles="legal", approvals={}))
+    launch(engine, both({"a": branch}, **review()), given={"requester": "z"})
+
+    approve(engine, "ann", ids(engine)[0], roles=["legal"])
+
+    assert engine.get("i").status == "completed"
+
+
+def test_a_guard_that_reads_the_whole_event_judges_each_approval(engine):
+    opened(engine, rows={"approved": [{"when": "get(event, 'data').amount > 100", "refuse": "Too much."}, "done"]})
+
+    with pytest.raises(InvalidTransition, match="Too much"):
+        approve(engine, "ann", data={"amount": 999})
 
 
 def test_the_tasks_of_branches_follow_a_hold_a_repair_and_a_cancel_of_the_root(engine):

@@ -128,3 +128,13 @@ def test_twenty_approvers_who_race_for_two_places_give_exactly_two(engine, make_
 
 def many(make_engine, count):
     return [make_engine() for _ in range(count)]
+
+
+def test_two_batches_with_the_same_values_in_opposite_orders_do_not_deadlock(engine, make_engine):
+    register(engine, CART, **BY_CUSTOMER)
+    inputs, other = [{"customer": n} for n in range(150)], make_engine()
+
+    outcomes = race([lambda: engine.start_many("p", inputs), lambda: other.start_many("p", inputs[::-1])])
+
+    assert {type(each) for each in outcomes} == {list, AlreadyExists}
+    assert engine.instances().count() == 150

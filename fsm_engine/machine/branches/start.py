@@ -178,7 +178,8 @@ def _start(draft: Draft, join: Join, positions: list[int]) -> None:
             assert child.link is not None
             # A process may hand on to its successor for ever, unless it does nothing else.
             depth = 1 if draft.progress.has_rested else child.link.depth
-            child.root_uid, child.link = None, replace(child.link, depth=depth, ancestors=(), covered_until=0)
+            child.root_uid = None
+            child.link = replace(child.link, depth=depth, ancestors=(), covered_until=0, guarded=())
             join.detached_id = child.id
             join.move("meet", counted_at=draft.now)
             return
@@ -222,6 +223,7 @@ def _own_frames(draft: Draft) -> list[inherited.Reference]:
 def _parent_link(draft: Draft, join: Join) -> ParentLink:
     parent, above = draft.instance, draft.instance.link
     timers = [*(draft.progress.timers or ()), draft.progress.deadline, above and above.covered_until]
+    task = draft.table.nodes[join.state].task
     return ParentLink(
         parent.id,
         join.state,
@@ -230,6 +232,7 @@ def _parent_link(draft: Draft, join: Join) -> ParentLink:
         _depth(draft),
         ancestors=(*(above.ancestors if above else ()), parent.uid),
         covered_until=max(at or 0 for at in timers),
+        guarded=tuple(dict.fromkeys([*(above.guarded if above else ()), *(task.events if task else ())])),
     )
 
 

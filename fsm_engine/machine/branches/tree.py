@@ -51,6 +51,8 @@ class ParentLink(Stored):
     """An ancestor has a timer pending until then, so waiting is not being stuck."""
     is_addressed: bool = False
     """Its parent finds it by its item."""
+    guarded: tuple[str, ...] = ()
+    """The events that the tasks of its ancestors cover."""
 
 
 class BranchRow(Stored):

@@ -166,7 +166,13 @@ def _keep_branches(old: Table, new: Table, draft: Draft, state: str) -> None:
     for name in draft.frame(draft.instance.uid, join.items) if was.name == "parallel" else ():
         if name not in now.guards:
             raise _WouldLose(f"has no branch {name!r} in {state!r}")
+    if join.started and _covered(old.nodes[join.state]) != _covered(new.nodes[state]):
+        raise _WouldLose(f"changes which events the task of {state!r} covers, and its branches are under way")
     join.state = state
+
+
+def _covered(node: Node) -> set[str]:
+    return set(node.task.events if node.task else ())
 
 
 def _absent_results(draft: Draft) -> set[str]:

@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 
+from msgspec import structs
+
 from fsm_engine.clock import Micros
 from fsm_engine.definition.branches import EACH
 from fsm_engine.definition.expressions.templates import ExpressionError
@@ -58,9 +60,14 @@ def fire(draft: Draft, trigger: Fire) -> None:
     has_row = is_for_task or (trigger.event in own and not trigger.only_for_a_task)
     can_take = is_permitted and _can_take(draft)
     if has_row:
+        if not is_for_task:
+            tasks.require_ancestors_consent(draft, trigger)
         event = _validated(draft.table, draft, trigger, None)
         if can_take and (_take(draft, event, terms) or draft.phase not in ACTIVE):
             return
+    if terms:
+        # Approvals are counted only for the task's own rows.
+        trigger = structs.replace(trigger, has_satisfied_a_task=terms.needed[trigger.event] == 1)
     routing = _route_to_branches(draft, trigger) if is_permitted else Routing()
     if routing.decisions:
         return
@@ -74,7 +81,8 @@ def fire(draft: Draft, trigger: Fire) -> None:
     if awaited:
         own_work = "its branches have" if draft.progress.join else "its step has"
         work = "a branch's step has" if routing.awaited else own_work
-        busy = Busy(f"{refusal}: {work} not finished; pass `wait`, or `send` the event", allowed)
+        advice = "pass `wait`" if is_for_task else "pass `wait`, or `send` the event"
+        busy = Busy(f"{refusal}: {work} not finished; {advice}", allowed)
         busy.awaited = awaited
         raise busy
     if trigger.event in allowed:
@@ -113,8 +121,7 @@ def send(draft: Draft, trigger: Send) -> None:
     if not (cancelled.has_pending_cancel and draft.progress.is_cancelling):
         _catch_up(draft, "send")
     join = draft.progress.join if cancelled.has_pending_cancel else None
-    if tasks.covers(draft, trigger.event):
-        tasks.permit(draft, trigger)
+    tasks.refuse_if_covered(draft, trigger)
     event = _validated_for_later(draft, trigger, [draft.instance.state, *([join.state] if join else [])])
     has_row = trigger.event in draft.node.events
     if not (has_row and _can_take(draft) and _take(draft, _validated(draft.table, draft, trigger, None))):
@@ -122,7 +129,7 @@ def send(draft: Draft, trigger: Send) -> None:
         if routing.refusal and not (routing.decisions or routing.is_busy):
             raise _passed_up(draft, routing.refusal)
     if not draft.decision.has_taken_event:
-        mailbox.keep(draft, replace(event, is_watched=trigger.is_watched))
+        mailbox.keep(draft, replace(event, identifier=trigger.identifier))
         _remember_key(draft, trigger)
 
 

@@ -4,6 +4,7 @@ import heapq
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
+from itertools import chain
 
 from fsm_engine.clock import Micros, earliest, to_datetime
 from fsm_engine.errors import InvalidInput
@@ -45,13 +46,15 @@ def add(draft: Draft, events: Iterable[Event]) -> None:
 def kept(draft: Draft, names: Collection[str]) -> Iterator[Event]:
     """Those with one of `names` that had not lapsed when the instance was due to be here, oldest first.
 
-    A branch also takes from the mailboxes of its ancestors.
+    A branch also takes from the mailboxes of its ancestors, and takes nothing that a task of theirs covers.
     """
-    boxes: list[Iterable[Event]] = []
+    link, boxes = draft.instance.link, list[Iterable[Event]]()
+    if link and link.guarded:
+        names = [name for name in names if name not in link.guarded]
     if any(name in names for name in draft.progress.kept):
         boxes.append(_all(draft).values())
-    if names and draft.instance.link:
-        boxes += [_still_there(draft, ancestor) for ancestor in draft.instance.link.ancestors]
+    if names and link:
+        boxes += [_still_there(draft, ancestor) for ancestor in link.ancestors]
     for event in heapq.merge(*boxes, key=lambda event: event.sent_at):
         if event.name in names and not _has_lapsed(event, draft.as_of):
             yield event
@@ -104,12 +107,20 @@ def drop_refused(draft: Draft, event: Event, reason: str) -> None:
     _drop(draft, [event], "was refused by a row")
 
 
+def drop_misdirected(draft: Draft, identifiers: Collection[str]) -> None:
+    """A repair has shown that the values of these were not this instance's."""
+    events = _all(draft).values() if identifiers and draft.progress.kept else ()
+    if misdirected := [event for event in events if event.identifier in identifiers]:
+        draft.record(Trigger.LAPSE, actor=ENGINE, lapsed=_summary(misdirected), misdirected=True)
+        _drop(draft, misdirected, "was sent to a value that a repair has since replaced")
+
+
 def _drop(draft: Draft, events: list[Event], fate: str) -> None:
-    """Whoever sent a watched one was told that it was kept, and may never look again."""
+    """Whoever used `send_to` was told that the event was kept, and may never look again."""
     instance = draft.instance
     remove(draft, events)
     for event in events:
-        if event.is_watched:
+        if event.identifier:
             message = f"the event {event.name!r}, which version {event.version} kept, {fate}"
             place = instance.uid, event.version, instance.process, instance.state
             draft.decision.notices.append(Notice(AlertKind.UNMATCHED_EVENT, *place, message))
@@ -136,7 +147,8 @@ def _all(draft: Draft) -> dict[int, Event]:
 
 def _still_there(draft: Draft, holder: int) -> Iterator[Event]:
     gone = set(draft.decision.events_taken())
-    for event in draft.reader.kept(holder):
+    unwritten = [event for event in draft.arrivals.just_kept if event.holder == holder]
+    for event in chain(draft.reader.kept(holder), unwritten):
         if (holder, event.version) not in gone and (holder, event.version) not in draft.arrivals.taken:
             yield event
 

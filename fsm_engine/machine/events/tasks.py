@@ -33,6 +33,7 @@ from fsm_engine.values import Value, encode, kind_of
 
 _LONGEST_TITLE = 300
 _MOST_ROLES, _MOST_EXCLUDED = 100, 1_000
+_ONLY_FIRE = "it decides a task, so a person must `fire` it"
 
 
 class Terms(NamedTuple):
@@ -109,10 +110,25 @@ def keep_open(draft: Draft) -> None:
         _void(draft, task, lambda actor: key_of(actor) in current.excluded)
 
 
-def permit(draft: Draft, trigger: Fire | Send) -> Terms | None:
+def _is_covered_above(draft: Draft, event: str) -> bool:
+    return draft.instance.link is not None and event in draft.instance.link.guarded
+
+
+def refuse_if_covered(draft: Draft, trigger: Send) -> None:
+    if covers(draft, trigger.event) or _is_covered_above(draft, trigger.event):
+        raise _refusal(draft, trigger, _ONLY_FIRE)
+
+
+def require_ancestors_consent(draft: Draft, trigger: Fire) -> None:
+    """For a row that has no task of its own."""
+    if _is_covered_above(draft, trigger.event) and not trigger.has_satisfied_a_task:
+        raise _refusal(draft, trigger, "the task of an ancestor covers it, and that task is not satisfied")
+
+
+def permit(draft: Draft, trigger: Fire) -> Terms | None:
     """Raises RefusedByTask. None if the terms read the result of work that is not done."""
-    if isinstance(trigger, Send) or trigger.roles is None:
-        raise _refusal(draft, trigger, "it decides a task, so a person must `fire` it")
+    if trigger.roles is None:
+        raise _refusal(draft, trigger, _ONLY_FIRE)
     try:
         current = terms(draft)
     except ExpressionError:
@@ -169,7 +185,7 @@ def _has_a_row(draft: Draft, event: Event, others: list[str]) -> bool:
     for exit in draft.table.exits[draft.instance.state]:
         if (exit.kind, exit.key) == ("on", event.name):
             guard = parse(exit.row.when or "true")
-            if any(path[:2] in (("event",), ("event", "actors")) for path in guard.references()):
+            if any(path[:2] == ("event", "actors") for path in guard.references()):
                 if exit.row.refuse is None:
                     return True
             elif guard(scope):

@@ -61,13 +61,14 @@ def count_waiting(transaction: Transaction, process: str) -> int:
 
 def waiting_for(transaction: Transaction, digest: str) -> list[Early]:
     return [
-        Early(
-            row.id,
-            row.key,
-            Event(row.event, decode(row.data), row.actor, row.note, row.sent_at, row.lapses_at, is_watched=True),
-        )
+        Early(row.id, row.key, _event(row))
         for row in transaction.run(_WAITING, digest=digest, now=transaction.now)
     ]
+
+
+def _event(row: sa.Row[Any]) -> Event:
+    data, times = decode(row.data), (row.sent_at, row.lapses_at)
+    return Event(row.event, data, row.actor, row.note, *times, identifier=row.identifier)
 
 
 def write(transaction: Transaction, decisions: Sequence[Decision]) -> None:

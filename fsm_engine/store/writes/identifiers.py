@@ -1,6 +1,6 @@
 """Who holds each value of an identifier. Taking a value, and keeping an event for it, both lock its row."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -44,6 +44,13 @@ def read(transaction: Transaction, digest: str, lock: Lock = "none") -> Holding:
     fetch = transaction.fetch_unless_locked if lock == "unless busy" else transaction.fetch
     rows = fetch(_READ, digest=digest) if lock == "none" else fetch(_LOCK, digest=digest, now=transaction.now)
     return Holding(*rows[0]) if rows else Holding()
+
+
+def lock_in_order(transaction: Transaction, digests: Iterable[str]) -> None:
+    """Those that are free. Two callers who each took theirs one by one could wait for each other."""
+    for digest in sorted(digests):
+        if not read(transaction, digest).holder_uid:
+            read(transaction, digest, "wait")
 
 
 def id_of_holder(transaction: Transaction, value: Holding) -> str | None:

@@ -48,7 +48,7 @@ def oldest_kept(transaction: Transaction, uid: int, most: int) -> list[Event]:
 
 def _event(row: sa.Row[Any]) -> Event:
     data = {} if row.data is None else decode(row.data)
-    place = row.version, row.instance_uid, bool(row.is_watched)
+    place = row.version, row.instance_uid, row.identifier
     return Event(row.name, data, row.actor, row.note, row.sent_at, row.lapses_at, *place)
 
 
@@ -60,9 +60,7 @@ def write(transaction: Transaction, decisions: Sequence[Decision]) -> None:
     added, keys, gone = [], [], []
     for decision in decisions:
         uid = decision.after.uid
-        for event in decision.events_kept:
-            text, is_watched = encode(event.data), 1 if event.is_watched else None
-            added.append(row_of(MAILBOX, event, instance_uid=uid, data=text, is_watched=is_watched))
+        added += [row_of(MAILBOX, each, instance_uid=uid, data=encode(each.data)) for each in decision.events_kept]
         keys += [{"instance_uid": uid, "name": name, "key": key} for name, key in decision.event_keys]
         # A new instance had no uid when it kept them.
         gone += [{"uid": event.holder or uid, "kept_at": event.version} for event in decision.events_gone]

@@ -45,7 +45,7 @@ class Committer:
         self._resources = resources
         self._idle_timeout = leases.idle_timeout(lease)
         self._most_attempts = SMALL_ROUND
-        decider = Decider(catalog, actor, lease, resources)
+        self.decider = decider = Decider(catalog, actor, lease, resources)
         self._grantor = decider.grantor
         self._settler = Settler(decider, lease)
         self._abilities = abilities or catalog.abilities

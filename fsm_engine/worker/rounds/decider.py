@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator, MutableMapping, Sequence
 from typing import Any, TypeVar
 
-from cachetools import TTLCache
+from cachetools import TLRUCache
 from msgspec.structs import replace
 
 from fsm_engine.clock import Micros
@@ -34,6 +34,8 @@ log = logging.getLogger("fsm_engine.worker")
 # For the outcomes and for each queue, so that none starves another. Meanwhile locks are held and heartbeats wait.
 _DECIDING_SECONDS = 0.05
 _SET_ASIDE_SECONDS = 60
+# For each instance that is set aside, so that waiting for locks takes a small share of the time however many wait.
+_LOCKED_OUT_SECONDS = 0.05
 
 Item = TypeVar("Item")
 
@@ -45,7 +47,12 @@ class Decider:
         self._resources = resources
         self.actor = actor
         self.grantor = leases.Grantor(lease)
-        self.set_aside: MutableMapping[int, None] = TTLCache(math.inf, _SET_ASIDE_SECONDS)
+        self.set_aside: MutableMapping[int, float] = TLRUCache(math.inf, lambda _, seconds, now: now + seconds)
+        """By uid, for how many seconds no round takes the instance."""
+
+    @property
+    def awaits_a_lock(self) -> bool:
+        return any(self.set_aside.get(uid, math.inf) < _SET_ASIDE_SECONDS for uid in list(self.set_aside))
 
     def ending(self, round: Round, job: Job) -> Ended:
         assert job.outcome is not None
@@ -85,10 +92,12 @@ class Decider:
             self.add(unit, round, decision := unit.decide(snapshot, trigger), streak)
             return decision
         except Locked:
-            round.locked_out.add(snapshot.uid)
+            # Another transaction has the value of an identifier that it needs.
+            seconds = _LOCKED_OUT_SECONDS * (len(self.set_aside) + 1)
+            self._put_off(unit, round, snapshot, trigger, min(seconds, _SET_ASIDE_SECONDS / 2))
         except WrittenByNewer as error:
             log.warning("%s, so %r is left to other workers", error, snapshot.id)
-            self.set_aside[snapshot.uid] = None
+            self.set_aside[snapshot.uid] = _SET_ASIDE_SECONDS
         except StorageError as error:
             log.exception("%r is damaged", snapshot.id)
             failure = Failure.named("DamagedInstance", str(error))
@@ -101,10 +110,16 @@ class Decider:
                 log.warning("%r is left to other workers: %s", snapshot.id, error)
             else:
                 log.exception("a bug in fsm-engine keeps %r from moving on; please report it", snapshot.id)
-            self.set_aside[snapshot.uid] = None
-            if isinstance(trigger, Ended) and not trigger.goes_no_further:
-                self.decide(unit, round, snapshot, replace(trigger, goes_no_further=True), streak)
+            self._put_off(unit, round, snapshot, trigger, _SET_ASIDE_SECONDS)
         return None
+
+    def _put_off(
+        self, unit: UnitOfWork, round: Round, snapshot: Snapshot, trigger: Wake | Ended, seconds: float
+    ) -> None:
+        """An outcome is stored all the same, which frees its slot."""
+        self.set_aside[snapshot.uid] = seconds
+        if isinstance(trigger, Ended) and not trigger.goes_no_further:
+            self.decide(unit, round, snapshot, replace(trigger, goes_no_further=True), 0)
 
 
 def in_pool(slot: Slot, pool: PoolState, claimed: Snapshot) -> Slot:

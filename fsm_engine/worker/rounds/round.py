@@ -52,8 +52,6 @@ class Round(Struct):
     unlocked: dict[int, Job] = field(default_factory=dict)
     """By uid, those of the settled that were decided on without a lock."""
     has_missed: bool = False
-    locked_out: set[int] = field(default_factory=set)
-    """The uids of the instances that need the value of an identifier, which another transaction has locked."""
     making_way: Collection[Job] = ()
     """Those of `ended` whose slots go to the queue, and not to their next steps."""
     must_look: bool = False

@@ -103,10 +103,7 @@ class Settler:
             self._decider.decide(
                 unit, round, reread.get(job.uid, job.snapshot), self._decider.ending(round, job), job.streak
             )
-            if job.uid in round.locked_out:
-                job.has_missed, round.free_slots = True, round.free_slots - 1
-            else:
-                round.settled.append(job)
+            round.settled.append(job)
 
 
 def _making_way(round: Round) -> set[Job]:

@@ -110,7 +110,7 @@ class OwnTransaction(PostgresTransaction):
 
     def fetch_unless_locked(self, constant: sa.ClauseElement, **parameters: Any) -> list[Any]:
         self.begin()
-        self._cursor.execute("SAVEPOINT brief; SET LOCAL lock_timeout TO '20ms'", prepare=False)
+        self._cursor.execute("SAVEPOINT brief; SET LOCAL lock_timeout TO '5ms'", prepare=False)
         try:
             rows = self.fetch(constant, **parameters)
         except psycopg.errors.LockNotAvailable:

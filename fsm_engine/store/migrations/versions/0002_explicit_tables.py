@@ -252,7 +252,7 @@ def _create_identifiers() -> None:
     indexes = {"value": ["digest"], "process": ["process", "lapses_at"], "time": ["alerted_at", "lapses_at"]}
     for name, columns in indexes.items():
         op.create_index(f"fsm_early_events_by_{name}", "fsm_early_events", columns)
-    op.add_column("fsm_mailbox", sa.Column("is_watched", sa.Integer))
+    op.add_column("fsm_mailbox", sa.Column("identifier", sa.Text))
 
 
 def _create_tasks() -> None:
