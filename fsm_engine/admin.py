@@ -16,11 +16,11 @@ from fsm_engine.definition.loading.loader import Findings
 from fsm_engine.definition.schema import Definition
 from fsm_engine.durations import Duration
 from fsm_engine.engine import Engine
-from fsm_engine.errors import InvalidTransition, Problem, VersionConflict
+from fsm_engine.errors import Problem, VersionConflict
 from fsm_engine.limits import Limits
 from fsm_engine.machine.commands.cancel import is_in_doubt
 from fsm_engine.machine.events.fire_and_send import NoSuchTask as NoSuchTask
-from fsm_engine.machine.events.refusals import Refused
+from fsm_engine.machine.events.tasks import personal_key
 from fsm_engine.machine.shown import shown
 from fsm_engine.machine.steps.lanes import Lane, named
 from fsm_engine.machine.triggers import Cancel, Start
@@ -48,7 +48,7 @@ from fsm_engine.store.reads.causes import Cause as Cause
 from fsm_engine.store.reads.inbox import of_instance as task_of_instance
 from fsm_engine.store.reads.narrowing import uids_of
 from fsm_engine.store.reads.search import Within
-from fsm_engine.store.writes import audit, checkpoints, receipts
+from fsm_engine.store.writes import audit, checkpoints, mailbox, receipts
 from fsm_engine.store.writes.instances import bare_by_id
 from fsm_engine.watchdog import acknowledging
 from fsm_engine.worker import periodic
@@ -339,9 +339,16 @@ def fire(
     return shown(decision.after), "lost" if decision.records else "duplicate"
 
 
-def reason_given(refusal: InvalidTransition) -> str | None:
-    """The words of the task or the `refuse` row that is behind it, if one is. They tell nothing else."""
-    return refusal.__context__.reason if isinstance(refusal.__context__, Refused) else None
+def has_decided(engine: Engine, id: str, event: str, actor: str, key: str | None) -> bool:
+    """Whether this person's `fire` with that key has counted for a task."""
+    (engine, within), key = opened(engine), arguments.event_key(key)
+    if key is None:
+        return False
+    with engine._database.read() as transaction:
+        found = bare_by_id(transaction, arguments.instance_id(id))
+        if found is None or not narrowing.covers(within, found.process):
+            return False
+        return mailbox.has_key(transaction, found.uid, arguments.name(event, "event"), personal_key(actor, key))
 
 
 def cancel(
@@ -423,11 +430,6 @@ def unacknowledge_all(
 def actor(name: str | None) -> str:
     """As it would be recorded."""
     return signature(name, None)["actor"]
-
-
-def event_key(key: str | None) -> str | None:
-    """As it would be recorded."""
-    return arguments.event_key(key)
 
 
 def run_watchdog_until_signalled(engine: Engine) -> None:

@@ -46,11 +46,14 @@ class TooLarge(InvalidInput):
 
 
 class InvalidTransition(FsmError):
-    """The move is refused now; `allowed` names the events or commands that are not."""
+    """The move is refused now; `allowed` names the events or commands that are not.
 
-    def __init__(self, message: str, allowed: Iterable[str] = ()) -> None:
+    If a task or a `refuse` row has refused it, `reason` has just their words.
+    """
+
+    def __init__(self, message: str, allowed: Iterable[str] = (), reason: str | None = None) -> None:
         super().__init__(message)
-        self.allowed = list(allowed)
+        self.allowed, self.reason = list(allowed), reason
 
 
 class NotAllowed(InvalidTransition):

@@ -73,7 +73,7 @@ class AlertKind(StrEnum):
     UNMATCHED_EVENT = "unmatched_event"
 
 
-ABOUT_EFFECTS = (
+ABOUT_THE_PAST = (
     AlertKind.UNKNOWN_OUTCOME,
     AlertKind.NOT_UNDONE,
     AlertKind.LATE_SUCCESS,

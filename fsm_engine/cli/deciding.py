@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from fsm_engine.cli.target import Target
 from fsm_engine.cli.views.offers import Offers
 from fsm_engine.errors import InvalidTransition, NotAllowed
+from fsm_engine.machine.events.tasks import FOR_WANT_OF_A_ROLE
 from fsm_engine.models import Instance, Trigger
 from fsm_engine.narration import approvals
 from fsm_engine.support.text import composed, did_you_mean, listing
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
 
 # An approval that is not the last moves nothing, so few records can follow it.
 _LATEST_RECORDS = 10
-_FOR_WANT_OF_A_ROLE = ": the task needs "
 
 
 def still_needed(engine: Engine, instance: Instance, event: str, actor: str) -> str | None:
@@ -46,15 +46,15 @@ def explained(
         offers = Offers(engine, target, id)
         if roles is None:
             message += f"; see: {offers.to_fire(event) or target.command_line('show', id)}"
-        elif _FOR_WANT_OF_A_ROLE in message:
+        elif (refusal.reason or "").startswith(FOR_WANT_OF_A_ROLE):
             message += _about_roles(roles, offers.task.roles if offers.task else [])
         else:
             message += "; --actor says who is acting"
-    elif any(each.reason == message for each in engine.refusals(id)):
+    elif refusal.reason:
         # A row's text is written for a form, and names neither the event nor its fields.
         fields = engine.definition(engine.get(id).process).events.get(composed(event))
         message = f"{event} was refused: {message}" + (f" (--data takes: {listing(fields)})" if fields else "")
-    return type(refusal)(message, refusal.allowed)
+    return type(refusal)(message, refusal.allowed, refusal.reason)
 
 
 def _about_roles(given: Sequence[str], wanted: Sequence[str]) -> str:

@@ -79,7 +79,7 @@ class Reader(Protocol):
     def kept(self, uid: int) -> list[Event]:
         """Oldest first."""
 
-    def has_event_key(self, uid: int, event: str, key: str | None) -> bool: ...
+    def has_event_key(self, uid: int, event: str, *keys: str) -> bool: ...
 
     def holder(self, digest: str) -> str | list[Early]:
         """The id of the instance that holds an identifier, or else the events that wait for one, oldest first.

@@ -36,7 +36,7 @@ Parsed = TypeVar("Parsed")
 
 _LONGEST_TEXT = 255
 _LONGEST_NOTE = 10_000
-_MOST_ROLES = 200
+_MOST_ROLES = 2_000
 _LARGEST_NUMBER = 2**63 - 1
 _DAY = 86_400 * SECOND
 _DAYS_AGO = {"today": 0, "yesterday": 1}
@@ -99,7 +99,7 @@ def roles(given: object, what: str = "roles") -> frozenset[str]:
     many = given if isinstance(given, Iterable) and not isinstance(given, str | bytes | Mapping) else [given]
     found = [] if given is None else list(islice(many, _MOST_ROLES + 1))
     if len(found) > _MOST_ROLES:
-        raise InvalidInput(f"{what}: give at most {_MOST_ROLES}")
+        raise InvalidInput(f"{what}: give at most {_MOST_ROLES:,}")
     return frozenset(_parsed(lambda each: short_text_of(each, "a role"), role, what) for role in found)
 
 

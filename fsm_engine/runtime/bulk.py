@@ -16,7 +16,7 @@ from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.lifecycle import FINAL, UNDO_FAILED
 from fsm_engine.machine.staleness import BranchMarks
 from fsm_engine.machine.triggers import BaseTrigger, Cancel, Resume, Revise
-from fsm_engine.models import ABOUT_EFFECTS, AlertKind, BulkResult, FinishedStep
+from fsm_engine.models import ABOUT_THE_PAST, AlertKind, BulkResult, FinishedStep
 from fsm_engine.runtime.apply import apply
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.follow_up import carry_on
@@ -169,7 +169,7 @@ class Bulk:
     def _require_still_stuck(self, transaction: Transaction, snapshot: Snapshot) -> None:
         """An alert stays open until the watchdog's next pass, though its instance may be well again."""
         kind = self.filter.get("alert")
-        if kind not in (None, *ABOUT_EFFECTS):
+        if kind not in (None, *ABOUT_THE_PAST):
             table = self.catalog.table_of(transaction, snapshot)
             due = [each.due for each in concerns(table, snapshot) if each.kind == kind]
             # In a surge, the alert of an error opens before it is due.

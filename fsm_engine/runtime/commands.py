@@ -10,7 +10,7 @@ from fsm_engine import tracing
 from fsm_engine.clock import SECOND, Micros
 from fsm_engine.errors import InvalidTransition, NotFound, VersionConflict
 from fsm_engine.machine.decision import Decision
-from fsm_engine.machine.events.fire_and_send import Busy, NotTaken
+from fsm_engine.machine.events.fire_and_send import Busy, NotTaken, repeated_keys
 from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.triggers import BaseTrigger, Fire, Send, Wake
 from fsm_engine.models import Trigger
@@ -82,7 +82,7 @@ class _Command:
         if snapshot is None:
             raise no_such_instance(self.id)
         if isinstance(trigger, Fire | Send) and mailbox.has_key(
-            transaction, snapshot.uid, trigger.event, trigger.key
+            transaction, snapshot.uid, trigger.event, *repeated_keys(trigger)
         ):
             return Decision(snapshot, snapshot)
         expected = self.expected_version

@@ -23,7 +23,7 @@ def giving(catalog: Catalog, connection: Host | None, trigger: Fire | Send) -> I
         with catalog.through(connection) as guest:
             guest.database.retry_until_done(partial(_store, refusal, trigger))
         kind = NotAllowed if isinstance(refusal, RefusedByTask) else InvalidTransition
-        raise kind(str(refusal), refusal.allowed) from None
+        raise kind(str(refusal), refusal.allowed, refusal.reason) from None
 
 
 def _store(refusal: Refused, trigger: Fire | Send, transaction: Transaction) -> None:

@@ -3,7 +3,7 @@
 import os
 from urllib.parse import quote, urlencode
 
-from fsm_engine.models import ABOUT_EFFECTS, ABOUT_NO_INSTANCE, AlertKind
+from fsm_engine.models import ABOUT_NO_INSTANCE, ABOUT_THE_PAST, AlertKind
 
 DOTS_MARK = "\t"
 """A browser would take the name `.` or `..` for a move in the path, so it gets this ending, which no name has."""
@@ -44,7 +44,7 @@ def pool_anchor(name: str) -> str:
 
 def cause(process: str, state: str, kind: str, error: str | None) -> str:
     """The instances that are stuck for one cause."""
-    if kind in (*ABOUT_EFFECTS, *ABOUT_NO_INSTANCE):
+    if kind in (*ABOUT_THE_PAST, *ABOUT_NO_INSTANCE):
         # They have moved on from that state, have ended, or were never started.
         return alerts(process, state, kind, error)
     return with_query("/instances", process=process, state=state, stuck=kind, error=error)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from fsm_engine.errors import NotFound
-from fsm_engine.models import ABOUT_EFFECTS
+from fsm_engine.models import ABOUT_THE_PAST
 from fsm_engine.store.alerts import alerts
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.tables import StoredAlert
@@ -20,7 +20,7 @@ def acknowledge(transaction: Transaction, id: int, actor: str, note: str | None)
     alert.acknowledged_by, alert.acknowledged_at, alert.note = actor, transaction.now, note
     if alert.resolved_at is None:
         alert.notify_at = None
-        alert.resolved_at = transaction.now if alert.kind in ABOUT_EFFECTS else None
+        alert.resolved_at = transaction.now if alert.kind in ABOUT_THE_PAST else None
     alerts.save(transaction, [alert])
     return None
 
@@ -32,7 +32,7 @@ def take_back(transaction: Transaction, id: int, of: str | None, actor: str) -> 
         return "not acknowledged"
     if of not in (None, alert.acknowledged_by):
         return f"since acknowledged by {alert.acknowledged_by}"
-    was_closed_by_it = alert.kind in ABOUT_EFFECTS and alert.resolved_at == alert.acknowledged_at
+    was_closed_by_it = alert.kind in ABOUT_THE_PAST and alert.resolved_at == alert.acknowledged_at
     if alert.resolved_at is not None and (not was_closed_by_it or alerts.has_successor(transaction, alert)):
         return "resolved meanwhile"
     alert.note = f"{actor} took back the acknowledgement by {alert.acknowledged_by}"

@@ -10,7 +10,7 @@ from fsm_engine.errors import FsmError, StorageError
 from fsm_engine.machine.concerns import Concern, concerns, excused_by, on_trial_until, thresholds
 from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.table import Table
-from fsm_engine.models import ABOUT_EFFECTS, Alert, AlertKind
+from fsm_engine.models import ABOUT_THE_PAST, Alert, AlertKind
 from fsm_engine.runtime.catalog import Catalog, NewerRevision
 from fsm_engine.store.alerts import alerts
 from fsm_engine.store.alerts.alerts import Failed
@@ -73,7 +73,7 @@ def _review_one(outcome: _Review, table: Table | None, instance: Snapshot, own: 
     told_at: dict[AlertKind, Micros | None] = {}
     for alert in own:
         alert.checked_version, kind = instance.version, AlertKind(alert.kind)
-        if kind in ABOUT_EFFECTS:
+        if kind in ABOUT_THE_PAST:
             if alert.opened_at is None:
                 _open(outcome, table, alert, alert.message)
         elif kind in unreported and unreported[kind].episode == alert.episode:

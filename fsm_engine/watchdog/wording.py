@@ -15,7 +15,7 @@ from fsm_engine.machine.steps.breaker import Down, Halted
 from fsm_engine.machine.steps.lanes import named
 from fsm_engine.machine.steps.notices import WITH_RESULT
 from fsm_engine.machine.table import Table
-from fsm_engine.models import ABOUT_EFFECTS, ABOUT_NO_INSTANCE, AlertKind, Notification
+from fsm_engine.models import ABOUT_NO_INSTANCE, ABOUT_THE_PAST, AlertKind, Notification
 from fsm_engine.narration import effects
 from fsm_engine.narration.phrases import counted
 from fsm_engine.store.alerts.outbox import Facts, Topic
@@ -154,7 +154,7 @@ def notification_text(topic: Topic, facts: Facts, public_url: str) -> str:
     why = facts.message.partition(WITH_RESULT)[0] if kind is AlertKind.LATE_SUCCESS else facts.message
     remedy = _SPECIAL_REMEDIES.get(topic.error_type) if kind is AlertKind.ERROR else None
     usual = _AFTER_A_HALT if kind is AlertKind.POOL_DOWN and why.endswith(IS_HALTED) else _REMEDIES[kind]
-    closing = "To close them all, once each is seen to" if kind in ABOUT_EFFECTS else "To stop the reminders"
+    closing = "To close them all, once each is seen to" if kind in ABOUT_THE_PAST else "To stop the reminders"
     return "\n".join(
         [
             f"Stuck: {subject} {condition}",

@@ -4,7 +4,6 @@ A task is their own if they have one of its roles, even though it may exclude th
 the same answer about everything else, whether it exists or not.
 """
 
-import hashlib
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
@@ -12,7 +11,6 @@ from fsm_engine import admin
 from fsm_engine.engine import Engine
 from fsm_engine.errors import InvalidTransition, NotAllowed, NotFound, VersionConflict
 from fsm_engine.models import Instance
-from fsm_engine.support.people import key_of
 from fsm_engine.support.text import composed
 
 
@@ -37,24 +35,17 @@ def fire_discreetly(
     unknown = admin.NoSuchTask(f"{id!r} has no task with the event {event!r} that {actor!r} may decide now")
     # This only keeps the answers alike. What is allowed is settled under the instance's lock.
     task = admin.task_for_roles(engine, id, person.roles)
-    if task is None or event not in task.events:
+    if not (task and event in task.events) and not admin.has_decided(engine, id, event, actor, key):
         raise unknown
     signed: dict[str, Any] = {"expected_version": expected_version, "note": note, **person._asdict()}
     try:
-        return admin.fire(engine, id, event, data, key=_own(key, actor), only_for_a_task=True, **signed)
+        return admin.fire(engine, id, event, data, key=key, only_for_a_task=True, **signed)
     except (admin.NoSuchTask, NotFound):
         raise unknown from None
     except VersionConflict:
         raise VersionConflict(f"the task of {id!r} has changed since you saw it") from None
     except NotAllowed as refusal:
-        raise NotAllowed(f"{actor!r} may not give {event!r}: {admin.reason_given(refusal)}") from None
+        raise NotAllowed(f"{actor!r} may not give {event!r}: {refusal.reason}") from None
     except InvalidTransition as refusal:
-        why = admin.reason_given(refusal) or f"the task does not take {event!r} as things stand"
+        why = refusal.reason or f"the task does not take {event!r} as things stand"
         raise InvalidTransition(why) from None
-
-
-def _own(key: str | None, actor: str) -> str | None:
-    """Or a duplicate would tell of the keys that others have used."""
-    if (key := admin.event_key(key)) is None:
-        return None
-    return hashlib.sha256(f"{key_of(actor)}\n{key}".encode()).hexdigest()

@@ -151,7 +151,27 @@ def test_each_approval_must_pass_the_rows_but_only_the_last_is_judged_by_who_gav
 
 def test_a_repeated_key_is_no_second_approval_and_no_refusal(engine):
     opened(engine)
-    assert approve(engine, "ann", key="k").version == approve(engine, "ann", key="k").version == 2
+    assert approve(engine, "ann", key="k").version == approve(engine, " ANN", key="k").version == 2
+    with pytest.raises(NotAllowed):
+        approve(engine, "cy", key="k", roles=[])
+
+    assert approve(engine, "bo", key="k").vars == approve(engine, "bo", key="k").vars == {"by": ["ann", "bo"]}
+
+
+def test_keys_are_personal_through_a_parent_too(engine):
+    launch(engine, both({"a": machine(review=review())}), given={"requester": "z"})
+
+    versions = [approve(engine, actor, key="k").version for actor in ("ann", "ann", "bo", "bo")]
+
+    assert (engine.get("i").status, len(set(versions))) == ("completed", 2)
+
+
+def test_someone_in_a_thousand_groups_has_an_inbox_and_decides(engine):
+    opened(engine, approvals={})
+    roles = [*(f"group {n}" for n in range(1_000)), "credit"]
+
+    assert (inbox(engine, roles=roles), engine.tasks(actor="ann", roles=roles).count()) == (["i"], 1)
+    assert approve(engine, "ann", roles=roles).status == "completed"
 
 
 @pytest.mark.parametrize("row", [{"to": "review"}, {"set": {"n": 1}}], ids=["a new visit", "the same visit"])

@@ -5,7 +5,7 @@ The service drops a repeat under the same key, unless the step is `at_most_once`
 
 from itertools import dropwhile
 
-from fsm_engine.models import ABOUT_EFFECTS
+from fsm_engine.models import ABOUT_THE_PAST
 
 
 def nothing_overtakes_a_running_attempt(deployment):
@@ -48,14 +48,14 @@ def every_effect_is_accounted_for(deployment):
     engine.run_watchdog()
     alerts = engine.alerts()
     for effect in _at_stake(deployment):
-        is_named = any(each.kind in ABOUT_EFFECTS and repr(effect.key) in each.message for each in alerts)
+        is_named = any(each.kind in ABOUT_THE_PAST and repr(effect.key) in each.message for each in alerts)
         assert (
             is_named
             or _was_undone(deployment, effect)
             or _stands(deployment, effect)
             or _is_still_being_dealt_with(deployment, effect, alerts)
         ), f"nothing accounts for what attempt {effect.number} did under {effect.key}"
-    return sorted((each.kind, each.instance_id, each.message) for each in alerts if each.kind in ABOUT_EFFECTS)
+    return sorted((each.kind, each.instance_id, each.message) for each in alerts if each.kind in ABOUT_THE_PAST)
 
 
 def _at_stake(deployment):

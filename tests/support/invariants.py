@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 
-from fsm_engine.models import ABOUT_EFFECTS
+from fsm_engine.models import ABOUT_THE_PAST
 from tests.support.sql import execute
 
 _STEP = ("run", "act")
@@ -38,7 +38,7 @@ def check_ended_trees(engine, effects):
     assert len(keys) == len(set(keys))
     assert set(keys) <= effects
     engine.run_watchdog()
-    doubts = " ".join(alert.message for alert in engine.alerts() if alert.kind in ABOUT_EFFECTS)
+    doubts = " ".join(alert.message for alert in engine.alerts() if alert.kind in ABOUT_THE_PAST)
     assert [key for key in effects - set(keys) if key not in doubts] == [], "an effect is lost from sight"
     return steps
 

@@ -44,7 +44,7 @@ def test_a_role_pages_through_its_tasks_and_decides_them(engine, client):
     assert fire(client, "ann", "approved", key="1").json() == answer.json()
     assert inbox("ann") == (["urgent"], None)
     # Another person's key is no duplicate.
-    assert fire(client, "bo", "approved", key="1").status_code == 200
+    assert [fire(client, "bo", "approved", key="1").status_code for _ in range(2)] == [200, 200]
     assert where(engine, "c") == "paused/waiting approved"
 
 

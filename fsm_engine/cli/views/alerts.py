@@ -10,7 +10,7 @@ from rich.text import Text
 from fsm_engine.cli.output import safe
 from fsm_engine.cli.target import Target
 from fsm_engine.cli.views.capacity import to_resume
-from fsm_engine.models import ABOUT_EFFECTS, Alert, AlertKind, Health, PoolUse
+from fsm_engine.models import ABOUT_THE_PAST, Alert, AlertKind, Health, PoolUse
 from fsm_engine.narration import effects, phrases
 from fsm_engine.support.text import listing
 
@@ -50,7 +50,7 @@ def _cause(target: Target, alerts: Sequence[Alert], pools: Mapping[str, PoolUse]
             yield Text.assemble((safe(f"  {command}"), "cyan"), (f"  # {purpose}", "dim"))
     if pending:
         yield from (Text(f"  {line}") for line in advice(first))
-        if first.instance_id and first.kind not in ABOUT_EFFECTS:
+        if first.instance_id and first.kind not in ABOUT_THE_PAST:
             yield Text.assemble(
                 (safe(f"  {target.command_line('show', first.instance_id)}"), "cyan"), ("  # what to do", "dim")
             )

@@ -264,6 +264,18 @@ def _take(draft: Draft, event: Event, terms: tasks.Terms | None = None) -> bool:
     return True
 
 
+def repeated_keys(trigger: Fire | Send) -> list[str]:
+    """An instance that has one of these has had the event."""
+    if trigger.key is None or isinstance(trigger, Send):
+        return [] if trigger.key is None else [trigger.key]
+    # Or a duplicate would tell such a caller of the keys that others have used.
+    shared = [] if trigger.only_for_a_task else [trigger.key]
+    return [tasks.personal_key(trigger.actor, trigger.key), *shared]
+
+
 def _remember_key(draft: Draft, trigger: BaseTrigger) -> None:
     if isinstance(trigger, Fire | Send) and trigger.key is not None:
-        draft.decision.event_keys = [*draft.decision.event_keys, (trigger.event, trigger.key)]
+        records = (record for each in draft.decision.with_others() for record in each.records)
+        is_approval = any("approval" in record.detail for record in records)
+        key = tasks.personal_key(trigger.actor, trigger.key) if is_approval else trigger.key
+        draft.decision.event_keys = [*draft.decision.event_keys, (trigger.event, key)]

@@ -9,11 +9,12 @@ from fsm_engine.machine.instance import Snapshot
 class Refused(InvalidTransition):
     """By a row. `places` has the instance that refused, and then those that passed the event to it."""
 
+    reason: str
+
     def __init__(
         self, message: str, allowed: Iterable[str], instance: Snapshot, reason: str | None = None
     ) -> None:
-        super().__init__(message, allowed)
-        self.reason = reason or message
+        super().__init__(message, allowed, reason or message)
         self.places = [instance.uid]
 
 

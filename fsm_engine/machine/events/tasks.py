@@ -33,6 +33,7 @@ from fsm_engine.values import Value, encode, kind_of
 
 _LONGEST_TITLE = 300
 _MOST_ROLES, _MOST_EXCLUDED = 100, 1_000
+FOR_WANT_OF_A_ROLE = "the task needs"
 _ONLY_FIRE = "it decides a task, so a person must `fire` it"
 
 
@@ -110,6 +111,11 @@ def keep_open(draft: Draft) -> None:
         _void(draft, task, lambda actor: key_of(actor) in current.excluded)
 
 
+def personal_key(actor: str, key: str) -> str:
+    """An approval's key is its giver's own, or two people who chose the same would count as one."""
+    return hashlib.sha256(f"{key_of(actor)}\n{key}".encode()).hexdigest()
+
+
 def _is_covered_above(draft: Draft, event: str) -> bool:
     return draft.instance.link is not None and event in draft.instance.link.guarded
 
@@ -138,7 +144,7 @@ def permit(draft: Draft, trigger: Fire) -> Terms | None:
         raise _refusal(draft, trigger, "the task excludes this person")
     if current.roles and trigger.roles.isdisjoint(current.roles):
         which = "the role" if len(current.roles) == 1 else "one of the roles"
-        raise _refusal(draft, trigger, f"the task needs {which} {listing(current.roles)}")
+        raise _refusal(draft, trigger, f"{FOR_WANT_OF_A_ROLE} {which} {listing(current.roles)}")
     # If the number has been lowered to those that there are, any of them may confirm.
     if actor in map(key_of, given) and len(given) < current.needed[trigger.event]:
         raise _refusal(draft, trigger, "this person has given it already, and the task needs someone else")

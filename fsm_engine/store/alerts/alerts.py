@@ -10,7 +10,7 @@ from fsm_engine.clock import Micros
 from fsm_engine.machine.concerns import NO_RECOVERY
 from fsm_engine.machine.decision import Decision
 from fsm_engine.machine.instance import Snapshot
-from fsm_engine.models import ABOUT_EFFECTS, Alert, AlertKind, Status, model_of
+from fsm_engine.models import ABOUT_THE_PAST, Alert, AlertKind, Status, model_of
 from fsm_engine.store.budget import Slice, first_rows
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.db.portable import among
@@ -24,7 +24,7 @@ from fsm_engine.store.writes.given_up import IS_RUNNING
 _c, _i = ALERTS.c, INSTANCES.c
 _UNRESOLVED = _c.resolved_at.is_(None)
 IS_OPEN = sa.and_(_UNRESOLVED, _c.opened_at.is_not(None))
-_OUTLIVES_ITS_CAUSE = _c.kind.in_([kind.value for kind in ABOUT_EFFECTS])
+_OUTLIVES_ITS_CAUSE = _c.kind.in_([kind.value for kind in ABOUT_THE_PAST])
 _IS_DOUBT = _c.kind == AlertKind.UNKNOWN_OUTCOME.value
 
 

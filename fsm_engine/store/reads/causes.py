@@ -4,7 +4,7 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
-from fsm_engine.models import ABOUT_EFFECTS, ABOUT_NO_INSTANCE, AlertKind, Result, Status, model_of
+from fsm_engine.models import ABOUT_NO_INSTANCE, ABOUT_THE_PAST, AlertKind, Result, Status, model_of
 from fsm_engine.store.alerts import alerts
 from fsm_engine.store.alerts.alerts import IS_OPEN, STILL_HOLDS, Moment
 from fsm_engine.store.db.database import Transaction
@@ -48,7 +48,7 @@ def of_alerts_at(transaction: Transaction, filter: Filter, moment: Moment) -> li
 
 def of_trouble(transaction: Transaction, within: Within) -> list[Cause]:
     """All that is wrong now. Errors are counted from the instances, and the rest from the alerts."""
-    stands_alone = _a.kind.in_([kind.value for kind in (*ABOUT_EFFECTS, *ABOUT_NO_INSTANCE)])
+    stands_alone = _a.kind.in_([kind.value for kind in (*ABOUT_THE_PAST, *ABOUT_NO_INSTANCE)])
     # An error with no type is damage, which has not changed its instance's status.
     is_stuck = sa.and_(~_IS_ERROR | (_a.error_type == ""), STILL_HOLDS)
     alerted = _of_alerts(transaction, IS_OPEN, stands_alone | is_stuck, *alerts.conditions({"processes": within}))

@@ -14,6 +14,8 @@ from fsm_engine.store.writes.tasks import ANYONE, NOT_DUE
 from fsm_engine.support.people import key_of
 from fsm_engine.values import decode
 
+# SQLite takes at most 500 queries in one union.
+_ROLES_AT_ONCE = 200
 _c = TASKS.c
 _KEY = _c.due_at, _c.instance_uid
 _its_id = sa.select(INSTANCES.c.id).where(INSTANCES.c.uid == _c.instance_uid).scalar_subquery()
@@ -25,26 +27,26 @@ _CONDITIONS: Conditions = {
 }
 
 
-def _by_role(filter: Filter, query: sa.Select[Any]) -> list[sa.Select[Any]]:
-    query = query.where(*search.conditions(filter, TASKS, _CONDITIONS))
-    return [query.where(_c.role == role) for role in (ANYONE, *filter["roles"])]
+def _not_barred(filter: Filter, query: sa.Select[Any]) -> sa.Select[Any]:
+    return query.where(*search.conditions(filter, TASKS, _CONDITIONS))
 
 
 def page_after(
     transaction: Transaction, filter: Filter, after: Place | None, size: int, newest_first: bool
 ) -> Slice[tuple[Place, OpenTask]]:
     """`newest_first` is the latest due first."""
-    pages = [
-        search.page(each, _KEY, after, size + 1, newest_first).subquery() for each in _by_role(filter, _SHOWN)
-    ]
-    found = {(row.due_at, row.instance_uid): row for row in transaction.run(sa.union_all(*map(sa.select, pages)))}
+    query, roles, found = _not_barred(filter, _SHOWN), [ANYONE, *filter["roles"]], dict[Place, sa.Row[Any]]()
+    for first in range(0, len(roles), _ROLES_AT_ONCE):
+        walks = (query.where(_c.role == role) for role in roles[first : first + _ROLES_AT_ONCE])
+        pages = (sa.select(search.page(each, _KEY, after, size + 1, newest_first).subquery()) for each in walks)
+        found |= {(row.due_at, row.instance_uid): row for row in transaction.run(sa.union_all(*pages))}
     places = sorted(found, reverse=newest_first)
     return Slice([(place, _shown(found[place])) for place in places[:size]], len(places) > size)
 
 
 def count(transaction: Transaction, filter: Filter, limit: int | None) -> int:
-    uids = sa.union_all(*_by_role(filter, sa.select(_c.instance_uid))).subquery()
-    return transaction.count(sa.select(uids).distinct().limit(limit))
+    uids = _not_barred(filter, sa.select(_c.instance_uid)).where(_c.role.in_([ANYONE, *filter["roles"]]))
+    return transaction.count(uids.distinct().limit(limit))
 
 
 def of_instance(transaction: Transaction, uid: int) -> OpenTask | None:

@@ -52,8 +52,8 @@ def _event(row: sa.Row[Any]) -> Event:
     return Event(row.name, data, row.actor, row.note, row.sent_at, row.lapses_at, *place)
 
 
-def has_key(transaction: Transaction, uid: int, event: str, key: str | None) -> bool:
-    return key is not None and bool(transaction.fetch(_HAS_KEY, instance_uid=uid, name=event, key=key))
+def has_key(transaction: Transaction, uid: int, event: str, *keys: str) -> bool:
+    return any(transaction.fetch(_HAS_KEY, instance_uid=uid, name=event, key=key) for key in keys)
 
 
 def write(transaction: Transaction, decisions: Sequence[Decision]) -> None:

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Request, Response
 from fsm_engine import admin
 from fsm_engine.admin import Cause
 from fsm_engine.engine import Engine
-from fsm_engine.models import ABOUT_EFFECTS, Alert, AlertKind
+from fsm_engine.models import ABOUT_THE_PAST, Alert, AlertKind
 from fsm_engine.support import links
 from fsm_engine.web.given import TheCaller, TheEngine
 from fsm_engine.web.rendering import page, see_other
@@ -59,7 +59,7 @@ def overview(request: Request, engine: TheEngine, caller: TheCaller) -> Response
 
 
 def is_grave(cause: Cause) -> bool:
-    return cause.kind in (AlertKind.ERROR, AlertKind.POOL_DOWN, *ABOUT_EFFECTS)
+    return cause.kind in (AlertKind.ERROR, AlertKind.POOL_DOWN, *ABOUT_THE_PAST)
 
 
 def link(cause: Cause) -> str:
