@@ -12,6 +12,7 @@ import typer
 
 from fsm_engine.cli.output import say
 from fsm_engine.errors import InvalidInput
+from fsm_engine.support.text import did_you_mean
 
 if TYPE_CHECKING:
     from fsm_engine.engine import Engine
@@ -47,6 +48,13 @@ def run_monitor(
     from fsm_engine.web.server import serving, under_public_prefix
 
     app = create_app(engine, allowed_hosts=[host])
+    known = engine.processes()
+    for token in app.state.authenticator.tokens:
+        for name in sorted((token.caller.processes or set()) - {*known}):
+            hint = did_you_mean(name, known)
+            log.warning(
+                "the token of %r names the process %r, which is not stored yet%s", token.caller.name, name, hint
+            )
     with serving(under_public_prefix(app), listener) as url:
         say(f"The Monitor is at {url}; Ctrl-C stops it.")
         when_up(url)

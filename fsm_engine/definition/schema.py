@@ -103,7 +103,15 @@ def _short_text(value: object) -> str:
 def _due(value: Any) -> Any:
     if is_expression(value):
         return value
+    if re.match(r"\s*\w+\(|\s*now\b", str(value)):
+        raise ValueError(f"{value!r:.60} is plain text; an expression starts with `=`")
     return parse_time(value) if isinstance(value, date) or re.match(r"\s*\d{4}-", str(value)) else _delay(value)
+
+
+def _approvals(value: object) -> object:
+    if isinstance(value, int | str):
+        raise ValueError("say which event needs them, as in `approvals: {approved: 2}`")
+    return value
 
 
 def _number_or(word: str) -> Any:
@@ -456,7 +464,7 @@ class Task(Part):
     """Whoever has any of them may decide. Omitted: anyone."""
     exclude: ShortTexts = Field(default_factory=list)
     """The actors who may not, whatever their roles."""
-    approvals: dict[Name, Count] = Field(default_factory=dict)
+    approvals: Annotated[dict[Name, Count], BeforeValidator(_approvals)] = Field(default_factory=dict)
     """By event, how many different people must give it. Any other event needs one."""
     due: Due | None = None
     """A time, or a duration from when the task opens. Past it, the `paused` alert opens."""

@@ -17,6 +17,8 @@ def short_text_of(value: object, what: str, *, quoting: bool = True) -> str:
     if not text.strip() or len(text) > LONGEST or not is_printable(text):
         rule = f"a number, or text of 1 to {LONGEST} printable characters"
         got = f"{len(text):,} characters" if len(text) > LONGEST else shown(value, quoting)
+        if unprintable := next((char for char in text if not is_printable(char)), None):
+            got = f"text with the character {unprintable!r}"
         raise ValueError(f"{what} must be {rule}, not {got}")
     return text
 

@@ -59,6 +59,9 @@ def decide(
     if snapshot.root_uid:
         messages.report(draft)
     set_times(draft)
+    if not snapshot.uid:
+        # Its kept events do not know their holder until they are read back.
+        draft.instance.mailbox = None
     if draft.unborn:
         _start_unborn(draft)
     return draft.decision

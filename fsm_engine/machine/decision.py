@@ -117,6 +117,8 @@ class Decision(Struct, gc=False):
 
     holdings: Mapping[str, bool] = field(default_factory=dict)
     """By digest, the identifiers that it has taken, and those that it has given up for other values."""
+    outgrown: Sequence[str] = ()
+    """Those that it has given up in its own course, and not by a repair. For a late event, that is like an end."""
     frees_identifiers: bool = False
     """It has ended."""
     early_events_taken: Sequence[int] = ()

@@ -25,7 +25,7 @@ from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.lifecycle import FINAL
 from fsm_engine.machine.reader import Arrivals, Early, Reader
 from fsm_engine.machine.table import Table
-from fsm_engine.machine.triggers import BaseTrigger, Repair, Start
+from fsm_engine.machine.triggers import BaseTrigger, Repair, Revise, Start
 from fsm_engine.values import Value
 
 IDENTIFIER_TAKEN = "IdentifierTaken"
@@ -87,13 +87,9 @@ def if_possible(draft: Draft) -> None:
 
 
 def at_the_end(draft: Draft) -> None:
-    instance = draft.instance
     if_possible(draft)
     if draft.phase in FINAL and draft.decision.before.phase not in FINAL and draft.table.identifiers:
         draft.decision.frees_identifiers, draft.progress.must_index = True, False
-    if not instance.uid:
-        # Its kept events do not know their holder until they are read back.
-        instance.mailbox = None
 
 
 def holders_after(decision: Decision, *, with_freed: bool) -> dict[str, str | None]:
@@ -178,11 +174,14 @@ def _hold(draft: Draft, wanted: dict[str, str], faults: list[FsmError]) -> None:
     if wanted == held:
         return
     gone = {name: value for name, value in held.items() if wanted.get(name) != value}
-    holdings |= {digest_of(instance.process, *each): False for each in gone.items()}
+    freed = [digest_of(instance.process, *each) for each in gone.items()]
+    holdings |= dict.fromkeys(freed, False)
     instance.identifiers, draft.decision.holdings = wanted, holdings
     _note(draft, "identifiers", dict.fromkeys(gone) | dict(sorted(wanted.items() - held.items())))
     if isinstance(draft.trigger, Repair):
         mailbox.drop_misdirected(draft, gone)
+    elif not isinstance(draft.trigger, Revise):
+        draft.decision.outgrown = [*draft.decision.outgrown, *freed]
     # One that has ended takes no more records. Those events lapse, and a person hears of them.
     if early and draft.phase not in FINAL:
         _take_in(draft, sorted(early, key=lambda each: each.id))

@@ -51,6 +51,8 @@ class TaskProgress(Stored):
     due: Micros | None = None
     approvals: dict[str, list[str]] = field(default_factory=dict)
     """By event, the actors who have given it."""
+    approved_title: str = ""
+    """A digest of the title that they saw."""
 
 
 class Progress(Stored):

@@ -119,8 +119,8 @@ class _Sending:
         if ended_at is not None and transaction.now < ended_at + self.ttl:
             raise InvalidTransition(
                 f"cannot send {self.trigger.event!r} to {process!r}: the instance that held {name} {value!r} "
-                f"ended at {to_datetime(ended_at):%Y-%m-%d %H:%M:%S} UTC, which is within the `ttl` of "
-                f"{show_duration(timedelta(microseconds=self.ttl))}, so the event is not kept for the next"
+                f"ended or gave it up at {to_datetime(ended_at):%Y-%m-%d %H:%M:%S} UTC, which is within the "
+                f"`ttl` of {show_duration(timedelta(microseconds=self.ttl))}, so it is not kept for the next"
             )
         if early_events.count_waiting(transaction, process) >= (limit := table.limits.kept_events):
             raise InvalidInput(f"{limit:,} events already wait for an instance of {process!r}, which is the limit")

@@ -109,13 +109,18 @@ def start_one(unit: UnitOfWork, process: str, request: Request, trigger: Start) 
     return decision
 
 
-def _decide(unit: UnitOfWork, new: Snapshot, request: Request, trigger: Start) -> Decision:
+def _decide(
+    unit: UnitOfWork, new: Snapshot, request: Request, trigger: Start, earlier: Mapping[str, str] = {}
+) -> Decision:
+    """`earlier` names the inputs of the same call by their instances' ids, which a refusal leaves unstored."""
     try:
         return unit.decide(new, trigger)
     except AlreadyExists as clash:
         if clash.instance_id == new.id:
             raise Collision("the same start has been made meanwhile") from None
-        raise AlreadyExists(f"{request.what}: {clash}", clash.instance_id) from None
+        holder = clash.instance_id or ""
+        message = str(clash).replace(repr(holder), earlier[holder]) if holder in earlier else clash
+        raise AlreadyExists(f"{request.what}: {message}", holder) from None
     except UnfitValue as error:
         raise InvalidInput(f"{request.what}: {error}") from None
 
@@ -173,10 +178,12 @@ def _start_in_batches(
     transaction: Transaction,
 ) -> tuple[Started, list[Decision]]:
     table, started, due_again, new = _startable(catalog, transaction, process), list[Instance](), [], 0
+    earlier: dict[str, str] = {}
     if table.identifiers and len(requests) > 1:
         identifiers.lock_in_order(transaction, _digests(UnitOfWork(catalog, transaction), table, requests))
     for first in range(0, len(requests), _BATCH):
-        snapshots, decisions = _start_batch(catalog, transaction, table, requests[first : first + _BATCH], trigger)
+        batch = requests[first : first + _BATCH]
+        snapshots, decisions = _start_batch(catalog, transaction, table, batch, trigger, earlier)
         started += map(shown, snapshots)
         new += len(decisions)
         due_again += _due_again(decisions)
@@ -204,7 +211,12 @@ def _due_again(decisions: Sequence[Decision]) -> list[Decision]:
 
 
 def _start_batch(
-    catalog: Catalog, transaction: Transaction, table: Table, requests: Sequence[Request], trigger: Start
+    catalog: Catalog,
+    transaction: Transaction,
+    table: Table,
+    requests: Sequence[Request],
+    trigger: Start,
+    earlier: dict[str, str],
 ) -> tuple[list[Snapshot], list[Decision]]:
     ids = [request.id for request in requests if request.id]
     existing, used = used_ids.look_up(transaction, ids) if ids else ([], {})
@@ -219,9 +231,11 @@ def _start_batch(
             _require_repeat(catalog, transaction, used[request.id], table.process, request)
             continue
         else:
-            decisions.append(_decide(unit, _unborn_for(table, request, now, trace), request, trigger))
+            decisions.append(_decide(unit, _unborn_for(table, request, now, trace), request, trigger, earlier))
             snapshot = decisions[-1].after
             by_id[snapshot.id] = snapshot
+            if snapshot.identifiers:
+                earlier[snapshot.id] = request.what
         results.append(snapshot)
     apply(transaction, decisions)
     return results, decisions

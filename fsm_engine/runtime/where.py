@@ -12,6 +12,7 @@ from fsm_engine.errors import InvalidInput, StorageError
 from fsm_engine.machine.branches import inherited
 from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.lifecycle import SHOWN_AS
+from fsm_engine.models import Status
 from fsm_engine.runtime.reader import StoreReader
 from fsm_engine.support.text import brief, listing, misspelt
 from fsm_engine.values import Value
@@ -37,6 +38,9 @@ class Where:
             match = misspelt(name, _NAMES)
             hint = f"did you mean {match!r}?" if match else f"write input.{name} for a field, or {name!r} for text"
             raise InvalidInput(f"where: unknown name {name!r}; {hint}; the names are: {listing(_NAMES)}")
+        for each in ast.walk(whole.tree):
+            if isinstance(each, ast.Compare):
+                _refuse_what_never_holds(each)
         self._whole = whole
 
     def holds_for(self, reader: StoreReader, instance: Snapshot) -> bool:
@@ -54,6 +58,20 @@ class Where:
             return bool(evaluate(term, scope, allowed))
         except MissingValue:
             return False
+
+
+def _refuse_what_never_holds(comparison: ast.Compare) -> None:
+    """Or the mistake would pass for no match."""
+    read, literal = ast.unparse(comparison.left), comparison.comparators[0]
+    if (
+        read == "status"
+        and isinstance(comparison.ops[0], ast.Eq | ast.NotEq)
+        and isinstance(literal, ast.Constant)
+    ):
+        if literal.value not in [*Status]:
+            raise InvalidInput(f"where: there is no status {literal.value!r:.60}; they are: {listing(Status)}")
+    elif read.startswith("labels") and (word := ast.unparse(literal).lower()) in ("true", "false"):
+        raise InvalidInput(f"where: a label is text, so compare {read:.60} with {word!r}, in quotes")
 
 
 def _scope(reader: StoreReader, instance: Snapshot) -> dict[str, Value]:

@@ -47,6 +47,7 @@ _REMEDIES = {
     AlertKind.POOL_DOWN: "Its steps wait, and use up no attempts. To let them try now: fsm resume-pool {pool}",
     **effects.ADVICE,
 }
+_UNDECIDED = "nobody has decided its task"
 _NONE_OPEN = "No alert of this cause is open now."
 _ASK_FIRST = "Find out whether it happened. If so: fsm resume ID --result JSON. If not: fsm resume ID --force"
 _AFTER_A_HALT = (
@@ -97,7 +98,7 @@ def why(kind: AlertKind, table: Table | None, instance: Snapshot) -> str:
     if instance.phase is HELD:
         return "held by an operator"
     if progress.task and progress.task.due is not None:
-        return f"nobody has decided its task, which is due at {_moment(progress.task.due)}"
+        return f"{_UNDECIDED}, which is due at {_moment(progress.task.due)}"
     if instance.phase is WAITING and node and node.events:
         return f"waiting for an event: {listing(node.events)}"
     if instance.phase is CHILDREN and join:
@@ -153,6 +154,8 @@ def notification_text(topic: Topic, facts: Facts, public_url: str) -> str:
     # A result is users' data, and is not sent out.
     why = facts.message.partition(WITH_RESULT)[0] if kind is AlertKind.LATE_SUCCESS else facts.message
     remedy = _SPECIAL_REMEDIES.get(topic.error_type) if kind is AlertKind.ERROR else None
+    if kind is AlertKind.PAUSED and _UNDECIDED in why:
+        remedy = "Remind those who may decide it. `fsm show` names their roles."
     usual = _AFTER_A_HALT if kind is AlertKind.POOL_DOWN and why.endswith(IS_HALTED) else _REMEDIES[kind]
     closing = "To close them all, once each is seen to" if kind in ABOUT_THE_PAST else "To stop the reminders"
     return "\n".join(

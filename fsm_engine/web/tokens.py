@@ -63,7 +63,7 @@ def from_environment() -> list[Token]:
 def _token(entry: str) -> Token:
     parts = _ENTRY.fullmatch(entry)
     # With its name or its secret forgotten, an entry would give every right to a secret such as "read".
-    if not (parts and is_printable(parts["name"])) or any(map(_meaning, parts["secret"].split("+"))):
+    if not (parts and is_printable(parts["name"])) or any(map(_meaning, re.split("[+;|&/]", parts["secret"]))):
         raise InvalidInput(
             "write name:secret, or name:secret:list with a list such as read or start+signal+process=order, and "
             "commas between entries; a secret is ASCII, with no space, colon or comma"

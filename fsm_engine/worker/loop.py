@@ -35,6 +35,8 @@ from fsm_engine.worker.slots import Slots
 log = logging.getLogger("fsm_engine.worker")
 
 # What is due but locked by another worker is looked for again after this long.
+# Rounds that lose more in a row than this are in no race, and must be heard of.
+_MOST_RACES_LOST = 100
 _SHORTEST_NAP = 0.005
 # News is looked into at once, but then not again for this long. So a stream of starts is claimed in batches.
 _BETWEEN_LOOKS = 0.01
@@ -82,6 +84,7 @@ class Loop:
         self._must_look = True
         self._polled_at = self._rewind_at = 0.0
         self._failing_since: float | None = None
+        self._races_lost = 0
         self._is_asked_to_stop = False
         self._is_stopping = False
         self._late_outcomes = 0
@@ -148,11 +151,12 @@ class Loop:
             round = self._commit()
             self._follow_up(round)
             self._tick(round)
-        except Collision:
-            self._must_look = True
-            return 0
+        except Collision as collision:
+            self._must_look, self._races_lost = True, self._races_lost + 1
+            return self._after_failure(collision) if self._races_lost > _MOST_RACES_LOST else 0
         except StorageError as error:
             return self._after_failure(error)
+        self._races_lost = 0
         if self._failing_since is not None:
             log.info("the database answers again")
             self._failing_since = None

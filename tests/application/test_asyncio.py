@@ -22,7 +22,9 @@ def test_every_call_has_its_twin(blocking, twin):
                 inspect.signature(getattr(twin, name)).parameters.keys()
                 == inspect.signature(method).parameters.keys()
             )
-            assert inspect.iscoroutinefunction(getattr(twin, name)) != (name in ("instances", "audit", "worker"))
+            assert inspect.iscoroutinefunction(getattr(twin, name)) != (
+                name in ("instances", "audit", "tasks", "early_events", "worker")
+            )
 
 
 def test_commands_reads_and_queries(engine):

@@ -97,7 +97,7 @@ def test_start_many_starts_none_if_two_share_a_value(engine):
     register(engine, WAIT, identifiers=CUSTOMER)
     inputs = [{"customer": number} for number in range(502)]
     for twin in 0, 501:
-        with pytest.raises(AlreadyExists, match=r"inputs\[502\]") as clash:
+        with pytest.raises(AlreadyExists, match=rf"inputs\[502\]: .* held by inputs\[{twin}\]") as clash:
             engine.start_many("p", [*inputs, {"customer": str(twin)}], ids=map(str, range(503)))
         assert (clash.value.instance_id, engine.instances().count()) == (str(twin), 0)
 

@@ -135,6 +135,8 @@ def test_a_mistake_is_refused_and_never_passes_for_no_match(amounts):
         "amount > 5": "write input.amount for a field",
         "input.amount >": "does not parse",
         "__import__('os')": "unknown function",
+        "status == 'Waiting'": "there is no status 'Waiting'",
+        "input.a and labels.late == true": "a label is text",
         5: "must be an expression",
     }.items():
         with pytest.raises(InvalidInput, match=cause):

@@ -87,7 +87,7 @@ def test_a_late_event_is_refused_and_a_repeat_is_a_duplicate_even_after_the_hold
 
     assert (add(carts, 1).outcome, add(carts, 1).instance) == ("duplicate", None)
     with pytest.raises(
-        InvalidTransition, match="ended at 2030-01-01 00:00:00 UTC, which is within the `ttl` of 7d"
+        InvalidTransition, match="ended or gave it up at 2030-01-01 00:00:00 UTC, which is within the `ttl` of 7d"
     ):
         add(carts, 2)
     assert carts.start("p", SEVEN, id="next").vars["seen"] == []
@@ -267,20 +267,23 @@ def test_more_locked_values_than_slots_stall_no_step_timer_or_schedule(engine, a
     register(engine, later, name="timed", identifiers={"customer": "=vars.v"})
     register(engine, {"wait": later["wait"]}, name="ticks", identifiers={"customer": "0"}, schedule="@hourly")
     register(engine, {"sleep": {"after": {"delay": "1h", "to": "done"}}}, name="other")
-    with app.connect() as connection, engine.worker(concurrency=2):
+    inputs = [{"n": n} for n in range(30)]
+    held_up = engine.start_many("timed", inputs)
+    clock.advance("1s")
+    bystanders = [engine.start("other")]
+    clock.advance("1h")
+    held_up += engine.start_many("p", inputs)
+    clock.advance("1s")
+    engine.send_to("p", {"customer": 99}, "go", key="k")
+    bystanders.append(engine.start("p", {"n": 99}))
+    with app.connect() as connection:
         for process, n in product(["p", "timed", "ticks"], range(30)):
             engine.send_to(process, {"customer": n}, "go", key="k", connection=connection)
-        held_up = [
-            each for name in ("p", "timed") for each in engine.start_many(name, [{"n": n} for n in range(30)])
-        ]
-        clock.advance("1s")
-        bystander = engine.start("other")
-        clock.advance("1h")
-
-        assert engine.wait(bystander.id, PATIENCE).status == "completed"
-        assert engine.instances(status="completed").count() == 1
-        connection.commit()
-        assert {engine.wait(each.id, PATIENCE).status for each in held_up} == {"completed"}
+        with engine.worker(concurrency=2):
+            assert {engine.wait(each.id, PATIENCE).status for each in bystanders} == {"completed"}
+            assert engine.instances(status="completed").count() == 2
+            connection.commit()
+            assert {engine.wait(each.id, PATIENCE).status for each in held_up} == {"completed"}
     engine.run_until_idle()
     assert [each.status for each in engine.instances(process="ticks")] == ["completed"]
 
@@ -343,3 +346,39 @@ def test_a_repair_drops_what_was_sent_to_the_wrong_value_and_alerts(engine):
     assert engine.fire("i", "open").vars["seen"] == [2, 3]
     engine.run_watchdog()
     assert [(each.kind, "a repair" in each.message) for each in engine.alerts()] == [("unmatched_event", True)]
+
+
+@pytest.mark.parametrize("how", ["start", "start_many", "or_start", "call"])
+def test_a_new_instance_that_ends_on_one_early_event_alerts_on_the_rest(carts, how):
+    register(
+        carts,
+        {"ask": {"run": "ask", "next": "call"}, "call": {"call": "p", "input": SEVEN, "next": "done"}},
+        {"ask": Script(1)},
+        name="parent",
+    )
+    carts.send_to("p", SEVEN, "go", key="1")
+    if how == "or_start":
+        with pytest.raises(InvalidTransition, match="would end without taking"):
+            add(carts, 1, or_start=SEVEN)
+    add(carts, 1)
+
+    if how == "start_many":
+        carts.start_many("p", [{"customer": 8}, SEVEN])
+    else:
+        carts.start("parent" if how == "call" else "p", SEVEN)
+    carts.run_until_idle()
+    carts.run_watchdog()
+
+    assert carts.instances(process="p", status="completed", branches=True).count() == 1
+    assert ([each.kind for each in carts.alerts()], carts.verify()) == (["unmatched_event"], [])
+
+
+def test_a_late_event_for_a_value_that_its_holder_has_moved_on_from_is_refused(engine, clock):
+    rows = {"again": {"set": {"ref": 8}}, **WAIT["wait"]["on"]}
+    register(engine, {"wait": {"on": rows}}, identifiers={"customer": "=vars.ref"}, vars={"ref": 7, "seen": []})
+    engine.fire(engine.start("p").id, "again")
+
+    with pytest.raises(InvalidTransition, match="gave it up"):
+        add(engine, 1)
+    clock.advance("7d")
+    assert add(engine, 1).outcome == "kept"

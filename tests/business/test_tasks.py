@@ -205,6 +205,27 @@ def test_a_repair_of_the_input_clears_the_approvals_and_one_of_a_variable_does_n
     assert engine.history("i")[-2].detail["approvals_voided"] == {"approved": ["ann"]}
 
 
+@pytest.mark.parametrize(
+    ("change", "still_counts"),
+    [
+        (lambda engine: engine.fire("i", "edit", {"sum": 99}), False),
+        (lambda engine: (engine.pause("i"), engine.repair("i", vars={"sum": 99}), engine.resume("i")), False),
+        (lambda engine: engine.fire("i", "edit", {"sum": 10}), True),
+        (lambda engine: run_for(engine, "2h"), True),
+    ],
+    ids=["an edit", "a repair", "an edit to the same", "a timer"],
+)
+def test_an_approval_is_for_the_title_that_its_giver_saw(engine, change, still_counts):
+    top = {"vars": {"sum": 10, "tag": ""}, "on": {"edit": {"set": {"sum": "=event.data.sum"}}}}
+    escalation = {"after": {"delay": "1h", "set": {"tag": "Urgent: "}}}
+    opened(engine, top, state=escalation, title="=f'{vars.tag}Pay {vars.sum}'")
+    approve(engine, "ann")
+
+    change(engine)
+
+    assert (approve(engine, "bo").status == "completed") == still_counts
+
+
 def test_a_timer_escalates_and_whoever_it_excludes_no_longer_counts(engine):
     escalate = {"after": {"delay": "1d", "set": {"roles": ["boss"], "barred": ["ANN"]}}}
     top = {"vars": {"roles": "credit", "barred": None}}
@@ -398,7 +419,7 @@ def test_a_change_of_revision_keeps_the_approvals_or_is_skipped(engine):
         "would lose the approvals" in engine.instances().change_revision(states={"review": "other"}).skipped["i"]
     )
 
-    register(engine, {"check": review(roles="boss")})
+    register(engine, {"check": review(roles="boss", title="Reworded")})
     assert engine.instances().change_revision(states={"review": "check"}).changed == 1
 
     assert (inbox(engine), inbox(engine, roles=["boss"])) == ([], ["i"])

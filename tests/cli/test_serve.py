@@ -31,8 +31,9 @@ def test_serve_needs_no_definitions_and_runs_the_watchdog(outage):
 
 def test_serve_can_be_a_worker_too(fsm, monkeypatch):
     fsm("init")
-    monkeypatch.setenv("FSM_TOKENS", "ci:s3cret")
+    monkeypatch.setenv("FSM_TOKENS", "ci:s3cret,ann:0ther:role=a+process=greting")
     with running("serve", "--worker", "--port", "0") as process, client_of(process) as client:
+        assert awaited(process.stderr, "'ann' names the process 'greting'.*did you mean (.*)") == "'greeting'?"
         assert client.get("/?token=s3cret").status_code == 401
         client.headers["Authorization"] = "Bearer s3cret"
         assert client.post("/api/v1/processes/greeting/instances", json={"id": "g"}).status_code == 201

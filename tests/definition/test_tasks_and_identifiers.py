@@ -33,6 +33,11 @@ def findings(state, **top):
         ({"task": {"roles": []}, **ON}, {}, "task.roles"),
         ({"task": {"roles": None}, **ON}, {}, "task.roles"),
         ({"task": {"due": "soon"}, **ON}, {}, "task.due"),
+        ({"task": {"due": "add_workdays(now, 2)"}, **ON}, {}, "an expression starts with `=`"),
+        ({"task": {"approvals": 2}, **ON}, {}, "as in `approvals: {approved: 2}`"),
+        ({"task": {"roles": "car, med"}, **ON}, {}, "for several, write [car, med]"),
+        ({"task": {"title": 'f"Pay {input.a}"'}, **ON}, {}, 'write `=f"Pay {input.a}"`'),
+        (ON, {"identifiers": {"c": "two\nlines"}}, "not text with the character '\\n'"),
         ({"task": {"title": "=event.actor"}, **ON}, {}, "task.title: `event` exists only in the rows"),
         ({"task": {"exclude": ["=vars.nobody"]}, **ON}, {}, "nothing sets the variable 'nobody'"),
         ({"task": {"exclude": "input.who"}, **ON}, {}, "for its value, write `=input.who`"),
@@ -60,6 +65,13 @@ def test_a_task_may_read_its_own_result_and_an_identifier_one_that_comes_later()
     }
 
     assert findings(state, identifiers={"ref": "=steps.a.ref"}).problems == []
+
+
+@pytest.mark.parametrize(("roles", "warnings"), [("=item", 0), ("credit", 1)])
+def test_roles_that_tell_the_items_apart_need_no_guard(roles, warnings):
+    branch = {**BRANCH, "states": {"b": {"task": {"roles": roles}, "on": {"ok": "end"}}, "end": DONE}}
+
+    assert len(findings({"for_each": ["a"], "do": branch, "next": "done"}).problems) == warnings
 
 
 def test_shorthands_make_the_same_revision_and_the_table_shows_them():

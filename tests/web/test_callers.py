@@ -67,6 +67,8 @@ def test_a_token_has_what_its_list_says(monkeypatch, listed, rights, roles, proc
         ("s3cret:Role=credit", "write name:secret"),
         ("s3cret:start+sginal", "write name:secret"),
         ("a:s3cret+read", "write name:secret"),
+        ("a:s3cret;read", "write name:secret"),
+        ("a:s3cret/role=credit", "write name:secret"),
         ("a:read:s3cret", "write name:secret"),
     ],
 )

@@ -261,3 +261,13 @@ def test_a_round_writes_all_that_usual_steps_need_together(engine, url, monkeypa
         counts.append(len(statements))
     # On SQLite: the check, and then one for each table.
     assert counts == ([6, 4, 5] if url.startswith("sqlite") else [1, 1, 1])
+
+
+def test_a_round_that_loses_every_time_is_reported_and_does_not_spin_for_ever(engine, monkeypatch):
+    def lose(committer, round):
+        raise Collision("a row changed after it was read")
+
+    monkeypatch.setattr(Committer, "commit", lose)
+
+    with pytest.raises(StorageError, match="a row changed"):
+        engine.run_until_idle()

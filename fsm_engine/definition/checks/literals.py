@@ -9,6 +9,7 @@ from fsm_engine.values import Value
 
 _READ = r"(?:input|vars|steps|event|error)[.\[]"
 _WHOLE = "now|started_at|instance_id"
+_F_STRING = re.compile(r"""f(["']).*\1""")
 
 
 def _patterns(read: str, whole: str) -> tuple[re.Pattern[str], re.Pattern[str]]:
@@ -58,7 +59,7 @@ def expression_meant(subject: Subject, text: str) -> str | None:
     if whole := placeholder.fullmatch(text):
         return whole[1]
     if placeholder.search(text):
-        return "f" + repr(placeholder.sub(r"{\1}", text))
+        return text if _F_STRING.fullmatch(text) else "f" + repr(placeholder.sub(r"{\1}", text))
     return text if starts_with_a_read.match(text) and _reads_what_exists(subject, text) else None
 
 

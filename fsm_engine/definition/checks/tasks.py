@@ -18,6 +18,10 @@ def _check_task(subject: Subject, name: str, state: State, task: Task) -> None:
         return
     if state.next and not means_to_work(state):
         subject.error(here, f"nobody could decide it, since `next` leaves {name!r} at once")
+    for key, names in ("roles", task.roles), ("exclude", task.exclude):
+        # A directory's names, such as cn=ann,ou=credit, have commas of their own.
+        for text in (each for each in names if "," in each and "=" not in each):
+            subject.warn((*here, key), f"{text!r:.60} is one name; for several, write [{text:.60}]")
     for event in task.approvals:
         if event not in state.on:
             subject.unknown((*here, "approvals", event), f"{name!r} has no event {event!r}", event, state.on)

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from fsm_engine.definition.checks.literals import expression_meant
 from fsm_engine.definition.checks.subject import Origin, Subject, means_to_work
+from fsm_engine.definition.exits import Exit
 from fsm_engine.definition.expressions.templates import ExpressionError, Path, parse
 from fsm_engine.definition.fields import field_at
 from fsm_engine.definition.schema import State, Work, is_expression
@@ -135,9 +136,16 @@ def _require_expression(subject: Subject, path: Path, value: object, literal: st
         subject.error(path, f"`{path[-1]}` takes {literal} or an expression, not {value!r:.60}; {hint}")
 
 
+def _is_for_its_own_people(subject: Subject, exit: Exit) -> bool:
+    """A task's roles can tell the branches apart, as a guard would."""
+    task = subject.states[str(exit.path[1])].task if exit.path[0] == "states" else None
+    return task is not None and any(map(is_expression, task.roles))
+
+
 def _check_event_guards(subject: Subject) -> None:
     for exit in subject.written_rows():
-        if exit.kind == "on" and exit.row.when is None and not subject.damage.near(*exit.path):
+        is_for_anyone = exit.kind == "on" and exit.row.when is None and not _is_for_its_own_people(subject, exit)
+        if is_for_anyone and not subject.damage.near(*exit.path):
             advice = "add a guard such as `when: event.data.who == item`"
             subject.warn(exit.path, f"any branch of the `for_each` would take {exit.key!r}; {advice}")
 

@@ -279,6 +279,9 @@ def _keep_task(draft: Draft, *, is_merged: bool) -> None:
             )
     if is_merged or rules is None:
         progress.task = None
+    elif progress.task:
+        # The new revision may word it otherwise.
+        progress.task.approved_title = ""
     if rules and draft.phase in ACTIVE:
         tasks.keep_open(draft)
 

@@ -107,8 +107,23 @@ def keep_open(draft: Draft) -> None:
     current = terms(draft)
     task = progress.task = progress.task or TaskProgress(draft.now)
     task.due = current.due
+    if task.approvals:
+        _follow_title(draft, task, _digest(current.title))
     if any(key_of(actor) in current.excluded for actors in task.approvals.values() for actor in actors):
         _void(draft, task, lambda actor: key_of(actor) in current.excluded)
+
+
+def _follow_title(draft: Draft, task: TaskProgress, title: str) -> None:
+    """The title says what was approved. A timer that rewords it only escalates."""
+    records = draft.decision.records
+    is_escalation = bool(records) and records[-1].trigger is Trigger.TIMER
+    if task.approved_title not in ("", title) and not is_escalation:
+        _void(draft, task, lambda _: True)
+    task.approved_title = title
+
+
+def _digest(value: Value) -> str:
+    return hashlib.sha256(encode(value).encode()).hexdigest()[:16]
 
 
 def personal_key(actor: str, key: str) -> str:
@@ -180,6 +195,7 @@ def decide(draft: Draft, event: Event, current: Terms) -> bool:
             Trigger.EVENT, actor=event.actor, note=event.note, event=shown, approval=approval, awaits_more=True
         )
         task.approvals = {**task.approvals, event.name: [*others, event.actor]}
+        task.approved_title = _digest(current.title)
     else:
         return False
     return True
@@ -230,7 +246,7 @@ def relist(draft: Draft) -> None:
             return
         with suppress(ExpressionError):
             entry = _listing(draft, progress.task, terms(draft))
-    digest = hashlib.sha256(encode(list(entry)).encode()).hexdigest()[:16] if entry else ""
+    digest = _digest(list(entry)) if entry else ""
     # What is stored of a damaged one may no longer say that it is listed.
     if digest != progress.listed or draft.instance.damage:
         progress.listed, draft.decision.listing = digest, entry or "withdrawn"

@@ -35,7 +35,7 @@ _FREE_ALL = (
 class Holding(NamedTuple):
     holder_uid: int = _NOBODY
     ended_at: Micros | None = None
-    """When its last holder did."""
+    """When its last holder did, or moved on to another value."""
     awaited_until: Micros | None = None
 
 
@@ -65,20 +65,22 @@ def await_holder(transaction: Transaction, digest: str, locked: Holding, until: 
 
 def write(transaction: Transaction, decisions: Sequence[Decision]) -> None:
     """What is freed comes first, since an instance may hand a value on to its successor."""
-    freed, ended, taken = list[Row](), list[Row](), list[Row]()
+    freed, ended, taken = list[Row](), dict[str, Micros](), list[Row]()
     for decision in decisions:
         uid, now = decision.after.uid, decision.after.updated_at
+        ended |= dict.fromkeys(decision.outgrown, now)
         for digest, is_held in decision.holdings.items():
             if decision.before.identifiers:
                 freed.append(
                     {"where_holder_uid": uid, "where_digest": digest, "holder_uid": _NOBODY, "touched_at": now}
                 )
             if is_held and decision.frees_identifiers:
-                ended.append({"where_digest": digest, "ended_at": now})
+                ended[digest] = now
             elif is_held:
                 taken.append({"where_digest": digest, "where_holder_uid": _NOBODY, "holder_uid": uid})
     transaction.write(Write(batches.update, IDENTIFIERS, freed))
-    transaction.write(Write(batches.update, IDENTIFIERS, ended))
+    ends = [{"where_digest": digest, "ended_at": at} for digest, at in ended.items()]
+    transaction.write(Write(batches.update, IDENTIFIERS, ends))
     # By their holder and not by its values, which may be damaged.
     for decision in decisions:
         if decision.frees_identifiers:
