@@ -1,6 +1,6 @@
 """Starting an instance for each entry of a file."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -8,11 +8,11 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 from fsm_engine import admin
 from fsm_engine.cli.each import read_entries
-from fsm_engine.cli.each.entries import Entry, Expected
+from fsm_engine.cli.each.entries import Expected
 from fsm_engine.cli.options import Signature
 from fsm_engine.cli.output import console, safe, say_aside
 from fsm_engine.engine import Engine
-from fsm_engine.errors import AlreadyExists, InvalidInput, NotFound
+from fsm_engine.errors import AlreadyExists, InvalidInput
 from fsm_engine.runtime import arguments
 from fsm_engine.runtime.starts import Request, Started
 
@@ -47,33 +47,19 @@ def start_each(
         ]
         total = len(requests)
         progress.reset(task, total=total, description=f"starting {total:,}")
-        try:
-            started = admin.start_all(
-                engine,
-                process,
-                requests,
-                lambda done: progress.update(task, completed=done),
-                **signature.keywords(),
-            )
-        except AlreadyExists as clash:
-            raise AlreadyExists(f"{clash}{_place_of_holder(engine, entries, clash.instance_id)}") from None
+        started = admin.start_all(
+            engine,
+            process,
+            requests,
+            lambda done: progress.update(task, completed=done),
+            **signature.keywords(),
+        )
         progress.update(task, description=f"{total:,}/{total:,}")
     for line, content in skipped.items():
         say_aside(safe(f"{file}, line {line}: skipped, since it is above the header: {content:.200}"))
     if entries and entries[0].id is None:
         say_aside(_WITHOUT_IDS)
     return started
-
-
-def _place_of_holder(engine: Engine, entries: Sequence[Entry], id: str | None) -> str:
-    """A holder that came from the same file was never stored, so its id alone would lead nowhere."""
-    try:
-        if id is not None:
-            engine.get(id)
-    except NotFound:
-        line = next((f"line {each.line}" for each in entries if each.id == id), "an earlier line")
-        return f", which {line} of this file would start"
-    return ""
 
 
 @contextmanager

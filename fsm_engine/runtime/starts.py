@@ -235,7 +235,7 @@ def _start_batch(
             snapshot = decisions[-1].after
             by_id[snapshot.id] = snapshot
             if snapshot.identifiers:
-                earlier[snapshot.id] = request.what
+                earlier[snapshot.id] = request.place.removesuffix(": ") or request.what
         results.append(snapshot)
     apply(transaction, decisions)
     return results, decisions

@@ -118,8 +118,8 @@ def test_each_gives_labels_to_all_and_names_both_sides_of_a_clash(engine, cli, a
     stored = start("b.csv", "id,customer\nc,3\nd,2\n", code=1)
     assert "b.csv, line 3" in stored and stored.endswith("is held by 'b'\n")
     twice = start("c.csv", "id,customer\nc,3\nd,4\ne,3\n", code=1)
-    assert "c.csv, line 4" in twice and "held by 'c', which line 2 of this file would start" in twice
-    assert "an earlier line of this file" in start("d.jsonl", '{"customer": 5}\n{"customer": 5}\n', code=1)
+    assert "c.csv, line 4" in twice and twice.endswith(f"held by {tmp_path / 'c.csv'}, line 2\n")
+    assert start("d.jsonl", '{"customer": 5}\n{"customer": 5}\n', code=1).endswith("d.jsonl, line 1\n")
     assert "a label's name" in start("e.csv", "id,customer\nf,6\n", "--label", "=x", code=1)
     assert engine.instances().count() == 2
 
