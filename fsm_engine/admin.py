@@ -49,7 +49,6 @@ from fsm_engine.store.reads.inbox import of_instance as task_of_instance
 from fsm_engine.store.reads.narrowing import uids_of
 from fsm_engine.store.reads.search import Within
 from fsm_engine.store.writes import audit, checkpoints, mailbox, receipts
-from fsm_engine.store.writes.instances import bare_by_id
 from fsm_engine.watchdog import acknowledging
 from fsm_engine.worker import periodic
 from fsm_engine.worker.external import permission, reports
@@ -195,10 +194,9 @@ def task_for_roles(engine: Engine, id: str, roles: Collection[str]) -> OpenTask 
     """The instance's open task, if one of these roles would do. It may still bar the person who has them."""
     (engine, within), held = opened(engine), arguments.roles(roles)
     with engine._database.read() as transaction:
-        found = bare_by_id(transaction, arguments.instance_id(id))
-        task = task_of_instance(transaction, found.uid) if found else None
-    is_theirs = task and narrowing.covers(within, task.process) and (not task.roles or held & {*task.roles})
-    return task if is_theirs else None
+        uid = narrowing.uid_of(transaction, id, within)
+        task = task_of_instance(transaction, uid) if uid else None
+    return task if task and (not task.roles or held & {*task.roles}) else None
 
 
 def latest_history(
@@ -345,10 +343,10 @@ def has_decided(engine: Engine, id: str, event: str, actor: str, key: str | None
     if key is None:
         return False
     with engine._database.read() as transaction:
-        found = bare_by_id(transaction, arguments.instance_id(id))
-        if found is None or not narrowing.covers(within, found.process):
-            return False
-        return mailbox.has_key(transaction, found.uid, arguments.name(event, "event"), personal_key(actor, key))
+        uid = narrowing.uid_of(transaction, id, within)
+        return bool(
+            uid and mailbox.has_key(transaction, uid, arguments.name(event, "event"), personal_key(actor, key))
+        )
 
 
 def cancel(

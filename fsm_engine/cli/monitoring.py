@@ -16,6 +16,7 @@ from fsm_engine.support.text import did_you_mean
 
 if TYPE_CHECKING:
     from fsm_engine.engine import Engine
+    from fsm_engine.web.callers import Caller
 
 log = logging.getLogger("fsm_engine")
 
@@ -48,13 +49,8 @@ def run_monitor(
     from fsm_engine.web.server import serving, under_public_prefix
 
     app = create_app(engine, allowed_hosts=[host])
-    known = engine.processes()
     for token in app.state.authenticator.tokens:
-        for name in sorted((token.caller.processes or set()) - {*known}):
-            hint = did_you_mean(name, known)
-            log.warning(
-                "the token of %r names the process %r, which is not stored yet%s", token.caller.name, name, hint
-            )
+        _warn_of_unknown_processes(engine, token.caller)
     with serving(under_public_prefix(app), listener) as url:
         say(f"The Monitor is at {url}; Ctrl-C stops it.")
         when_up(url)
@@ -66,6 +62,15 @@ def run_monitor(
         finally:
             # Or the claims that wait would hold up the server's end.
             app.state.long_polls.is_closing = True
+
+
+def _warn_of_unknown_processes(engine: Engine, caller: Caller) -> None:
+    if not caller.processes:
+        return
+    known = engine.processes()
+    for name in sorted(caller.processes - {*known}):
+        hint = did_you_mean(name, known)
+        log.warning("the token of %r names the process %r, which is not stored yet%s", caller.name, name, hint)
 
 
 @contextmanager

@@ -241,7 +241,7 @@ def _annotation(spec: FieldSpec) -> Any:
     if spec.enum is not None:
         choices = _all_typed("enum", spec.enum, unconstrained)
         annotation = Annotated[annotation, AfterValidator(lambda value: _one_of(choices, value))]
-    is_nullable = "default" in spec.model_fields_set and spec.default is None
+    is_nullable = spec.has_default and spec.default is None
     return annotation | None if is_nullable else annotation
 
 
@@ -253,7 +253,7 @@ def _one_of(choices: list[Value], value: Value) -> Value:
 
 
 def _default(spec: FieldSpec, annotation: Any) -> Any:
-    return _typed("default", spec.default, annotation) if "default" in spec.model_fields_set else ...
+    return _typed("default", spec.default, annotation) if spec.has_default else ...
 
 
 def _typed(key: str, value: Value, annotation: Any) -> Value:

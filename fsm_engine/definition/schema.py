@@ -250,6 +250,11 @@ class FieldSpec(Part):
     fields: "dict[str, AnyField] | None" = None
     """The fields of a dict."""
 
+    @property
+    def has_default(self) -> bool:
+        """It may be null."""
+        return "default" in self.model_fields_set
+
 
 AnyField = Annotated[FieldSpec, BeforeValidator(_short_for("type"), json_schema_input_type=FieldType | FieldSpec)]
 Fields = dict[str, AnyField]

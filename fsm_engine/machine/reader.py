@@ -82,7 +82,7 @@ class Reader(Protocol):
     def has_event_key(self, uid: int, event: str, *keys: str) -> bool: ...
 
     def holder(self, digest: str) -> str | list[Early]:
-        """The id of the instance that holds an identifier, or else the events that wait for one, oldest first.
+        """The id of the instance that holds an identifier, or else the events that wait for one.
 
         A value that is free stays so until the transaction ends.
         """

@@ -157,15 +157,15 @@ def ways_to_give(
     needs_data: bool,
 ) -> Iterator[Action]:
     """`exits` are those of the states that take events at once. With none for it, the event can only be sent."""
-    takers = [(owner, exit.row) for owner, exit in exits if (exit.kind, exit.key) == ("on", event)]
-    rows = [row for _, row in takers]
+    takers = [(owner, exit) for owner, exit in exits if (exit.kind, exit.key) == ("on", event)]
+    rows = [exit.row for _, exit in takers]
     if rows and all(row.refuse for row in rows):
         return
-    states = [owner.states[exit.state] for owner, exit in exits if (exit.kind, exit.key) == ("on", event)]
+    states = [owner.states[exit.state] for owner, exit in takers]
     is_for_tasks = bool(states) and all(state.task and event in state.on for state in states)
     # A called child declares its own events.
     fields = (takers[0][0] if takers else definition).events.get(event, {})
-    required = {name: str(spec.type) for name, spec in fields.items() if "default" not in spec.model_fields_set}
+    required = {name: str(spec.type) for name, spec in fields.items() if not spec.has_default}
     needs = ["data"] if needs_data or required else []
     guards = [_guard(row) for row in rows if not row.refuse]
     guards = list(dict.fromkeys(guards)) if all(guards) else []

@@ -11,6 +11,7 @@ from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.reads import narrowing
 from fsm_engine.store.reads.search import Within
 from fsm_engine.store.writes import pools, revisions
+from fsm_engine.store.writes.instances import bare_by_id
 from fsm_engine.support.text import did_you_mean, listing
 
 
@@ -32,6 +33,11 @@ def require_process(transaction: Transaction, process: str, within: Within) -> N
 
 def shows(transaction: Transaction, id: str, within: Within) -> bool:
     return within is None or narrowing.process_of(transaction, arguments.instance_id(id)) in within
+
+
+def uid_of(transaction: Transaction, id: str, within: Within) -> int | None:
+    found = bare_by_id(transaction, arguments.instance_id(id))
+    return found.uid if found and covers(within, found.process) else None
 
 
 def require_instance(transaction: Transaction, id: str, within: Within) -> None:

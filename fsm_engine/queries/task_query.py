@@ -4,7 +4,6 @@ from typing import ClassVar, NamedTuple
 
 from fsm_engine.definition.schema import FieldSpec
 from fsm_engine.errors import NotFound
-from fsm_engine.machine.branches import inherited
 from fsm_engine.models import OpenTask
 from fsm_engine.queries.paging import Query
 from fsm_engine.runtime import arguments
@@ -52,10 +51,7 @@ class TaskQuery(Query[OpenTask]):
             if not mine:
                 raise NotFound(f"{id!r} has no task that {self._fixed['actor']!r} may decide now")
             [instance], [(_, task)] = found, mine
-            if instance.link:
-                instance.inherited = inherited.inherited(
-                    instance.link.frames, StoreReader(catalog, transaction).frame
-                )
+            StoreReader(catalog, transaction).inherit(instance)
             definition, context = catalog.table_of(transaction, instance).definition, instance.context()
             data = {"item": instance.item, "input": context.input, "vars": context.vars}
             return TaskDetail(

@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
 from fsm_engine.errors import NotFound, StorageError
+from fsm_engine.machine.branches import inherited
 from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.reader import Early
 from fsm_engine.machine.table import Table
@@ -85,11 +86,14 @@ class StoreReader:
     def frame(self, uid: int, digest: str) -> Value:
         return _asks(self.catalog.frames.read)(self, uid, digest)
 
+    def inherit(self, snapshot: Snapshot) -> Snapshot:
+        """Fills in what a branch has from its ancestors, so that its context can be read."""
+        if snapshot.link:
+            snapshot.inherited = inherited.inherited(snapshot.link.frames, self.frame)
+        return snapshot
+
     def holder(self, digest: str) -> str | list[Early]:
-        value = identifiers.read(self.transaction, digest)
-        # One that is held is not locked, or the end of its holder would have to wait for this transaction.
-        if not value.holder_uid and self._locks != "none":
-            value = identifiers.read(self.transaction, digest, self._locks)
+        value = identifiers.lock_if_free(self.transaction, digest, self._locks)
         if holder := identifiers.id_of_holder(self.transaction, value):
             return holder
         is_awaited = (value.awaited_until or 0) > self.transaction.now

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import cast
 
 from fsm_engine.errors import StorageError
-from fsm_engine.machine.branches import inherited
 from fsm_engine.machine.branches.tree import BranchMessage, Order, Search
 from fsm_engine.machine.decide import decide
 from fsm_engine.machine.decision import Decision
@@ -86,8 +85,7 @@ class UnitOfWork(StoreReader):
         if not (undo and undo.origin):
             return snapshot
         [origin] = instances.by_uids(self.transaction, [undo.origin.uid])
-        origin.inherited = inherited.inherited(origin.link.frames if origin.link else (), self.frame)
-        return origin
+        return self.inherit(origin)
 
     def route(
         self, uid: int, visit: int, trigger: Fire | Send, search: Search | None, *, only_cancelled: bool

@@ -9,7 +9,6 @@ from fsm_engine.definition.expressions.allowance import Allowance
 from fsm_engine.definition.expressions.evaluator import evaluate
 from fsm_engine.definition.expressions.templates import Expression, ExpressionError, MissingValue
 from fsm_engine.errors import InvalidInput, StorageError
-from fsm_engine.machine.branches import inherited
 from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.lifecycle import SHOWN_AS
 from fsm_engine.models import Status
@@ -80,8 +79,7 @@ def _scope(reader: StoreReader, instance: Snapshot) -> dict[str, Value]:
     calendar: Mapping[str, Value] = {}
     with suppress(StorageError):
         calendar = reader.catalog.table_of(reader.transaction, instance).calendar
-        if link and link.frames:
-            instance.inherited = inherited.inherited(link.frames, reader.frame)
+        reader.inherit(instance)
     return {
         **calendar,
         **instance.context()._asdict(),

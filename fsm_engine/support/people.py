@@ -1,8 +1,17 @@
-"""Telling whether two actors are one person."""
+"""Those who decide tasks, and telling whether two actors are one person."""
 
 import unicodedata
+from collections.abc import Collection
+from typing import NamedTuple
 
 from fsm_engine.support.text import tidied
+
+
+class Person(NamedTuple):
+    """As far as they have said, or are known to be."""
+
+    actor: str | None = None
+    roles: Collection[str] = ()
 
 
 def key_of(actor: str) -> str:

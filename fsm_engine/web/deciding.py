@@ -4,19 +4,14 @@ A task is their own if they have one of its roles, even though it may exclude th
 the same answer about everything else, whether it exists or not.
 """
 
-from collections.abc import Collection
-from typing import Any, NamedTuple
+from typing import Any
 
 from fsm_engine import admin
 from fsm_engine.engine import Engine
 from fsm_engine.errors import InvalidTransition, NotAllowed, NotFound, VersionConflict
 from fsm_engine.models import Instance
+from fsm_engine.support.people import Person
 from fsm_engine.support.text import composed
-
-
-class Person(NamedTuple):
-    actor: str | None
-    roles: Collection[str]
 
 
 def fire_discreetly(

@@ -35,9 +35,9 @@ from fsm_engine.worker.slots import Slots
 log = logging.getLogger("fsm_engine.worker")
 
 # What is due but locked by another worker is looked for again after this long.
+_SHORTEST_NAP = 0.005
 # Rounds that lose more in a row than this are in no race, and must be heard of.
 _MOST_RACES_LOST = 100
-_SHORTEST_NAP = 0.005
 # News is looked into at once, but then not again for this long. So a stream of starts is claimed in batches.
 _BETWEEN_LOOKS = 0.01
 # How long a loop that is about to end waits for the late outcomes that are being stored.

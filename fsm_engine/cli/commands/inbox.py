@@ -11,10 +11,11 @@ from fsm_engine.cli.options import AsJson, Roles
 from fsm_engine.cli.output import peeked, safe, say, say_aside, say_json_array
 from fsm_engine.cli.target import Target
 from fsm_engine.cli.views import suggestions
-from fsm_engine.cli.views.offers import Offers, Person
+from fsm_engine.cli.views.offers import Offers
 from fsm_engine.cli.views.tasks import say_tasks
 from fsm_engine.errors import NotFound, StorageError
 from fsm_engine.models import OpenTask
+from fsm_engine.support.people import Person
 
 if TYPE_CHECKING:
     from fsm_engine.engine import Engine

@@ -21,7 +21,7 @@ def match_columns(header: Row, expected: Expected, faults: Faults) -> list[Colum
     """Those that have a heading."""
     headings = {position: heading for position, heading in enumerate(header.cells) if heading}
     id_heading, fields = meant(expected.id_name, set(headings.values())), expected.fields or {}
-    required = [name for name, spec in fields.items() if "default" not in spec.model_fields_set]
+    required = [name for name, spec in fields.items() if not spec.has_default]
     if id_heading is None:
         faults.add(
             header.line,

@@ -5,24 +5,18 @@ from __future__ import annotations
 import json
 import shlex
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from fsm_engine.cli.target import Target
 from fsm_engine.models import Action, WaitKind
 from fsm_engine.narration import outlook
+from fsm_engine.support.people import Person
 from fsm_engine.support.text import composed
 
 if TYPE_CHECKING:
     from fsm_engine.engine import Engine
 
 _MOST_GUARDS, _LONGEST_GUARD = 3, 100
-
-
-class Person(NamedTuple):
-    """Who would decide a task, as far as they have said."""
-
-    actor: str | None = None
-    roles: Sequence[str] = ()
 
 
 class Offers:

@@ -42,5 +42,5 @@ def _misfits(callee: Callee, given: Value, keys: Path) -> Iterator[tuple[Path, s
             meant.add(closest(key, fields))
             yield (*keys, key), f"{owner} has no field {key!r}{did_you_mean(key, fields)}"
     for key, field in fields.items():
-        if key not in given and key not in meant and "default" not in field.model_fields_set:
+        if key not in given and key not in meant and not field.has_default:
             yield keys, f"{owner} needs the field {key!r}"

@@ -14,7 +14,7 @@ from fsm_engine.definition.expressions.grammar import ExpressionError as Express
 from fsm_engine.definition.expressions.grammar import MissingValue as MissingValue
 from fsm_engine.definition.schema import is_expression
 from fsm_engine.support.text import composed
-from fsm_engine.values import Value
+from fsm_engine.values import Value, kind_of
 
 Scope = Mapping[str, Value]
 Template = Callable[[Scope], Value]
@@ -164,3 +164,11 @@ def _path(node: ast.AST) -> Path | None:
             start = _path(owner)
             return start and (*start, key)
     return None
+
+
+def as_count(value: Value, what: str) -> int:
+    """Of what a template gave."""
+    if type(value) is not int or value < 1:
+        got = "a smaller one" if type(value) is int else kind_of(value)
+        raise ExpressionError(f"{what} must be a whole number from 1, not {got}")
+    return value

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from msgspec.structs import replace
 
 from fsm_engine.definition.branches import EACH
-from fsm_engine.definition.expressions.templates import ExpressionError, Scope
+from fsm_engine.definition.expressions.templates import ExpressionError, Scope, as_count
 from fsm_engine.errors import InvalidInput
 from fsm_engine.machine.branches import addresses, breadth, inherited, orders
 from fsm_engine.machine.branches.join import Join, Met, Waiting
@@ -32,14 +32,14 @@ def open_join(draft: Draft, fan_out: FanOut) -> Join:
     scope, state, deepest = draft.scope(), draft.instance.state, draft.table.limits.depth
     items = _items(draft, fan_out, scope)
     quorum = fan_out.join(scope)
-    needed = len(items) if quorum == "all" else 1 if quorum == "any" else _whole_number(quorum, "join")
+    needed = len(items) if quorum == "all" else 1 if quorum == "any" else as_count(quorum, "`join`")
     if needed > len(items):
         raise Halt.named(
             "QuorumTooLarge", f"`join` of {state!r} needs more branches than the {len(items):,} that it has"
         )
     if items and _depth(draft) > deepest:
         raise Halt.named("TooDeep", f"{state!r} would nest children deeper than the limit of {deepest}")
-    most_live = _whole_number(fan_out.max_parallel(scope), "max_parallel") if fan_out.items else len(items)
+    most_live = as_count(fan_out.max_parallel(scope), "`max_parallel`") if fan_out.items else len(items)
     stage, digest = Waiting() if needed else Met(draft.now), inherited.freeze(draft.decision, items)
     join = Join(state, draft.progress.visit, stage, len(items), needed, most_live, digest)
     if draft.instance.labels:
@@ -97,13 +97,6 @@ def _as_an_error_of_the_call(callee: Table) -> Iterator[None]:
         yield
     except InvalidInput as error:
         raise Halt.named("InvalidInput", f"cannot call {callee.process!r}: {error}") from None
-
-
-def _whole_number(value: Value, key: str) -> int:
-    if type(value) is not int or value < 1:
-        got = "a smaller one" if type(value) is int else kind_of(value)
-        raise ExpressionError(f"`{key}` must be a whole number from 1, not {got}")
-    return value
 
 
 def _depth(draft: Draft) -> int:

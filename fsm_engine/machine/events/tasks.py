@@ -1,7 +1,7 @@
 """Human tasks: who may give a state's own events, and how many of them must.
 
-Theory of operation. A task opens when its state begins to take events, and ends with the visit. Only the approvals
-and two times are stored with the instance. Its terms are worked out from the values whenever they are needed, with
+Theory of operation. A task opens when its state begins to take events, and ends with the visit. The instance
+stores only its `TaskProgress`. Its terms are worked out from the values whenever they are needed, with
 `now` fixed at its opening, so they follow the variables and never drift. The inbox is an index of those terms.
 It grants nothing: every `fire` is checked against the instance, under its lock.
 """
@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from fsm_engine.clock import Micros, span, to_datetime, to_micros
 from fsm_engine.definition.expressions.operations import Unfit, as_duration, as_text, as_time
-from fsm_engine.definition.expressions.templates import ExpressionError, compile_template, parse
+from fsm_engine.definition.expressions.templates import ExpressionError, as_count, compile_template, parse
 from fsm_engine.definition.short_texts import is_blank, short_text_of
 from fsm_engine.machine import visits
 from fsm_engine.machine.branches import orders
@@ -29,7 +29,7 @@ from fsm_engine.machine.triggers import Fire, Send
 from fsm_engine.models import Trigger
 from fsm_engine.support.people import key_of
 from fsm_engine.support.text import listing, storable
-from fsm_engine.values import Value, encode, kind_of
+from fsm_engine.values import Value, encode
 
 _LONGEST_TITLE = 300
 _MOST_ROLES, _MOST_EXCLUDED = 100, 1_000
@@ -59,11 +59,8 @@ def terms(draft: Draft, **names: Value) -> Terms:
     roles = _texts(rules.roles(scope), "roles", _MOST_ROLES) if rules.roles else []
     if rules.roles and not roles:
         raise ExpressionError("the task's `roles` are empty, so nobody could decide it")
-    needed = dict.fromkeys(rules.events, 1) | rules.approvals(scope)
-    for event, count in needed.items():
-        if type(count) is not int or count < 1:
-            got = "a smaller one" if type(count) is int else kind_of(count)
-            raise ExpressionError(f"the task's `approvals.{event}` must be a whole number from 1, not {got}")
+    counts = dict.fromkeys(rules.events, 1) | rules.approvals(scope)
+    needed = {event: as_count(count, f"the task's `approvals.{event}`") for event, count in counts.items()}
     return Terms(
         storable(" ".join(as_text(rules.title(scope)).split()), _LONGEST_TITLE),
         roles,

@@ -46,11 +46,16 @@ def read(transaction: Transaction, digest: str, lock: Lock = "none") -> Holding:
     return Holding(*rows[0]) if rows else Holding()
 
 
+def lock_if_free(transaction: Transaction, digest: str, lock: Lock) -> Holding:
+    """One that is held is not locked, or the end of its holder would have to wait for this transaction."""
+    value = read(transaction, digest)
+    return value if value.holder_uid or lock == "none" else read(transaction, digest, lock)
+
+
 def lock_in_order(transaction: Transaction, digests: Iterable[str]) -> None:
-    """Those that are free. Two callers who each took theirs one by one could wait for each other."""
+    """Two callers who each took theirs one by one could wait for each other."""
     for digest in sorted(digests):
-        if not read(transaction, digest).holder_uid:
-            read(transaction, digest, "wait")
+        lock_if_free(transaction, digest, "wait")
 
 
 def id_of_holder(transaction: Transaction, value: Holding) -> str | None:

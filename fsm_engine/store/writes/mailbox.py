@@ -53,6 +53,7 @@ def _event(row: sa.Row[Any]) -> Event:
 
 
 def has_key(transaction: Transaction, uid: int, event: str, *keys: str) -> bool:
+    """One at a time: given a list, PostgreSQL reads every key that the instance has for the event."""
     return any(transaction.fetch(_HAS_KEY, instance_uid=uid, name=event, key=key) for key in keys)
 
 

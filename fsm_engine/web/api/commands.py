@@ -13,6 +13,7 @@ from fsm_engine.errors import InvalidInput, InvalidTransition, NotFound
 from fsm_engine.models import Alert, BulkResult, Instance, PoolUse, SendResult, SendToResult
 from fsm_engine.queries.filters import InstanceFilters, narrows
 from fsm_engine.support import links
+from fsm_engine.support.people import Person
 from fsm_engine.web import actors, deciding
 from fsm_engine.web.api import bodies
 from fsm_engine.web.api.posts import LONGEST_WAIT, Given, arguments, post
@@ -76,7 +77,7 @@ async def fire(
 
 def _decide(engine: Engine, caller: Caller, id: str, given: Given) -> Instance:
     """It never waits: an open task has no step in its way, and waiting would hold up the steps of others."""
-    person = deciding.Person(given["actor"], given["roles"])
+    person = Person(given["actor"], given["roles"])
     rest: Given = {name: given.get(name) for name in ("data", "key", "expected_version", "note")}
     if caller.may("read"):
         return admin.fire(engine, id, given["event"], only_for_a_task=True, **person._asdict(), **rest)[0]

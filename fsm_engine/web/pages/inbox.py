@@ -11,9 +11,9 @@ from fsm_engine.engine import Engine
 from fsm_engine.errors import Conflict, FsmError, InvalidInput, InvalidTransition, NotFound, VersionConflict
 from fsm_engine.narration.story import Line
 from fsm_engine.queries.task_query import TaskDetail
+from fsm_engine.support.people import Person
 from fsm_engine.web import actors, deciding, discretion, faults, readable, receipts
 from fsm_engine.web.callers import Caller
-from fsm_engine.web.deciding import Person
 from fsm_engine.web.given import Form, Segment, TheCaller, TheEngine, numbers_in
 from fsm_engine.web.pages import task_form
 from fsm_engine.web.pages.searching import Paged

@@ -66,7 +66,7 @@ class Control:
 
     @property
     def is_required(self) -> bool:
-        return not _has_default(self.spec)
+        return not self.spec.has_default
 
     @property
     def _of_one_value(self) -> FieldSpec:
@@ -91,7 +91,7 @@ def controls(
 ) -> Iterator[Control]:
     for name, spec in fields.items():
         if _is_a_group(spec):
-            yield from controls(event, spec.fields or {}, (*path, name), is_optional or _has_default(spec))
+            yield from controls(event, spec.fields or {}, (*path, name), is_optional or spec.has_default)
         else:
             yield Control(event, (*path, name), spec, is_optional)
 
@@ -107,7 +107,7 @@ def _gathered(event: str, fields: Fields, path: tuple[str, ...], values: Mapping
         if not _is_a_group(spec):
             if given := Control(event, (*path, name), spec).read(values):
                 data[name] = given[0]
-        elif not _has_default(spec) or any(
+        elif not spec.has_default or any(
             any(each.read(values)) for each in controls(event, spec.fields or {}, (*path, name))
         ):
             data[name] = _gathered(event, spec.fields or {}, (*path, name), values)
@@ -124,7 +124,3 @@ def marks(refusal: FsmError, event: str, fields: Fields) -> dict[str, str]:
 
 def _is_a_group(spec: FieldSpec) -> bool:
     return bool(spec.fields) and not spec.enum
-
-
-def _has_default(spec: FieldSpec) -> bool:
-    return "default" in spec.model_fields_set
