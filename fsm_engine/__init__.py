@@ -11,6 +11,7 @@ if TYPE_CHECKING:
         Breaker,
         Calendar,
         Definition,
+        Erase,
         Lookup,
         Pool,
         Quota,
@@ -48,6 +49,7 @@ if TYPE_CHECKING:
         Checkpoint,
         EarlyEvent,
         ErrorInfo,
+        Feed,
         FinishedStep,
         ForcedRepeat,
         Group,
@@ -86,7 +88,8 @@ else:
         {
             "aio": "AsyncAuditQuery AsyncEngine AsyncSelection",
             "definition.schema": (
-                "Branch Breaker Calendar Definition Lookup Pool Quota Retry Row Schedule State Task Timer Undo"
+                "Branch Breaker Calendar Definition Erase Lookup Pool Quota Retry Row Schedule State Task Timer"
+                " Undo"
             ),
             "engine": "Engine",
             "errors": (
@@ -98,7 +101,7 @@ else:
                 "Action Alert AlertKind AuditRecord BranchCounts BulkResult Checkpoint ErrorInfo FinishedStep"
                 " Group Health Instance NextActions NextTick Notification Page PoolUse Reason SendResult"
                 " ForcedRepeat SavedProgress StateTime StateWait Stats Status Trigger Wait WaitCause WaitKind"
-                " EarlyEvent OpenTask Refusal SendToResult"
+                " EarlyEvent Feed OpenTask Refusal SendToResult"
             ),
             "queries.audit_query": "AuditQuery",
             "queries.selection": "Selection",
@@ -133,7 +136,9 @@ __all__ = [
     "EarlyEvent",
     "EarlyEventQuery",
     "Engine",
+    "Erase",
     "ErrorInfo",
+    "Feed",
     "FinishedStep",
     "ForcedRepeat",
     "FsmError",

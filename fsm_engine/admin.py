@@ -24,13 +24,14 @@ from fsm_engine.machine.events.tasks import personal_key
 from fsm_engine.machine.shown import shown
 from fsm_engine.machine.steps.lanes import Lane, named
 from fsm_engine.machine.triggers import Cancel, Start
-from fsm_engine.models import AuditRecord, BulkResult, Instance, OpenTask, PoolUse
+from fsm_engine.models import AuditRecord, BulkResult, Feed, Instance, OpenTask, PoolUse
 from fsm_engine.narrowed import Forbidden as Forbidden
 from fsm_engine.narrowed import NarrowedEngine, opened, with_alerts, with_instance, with_process
 from fsm_engine.queries import deploy_check, names, narrowing, views
 from fsm_engine.queries import instance_detail as detail
 from fsm_engine.queries import overview as figures
 from fsm_engine.queries.alert_query import AlertQuery
+from fsm_engine.queries.audit_query import AuditQuery
 from fsm_engine.queries.paging import Query, Sheet
 from fsm_engine.queries.process_detail import ProcessDetail
 from fsm_engine.queries.scanning import FOR_A_REQUEST
@@ -40,6 +41,8 @@ from fsm_engine.queries.task_query import TaskDetail, TaskQuery
 from fsm_engine.runtime import arguments, pool_commands, starts
 from fsm_engine.runtime.arguments import signature
 from fsm_engine.runtime.bulk import Previewed
+from fsm_engine.runtime.feeds import polling
+from fsm_engine.runtime.feeds.registry import Terms as Terms
 from fsm_engine.runtime.sighting import Sighting as Sighting
 from fsm_engine.store.alerts.alerts import Moment as Moment
 from fsm_engine.store.alerts.alerts import this_moment
@@ -387,6 +390,11 @@ def try_cancel(engine: Engine, id: str, expected_version: int | None = None, **o
     return _of_one(engine, id, expected_version, lambda one: one.cancel(dry_run=True, **options))
 
 
+def try_erase(engine: Engine, id: str, expected_version: int | None = None, **options: Any) -> BulkResult:
+    """Likewise."""
+    return _of_one(engine, id, expected_version, lambda one: one.erase(dry_run=True, **options))
+
+
 def _of_one(
     engine: Engine, id: str, expected_version: int | None, command: Callable[[Selection], BulkResult]
 ) -> BulkResult:
@@ -450,6 +458,34 @@ def has_no_sink(engine: Engine) -> bool:
     return engine._watchdog.only_logs
 
 
+# Feeds
+
+
+def feeds(engine: Engine) -> list[Feed]:
+    """A narrowed caller sees those that read nothing but its own processes."""
+    engine, within = opened(engine)
+
+    def is_within(filters: Mapping[str, Any]) -> bool:
+        reads = [filters["process"]] if "process" in filters else filters.get("processes")
+        return within is None or (reads is not None and within.issuperset(reads))
+
+    return [each for each in engine.feeds() if is_within(each.filters)]
+
+
+def open_feed(query: AuditQuery, name: str, alert_after: Duration) -> Terms:
+    """It is created if it is new. The processes that a caller is narrowed to are one of its filters."""
+    return query._feed(name, alert_after)
+
+
+def poll_feed(engine: Engine, feed: Terms, most: int, lease: Micros, reader: str) -> polling.Delivery | None:
+    return polling.poll(opened(engine)[0]._database, feed, most, lease, reader)
+
+
+def acknowledge_feed(engine: Engine, name: str, token: str) -> None:
+    """Only whoever polled has the token, so this need not narrow."""
+    polling.acknowledge(opened(engine)[0]._database, arguments.name(name, "a feed's name"), token)
+
+
 # External workers
 
 
@@ -482,10 +518,15 @@ def fail_work(engine: Engine, token: str, type: str, message: str, permanent: bo
 # Receipts
 
 
-def add_receipt(engine: Engine, key: str, digest: str, body: str) -> bool:
+def add_receipt(engine: Engine, key: str, digest: str, body: str, instance_id: str | None) -> bool:
     engine, _ = opened(engine)
-    with engine._database.write() as transaction:
-        return receipts.add(transaction, key, digest, body)
+    return engine._database.retry_until_done(lambda each: receipts.add(each, key, digest, body, instance_id))
+
+
+def receipt_is_for(engine: Engine, key: str, digest: str) -> bool:
+    engine, _ = opened(engine)
+    with engine._database.read() as transaction:
+        return receipts.is_for(transaction, key, digest)
 
 
 def update_receipt(engine: Engine, key: str, body: str) -> None:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import asyncio
 import contextvars
 import os
-from collections.abc import AsyncIterator, Callable, Coroutine, Generator
+import threading
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine, Generator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial, wraps
 from typing import Any, Concatenate, Generic, Literal, ParamSpec, Self, TypeVar
@@ -15,10 +16,12 @@ from fsm_engine.durations import Duration
 from fsm_engine.engine import Engine
 from fsm_engine.models import AuditRecord, EarlyEvent, Instance, OpenTask, Page
 from fsm_engine.queries import views
-from fsm_engine.queries.audit_query import FOLLOW_SECONDS, AuditQuery
+from fsm_engine.queries.audit_query import AuditQuery
+from fsm_engine.queries.following import FOLLOW_SECONDS
 from fsm_engine.queries.paging import PAGE_SIZE, Query
 from fsm_engine.queries.selection import Selection
 from fsm_engine.runtime import arguments
+from fsm_engine.runtime.feeds.registry import ALERT_AFTER
 from fsm_engine.support.polling import pauses
 from fsm_engine.worker.handle import run_until_idle_on_this_loop
 
@@ -115,6 +118,7 @@ class AsyncSelection(AsyncQuery[Instance]):
     retry_now = _awaitable(Selection.retry_now, "long")
     cancel = _awaitable(Selection.cancel, "long")
     change_revision = _awaitable(Selection.change_revision, "long")
+    erase = _awaitable(Selection.erase, "long")
 
 
 class AsyncAuditQuery(AsyncQuery[AuditRecord]):
@@ -122,13 +126,26 @@ class AsyncAuditQuery(AsyncQuery[AuditRecord]):
 
     _blocking: AuditQuery
 
-    async def follow(self) -> AsyncIterator[AuditRecord]:
-        pages = self._blocking._followed_pages()
-        while (page := await _off_the_loop("read", partial(next, pages, None))) is not None:
-            for record in page:
-                yield record
-            if not page:
-                await asyncio.sleep(FOLLOW_SECONDS)
+    async def follow(
+        self, name: str | None = None, *, alert_after: Duration = ALERT_AFTER
+    ) -> AsyncGenerator[AuditRecord, None]:
+        lane: Lane = "read" if name is None else "long"
+        pages = await _off_the_loop(lane, partial(self._blocking._followed_pages, name, alert_after))
+        # A task may be cancelled while its thread is still reading.
+        turn = threading.Lock()
+
+        def in_turn(call: Callable[[], Answer]) -> Answer:
+            with turn:
+                return call()
+
+        try:
+            while (page := await _off_the_loop(lane, lambda: in_turn(partial(next, pages, None)))) is not None:
+                for record in page:
+                    yield record
+                if not page:
+                    await asyncio.sleep(FOLLOW_SECONDS)
+        finally:
+            await _off_the_loop(lane, partial(in_turn, pages.close))
 
 
 class AsyncEngine:
@@ -159,6 +176,7 @@ class AsyncEngine:
     repair = _awaitable(Engine.repair, "write")
     cancel = _awaitable(Engine.cancel, "write")
     retry_now = _awaitable(Engine.retry_now, "write")
+    erase = _awaitable(Engine.erase, "long")
     pause_pool = _awaitable(Engine.pause_pool, "write")
     resume_pool = _awaitable(Engine.resume_pool, "write")
 
@@ -177,6 +195,10 @@ class AsyncEngine:
     stats = _awaitable(Engine.stats, "long")
     verify = _awaitable(Engine.verify, "long")
 
+    subscribe = _awaitable(Engine.subscribe, "write")
+    feeds = _awaitable(Engine.feeds, "long")
+    skip_record = _awaitable(Engine.skip_record, "write")
+    drop_feed = _awaitable(Engine.drop_feed, "write")
     run_watchdog = _awaitable(Engine.run_watchdog, "long")
     alerts = _awaitable(Engine.alerts, "read")
     acknowledge = _awaitable(Engine.acknowledge, "write")

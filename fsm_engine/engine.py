@@ -21,6 +21,7 @@ from fsm_engine.machine.triggers import (
     BaseTrigger,
     Cancel,
     Ending,
+    Erase,
     Fire,
     Outcome,
     Pause,
@@ -35,6 +36,7 @@ from fsm_engine.models import (
     AlertKind,
     AuditRecord,
     Checkpoint,
+    Feed,
     Health,
     Instance,
     NextActions,
@@ -55,14 +57,18 @@ from fsm_engine.queries.next_actions import next_actions
 from fsm_engine.queries.selection import Selection
 from fsm_engine.queries.task_query import TaskQuery
 from fsm_engine.queries.verify import verify
-from fsm_engine.runtime import arguments, commands, pool_commands, starts
+from fsm_engine.runtime import arguments, commands, erasing, pool_commands, starts
 from fsm_engine.runtime.arguments import signature
 from fsm_engine.runtime.catalog import Catalog, is_rehearsal
+from fsm_engine.runtime.feeds import registry
+from fsm_engine.runtime.feeds.registry import ALERT_AFTER
 from fsm_engine.runtime.pruning import prune
 from fsm_engine.runtime.refusals import giving
 from fsm_engine.runtime.send_to import Identifier, find, send_to
+from fsm_engine.store import opening
 from fsm_engine.store.db.callers_transaction import Host
 from fsm_engine.store.db.connect import Address, connect
+from fsm_engine.store.encryption.cipher import read_keys
 from fsm_engine.store.writes import audit, checkpoints, refusals, revisions
 from fsm_engine.values import admit
 from fsm_engine.watchdog import acknowledging
@@ -70,6 +76,8 @@ from fsm_engine.watchdog.passes import Watchdog
 from fsm_engine.watchdog.sinks import Destination, sinks_for
 from fsm_engine.worker.attempts.stragglers import Stragglers
 from fsm_engine.worker.external.claims import Claims
+from fsm_engine.worker.feeds.subscriber import Handler, Subscription, require_fit
+from fsm_engine.worker.feeds.subscriptions import Subscriptions
 from fsm_engine.worker.handle import Worker, run_until_idle
 from fsm_engine.worker.meter import Meter
 from fsm_engine.worker.presence import Presence
@@ -107,22 +115,27 @@ class Engine:
         clock: Clock | None = None,
         auto_upgrade: bool = True,
         limits: Limits = DEFAULT_LIMITS,
+        keys: Sequence[str] | None = None,
     ) -> None:
         """`url` may also be a SQLAlchemy engine; the default is $FSM_DATABASE_URL, else ./fsm.db.
 
         `notify` lists apprise URLs and callables for the watchdog's messages; the default is $FSM_NOTIFY.
+        `keys` encrypt users' values. The first writes, and all read; the default is $FSM_ENCRYPTION_KEYS.
         """
-        sinks = sinks_for(notify)
+        sinks, own_keys = sinks_for(notify), read_keys(keys)
         self.resources = resources
         """What steps get as `ctx.resources`. It may be set later, for the workers that are made after that."""
         self._database = connect(
             url, clock, may_create=auto_upgrade, may_upgrade=auto_upgrade and not is_rehearsal.get()
         )
+        with self._database.closed_on_error():
+            opening.admit(self._database, own_keys, only_looks=is_rehearsal.get())
         self._catalog = Catalog(self._database, limits)
         self._watchdog = Watchdog(self._catalog, sinks)
         self._meter = Meter()
         self._stragglers = Stragglers(self._catalog)
         self._presence = Presence(self._catalog)
+        self._subscriptions = Subscriptions(self._database)
         self._external_claims = Claims(self._catalog)
 
     def close(self) -> None:
@@ -389,6 +402,23 @@ class Engine:
         """
         return self._command(id, Cancel(bool(undo), bool(force), **signature(actor, note)), expected_version)
 
+    def erase(
+        self,
+        id: str,
+        *,
+        keep: Iterable[str] | None = None,
+        expected_version: int | None = None,
+        actor: str | None = None,
+        note: str | None = None,
+    ) -> Instance:
+        """Remove every value from a finished instance and its branches, for good. Who did what and when stays.
+
+        `keep` names the input fields and labels that stay too. The default is its definition's `erase.keep`.
+        """
+        trigger = Erase(arguments.names_to_keep(keep), **signature(actor, note))
+        id, expected_version = arguments.instance_id(id), arguments.version(expected_version)
+        return shown(erasing.erase_one(self._catalog, id, trigger, expected_version))
+
     def _command(self, id: str, trigger: BaseTrigger, expected_version: int | None) -> Instance:
         return shown(self._decide(id, trigger, expected_version).after)
 
@@ -509,6 +539,9 @@ class Engine:
         instance: str | None = None,
         actor: str | None = None,
         trigger: Trigger | str | None = None,
+        event: str | None = None,
+        step: str | None = None,
+        labels: Mapping[str, str] | None = None,
         from_state: str | None = None,
         to_state: str | None = None,
         to_status: Status | str | None = None,
@@ -532,11 +565,61 @@ class Engine:
         """The inconsistencies between instances, logs, checkpoints and definitions. Empty when sound."""
         return verify(self._catalog)
 
+    # Feeds
+
+    def subscribe(
+        self,
+        /,
+        name: str,
+        handler: Handler,
+        *,
+        transactional: bool = False,
+        alert_after: Duration = ALERT_AFTER,
+        **filters: Any,
+    ) -> None:
+        """Have this engine's workers call `handler(record)` for each record of a feed. Filters are as in `audit`.
+
+        With `transactional`, it is `handler(record, connection)`, and its writes commit with the feed's place.
+        """
+        if ends := sorted(name for name in ("until", "limit") if filters.get(name) is not None):
+            raise InvalidInput(f"a subscription has no end, so it takes no `{ends[0]}`")
+        require_fit(handler, bool(transactional))
+        query = AuditQuery(self._database, filters)
+        terms = query._terms(name, alert_after) if is_rehearsal.get() else query._feed(name, alert_after)
+        self._subscriptions.add(Subscription(terms, handler, bool(transactional)))
+
+    def feeds(self) -> list[Feed]:
+        """Each with its lag, by name."""
+        return registry.all_shown(self._database)
+
+    def skip_record(
+        self, feed: str, *, expected: tuple[str, int] | None = None, actor: str | None = None
+    ) -> tuple[str, int]:
+        """Move a feed past its next record, unhandled, and return that record's instance id and version.
+
+        With `expected`, it raises VersionConflict if the next record is another.
+        """
+        name, record = arguments.name(feed, "a feed's name"), arguments.record(expected)
+        return registry.skip(self._database, name, record, signature(actor, None)["actor"])
+
+    def drop_feed(self, name: str, *, actor: str | None = None) -> None:
+        """Forget its place. Its readers stop, and the next `follow` or `subscribe` with the name begins anew."""
+        registry.drop(self._database, arguments.name(name, "a feed's name"), signature(actor, None)["actor"])
+
     # The watchdog and retention
 
     def run_watchdog(self) -> list[Alert]:
-        """One pass, with its notifications sent. Returns the alerts that it opened."""
-        return self._watchdog.run()
+        """One pass, with its notifications sent. Returns the alerts that it opened.
+
+        It then erases what is past its `erase.after`.
+        """
+        opened = self._watchdog.run()
+        self._erase_due(None)
+        return opened
+
+    def _erase_due(self, process: str | None) -> None:
+        erasing.erase_due(self._catalog, process)
+        erasing.scrub_file(self._database)
 
     def alerts(
         self,
@@ -567,10 +650,13 @@ class Engine:
     ) -> int:
         """Delete the instances that finished that long ago, or else those past their `keep_for`, and count them.
 
-        One with an open alert is kept.
+        One with an open alert is kept. Without `older_than`, it also erases what is past its `erase.after`.
         """
         age = None if older_than is None else arguments.duration(older_than, "older_than")
-        return prune(self._database, age, arguments.optional_name(process, "process"), dry_run=dry_run)
+        count = prune(self._database, age, process := arguments.optional_name(process, "process"), dry_run=dry_run)
+        if age is None and not dry_run:
+            self._erase_due(process)
+        return count
 
     # Work
 
@@ -595,4 +681,5 @@ class Engine:
             meter=self._meter,
             stragglers=self._stragglers,
             presence=self._presence,
+            subscriptions=self._subscriptions,
         )

@@ -27,7 +27,8 @@ def next_due(engine: Engine) -> float:
     """In microseconds, when there is next something for this engine's workers to do. Infinite if never."""
     with engine._database.read() as transaction:
         found = survey(transaction, engine._catalog.abilities(), {})
-    return min(soonest(found), engine._presence.others_leave_at)
+        retry_at = engine._subscriptions.next_retry_at(transaction)
+    return min(soonest(found), engine._presence.others_leave_at, retry_at)
 
 
 def step_functions(engine: Engine) -> Mapping[str, StepFunction]:

@@ -58,6 +58,7 @@ class Trigger(StrEnum):
     CONTINUE = "continue"
     BRANCH = "branch"
     FORWARD = "forward"
+    ERASE = "erase"
 
 
 class AlertKind(StrEnum):
@@ -71,6 +72,8 @@ class AlertKind(StrEnum):
     NOT_UNDONE = "not_undone"
     LATE_SUCCESS = "late_success"
     UNMATCHED_EVENT = "unmatched_event"
+    FEED_BEHIND = "feed_behind"
+    FEED_GAP = "feed_gap"
 
 
 ABOUT_THE_PAST = (
@@ -78,9 +81,11 @@ ABOUT_THE_PAST = (
     AlertKind.NOT_UNDONE,
     AlertKind.LATE_SUCCESS,
     AlertKind.UNMATCHED_EVENT,
+    AlertKind.FEED_GAP,
 )
 """The alerts that are about something that happened, and not about being stuck. Acknowledging one closes it."""
-ABOUT_NO_INSTANCE = (AlertKind.MISSED_TICK, AlertKind.POOL_DOWN)
+ABOUT_FEEDS = (AlertKind.FEED_BEHIND, AlertKind.FEED_GAP)
+ABOUT_NO_INSTANCE = (AlertKind.MISSED_TICK, AlertKind.POOL_DOWN, *ABOUT_FEEDS)
 
 
 class WaitKind(StrEnum):
@@ -184,6 +189,8 @@ class Instance(Result):
     created_at: datetime
     updated_at: datetime
     wake_at: datetime | None
+    erased_at: datetime | None = None
+    """From then on its values are empty, apart from the input fields and labels that were kept."""
 
 
 class AuditRecord(Result):
@@ -375,14 +382,16 @@ class BulkResult(Result):
 
 
 class Alert(Result):
-    """One episode of one instance being stuck, of one schedule being overdue, or of one pool being down."""
+    """One episode of one instance being stuck, or of trouble with one schedule, pool or feed."""
 
     id: int
     kind: AlertKind
     instance_id: str | None
-    """None for a `pool_down`, a `missed_tick` and an early event. The last two have the initial `state`."""
+    """None for a feed, a pool, a `missed_tick` and an early event. The last two have the initial `state`."""
     pool: str | None = None
     """Of a `pool_down`, whose `process` and `state` are those of an instance that the pool has held back."""
+    feed: str | None = None
+    """Of a `feed_behind` or a `feed_gap`, whose `process` and `state` are empty."""
     process: str
     state: str
     error: str | None
@@ -393,6 +402,29 @@ class Alert(Result):
     acknowledged_by: str | None
     acknowledged_at: datetime | None
     note: str | None
+
+
+class Feed(Result):
+    """A named reader of the audit log, and how far behind it is."""
+
+    name: str
+    filters: dict[str, Any]
+    since: datetime | None
+    """Where it began, if not at the beginning."""
+    created_at: datetime
+    lag: int
+    """How many of its records it has yet to handle. The count stops at 100,000."""
+    behind_since: datetime | None
+    """For how long the next of them has been waiting."""
+    next_instance_id: str | None
+    next_version: int | None
+    """These two say which record that is."""
+    reader: str | None
+    """Who has the name now, if anyone does."""
+    failures: int
+    error: ErrorInfo | None
+    retry_at: datetime | None
+    """These three are set while its handler fails on the next record."""
 
 
 class Notification(Result):

@@ -68,6 +68,7 @@ class NarrowedEngine(Engine):
     refusals = _on_an_instance("refusals")
     send = _on_an_instance("send")
     repair = _on_an_instance("repair")
+    erase = _on_an_instance("erase")
     resume = _on_an_instance("resume")
     # The other commands on one instance go through these two.
     _fire = _on_an_instance("_fire")

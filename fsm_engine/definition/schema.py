@@ -390,6 +390,18 @@ class Watchdog(Part):
     """Cancel an instance whose `paused` alert has been open this long."""
 
 
+class Erase(Part):
+    """Removes the values of finished instances, and leaves who did what and when."""
+
+    after: Duration | None = None
+    """How long after an instance has finished. Omitted: only on request."""
+    keep: Names = Field(default_factory=list)
+    """The input fields and labels that stay."""
+
+
+AnyErase = Annotated[Erase, BeforeValidator(_short_for("after"), json_schema_input_type=Duration | Erase)]
+
+
 class Schedule(Part):
     """Starts one instance at each tick of a crontab line."""
 
@@ -608,6 +620,7 @@ class Definition(Part):
     watchdog: Watchdog = Field(default_factory=Watchdog)
     keep_for: Duration | None = None
     """How long a finished instance is kept. Omitted: for ever."""
+    erase: AnyErase | None = None
     reuse_ids: StrictBool = False
     """Whether the id of an instance that has been deleted may start another."""
     schedule: Schedules = Field(default_factory=list)

@@ -157,6 +157,8 @@ class Decision(Struct, gc=False):
     messages_read: Sequence[int] = ()
     parks_messages: bool = False
     """Its messages are kept, but must wake no worker."""
+    erases: bool = False
+    """Of all the values that the instance has ever had, only those in `after` are to stay."""
 
     def with_others(self) -> "list[Decision]":
         return [self, *(each for other in self.others for each in other.with_others())]

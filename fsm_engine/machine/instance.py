@@ -56,7 +56,7 @@ class TaskProgress(Stored):
 
 
 class Progress(Stored):
-    """What the engine must remember beyond the status and the state. None of the users' values is in it."""
+    """What the engine must remember beyond the status and the state. Its errors and notes are users' text."""
 
     setup: Literal["lacks input", "due", "done"] = "due"
     """Setting up computes the starting variables and the deadline. A schedule may fail to give the input."""
@@ -116,6 +116,7 @@ class Progress(Stored):
     reported: BranchStatus = LIVE
     frozen: dict[str, str] = field(default_factory=dict)
     """The digest of the frame for each part of the context that has not changed since it got one."""
+    erased_at: Micros | None = None
     unreadable: str | None = None
     """The stored text that this stands in for, kept so that writing it back loses nothing."""
 
@@ -205,6 +206,8 @@ class Snapshot(Struct, gc=False):
     trace: str | None = None
     """The W3C `traceparent` of the span that started its tree."""
     tenant: str | None = None
+    tenant_key: str | None = None
+    """What lanes and pools know the tenant by, once it is stored. In an encrypted database that is a digest."""
     priority: int = USUAL_PRIORITY
 
     lease: str | None = None
@@ -230,6 +233,7 @@ class Snapshot(Struct, gc=False):
     watch_at: Micros | None = None
     """When the watchdog should look at it."""
     expires_at: Micros | None = None
+    erase_at: Micros | None = None
     frees_id: bool = False
     """Once it is deleted, nothing need remember its id."""
 

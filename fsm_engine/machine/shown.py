@@ -37,6 +37,7 @@ def shown(snapshot: Snapshot) -> Instance:
         branches=_counted(join) if join else None,
         created_at=to_datetime(snapshot.created_at),
         updated_at=to_datetime(snapshot.updated_at),
+        erased_at=to_optional_datetime(snapshot.progress.erased_at),
         wake_at=to_optional_datetime(snapshot.wake_at),
     )
 

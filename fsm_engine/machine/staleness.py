@@ -23,6 +23,7 @@ _HARMLESS = {
     "send": _OF_WORK,
     "resume": _OF_THE_MAILBOX,
     "repair": _OF_THE_MAILBOX,
+    "erase": _OF_THE_MAILBOX,
 }
 _REACH_BRANCHES = ("fire", "send", "resume", "repair")
 

@@ -41,5 +41,7 @@ def _close(draft: Draft) -> None:
     mailbox.drop_unread(draft)
     instance.wake_at = instance.due_at = instance.watch_at = None
     instance.expires_at = None if keep_for is None or instance.root_uid else draft.now + span(keep_for)
+    if (erase := draft.table.definition.erase) and erase.after is not None and not instance.root_uid:
+        instance.erase_at = draft.now + span(erase.after)
     if not draft.node.end:
         draft.open_record.stayed = draft.now - draft.progress.entered.at

@@ -183,6 +183,11 @@ class Revise(BaseTrigger):
     """For a branch: the input fields and the variables that its root has just been given."""
 
 
+class Erase(BaseTrigger):
+    keep: frozenset[str] | None
+    """The input fields and labels that stay. With None, those that the definition keeps."""
+
+
 class Wake(BaseTrigger):
     """Something may be due: a step, a timer, the end of a lease, or a message."""
 

@@ -7,4 +7,5 @@ ADVICE = {
     AlertKind.NOT_UNDONE: "The step did happen. Put it right by hand, and then acknowledge.",
     AlertKind.LATE_SUCCESS: "The alert has the step's result. Put right whatever is amiss, and then acknowledge.",
     AlertKind.UNMATCHED_EVENT: "Find out whom it was for, send it again if it counts, and then acknowledge.",
+    AlertKind.FEED_GAP: "Those records are gone. Put right what the feed keeps up to date, and then acknowledge.",
 }

@@ -63,13 +63,17 @@ def happenings(
     for event, actors in detail.get("approvals_voided", {}).items():
         yield Line(f"{event} by {', '.join(actors)} no longer counts", "warning")
     if doubt := detail.get("left_in_doubt"):
-        yield Line(f"{doubt['state']} was left in doubt, key {doubt['idempotency_key']}", "warning")
+        yield Line(f"{doubt['state']} was left in doubt, key {doubt.get('idempotency_key', 'erased')}", "warning")
     if began := detail.get("began"):
         yield Line(f"{began['step']}{_of(began)} began, attempt {began['attempt']}")
     if unread := detail.get("unread"):
         yield Line(f"never taken: {_names(unread)}", "warning")
     if reached := _status_reached(record):
         yield Line(reached, _TONES[record.to_status])
+    if detail.get("erased"):
+        yield Line("its values have been erased", "quiet")
+    if account := detail.get("account"):
+        yield Line(f"run by the account {account}", "quiet")
     if helper := detail.get("carried_out_by"):
         yield Line(f"{record.actor} asked for the cancel, and {helper} finished it", "quiet")
 
@@ -95,9 +99,10 @@ def _attempt_ended(
         result = detail.get("result", results.get((checkpoint["visit"], checkpoint["kind"])))
         if result is not None or (detail.get("by_hand") and "result" in detail):
             yield Line(f"result: {phrases.value(result)}", "quiet")
-    elif "result" in detail:
+    elif "result" in detail or (detail.get("found_by_lookup") and "erased" in detail):
         yield Line(f"{step} found that it had happened", "good")
-        yield Line(f"result: {phrases.value(detail['result'])}", "quiet")
+        if "result" in detail:
+            yield Line(f"result: {phrases.value(detail['result'])}", "quiet")
     elif detail.get("not_found"):
         yield Line(f"the lookup{_of(detail)} found nothing")
     elif step:
@@ -107,7 +112,8 @@ def _attempt_ended(
         yield Line("it was a probe of the pool's open breaker", "quiet")
     for key, prefix in ("error", ""), ("lookup_error", "its lookup failed: "):
         if error := detail.get(key):
-            yield from (Line(line, "bad") for line in _lines(f"{prefix}{error['type']}: {error['message']}"))
+            message = f": {error['message']}" if "message" in error else ""
+            yield from (Line(line, "bad") for line in _lines(f"{prefix}{error['type']}{message}"))
 
 
 def _late(step: str, detail: Mapping[str, Any]) -> Iterator[Line]:
@@ -120,7 +126,8 @@ def _late(step: str, detail: Mapping[str, Any]) -> Iterator[Line]:
         counts = "checkpoint" in detail
         verdict = "and that is its checkpoint" if counts else "but is not its checkpoint"
         yield Line(f"{attempt} succeeded after it was given up, {verdict}", "good" if counts else "warning")
-        yield Line(f"result: {phrases.value(detail.get('result'))}", "quiet")
+        if "erased" not in detail:
+            yield Line(f"result: {phrases.value(detail.get('result'))}", "quiet")
 
 
 def _of(detail: Mapping[str, Any]) -> str:
@@ -199,6 +206,8 @@ def _cause(record: AuditRecord) -> str | None:
             return "resumed with force" if detail.get("forced") else "resumed"
         case Trigger.CANCEL:
             return _of_cancel(record)
+        case Trigger.ERASE:
+            return f"erased, apart from {', '.join(detail['kept'])}" if detail["kept"] else "erased"
         case Trigger.KEEP:
             until = f" until {phrases.moment(detail['lapses_at'])}" if "lapses_at" in detail else ""
             return f"event {detail['event']['name']} kept{until}"

@@ -35,6 +35,8 @@ class AuditFilters(BaseModel):
     instance: str | None = Field(default=None, description="Only this instance.")
     actor: str | None = Field(default=None, description="Done by this actor.")
     trigger: str | None = Field(default=None, description=f"One of {', '.join(Trigger)}.")
+    event: str | None = Field(default=None, description="About this event: taken, kept or passed on.")
+    step: str | None = Field(default=None, description="The end of an attempt at this step or undo.")
     from_state: str | None = Field(default=None, description="In this state before.")
     to_state: str | None = Field(default=None, description="In this state after.")
     to_status: str | None = Field(default=None, description=f"One of {', '.join(Status)}.")

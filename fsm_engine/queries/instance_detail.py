@@ -108,6 +108,10 @@ def latest_records(transaction: Transaction, uid: int, last: int, most: int) -> 
     """Oldest first. One that gave a result by hand has that result, which format 0001 left to its checkpoint."""
     records = audit.latest(transaction, uid, last, most)
     for detail in (record.detail for record in records):
-        if detail.get("by_hand") and "result" not in detail and detail["checkpoint"]["kind"] == "run":
+        if (
+            detail.get("by_hand")
+            and not detail.keys() & {"result", "erased"}
+            and detail["checkpoint"]["kind"] == "run"
+        ):
             detail["result"] = checkpoints.result(transaction, uid, detail["checkpoint"]["visit"])
     return records

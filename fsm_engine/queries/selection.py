@@ -1,6 +1,6 @@
 """A lazy query for instances, which can also command them."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
 from itertools import islice
 from typing import Any, ClassVar, NamedTuple, Self, cast
@@ -10,11 +10,11 @@ from fsm_engine.clock import Micros
 from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.shown import shown
 from fsm_engine.machine.table import Table
-from fsm_engine.machine.triggers import BaseTrigger, Cancel, Pause, Resume, RetryNow, Revise
+from fsm_engine.machine.triggers import BaseTrigger, Cancel, Erase, Pause, Resume, RetryNow, Revise
 from fsm_engine.models import AlertKind, BulkResult, Group, Instance, Reason, Status
 from fsm_engine.queries.paging import CutShort, Query
 from fsm_engine.queries.scanning import Effort, Scan, Stopped, grouped
-from fsm_engine.runtime import arguments, revising
+from fsm_engine.runtime import arguments, erasing, revising
 from fsm_engine.runtime.arguments import signature
 from fsm_engine.runtime.bulk import Bulk, Previewed
 from fsm_engine.runtime.catalog import Catalog
@@ -23,7 +23,7 @@ from fsm_engine.runtime.sighting import Sighting
 from fsm_engine.runtime.where import Where
 from fsm_engine.store.budget import Slice
 from fsm_engine.store.db.database import Transaction
-from fsm_engine.store.reads import changes, filters, instance_pages, instance_search
+from fsm_engine.store.reads import changes, filters, instance_pages, instance_search, search
 from fsm_engine.store.reads.search import Filter, Place
 
 Progress = Callable[[int], object]
@@ -90,7 +90,7 @@ class Selection(Query[Instance]):
             fixed["retrying_with"] = fixed.pop("error")
 
     def _filter(self, transaction: Transaction, now: Micros) -> dict[str, Any]:
-        filter = super()._filter(transaction, now)
+        filter = search.as_stored(transaction, super()._filter(transaction, now))
         age = filter.pop("older_than", None)
         filter["ready_by"] = now if "pool" in filter else None
         return filter | {"status_before": None if age is None else now - age}
@@ -218,6 +218,21 @@ class Selection(Query[Instance]):
         """
         names = revising.state_mapping(states)
         return self._command(Revise(self._targets(to, names), names, **signature(actor, note)), dry_run, progress)
+
+    def erase(
+        self,
+        *,
+        keep: Iterable[str] | None = None,
+        dry_run: bool = False,
+        progress: Progress | None = None,
+        actor: str | None = None,
+        note: str | None = None,
+    ) -> BulkResult:
+        """As `Engine.erase`. One that is unfinished, is a branch or has an open alert is skipped."""
+        result = self._command(Erase(arguments.names_to_keep(keep), **signature(actor, note)), dry_run, progress)
+        if not dry_run:
+            erasing.scrub_file(self._catalog.backend)
+        return result
 
     def _targets(self, to: int | None, states: Mapping[str, str]) -> dict[str, Table]:
         to = None if to is None else arguments.revision(to, "to")

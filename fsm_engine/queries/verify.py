@@ -78,7 +78,7 @@ def _check_page(catalog: Catalog, transaction: Transaction, page: list[Snapshot]
             problems = [
                 *_check_row(snapshot),
                 *_check_counts(snapshot, kept[snapshot.uid], owed[snapshot.uid], trees),
-                *_check_indexes(snapshot, held[snapshot.uid], listed[snapshot.uid]),
+                *_check_indexes(transaction, snapshot, held[snapshot.uid], listed[snapshot.uid]),
                 *trees.check(snapshot),
                 *_check_log(snapshot, log.records),
                 *_check_checkpoints(log.records, finished),
@@ -101,7 +101,7 @@ def _logs(transaction: Transaction, uids: list[int]) -> Iterator[_Log | None]:
         if group and group[0] == uid:
             for row in group[1]:
                 try:
-                    log.add(audit.shown(row))
+                    log.add(audit.shown(transaction, row))
                 except ValueError:
                     is_readable = False
             group = next(groups, None)
@@ -113,7 +113,7 @@ def _checkpointed(transaction: Transaction, uids: list[int]) -> dict[int, set[tu
     found, unreadable = defaultdict[int, set[tuple[int, str]]](set), list[int]()
     for row in checkpoints.rows_of(transaction, uids):
         try:
-            checkpoint = checkpoints.shown(row)
+            checkpoint = checkpoints.shown(transaction, row)
         except ValueError:
             unreadable.append(row.instance_uid)
         else:
@@ -148,9 +148,10 @@ def _check_counts(snapshot: Snapshot, kept: int, owed: int, trees: Trees) -> Ite
         yield f"it is {phase} and counts {counted} owed undos, but {owed} are stored"
 
 
-def _check_indexes(snapshot: Snapshot, held: set[str], listed: int) -> Iterator[str]:
+def _check_indexes(transaction: Transaction, snapshot: Snapshot, held: set[str], listed: int) -> Iterator[str]:
     own = {} if snapshot.phase in FINAL else snapshot.identifiers
-    if held != {digest_of(snapshot.process, *each) for each in own.items()} and not snapshot.damage:
+    digests = {transaction.vault.digest(digest_of(snapshot.process, *each)) for each in own.items()}
+    if held != digests and not snapshot.damage:
         yield f"it is {snapshot.phase}, and its identifiers are not those that the index has for it"
     if bool(listed) != bool(snapshot.progress.listed):
         yield "the inbox has a task that it does not" if listed else "its task is not in the inbox"
@@ -167,7 +168,7 @@ def _check_log(snapshot: Snapshot, history: list[AuditRecord]) -> Iterator[str]:
     for earlier, record in pairwise(history):
         if (record.from_state, record.from_status) != (earlier.to_state, earlier.to_status):
             yield f"version {record.version} does not begin where version {earlier.version} ended"
-        if earlier.to_status in (Status.COMPLETED, Status.CANCELLED):
+        if earlier.to_status in (Status.COMPLETED, Status.CANCELLED) and record.trigger is not Trigger.ERASE:
             yield f"version {record.version} follows a final record"
         if record.at < earlier.at:
             yield f"version {record.version} is older than the one before it"

@@ -66,6 +66,8 @@ def context_at(transaction: Transaction, id: str, version: int) -> dict[str, dic
     snapshot = find(transaction, id)
     if arguments.whole_number(version, "version") > snapshot.version:
         raise NotFound(f"{snapshot.id!r} has no version {version}: it is at {snapshot.version}")
+    if snapshot.progress.erased_at is not None:
+        return {"input": snapshot.input, "vars": {}, "steps": {}}
     input, variables = snapshot.original_input, dict[str, Value]()
     steps, since = dict[str, tuple[int, Value]](), 1
 

@@ -4,6 +4,8 @@ from collections.abc import Sequence, Set
 from operator import attrgetter
 
 from fsm_engine.machine.decision import Decision
+from fsm_engine.runtime.accounts import acting, note_account
+from fsm_engine.store import erasure
 from fsm_engine.store.alerts import alerts
 from fsm_engine.store.db.batches import Write
 from fsm_engine.store.db.database import Collision, Query, Transaction
@@ -42,6 +44,7 @@ _OTHER_WRITERS = (
     branch_addresses.write,
     branch_messages.write,
     alerts.write_notices,
+    erasure.write,
 )
 _ONLY_FOR_CALLERS = {"has_taken_event", "to_undo", "stays"}
 _others = attrgetter("others")
@@ -71,9 +74,13 @@ def apply(
         return set()
     are_usual = not any(map(any, map(_other_parts, decisions)))
     decisions = decisions if are_usual else flattened(decisions)
+    if who := acting.get():
+        note_account(decisions, who)
     if announces and any(map(_is_news, decisions)):
         transaction.announce()
     new = [each.after for each in decisions if not each.before.version]
+    if new and transaction.vault.encrypts:
+        instance_rows.number_ahead(transaction, new)
     if are_usual and len(new) == len(decisions) == 1:
         instance_rows.insert_one(transaction, new[0], _usual_writes(decisions), unless)
         return set()

@@ -187,12 +187,28 @@ def labels(given: object, what: str = "labels") -> dict[str, str]:
     return {short_text(key, "a label's name"): short_text(value, f"labels.{key}") for key, value in given.items()}
 
 
+def record(given: object) -> tuple[str, int] | None:
+    if given is None:
+        return None
+    if not isinstance(given, tuple | list) or len(given) != 2:
+        raise InvalidInput(f"expected must be an instance's id and a version, not {brief(given)}")
+    return instance_id(given[0]), whole_number(given[1], "a version")
+
+
+def names_to_keep(given: object) -> frozenset[str] | None:
+    if given is None:
+        return None
+    if isinstance(given, str | bytes | Mapping) or not isinstance(given, Iterable):
+        raise InvalidInput(f"keep must be a list of input fields and labels, not {brief(given)}")
+    return frozenset(short_text(each, "each name in keep") for each in given)
+
+
 def signature(actor: object, note: object) -> Signature:
     """Who is acting, and why."""
     if note is not None and not (isinstance(note, str) and storable(note, _LONGEST_NOTE) == note):
         raise InvalidInput(f"note must be valid text of at most {_LONGEST_NOTE:,} characters, with no NUL")
     if actor is None:
-        actor = os.environ.get("FSM_ACTOR") or _user_at_host()
+        actor = os.environ.get("FSM_ACTOR") or user_at_host()
     # A guard compares the actor, so a space or a way of typing an accent must not make someone else of them.
     return {"actor": tidied(short_text(actor, "actor")), "note": note}
 
@@ -202,7 +218,7 @@ def fire(event: object, data: object, key: object, given_roles: object, actor: o
 
 
 @cache
-def _user_at_host() -> str:
+def user_at_host() -> str:
     try:
         user = getpass.getuser()
     except (KeyError, OSError):

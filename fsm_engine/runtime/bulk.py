@@ -15,8 +15,9 @@ from fsm_engine.machine.decision import Decision
 from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.lifecycle import FINAL, UNDO_FAILED
 from fsm_engine.machine.staleness import BranchMarks
-from fsm_engine.machine.triggers import BaseTrigger, Cancel, Resume, Revise
+from fsm_engine.machine.triggers import BaseTrigger, Cancel, Erase, Resume, Revise
 from fsm_engine.models import ABOUT_THE_PAST, AlertKind, BulkResult, FinishedStep
+from fsm_engine.runtime import erasing
 from fsm_engine.runtime.apply import apply
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.follow_up import carry_on
@@ -107,6 +108,8 @@ class Bulk:
         batch = _Batch(previous.last_uid, max(previous.next_slot, transaction.now))
         if not (uids := self._candidates(transaction, previous.last_uid, _BATCH if self.where else size)):
             return batch
+        if isinstance(self.trigger, Erase) and not self.dry_run:
+            erasing.take_turn(transaction)
         matching = instance_pages.still_matching(transaction, self.filter, uids, locks=not self.dry_run)
         unit = SparingUnit(self.catalog, transaction, "none" if self.dry_run else "wait")
         page = contexts.fill_first(transaction, matching)
@@ -146,11 +149,13 @@ class Bulk:
         self._require_still_stuck(unit.transaction, snapshot)
         if isinstance(trigger, Revise):
             decision = decide_on_tree(unit, snapshot, trigger, locks=not self.dry_run)
+        elif isinstance(trigger, Erase):
+            decision = erasing.decide_on_tree(unit, snapshot, trigger, locks=not self.dry_run)
         else:
             decision = unit.decide(snapshot, trigger)
         if not decision.has_recorded(trigger.name):
             status = "being cancelled" if snapshot.phase is UNDO_FAILED else snapshot.phase
-            raise InvalidTransition(f"it is already {status}")
+            raise InvalidTransition(f"it is already {'erased' if isinstance(trigger, Erase) else status}")
         return decision
 
     def _require_as_previewed(self, transaction: Transaction, snapshot: Snapshot, marks: BranchMarks) -> None:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from fsm_engine import tracing
 from fsm_engine.clock import SECOND, Micros
 from fsm_engine.errors import InvalidTransition, NotFound, VersionConflict
+from fsm_engine.machine.commands.erase import with_their_digests
 from fsm_engine.machine.decision import Decision
 from fsm_engine.machine.events.fire_and_send import Busy, NotTaken, repeated_keys
 from fsm_engine.machine.instance import Snapshot
@@ -82,7 +83,7 @@ class _Command:
         if snapshot is None:
             raise no_such_instance(self.id)
         if isinstance(trigger, Fire | Send) and mailbox.has_key(
-            transaction, snapshot.uid, trigger.event, *repeated_keys(trigger)
+            transaction, snapshot.uid, trigger.event, *with_their_digests(snapshot, repeated_keys(trigger))
         ):
             return Decision(snapshot, snapshot)
         expected = self.expected_version

@@ -9,6 +9,7 @@ from fsm_engine.errors import NotFound
 from fsm_engine.machine.steps.breaker import STAGES, Closed
 from fsm_engine.models import PoolUse
 from fsm_engine.runtime import arguments
+from fsm_engine.runtime.accounts import with_account
 from fsm_engine.runtime.arguments import Signature
 from fsm_engine.store.db.database import Database, Transaction
 from fsm_engine.store.writes import pools
@@ -69,7 +70,9 @@ def _carry_out(name: str, signature: Signature, command: _Command, transaction: 
         raise NotFound(f"there is no pool {name!r}{hint}")
     if has_changed := command(transaction, pool):
         pools.save(transaction, pool)
-        change = pools.Change(now if pool.state.is_paused else None, signature["actor"], now, signature["note"])
+        change = pools.Change(
+            now if pool.state.is_paused else None, signature["actor"], now, with_account(signature["note"])
+        )
         pools.note_change(transaction, name, change)
         transaction.announce()
     return Outcome(has_changed, pools.uses(transaction, name)[0])

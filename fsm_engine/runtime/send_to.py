@@ -5,7 +5,7 @@ waits for an instance while they have a value's lock. With no holder, that lock 
 If either lock shows that the holder has changed, the transaction starts over.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Literal, NamedTuple
 
@@ -23,6 +23,7 @@ from fsm_engine.machine.table import Table
 from fsm_engine.machine.triggers import Send, Start
 from fsm_engine.models import SendToResult
 from fsm_engine.runtime import starts
+from fsm_engine.runtime.accounts import with_account
 from fsm_engine.runtime.apply import apply
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.follow_up import carry_on
@@ -110,6 +111,8 @@ class _Sending:
         if self.or_start is None:
             self._require_room(transaction, table, locked.ended_at)
         about = {"digest": digest, "process": process, "identifier": name, "value": value, "key": self.key}
+        # One that is taken at once gets the account on its records. Any other is recorded by someone else.
+        event = replace(event, note=with_account(event.note)) if self.or_start is None else event
         early_events.add(transaction, event, **about)
         identifiers.await_holder(transaction, digest, locked, now + self.ttl)
         return ("kept", None) if self.or_start is None else self._start(unit)

@@ -267,6 +267,8 @@ def _require_same(
         raise AlreadyExists(f"{belongs} an instance of {existing.process!r}", existing.id)
     if existing.link:
         raise AlreadyExists(f"{belongs} a child of {existing.link.parent_id!r}", existing.id)
+    if existing.progress.erased_at is not None:
+        raise AlreadyExists(f"{belongs} an instance that has finished, and has been erased", existing.id)
     input = _as_read_by(
         catalog, transaction, process, existing.progress.first_revision or existing.revision, request
     )
@@ -280,7 +282,7 @@ def _require_repeat(
     assert request.id is not None
     how = f"of {use.process!r}"
     if request.is_met_by_used_id and use.process == process:
-        if use.had(request.id, _as_read_by(catalog, transaction, process, use.revision, request)):
+        if use.had(transaction, request.id, _as_read_by(catalog, transaction, process, use.revision, request)):
             return
         how = "with another input"
     raise AlreadyExists(

@@ -32,7 +32,7 @@ def first_rows(
     # One more than is asked for shows whether others follow.
     query, found, left = query.limit(most + 1), list[sa.Row[Any]](), BATCH_BYTES
     places = [query.selected_columns.keys().index(name) for name in texts]
-    if not reads_on_demand(transaction):
+    if texts and not reads_on_demand(transaction):
         query = _blank_past_the_budget(query, texts, key, descending)
     with transaction.run(query, **parameters) as rows:
         for row in rows:
@@ -45,7 +45,7 @@ def first_rows(
 
 def each_row(
     transaction: Transaction, query: sa.Select[Any], *, texts: Sequence[str], key: Sequence[str], **parameters: Any
-) -> Iterator[sa.Row[Any]]:
+) -> Iterator[sa.Row[*tuple[Any, ...]]]:
     """All of them, in the order of `key`, which is unique."""
     columns = [query.selected_columns[name] for name in key]
     query = rest = query.order_by(*columns)

@@ -3,13 +3,27 @@
 Times are microseconds since 1970 and values are JSON text (see `values.encode`), because the
 databases' own date and JSON types each change what they are given. There are no foreign keys: they
 would cost a lookup for every row on the hot path, and `verify` finds orphans.
+
+A column that can hold users' values is declared `_data`. That says how an encrypted database stores it, and it
+must also have a fate in `erasure.py`.
 """
 
 from functools import cache
-from typing import Any, cast
+from typing import Any, Literal, cast
 
 from pydantic.alias_generators import to_snake
-from sqlalchemy import BigInteger, CheckConstraint, Index, Integer, MetaData, Table, Text, UniqueConstraint, text
+from sqlalchemy import (
+    BigInteger,
+    CheckConstraint,
+    Column,
+    Index,
+    Integer,
+    MetaData,
+    Table,
+    Text,
+    UniqueConstraint,
+    text,
+)
 from sqlalchemy.orm import declared_attr, registry
 from sqlmodel import Field, SQLModel
 
@@ -52,6 +66,14 @@ def _path(**options: Any) -> Any:
     return Field(sa_type=cast(Any, _PATH), **options)
 
 
+Kept = Literal["sealed", "digest", "digest after a lane"]
+"""What is sealed can be read with a key. A digest can only be searched for."""
+
+
+def _data(kept: Kept = "sealed", type: Any = Text, **options: Any) -> Any:
+    return Field(sa_type=type, sa_column_kwargs={"info": {"kept": kept}}, **options)
+
+
 def _serial() -> Any:
     return Field(None, sa_type=_SERIAL, primary_key=True)
 
@@ -89,6 +111,8 @@ class Workers(Base, table=True):
     declares: str = _text()
     name: str | None = _text()
     """Its actor in the audit log. None once it has stopped."""
+    stays: int | None
+    """Unless it is 1, the engine works only until it is idle, and says nothing when it stops."""
 
 
 class StoredSchedule(Base):
@@ -114,13 +138,13 @@ class Pools(Base, table=True):
     name: str = _text(primary_key=True)
     next_at: int = _big()
     allowance: str = _text()
-    breaker: str | None = _text()
+    breaker: str | None = _data()
     offers: str | None = _text()
     reopened_at: int | None = _big()
     paused_at: int | None = _big()
     changed_by: str | None = _text()
     changed_at: int | None = _big()
-    note: str | None = _text()
+    note: str | None = _data()
 
 
 class PoolVerdicts(Base, table=True):
@@ -139,7 +163,7 @@ class PoolTenants(Base, table=True):
     __table_args__ = (Index("fsm_pool_tenants_by_time", "pool", "next_at"),)
 
     pool: str = _text(primary_key=True)
-    tenant: str = _path(primary_key=True)
+    tenant: str = _data("digest", _PATH, primary_key=True)
     next_at: int = _big()
 
 
@@ -174,6 +198,7 @@ class Instances(Base, table=True):
         _partial_index("fsm_instances_suspects", "ready_at", where=IS_SUSPECT),
         _partial_index("fsm_instances_watched", "watch_at", where="watch_at IS NOT NULL"),
         _partial_index("fsm_instances_expiring", "expires_at", where="expires_at IS NOT NULL"),
+        _partial_index("fsm_instances_to_erase", "erase_at", where="erase_at IS NOT NULL"),
         _partial_index("fsm_instances_by_parent", "parent_uid", "uid", where="parent_uid IS NOT NULL"),
         _partial_index("fsm_instances_by_root", "root_uid", where="root_uid IS NOT NULL"),
         # An instance enters these two once, so no step has to keep them up.
@@ -210,20 +235,22 @@ class Instances(Base, table=True):
     parent_uid: int | None = _big()
     root_uid: int | None = _big()
     path: str | None = _text()
-    parent_link: str | None = _text()
+    parent_link: str | None = _data()
     trace: str | None = _text()
-    progress: str = _text()
+    progress: str = _data()
     format: int = Field(sa_column_kwargs={"server_default": "2"})
     signature: str | None = _text()
     company: str | None = _text()
     frees_id: int | None
-    tenant: str | None = _text()
+    tenant: str | None = _data("digest")
     priority: int = Field(sa_column_kwargs={"server_default": "5"})
     lane: str | None = _path()
-    tenant_lane: str | None = _path()
+    tenant_lane: str | None = _data("digest after a lane", _PATH)
     """One column and not two, so that no planner can look for one tenant by walking through the whole lane."""
     final_state: str | None = _text()
     """Its state, once it has finished. With any index on `state`, each step would have to rewrite every index."""
+    tenant_name: str | None = _data()
+    erase_at: int | None = _big()
 
 
 class UsedIds(Base, table=True):
@@ -232,7 +259,7 @@ class UsedIds(Base, table=True):
     digest: str = _text(primary_key=True)
     process: str = _text()
     revision: int
-    input: str = _text()
+    input: str = _data("digest")
 
 
 class Values(Base, table=True):
@@ -243,7 +270,7 @@ class Values(Base, table=True):
 
     instance_uid: int = _big(primary_key=True)
     name: str = _text(primary_key=True)
-    value: str = _text()
+    value: str = _data()
 
 
 class Arguments(Base, table=True):
@@ -251,7 +278,7 @@ class Arguments(Base, table=True):
 
     instance_uid: int = _big(primary_key=True)
     visit: int = _big(primary_key=True)
-    args: str = _text()
+    args: str = _data()
 
 
 class Checkpoints(Base, table=True):
@@ -275,10 +302,10 @@ class Checkpoints(Base, table=True):
     state: str = _text()
     step: str = _text()
     attempt: int
-    idempotency_key: str = _text()
+    idempotency_key: str = _data()
     started_at: int = _big()
     finished_at: int = _big()
-    result: str = _text()
+    result: str = _data()
 
 
 class Labels(Base, table=True):
@@ -287,8 +314,8 @@ class Labels(Base, table=True):
     __table_args__ = (Index("fsm_labels_by_value", "name", "value", "instance_uid"),)
 
     instance_uid: int = _big(primary_key=True)
-    name: str = _text(primary_key=True)
-    value: str = _text()
+    name: str = _data("digest", primary_key=True)
+    value: str = _data("digest")
 
 
 class Audit(Base, table=True):
@@ -301,6 +328,7 @@ class Audit(Base, table=True):
         Index("fsm_audit_by_from_state", "from_state", "at", "seq"),
         Index("fsm_audit_by_to_state", "to_state", "at", "seq"),
         _partial_index("fsm_audit_endings", "at", "to_status", "instance_uid", where=IS_ENDING),
+        _partial_index("fsm_audit_by_event", "event", "at", "seq", where="event IS NOT NULL"),
         _partial_index("fsm_audit_by_transaction", "txid", where="txid IS NOT NULL"),
         {"sqlite_autoincrement": True},
     )
@@ -316,9 +344,12 @@ class Audit(Base, table=True):
     from_status: str | None = _text()
     to_status: str = _text()
     actor: str = _text()
-    note: str | None = _text()
+    note: str | None = _data()
     stayed: int | None = _big()
-    detail: str = _text()
+    detail: str = _data()
+    event: str | None = _text()
+    step: str | None = _text()
+    """These two repeat names from `detail`, which SQL may be unable to read."""
 
 
 class Mailbox(Base, table=True):
@@ -326,17 +357,17 @@ class Mailbox(Base, table=True):
     version: int = _big(primary_key=True)
     name: str = _text()
     actor: str = _text()
-    note: str | None = _text()
+    note: str | None = _data()
     sent_at: int = _big()
     lapses_at: int | None = _big()
-    data: str = _text()
+    data: str = _data()
     identifier: str | None = _text()
 
 
 class EventKeys(Base, table=True):
     instance_uid: int = _big(primary_key=True)
     name: str = _text(primary_key=True)
-    key: str = _text(primary_key=True)
+    key: str = _data("digest", primary_key=True)
 
 
 class Identifiers(Base, table=True):
@@ -350,7 +381,7 @@ class Identifiers(Base, table=True):
         _partial_index("fsm_identifiers_free", "touched_at", where=IS_FREE),
     )
 
-    digest: str = _text(primary_key=True)
+    digest: str = _data("digest", primary_key=True)
     holder_uid: int = _big()
     touched_at: int = _big()
     ended_at: int | None = _big()
@@ -363,7 +394,7 @@ class IdentifierKeys(Base, table=True):
 
     __table_args__ = (Index("fsm_identifier_keys_by_time", "expires_at"),)
 
-    digest: str = _text(primary_key=True)
+    digest: str = _data("digest", primary_key=True)
     expires_at: int = _big()
     taker_uid: int | None = _big()
 
@@ -379,18 +410,18 @@ class EarlyEvents(Base, table=True):
     )
 
     id: int = _serial()
-    digest: str = _text()
+    digest: str = _data("digest")
     process: str = _text()
     identifier: str = _text()
-    value: str = _text()
+    value: str = _data()
     event: str = _text()
-    key: str = _text()
+    key: str = _data()
     actor: str = _text()
-    note: str | None = _text()
+    note: str | None = _data()
     sent_at: int = _big()
     lapses_at: int = _big()
     alerted_at: int | None = _big()
-    data: str = _text()
+    data: str = _data()
 
 
 class Tasks(Base, table=True):
@@ -402,11 +433,11 @@ class Tasks(Base, table=True):
     __table_args__ = (Index("fsm_tasks_by_role", "role", "due_at", "instance_uid"),)
 
     instance_uid: int = _big(primary_key=True)
-    role: str = _text(primary_key=True)
+    role: str = _data("digest", primary_key=True)
     due_at: int = _big()
     process: str = _text()
-    barred: str = _text()
-    shown: str = _text()
+    barred: str = _data("digest")
+    shown: str = _data()
 
 
 class Refusals(Base, table=True):
@@ -419,7 +450,7 @@ class Refusals(Base, table=True):
     state: str = _text()
     event: str = _text()
     actor: str = _text()
-    reason: str = _text()
+    reason: str = _data()
 
 
 class Debts(Base, table=True):
@@ -436,10 +467,10 @@ class Debts(Base, table=True):
     origin_uid: int = _big()
     visit: int = _big()
     state: str = _text()
-    idempotency_key: str = _text()
+    idempotency_key: str = _data()
     effect: int
     status: str = _text()
-    result: str | None = _text()
+    result: str | None = _data()
 
 
 class GivenUp(Base, table=True):
@@ -459,7 +490,7 @@ class GivenUp(Base, table=True):
     visit: int = _big()
     step: str = _text()
     attempt: int
-    key: str = _text()
+    key: str = _data()
     began_at: int = _big()
     version: int = _big()
     pool: str | None = _text()
@@ -474,7 +505,7 @@ class Progress(Base, table=True):
     visit: int = _big()
     is_undo: int
     saved_at: int = _big()
-    value: str = _text()
+    value: str = _data()
 
 
 class Tokens(Base, table=True):
@@ -501,7 +532,7 @@ class Branches(Base, table=True):
     branch_uid: int = _big()
     branch_id: str = _text()
     status: str = _text()
-    failure: str | None = _text()
+    failure: str | None = _data()
 
 
 class BranchAddresses(Base, table=True):
@@ -509,7 +540,7 @@ class BranchAddresses(Base, table=True):
 
     instance_uid: int = _big(primary_key=True)
     visit: int = _big(primary_key=True)
-    address: str = _text(primary_key=True)
+    address: str = _data("digest", primary_key=True)
     position: int = _big(primary_key=True)
     branch_id: str = _text()
 
@@ -518,8 +549,8 @@ class Frames(Base, table=True):
     """A value that an instance has set aside for its branches."""
 
     instance_uid: int = _big(primary_key=True)
-    digest: str = _text(primary_key=True)
-    value: str = _text()
+    digest: str = _data("digest", primary_key=True)
+    value: str = _data()
 
 
 class BranchMessages(Base, table=True):
@@ -533,13 +564,13 @@ class BranchMessages(Base, table=True):
     sent_at: int = _big()
     is_parked: int
     kind: str = _text()
-    body: str = _text()
+    body: str = _data()
 
 
 class StoredAlert(Base):
     """One that a decision raised has no `opened_at` until the next pass. An empty `error_type` is none.
 
-    One about a missed tick has the key of its `schedule`, and one about a pool its name. Neither has an instance.
+    One about a `schedule`, a `pool` or a `feed` has that one's key or name, and no instance.
     """
 
     id: int = _serial()
@@ -549,7 +580,7 @@ class StoredAlert(Base):
     process: str = _text()
     state: str = _text()
     error_type: str = _text()
-    message: str = _text(default="")
+    message: str = _data(default="")
     since: int = _big()
     checked_version: int = _big()
     opened_at: int | None = _big(default=None)
@@ -560,9 +591,10 @@ class StoredAlert(Base):
     notified_at: int | None = _big(default=None)
     acknowledged_by: str | None = _text(default=None)
     acknowledged_at: int | None = _big(default=None)
-    note: str | None = _text(default=None)
+    note: str | None = _data(default=None)
     schedule: str | None = _text(default=None)
     pool: str | None = _text(default=None)
+    feed: str | None = _text(default=None)
 
 
 class Alerts(StoredAlert, table=True):
@@ -587,7 +619,7 @@ class Notifications(Base, table=True):
     created_at: int = _big()
     is_recovery: int
     still_open: int
-    body: str = _text()
+    body: str = _data()
 
 
 class Sinks(Base, table=True):
@@ -610,7 +642,7 @@ class Deliveries(Base, table=True):
 
 
 class Stamps(Base, table=True):
-    """When a periodic job last finished."""
+    """When something last happened, such as a watchdog's pass."""
 
     name: str = _text(primary_key=True)
     at: int = _big()
@@ -619,12 +651,16 @@ class Stamps(Base, table=True):
 class Receipts(Base, table=True):
     """A form that was sent, under its one-time `key`. `body` says what it asked, and then what came of it."""
 
-    __table_args__ = (Index("fsm_receipts_by_time", "seen_at"),)
+    __table_args__ = (
+        Index("fsm_receipts_by_time", "seen_at"),
+        _partial_index("fsm_receipts_by_instance", "instance_id", where="instance_id IS NOT NULL"),
+    )
 
     key: str = _text(primary_key=True)
-    digest: str = _text()
+    digest: str = _data("digest")
     seen_at: int = _big()
-    body: str = _text()
+    body: str = _data()
+    instance_id: str | None = _text()
 
 
 class ReceiptItems(Base, table=True):
@@ -634,7 +670,43 @@ class ReceiptItems(Base, table=True):
 
     key: str = _text(primary_key=True)
     instance_uid: int = _big(primary_key=True)
-    refusal: str | None = _text()
+    refusal: str | None = _data()
+
+
+class Feeds(Base, table=True):
+    """A named reader's `place` in the audit log. It moves only under the `token` of the one reader that has it."""
+
+    name: str = _text(primary_key=True)
+    filter: str = _data()
+    place: str = _text()
+    created_at: int = _big()
+    alert_after: int | None = _big()
+    token: str | None = _text()
+    reader: str | None = _text()
+    leased_until: int = _big()
+    offered: str | None = _text()
+    """The place after the records that a reader over HTTP has yet to acknowledge."""
+    failures: int
+    retry_at: int | None = _big()
+    error_type: str | None = _text()
+    error: str | None = _data()
+    missed: int = _big()
+    """How many of its records retention has deleted unread, since a watchdog last looked."""
+
+
+class Keyring(Base, table=True):
+    """The one row of an encrypted database. Each change of `body` has a new `version`."""
+
+    version: int = _big(primary_key=True, sa_column_kwargs={"autoincrement": False})
+    body: str = _text()
+
+
+class Moves(Base, table=True):
+    """The one row of a database that is the source or the target of a copy. `peer` names the other."""
+
+    id: str = _text(primary_key=True)
+    stage: str = _text()
+    peer: str = _text()
 
 
 REVISIONS = metadata.tables["fsm_revisions"]
@@ -673,7 +745,13 @@ DELIVERIES = metadata.tables["fsm_deliveries"]
 STAMPS = metadata.tables["fsm_stamps"]
 RECEIPTS = metadata.tables["fsm_receipts"]
 RECEIPT_ITEMS = metadata.tables["fsm_receipt_items"]
+FEEDS = metadata.tables["fsm_feeds"]
+KEYRING = metadata.tables["fsm_keyring"]
+MOVES = metadata.tables["fsm_moves"]
 
+DATA: dict[Column[Any], Kept] = {
+    column: column.info["kept"] for table in metadata.sorted_tables for column in table.c if column.info
+}
 BELONGING_TO_INSTANCES = [table for table in metadata.sorted_tables if "instance_uid" in table.c]
 
 

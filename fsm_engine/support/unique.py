@@ -16,6 +16,10 @@ _count = itertools.count()
 
 def unique_hex(size: int) -> str:
     """Of `size` bytes."""
+    return unique_bytes(size).hex()
+
+
+def unique_bytes(size: int) -> bytes:
     # A forked or restored copy of this process has the same key and count, but another id or time.
     occasion = b"%d %d %d" % (next(_count), os.getpid(), time.time_ns())
-    return blake2b(occasion, key=_KEY, digest_size=size).hexdigest()
+    return blake2b(occasion, key=_KEY, digest_size=size).digest()

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from fsm_engine.errors import NotFound
 from fsm_engine.models import ABOUT_THE_PAST
+from fsm_engine.runtime.accounts import with_account
 from fsm_engine.store.alerts import alerts
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.tables import StoredAlert
@@ -17,7 +18,7 @@ def acknowledge(transaction: Transaction, id: int, actor: str, note: str | None)
     alert = _find(transaction, id)
     if alert.acknowledged_at is not None:
         return f"already acknowledged by {alert.acknowledged_by}"
-    alert.acknowledged_by, alert.acknowledged_at, alert.note = actor, transaction.now, note
+    alert.acknowledged_by, alert.acknowledged_at, alert.note = actor, transaction.now, with_account(note)
     if alert.resolved_at is None:
         alert.notify_at = None
         alert.resolved_at = transaction.now if alert.kind in ABOUT_THE_PAST else None
@@ -35,7 +36,7 @@ def take_back(transaction: Transaction, id: int, of: str | None, actor: str) -> 
     was_closed_by_it = alert.kind in ABOUT_THE_PAST and alert.resolved_at == alert.acknowledged_at
     if alert.resolved_at is not None and (not was_closed_by_it or alerts.has_successor(transaction, alert)):
         return "resolved meanwhile"
-    alert.note = f"{actor} took back the acknowledgement by {alert.acknowledged_by}"
+    alert.note = with_account(f"{actor} took back the acknowledgement by {alert.acknowledged_by}")
     alert.acknowledged_by = alert.acknowledged_at = alert.resolved_at = None
     # Whoever is on call may have been told that it was dealt with.
     alert.notify_at = transaction.now

@@ -18,6 +18,7 @@ from fsm_engine.store.writes import branch_messages
 from fsm_engine.support import links
 from fsm_engine.support.text import listing
 from fsm_engine.watchdog.acknowledging import Change
+from fsm_engine.watchdog.feeds import find_behind, review_feeds
 from fsm_engine.watchdog.missed_ticks import review_schedules
 from fsm_engine.watchdog.notify import Deliverer, compose
 from fsm_engine.watchdog.pools_down import review_pools
@@ -76,6 +77,12 @@ class Watchdog:
             of_no_instance = review_schedules(self.catalog, transaction) + review_pools(self.catalog, transaction)
             unmatched = review_early_events(self.catalog, transaction)
         yield of_no_instance
+        with self.catalog.database.read() as transaction:
+            behind = find_behind(transaction)
+        if behind is not None:
+            with self._turn() as transaction:
+                of_feeds = review_feeds(transaction, behind)
+            yield of_feeds
         while unmatched:
             yield unmatched
             with self._turn() as transaction:

@@ -15,10 +15,12 @@ from fsm_engine.machine.steps.breaker import Down, Halted
 from fsm_engine.machine.steps.lanes import named
 from fsm_engine.machine.steps.notices import WITH_RESULT
 from fsm_engine.machine.table import Table
-from fsm_engine.models import ABOUT_NO_INSTANCE, ABOUT_THE_PAST, AlertKind, Notification
+from fsm_engine.models import ABOUT_FEEDS, ABOUT_THE_PAST, AlertKind, Notification
 from fsm_engine.narration import effects
 from fsm_engine.narration.phrases import counted
 from fsm_engine.store.alerts.outbox import Facts, Topic
+from fsm_engine.store.feeds.backlog import Head
+from fsm_engine.store.feeds.feeds import StoredFeed
 from fsm_engine.support import links
 from fsm_engine.support.text import listing
 
@@ -37,6 +39,14 @@ _CONDITIONS = {
     AlertKind.NOT_UNDONE: "left with a step that nothing undoes",
     AlertKind.LATE_SUCCESS: "left with a step that succeeded too late",
     AlertKind.UNMATCHED_EVENT: "kept in vain",
+    AlertKind.FEED_BEHIND: "behind",
+    AlertKind.FEED_GAP: "missing records",
+}
+_NOUNS = {
+    AlertKind.UNMATCHED_EVENT: "event",
+    AlertKind.POOL_DOWN: "pool",
+    AlertKind.MISSED_TICK: "schedule",
+    **dict.fromkeys(ABOUT_FEEDS, "feed"),
 }
 _REMEDIES = {
     AlertKind.PAUSED: "Use fsm fire ID EVENT, or lift the holds: fsm resume {these} --reason operator",
@@ -45,6 +55,7 @@ _REMEDIES = {
     AlertKind.UNCLAIMED: "Start a worker that has these steps, or add one: fsm worker",
     AlertKind.MISSED_TICK: "Start a worker that has this definition: fsm worker",
     AlertKind.POOL_DOWN: "Its steps wait, and use up no attempts. To let them try now: fsm resume-pool {pool}",
+    AlertKind.FEED_BEHIND: "Start its reader or mend its handler. To see it, skip a record or drop it: fsm feeds",
     **effects.ADVICE,
 }
 _UNDECIDED = "nobody has decided its task"
@@ -128,12 +139,25 @@ def why_down(pool: str, stage: Down) -> str:
     return why
 
 
+def why_behind(feed: StoredFeed, head: Head, now: Micros) -> str:
+    """The handler's message may quote users' data, and is not sent out."""
+    if feed.error_type:
+        record = f"version {head.version} of {head.instance_id!r}"
+        return f"the handler of the feed {feed.name!r} fails on {record} with {_printable(feed.error_type)}"
+    reader = "a reader that does not keep up" if feed.leased_until > now else "no reader"
+    return f"the feed {feed.name!r} has {reader}"
+
+
+def why_gap(name: str, missed: int) -> str:
+    return f"after seven days, retention deleted {counted(missed, 'record')} that the feed {name!r} had not read"
+
+
 def notification_text(topic: Topic, facts: Facts, public_url: str) -> str:
     """The first line is the title."""
     kind, (noun, condition) = AlertKind(topic.kind), _described(topic)
     subject = f"{counted(facts.stuck, noun)} of {topic.process!r}"
-    if kind is AlertKind.POOL_DOWN:
-        subject = _pools_are(facts.pools)
+    if facts.names:
+        subject = _those_named_are(noun, facts.names)
     shown = facts.ids[:_IDS_IN_TEXT]
     more = f" and {facts.stuck - len(shown):,} more" if facts.stuck > len(shown) else ""
     which = [f"Which: {', '.join(map(repr, shown))}{more}"] if shown else []
@@ -143,13 +167,13 @@ def notification_text(topic: Topic, facts: Facts, public_url: str) -> str:
             again = f"Now in error: {facts.in_error:,}. They alert anew once they are past the threshold."
             return "\n".join([f"Not all recovered: {subject} that were {condition}", *which, again, rest])
         return "\n".join([f"Recovered: {subject} no longer {condition}", *which, rest])
-    where = f"--process {shlex.quote(topic.process)} --state {shlex.quote(topic.state)}"
-    these = f"{where} --alert {kind}"
+    where = f"--process {shlex.quote(topic.process)} --state {shlex.quote(topic.state)} " if topic.process else ""
+    these = f"{where}--alert {kind}"
     has_type = kind in (AlertKind.ERROR, AlertKind.RETRYING)
     of_type = f" --error {shlex.quote(_printable(topic.error_type))}" if has_type else ""
     if kind is AlertKind.ERROR:
         # By status, so that it also takes those which have failed but are not yet past the threshold.
-        these = f"{where} --status error{of_type}"
+        these = f"{where}--status error{of_type}"
         these += " --branches" if facts.has_branches else ""
     # A result is users' data, and is not sent out.
     why = facts.message.partition(WITH_RESULT)[0] if kind is AlertKind.LATE_SUCCESS else facts.message
@@ -166,8 +190,8 @@ def notification_text(topic: Topic, facts: Facts, public_url: str) -> str:
             *which,
             *([f"Monitor: {public_url}{_page(topic, facts)}"] if public_url else []),
             *(f"Look: fsm show {_argument(id)}" for id in shown[:1]),
-            remedy or usual.format(these=these, pool=_argument(next(iter(facts.pools), ""))),
-            f"{closing}: fsm ack {where} --kind {kind}{of_type}",
+            remedy or usual.format(these=these, pool=_argument(next(iter(facts.names), ""))),
+            f"{closing}: fsm ack {where}--kind {kind}{of_type}",
         ]
     )
 
@@ -175,7 +199,8 @@ def notification_text(topic: Topic, facts: Facts, public_url: str) -> str:
 def closing_text(topic: Topic) -> str:
     """For a cause whose last alerts ended with no recovery to announce."""
     noun, condition = _described(topic)
-    return f"Closed: the alerts about {noun}s of {topic.process!r} {condition}\n{_NONE_OPEN}"
+    whose = f" of {topic.process!r}" if topic.process else ""
+    return f"Closed: the alerts about {noun}s{whose} {condition}\n{_NONE_OPEN}"
 
 
 def without_credentials(notification: Notification) -> Notification:
@@ -203,18 +228,16 @@ def fitted(lines: list[str], room: int) -> list[str]:
 def _described(topic: Topic) -> tuple[str, str]:
     """What is stuck, and how."""
     condition = _CONDITIONS[AlertKind(topic.kind)]
-    if topic.kind == AlertKind.UNMATCHED_EVENT:
-        return "event", condition
-    if topic.kind in ABOUT_NO_INSTANCE:
-        return "pool" if topic.kind == AlertKind.POOL_DOWN else "schedule", condition
+    if noun := _NOUNS.get(AlertKind(topic.kind)):
+        return noun, condition
     error = f" ({_printable(topic.error_type)})" if topic.error_type else ""
     return "instance", f"{condition}{error} at {topic.state!r}"
 
 
-def _pools_are(names: list[str]) -> str:
-    """Several share a message if they have held back one state of one process."""
+def _those_named_are(noun: str, names: list[str]) -> str:
+    """Feeds share a message, and so do pools that have held back one state of one process."""
     quoted = ", ".join(map(repr, names))
-    return f"the pool {quoted} is" if len(names) == 1 else f"the pools {quoted} are"
+    return f"the {noun} {quoted} is" if len(names) == 1 else f"the {noun}s {quoted} are"
 
 
 def _argument(text: str) -> str:

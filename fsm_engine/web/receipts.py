@@ -38,6 +38,8 @@ class Receipt(BaseModel):
     """Why nothing was done."""
     failure: str | None = None
     """Why it stopped, perhaps part of the way."""
+    is_erased: bool = False
+    """It was about an instance that has since been erased, and has lost all that could quote its values."""
     is_silent: bool = False
     """Nothing has been heard of it for so long that its server has probably stopped."""
 
@@ -88,13 +90,12 @@ def repeat_of(
     sent = json.dumps([request.url.path, request.url.query, sorted(form.items())])
     digest = hashlib.sha256(sent.encode()).hexdigest()
     receipt.within = admin.scope(engine)
-    if admin.add_receipt(engine, receipt.key, digest, receipt.model_dump_json()):
+    if admin.add_receipt(engine, receipt.key, digest, receipt.model_dump_json(), receipt.instance_id):
         return None
     for _ in polls(_REPEAT_WAITS):
         if (first := find(engine, receipt.key)) is None or first.is_done or first.total:
             break
-    stored = admin.receipt(engine, receipt.key)
-    return {"done": receipt.key, "unsent": "true" if stored and stored.digest != digest else None}
+    return {"done": receipt.key, "unsent": None if admin.receipt_is_for(engine, receipt.key, digest) else "true"}
 
 
 @contextmanager

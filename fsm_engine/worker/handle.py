@@ -3,15 +3,14 @@
 import asyncio
 import logging
 import signal
-import threading
-from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from typing import Self
 
 from fsm_engine.runtime.catalog import Catalog
+from fsm_engine.support.threads import in_a_thread
 from fsm_engine.watchdog.passes import Watchdog
 from fsm_engine.worker.loop import Loop
 from fsm_engine.worker.periodic import periodic_jobs
@@ -22,7 +21,7 @@ log = logging.getLogger("fsm_engine.worker")
 
 
 class Worker:
-    """Runs steps, timers, schedules, the watchdog and the clean-up: in `run()`, or behind a `with` block.
+    """Runs steps, timers, schedules, feeds, the watchdog and the clean-up: in `run()`, or behind `with`.
 
     Behind `async with`, async steps run on the caller's event loop, and so can use its clients. If a worker fails
     behind a block on the main thread, it interrupts that as Ctrl-C would. Any block then raises the failure.
@@ -47,7 +46,12 @@ class Worker:
         if self._is_asked_to_stop:
             loop.stop()
         try:
-            with stop_on_signal(self.stop), nullcontext() if until_idle else periodic_jobs(self._watchdog):
+            with stop_on_signal(self.stop), ExitStack() as beside:
+                if not until_idle:
+                    beside.enter_context(periodic_jobs(self._watchdog))
+                    beside.enter_context(
+                        settings.subscriptions.running(settings.lease, loop.actor, settings.event_loop)
+                    )
                 log.info("worker started, with %d slots", settings.concurrency)
                 loop.run()
         finally:
@@ -102,21 +106,6 @@ class Worker:
             if self._may_interrupt:
                 interrupt_main_thread()
             raise
-
-
-def in_a_thread(work: Callable[[], None], future: Future[None]) -> Future[None]:
-    """Not a pool's: those hold up the exit of the process."""
-    future.set_running_or_notify_cancel()
-
-    def run() -> None:
-        try:
-            work()
-            future.set_result(None)
-        except BaseException as error:
-            future.set_exception(error)
-
-    threading.Thread(target=run, name="fsm-worker", daemon=True).start()
-    return future
 
 
 def run_until_idle(catalog: Catalog, settings: Settings) -> None:

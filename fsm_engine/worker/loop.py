@@ -54,18 +54,18 @@ class Loop:
         self._catalog = catalog
         self._settings = settings
         self._until_idle = until_idle
-        self._actor = f"worker:{socket.gethostname()}:{os.getpid()}"
+        self.actor = f"worker:{socket.gethostname()}:{os.getpid()}"
         abilities = partial(settings.abilities, catalog)
-        self._committer = Committer(catalog, self._actor, settings.lease, settings.resources, abilities)
+        self._committer = Committer(catalog, self.actor, settings.lease, settings.resources, abilities)
         self._inbox = Inbox()
         self._queue = self._inbox.queue
         self._vacancies = Vacancies(self._committer.slot_for_a_start, self._queue.put, settings.lease)
-        transactor = Transactor(catalog, self._actor, settings.lease)
+        transactor = Transactor(catalog, self.actor, settings.lease)
         self._executor = Executor(
             self._queue.put,
             self._end_on_its_thread,
             settings.stragglers,
-            self._actor,
+            self.actor,
             transactor.attempt,
             settings.event_loop,
             catalog.database.clock,
@@ -112,6 +112,7 @@ class Loop:
         if not self._until_idle:
             threading.Thread(target=self._listen, args=[finished], name="fsm-listen", daemon=True).start()
             self._catalog.vacancies.append(self._vacancies)
+            self._settings.presence.sign_on()
         try:
             with children_stoppable(), self._catalog.backend.subscription(self._wake):
                 while (nap := self._turn()) is not None:
@@ -165,7 +166,9 @@ class Loop:
             is_idle = round.checks_running and not round.decisions and self._next_look() > round.now
             if self._is_stopping:
                 return 0
-            if is_idle and not (self._committer.decider.awaits_a_lock or self._await_late_outcomes()):
+            if is_idle and not (
+                self._committer.decider.awaits_a_lock or self._await_late_outcomes() or self._feed()
+            ):
                 return None
             # A last look, since a step may itself have started or commanded an instance.
             self._must_look = True
@@ -182,12 +185,12 @@ class Loop:
             return
         self._must_look = True
         try:
-            self._settings.presence.renew(self._actor, self._settings.lease)
+            self._settings.presence.renew(self.actor, self._settings.lease)
         except StorageError:
             if self._failing_since is not None:
                 raise
             # It is safe to repeat, and one lost reply must not end a run that has no work in hand yet.
-            self._settings.presence.renew(self._actor, self._settings.lease)
+            self._settings.presence.renew(self.actor, self._settings.lease)
 
     def _fail_without_threads(self) -> None:
         can_wait = not self._until_idle or (not self._agenda.heads and not self._agenda.is_stale)
@@ -197,6 +200,13 @@ class Loop:
         if why and not self._is_asked_to_stop:
             self._failure = WorkerFailed(f"the worker has given up, and its program needs a restart: {why}")
             self.stop()
+
+    def _feed(self) -> bool:
+        """Whether a subscription has handled a record, which may have made more work."""
+        settings = self._settings
+        return not settings.root and settings.subscriptions.drain(
+            settings.lease, self.actor, settings.event_loop, lambda: self._is_asked_to_stop
+        )
 
     def _await_late_outcomes(self) -> bool:
         """Whether any has been stored since it last asked."""
@@ -273,7 +283,7 @@ class Loop:
         for job in round.late:
             # Nothing of a transactional step comes late, and one that timed out still has its outcome to come.
             if job.outcome and not (job.is_committing or job.is_abandoned):
-                self._settings.stragglers.report(job, job.outcome, self._actor)
+                self._settings.stragglers.report(job, job.outcome, self.actor)
         decisions = round.confirmed + round.decisions
         self._settings.meter.note(round.settled, decisions)
         report(flattened(decisions))

@@ -12,6 +12,7 @@ from apscheduler.schedulers.background import BackgroundScheduler
 
 from fsm_engine.clock import SECOND
 from fsm_engine.errors import StorageError
+from fsm_engine.runtime.erasing import Scrubber, erase_due
 from fsm_engine.runtime.pruning import forget_old_receipts, forget_what_send_to_is_done_with, prune
 from fsm_engine.support.polling import polls
 from fsm_engine.watchdog.passes import Watchdog
@@ -30,11 +31,15 @@ def periodic_jobs(watchdog: Watchdog) -> Iterator[None]:
         log.warning("no notification sink is set, so alerts are only logged; see FSM_NOTIFY")
     stopping = threading.Event()
 
+    scrubber = Scrubber(watchdog.catalog.backend)
+
     def clean_up() -> None:
+        erase_due(watchdog.catalog, stopping=stopping)
         if deleted := prune(watchdog.catalog.database, stopping=stopping):
             log.info("deleted %d instances that were past their `keep_for`", deleted)
         forget_old_receipts(watchdog.catalog.database, stopping)
         forget_what_send_to_is_done_with(watchdog.catalog.database, stopping)
+        scrubber.run_if_affordable()
 
     jobs = {
         "the watchdog": (WATCHDOG_SECONDS, lambda: watchdog.run_in_background(stopping)),

@@ -55,11 +55,16 @@ class Presence(ForkAware):
         self._id = secrets.token_hex(8)
         self._declared: Mapping[str, Table] | None = None
         self._due_at = self._live_until = 0
+        self._stays = False
         self.others_leave_at = math.inf
         """By the database's clock: when workers with other code may next stop counting."""
 
     def seconds_left(self) -> float:
         return (self._due_at - self._own_time()) / SECOND if self._declared is self._catalog.registered else 0
+
+    def sign_on(self) -> None:
+        """For a worker that runs until it is stopped."""
+        self._stays, self._declared = True, None
 
     def renew(self, name: str, lease: Micros) -> None:
         """Apart from the rounds, which it would keep waiting for the rows that all workers share."""
@@ -71,7 +76,7 @@ class Presence(ForkAware):
         with self._catalog.database.write(idle_timeout(lease)) as transaction:
             now = transaction.now
             self._live_until = max(self._live_until, now + lease)
-            workers.note(transaction, self._id, name, text, self._live_until)
+            workers.note(transaction, self._id, name, text, self._live_until, self._stays)
             live = workers.live(transaction)
             if any(self._changes(transaction, live)):
                 transaction.take_turn("registrar")

@@ -10,6 +10,7 @@ from fsm_engine.machine.instance import Snapshot
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.store.writes.claims import Abilities
 from fsm_engine.worker.attempts.stragglers import Stragglers
+from fsm_engine.worker.feeds.subscriptions import Subscriptions
 from fsm_engine.worker.hooks import Hooks
 from fsm_engine.worker.meter import Meter
 from fsm_engine.worker.presence import Presence
@@ -24,6 +25,7 @@ class Settings:
     meter: Meter
     stragglers: Stragglers
     presence: Presence
+    subscriptions: Subscriptions
     event_loop: asyncio.AbstractEventLoop | None = None
     """Where async steps run. By default, on a loop of the worker's own."""
     root: Snapshot | None = None

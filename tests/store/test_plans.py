@@ -6,7 +6,9 @@ import pytest
 
 from fsm_engine import admin
 from fsm_engine.store.alerts import alerts
+from fsm_engine.store.db.database import Horizon
 from fsm_engine.store.reads import audit_queries, figures, filters
+from fsm_engine.store.tables import AUDIT
 from fsm_engine.store.writes import claims, identifiers, lanes
 from tests.support.processes import DONE, register
 from tests.support.sql import execute, plan_of, plan_of_sql, record_statements
@@ -32,10 +34,11 @@ LISTS = [
     ({"status": "error", "newest_first": True}, "fsm_instances_by_status"),
     ({"process": "rare", "newest_first": True}, "fsm_instances_by_process"),
     ({"tenant": "rare"}, "fsm_instances_by_tenant"),
-    ({"labels": {"customer": "7"}}, "fsm_labels_by_value"),
+    ({"labels": [[["customer"], ["7"]]]}, "fsm_labels_by_value"),
 ]
 AUDIT_PAGES = [
     ({"actor": "clerk"}, "fsm_audit_by_actor"),
+    ({"event": "approve"}, "fsm_audit_by_event"),
     ({"from_state": "appeal"}, "fsm_audit_by_from_state"),
     ({"to_state": "declined"}, "fsm_audit_by_to_state"),
     ({"since": 2**62}, "fsm_audit_by_time"),
@@ -104,10 +107,14 @@ def test_following_one_instance_reads_only_what_is_new(crowded):
     )
     execute(engine, "ANALYZE")
     with engine._database.read() as transaction:
-        commits, _ = audit_queries.commits_since(transaction, audit_queries.commits_so_far(transaction))
-    plan = plan_of(engine, first_page(audit_queries, {"instance": "i", "commits": commits}))
+        seen = transaction.horizon(AUDIT, Horizon())
+    engine.start("p")
+    with engine._database.read() as transaction:
+        commits = audit_queries.Commits(seen, transaction.horizon(AUDIT, seen))
+        place = audit_queries.place_before(transaction, commits)
+    plan = plan_of(engine, audit_queries.page_query({"instance": "i", "commits": commits}, place, 100))
     execute(engine, "DELETE FROM fsm_audit WHERE version > 1")
-    check(plan, "fsm_audit_by_transaction")
+    check(plan, "fsm_audit_pk")
 
 
 def test_lists_stay_on_their_indexes(crowded):

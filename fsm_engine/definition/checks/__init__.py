@@ -6,6 +6,7 @@ from fsm_engine.definition.checks import (
     calendars,
     calls,
     doubts,
+    erasure,
     error_names,
     events,
     flow,
@@ -89,6 +90,7 @@ def _check_all(
         tasks.check(subject)
         calls.check(subject, processes)
     events.check(root, processes)
+    erasure.check(root, processes)
     reads.check(root)
     recursion.check(root)
     exceptions = Exceptions(functions.values() if functions else ())

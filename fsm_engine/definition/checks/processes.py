@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import NamedTuple, Protocol
 
 from fsm_engine.definition.checks.subject import Subject
-from fsm_engine.definition.schema import Definition, Fields
+from fsm_engine.definition.schema import Definition, Erase, Fields
 from fsm_engine.errors import StorageError
 
 
@@ -23,6 +23,7 @@ class Callee(NamedTuple):
     input: Fields | None
     """None if it takes any, or if its fields cannot be read."""
     is_stored: bool = False
+    erase: Erase | None = None
 
 
 class Processes:
@@ -49,10 +50,12 @@ class Processes:
     def find(self, name: str) -> Callee | None:
         if name in self.loaded or name in self._neighbours:
             root = self.loaded.get(name) or self._neighbours[name]
-            return Callee(name, root.definition.input if root and not root.damage.near("input") else None)
+            input = root.definition.input if root and not root.damage.near("input") else None
+            return Callee(name, input, erase=root.definition.erase if root else None)
         if self._stored is None or name not in self.names:
             return None
         # Newer code may have stored it.
         with suppress(StorageError):
-            return Callee(name, self._stored.definition(name).input, is_stored=True)
+            stored = self._stored.definition(name)
+            return Callee(name, stored.input, True, stored.erase)
         return Callee(name, None)

@@ -39,7 +39,7 @@ class Head(NamedTuple):
     """One if a lone tenant waits, and two of them if there are more."""
 
 
-PARTY = ("priority", "process", "tenant")
+PARTY = ("priority", "process", "tenant_key")
 Party = tuple[int, str, str | None]
 """Those fields of an instance."""
 party_of: Callable[[Snapshot], Party] = attrgetter(*PARTY)

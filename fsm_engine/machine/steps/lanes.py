@@ -41,3 +41,9 @@ def named(name: str) -> Lane:
 def of_tenant(lane: str, tenant: str) -> str:
     """The name of one tenant's part of a lane."""
     return lane + MARK + tenant
+
+
+def apart_from_tenant(name: str) -> tuple[str, str]:
+    """The reverse. A tenant may hold the mark, but the name of a lane that has tenants holds it five times."""
+    *lane, tenant = name.split(MARK, 6)
+    return MARK.join(lane), tenant

@@ -70,6 +70,8 @@ def raise_if_cancelled(draft: Draft, notice: Notice) -> None:
 def late_success(draft: Draft, attempt: GivenUp, outcome: Outcome, when: str) -> None:
     """It takes the place of the visit's `unknown_outcome`."""
     result = ", with a result that cannot be stored" if outcome.failure else f"{WITH_RESULT}{outcome.result!r}"
+    if draft.progress.erased_at is not None:
+        result = ", and its result is not kept, since the instance has been erased"
     message = f"{attempt.step} succeeded {when}, under the key {attempt.key!r}{result}"
     uid, text = attempt.instance_uid, storable(message, _LONGEST_RESULT)
     draft.decision.doubts_settled.append((uid, attempt.visit))

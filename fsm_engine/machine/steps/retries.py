@@ -13,7 +13,7 @@ from fsm_engine.machine.failures import Failure
 MOST_LOSSES = 10
 _LOSS_JITTER = 0.5
 LONGEST_FIRST_LOSS_DELAY = timedelta(seconds=1 + _LOSS_JITTER)
-_DEFAULT_TIMEOUT = timedelta(minutes=10)
+DEFAULT_TIMEOUT = timedelta(minutes=10)
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Policy:
         retry = {
             key: value for each in (defaults.retry, own.retry) if each for key, value in each.model_dump().items()
         }
-        timeout = own.timeout or defaults.timeout or _DEFAULT_TIMEOUT
+        timeout = own.timeout or defaults.timeout or DEFAULT_TIMEOUT
         return cls(step, Retry(**retry), timeout, pool=own.pool, is_external=is_external)
 
     @classmethod

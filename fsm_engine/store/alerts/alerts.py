@@ -94,18 +94,16 @@ _LOCKED = sa.select(ALERTS).with_for_update(of=ALERTS)
 _OF_INSTANCES = _LOCKED.where(
     _UNRESOLVED, among(_c.instance_uid, "uids"), ~sa.and_(_IS_DOUBT, _c.opened_at.is_(None), _is_still_running)
 )
-# A visit has one open alert of each kind, and what a person has closed is not said again.
+# A visit has one open alert of each kind.
 _RAISE = sa.text(
     """
     INSERT INTO fsm_alerts
         (instance_uid, kind, episode, process, state, message, since, checked_version, error_type)
-    SELECT :instance_uid, :kind, :episode, :process, :state, :message, :since, :version, ''
-    WHERE NOT EXISTS (
-        SELECT 1 FROM fsm_alerts WHERE instance_uid = :instance_uid AND message = :message AND acknowledged_at > 0
-    )
+    VALUES (:instance_uid, :kind, :episode, :process, :state, :message, :since, :version, '')
     ON CONFLICT DO NOTHING
     """
-).bindparams(sa.bindparam("instance_uid", type_=sa.BigInteger), sa.bindparam("message", type_=sa.Text))
+)
+_ACKNOWLEDGED = sa.select(_c.message).where(_c.instance_uid == sa.bindparam("uid"), _c.acknowledged_at > 0)
 _DOUBTS = sa.select(_c.id, _c.instance_uid, _c.episode).where(
     among(_c.instance_uid, "uids"), _UNRESOLVED | (_c.resolved_at == _c.acknowledged_at), _IS_DOUBT
 )
@@ -163,11 +161,19 @@ def write_notices(transaction: Transaction, decisions: Sequence[Decision]) -> No
         doubts = transaction.fetch(_DOUBTS, uids={uid for uid, _ in settled})
         if ids := [id for id, uid, visit in doubts if (uid, visit) in settled]:
             transaction.run(_SETTLE, ids=ids, now=transaction.now)
+    closed: dict[int, set[str]] = {}
     for decision in decisions:
+        after = decision.after
         for notice in decision.notices:
-            uid = notice.instance_uid or decision.after.uid
-            raised = {**asdict(notice), "kind": notice.kind.value, "instance_uid": uid}
-            transaction.run(_RAISE, **raised, since=decision.after.updated_at, version=decision.after.version)
+            if (uid := notice.instance_uid or after.uid) not in closed:
+                closed[uid] = {
+                    transaction.words(text, uid) for (text,) in transaction.fetch(_ACKNOWLEDGED, uid=uid)
+                }
+            # What a person has closed is not said again.
+            if notice.message not in closed[uid]:
+                message = transaction.vault.seal(notice.message, uid)
+                raised = {**asdict(notice), "kind": notice.kind.value, "instance_uid": uid, "message": message}
+                transaction.run(_RAISE, **raised, since=after.updated_at, version=after.version)
 
 
 def due_uids(transaction: Transaction, abilities: Abilities, most: int) -> list[int]:
@@ -193,17 +199,20 @@ def uids_not_yet_due(transaction: Transaction, groups: Collection[Failed]) -> se
 
 def lock_unless_busy(transaction: Transaction, uids: Collection[int]) -> list[Snapshot]:
     """Without their values, which the watchdog does not read."""
-    return [instances.bare_snapshot(row) for row in transaction.run(_LOCK, uids=uids)]
+    return [instances.bare_snapshot(transaction, row) for row in transaction.run(_LOCK, uids=uids)]
 
 
 def unresolved_of(transaction: Transaction, uids: Collection[int]) -> list[StoredAlert]:
-    return [StoredAlert(**row._asdict()) for row in transaction.run(_OF_INSTANCES, uids=uids, now=transaction.now)]
+    return [
+        StoredAlert(**_opened(transaction, row))
+        for row in transaction.run(_OF_INSTANCES, uids=uids, now=transaction.now)
+    ]
 
 
 def of_no_instance(transaction: Transaction, kind: AlertKind) -> list[StoredAlert]:
     """Those that are open."""
     query = sa.select(ALERTS).where(_c.instance_uid.is_(None), _UNRESOLVED, _c.kind == kind.value)
-    return [StoredAlert(**row._asdict()) for row in transaction.run(query)]
+    return [StoredAlert(**_opened(transaction, row)) for row in transaction.run(query)]
 
 
 def count_of_no_instance(transaction: Transaction) -> int:
@@ -235,7 +244,7 @@ def to_abandon(transaction: Transaction) -> list[tuple[str, int]]:
 
 def find(transaction: Transaction, id: int) -> StoredAlert | None:
     row = transaction.run(_LOCKED.where(_c.id == id, _c.opened_at.is_not(None))).first()
-    return StoredAlert(**row._asdict()) if row else None
+    return StoredAlert(**_opened(transaction, row)) if row else None
 
 
 def has_successor(transaction: Transaction, alert: StoredAlert) -> bool:
@@ -254,7 +263,9 @@ def _matching(filter: Filter) -> sa.Select[Any]:
 
 def matching(transaction: Transaction, **filter: object) -> list[Alert]:
     """Oldest first."""
-    return sorted(map(_shown, transaction.run(_matching(filter))), key=lambda alert: alert.id)
+    return sorted(
+        (_shown(transaction, row) for row in transaction.run(_matching(filter))), key=lambda alert: alert.id
+    )
 
 
 def page_after(
@@ -266,7 +277,7 @@ def page_after(
     rows, has_more = first_rows(
         transaction, query, size, texts=["message", "note"], key=["id"], descending=newest_first
     )
-    return Slice([((row.id, 0), _shown(row)) for row in rows], has_more)
+    return Slice([((row.id, 0), _shown(transaction, row)) for row in rows], has_more)
 
 
 def count(transaction: Transaction, filter: Filter, limit: int | None = None) -> int:
@@ -281,8 +292,16 @@ def just_opened(transaction: Transaction, opened: Sequence[StoredAlert]) -> list
     wanted = {(alert.instance_uid, alert.kind, alert.episode) for alert in opened}
     query = _SHOWN.where(IS_OPEN, among(_c.instance_uid, "uids")).order_by(_c.id)
     rows = transaction.run(query, uids=[alert.instance_uid for alert in opened]) if opened else ()
-    return [_shown(row) for row in rows if (row.instance_uid, row.kind, row.episode) in wanted]
+    return [_shown(transaction, row) for row in rows if (row.instance_uid, row.kind, row.episode) in wanted]
 
 
-def _shown(row: sa.Row[Any]) -> Alert:
-    return model_of(Alert, row._asdict() | {"error": row.error_type or None})
+def _opened(transaction: Transaction, row: sa.Row[Any]) -> dict[str, Any]:
+    uid = row.instance_uid or 0
+    return row._asdict() | {
+        "message": transaction.words(row.message, uid),
+        "note": transaction.words(row.note, uid),
+    }
+
+
+def _shown(transaction: Transaction, row: sa.Row[Any]) -> Alert:
+    return model_of(Alert, _opened(transaction, row) | {"error": row.error_type or None})

@@ -47,7 +47,7 @@ class Topic(NamedTuple):
 
 class Facts(NamedTuple):
     stuck: int
-    """Instances, schedules, pools or early events."""
+    """Instances, schedules, pools, feeds or early events."""
     in_error: int
     since: Micros
     ids: list[str]
@@ -55,7 +55,8 @@ class Facts(NamedTuple):
     message: str
     still_open: int
     has_branches: bool
-    pools: list[str]
+    names: list[str]
+    """Of the pools or the feeds."""
 
 
 class Pending(NamedTuple):
@@ -108,18 +109,20 @@ def facts(transaction: Transaction, topic: Topic, most_ids: int) -> Facts | None
     theirs, uid = topic.alerts(), _a.instance_uid
     failed = sa.case((of_its_instance(INSTANCES.c.status) == Status.ERROR.value, uid))
     subjects = sa.func.coalesce(
-        sa.cast(uid, sa.Text), _a.schedule, _a.pool, "/" + sa.cast(_a.id, sa.Text)
+        sa.cast(uid, sa.Text), _a.schedule, _a.pool, _a.feed, "/" + sa.cast(_a.id, sa.Text)
     ).distinct()
     counts = map(sa.func.count, (subjects, failed.distinct(), of_its_instance(INSTANCES.c.root_uid)))
     stuck, in_error, branches, since = transaction.run(
         sa.select(*counts, sa.func.min(_a.since)).where(*theirs)
     ).one()
-    newest_first = sa.select(of_its_instance(INSTANCES.c.id), _a.message, _a.pool).order_by((_a.id + 0).desc())
+    newest_first = sa.select(of_its_instance(INSTANCES.c.id), uid, _a.message, sa.func.coalesce(_a.pool, _a.feed))
+    newest_first = newest_first.order_by((_a.id + 0).desc())
     if not (latest := transaction.run(newest_first.where(*theirs).limit(most_ids)).all()):
         return None
     ids = list(dict.fromkeys(id for id, *_ in latest if id is not None))
-    pools, message = list(dict.fromkeys(pool for *_, pool in latest if pool is not None)), latest[0].message
-    return Facts(stuck, in_error, since, ids, message, count_open(transaction, topic), branches > 0, pools)
+    names = list(dict.fromkeys(name for *_, name in latest if name is not None))
+    message = transaction.words(latest[0].message, latest[0].instance_uid)
+    return Facts(stuck, in_error, since, ids, message, count_open(transaction, topic), branches > 0, names)
 
 
 def post(transaction: Transaction, topic: Topic, notification: Notification) -> None:
@@ -149,7 +152,7 @@ def pending(transaction: Transaction, sink: str) -> list[Pending]:
     """Oldest first."""
     query = _OWED.add_columns(_n.cause, _n.body, _d.failures).where(_s.sink == sink).order_by(_n.id)
     return [
-        Pending(id, cause, Notification.model_validate_json(body), failures or 0)
+        Pending(id, cause, Notification.model_validate_json(transaction.text(body, 0)), failures or 0)
         for id, cause, body, failures in transaction.run(query)
     ]
 

@@ -24,7 +24,6 @@ class Backend(Database, ForkAware):
         Database.__init__(self, unquote(url.render_as_string(hide_password=True)), clock)
         self.engine = engine
         self._is_ours = is_ours
-        self.is_closed = False
         ForkAware.__init__(self)
 
     @property
@@ -37,8 +36,19 @@ class Backend(Database, ForkAware):
         if self._is_ours:
             self.engine.dispose()
 
+    @contextmanager
+    def closed_on_error(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException:
+            self.close()
+            raise
+
     def after_fork_in_child(self) -> None:
         self._subscribers = []
+
+    def rebuild(self) -> None:
+        """If the database is a file, leave in it nothing of what has been deleted or overwritten."""
 
     # For workers
 
@@ -89,7 +99,8 @@ class Backend(Database, ForkAware):
     def finish(self, loan: Loan, idle_timeout: float) -> Iterator[Transaction]:
         """What the block writes commits with what the borrower wrote."""
         with self.own_errors(), untranslated(loan.connection):
-            yield self.as_guest(loan.connection)
+            yield (transaction := self.as_guest(loan.connection))
+            transaction.vault.before_commit(transaction)
             loan.connection.commit()
 
 

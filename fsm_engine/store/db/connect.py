@@ -20,12 +20,10 @@ _EXPECTED = "use sqlite:///path/to/file.db or postgresql://user:password@host/da
 def connect(
     address: Address | None, clock: Clock | None, *, may_create: bool, may_upgrade: bool, force: bool = False
 ) -> Backend:
+    """It has no keys yet: `store/opening.py` sees to those."""
     database = _backend(address or os.environ.get("FSM_DATABASE_URL") or "sqlite:///fsm.db", clock, may_create)
-    try:
+    with database.closed_on_error():
         migrations.ensure_current(database, may_create=may_create, may_upgrade=may_upgrade, force=force)
-    except BaseException:
-        database.close()
-        raise
     return database
 
 

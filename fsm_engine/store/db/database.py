@@ -4,23 +4,29 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cache
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar, cast
 
 import sqlalchemy as sa
+from msgspec import Struct
 from msgspec.structs import replace
 
-from fsm_engine.clock import Clock, Micros, to_micros
+from fsm_engine.clock import SECOND, Clock, Micros, to_micros
 from fsm_engine.errors import StorageError
 from fsm_engine.store.db import batches
 from fsm_engine.store.db.batches import Row as Row
 from fsm_engine.store.db.batches import Write
+from fsm_engine.store.db.vault import Vault
+from fsm_engine.support.polling import polls
+from fsm_engine.values import Undecodable, Value, decode
 
 Answer = TypeVar("Answer")
+Words = TypeVar("Words", bound=str | None)
 Lock = Literal["none", "unless busy", "wait"]
 
 _MOST_COLLISIONS = 10
+_LONGEST_WAIT_FOR_OTHERS = 60 * SECOND
 
 
 class Collision(StorageError):
@@ -31,12 +37,25 @@ class Locked(Exception):
     """Another transaction has what a statement needs. This one is unharmed."""
 
 
-class Horizon(NamedTuple):
-    """A row is committed if its `column` is below `end` and not among `pending`."""
+class Horizon(Struct, frozen=True, array_like=True):
+    """Which rows of a table with `seq` and `txid` had been committed at some moment. It is stored with each feed.
 
-    column: sa.Column[Any]
-    end: int
-    pending: Sequence[int] = ()
+    It is those up to `last`. On PostgreSQL rows are not numbered in the order of their commits, so it is without
+    those whose transaction was among `pending`, or came at or after `end`. That does not go for the rows up to
+    `settled`, whose transactions were another server's.
+    """
+
+    last: int = 0
+    settled: int = 0
+    end: int = 0
+    pending: tuple[int, ...] = ()
+    server: str = ""
+
+
+class Fence(NamedTuple):
+    name: str
+    message: str
+    """It goes into SQL as it is."""
 
 
 class Query(NamedTuple):
@@ -59,10 +78,13 @@ class Transaction(ABC):
 
     dialect: sa.Dialect
     driver_error: type[Exception]
+    is_guest = False
     has_begun = True
     """False while one that was opened `lazily` has had no need to begin."""
 
-    def __init__(self, connection: sa.Connection, clock: Clock | None) -> None:
+    def __init__(self, connection: sa.Connection, clock: Clock | None, vault: Vault) -> None:
+        self.vault = vault
+        """The batches of rows that it writes all pass through this. Any other statement must ask it."""
         self._connection = connection
         self._clock = clock
         self._now: Micros | None = None
@@ -93,6 +115,22 @@ class Transaction(ABC):
         """The rows, as plain tuples, of a query that was built once."""
         return self._query(*self._bound(constant, parameters))
 
+    def text(self, stored: str, owner: int) -> str:
+        """Of sealed JSON or printable text. `owner` is the uid of its instance, or 0. Raises Undecodable."""
+        return self.vault.open(self, stored, owner)
+
+    def value(self, stored: str, owner: int) -> Value:
+        return decode(self.vault.open(self, stored, owner))
+
+    def words(self, stored: Words, owner: int | None) -> Words:
+        """From a sealed column of free text."""
+        if stored is None or not self.vault.encrypts:
+            return stored
+        try:
+            return cast(Words, self.vault.open(self, stored, owner or 0))
+        except Undecodable:
+            return cast(Words, "(damaged)")
+
     def fetch_unless_locked(self, constant: sa.ClauseElement, **parameters: Any) -> list[Any]:
         """For a statement that cannot skip what is locked. It raises Locked, and does not wait for long."""
         return self.fetch(constant, **parameters)
@@ -111,7 +149,7 @@ class Transaction(ABC):
         """Returns how many rows it changed."""
         statement, table, rows = write.statement, write.table, write.rows
         changed = 0
-        for fields, source, parameters in self._batches(table, rows) if rows else ():
+        for fields, source, parameters in self._batches(table, self.vault.sealed(table, rows)) if rows else ():
             changed += self._execute(self._worded(statement(table, fields, source)), parameters).rowcount
         return changed
 
@@ -134,7 +172,7 @@ class Transaction(ABC):
         """Insert, in order, the rows whose `unique` value is new. Maps each such value to its `generated` one."""
         found: dict[Any, Any] = {}
         if_absent = f" ON CONFLICT ({unique}) DO NOTHING RETURNING {unique}, {generated}"
-        for fields, source, parameters in self._batches(table, rows) if rows else ():
+        for fields, source, parameters in self._batches(table, self.vault.sealed(table, rows)) if rows else ():
             found.update(self._query(batches.insert(table, fields, source) + if_absent, parameters))
         return found
 
@@ -195,8 +233,36 @@ class Transaction(ABC):
         """Until this transaction ends, any other in the same role waits."""
 
     @abstractmethod
-    def horizon(self, table: sa.Table) -> Horizon:
-        """Which rows of `table`, which has `seq` and `txid`, this reader can see."""
+    def horizon(self, table: sa.Table, earlier: Horizon) -> Horizon:
+        """Which rows this reader can see."""
+
+    @abstractmethod
+    def draw_numbers(self, table: sa.Table, count: int) -> list[int]:
+        """For rows that this transaction is about to insert, and that must know their keys."""
+
+    @abstractmethod
+    def last_number(self, table: sa.Table) -> int:
+        """The highest key that the table has given out, even if that row is gone."""
+
+    @abstractmethod
+    def set_last_number(self, table: sa.Table, number: int) -> None: ...
+
+    @abstractmethod
+    def shut_out_others(self, tables: Sequence[sa.Table], *, readers_too: bool = False) -> None:
+        """Wait for the transactions that have written to these, and hold up any others until this one ends.
+
+        Raises Locked after a moment, so that those who queue behind it can go on.
+        """
+
+    @abstractmethod
+    def add_fence(self, fence: Fence, table: sa.Table, column: str = "", unless_it_begins: str = "") -> None:
+        """A trigger that refuses every write to the table, or with `column`, some values of that."""
+
+    @abstractmethod
+    def remove_fence(self, fence: Fence, table: sa.Table) -> None: ...
+
+    def refresh_statistics(self, table: sa.Table) -> None:  # noqa: B027
+        """After it has been filled."""
 
 
 def _without(write: Write, owners: set[int]) -> Write:
@@ -207,10 +273,13 @@ class Database(ABC):
     """Where transactions come from."""
 
     driver_error: type[Exception]
+    is_closed = False
 
     def __init__(self, name: str, clock: Clock | None) -> None:
         self.name = name
         self.clock = clock
+        self.vault = Vault()
+        """For the transactions that begin from now on."""
         self._subscribers: list[Callable[[], None]] = []
 
     @abstractmethod
@@ -246,6 +315,8 @@ class Database(ABC):
         try:
             with begin as transaction:
                 yield transaction
+                if transaction.vault.encrypts and transaction.has_begun:
+                    transaction.vault.before_commit(transaction)
         except (sa.exc.SQLAlchemyError, self.driver_error) as error:
             raise self._own_error(error) from error
         if transaction.has_announced:
@@ -260,6 +331,13 @@ class Database(ABC):
             except Collision as collision:
                 last = collision
         raise StorageError(f"{self.name}: the transaction lost {_MOST_COLLISIONS} races in a row") from last
+
+    def retry_until_unlocked(self, work: Callable[[Transaction], Answer]) -> Answer:
+        """For work that calls `shut_out_others`."""
+        for _ in polls(_LONGEST_WAIT_FOR_OTHERS):
+            with suppress(Locked):
+                return self.retry_until_done(work, by_key=False)
+        raise StorageError(f"{self.name}: another transaction has been open for a minute; end it, and try again")
 
     def may_pass(self, error: Exception) -> bool:
         """Whether the database caused it, and not damage to what is stored."""

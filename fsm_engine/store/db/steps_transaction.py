@@ -11,8 +11,8 @@ from fsm_engine.steps import PermanentError
 
 _ENDS_IT = re.compile(r"\s*(commit|end|abort|rollback(?!(\s+\w+)?\s+to\b))\b", re.IGNORECASE)
 _MEDDLED = (
-    "a transactional step must not commit, roll back or close `ctx.connection`, so its writes are rolled back:"
-    " they commit with its checkpoint; to take some back, use begin_nested()"
+    "a transactional step or handler must not commit, roll back or close its connection, so its writes are rolled"
+    " back: the engine commits them with its own; to take some back, use begin_nested()"
 )
 
 

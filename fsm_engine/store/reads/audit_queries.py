@@ -4,13 +4,12 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from fsm_engine.clock import Micros
 from fsm_engine.models import AuditRecord
 from fsm_engine.store.budget import Slice, first_rows
 from fsm_engine.store.db.database import Horizon, Transaction
 from fsm_engine.store.reads import search
 from fsm_engine.store.reads.search import Condition, Conditions, Filter, Place
-from fsm_engine.store.tables import AUDIT, INSTANCES
+from fsm_engine.store.tables import AUDIT, INSTANCES, LABELS
 from fsm_engine.store.writes.audit import TEXTS, WITH_OWNERS, shown
 
 _c, _owners = AUDIT.c, INSTANCES.alias().c
@@ -20,20 +19,27 @@ _process = sa.select(_owners.process).where(_owners.uid == _c.instance_uid).corr
 class Commits(NamedTuple):
     """Those that had happened by `horizon`, and not yet by `seen`."""
 
-    seen: Horizon | None
+    seen: Horizon
     horizon: Horizon
-    restored: int
-    """The records up to this `seq` count as committed long ago."""
 
     def condition(self) -> Condition:
-        column, end, pending = self.horizon
-        # The sum keeps the planner off this column's index, which would match nearly every row.
-        is_committed = sa.and_(column + 0 < end, column.not_in(pending))
-        if self.seen is None:
-            return sa.or_(is_committed, _c.seq + 0 <= self.restored)
-        was_pending = column.in_(self.seen.pending) if self.seen.pending else sa.false()
-        is_new = sa.or_(column >= self.seen.end, was_pending)
-        return sa.and_(is_new, column < end, is_committed, _c.seq + 0 > self.restored)
+        return sa.and_(is_within(self.horizon), ~is_within(self.seen))
+
+
+def is_within(horizon: Horizon) -> Condition:
+    # The sums keep the planner off the indexes of these columns, which would match nearly every row.
+    is_numbered = _c.seq + 0 <= horizon.last
+    if horizon.settled >= horizon.last:
+        return is_numbered
+    txid = sa.func.coalesce(_c.txid, 0)
+    has_ended = sa.and_(txid < horizon.end, *([txid.not_in(horizon.pending)] if horizon.pending else []))
+    return sa.and_(is_numbered, sa.or_(has_ended, _c.seq + 0 <= horizon.settled))
+
+
+def _has_labels(labels: Any) -> Condition:
+    return sa.and_(
+        True, *(each.where(LABELS.c.instance_uid == _c.instance_uid).exists() for each in search.labelled(labels))
+    )
 
 
 _CONDITIONS: Conditions = {
@@ -43,48 +49,71 @@ _CONDITIONS: Conditions = {
     "actor": lambda name: search.spelt(_c.actor, name),
     "since": lambda at: _c.at >= at,
     "until": lambda at: _c.at < at,
+    "labels": lambda labels: sa.and_(True, *(_c.instance_uid.in_(each) for each in search.labelled(labels))),
     "commits": Commits.condition,
 }
+# For a few records at hand, which is quicker than listing all that have a label.
+_ONE_BY_ONE: Conditions = {**_CONDITIONS, "labels": _has_labels}
+
+
+def without_indexes(filter: Filter) -> list[Condition]:
+    """For a query that has a better way to its records. The CASE keeps the planner off the filters' indexes."""
+    return [sa.case((each, 1)) == 1 for each in search.conditions(filter, AUDIT, _ONE_BY_ONE)]
 
 
 def _conditions(filter: Filter) -> list[Condition]:
-    # An instance has few records, so the CASE then keeps the planner off the indexes of the other filters.
-    unindexed = filter.keys() - {"instance", "commits"} if "instance" in filter else set()
+    # An instance has few records, and a follower asks only for the latest.
+    if "instance" in filter:
+        unindexed = filter.keys() - {"instance", "commits"}
+    else:
+        unindexed = filter.keys() & {"labels"} if "commits" in filter and filter["commits"].seen.last else set()
     indexed = search.conditions({**filter, **dict.fromkeys(unindexed)}, AUDIT, _CONDITIONS)
-    others = search.conditions({name: filter[name] for name in sorted(unindexed)}, AUDIT, _CONDITIONS)
-    return [*indexed, *(sa.case((each, 1)) == 1 for each in others)]
+    return [*indexed, *without_indexes({name: filter[name] for name in sorted(unindexed)})]
 
 
 def page_query(filter: Filter, after: Place | None, size: int, newest_first: bool = False) -> sa.Select[Any]:
     # Within one instance the version has the same order, and an index.
     place, order = ([_c.at + 0, _c.seq], [_c.version]) if "instance" in filter else ([_c.at, _c.seq], [])
-    return search.page(WITH_OWNERS.where(*_conditions(filter)), place, after, size, newest_first, order)
+    # So has `seq`, whose index spares a follower from reading all of the instance's records again.
+    is_new = [_c.seq > after[1]] if after and filter.keys() >= {"instance", "commits"} else []
+    return search.page(WITH_OWNERS.where(*_conditions(filter), *is_new), place, after, size, newest_first, order)
+
+
+def rows_after(
+    transaction: Transaction, filter: Filter, after: Place | None, size: int, newest_first: bool = False
+) -> Slice[sa.Row[Any]]:
+    query, key = (
+        page_query(filter, after, size, newest_first),
+        ["version"] if "instance" in filter else ["at", "seq"],
+    )
+    return first_rows(transaction, query, size, texts=TEXTS, key=key, descending=newest_first)
 
 
 def page_after(
     transaction: Transaction, filter: Filter, after: Place | None, size: int, newest_first: bool = False
 ) -> Slice[tuple[Place, AuditRecord]]:
-    query, key = (
-        page_query(filter, after, size, newest_first),
-        ["version"] if "instance" in filter else ["at", "seq"],
-    )
-    rows, has_more = first_rows(transaction, query, size, texts=TEXTS, key=key, descending=newest_first)
-    return Slice([((row.at, row.seq), shown(row)) for row in rows], has_more)
+    rows, has_more = rows_after(transaction, filter, after, size, newest_first)
+    return Slice([((row.at, row.seq), shown(transaction, row)) for row in rows], has_more)
 
 
 def count(transaction: Transaction, filter: Filter, limit: int | None) -> int:
     return transaction.count(sa.select(_c.seq).where(*_conditions(filter)).limit(limit))
 
 
-def commits_so_far(transaction: Transaction) -> Commits:
-    horizon = transaction.horizon(AUDIT)
-    # A dump that is restored on another server brings transaction ids that lie in that server's future.
-    restored = transaction.run(sa.select(sa.func.max(_c.seq + 0)).where(horizon.column >= horizon.end)).scalar()
-    return Commits(None, horizon, restored or 0)
-
-
-def commits_since(transaction: Transaction, last: Commits) -> tuple[Commits, Micros | None]:
-    """With the time of their oldest record, if they have any."""
-    commits = Commits(last.horizon, transaction.horizon(AUDIT), last.restored)
-    # The sum keeps the planner from walking the index of times from its start.
-    return commits, transaction.run(sa.select(sa.func.min(_c.at + 0)).where(commits.condition())).scalar()
+def place_before(transaction: Transaction, commits: Commits) -> Place | None:
+    """One that lies just before the first of their records, if they have any."""
+    seen, horizon = commits
+    if not seen.last:
+        return (0, 0) if horizon.last else None
+    parts = [_c.seq > seen.last] if horizon.last > seen.last else []
+    if seen.settled < seen.last:
+        # Transactions that are newer still can only be those of the server that the log was restored from.
+        came_late = (
+            _c.txid.between(seen.end, horizon.end) if seen.server == horizon.server else _c.txid >= seen.end
+        )
+        parts += [came_late, *([_c.txid.in_(seen.pending)] if seen.pending else [])]
+    # The sums keep the planner from walking the index of times from its start.
+    first = sa.select(sa.func.min(_c.at + 0), sa.func.min(_c.seq + 0)).where(commits.condition())
+    rows = transaction.run(sa.union_all(*map(first.where, parts))).all() if parts else []
+    found = [row for row in rows if row[0] is not None]
+    return (min(at for at, _ in found), min(seq for _, seq in found) - 1) if found else None

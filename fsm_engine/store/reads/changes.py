@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from fsm_engine.machine.staleness import BranchMarks, Change
 from fsm_engine.models import AuditRecord, Status, Trigger
-from fsm_engine.store.budget import first_rows
+from fsm_engine.store.budget import each_row, first_rows
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.db.portable import among
 from fsm_engine.store.tables import AUDIT, CHECKPOINTS, DEBTS, INSTANCES
@@ -28,20 +28,23 @@ _STAYING = (
     .where(among(_k.instance_uid, "uids"), _k.kind == "run", ~_is_owed)
     .group_by(_k.instance_uid)
 )
-# Users' data can pass for either key, which only makes a command stale sooner.
-_has_result = _c.detail.like('%"checkpoint":%') | _c.detail.like('%"result":%')
-# At the very end, where no user's data can be.
-_awaits_more = _c.detail.like('%"awaits_more":true}')
-_SINCE = (
-    sa.select(_c.trigger, _c.from_status, _c.to_status, _has_result, _awaits_more, _c.actor)
-    .where(_c.instance_uid == sa.bindparam("uid"), _c.version > sa.bindparam("seen"))
-    .distinct()
+_SINCE = sa.select(_c.version, _c.trigger, _c.from_status, _c.to_status, _c.actor, _c.detail).where(
+    _c.instance_uid == sa.bindparam("uid"), _c.version > sa.bindparam("seen")
 )
 
 
 def since(transaction: Transaction, uid: int, version: int) -> list[Change]:
     """One of each kind."""
-    return [Change(*row) for row in transaction.fetch(_SINCE, uid=uid, seen=version)]
+    found: dict[Change, None] = {}
+    for _, *kind, actor, stored in each_row(
+        transaction, _SINCE, texts=["detail"], key=["version"], uid=uid, seen=version
+    ):
+        # Not decoded, as it may be large or damaged. Users' data can pass for either of the first two keys, which
+        # only makes a command stale sooner. The third comes at the very end, where no user's data can be.
+        detail = transaction.words(stored, uid)
+        has_result = '"checkpoint":' in detail or '"result":' in detail
+        found[Change._make([*kind, has_result, detail.endswith('"awaits_more":true}'), actor])] = None
+    return list(found)
 
 
 def branch_marks(transaction: Transaction, uids: Collection[int]) -> dict[int, BranchMarks]:
@@ -68,4 +71,4 @@ def latest_moves(transaction: Transaction, uid: int, most: int) -> list[AuditRec
     seqs = transaction.run(moves, uids=_parents_below(transaction, [uid])).scalars().all()
     query = audit.WITH_OWNERS.where(_c.seq.in_(seqs)).order_by(_c.seq.desc())
     rows, _ = first_rows(transaction, query, most, texts=audit.TEXTS, key=["seq"], descending=True)
-    return [audit.shown(row) for row in reversed(rows)]
+    return [audit.shown(transaction, row) for row in reversed(rows)]

@@ -10,7 +10,6 @@ from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.reads import search
 from fsm_engine.store.reads.search import Conditions, Filter, Place
 from fsm_engine.store.tables import EARLY_EVENTS
-from fsm_engine.values import decode
 
 _c = EARLY_EVENTS.c
 
@@ -37,4 +36,5 @@ def count(transaction: Transaction, filter: Filter, limit: int | None) -> int:
 
 def _shown(transaction: Transaction, row: sa.Row[Any]) -> EarlyEvent:
     lapsed = row.lapses_at <= transaction.now
-    return model_of(EarlyEvent, row._asdict() | {"data": decode(row.data), "lapsed": lapsed})
+    texts = {name: transaction.words(getattr(row, name), 0) for name in ("value", "key", "note")}
+    return model_of(EarlyEvent, row._asdict() | texts | {"data": transaction.value(row.data, 0), "lapsed": lapsed})

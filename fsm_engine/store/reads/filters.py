@@ -11,7 +11,7 @@ from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.db.portable import found_by
 from fsm_engine.store.reads import narrowing, search
 from fsm_engine.store.reads.search import Condition, Conditions, Filter, Place
-from fsm_engine.store.tables import ALERTS, AUDIT, INSTANCES, IS_ENDING, LABELS
+from fsm_engine.store.tables import ALERTS, AUDIT, INSTANCES, IS_ENDING
 from fsm_engine.store.writes import receipts
 from fsm_engine.support.links import TOP
 
@@ -20,14 +20,11 @@ _FINISHED = [Status.COMPLETED.value, Status.CANCELLED.value]
 _UNFINISHED = [status.value for status in Status if status not in _FINISHED]
 _STATUS_OF_REASON: dict[object, str] = {reason: status.value for status, reason in SHOWN_AS.values() if reason}
 _kin = INSTANCES.alias("kin").c
-_labelled, _alerted = sa.select(LABELS.c.instance_uid), sa.select(ALERTS.c.instance_uid).where(IS_OPEN)
-_LABEL = LABELS.c.name, LABELS.c.value
+_alerted = sa.select(ALERTS.c.instance_uid).where(IS_OPEN)
 _ended = sa.select(AUDIT.c.instance_uid).where(sa.text(IS_ENDING), AUDIT.c.to_status != Status.ERROR.value)
 _CONDITIONS: Conditions = {
     "error": lambda type: _c.error_type == type,
-    "labels": lambda labels: sa.and_(
-        True, *(_c.uid.in_(_labelled.where(*map(search.spelt, _LABEL, pair))) for pair in labels.items())
-    ),
+    "labels": lambda labels: sa.and_(True, *(_c.uid.in_(each) for each in search.labelled(labels))),
     "alert": lambda kind: _c.uid.in_(_alerted.where(ALERTS.c.kind == kind)),
     "retrying_with": lambda type: _c.uid.in_(
         _alerted.where(ALERTS.c.kind == AlertKind.RETRYING.value, ALERTS.c.error_type == type)

@@ -40,7 +40,7 @@ def page_after(
     rows, _ = first_rows(
         transaction, query, size, texts=["progress"], key=["uid"], descending=newest_first, uids=uids[:size]
     )
-    page = [bare_snapshot(row) for row in rows]
+    page = [bare_snapshot(transaction, row) for row in rows]
     if only is None:
         page = contexts.fill_first(transaction, page)
     elif only:
@@ -53,7 +53,10 @@ def still_matching(
 ) -> list[Snapshot]:
     """Bare. One that was changed while its lock was waited for is judged as it is now."""
     query = filters.page_query({**filter, "uids": uids}, None, None)
-    return [bare_snapshot(row) for row in transaction.run(query.with_for_update(of=INSTANCES) if locks else query)]
+    return [
+        bare_snapshot(transaction, row)
+        for row in transaction.run(query.with_for_update(of=INSTANCES) if locks else query)
+    ]
 
 
 def gather(

@@ -25,7 +25,8 @@ def ahead_of(transaction: Transaction, ready: Snapshot, steps: list[str]) -> int
     counts = sa.select(_c.lane, _c.tenant, sa.func.count(), sa.func.count(sa.case((is_earlier, 1))))
     due = counts.where(_c.lane.is_not(None), _c.ready_at <= transaction.now, *queue).group_by(_c.lane, _c.tenant)
     own, found = named(ready.lane), transaction.run(due).all()
-    rounds = sum(earlier for lane, tenant, _, earlier in found if (lane, tenant) == (ready.lane, ready.tenant))
+    its_part = ready.lane, ready.tenant_key
+    rounds = sum(earlier for lane, tenant, _, earlier in found if (lane, tenant) == its_part)
     above, in_process, peers = 0, 0, Counter[str]()
     for name, _, count, _ in found:
         lane = named(name)

@@ -5,6 +5,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from fsm_engine.store.db.database import Transaction
+from fsm_engine.store.tables import LABELS
 from fsm_engine.support.text import spellings
 
 Filter = Mapping[str, Any]
@@ -24,8 +26,32 @@ def conditions(filter: Filter, table: sa.Table, known: Conditions) -> list[Condi
 
 
 def spelt(column: sa.ColumnElement[str], text: str) -> Condition:
-    ways = spellings(text)
-    return column.in_(ways) if len(ways) > 1 else column == text
+    return _one_of(column, spellings(text))
+
+
+def _one_of(column: sa.ColumnElement[str], texts: Sequence[str]) -> Condition:
+    return column.in_(texts) if len(texts) > 1 else column == texts[0]
+
+
+def as_stored(transaction: Transaction, filter: Filter) -> dict[str, Any]:
+    """With its tenant and its labels as their columns have them. Each label is its names and its values."""
+    digest, stored = transaction.vault.digest, dict(filter)
+    if tenant := filter.get("tenant"):
+        stored["tenant"] = digest(tenant)
+    if "labels" in filter:
+        stored["labels"] = [
+            [[*map(digest, spellings(text))] for text in pair] for pair in filter["labels"].items()
+        ]
+    return stored
+
+
+def labelled(labels: Sequence[Sequence[Sequence[str]]]) -> list[sa.Select[Any]]:
+    """For each label of `as_stored`, the uids of those that have it."""
+    c = LABELS.c
+    return [
+        sa.select(c.instance_uid).where(_one_of(c.name, names), _one_of(c.value, values))
+        for names, values in labels
+    ]
 
 
 def page(

@@ -1,4 +1,4 @@
-"""The audit log. Nothing updates it."""
+"""The audit log. Only an erasure changes what a record says."""
 
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
@@ -13,7 +13,7 @@ from fsm_engine.store.db.batches import Write
 from fsm_engine.store.db.database import Row, Transaction
 from fsm_engine.store.db.portable import among
 from fsm_engine.store.tables import AUDIT, INSTANCES
-from fsm_engine.values import decode, encode
+from fsm_engine.values import encode
 
 WITH_OWNERS = sa.select(AUDIT, INSTANCES.c.id.label("instance_id"), INSTANCES.c.process).join_from(
     AUDIT, INSTANCES, INSTANCES.c.uid == AUDIT.c.instance_uid
@@ -35,10 +35,14 @@ def writes(decisions: Sequence[Decision]) -> list[Write]:
 def holds(transaction: Transaction, uid: int, record: Record) -> bool:
     """Whether this very record was committed."""
     stored = transaction.run(sa.select(AUDIT).filter_by(instance_uid=uid, version=record.version)).first()
-    return stored is not None and _row(uid, record).items() <= stored._asdict().items()
+    if stored is None:
+        return False
+    opened = {"note": transaction.words(stored.note, uid), "detail": transaction.text(stored.detail, uid)}
+    return _row(uid, record).items() <= (stored._asdict() | opened).items()
 
 
 def _row(uid: int, record: Record) -> Row:
+    detail = record.detail
     return {
         "instance_uid": uid,
         "version": record.version,
@@ -51,7 +55,9 @@ def _row(uid: int, record: Record) -> Row:
         "actor": record.actor,
         "note": record.note,
         "stayed": record.stayed,
-        "detail": encode(record.detail),
+        "detail": encode(detail),
+        "event": detail["event"]["name"] if "event" in detail else None,
+        "step": detail.get("step"),
     }
 
 
@@ -62,20 +68,21 @@ def rows_of(transaction: Transaction, uids: Collection[int]) -> Iterator[sa.Row[
 
 def history(transaction: Transaction, uid: int) -> list[AuditRecord]:
     """Oldest first."""
-    return [shown(row) for row in transaction.run(_OF_INSTANCE.order_by(_c.version), uid=uid)]
+    return [shown(transaction, row) for row in transaction.run(_OF_INSTANCE.order_by(_c.version), uid=uid)]
 
 
 def between(transaction: Transaction, uid: int, first: int, last: int, **columns: str) -> Iterator[AuditRecord]:
     """Oldest first. They are read as they are asked for, so use them before the transaction ends."""
     wanted = _c.version.between(first, last), *(_c[name] == value for name, value in columns.items())
-    return map(shown, each_row(transaction, _OF_INSTANCE.where(*wanted), texts=TEXTS, key=["version"], uid=uid))
+    rows = each_row(transaction, _OF_INSTANCE.where(*wanted), texts=TEXTS, key=["version"], uid=uid)
+    return (shown(transaction, row) for row in rows)
 
 
 def latest(transaction: Transaction, uid: int, last: int, most: int) -> list[AuditRecord]:
     """Those that lead up to the version `last`, oldest first. They are fewer than `most` if they are large."""
     query = _OF_INSTANCE.where(_c.version.between(last - most + 1, last)).order_by(_c.version.desc())
     rows, _ = first_rows(transaction, query, most, texts=TEXTS, key=["version"], descending=True, uid=uid)
-    return [shown(row) for row in reversed(rows)]
+    return [shown(transaction, row) for row in reversed(rows)]
 
 
 def moves(transaction: Transaction, uid: int) -> list[tuple[str | None, str, str, bool]]:
@@ -84,6 +91,9 @@ def moves(transaction: Transaction, uid: int) -> list[tuple[str | None, str, str
     return [tuple(row) for row in transaction.run(kinds.where(AUDIT.c.instance_uid == uid).distinct())]
 
 
-def shown(row: sa.Row[Any]) -> AuditRecord:
+def shown(transaction: Transaction, row: sa.Row[Any]) -> AuditRecord:
     """A row of `WITH_OWNERS`."""
-    return model_of(AuditRecord, row._asdict() | {"detail": decode(row.detail)})
+    fields = row._asdict()
+    fields["detail"] = transaction.value(fields["detail"], fields["instance_uid"])
+    fields["note"] = transaction.words(fields["note"], fields["instance_uid"])
+    return model_of(AuditRecord, fields)

@@ -68,7 +68,7 @@ def positions_at(
     most: int,
 ) -> list[int]:
     """The first `most`, in order."""
-    addresses = {f"address{each}": address for each, address in enumerate(search.addresses)}
+    addresses = {f"address{at}": transaction.vault.digest(each) for at, each in enumerate(search.addresses)}
     about = {"uid": uid, "visit": visit, "statuses": [*map(str, statuses)], "after": after, "most": most}
     found = transaction.fetch(_at(len(addresses)), **about, **addresses)
     return sorted({position for (position,) in found})[:most]

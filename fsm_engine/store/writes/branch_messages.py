@@ -37,13 +37,13 @@ def addressed_to(transaction: Transaction, uids: Collection[int], most: int) -> 
     """The oldest, by recipient. The caller has locked the recipients."""
     found: dict[int, list[BranchMessage]] = {uid: [] for uid in uids}
     for uid, seq, sender, kind, body in transaction.fetch(_ADDRESSED_TO, uids=uids, most=most):
-        found[uid].append(BranchMessage(seq, sender, _body(kind, body)))
+        found[uid].append(BranchMessage(seq, sender, _body(transaction, uid, kind, body)))
     return found
 
 
-def _body(kind: str, text: str) -> Body | Literal["newer"] | None:
+def _body(transaction: Transaction, uid: int, kind: str, stored: str) -> Body | Literal["newer"] | None:
     try:
-        return codec.load(_KINDS[kind], text)
+        return codec.load(_KINDS[kind], transaction.text(stored, uid))
     except codec.WrittenByNewer:
         return "newer"
     except (KeyError, *codec.UNREADABLE):

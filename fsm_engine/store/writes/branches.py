@@ -14,13 +14,13 @@ from fsm_engine.store.db.database import Row, Transaction
 from fsm_engine.store.db.portable import among
 from fsm_engine.store.tables import BRANCHES, FRAMES, VALUES, row_of
 from fsm_engine.store.writes import codec
-from fsm_engine.values import Value, decode
+from fsm_engine.values import Value
 
 _c = BRANCHES.c
 _of_visit = _c.instance_uid == sa.bindparam("uid"), _c.visit == sa.bindparam("visit")
 _AT = sa.select(BRANCHES).where(*_of_visit, among(_c.position, "positions"))
 _output = sa.select(VALUES.c.value).where(VALUES.c.instance_uid == _c.branch_uid, VALUES.c.name == "output")
-_OUTPUTS = sa.select(_c.position, _output.scalar_subquery()).where(
+_OUTPUTS = sa.select(_c.position, _c.branch_uid, _output.scalar_subquery()).where(
     *_of_visit, sa.or_(_c.status == COUNTED.value, among(_c.position, "also"))
 )
 
@@ -37,25 +37,27 @@ def branch_rows(
     transaction: Transaction, uid: int, visit: int, statuses: tuple[BranchStatus, ...], after: int, most: int
 ) -> list[BranchRow]:
     rows = transaction.run(_page(statuses), uid=uid, visit=visit, after=after, most=most)
-    return sorted(map(_branch_row, rows), key=lambda row: row.position)[:most]
+    return sorted((_branch_row(transaction, row) for row in rows), key=lambda row: row.position)[:most]
 
 
 def branch_rows_at(transaction: Transaction, uid: int, visit: int, positions: Collection[int]) -> list[BranchRow]:
-    return [_branch_row(row) for row in transaction.run(_AT, uid=uid, visit=visit, positions=positions)]
+    rows = transaction.run(_AT, uid=uid, visit=visit, positions=positions)
+    return [_branch_row(transaction, row) for row in rows]
 
 
-def _branch_row(row: sa.Row[Any]) -> BranchRow:
-    failure = codec.load(Failure, row.failure) if row.failure else None
+def _branch_row(transaction: Transaction, row: sa.Row[Any]) -> BranchRow:
+    failure = codec.load(Failure, transaction.text(row.failure, row.instance_uid)) if row.failure else None
     return BranchRow(row.position, row.branch_uid, row.branch_id, BranchStatus(row.status), failure)
 
 
 def outputs(transaction: Transaction, uid: int, visit: int, also: Collection[int]) -> dict[int, Value]:
     rows = transaction.run(_OUTPUTS, uid=uid, visit=visit, also=also)
-    return {position: None if text is None else decode(text) for position, text in rows}
+    return {position: None if text is None else transaction.value(text, branch) for position, branch, text in rows}
 
 
 def frame(transaction: Transaction, uid: int, digest: str) -> str | None:
-    return transaction.run(sa.select(FRAMES.c.value).filter_by(instance_uid=uid, digest=digest)).scalar()
+    query = sa.select(FRAMES.c.value).filter_by(instance_uid=uid, digest=transaction.vault.digest(digest))
+    return next((transaction.text(stored, uid) for stored in transaction.run(query).scalars()), None)
 
 
 def write(transaction: Transaction, decisions: Sequence[Decision]) -> None:

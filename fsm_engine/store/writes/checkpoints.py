@@ -17,12 +17,12 @@ from fsm_engine.store.tables import ARGUMENTS, AUDIT, CHECKPOINTS, DEBTS, GIVEN_
 from fsm_engine.values import Value, decode, encode
 
 _c, _a = CHECKPOINTS.c, ARGUMENTS.c
-_LONGEST_SHOWN = 4_000
+_LONGEST_SHOWN, _ALL = 4_000, 2**30
 _uid, _number = sa.bindparam("uid", type_=sa.BigInteger), sa.bindparam("number", type_=sa.BigInteger)
 _is_of_visit = sa.and_(_c.instance_uid == _uid, _c.visit == _number, _c.kind == "run")
 _is_read_as = sa.and_(_c.instance_uid == _uid, _c.read_as == sa.bindparam("name"))
 _its_arguments = sa.select(_a.args).where(_a.instance_uid == _c.instance_uid, _a.visit == _c.visit)
-_args = sa.func.coalesce(_its_arguments.scalar_subquery(), "{}").label("args")
+_args = _its_arguments.scalar_subquery().label("args")
 _CORRECT = CHECKPOINTS.update().where(_is_of_visit).values(result=sa.bindparam("text"))
 _OF_INSTANCE = sa.select(CHECKPOINTS, _args).where(_c.instance_uid == _uid).order_by(_c.version)
 _OF_INSTANCES = sa.select(CHECKPOINTS, _args).where(among(_c.instance_uid, "uids"))
@@ -80,7 +80,8 @@ def amend(transaction: Transaction, decisions: Sequence[Decision]) -> None:
         if decision.renamed:
             _rename(transaction, decision.after.uid, decision.renamed)
         for visit, corrected in decision.corrections.items():
-            transaction.run(_CORRECT, uid=decision.after.uid, number=visit, text=encode(corrected))
+            uid = decision.after.uid
+            transaction.run(_CORRECT, uid=uid, number=visit, text=transaction.vault.seal(encode(corrected), uid))
 
 
 def _rename(transaction: Transaction, uid: int, names: Mapping[str, str]) -> None:
@@ -98,12 +99,14 @@ def _rename(transaction: Transaction, uid: int, names: Mapping[str, str]) -> Non
 
 
 def arguments(transaction: Transaction, uid: int, visit: int) -> dict[str, Value]:
-    return next((decode(text) for (text,) in transaction.fetch(_ARGUMENTS, uid=uid, number=visit)), {})
+    rows = transaction.fetch(_ARGUMENTS, uid=uid, number=visit)
+    return next((transaction.value(text, uid) for (text,) in rows), {})
 
 
 def result(transaction: Transaction, uid: int, visit: int) -> Value:
     """From its checkpoint, or else what a lookup found after its branch had ended."""
-    return next((decode(text) for (text,) in transaction.fetch(_RESULT, uid=uid, number=visit) if text), None)
+    rows = transaction.fetch(_RESULT, uid=uid, number=visit)
+    return next((transaction.value(text, uid) for (text,) in rows if text), None)
 
 
 def provenance(transaction: Transaction, uid: int, visit_or_state: int | str) -> Provenance | None:
@@ -111,14 +114,14 @@ def provenance(transaction: Transaction, uid: int, visit_or_state: int | str) ->
     row = transaction.run(query, uid=uid, number=visit_or_state, name=visit_or_state).first()
     if row is None:
         return None
-    detail = decode(row.detail)
+    detail = transaction.value(row.detail, uid)
     by_lookup = "found_by_lookup" in detail and "attempts_in_doubt" not in detail
     return Provenance(row.visit, "by_hand" in detail, by_lookup)
 
 
 def of_instance(transaction: Transaction, uid: int) -> list[Checkpoint]:
     """Oldest first."""
-    return [shown(row) for row in transaction.run(_OF_INSTANCE, uid=uid)]
+    return [shown(transaction, row) for row in transaction.run(_OF_INSTANCE, uid=uid)]
 
 
 def rows_of(transaction: Transaction, uids: Collection[int]) -> Iterator[sa.Row[Any]]:
@@ -129,18 +132,28 @@ def rows_of(transaction: Transaction, uids: Collection[int]) -> Iterator[sa.Row[
 
 def latest(transaction: Transaction, uid: int, skipped: int, most: int) -> list[Checkpoint]:
     """Newest first. Arguments or a result that are long come as the start of their text."""
-    cut = [sa.func.substr(each, 1, _LONGEST_SHOWN + 1).label(each.name) for each in (_args, _c.result)]
+    # What is sealed opens only whole.
+    read = _LONGEST_SHOWN + 1 if not transaction.vault.encrypts else _ALL
+    cut = [sa.func.substr(each, 1, read).label(each.name) for each in (_args, _c.result)]
     query = sa.select(*(column for column in _c if column.name != "result"), *cut)
     query = query.where(_c.instance_uid == uid).order_by(_c.version.desc()).offset(skipped).limit(most)
-    return [shown(row, _whole_or_start) for row in transaction.run(query)]
+    return [shown(transaction, row, _whole_or_start) for row in transaction.run(query)]
 
 
 def _whole_or_start(text: str) -> Value:
-    return decode(text) if len(text) <= _LONGEST_SHOWN else {"too long to show": f"{text}..."}
+    return (
+        decode(text) if len(text) <= _LONGEST_SHOWN else {"too long to show": f"{text[: _LONGEST_SHOWN + 1]}..."}
+    )
 
 
-def shown(row: sa.Row[Any], read: Callable[[str], Value] = decode) -> Checkpoint:
-    values = {"visit": abs(row.visit), "args": read(row.args), "result": read(row.result)}
+def shown(transaction: Transaction, row: sa.Row[Any], read: Callable[[str], Value] = decode) -> Checkpoint:
+    uid = row.instance_uid
+    values = {
+        "visit": abs(row.visit),
+        "args": read(transaction.text(row.args, uid)) if row.args else {},
+        "result": read(transaction.text(row.result, uid)),
+        "idempotency_key": transaction.text(row.idempotency_key, uid),
+    }
     return model_of(Checkpoint, row._asdict() | values)
 
 
@@ -149,4 +162,4 @@ def results_between(transaction: Transaction, uid: int, first: int, last: int) -
     then = (_c.instance_uid == uid, _c.kind == "run")
     latest = sa.select(sa.func.max(_c.visit)).where(*then, _c.version.between(first, last)).group_by(_c.state)
     query = sa.select(_c.state, _c.visit, _c.result).where(*then, _c.visit.in_(latest)).order_by(_c.version)
-    return {state: (visit, decode(result)) for state, visit, result in transaction.run(query)}
+    return {state: (visit, transaction.value(result, uid)) for state, visit, result in transaction.run(query)}

@@ -62,7 +62,7 @@ _PARTS_WITHIN_BUDGET = sa.text(
 def fill(transaction: Transaction, snapshots: Sequence[Snapshot]) -> None:
     """Gives bare snapshots their values, however large."""
     if snapshots:
-        _give(snapshots, transaction.fetch(_PARTS, uids=[each.uid for each in snapshots]))
+        _give(transaction, snapshots, transaction.fetch(_PARTS, uids=[each.uid for each in snapshots]))
 
 
 def fill_first(
@@ -82,7 +82,7 @@ def fill_first(
     else:
         parts, first_left = _within(budget, transaction.fetch(_PARTS_WITHIN_BUDGET, uids=uids, budget=budget))
     filled = list(snapshots if first_left is None else snapshots[: uids.index(first_left)])
-    _give(filled, parts)
+    _give(transaction, filled, parts)
     return filled
 
 
@@ -109,7 +109,8 @@ def fill_first_with(
         transaction, query, len(uids), texts=names, key=["uid"], descending=is_descending, uids=uids
     )
     filled = list(snapshots[: len(rows)])
-    _give(filled, [(row.uid, 0, name, text) for row in rows for name in names if (text := getattr(row, name))])
+    parts = [(row.uid, 0, name, text) for row in rows for name in names if (text := getattr(row, name))]
+    _give(transaction, filled, parts)
     return filled
 
 
@@ -125,7 +126,7 @@ def _within(budget: int, rows: Iterable[Sequence[Any]]) -> tuple[list[Sequence[A
     return parts, None
 
 
-def _give(snapshots: Sequence[Snapshot], parts: Iterable[Sequence[Any]]) -> None:
+def _give(transaction: Transaction, snapshots: Sequence[Snapshot], parts: Iterable[Sequence[Any]]) -> None:
     by_uid = {each.uid: each for each in snapshots}
     for snapshot in snapshots:
         snapshot.is_bare, snapshot.sizes = False, {"input": _SIZE_OF_NO_INPUT, "steps": 0}
@@ -136,7 +137,7 @@ def _give(snapshots: Sequence[Snapshot], parts: Iterable[Sequence[Any]]) -> None
             continue
         snapshot, part = by_uid[uid], f"steps/{name}" if version else name
         try:
-            value = decode(text)
+            value = decode(text := transaction.text(text, uid))
         except UNREADABLE:
             snapshot.damage = f"its stored {part} cannot be read"
             continue
@@ -148,4 +149,4 @@ def _give(snapshots: Sequence[Snapshot], parts: Iterable[Sequence[Any]]) -> None
             if name in ("input", "vars"):
                 snapshot.sizes[name] = size_in(text)
     for uid, texts in pieces.items():
-        list_pieces.put_back(by_uid[uid], texts)
+        list_pieces.put_back(transaction, by_uid[uid], texts)

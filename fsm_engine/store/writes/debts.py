@@ -13,7 +13,7 @@ from fsm_engine.store.db.batches import Write
 from fsm_engine.store.db.database import Row, Transaction
 from fsm_engine.store.db.portable import among
 from fsm_engine.store.tables import DEBTS
-from fsm_engine.values import decode, encode
+from fsm_engine.values import encode
 
 _c = DEBTS.c
 _is_unpaid = sa.or_(_c.status == "owed", _c.status == "urgent")
@@ -39,22 +39,26 @@ _FORGIVEN = {"not urgent": ["owed"], "all": ["owed", "urgent"]}
 
 def newest(transaction: Transaction, uid: int, only_urgent: bool) -> Debt:
     for row in transaction.fetch(_NEWEST_URGENT if only_urgent else _NEWEST, uid=uid):
-        return _debt(row)
+        return _debt(transaction, row)
     raise StorageError("an undo that is owed is not stored")
 
 
 def of_visit(transaction: Transaction, origin: int, visit: int) -> Debt | None:
-    return next(map(_debt, transaction.fetch(_OF_VISIT, origin=origin, number=visit)), None)
+    return next(
+        (_debt(transaction, row) for row in transaction.fetch(_OF_VISIT, origin=origin, number=visit)), None
+    )
 
 
 def unpaid(transaction: Transaction, holders: Sequence[int], only_doubtful: bool = False) -> list[Debt]:
-    return [_debt(row) for row in transaction.fetch(_DOUBTFUL if only_doubtful else _UNPAID, uids=holders)]
+    rows = transaction.fetch(_DOUBTFUL if only_doubtful else _UNPAID, uids=holders)
+    return [_debt(transaction, row) for row in rows]
 
 
-def _debt(row: Sequence[Any]) -> Debt:
+def _debt(transaction: Transaction, row: Sequence[Any]) -> Debt:
     """It has the table's columns, in their order."""
     seq, holder, origin, visit, state, key, effect, status, result = row
-    return Debt(origin, visit, state, key, Effect(effect), status, result and decode(result), seq, holder)
+    key, found = transaction.text(key, origin), result and transaction.value(result, origin)
+    return Debt(origin, visit, state, key, Effect(effect), status, found, seq, holder)
 
 
 def amend(transaction: Transaction, decisions: Sequence[Decision]) -> None:

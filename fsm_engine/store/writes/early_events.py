@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from fsm_engine.clock import Micros
 from fsm_engine.machine.decision import Decision
+from fsm_engine.machine.indexing import digest_of
 from fsm_engine.machine.instance import Event
 from fsm_engine.machine.reader import Early
 from fsm_engine.store.db import batches
@@ -15,7 +16,7 @@ from fsm_engine.store.db.batches import Write
 from fsm_engine.store.db.database import Collision, Transaction
 from fsm_engine.store.db.portable import among
 from fsm_engine.store.tables import ALERTS, EARLY_EVENTS, IDENTIFIER_KEYS, row_of
-from fsm_engine.values import decode, encode
+from fsm_engine.values import encode
 
 _c, _k = EARLY_EVENTS.c, IDENTIFIER_KEYS.c
 _now = sa.bindparam("now", type_=sa.BigInteger)
@@ -23,7 +24,9 @@ _KEY = sa.select(_k.expires_at, _k.taker_uid).where(_k.digest == sa.bindparam("d
 _FORGET_KEY = IDENTIFIER_KEYS.delete().where(_k.digest == sa.bindparam("digest"), _k.expires_at <= _now)
 _WAITING = sa.select(EARLY_EVENTS).where(_c.digest == sa.bindparam("digest"), _c.lapses_at + 0 > _now)
 _COUNT = sa.select(sa.func.count()).where(_c.process == sa.bindparam("process"), _c.lapses_at > _now)
-_REMOVE = EARLY_EVENTS.delete().where(among(_c.id, "ids")).returning(_c.id, _c.digest, _c.event, _c.key)
+_REMOVE = (
+    EARLY_EVENTS.delete().where(among(_c.id, "ids")).returning(*(column for column in _c if column.name != "data"))
+)
 _LAPSED = sa.select(_c.id, _c.process, _c.identifier, _c.event, _c.lapses_at).where(
     _c.alerted_at.is_(None), _c.lapses_at <= _now
 )
@@ -40,10 +43,11 @@ def use_key(
     row = {"digest": digest, "expires_at": until, "taker_uid": taker_uid}
     if transaction.insert_absent(IDENTIFIER_KEYS, [row], "digest", "expires_at"):
         return True, taker_uid
-    for expires_at, earlier_taker in transaction.fetch(_KEY, digest=digest):
+    stored = transaction.vault.digest(digest)
+    for expires_at, earlier_taker in transaction.fetch(_KEY, digest=stored):
         if expires_at > transaction.now:
             return False, earlier_taker
-    transaction.change(_FORGET_KEY, digest=digest, now=transaction.now)
+    transaction.change(_FORGET_KEY, digest=stored, now=transaction.now)
     if not transaction.insert_absent(IDENTIFIER_KEYS, [row], "digest", "expires_at"):
         raise Collision("another caller used the key")
     return True, taker_uid
@@ -60,23 +64,21 @@ def count_waiting(transaction: Transaction, process: str) -> int:
 
 
 def waiting_for(transaction: Transaction, digest: str) -> list[Early]:
-    return [
-        Early(row.id, row.key, _event(row))
-        for row in transaction.run(_WAITING, digest=digest, now=transaction.now)
-    ]
+    rows = transaction.run(_WAITING, digest=transaction.vault.digest(digest), now=transaction.now)
+    return [Early(row.id, transaction.text(row.key, 0), _event(transaction, row)) for row in rows]
 
 
-def _event(row: sa.Row[Any]) -> Event:
-    data, times = decode(row.data), (row.sent_at, row.lapses_at)
-    return Event(row.event, data, row.actor, row.note, *times, identifier=row.identifier)
+def _event(transaction: Transaction, row: sa.Row[Any]) -> Event:
+    data, note = transaction.value(row.data, 0), transaction.words(row.note, 0)
+    return Event(row.event, data, row.actor, note, row.sent_at, row.lapses_at, identifier=row.identifier)
 
 
 def write(transaction: Transaction, decisions: Sequence[Decision]) -> None:
-    takers = {id: each.after.uid for each in decisions for id in each.early_events_taken}
-    keys = [
-        {"where_digest": digest_of_key(*key), "taker_uid": takers[id]}
-        for id, *key in (transaction.fetch(_REMOVE, ids=takers) if takers else ())
-    ]
+    takers, keys = {id: each.after.uid for each in decisions for id in each.early_events_taken}, []
+    for row in transaction.run(_REMOVE, ids=takers).all() if takers else ():
+        value = digest_of(row.process, row.identifier, transaction.text(row.value, 0))
+        key = digest_of_key(value, row.event, transaction.text(row.key, 0))
+        keys.append({"where_digest": key, "taker_uid": takers[row.id]})
     transaction.write(Write(batches.update, IDENTIFIER_KEYS, keys))
 
 

@@ -1,6 +1,8 @@
 """The attempts that timed out or were lost, until their outcomes are heard."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -30,11 +32,16 @@ _ADOPT = GIVEN_UP.update().where(_is_overdue).values(holder_uid=sa.bindparam("ui
 
 
 def of_instance(transaction: Transaction, uid: int) -> list[GivenUp]:
-    return [GivenUp(*row) for row in transaction.fetch(_OF_INSTANCE, uid=uid)]
+    return [_attempt(transaction, row) for row in transaction.fetch(_OF_INSTANCE, uid=uid)]
 
 
 def overdue(transaction: Transaction, holders: Collection[int]) -> list[GivenUp]:
-    return [GivenUp(*row) for row in transaction.fetch(_OVERDUE, uids=holders)]
+    return [_attempt(transaction, row) for row in transaction.fetch(_OVERDUE, uids=holders)]
+
+
+def _attempt(transaction: Transaction, row: Sequence[Any]) -> GivenUp:
+    stored = GivenUp(*row)
+    return replace(stored, key=transaction.text(stored.key, stored.instance_uid))
 
 
 def renew(transaction: Transaction, tokens: Collection[str], until: Micros) -> None:

@@ -42,6 +42,7 @@ class Holding(NamedTuple):
 def read(transaction: Transaction, digest: str, lock: Lock = "none") -> Holding:
     """With "unless busy", it raises Locked."""
     fetch = transaction.fetch_unless_locked if lock == "unless busy" else transaction.fetch
+    digest = transaction.vault.digest(digest)
     rows = fetch(_READ, digest=digest) if lock == "none" else fetch(_LOCK, digest=digest, now=transaction.now)
     return Holding(*rows[0]) if rows else Holding()
 
@@ -94,6 +95,7 @@ def write(transaction: Transaction, decisions: Sequence[Decision]) -> None:
 
 
 def held_by(transaction: Transaction, uids: Sequence[int]) -> list[tuple[int, str]]:
+    """With the digests as they are stored."""
     query = sa.select(_c.holder_uid, _c.digest).where(_c.holder_uid.in_(uids), sa.text(IS_HELD))
     return [(uid, digest) for uid, digest in transaction.run(query)]
 

@@ -26,13 +26,19 @@ VALUES_UNWRITTEN: Row = {
 }
 """Each value with what it is while it has no row."""
 _values_of = attrgetter(*VALUES_UNWRITTEN)
-_place_of = attrgetter("revision", "tenant", "priority")
+_place_of = attrgetter("revision", "tenant", "priority", "link")
 _STORED_AS = {phase: (status.value, reason and reason.value) for phase, (status, reason) in SHOWN_AS.items()}
+
+
+def number_ahead(transaction: Transaction, new: Sequence[Snapshot]) -> None:
+    """Their values are sealed for their uids, which an insert would give them too late."""
+    for snapshot, uid in zip(new, transaction.draw_numbers(INSTANCES, len(new)), strict=True):
+        snapshot.uid = uid
 
 
 def insert_many(transaction: Transaction, snapshots: Sequence[Snapshot]) -> None:
     """Gives each its uid. Raises Collision if another transaction has just taken one of the ids."""
-    uids = transaction.insert_absent(INSTANCES, [_new_row(each) for each in snapshots], "id", "uid")
+    uids = transaction.insert_absent(INSTANCES, [_new_row(transaction, each) for each in snapshots], "id", "uid")
     if len(uids) < len(snapshots):
         raise Collision("another caller took the id")
     for snapshot in snapshots:
@@ -43,7 +49,7 @@ def insert_one(
     transaction: Transaction, snapshot: Snapshot, writes: Sequence[Write], unless: Query | None
 ) -> None:
     """The same, together with the rows that belong to it."""
-    uid = transaction.insert_owner(INSTANCES, _new_row(snapshot), writes, unless)
+    uid = transaction.insert_owner(INSTANCES, _new_row(transaction, snapshot), writes, unless)
     if uid is None:
         raise Collision("something stands in the way of the new instance")
     snapshot.uid = uid
@@ -88,7 +94,8 @@ def _only_runs_on(before: Snapshot, after: Snapshot) -> bool:
     )
 
 
-def _new_row(snapshot: Snapshot) -> Row:
+def _new_row(transaction: Transaction, snapshot: Snapshot) -> Row:
+    snapshot.tenant_key = snapshot.tenant and transaction.vault.digest(snapshot.tenant)
     row = {
         "id": snapshot.id,
         "nonce": snapshot.nonce,
@@ -99,6 +106,8 @@ def _new_row(snapshot: Snapshot) -> Row:
         "trace": snapshot.trace,
         "frees_id": 1 if snapshot.frees_id else None,
     }
+    if snapshot.uid:
+        row["uid"] = snapshot.uid
     return _with_status(_with_place(_with_progress(row, snapshot), snapshot), snapshot)
 
 
@@ -120,7 +129,7 @@ def _with_status(row: Row, snapshot: Snapshot) -> Row:
     row["error_type"] = snapshot.progress.error and snapshot.progress.error.type
     row["due_at"] = snapshot.due_at
     row["watch_at"] = snapshot.watch_at
-    row["expires_at"] = snapshot.expires_at
+    row["expires_at"], row["erase_at"] = snapshot.expires_at, snapshot.erase_at
     row["ready_at"] = snapshot.ready_at
     row["lane"] = snapshot.lane
     row["tenant_lane"] = snapshot.lane and snapshot.tenant and of_tenant(snapshot.lane, snapshot.tenant)
@@ -134,7 +143,8 @@ def _with_status(row: Row, snapshot: Snapshot) -> Row:
 
 def _with_place(row: Row, snapshot: Snapshot) -> Row:
     row["revision"] = snapshot.revision
-    row["tenant"], row["priority"] = snapshot.tenant, snapshot.priority
+    row["tenant"] = row["tenant_name"] = snapshot.tenant
+    row["priority"] = snapshot.priority
     row["path"] = snapshot.path
     row["parent_link"] = snapshot.link and codec.dump(snapshot.link)
     return row

@@ -36,11 +36,11 @@ def by_uids(transaction: Transaction, uids: Collection[int]) -> list[Snapshot]:
 
 
 def bare_by_uids(transaction: Transaction, uids: Collection[int]) -> list[Snapshot]:
-    return [bare_snapshot(row) for row in transaction.fetch(_BY_UIDS, uids=uids)]
+    return [bare_snapshot(transaction, row) for row in transaction.fetch(_BY_UIDS, uids=uids)]
 
 
 def bare_by_id(transaction: Transaction, id: str) -> Snapshot | None:
-    return next(map(bare_snapshot, transaction.fetch(BY_IDS, ids=[id])), None)
+    return next((bare_snapshot(transaction, row) for row in transaction.fetch(BY_IDS, ids=[id])), None)
 
 
 def lock(transaction: Transaction, uids: Collection[int]) -> list[Snapshot]:
@@ -48,7 +48,7 @@ def lock(transaction: Transaction, uids: Collection[int]) -> list[Snapshot]:
 
 
 def lock_bare(transaction: Transaction, uids: Collection[int]) -> list[Snapshot]:
-    return [bare_snapshot(row) for row in transaction.fetch(_LOCK, uids=uids)]
+    return [bare_snapshot(transaction, row) for row in transaction.fetch(_LOCK, uids=uids)]
 
 
 def lock_by_id(transaction: Transaction, id: str) -> Snapshot | None:
@@ -58,12 +58,12 @@ def lock_by_id(transaction: Transaction, id: str) -> Snapshot | None:
 def unfinished_children(transaction: Transaction, parents: Collection[int], *, locks: bool) -> list[Snapshot]:
     """Bare."""
     query = (_CHILDREN.with_for_update() if locks else _CHILDREN).order_by(_c.uid)
-    return [bare_snapshot(row) for row in transaction.run(query, uids=parents)]
+    return [bare_snapshot(transaction, row) for row in transaction.run(query, uids=parents)]
 
 
 def load(transaction: Transaction, rows: Iterable[Sequence[Any]]) -> list[Snapshot]:
     """Whole rows of the instance table, with their values."""
-    found = [bare_snapshot(row) for row in rows]
+    found = [bare_snapshot(transaction, row) for row in rows]
     contexts.fill(transaction, found)
     return found
 
@@ -78,7 +78,7 @@ def can_spare_values(snapshot: Snapshot) -> bool:
 
 def load_first(transaction: Transaction, rows: Sequence[Sequence[Any]], *, spare_values: bool) -> list[Snapshot]:
     """As `load`, but only as many as make a batch, by the size of their values."""
-    found = [bare_snapshot(row) for row in rows]
+    found = [bare_snapshot(transaction, row) for row in rows]
     wanted = [each for each in found if not (spare_values and can_spare_values(each))]
     left = wanted[len(contexts.fill_first(transaction, wanted)) :]
     return list(takewhile(lambda each: each is not left[0], found)) if left else found
@@ -90,22 +90,29 @@ def values_of(transaction: Transaction, uid: int) -> dict[str, Any]:
     return {name: getattr(whole, name) for name in parts}
 
 
-def bare_snapshot(row: Sequence[Any]) -> Snapshot:
+def bare_snapshot(transaction: Transaction, row: Sequence[Any]) -> Snapshot:
     stored = dict(zip(_COLUMNS, row, strict=True))
     del stored["error_type"], stored["final_state"], stored["tenant_lane"]
-    text, link = stored.pop("progress"), stored.pop("parent_link")
+    text, link, tenant = stored.pop("progress"), stored.pop("parent_link"), stored.pop("tenant_name")
     stored |= {"lease": stored.pop("lease_token"), "is_newer": stored.pop("format") > codec.FORMAT}
-    progress = _readable(Progress, text, stored) or Progress(unreadable=text)
-    stored["link"] = link and _readable(ParentLink, link, stored)
+    progress = _readable(transaction, Progress, text, stored) or Progress(unreadable=text)
+    stored["link"] = link and _readable(transaction, ParentLink, link, stored)
     if not stored["is_newer"] and (progress.unreadable is not None or (link and not stored["link"])):
         part = "what is stored of its parent" if progress.unreadable is None else "its stored progress"
         stored["damage"] = f"{part} cannot be read"
+    if tenant:
+        stored["tenant_key"] = stored["tenant"]
+        try:
+            stored["tenant"] = transaction.text(tenant, stored["uid"])
+        except UNREADABLE:
+            stored["damage"] = "its stored tenant cannot be read"
     phase = phase_of(stored.pop("status"), stored.pop("reason"), progress.is_cancelling)
     return Snapshot(**stored, phase=phase, progress=progress, input={}, is_bare=True)
 
 
-def _readable(kind: type[codec.Kind], text: str, stored: Row) -> codec.Kind | None:
+def _readable(transaction: Transaction, kind: type[codec.Kind], sealed: str, stored: Row) -> codec.Kind | None:
     try:
+        text = transaction.text(sealed, stored["uid"])
         return codec.load(kind, text)
     except WrittenByNewer:
         stored["is_newer"] = True

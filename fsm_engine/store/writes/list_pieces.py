@@ -31,14 +31,15 @@ def write(transaction: Transaction, decisions: Sequence[Decision]) -> None:
     transaction.upsert(VALUES, rows)
 
 
-def put_back(snapshot: Snapshot, rows: Iterable[tuple[str, str]]) -> None:
+def put_back(transaction: Transaction, snapshot: Snapshot, rows: Iterable[tuple[str, str]]) -> None:
     """Make its lists whole, from the name and the text of each piece."""
     texts, sealed = dict[str, dict[str, str]](), dict[str, Sealed]()
     for name, text in rows:
         number, _, variable = name.removeprefix(PREFIX).partition("/")
         texts.setdefault(variable, {})[number] = text
-    for variable, pieces in texts.items():
+    for variable, stored in texts.items():
         try:
+            pieces = {number: transaction.text(text, snapshot.uid) for number, text in stored.items()}
             start = list(chain.from_iterable(decode(pieces[str(number)]) for number in range(len(pieces))))
             snapshot.vars[variable] = start + snapshot.vars[variable]
         except (*UNREADABLE, LookupError, TypeError):

@@ -10,7 +10,7 @@ from fsm_engine.machine.instance import Event
 from fsm_engine.store.budget import first_rows
 from fsm_engine.store.db.database import Collision, Transaction
 from fsm_engine.store.tables import EVENT_KEYS, MAILBOX, row_of
-from fsm_engine.values import Value, decode, encode
+from fsm_engine.values import Value, encode
 
 _SMALL = 1_000
 _of_instance = MAILBOX.c.instance_uid == sa.bindparam("uid")
@@ -26,35 +26,37 @@ _HAS_KEY = sa.select(EVENT_KEYS.c.key).where(*(column == sa.bindparam(column.nam
 
 def kept(transaction: Transaction, uid: int) -> list[Event]:
     """Oldest first."""
-    return [_event(row) for row in transaction.run(_KEPT, uid=uid)]
+    return [_event(transaction, row) for row in transaction.run(_KEPT, uid=uid)]
 
 
 def kept_if_small(transaction: Transaction, uid: int) -> list[tuple[Event, bool]]:
     """Each with whether it is whole. One that is large comes with no data."""
-    return [(_event(row), row.data is not None) for row in transaction.run(_KEPT_IF_SMALL, uid=uid)]
+    return [(_event(transaction, row), row.data is not None) for row in transaction.run(_KEPT_IF_SMALL, uid=uid)]
 
 
 def data_of(transaction: Transaction, uid: int, version: int) -> dict[str, Value]:
     [(text,)] = transaction.fetch(_DATA, uid=uid, kept_at=version)
-    data: dict[str, Value] = decode(text)
+    data: dict[str, Value] = transaction.value(text, uid)
     return data
 
 
 def oldest_kept(transaction: Transaction, uid: int, most: int) -> list[Event]:
     """They are fewer than `most` if they are large."""
     rows, _ = first_rows(transaction, _KEPT, most, texts=["data", "note"], key=["version"], uid=uid)
-    return [_event(row) for row in rows]
+    return [_event(transaction, row) for row in rows]
 
 
-def _event(row: sa.Row[Any]) -> Event:
-    data = {} if row.data is None else decode(row.data)
+def _event(transaction: Transaction, row: sa.Row[Any]) -> Event:
+    data = {} if row.data is None else transaction.value(row.data, row.instance_uid)
+    note = transaction.words(row.note, row.instance_uid)
     place = row.version, row.instance_uid, row.identifier
-    return Event(row.name, data, row.actor, row.note, row.sent_at, row.lapses_at, *place)
+    return Event(row.name, data, row.actor, note, row.sent_at, row.lapses_at, *place)
 
 
 def has_key(transaction: Transaction, uid: int, event: str, *keys: str) -> bool:
     """One at a time: given a list, PostgreSQL reads every key that the instance has for the event."""
-    return any(transaction.fetch(_HAS_KEY, instance_uid=uid, name=event, key=key) for key in keys)
+    stored = map(transaction.vault.digest, keys)
+    return any(transaction.fetch(_HAS_KEY, instance_uid=uid, name=event, key=key) for key in stored)
 
 
 def write(transaction: Transaction, decisions: Sequence[Decision]) -> None:

@@ -77,7 +77,9 @@ def names(transaction: Transaction) -> list[str]:
 def read(transaction: Transaction, names: Collection[str], lock: Lock = "none") -> dict[str, Stored]:
     """Each breaker has heard the verdicts that have come since it was saved."""
     now = transaction.now
-    found = {row[0]: _stored(row, now) for row in transaction.fetch(_ROWS[lock], names=names)} if names else {}
+    found = (
+        {row[0]: _stored(transaction, row) for row in transaction.fetch(_ROWS[lock], names=names)} if names else {}
+    )
     if not found:
         return found
     # After the lock, to see what its last holder committed. And before the verdicts, so that none is missed of
@@ -104,9 +106,10 @@ def read_paced(transaction: Transaction, pool: PoolState, tenants: Collection[st
         pool.paced |= dict(transaction.fetch(_PACED, name=pool.name, tenants=unread))
 
 
-def _stored(row: Sequence[Any], now: Micros) -> Stored:
-    name, next_at, allowance, stage, offers, reopened_at, *rest = row
-    change, breakers = Change(*rest), msgspec.json.decode(stage, type=breaker.Stage) if stage else Closed()
+def _stored(transaction: Transaction, row: Sequence[Any]) -> Stored:
+    name, next_at, allowance, stage, offers, reopened_at, paused_at, changed_by, changed_at, note = row
+    change, now = Change(paused_at, changed_by, changed_at, transaction.words(note, 0)), transaction.now
+    breakers = msgspec.json.decode(transaction.text(stage, 0), type=breaker.Stage) if stage else Closed()
     is_paused, offered = change.paused_at is not None, msgspec.json.decode(offers) if offers else {}
     state = PoolState(name, _allowance(allowance), now, next_at, breakers, is_paused, reopened_at or 0, offered)
     return Stored(state, change, _changing(state), [])
@@ -135,6 +138,20 @@ def save(transaction: Transaction, locked: Stored) -> None:
         rows = [{"pool": state.name, "tenant": each, "next_at": state.paced[each]} for each in state.newly_paced]
         transaction.upsert(POOL_TENANTS, rows)
         transaction.change(_FORGET_PACED, name=state.name, before=state.now - SLACK)
+
+
+def forget_tenants(transaction: Transaction, tenants: Collection[str] | None) -> None:
+    """When their next attempts may begin, and which of them sent the last probes. None is all of them."""
+    if tenants is None or tenants:
+        transaction.run(POOL_TENANTS.delete().where(*([] if tenants is None else [_t.tenant.in_(tenants)])))
+        with_breakers = transaction.run(sa.select(_c.name).where(_c.breaker.is_not(None))).scalars().all()
+        for pool in read(transaction, with_breakers, "wait").values():
+            if isinstance(stage := pool.state.stage, breaker.Down):
+                probed = {
+                    lane: each if tenants and each not in tenants else "" for lane, each in stage.probed.items()
+                }
+                pool.state.stage = breaker.STAGES.after(stage, "probe", probed=probed)
+                save(transaction, pool)
 
 
 def note_change(transaction: Transaction, name: str, change: Change) -> None:

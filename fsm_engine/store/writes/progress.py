@@ -7,7 +7,7 @@ from fsm_engine.machine.steps.attempts import Work
 from fsm_engine.models import SavedProgress
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.tables import PROGRESS
-from fsm_engine.values import Value, decode, encode
+from fsm_engine.values import Value, encode
 
 _c = PROGRESS.c
 _OF_WORK = sa.select(_c.value, _c.saved_at).where(
@@ -17,7 +17,7 @@ _OF_WORK = sa.select(_c.value, _c.saved_at).where(
 
 def read(transaction: Transaction, uid: int, visit: int, is_undo: bool) -> SavedProgress | None:
     rows = transaction.fetch(_OF_WORK, instance_uid=uid, visit=visit, is_undo=int(is_undo))
-    return next((SavedProgress(value=decode(text), at=to_datetime(at)) for text, at in rows), None)
+    return next((SavedProgress(value=transaction.value(text, uid), at=to_datetime(at)) for text, at in rows), None)
 
 
 def save(transaction: Transaction, uid: int, work: Work, value: Value) -> None:

@@ -6,6 +6,8 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from fsm_engine.clock import Micros
+from fsm_engine.store.db import batches
+from fsm_engine.store.db.batches import Write
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.tables import INSTANCES, RECEIPT_ITEMS, RECEIPTS
 
@@ -13,25 +15,31 @@ _c, _items = RECEIPTS.c, RECEIPT_ITEMS.c
 
 
 class Stored(NamedTuple):
-    digest: str
     body: str
     age: Micros
     """Since it was last heard of."""
 
 
-def add(transaction: Transaction, key: str, digest: str, body: str) -> bool:
+def add(transaction: Transaction, key: str, digest: str, body: str, instance_id: str | None) -> bool:
     """False if the key has been used."""
-    row = {"key": key, "digest": digest, "seen_at": transaction.now, "body": body}
+    row = {"key": key, "digest": digest, "seen_at": transaction.now, "body": body, "instance_id": instance_id}
     return bool(transaction.insert_absent(RECEIPTS, [row], unique="key", generated="seen_at"))
 
 
 def find(transaction: Transaction, key: str) -> Stored | None:
     row = transaction.run(sa.select(RECEIPTS).where(_c.key == key)).first()
-    return Stored(row.digest, row.body, transaction.now - row.seen_at) if row else None
+    return Stored(transaction.text(row.body, 0), transaction.now - row.seen_at) if row else None
+
+
+def is_for(transaction: Transaction, key: str, digest: str) -> bool:
+    """Whether that key was used for the very same form."""
+    return bool(transaction.count(sa.select(_c.key).filter_by(key=key, digest=transaction.vault.digest(digest))))
 
 
 def update(transaction: Transaction, key: str, body: str) -> None:
-    transaction.run(RECEIPTS.update().where(_c.key == key).values(body=body, seen_at=transaction.now))
+    transaction.write(
+        Write(batches.update, RECEIPTS, [{"where_key": key, "body": body, "seen_at": transaction.now}])
+    )
 
 
 def add_items(transaction: Transaction, key: str, refusals: Mapping[int, str | None]) -> None:
@@ -49,8 +57,8 @@ def uids(key: str, *, were_changed: bool) -> sa.Select[tuple[int]]:
 def refusals(transaction: Transaction, key: str, most: int) -> dict[str, str]:
     """By id."""
     id = sa.select(INSTANCES.c.id).where(INSTANCES.c.uid == _items.instance_uid).scalar_subquery()
-    query = uids(key, were_changed=False).with_only_columns(id, _items.refusal).order_by(_items.instance_uid)
-    return dict(map(tuple, transaction.run(query.limit(most))))
+    query = uids(key, were_changed=False).add_columns(id, _items.refusal).order_by(_items.instance_uid)
+    return {id: transaction.words(why, uid) for uid, id, why in transaction.run(query.limit(most))}
 
 
 def forget_one(transaction: Transaction, before: Micros) -> bool:

@@ -25,4 +25,10 @@ def add(transaction: Transaction, locked: Snapshot, event: str, actor: str, reas
 def of_instance(transaction: Transaction, instance: Snapshot) -> list[Refusal]:
     """Oldest first."""
     rows = transaction.run(sa.select(REFUSALS).where(_c.instance_uid == instance.uid).order_by(_c.seq))
-    return [model_of(Refusal, row._asdict() | {"instance_id": instance.id}) for row in rows]
+    return [
+        model_of(
+            Refusal,
+            row._asdict() | {"instance_id": instance.id, "reason": transaction.words(row.reason, instance.uid)},
+        )
+        for row in rows
+    ]

@@ -5,9 +5,11 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from fsm_engine.clock import Micros
+from fsm_engine.clock import SECOND, Micros
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.db.portable import among
+from fsm_engine.store.feeds import backlog, feeds
+from fsm_engine.store.reads.search import Condition
 from fsm_engine.store.tables import ALERTS, BELONGING_TO_INSTANCES, GIVEN_UP, INSTANCES
 from fsm_engine.store.writes import used_ids
 from fsm_engine.store.writes.given_up import IS_RUNNING
@@ -30,14 +32,23 @@ _DELETES = [
     INSTANCES.delete().where(among(_c.uid, "uids")),
 ]
 _MOST_DESCENDANTS = 2_000
+LONGEST_WAIT_FOR_A_FEED = 7 * 86_400 * SECOND
 
 
 def _prunable(transaction: Transaction, finished_by: Micros | None, process: str | None) -> sa.Select[Any]:
     """With no `finished_by`, those that are past their own `keep_for`."""
-    is_old = _c.expires_at <= transaction.now if finished_by is None else _c.status_since <= finished_by
+
+    def is_old(by: Micros) -> Condition:
+        return (
+            _c.expires_at <= transaction.now - by if finished_by is None else _c.status_since <= finished_by - by
+        )
+
     # `|| ''` keeps the planner off the index of statuses, which nearly every row would match.
-    query = sa.select(_c.uid).where(is_old, (_c.status + "").in_(["completed", "cancelled"]), ~_HAS_ALERT)
+    query = sa.select(_c.uid).where(is_old(0), (_c.status + "").in_(["completed", "cancelled"]), ~_HAS_ALERT)
     query = query.where(_c.root_uid.is_(None))
+    if waiting := feeds.stored(transaction):
+        is_unread = sa.or_(*(backlog.is_in_tree(transaction, each) for each in waiting))
+        query = query.where(sa.or_(is_old(LONGEST_WAIT_FOR_A_FEED), ~is_unread))
     return (query.where(_c.process == process) if process else query).params(now=transaction.now)
 
 
@@ -72,6 +83,8 @@ def delete_some(
     roots = [uid for uid, total in zip(uids, totals, strict=True) if total <= _MOST_DESCENDANTS] or uids[:1]
     everyone = [*roots, *transaction.run(_DESCENDANTS, uids=roots).scalars()]
     used_ids.keep(transaction, roots)
+    for feed in feeds.stored(transaction):
+        feeds.add_missed(transaction, feed.name, backlog.count_among(transaction, feed, everyone))
     for delete in _DELETES:
         transaction.run(delete, uids=everyone)
     return roots

@@ -31,13 +31,13 @@ class Use(NamedTuple):
     revision: int
     input: str
 
-    def had(self, id: str, input: Value) -> bool:
-        return self.input == digest_of([id, input])
+    def had(self, transaction: Transaction, id: str, input: Value) -> bool:
+        return self.input == transaction.vault.digest(digest_of([id, input]))
 
 
 def keep(transaction: Transaction, uids: Collection[int]) -> None:
     """Before these instances are deleted."""
-    waiting = [instances.bare_snapshot(row) for row in transaction.fetch(_TO_KEEP, uids=uids)]
+    waiting = [instances.bare_snapshot(transaction, row) for row in transaction.fetch(_TO_KEEP, uids=uids)]
     waiting.sort(key=attrgetter("uid"))
     rows = []
     while waiting:

@@ -13,8 +13,8 @@ from fsm_engine.machine.table import Table
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.writes import revisions
+from fsm_engine.support.threads import in_a_thread
 from fsm_engine.worker.external.processes import ExternalProcesses
-from fsm_engine.worker.handle import in_a_thread
 from fsm_engine.worker.loop import Loop
 from fsm_engine.worker.presence import Presence
 from fsm_engine.worker.settings import Settings

@@ -82,7 +82,7 @@ class Claimer:
                     decision = self._decider.decide(unit, round, snapshot, Wake(slot=slot, actor=actor), 0)
                     news.note(round.decisions[-1:])
                     if pool and decision and decision.call and decision.after.pool == pool.name:
-                        pool.begin(snapshot.process, snapshot.tenant)
+                        pool.begin(snapshot.process, snapshot.tenant_key)
             return left
 
         if jumps_the_queue := round.takes_timers and agenda.due_at <= now:

@@ -24,6 +24,7 @@ from fsm_engine.machine.triggers import Ended, Slot, Wake
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.unit_of_work import UnitOfWork
 from fsm_engine.store.db.database import Locked
+from fsm_engine.store.db.vault import MissingKey
 from fsm_engine.store.writes.codec import WrittenByNewer
 from fsm_engine.worker.attempts.jobs import Job
 from fsm_engine.worker.rounds import leases
@@ -95,6 +96,8 @@ class Decider:
             # Another transaction has the value of an identifier that it needs.
             seconds = _LOCKED_OUT_SECONDS * (len(self.set_aside) + 1)
             self._put_off(unit, round, snapshot, trigger, min(seconds, _SET_ASIDE_SECONDS / 2))
+        except MissingKey:
+            raise
         except WrittenByNewer as error:
             log.warning("%s, so %r is left to other workers", error, snapshot.id)
             self.set_aside[snapshot.uid] = _SET_ASIDE_SECONDS

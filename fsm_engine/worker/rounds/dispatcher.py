@@ -68,7 +68,7 @@ class Dispatch:
         """Takes in what this round has decided and not yet written. False if that has moved the breaker."""
         ended = [each for each in self._round.decisions if each.before.pool == pool.name]
         for decision in filter(_frees_its_place, ended):
-            pool.count(decision.before.process, decision.before.tenant, -1)
+            pool.count(decision.before.process, decision.before.tenant_key, -1)
         return not pool.would_move([each.verdict for each in ended if each.verdict])
 
     def _share_out(self, due: list[Lane]) -> None:

@@ -27,7 +27,7 @@ try:
     from fsm_engine.store.db.postgres.sessions import USUAL_SETTINGS, has_pooler, opening
     from fsm_engine.store.db.postgres.silence import Silent, WaryConnection, hang_up
     from fsm_engine.store.db.postgres.statements import CHANNEL
-    from fsm_engine.store.db.postgres.transactions import OwnTransaction, PostgresGuest
+    from fsm_engine.store.db.postgres.transactions import IDENTITY, OwnTransaction, PostgresGuest
 except ImportError as missing:
     raise StorageError("PostgreSQL needs the `postgres` extra of fsm-engine, which brings psycopg 3") from missing
 
@@ -36,11 +36,7 @@ _MOST_LOANS = 8
 _TRY_LISTENER_SECONDS = 30
 # A worker looks no more often than this anyway, and what comes meanwhile is then read in one go.
 _BETWEEN_NEWS_SECONDS = 0.005
-# A copy of the database has the same name and the same table, but is on a server that was started at another time.
-_IDENTITY = sa.text(
-    "SELECT concat_ws(' ', current_database(), to_regclass('fsm_instances')::oid,"
-    " extract(epoch FROM pg_postmaster_start_time())), CAST(pg_client_encoding() AS text)"
-)
+_IDENTITY = sa.text(f"SELECT {IDENTITY}, CAST(pg_client_encoding() AS text)")
 _SET_IDLE_TIMEOUT = sa.text("SELECT set_config('idle_in_transaction_session_timeout', :milliseconds, true)")
 _SERIALIZATION_FAILURE, _DEADLOCK = "40001", "40P01"
 # A failure to connect has no SQLSTATE, and a ping cannot tell these from a server that is only full.
@@ -84,7 +80,9 @@ class Postgres(Backend):
         held = self._connections.take()
         try:
             begin = opening(held.session.is_ours, writes, idle_timeout, by_key)
-            transaction = OwnTransaction(held, self.clock, self._time, begin, writes=writes, lazily=lazily)
+            transaction = OwnTransaction(
+                held, self.clock, self.vault, self._time, begin, writes=writes, lazily=lazily
+            )
             yield transaction
             transaction.commit()
             held.session.used_at = time.monotonic()
@@ -155,7 +153,7 @@ class Postgres(Backend):
         return self._identity
 
     def as_guest(self, connection: sa.Connection) -> Transaction:
-        return PostgresGuest(connection, self.clock)
+        return PostgresGuest(connection, self.clock, self.vault)
 
     @contextmanager
     def lend(self, idle_timeout: float) -> Iterator[Loan]:

@@ -44,14 +44,17 @@ def rows(table: sa.Table, fields: tuple[str, ...], place: int = 1, owner: str | 
 
 
 @cache
-def write_if_unchanged(table: sa.Table, fields: tuple[str, ...], shapes: tuple[Shape, ...], notifies: bool) -> str:
+def write_if_unchanged(
+    table: sa.Table, fields: tuple[str, ...], shapes: tuple[Shape, ...], notifies: bool, keyring: int | None
+) -> str:
     """It takes a time that must have come, the expected rows, and the rows of each write."""
     same = " AND ".join(
         f"{field} {'IS NOT DISTINCT FROM' if table.c[field].nullable else '='} column{at}"
         for at, field in enumerate(fields, 1)
     )
     lock = f"SELECT FROM {table.name} WHERE {same} FOR UPDATE SKIP LOCKED"
-    missed = f"SELECT column1 FROM ({rows(table, fields, 2)}) AS given WHERE {NOW} < $1 OR NOT EXISTS ({lock})"
+    is_missed = f"NOT ({_may_write(1, keyring)}) OR NOT EXISTS ({lock})"
+    missed = f"SELECT column1 FROM ({rows(table, fields, 2)}) AS given WHERE {is_missed}"
 
     def source(table: sa.Table, fields: tuple[str, ...], place: int) -> str:
         is_kept = f"records.{fields[0]} <> ALL (CAST((SELECT owners FROM missed) AS bigint[]))"
@@ -63,10 +66,16 @@ def write_if_unchanged(table: sa.Table, fields: tuple[str, ...], shapes: tuple[S
 
 @cache
 def insert_owner(
-    table: sa.Table, fields: tuple[str, ...], shapes: tuple[Shape, ...], notifies: bool, unless: str, taken: int
+    table: sa.Table,
+    fields: tuple[str, ...],
+    shapes: tuple[Shape, ...],
+    notifies: bool,
+    keyring: int | None,
+    unless: str,
+    taken: int,
 ) -> str:
     """After the `taken` parameters of `unless`: a time that must have come, the row, and those of each write."""
-    new = f"{rows(table, fields, taken + 2)} WHERE {NOW} >= ${taken + 1} AND NOT EXISTS ({unless})"
+    new = f"{rows(table, fields, taken + 2)} WHERE {_may_write(taken + 1, keyring)} AND NOT EXISTS ({unless})"
 
     def source(table: sa.Table, fields: tuple[str, ...], place: int) -> str:
         return f"{rows(table, fields, place, '(SELECT uid FROM owner)')} WHERE EXISTS (SELECT FROM owner)"
@@ -74,6 +83,12 @@ def insert_owner(
     owner = f"owner AS ({batches.insert(table, fields, new)} ON CONFLICT (id) DO NOTHING RETURNING uid)"
     parts = [owner, *_writes(shapes, source, count(taken + 3))]
     return f"WITH {', '.join(parts)} SELECT {NOW}, (SELECT uid FROM owner){_notification(notifies)}"
+
+
+def _may_write(place: int, keyring: int | None) -> str:
+    """The time in that parameter has come, and an encrypted database's keyring is still at that version."""
+    has_keys = "" if keyring is None else f" AND EXISTS (SELECT FROM fsm_keyring WHERE version = {keyring})"
+    return f"{NOW} >= ${place}{has_keys}"
 
 
 def _writes(

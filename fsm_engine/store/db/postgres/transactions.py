@@ -12,16 +12,25 @@ import sqlalchemy as sa
 from fsm_engine.clock import Clock, Micros
 from fsm_engine.errors import StorageError
 from fsm_engine.store.db.batches import Batch, Write
-from fsm_engine.store.db.database import Collision, Horizon, Locked, Query, Row, Transaction
+from fsm_engine.store.db.database import Collision, Fence, Horizon, Locked, Query, Row, Transaction
 from fsm_engine.store.db.postgres import statements
 from fsm_engine.store.db.postgres.connections import Held
 from fsm_engine.store.db.postgres.server_time import ServerTime, moment
 from fsm_engine.store.db.postgres.statements import CHANNEL, NOW, Shape
+from fsm_engine.store.db.vault import Vault
 
 # A json value is at most 1 GB, and the server needs several copies of it.
 _MOST_CHARACTERS = 32_000_000
 _ANY_TIME = -(2**62)
-_SNAPSHOT = sa.text("SELECT pg_current_snapshot()::text, pg_is_in_recovery()")
+# A copy of the database has the same name and the same table, but is on a server that was started at another time.
+IDENTITY = (
+    "concat_ws(' ', current_database(), to_regclass('fsm_instances')::oid,"
+    " extract(epoch FROM pg_postmaster_start_time()))"
+)
+_REFUSE = (
+    "CREATE OR REPLACE FUNCTION fsm_refuse() RETURNS trigger LANGUAGE plpgsql"
+    " AS 'BEGIN RAISE EXCEPTION USING MESSAGE = TG_ARGV[0]; END'"
+)
 _NOTHING = Query(sa.text("SELECT WHERE false"), {})
 
 
@@ -39,13 +48,18 @@ class PostgresTransaction(Transaction):
             yield from self._batches(table, rows[len(rows) // 2 :])
 
     def write_if_unchanged(self, table: sa.Table, expected: list[Row], writes: Sequence[Write]) -> set[int]:
-        shapes, documents = _packed(writes)
+        shapes, documents = _packed(self.vault, writes)
         if documents is None:
             self.begin()
             return super().write_if_unchanged(table, expected, writes)
         fields = tuple(expected[0]) if expected else tuple(table.primary_key.columns.keys())
-        sql = statements.write_if_unchanged(table, fields, shapes, self.has_announced and not self.has_begun)
+        notifies, keyring = self.has_announced and not self.has_begun, self._keyring_to_expect()
+        sql = statements.write_if_unchanged(table, fields, shapes, notifies, keyring)
         return set(self._write_at_once(sql, [], [orjson.dumps(expected).decode(), *documents]))
+
+    def _keyring_to_expect(self) -> int | None:
+        """A statement that commits by itself must do what `Vault.before_commit` does for any other."""
+        return None if self.has_begun else self.vault.version
 
     def _lock_unchanged(self, table: sa.Table, expected: list[Row]) -> set[int]:
         return self.write_if_unchanged(table, expected, ())
@@ -60,23 +74,75 @@ class PostgresTransaction(Transaction):
         key = int.from_bytes(f"fsm_{role}".encode()[:7])
         self.run(sa.select(sa.func.pg_advisory_xact_lock(sa.literal(key, sa.BigInteger))))
 
-    def horizon(self, table: sa.Table) -> Horizon:
-        snapshot, is_standby = self.run(_SNAPSHOT).one()
+    def horizon(self, table: sa.Table, earlier: Horizon) -> Horizon:
+        [(snapshot, is_standby, server, last)] = self._query(
+            f"SELECT pg_current_snapshot()::text, pg_is_in_recovery(), {IDENTITY}, max(seq) FROM {table.name}", ()
+        )
         if is_standby:
             raise StorageError("cannot follow on a standby, which does not tell of late commits; use the primary")
-        _, end, pending = snapshot.split(":")
-        # Not the snapshot's own end: after a crash, the server gives out again the ids that left nothing on disk.
-        last = self.run(sa.select(sa.func.max(table.c.txid)).where(table.c.txid < int(end))).scalar() or 0
-        return Horizon(table.c.txid, last + 1, [int(txid) for txid in pending.split(",") if txid])
+        _, first_unknown, listed = snapshot.split(":")
+        end, pending = int(first_unknown), tuple(int(txid) for txid in listed.split(",") if txid)
+        settled = earlier.settled
+        if server != earlier.server:
+            # A row that can be seen, although its transaction seems not to have ended, was copied or restored.
+            is_foreign = sa.or_(table.c.txid >= end, table.c.txid.in_(pending))
+            settled = max(
+                settled, self.run(sa.select(sa.func.max(table.c.seq + 0)).where(is_foreign)).scalar() or 0
+            )
+        return Horizon(max(last or 0, earlier.last), settled, end, pending, server)
+
+    def draw_numbers(self, table: sa.Table, count: int) -> list[int]:
+        rows = self._query(f"{_next_number(table)} FROM generate_series(1, CAST($1 AS integer))", [count])
+        return [number for (number,) in rows]
+
+    def last_number(self, table: sa.Table) -> int:
+        return int(self._query(f"SELECT coalesce(pg_sequence_last_value({_sequence(table)}), 0)", ())[0][0])
+
+    def set_last_number(self, table: sa.Table, number: int) -> None:
+        self._query(f"SELECT setval({_sequence(table)}, {max(number, 1)})", ())
+
+    def shut_out_others(self, tables: Sequence[sa.Table], *, readers_too: bool = False) -> None:
+        names, mode = ", ".join(table.name for table in tables), "ACCESS" if readers_too else "SHARE ROW"
+        try:
+            # Sooner than the server looks for a deadlock, which it might end at another's cost.
+            self._execute("SET LOCAL lock_timeout TO '500ms'", ())
+            self._execute(f"LOCK TABLE {names} IN {mode} EXCLUSIVE MODE", ())
+        except psycopg.errors.LockNotAvailable:
+            raise Locked from None
+
+    def add_fence(self, fence: Fence, table: sa.Table, column: str = "", unless_it_begins: str = "") -> None:
+        name = f"fsm_{fence.name}_{column}".rstrip("_")
+        when = (
+            f"INSERT OR UPDATE OF {column} ON {table.name} FOR EACH ROW"
+            f" WHEN (ascii(NEW.{column}) <> {ord(unless_it_begins)})"
+            if column
+            else f"INSERT OR UPDATE OR DELETE OR TRUNCATE ON {table.name} FOR EACH STATEMENT"
+        )
+        self._execute(_REFUSE, ())
+        self._execute(f"CREATE TRIGGER {name} BEFORE {when} EXECUTE FUNCTION fsm_refuse('{fence.message}')", ())
+
+    def remove_fence(self, fence: Fence, table: sa.Table) -> None:
+        self._execute(f"DROP TRIGGER IF EXISTS fsm_{fence.name} ON {table.name}", ())
+
+    def refresh_statistics(self, table: sa.Table) -> None:
+        self._execute(f"ANALYZE {table.name}", ())
 
 
 class OwnTransaction(PostgresTransaction):
     """It begins with its first statement, which spares a lazy one the round trips of BEGIN and COMMIT."""
 
     def __init__(
-        self, held: Held, clock: Clock | None, server_time: ServerTime, opening: str, *, writes: bool, lazily: bool
+        self,
+        held: Held,
+        clock: Clock | None,
+        vault: Vault,
+        server_time: ServerTime,
+        opening: str,
+        *,
+        writes: bool,
+        lazily: bool,
     ) -> None:
-        super().__init__(held.connection, clock)
+        super().__init__(held.connection, clock, vault)
         self.has_begun = False
         self._cursor = held.session.cursor
         # A reader's plans are made under other settings, so they are not kept.
@@ -122,14 +188,23 @@ class OwnTransaction(PostgresTransaction):
     def insert_owner(
         self, table: sa.Table, row: Row, writes: Sequence[Write], unless: Query | None = None
     ) -> int | None:
-        shapes, documents = _packed(writes)
+        shapes, documents = _packed(self.vault, writes)
         if documents is None:
             return super().insert_owner(table, row, writes, unless)
         obstacles, parameters = self._bound(*(unless or _NOTHING))
         notifies = self.has_announced and not self.has_begun
-        sql = statements.insert_owner(table, tuple(row), shapes, notifies, obstacles, len(parameters))
-        uid: int | None = self._write_at_once(sql, parameters, [orjson.dumps([row]).decode(), *documents])
+        sql = statements.insert_owner(
+            table, tuple(row), shapes, notifies, self._keyring_to_expect(), obstacles, len(parameters)
+        )
+        own = orjson.dumps(self.vault.sealed(table, [row])).decode()
+        uid: int | None = self._write_at_once(sql, parameters, [own, *documents])
         return uid
+
+    def draw_numbers(self, table: sa.Table, count: int) -> list[int]:
+        if count > 1:
+            return super().draw_numbers(table, count)
+        # It needs no transaction.
+        return list(self._cursor.execute(_next_number(table), prepare=self._prepares).fetchone())
 
     def _write_at_once(self, sql: str, first: Sequence[Any], documents: Sequence[str]) -> Any:
         if self.has_begun or not self._is_lazy:
@@ -175,6 +250,8 @@ class OwnTransaction(PostgresTransaction):
 class PostgresGuest(PostgresTransaction):
     """It changes no setting, since the transaction is not its own. Only batches come to it as plain SQL."""
 
+    is_guest = True
+
     def fetch(self, constant: Any, **parameters: Any) -> list[Any]:
         return [tuple(row) for row in self.run(constant, **parameters)]
 
@@ -195,12 +272,21 @@ def _with_names(sql: str) -> sa.TextClause:
     return sa.text(re.sub(r"\$(\d+)", r":p\1", sql))
 
 
-def _packed(writes: Sequence[Write]) -> tuple[tuple[Shape, ...], list[str] | None]:
+def _sequence(table: sa.Table) -> str:
+    return f"pg_get_serial_sequence('{table.name}', '{table.primary_key.columns.keys()[0]}')"
+
+
+@cache
+def _next_number(table: sa.Table) -> str:
+    return f"SELECT nextval({_sequence(table)})"
+
+
+def _packed(vault: Vault, writes: Sequence[Write]) -> tuple[tuple[Shape, ...], list[str] | None]:
     """Their shapes, and their documents unless those are too large for one statement."""
     shapes, documents, room = list[Shape](), [], _MOST_CHARACTERS
     for write in writes:
         shapes.append((write.statement, write.table, tuple(write.rows[0])))
-        documents.append(orjson.dumps(write.rows).decode())
+        documents.append(orjson.dumps(vault.sealed(write.table, write.rows)).decode())
         if (room := room - len(documents[-1])) < 0:
             return (), None
     return tuple(shapes), documents

@@ -11,7 +11,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from fsm_engine.clock import Clock
+from fsm_engine.clock import SECOND, Clock
 from fsm_engine.errors import InvalidInput, StorageError
 from fsm_engine.store.db.backend import Backend
 from fsm_engine.store.db.database import Transaction
@@ -20,11 +20,13 @@ from fsm_engine.store.db.sqlite.transactions import SqliteGuest, SqliteTransacti
 from fsm_engine.store.db.steps_transaction import Loan
 from fsm_engine.store.tables import STAMPS
 from fsm_engine.support.forks import Gate
+from fsm_engine.support.polling import polls
 
 _OLDEST_VERSION = (3, 35, 5)
 _BUSY_SECONDS = 60
 _LISTEN_SECONDS = 0.06
 _GIVE_WAY_SECONDS = 0.01
+_READERS_MILLISECONDS, _LONGEST_WAIT_FOR_READERS = 250, 15 * SECOND
 
 
 class Sqlite(Backend):
@@ -95,7 +97,8 @@ class Sqlite(Backend):
     def _begin(self, *, writes: bool, **_: Any) -> Iterator[Transaction]:
         if writes and getattr(self._this_thread, "has_a_loan", False):
             raise InvalidInput(
-                "a transactional step holds SQLite's only writer, so pass connection=ctx.connection"
+                "a transactional step or handler holds SQLite's only writer, so pass the connection that it was "
+                "given, as in connection=ctx.connection"
             )
         turn = self._writer if writes or self._is_in_memory else nullcontext()
         with turn, self._in_use.use():
@@ -105,7 +108,7 @@ class Sqlite(Backend):
                 if not self._is_ours:
                     # The application's map is for its own tables.
                     connection.execution_options(schema_translate_map=None)
-                transaction = SqliteTransaction(connection, self.clock)
+                transaction = SqliteTransaction(connection, self.clock, self.vault)
                 try:
                     # A writer takes the lock first: one that read before it wrote could be refused halfway.
                     transaction.driver.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
@@ -143,6 +146,24 @@ class Sqlite(Backend):
         with self._writer:
             self._release_kept()
             super().close()
+
+    def rebuild(self) -> None:
+        # `secure_delete` is not enough: a page that has been split keeps copies of rows in its unused space.
+        if self._is_in_memory:
+            return
+        with self.own_errors(), self._in_use.use(), self._connect() as connection:
+            driver: Any = connection.connection.driver_connection
+            with self._writer:
+                driver.execute("VACUUM")
+            # While it waits for the readers, no writer can go on.
+            driver.execute(f"PRAGMA busy_timeout = {_READERS_MILLISECONDS}")
+            try:
+                for _ in polls(_LONGEST_WAIT_FOR_READERS):
+                    if not driver.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+                        return
+            finally:
+                driver.execute(f"PRAGMA busy_timeout = {_BUSY_SECONDS * 1000}")
+        raise StorageError(f"{self.name}: an open transaction still reads the old contents of the file")
 
     def listen(self, on_news: Callable[[], None], stopping: threading.Event) -> None:
         if self._is_in_memory:
@@ -204,7 +225,7 @@ class Sqlite(Backend):
         return _is_busy(error)
 
     def as_guest(self, connection: sa.Connection) -> Transaction:
-        return SqliteGuest(connection, self.clock)
+        return SqliteGuest(connection, self.clock, self.vault)
 
     @contextmanager
     def lend(self, idle_timeout: float) -> Iterator[Loan]:

@@ -12,9 +12,11 @@ from sqlalchemy.dialects import sqlite
 
 from fsm_engine.clock import Clock, Micros
 from fsm_engine.store.db.batches import Batch
-from fsm_engine.store.db.database import Horizon, Row, Transaction
+from fsm_engine.store.db.database import Fence, Horizon, Row, Transaction
+from fsm_engine.store.db.vault import Vault
 
 _MOST_ROWS = 64
+_VERBS = ("INSERT", "UPDATE", "DELETE")
 
 
 class SqliteTransaction(Transaction):
@@ -27,8 +29,8 @@ class SqliteTransaction(Transaction):
     dialect = sqlite.dialect()
     driver_error = sqlite3.Error
 
-    def __init__(self, connection: sa.Connection, clock: Clock | None) -> None:
-        super().__init__(connection, clock)
+    def __init__(self, connection: sa.Connection, clock: Clock | None, vault: Vault) -> None:
+        super().__init__(connection, clock, vault)
         self.driver: Any = connection.connection.driver_connection
 
     def _execute(self, sql: str, parameters: Sequence[Any]) -> Any:
@@ -65,9 +67,40 @@ class SqliteTransaction(Transaction):
     def take_turn(self, role: str) -> None:
         """A writer already excludes all others."""
 
-    def horizon(self, table: sa.Table) -> Horizon:
+    def horizon(self, table: sa.Table, earlier: Horizon) -> Horizon:
         # With one writer at a time, rows are numbered in the order of their commits.
-        return Horizon(table.c.seq, (self.run(sa.select(sa.func.max(table.c.seq))).scalar() or 0) + 1)
+        last = max(self._query(f"SELECT max(seq) FROM {table.name}", ())[0][0] or 0, earlier.last)
+        return Horizon(last, last)
+
+    def draw_numbers(self, table: sa.Table, count: int) -> list[int]:
+        first = self.last_number(table) + 1
+        return list(range(first, first + count))
+
+    def last_number(self, table: sa.Table) -> int:
+        remembered = "(SELECT seq FROM sqlite_sequence WHERE name = ?)"
+        query = f"SELECT coalesce({remembered}, (SELECT max(rowid) FROM {table.name}), 0)"
+        return int(self._query(query, [table.name])[0][0])
+
+    def set_last_number(self, table: sa.Table, number: int) -> None:
+        if table.dialect_options["sqlite"]["autoincrement"]:
+            self._execute("DELETE FROM sqlite_sequence WHERE name = ?", [table.name])
+            self._execute("INSERT INTO sqlite_sequence VALUES (?, ?)", [table.name, number])
+
+    def shut_out_others(self, tables: Sequence[sa.Table], *, readers_too: bool = False) -> None:
+        """A writer already excludes all others, and no reader goes on to write."""
+
+    def add_fence(self, fence: Fence, table: sa.Table, column: str = "", unless_it_begins: str = "") -> None:
+        when = f"WHEN substr(NEW.{column}, 1, 1) <> char({ord(unless_it_begins)})" if column else ""
+        for verb in ["INSERT", f"UPDATE OF {column}"] if column else _VERBS:
+            self._execute(
+                f"CREATE TRIGGER IF NOT EXISTS {table.name}_{fence.name}_{column}_{verb.split()[0].lower()}"
+                f" BEFORE {verb} ON {table.name} {when} BEGIN SELECT RAISE(ABORT, '{fence.message}'); END",
+                (),
+            )
+
+    def remove_fence(self, fence: Fence, table: sa.Table) -> None:
+        for verb in _VERBS:
+            self._execute(f"DROP TRIGGER IF EXISTS {table.name}_{fence.name}__{verb.lower()}", ())
 
 
 class SqliteGuest(SqliteTransaction):

@@ -5,7 +5,9 @@ old process that is still running fails instead of writing.
 """
 
 import json
+from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import sqlalchemy as sa
@@ -54,6 +56,9 @@ def upgrade() -> None:
     _make_lanes()
     _alter_pools()
     _index_finished_instances()
+    _create_feeds()
+    _prepare_for_erasure_and_encryption()
+    _name_events_and_steps()
 
 
 def _run(sql: str, parameters: Any = None, /, **named: Any) -> sa.CursorResult[Any]:
@@ -97,6 +102,11 @@ def _table(name: str, key: tuple[str, ...], *parts: Any, **options: Any) -> None
     op.create_table(name, *parts, sa.PrimaryKeyConstraint(*key, name=f"{name}_pk"), **options)
 
 
+def _index_where_set(name: str, table: str, *columns: str) -> None:
+    where = sa.text(f"{columns[0]} IS NOT NULL")
+    op.create_index(name, table, list(columns), sqlite_where=where, postgresql_where=where)
+
+
 def _create_tables() -> None:
     serial = sa.BigInteger().with_variant(sa.Integer, "sqlite")
     _table(
@@ -135,10 +145,14 @@ def _create_tables() -> None:
     )
     op.create_index("fsm_given_up_by_instance", "fsm_given_up", ["instance_uid"])
     is_running = sa.text("running_until IS NOT NULL")
-    for name, column in ("by_holder", "holder_uid"), ("running", "running_until"):
-        op.create_index(
-            f"fsm_given_up_{name}", "fsm_given_up", [column], sqlite_where=is_running, postgresql_where=is_running
-        )
+    op.create_index(
+        "fsm_given_up_by_holder",
+        "fsm_given_up",
+        ["holder_uid"],
+        sqlite_where=is_running,
+        postgresql_where=is_running,
+    )
+    _index_where_set("fsm_given_up_running", "fsm_given_up", "running_until")
     _table(
         "fsm_branch_messages",
         ("seq",),
@@ -173,8 +187,9 @@ def _create_tables() -> None:
         *_columns(sa.BigInteger, "seen_at", "live_until"),
         *_columns(sa.Text, "declares"),
         *_columns(sa.Text, "name", nullable=True),
+        *_columns(sa.Integer, "stays", nullable=True),
     )
-    _run("INSERT INTO fsm_workers SELECT name, at, 0, '', NULL FROM fsm_stamps WHERE name = 'worker'")
+    _run("INSERT INTO fsm_workers SELECT name, at, 0, '', NULL, NULL FROM fsm_stamps WHERE name = 'worker'")
     _run("DELETE FROM fsm_stamps WHERE name = 'worker'")
     _table(
         "fsm_receipts",
@@ -182,8 +197,10 @@ def _create_tables() -> None:
         *_columns(sa.Text, "key", "digest"),
         *_columns(sa.BigInteger, "seen_at"),
         *_columns(sa.Text, "body"),
+        *_columns(sa.Text, "instance_id", nullable=True),
     )
     op.create_index("fsm_receipts_by_time", "fsm_receipts", ["seen_at"])
+    _index_where_set("fsm_receipts_by_instance", "fsm_receipts", "instance_id")
     _table(
         "fsm_receipt_items",
         ("key", "instance_uid"),
@@ -302,12 +319,9 @@ def _alter_tables() -> None:
 def _alter_alerts() -> None:
     with op.batch_alter_table("fsm_alerts", table_kwargs={"sqlite_autoincrement": True}) as alerts:
         alerts.alter_column("instance_uid", nullable=True)
-        alerts.add_column(sa.Column("schedule", sa.Text))
-        alerts.add_column(sa.Column("pool", sa.Text))
-    where = sa.text("resolved_at IS NOT NULL")
-    op.create_index(
-        "fsm_alerts_resolved", "fsm_alerts", ["resolved_at"], sqlite_where=where, postgresql_where=where
-    )
+        for column in _columns(sa.Text, "schedule", "pool", "feed", nullable=True):
+            alerts.add_column(column)
+    _index_where_set("fsm_alerts_resolved", "fsm_alerts", "resolved_at")
     op.add_column("fsm_sinks", sa.Column("seen_at", sa.BigInteger))
     op.add_column("fsm_deliveries", sa.Column("failures", sa.Integer))
 
@@ -330,10 +344,7 @@ def _make_lanes() -> None:
         "pooled": ["pool", "ready_at", "uid"],
         "by_tenant": ["tenant", "uid"],
     }.items():
-        where = sa.text(f"{columns[0]} IS NOT NULL")
-        op.create_index(
-            f"fsm_instances_{name}", "fsm_instances", columns, sqlite_where=where, postgresql_where=where
-        )
+        _index_where_set(f"fsm_instances_{name}", "fsm_instances", *columns)
 
 
 def _alter_pools() -> None:
@@ -369,6 +380,70 @@ def _index_finished_instances() -> None:
             sqlite_where=where,
             postgresql_where=where,
         )
+
+
+def _create_feeds() -> None:
+    _table(
+        "fsm_feeds",
+        ("name",),
+        *_columns(sa.Text, "name", "filter", "place"),
+        *_columns(sa.BigInteger, "created_at"),
+        *_columns(sa.BigInteger, "alert_after", nullable=True),
+        *_columns(sa.Text, "token", "reader", nullable=True),
+        *_columns(sa.BigInteger, "leased_until"),
+        *_columns(sa.Text, "offered", nullable=True),
+        *_columns(sa.Integer, "failures"),
+        *_columns(sa.BigInteger, "retry_at", nullable=True),
+        *_columns(sa.Text, "error_type", "error", nullable=True),
+        *_columns(sa.BigInteger, "missed"),
+    )
+
+
+def _prepare_for_erasure_and_encryption() -> None:
+    version = sa.Column("version", sa.BigInteger, nullable=False, autoincrement=False)
+    _table("fsm_keyring", ("version",), version, *_columns(sa.Text, "body"))
+    _table("fsm_moves", ("id",), *_columns(sa.Text, "id", "stage", "peer"))
+    op.add_column("fsm_instances", sa.Column("tenant_name", sa.Text))
+    op.add_column("fsm_instances", sa.Column("erase_at", sa.BigInteger))
+    _index_where_set("fsm_instances_to_erase", "fsm_instances", "erase_at")
+
+
+def _name_events_and_steps() -> None:
+    for column in _columns(sa.Text, "event", "step", nullable=True):
+        op.add_column("fsm_audit", column)
+    may_name_one = "(detail LIKE '%\"event\":%' OR detail LIKE '%\"step\":%')"
+    name = sa.text("UPDATE fsm_audit SET event = :event, step = :step WHERE seq IN :seqs")
+    for page in _pages(f"SELECT seq, detail FROM fsm_audit WHERE {may_name_one} AND seq > :after"):
+        alike = defaultdict(list)
+        for seq, text in page:
+            with suppress(ValueError, AttributeError):
+                detail = json.loads(text)
+                alike[detail.get("event", {}).get("name"), detail.get("step")].append(seq)
+        for (event, step), seqs in alike.items():
+            if event or step:
+                given = {"event": event, "step": step, "seqs": seqs}
+                op.get_bind().execute(name.bindparams(sa.bindparam("seqs", expanding=True)), given)
+    _index_where_set("fsm_audit_by_event", "fsm_audit", "event", "at", "seq")
+
+    is_postgres = op.get_bind().dialect.name == "postgresql"
+    at = (
+        "timestamptz 'epoch' + a.at * interval '1 microsecond'"
+        if is_postgres
+        else "datetime(a.at / 1000000, 'unixepoch') || printf('.%06d', a.at % 1000000)"
+    )
+    note, detail = (
+        f"CASE WHEN NOT EXISTS (SELECT 1 FROM fsm_keyring) THEN a.{each} END AS {each}"
+        for each in ("note", "detail")
+    )
+    # Replacing it keeps the grants on it, and the users' own views that read it.
+    if not is_postgres:
+        _run("DROP VIEW fsm_audit_log")
+    _run(
+        f"CREATE {'OR REPLACE ' * is_postgres}VIEW fsm_audit_log AS"
+        f' SELECT i.id AS instance_id, i.process, a.version, {at} AS at, a."trigger", a.from_state, a.to_state,'
+        f" a.from_status, a.to_status, a.actor, {note}, {detail}, a.event, a.step"
+        " FROM fsm_audit AS a JOIN fsm_instances AS i ON i.uid = a.instance_uid"
+    )
 
 
 def _renumber_undos_of_branches() -> None:

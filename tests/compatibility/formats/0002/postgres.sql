@@ -20,7 +20,8 @@ CREATE TABLE public.fsm_alerts (
     acknowledged_at bigint,
     note text,
     schedule text,
-    pool text
+    pool text,
+    feed text
 );
 CREATE SEQUENCE public.fsm_alerts_id_seq
     START WITH 1
@@ -48,7 +49,9 @@ CREATE TABLE public.fsm_audit (
     actor text NOT NULL,
     note text,
     stayed bigint,
-    detail text NOT NULL
+    detail text NOT NULL,
+    event text,
+    step text
 );
 CREATE TABLE public.fsm_instances (
     uid bigint NOT NULL,
@@ -89,6 +92,8 @@ CREATE TABLE public.fsm_instances (
     lane text COLLATE pg_catalog."C",
     tenant_lane text COLLATE pg_catalog."C",
     final_state text,
+    tenant_name text,
+    erase_at bigint,
     CONSTRAINT fsm_instances_final_rests CHECK (((status <> ALL (ARRAY['completed'::text, 'cancelled'::text])) OR ((due_at IS NULL) AND (ready_at IS NULL)))),
     CONSTRAINT fsm_instances_lease_ends CHECK (((lease_token IS NULL) OR ((due_at IS NOT NULL) AND (ready_at IS NULL)))),
     CONSTRAINT fsm_instances_status CHECK (
@@ -97,6 +102,10 @@ CASE status
     WHEN 'paused'::text THEN ((reason IS NOT NULL) AND ((reason = 'waiting'::text) OR (reason = 'children'::text) OR (reason = 'operator'::text)))
     ELSE ((reason IS NULL) AND ((status = 'started'::text) OR (status = 'error'::text) OR (status = 'completed'::text) OR (status = 'cancelled'::text)))
 END)
+);
+CREATE TABLE public.fsm_keyring (
+    version bigint NOT NULL,
+    body text NOT NULL
 );
 CREATE VIEW public.fsm_audit_log AS
  SELECT i.id AS instance_id,
@@ -109,8 +118,18 @@ CREATE VIEW public.fsm_audit_log AS
     a.from_status,
     a.to_status,
     a.actor,
-    a.note,
-    a.detail
+        CASE
+            WHEN (NOT (EXISTS ( SELECT 1
+               FROM public.fsm_keyring))) THEN a.note
+            ELSE NULL::text
+        END AS note,
+        CASE
+            WHEN (NOT (EXISTS ( SELECT 1
+               FROM public.fsm_keyring))) THEN a.detail
+            ELSE NULL::text
+        END AS detail,
+    a.event,
+    a.step
    FROM (public.fsm_audit a
      JOIN public.fsm_instances i ON ((i.uid = a.instance_uid)));
 CREATE SEQUENCE public.fsm_audit_seq_seq
@@ -218,6 +237,22 @@ CREATE TABLE public.fsm_event_keys (
     name text NOT NULL,
     key text NOT NULL
 );
+CREATE TABLE public.fsm_feeds (
+    name text NOT NULL,
+    filter text NOT NULL,
+    place text NOT NULL,
+    created_at bigint NOT NULL,
+    alert_after bigint,
+    token text,
+    reader text,
+    leased_until bigint NOT NULL,
+    offered text,
+    failures integer NOT NULL,
+    retry_at bigint,
+    error_type text,
+    error text,
+    missed bigint NOT NULL
+);
 CREATE TABLE public.fsm_frames (
     instance_uid bigint NOT NULL,
     digest text NOT NULL,
@@ -273,6 +308,11 @@ CREATE TABLE public.fsm_mailbox (
     lapses_at bigint,
     data text NOT NULL,
     identifier text
+);
+CREATE TABLE public.fsm_moves (
+    id text NOT NULL,
+    stage text NOT NULL,
+    peer text NOT NULL
 );
 CREATE TABLE public.fsm_notifications (
     id bigint NOT NULL,
@@ -341,7 +381,8 @@ CREATE TABLE public.fsm_receipts (
     key text NOT NULL,
     digest text NOT NULL,
     seen_at bigint NOT NULL,
-    body text NOT NULL
+    body text NOT NULL,
+    instance_id text
 );
 CREATE TABLE public.fsm_refusals (
     instance_uid bigint NOT NULL,
@@ -421,7 +462,8 @@ CREATE TABLE public.fsm_workers (
     seen_at bigint NOT NULL,
     live_until bigint NOT NULL,
     declares text NOT NULL,
-    name text
+    name text,
+    stays integer
 );
 ALTER TABLE ONLY public.fsm_alerts ALTER COLUMN id SET DEFAULT nextval('public.fsm_alerts_id_seq'::regclass);
 ALTER TABLE ONLY public.fsm_audit ALTER COLUMN seq SET DEFAULT nextval('public.fsm_audit_seq_seq'::regclass);
@@ -432,9 +474,9 @@ ALTER TABLE ONLY public.fsm_instances ALTER COLUMN uid SET DEFAULT nextval('publ
 ALTER TABLE ONLY public.fsm_notifications ALTER COLUMN id SET DEFAULT nextval('public.fsm_notifications_id_seq'::regclass);
 ALTER TABLE ONLY public.fsm_pool_verdicts ALTER COLUMN seq SET DEFAULT nextval('public.fsm_pool_verdicts_seq_seq'::regclass);
 ALTER TABLE ONLY public.fsm_progress ALTER COLUMN instance_uid SET DEFAULT nextval('public.fsm_progress_instance_uid_seq'::regclass);
-INSERT INTO public.fsm_alerts VALUES (1, 10, 'error', 3, 'order', 'charge', 'Declined', 'Declined: ''as it was told to''', 1893456000000000, 3, 1893456006000000, NULL, NULL, 14400000000, 1893470406000000, 1893456006000000, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO public.fsm_alerts VALUES (2, 11, 'error', 6, 'order', 'review', 'Declined', 'the undo back failed with Declined: ''as it was told to''', 1893456003000000, 6, 1893456006000000, NULL, NULL, 14400000000, 1893470406000000, 1893456006000000, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO public.fsm_alerts VALUES (3, 12, 'error', 3, 'payout', 'send', 'OutcomeUnknown', 'OutcomeUnknown: ''act may or may not have happened: OSError: as it was told to''', 1893456000000000, 3, 1893456006000000, NULL, NULL, 14400000000, 1893470406000000, 1893456006000000, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO public.fsm_alerts VALUES (1, 10, 'error', 3, 'order', 'charge', 'Declined', 'Declined: ''as it was told to''', 1893456000000000, 3, 1893456006000000, NULL, NULL, 14400000000, 1893470406000000, 1893456006000000, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO public.fsm_alerts VALUES (2, 11, 'error', 6, 'order', 'review', 'Declined', 'the undo back failed with Declined: ''as it was told to''', 1893456003000000, 6, 1893456006000000, NULL, NULL, 14400000000, 1893470406000000, 1893456006000000, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO public.fsm_alerts VALUES (3, 12, 'error', 3, 'payout', 'send', 'OutcomeUnknown', 'OutcomeUnknown: ''act may or may not have happened: OSError: as it was told to''', 1893456000000000, 3, 1893456006000000, NULL, NULL, 14400000000, 1893470406000000, 1893456006000000, NULL, NULL, NULL, NULL, NULL, NULL);
 INSERT INTO public.fsm_arguments VALUES (1, 1, '{"fate":""}');
 INSERT INTO public.fsm_arguments VALUES (2, 1, '{"fate":""}');
 INSERT INTO public.fsm_arguments VALUES (3, 1, '{"fate":"waiting"}');
@@ -454,143 +496,143 @@ INSERT INTO public.fsm_arguments VALUES (11, 1, '{"fate":"undo fails"}');
 INSERT INTO public.fsm_arguments VALUES (18, 1, '{"fate":""}');
 INSERT INTO public.fsm_arguments VALUES (24, 1, '{"fate":""}');
 INSERT INTO public.fsm_arguments VALUES (26, 1, '{"fate":""}');
-INSERT INTO public.fsm_audit VALUES (1, 727, 1, 1, 1893456000000000, 'start', NULL, 'charge', NULL, 'started', 'operator', NULL, NULL, '{"set":{"notes":[]}}');
-INSERT INTO public.fsm_audit VALUES (2, 728, 2, 1, 1893456000000000, 'start', NULL, 'charge', NULL, 'started', 'operator', NULL, NULL, '{"set":{"notes":[]}}');
-INSERT INTO public.fsm_audit VALUES (3, 732, 3, 1, 1893456000000000, 'start', NULL, 'charge', NULL, 'started', 'operator', NULL, NULL, '{"set":{"notes":[]}}');
-INSERT INTO public.fsm_audit VALUES (4, 733, 4, 1, 1893456000000000, 'start', NULL, 'charge', NULL, 'started', 'operator', NULL, NULL, '{"set":{"notes":[]}}');
-INSERT INTO public.fsm_audit VALUES (5, 734, 5, 1, 1893456000000000, 'start', NULL, 'charge', NULL, 'started', 'operator', NULL, NULL, '{"set":{"notes":[]}}');
-INSERT INTO public.fsm_audit VALUES (6, 735, 6, 1, 1893456000000000, 'start', NULL, 'charge', NULL, 'started', 'operator', NULL, NULL, '{"set":{"notes":[]}}');
-INSERT INTO public.fsm_audit VALUES (7, 736, 7, 1, 1893456000000000, 'start', NULL, 'charge', NULL, 'started', 'operator', NULL, NULL, '{"set":{"notes":[]}}');
-INSERT INTO public.fsm_audit VALUES (8, 737, 8, 1, 1893456000000000, 'start', NULL, 'charge', NULL, 'started', 'operator', NULL, NULL, '{"set":{"notes":[]}}');
-INSERT INTO public.fsm_audit VALUES (9, 738, 9, 1, 1893456000000000, 'start', NULL, 'charge', NULL, 'started', 'operator', NULL, NULL, '{"set":{"notes":[]}}');
-INSERT INTO public.fsm_audit VALUES (10, 739, 10, 1, 1893456000000000, 'start', NULL, 'charge', NULL, 'started', 'operator', NULL, NULL, '{"set":{"notes":[]}}');
-INSERT INTO public.fsm_audit VALUES (11, 740, 11, 1, 1893456000000000, 'start', NULL, 'charge', NULL, 'started', 'operator', NULL, NULL, '{"set":{"notes":[]}}');
-INSERT INTO public.fsm_audit VALUES (12, 741, 12, 1, 1893456000000000, 'start', NULL, 'send', NULL, 'started', 'operator', NULL, NULL, '{}');
-INSERT INTO public.fsm_audit VALUES (13, 742, 13, 1, 1893456000000000, 'start', NULL, 'fan', NULL, 'paused', 'operator', NULL, NULL, '{}');
-INSERT INTO public.fsm_audit VALUES (14, 743, 13, 2, 1893456000000000, 'branch', 'fan', 'fan', 'paused', 'paused', 'engine', NULL, NULL, '{"fan":{"total":2,"needed":2,"detached":false},"branches":{"started":2}}');
-INSERT INTO public.fsm_audit VALUES (15, 743, 14, 1, 1893456000000000, 'start', NULL, 'rows', NULL, 'paused', 'operator', NULL, NULL, '{"parent":"children"}');
-INSERT INTO public.fsm_audit VALUES (16, 743, 15, 1, 1893456000000000, 'start', NULL, 'child', NULL, 'paused', 'operator', NULL, NULL, '{"parent":"children"}');
-INSERT INTO public.fsm_audit VALUES (17, 744, 14, 2, 1893456000000000, 'branch', 'rows', 'rows', 'paused', 'paused', 'engine', NULL, NULL, '{"fan":{"total":2,"needed":2,"detached":false},"branches":{"started":2}}');
-INSERT INTO public.fsm_audit VALUES (18, 744, 16, 1, 1893456000000000, 'start', NULL, 'rows', NULL, 'started', 'operator', NULL, NULL, '{"parent":"children.rows.7551032"}');
-INSERT INTO public.fsm_audit VALUES (19, 744, 17, 1, 1893456000000000, 'start', NULL, 'rows', NULL, 'started', 'operator', NULL, NULL, '{"parent":"children.rows.7551032"}');
-INSERT INTO public.fsm_audit VALUES (20, 744, 15, 2, 1893456000000000, 'branch', 'child', 'child', 'paused', 'paused', 'engine', NULL, NULL, '{"fan":{"total":1,"needed":1,"detached":false},"branches":{"started":1},"child":"children.child.7551032.order.bdf0d22"}');
-INSERT INTO public.fsm_audit VALUES (21, 744, 18, 1, 1893456000000000, 'start', NULL, 'charge', NULL, 'started', 'operator', NULL, NULL, '{"parent":"children.child.7551032","set":{"notes":[]}}');
-INSERT INTO public.fsm_audit VALUES (22, 745, 19, 1, 1893456000000000, 'start', NULL, 'fan', NULL, 'paused', 'operator', NULL, NULL, '{}');
-INSERT INTO public.fsm_audit VALUES (23, 746, 19, 2, 1893456000000000, 'branch', 'fan', 'fan', 'paused', 'paused', 'engine', NULL, NULL, '{"fan":{"total":2,"needed":2,"detached":false},"branches":{"started":2}}');
-INSERT INTO public.fsm_audit VALUES (24, 746, 20, 1, 1893456000000000, 'start', NULL, 'rows', NULL, 'paused', 'operator', NULL, NULL, '{"parent":"cancelled tree"}');
-INSERT INTO public.fsm_audit VALUES (25, 746, 21, 1, 1893456000000000, 'start', NULL, 'child', NULL, 'paused', 'operator', NULL, NULL, '{"parent":"cancelled tree"}');
-INSERT INTO public.fsm_audit VALUES (26, 747, 20, 2, 1893456000000000, 'branch', 'rows', 'rows', 'paused', 'paused', 'engine', NULL, NULL, '{"fan":{"total":2,"needed":2,"detached":false},"branches":{"started":2}}');
-INSERT INTO public.fsm_audit VALUES (27, 747, 22, 1, 1893456000000000, 'start', NULL, 'rows', NULL, 'started', 'operator', NULL, NULL, '{"parent":"cancelled tree.rows.e7169a2"}');
-INSERT INTO public.fsm_audit VALUES (28, 747, 23, 1, 1893456000000000, 'start', NULL, 'rows', NULL, 'started', 'operator', NULL, NULL, '{"parent":"cancelled tree.rows.e7169a2"}');
-INSERT INTO public.fsm_audit VALUES (29, 747, 21, 2, 1893456000000000, 'branch', 'child', 'child', 'paused', 'paused', 'engine', NULL, NULL, '{"fan":{"total":1,"needed":1,"detached":false},"branches":{"started":1},"child":"cancelled tree.child.e7169a2.order.1ab8182"}');
-INSERT INTO public.fsm_audit VALUES (30, 747, 24, 1, 1893456000000000, 'start', NULL, 'charge', NULL, 'started', 'operator', NULL, NULL, '{"parent":"cancelled tree.child.e7169a2","set":{"notes":[]}}');
-INSERT INTO public.fsm_audit VALUES (31, 749, 1, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:7204', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
-INSERT INTO public.fsm_audit VALUES (32, 749, 2, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:7204', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
-INSERT INTO public.fsm_audit VALUES (33, 749, 3, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:7204', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
-INSERT INTO public.fsm_audit VALUES (34, 749, 12, 2, 1893456000000000, 'begin', 'send', 'send', 'started', 'running', 'worker:host:7204', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
-INSERT INTO public.fsm_audit VALUES (35, 749, 16, 2, 1893456000000000, 'begin', 'rows', 'rows', 'started', 'running', 'worker:host:7204', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
-INSERT INTO public.fsm_audit VALUES (36, 749, 17, 2, 1893456000000000, 'begin', 'rows', 'rows', 'started', 'running', 'worker:host:7204', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
-INSERT INTO public.fsm_audit VALUES (37, 749, 22, 2, 1893456000000000, 'begin', 'rows', 'rows', 'started', 'running', 'worker:host:7204', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
-INSERT INTO public.fsm_audit VALUES (38, 749, 4, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:7204', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
-INSERT INTO public.fsm_audit VALUES (39, 750, 1, 3, 1893456000000000, 'next', 'charge', 'vet', 'running', 'paused', 'worker:host:7204', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO public.fsm_audit VALUES (40, 750, 2, 3, 1893456000000000, 'next', 'charge', 'vet', 'running', 'paused', 'worker:host:7204', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO public.fsm_audit VALUES (41, 750, 3, 3, 1893456000000000, 'next', 'charge', 'review', 'running', 'paused', 'worker:host:7204', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO public.fsm_audit VALUES (42, 750, 12, 3, 1893456000000000, 'fail', 'send', 'send', 'running', 'error', 'worker:host:7204', NULL, NULL, '{"step":"act","attempt":1,"error":{"type":"OutcomeUnknown","message":"act may or may not have happened: OSError: as it was told to","traceback":"OSError: as it was told to\n"}}');
-INSERT INTO public.fsm_audit VALUES (43, 750, 16, 3, 1893456000000000, 'next', 'rows', 'done', 'running', 'completed', 'worker:host:7204', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO public.fsm_audit VALUES (44, 750, 17, 3, 1893456000000000, 'next', 'rows', 'done', 'running', 'completed', 'worker:host:7204', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO public.fsm_audit VALUES (45, 750, 22, 3, 1893456000000000, 'next', 'rows', 'done', 'running', 'completed', 'worker:host:7204', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO public.fsm_audit VALUES (46, 750, 4, 3, 1893456000000000, 'next', 'charge', 'review', 'running', 'paused', 'worker:host:7204', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO public.fsm_audit VALUES (47, 750, 23, 2, 1893456000000000, 'begin', 'rows', 'rows', 'started', 'running', 'worker:host:7204', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
-INSERT INTO public.fsm_audit VALUES (48, 750, 5, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:7204', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
-INSERT INTO public.fsm_audit VALUES (49, 750, 6, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:7204', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
-INSERT INTO public.fsm_audit VALUES (50, 750, 7, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:7204', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
-INSERT INTO public.fsm_audit VALUES (51, 750, 8, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:7204', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
-INSERT INTO public.fsm_audit VALUES (52, 750, 9, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:7204', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
-INSERT INTO public.fsm_audit VALUES (53, 751, 23, 3, 1893456000000000, 'next', 'rows', 'done', 'running', 'completed', 'worker:host:7204', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO public.fsm_audit VALUES (54, 751, 5, 3, 1893456000000000, 'next', 'charge', 'review', 'running', 'paused', 'worker:host:7204', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO public.fsm_audit VALUES (55, 751, 6, 3, 1893456000000000, 'next', 'charge', 'review', 'running', 'paused', 'worker:host:7204', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO public.fsm_audit VALUES (56, 751, 7, 3, 1893456000000000, 'next', 'charge', 'review', 'running', 'paused', 'worker:host:7204', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO public.fsm_audit VALUES (57, 751, 8, 3, 1893456000000000, 'next', 'charge', 'review', 'running', 'paused', 'worker:host:7204', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO public.fsm_audit VALUES (58, 751, 9, 3, 1893456000000000, 'retry', 'charge', 'charge', 'running', 'running', 'worker:host:7204', NULL, NULL, '{"step":"act","attempt":1,"error":{"type":"OSError","message":"as it was told to","traceback":"OSError: as it was told to\n"},"retry_at":{"$datetime":"2030-01-01T00:54:17.187954+00:00"}}');
-INSERT INTO public.fsm_audit VALUES (59, 751, 14, 3, 1893456000000000, 'branch', 'rows', 'rows', 'paused', 'paused', 'engine', NULL, NULL, '{"branches":{"completed":2}}');
-INSERT INTO public.fsm_audit VALUES (60, 751, 14, 4, 1893456000000000, 'next', 'rows', 'done', 'paused', 'completed', 'worker:host:7204', NULL, 0, '{"step":"for_each","checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO public.fsm_audit VALUES (61, 751, 20, 3, 1893456000000000, 'branch', 'rows', 'rows', 'paused', 'paused', 'engine', NULL, NULL, '{"branches":{"completed":1}}');
-INSERT INTO public.fsm_audit VALUES (62, 751, 10, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:7204', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
-INSERT INTO public.fsm_audit VALUES (63, 751, 11, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:7204', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
-INSERT INTO public.fsm_audit VALUES (64, 751, 18, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:7204', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
-INSERT INTO public.fsm_audit VALUES (65, 751, 24, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:7204', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
-INSERT INTO public.fsm_audit VALUES (66, 752, 13, 3, 1893456000000000, 'branch', 'fan', 'fan', 'paused', 'paused', 'engine', NULL, NULL, '{"branches":{"completed":1}}');
-INSERT INTO public.fsm_audit VALUES (67, 752, 20, 4, 1893456000000000, 'branch', 'rows', 'rows', 'paused', 'paused', 'engine', NULL, NULL, '{"branches":{"completed":1}}');
-INSERT INTO public.fsm_audit VALUES (68, 752, 20, 5, 1893456000000000, 'next', 'rows', 'done', 'paused', 'completed', 'worker:host:7204', NULL, 0, '{"step":"for_each","checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO public.fsm_audit VALUES (69, 753, 10, 3, 1893456000000000, 'fail', 'charge', 'charge', 'running', 'error', 'worker:host:7204', NULL, NULL, '{"step":"act","attempt":1,"error":{"type":"Declined","message":"as it was told to","traceback":"tests.support.processes.Declined: as it was told to\n"}}');
-INSERT INTO public.fsm_audit VALUES (70, 753, 11, 3, 1893456000000000, 'next', 'charge', 'review', 'running', 'paused', 'worker:host:7204', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO public.fsm_audit VALUES (71, 753, 18, 3, 1893456000000000, 'next', 'charge', 'review', 'running', 'paused', 'worker:host:7204', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO public.fsm_audit VALUES (72, 753, 24, 3, 1893456000000000, 'next', 'charge', 'review', 'running', 'paused', 'worker:host:7204', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO public.fsm_audit VALUES (73, 753, 19, 3, 1893456000000000, 'branch', 'fan', 'fan', 'paused', 'paused', 'engine', NULL, NULL, '{"branches":{"completed":1}}');
-INSERT INTO public.fsm_audit VALUES (74, 754, 2, 4, 1893456003000000, 'revise', 'vet', 'review', 'paused', 'paused', 'operator', NULL, NULL, '{"from_revision":1,"to_revision":2,"renamed":{"vet":"review"}}');
-INSERT INTO public.fsm_audit VALUES (75, 755, 3, 4, 1893456003000000, 'keep', 'review', 'review', 'paused', 'paused', 'operator', NULL, NULL, '{"event":{"name":"shipped","data":{},"actor":"operator"},"lapses_at":{"$datetime":"2031-01-01T00:00:03+00:00"}}');
-INSERT INTO public.fsm_audit VALUES (76, 756, 4, 4, 1893456003000000, 'pause', 'review', 'review', 'paused', 'paused', 'operator', 'on hold', NULL, '{}');
-INSERT INTO public.fsm_audit VALUES (77, 757, 6, 4, 1893456003000000, 'event', 'review', 'ship', 'paused', 'paused', 'operator', NULL, 3000000, '{"event":{"name":"go","data":{},"actor":"operator"},"append":{"notes":"operator"}}');
-INSERT INTO public.fsm_audit VALUES (78, 758, 6, 5, 1893456003000000, 'event', 'ship', 'done', 'paused', 'completed', 'operator', NULL, 0, '{"event":{"name":"shipped","data":{},"actor":"operator"}}');
-INSERT INTO public.fsm_audit VALUES (79, 759, 7, 4, 1893456003000000, 'cancel', 'review', 'review', 'paused', 'running', 'operator', NULL, NULL, '{"undo":true}');
-INSERT INTO public.fsm_audit VALUES (80, 760, 11, 4, 1893456003000000, 'cancel', 'review', 'review', 'paused', 'running', 'operator', NULL, NULL, '{"undo":true}');
-INSERT INTO public.fsm_audit VALUES (81, 761, 7, 5, 1893456003000000, 'begin', 'review', 'review', 'running', 'running', 'worker:host:7204', NULL, NULL, '{"began":{"step":"back","attempt":1}}');
-INSERT INTO public.fsm_audit VALUES (82, 761, 11, 5, 1893456003000000, 'begin', 'review', 'review', 'running', 'running', 'worker:host:7204', NULL, NULL, '{"began":{"step":"back","attempt":1}}');
-INSERT INTO public.fsm_audit VALUES (83, 762, 7, 6, 1893456003000000, 'undo', 'review', 'review', 'running', 'cancelled', 'operator', NULL, 3000000, '{"step":"back","attempt":1,"checkpoint":{"visit":1,"kind":"undo"},"carried_out_by":"worker:host:7204"}');
-INSERT INTO public.fsm_audit VALUES (84, 762, 11, 6, 1893456003000000, 'fail', 'review', 'review', 'running', 'error', 'worker:host:7204', NULL, NULL, '{"step":"back","attempt":1,"undoes":"charge","error":{"type":"Declined","message":"as it was told to","traceback":"tests.support.processes.Declined: as it was told to\n"}}');
-INSERT INTO public.fsm_audit VALUES (85, 770, 8, 4, 1893456006000000, 'cancel', 'review', 'review', 'paused', 'running', 'operator', NULL, NULL, '{"undo":true}');
-INSERT INTO public.fsm_audit VALUES (86, 771, 5, 4, 1893456006000000, 'pause', 'review', 'review', 'paused', 'paused', 'operator', NULL, NULL, '{}');
-INSERT INTO public.fsm_audit VALUES (87, 772, 5, 5, 1893456006000000, 'repair', 'review', 'charge', 'paused', 'paused', 'operator', NULL, 6000000, '{}');
-INSERT INTO public.fsm_audit VALUES (88, 773, 5, 6, 1893456006000000, 'resume', 'charge', 'charge', 'paused', 'running', 'operator', NULL, NULL, '{}');
-INSERT INTO public.fsm_audit VALUES (89, 774, 25, 1, 1893456006000000, 'start', NULL, 'charge', NULL, 'started', 'operator', NULL, NULL, '{"set":{"notes":[]}}');
-INSERT INTO public.fsm_audit VALUES (90, 775, 26, 1, 1893456006000000, 'start', NULL, 'charge', NULL, 'started', 'operator', NULL, NULL, '{"set":{"notes":[]}}');
-INSERT INTO public.fsm_audit VALUES (91, 776, 26, 2, 1893456006000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker', NULL, NULL, '{"began":{"step":"act","attempt":1}}');
-INSERT INTO public.fsm_audit VALUES (92, 777, 19, 4, 1893456006000000, 'cancel', 'fan', 'fan', 'paused', 'running', 'operator', NULL, NULL, '{"undo":true}');
-INSERT INTO public.fsm_audit VALUES (93, 779, 27, 1, 1893456006000000, 'start', NULL, 'review', NULL, 'paused', 'operator', NULL, NULL, '{"identifiers":{"customer":"7"}}');
-INSERT INTO public.fsm_audit VALUES (94, 780, 27, 2, 1893456006000000, 'event', 'review', 'review', 'paused', 'paused', 'ann', NULL, NULL, '{"event":{"name":"ok","data":{},"actor":"ann"},"approval":{"actors":["ann"],"needed":2,"roles":["credit"]},"awaits_more":true}');
+INSERT INTO public.fsm_audit VALUES (1, 727, 1, 1, 1893456000000000, 'start', NULL, 'charge', NULL, 'started', 'operator', NULL, NULL, '{"set":{"notes":[]}}', NULL, NULL);
+INSERT INTO public.fsm_audit VALUES (2, 728, 2, 1, 1893456000000000, 'start', NULL, 'charge', NULL, 'started', 'operator', NULL, NULL, '{"set":{"notes":[]}}', NULL, NULL);
+INSERT INTO public.fsm_audit VALUES (3, 732, 3, 1, 1893456000000000, 'start', NULL, 'charge', NULL, 'started', 'operator', NULL, NULL, '{"set":{"notes":[]}}', NULL, NULL);
+INSERT INTO public.fsm_audit VALUES (4, 733, 4, 1, 1893456000000000, 'start', NULL, 'charge', NULL, 'started', 'operator', NULL, NULL, '{"set":{"notes":[]}}', NULL, NULL);
+INSERT INTO public.fsm_audit VALUES (5, 734, 5, 1, 1893456000000000, 'start', NULL, 'charge', NULL, 'started', 'operator', NULL, NULL, '{"set":{"notes":[]}}', NULL, NULL);
+INSERT INTO public.fsm_audit VALUES (6, 735, 6, 1, 1893456000000000, 'start', NULL, 'charge', NULL, 'started', 'operator', NULL, NULL, '{"set":{"notes":[]}}', NULL, NULL);
+INSERT INTO public.fsm_audit VALUES (7, 736, 7, 1, 1893456000000000, 'start', NULL, 'charge', NULL, 'started', 'operator', NULL, NULL, '{"set":{"notes":[]}}', NULL, NULL);
+INSERT INTO public.fsm_audit VALUES (8, 737, 8, 1, 1893456000000000, 'start', NULL, 'charge', NULL, 'started', 'operator', NULL, NULL, '{"set":{"notes":[]}}', NULL, NULL);
+INSERT INTO public.fsm_audit VALUES (9, 738, 9, 1, 1893456000000000, 'start', NULL, 'charge', NULL, 'started', 'operator', NULL, NULL, '{"set":{"notes":[]}}', NULL, NULL);
+INSERT INTO public.fsm_audit VALUES (10, 739, 10, 1, 1893456000000000, 'start', NULL, 'charge', NULL, 'started', 'operator', NULL, NULL, '{"set":{"notes":[]}}', NULL, NULL);
+INSERT INTO public.fsm_audit VALUES (11, 740, 11, 1, 1893456000000000, 'start', NULL, 'charge', NULL, 'started', 'operator', NULL, NULL, '{"set":{"notes":[]}}', NULL, NULL);
+INSERT INTO public.fsm_audit VALUES (12, 741, 12, 1, 1893456000000000, 'start', NULL, 'send', NULL, 'started', 'operator', NULL, NULL, '{}', NULL, NULL);
+INSERT INTO public.fsm_audit VALUES (13, 742, 13, 1, 1893456000000000, 'start', NULL, 'fan', NULL, 'paused', 'operator', NULL, NULL, '{}', NULL, NULL);
+INSERT INTO public.fsm_audit VALUES (14, 743, 13, 2, 1893456000000000, 'branch', 'fan', 'fan', 'paused', 'paused', 'engine', NULL, NULL, '{"fan":{"total":2,"needed":2,"detached":false},"branches":{"started":2}}', NULL, NULL);
+INSERT INTO public.fsm_audit VALUES (15, 743, 14, 1, 1893456000000000, 'start', NULL, 'rows', NULL, 'paused', 'operator', NULL, NULL, '{"parent":"children"}', NULL, NULL);
+INSERT INTO public.fsm_audit VALUES (16, 743, 15, 1, 1893456000000000, 'start', NULL, 'child', NULL, 'paused', 'operator', NULL, NULL, '{"parent":"children"}', NULL, NULL);
+INSERT INTO public.fsm_audit VALUES (17, 744, 14, 2, 1893456000000000, 'branch', 'rows', 'rows', 'paused', 'paused', 'engine', NULL, NULL, '{"fan":{"total":2,"needed":2,"detached":false},"branches":{"started":2}}', NULL, NULL);
+INSERT INTO public.fsm_audit VALUES (18, 744, 16, 1, 1893456000000000, 'start', NULL, 'rows', NULL, 'started', 'operator', NULL, NULL, '{"parent":"children.rows.0c30c22"}', NULL, NULL);
+INSERT INTO public.fsm_audit VALUES (19, 744, 17, 1, 1893456000000000, 'start', NULL, 'rows', NULL, 'started', 'operator', NULL, NULL, '{"parent":"children.rows.0c30c22"}', NULL, NULL);
+INSERT INTO public.fsm_audit VALUES (20, 744, 15, 2, 1893456000000000, 'branch', 'child', 'child', 'paused', 'paused', 'engine', NULL, NULL, '{"fan":{"total":1,"needed":1,"detached":false},"branches":{"started":1},"child":"children.child.0c30c22.order.e0aa902"}', NULL, NULL);
+INSERT INTO public.fsm_audit VALUES (21, 744, 18, 1, 1893456000000000, 'start', NULL, 'charge', NULL, 'started', 'operator', NULL, NULL, '{"parent":"children.child.0c30c22","set":{"notes":[]}}', NULL, NULL);
+INSERT INTO public.fsm_audit VALUES (22, 745, 19, 1, 1893456000000000, 'start', NULL, 'fan', NULL, 'paused', 'operator', NULL, NULL, '{}', NULL, NULL);
+INSERT INTO public.fsm_audit VALUES (23, 746, 19, 2, 1893456000000000, 'branch', 'fan', 'fan', 'paused', 'paused', 'engine', NULL, NULL, '{"fan":{"total":2,"needed":2,"detached":false},"branches":{"started":2}}', NULL, NULL);
+INSERT INTO public.fsm_audit VALUES (24, 746, 20, 1, 1893456000000000, 'start', NULL, 'rows', NULL, 'paused', 'operator', NULL, NULL, '{"parent":"cancelled tree"}', NULL, NULL);
+INSERT INTO public.fsm_audit VALUES (25, 746, 21, 1, 1893456000000000, 'start', NULL, 'child', NULL, 'paused', 'operator', NULL, NULL, '{"parent":"cancelled tree"}', NULL, NULL);
+INSERT INTO public.fsm_audit VALUES (26, 747, 20, 2, 1893456000000000, 'branch', 'rows', 'rows', 'paused', 'paused', 'engine', NULL, NULL, '{"fan":{"total":2,"needed":2,"detached":false},"branches":{"started":2}}', NULL, NULL);
+INSERT INTO public.fsm_audit VALUES (27, 747, 22, 1, 1893456000000000, 'start', NULL, 'rows', NULL, 'started', 'operator', NULL, NULL, '{"parent":"cancelled tree.rows.0063d32"}', NULL, NULL);
+INSERT INTO public.fsm_audit VALUES (28, 747, 23, 1, 1893456000000000, 'start', NULL, 'rows', NULL, 'started', 'operator', NULL, NULL, '{"parent":"cancelled tree.rows.0063d32"}', NULL, NULL);
+INSERT INTO public.fsm_audit VALUES (29, 747, 21, 2, 1893456000000000, 'branch', 'child', 'child', 'paused', 'paused', 'engine', NULL, NULL, '{"fan":{"total":1,"needed":1,"detached":false},"branches":{"started":1},"child":"cancelled tree.child.0063d32.order.9122132"}', NULL, NULL);
+INSERT INTO public.fsm_audit VALUES (30, 747, 24, 1, 1893456000000000, 'start', NULL, 'charge', NULL, 'started', 'operator', NULL, NULL, '{"parent":"cancelled tree.child.0063d32","set":{"notes":[]}}', NULL, NULL);
+INSERT INTO public.fsm_audit VALUES (31, 749, 1, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:31779', NULL, NULL, '{"began":{"step":"act","attempt":1}}', NULL, NULL);
+INSERT INTO public.fsm_audit VALUES (32, 749, 2, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:31779', NULL, NULL, '{"began":{"step":"act","attempt":1}}', NULL, NULL);
+INSERT INTO public.fsm_audit VALUES (33, 749, 3, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:31779', NULL, NULL, '{"began":{"step":"act","attempt":1}}', NULL, NULL);
+INSERT INTO public.fsm_audit VALUES (34, 749, 12, 2, 1893456000000000, 'begin', 'send', 'send', 'started', 'running', 'worker:host:31779', NULL, NULL, '{"began":{"step":"act","attempt":1}}', NULL, NULL);
+INSERT INTO public.fsm_audit VALUES (35, 749, 16, 2, 1893456000000000, 'begin', 'rows', 'rows', 'started', 'running', 'worker:host:31779', NULL, NULL, '{"began":{"step":"act","attempt":1}}', NULL, NULL);
+INSERT INTO public.fsm_audit VALUES (36, 749, 17, 2, 1893456000000000, 'begin', 'rows', 'rows', 'started', 'running', 'worker:host:31779', NULL, NULL, '{"began":{"step":"act","attempt":1}}', NULL, NULL);
+INSERT INTO public.fsm_audit VALUES (37, 749, 22, 2, 1893456000000000, 'begin', 'rows', 'rows', 'started', 'running', 'worker:host:31779', NULL, NULL, '{"began":{"step":"act","attempt":1}}', NULL, NULL);
+INSERT INTO public.fsm_audit VALUES (38, 749, 4, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:31779', NULL, NULL, '{"began":{"step":"act","attempt":1}}', NULL, NULL);
+INSERT INTO public.fsm_audit VALUES (39, 750, 1, 3, 1893456000000000, 'next', 'charge', 'vet', 'running', 'paused', 'worker:host:31779', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}', NULL, 'act');
+INSERT INTO public.fsm_audit VALUES (40, 750, 2, 3, 1893456000000000, 'next', 'charge', 'vet', 'running', 'paused', 'worker:host:31779', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}', NULL, 'act');
+INSERT INTO public.fsm_audit VALUES (41, 750, 3, 3, 1893456000000000, 'next', 'charge', 'review', 'running', 'paused', 'worker:host:31779', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}', NULL, 'act');
+INSERT INTO public.fsm_audit VALUES (42, 750, 12, 3, 1893456000000000, 'fail', 'send', 'send', 'running', 'error', 'worker:host:31779', NULL, NULL, '{"step":"act","attempt":1,"error":{"type":"OutcomeUnknown","message":"act may or may not have happened: OSError: as it was told to","traceback":"OSError: as it was told to\n"}}', NULL, 'act');
+INSERT INTO public.fsm_audit VALUES (43, 750, 16, 3, 1893456000000000, 'next', 'rows', 'done', 'running', 'completed', 'worker:host:31779', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}', NULL, 'act');
+INSERT INTO public.fsm_audit VALUES (44, 750, 17, 3, 1893456000000000, 'next', 'rows', 'done', 'running', 'completed', 'worker:host:31779', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}', NULL, 'act');
+INSERT INTO public.fsm_audit VALUES (45, 750, 22, 3, 1893456000000000, 'next', 'rows', 'done', 'running', 'completed', 'worker:host:31779', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}', NULL, 'act');
+INSERT INTO public.fsm_audit VALUES (46, 750, 4, 3, 1893456000000000, 'next', 'charge', 'review', 'running', 'paused', 'worker:host:31779', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}', NULL, 'act');
+INSERT INTO public.fsm_audit VALUES (47, 750, 23, 2, 1893456000000000, 'begin', 'rows', 'rows', 'started', 'running', 'worker:host:31779', NULL, NULL, '{"began":{"step":"act","attempt":1}}', NULL, NULL);
+INSERT INTO public.fsm_audit VALUES (48, 750, 5, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:31779', NULL, NULL, '{"began":{"step":"act","attempt":1}}', NULL, NULL);
+INSERT INTO public.fsm_audit VALUES (49, 750, 6, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:31779', NULL, NULL, '{"began":{"step":"act","attempt":1}}', NULL, NULL);
+INSERT INTO public.fsm_audit VALUES (50, 750, 7, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:31779', NULL, NULL, '{"began":{"step":"act","attempt":1}}', NULL, NULL);
+INSERT INTO public.fsm_audit VALUES (51, 750, 8, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:31779', NULL, NULL, '{"began":{"step":"act","attempt":1}}', NULL, NULL);
+INSERT INTO public.fsm_audit VALUES (52, 750, 9, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:31779', NULL, NULL, '{"began":{"step":"act","attempt":1}}', NULL, NULL);
+INSERT INTO public.fsm_audit VALUES (53, 751, 23, 3, 1893456000000000, 'next', 'rows', 'done', 'running', 'completed', 'worker:host:31779', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}', NULL, 'act');
+INSERT INTO public.fsm_audit VALUES (54, 751, 5, 3, 1893456000000000, 'next', 'charge', 'review', 'running', 'paused', 'worker:host:31779', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}', NULL, 'act');
+INSERT INTO public.fsm_audit VALUES (55, 751, 6, 3, 1893456000000000, 'next', 'charge', 'review', 'running', 'paused', 'worker:host:31779', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}', NULL, 'act');
+INSERT INTO public.fsm_audit VALUES (56, 751, 7, 3, 1893456000000000, 'next', 'charge', 'review', 'running', 'paused', 'worker:host:31779', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}', NULL, 'act');
+INSERT INTO public.fsm_audit VALUES (57, 751, 8, 3, 1893456000000000, 'next', 'charge', 'review', 'running', 'paused', 'worker:host:31779', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}', NULL, 'act');
+INSERT INTO public.fsm_audit VALUES (58, 751, 9, 3, 1893456000000000, 'retry', 'charge', 'charge', 'running', 'running', 'worker:host:31779', NULL, NULL, '{"step":"act","attempt":1,"error":{"type":"OSError","message":"as it was told to","traceback":"OSError: as it was told to\n"},"retry_at":{"$datetime":"2030-01-01T01:05:54.649272+00:00"}}', NULL, 'act');
+INSERT INTO public.fsm_audit VALUES (59, 751, 14, 3, 1893456000000000, 'branch', 'rows', 'rows', 'paused', 'paused', 'engine', NULL, NULL, '{"branches":{"completed":2}}', NULL, NULL);
+INSERT INTO public.fsm_audit VALUES (60, 751, 14, 4, 1893456000000000, 'next', 'rows', 'done', 'paused', 'completed', 'worker:host:31779', NULL, 0, '{"step":"for_each","checkpoint":{"visit":1,"kind":"run"}}', NULL, 'for_each');
+INSERT INTO public.fsm_audit VALUES (61, 751, 20, 3, 1893456000000000, 'branch', 'rows', 'rows', 'paused', 'paused', 'engine', NULL, NULL, '{"branches":{"completed":1}}', NULL, NULL);
+INSERT INTO public.fsm_audit VALUES (62, 751, 10, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:31779', NULL, NULL, '{"began":{"step":"act","attempt":1}}', NULL, NULL);
+INSERT INTO public.fsm_audit VALUES (63, 751, 11, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:31779', NULL, NULL, '{"began":{"step":"act","attempt":1}}', NULL, NULL);
+INSERT INTO public.fsm_audit VALUES (64, 751, 18, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:31779', NULL, NULL, '{"began":{"step":"act","attempt":1}}', NULL, NULL);
+INSERT INTO public.fsm_audit VALUES (65, 751, 24, 2, 1893456000000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker:host:31779', NULL, NULL, '{"began":{"step":"act","attempt":1}}', NULL, NULL);
+INSERT INTO public.fsm_audit VALUES (66, 752, 10, 3, 1893456000000000, 'fail', 'charge', 'charge', 'running', 'error', 'worker:host:31779', NULL, NULL, '{"step":"act","attempt":1,"error":{"type":"Declined","message":"as it was told to","traceback":"tests.support.processes.Declined: as it was told to\n"}}', NULL, 'act');
+INSERT INTO public.fsm_audit VALUES (67, 752, 11, 3, 1893456000000000, 'next', 'charge', 'review', 'running', 'paused', 'worker:host:31779', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}', NULL, 'act');
+INSERT INTO public.fsm_audit VALUES (68, 752, 18, 3, 1893456000000000, 'next', 'charge', 'review', 'running', 'paused', 'worker:host:31779', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}', NULL, 'act');
+INSERT INTO public.fsm_audit VALUES (69, 752, 24, 3, 1893456000000000, 'next', 'charge', 'review', 'running', 'paused', 'worker:host:31779', NULL, 0, '{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}', NULL, 'act');
+INSERT INTO public.fsm_audit VALUES (70, 752, 13, 3, 1893456000000000, 'branch', 'fan', 'fan', 'paused', 'paused', 'engine', NULL, NULL, '{"branches":{"completed":1}}', NULL, NULL);
+INSERT INTO public.fsm_audit VALUES (71, 752, 20, 4, 1893456000000000, 'branch', 'rows', 'rows', 'paused', 'paused', 'engine', NULL, NULL, '{"branches":{"completed":1}}', NULL, NULL);
+INSERT INTO public.fsm_audit VALUES (72, 752, 20, 5, 1893456000000000, 'next', 'rows', 'done', 'paused', 'completed', 'worker:host:31779', NULL, 0, '{"step":"for_each","checkpoint":{"visit":1,"kind":"run"}}', NULL, 'for_each');
+INSERT INTO public.fsm_audit VALUES (73, 753, 19, 3, 1893456000000000, 'branch', 'fan', 'fan', 'paused', 'paused', 'engine', NULL, NULL, '{"branches":{"completed":1}}', NULL, NULL);
+INSERT INTO public.fsm_audit VALUES (74, 754, 2, 4, 1893456003000000, 'revise', 'vet', 'review', 'paused', 'paused', 'operator', NULL, NULL, '{"from_revision":1,"to_revision":2,"renamed":{"vet":"review"}}', NULL, NULL);
+INSERT INTO public.fsm_audit VALUES (75, 755, 3, 4, 1893456003000000, 'keep', 'review', 'review', 'paused', 'paused', 'operator', NULL, NULL, '{"event":{"name":"shipped","data":{},"actor":"operator"},"lapses_at":{"$datetime":"2031-01-01T00:00:03+00:00"}}', 'shipped', NULL);
+INSERT INTO public.fsm_audit VALUES (76, 756, 4, 4, 1893456003000000, 'pause', 'review', 'review', 'paused', 'paused', 'operator', 'on hold', NULL, '{}', NULL, NULL);
+INSERT INTO public.fsm_audit VALUES (77, 757, 6, 4, 1893456003000000, 'event', 'review', 'ship', 'paused', 'paused', 'operator', NULL, 3000000, '{"event":{"name":"go","data":{},"actor":"operator"},"append":{"notes":"operator"}}', 'go', NULL);
+INSERT INTO public.fsm_audit VALUES (78, 758, 6, 5, 1893456003000000, 'event', 'ship', 'done', 'paused', 'completed', 'operator', NULL, 0, '{"event":{"name":"shipped","data":{},"actor":"operator"}}', 'shipped', NULL);
+INSERT INTO public.fsm_audit VALUES (79, 759, 7, 4, 1893456003000000, 'cancel', 'review', 'review', 'paused', 'running', 'operator', NULL, NULL, '{"undo":true}', NULL, NULL);
+INSERT INTO public.fsm_audit VALUES (80, 760, 11, 4, 1893456003000000, 'cancel', 'review', 'review', 'paused', 'running', 'operator', NULL, NULL, '{"undo":true}', NULL, NULL);
+INSERT INTO public.fsm_audit VALUES (81, 761, 7, 5, 1893456003000000, 'begin', 'review', 'review', 'running', 'running', 'worker:host:31779', NULL, NULL, '{"began":{"step":"back","attempt":1}}', NULL, NULL);
+INSERT INTO public.fsm_audit VALUES (82, 761, 11, 5, 1893456003000000, 'begin', 'review', 'review', 'running', 'running', 'worker:host:31779', NULL, NULL, '{"began":{"step":"back","attempt":1}}', NULL, NULL);
+INSERT INTO public.fsm_audit VALUES (83, 762, 7, 6, 1893456003000000, 'undo', 'review', 'review', 'running', 'cancelled', 'operator', NULL, 3000000, '{"step":"back","attempt":1,"checkpoint":{"visit":1,"kind":"undo"},"carried_out_by":"worker:host:31779"}', NULL, 'back');
+INSERT INTO public.fsm_audit VALUES (84, 762, 11, 6, 1893456003000000, 'fail', 'review', 'review', 'running', 'error', 'worker:host:31779', NULL, NULL, '{"step":"back","attempt":1,"undoes":"charge","error":{"type":"Declined","message":"as it was told to","traceback":"tests.support.processes.Declined: as it was told to\n"}}', NULL, 'back');
+INSERT INTO public.fsm_audit VALUES (85, 770, 8, 4, 1893456006000000, 'cancel', 'review', 'review', 'paused', 'running', 'operator', NULL, NULL, '{"undo":true}', NULL, NULL);
+INSERT INTO public.fsm_audit VALUES (86, 771, 5, 4, 1893456006000000, 'pause', 'review', 'review', 'paused', 'paused', 'operator', NULL, NULL, '{}', NULL, NULL);
+INSERT INTO public.fsm_audit VALUES (87, 772, 5, 5, 1893456006000000, 'repair', 'review', 'charge', 'paused', 'paused', 'operator', NULL, 6000000, '{}', NULL, NULL);
+INSERT INTO public.fsm_audit VALUES (88, 773, 5, 6, 1893456006000000, 'resume', 'charge', 'charge', 'paused', 'running', 'operator', NULL, NULL, '{}', NULL, NULL);
+INSERT INTO public.fsm_audit VALUES (89, 774, 25, 1, 1893456006000000, 'start', NULL, 'charge', NULL, 'started', 'operator', NULL, NULL, '{"set":{"notes":[]}}', NULL, NULL);
+INSERT INTO public.fsm_audit VALUES (90, 775, 26, 1, 1893456006000000, 'start', NULL, 'charge', NULL, 'started', 'operator', NULL, NULL, '{"set":{"notes":[]}}', NULL, NULL);
+INSERT INTO public.fsm_audit VALUES (91, 776, 26, 2, 1893456006000000, 'begin', 'charge', 'charge', 'started', 'running', 'worker', NULL, NULL, '{"began":{"step":"act","attempt":1}}', NULL, NULL);
+INSERT INTO public.fsm_audit VALUES (92, 777, 19, 4, 1893456006000000, 'cancel', 'fan', 'fan', 'paused', 'running', 'operator', NULL, NULL, '{"undo":true}', NULL, NULL);
+INSERT INTO public.fsm_audit VALUES (93, 779, 27, 1, 1893456006000000, 'start', NULL, 'review', NULL, 'paused', 'operator', NULL, NULL, '{"identifiers":{"customer":"7"}}', NULL, NULL);
+INSERT INTO public.fsm_audit VALUES (94, 780, 27, 2, 1893456006000000, 'event', 'review', 'review', 'paused', 'paused', 'ann', NULL, NULL, '{"event":{"name":"ok","data":{},"actor":"ann"},"approval":{"actors":["ann"],"needed":2,"roles":["credit"]},"awaits_more":true}', 'ok', NULL);
 INSERT INTO public.fsm_branch_messages VALUES (11, 21, 19, 1893456006000000, 0, 'order', '{"verb":"cancel","actor":"operator","note":"''cancelled tree'' was cancelled"}');
-INSERT INTO public.fsm_branches VALUES (13, 1, 1, 15, 'children.child.7551032', 'live', NULL);
-INSERT INTO public.fsm_branches VALUES (15, 1, 0, 18, 'children.child.7551032.order.bdf0d22', 'live', NULL);
-INSERT INTO public.fsm_branches VALUES (19, 1, 1, 21, 'cancelled tree.child.e7169a2', 'live', NULL);
-INSERT INTO public.fsm_branches VALUES (21, 1, 0, 24, 'cancelled tree.child.e7169a2.order.1ab8182', 'live', NULL);
-INSERT INTO public.fsm_branches VALUES (14, 1, 0, 16, 'children.rows.7551032.0.5433cd2', 'counted', NULL);
-INSERT INTO public.fsm_branches VALUES (14, 1, 1, 17, 'children.rows.7551032.1.5433cd2', 'counted', NULL);
-INSERT INTO public.fsm_branches VALUES (20, 1, 0, 22, 'cancelled tree.rows.e7169a2.0.14c4932', 'counted', NULL);
-INSERT INTO public.fsm_branches VALUES (13, 1, 0, 14, 'children.rows.7551032', 'counted', NULL);
-INSERT INTO public.fsm_branches VALUES (20, 1, 1, 23, 'cancelled tree.rows.e7169a2.1.14c4932', 'counted', NULL);
-INSERT INTO public.fsm_branches VALUES (19, 1, 0, 20, 'cancelled tree.rows.e7169a2', 'counted', NULL);
-INSERT INTO public.fsm_checkpoints VALUES (1, 1, 'run', 3, 'charge', 'charge', 'act', 1, 'caf8d4e46bd14f7b8014f4b4-1', 1893456000000000, 1893456000000000, '"caf8d4e46bd14f7b8014f4b4-1"');
-INSERT INTO public.fsm_checkpoints VALUES (3, 1, 'run', 3, 'charge', 'charge', 'act', 1, '4db8fdc045cfdf6ec8df0b08-1', 1893456000000000, 1893456000000000, '"4db8fdc045cfdf6ec8df0b08-1"');
-INSERT INTO public.fsm_checkpoints VALUES (16, 1, 'run', 3, 'rows', 'rows', 'act', 1, '3d27ae92937a6c8438c4febd-1', 1893456000000000, 1893456000000000, '"3d27ae92937a6c8438c4febd-1"');
-INSERT INTO public.fsm_checkpoints VALUES (17, 1, 'run', 3, 'rows', 'rows', 'act', 1, '59957a24ff6e9b09174add87-1', 1893456000000000, 1893456000000000, '"59957a24ff6e9b09174add87-1"');
-INSERT INTO public.fsm_checkpoints VALUES (22, 1, 'run', 3, 'rows', 'rows', 'act', 1, '6a4c3983e8ea18c9fbc06b3c-1', 1893456000000000, 1893456000000000, '"6a4c3983e8ea18c9fbc06b3c-1"');
-INSERT INTO public.fsm_checkpoints VALUES (4, 1, 'run', 3, 'charge', 'charge', 'act', 1, '412e34a9ae53b18fe9f68b76-1', 1893456000000000, 1893456000000000, '"412e34a9ae53b18fe9f68b76-1"');
-INSERT INTO public.fsm_checkpoints VALUES (23, 1, 'run', 3, 'rows', 'rows', 'act', 1, '083fb0916d124eb7ca3bbd72-1', 1893456000000000, 1893456000000000, '"083fb0916d124eb7ca3bbd72-1"');
-INSERT INTO public.fsm_checkpoints VALUES (5, 1, 'run', 3, 'charge', 'charge', 'act', 1, '4919f78fcb5c9213afe2667e-1', 1893456000000000, 1893456000000000, '"4919f78fcb5c9213afe2667e-1"');
-INSERT INTO public.fsm_checkpoints VALUES (6, 1, 'run', 3, 'charge', 'charge', 'act', 1, 'e443f6d004131d82d17b4856-1', 1893456000000000, 1893456000000000, '"e443f6d004131d82d17b4856-1"');
-INSERT INTO public.fsm_checkpoints VALUES (7, 1, 'run', 3, 'charge', 'charge', 'act', 1, '712f92ebafeb55d112a25879-1', 1893456000000000, 1893456000000000, '"712f92ebafeb55d112a25879-1"');
-INSERT INTO public.fsm_checkpoints VALUES (8, 1, 'run', 3, 'charge', 'charge', 'act', 1, '30011551d4459b7bf970820e-1', 1893456000000000, 1893456000000000, '"30011551d4459b7bf970820e-1"');
-INSERT INTO public.fsm_checkpoints VALUES (14, 1, 'run', 4, 'rows', 'rows', 'for_each', 0, '5433cd9fec58f75403b9f2f3-1', 1893456000000000, 1893456000000000, '["3d27ae92937a6c8438c4febd-1","59957a24ff6e9b09174add87-1"]');
-INSERT INTO public.fsm_checkpoints VALUES (20, 1, 'run', 5, 'rows', 'rows', 'for_each', 0, '14c493f4056f7ce957f417f6-1', 1893456000000000, 1893456000000000, '["6a4c3983e8ea18c9fbc06b3c-1","083fb0916d124eb7ca3bbd72-1"]');
-INSERT INTO public.fsm_checkpoints VALUES (11, 1, 'run', 3, 'charge', 'charge', 'act', 1, '9d7c4c3c53215c7270451ddb-1', 1893456000000000, 1893456000000000, '"9d7c4c3c53215c7270451ddb-1"');
-INSERT INTO public.fsm_checkpoints VALUES (18, 1, 'run', 3, 'charge', 'charge', 'act', 1, '9c0683ce38cba547a334ae53-1', 1893456000000000, 1893456000000000, '"9c0683ce38cba547a334ae53-1"');
-INSERT INTO public.fsm_checkpoints VALUES (24, 1, 'run', 3, 'charge', 'charge', 'act', 1, 'fb447711384fa18e6b017d2f-1', 1893456000000000, 1893456000000000, '"fb447711384fa18e6b017d2f-1"');
-INSERT INTO public.fsm_checkpoints VALUES (2, 1, 'run', 3, 'charge', 'charge', 'act', 1, '9fec95dcf9070aaeab9ef97c-1', 1893456000000000, 1893456000000000, '"9fec95dcf9070aaeab9ef97c-1"');
-INSERT INTO public.fsm_checkpoints VALUES (7, 1, 'undo', 6, NULL, 'charge', 'back', 1, '712f92ebafeb55d112a25879-1-undo', 1893456003000000, 1893456003000000, 'null');
-INSERT INTO public.fsm_debts VALUES (1, 1, 1, 1, 'charge', 'caf8d4e46bd14f7b8014f4b4-1', 3, 'owed', NULL);
-INSERT INTO public.fsm_debts VALUES (3, 3, 3, 1, 'charge', '4db8fdc045cfdf6ec8df0b08-1', 3, 'owed', NULL);
-INSERT INTO public.fsm_debts VALUES (7, 4, 4, 1, 'charge', '412e34a9ae53b18fe9f68b76-1', 3, 'owed', NULL);
-INSERT INTO public.fsm_debts VALUES (9, 5, 5, 1, 'charge', '4919f78fcb5c9213afe2667e-1', 3, 'owed', NULL);
-INSERT INTO public.fsm_debts VALUES (4, 13, 16, 1, 'rows', '3d27ae92937a6c8438c4febd-1', 3, 'owed', NULL);
-INSERT INTO public.fsm_debts VALUES (5, 13, 17, 1, 'rows', '59957a24ff6e9b09174add87-1', 3, 'owed', NULL);
-INSERT INTO public.fsm_debts VALUES (6, 19, 22, 1, 'rows', '6a4c3983e8ea18c9fbc06b3c-1', 3, 'owed', NULL);
-INSERT INTO public.fsm_debts VALUES (8, 19, 23, 1, 'rows', '083fb0916d124eb7ca3bbd72-1', 3, 'owed', NULL);
-INSERT INTO public.fsm_debts VALUES (14, 18, 18, 1, 'charge', '9c0683ce38cba547a334ae53-1', 3, 'owed', NULL);
-INSERT INTO public.fsm_debts VALUES (15, 24, 24, 1, 'charge', 'fb447711384fa18e6b017d2f-1', 3, 'owed', NULL);
-INSERT INTO public.fsm_debts VALUES (2, 2, 2, 1, 'charge', '9fec95dcf9070aaeab9ef97c-1', 3, 'owed', NULL);
-INSERT INTO public.fsm_debts VALUES (16, 7, 7, 1, 'charge', '712f92ebafeb55d112a25879-1', 3, 'paid', NULL);
-INSERT INTO public.fsm_debts VALUES (17, 11, 11, 1, 'charge', '9d7c4c3c53215c7270451ddb-1', 3, 'paid', NULL);
-INSERT INTO public.fsm_debts VALUES (18, 8, 8, 1, 'charge', '30011551d4459b7bf970820e-1', 3, 'paid', NULL);
+INSERT INTO public.fsm_branches VALUES (13, 1, 1, 15, 'children.child.0c30c22', 'live', NULL);
+INSERT INTO public.fsm_branches VALUES (15, 1, 0, 18, 'children.child.0c30c22.order.e0aa902', 'live', NULL);
+INSERT INTO public.fsm_branches VALUES (19, 1, 1, 21, 'cancelled tree.child.0063d32', 'live', NULL);
+INSERT INTO public.fsm_branches VALUES (21, 1, 0, 24, 'cancelled tree.child.0063d32.order.9122132', 'live', NULL);
+INSERT INTO public.fsm_branches VALUES (14, 1, 0, 16, 'children.rows.0c30c22.0.6e5c972', 'counted', NULL);
+INSERT INTO public.fsm_branches VALUES (14, 1, 1, 17, 'children.rows.0c30c22.1.6e5c972', 'counted', NULL);
+INSERT INTO public.fsm_branches VALUES (20, 1, 0, 22, 'cancelled tree.rows.0063d32.0.b8fe982', 'counted', NULL);
+INSERT INTO public.fsm_branches VALUES (13, 1, 0, 14, 'children.rows.0c30c22', 'counted', NULL);
+INSERT INTO public.fsm_branches VALUES (20, 1, 1, 23, 'cancelled tree.rows.0063d32.1.b8fe982', 'counted', NULL);
+INSERT INTO public.fsm_branches VALUES (19, 1, 0, 20, 'cancelled tree.rows.0063d32', 'counted', NULL);
+INSERT INTO public.fsm_checkpoints VALUES (1, 1, 'run', 3, 'charge', 'charge', 'act', 1, '1f2c9f3f7fe22f2cfb235f4c-1', 1893456000000000, 1893456000000000, '"1f2c9f3f7fe22f2cfb235f4c-1"');
+INSERT INTO public.fsm_checkpoints VALUES (3, 1, 'run', 3, 'charge', 'charge', 'act', 1, 'a9176b21e6a04c92206e87cc-1', 1893456000000000, 1893456000000000, '"a9176b21e6a04c92206e87cc-1"');
+INSERT INTO public.fsm_checkpoints VALUES (16, 1, 'run', 3, 'rows', 'rows', 'act', 1, '39d80d1f63b5be00c2cc9ff8-1', 1893456000000000, 1893456000000000, '"39d80d1f63b5be00c2cc9ff8-1"');
+INSERT INTO public.fsm_checkpoints VALUES (17, 1, 'run', 3, 'rows', 'rows', 'act', 1, '6834532495f8714e6414d32b-1', 1893456000000000, 1893456000000000, '"6834532495f8714e6414d32b-1"');
+INSERT INTO public.fsm_checkpoints VALUES (22, 1, 'run', 3, 'rows', 'rows', 'act', 1, 'adfe29e6c08e046ddc3e92f2-1', 1893456000000000, 1893456000000000, '"adfe29e6c08e046ddc3e92f2-1"');
+INSERT INTO public.fsm_checkpoints VALUES (4, 1, 'run', 3, 'charge', 'charge', 'act', 1, 'db8ef4d0dd082429d7a5e0c4-1', 1893456000000000, 1893456000000000, '"db8ef4d0dd082429d7a5e0c4-1"');
+INSERT INTO public.fsm_checkpoints VALUES (23, 1, 'run', 3, 'rows', 'rows', 'act', 1, '611084939d47f4a95934189d-1', 1893456000000000, 1893456000000000, '"611084939d47f4a95934189d-1"');
+INSERT INTO public.fsm_checkpoints VALUES (5, 1, 'run', 3, 'charge', 'charge', 'act', 1, '60a7e7d158e7b17cca271a50-1', 1893456000000000, 1893456000000000, '"60a7e7d158e7b17cca271a50-1"');
+INSERT INTO public.fsm_checkpoints VALUES (6, 1, 'run', 3, 'charge', 'charge', 'act', 1, '54fe6cf2da7d9da02646539e-1', 1893456000000000, 1893456000000000, '"54fe6cf2da7d9da02646539e-1"');
+INSERT INTO public.fsm_checkpoints VALUES (7, 1, 'run', 3, 'charge', 'charge', 'act', 1, '7ee2c23860491b2176877d10-1', 1893456000000000, 1893456000000000, '"7ee2c23860491b2176877d10-1"');
+INSERT INTO public.fsm_checkpoints VALUES (8, 1, 'run', 3, 'charge', 'charge', 'act', 1, 'df0ce49c4d62aca5c2161c0b-1', 1893456000000000, 1893456000000000, '"df0ce49c4d62aca5c2161c0b-1"');
+INSERT INTO public.fsm_checkpoints VALUES (14, 1, 'run', 4, 'rows', 'rows', 'for_each', 0, '6e5c97a8db034220d5b588e5-1', 1893456000000000, 1893456000000000, '["39d80d1f63b5be00c2cc9ff8-1","6834532495f8714e6414d32b-1"]');
+INSERT INTO public.fsm_checkpoints VALUES (11, 1, 'run', 3, 'charge', 'charge', 'act', 1, '71dea8aca94300010e203134-1', 1893456000000000, 1893456000000000, '"71dea8aca94300010e203134-1"');
+INSERT INTO public.fsm_checkpoints VALUES (18, 1, 'run', 3, 'charge', 'charge', 'act', 1, '7e59ca767367949420452216-1', 1893456000000000, 1893456000000000, '"7e59ca767367949420452216-1"');
+INSERT INTO public.fsm_checkpoints VALUES (24, 1, 'run', 3, 'charge', 'charge', 'act', 1, 'c37a488007e71c141a95c26d-1', 1893456000000000, 1893456000000000, '"c37a488007e71c141a95c26d-1"');
+INSERT INTO public.fsm_checkpoints VALUES (20, 1, 'run', 5, 'rows', 'rows', 'for_each', 0, 'b8fe9822edcadbc4d358fa28-1', 1893456000000000, 1893456000000000, '["adfe29e6c08e046ddc3e92f2-1","611084939d47f4a95934189d-1"]');
+INSERT INTO public.fsm_checkpoints VALUES (2, 1, 'run', 3, 'charge', 'charge', 'act', 1, '7f6031868e3e232dd1ae8c4c-1', 1893456000000000, 1893456000000000, '"7f6031868e3e232dd1ae8c4c-1"');
+INSERT INTO public.fsm_checkpoints VALUES (7, 1, 'undo', 6, NULL, 'charge', 'back', 1, '7ee2c23860491b2176877d10-1-undo', 1893456003000000, 1893456003000000, 'null');
+INSERT INTO public.fsm_debts VALUES (1, 1, 1, 1, 'charge', '1f2c9f3f7fe22f2cfb235f4c-1', 3, 'owed', NULL);
+INSERT INTO public.fsm_debts VALUES (3, 3, 3, 1, 'charge', 'a9176b21e6a04c92206e87cc-1', 3, 'owed', NULL);
+INSERT INTO public.fsm_debts VALUES (7, 4, 4, 1, 'charge', 'db8ef4d0dd082429d7a5e0c4-1', 3, 'owed', NULL);
+INSERT INTO public.fsm_debts VALUES (9, 5, 5, 1, 'charge', '60a7e7d158e7b17cca271a50-1', 3, 'owed', NULL);
+INSERT INTO public.fsm_debts VALUES (4, 13, 16, 1, 'rows', '39d80d1f63b5be00c2cc9ff8-1', 3, 'owed', NULL);
+INSERT INTO public.fsm_debts VALUES (5, 13, 17, 1, 'rows', '6834532495f8714e6414d32b-1', 3, 'owed', NULL);
+INSERT INTO public.fsm_debts VALUES (14, 18, 18, 1, 'charge', '7e59ca767367949420452216-1', 3, 'owed', NULL);
+INSERT INTO public.fsm_debts VALUES (15, 24, 24, 1, 'charge', 'c37a488007e71c141a95c26d-1', 3, 'owed', NULL);
+INSERT INTO public.fsm_debts VALUES (6, 19, 22, 1, 'rows', 'adfe29e6c08e046ddc3e92f2-1', 3, 'owed', NULL);
+INSERT INTO public.fsm_debts VALUES (8, 19, 23, 1, 'rows', '611084939d47f4a95934189d-1', 3, 'owed', NULL);
+INSERT INTO public.fsm_debts VALUES (2, 2, 2, 1, 'charge', '7f6031868e3e232dd1ae8c4c-1', 3, 'owed', NULL);
+INSERT INTO public.fsm_debts VALUES (16, 7, 7, 1, 'charge', '7ee2c23860491b2176877d10-1', 3, 'paid', NULL);
+INSERT INTO public.fsm_debts VALUES (17, 11, 11, 1, 'charge', '71dea8aca94300010e203134-1', 3, 'paid', NULL);
+INSERT INTO public.fsm_debts VALUES (18, 8, 8, 1, 'charge', 'df0ce49c4d62aca5c2161c0b-1', 3, 'paid', NULL);
 INSERT INTO public.fsm_deliveries VALUES (1, '031a69a7229a4e06d62f12a5ee83cf137b3a1eb6dae9dd1bd7bbbfa8d1eca9eb', NULL);
 INSERT INTO public.fsm_deliveries VALUES (2, '031a69a7229a4e06d62f12a5ee83cf137b3a1eb6dae9dd1bd7bbbfa8d1eca9eb', NULL);
 INSERT INTO public.fsm_deliveries VALUES (3, '031a69a7229a4e06d62f12a5ee83cf137b3a1eb6dae9dd1bd7bbbfa8d1eca9eb', NULL);
@@ -607,40 +649,40 @@ INSERT INTO public.fsm_frames VALUES (21, '02eb6dda14f461f3c605a22faf4f6ca9', '[
 INSERT INTO public.fsm_identifier_keys VALUES ('a6726c99b1b34b3ae6a95fbc4679815e', 1894060806000000, NULL);
 INSERT INTO public.fsm_identifiers VALUES ('e6fc9d6f0e68696dd4671ebd463348b0', 27, 1893456006000000, NULL, NULL);
 INSERT INTO public.fsm_identifiers VALUES ('c7e5972b0b60fcb2f05bca8e4d283d91', 0, 1893456006000000, NULL, 1894060806000000);
-INSERT INTO public.fsm_instances VALUES (1, 'on an old revision', 'caf8d4e46bd14f7b8014f4b4', 'order', 1, 'vet', 'paused', 'waiting', 3, 1893456000000000, 1893456000000000, NULL, 1898640000000000, NULL, NULL, NULL, NULL, 1898640000000000, NULL, 1893456000000000, 1898640600000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"timers":[1898640000000000],"undos_owed":1}', 2, NULL, NULL, NULL, NULL, 5, NULL, NULL, NULL);
-INSERT INTO public.fsm_instances VALUES (2, 'moved', '9fec95dcf9070aaeab9ef97c', 'order', 2, 'review', 'paused', 'waiting', 4, 1893456000000000, 1893456003000000, NULL, 1898640000000000, NULL, NULL, NULL, NULL, 1898640000000000, NULL, 1893456000000000, 1898640600000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232000000000,"first_revision":1,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"timers":[1898640000000000],"undos_owed":1}', 2, NULL, NULL, NULL, NULL, 5, NULL, NULL, NULL);
-INSERT INTO public.fsm_instances VALUES (3, 'waiting', '4db8fdc045cfdf6ec8df0b08', 'order', 2, 'review', 'paused', 'waiting', 4, 1893456000000000, 1893456003000000, NULL, 1898640000000000, NULL, NULL, NULL, NULL, 1898640000000000, NULL, 1893456000000000, 1898640600000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"timers":[1898640000000000],"undos_owed":1,"kept":{"shipped":1},"next_lapse":1924992003000000}', 2, NULL, NULL, NULL, NULL, 5, NULL, NULL, NULL);
-INSERT INTO public.fsm_instances VALUES (10, 'fails', '9556d8b7b7975e24e8727fbe', 'order', 2, 'charge', 'error', NULL, 3, 1893456000000000, 1893456000000000, NULL, NULL, NULL, NULL, NULL, NULL, 1901232000000000, NULL, 1893456000000000, NULL, NULL, 'Declined', NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232000000000,"visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456000000000,3],"step":{"kind":"run","state":"charge","visit":1,"stage":{"is":"Stopped"},"key":"9556d8b7b7975e24e8727fbe-1","attempt":1,"failures":1,"first_began_at":1893456000000000,"first_version":1,"began_at":1893456000000000,"last_error":"Declined"},"error":{"lineage":["Declined","PermanentError","Exception","BaseException"],"message":"as it was told to","traceback":"tests.support.processes.Declined: as it was told to\n"},"failing":{"visit":1,"type":"Declined","since":1893456000000000}}', 2, NULL, NULL, NULL, NULL, 5, NULL, NULL, NULL);
-INSERT INTO public.fsm_instances VALUES (11, 'undo fails', '9d7c4c3c53215c7270451ddb', 'order', 2, 'review', 'error', NULL, 6, 1893456000000000, 1893456003000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456003000000, NULL, NULL, 'Declined', NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456003000000,6],"timers":[1898640000000000],"undo":{"kind":"undo","state":"charge","visit":1,"stage":{"is":"Stopped"},"key":"9d7c4c3c53215c7270451ddb-1-undo","attempt":1,"failures":1,"first_began_at":1893456003000000,"first_version":4,"began_at":1893456003000000,"last_error":"Declined"},"cancel":{"is":"Undoing","actor":"operator"},"error":{"lineage":["Declined","PermanentError","Exception","BaseException"],"message":"as it was told to","traceback":"tests.support.processes.Declined: as it was told to\n"},"failing":{"visit":2,"type":"Declined","since":1893456003000000}}', 2, NULL, NULL, NULL, NULL, 5, NULL, NULL, NULL);
-INSERT INTO public.fsm_instances VALUES (12, 'in doubt', '8edeb9e521e9ccfb8e487abb', 'payout', 1, 'send', 'error', NULL, 3, 1893456000000000, 1893456000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456000000000, NULL, NULL, 'OutcomeUnknown', NULL, NULL, NULL, NULL, NULL, '{"setup":"done","visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456000000000,3],"step":{"kind":"run","state":"send","visit":1,"stage":{"is":"Stopped"},"key":"8edeb9e521e9ccfb8e487abb-1","effect":1,"doubts":1,"attempt":1,"failures":1,"first_began_at":1893456000000000,"first_version":1,"began_at":1893456000000000,"last_error":"OSError"},"error":{"lineage":["OutcomeUnknown"],"message":"act may or may not have happened: OSError: as it was told to","traceback":"OSError: as it was told to\n","cause":{"lineage":["OSError","Exception","BaseException"],"message":"as it was told to"}},"failing":{"visit":1,"type":"OutcomeUnknown","since":1893456000000000}}', 2, NULL, NULL, NULL, NULL, 5, NULL, NULL, NULL);
-INSERT INTO public.fsm_instances VALUES (5, 'ready', '4919f78fcb5c9213afe2667e', 'order', 2, 'charge', 'running', 'ready', 6, 1893456000000000, 1893456006000000, NULL, 1901232000000000, 1893456006000000, 'order/act', NULL, 'bank', 1901232000000000, NULL, 1893456006000000, 1893456606000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232000000000,"visit":3,"entered":[1893456006000000,5],"arrived":[1893456006000000,5],"moved":[1893456006000000,6],"resumed_at":1893456006000000,"step":{"kind":"run","state":"charge","visit":3,"stage":{"is":"Queued","not_before":1893456006000000}},"undos_owed":1}', 2, 'order/act(fate) ', NULL, NULL, NULL, 5, '/order/5/bank//', NULL, NULL);
-INSERT INTO public.fsm_instances VALUES (15, 'children.child.7551032', 'bdf0d2e482cdc91da70a0731', 'tree', 1, 'child', 'paused', 'children', 2, 1893456000000000, 1893456000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456000000000, NULL, NULL, NULL, 13, 13, 'fan/child', '{"parent_id":"children","state":"fan","visit":1,"position":1,"depth":1,"name":"child","ancestors":[13],"frames":[[13,"input","88241f28f80e95d6fc404f4d2c975284"]]}', NULL, '{"setup":"done","visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456000000000,1],"join":{"state":"child","visit":1,"stage":{"is":"Waiting"},"size":1,"needed":1,"most_live":1,"items":"02eb6dda14f461f3c605a22faf4f6ca9","started":1,"counts":{"live":1}}}', 2, NULL, NULL, 1, NULL, 5, NULL, NULL, NULL);
-INSERT INTO public.fsm_instances VALUES (16, 'children.rows.7551032.0.5433cd2', '3d27ae92937a6c8438c4febd', 'tree', 1, 'done', 'completed', NULL, 3, 1893456000000000, 1893456000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456000000000, NULL, NULL, NULL, 14, 13, 'fan/rows/rows/do', '{"parent_id":"children.rows.7551032","state":"rows","visit":1,"position":0,"depth":2,"index":0,"ancestors":[13,14],"frames":[[13,"input","88241f28f80e95d6fc404f4d2c975284"]]}', NULL, '{"setup":"done","visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"moves_in_a_row":1,"has_rested":true,"reported":"counted"}', 2, NULL, NULL, 1, NULL, 5, NULL, NULL, 'done');
-INSERT INTO public.fsm_instances VALUES (17, 'children.rows.7551032.1.5433cd2', '59957a24ff6e9b09174add87', 'tree', 1, 'done', 'completed', NULL, 3, 1893456000000000, 1893456000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456000000000, NULL, NULL, NULL, 14, 13, 'fan/rows/rows/do', '{"parent_id":"children.rows.7551032","state":"rows","visit":1,"position":1,"depth":2,"index":1,"ancestors":[13,14],"frames":[[13,"input","88241f28f80e95d6fc404f4d2c975284"]]}', NULL, '{"setup":"done","visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"moves_in_a_row":1,"has_rested":true,"reported":"counted"}', 2, NULL, NULL, 1, NULL, 5, NULL, NULL, 'done');
-INSERT INTO public.fsm_instances VALUES (23, 'cancelled tree.rows.e7169a2.1.14c4932', '083fb0916d124eb7ca3bbd72', 'tree', 1, 'done', 'completed', NULL, 3, 1893456000000000, 1893456000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456000000000, NULL, NULL, NULL, 20, 19, 'fan/rows/rows/do', '{"parent_id":"cancelled tree.rows.e7169a2","state":"rows","visit":1,"position":1,"depth":2,"index":1,"ancestors":[19,20],"frames":[[19,"input","88241f28f80e95d6fc404f4d2c975284"]]}', NULL, '{"setup":"done","visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"moves_in_a_row":1,"has_rested":true,"reported":"counted"}', 2, NULL, NULL, 1, NULL, 5, NULL, NULL, 'done');
-INSERT INTO public.fsm_instances VALUES (14, 'children.rows.7551032', '5433cd9fec58f75403b9f2f3', 'tree', 1, 'done', 'completed', NULL, 4, 1893456000000000, 1893456000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456000000000, NULL, NULL, NULL, 13, 13, 'fan/rows', '{"parent_id":"children","state":"fan","visit":1,"position":0,"depth":1,"name":"rows","ancestors":[13],"frames":[[13,"input","88241f28f80e95d6fc404f4d2c975284"]]}', NULL, '{"setup":"done","visit":2,"entered":[1893456000000000,4],"arrived":[1893456000000000,4],"moved":[1893456000000000,4],"moves_in_a_row":1,"has_rested":true,"reported":"counted","frozen":{"input":"","vars":""}}', 2, NULL, NULL, 1, NULL, 5, NULL, NULL, 'done');
-INSERT INTO public.fsm_instances VALUES (13, 'children', '755103b47277d2235f4c995c', 'tree', 1, 'fan', 'paused', 'children', 3, 1893456000000000, 1893456000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456000000000,1],"join":{"state":"fan","visit":1,"stage":{"is":"Waiting","counted_at":1893456000000000},"size":2,"needed":2,"most_live":2,"items":"a1ad9fb58af6d8373c282fe66dfa6bb6","started":2,"counts":{"live":1,"counted":1},"output_size":59,"last_grown":"the 2 of ''fan/rows/rows'' in ''tree'', for ''children.rows.7551032''"},"undos_owed":2,"frozen":{"input":"88241f28f80e95d6fc404f4d2c975284","vars":"","steps":""}}', 2, NULL, NULL, NULL, NULL, 5, NULL, NULL, NULL);
-INSERT INTO public.fsm_instances VALUES (18, 'children.child.7551032.order.bdf0d22', '9c0683ce38cba547a334ae53', 'order', 2, 'review', 'paused', 'waiting', 3, 1893456000000000, 1893456000000000, NULL, 1898640000000000, NULL, NULL, NULL, NULL, 1898640000000000, NULL, 1893456000000000, 1898640600000000, NULL, NULL, 15, 13, NULL, '{"parent_id":"children.child.7551032","state":"child","visit":1,"position":0,"depth":2,"ancestors":[13,15]}', NULL, '{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"timers":[1898640000000000],"undos_owed":1,"has_rested":true}', 2, NULL, NULL, 1, NULL, 5, NULL, NULL, NULL);
-INSERT INTO public.fsm_instances VALUES (19, 'cancelled tree', 'e7169a9b73b1b40a02c23725', 'tree', 1, 'fan', 'running', 'undoing', 4, 1893456000000000, 1893456006000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456006000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456006000000,4],"join":{"state":"fan","visit":1,"stage":{"is":"Dismissed"},"size":2,"needed":2,"most_live":2,"items":"a1ad9fb58af6d8373c282fe66dfa6bb6","started":2,"counts":{"live":1,"counted":1},"output_size":59,"last_grown":"the 2 of ''fan/rows/rows'' in ''tree'', for ''cancelled tree.rows.e7169a2''"},"cancel":{"is":"Draining","actor":"operator"},"undos_owed":2,"frozen":{"input":"88241f28f80e95d6fc404f4d2c975284","vars":"","steps":""}}', 2, NULL, NULL, NULL, NULL, 5, NULL, NULL, NULL);
-INSERT INTO public.fsm_instances VALUES (21, 'cancelled tree.child.e7169a2', '1ab818adfa30c33c7c974110', 'tree', 1, 'child', 'paused', 'children', 2, 1893456000000000, 1893456000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456000000000, NULL, NULL, NULL, 19, 19, 'fan/child', '{"parent_id":"cancelled tree","state":"fan","visit":1,"position":1,"depth":1,"name":"child","ancestors":[19],"frames":[[19,"input","88241f28f80e95d6fc404f4d2c975284"]]}', NULL, '{"setup":"done","visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456000000000,1],"join":{"state":"child","visit":1,"stage":{"is":"Waiting"},"size":1,"needed":1,"most_live":1,"items":"02eb6dda14f461f3c605a22faf4f6ca9","started":1,"counts":{"live":1}}}', 2, NULL, NULL, 1, NULL, 5, NULL, NULL, NULL);
-INSERT INTO public.fsm_instances VALUES (22, 'cancelled tree.rows.e7169a2.0.14c4932', '6a4c3983e8ea18c9fbc06b3c', 'tree', 1, 'done', 'completed', NULL, 3, 1893456000000000, 1893456000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456000000000, NULL, NULL, NULL, 20, 19, 'fan/rows/rows/do', '{"parent_id":"cancelled tree.rows.e7169a2","state":"rows","visit":1,"position":0,"depth":2,"index":0,"ancestors":[19,20],"frames":[[19,"input","88241f28f80e95d6fc404f4d2c975284"]]}', NULL, '{"setup":"done","visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"moves_in_a_row":1,"has_rested":true,"reported":"counted"}', 2, NULL, NULL, 1, NULL, 5, NULL, NULL, 'done');
-INSERT INTO public.fsm_instances VALUES (4, 'held', '412e34a9ae53b18fe9f68b76', 'order', 2, 'review', 'paused', 'operator', 4, 1893456000000000, 1893456003000000, NULL, NULL, NULL, NULL, NULL, NULL, 1898640000000000, NULL, 1893456000000000, 1893542403000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456003000000,4],"timers":[1898640000000000],"holds":["held"],"undos_owed":1}', 2, NULL, NULL, NULL, NULL, 5, NULL, NULL, NULL);
-INSERT INTO public.fsm_instances VALUES (6, 'completed', 'e443f6d004131d82d17b4856', 'order', 2, 'done', 'completed', NULL, 5, 1893456000000000, 1893456003000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456003000000, NULL, 1971216003000000, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232000000000,"visit":4,"entered":[1893456003000000,5],"arrived":[1893456003000000,5],"moved":[1893456003000000,5]}', 2, NULL, NULL, NULL, NULL, 5, NULL, NULL, 'done');
-INSERT INTO public.fsm_instances VALUES (7, 'cancelled', '712f92ebafeb55d112a25879', 'order', 2, 'review', 'cancelled', NULL, 6, 1893456000000000, 1893456003000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456003000000, NULL, 1971216003000000, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456003000000,6],"timers":[1898640000000000],"cancel":{"is":"Done"}}', 2, NULL, NULL, NULL, NULL, 5, NULL, NULL, 'review');
-INSERT INTO public.fsm_instances VALUES (8, 'undoing', '30011551d4459b7bf970820e', 'order', 2, 'review', 'running', 'undoing', 4, 1893456000000000, 1893456006000000, NULL, NULL, 1893456006000000, 'order/back', NULL, NULL, NULL, NULL, 1893456006000000, 1893456606000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456006000000,4],"timers":[1898640000000000],"undo":{"kind":"undo","state":"charge","visit":1,"stage":{"is":"Queued","not_before":1893456006000000},"key":"30011551d4459b7bf970820e-1-undo"},"cancel":{"is":"Undoing","actor":"operator"}}', 2, 'order/back(fate)? ', NULL, NULL, NULL, 5, 'order', NULL, NULL);
-INSERT INTO public.fsm_instances VALUES (9, 'retries', 'd5e17fcdda644befd3408f10', 'order', 2, 'charge', 'running', 'retrying', 3, 1893456000000000, 1893456000000000, NULL, 1901232000000000, 1893459257187954, 'order/act', NULL, 'bank', 1893459257187954, NULL, 1893456000000000, 1893459600000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232000000000,"visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456000000000,3],"step":{"kind":"run","state":"charge","visit":1,"stage":{"is":"BackingOff","not_before":1893459257187954},"key":"d5e17fcdda644befd3408f10-1","effect":1,"attempt":1,"failures":1,"first_began_at":1893456000000000,"first_version":1,"began_at":1893456000000000,"last_error":"OSError"}}', 2, 'order/act(fate) ', NULL, NULL, NULL, 5, '/order/5/bank//', NULL, NULL);
-INSERT INTO public.fsm_instances VALUES (20, 'cancelled tree.rows.e7169a2', '14c493f4056f7ce957f417f6', 'tree', 1, 'done', 'completed', NULL, 5, 1893456000000000, 1893456000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456000000000, NULL, NULL, NULL, 19, 19, 'fan/rows', '{"parent_id":"cancelled tree","state":"fan","visit":1,"position":0,"depth":1,"name":"rows","ancestors":[19],"frames":[[19,"input","88241f28f80e95d6fc404f4d2c975284"]]}', NULL, '{"setup":"done","visit":2,"entered":[1893456000000000,5],"arrived":[1893456000000000,5],"moved":[1893456000000000,5],"moves_in_a_row":1,"has_rested":true,"reported":"counted","frozen":{"input":"","vars":""}}', 2, NULL, NULL, 1, NULL, 5, NULL, NULL, 'done');
-INSERT INTO public.fsm_instances VALUES (24, 'cancelled tree.child.e7169a2.order.1ab8182', 'fb447711384fa18e6b017d2f', 'order', 2, 'review', 'paused', 'waiting', 3, 1893456000000000, 1893456000000000, NULL, 1898640000000000, NULL, NULL, NULL, NULL, 1898640000000000, NULL, 1893456000000000, 1898640600000000, NULL, NULL, 21, 19, NULL, '{"parent_id":"cancelled tree.child.e7169a2","state":"child","visit":1,"position":0,"depth":2,"ancestors":[19,21]}', NULL, '{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"timers":[1898640000000000],"undos_owed":1,"has_rested":true}', 2, NULL, NULL, 1, NULL, 5, NULL, NULL, NULL);
-INSERT INTO public.fsm_instances VALUES (25, 'started', '39dfb7258f67f40ab4f24a42', 'order', 2, 'charge', 'started', NULL, 1, 1893456006000000, 1893456006000000, NULL, 1901232006000000, 1893456006000000, 'order/act', NULL, 'bank', 1901232006000000, NULL, 1893456006000000, 1893456606000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232006000000,"visit":1,"entered":[1893456006000000,1],"arrived":[1893456006000000,1],"moved":[1893456006000000,1],"step":{"kind":"run","state":"charge","visit":1,"stage":{"is":"Queued","not_before":1893456006000000}}}', 2, 'order/act(fate) ', NULL, NULL, NULL, 5, '/order/5/bank//', NULL, NULL);
-INSERT INTO public.fsm_instances VALUES (26, 'executing', 'c33cb3fe8ed7d41a828432ba', 'order', 2, 'charge', 'running', 'executing', 2, 1893456006000000, 1893456006000000, 'of a worker that died', 1893456036000000, NULL, NULL, NULL, 'bank', 1901232006000000, NULL, 1893456006000000, 1893456636000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232006000000,"visit":1,"entered":[1893456006000000,1],"arrived":[1893456006000000,1],"moved":[1893456006000000,2],"step":{"kind":"run","state":"charge","visit":1,"stage":{"is":"InFlight"},"key":"c33cb3fe8ed7d41a828432ba-1","attempt":1,"first_began_at":1893456006000000,"first_version":1,"began_at":1893456006000000}}', 2, NULL, NULL, NULL, NULL, 5, NULL, NULL, NULL);
-INSERT INTO public.fsm_instances VALUES (27, 'loan', '8b1e8f8f3f416d984c023531', 'loan', 1, 'review', 'paused', 'waiting', 2, 1893456006000000, 1893456006000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456006000000, 1894233606000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","visit":1,"entered":[1893456006000000,1],"arrived":[1893456006000000,1],"moved":[1893456006000000,2],"task":{"opened_at":1893456006000000,"due":1894233606000000,"approvals":{"ok":["ann"]},"approved_title":"fe82cb229e29dfc8"},"listed":"4e389648f3af7561"}', 2, NULL, NULL, NULL, NULL, 5, NULL, NULL, NULL);
+INSERT INTO public.fsm_instances VALUES (1, 'on an old revision', '1f2c9f3f7fe22f2cfb235f4c', 'order', 1, 'vet', 'paused', 'waiting', 3, 1893456000000000, 1893456000000000, NULL, 1898640000000000, NULL, NULL, NULL, NULL, 1898640000000000, NULL, 1893456000000000, 1898640600000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"timers":[1898640000000000],"undos_owed":1}', 2, NULL, NULL, NULL, NULL, 5, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO public.fsm_instances VALUES (2, 'moved', '7f6031868e3e232dd1ae8c4c', 'order', 2, 'review', 'paused', 'waiting', 4, 1893456000000000, 1893456003000000, NULL, 1898640000000000, NULL, NULL, NULL, NULL, 1898640000000000, NULL, 1893456000000000, 1898640600000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232000000000,"first_revision":1,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"timers":[1898640000000000],"undos_owed":1}', 2, NULL, NULL, NULL, NULL, 5, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO public.fsm_instances VALUES (3, 'waiting', 'a9176b21e6a04c92206e87cc', 'order', 2, 'review', 'paused', 'waiting', 4, 1893456000000000, 1893456003000000, NULL, 1898640000000000, NULL, NULL, NULL, NULL, 1898640000000000, NULL, 1893456000000000, 1898640600000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"timers":[1898640000000000],"undos_owed":1,"kept":{"shipped":1},"next_lapse":1924992003000000}', 2, NULL, NULL, NULL, NULL, 5, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO public.fsm_instances VALUES (10, 'fails', '9c40a9457ff691d8acc9d331', 'order', 2, 'charge', 'error', NULL, 3, 1893456000000000, 1893456000000000, NULL, NULL, NULL, NULL, NULL, NULL, 1901232000000000, NULL, 1893456000000000, NULL, NULL, 'Declined', NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232000000000,"visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456000000000,3],"step":{"kind":"run","state":"charge","visit":1,"stage":{"is":"Stopped"},"key":"9c40a9457ff691d8acc9d331-1","attempt":1,"failures":1,"first_began_at":1893456000000000,"first_version":1,"began_at":1893456000000000,"last_error":"Declined"},"error":{"lineage":["Declined","PermanentError","Exception","BaseException"],"message":"as it was told to","traceback":"tests.support.processes.Declined: as it was told to\n"},"failing":{"visit":1,"type":"Declined","since":1893456000000000}}', 2, NULL, NULL, NULL, NULL, 5, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO public.fsm_instances VALUES (11, 'undo fails', '71dea8aca94300010e203134', 'order', 2, 'review', 'error', NULL, 6, 1893456000000000, 1893456003000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456003000000, NULL, NULL, 'Declined', NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456003000000,6],"timers":[1898640000000000],"undo":{"kind":"undo","state":"charge","visit":1,"stage":{"is":"Stopped"},"key":"71dea8aca94300010e203134-1-undo","attempt":1,"failures":1,"first_began_at":1893456003000000,"first_version":4,"began_at":1893456003000000,"last_error":"Declined"},"cancel":{"is":"Undoing","actor":"operator"},"error":{"lineage":["Declined","PermanentError","Exception","BaseException"],"message":"as it was told to","traceback":"tests.support.processes.Declined: as it was told to\n"},"failing":{"visit":2,"type":"Declined","since":1893456003000000}}', 2, NULL, NULL, NULL, NULL, 5, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO public.fsm_instances VALUES (12, 'in doubt', 'e0d2e791b820336ce8eb39f4', 'payout', 1, 'send', 'error', NULL, 3, 1893456000000000, 1893456000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456000000000, NULL, NULL, 'OutcomeUnknown', NULL, NULL, NULL, NULL, NULL, '{"setup":"done","visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456000000000,3],"step":{"kind":"run","state":"send","visit":1,"stage":{"is":"Stopped"},"key":"e0d2e791b820336ce8eb39f4-1","effect":1,"doubts":1,"attempt":1,"failures":1,"first_began_at":1893456000000000,"first_version":1,"began_at":1893456000000000,"last_error":"OSError"},"error":{"lineage":["OutcomeUnknown"],"message":"act may or may not have happened: OSError: as it was told to","traceback":"OSError: as it was told to\n","cause":{"lineage":["OSError","Exception","BaseException"],"message":"as it was told to"}},"failing":{"visit":1,"type":"OutcomeUnknown","since":1893456000000000}}', 2, NULL, NULL, NULL, NULL, 5, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO public.fsm_instances VALUES (5, 'ready', '60a7e7d158e7b17cca271a50', 'order', 2, 'charge', 'running', 'ready', 6, 1893456000000000, 1893456006000000, NULL, 1901232000000000, 1893456006000000, 'order/act', NULL, 'bank', 1901232000000000, NULL, 1893456006000000, 1893456606000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232000000000,"visit":3,"entered":[1893456006000000,5],"arrived":[1893456006000000,5],"moved":[1893456006000000,6],"resumed_at":1893456006000000,"step":{"kind":"run","state":"charge","visit":3,"stage":{"is":"Queued","not_before":1893456006000000}},"undos_owed":1}', 2, 'order/act(fate) ', NULL, NULL, NULL, 5, '/order/5/bank//', NULL, NULL, NULL, NULL);
+INSERT INTO public.fsm_instances VALUES (15, 'children.child.0c30c22', 'e0aa909135bcb64c3d4d1023', 'tree', 1, 'child', 'paused', 'children', 2, 1893456000000000, 1893456000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456000000000, NULL, NULL, NULL, 13, 13, 'fan/child', '{"parent_id":"children","state":"fan","visit":1,"position":1,"depth":1,"name":"child","ancestors":[13],"frames":[[13,"input","88241f28f80e95d6fc404f4d2c975284"]]}', NULL, '{"setup":"done","visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456000000000,1],"join":{"state":"child","visit":1,"stage":{"is":"Waiting"},"size":1,"needed":1,"most_live":1,"items":"02eb6dda14f461f3c605a22faf4f6ca9","started":1,"counts":{"live":1}}}', 2, NULL, NULL, 1, NULL, 5, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO public.fsm_instances VALUES (16, 'children.rows.0c30c22.0.6e5c972', '39d80d1f63b5be00c2cc9ff8', 'tree', 1, 'done', 'completed', NULL, 3, 1893456000000000, 1893456000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456000000000, NULL, NULL, NULL, 14, 13, 'fan/rows/rows/do', '{"parent_id":"children.rows.0c30c22","state":"rows","visit":1,"position":0,"depth":2,"index":0,"ancestors":[13,14],"frames":[[13,"input","88241f28f80e95d6fc404f4d2c975284"]]}', NULL, '{"setup":"done","visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"moves_in_a_row":1,"has_rested":true,"reported":"counted"}', 2, NULL, NULL, 1, NULL, 5, NULL, NULL, 'done', NULL, NULL);
+INSERT INTO public.fsm_instances VALUES (17, 'children.rows.0c30c22.1.6e5c972', '6834532495f8714e6414d32b', 'tree', 1, 'done', 'completed', NULL, 3, 1893456000000000, 1893456000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456000000000, NULL, NULL, NULL, 14, 13, 'fan/rows/rows/do', '{"parent_id":"children.rows.0c30c22","state":"rows","visit":1,"position":1,"depth":2,"index":1,"ancestors":[13,14],"frames":[[13,"input","88241f28f80e95d6fc404f4d2c975284"]]}', NULL, '{"setup":"done","visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"moves_in_a_row":1,"has_rested":true,"reported":"counted"}', 2, NULL, NULL, 1, NULL, 5, NULL, NULL, 'done', NULL, NULL);
+INSERT INTO public.fsm_instances VALUES (23, 'cancelled tree.rows.0063d32.1.b8fe982', '611084939d47f4a95934189d', 'tree', 1, 'done', 'completed', NULL, 3, 1893456000000000, 1893456000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456000000000, NULL, NULL, NULL, 20, 19, 'fan/rows/rows/do', '{"parent_id":"cancelled tree.rows.0063d32","state":"rows","visit":1,"position":1,"depth":2,"index":1,"ancestors":[19,20],"frames":[[19,"input","88241f28f80e95d6fc404f4d2c975284"]]}', NULL, '{"setup":"done","visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"moves_in_a_row":1,"has_rested":true,"reported":"counted"}', 2, NULL, NULL, 1, NULL, 5, NULL, NULL, 'done', NULL, NULL);
+INSERT INTO public.fsm_instances VALUES (14, 'children.rows.0c30c22', '6e5c97a8db034220d5b588e5', 'tree', 1, 'done', 'completed', NULL, 4, 1893456000000000, 1893456000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456000000000, NULL, NULL, NULL, 13, 13, 'fan/rows', '{"parent_id":"children","state":"fan","visit":1,"position":0,"depth":1,"name":"rows","ancestors":[13],"frames":[[13,"input","88241f28f80e95d6fc404f4d2c975284"]]}', NULL, '{"setup":"done","visit":2,"entered":[1893456000000000,4],"arrived":[1893456000000000,4],"moved":[1893456000000000,4],"moves_in_a_row":1,"has_rested":true,"reported":"counted","frozen":{"input":"","vars":""}}', 2, NULL, NULL, 1, NULL, 5, NULL, NULL, 'done', NULL, NULL);
+INSERT INTO public.fsm_instances VALUES (18, 'children.child.0c30c22.order.e0aa902', '7e59ca767367949420452216', 'order', 2, 'review', 'paused', 'waiting', 3, 1893456000000000, 1893456000000000, NULL, 1898640000000000, NULL, NULL, NULL, NULL, 1898640000000000, NULL, 1893456000000000, 1898640600000000, NULL, NULL, 15, 13, NULL, '{"parent_id":"children.child.0c30c22","state":"child","visit":1,"position":0,"depth":2,"ancestors":[13,15]}', NULL, '{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"timers":[1898640000000000],"undos_owed":1,"has_rested":true}', 2, NULL, NULL, 1, NULL, 5, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO public.fsm_instances VALUES (13, 'children', '0c30c21624d5643aebdaa2e3', 'tree', 1, 'fan', 'paused', 'children', 3, 1893456000000000, 1893456000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456000000000,1],"join":{"state":"fan","visit":1,"stage":{"is":"Waiting","counted_at":1893456000000000},"size":2,"needed":2,"most_live":2,"items":"a1ad9fb58af6d8373c282fe66dfa6bb6","started":2,"counts":{"live":1,"counted":1},"output_size":59,"last_grown":"the 2 of ''fan/rows/rows'' in ''tree'', for ''children.rows.0c30c22''"},"undos_owed":2,"frozen":{"input":"88241f28f80e95d6fc404f4d2c975284","vars":"","steps":""}}', 2, NULL, NULL, NULL, NULL, 5, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO public.fsm_instances VALUES (19, 'cancelled tree', '0063d37b32a64176b010dd68', 'tree', 1, 'fan', 'running', 'undoing', 4, 1893456000000000, 1893456006000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456006000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456006000000,4],"join":{"state":"fan","visit":1,"stage":{"is":"Dismissed"},"size":2,"needed":2,"most_live":2,"items":"a1ad9fb58af6d8373c282fe66dfa6bb6","started":2,"counts":{"live":1,"counted":1},"output_size":59,"last_grown":"the 2 of ''fan/rows/rows'' in ''tree'', for ''cancelled tree.rows.0063d32''"},"cancel":{"is":"Draining","actor":"operator"},"undos_owed":2,"frozen":{"input":"88241f28f80e95d6fc404f4d2c975284","vars":"","steps":""}}', 2, NULL, NULL, NULL, NULL, 5, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO public.fsm_instances VALUES (21, 'cancelled tree.child.0063d32', '912213f98ac6aab38023633d', 'tree', 1, 'child', 'paused', 'children', 2, 1893456000000000, 1893456000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456000000000, NULL, NULL, NULL, 19, 19, 'fan/child', '{"parent_id":"cancelled tree","state":"fan","visit":1,"position":1,"depth":1,"name":"child","ancestors":[19],"frames":[[19,"input","88241f28f80e95d6fc404f4d2c975284"]]}', NULL, '{"setup":"done","visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456000000000,1],"join":{"state":"child","visit":1,"stage":{"is":"Waiting"},"size":1,"needed":1,"most_live":1,"items":"02eb6dda14f461f3c605a22faf4f6ca9","started":1,"counts":{"live":1}}}', 2, NULL, NULL, 1, NULL, 5, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO public.fsm_instances VALUES (22, 'cancelled tree.rows.0063d32.0.b8fe982', 'adfe29e6c08e046ddc3e92f2', 'tree', 1, 'done', 'completed', NULL, 3, 1893456000000000, 1893456000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456000000000, NULL, NULL, NULL, 20, 19, 'fan/rows/rows/do', '{"parent_id":"cancelled tree.rows.0063d32","state":"rows","visit":1,"position":0,"depth":2,"index":0,"ancestors":[19,20],"frames":[[19,"input","88241f28f80e95d6fc404f4d2c975284"]]}', NULL, '{"setup":"done","visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"moves_in_a_row":1,"has_rested":true,"reported":"counted"}', 2, NULL, NULL, 1, NULL, 5, NULL, NULL, 'done', NULL, NULL);
+INSERT INTO public.fsm_instances VALUES (4, 'held', 'db8ef4d0dd082429d7a5e0c4', 'order', 2, 'review', 'paused', 'operator', 4, 1893456000000000, 1893456003000000, NULL, NULL, NULL, NULL, NULL, NULL, 1898640000000000, NULL, 1893456000000000, 1893542403000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456003000000,4],"timers":[1898640000000000],"holds":["held"],"undos_owed":1}', 2, NULL, NULL, NULL, NULL, 5, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO public.fsm_instances VALUES (6, 'completed', '54fe6cf2da7d9da02646539e', 'order', 2, 'done', 'completed', NULL, 5, 1893456000000000, 1893456003000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456003000000, NULL, 1971216003000000, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232000000000,"visit":4,"entered":[1893456003000000,5],"arrived":[1893456003000000,5],"moved":[1893456003000000,5]}', 2, NULL, NULL, NULL, NULL, 5, NULL, NULL, 'done', NULL, NULL);
+INSERT INTO public.fsm_instances VALUES (7, 'cancelled', '7ee2c23860491b2176877d10', 'order', 2, 'review', 'cancelled', NULL, 6, 1893456000000000, 1893456003000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456003000000, NULL, 1971216003000000, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456003000000,6],"timers":[1898640000000000],"cancel":{"is":"Done"}}', 2, NULL, NULL, NULL, NULL, 5, NULL, NULL, 'review', NULL, NULL);
+INSERT INTO public.fsm_instances VALUES (8, 'undoing', 'df0ce49c4d62aca5c2161c0b', 'order', 2, 'review', 'running', 'undoing', 4, 1893456000000000, 1893456006000000, NULL, NULL, 1893456006000000, 'order/back', NULL, NULL, NULL, NULL, 1893456006000000, 1893456606000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456006000000,4],"timers":[1898640000000000],"undo":{"kind":"undo","state":"charge","visit":1,"stage":{"is":"Queued","not_before":1893456006000000},"key":"df0ce49c4d62aca5c2161c0b-1-undo"},"cancel":{"is":"Undoing","actor":"operator"}}', 2, 'order/back(fate)? ', NULL, NULL, NULL, 5, 'order', NULL, NULL, NULL, NULL);
+INSERT INTO public.fsm_instances VALUES (9, 'retries', '9180c863743364b299db2bd5', 'order', 2, 'charge', 'running', 'retrying', 3, 1893456000000000, 1893456000000000, NULL, 1901232000000000, 1893459954649272, 'order/act', NULL, 'bank', 1893459954649272, NULL, 1893456000000000, 1893459600000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232000000000,"visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456000000000,3],"step":{"kind":"run","state":"charge","visit":1,"stage":{"is":"BackingOff","not_before":1893459954649272},"key":"9180c863743364b299db2bd5-1","effect":1,"attempt":1,"failures":1,"first_began_at":1893456000000000,"first_version":1,"began_at":1893456000000000,"last_error":"OSError"}}', 2, 'order/act(fate) ', NULL, NULL, NULL, 5, '/order/5/bank//', NULL, NULL, NULL, NULL);
+INSERT INTO public.fsm_instances VALUES (24, 'cancelled tree.child.0063d32.order.9122132', 'c37a488007e71c141a95c26d', 'order', 2, 'review', 'paused', 'waiting', 3, 1893456000000000, 1893456000000000, NULL, 1898640000000000, NULL, NULL, NULL, NULL, 1898640000000000, NULL, 1893456000000000, 1898640600000000, NULL, NULL, 21, 19, NULL, '{"parent_id":"cancelled tree.child.0063d32","state":"child","visit":1,"position":0,"depth":2,"ancestors":[19,21]}', NULL, '{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"timers":[1898640000000000],"undos_owed":1,"has_rested":true}', 2, NULL, NULL, 1, NULL, 5, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO public.fsm_instances VALUES (20, 'cancelled tree.rows.0063d32', 'b8fe9822edcadbc4d358fa28', 'tree', 1, 'done', 'completed', NULL, 5, 1893456000000000, 1893456000000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456000000000, NULL, NULL, NULL, 19, 19, 'fan/rows', '{"parent_id":"cancelled tree","state":"fan","visit":1,"position":0,"depth":1,"name":"rows","ancestors":[19],"frames":[[19,"input","88241f28f80e95d6fc404f4d2c975284"]]}', NULL, '{"setup":"done","visit":2,"entered":[1893456000000000,5],"arrived":[1893456000000000,5],"moved":[1893456000000000,5],"moves_in_a_row":1,"has_rested":true,"reported":"counted","frozen":{"input":"","vars":""}}', 2, NULL, NULL, 1, NULL, 5, NULL, NULL, 'done', NULL, NULL);
+INSERT INTO public.fsm_instances VALUES (25, 'started', 'fa7ee1111603abb722b54451', 'order', 2, 'charge', 'started', NULL, 1, 1893456006000000, 1893456006000000, NULL, 1901232006000000, 1893456006000000, 'order/act', NULL, 'bank', 1901232006000000, NULL, 1893456006000000, 1893456606000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232006000000,"visit":1,"entered":[1893456006000000,1],"arrived":[1893456006000000,1],"moved":[1893456006000000,1],"step":{"kind":"run","state":"charge","visit":1,"stage":{"is":"Queued","not_before":1893456006000000}}}', 2, 'order/act(fate) ', NULL, NULL, NULL, 5, '/order/5/bank//', NULL, NULL, NULL, NULL);
+INSERT INTO public.fsm_instances VALUES (26, 'executing', 'fad890ea9bf448821c7f06f5', 'order', 2, 'charge', 'running', 'executing', 2, 1893456006000000, 1893456006000000, 'of a worker that died', 1893456036000000, NULL, NULL, NULL, 'bank', 1901232006000000, NULL, 1893456006000000, 1893456636000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","deadline":1901232006000000,"visit":1,"entered":[1893456006000000,1],"arrived":[1893456006000000,1],"moved":[1893456006000000,2],"step":{"kind":"run","state":"charge","visit":1,"stage":{"is":"InFlight"},"key":"fad890ea9bf448821c7f06f5-1","attempt":1,"first_began_at":1893456006000000,"first_version":1,"began_at":1893456006000000}}', 2, NULL, NULL, NULL, NULL, 5, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO public.fsm_instances VALUES (27, 'loan', 'aee732e07845fe7056c6abaf', 'loan', 1, 'review', 'paused', 'waiting', 2, 1893456006000000, 1893456006000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1893456006000000, 1894233606000000, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"setup":"done","visit":1,"entered":[1893456006000000,1],"arrived":[1893456006000000,1],"moved":[1893456006000000,2],"task":{"opened_at":1893456006000000,"due":1894233606000000,"approvals":{"ok":["ann"]},"approved_title":"fe82cb229e29dfc8"},"listed":"4e389648f3af7561"}', 2, NULL, NULL, NULL, NULL, 5, NULL, NULL, NULL, NULL, NULL);
 INSERT INTO public.fsm_labels VALUES (1, 'id', 'on an old revision');
 INSERT INTO public.fsm_labels VALUES (2, 'id', 'moved');
 INSERT INTO public.fsm_labels VALUES (27, 'customer', '7');
 INSERT INTO public.fsm_mailbox VALUES (3, 4, 'shipped', 'operator', NULL, 1893456003000000, 1924992003000000, '{}', NULL);
-INSERT INTO public.fsm_notifications VALUES (1, '["order", "charge", "error", "Declined"]', 1893456006000000, 0, 1, '{"key":"7a9b97f5d93316728f22e029","kind":"error","process":"order","state":"charge","error":"Declined","count":1,"instance_ids":["fails"],"resolved":false,"still_open":1,"text":"Stuck: 1 instance of ''order'' in error (Declined) at ''charge''\nSince: 2030-01-01 00:00:00 UTC\nWhy: Declined: ''as it was told to''\nWhich: ''fails''\nLook: fsm show fails\nOnce the cause is gone: fsm resume --process order --state charge --status error --error Declined\nTo stop the reminders: fsm ack --process order --state charge --kind error --error Declined"}');
-INSERT INTO public.fsm_notifications VALUES (2, '["order", "review", "error", "Declined"]', 1893456006000000, 0, 1, '{"key":"bdee915d536f03e0495bb4e2","kind":"error","process":"order","state":"review","error":"Declined","count":1,"instance_ids":["undo fails"],"resolved":false,"still_open":1,"text":"Stuck: 1 instance of ''order'' in error (Declined) at ''review''\nSince: 2030-01-01 00:00:03 UTC\nWhy: the undo back failed with Declined: ''as it was told to''\nWhich: ''undo fails''\nLook: fsm show ''undo fails''\nOnce the cause is gone: fsm resume --process order --state review --status error --error Declined\nTo stop the reminders: fsm ack --process order --state review --kind error --error Declined"}');
-INSERT INTO public.fsm_notifications VALUES (3, '["payout", "send", "error", "OutcomeUnknown"]', 1893456006000000, 0, 1, '{"key":"b979afbef9df3d0d9323a434","kind":"error","process":"payout","state":"send","error":"OutcomeUnknown","count":1,"instance_ids":["in doubt"],"resolved":false,"still_open":1,"text":"Stuck: 1 instance of ''payout'' in error (OutcomeUnknown) at ''send''\nSince: 2030-01-01 00:00:00 UTC\nWhy: OutcomeUnknown: ''act may or may not have happened: OSError: as it was told to''\nWhich: ''in doubt''\nLook: fsm show ''in doubt''\nFind out whether it happened. If so: fsm resume ID --result JSON. If not: fsm resume ID --force\nTo stop the reminders: fsm ack --process payout --state send --kind error --error OutcomeUnknown"}');
+INSERT INTO public.fsm_notifications VALUES (1, '["order", "charge", "error", "Declined"]', 1893456006000000, 0, 1, '{"key":"bfe3168d4a3a312704cb41d3","kind":"error","process":"order","state":"charge","error":"Declined","count":1,"instance_ids":["fails"],"resolved":false,"still_open":1,"text":"Stuck: 1 instance of ''order'' in error (Declined) at ''charge''\nSince: 2030-01-01 00:00:00 UTC\nWhy: Declined: ''as it was told to''\nWhich: ''fails''\nLook: fsm show fails\nOnce the cause is gone: fsm resume --process order --state charge --status error --error Declined\nTo stop the reminders: fsm ack --process order --state charge --kind error --error Declined"}');
+INSERT INTO public.fsm_notifications VALUES (2, '["order", "review", "error", "Declined"]', 1893456006000000, 0, 1, '{"key":"fe07b87001aeb997328aebf6","kind":"error","process":"order","state":"review","error":"Declined","count":1,"instance_ids":["undo fails"],"resolved":false,"still_open":1,"text":"Stuck: 1 instance of ''order'' in error (Declined) at ''review''\nSince: 2030-01-01 00:00:03 UTC\nWhy: the undo back failed with Declined: ''as it was told to''\nWhich: ''undo fails''\nLook: fsm show ''undo fails''\nOnce the cause is gone: fsm resume --process order --state review --status error --error Declined\nTo stop the reminders: fsm ack --process order --state review --kind error --error Declined"}');
+INSERT INTO public.fsm_notifications VALUES (3, '["payout", "send", "error", "OutcomeUnknown"]', 1893456006000000, 0, 1, '{"key":"055fb4fd69b281310ec73022","kind":"error","process":"payout","state":"send","error":"OutcomeUnknown","count":1,"instance_ids":["in doubt"],"resolved":false,"still_open":1,"text":"Stuck: 1 instance of ''payout'' in error (OutcomeUnknown) at ''send''\nSince: 2030-01-01 00:00:00 UTC\nWhy: OutcomeUnknown: ''act may or may not have happened: OSError: as it was told to''\nWhich: ''in doubt''\nLook: fsm show ''in doubt''\nFind out whether it happened. If so: fsm resume ID --result JSON. If not: fsm resume ID --force\nTo stop the reminders: fsm ack --process payout --state send --kind error --error OutcomeUnknown"}');
 INSERT INTO public.fsm_pools VALUES ('bank', 1893455999993260, '{"concurrency":5,"rate":"1000/s","gap":1020,"slack":20000,"per_tenant":null,"breaker":null}', NULL, NULL, 0, NULL, NULL, NULL, NULL);
 INSERT INTO public.fsm_refusals VALUES (27, 1, 2, 1893456006000000, 'review', 'ok', 'bo', 'the task needs the role credit');
 INSERT INTO public.fsm_revisions VALUES ('order', 1, 'f68d0269839ba4e1fc9f349dd86507eeeafcfc94b13223c2c1df0b177824d654', '{"name":"order","input":{"fate":{"type":"str","default":""},"data":{"type":"any","default":null}},"vars":{"notes":[]},"initial":"charge","states":{"charge":{"run":"act","args":{"fate":"=input.fate"},"retry":{"delay":{"$microseconds":3600000000}},"undo":{"run":"back"},"pool":"bank","next":[{"to":"vet"}]},"vet":{"on":{"go":[{"to":"ship","append":{"notes":"=event.actor"}}]},"after":[{"delay":{"$microseconds":5184000000000}}]},"ship":{"on":{"shipped":[{"to":"done"}]}},"done":{"end":"completed","output":"=[steps.charge, input.data]"}},"deadline":{"delay":{"$microseconds":7776000000000}},"watchdog":{"error":{"$microseconds":0}},"keep_for":{"$microseconds":77760000000000},"pools":{"bank":{"concurrency":5,"rate":"1000/s"}}}', 1893456000000000, '{"act":["fate"],"back":["fate"]}');
@@ -653,7 +695,7 @@ INSERT INTO public.fsm_revisions_in_force VALUES ('payout', 1);
 INSERT INTO public.fsm_revisions_in_force VALUES ('tree', 1);
 INSERT INTO public.fsm_schedules VALUES ('payout', 'cbb419ee', 1, 1896166800000000, NULL, NULL, NULL, NULL);
 INSERT INTO public.fsm_schema_version VALUES ('0002');
-INSERT INTO public.fsm_sinks VALUES ('031a69a7229a4e06d62f12a5ee83cf137b3a1eb6dae9dd1bd7bbbfa8d1eca9eb', 1893452406000000, '9b26037eb1d5', 0, 1893456006000000);
+INSERT INTO public.fsm_sinks VALUES ('031a69a7229a4e06d62f12a5ee83cf137b3a1eb6dae9dd1bd7bbbfa8d1eca9eb', 1893452406000000, '9a288d63547b', 0, 1893456006000000);
 INSERT INTO public.fsm_stamps VALUES ('watchdog', 1893456006000000);
 INSERT INTO public.fsm_tasks VALUES (27, 'credit', 1894233606000000, 'loan', '
 ann
@@ -692,14 +734,14 @@ INSERT INTO public.fsm_values VALUES (22, 'item', '1');
 INSERT INTO public.fsm_values VALUES (23, 'item', '2');
 INSERT INTO public.fsm_values VALUES (24, 'input', '{"fate":"","data":null}');
 INSERT INTO public.fsm_values VALUES (24, 'vars', '{"notes":[]}');
-INSERT INTO public.fsm_values VALUES (16, 'output', '"3d27ae92937a6c8438c4febd-1"');
-INSERT INTO public.fsm_values VALUES (17, 'output', '"59957a24ff6e9b09174add87-1"');
-INSERT INTO public.fsm_values VALUES (22, 'output', '"6a4c3983e8ea18c9fbc06b3c-1"');
-INSERT INTO public.fsm_values VALUES (23, 'output', '"083fb0916d124eb7ca3bbd72-1"');
-INSERT INTO public.fsm_values VALUES (14, 'output', '["3d27ae92937a6c8438c4febd-1","59957a24ff6e9b09174add87-1"]');
-INSERT INTO public.fsm_values VALUES (20, 'output', '["6a4c3983e8ea18c9fbc06b3c-1","083fb0916d124eb7ca3bbd72-1"]');
+INSERT INTO public.fsm_values VALUES (16, 'output', '"39d80d1f63b5be00c2cc9ff8-1"');
+INSERT INTO public.fsm_values VALUES (17, 'output', '"6834532495f8714e6414d32b-1"');
+INSERT INTO public.fsm_values VALUES (22, 'output', '"adfe29e6c08e046ddc3e92f2-1"');
+INSERT INTO public.fsm_values VALUES (23, 'output', '"611084939d47f4a95934189d-1"');
+INSERT INTO public.fsm_values VALUES (14, 'output', '["39d80d1f63b5be00c2cc9ff8-1","6834532495f8714e6414d32b-1"]');
+INSERT INTO public.fsm_values VALUES (20, 'output', '["adfe29e6c08e046ddc3e92f2-1","611084939d47f4a95934189d-1"]');
 INSERT INTO public.fsm_values VALUES (6, 'vars', '{"notes":["operator"]}');
-INSERT INTO public.fsm_values VALUES (6, 'output', '["e443f6d004131d82d17b4856-1",[{"$decimal":"19.90"},{"$date":"2030-02-01"},{"$microseconds":7200000000},{"$$decimal":"é\u0000","big":1180591620717411303424},0.1,null]]');
+INSERT INTO public.fsm_values VALUES (6, 'output', '["54fe6cf2da7d9da02646539e-1",[{"$decimal":"19.90"},{"$date":"2030-02-01"},{"$microseconds":7200000000},{"$$decimal":"é\u0000","big":1180591620717411303424},0.1,null]]');
 INSERT INTO public.fsm_values VALUES (25, 'input', '{"fate":"","data":null}');
 INSERT INTO public.fsm_values VALUES (25, 'vars', '{"notes":[]}');
 INSERT INTO public.fsm_values VALUES (26, 'input', '{"fate":"","data":null}');
@@ -707,7 +749,7 @@ INSERT INTO public.fsm_values VALUES (26, 'vars', '{"notes":[]}');
 INSERT INTO public.fsm_values VALUES (27, 'input', '{"customer":7}');
 INSERT INTO public.fsm_values VALUES (27, 'labels', '{"customer":"7"}');
 INSERT INTO public.fsm_values VALUES (27, 'identifiers', '{"customer":"7"}');
-INSERT INTO public.fsm_workers VALUES ('5519859af5cbe5f5', 1893456000000000, 1893456030000000, '{"revisions":{"order":2,"payout":1,"tree":1},"pools":{"bank":{"concurrency":5,"rate":"1000/s","gap":1020,"slack":20000,"per_tenant":null,"breaker":null}},"steps":["order/act","order/back","payout/act","payout/back","tree/act","tree/back"],"misfits":[]}', 'worker:host:7204');
+INSERT INTO public.fsm_workers VALUES ('cdcb45f3651cbe53', 1893456000000000, 1893456030000000, '{"revisions":{"order":2,"payout":1,"tree":1},"pools":{"bank":{"concurrency":5,"rate":"1000/s","gap":1020,"slack":20000,"per_tenant":null,"breaker":null}},"steps":["order/act","order/back","payout/act","payout/back","tree/act","tree/back"],"misfits":[]}', 'worker:host:31779', 0);
 SELECT pg_catalog.setval('public.fsm_alerts_id_seq', 3, true);
 SELECT pg_catalog.setval('public.fsm_audit_seq_seq', 94, true);
 SELECT pg_catalog.setval('public.fsm_branch_messages_seq_seq', 11, true);
@@ -741,6 +783,8 @@ ALTER TABLE ONLY public.fsm_early_events
     ADD CONSTRAINT fsm_early_events_pk PRIMARY KEY (id);
 ALTER TABLE ONLY public.fsm_event_keys
     ADD CONSTRAINT fsm_event_keys_pk PRIMARY KEY (instance_uid, name, key);
+ALTER TABLE ONLY public.fsm_feeds
+    ADD CONSTRAINT fsm_feeds_pk PRIMARY KEY (name);
 ALTER TABLE ONLY public.fsm_frames
     ADD CONSTRAINT fsm_frames_pk PRIMARY KEY (instance_uid, digest);
 ALTER TABLE ONLY public.fsm_given_up
@@ -753,10 +797,14 @@ ALTER TABLE ONLY public.fsm_instances
     ADD CONSTRAINT fsm_instances_id UNIQUE (id);
 ALTER TABLE ONLY public.fsm_instances
     ADD CONSTRAINT fsm_instances_pk PRIMARY KEY (uid);
+ALTER TABLE ONLY public.fsm_keyring
+    ADD CONSTRAINT fsm_keyring_pk PRIMARY KEY (version);
 ALTER TABLE ONLY public.fsm_labels
     ADD CONSTRAINT fsm_labels_pk PRIMARY KEY (instance_uid, name);
 ALTER TABLE ONLY public.fsm_mailbox
     ADD CONSTRAINT fsm_mailbox_pk PRIMARY KEY (instance_uid, version);
+ALTER TABLE ONLY public.fsm_moves
+    ADD CONSTRAINT fsm_moves_pk PRIMARY KEY (id);
 ALTER TABLE ONLY public.fsm_notifications
     ADD CONSTRAINT fsm_notifications_pk PRIMARY KEY (id);
 ALTER TABLE ONLY public.fsm_pool_tenants
@@ -802,6 +850,7 @@ CREATE UNIQUE INDEX fsm_alerts_open ON public.fsm_alerts USING btree (instance_u
 CREATE INDEX fsm_alerts_resolved ON public.fsm_alerts USING btree (resolved_at) WHERE (resolved_at IS NOT NULL);
 CREATE INDEX fsm_alerts_to_tell ON public.fsm_alerts USING btree (notify_at) WHERE (notify_at IS NOT NULL);
 CREATE INDEX fsm_audit_by_actor ON public.fsm_audit USING btree (actor, at, seq);
+CREATE INDEX fsm_audit_by_event ON public.fsm_audit USING btree (event, at, seq) WHERE (event IS NOT NULL);
 CREATE INDEX fsm_audit_by_from_state ON public.fsm_audit USING btree (from_state, at, seq);
 CREATE INDEX fsm_audit_by_time ON public.fsm_audit USING btree (at, seq);
 CREATE INDEX fsm_audit_by_to_state ON public.fsm_audit USING btree (to_state, at, seq);
@@ -843,6 +892,7 @@ END = 1);
 CREATE INDEX fsm_instances_pooled ON public.fsm_instances USING btree (pool, ready_at, uid) WHERE (pool IS NOT NULL);
 CREATE INDEX fsm_instances_ready ON public.fsm_instances USING btree (lane, ready_at, uid) WHERE (lane IS NOT NULL);
 CREATE INDEX fsm_instances_suspects ON public.fsm_instances USING btree (ready_at) WHERE (company = 'suspect'::text);
+CREATE INDEX fsm_instances_to_erase ON public.fsm_instances USING btree (erase_at) WHERE (erase_at IS NOT NULL);
 CREATE INDEX fsm_instances_turns ON public.fsm_instances USING btree (tenant_lane, ready_at, uid) WHERE (tenant_lane IS NOT NULL);
 CREATE INDEX fsm_instances_watched ON public.fsm_instances USING btree (watch_at) WHERE (watch_at IS NOT NULL);
 CREATE INDEX fsm_labels_by_value ON public.fsm_labels USING btree (name, value, instance_uid);
@@ -850,6 +900,7 @@ CREATE INDEX fsm_notifications_by_cause ON public.fsm_notifications USING btree 
 CREATE INDEX fsm_pool_tenants_by_time ON public.fsm_pool_tenants USING btree (pool, next_at);
 CREATE INDEX fsm_pool_verdicts_by_pool ON public.fsm_pool_verdicts USING btree (pool, seq);
 CREATE INDEX fsm_receipt_items_by_instance ON public.fsm_receipt_items USING btree (instance_uid);
+CREATE INDEX fsm_receipts_by_instance ON public.fsm_receipts USING btree (instance_id) WHERE (instance_id IS NOT NULL);
 CREATE INDEX fsm_receipts_by_time ON public.fsm_receipts USING btree (seen_at);
 CREATE INDEX fsm_tasks_by_role ON public.fsm_tasks USING btree (role, due_at, instance_uid);
 CREATE INDEX fsm_tokens_by_instance ON public.fsm_tokens USING btree (instance_uid);

@@ -20,11 +20,12 @@ CREATE TABLE "fsm_alerts" (
 	acknowledged_at BIGINT, 
 	note TEXT, 
 	schedule TEXT, 
-	pool TEXT
+	pool TEXT, 
+	feed TEXT
 );
-INSERT INTO "fsm_alerts" VALUES(1,10,'error',3,'order','charge','Declined','Declined: ''as it was told to''',1893456000000000,3,1893456006000000,NULL,NULL,14400000000,1893470406000000,1893456006000000,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "fsm_alerts" VALUES(2,11,'error',6,'order','review','Declined','the undo back failed with Declined: ''as it was told to''',1893456003000000,6,1893456006000000,NULL,NULL,14400000000,1893470406000000,1893456006000000,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "fsm_alerts" VALUES(3,12,'error',3,'payout','send','OutcomeUnknown','OutcomeUnknown: ''act may or may not have happened: OSError: as it was told to''',1893456000000000,3,1893456006000000,NULL,NULL,14400000000,1893470406000000,1893456006000000,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "fsm_alerts" VALUES(1,10,'error',3,'order','charge','Declined','Declined: ''as it was told to''',1893456000000000,3,1893456006000000,NULL,NULL,14400000000,1893470406000000,1893456006000000,NULL,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "fsm_alerts" VALUES(2,11,'error',6,'order','review','Declined','the undo back failed with Declined: ''as it was told to''',1893456003000000,6,1893456006000000,NULL,NULL,14400000000,1893470406000000,1893456006000000,NULL,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "fsm_alerts" VALUES(3,12,'error',3,'payout','send','OutcomeUnknown','OutcomeUnknown: ''act may or may not have happened: OSError: as it was told to''',1893456000000000,3,1893456006000000,NULL,NULL,14400000000,1893470406000000,1893456006000000,NULL,NULL,NULL,NULL,NULL,NULL);
 CREATE TABLE fsm_arguments (
 	instance_uid BIGINT NOT NULL, 
 	visit BIGINT NOT NULL, 
@@ -64,103 +65,103 @@ CREATE TABLE fsm_audit (
 	actor TEXT NOT NULL, 
 	note TEXT, 
 	stayed BIGINT, 
-	detail TEXT NOT NULL, 
+	detail TEXT NOT NULL, event TEXT, step TEXT, 
 	CONSTRAINT fsm_audit_version UNIQUE (instance_uid, version)
 );
-INSERT INTO "fsm_audit" VALUES(1,NULL,1,1,1893456000000000,'start',NULL,'charge',NULL,'started','operator',NULL,NULL,'{"set":{"notes":[]}}');
-INSERT INTO "fsm_audit" VALUES(2,NULL,2,1,1893456000000000,'start',NULL,'charge',NULL,'started','operator',NULL,NULL,'{"set":{"notes":[]}}');
-INSERT INTO "fsm_audit" VALUES(3,NULL,3,1,1893456000000000,'start',NULL,'charge',NULL,'started','operator',NULL,NULL,'{"set":{"notes":[]}}');
-INSERT INTO "fsm_audit" VALUES(4,NULL,4,1,1893456000000000,'start',NULL,'charge',NULL,'started','operator',NULL,NULL,'{"set":{"notes":[]}}');
-INSERT INTO "fsm_audit" VALUES(5,NULL,5,1,1893456000000000,'start',NULL,'charge',NULL,'started','operator',NULL,NULL,'{"set":{"notes":[]}}');
-INSERT INTO "fsm_audit" VALUES(6,NULL,6,1,1893456000000000,'start',NULL,'charge',NULL,'started','operator',NULL,NULL,'{"set":{"notes":[]}}');
-INSERT INTO "fsm_audit" VALUES(7,NULL,7,1,1893456000000000,'start',NULL,'charge',NULL,'started','operator',NULL,NULL,'{"set":{"notes":[]}}');
-INSERT INTO "fsm_audit" VALUES(8,NULL,8,1,1893456000000000,'start',NULL,'charge',NULL,'started','operator',NULL,NULL,'{"set":{"notes":[]}}');
-INSERT INTO "fsm_audit" VALUES(9,NULL,9,1,1893456000000000,'start',NULL,'charge',NULL,'started','operator',NULL,NULL,'{"set":{"notes":[]}}');
-INSERT INTO "fsm_audit" VALUES(10,NULL,10,1,1893456000000000,'start',NULL,'charge',NULL,'started','operator',NULL,NULL,'{"set":{"notes":[]}}');
-INSERT INTO "fsm_audit" VALUES(11,NULL,11,1,1893456000000000,'start',NULL,'charge',NULL,'started','operator',NULL,NULL,'{"set":{"notes":[]}}');
-INSERT INTO "fsm_audit" VALUES(12,NULL,12,1,1893456000000000,'start',NULL,'send',NULL,'started','operator',NULL,NULL,'{}');
-INSERT INTO "fsm_audit" VALUES(13,NULL,13,1,1893456000000000,'start',NULL,'fan',NULL,'paused','operator',NULL,NULL,'{}');
-INSERT INTO "fsm_audit" VALUES(14,NULL,13,2,1893456000000000,'branch','fan','fan','paused','paused','engine',NULL,NULL,'{"fan":{"total":2,"needed":2,"detached":false},"branches":{"started":2}}');
-INSERT INTO "fsm_audit" VALUES(15,NULL,14,1,1893456000000000,'start',NULL,'rows',NULL,'paused','operator',NULL,NULL,'{"parent":"children"}');
-INSERT INTO "fsm_audit" VALUES(16,NULL,15,1,1893456000000000,'start',NULL,'child',NULL,'paused','operator',NULL,NULL,'{"parent":"children"}');
-INSERT INTO "fsm_audit" VALUES(17,NULL,14,2,1893456000000000,'branch','rows','rows','paused','paused','engine',NULL,NULL,'{"fan":{"total":2,"needed":2,"detached":false},"branches":{"started":2}}');
-INSERT INTO "fsm_audit" VALUES(18,NULL,16,1,1893456000000000,'start',NULL,'rows',NULL,'started','operator',NULL,NULL,'{"parent":"children.rows.b35d0e2"}');
-INSERT INTO "fsm_audit" VALUES(19,NULL,17,1,1893456000000000,'start',NULL,'rows',NULL,'started','operator',NULL,NULL,'{"parent":"children.rows.b35d0e2"}');
-INSERT INTO "fsm_audit" VALUES(20,NULL,15,2,1893456000000000,'branch','child','child','paused','paused','engine',NULL,NULL,'{"fan":{"total":1,"needed":1,"detached":false},"branches":{"started":1},"child":"children.child.b35d0e2.order.820d1e2"}');
-INSERT INTO "fsm_audit" VALUES(21,NULL,18,1,1893456000000000,'start',NULL,'charge',NULL,'started','operator',NULL,NULL,'{"parent":"children.child.b35d0e2","set":{"notes":[]}}');
-INSERT INTO "fsm_audit" VALUES(22,NULL,19,1,1893456000000000,'start',NULL,'fan',NULL,'paused','operator',NULL,NULL,'{}');
-INSERT INTO "fsm_audit" VALUES(23,NULL,19,2,1893456000000000,'branch','fan','fan','paused','paused','engine',NULL,NULL,'{"fan":{"total":2,"needed":2,"detached":false},"branches":{"started":2}}');
-INSERT INTO "fsm_audit" VALUES(24,NULL,20,1,1893456000000000,'start',NULL,'rows',NULL,'paused','operator',NULL,NULL,'{"parent":"cancelled tree"}');
-INSERT INTO "fsm_audit" VALUES(25,NULL,21,1,1893456000000000,'start',NULL,'child',NULL,'paused','operator',NULL,NULL,'{"parent":"cancelled tree"}');
-INSERT INTO "fsm_audit" VALUES(26,NULL,20,2,1893456000000000,'branch','rows','rows','paused','paused','engine',NULL,NULL,'{"fan":{"total":2,"needed":2,"detached":false},"branches":{"started":2}}');
-INSERT INTO "fsm_audit" VALUES(27,NULL,22,1,1893456000000000,'start',NULL,'rows',NULL,'started','operator',NULL,NULL,'{"parent":"cancelled tree.rows.edc28e2"}');
-INSERT INTO "fsm_audit" VALUES(28,NULL,23,1,1893456000000000,'start',NULL,'rows',NULL,'started','operator',NULL,NULL,'{"parent":"cancelled tree.rows.edc28e2"}');
-INSERT INTO "fsm_audit" VALUES(29,NULL,21,2,1893456000000000,'branch','child','child','paused','paused','engine',NULL,NULL,'{"fan":{"total":1,"needed":1,"detached":false},"branches":{"started":1},"child":"cancelled tree.child.edc28e2.order.6278962"}');
-INSERT INTO "fsm_audit" VALUES(30,NULL,24,1,1893456000000000,'start',NULL,'charge',NULL,'started','operator',NULL,NULL,'{"parent":"cancelled tree.child.edc28e2","set":{"notes":[]}}');
-INSERT INTO "fsm_audit" VALUES(31,NULL,1,2,1893456000000000,'begin','charge','charge','started','running','worker:host:7204',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
-INSERT INTO "fsm_audit" VALUES(32,NULL,2,2,1893456000000000,'begin','charge','charge','started','running','worker:host:7204',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
-INSERT INTO "fsm_audit" VALUES(33,NULL,3,2,1893456000000000,'begin','charge','charge','started','running','worker:host:7204',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
-INSERT INTO "fsm_audit" VALUES(34,NULL,12,2,1893456000000000,'begin','send','send','started','running','worker:host:7204',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
-INSERT INTO "fsm_audit" VALUES(35,NULL,16,2,1893456000000000,'begin','rows','rows','started','running','worker:host:7204',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
-INSERT INTO "fsm_audit" VALUES(36,NULL,17,2,1893456000000000,'begin','rows','rows','started','running','worker:host:7204',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
-INSERT INTO "fsm_audit" VALUES(37,NULL,22,2,1893456000000000,'begin','rows','rows','started','running','worker:host:7204',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
-INSERT INTO "fsm_audit" VALUES(38,NULL,4,2,1893456000000000,'begin','charge','charge','started','running','worker:host:7204',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
-INSERT INTO "fsm_audit" VALUES(39,NULL,1,3,1893456000000000,'next','charge','vet','running','paused','worker:host:7204',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO "fsm_audit" VALUES(40,NULL,2,3,1893456000000000,'next','charge','vet','running','paused','worker:host:7204',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO "fsm_audit" VALUES(41,NULL,3,3,1893456000000000,'next','charge','review','running','paused','worker:host:7204',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO "fsm_audit" VALUES(42,NULL,12,3,1893456000000000,'fail','send','send','running','error','worker:host:7204',NULL,NULL,'{"step":"act","attempt":1,"error":{"type":"OutcomeUnknown","message":"act may or may not have happened: OSError: as it was told to","traceback":"OSError: as it was told to\n"}}');
-INSERT INTO "fsm_audit" VALUES(43,NULL,16,3,1893456000000000,'next','rows','done','running','completed','worker:host:7204',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO "fsm_audit" VALUES(44,NULL,17,3,1893456000000000,'next','rows','done','running','completed','worker:host:7204',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO "fsm_audit" VALUES(45,NULL,22,3,1893456000000000,'next','rows','done','running','completed','worker:host:7204',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO "fsm_audit" VALUES(46,NULL,4,3,1893456000000000,'next','charge','review','running','paused','worker:host:7204',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO "fsm_audit" VALUES(47,NULL,23,2,1893456000000000,'begin','rows','rows','started','running','worker:host:7204',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
-INSERT INTO "fsm_audit" VALUES(48,NULL,5,2,1893456000000000,'begin','charge','charge','started','running','worker:host:7204',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
-INSERT INTO "fsm_audit" VALUES(49,NULL,6,2,1893456000000000,'begin','charge','charge','started','running','worker:host:7204',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
-INSERT INTO "fsm_audit" VALUES(50,NULL,7,2,1893456000000000,'begin','charge','charge','started','running','worker:host:7204',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
-INSERT INTO "fsm_audit" VALUES(51,NULL,8,2,1893456000000000,'begin','charge','charge','started','running','worker:host:7204',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
-INSERT INTO "fsm_audit" VALUES(52,NULL,9,2,1893456000000000,'begin','charge','charge','started','running','worker:host:7204',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
-INSERT INTO "fsm_audit" VALUES(53,NULL,23,3,1893456000000000,'next','rows','done','running','completed','worker:host:7204',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO "fsm_audit" VALUES(54,NULL,5,3,1893456000000000,'next','charge','review','running','paused','worker:host:7204',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO "fsm_audit" VALUES(55,NULL,6,3,1893456000000000,'next','charge','review','running','paused','worker:host:7204',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO "fsm_audit" VALUES(56,NULL,7,3,1893456000000000,'next','charge','review','running','paused','worker:host:7204',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO "fsm_audit" VALUES(57,NULL,8,3,1893456000000000,'next','charge','review','running','paused','worker:host:7204',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO "fsm_audit" VALUES(58,NULL,9,3,1893456000000000,'retry','charge','charge','running','running','worker:host:7204',NULL,NULL,'{"step":"act","attempt":1,"error":{"type":"OSError","message":"as it was told to","traceback":"OSError: as it was told to\n"},"retry_at":{"$datetime":"2030-01-01T00:54:07.677566+00:00"}}');
-INSERT INTO "fsm_audit" VALUES(59,NULL,14,3,1893456000000000,'branch','rows','rows','paused','paused','engine',NULL,NULL,'{"branches":{"completed":2}}');
-INSERT INTO "fsm_audit" VALUES(60,NULL,14,4,1893456000000000,'next','rows','done','paused','completed','worker:host:7204',NULL,0,'{"step":"for_each","checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO "fsm_audit" VALUES(61,NULL,20,3,1893456000000000,'branch','rows','rows','paused','paused','engine',NULL,NULL,'{"branches":{"completed":1}}');
-INSERT INTO "fsm_audit" VALUES(62,NULL,10,2,1893456000000000,'begin','charge','charge','started','running','worker:host:7204',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
-INSERT INTO "fsm_audit" VALUES(63,NULL,11,2,1893456000000000,'begin','charge','charge','started','running','worker:host:7204',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
-INSERT INTO "fsm_audit" VALUES(64,NULL,18,2,1893456000000000,'begin','charge','charge','started','running','worker:host:7204',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
-INSERT INTO "fsm_audit" VALUES(65,NULL,24,2,1893456000000000,'begin','charge','charge','started','running','worker:host:7204',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
-INSERT INTO "fsm_audit" VALUES(66,NULL,13,3,1893456000000000,'branch','fan','fan','paused','paused','engine',NULL,NULL,'{"branches":{"completed":1}}');
-INSERT INTO "fsm_audit" VALUES(67,NULL,20,4,1893456000000000,'branch','rows','rows','paused','paused','engine',NULL,NULL,'{"branches":{"completed":1}}');
-INSERT INTO "fsm_audit" VALUES(68,NULL,20,5,1893456000000000,'next','rows','done','paused','completed','worker:host:7204',NULL,0,'{"step":"for_each","checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO "fsm_audit" VALUES(69,NULL,10,3,1893456000000000,'fail','charge','charge','running','error','worker:host:7204',NULL,NULL,'{"step":"act","attempt":1,"error":{"type":"Declined","message":"as it was told to","traceback":"tests.support.processes.Declined: as it was told to\n"}}');
-INSERT INTO "fsm_audit" VALUES(70,NULL,11,3,1893456000000000,'next','charge','review','running','paused','worker:host:7204',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO "fsm_audit" VALUES(71,NULL,18,3,1893456000000000,'next','charge','review','running','paused','worker:host:7204',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO "fsm_audit" VALUES(72,NULL,24,3,1893456000000000,'next','charge','review','running','paused','worker:host:7204',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}');
-INSERT INTO "fsm_audit" VALUES(73,NULL,19,3,1893456000000000,'branch','fan','fan','paused','paused','engine',NULL,NULL,'{"branches":{"completed":1}}');
-INSERT INTO "fsm_audit" VALUES(74,NULL,2,4,1893456003000000,'revise','vet','review','paused','paused','operator',NULL,NULL,'{"from_revision":1,"to_revision":2,"renamed":{"vet":"review"}}');
-INSERT INTO "fsm_audit" VALUES(75,NULL,3,4,1893456003000000,'keep','review','review','paused','paused','operator',NULL,NULL,'{"event":{"name":"shipped","data":{},"actor":"operator"},"lapses_at":{"$datetime":"2031-01-01T00:00:03+00:00"}}');
-INSERT INTO "fsm_audit" VALUES(76,NULL,4,4,1893456003000000,'pause','review','review','paused','paused','operator','on hold',NULL,'{}');
-INSERT INTO "fsm_audit" VALUES(77,NULL,6,4,1893456003000000,'event','review','ship','paused','paused','operator',NULL,3000000,'{"event":{"name":"go","data":{},"actor":"operator"},"append":{"notes":"operator"}}');
-INSERT INTO "fsm_audit" VALUES(78,NULL,6,5,1893456003000000,'event','ship','done','paused','completed','operator',NULL,0,'{"event":{"name":"shipped","data":{},"actor":"operator"}}');
-INSERT INTO "fsm_audit" VALUES(79,NULL,7,4,1893456003000000,'cancel','review','review','paused','running','operator',NULL,NULL,'{"undo":true}');
-INSERT INTO "fsm_audit" VALUES(80,NULL,11,4,1893456003000000,'cancel','review','review','paused','running','operator',NULL,NULL,'{"undo":true}');
-INSERT INTO "fsm_audit" VALUES(81,NULL,7,5,1893456003000000,'begin','review','review','running','running','worker:host:7204',NULL,NULL,'{"began":{"step":"back","attempt":1}}');
-INSERT INTO "fsm_audit" VALUES(82,NULL,11,5,1893456003000000,'begin','review','review','running','running','worker:host:7204',NULL,NULL,'{"began":{"step":"back","attempt":1}}');
-INSERT INTO "fsm_audit" VALUES(83,NULL,7,6,1893456003000000,'undo','review','review','running','cancelled','operator',NULL,3000000,'{"step":"back","attempt":1,"checkpoint":{"visit":1,"kind":"undo"},"carried_out_by":"worker:host:7204"}');
-INSERT INTO "fsm_audit" VALUES(84,NULL,11,6,1893456003000000,'fail','review','review','running','error','worker:host:7204',NULL,NULL,'{"step":"back","attempt":1,"undoes":"charge","error":{"type":"Declined","message":"as it was told to","traceback":"tests.support.processes.Declined: as it was told to\n"}}');
-INSERT INTO "fsm_audit" VALUES(85,NULL,8,4,1893456006000000,'cancel','review','review','paused','running','operator',NULL,NULL,'{"undo":true}');
-INSERT INTO "fsm_audit" VALUES(86,NULL,5,4,1893456006000000,'pause','review','review','paused','paused','operator',NULL,NULL,'{}');
-INSERT INTO "fsm_audit" VALUES(87,NULL,5,5,1893456006000000,'repair','review','charge','paused','paused','operator',NULL,6000000,'{}');
-INSERT INTO "fsm_audit" VALUES(88,NULL,5,6,1893456006000000,'resume','charge','charge','paused','running','operator',NULL,NULL,'{}');
-INSERT INTO "fsm_audit" VALUES(89,NULL,25,1,1893456006000000,'start',NULL,'charge',NULL,'started','operator',NULL,NULL,'{"set":{"notes":[]}}');
-INSERT INTO "fsm_audit" VALUES(90,NULL,26,1,1893456006000000,'start',NULL,'charge',NULL,'started','operator',NULL,NULL,'{"set":{"notes":[]}}');
-INSERT INTO "fsm_audit" VALUES(91,NULL,26,2,1893456006000000,'begin','charge','charge','started','running','worker',NULL,NULL,'{"began":{"step":"act","attempt":1}}');
-INSERT INTO "fsm_audit" VALUES(92,NULL,19,4,1893456006000000,'cancel','fan','fan','paused','running','operator',NULL,NULL,'{"undo":true}');
-INSERT INTO "fsm_audit" VALUES(93,NULL,27,1,1893456006000000,'start',NULL,'review',NULL,'paused','operator',NULL,NULL,'{"identifiers":{"customer":"7"}}');
-INSERT INTO "fsm_audit" VALUES(94,NULL,27,2,1893456006000000,'event','review','review','paused','paused','ann',NULL,NULL,'{"event":{"name":"ok","data":{},"actor":"ann"},"approval":{"actors":["ann"],"needed":2,"roles":["credit"]},"awaits_more":true}');
+INSERT INTO "fsm_audit" VALUES(1,NULL,1,1,1893456000000000,'start',NULL,'charge',NULL,'started','operator',NULL,NULL,'{"set":{"notes":[]}}',NULL,NULL);
+INSERT INTO "fsm_audit" VALUES(2,NULL,2,1,1893456000000000,'start',NULL,'charge',NULL,'started','operator',NULL,NULL,'{"set":{"notes":[]}}',NULL,NULL);
+INSERT INTO "fsm_audit" VALUES(3,NULL,3,1,1893456000000000,'start',NULL,'charge',NULL,'started','operator',NULL,NULL,'{"set":{"notes":[]}}',NULL,NULL);
+INSERT INTO "fsm_audit" VALUES(4,NULL,4,1,1893456000000000,'start',NULL,'charge',NULL,'started','operator',NULL,NULL,'{"set":{"notes":[]}}',NULL,NULL);
+INSERT INTO "fsm_audit" VALUES(5,NULL,5,1,1893456000000000,'start',NULL,'charge',NULL,'started','operator',NULL,NULL,'{"set":{"notes":[]}}',NULL,NULL);
+INSERT INTO "fsm_audit" VALUES(6,NULL,6,1,1893456000000000,'start',NULL,'charge',NULL,'started','operator',NULL,NULL,'{"set":{"notes":[]}}',NULL,NULL);
+INSERT INTO "fsm_audit" VALUES(7,NULL,7,1,1893456000000000,'start',NULL,'charge',NULL,'started','operator',NULL,NULL,'{"set":{"notes":[]}}',NULL,NULL);
+INSERT INTO "fsm_audit" VALUES(8,NULL,8,1,1893456000000000,'start',NULL,'charge',NULL,'started','operator',NULL,NULL,'{"set":{"notes":[]}}',NULL,NULL);
+INSERT INTO "fsm_audit" VALUES(9,NULL,9,1,1893456000000000,'start',NULL,'charge',NULL,'started','operator',NULL,NULL,'{"set":{"notes":[]}}',NULL,NULL);
+INSERT INTO "fsm_audit" VALUES(10,NULL,10,1,1893456000000000,'start',NULL,'charge',NULL,'started','operator',NULL,NULL,'{"set":{"notes":[]}}',NULL,NULL);
+INSERT INTO "fsm_audit" VALUES(11,NULL,11,1,1893456000000000,'start',NULL,'charge',NULL,'started','operator',NULL,NULL,'{"set":{"notes":[]}}',NULL,NULL);
+INSERT INTO "fsm_audit" VALUES(12,NULL,12,1,1893456000000000,'start',NULL,'send',NULL,'started','operator',NULL,NULL,'{}',NULL,NULL);
+INSERT INTO "fsm_audit" VALUES(13,NULL,13,1,1893456000000000,'start',NULL,'fan',NULL,'paused','operator',NULL,NULL,'{}',NULL,NULL);
+INSERT INTO "fsm_audit" VALUES(14,NULL,13,2,1893456000000000,'branch','fan','fan','paused','paused','engine',NULL,NULL,'{"fan":{"total":2,"needed":2,"detached":false},"branches":{"started":2}}',NULL,NULL);
+INSERT INTO "fsm_audit" VALUES(15,NULL,14,1,1893456000000000,'start',NULL,'rows',NULL,'paused','operator',NULL,NULL,'{"parent":"children"}',NULL,NULL);
+INSERT INTO "fsm_audit" VALUES(16,NULL,15,1,1893456000000000,'start',NULL,'child',NULL,'paused','operator',NULL,NULL,'{"parent":"children"}',NULL,NULL);
+INSERT INTO "fsm_audit" VALUES(17,NULL,14,2,1893456000000000,'branch','rows','rows','paused','paused','engine',NULL,NULL,'{"fan":{"total":2,"needed":2,"detached":false},"branches":{"started":2}}',NULL,NULL);
+INSERT INTO "fsm_audit" VALUES(18,NULL,16,1,1893456000000000,'start',NULL,'rows',NULL,'started','operator',NULL,NULL,'{"parent":"children.rows.9b45fd2"}',NULL,NULL);
+INSERT INTO "fsm_audit" VALUES(19,NULL,17,1,1893456000000000,'start',NULL,'rows',NULL,'started','operator',NULL,NULL,'{"parent":"children.rows.9b45fd2"}',NULL,NULL);
+INSERT INTO "fsm_audit" VALUES(20,NULL,15,2,1893456000000000,'branch','child','child','paused','paused','engine',NULL,NULL,'{"fan":{"total":1,"needed":1,"detached":false},"branches":{"started":1},"child":"children.child.9b45fd2.order.7268c82"}',NULL,NULL);
+INSERT INTO "fsm_audit" VALUES(21,NULL,18,1,1893456000000000,'start',NULL,'charge',NULL,'started','operator',NULL,NULL,'{"parent":"children.child.9b45fd2","set":{"notes":[]}}',NULL,NULL);
+INSERT INTO "fsm_audit" VALUES(22,NULL,19,1,1893456000000000,'start',NULL,'fan',NULL,'paused','operator',NULL,NULL,'{}',NULL,NULL);
+INSERT INTO "fsm_audit" VALUES(23,NULL,19,2,1893456000000000,'branch','fan','fan','paused','paused','engine',NULL,NULL,'{"fan":{"total":2,"needed":2,"detached":false},"branches":{"started":2}}',NULL,NULL);
+INSERT INTO "fsm_audit" VALUES(24,NULL,20,1,1893456000000000,'start',NULL,'rows',NULL,'paused','operator',NULL,NULL,'{"parent":"cancelled tree"}',NULL,NULL);
+INSERT INTO "fsm_audit" VALUES(25,NULL,21,1,1893456000000000,'start',NULL,'child',NULL,'paused','operator',NULL,NULL,'{"parent":"cancelled tree"}',NULL,NULL);
+INSERT INTO "fsm_audit" VALUES(26,NULL,20,2,1893456000000000,'branch','rows','rows','paused','paused','engine',NULL,NULL,'{"fan":{"total":2,"needed":2,"detached":false},"branches":{"started":2}}',NULL,NULL);
+INSERT INTO "fsm_audit" VALUES(27,NULL,22,1,1893456000000000,'start',NULL,'rows',NULL,'started','operator',NULL,NULL,'{"parent":"cancelled tree.rows.d61c412"}',NULL,NULL);
+INSERT INTO "fsm_audit" VALUES(28,NULL,23,1,1893456000000000,'start',NULL,'rows',NULL,'started','operator',NULL,NULL,'{"parent":"cancelled tree.rows.d61c412"}',NULL,NULL);
+INSERT INTO "fsm_audit" VALUES(29,NULL,21,2,1893456000000000,'branch','child','child','paused','paused','engine',NULL,NULL,'{"fan":{"total":1,"needed":1,"detached":false},"branches":{"started":1},"child":"cancelled tree.child.d61c412.order.5c73dc2"}',NULL,NULL);
+INSERT INTO "fsm_audit" VALUES(30,NULL,24,1,1893456000000000,'start',NULL,'charge',NULL,'started','operator',NULL,NULL,'{"parent":"cancelled tree.child.d61c412","set":{"notes":[]}}',NULL,NULL);
+INSERT INTO "fsm_audit" VALUES(31,NULL,1,2,1893456000000000,'begin','charge','charge','started','running','worker:host:31779',NULL,NULL,'{"began":{"step":"act","attempt":1}}',NULL,NULL);
+INSERT INTO "fsm_audit" VALUES(32,NULL,2,2,1893456000000000,'begin','charge','charge','started','running','worker:host:31779',NULL,NULL,'{"began":{"step":"act","attempt":1}}',NULL,NULL);
+INSERT INTO "fsm_audit" VALUES(33,NULL,3,2,1893456000000000,'begin','charge','charge','started','running','worker:host:31779',NULL,NULL,'{"began":{"step":"act","attempt":1}}',NULL,NULL);
+INSERT INTO "fsm_audit" VALUES(34,NULL,12,2,1893456000000000,'begin','send','send','started','running','worker:host:31779',NULL,NULL,'{"began":{"step":"act","attempt":1}}',NULL,NULL);
+INSERT INTO "fsm_audit" VALUES(35,NULL,16,2,1893456000000000,'begin','rows','rows','started','running','worker:host:31779',NULL,NULL,'{"began":{"step":"act","attempt":1}}',NULL,NULL);
+INSERT INTO "fsm_audit" VALUES(36,NULL,17,2,1893456000000000,'begin','rows','rows','started','running','worker:host:31779',NULL,NULL,'{"began":{"step":"act","attempt":1}}',NULL,NULL);
+INSERT INTO "fsm_audit" VALUES(37,NULL,22,2,1893456000000000,'begin','rows','rows','started','running','worker:host:31779',NULL,NULL,'{"began":{"step":"act","attempt":1}}',NULL,NULL);
+INSERT INTO "fsm_audit" VALUES(38,NULL,4,2,1893456000000000,'begin','charge','charge','started','running','worker:host:31779',NULL,NULL,'{"began":{"step":"act","attempt":1}}',NULL,NULL);
+INSERT INTO "fsm_audit" VALUES(39,NULL,1,3,1893456000000000,'next','charge','vet','running','paused','worker:host:31779',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}',NULL,'act');
+INSERT INTO "fsm_audit" VALUES(40,NULL,2,3,1893456000000000,'next','charge','vet','running','paused','worker:host:31779',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}',NULL,'act');
+INSERT INTO "fsm_audit" VALUES(41,NULL,3,3,1893456000000000,'next','charge','review','running','paused','worker:host:31779',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}',NULL,'act');
+INSERT INTO "fsm_audit" VALUES(42,NULL,12,3,1893456000000000,'fail','send','send','running','error','worker:host:31779',NULL,NULL,'{"step":"act","attempt":1,"error":{"type":"OutcomeUnknown","message":"act may or may not have happened: OSError: as it was told to","traceback":"OSError: as it was told to\n"}}',NULL,'act');
+INSERT INTO "fsm_audit" VALUES(43,NULL,16,3,1893456000000000,'next','rows','done','running','completed','worker:host:31779',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}',NULL,'act');
+INSERT INTO "fsm_audit" VALUES(44,NULL,17,3,1893456000000000,'next','rows','done','running','completed','worker:host:31779',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}',NULL,'act');
+INSERT INTO "fsm_audit" VALUES(45,NULL,22,3,1893456000000000,'next','rows','done','running','completed','worker:host:31779',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}',NULL,'act');
+INSERT INTO "fsm_audit" VALUES(46,NULL,4,3,1893456000000000,'next','charge','review','running','paused','worker:host:31779',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}',NULL,'act');
+INSERT INTO "fsm_audit" VALUES(47,NULL,23,2,1893456000000000,'begin','rows','rows','started','running','worker:host:31779',NULL,NULL,'{"began":{"step":"act","attempt":1}}',NULL,NULL);
+INSERT INTO "fsm_audit" VALUES(48,NULL,5,2,1893456000000000,'begin','charge','charge','started','running','worker:host:31779',NULL,NULL,'{"began":{"step":"act","attempt":1}}',NULL,NULL);
+INSERT INTO "fsm_audit" VALUES(49,NULL,6,2,1893456000000000,'begin','charge','charge','started','running','worker:host:31779',NULL,NULL,'{"began":{"step":"act","attempt":1}}',NULL,NULL);
+INSERT INTO "fsm_audit" VALUES(50,NULL,7,2,1893456000000000,'begin','charge','charge','started','running','worker:host:31779',NULL,NULL,'{"began":{"step":"act","attempt":1}}',NULL,NULL);
+INSERT INTO "fsm_audit" VALUES(51,NULL,8,2,1893456000000000,'begin','charge','charge','started','running','worker:host:31779',NULL,NULL,'{"began":{"step":"act","attempt":1}}',NULL,NULL);
+INSERT INTO "fsm_audit" VALUES(52,NULL,9,2,1893456000000000,'begin','charge','charge','started','running','worker:host:31779',NULL,NULL,'{"began":{"step":"act","attempt":1}}',NULL,NULL);
+INSERT INTO "fsm_audit" VALUES(53,NULL,23,3,1893456000000000,'next','rows','done','running','completed','worker:host:31779',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}',NULL,'act');
+INSERT INTO "fsm_audit" VALUES(54,NULL,5,3,1893456000000000,'next','charge','review','running','paused','worker:host:31779',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}',NULL,'act');
+INSERT INTO "fsm_audit" VALUES(55,NULL,6,3,1893456000000000,'next','charge','review','running','paused','worker:host:31779',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}',NULL,'act');
+INSERT INTO "fsm_audit" VALUES(56,NULL,7,3,1893456000000000,'next','charge','review','running','paused','worker:host:31779',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}',NULL,'act');
+INSERT INTO "fsm_audit" VALUES(57,NULL,8,3,1893456000000000,'next','charge','review','running','paused','worker:host:31779',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}',NULL,'act');
+INSERT INTO "fsm_audit" VALUES(58,NULL,9,3,1893456000000000,'retry','charge','charge','running','running','worker:host:31779',NULL,NULL,'{"step":"act","attempt":1,"error":{"type":"OSError","message":"as it was told to","traceback":"OSError: as it was told to\n"},"retry_at":{"$datetime":"2030-01-01T01:01:11.532269+00:00"}}',NULL,'act');
+INSERT INTO "fsm_audit" VALUES(59,NULL,14,3,1893456000000000,'branch','rows','rows','paused','paused','engine',NULL,NULL,'{"branches":{"completed":2}}',NULL,NULL);
+INSERT INTO "fsm_audit" VALUES(60,NULL,14,4,1893456000000000,'next','rows','done','paused','completed','worker:host:31779',NULL,0,'{"step":"for_each","checkpoint":{"visit":1,"kind":"run"}}',NULL,'for_each');
+INSERT INTO "fsm_audit" VALUES(61,NULL,20,3,1893456000000000,'branch','rows','rows','paused','paused','engine',NULL,NULL,'{"branches":{"completed":1}}',NULL,NULL);
+INSERT INTO "fsm_audit" VALUES(62,NULL,10,2,1893456000000000,'begin','charge','charge','started','running','worker:host:31779',NULL,NULL,'{"began":{"step":"act","attempt":1}}',NULL,NULL);
+INSERT INTO "fsm_audit" VALUES(63,NULL,11,2,1893456000000000,'begin','charge','charge','started','running','worker:host:31779',NULL,NULL,'{"began":{"step":"act","attempt":1}}',NULL,NULL);
+INSERT INTO "fsm_audit" VALUES(64,NULL,18,2,1893456000000000,'begin','charge','charge','started','running','worker:host:31779',NULL,NULL,'{"began":{"step":"act","attempt":1}}',NULL,NULL);
+INSERT INTO "fsm_audit" VALUES(65,NULL,24,2,1893456000000000,'begin','charge','charge','started','running','worker:host:31779',NULL,NULL,'{"began":{"step":"act","attempt":1}}',NULL,NULL);
+INSERT INTO "fsm_audit" VALUES(66,NULL,13,3,1893456000000000,'branch','fan','fan','paused','paused','engine',NULL,NULL,'{"branches":{"completed":1}}',NULL,NULL);
+INSERT INTO "fsm_audit" VALUES(67,NULL,20,4,1893456000000000,'branch','rows','rows','paused','paused','engine',NULL,NULL,'{"branches":{"completed":1}}',NULL,NULL);
+INSERT INTO "fsm_audit" VALUES(68,NULL,20,5,1893456000000000,'next','rows','done','paused','completed','worker:host:31779',NULL,0,'{"step":"for_each","checkpoint":{"visit":1,"kind":"run"}}',NULL,'for_each');
+INSERT INTO "fsm_audit" VALUES(69,NULL,10,3,1893456000000000,'fail','charge','charge','running','error','worker:host:31779',NULL,NULL,'{"step":"act","attempt":1,"error":{"type":"Declined","message":"as it was told to","traceback":"tests.support.processes.Declined: as it was told to\n"}}',NULL,'act');
+INSERT INTO "fsm_audit" VALUES(70,NULL,11,3,1893456000000000,'next','charge','review','running','paused','worker:host:31779',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}',NULL,'act');
+INSERT INTO "fsm_audit" VALUES(71,NULL,18,3,1893456000000000,'next','charge','review','running','paused','worker:host:31779',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}',NULL,'act');
+INSERT INTO "fsm_audit" VALUES(72,NULL,24,3,1893456000000000,'next','charge','review','running','paused','worker:host:31779',NULL,0,'{"step":"act","attempt":1,"checkpoint":{"visit":1,"kind":"run"}}',NULL,'act');
+INSERT INTO "fsm_audit" VALUES(73,NULL,19,3,1893456000000000,'branch','fan','fan','paused','paused','engine',NULL,NULL,'{"branches":{"completed":1}}',NULL,NULL);
+INSERT INTO "fsm_audit" VALUES(74,NULL,2,4,1893456003000000,'revise','vet','review','paused','paused','operator',NULL,NULL,'{"from_revision":1,"to_revision":2,"renamed":{"vet":"review"}}',NULL,NULL);
+INSERT INTO "fsm_audit" VALUES(75,NULL,3,4,1893456003000000,'keep','review','review','paused','paused','operator',NULL,NULL,'{"event":{"name":"shipped","data":{},"actor":"operator"},"lapses_at":{"$datetime":"2031-01-01T00:00:03+00:00"}}','shipped',NULL);
+INSERT INTO "fsm_audit" VALUES(76,NULL,4,4,1893456003000000,'pause','review','review','paused','paused','operator','on hold',NULL,'{}',NULL,NULL);
+INSERT INTO "fsm_audit" VALUES(77,NULL,6,4,1893456003000000,'event','review','ship','paused','paused','operator',NULL,3000000,'{"event":{"name":"go","data":{},"actor":"operator"},"append":{"notes":"operator"}}','go',NULL);
+INSERT INTO "fsm_audit" VALUES(78,NULL,6,5,1893456003000000,'event','ship','done','paused','completed','operator',NULL,0,'{"event":{"name":"shipped","data":{},"actor":"operator"}}','shipped',NULL);
+INSERT INTO "fsm_audit" VALUES(79,NULL,7,4,1893456003000000,'cancel','review','review','paused','running','operator',NULL,NULL,'{"undo":true}',NULL,NULL);
+INSERT INTO "fsm_audit" VALUES(80,NULL,11,4,1893456003000000,'cancel','review','review','paused','running','operator',NULL,NULL,'{"undo":true}',NULL,NULL);
+INSERT INTO "fsm_audit" VALUES(81,NULL,7,5,1893456003000000,'begin','review','review','running','running','worker:host:31779',NULL,NULL,'{"began":{"step":"back","attempt":1}}',NULL,NULL);
+INSERT INTO "fsm_audit" VALUES(82,NULL,11,5,1893456003000000,'begin','review','review','running','running','worker:host:31779',NULL,NULL,'{"began":{"step":"back","attempt":1}}',NULL,NULL);
+INSERT INTO "fsm_audit" VALUES(83,NULL,7,6,1893456003000000,'undo','review','review','running','cancelled','operator',NULL,3000000,'{"step":"back","attempt":1,"checkpoint":{"visit":1,"kind":"undo"},"carried_out_by":"worker:host:31779"}',NULL,'back');
+INSERT INTO "fsm_audit" VALUES(84,NULL,11,6,1893456003000000,'fail','review','review','running','error','worker:host:31779',NULL,NULL,'{"step":"back","attempt":1,"undoes":"charge","error":{"type":"Declined","message":"as it was told to","traceback":"tests.support.processes.Declined: as it was told to\n"}}',NULL,'back');
+INSERT INTO "fsm_audit" VALUES(85,NULL,8,4,1893456006000000,'cancel','review','review','paused','running','operator',NULL,NULL,'{"undo":true}',NULL,NULL);
+INSERT INTO "fsm_audit" VALUES(86,NULL,5,4,1893456006000000,'pause','review','review','paused','paused','operator',NULL,NULL,'{}',NULL,NULL);
+INSERT INTO "fsm_audit" VALUES(87,NULL,5,5,1893456006000000,'repair','review','charge','paused','paused','operator',NULL,6000000,'{}',NULL,NULL);
+INSERT INTO "fsm_audit" VALUES(88,NULL,5,6,1893456006000000,'resume','charge','charge','paused','running','operator',NULL,NULL,'{}',NULL,NULL);
+INSERT INTO "fsm_audit" VALUES(89,NULL,25,1,1893456006000000,'start',NULL,'charge',NULL,'started','operator',NULL,NULL,'{"set":{"notes":[]}}',NULL,NULL);
+INSERT INTO "fsm_audit" VALUES(90,NULL,26,1,1893456006000000,'start',NULL,'charge',NULL,'started','operator',NULL,NULL,'{"set":{"notes":[]}}',NULL,NULL);
+INSERT INTO "fsm_audit" VALUES(91,NULL,26,2,1893456006000000,'begin','charge','charge','started','running','worker',NULL,NULL,'{"began":{"step":"act","attempt":1}}',NULL,NULL);
+INSERT INTO "fsm_audit" VALUES(92,NULL,19,4,1893456006000000,'cancel','fan','fan','paused','running','operator',NULL,NULL,'{"undo":true}',NULL,NULL);
+INSERT INTO "fsm_audit" VALUES(93,NULL,27,1,1893456006000000,'start',NULL,'review',NULL,'paused','operator',NULL,NULL,'{"identifiers":{"customer":"7"}}',NULL,NULL);
+INSERT INTO "fsm_audit" VALUES(94,NULL,27,2,1893456006000000,'event','review','review','paused','paused','ann',NULL,NULL,'{"event":{"name":"ok","data":{},"actor":"ann"},"approval":{"actors":["ann"],"needed":2,"roles":["credit"]},"awaits_more":true}','ok',NULL);
 CREATE TABLE fsm_branch_addresses (
 	instance_uid BIGINT NOT NULL, 
 	visit BIGINT NOT NULL, 
@@ -190,16 +191,16 @@ CREATE TABLE fsm_branches (
 	failure TEXT, 
 	CONSTRAINT fsm_branches_pk PRIMARY KEY (instance_uid, visit, position)
 );
-INSERT INTO "fsm_branches" VALUES(13,1,0,14,'children.rows.b35d0e2','counted',NULL);
-INSERT INTO "fsm_branches" VALUES(13,1,1,15,'children.child.b35d0e2','live',NULL);
-INSERT INTO "fsm_branches" VALUES(14,1,0,16,'children.rows.b35d0e2.0.80f4c62','counted',NULL);
-INSERT INTO "fsm_branches" VALUES(14,1,1,17,'children.rows.b35d0e2.1.80f4c62','counted',NULL);
-INSERT INTO "fsm_branches" VALUES(15,1,0,18,'children.child.b35d0e2.order.820d1e2','live',NULL);
-INSERT INTO "fsm_branches" VALUES(19,1,0,20,'cancelled tree.rows.edc28e2','counted',NULL);
-INSERT INTO "fsm_branches" VALUES(19,1,1,21,'cancelled tree.child.edc28e2','live',NULL);
-INSERT INTO "fsm_branches" VALUES(20,1,0,22,'cancelled tree.rows.edc28e2.0.8f41142','counted',NULL);
-INSERT INTO "fsm_branches" VALUES(20,1,1,23,'cancelled tree.rows.edc28e2.1.8f41142','counted',NULL);
-INSERT INTO "fsm_branches" VALUES(21,1,0,24,'cancelled tree.child.edc28e2.order.6278962','live',NULL);
+INSERT INTO "fsm_branches" VALUES(13,1,0,14,'children.rows.9b45fd2','counted',NULL);
+INSERT INTO "fsm_branches" VALUES(13,1,1,15,'children.child.9b45fd2','live',NULL);
+INSERT INTO "fsm_branches" VALUES(14,1,0,16,'children.rows.9b45fd2.0.27c2cd2','counted',NULL);
+INSERT INTO "fsm_branches" VALUES(14,1,1,17,'children.rows.9b45fd2.1.27c2cd2','counted',NULL);
+INSERT INTO "fsm_branches" VALUES(15,1,0,18,'children.child.9b45fd2.order.7268c82','live',NULL);
+INSERT INTO "fsm_branches" VALUES(19,1,0,20,'cancelled tree.rows.d61c412','counted',NULL);
+INSERT INTO "fsm_branches" VALUES(19,1,1,21,'cancelled tree.child.d61c412','live',NULL);
+INSERT INTO "fsm_branches" VALUES(20,1,0,22,'cancelled tree.rows.d61c412.0.d7d09d2','counted',NULL);
+INSERT INTO "fsm_branches" VALUES(20,1,1,23,'cancelled tree.rows.d61c412.1.d7d09d2','counted',NULL);
+INSERT INTO "fsm_branches" VALUES(21,1,0,24,'cancelled tree.child.d61c412.order.5c73dc2','live',NULL);
 CREATE TABLE fsm_checkpoints (
 	instance_uid BIGINT NOT NULL, 
 	visit BIGINT NOT NULL, 
@@ -216,24 +217,24 @@ CREATE TABLE fsm_checkpoints (
 	CONSTRAINT fsm_checkpoints_pk PRIMARY KEY (instance_uid, visit, kind), 
 	CONSTRAINT fsm_checkpoints_kind CHECK (kind IN ('run', 'undo'))
 );
-INSERT INTO "fsm_checkpoints" VALUES(1,1,'run',3,'charge','charge','act',1,'b2805f09d832ca891d27956b-1',1893456000000000,1893456000000000,'"b2805f09d832ca891d27956b-1"');
-INSERT INTO "fsm_checkpoints" VALUES(2,1,'run',3,'charge','charge','act',1,'075b39d35953cc7d56650148-1',1893456000000000,1893456000000000,'"075b39d35953cc7d56650148-1"');
-INSERT INTO "fsm_checkpoints" VALUES(3,1,'run',3,'charge','charge','act',1,'a631cd270878eaf45f120595-1',1893456000000000,1893456000000000,'"a631cd270878eaf45f120595-1"');
-INSERT INTO "fsm_checkpoints" VALUES(16,1,'run',3,'rows','rows','act',1,'c642ae08fadc55d01be89ca9-1',1893456000000000,1893456000000000,'"c642ae08fadc55d01be89ca9-1"');
-INSERT INTO "fsm_checkpoints" VALUES(17,1,'run',3,'rows','rows','act',1,'60b90daf1ca31f4a43028996-1',1893456000000000,1893456000000000,'"60b90daf1ca31f4a43028996-1"');
-INSERT INTO "fsm_checkpoints" VALUES(22,1,'run',3,'rows','rows','act',1,'d6dfec6431015d5f85693690-1',1893456000000000,1893456000000000,'"d6dfec6431015d5f85693690-1"');
-INSERT INTO "fsm_checkpoints" VALUES(4,1,'run',3,'charge','charge','act',1,'69ac19d977d3a8e50d46933a-1',1893456000000000,1893456000000000,'"69ac19d977d3a8e50d46933a-1"');
-INSERT INTO "fsm_checkpoints" VALUES(23,1,'run',3,'rows','rows','act',1,'da59fb09bc17a387a23e22c7-1',1893456000000000,1893456000000000,'"da59fb09bc17a387a23e22c7-1"');
-INSERT INTO "fsm_checkpoints" VALUES(5,1,'run',3,'charge','charge','act',1,'62de3d5b84fd6b551753e70d-1',1893456000000000,1893456000000000,'"62de3d5b84fd6b551753e70d-1"');
-INSERT INTO "fsm_checkpoints" VALUES(6,1,'run',3,'charge','charge','act',1,'3b17f6cedc29a79a68df0aed-1',1893456000000000,1893456000000000,'"3b17f6cedc29a79a68df0aed-1"');
-INSERT INTO "fsm_checkpoints" VALUES(7,1,'run',3,'charge','charge','act',1,'5104160719d8b7327d01b713-1',1893456000000000,1893456000000000,'"5104160719d8b7327d01b713-1"');
-INSERT INTO "fsm_checkpoints" VALUES(8,1,'run',3,'charge','charge','act',1,'9075f87d4a57148cefa1cb0b-1',1893456000000000,1893456000000000,'"9075f87d4a57148cefa1cb0b-1"');
-INSERT INTO "fsm_checkpoints" VALUES(14,1,'run',4,'rows','rows','for_each',0,'80f4c61345ee3c07efc63926-1',1893456000000000,1893456000000000,'["c642ae08fadc55d01be89ca9-1","60b90daf1ca31f4a43028996-1"]');
-INSERT INTO "fsm_checkpoints" VALUES(20,1,'run',5,'rows','rows','for_each',0,'8f41141285aeb91c06944d37-1',1893456000000000,1893456000000000,'["d6dfec6431015d5f85693690-1","da59fb09bc17a387a23e22c7-1"]');
-INSERT INTO "fsm_checkpoints" VALUES(11,1,'run',3,'charge','charge','act',1,'5fe1ee023b8f368c88ff2248-1',1893456000000000,1893456000000000,'"5fe1ee023b8f368c88ff2248-1"');
-INSERT INTO "fsm_checkpoints" VALUES(18,1,'run',3,'charge','charge','act',1,'156da1bc562ae975fc5da07b-1',1893456000000000,1893456000000000,'"156da1bc562ae975fc5da07b-1"');
-INSERT INTO "fsm_checkpoints" VALUES(24,1,'run',3,'charge','charge','act',1,'27bf46e793506242db553ba8-1',1893456000000000,1893456000000000,'"27bf46e793506242db553ba8-1"');
-INSERT INTO "fsm_checkpoints" VALUES(7,1,'undo',6,NULL,'charge','back',1,'5104160719d8b7327d01b713-1-undo',1893456003000000,1893456003000000,'null');
+INSERT INTO "fsm_checkpoints" VALUES(1,1,'run',3,'charge','charge','act',1,'d751e7933f62c4396fb0bbd7-1',1893456000000000,1893456000000000,'"d751e7933f62c4396fb0bbd7-1"');
+INSERT INTO "fsm_checkpoints" VALUES(2,1,'run',3,'charge','charge','act',1,'7c28a14661dd32cdbdc651f2-1',1893456000000000,1893456000000000,'"7c28a14661dd32cdbdc651f2-1"');
+INSERT INTO "fsm_checkpoints" VALUES(3,1,'run',3,'charge','charge','act',1,'aaf46b6b168f076d89b644f0-1',1893456000000000,1893456000000000,'"aaf46b6b168f076d89b644f0-1"');
+INSERT INTO "fsm_checkpoints" VALUES(16,1,'run',3,'rows','rows','act',1,'5164b431b56d95fc2708e234-1',1893456000000000,1893456000000000,'"5164b431b56d95fc2708e234-1"');
+INSERT INTO "fsm_checkpoints" VALUES(17,1,'run',3,'rows','rows','act',1,'66320b3461cb9dc1bdcd8a56-1',1893456000000000,1893456000000000,'"66320b3461cb9dc1bdcd8a56-1"');
+INSERT INTO "fsm_checkpoints" VALUES(22,1,'run',3,'rows','rows','act',1,'0566101c1a340f1f5b588047-1',1893456000000000,1893456000000000,'"0566101c1a340f1f5b588047-1"');
+INSERT INTO "fsm_checkpoints" VALUES(4,1,'run',3,'charge','charge','act',1,'97fb81a41b1f8a108bf01c99-1',1893456000000000,1893456000000000,'"97fb81a41b1f8a108bf01c99-1"');
+INSERT INTO "fsm_checkpoints" VALUES(23,1,'run',3,'rows','rows','act',1,'fe3e95952747c6b30420efdf-1',1893456000000000,1893456000000000,'"fe3e95952747c6b30420efdf-1"');
+INSERT INTO "fsm_checkpoints" VALUES(5,1,'run',3,'charge','charge','act',1,'d58eee1fcd2a43f763c76aa8-1',1893456000000000,1893456000000000,'"d58eee1fcd2a43f763c76aa8-1"');
+INSERT INTO "fsm_checkpoints" VALUES(6,1,'run',3,'charge','charge','act',1,'405a741b155b53f4ac683f02-1',1893456000000000,1893456000000000,'"405a741b155b53f4ac683f02-1"');
+INSERT INTO "fsm_checkpoints" VALUES(7,1,'run',3,'charge','charge','act',1,'e0cffa100502b5f4e4b855a2-1',1893456000000000,1893456000000000,'"e0cffa100502b5f4e4b855a2-1"');
+INSERT INTO "fsm_checkpoints" VALUES(8,1,'run',3,'charge','charge','act',1,'5c63ee0bfcef334732b20b6f-1',1893456000000000,1893456000000000,'"5c63ee0bfcef334732b20b6f-1"');
+INSERT INTO "fsm_checkpoints" VALUES(14,1,'run',4,'rows','rows','for_each',0,'27c2cdf0b1f3193b886827c6-1',1893456000000000,1893456000000000,'["5164b431b56d95fc2708e234-1","66320b3461cb9dc1bdcd8a56-1"]');
+INSERT INTO "fsm_checkpoints" VALUES(20,1,'run',5,'rows','rows','for_each',0,'d7d09d9a1097f5ff268d0fbf-1',1893456000000000,1893456000000000,'["0566101c1a340f1f5b588047-1","fe3e95952747c6b30420efdf-1"]');
+INSERT INTO "fsm_checkpoints" VALUES(11,1,'run',3,'charge','charge','act',1,'9c060605b655e13a641bc011-1',1893456000000000,1893456000000000,'"9c060605b655e13a641bc011-1"');
+INSERT INTO "fsm_checkpoints" VALUES(18,1,'run',3,'charge','charge','act',1,'3bfa3cdc1b2a4138cadb9f6f-1',1893456000000000,1893456000000000,'"3bfa3cdc1b2a4138cadb9f6f-1"');
+INSERT INTO "fsm_checkpoints" VALUES(24,1,'run',3,'charge','charge','act',1,'852b034f8ecbfb144a2f3374-1',1893456000000000,1893456000000000,'"852b034f8ecbfb144a2f3374-1"');
+INSERT INTO "fsm_checkpoints" VALUES(7,1,'undo',6,NULL,'charge','back',1,'e0cffa100502b5f4e4b855a2-1-undo',1893456003000000,1893456003000000,'null');
 CREATE TABLE fsm_debts (
 	seq INTEGER NOT NULL, 
 	instance_uid BIGINT NOT NULL, 
@@ -247,20 +248,20 @@ CREATE TABLE fsm_debts (
 	CONSTRAINT fsm_debts_pk PRIMARY KEY (seq), 
 	CONSTRAINT fsm_debts_status CHECK (status = 'owed' OR status = 'urgent' OR status = 'paid')
 );
-INSERT INTO "fsm_debts" VALUES(1,1,1,1,'charge','b2805f09d832ca891d27956b-1',3,'owed',NULL);
-INSERT INTO "fsm_debts" VALUES(2,2,2,1,'charge','075b39d35953cc7d56650148-1',3,'owed',NULL);
-INSERT INTO "fsm_debts" VALUES(3,3,3,1,'charge','a631cd270878eaf45f120595-1',3,'owed',NULL);
-INSERT INTO "fsm_debts" VALUES(4,13,16,1,'rows','c642ae08fadc55d01be89ca9-1',3,'owed',NULL);
-INSERT INTO "fsm_debts" VALUES(5,13,17,1,'rows','60b90daf1ca31f4a43028996-1',3,'owed',NULL);
-INSERT INTO "fsm_debts" VALUES(6,19,22,1,'rows','d6dfec6431015d5f85693690-1',3,'owed',NULL);
-INSERT INTO "fsm_debts" VALUES(7,4,4,1,'charge','69ac19d977d3a8e50d46933a-1',3,'owed',NULL);
-INSERT INTO "fsm_debts" VALUES(8,19,23,1,'rows','da59fb09bc17a387a23e22c7-1',3,'owed',NULL);
-INSERT INTO "fsm_debts" VALUES(9,5,5,1,'charge','62de3d5b84fd6b551753e70d-1',3,'owed',NULL);
-INSERT INTO "fsm_debts" VALUES(14,18,18,1,'charge','156da1bc562ae975fc5da07b-1',3,'owed',NULL);
-INSERT INTO "fsm_debts" VALUES(15,24,24,1,'charge','27bf46e793506242db553ba8-1',3,'owed',NULL);
-INSERT INTO "fsm_debts" VALUES(16,7,7,1,'charge','5104160719d8b7327d01b713-1',3,'paid',NULL);
-INSERT INTO "fsm_debts" VALUES(17,11,11,1,'charge','5fe1ee023b8f368c88ff2248-1',3,'paid',NULL);
-INSERT INTO "fsm_debts" VALUES(18,8,8,1,'charge','9075f87d4a57148cefa1cb0b-1',3,'paid',NULL);
+INSERT INTO "fsm_debts" VALUES(1,1,1,1,'charge','d751e7933f62c4396fb0bbd7-1',3,'owed',NULL);
+INSERT INTO "fsm_debts" VALUES(2,2,2,1,'charge','7c28a14661dd32cdbdc651f2-1',3,'owed',NULL);
+INSERT INTO "fsm_debts" VALUES(3,3,3,1,'charge','aaf46b6b168f076d89b644f0-1',3,'owed',NULL);
+INSERT INTO "fsm_debts" VALUES(4,13,16,1,'rows','5164b431b56d95fc2708e234-1',3,'owed',NULL);
+INSERT INTO "fsm_debts" VALUES(5,13,17,1,'rows','66320b3461cb9dc1bdcd8a56-1',3,'owed',NULL);
+INSERT INTO "fsm_debts" VALUES(6,19,22,1,'rows','0566101c1a340f1f5b588047-1',3,'owed',NULL);
+INSERT INTO "fsm_debts" VALUES(7,4,4,1,'charge','97fb81a41b1f8a108bf01c99-1',3,'owed',NULL);
+INSERT INTO "fsm_debts" VALUES(8,19,23,1,'rows','fe3e95952747c6b30420efdf-1',3,'owed',NULL);
+INSERT INTO "fsm_debts" VALUES(9,5,5,1,'charge','d58eee1fcd2a43f763c76aa8-1',3,'owed',NULL);
+INSERT INTO "fsm_debts" VALUES(14,18,18,1,'charge','3bfa3cdc1b2a4138cadb9f6f-1',3,'owed',NULL);
+INSERT INTO "fsm_debts" VALUES(15,24,24,1,'charge','852b034f8ecbfb144a2f3374-1',3,'owed',NULL);
+INSERT INTO "fsm_debts" VALUES(16,7,7,1,'charge','e0cffa100502b5f4e4b855a2-1',3,'paid',NULL);
+INSERT INTO "fsm_debts" VALUES(17,11,11,1,'charge','9c060605b655e13a641bc011-1',3,'paid',NULL);
+INSERT INTO "fsm_debts" VALUES(18,8,8,1,'charge','5c63ee0bfcef334732b20b6f-1',3,'paid',NULL);
 CREATE TABLE fsm_deliveries (
 	notification_id BIGINT NOT NULL, 
 	sink TEXT NOT NULL, failures INTEGER, 
@@ -292,6 +293,23 @@ CREATE TABLE fsm_event_keys (
 	CONSTRAINT fsm_event_keys_pk PRIMARY KEY (instance_uid, name, "key")
 );
 INSERT INTO "fsm_event_keys" VALUES(3,'shipped','parcel');
+CREATE TABLE fsm_feeds (
+	name TEXT NOT NULL, 
+	filter TEXT NOT NULL, 
+	place TEXT NOT NULL, 
+	created_at BIGINT NOT NULL, 
+	alert_after BIGINT, 
+	token TEXT, 
+	reader TEXT, 
+	leased_until BIGINT NOT NULL, 
+	offered TEXT, 
+	failures INTEGER NOT NULL, 
+	retry_at BIGINT, 
+	error_type TEXT, 
+	error TEXT, 
+	missed BIGINT NOT NULL, 
+	CONSTRAINT fsm_feeds_pk PRIMARY KEY (name)
+);
 CREATE TABLE fsm_frames (
 	instance_uid BIGINT NOT NULL, 
 	digest TEXT NOT NULL, 
@@ -369,39 +387,44 @@ CREATE TABLE fsm_instances (
 	path TEXT, 
 	parent_link TEXT, 
 	trace TEXT, 
-	progress TEXT NOT NULL, format INTEGER DEFAULT '2' NOT NULL, signature TEXT, company TEXT, frees_id INTEGER, tenant TEXT, priority INTEGER DEFAULT '5' NOT NULL, lane TEXT, tenant_lane TEXT, final_state TEXT, 
+	progress TEXT NOT NULL, format INTEGER DEFAULT '2' NOT NULL, signature TEXT, company TEXT, frees_id INTEGER, tenant TEXT, priority INTEGER DEFAULT '5' NOT NULL, lane TEXT, tenant_lane TEXT, final_state TEXT, tenant_name TEXT, erase_at BIGINT, 
 	CONSTRAINT fsm_instances_id UNIQUE (id), 
 	CONSTRAINT fsm_instances_status CHECK (CASE status WHEN 'running' THEN reason IS NOT NULL AND (reason = 'executing' OR reason = 'ready' OR reason = 'retrying' OR reason = 'undoing') WHEN 'paused' THEN reason IS NOT NULL AND (reason = 'waiting' OR reason = 'children' OR reason = 'operator') ELSE reason IS NULL AND (status = 'started' OR status = 'error' OR status = 'completed' OR status = 'cancelled') END), 
 	CONSTRAINT fsm_instances_lease_ends CHECK (lease_token IS NULL OR (due_at IS NOT NULL AND ready_at IS NULL)), 
 	CONSTRAINT fsm_instances_final_rests CHECK (status NOT IN ('completed', 'cancelled') OR (due_at IS NULL AND ready_at IS NULL))
 );
-INSERT INTO "fsm_instances" VALUES(1,'on an old revision','b2805f09d832ca891d27956b','order',1,'vet','paused','waiting',3,1893456000000000,1893456000000000,NULL,1898640000000000,NULL,NULL,NULL,NULL,1898640000000000,NULL,1893456000000000,1898640600000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"timers":[1898640000000000],"undos_owed":1}',2,NULL,NULL,NULL,NULL,5,NULL,NULL,NULL);
-INSERT INTO "fsm_instances" VALUES(2,'moved','075b39d35953cc7d56650148','order',2,'review','paused','waiting',4,1893456000000000,1893456003000000,NULL,1898640000000000,NULL,NULL,NULL,NULL,1898640000000000,NULL,1893456000000000,1898640600000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"setup":"done","deadline":1901232000000000,"first_revision":1,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"timers":[1898640000000000],"undos_owed":1}',2,NULL,NULL,NULL,NULL,5,NULL,NULL,NULL);
-INSERT INTO "fsm_instances" VALUES(3,'waiting','a631cd270878eaf45f120595','order',2,'review','paused','waiting',4,1893456000000000,1893456003000000,NULL,1898640000000000,NULL,NULL,NULL,NULL,1898640000000000,NULL,1893456000000000,1898640600000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"timers":[1898640000000000],"undos_owed":1,"kept":{"shipped":1},"next_lapse":1924992003000000}',2,NULL,NULL,NULL,NULL,5,NULL,NULL,NULL);
-INSERT INTO "fsm_instances" VALUES(4,'held','69ac19d977d3a8e50d46933a','order',2,'review','paused','operator',4,1893456000000000,1893456003000000,NULL,NULL,NULL,NULL,NULL,NULL,1898640000000000,NULL,1893456000000000,1893542403000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456003000000,4],"timers":[1898640000000000],"holds":["held"],"undos_owed":1}',2,NULL,NULL,NULL,NULL,5,NULL,NULL,NULL);
-INSERT INTO "fsm_instances" VALUES(5,'ready','62de3d5b84fd6b551753e70d','order',2,'charge','running','ready',6,1893456000000000,1893456006000000,NULL,1901232000000000,1893456006000000,'order/act',NULL,'bank',1901232000000000,NULL,1893456006000000,1893456606000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"setup":"done","deadline":1901232000000000,"visit":3,"entered":[1893456006000000,5],"arrived":[1893456006000000,5],"moved":[1893456006000000,6],"resumed_at":1893456006000000,"step":{"kind":"run","state":"charge","visit":3,"stage":{"is":"Queued","not_before":1893456006000000}},"undos_owed":1}',2,'order/act(fate) ',NULL,NULL,NULL,5,'/order/5/bank//',NULL,NULL);
-INSERT INTO "fsm_instances" VALUES(6,'completed','3b17f6cedc29a79a68df0aed','order',2,'done','completed',NULL,5,1893456000000000,1893456003000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456003000000,NULL,1971216003000000,NULL,NULL,NULL,NULL,NULL,NULL,'{"setup":"done","deadline":1901232000000000,"visit":4,"entered":[1893456003000000,5],"arrived":[1893456003000000,5],"moved":[1893456003000000,5]}',2,NULL,NULL,NULL,NULL,5,NULL,NULL,'done');
-INSERT INTO "fsm_instances" VALUES(7,'cancelled','5104160719d8b7327d01b713','order',2,'review','cancelled',NULL,6,1893456000000000,1893456003000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456003000000,NULL,1971216003000000,NULL,NULL,NULL,NULL,NULL,NULL,'{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456003000000,6],"timers":[1898640000000000],"cancel":{"is":"Done"}}',2,NULL,NULL,NULL,NULL,5,NULL,NULL,'review');
-INSERT INTO "fsm_instances" VALUES(8,'undoing','9075f87d4a57148cefa1cb0b','order',2,'review','running','undoing',4,1893456000000000,1893456006000000,NULL,NULL,1893456006000000,'order/back',NULL,NULL,NULL,NULL,1893456006000000,1893456606000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456006000000,4],"timers":[1898640000000000],"undo":{"kind":"undo","state":"charge","visit":1,"stage":{"is":"Queued","not_before":1893456006000000},"key":"9075f87d4a57148cefa1cb0b-1-undo"},"cancel":{"is":"Undoing","actor":"operator"}}',2,'order/back(fate)? ',NULL,NULL,NULL,5,'order',NULL,NULL);
-INSERT INTO "fsm_instances" VALUES(9,'retries','d50d3728ecf289fed5a829e2','order',2,'charge','running','retrying',3,1893456000000000,1893456000000000,NULL,1901232000000000,1893459247677566,'order/act',NULL,'bank',1893459247677566,NULL,1893456000000000,1893459600000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"setup":"done","deadline":1901232000000000,"visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456000000000,3],"step":{"kind":"run","state":"charge","visit":1,"stage":{"is":"BackingOff","not_before":1893459247677566},"key":"d50d3728ecf289fed5a829e2-1","effect":1,"attempt":1,"failures":1,"first_began_at":1893456000000000,"first_version":1,"began_at":1893456000000000,"last_error":"OSError"}}',2,'order/act(fate) ',NULL,NULL,NULL,5,'/order/5/bank//',NULL,NULL);
-INSERT INTO "fsm_instances" VALUES(10,'fails','3d04c390e242dca951a93181','order',2,'charge','error',NULL,3,1893456000000000,1893456000000000,NULL,NULL,NULL,NULL,NULL,NULL,1901232000000000,NULL,1893456000000000,NULL,NULL,'Declined',NULL,NULL,NULL,NULL,NULL,'{"setup":"done","deadline":1901232000000000,"visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456000000000,3],"step":{"kind":"run","state":"charge","visit":1,"stage":{"is":"Stopped"},"key":"3d04c390e242dca951a93181-1","attempt":1,"failures":1,"first_began_at":1893456000000000,"first_version":1,"began_at":1893456000000000,"last_error":"Declined"},"error":{"lineage":["Declined","PermanentError","Exception","BaseException"],"message":"as it was told to","traceback":"tests.support.processes.Declined: as it was told to\n"},"failing":{"visit":1,"type":"Declined","since":1893456000000000}}',2,NULL,NULL,NULL,NULL,5,NULL,NULL,NULL);
-INSERT INTO "fsm_instances" VALUES(11,'undo fails','5fe1ee023b8f368c88ff2248','order',2,'review','error',NULL,6,1893456000000000,1893456003000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456003000000,NULL,NULL,'Declined',NULL,NULL,NULL,NULL,NULL,'{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456003000000,6],"timers":[1898640000000000],"undo":{"kind":"undo","state":"charge","visit":1,"stage":{"is":"Stopped"},"key":"5fe1ee023b8f368c88ff2248-1-undo","attempt":1,"failures":1,"first_began_at":1893456003000000,"first_version":4,"began_at":1893456003000000,"last_error":"Declined"},"cancel":{"is":"Undoing","actor":"operator"},"error":{"lineage":["Declined","PermanentError","Exception","BaseException"],"message":"as it was told to","traceback":"tests.support.processes.Declined: as it was told to\n"},"failing":{"visit":2,"type":"Declined","since":1893456003000000}}',2,NULL,NULL,NULL,NULL,5,NULL,NULL,NULL);
-INSERT INTO "fsm_instances" VALUES(12,'in doubt','45a9d61372e04877b3beb3b8','payout',1,'send','error',NULL,3,1893456000000000,1893456000000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456000000000,NULL,NULL,'OutcomeUnknown',NULL,NULL,NULL,NULL,NULL,'{"setup":"done","visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456000000000,3],"step":{"kind":"run","state":"send","visit":1,"stage":{"is":"Stopped"},"key":"45a9d61372e04877b3beb3b8-1","effect":1,"doubts":1,"attempt":1,"failures":1,"first_began_at":1893456000000000,"first_version":1,"began_at":1893456000000000,"last_error":"OSError"},"error":{"lineage":["OutcomeUnknown"],"message":"act may or may not have happened: OSError: as it was told to","traceback":"OSError: as it was told to\n","cause":{"lineage":["OSError","Exception","BaseException"],"message":"as it was told to"}},"failing":{"visit":1,"type":"OutcomeUnknown","since":1893456000000000}}',2,NULL,NULL,NULL,NULL,5,NULL,NULL,NULL);
-INSERT INTO "fsm_instances" VALUES(13,'children','b35d0efedd69c3481c440492','tree',1,'fan','paused','children',3,1893456000000000,1893456000000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456000000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"setup":"done","visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456000000000,1],"join":{"state":"fan","visit":1,"stage":{"is":"Waiting","counted_at":1893456000000000},"size":2,"needed":2,"most_live":2,"items":"a1ad9fb58af6d8373c282fe66dfa6bb6","started":2,"counts":{"live":1,"counted":1},"output_size":59,"last_grown":"the 2 of ''fan/rows/rows'' in ''tree'', for ''children.rows.b35d0e2''"},"undos_owed":2,"frozen":{"input":"88241f28f80e95d6fc404f4d2c975284","vars":"","steps":""}}',2,NULL,NULL,NULL,NULL,5,NULL,NULL,NULL);
-INSERT INTO "fsm_instances" VALUES(14,'children.rows.b35d0e2','80f4c61345ee3c07efc63926','tree',1,'done','completed',NULL,4,1893456000000000,1893456000000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456000000000,NULL,NULL,NULL,13,13,'fan/rows','{"parent_id":"children","state":"fan","visit":1,"position":0,"depth":1,"name":"rows","ancestors":[13],"frames":[[13,"input","88241f28f80e95d6fc404f4d2c975284"]]}',NULL,'{"setup":"done","visit":2,"entered":[1893456000000000,4],"arrived":[1893456000000000,4],"moved":[1893456000000000,4],"moves_in_a_row":1,"has_rested":true,"reported":"counted","frozen":{"input":"","vars":""}}',2,NULL,NULL,1,NULL,5,NULL,NULL,'done');
-INSERT INTO "fsm_instances" VALUES(15,'children.child.b35d0e2','820d1e4bb82074b3c2ae926e','tree',1,'child','paused','children',2,1893456000000000,1893456000000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456000000000,NULL,NULL,NULL,13,13,'fan/child','{"parent_id":"children","state":"fan","visit":1,"position":1,"depth":1,"name":"child","ancestors":[13],"frames":[[13,"input","88241f28f80e95d6fc404f4d2c975284"]]}',NULL,'{"setup":"done","visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456000000000,1],"join":{"state":"child","visit":1,"stage":{"is":"Waiting"},"size":1,"needed":1,"most_live":1,"items":"02eb6dda14f461f3c605a22faf4f6ca9","started":1,"counts":{"live":1}}}',2,NULL,NULL,1,NULL,5,NULL,NULL,NULL);
-INSERT INTO "fsm_instances" VALUES(16,'children.rows.b35d0e2.0.80f4c62','c642ae08fadc55d01be89ca9','tree',1,'done','completed',NULL,3,1893456000000000,1893456000000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456000000000,NULL,NULL,NULL,14,13,'fan/rows/rows/do','{"parent_id":"children.rows.b35d0e2","state":"rows","visit":1,"position":0,"depth":2,"index":0,"ancestors":[13,14],"frames":[[13,"input","88241f28f80e95d6fc404f4d2c975284"]]}',NULL,'{"setup":"done","visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"moves_in_a_row":1,"has_rested":true,"reported":"counted"}',2,NULL,NULL,1,NULL,5,NULL,NULL,'done');
-INSERT INTO "fsm_instances" VALUES(17,'children.rows.b35d0e2.1.80f4c62','60b90daf1ca31f4a43028996','tree',1,'done','completed',NULL,3,1893456000000000,1893456000000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456000000000,NULL,NULL,NULL,14,13,'fan/rows/rows/do','{"parent_id":"children.rows.b35d0e2","state":"rows","visit":1,"position":1,"depth":2,"index":1,"ancestors":[13,14],"frames":[[13,"input","88241f28f80e95d6fc404f4d2c975284"]]}',NULL,'{"setup":"done","visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"moves_in_a_row":1,"has_rested":true,"reported":"counted"}',2,NULL,NULL,1,NULL,5,NULL,NULL,'done');
-INSERT INTO "fsm_instances" VALUES(18,'children.child.b35d0e2.order.820d1e2','156da1bc562ae975fc5da07b','order',2,'review','paused','waiting',3,1893456000000000,1893456000000000,NULL,1898640000000000,NULL,NULL,NULL,NULL,1898640000000000,NULL,1893456000000000,1898640600000000,NULL,NULL,15,13,NULL,'{"parent_id":"children.child.b35d0e2","state":"child","visit":1,"position":0,"depth":2,"ancestors":[13,15]}',NULL,'{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"timers":[1898640000000000],"undos_owed":1,"has_rested":true}',2,NULL,NULL,1,NULL,5,NULL,NULL,NULL);
-INSERT INTO "fsm_instances" VALUES(19,'cancelled tree','edc28ea7432ba5a5ac9f33cf','tree',1,'fan','running','undoing',4,1893456000000000,1893456006000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456006000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"setup":"done","visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456006000000,4],"join":{"state":"fan","visit":1,"stage":{"is":"Dismissed"},"size":2,"needed":2,"most_live":2,"items":"a1ad9fb58af6d8373c282fe66dfa6bb6","started":2,"counts":{"live":1,"counted":1},"output_size":59,"last_grown":"the 2 of ''fan/rows/rows'' in ''tree'', for ''cancelled tree.rows.edc28e2''"},"cancel":{"is":"Draining","actor":"operator"},"undos_owed":2,"frozen":{"input":"88241f28f80e95d6fc404f4d2c975284","vars":"","steps":""}}',2,NULL,NULL,NULL,NULL,5,NULL,NULL,NULL);
-INSERT INTO "fsm_instances" VALUES(20,'cancelled tree.rows.edc28e2','8f41141285aeb91c06944d37','tree',1,'done','completed',NULL,5,1893456000000000,1893456000000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456000000000,NULL,NULL,NULL,19,19,'fan/rows','{"parent_id":"cancelled tree","state":"fan","visit":1,"position":0,"depth":1,"name":"rows","ancestors":[19],"frames":[[19,"input","88241f28f80e95d6fc404f4d2c975284"]]}',NULL,'{"setup":"done","visit":2,"entered":[1893456000000000,5],"arrived":[1893456000000000,5],"moved":[1893456000000000,5],"moves_in_a_row":1,"has_rested":true,"reported":"counted","frozen":{"input":"","vars":""}}',2,NULL,NULL,1,NULL,5,NULL,NULL,'done');
-INSERT INTO "fsm_instances" VALUES(21,'cancelled tree.child.edc28e2','627896a0ea772b09e88b82a6','tree',1,'child','paused','children',2,1893456000000000,1893456000000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456000000000,NULL,NULL,NULL,19,19,'fan/child','{"parent_id":"cancelled tree","state":"fan","visit":1,"position":1,"depth":1,"name":"child","ancestors":[19],"frames":[[19,"input","88241f28f80e95d6fc404f4d2c975284"]]}',NULL,'{"setup":"done","visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456000000000,1],"join":{"state":"child","visit":1,"stage":{"is":"Waiting"},"size":1,"needed":1,"most_live":1,"items":"02eb6dda14f461f3c605a22faf4f6ca9","started":1,"counts":{"live":1}}}',2,NULL,NULL,1,NULL,5,NULL,NULL,NULL);
-INSERT INTO "fsm_instances" VALUES(22,'cancelled tree.rows.edc28e2.0.8f41142','d6dfec6431015d5f85693690','tree',1,'done','completed',NULL,3,1893456000000000,1893456000000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456000000000,NULL,NULL,NULL,20,19,'fan/rows/rows/do','{"parent_id":"cancelled tree.rows.edc28e2","state":"rows","visit":1,"position":0,"depth":2,"index":0,"ancestors":[19,20],"frames":[[19,"input","88241f28f80e95d6fc404f4d2c975284"]]}',NULL,'{"setup":"done","visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"moves_in_a_row":1,"has_rested":true,"reported":"counted"}',2,NULL,NULL,1,NULL,5,NULL,NULL,'done');
-INSERT INTO "fsm_instances" VALUES(23,'cancelled tree.rows.edc28e2.1.8f41142','da59fb09bc17a387a23e22c7','tree',1,'done','completed',NULL,3,1893456000000000,1893456000000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456000000000,NULL,NULL,NULL,20,19,'fan/rows/rows/do','{"parent_id":"cancelled tree.rows.edc28e2","state":"rows","visit":1,"position":1,"depth":2,"index":1,"ancestors":[19,20],"frames":[[19,"input","88241f28f80e95d6fc404f4d2c975284"]]}',NULL,'{"setup":"done","visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"moves_in_a_row":1,"has_rested":true,"reported":"counted"}',2,NULL,NULL,1,NULL,5,NULL,NULL,'done');
-INSERT INTO "fsm_instances" VALUES(24,'cancelled tree.child.edc28e2.order.6278962','27bf46e793506242db553ba8','order',2,'review','paused','waiting',3,1893456000000000,1893456000000000,NULL,1898640000000000,NULL,NULL,NULL,NULL,1898640000000000,NULL,1893456000000000,1898640600000000,NULL,NULL,21,19,NULL,'{"parent_id":"cancelled tree.child.edc28e2","state":"child","visit":1,"position":0,"depth":2,"ancestors":[19,21]}',NULL,'{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"timers":[1898640000000000],"undos_owed":1,"has_rested":true}',2,NULL,NULL,1,NULL,5,NULL,NULL,NULL);
-INSERT INTO "fsm_instances" VALUES(25,'started','2cb1d1e35d702ffa3c3cc1e2','order',2,'charge','started',NULL,1,1893456006000000,1893456006000000,NULL,1901232006000000,1893456006000000,'order/act',NULL,'bank',1901232006000000,NULL,1893456006000000,1893456606000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"setup":"done","deadline":1901232006000000,"visit":1,"entered":[1893456006000000,1],"arrived":[1893456006000000,1],"moved":[1893456006000000,1],"step":{"kind":"run","state":"charge","visit":1,"stage":{"is":"Queued","not_before":1893456006000000}}}',2,'order/act(fate) ',NULL,NULL,NULL,5,'/order/5/bank//',NULL,NULL);
-INSERT INTO "fsm_instances" VALUES(26,'executing','90b41439612dbd460326f854','order',2,'charge','running','executing',2,1893456006000000,1893456006000000,'of a worker that died',1893456036000000,NULL,NULL,NULL,'bank',1901232006000000,NULL,1893456006000000,1893456636000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"setup":"done","deadline":1901232006000000,"visit":1,"entered":[1893456006000000,1],"arrived":[1893456006000000,1],"moved":[1893456006000000,2],"step":{"kind":"run","state":"charge","visit":1,"stage":{"is":"InFlight"},"key":"90b41439612dbd460326f854-1","attempt":1,"first_began_at":1893456006000000,"first_version":1,"began_at":1893456006000000}}',2,NULL,NULL,NULL,NULL,5,NULL,NULL,NULL);
-INSERT INTO "fsm_instances" VALUES(27,'loan','2932e37347112192f9194a40','loan',1,'review','paused','waiting',2,1893456006000000,1893456006000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456006000000,1894233606000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"setup":"done","visit":1,"entered":[1893456006000000,1],"arrived":[1893456006000000,1],"moved":[1893456006000000,2],"task":{"opened_at":1893456006000000,"due":1894233606000000,"approvals":{"ok":["ann"]},"approved_title":"fe82cb229e29dfc8"},"listed":"4e389648f3af7561"}',2,NULL,NULL,NULL,NULL,5,NULL,NULL,NULL);
+INSERT INTO "fsm_instances" VALUES(1,'on an old revision','d751e7933f62c4396fb0bbd7','order',1,'vet','paused','waiting',3,1893456000000000,1893456000000000,NULL,1898640000000000,NULL,NULL,NULL,NULL,1898640000000000,NULL,1893456000000000,1898640600000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"timers":[1898640000000000],"undos_owed":1}',2,NULL,NULL,NULL,NULL,5,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "fsm_instances" VALUES(2,'moved','7c28a14661dd32cdbdc651f2','order',2,'review','paused','waiting',4,1893456000000000,1893456003000000,NULL,1898640000000000,NULL,NULL,NULL,NULL,1898640000000000,NULL,1893456000000000,1898640600000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"setup":"done","deadline":1901232000000000,"first_revision":1,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"timers":[1898640000000000],"undos_owed":1}',2,NULL,NULL,NULL,NULL,5,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "fsm_instances" VALUES(3,'waiting','aaf46b6b168f076d89b644f0','order',2,'review','paused','waiting',4,1893456000000000,1893456003000000,NULL,1898640000000000,NULL,NULL,NULL,NULL,1898640000000000,NULL,1893456000000000,1898640600000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"timers":[1898640000000000],"undos_owed":1,"kept":{"shipped":1},"next_lapse":1924992003000000}',2,NULL,NULL,NULL,NULL,5,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "fsm_instances" VALUES(4,'held','97fb81a41b1f8a108bf01c99','order',2,'review','paused','operator',4,1893456000000000,1893456003000000,NULL,NULL,NULL,NULL,NULL,NULL,1898640000000000,NULL,1893456000000000,1893542403000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456003000000,4],"timers":[1898640000000000],"holds":["held"],"undos_owed":1}',2,NULL,NULL,NULL,NULL,5,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "fsm_instances" VALUES(5,'ready','d58eee1fcd2a43f763c76aa8','order',2,'charge','running','ready',6,1893456000000000,1893456006000000,NULL,1901232000000000,1893456006000000,'order/act',NULL,'bank',1901232000000000,NULL,1893456006000000,1893456606000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"setup":"done","deadline":1901232000000000,"visit":3,"entered":[1893456006000000,5],"arrived":[1893456006000000,5],"moved":[1893456006000000,6],"resumed_at":1893456006000000,"step":{"kind":"run","state":"charge","visit":3,"stage":{"is":"Queued","not_before":1893456006000000}},"undos_owed":1}',2,'order/act(fate) ',NULL,NULL,NULL,5,'/order/5/bank//',NULL,NULL,NULL,NULL);
+INSERT INTO "fsm_instances" VALUES(6,'completed','405a741b155b53f4ac683f02','order',2,'done','completed',NULL,5,1893456000000000,1893456003000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456003000000,NULL,1971216003000000,NULL,NULL,NULL,NULL,NULL,NULL,'{"setup":"done","deadline":1901232000000000,"visit":4,"entered":[1893456003000000,5],"arrived":[1893456003000000,5],"moved":[1893456003000000,5]}',2,NULL,NULL,NULL,NULL,5,NULL,NULL,'done',NULL,NULL);
+INSERT INTO "fsm_instances" VALUES(7,'cancelled','e0cffa100502b5f4e4b855a2','order',2,'review','cancelled',NULL,6,1893456000000000,1893456003000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456003000000,NULL,1971216003000000,NULL,NULL,NULL,NULL,NULL,NULL,'{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456003000000,6],"timers":[1898640000000000],"cancel":{"is":"Done"}}',2,NULL,NULL,NULL,NULL,5,NULL,NULL,'review',NULL,NULL);
+INSERT INTO "fsm_instances" VALUES(8,'undoing','5c63ee0bfcef334732b20b6f','order',2,'review','running','undoing',4,1893456000000000,1893456006000000,NULL,NULL,1893456006000000,'order/back',NULL,NULL,NULL,NULL,1893456006000000,1893456606000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456006000000,4],"timers":[1898640000000000],"undo":{"kind":"undo","state":"charge","visit":1,"stage":{"is":"Queued","not_before":1893456006000000},"key":"5c63ee0bfcef334732b20b6f-1-undo"},"cancel":{"is":"Undoing","actor":"operator"}}',2,'order/back(fate)? ',NULL,NULL,NULL,5,'order',NULL,NULL,NULL,NULL);
+INSERT INTO "fsm_instances" VALUES(9,'retries','429cf7440013de9b6f6e16db','order',2,'charge','running','retrying',3,1893456000000000,1893456000000000,NULL,1901232000000000,1893459671532269,'order/act',NULL,'bank',1893459671532269,NULL,1893456000000000,1893459600000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"setup":"done","deadline":1901232000000000,"visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456000000000,3],"step":{"kind":"run","state":"charge","visit":1,"stage":{"is":"BackingOff","not_before":1893459671532269},"key":"429cf7440013de9b6f6e16db-1","effect":1,"attempt":1,"failures":1,"first_began_at":1893456000000000,"first_version":1,"began_at":1893456000000000,"last_error":"OSError"}}',2,'order/act(fate) ',NULL,NULL,NULL,5,'/order/5/bank//',NULL,NULL,NULL,NULL);
+INSERT INTO "fsm_instances" VALUES(10,'fails','879bb10cc73fde13edc6a92e','order',2,'charge','error',NULL,3,1893456000000000,1893456000000000,NULL,NULL,NULL,NULL,NULL,NULL,1901232000000000,NULL,1893456000000000,NULL,NULL,'Declined',NULL,NULL,NULL,NULL,NULL,'{"setup":"done","deadline":1901232000000000,"visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456000000000,3],"step":{"kind":"run","state":"charge","visit":1,"stage":{"is":"Stopped"},"key":"879bb10cc73fde13edc6a92e-1","attempt":1,"failures":1,"first_began_at":1893456000000000,"first_version":1,"began_at":1893456000000000,"last_error":"Declined"},"error":{"lineage":["Declined","PermanentError","Exception","BaseException"],"message":"as it was told to","traceback":"tests.support.processes.Declined: as it was told to\n"},"failing":{"visit":1,"type":"Declined","since":1893456000000000}}',2,NULL,NULL,NULL,NULL,5,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "fsm_instances" VALUES(11,'undo fails','9c060605b655e13a641bc011','order',2,'review','error',NULL,6,1893456000000000,1893456003000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456003000000,NULL,NULL,'Declined',NULL,NULL,NULL,NULL,NULL,'{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456003000000,6],"timers":[1898640000000000],"undo":{"kind":"undo","state":"charge","visit":1,"stage":{"is":"Stopped"},"key":"9c060605b655e13a641bc011-1-undo","attempt":1,"failures":1,"first_began_at":1893456003000000,"first_version":4,"began_at":1893456003000000,"last_error":"Declined"},"cancel":{"is":"Undoing","actor":"operator"},"error":{"lineage":["Declined","PermanentError","Exception","BaseException"],"message":"as it was told to","traceback":"tests.support.processes.Declined: as it was told to\n"},"failing":{"visit":2,"type":"Declined","since":1893456003000000}}',2,NULL,NULL,NULL,NULL,5,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "fsm_instances" VALUES(12,'in doubt','0468506331566b6b2f62848a','payout',1,'send','error',NULL,3,1893456000000000,1893456000000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456000000000,NULL,NULL,'OutcomeUnknown',NULL,NULL,NULL,NULL,NULL,'{"setup":"done","visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456000000000,3],"step":{"kind":"run","state":"send","visit":1,"stage":{"is":"Stopped"},"key":"0468506331566b6b2f62848a-1","effect":1,"doubts":1,"attempt":1,"failures":1,"first_began_at":1893456000000000,"first_version":1,"began_at":1893456000000000,"last_error":"OSError"},"error":{"lineage":["OutcomeUnknown"],"message":"act may or may not have happened: OSError: as it was told to","traceback":"OSError: as it was told to\n","cause":{"lineage":["OSError","Exception","BaseException"],"message":"as it was told to"}},"failing":{"visit":1,"type":"OutcomeUnknown","since":1893456000000000}}',2,NULL,NULL,NULL,NULL,5,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "fsm_instances" VALUES(13,'children','9b45fda7d51e811ca0e34db0','tree',1,'fan','paused','children',3,1893456000000000,1893456000000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456000000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"setup":"done","visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456000000000,1],"join":{"state":"fan","visit":1,"stage":{"is":"Waiting","counted_at":1893456000000000},"size":2,"needed":2,"most_live":2,"items":"a1ad9fb58af6d8373c282fe66dfa6bb6","started":2,"counts":{"live":1,"counted":1},"output_size":59,"last_grown":"the 2 of ''fan/rows/rows'' in ''tree'', for ''children.rows.9b45fd2''"},"undos_owed":2,"frozen":{"input":"88241f28f80e95d6fc404f4d2c975284","vars":"","steps":""}}',2,NULL,NULL,NULL,NULL,5,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "fsm_instances" VALUES(14,'children.rows.9b45fd2','27c2cdf0b1f3193b886827c6','tree',1,'done','completed',NULL,4,1893456000000000,1893456000000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456000000000,NULL,NULL,NULL,13,13,'fan/rows','{"parent_id":"children","state":"fan","visit":1,"position":0,"depth":1,"name":"rows","ancestors":[13],"frames":[[13,"input","88241f28f80e95d6fc404f4d2c975284"]]}',NULL,'{"setup":"done","visit":2,"entered":[1893456000000000,4],"arrived":[1893456000000000,4],"moved":[1893456000000000,4],"moves_in_a_row":1,"has_rested":true,"reported":"counted","frozen":{"input":"","vars":""}}',2,NULL,NULL,1,NULL,5,NULL,NULL,'done',NULL,NULL);
+INSERT INTO "fsm_instances" VALUES(15,'children.child.9b45fd2','7268c8f28212cf02d20927fe','tree',1,'child','paused','children',2,1893456000000000,1893456000000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456000000000,NULL,NULL,NULL,13,13,'fan/child','{"parent_id":"children","state":"fan","visit":1,"position":1,"depth":1,"name":"child","ancestors":[13],"frames":[[13,"input","88241f28f80e95d6fc404f4d2c975284"]]}',NULL,'{"setup":"done","visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456000000000,1],"join":{"state":"child","visit":1,"stage":{"is":"Waiting"},"size":1,"needed":1,"most_live":1,"items":"02eb6dda14f461f3c605a22faf4f6ca9","started":1,"counts":{"live":1}}}',2,NULL,NULL,1,NULL,5,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "fsm_instances" VALUES(16,'children.rows.9b45fd2.0.27c2cd2','5164b431b56d95fc2708e234','tree',1,'done','completed',NULL,3,1893456000000000,1893456000000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456000000000,NULL,NULL,NULL,14,13,'fan/rows/rows/do','{"parent_id":"children.rows.9b45fd2","state":"rows","visit":1,"position":0,"depth":2,"index":0,"ancestors":[13,14],"frames":[[13,"input","88241f28f80e95d6fc404f4d2c975284"]]}',NULL,'{"setup":"done","visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"moves_in_a_row":1,"has_rested":true,"reported":"counted"}',2,NULL,NULL,1,NULL,5,NULL,NULL,'done',NULL,NULL);
+INSERT INTO "fsm_instances" VALUES(17,'children.rows.9b45fd2.1.27c2cd2','66320b3461cb9dc1bdcd8a56','tree',1,'done','completed',NULL,3,1893456000000000,1893456000000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456000000000,NULL,NULL,NULL,14,13,'fan/rows/rows/do','{"parent_id":"children.rows.9b45fd2","state":"rows","visit":1,"position":1,"depth":2,"index":1,"ancestors":[13,14],"frames":[[13,"input","88241f28f80e95d6fc404f4d2c975284"]]}',NULL,'{"setup":"done","visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"moves_in_a_row":1,"has_rested":true,"reported":"counted"}',2,NULL,NULL,1,NULL,5,NULL,NULL,'done',NULL,NULL);
+INSERT INTO "fsm_instances" VALUES(18,'children.child.9b45fd2.order.7268c82','3bfa3cdc1b2a4138cadb9f6f','order',2,'review','paused','waiting',3,1893456000000000,1893456000000000,NULL,1898640000000000,NULL,NULL,NULL,NULL,1898640000000000,NULL,1893456000000000,1898640600000000,NULL,NULL,15,13,NULL,'{"parent_id":"children.child.9b45fd2","state":"child","visit":1,"position":0,"depth":2,"ancestors":[13,15]}',NULL,'{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"timers":[1898640000000000],"undos_owed":1,"has_rested":true}',2,NULL,NULL,1,NULL,5,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "fsm_instances" VALUES(19,'cancelled tree','d61c4107098dc9a105b6949a','tree',1,'fan','running','undoing',4,1893456000000000,1893456006000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456006000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"setup":"done","visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456006000000,4],"join":{"state":"fan","visit":1,"stage":{"is":"Dismissed"},"size":2,"needed":2,"most_live":2,"items":"a1ad9fb58af6d8373c282fe66dfa6bb6","started":2,"counts":{"live":1,"counted":1},"output_size":59,"last_grown":"the 2 of ''fan/rows/rows'' in ''tree'', for ''cancelled tree.rows.d61c412''"},"cancel":{"is":"Draining","actor":"operator"},"undos_owed":2,"frozen":{"input":"88241f28f80e95d6fc404f4d2c975284","vars":"","steps":""}}',2,NULL,NULL,NULL,NULL,5,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "fsm_instances" VALUES(20,'cancelled tree.rows.d61c412','d7d09d9a1097f5ff268d0fbf','tree',1,'done','completed',NULL,5,1893456000000000,1893456000000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456000000000,NULL,NULL,NULL,19,19,'fan/rows','{"parent_id":"cancelled tree","state":"fan","visit":1,"position":0,"depth":1,"name":"rows","ancestors":[19],"frames":[[19,"input","88241f28f80e95d6fc404f4d2c975284"]]}',NULL,'{"setup":"done","visit":2,"entered":[1893456000000000,5],"arrived":[1893456000000000,5],"moved":[1893456000000000,5],"moves_in_a_row":1,"has_rested":true,"reported":"counted","frozen":{"input":"","vars":""}}',2,NULL,NULL,1,NULL,5,NULL,NULL,'done',NULL,NULL);
+INSERT INTO "fsm_instances" VALUES(21,'cancelled tree.child.d61c412','5c73dcb62c9ff6aabc37e57e','tree',1,'child','paused','children',2,1893456000000000,1893456000000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456000000000,NULL,NULL,NULL,19,19,'fan/child','{"parent_id":"cancelled tree","state":"fan","visit":1,"position":1,"depth":1,"name":"child","ancestors":[19],"frames":[[19,"input","88241f28f80e95d6fc404f4d2c975284"]]}',NULL,'{"setup":"done","visit":1,"entered":[1893456000000000,1],"arrived":[1893456000000000,1],"moved":[1893456000000000,1],"join":{"state":"child","visit":1,"stage":{"is":"Waiting"},"size":1,"needed":1,"most_live":1,"items":"02eb6dda14f461f3c605a22faf4f6ca9","started":1,"counts":{"live":1}}}',2,NULL,NULL,1,NULL,5,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "fsm_instances" VALUES(22,'cancelled tree.rows.d61c412.0.d7d09d2','0566101c1a340f1f5b588047','tree',1,'done','completed',NULL,3,1893456000000000,1893456000000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456000000000,NULL,NULL,NULL,20,19,'fan/rows/rows/do','{"parent_id":"cancelled tree.rows.d61c412","state":"rows","visit":1,"position":0,"depth":2,"index":0,"ancestors":[19,20],"frames":[[19,"input","88241f28f80e95d6fc404f4d2c975284"]]}',NULL,'{"setup":"done","visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"moves_in_a_row":1,"has_rested":true,"reported":"counted"}',2,NULL,NULL,1,NULL,5,NULL,NULL,'done',NULL,NULL);
+INSERT INTO "fsm_instances" VALUES(23,'cancelled tree.rows.d61c412.1.d7d09d2','fe3e95952747c6b30420efdf','tree',1,'done','completed',NULL,3,1893456000000000,1893456000000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456000000000,NULL,NULL,NULL,20,19,'fan/rows/rows/do','{"parent_id":"cancelled tree.rows.d61c412","state":"rows","visit":1,"position":1,"depth":2,"index":1,"ancestors":[19,20],"frames":[[19,"input","88241f28f80e95d6fc404f4d2c975284"]]}',NULL,'{"setup":"done","visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"moves_in_a_row":1,"has_rested":true,"reported":"counted"}',2,NULL,NULL,1,NULL,5,NULL,NULL,'done',NULL,NULL);
+INSERT INTO "fsm_instances" VALUES(24,'cancelled tree.child.d61c412.order.5c73dc2','852b034f8ecbfb144a2f3374','order',2,'review','paused','waiting',3,1893456000000000,1893456000000000,NULL,1898640000000000,NULL,NULL,NULL,NULL,1898640000000000,NULL,1893456000000000,1898640600000000,NULL,NULL,21,19,NULL,'{"parent_id":"cancelled tree.child.d61c412","state":"child","visit":1,"position":0,"depth":2,"ancestors":[19,21]}',NULL,'{"setup":"done","deadline":1901232000000000,"visit":2,"entered":[1893456000000000,3],"arrived":[1893456000000000,3],"moved":[1893456000000000,3],"timers":[1898640000000000],"undos_owed":1,"has_rested":true}',2,NULL,NULL,1,NULL,5,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "fsm_instances" VALUES(25,'started','086df6b08860947ce04a7795','order',2,'charge','started',NULL,1,1893456006000000,1893456006000000,NULL,1901232006000000,1893456006000000,'order/act',NULL,'bank',1901232006000000,NULL,1893456006000000,1893456606000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"setup":"done","deadline":1901232006000000,"visit":1,"entered":[1893456006000000,1],"arrived":[1893456006000000,1],"moved":[1893456006000000,1],"step":{"kind":"run","state":"charge","visit":1,"stage":{"is":"Queued","not_before":1893456006000000}}}',2,'order/act(fate) ',NULL,NULL,NULL,5,'/order/5/bank//',NULL,NULL,NULL,NULL);
+INSERT INTO "fsm_instances" VALUES(26,'executing','9f863a06e2837defaab4c062','order',2,'charge','running','executing',2,1893456006000000,1893456006000000,'of a worker that died',1893456036000000,NULL,NULL,NULL,'bank',1901232006000000,NULL,1893456006000000,1893456636000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"setup":"done","deadline":1901232006000000,"visit":1,"entered":[1893456006000000,1],"arrived":[1893456006000000,1],"moved":[1893456006000000,2],"step":{"kind":"run","state":"charge","visit":1,"stage":{"is":"InFlight"},"key":"9f863a06e2837defaab4c062-1","attempt":1,"first_began_at":1893456006000000,"first_version":1,"began_at":1893456006000000}}',2,NULL,NULL,NULL,NULL,5,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "fsm_instances" VALUES(27,'loan','f3df01fcf89c727aa1a654c2','loan',1,'review','paused','waiting',2,1893456006000000,1893456006000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,1893456006000000,1894233606000000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"setup":"done","visit":1,"entered":[1893456006000000,1],"arrived":[1893456006000000,1],"moved":[1893456006000000,2],"task":{"opened_at":1893456006000000,"due":1894233606000000,"approvals":{"ok":["ann"]},"approved_title":"fe82cb229e29dfc8"},"listed":"4e389648f3af7561"}',2,NULL,NULL,NULL,NULL,5,NULL,NULL,NULL,NULL,NULL);
+CREATE TABLE fsm_keyring (
+	version BIGINT NOT NULL, 
+	body TEXT NOT NULL, 
+	CONSTRAINT fsm_keyring_pk PRIMARY KEY (version)
+);
 CREATE TABLE fsm_labels (
 	instance_uid BIGINT NOT NULL, 
 	name TEXT NOT NULL, 
@@ -423,6 +446,12 @@ CREATE TABLE fsm_mailbox (
 	CONSTRAINT fsm_mailbox_pk PRIMARY KEY (instance_uid, version)
 );
 INSERT INTO "fsm_mailbox" VALUES(3,4,'shipped','operator',NULL,1893456003000000,1924992003000000,'{}',NULL);
+CREATE TABLE fsm_moves (
+	id TEXT NOT NULL, 
+	stage TEXT NOT NULL, 
+	peer TEXT NOT NULL, 
+	CONSTRAINT fsm_moves_pk PRIMARY KEY (id)
+);
 CREATE TABLE fsm_notifications (
 	id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT, 
 	cause TEXT NOT NULL, 
@@ -431,9 +460,9 @@ CREATE TABLE fsm_notifications (
 	still_open INTEGER NOT NULL, 
 	body TEXT NOT NULL
 );
-INSERT INTO "fsm_notifications" VALUES(1,'["order", "charge", "error", "Declined"]',1893456006000000,0,1,'{"key":"65dca39dc7767a9522d53a67","kind":"error","process":"order","state":"charge","error":"Declined","count":1,"instance_ids":["fails"],"resolved":false,"still_open":1,"text":"Stuck: 1 instance of ''order'' in error (Declined) at ''charge''\nSince: 2030-01-01 00:00:00 UTC\nWhy: Declined: ''as it was told to''\nWhich: ''fails''\nLook: fsm show fails\nOnce the cause is gone: fsm resume --process order --state charge --status error --error Declined\nTo stop the reminders: fsm ack --process order --state charge --kind error --error Declined"}');
-INSERT INTO "fsm_notifications" VALUES(2,'["order", "review", "error", "Declined"]',1893456006000000,0,1,'{"key":"61324f398ed113dde7fd3d40","kind":"error","process":"order","state":"review","error":"Declined","count":1,"instance_ids":["undo fails"],"resolved":false,"still_open":1,"text":"Stuck: 1 instance of ''order'' in error (Declined) at ''review''\nSince: 2030-01-01 00:00:03 UTC\nWhy: the undo back failed with Declined: ''as it was told to''\nWhich: ''undo fails''\nLook: fsm show ''undo fails''\nOnce the cause is gone: fsm resume --process order --state review --status error --error Declined\nTo stop the reminders: fsm ack --process order --state review --kind error --error Declined"}');
-INSERT INTO "fsm_notifications" VALUES(3,'["payout", "send", "error", "OutcomeUnknown"]',1893456006000000,0,1,'{"key":"e6585b42266f3b68c8bed226","kind":"error","process":"payout","state":"send","error":"OutcomeUnknown","count":1,"instance_ids":["in doubt"],"resolved":false,"still_open":1,"text":"Stuck: 1 instance of ''payout'' in error (OutcomeUnknown) at ''send''\nSince: 2030-01-01 00:00:00 UTC\nWhy: OutcomeUnknown: ''act may or may not have happened: OSError: as it was told to''\nWhich: ''in doubt''\nLook: fsm show ''in doubt''\nFind out whether it happened. If so: fsm resume ID --result JSON. If not: fsm resume ID --force\nTo stop the reminders: fsm ack --process payout --state send --kind error --error OutcomeUnknown"}');
+INSERT INTO "fsm_notifications" VALUES(1,'["order", "charge", "error", "Declined"]',1893456006000000,0,1,'{"key":"4108d93825e2ca615857ff47","kind":"error","process":"order","state":"charge","error":"Declined","count":1,"instance_ids":["fails"],"resolved":false,"still_open":1,"text":"Stuck: 1 instance of ''order'' in error (Declined) at ''charge''\nSince: 2030-01-01 00:00:00 UTC\nWhy: Declined: ''as it was told to''\nWhich: ''fails''\nLook: fsm show fails\nOnce the cause is gone: fsm resume --process order --state charge --status error --error Declined\nTo stop the reminders: fsm ack --process order --state charge --kind error --error Declined"}');
+INSERT INTO "fsm_notifications" VALUES(2,'["order", "review", "error", "Declined"]',1893456006000000,0,1,'{"key":"46124a6f81bfdf82fa18249a","kind":"error","process":"order","state":"review","error":"Declined","count":1,"instance_ids":["undo fails"],"resolved":false,"still_open":1,"text":"Stuck: 1 instance of ''order'' in error (Declined) at ''review''\nSince: 2030-01-01 00:00:03 UTC\nWhy: the undo back failed with Declined: ''as it was told to''\nWhich: ''undo fails''\nLook: fsm show ''undo fails''\nOnce the cause is gone: fsm resume --process order --state review --status error --error Declined\nTo stop the reminders: fsm ack --process order --state review --kind error --error Declined"}');
+INSERT INTO "fsm_notifications" VALUES(3,'["payout", "send", "error", "OutcomeUnknown"]',1893456006000000,0,1,'{"key":"b03ab31e8b45eeec718a4b27","kind":"error","process":"payout","state":"send","error":"OutcomeUnknown","count":1,"instance_ids":["in doubt"],"resolved":false,"still_open":1,"text":"Stuck: 1 instance of ''payout'' in error (OutcomeUnknown) at ''send''\nSince: 2030-01-01 00:00:00 UTC\nWhy: OutcomeUnknown: ''act may or may not have happened: OSError: as it was told to''\nWhich: ''in doubt''\nLook: fsm show ''in doubt''\nFind out whether it happened. If so: fsm resume ID --result JSON. If not: fsm resume ID --force\nTo stop the reminders: fsm ack --process payout --state send --kind error --error OutcomeUnknown"}');
 CREATE TABLE fsm_pool_tenants (
 	pool TEXT NOT NULL, 
 	tenant TEXT NOT NULL, 
@@ -479,6 +508,7 @@ CREATE TABLE fsm_receipts (
 	digest TEXT NOT NULL, 
 	seen_at BIGINT NOT NULL, 
 	body TEXT NOT NULL, 
+	instance_id TEXT, 
 	CONSTRAINT fsm_receipts_pk PRIMARY KEY ("key")
 );
 CREATE TABLE fsm_refusals (
@@ -536,7 +566,7 @@ CREATE TABLE fsm_sinks (
 	leased_until BIGINT NOT NULL, seen_at BIGINT, 
 	CONSTRAINT fsm_sinks_pk PRIMARY KEY (sink)
 );
-INSERT INTO "fsm_sinks" VALUES('031a69a7229a4e06d62f12a5ee83cf137b3a1eb6dae9dd1bd7bbbfa8d1eca9eb',1893452406000000,'49d52542aa78',0,1893456006000000);
+INSERT INTO "fsm_sinks" VALUES('031a69a7229a4e06d62f12a5ee83cf137b3a1eb6dae9dd1bd7bbbfa8d1eca9eb',1893452406000000,'46a36b7c641e',0,1893456006000000);
 CREATE TABLE fsm_stamps (
 	name TEXT NOT NULL, 
 	at BIGINT NOT NULL, 
@@ -612,13 +642,13 @@ INSERT INTO "fsm_values" VALUES(22,'item','1');
 INSERT INTO "fsm_values" VALUES(23,'item','2');
 INSERT INTO "fsm_values" VALUES(24,'input','{"fate":"","data":null}');
 INSERT INTO "fsm_values" VALUES(24,'vars','{"notes":[]}');
-INSERT INTO "fsm_values" VALUES(16,'output','"c642ae08fadc55d01be89ca9-1"');
-INSERT INTO "fsm_values" VALUES(17,'output','"60b90daf1ca31f4a43028996-1"');
-INSERT INTO "fsm_values" VALUES(22,'output','"d6dfec6431015d5f85693690-1"');
-INSERT INTO "fsm_values" VALUES(23,'output','"da59fb09bc17a387a23e22c7-1"');
-INSERT INTO "fsm_values" VALUES(14,'output','["c642ae08fadc55d01be89ca9-1","60b90daf1ca31f4a43028996-1"]');
-INSERT INTO "fsm_values" VALUES(20,'output','["d6dfec6431015d5f85693690-1","da59fb09bc17a387a23e22c7-1"]');
-INSERT INTO "fsm_values" VALUES(6,'output','["3b17f6cedc29a79a68df0aed-1",[{"$decimal":"19.90"},{"$date":"2030-02-01"},{"$microseconds":7200000000},{"$$decimal":"é\u0000","big":1180591620717411303424},0.1,null]]');
+INSERT INTO "fsm_values" VALUES(16,'output','"5164b431b56d95fc2708e234-1"');
+INSERT INTO "fsm_values" VALUES(17,'output','"66320b3461cb9dc1bdcd8a56-1"');
+INSERT INTO "fsm_values" VALUES(22,'output','"0566101c1a340f1f5b588047-1"');
+INSERT INTO "fsm_values" VALUES(23,'output','"fe3e95952747c6b30420efdf-1"');
+INSERT INTO "fsm_values" VALUES(14,'output','["5164b431b56d95fc2708e234-1","66320b3461cb9dc1bdcd8a56-1"]');
+INSERT INTO "fsm_values" VALUES(20,'output','["0566101c1a340f1f5b588047-1","fe3e95952747c6b30420efdf-1"]');
+INSERT INTO "fsm_values" VALUES(6,'output','["405a741b155b53f4ac683f02-1",[{"$decimal":"19.90"},{"$date":"2030-02-01"},{"$microseconds":7200000000},{"$$decimal":"é\u0000","big":1180591620717411303424},0.1,null]]');
 INSERT INTO "fsm_values" VALUES(25,'input','{"fate":"","data":null}');
 INSERT INTO "fsm_values" VALUES(25,'vars','{"notes":[]}');
 INSERT INTO "fsm_values" VALUES(26,'input','{"fate":"","data":null}');
@@ -632,9 +662,10 @@ CREATE TABLE fsm_workers (
 	live_until BIGINT NOT NULL, 
 	declares TEXT NOT NULL, 
 	name TEXT, 
+	stays INTEGER, 
 	CONSTRAINT fsm_workers_pk PRIMARY KEY (id)
 );
-INSERT INTO "fsm_workers" VALUES('b4fb9594b15d60e5',1893456000000000,1893456030000000,'{"revisions":{"order":2,"payout":1,"tree":1},"pools":{"bank":{"concurrency":5,"rate":"1000/s","gap":1020,"slack":20000,"per_tenant":null,"breaker":null}},"steps":["order/act","order/back","payout/act","payout/back","tree/act","tree/back"],"misfits":[]}','worker:host:7204');
+INSERT INTO "fsm_workers" VALUES('82a4946bf75c1066',1893456000000000,1893456030000000,'{"revisions":{"order":2,"payout":1,"tree":1},"pools":{"bank":{"concurrency":5,"rate":"1000/s","gap":1020,"slack":20000,"per_tenant":null,"breaker":null}},"steps":["order/act","order/back","payout/act","payout/back","tree/act","tree/back"],"misfits":[]}','worker:host:31779',0);
 CREATE INDEX fsm_instances_due ON fsm_instances (due_at) WHERE due_at IS NOT NULL;
 CREATE INDEX fsm_instances_watched ON fsm_instances (watch_at) WHERE watch_at IS NOT NULL;
 CREATE INDEX fsm_instances_expiring ON fsm_instances (expires_at) WHERE expires_at IS NOT NULL;
@@ -650,7 +681,6 @@ CREATE INDEX fsm_audit_by_from_state ON fsm_audit (from_state, at, seq);
 CREATE INDEX fsm_audit_by_to_state ON fsm_audit (to_state, at, seq);
 CREATE INDEX fsm_audit_endings ON fsm_audit (at, to_status, instance_uid) WHERE (to_status = 'completed' OR to_status = 'cancelled' OR to_status = 'error') AND (from_status IS NULL OR from_status <> to_status);
 CREATE INDEX fsm_audit_by_transaction ON fsm_audit (txid) WHERE txid IS NOT NULL;
-CREATE VIEW fsm_audit_log AS SELECT i.id AS instance_id, i.process, a.version, datetime(a.at / 1000000, 'unixepoch') || printf('.%06d', a.at % 1000000) AS at, a."trigger", a.from_state, a.to_state, a.from_status, a.to_status, a.actor, a.note, a.detail FROM fsm_audit AS a JOIN fsm_instances AS i ON i.uid = a.instance_uid;
 CREATE INDEX fsm_notifications_by_cause ON fsm_notifications (cause, id);
 CREATE INDEX fsm_debts_by_instance ON fsm_debts (instance_uid, status, seq);
 CREATE UNIQUE INDEX fsm_debts_by_visit ON fsm_debts (origin_uid, visit);
@@ -659,6 +689,7 @@ CREATE INDEX fsm_given_up_by_holder ON fsm_given_up (holder_uid) WHERE running_u
 CREATE INDEX fsm_given_up_running ON fsm_given_up (running_until) WHERE running_until IS NOT NULL;
 CREATE INDEX fsm_branch_messages_by_recipient ON fsm_branch_messages (instance_uid, seq);
 CREATE INDEX fsm_receipts_by_time ON fsm_receipts (seen_at);
+CREATE INDEX fsm_receipts_by_instance ON fsm_receipts (instance_id) WHERE instance_id IS NOT NULL;
 CREATE INDEX fsm_receipt_items_by_instance ON fsm_receipt_items (instance_uid);
 CREATE INDEX fsm_tokens_by_instance ON fsm_tokens (instance_uid);
 CREATE INDEX fsm_pool_verdicts_by_pool ON fsm_pool_verdicts (pool, seq);
@@ -672,9 +703,9 @@ CREATE INDEX fsm_early_events_by_time ON fsm_early_events (alerted_at, lapses_at
 CREATE INDEX fsm_tasks_by_role ON fsm_tasks (role, due_at, instance_uid);
 CREATE INDEX fsm_instances_suspects ON fsm_instances (ready_at) WHERE company = 'suspect';
 CREATE INDEX fsm_branches_by_status ON fsm_branches (instance_uid, visit, status, position);
-CREATE INDEX fsm_alerts_by_instance ON fsm_alerts (instance_uid);
-CREATE INDEX fsm_alerts_to_tell ON fsm_alerts (notify_at) WHERE notify_at IS NOT NULL;
 CREATE UNIQUE INDEX fsm_alerts_open ON fsm_alerts (instance_uid, kind, episode) WHERE resolved_at IS NULL;
+CREATE INDEX fsm_alerts_to_tell ON fsm_alerts (notify_at) WHERE notify_at IS NOT NULL;
+CREATE INDEX fsm_alerts_by_instance ON fsm_alerts (instance_uid);
 CREATE INDEX fsm_alerts_resolved ON fsm_alerts (resolved_at) WHERE resolved_at IS NOT NULL;
 CREATE INDEX fsm_instances_ready ON fsm_instances (lane, ready_at, uid) WHERE lane IS NOT NULL;
 CREATE INDEX fsm_instances_turns ON fsm_instances (tenant_lane, ready_at, uid) WHERE tenant_lane IS NOT NULL;
@@ -682,6 +713,9 @@ CREATE INDEX fsm_instances_pooled ON fsm_instances (pool, ready_at, uid) WHERE p
 CREATE INDEX fsm_instances_by_tenant ON fsm_instances (tenant, uid) WHERE tenant IS NOT NULL;
 CREATE INDEX fsm_instances_finished_by_state ON fsm_instances (final_state, process, uid) WHERE CASE status WHEN 'completed' THEN 1 WHEN 'cancelled' THEN 1 END = 1;
 CREATE INDEX fsm_instances_finished_by_start ON fsm_instances (created_at, uid) WHERE CASE status WHEN 'completed' THEN 1 WHEN 'cancelled' THEN 1 END = 1;
+CREATE INDEX fsm_instances_to_erase ON fsm_instances (erase_at) WHERE erase_at IS NOT NULL;
+CREATE INDEX fsm_audit_by_event ON fsm_audit (event, at, seq) WHERE event IS NOT NULL;
+CREATE VIEW fsm_audit_log AS SELECT i.id AS instance_id, i.process, a.version, datetime(a.at / 1000000, 'unixepoch') || printf('.%06d', a.at % 1000000) AS at, a."trigger", a.from_state, a.to_state, a.from_status, a.to_status, a.actor, CASE WHEN NOT EXISTS (SELECT 1 FROM fsm_keyring) THEN a.note END AS note, CASE WHEN NOT EXISTS (SELECT 1 FROM fsm_keyring) THEN a.detail END AS detail, a.event, a.step FROM fsm_audit AS a JOIN fsm_instances AS i ON i.uid = a.instance_uid;
 DELETE FROM "sqlite_sequence";
 INSERT INTO "sqlite_sequence" VALUES('fsm_alerts',3);
 INSERT INTO "sqlite_sequence" VALUES('fsm_instances',27);

@@ -1,0 +1,1 @@
+"""Feeds: reading one under its lease, and looking after them all."""

@@ -1,0 +1,1 @@
+"""Encryption at rest: the cipher, the keyring, and changing keys."""

@@ -1,0 +1,105 @@
+"""The vault of an engine that has keys."""
+
+from collections.abc import Callable
+from functools import cache
+from hashlib import blake2b
+
+import sqlalchemy as sa
+
+from fsm_engine.machine.steps.lanes import apart_from_tenant, of_tenant
+from fsm_engine.store.db.batches import FINDS, Row
+from fsm_engine.store.db.database import Collision, Database, Transaction
+from fsm_engine.store.db.vault import MARK, MissingKey, Vault
+from fsm_engine.store.encryption import keyring
+from fsm_engine.store.encryption.cipher import PREFIX_LENGTH, Key
+from fsm_engine.store.encryption.keyring import Keyring
+from fsm_engine.store.tables import DATA, KEYRING, Kept
+from fsm_engine.values import Undecodable
+
+_VERSION = sa.select(KEYRING.c.version)
+# A caller's transaction may see the past. It is then refused this lock, if the row has changed since.
+_SHARE_VERSION = _VERSION.with_for_update(read=True)
+_UNCHECKED = 0
+
+
+class KeyedVault(Vault):
+    """It is for one version of the keyring, and then gives its database another. A transaction keeps to one."""
+
+    encrypts = True
+
+    def __init__(self, database: Database, keys: list[Key], version: int, ring: Keyring) -> None:
+        self._database = database
+        self.keys, self.permanent_key = keys, ring.permanent_key(keys)
+        self.writer = ring.writer(keys)
+        self.version = version if self.writer.id in ring.in_use else _UNCHECKED
+        self._by_prefix = {key.prefix: key for key in keys}
+        self.ways: dict[Kept, Callable[[str, int], str]] = {
+            "sealed": self.seal,
+            "digest": lambda text, _: self.digest(text),
+            "digest after a lane": self._digest_after_a_lane,
+        }
+
+    def sealed(self, table: sa.Table, rows: list[Row]) -> list[Row]:
+        owner, fields = _layout(table, tuple(rows[0]))
+        rows = [row.copy() for row in rows] if fields else rows
+        for field, kept in fields:
+            store = self.ways[kept]
+            for row in rows:
+                if (text := row[field]) is not None:
+                    row[field] = store(text, row.get(owner) or 0)
+        return rows
+
+    def seal(self, text: str, owner: int) -> str:
+        return self.writer.seal(text, owner)
+
+    def digest(self, text: str) -> str:
+        """Of each line, so that a column can list several."""
+        if "\n" in text:
+            return "\n".join(map(self.digest, text.split("\n")))
+        if not text or text[0] == MARK:
+            return text
+        return MARK + blake2b(text.encode(), key=self.permanent_key, digest_size=16).hexdigest()
+
+    def _digest_after_a_lane(self, text: str, owner: int) -> str:
+        lane, tenant = apart_from_tenant(text)
+        return of_tenant(lane, self.digest(tenant))
+
+    def open(self, transaction: Transaction, stored: str, owner: int) -> str:
+        if key := self._by_prefix.get(stored[:PREFIX_LENGTH]):
+            return key.open(stored, owner)
+        self._checked(keyring.read(transaction))
+        raise Undecodable("it is not encrypted with any key of the database's")
+
+    def before_commit(self, transaction: Transaction) -> None:
+        """On PostgreSQL the query also holds a lock, which a rotation waits for before it retires a key."""
+        if transaction.fetch(_SHARE_VERSION if transaction.is_guest else _VERSION) == [(self.version,)]:
+            return
+        version, ring = self._checked(keyring.read(transaction))
+        if self.writer.id not in (*ring.in_use, *ring.retired):
+            version, ring = self._checked(keyring.read(transaction, locks=True))
+        self._database.vault = KeyedVault(self._database, self.keys, version, ring)
+        if self.writer.id in ring.retired:
+            raise Collision("the key that it wrote with has just been retired")
+        if self.writer.id not in ring.in_use:
+            # With its first write and not on opening, so that a mere look with a new key shuts no engine out.
+            keyring.save(transaction, ring.with_key(self.writer, self.permanent_key))
+
+    def _checked(self, found: tuple[int, Keyring] | None) -> tuple[int, Keyring]:
+        if found is None or found[1].permanent_key(self.keys) != self.permanent_key:
+            raise MissingKey("the database has been replaced since this engine opened it; restart its program")
+        return found
+
+
+def owner_of(table: sa.Table) -> str | None:
+    """The column with the uid that its rows are sealed for. A debt changes hands, but its origin stays."""
+    return next((name for name in ("origin_uid", "instance_uid", "uid") if name in table.c), None)
+
+
+@cache
+def _layout(table: sa.Table, fields: tuple[str, ...]) -> tuple[str, list[tuple[str, Kept]]]:
+    """The field that has the owner, and those that have users' values."""
+    names = {field: field.removeprefix(FINDS) for field in fields}
+    kept = [(field, DATA[table.c[name]]) for field, name in names.items() if table.c[name] in DATA]
+    owner = next((field for field, name in names.items() if name == owner_of(table)), "")
+    assert owner or not owner_of(table) or all(way != "sealed" for _, way in kept), "it needs its owner"
+    return owner, kept

@@ -1,0 +1,125 @@
+"""A row for each feed."""
+
+from typing import Any, NamedTuple
+
+import msgspec
+import sqlalchemy as sa
+
+from fsm_engine.clock import Micros
+from fsm_engine.machine.failures import Failure
+from fsm_engine.store.db.database import Horizon, Transaction
+from fsm_engine.store.reads.search import Place
+from fsm_engine.store.tables import FEEDS
+
+_c = FEEDS.c
+_ALL = sa.select(FEEDS).order_by(_c.name)
+_NAMED = sa.select(FEEDS).where(_c.name == sa.bindparam("name"))
+_NO_FAILURE = {"failures": 0, "retry_at": None, "error_type": None, "error": None}
+
+
+class Bookmark(msgspec.Struct, frozen=True, array_like=True):
+    """A reader's place. The log is read in windows, each with what was committed between two horizons.
+
+    So a record that commits late is in a later window. Within one, records go by time, which keeps each instance's
+    in order. All up to `seen` are handled, and of the window up to `horizon`, those up to `after`.
+    """
+
+    seen: Horizon = Horizon()
+    horizon: Horizon = Horizon()
+    after: Place | None = None
+    """None once the whole window is handled."""
+
+
+class StoredFeed(NamedTuple):
+    name: str
+    filter: dict[str, Any]
+    place: Bookmark
+    created_at: Micros
+    alert_after: Micros | None
+    token: str | None
+    reader: str | None
+    leased_until: Micros
+    offered: Bookmark | None
+    failures: int
+    retry_at: Micros | None
+    error_type: str | None
+    error: str | None
+    missed: int
+
+    @property
+    def free_at(self) -> Micros:
+        """When a new reader may take it."""
+        return max(self.leased_until, self.retry_at or 0)
+
+
+def stored(transaction: Transaction) -> list[StoredFeed]:
+    return [_feed(transaction, row) for row in transaction.fetch(_ALL)]
+
+
+def find(transaction: Transaction, name: str, *, locks: bool = False) -> StoredFeed | None:
+    rows = transaction.run(_NAMED.with_for_update(), name=name) if locks else transaction.fetch(_NAMED, name=name)
+    return next((_feed(transaction, row) for row in rows), None)
+
+
+def _feed(transaction: Transaction, row: Any) -> StoredFeed:
+    fields = dict(zip(StoredFeed._fields, row, strict=True))
+    fields["filter"] = msgspec.json.decode(transaction.text(fields["filter"], 0))
+    fields["error"] = transaction.words(fields["error"], 0)
+    for name in "place", "offered":
+        fields[name] = fields[name] and msgspec.json.decode(fields[name], type=Bookmark)
+    return StoredFeed(**fields)
+
+
+def add(transaction: Transaction, name: str, filter: dict[str, Any], alert_after: Micros | None) -> None:
+    """Unless it exists."""
+    row = {"name": name, "filter": _text(filter), "place": _text(Bookmark()), "created_at": transaction.now}
+    row |= {"alert_after": alert_after, "leased_until": 0, "failures": 0, "missed": 0}
+    transaction.insert_absent(FEEDS, [row], unique="name", generated="created_at")
+
+
+def set_alert_after(transaction: Transaction, name: str, alert_after: Micros | None) -> None:
+    transaction.run(FEEDS.update().where(_c.name == name).values(alert_after=alert_after))
+
+
+def drop(transaction: Transaction, name: str) -> None:
+    transaction.run(FEEDS.delete().where(_c.name == name))
+
+
+def grant(transaction: Transaction, name: str, token: str, reader: str, until: Micros) -> None:
+    """The caller has locked it. Whoever had it before can change nothing any more."""
+    given = {"token": token, "reader": reader, "leased_until": until, "offered": None}
+    transaction.run(FEEDS.update().where(_c.name == name).values(given))
+
+
+def change_if_held(transaction: Transaction, name: str, token: str, /, **values: Any) -> bool:
+    """The one way that a place moves. False if the token is no longer the feed's."""
+    return transaction.run(FEEDS.update().where(_c.name == name, _c.token == token).values(values)).rowcount > 0
+
+
+def renew(transaction: Transaction, name: str, token: str, lease: Micros) -> None:
+    """Unless it has been released meanwhile."""
+    is_held = _c.name == name, _c.token == token, _c.leased_until > 0
+    transaction.run(FEEDS.update().where(*is_held).values(leased_until=transaction.now + lease))
+
+
+def at(place: Bookmark, *, has_moved: bool) -> dict[str, Any]:
+    """This and the next two give values for `change_if_held`."""
+    return {"place": _text(place), "offered": None, **(_NO_FAILURE if has_moved else {})}
+
+
+def offering(place: Bookmark) -> dict[str, Any]:
+    return {"offered": _text(place)}
+
+
+def failing(transaction: Transaction, failure: Failure, failures: int, retry_at: Micros) -> dict[str, Any]:
+    error = transaction.vault.seal(failure.message, 0)
+    return {"failures": failures, "retry_at": retry_at, "error_type": failure.type, "error": error}
+
+
+def add_missed(transaction: Transaction, name: str, count: int) -> None:
+    if count:
+        transaction.run(FEEDS.update().where(_c.name == name).values(missed=_c.missed + count))
+
+
+def _text(value: object) -> str:
+    return msgspec.json.encode(value).decode()
