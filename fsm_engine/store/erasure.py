@@ -33,7 +33,7 @@ _DELETED = (
     *(t.FRAMES, t.BRANCH_ADDRESSES, t.BRANCH_MESSAGES),
 )
 _REPLACED: dict[sa.Table, Row] = {
-    t.CHECKPOINTS: {"result": "null"},
+    t.CHECKPOINTS: {"result": "null", "read_as": None},
     t.DEBTS: {"result": None},
     t.BRANCHES: {"failure": None},
     t.ALERTS: {"message": ERASED, "note": None},

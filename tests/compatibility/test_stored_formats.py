@@ -60,7 +60,10 @@ def test_it_opens_whole_and_every_instance_finishes(url, make_engine, clock, for
     assert {each["status"] for each in then["instances"]} == set(Status)
     assert {each["reason"] for each in then["instances"]} == {None, *Reason}
     clock.advance("1m")
-    engine = make_engine()
+    finish_the_sample(make_engine(), then)
+
+
+def finish_the_sample(engine, then):
     for kind, now in as_shown(engine).items():
         # A later release may show more fields.
         assert [{key: new[key] for key in old} for old, new in zip(then[kind], now, strict=True)] == then[kind]

@@ -151,7 +151,8 @@ def forget_tenants(transaction: Transaction, tenants: Collection[str] | None) ->
                     lane: each if tenants and each not in tenants else "" for lane, each in stage.probed.items()
                 }
                 pool.state.stage = breaker.STAGES.after(stage, "probe", probed=probed)
-                save(transaction, pool)
+            # In any case, since the verdicts may have taken it past the stage that is stored.
+            save(transaction, pool)
 
 
 def note_change(transaction: Transaction, name: str, change: Change) -> None:
