@@ -9,13 +9,18 @@ from rich.text import Text
 from typer.core import TyperCommand
 
 from fsm_engine.cli.commands import (
+    audit,
     control,
     define,
+    erase,
+    feeds,
     identify,
     inbox,
     inspect,
     maintain,
+    move,
     pools,
+    rekey,
     revise,
     serve,
     watch,
@@ -47,13 +52,22 @@ _GROUPS: dict[str, list[Any]] = {
         identify.find,
         inbox.tasks,
         identify.early_events,
-        inspect.audit,
+        audit.audit,
+        feeds.feeds,
         inspect.stats,
         inspect.workers,
         watch.alerts,
         watch.ack,
     ],
-    "Maintain": [watch.watchdog, maintain.verify, maintain.prune, maintain.upgrade],
+    "Maintain": [
+        watch.watchdog,
+        maintain.verify,
+        maintain.prune,
+        erase.erase,
+        maintain.upgrade,
+        rekey.rekey,
+        move.copy,
+    ],
 }
 
 

@@ -1,10 +1,12 @@
 """One command for every instance that the filters match."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from fsm_engine.cli import keeping
 from fsm_engine.cli.asking import DryRun, Yes, confirm, safe_to_repeat
 from fsm_engine.cli.filters import InstanceFilters
 from fsm_engine.cli.options import VersionedSignature
@@ -20,7 +22,7 @@ if TYPE_CHECKING:
     from fsm_engine.engine import Engine
     from fsm_engine.queries.selection import Selection
 
-Verb = Literal["pause", "resume", "retry", "cancel", "move"]
+Verb = Literal["pause", "resume", "retry", "cancel", "move", "erase"]
 
 _DONE = {
     "pause": "paused",
@@ -28,6 +30,7 @@ _DONE = {
     "retry": "ended the backoff of",
     "cancel": "cancelled",
     "move": "moved",
+    "erase": "erased",
 }
 _METHODS = {"retry": "retry_now", "move": "change_revision"}
 _REACH = {
@@ -74,7 +77,7 @@ def command_many(
     if settings.get("rate") is not None:
         arguments.gap_of_rate(settings["rate"])
     result = BulkResult(matched=0, changed=0, skipped={})
-    aside = None
+    aside, kept = None, keeping.Kept()
     with target.open() as engine:
         # Old revisions keep their finished instances, which would each be listed as skipped.
         selection = filters.select(engine, finished=False if verb == "move" else None)
@@ -89,9 +92,11 @@ def command_many(
             seen = {each.uid: each.seen for each in admin.preview(selection)}
             selection, count = admin.as_previewed(selection, seen, revisions), len(seen)
         if count:
+            if verb == "erase":
+                kept = keeping.planned(engine, admin.in_outline(selection, "labels"), settings["keep"])
             if not (bulk.yes or bulk.dry_run):
-                if verb == "cancel":
-                    _preview_cancel(selection, count, settings)
+                if verb in ("cancel", "erase"):
+                    _preview(verb, selection, count, settings, kept)
                 confirm(f"{verb.capitalize()} {counted(count, 'instance')}{_how(verb, settings, revisions)}?")
             command = getattr(selection, _METHODS.get(verb, verb))
             with safe_to_repeat(), progress_bar("dry run" if bulk.dry_run else verb, count) as progress:
@@ -101,24 +106,29 @@ def command_many(
         else:
             filters.refuse_unknown_names(engine)
             aside = None if as_json else filters.why_none(engine)
+    more = keeping.lines(kept, is_preview=bulk.dry_run) if result.changed else []
     if as_json:
         say_json(result)
+        for line in more:
+            say_aside(line)
     elif result.matched:
-        say_result(verb, result, dry_run=bulk.dry_run)
+        say_result(verb, result, dry_run=bulk.dry_run, more=more)
     elif not aside:
         say_aside("no instance matches")
     if aside:
         say_aside(safe(aside))
 
 
-def _preview_cancel(selection: "Selection", count: int, settings: dict[str, Any]) -> None:
-    """A cancel is final, so what it leaves behind is told before the question."""
+def _preview(verb: Verb, selection: "Selection", count: int, settings: dict[str, Any], kept: keeping.Kept) -> None:
+    """A cancel or an erasure is final, so what it leaves behind is told before the question."""
     with progress_bar("preview", count, is_shown=count > _QUICK_TO_PREVIEW) as progress:
-        preview = selection.cancel(dry_run=True, progress=progress, **settings)
+        preview = getattr(selection, verb)(dry_run=True, progress=progress, **settings)
     if preview.skipped:
         say_aside(f"{len(preview.skipped):,} would be skipped; --dry-run says why")
     for line in stays.of_bulk(preview, is_preview=True):
         say_aside(line)
+    for text in keeping.lines(kept, is_preview=True):
+        say_aside(text)
 
 
 def _tell_of_branches(engine: "Engine", filters: InstanceFilters, reach: str) -> None:
@@ -151,6 +161,8 @@ def _how(verb: Verb, settings: dict[str, Any], revisions: dict[str, int]) -> str
     """The end of the question."""
     if verb == "retry":
         return " now"
+    if verb == "erase":
+        return " for good, with any branches"
     if verb == "move":
         return f" to {listing(f'revision {number} of {name!r}' for name, number in revisions.items())}"
     undoing = "undoing what can be undone" if settings.get("undo") else "with no undo"
@@ -158,7 +170,7 @@ def _how(verb: Verb, settings: dict[str, Any], revisions: dict[str, int]) -> str
     return f" for good, {undoing}{forced}" if verb == "cancel" else ""
 
 
-def say_result(verb: Verb, result: BulkResult, *, dry_run: bool) -> None:
+def say_result(verb: Verb, result: BulkResult, *, dry_run: bool, more: Sequence[str] = ()) -> None:
     did, skipped = (f"would {verb}", "would skip") if dry_run else (_DONE[verb], "skipped")
     rest = f", {skipped} {len(result.skipped):,}" if result.skipped else ""
     done = result.changed if dry_run else result.changed - result.undoing
@@ -166,5 +178,6 @@ def say_result(verb: Verb, result: BulkResult, *, dry_run: bool) -> None:
     say(
         *(safe(f"{skipped} {id}: {with_options(why)}") for id, why in result.skipped.items()),
         *stays.of_bulk(result, is_preview=dry_run),
+        *more,
         f"{did} {done:,} of {counted(result.matched, 'instance')}{rest}{undoing}",
     )

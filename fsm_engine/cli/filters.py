@@ -13,6 +13,7 @@ from fsm_engine.queries import filters
 
 if TYPE_CHECKING:
     from fsm_engine.engine import Engine
+    from fsm_engine.queries.audit_query import AuditQuery
     from fsm_engine.queries.selection import Selection
 
 
@@ -25,6 +26,14 @@ State = Annotated[str | None, _filter("--state", "NAME", "Only this state.")]
 Kind = Annotated[str | None, _filter("--kind", "KIND", f"One of {', '.join(AlertKind)}.")]
 AlertError = Annotated[str | None, _filter("--error", "TYPE", "Only alerts about this type of exception.")]
 Limit = Annotated[int | None, option("--limit", "N", "Filters", "At most this many.", min=1)]
+
+
+class AuditFilters(filters.AuditFilters):
+    label: list[str] | None = Field(default=None, description="Of an instance with this label. May be repeated.")
+
+    def query(self, engine: "Engine", id: str | None) -> "AuditQuery":
+        labels = reading.labels(self.label or []) or None
+        return engine.audit(instance=id, labels=labels, **self.model_dump(exclude={"instance", "label"}))
 
 
 class InstanceFilters(filters.InstanceFilters):

@@ -1,7 +1,8 @@
 """The options that commands share, each declared once."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, dataclass, is_dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -17,7 +18,7 @@ _AUDIT = "Audit and locking"
 # A command that needs one of these filters sets it itself.
 _NOT_OPTIONS = ("finished", "instance")
 _METAVARS = {
-    **dict.fromkeys(("process", "state", "actor", "from_state", "to_state"), "NAME"),
+    **dict.fromkeys(("process", "state", "actor", "event", "step", "from_state", "to_state"), "NAME"),
     **dict.fromkeys(("since", "until"), "WHEN"),
     **dict.fromkeys(("revision", "limit"), "N"),
     "alert": "KIND",
@@ -108,6 +109,14 @@ def _filter(name: str, field: FieldInfo) -> inspect.Parameter:
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
 
 
+def _noting_the_account(groups: Iterable[object]) -> AbstractContextManager[None]:
+    for signature in (each for each in groups if isinstance(each, Signature)):
+        from fsm_engine.runtime.accounts import acting_as
+
+        return acting_as(signature.actor)
+    return nullcontext()
+
+
 def as_command(function: Callable[..., None]) -> Callable[..., None]:
     """Spell out each parameter that is a group of options, so that typer sees them one by one.
 
@@ -122,7 +131,8 @@ def as_command(function: Callable[..., None]) -> Callable[..., None]:
 
     def command(**given: Any) -> None:
         built = {name: groups[name](**{key: given.pop(key) for key in keys}) for name, keys in members.items()}
-        function(**given, **{name: group for name, group in built.items() if name in declared})
+        with _noting_the_account(built.values()):
+            function(**given, **{name: group for name, group in built.items() if name in declared})
 
     parameters = [parameter for name, parameter in declared.items() if name not in groups]
     parameters += [parameter for group in members.values() for parameter in group.values()]

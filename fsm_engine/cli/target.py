@@ -8,10 +8,12 @@ import re
 import shlex
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext, redirect_stdout
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, redirect_stdout
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+import typer
 
 from fsm_engine.cli.output import safe, say_aside
 from fsm_engine.cli.program import program
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
     from fsm_engine.definition.loading.loader import Findings
     from fsm_engine.definition.schema import Definition
     from fsm_engine.engine import Engine
+    from fsm_engine.store.db.backend import Backend
 
 log = logging.getLogger("fsm_engine")
 
@@ -63,6 +66,19 @@ class Target:
             if self.app:
                 return nullcontext(import_engine(self.app))
             return Engine(self.db, auto_upgrade=may_upgrade, notify=notify)
+
+    def open_without_keys(self) -> AbstractContextManager[Backend]:
+        """For the commands that work on a database which an Engine might refuse to open."""
+        from fsm_engine.store.db.connect import connect
+
+        self.refuse_app("--app")
+        return closing(connect(self.db, None, may_create=False, may_upgrade=False))
+
+    def refuse_app(self, option: str) -> None:
+        if self.app:
+            raise typer.BadParameter(
+                "give --db in place of --app, whose Engine opens the database as it is imported", param_hint=option
+            )
 
     @property
     def stored_processes(self) -> _StoredProcesses:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from datetime import datetime
 from itertools import islice
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -49,6 +50,7 @@ class Branch:
     status: Status
     reason: str | None
     state: str
+    erased_at: datetime | None
     error: dict[str, str] | None
     tree: Tree | None
 
@@ -112,7 +114,7 @@ def _children(
 
 
 def _branch(instance: Instance, tree: Tree | None) -> Branch:
-    names = "id", "process", "parent_state", "branch", "index", "item", "status", "reason", "state"
+    names = "id", "process", "parent_state", "branch", "index", "item", "status", "reason", "state", "erased_at"
     return Branch(
         **{name: getattr(instance, name) for name in names},
         error=instance.error.model_dump(exclude={"traceback"}) if instance.error else None,

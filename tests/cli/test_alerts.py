@@ -5,6 +5,7 @@ import socket
 import pytest
 
 from fsm_engine import Engine
+from fsm_engine.runtime.arguments import user_at_host
 from fsm_engine.testing import FakeClock
 from tests.support.processes import Declined, Script, register
 
@@ -38,7 +39,7 @@ def test_from_a_missing_pass_to_recovery(fsm, database, outage):
 
     assert "no alert 999" in fsm("ack", first, 999, code=1).err
     [alert] = fsm("ack", first, "--actor", "ops", "--note", "known", "--json").json
-    assert (alert["acknowledged_by"], alert["note"]) == ("ops", "known")
+    assert (alert["acknowledged_by"], alert["note"]) == ("ops", f"known (run by the account {user_at_host()})")
     assert f"  fsm ack {second}\n" in fsm("alerts", "--process", "ship", "--kind", "error").out
     assert fsm("ack", "--all").out == "acknowledged 1 alert; 1 alert was already acknowledged by ops\n"
     assert fsm("alerts", "--check", "--json").json["ok"]

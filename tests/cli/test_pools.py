@@ -2,15 +2,18 @@
 
 import json
 
+from fsm_engine.runtime.arguments import user_at_host
 from tests.cli.held_pools import GATEWAY, halt_the_breaker, open_the_breaker, pooled, use
 from tests.support.processes import Script, launch, where
+
+BY_ACCOUNT = f"(run by the account {user_at_host()})"
 
 
 def test_a_pause_holds_the_pool_and_every_view_says_who_did_it(engine, cli):
     charge = pooled(engine)
     paused = cli("pause-pool", "gateway", "--actor", "ann", "--note", "upgrade\x1b[2J")
     assert "Paused the pool gateway." in paused and "fsm resume-pool gateway" in paused
-    who = r"ann paused the pool at 2030-01-01 00:00:00 UTC (upgrade\x1b[2J)."
+    who = rf"ann paused the pool at 2030-01-01 00:00:00 UTC (upgrade\x1b[2J {BY_ACCOUNT})."
     for printed in cli("start", "p", "--id", "i"), cli("run", "p", "--id", "i"), cli("show", "i"):
         assert who in printed and "fsm resume-pool gateway" in printed
     assert f"gateway: {who}" in cli("stats") and f"gateway: {who}" in cli("workers")
@@ -91,7 +94,7 @@ def test_a_halted_breaker_names_its_probe_and_who_last_resumed_it(engine, clock,
         assert "the instance 'probe'" in cli(*command)
     pooled(engine, OSError(), delivery="at_most_once")
     cli("resume-pool", "gateway", "--actor", "ann", "--note", "checked")
-    who = "ann resumed the pool at 2030-01-01 00:00:30 UTC (checked). The pool's breaker has been open since"
+    who = f"ann resumed the pool at 2030-01-01 00:00:30 UTC (checked {BY_ACCOUNT}). The pool's breaker has been"
     assert use(engine).breaker == "open" and who in cli("stats")
     engine.run_until_idle()
     for printed in cli("stats"), cli("workers"):

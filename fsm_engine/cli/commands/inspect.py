@@ -1,27 +1,16 @@
 """Commands that only read."""
 
-from collections.abc import Iterable
-from contextlib import suppress
-from enum import StrEnum
 from typing import Annotated
 
 import typer
 
-from fsm_engine.cli import export, names
+from fsm_engine.cli import names
 from fsm_engine.cli.filters import InstanceFilters
 from fsm_engine.cli.options import AsJson, Id
 from fsm_engine.cli.output import peeked, say, say_aside, say_json, say_json_array
 from fsm_engine.cli.target import Target
 from fsm_engine.cli.views import capacity, groups, listings, suggestions
 from fsm_engine.cli.views.instance import say_in_full
-from fsm_engine.models import AuditRecord
-from fsm_engine.queries.filters import AuditFilters
-
-
-class Format(StrEnum):
-    TABLE = "table"
-    JSONL = "jsonl"
-    CSV = "csv"
 
 
 def list_(
@@ -62,46 +51,6 @@ def show(
     """Show an instance's data, its timeline, its branches, what it waits for, and what can be done next."""
     with target.open() as engine:
         say_in_full(engine, target, engine.get(id), as_json=as_json, whole_timeline=everything)
-
-
-def audit(
-    target: Target,
-    filters: AuditFilters,
-    id: Annotated[str | None, typer.Argument(metavar="[ID]", help="Default: every instance.")] = None,
-    follow: Annotated[bool, typer.Option("--follow", help="Go on printing new records until Ctrl-C.")] = False,
-    format: Annotated[Format | None, typer.Option("--format", help="Default: table.")] = None,
-    as_json: Annotated[
-        bool, typer.Option("--json", help="Print one JSON array; with --follow, JSON Lines.")
-    ] = False,
-) -> None:
-    """Print the audit log, oldest first, one line for each record."""
-    if as_json and format:
-        raise typer.BadParameter("give --json or --format, not both")
-    with target.open() as engine:
-        query = engine.audit(instance=id, **filters.model_dump(exclude={"instance"}))
-        if not (has_any := bool(query)):
-            names.refuse_unknown(engine, filters.process, filters.from_state, filters.to_state)
-            if id is not None:
-                engine.get(id)
-        records: Iterable[AuditRecord] = query if has_any else ()
-        if follow:
-            with suppress(KeyboardInterrupt):
-                _say_records(query.follow(), Format.JSONL if as_json else format, with_ids=id is None, live=True)
-        elif as_json:
-            say_json_array(records)
-        else:
-            _say_records(records, format, with_ids=id is None, live=False)
-            if not has_any:
-                say_aside("no record matches")
-
-
-def _say_records(records: Iterable[AuditRecord], format: Format | None, *, with_ids: bool, live: bool) -> None:
-    if format is Format.JSONL:
-        export.write_json_lines(records, flush=live)
-    elif format is Format.CSV:
-        export.write_csv(records, flush=live)
-    else:
-        listings.say_records(records, with_ids=with_ids, live=live)
 
 
 def stats(

@@ -9,7 +9,7 @@ from fsm_engine.cli import names
 from fsm_engine.cli.asking import DryRun, Yes, confirm, safe_to_repeat
 from fsm_engine.cli.filters import Process
 from fsm_engine.cli.options import AsJson
-from fsm_engine.cli.output import safe, say, say_aside, say_json, say_json_array
+from fsm_engine.cli.output import logging_to_stderr, safe, say, say_aside, say_json, say_json_array
 from fsm_engine.cli.target import Target, telling_of_new_databases
 from fsm_engine.durations import parse_duration, show_duration
 from fsm_engine.errors import InvalidInput
@@ -46,7 +46,9 @@ def prune(
 ) -> None:
     """Delete finished instances, with their audit records and checkpoints.
 
-    One that is unfinished or has an open alert is kept.
+    One that is unfinished or has an open alert is kept, and for up to seven days one that a feed has yet to read.
+
+    Without --older-than, it also erases the instances that are past their `erase.after`.
     """
     which = "past `keep_for`" if older_than is None else f"that finished at least {_in_words(older_than)} ago"
     with target.open() as engine:
@@ -54,14 +56,20 @@ def prune(
         matched, deleted = engine.prune(older_than, process=process, dry_run=True), 0
         if not matched:
             names.refuse_unknown(engine, process)
-        elif not dry_run:
-            if not yes:
+        # With nothing to delete, there may still be erasures that are due.
+        if not dry_run and (matched or older_than is None):
+            if matched and not yes:
                 confirm(f"Delete {counted(matched, 'instance')} {which}, history included, for good?")
-            with safe_to_repeat():
+            with safe_to_repeat(), logging_to_stderr():
                 deleted = engine.prune(older_than, process=process)
         if finished > matched:
-            why = "an alert is open, or its end is still to be announced"
-            say_aside(f"kept {counted(finished - matched, 'finished instance')}: {why}; see `fsm alerts`")
+            why = (
+                "an alert is open, its end is still to be announced, or a feed has yet to read it, "
+                "which is waited for up to seven days"
+            )
+            say_aside(
+                f"kept {counted(finished - matched, 'finished instance')}: {why}; see `fsm alerts` and `fsm feeds`"
+            )
     if as_json:
         say_json({"matched": matched, "deleted": deleted})
     else:
@@ -100,11 +108,7 @@ def upgrade(
     from fsm_engine.store.db.connect import connect
 
     if force:
-        if target.app:
-            raise typer.BadParameter(
-                "give --db in place of --app, whose Engine opens the database as it is imported",
-                param_hint="--force",
-            )
+        target.refuse_app("--force")
         with telling_of_new_databases():
             connect(target.db, None, may_create=True, may_upgrade=True, force=True).close()
     with target.open(may_upgrade=True):

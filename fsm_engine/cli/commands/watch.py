@@ -96,7 +96,7 @@ def ack(
     """Acknowledge alerts, which stops their reminders.
 
     An alert stays open until its cause ends.
-    An `unknown_outcome`, `not_undone`, `late_success` or `unmatched_event` closes now.
+    An `unknown_outcome`, `not_undone`, `late_success`, `unmatched_event` or `feed_gap` closes now.
     """
     from fsm_engine import admin
     from fsm_engine.runtime import arguments

@@ -21,7 +21,7 @@ def by_cause(target: Target, alerts: Sequence[Alert], pools: Mapping[str, PoolUs
     """The largest group first."""
     causes = defaultdict(list)
     for alert in alerts:
-        causes[alert.kind, alert.process, alert.state, alert.error].append(alert)
+        causes[alert.kind, alert.process, alert.state, alert.error, alert.feed].append(alert)
     groups = sorted(causes.values(), key=len, reverse=True)
     return [line for group in groups for line in (Text(), *_cause(target, group, pools))][1:]
 
@@ -34,8 +34,9 @@ def _cause(target: Target, alerts: Sequence[Alert], pools: Mapping[str, PoolUse]
     since = phrases.moment(min(alert.since for alert in alerts))
     # An early event has reached no instance, and so no state.
     place = "" if all(map(_is_of_early_event, alerts)) else f" in {first.state}"
+    subject = f"the feed {first.feed}" if first.feed else f"{first.process}{place}"
     yield Text.assemble(
-        (safe(f"{first.kind}{error}: {first.process}{place}"), "bold red" if pending else "bold"),
+        (safe(f"{first.kind}{error}: {subject}"), "bold red" if pending else "bold"),
         f", {phrases.counted(len(alerts), 'alert')}{unacknowledged}, since {since} UTC",
     )
     for alert in alerts[:_SHOWN_OF_A_CAUSE]:
@@ -48,6 +49,9 @@ def _cause(target: Target, alerts: Sequence[Alert], pools: Mapping[str, PoolUse]
     for use in (use for name, use in pools.items() if name in named):
         for command, purpose in to_resume(target, use).items():
             yield Text.assemble((safe(f"  {command}"), "cyan"), (f"  # {purpose}", "dim"))
+    if first.kind is AlertKind.FEED_BEHIND and not first.resolved_at:
+        purpose = "  # see its lag, skip a record or drop it"
+        yield Text.assemble((safe(f"  {target.command_line('feeds')}"), "cyan"), (purpose, "dim"))
     if pending:
         yield from (Text(f"  {line}") for line in advice(first))
         if first.instance_id and first.kind not in ABOUT_THE_PAST:

@@ -135,6 +135,7 @@ def _facts(instance: Instance, saved: SavedProgress | None) -> dict[str, list[Te
     return {
         "process": [Text(f"{safe(instance.process)}, revision {instance.revision}")],
         **_origin(instance),
+        "erased": _erasure(instance),
         "tenant": [] if instance.tenant is None else [Text(safe(instance.tenant))],
         "priority": [] if instance.priority == _USUAL_PRIORITY else [Text(str(instance.priority))],
         "progress": [*_progress(saved)] if saved else [],
@@ -145,6 +146,13 @@ def _facts(instance: Instance, saved: SavedProgress | None) -> dict[str, list[Te
         "vars": _fields(instance.vars),
         "output": _fields(instance.output),
     }
+
+
+def _erasure(instance: Instance) -> list[Text]:
+    if instance.erased_at is None:
+        return []
+    rest = "only the values below were kept" if instance.input or instance.labels else "no value was kept"
+    return [Text(f"{phrases.moment(instance.erased_at)} UTC; {rest}")]
 
 
 def _pairs(named: dict[str, str]) -> list[Text]:
@@ -163,7 +171,8 @@ def _progress(saved: SavedProgress) -> Iterator[Text]:
 def _origin(instance: Instance) -> dict[str, list[Text]]:
     if instance.parent_id is None:
         return {}
-    item = [] if instance.index is None else [Text(f"[{instance.index}] {words.value(instance.item, 1000)}")]
+    value = "(erased)" if instance.erased_at else words.value(instance.item, 1000)
+    item = [] if instance.index is None else [Text(f"[{instance.index}] {value}")]
     return {
         "parent": [Text(safe(f"{instance.parent_id}, which started it in {instance.parent_state}"))],
         "branch": [] if instance.branch is None else [Text(safe(instance.branch))],

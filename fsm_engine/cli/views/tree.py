@@ -61,6 +61,8 @@ def _label(branch: Branch) -> str:
     # The name comes first: a `parallel` inside a `for_each` also has that one's index.
     if branch.branch is not None:
         return safe(branch.branch)
+    if branch.index is not None and branch.erased_at:
+        return f"[{branch.index}]"
     if branch.index is not None:
         item = words.value(branch.item, _LONGEST_ITEM)
         return f"[{branch.index}] {item[:_LONGEST_ITEM]}{'...' if len(item) > _LONGEST_ITEM else ''}"
@@ -69,7 +71,7 @@ def _label(branch: Branch) -> str:
 
 def _place(branch: Branch, *, is_closing: bool = False) -> Text:
     why = f"{'undo: ' * is_closing}{branch.error['type']}" if branch.error else branch.reason
-    status = words.status_because(branch.status, why)
+    status = words.status_because(branch.status, "erased" if branch.erased_at else why)
     return Text.assemble(status, f" in {safe(branch.state)}")
 
 

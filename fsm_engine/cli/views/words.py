@@ -20,7 +20,7 @@ COLOURS = {
 
 def status(instance: Instance) -> Text:
     error = instance.error and "undo failed: " * instance.undo_failed + instance.error.type
-    return status_because(instance.status, error or instance.reason)
+    return status_because(instance.status, "erased" if instance.erased_at else error or instance.reason)
 
 
 def status_because(status: Status, why: str | None) -> Text:

@@ -1,0 +1,63 @@
+"""The input fields and labels that an erasure keeps."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from fsm_engine.cli.output import safe
+from fsm_engine.errors import NotFound, StorageError
+from fsm_engine.models import Instance, Status
+from fsm_engine.support.text import did_you_mean
+
+if TYPE_CHECKING:
+    from fsm_engine.engine import Engine
+
+Kept = dict[str, list[str]]
+"""The names, by the instances that they are for. That is "" where it is all of them."""
+
+
+def planned(engine: Engine, instances: Iterable[Instance], keep: Sequence[str] | None) -> Kept:
+    """Ask before the erasure, after which the instances may match their filters no more."""
+    from fsm_engine import admin
+
+    if keep is not None and not keep:
+        return {"": []}
+    revisions, present = set[tuple[str, int]](), set[str]()
+    for each in instances:
+        if each.status in (Status.COMPLETED, Status.CANCELLED):
+            revisions.add((each.process, each.revision))
+            present.update(each.input, each.labels)
+    by_names = defaultdict(list)
+    for process, revision in sorted(revisions):
+        # The erasure itself tells of a definition that cannot be read.
+        with suppress(StorageError):
+            definition = admin.process_detail(engine, process, revision).definition
+            present.update(definition.input or ())
+            names = definition.erase.keep if definition.erase else ()
+            by_names[tuple(sorted(names))].append(f"revision {revision} of {process}")
+    if keep is not None:
+        _refuse_misspelt(keep, present)
+        return {"": sorted(set(keep))}
+    return {", ".join(which) if len(by_names) > 1 else "": list(names) for names, which in by_names.items()}
+
+
+def _refuse_misspelt(keep: Collection[str], present: set[str]) -> None:
+    """What was meant would be gone for good. Any name may be a label's, so only a near miss is refused."""
+    for name in keep:
+        if name not in present and (hint := did_you_mean(name, present.difference(keep))):
+            raise NotFound(f"nothing was erased, since there is no input field or label {name!r} to keep{hint}")
+
+
+def left_of(erased: Instance) -> list[str]:
+    return sorted({*erased.input, *erased.labels})
+
+
+def lines(kept: Kept, *, is_preview: bool) -> list[str]:
+    verb = "would keep" if is_preview else "kept"
+    return [
+        safe(f"{verb} {', '.join(names) or 'no input field or label'}{f' for {which}' if which else ''}")
+        for which, names in kept.items()
+    ]
