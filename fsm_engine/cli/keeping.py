@@ -44,6 +44,12 @@ def planned(engine: Engine, instances: Iterable[Instance], keep: Sequence[str] |
     return {", ".join(which) if len(by_names) > 1 else "": list(names) for names, which in by_names.items()}
 
 
+def planned_for(engine: Engine, instance: Instance, keep: Sequence[str] | None) -> Kept:
+    """Only those that it has."""
+    wanted = planned(engine, [instance], keep).get("", [])
+    return {"": [name for name in names_of(instance) if name in wanted]}
+
+
 def _refuse_misspelt(keep: Collection[str], present: set[str]) -> None:
     """What was meant would be gone for good. Any name may be a label's, so only a near miss is refused."""
     for name in keep:
@@ -51,8 +57,8 @@ def _refuse_misspelt(keep: Collection[str], present: set[str]) -> None:
             raise NotFound(f"nothing was erased, since there is no input field or label {name!r} to keep{hint}")
 
 
-def left_of(erased: Instance) -> list[str]:
-    return sorted({*erased.input, *erased.labels})
+def names_of(instance: Instance) -> list[str]:
+    return sorted({*instance.input, *instance.labels})
 
 
 def lines(kept: Kept, *, is_preview: bool) -> list[str]:

@@ -8,6 +8,7 @@ import pytest
 
 from fsm_engine import AuditRecord, Engine
 from fsm_engine.cli.views.timeline import happenings
+from fsm_engine.runtime.arguments import user_at_host
 
 pytestmark = pytest.mark.usefixtures("project")
 
@@ -34,6 +35,51 @@ def test_filters_and_formats(fsm, database):
     assert [(row["note"] or None, json.loads(row["detail"])) for row in rows] == [
         (record["note"], record["detail"]) for record in records
     ]
+
+
+def test_by_event_step_and_label(fsm):
+    fsm("run", "order", "--id", "A1")
+    fsm("start", "ticket", "--id", "T1", "--label", "desk=north")
+    fsm("fire", "A1", "approved", "--data", '{"by": "ann"}')
+
+    def found(*filters):
+        [line] = fsm("audit", *filters).out.splitlines()[1:]
+        return line
+
+    assert "event approved: review -> done" in found("--event", "approved")
+    assert "charge done" in found("--step", "charge")
+    assert found("--label", "desk=north").startswith("T1 ")
+    assert fsm("audit", "--label", "desk=south").err == "no record matches\n"
+
+
+def test_an_actor_that_is_not_the_account_is_recorded_with_it(fsm, project, tmp_path, monkeypatch):
+    (tmp_path / "many.csv").write_text("id\nT2\n")
+    (project / "case.yaml").write_text(
+        "{name: case, input: {ref: str}, identifiers: {ref: =input.ref}, initial: open,"
+        " states: {open: {on: {go: done}}, done: {end: completed}}}"
+    )
+    commands = [
+        ("start", "ticket", "--id", "T1"),
+        ("start", "ticket", "--each", "many.csv"),
+        ("run", "order"),
+        ("fire", "T1", "taken"),
+        ("send", "T1", "solved"),
+        ("send-to", "case", "ref=7", "go", "--key", "k", "--or-start", '{"ref": "7"}'),
+        ("pause", "--process", "ticket", "--yes"),
+        ("erase", "T1", "--yes"),
+    ]
+    for number, command in enumerate(commands):
+        fsm(*command, "--actor", f"ann{number}")
+    fsm("resume", "T2")
+    monkeypatch.setenv("FSM_ACTOR", "bob")
+    fsm("cancel", "T2")
+
+    account, records = user_at_host(), fsm("audit", "--json").json
+    actors = {each["actor"] for each in records if each["detail"].get("account") == account}
+    assert actors == {"bob", *(f"ann{number}" for number in range(len(commands)))}
+    assert not actors & {each["actor"] for each in records if "account" not in each["detail"]}
+    for view in "audit", "show":
+        assert f"run by the account {account}" in fsm(view, "T2").out
 
 
 def test_text_in_csv_never_becomes_a_formula(fsm):

@@ -13,7 +13,7 @@ from fsm_engine.cli.options import AsJson, VersionedSignature
 from fsm_engine.cli.output import say, say_aside, say_json
 from fsm_engine.cli.target import Target
 from fsm_engine.cli.views.instance import say_in_brief
-from fsm_engine.errors import InvalidTransition, StorageError
+from fsm_engine.errors import InvalidTransition
 
 if TYPE_CHECKING:
     from fsm_engine.engine import Engine
@@ -57,7 +57,7 @@ def erase(
         erased = engine.erase(id, keep=keep, **signature.keywords())
         say_in_brief(engine, target, erased, as_json=as_json)
         if not as_json:
-            say(*keeping.lines({"": keeping.left_of(erased)}, is_preview=False))
+            say(*keeping.lines({"": keeping.names_of(erased)}, is_preview=False))
 
 
 def _rehearse(
@@ -66,7 +66,7 @@ def _rehearse(
     from fsm_engine import admin
 
     trial = admin.try_erase(engine, id, keep=keep, **signature.keywords())
-    kept = keeping.planned(engine, [engine.get(id)], keep) if trial.changed else {}
+    kept = keeping.planned_for(engine, engine.get(id), keep) if trial.changed else {}
     if as_json:
         say_json(trial)
     else:
@@ -79,20 +79,14 @@ def _check_and_ask(
     """What would be refused is refused before the question."""
     from fsm_engine import admin
 
-    try:
-        instance = engine.get(id)
-    except StorageError as error:
-        # A damaged instance cannot be read, but it can be erased.
-        if not yes:
-            confirm(f"{error}. Erase the values of {id!r} for good, all the same?")
-        return
+    instance = engine.get(id)
     for why in admin.try_erase(engine, id, keep=keep, **signature.keywords()).skipped.values():
         if instance.erased_at is None or why.startswith("cannot erase"):
             raise InvalidTransition(why)
         # Erasing again finishes what an interruption may have left in a SQLite file.
         say_aside(why)
         return
-    kept = keeping.planned(engine, [instance], keep)
+    kept = keeping.planned_for(engine, instance, keep)
     if not yes:
         for line in keeping.lines(kept, is_preview=True):
             say_aside(line)

@@ -80,7 +80,7 @@ def _skip(engine: "Engine", feed: Feed, actor: str, *, yes: bool, as_json: bool)
 
 def _record(engine: "Engine", id: str, version: int) -> AuditRecord | None:
     """None if it cannot be read, which may be the very reason for skipping it."""
-    with suppress(StorageError):
+    with suppress(StorageError, ValueError):
         return next((each for each in engine.audit(instance=id, limit=version) if each.version == version), None)
     return None
 
