@@ -4,7 +4,7 @@ READY := .venv/.installed
 PACKAGES := --editable '.[postgres,web,dev]'
 # One more than the cores, as many tests wait for a lease, a retry or another process.
 TEST_WORKERS ?= $(shell $(BIN)/python -c 'import os; print(min((os.cpu_count() or 1) + 1, 4))')
-BENCHMARKS := response workers application growth sizes crowded tenants branches history business monitor large
+BENCHMARKS := response workers application growth sizes crowded tenants branches history business records monitor large
 
 .PHONY: demo test soak lint format bench bench-scale release clean install-with-uv
 

@@ -26,7 +26,7 @@ from tests.support.monitor import client_of
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 WITH_PROGRAMS = "tutorial api branches monitor permissions fastapi django deploying idempotent-steps sharing"
-WITH_PROGRAMS += " identifiers search tasks"
+WITH_PROGRAMS += " identifiers search tasks feeds erasure encryption moving"
 
 
 def run(folder, *command):

@@ -11,6 +11,7 @@ from fsm_engine.models import BranchCounts, ErrorInfo, Instance
 def shown(snapshot: Snapshot) -> Instance:
     status, reason = SHOWN_AS[snapshot.phase]
     error, link, join = snapshot.progress.error, snapshot.link, snapshot.progress.join
+    erased_at = snapshot.progress.erased_at
     return Instance(
         id=snapshot.id,
         process=snapshot.process,
@@ -37,7 +38,7 @@ def shown(snapshot: Snapshot) -> Instance:
         branches=_counted(join) if join else None,
         created_at=to_datetime(snapshot.created_at),
         updated_at=to_datetime(snapshot.updated_at),
-        erased_at=to_optional_datetime(snapshot.progress.erased_at),
+        erased_at=None if erased_at is None else to_datetime(erased_at),
         wake_at=to_optional_datetime(snapshot.wake_at),
     )
 

@@ -14,7 +14,7 @@ from fsm_engine.runtime import arguments
 from fsm_engine.runtime.feeds import registry
 from fsm_engine.runtime.feeds.registry import ALERT_AFTER, Terms
 from fsm_engine.store.db.database import Transaction
-from fsm_engine.store.reads import audit_queries, search
+from fsm_engine.store.reads import audit_queries
 
 
 class AuditQuery(Query[AuditRecord]):
@@ -35,7 +35,7 @@ class AuditQuery(Query[AuditRecord]):
     _page_after, _count = staticmethod(audit_queries.page_after), staticmethod(audit_queries.count)
 
     def _filter(self, transaction: Transaction, now: Micros) -> dict[str, Any]:
-        return search.as_stored(transaction, super()._filter(transaction, now))
+        return audit_queries.as_stored(transaction, super()._filter(transaction, now))
 
     def follow(
         self, name: str | None = None, *, alert_after: Duration = ALERT_AFTER

@@ -29,7 +29,7 @@ from fsm_engine.runtime.unit_of_work import UnitOfWork
 from fsm_engine.runtime.vacancies import Booking
 from fsm_engine.store.db.database import Collision, Transaction
 from fsm_engine.store.writes import identifiers, obstacles, used_ids
-from fsm_engine.support.unique import unique_hex
+from fsm_engine.support.unique import unique_bytes
 from fsm_engine.values import Value, copy_value
 from fsm_engine.values.sameness import is_same
 
@@ -251,7 +251,7 @@ def _unborn_for(table: Table, request: Request, now: Micros, trace: str | None) 
 
 
 def unborn(table: Table, id: str | None, input: dict[str, Value], labels: dict[str, str], now: Micros) -> Snapshot:
-    random = unique_hex(19)
+    random = unique_bytes(19).hex()
     # The time in front keeps new ids together in their index.
     id = id or f"{time.time_ns() // 1_000_000:x}{random[24:]}"
     snapshot = Snapshot.unborn(table, id, random[:24], now, input)

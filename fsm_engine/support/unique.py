@@ -1,7 +1,7 @@
-"""Text that nobody can guess, and that no other call gives in any process.
+"""Bytes that nobody can guess, and that no other call gives in any process.
 
 `secrets` would give up Python's lock to ask the system. A busy worker would then take it, and the start that needs
-the text would wait for a whole round.
+them would wait for a whole round.
 """
 
 import itertools
@@ -12,11 +12,6 @@ from hashlib import blake2b
 
 _KEY = secrets.token_bytes(32)
 _count = itertools.count()
-
-
-def unique_hex(size: int) -> str:
-    """Of `size` bytes."""
-    return unique_bytes(size).hex()
 
 
 def unique_bytes(size: int) -> bytes:

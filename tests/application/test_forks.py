@@ -56,9 +56,9 @@ def test_children_use_the_engine_and_a_worker_that_their_parent_made(engine):
 def test_a_child_gives_other_ids_than_its_parent(monkeypatch):
     monkeypatch.setattr(unique.time, "time_ns", lambda: 1)
     given = FORK.SimpleQueue()
-    child = FORK.Process(target=lambda: given.put(unique.unique_hex(12)))
+    child = FORK.Process(target=lambda: given.put(unique.unique_bytes(12)))
     child.start()
-    assert len({unique.unique_hex(12), unique.unique_hex(12), given.get()}) == 3
+    assert len({unique.unique_bytes(12), unique.unique_bytes(12), given.get()}) == 3
     child.join(PATIENCE)
 
 

@@ -17,6 +17,7 @@ defaults: {retry: false, timeout: 90}
 deadline: {delay: =input.count * 86400, to: 404}
 watchdog: {paused: 2d, error: 0, retrying: PT30M, unclaimed: 90, repeat: never, abandon_after: 4w}
 keep_for: 90 days
+erase: {after: 30d, keep: amount}
 calendar: {timezone: Europe/Berlin, days: Mon-Sat, hours: [9:00 - 12:00, 13:00-17:00], holidays: [de_by, "2030-12-24"]}
 identifiers: {id: =input.id, only: 1}
 labels: {tries: =vars.tries}

@@ -63,7 +63,10 @@ class Deployment:
         data = {"data": {"note": command.note}} if verb in ("fire", "send") else {}
         # It seeds the jitter, and is part of each key and of the ids of branches.
         nonce = hashlib.sha256(command.note.encode()).hexdigest()[:24]
-        with self.commits.suffering(fault), mock.patch.object(starts, "unique_hex", lambda _: nonce):
+        with (
+            self.commits.suffering(fault),
+            mock.patch.object(starts, "unique_bytes", lambda _: bytes.fromhex(nonce)),
+        ):
             try:
                 answer = getattr(self.engines[host], verb)(
                     id=id, **arguments, **data, actor="caller", note=command.note

@@ -118,6 +118,10 @@ def test_a_selection_is_erased_after_a_dry_run(engine):
     assert [each.id for each in anns] == ["open"]
     assert engine.instances(finished=True).erase().skipped == dict.fromkeys("ab", "it is already erased")
     assert engine.erase("a").version == 3
+    assert (
+        engine.audit(to_status="completed").count(),
+        engine.audit(to_state="done", trigger="erase").count(),
+    ) == (2, 3)
 
 
 @pytest.mark.parametrize("job", ["prune", "run_watchdog"])

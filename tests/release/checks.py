@@ -17,6 +17,14 @@ def test_a_greeting_waits(fsm):
     fsm.run_until_idle()
     assert fsm.get(greeting.id).state == "review"
 """
+WITH_A_KEY = """
+from fsm_engine import Engine
+
+with Engine("sqlite:///secret.db", keys=["A" * 43]) as engine:
+    engine.register({"name": "p", "initial": "done", "states": {"done": {"end": "completed"}}})
+    name = engine.get(engine.start("p", {"name": "kim"}).id).input["name"]
+print(name, b'"kim"' in open("secret.db", "rb").read())
+"""
 WITH_HOLIDAYS = """
 name: due
 calendar: {timezone: Europe/Berlin, holidays: DE-BY}
@@ -120,6 +128,14 @@ def holidays_ask_for_their_extra(environment):
 def _define_with_holidays(environment):
     environment.run("fsm", "init")
     (environment.work / "definitions" / "due.yaml").write_text(WITH_HOLIDAYS)
+
+
+def values_are_encrypted(environment):
+    expect("kim False", environment.run("python", "-c", WITH_A_KEY))
+
+
+def keys_ask_for_their_extra(environment):
+    expect("`encryption` extra", environment.run("python", "-c", WITH_A_KEY, code=1))
 
 
 def pytest_loads_the_plugin(environment):

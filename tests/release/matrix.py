@@ -33,14 +33,14 @@ class Cell(NamedTuple):
 # Each Python meets each way of installing. Each of those six meets each extra, both present and absent.
 CELLS = [
     Cell("3.11", "wheel"),
-    Cell("3.11", "git", ("holidays", "postgres")),
-    Cell("3.11", "lowest", ("holidays", "postgres", "web"), runs_all_tests=True),
-    Cell("3.12", "wheel", ("holidays", "postgres", "web")),
+    Cell("3.11", "git", ("encryption", "holidays", "postgres")),
+    Cell("3.11", "lowest", ("encryption", "holidays", "postgres", "web"), runs_all_tests=True),
+    Cell("3.12", "wheel", ("encryption", "holidays", "postgres", "web")),
     Cell("3.12", "git", ("web",)),
     Cell("3.12", "lowest"),
     Cell("3.13", "wheel", ("web",)),
     Cell("3.13", "git"),
-    Cell("3.13", "lowest", ("holidays", "postgres", "web")),
+    Cell("3.13", "lowest", ("encryption", "holidays", "postgres", "web")),
 ]
 
 
@@ -79,6 +79,9 @@ def checks_of(cell, server):
         "holidays": checks.holidays_are_days_off
         if "holidays" in cell.extras
         else checks.holidays_ask_for_their_extra,
+        "encryption": checks.values_are_encrypted
+        if "encryption" in cell.extras
+        else checks.keys_ask_for_their_extra,
         # Last, as they install pytest, whose requirements could hide one that we forgot to declare.
         "pytest": checks.pytest_loads_the_plugin,
         **({"tests": Environment.run_all_tests} if cell.runs_all_tests else {}),

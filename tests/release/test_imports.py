@@ -8,7 +8,7 @@ import pytest
 WEB = {"anyio", "fastapi", "itsdangerous", "jinja2", "pygraphviz", "starlette", "uvicorn"}
 POSTGRES = {"asyncpg", "psycopg", "psycopg2", "psycopg_binary"}
 NOTIFICATIONS = {"apprise", "requests"}
-HOLIDAYS = {"holidays"}
+OTHER_EXTRAS = {"cryptography", "holidays"}
 PROGRAMS = {
     # Modules only accumulate, so this answers for the bare import too.
     "import": "import fsm_engine; from fsm_engine import Engine",
@@ -17,12 +17,14 @@ PROGRAMS = {
 
 
 @pytest.mark.parametrize("name", PROGRAMS)
-def test_no_web_postgres_holiday_or_notification_library_is_loaded(name):
+def test_no_extra_and_no_notification_library_is_loaded(name):
     program = f"import atexit, sys; atexit.register(lambda: print(*sys.modules)); {PROGRAMS[name]}"
     modules = subprocess.check_output([sys.executable, "-c", program], text=True).splitlines()[-1].split()
 
     assert {"import": "fsm_engine.engine", "help": "fsm_engine.cli.app"}[name] in modules
-    assert {module.partition(".")[0] for module in modules} & (WEB | POSTGRES | NOTIFICATIONS | HOLIDAYS) == set()
+    assert {module.partition(".")[0] for module in modules} & (
+        WEB | POSTGRES | NOTIFICATIONS | OTHER_EXTRAS
+    ) == set()
 
 
 def test_alembic_loads_our_plugin_and_next_to_nothing_with_it():

@@ -45,8 +45,7 @@ def acknowledge(database: Database, name: str, token: str) -> None:
         if feed is None or feed.token != token:
             raise Conflict(f"that token is not the latest of the feed {name!r}; poll again, and expect repeats")
         if feed.offered:
-            feeds.change_if_held(
-                transaction, name, token, **feeds.at(feed.offered, has_moved=True), leased_until=0
-            )
+            released = feeds.at(feed.offered, has_moved=True) | {"leased_until": 0}
+            feeds.change_if_held(transaction, name, token, feed.place, released)
 
     database.retry_until_done(work)

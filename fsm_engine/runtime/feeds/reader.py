@@ -32,7 +32,7 @@ _SAVES_IN_A_ROW, _SAVES_A_SECOND = 200, 20
 
 
 class FeedReader:
-    """For one thread. Any call may raise StorageError, after which it no longer counts as holding the feed."""
+    """For one thread. If a write raises StorageError, it no longer counts as holding the feed."""
 
     def __init__(self, database: Database, terms: Terms, lease: Micros, name: str | None = None) -> None:
         self._database, self.terms, self._lease = database, terms, lease
@@ -96,7 +96,7 @@ class FeedReader:
     def commit_with(self, transaction: Transaction, entry: Entry) -> bool:
         """The place moves if that transaction commits. Then call `note_committed`."""
         values = feeds.at(entry.bookmark, has_moved=True)
-        return self.token is not None and feeds.change_if_held(transaction, self.terms.name, self.token, **values)
+        return feeds.change_if_held(transaction, self.terms.name, self.token or "", self._saved, values)
 
     def note_committed(self, entry: Entry) -> None:
         self._place = self._saved = entry.bookmark
@@ -127,7 +127,7 @@ class FeedReader:
             values = feeds.at(self._place, has_moved=self._has_moved) | more
             if failure:
                 values |= feeds.failing(transaction, *failure[:2], transaction.now + failure[2])
-            return feeds.change_if_held(transaction, self.terms.name, token or "", **values)
+            return feeds.change_if_held(transaction, self.terms.name, token or "", self._saved, values)
 
         if token and self._database.retry_until_done(work):
             self.token, self._saved, self._has_moved = token, self._place, False

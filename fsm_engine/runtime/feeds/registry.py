@@ -87,7 +87,7 @@ def skip(database: Database, name: str, expected: tuple[str, int] | None, actor:
         if expected not in (None, head[:2]):
             raise VersionConflict(f"the next record of {name!r} is version {head.version} of {head.instance_id!r}")
         feeds.grant(transaction, name, token, actor, until=0)
-        feeds.change_if_held(transaction, name, token, **feeds.at(head.bookmark, has_moved=True))
+        feeds.change_if_held(transaction, name, token, feed.place, feeds.at(head.bookmark, has_moved=True))
         return head.instance_id, head.version
 
     id, version = database.retry_until_done(work, by_key=False)

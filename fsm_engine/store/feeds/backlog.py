@@ -12,7 +12,7 @@ from fsm_engine.models import AuditRecord, ErrorInfo, Feed
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.db.portable import among
 from fsm_engine.store.feeds.feeds import Bookmark, StoredFeed
-from fsm_engine.store.reads import audit_queries, search
+from fsm_engine.store.reads import audit_queries
 from fsm_engine.store.reads.audit_queries import Commits, is_within
 from fsm_engine.store.reads.search import Condition, Filter
 from fsm_engine.store.tables import AUDIT, INSTANCES
@@ -44,7 +44,7 @@ class Head(NamedTuple):
 
 def _windows(transaction: Transaction, filter: Filter, bookmark: Bookmark) -> Iterator[tuple[Filter, Bookmark]]:
     """What is left of its own window, and then all that has been committed since."""
-    filter = search.as_stored(transaction, filter)
+    filter = audit_queries.as_stored(transaction, filter)
     if bookmark.after is not None:
         yield {**filter, "commits": Commits(bookmark.seen, bookmark.horizon)}, bookmark
     commits = Commits(bookmark.horizon, transaction.horizon(AUDIT, bookmark.horizon))
@@ -114,7 +114,7 @@ def _is_unread(transaction: Transaction, feed: StoredFeed) -> Condition:
             *(sa.literal(each, sa.BigInteger) for each in place.after)
         )
         is_handled = sa.or_(is_within(place.seen), sa.and_(is_handled, is_passed))
-    return sa.and_(~is_handled, *audit_queries.without_indexes(search.as_stored(transaction, feed.filter)))
+    return sa.and_(~is_handled, *audit_queries.without_indexes(audit_queries.as_stored(transaction, feed.filter)))
 
 
 def is_in_tree(transaction: Transaction, feed: StoredFeed) -> Condition:

@@ -91,9 +91,12 @@ def grant(transaction: Transaction, name: str, token: str, reader: str, until: M
     transaction.run(FEEDS.update().where(_c.name == name).values(given))
 
 
-def change_if_held(transaction: Transaction, name: str, token: str, /, **values: Any) -> bool:
-    """The one way that a place moves. False if the token is no longer the feed's."""
-    return transaction.run(FEEDS.update().where(_c.name == name, _c.token == token).values(values)).rowcount > 0
+def change_if_held(
+    transaction: Transaction, name: str, token: str, place: Bookmark, values: dict[str, Any]
+) -> bool:
+    """The one way that a place moves. False if the feed has another token by now, or is not at `place`."""
+    is_held = _c.name == name, _c.token == token, _c.place == _text(place)
+    return transaction.run(FEEDS.update().where(*is_held).values(values)).rowcount > 0
 
 
 def renew(transaction: Transaction, name: str, token: str, lease: Micros) -> None:

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from fsm_engine.models import AuditRecord
+from fsm_engine.models import AuditRecord, Trigger
 from fsm_engine.store.budget import Slice, first_rows
 from fsm_engine.store.db.database import Horizon, Transaction
 from fsm_engine.store.reads import search
@@ -51,9 +51,16 @@ _CONDITIONS: Conditions = {
     "until": lambda at: _c.at < at,
     "labels": lambda labels: sa.and_(True, *(_c.instance_uid.in_(each) for each in search.labelled(labels))),
     "commits": Commits.condition,
+    "but_for": lambda trigger: _c.trigger != trigger,
 }
 # For a few records at hand, which is quicker than listing all that have a label.
 _ONE_BY_ONE: Conditions = {**_CONDITIONS, "labels": _has_labels}
+
+
+def as_stored(transaction: Transaction, filter: Filter) -> dict[str, Any]:
+    """An erasure moves nothing. Whoever follows the instances that complete must not hear of one twice."""
+    asks_for_moves = filter.keys() & {"from_state", "to_state", "to_status"} and "trigger" not in filter
+    return search.as_stored(transaction, filter) | ({"but_for": Trigger.ERASE.value} if asks_for_moves else {})
 
 
 def without_indexes(filter: Filter) -> list[Condition]:

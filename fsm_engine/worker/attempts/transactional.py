@@ -16,8 +16,9 @@ from fsm_engine.machine.triggers import Ended, Ending, Outcome
 from fsm_engine.runtime.apply import apply
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.unit_of_work import UnitOfWork
-from fsm_engine.store.db.database import Transaction
+from fsm_engine.store.db.database import Collision, Transaction
 from fsm_engine.store.db.steps_transaction import Loan
+from fsm_engine.store.db.vault import MissingKey
 from fsm_engine.store.writes import instances
 from fsm_engine.worker.attempts.executor import Executor
 from fsm_engine.worker.attempts.jobs import Job
@@ -83,7 +84,7 @@ class Transactor:
         except _TakenOver:
             return job.failed(Ending.LOST, _TAKEN_OVER)
         except Exception as error:
-            if not loan.connection.invalidated:
+            if not (loan.connection.invalidated or isinstance(error, Collision | MissingKey)):
                 raise
             # If it did commit, the lease is gone, and so this outcome will count for nothing.
             return job.failed(Ending.LOST, Failure.of(error))

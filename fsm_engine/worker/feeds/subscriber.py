@@ -19,6 +19,7 @@ from fsm_engine.machine.steps.retries import DEFAULT_TIMEOUT
 from fsm_engine.runtime.feeds.reader import BATCH, FeedReader
 from fsm_engine.runtime.feeds.registry import Terms
 from fsm_engine.store.db.backend import Backend
+from fsm_engine.store.db.database import Collision
 from fsm_engine.store.db.steps_transaction import Loan, TransactionEnded
 from fsm_engine.store.feeds.backlog import Entry
 from fsm_engine.worker.rounds.leases import idle_timeout
@@ -213,8 +214,8 @@ class Subscriber:
         except TransactionEnded as error:
             return _Outcome(0, Failure.of(error), len(called) == 1)
         except StorageError as error:
-            if loan.connection.invalidated or self._backend.is_outage(error):
+            if loan.connection.invalidated or isinstance(error, Collision) or self._backend.is_outage(error):
                 raise
-            # Such as a deferred constraint. The server has answered, so nothing was committed.
+            # Such as a deferred constraint. Should it have committed after all, the place is no longer ours.
             return _Outcome(0, Failure.of(error), len(called) == 1)
         return _Outcome(len(handled), failure)

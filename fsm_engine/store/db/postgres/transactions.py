@@ -53,13 +53,10 @@ class PostgresTransaction(Transaction):
             self.begin()
             return super().write_if_unchanged(table, expected, writes)
         fields = tuple(expected[0]) if expected else tuple(table.primary_key.columns.keys())
-        notifies, keyring = self.has_announced and not self.has_begun, self._keyring_to_expect()
+        # A statement that commits by itself must do what the commit does for any other.
+        notifies, keyring = (False, None) if self.has_begun else (self.has_announced, self.vault.version)
         sql = statements.write_if_unchanged(table, fields, shapes, notifies, keyring)
         return set(self._write_at_once(sql, [], [orjson.dumps(expected).decode(), *documents]))
-
-    def _keyring_to_expect(self) -> int | None:
-        """A statement that commits by itself must do what `Vault.before_commit` does for any other."""
-        return None if self.has_begun else self.vault.version
 
     def _lock_unchanged(self, table: sa.Table, expected: list[Row]) -> set[int]:
         return self.write_if_unchanged(table, expected, ())
@@ -96,10 +93,11 @@ class PostgresTransaction(Transaction):
         return [number for (number,) in rows]
 
     def last_number(self, table: sa.Table) -> int:
-        return int(self._query(f"SELECT coalesce(pg_sequence_last_value({_sequence(table)}), 0)", ())[0][0])
+        [(sequence,)] = self._query(f"SELECT {_sequence(table)}", ())
+        return int(self._query(f"SELECT CASE WHEN is_called THEN last_value ELSE 0 END FROM {sequence}", ())[0][0])
 
     def set_last_number(self, table: sa.Table, number: int) -> None:
-        self._query(f"SELECT setval({_sequence(table)}, {max(number, 1)})", ())
+        self._query(f"SELECT setval({_sequence(table)}, {max(number, 1)}, {number > 0})", ())
 
     def shut_out_others(self, tables: Sequence[sa.Table], *, readers_too: bool = False) -> None:
         names, mode = ", ".join(table.name for table in tables), "ACCESS" if readers_too else "SHARE ROW"
@@ -192,11 +190,9 @@ class OwnTransaction(PostgresTransaction):
         if documents is None:
             return super().insert_owner(table, row, writes, unless)
         obstacles, parameters = self._bound(*(unless or _NOTHING))
-        notifies = self.has_announced and not self.has_begun
-        sql = statements.insert_owner(
-            table, tuple(row), shapes, notifies, self._keyring_to_expect(), obstacles, len(parameters)
-        )
-        own = orjson.dumps(self.vault.sealed(table, [row])).decode()
+        notifies, keyring = (False, None) if self.has_begun else (self.has_announced, self.vault.version)
+        sql = statements.insert_owner(table, tuple(row), shapes, notifies, keyring, obstacles, len(parameters))
+        own = orjson.dumps(self.vault.sealed(table, [row]) if self.vault.encrypts else [row]).decode()
         uid: int | None = self._write_at_once(sql, parameters, [own, *documents])
         return uid
 
@@ -286,7 +282,8 @@ def _packed(vault: Vault, writes: Sequence[Write]) -> tuple[tuple[Shape, ...], l
     shapes, documents, room = list[Shape](), [], _MOST_CHARACTERS
     for write in writes:
         shapes.append((write.statement, write.table, tuple(write.rows[0])))
-        documents.append(orjson.dumps(vault.sealed(write.table, write.rows)).decode())
+        rows = vault.sealed(write.table, write.rows) if vault.encrypts else write.rows
+        documents.append(orjson.dumps(rows).decode())
         if (room := room - len(documents[-1])) < 0:
             return (), None
     return tuple(shapes), documents
