@@ -22,6 +22,7 @@ from fsm_engine.runtime.quiet import require_no_work
 from fsm_engine.store.db.backend import Backend
 from fsm_engine.store.db.connect import Address, connect
 from fsm_engine.store.db.database import Transaction
+from fsm_engine.store.db.sqlite.backend import IN_MEMORY
 from fsm_engine.store.encryption import keyring, sweep
 from fsm_engine.store.moving import moves, rows
 from fsm_engine.store.moving.moves import TABLES, Move
@@ -48,6 +49,8 @@ def copy(source: Backend, to: Address, progress: Progress = lambda *_: None) -> 
     except StorageError as error:
         raise (_already_moved(source, earlier) if earlier and is_moved else error) from error.__cause__
     with closing(target):
+        if target.place == IN_MEMORY:
+            raise InvalidInput("a database in memory would be gone when the copy ends")
         with target.read() as transaction:
             if not (earlier and is_moved):
                 _require_empty(source, target, transaction)
@@ -116,8 +119,7 @@ def _carry_and_compare(source: Transaction, target: Transaction, filling: Move, 
         done[stage] += count
         progress(stage, done[stage], sum(counts.values()))
 
-    was_encrypted = keyring.read(target) is not None
-    if was_encrypted and keyring.read(source) is None:
+    if keyring.read(target) and keyring.read(source) is None:
         raise InvalidInput("the target has been given a key, and the source has none. Copy into a new database")
     for table in TABLES:
         rows.empty(target, table)
@@ -128,7 +130,7 @@ def _carry_and_compare(source: Transaction, target: Transaction, filling: Move, 
             and read[table] == rows.summarise(target, table, partial(tell, "compared"))
         ):
             raise StorageError(f"the table {table.name} differs between the source and its copy")
-    if keyring.read(target) and not was_encrypted:
+    if keyring.read(target):
         sweep.refuse_plain_text(target)
     moves.mark(target, filling)
 

@@ -112,6 +112,8 @@ def test_it_refuses_live_workers_and_a_target_that_is_not_empty(engine, url, clo
     for target in to, url:
         with pytest.raises(InvalidInput, match="is not empty"):
             copy(url, target)
+    with pytest.raises(InvalidInput, match="in memory"):
+        copy(url, "sqlite://")
     engine.start("p")
 
 

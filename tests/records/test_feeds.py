@@ -4,11 +4,13 @@ import asyncio
 import json
 from contextlib import aclosing, closing
 from itertools import islice
+from unittest.mock import Mock
 
 import pytest
 
 from fsm_engine import Conflict, InvalidInput, InvalidTransition, NotFound, StorageError, VersionConflict, admin
 from fsm_engine.runtime.feeds import reader
+from fsm_engine.store.feeds import feeds
 from tests.support.processes import DONE, register
 from tests.support.sql import execute
 
@@ -70,6 +72,15 @@ def test_a_reader_in_a_hurry_saves_its_place_less_often_and_when_it_stops(engine
     with closing(engine.audit().follow("search")) as following:
         assert (brief(islice(following, 5)), lag(engine)) == ("a1 b1 c1 d1 e1", 4)
     assert lag(engine) == 2
+
+
+def test_ctrl_c_in_the_middle_of_a_save_still_frees_the_name(engine, monkeypatch):
+    start(engine, "ab")
+    next(following := engine.audit().follow("search"))
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(feeds, "change_if_held", Mock(side_effect=KeyboardInterrupt))
+        next(following)
+    assert (engine.feeds()[0].reader, read(engine, 1)) == (None, "a1")
 
 
 def test_a_new_name_begins_at_its_since_and_keeps_its_filters(engine, clock):

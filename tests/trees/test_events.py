@@ -125,7 +125,7 @@ def test_an_event_reads_large_branches_a_few_at_a_time(engine, monkeypatch):
     branch = {"initial": "work", "states": {"work": {"run": "work", "on": last}, "done": {"end": "completed"}}}
     run(engine, each([0] * 12, branch), {"work": lambda: "x" * 1_000_000})
     read, give = [], contexts._give
-    monkeypatch.setattr(contexts, "_give", lambda whom, parts: (read.append(len(whom)), give(whom, parts)))
+    monkeypatch.setattr(contexts, "_give", lambda *given: (read.append(len(given[1])), give(*given)))
     engine.fire("i", "go")
     assert max(read) == 5
     assert statuses(engine) == ["paused/waiting"] * 11 + ["completed"]

@@ -40,6 +40,7 @@ class FeedReader:
         self._id = secrets.token_hex(16)
         self.token: str | None = None
         """Set while it holds the feed, as far as it knows."""
+        self._last_token: str | None = None
         self.failures = 0
         self._filter: dict[str, Any] = {}
         self._place = self._saved = Bookmark()
@@ -54,7 +55,7 @@ class FeedReader:
             if is_free and (feed := self._database.retry_until_done(self._take)):
                 self.token, self.failures, self._filter = feed.token, feed.failures, feed.filter
                 self._place = self._saved = feed.place
-                self._has_moved = False
+                self._has_moved, self._last_token = False, feed.token
         return self.token is not None
 
     def _may_take(self, transaction: Transaction, feed: StoredFeed) -> bool:
@@ -111,14 +112,18 @@ class FeedReader:
         failures = self.failures + 1
         backoff = min(SECOND << min(failures - 1, 20), _LONGEST_BACKOFF)
         self._save(failure=(failure, failures, backoff), leased_until=0)
-        self.token = None
+        self.token = self._last_token = None
         return backoff
 
     def release(self) -> None:
         """If the database is away, the lease lapses instead."""
         with suppress(StorageError):
-            self._save(leased_until=0)
-        self.token = None
+            if self.token:
+                self._save(leased_until=0)
+            elif token := self._last_token:
+                # A save was cut short, as by Ctrl-C.
+                self._database.retry_until_done(lambda each: feeds.set_lease(each, self.terms.name, token, 0))
+        self.token = self._last_token = None
 
     def _save(self, failure: tuple[Failure, int, Micros] | None = None, **more: Any) -> None:
         token, self.token = self.token, None
@@ -152,4 +157,5 @@ class FeedReader:
 
     def _renew(self) -> None:
         if token := self.token:
-            self._database.retry_until_done(lambda each: feeds.renew(each, self.terms.name, token, self._lease))
+            name, lease = self.terms.name, self._lease
+            self._database.retry_until_done(lambda each: feeds.set_lease(each, name, token, each.now + lease))

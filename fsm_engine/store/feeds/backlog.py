@@ -7,7 +7,6 @@ import sqlalchemy as sa
 from msgspec.structs import replace
 
 from fsm_engine.clock import to_datetime, to_optional_datetime
-from fsm_engine.errors import StorageError
 from fsm_engine.models import AuditRecord, ErrorInfo, Feed
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.db.portable import among
@@ -62,10 +61,10 @@ def next_batch(transaction: Transaction, filter: Filter, bookmark: Bookmark, siz
         for row in rows:
             try:
                 entries.append(Entry(audit.shown(transaction, row), replace(start, after=(row.at, row.seq))))
-            except ValueError:
+            except audit.DamagedRecord:
                 if entries:
                     return Batch(entries, entries[-1].bookmark)
-                raise StorageError(f"version {row.version} of {row.instance_id!r} is damaged in the log") from None
+                raise
         if entries:
             if not has_more:
                 entries[-1] = entries[-1]._replace(bookmark=bookmark)

@@ -99,10 +99,10 @@ def change_if_held(
     return transaction.run(FEEDS.update().where(*is_held).values(values)).rowcount > 0
 
 
-def renew(transaction: Transaction, name: str, token: str, lease: Micros) -> None:
+def set_lease(transaction: Transaction, name: str, token: str, until: Micros) -> None:
     """Unless it has been released meanwhile."""
     is_held = _c.name == name, _c.token == token, _c.leased_until > 0
-    transaction.run(FEEDS.update().where(*is_held).values(leased_until=transaction.now + lease))
+    transaction.run(FEEDS.update().where(*is_held).values(leased_until=until))
 
 
 def at(place: Bookmark, *, has_moved: bool) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from fsm_engine.errors import StorageError
 from fsm_engine.machine.decision import Decision, Record
 from fsm_engine.models import AuditRecord, Status, Trigger, model_of
 from fsm_engine.store.budget import each_row, first_rows
@@ -13,7 +14,7 @@ from fsm_engine.store.db.batches import Write
 from fsm_engine.store.db.database import Row, Transaction
 from fsm_engine.store.db.portable import among
 from fsm_engine.store.tables import AUDIT, INSTANCES
-from fsm_engine.values import encode
+from fsm_engine.values import Undecodable, encode
 
 WITH_OWNERS = sa.select(AUDIT, INSTANCES.c.id.label("instance_id"), INSTANCES.c.process).join_from(
     AUDIT, INSTANCES, INSTANCES.c.uid == AUDIT.c.instance_uid
@@ -25,6 +26,10 @@ TEXTS = ("detail", "note")
 """The columns that may be large."""
 _OF_INSTANCES = WITH_OWNERS.where(among(_c.instance_uid, "uids"))
 _OF_INSTANCE = WITH_OWNERS.where(_c.instance_uid == sa.bindparam("uid"))
+
+
+class DamagedRecord(StorageError, ValueError):
+    pass
 
 
 def writes(decisions: Sequence[Decision]) -> list[Write]:
@@ -94,6 +99,9 @@ def moves(transaction: Transaction, uid: int) -> list[tuple[str | None, str, str
 def shown(transaction: Transaction, row: sa.Row[Any]) -> AuditRecord:
     """A row of `WITH_OWNERS`."""
     fields = row._asdict()
-    fields["detail"] = transaction.value(fields["detail"], fields["instance_uid"])
+    try:
+        fields["detail"] = transaction.value(fields["detail"], fields["instance_uid"])
+    except Undecodable:
+        raise DamagedRecord(f"version {row.version} of {row.instance_id!r} is damaged in the log") from None
     fields["note"] = transaction.words(fields["note"], fields["instance_uid"])
     return model_of(AuditRecord, fields)

@@ -117,6 +117,7 @@ class PostgresTransaction(Transaction):
             else f"INSERT OR UPDATE OR DELETE OR TRUNCATE ON {table.name} FOR EACH STATEMENT"
         )
         self._execute(_REFUSE, ())
+        self._execute(f"DROP TRIGGER IF EXISTS {name} ON {table.name}", ())
         self._execute(f"CREATE TRIGGER {name} BEFORE {when} EXECUTE FUNCTION fsm_refuse('{fence.message}')", ())
 
     def remove_fence(self, fence: Fence, table: sa.Table) -> None:

@@ -22,6 +22,7 @@ from fsm_engine.store.tables import STAMPS
 from fsm_engine.support.forks import Gate
 from fsm_engine.support.polling import polls
 
+IN_MEMORY = "memory"
 _OLDEST_VERSION = (3, 35, 5)
 _BUSY_SECONDS = 60
 _LISTEN_SECONDS = 0.06
@@ -64,7 +65,7 @@ class Sqlite(Backend):
 
     @property
     def place(self) -> str:
-        return str(self._file or "memory")
+        return str(self._file or IN_MEMORY)
 
     def _make_locks(self) -> None:
         # Threads queue here, which is fairer and quicker than SQLite's sleeping and trying again.
