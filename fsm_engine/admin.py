@@ -4,7 +4,7 @@ None of it is public. They use no private attribute of an engine or a worker, so
 A narrowed engine is refused by every function that does not open it first (`narrowed.py`).
 """
 
-from collections.abc import Callable, Collection, Container, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
@@ -24,7 +24,7 @@ from fsm_engine.machine.events.tasks import personal_key
 from fsm_engine.machine.shown import shown
 from fsm_engine.machine.steps.lanes import Lane, named
 from fsm_engine.machine.triggers import Cancel, Start
-from fsm_engine.models import AuditRecord, BulkResult, Feed, Instance, OpenTask, PoolUse
+from fsm_engine.models import ABOUT_FEEDS, AuditRecord, BulkResult, Feed, Instance, OpenTask, PoolUse
 from fsm_engine.narrowed import Forbidden as Forbidden
 from fsm_engine.narrowed import NarrowedEngine, opened, with_alerts, with_instance, with_process
 from fsm_engine.queries import deploy_check, names, narrowing, views
@@ -41,17 +41,21 @@ from fsm_engine.queries.task_query import TaskDetail, TaskQuery
 from fsm_engine.runtime import arguments, pool_commands, starts
 from fsm_engine.runtime.arguments import signature
 from fsm_engine.runtime.bulk import Previewed
-from fsm_engine.runtime.feeds import polling
+from fsm_engine.runtime.feeds import polling, registry
 from fsm_engine.runtime.feeds.registry import Terms as Terms
 from fsm_engine.runtime.sighting import Sighting as Sighting
 from fsm_engine.store.alerts.alerts import Moment as Moment
 from fsm_engine.store.alerts.alerts import this_moment
+from fsm_engine.store.db.database import Transaction
+from fsm_engine.store.feeds import backlog
 from fsm_engine.store.reads import causes
 from fsm_engine.store.reads.causes import Cause as Cause
 from fsm_engine.store.reads.inbox import of_instance as task_of_instance
 from fsm_engine.store.reads.narrowing import uids_of
 from fsm_engine.store.reads.search import Within
 from fsm_engine.store.writes import audit, checkpoints, mailbox, receipts
+from fsm_engine.store.writes.instances import bare_by_id
+from fsm_engine.support.text import listing
 from fsm_engine.watchdog import acknowledging
 from fsm_engine.worker import periodic
 from fsm_engine.worker.external import permission, reports
@@ -61,6 +65,8 @@ from fsm_engine.worker.handle import run_until_idle
 from fsm_engine.worker.meter import Durations
 
 Item = TypeVar("Item")
+
+ALERT_AFTER, LONGEST_LAG = registry.ALERT_AFTER, backlog.MOST_COUNTED
 
 # Narrowing
 
@@ -144,6 +150,20 @@ def lane_of(engine: Engine, id: str) -> Lane | None:
 def alerts(engine: Engine, **filters: Any) -> AlertQuery:
     """It takes more filters than `Engine.alerts`."""
     return narrowed.alerts(engine, **{"open": True, **filters})
+
+
+def alerts_of_cause(
+    engine: Engine, process: str, state: str, kind: str, error: str | None, **filters: Any
+) -> AlertQuery:
+    place = {} if kind in ABOUT_FEEDS else {"process": process, "state": state}
+    return alerts(engine, kind=kind, error=error or "", **place, **filters)
+
+
+def erased_among(engine: Engine, ids: Iterable[str | None]) -> set[str]:
+    """For a page of what the caller has been shown of them."""
+    with opened(engine)[0]._database.read() as transaction:
+        found = (bare_by_id(transaction, id) for id in {*ids} if id)
+        return {each.id for each in found if each and each.progress.erased_at is not None}
 
 
 def moment_of_alerts(engine: Engine) -> Moment:
@@ -438,6 +458,11 @@ def actor(name: str | None) -> str:
     return signature(name, None)["actor"]
 
 
+def instance_id(id: str) -> str:
+    """As it would be stored."""
+    return arguments.instance_id(id)
+
+
 def run_watchdog_until_signalled(engine: Engine) -> None:
     """Run the watchdog and retention, with no worker, until SIGTERM or Ctrl-C."""
     periodic.run_until_signalled(engine._watchdog)
@@ -461,24 +486,28 @@ def has_no_sink(engine: Engine) -> bool:
 # Feeds
 
 
-def feeds(engine: Engine) -> list[Feed]:
-    """A narrowed caller sees those that read nothing but its own processes."""
-    engine, within = opened(engine)
-
-    def is_within(filters: Mapping[str, Any]) -> bool:
-        reads = [filters["process"]] if "process" in filters else filters.get("processes")
-        return within is None or (reads is not None and within.issuperset(reads))
-
-    return [each for each in engine.feeds() if is_within(each.filters)]
+def feed(engine: Engine, name: str) -> Feed:
+    with narrowed.hiding_other_feeds(engine, name), narrowed.with_feed(engine, name)._database.read() as reading:
+        return backlog.shown(reading, registry.find(reading, arguments.name(name, "a feed's name")))
 
 
 def open_feed(query: AuditQuery, name: str, alert_after: Duration) -> Terms:
-    """It is created if it is new. The processes that a caller is narrowed to are one of its filters."""
+    """It is created if it is new."""
     return query._feed(name, alert_after)
 
 
+def open_own_feed(engine: Engine, name: str, alert_after: Duration, **filters: Any) -> Terms:
+    """For a caller who may be narrowed. Unless it names a process, the caller's are one of its filters."""
+    (whole, within), process = opened(engine), arguments.optional_name(filters.get("process"), "process")
+    if within is not None and not (process in within if process else within):
+        raise Forbidden(f"this feed would read none of your processes, which are: {listing(sorted(within))}")
+    with narrowed.hiding_other_feeds(engine, name):
+        return open_feed((whole if process else engine).audit(**filters), name, alert_after)
+
+
 def poll_feed(engine: Engine, feed: Terms, most: int, lease: Micros, reader: str) -> polling.Delivery | None:
-    return polling.poll(opened(engine)[0]._database, feed, most, lease, reader)
+    with narrowed.hiding_other_feeds(engine, feed.name):
+        return polling.poll(opened(engine)[0]._database, feed, most, lease, reader)
 
 
 def acknowledge_feed(engine: Engine, name: str, token: str) -> None:
@@ -529,9 +558,14 @@ def receipt_is_for(engine: Engine, key: str, digest: str) -> bool:
         return receipts.is_for(transaction, key, digest)
 
 
-def update_receipt(engine: Engine, key: str, body: str) -> None:
-    engine, _ = opened(engine)
-    engine._database.retry_until_done(partial(receipts.update, key=key, body=body))
+def update_receipt(engine: Engine, key: str, change: Callable[[str], str]) -> None:
+    """`change` is given the stored body, and returns the new one."""
+
+    def work(transaction: Transaction) -> None:
+        if stored := receipts.find(transaction, key):
+            receipts.update(transaction, key, change(stored.body))
+
+    opened(engine)[0]._database.retry_until_done(work)
 
 
 def receipt(engine: Engine, key: str) -> receipts.Stored | None:

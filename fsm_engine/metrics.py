@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from datetime import datetime
 from itertools import accumulate
 
 from prometheus_client import CollectorRegistry, Metric
@@ -12,7 +13,7 @@ from prometheus_client.utils import floatToGoString
 from fsm_engine import admin
 from fsm_engine.engine import Engine
 from fsm_engine.errors import StorageError
-from fsm_engine.models import AlertKind
+from fsm_engine.models import ABOUT_FEEDS, AlertKind
 from fsm_engine.worker.meter import BOUNDS
 
 # Each is reported even when it is zero, so that a rule on it never lacks data.
@@ -55,7 +56,10 @@ class _EngineCollector(Collector):
             instances.add_metric(list(map(str, labels)), count)
         yield instances
 
-        open_alerts = Counter({(process, kind): 0 for process in overview.processes for kind in AlertKind})
+        kinds = [kind for kind in AlertKind if kind not in ABOUT_FEEDS]
+        open_alerts = Counter({(process, kind): 0 for process in overview.processes for kind in kinds})
+        if admin.scope(self._engine) is None:
+            open_alerts.update({("", kind): 0 for kind in ABOUT_FEEDS})
         for cause in admin.alert_causes(self._engine):
             open_alerts[cause.process, cause.kind] += cause.count
         alerts = GaugeMetricFamily("fsm_open_alerts", "Alerts that are open.", labels=["process", "kind"])
@@ -70,6 +74,7 @@ class _EngineCollector(Collector):
             held.add_metric([pool.name, "down"], pool.down_since is not None)
             held.add_metric([pool.name, "paused"], pool.paused)
         yield held
+        yield from self._of_feeds(overview.now)
 
         waited = (overview.now - (overview.due_since or overview.now)).total_seconds()
         yield GaugeMetricFamily(
@@ -79,6 +84,18 @@ class _EngineCollector(Collector):
         for role, at in ("worker", overview.worker_seen_at), ("watchdog", overview.watchdog_seen_at):
             seen.add_metric([role], at.timestamp() if at else 0)
         yield seen
+
+    def _of_feeds(self, now: datetime) -> Iterator[Metric]:
+        records = GaugeMetricFamily(
+            "fsm_feed_lag_records", "Records that a feed has yet to handle.", labels=["feed"]
+        )
+        seconds = GaugeMetricFamily(
+            "fsm_feed_lag_seconds", "How long its next record has waited.", labels=["feed"]
+        )
+        for feed in self._engine.feeds():
+            records.add_metric([feed.name], feed.lag)
+            seconds.add_metric([feed.name], max((now - (feed.behind_since or now)).total_seconds(), 0))
+        yield from (records, seconds)
 
     def _from_this_process(self) -> Iterator[Metric]:
         steps = HistogramMetricFamily(

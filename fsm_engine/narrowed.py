@@ -4,18 +4,23 @@ It has no database and no catalog of its own. So a call of `Engine` or of `admin
 narrow, here or through `opened`, raises `Forbidden`. The worst that forgetting one can do is refuse.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from fsm_engine.engine import Engine
-from fsm_engine.errors import AlreadyExists, FsmError, NotFound
-from fsm_engine.models import Health, NextActions, Stats
+from fsm_engine.errors import AlreadyExists, FsmError, InvalidInput, NotFound
+from fsm_engine.models import Feed, Health, NextActions, Stats
 from fsm_engine.queries import narrowing, views
 from fsm_engine.queries.alert_query import AlertQuery
 from fsm_engine.queries.next_actions import next_actions
 from fsm_engine.runtime import arguments, starts
+from fsm_engine.store.db.database import Transaction
+from fsm_engine.store.feeds import backlog, feeds
+from fsm_engine.store.feeds.feeds import StoredFeed
 from fsm_engine.store.reads.search import Within
 from fsm_engine.store.writes import used_ids
+from fsm_engine.support.text import did_you_mean
 
 _ALERTS_AT_ONCE = 1_000
 
@@ -41,6 +46,15 @@ def _on_a_process(name: str) -> Callable[..., Any]:
 def _on_an_alert(name: str) -> Callable[..., Any]:
     def call(self: "NarrowedEngine", alert_id: int, **options: Any) -> Any:
         return getattr(with_alerts(self, [alert_id]), name)(alert_id, **options)
+
+    return call
+
+
+def _on_a_feed(name: str) -> Callable[..., Any]:
+    def call(self: "NarrowedEngine", feed: str, **options: Any) -> Any:
+        whole = with_feed(self, feed)
+        with hiding_other_feeds(self, feed):
+            return getattr(whole, name)(feed, **options)
 
     return call
 
@@ -77,6 +91,8 @@ class NarrowedEngine(Engine):
     send_to = _on_a_process("send_to")
     acknowledge = _on_an_alert("acknowledge")
     unacknowledge = _on_an_alert("unacknowledge")
+    skip_record = _on_a_feed("skip_record")
+    drop_feed = _on_a_feed("drop_feed")
     instances = _a_query("instances")
     audit = _a_query("audit")
     tasks = _a_query("tasks")
@@ -110,6 +126,10 @@ class NarrowedEngine(Engine):
         with catalog.database.read() as transaction:
             return views.stats(catalog, transaction, process, whole_history=whole_history, within=self.within)
 
+    def feeds(self) -> list[Feed]:
+        with self.whole._database.read() as transaction:
+            return [backlog.shown(transaction, each) for each in _feeds_within(transaction, self.within)]
+
     def health(self) -> Health:
         """Messages go to the sinks of the whole engine, so they are not counted."""
         health, count = self.whole.health(), alerts(self, open=True, acknowledged=False).count()
@@ -123,7 +143,7 @@ def opened(engine: Engine) -> tuple[Engine, Within]:
 
 
 def with_process(engine: Engine, process: str) -> Engine:
-    """The whole engine, for a call that is about this process alone. So it is with the next two."""
+    """The whole engine, for a call that is about this process alone. So it is with the next three."""
     whole, within = opened(engine)
     if within is not None:
         with whole._database.read() as transaction:
@@ -146,6 +166,45 @@ def with_alerts(engine: Engine, ids: Sequence[int]) -> Engine:
         for id in sorted({*some} - {*alerts(engine)._narrowed(ids=some).ids()}):
             raise NotFound(f"there is no alert {id}")
     return whole
+
+
+def with_feed(engine: Engine, name: str) -> Engine:
+    whole, within = opened(engine)
+    if within is not None:
+        with whole._database.read() as transaction:
+            known = [each.name for each in _feeds_within(transaction, within)]
+        if (name := arguments.name(name, "a feed's name")) not in known:
+            raise NotFound(f"there is no feed {name!r}{did_you_mean(name, known)}")
+    return whole
+
+
+def _feeds_within(transaction: Transaction, within: frozenset[str]) -> list[StoredFeed]:
+    """Those that read no other process."""
+
+    def is_within(filter: dict[str, Any]) -> bool:
+        reads = [filter["process"]] if "process" in filter else filter.get("processes")
+        return reads is not None and within.issuperset(reads)
+
+    return [each for each in feeds.stored(transaction) if is_within(each.filter)]
+
+
+@contextmanager
+def hiding_other_feeds(engine: Engine, name: str) -> Iterator[None]:
+    """The engine's own refusals suggest any feed's name, and say which filters a feed has."""
+    whole, within = opened(engine)
+    try:
+        yield
+    except NotFound:
+        with_feed(engine, name)
+        raise
+    except InvalidInput:
+        if within is not None:
+            with whole._database.read() as transaction:
+                found = feeds.find(transaction, name := arguments.name(name, "a feed's name"))
+                if found and found not in _feeds_within(transaction, within):
+                    # All processes share these names, so that much cannot be hidden.
+                    raise AlreadyExists(f"the name {name!r} is taken") from None
+        raise
 
 
 def alerts(engine: Engine, **filters: Any) -> AlertQuery:

@@ -42,8 +42,26 @@ def pool_anchor(name: str) -> str:
     return f"pool-{quote(name, safe='')}"
 
 
+def erasure(instance_id: str) -> str:
+    return f"/erase/{_segment(instance_id)}"
+
+
+def feed(name: str) -> str:
+    return f"/feeds#{feed_anchor(name)}"
+
+
+def feed_anchor(name: str) -> str:
+    return f"feed-{quote(name, safe='')}"
+
+
+def feed_command(name: str, command: str) -> str:
+    return f"/feeds/{_segment(name)}/{command}"
+
+
 def cause(process: str, state: str, kind: str, error: str | None) -> str:
     """The instances that are stuck for one cause."""
+    if kind == AlertKind.FEED_BEHIND:
+        return "/feeds"
     if kind in (*ABOUT_THE_PAST, *ABOUT_NO_INSTANCE):
         # They have moved on from that state, have ended, or were never started.
         return alerts(process, state, kind, error)

@@ -14,7 +14,7 @@ from fsm_engine.engine import Engine
 from fsm_engine.errors import FsmError
 from fsm_engine.web import api, probes, problems
 from fsm_engine.web.access import Authenticate, Authenticator, admit
-from fsm_engine.web.api.work import LongPolls
+from fsm_engine.web.api.long_polls import LongPolls
 from fsm_engine.web.envelope import Envelope
 from fsm_engine.web.given import refuse_repeats
 from fsm_engine.web.pages import (
@@ -22,6 +22,8 @@ from fsm_engine.web.pages import (
     audit,
     bulk,
     early_events,
+    erasure,
+    feeds,
     inbox,
     instance,
     instances,
@@ -57,7 +59,8 @@ def build(engine: Engine, authenticate: Authenticate | None, allowed_hosts: Iter
     strict = [Depends(refuse_repeats)]
     app.include_router(api.router, dependencies=strict)
     app.include_router(probes.metrics, dependencies=strict, include_in_schema=False)
-    for page in overview, process, instances, instance, bulk, outcome, alerts, early_events, audit, workers, inbox:
+    of_instances = instances, instance, erasure, bulk, outcome
+    for page in overview, process, *of_instances, alerts, early_events, audit, feeds, workers, inbox:
         app.include_router(page.router, dependencies=strict, include_in_schema=False)
 
     for kind in FsmError, HTTPException, RequestValidationError:

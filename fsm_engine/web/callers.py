@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from fsm_engine.errors import InvalidInput
 from fsm_engine.support.text import composed, is_printable, valid_name
 
-RIGHTS = ("read", "start", "signal", "work", "operate")
-_WITH_OPERATE = frozenset({"read", "start", "signal"})
+RIGHTS = ("read", "start", "signal", "follow", "work", "operate")
+_WITH_OPERATE = frozenset({"read", "start", "signal", "follow"})
 
 Names = str | Iterable[str]
 
@@ -16,7 +16,7 @@ Names = str | Iterable[str]
 class Caller:
     """What `authenticate` may return. With only a name, it has every right and no role.
 
-    The rights are read, start, signal, work and operate, which includes the first three.
+    The rights are read, start, signal, follow, work and operate, which includes the first four.
     `processes` narrows all rights and roles, and `steps` narrows work. A string is one item.
     """
 

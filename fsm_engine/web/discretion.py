@@ -6,7 +6,18 @@ from fsm_engine.models import Instance
 from fsm_engine.web.callers import Caller
 
 # Those that are told are listed, so that a new field is withheld.
-_TOLD = ("id", "process", "revision", "status", "reason", "state", "version", "created_at", "updated_at")
+_TOLD = (
+    "id",
+    "process",
+    "revision",
+    "status",
+    "reason",
+    "state",
+    "version",
+    "created_at",
+    "updated_at",
+    "erased_at",
+)
 _EMPTY = ("input", "vars", "steps", "labels")
 _GUARDS = re.compile(r" \(it needs `.*\)(?=; there are rows for: )", re.DOTALL)
 _EXPRESSION = re.compile(r"(?<= does not fit its row): .*", re.DOTALL)

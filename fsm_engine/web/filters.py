@@ -65,7 +65,11 @@ class MonitorQuery(InstanceQuery):
         return given | super().for_the_engine(**changes)
 
 
-class AuditFilters(filters.AuditFilters, InQuery): ...
+class AuditFilters(filters.AuditFilters, InQuery):
+    label: list[str] = Field(default=[], description="Of the instance, as name=value. May be repeated.")
+
+    def for_the_engine(self) -> dict[str, Any]:
+        return {**self.keywords(of=filters.AuditFilters), "labels": filters.named_values(self.label) or None}
 
 
 class EarlyEventFilters(InQuery):

@@ -10,6 +10,7 @@ import re
 import secrets
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any
 
 from fastapi import Request
@@ -26,6 +27,8 @@ from fsm_engine.support.polling import polls
 _KEY = re.compile("[0-9a-f]{32}")
 _REPEAT_WAITS = 2 * SECOND
 _SILENT_AFTER = 30 * SECOND
+
+ERASED = Line("What came of that is no longer kept, since the instance has been erased.", "warning")
 
 
 class Receipt(BaseModel):
@@ -53,7 +56,7 @@ class Receipt(BaseModel):
     filters: dict[str, Any] = {}
     total: int = 0
     result: BulkResult | None = None
-    # Of a command on alerts, or on a pool.
+    # Of a command on alerts, on a pool or on a feed, and of a decision in the inbox.
     line: Line | None = None
     alert_ids: list[int] = []
     actor: str | None = None
@@ -62,6 +65,10 @@ class Receipt(BaseModel):
     def trouble(self) -> Line | None:
         """Unless it has been carried out."""
         unknown = "Look at the audit log to see what was done."
+        if self.is_erased and (self.refusal or self.failure):
+            return Line(
+                f"It {'was refused' if self.refusal else 'stopped'}, and the reason has been erased.", "bad"
+            )
         if self.refusal:
             return Line(f"Refused: {self.refusal}", "bad")
         if self.failure:
@@ -115,7 +122,15 @@ def writing(engine: Engine, receipt: Receipt) -> Iterator[None]:
         receipt.is_done = True
         # It then falls silent, which says as much.
         with suppress(StorageError):
-            admin.update_receipt(engine, receipt.key, receipt.model_dump_json())
+            admin.update_receipt(engine, receipt.key, partial(_in_place_of, receipt))
+
+
+def _in_place_of(receipt: Receipt, stored: str) -> str:
+    """An erasure that has come meanwhile has stripped the stored one, which must not get its values back."""
+    if not (first := Receipt.model_validate_json(stored)).is_erased:
+        return receipt.model_dump_json()
+    troubles = {name: "(erased)" for name in ("refusal", "failure") if getattr(receipt, name)}
+    return first.model_copy(update={"is_done": True, **troubles}).model_dump_json()
 
 
 def find(engine: Engine, key: str | None) -> Receipt | None:

@@ -13,7 +13,7 @@ from fsm_engine import admin, models
 from fsm_engine.clock import to_datetime
 from fsm_engine.narration import effects, outcomes, phrases, pools, progress, ranks, story, waits
 from fsm_engine.support import links
-from fsm_engine.web import actors, readable, receipts, rights
+from fsm_engine.web import actors, readable, receipts, records, rights
 from fsm_engine.web.access import authenticator_of
 
 _OF_AN_OUTCOME = {"done": None, "unsent": None}
@@ -26,6 +26,7 @@ _TEMPLATES = jinja2.Environment(
 )
 _TEMPLATES.globals.update(advice=effects.ADVICE, links=links, models=models, story=story)
 _TEMPLATES.globals.update(rights_of=rights.in_words, pools=pools, bar_of=progress.bar_of, ranks_of=ranks.declared)
+_TEMPLATES.globals.update(happenings=records.happenings, longest_lag=admin.LONGEST_LAG)
 _TEMPLATES.tests.update(for_external_worker=waits.is_for_external_worker, held=pools.is_held)
 _TEMPLATES.globals.update(new_key=receipts.new_key, doubt=outcomes.doubt, default_actor=partial(admin.actor, None))
 _TEMPLATES.filters.update(

@@ -9,7 +9,7 @@ import pytest
 from fsm_engine import InvalidInput
 from fsm_engine.web import Caller, tokens
 
-EVERY_RIGHT = {"read", "start", "signal", "work", "operate"}
+EVERY_RIGHT = {"read", "start", "signal", "follow", "work", "operate"}
 
 
 def read(monkeypatch, text):

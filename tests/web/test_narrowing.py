@@ -33,7 +33,7 @@ LISTS_AND_COUNTS = [
     *(f"{API}/{each}" for each in ("instances?size=2", "audit?size=3&newest_first=true", "alerts", "workers")),
     *(f"{API}/{each}" for each in ("stats", "stats?whole_history=true", f"stats?process={THEIRS}", "processes")),
     *(f"{API}/{each}" for each in ("tasks", f"tasks?process={THEIRS}", "early-events", "early-events?size=1")),
-    *("/inbox", "/early-events", f"/early-events?process={THEIRS}"),
+    *("/inbox", "/feeds", f"{API}/feeds", "/early-events", f"/early-events?process={THEIRS}"),
     *(f"{page}?where=input.way=='waits'" for page in ("/instances", "/bulk/cancel", f"{API}/instances")),
 ]
 
@@ -70,7 +70,9 @@ def test_nothing_that_another_team_does_changes_a_list_or_a_count(engine, narrow
 
     populate(engine, THEIRS, THEIRS)
     engine.start(THEIRS, given(THEIRS), id=f"{THEIRS}-queued")
-    assert engine.alerts(process=THEIRS) and engine.alerts(process="order")
+    engine.subscribe(THEIRS, print, alert_after="0s")
+    engine.run_watchdog()
+    assert engine.alerts(kind="feed_behind") and engine.alerts(process=THEIRS) and engine.alerts(process="order")
     for path, text in answers().items():
         assert text == alone[path], path
 

@@ -6,7 +6,7 @@ import fastapi.routing
 import pytest
 from fastapi import Request
 
-from fsm_engine import Engine
+from fsm_engine import Engine, admin
 from fsm_engine.testing import FakeClock
 from fsm_engine.web import Caller, create_app
 from fsm_engine.web.given import TheEngine
@@ -18,10 +18,10 @@ API = "/api/v1"
 # Any one of a route's words admits a caller. "shared" is `operate` with no `process=`.
 ROUTES = {
     "anyone": "GET /static/{path}, GET /healthz, HEAD /healthz, GET /sign-in, POST /sign-in, POST /sign-out",
-    "read start signal work role": "GET /api/v1/openapi.json",
+    "read start signal follow work role": "GET /api/v1/openapi.json",
     "read": """
         GET /early-events, GET /processes/{name}, GET /instances, GET /instances/{id}, GET /bulk/{command},
-        GET /outcomes/{key}, GET /alerts, GET /audit, GET /audit.{format}, GET /workers, GET /metrics,
+        GET /outcomes/{key}, GET /alerts, GET /audit, GET /audit.{format}, GET /workers, GET /feeds, GET /metrics,
         GET /api/v1/instances, GET /api/v1/instances/{id}, GET /api/v1/instances/{id}/history,
         GET /api/v1/instances/{id}/next-actions, GET /api/v1/audit, GET /api/v1/alerts, GET /api/v1/stats,
         GET /api/v1/workers, GET /api/v1/processes, GET /api/v1/processes/{name},
@@ -31,6 +31,8 @@ ROUTES = {
         GET /inbox, POST /inbox, GET /inbox/{id}, POST /inbox/{id}, GET /api/v1/tasks, GET /api/v1/tasks/{id}
     """,
     "read role": "GET /",
+    "read follow": "GET /api/v1/feeds",
+    "follow": "POST /api/v1/feeds/{name}/poll, POST /api/v1/feeds/{name}/acknowledge",
     "start": "POST /api/v1/processes/{name}/instances",
     "signal": "POST /api/v1/instances/{id}/send, POST /api/v1/processes/{name}/send-to",
     "signal role": "POST /api/v1/instances/{id}/fire",
@@ -44,7 +46,9 @@ ROUTES = {
         POST /api/v1/instances/{id}/retry-now, POST /api/v1/instances/{id}/cancel,
         POST /api/v1/instances/{id}/repair, POST /api/v1/instances/{id}/change-revision,
         POST /api/v1/bulk/resume, POST /api/v1/bulk/pause, POST /api/v1/bulk/retry-now, POST /api/v1/bulk/cancel,
-        POST /api/v1/bulk/change-revision,
+        POST /api/v1/bulk/change-revision, POST /api/v1/bulk/erase, POST /api/v1/instances/{id}/erase,
+        GET /erase/{id}, POST /erase/{id}, GET /feeds/{name}/skip, GET /feeds/{name}/drop, POST /feeds,
+        POST /api/v1/feeds/{name}/skip, POST /api/v1/feeds/{name}/drop,
         POST /api/v1/alerts/{id}/acknowledge, POST /api/v1/alerts/{id}/unacknowledge
     """,
     "shared": "POST /workers, POST /api/v1/pools/{name}/pause, POST /api/v1/pools/{name}/resume",
@@ -56,11 +60,13 @@ BODIES = {
     "/api/v1/instances/{id}/fire": {"event": "poke", "key": "k"},
     "/api/v1/instances/{id}/send": {"event": "poke", "key": "k"},
     "/api/v1/processes/{name}/send-to": {"identifier": {"ref": "waits"}, "event": "poke", "key": "k"},
+    "/api/v1/feeds/{name}/poll": {"process": "order", "trigger": "erase"},
+    "/api/v1/feeds/{name}/acknowledge": {"token": "none"},
     "/api/v1/work/claim": {"steps": ["order/pack"], "lease": "1d"},
     **{f"/api/v1/work/{report}": {"token": "none"} for report in ("heartbeat", "complete", "fail")},
     **{
         f"/api/v1/bulk/{each}": {"all": True, "dry_run": True}
-        for each in ("pause", "resume", "retry-now", "cancel")
+        for each in ("pause", "resume", "retry-now", "cancel", "erase")
     },
 }
 FORMS = {"/instances/{id}": {"command": "fire/poke"}, "/workers": {"resume": "stale gateway"}}
@@ -87,7 +93,7 @@ def admits(need, listed):
         return need == "anyone"
     held = {part.partition("=")[0] for part in (listed or "operate+work").split("+")}
     if "operate" in held:
-        held |= {"read", "start", "signal"} | (set() if "process" in held else {"shared"})
+        held |= {"read", "start", "signal", "follow"} | (set() if "process" in held else {"shared"})
     return any({*way.split("+")} <= held for way in need.split())
 
 
@@ -138,15 +144,18 @@ def test_every_route_admits_just_the_tokens_that_it_should_and_tells_them_no_mor
 def test_every_route_answers_for_another_team_s_things_as_for_those_that_do_not_exist(world):
     engine, _, client = world
     [alert], keys = engine.alerts(instance=f"{THEIRS}-fails"), iter(range(10**6, 10**7))
+    admin.open_own_feed(engine, THEIRS, "never", process=THEIRS)
     before = engine.audit().count(), engine.alerts()
     for route in NEEDS:
-        if re.search("{(id|name)}", route) and "/pools/" not in route:
+        # The names of pools are shared, and a reader of a feed is told that its name is taken.
+        if re.search("{(id|name)}", route) and not re.search("/pools/|/feeds/.*/(poll|acknowledge)", route):
             theirs, nobody_s = (
                 ask(client, route, NARROWED, keys, *whose) for whose in ((THEIRS, alert.id), ("zzz", 987654))
             )
             text = nobody_s.text.replace("zzz", THEIRS).replace("987654", str(alert.id))
             assert (theirs.status_code, theirs.text) == (404, text), route
     assert (engine.audit().count(), engine.alerts()) == before
+    engine.drop_feed(THEIRS)
 
 
 def test_a_route_that_declares_nothing_is_refused_and_one_that_forgets_to_narrow_too(world, serve):

@@ -15,7 +15,7 @@ THEIRS, PRIVATE = "xqz", "pvz"
 LISTS = [
     *("read", "start", "signal", "work", "operate", "role=credit", "read+signal", "start+signal+work"),
     *("read+process=order", "operate+work+process=order", "start+signal+process=order", "work+step=pack"),
-    "role=credit+process=order",
+    *("role=credit+process=order", "follow", "follow+process=order"),
 ]
 NARROWED = "operate+work+process=order"
 _SECRETS = {listed: f"secret-{number}" for number, listed in enumerate(["", *LISTS])}

@@ -5,7 +5,7 @@ from typing import Any
 from fastapi import APIRouter, Request
 
 from fsm_engine.web import problems
-from fsm_engine.web.api import commands, reads, tasks, work
+from fsm_engine.web.api import commands, feeds, reads, tasks, work
 from fsm_engine.web.rendering import prefix
 from fsm_engine.web.rights import needs
 
@@ -22,11 +22,12 @@ router = APIRouter(
 router.include_router(commands.router)
 router.include_router(reads.router)
 router.include_router(tasks.router)
+router.include_router(feeds.router)
 router.include_router(work.router)
 
 
 @router.get("/openapi.json", include_in_schema=False)
-@needs("read", "start", "signal", "work", "role")
+@needs("read", "start", "signal", "follow", "work", "role")
 def openapi(request: Request) -> dict[str, Any]:
     document = request.app.openapi()
     return {

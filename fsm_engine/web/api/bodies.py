@@ -4,7 +4,9 @@ from typing import Any
 
 from pydantic import ConfigDict, Field
 
+from fsm_engine.admin import ALERT_AFTER
 from fsm_engine.queries.filters import InstanceFilters
+from fsm_engine.queries.paging import PAGE_SIZE
 from fsm_engine.web.filters import Arguments
 
 Duration = str | float
@@ -85,6 +87,16 @@ class Revision(Signed):
 class ChangeRevision(Revision, Pause): ...
 
 
+class Erasure(Signed):
+    keep: list[str] | None = Field(
+        default=None, description="The input fields and labels that stay. By default, those of `erase.keep`."
+    )
+    dry_run: bool = False
+
+
+class Erase(Erasure, Pause): ...
+
+
 class Bulk(InstanceFilters, Signed):
     labels: dict[str, Any] | None = None
     tenant: Any = Field(default=None, description="Only this tenant, as text or a number.")
@@ -102,6 +114,38 @@ class BulkCancel(Bulk):
 
 
 class BulkChangeRevision(Bulk, Revision): ...
+
+
+class BulkErase(Bulk, Erasure): ...
+
+
+class FeedFilters(Arguments):
+    """Those of the audit log that do not end it."""
+
+    model_config = ConfigDict(strict=True)
+
+    process: str | None = None
+    instance: str | None = None
+    actor: str | None = Field(default=None, description="Only the records of this actor.")
+    trigger: str | None = None
+    event: str | None = None
+    step: str | None = None
+    labels: dict[str, Any] | None = None
+    from_state: str | None = None
+    to_state: str | None = None
+    to_status: str | None = None
+    since: str | None = Field(default=None, description="Where a new feed begins. By default, at the beginning.")
+
+
+class Poll(FeedFilters):
+    alert_after: Duration = Field(default=ALERT_AFTER, description='How far behind it may fall, or "never".')
+    size: int = Field(default=PAGE_SIZE, ge=1, le=1_000, description="The most records to answer with.")
+    wait: Duration = Field(default=0, description="For records to come, if there are none; at most 60s.")
+    lease: Duration = Field(default="30s", description="They are given out again if not acknowledged by then.")
+
+
+class Skip(Acting):
+    expected: list[Any] | None = Field(default=None, description="The record's instance id and its version.")
 
 
 class Claim(Acting):

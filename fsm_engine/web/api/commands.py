@@ -149,6 +149,15 @@ def change_revision(
     return result
 
 
+@post(router, "/instances/{id:path}/erase", bodies.Erase)
+@needs("operate")
+def erase(
+    engine: TheEngine, id: Segment, given: Annotated[Given, arguments(bodies.Erase)]
+) -> Instance | BulkResult:
+    """Remove the values of a finished tree, for good. A dry run answers as in bulk."""
+    return admin.try_erase(engine, id, **given) if given.pop("dry_run", False) else engine.erase(id, **given)
+
+
 @post(router, "/bulk/resume", bodies.BulkResume)
 @needs("operate")
 def bulk_resume(engine: TheEngine, given: Annotated[Given, arguments(bodies.BulkResume)]) -> BulkResult:
@@ -181,13 +190,20 @@ def bulk_change_revision(
     return _in_bulk(engine, "change_revision", given)
 
 
+@post(router, "/bulk/erase", bodies.BulkErase)
+@needs("operate")
+def bulk_erase(engine: TheEngine, given: Annotated[Given, arguments(bodies.BulkErase)]) -> BulkResult:
+    """Those that match and have not finished are listed as skipped, since their values stay."""
+    return _in_bulk(engine, "erase", given)
+
+
 def _in_bulk(engine: Engine, command: str, given: Given) -> BulkResult:
     filters = {name: given.pop(name) for name in [*InstanceFilters.model_fields, "labels"] if name in given}
     if not (given.pop("all", False) or narrows(filters)):
         raise InvalidInput(
             f'give a filter such as `process` or `status`, or "all": true to {command} every instance'
         )
-    if filters.get("finished") is None and not filters.get("status"):
+    if command != "erase" and filters.get("finished") is None and not filters.get("status"):
         # They take no command, and each would be listed as skipped.
         filters["finished"] = False
     selection = engine.instances(**filters)

@@ -112,7 +112,7 @@ def get_instance(engine: TheEngine, id: Segment) -> Instance:
 @router.get("/audit")
 @needs("read")
 def audit(engine: TheEngine, query: Annotated[AuditPaging, Query()]) -> Page[AuditRecord]:
-    return engine.audit(**query.keywords(of=AuditFilters)).page(**query.keywords(of=Paging))
+    return engine.audit(**query.for_the_engine()).page(**query.keywords(of=Paging))
 
 
 @router.get("/alerts")

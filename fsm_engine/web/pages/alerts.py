@@ -69,7 +69,7 @@ def _change(
     if "cause" in form:
         cause = dict(parse_qsl(form["cause"]))
         alike = {name: cause.get(name, "") for name in _OF_A_CAUSE}
-        ids = admin.alerts(engine, open_at=seen, acknowledged=False, **alike).ids()
+        ids = admin.alerts_of_cause(engine, open_at=seen, acknowledged=False, **alike).ids()
         gone = max(number_in(cause.get("shown"), "cause") - len(ids), 0)
     else:
         ids = admin.alerts(engine, id=number_in(form.get("alert"), "alert")).ids()
@@ -98,6 +98,8 @@ def _page(request: Request, engine: Engine, refusal: InvalidInput | None, typed:
         status, values = 422, values | {"problem": problem_of(refusal), "faults": marked, "typed": typed}
     receipt = receipts.find(engine, request.query_params.get("done"))
     receipt = receipt if receipt and receipt.command == "alerts" else None
+    if found := values.get("found"):
+        values["erased"] = admin.erased_among(engine, (each.instance_id for each in found.items))
     pins = {"seen": f"{moment.at}.{moment.newest_id}"}
     return page(request, "alerts.html", status, pins=pins, receipt=receipt, health=engine.health(), **values)
 

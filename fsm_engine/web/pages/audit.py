@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import StreamingResponse
 
+from fsm_engine import admin
 from fsm_engine.models import AuditRecord
 from fsm_engine.narration import export
 from fsm_engine.web.filters import AuditFilters
@@ -32,9 +33,10 @@ class View(AuditFilters, Paged): ...
 @needs("read")
 def audit(request: Request, engine: TheEngine) -> Response:
     def find(view: View) -> dict[str, Any]:
-        filters = view.keywords(of=AuditFilters)
         # A limit keeps the oldest, here as in the export.
-        return {"found": view.sheet(engine.audit(**filters), newest_first=not view.limit), "filters": filters}
+        found = view.sheet(engine.audit(**view.for_the_engine()), newest_first=not view.limit)
+        erased = admin.erased_among(engine, (each.instance_id for each in found.items))
+        return {"found": found, "erased": erased, "filters": view.keywords(of=AuditFilters)}
 
     status, values = search(request, engine, View, find)
     return page(request, "audit.html", status, **values)
@@ -45,7 +47,7 @@ def audit(request: Request, engine: TheEngine) -> Response:
 def download(
     engine: TheEngine, format: Literal["csv", "jsonl"], filters: Annotated[AuditFilters, Query()]
 ) -> Response:
-    query = engine.audit(**filters.keywords())
+    query = engine.audit(**filters.for_the_engine())
     # Read now, while a refusal can still be told.
     first = query.page(_EXPORTED_AT_ONCE)
 

@@ -65,7 +65,9 @@ def task(request: Request, engine: TheEngine, caller: TheCaller, id: Segment) ->
 @needs("role", "read+signal")
 def decide(request: Request, engine: TheEngine, caller: TheCaller, id: Segment, seen: str, form: Form) -> Response:
     person, sighting = _person(caller, form), Sighting(*numbers_in(seen, "seen", 1, 3))
-    receipt = Receipt(key=receipts.key_in(form), command=_DECIDE, actor=admin.actor(person.actor))
+    # Not looked up, since a role alone must not learn whether it exists.
+    id = admin.instance_id(id)
+    receipt = Receipt(key=receipts.key_in(form), command=_DECIDE, instance_id=id, actor=admin.actor(person.actor))
     if not (query := receipts.repeat_of(request, engine, form, receipt)):
         try:
             with receipts.writing(engine, receipt):
@@ -93,7 +95,7 @@ def _list(
 ) -> Response:
     receipt = receipts.find(engine, view.done)
     is_theirs = receipt and (receipt.command, receipt.actor) == (_DECIDE, admin.actor(person.actor))
-    line = receipt and (receipt.trouble or receipt.line) if is_theirs else None
+    line = receipt and (receipt.trouble or receipt.line or receipts.ERASED) if is_theirs else None
     count = engine.tasks(**person._asdict(), limit=_MOST_COUNTED + 1).count()
     return page(
         request,

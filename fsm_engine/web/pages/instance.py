@@ -18,7 +18,7 @@ from fsm_engine.models import AuditRecord, Instance, WaitKind
 from fsm_engine.narration import outcomes, story
 from fsm_engine.queries.instance_detail import CHECKPOINTS, InstanceDetail
 from fsm_engine.support import links
-from fsm_engine.web import faults, receipts
+from fsm_engine.web import faults, receipts, records
 from fsm_engine.web.callers import Caller
 from fsm_engine.web.drawing import draw
 from fsm_engine.web.given import Form, Segment, TheCaller, TheEngine, numbers_in
@@ -86,7 +86,8 @@ def _page(
     seen = detail.sighting if seen is None or isinstance(refusal, VersionConflict) else seen
     pins = {"seen": seen.text}
     receipt = receipts.find(engine, view.done)
-    receipt = receipt if receipt and receipt.instance_id == instance.id else None
+    # Only the inbox's have an actor, and they are for that person alone.
+    receipt = receipt if receipt and receipt.instance_id == instance.id and not receipt.actor else None
     present = {"input": instance.input, "vars": instance.vars, "steps": instance.steps}
     waits = detail.next_actions.waits_for if detail.next_actions else []
     branches = admin.in_outline(engine.instances(parent=id), "item")
@@ -140,6 +141,10 @@ def _outcome(receipt: Receipt, instance: Instance) -> tuple[story.Line, bool]:
     """With whether the command was carried out."""
     if receipt.trouble:
         return receipt.trouble, False
+    if receipt.command == "erase":
+        return story.Line("Erased.", "good"), True
+    if receipt.is_erased:
+        return receipts.ERASED, True
     line = outcomes.of_command(receipt.fate or receipt.command, receipt.event, receipt.state, instance)
     return line, receipt.fate != "lost"
 
@@ -153,8 +158,8 @@ def _just_pressed(receipt: Receipt | None, typed: Mapping[str, str], refusal: Fs
     return None
 
 
-def _timeline(records: Sequence[AuditRecord]) -> Iterator[tuple[AuditRecord, list[story.Line]]]:
+def _timeline(oldest_first: Sequence[AuditRecord]) -> Iterator[tuple[AuditRecord, list[story.Line]]]:
     began_at: datetime | None = None
-    for record in records:
-        yield record, list(story.happenings(record, began_at)) or [story.Line(record.trigger)]
+    for record in oldest_first:
+        yield record, records.happenings(record, began_at) or [story.Line(record.trigger)]
         began_at = record.at if "began" in record.detail else began_at

@@ -22,14 +22,19 @@ def outcome(request: Request, engine: TheEngine, key: str) -> Response:
     if receipt is None or not receipt.total:
         raise NotFound("there is no such outcome: each is kept for a week, and the audit log has the rest")
     statuses = list(outcomes.by_status(admin.instances(engine, changed_by=key).groups()))
+    changed = sum(count for _, count in statuses)
+    # An erasure takes the result off a receipt.
+    headline = outcomes.of_bulk(
+        receipt.command, receipt.result.changed if receipt.result else changed, dict(statuses)
+    )
     return page(
         request,
         "outcome.html",
         receipt=receipt,
         statuses=statuses,
-        headline=receipt.result and outcomes.of_bulk(receipt.command, receipt.result.changed, dict(statuses)),
+        headline=headline,
         standing=outcomes.standing,
-        changed=sum(count for _, count in statuses),
+        changed=changed,
         skipped=admin.instances(engine, skipped_by=key).count(),
         skips=admin.refusals(engine, key, _MOST_NAMED),
     )

@@ -89,7 +89,5 @@ def _example(engine: Engine, cause: Cause) -> str:
 
 
 def _newest_alert(engine: Engine, cause: Cause) -> list[Alert]:
-    alerts = admin.alerts(
-        engine, process=cause.process, state=cause.state, kind=cause.kind, error=cause.error or ""
-    )
+    alerts = admin.alerts_of_cause(engine, cause.process, cause.state, cause.kind, cause.error)
     return alerts.page(1, newest_first=True).items
