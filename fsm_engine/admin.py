@@ -562,7 +562,7 @@ def update_receipt(engine: Engine, key: str, change: Callable[[str], str]) -> No
     """`change` is given the stored body, and returns the new one."""
 
     def work(transaction: Transaction) -> None:
-        if stored := receipts.find(transaction, key):
+        if stored := receipts.find(transaction, key, locks=True):
             receipts.update(transaction, key, change(stored.body))
 
     opened(engine)[0]._database.retry_until_done(work)

@@ -5,6 +5,7 @@ import threading
 from fsm_engine.clock import SECOND, Micros, span
 from fsm_engine.limits import LONGEST_TTL
 from fsm_engine.store.db.database import Database
+from fsm_engine.store.feeds import members
 from fsm_engine.store.writes import early_events, identifiers, receipts, retention
 
 _BATCH = 200
@@ -56,3 +57,10 @@ def forget_what_send_to_is_done_with(database: Database, stopping: threading.Eve
     while due and not stopping.is_set():
         with database.write() as transaction:
             due = due if retention.forget_some(transaction, due[0], 5 * _BATCH) else due[1:]
+
+
+def forget_erased_members_of_feeds(database: Database) -> None:
+    with database.read() as transaction:
+        has_any = members.has_any(transaction)
+    if has_any:
+        database.retry_until_done(members.forget_those_read, by_key=False)

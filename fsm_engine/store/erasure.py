@@ -22,6 +22,7 @@ from fsm_engine.store.db import batches
 from fsm_engine.store.db.batches import FINDS, Row, Write
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.db.portable import among
+from fsm_engine.store.feeds import members
 from fsm_engine.store.writes import early_events, pools
 from fsm_engine.store.writes.codec import UNREADABLE
 from fsm_engine.store.writes.given_up import IS_RUNNING
@@ -80,6 +81,7 @@ def write(transaction: Transaction, decisions: Sequence[Decision]) -> None:
         return
     uids, nonces = list(erased), {each.nonce for each in erased.values()}
     _forget_lapsed_events(transaction, erased.values())
+    members.add(transaction, uids)
     for table in _DELETED:
         transaction.run(table.delete().where(among(table.c.instance_uid, "uids")), uids=uids)
     for table, values in _REPLACED.items():

@@ -694,6 +694,13 @@ class Feeds(Base, table=True):
     """How many of its records retention has deleted unread, since a watchdog last looked."""
 
 
+class FeedMembers(Base, table=True):
+    """An erased instance that had the labels of a feed. The row goes once that feed has read its records."""
+
+    instance_uid: int = _big(primary_key=True)
+    feed: str = _text(primary_key=True)
+
+
 class Keyring(Base, table=True):
     """The one row of an encrypted database. Each change of `body` has a new `version`."""
 
@@ -746,6 +753,7 @@ STAMPS = metadata.tables["fsm_stamps"]
 RECEIPTS = metadata.tables["fsm_receipts"]
 RECEIPT_ITEMS = metadata.tables["fsm_receipt_items"]
 FEEDS = metadata.tables["fsm_feeds"]
+FEED_MEMBERS = metadata.tables["fsm_feed_members"]
 KEYRING = metadata.tables["fsm_keyring"]
 MOVES = metadata.tables["fsm_moves"]
 

@@ -13,7 +13,12 @@ from apscheduler.schedulers.background import BackgroundScheduler
 from fsm_engine.clock import SECOND
 from fsm_engine.errors import StorageError
 from fsm_engine.runtime.erasing import Scrubber, erase_due
-from fsm_engine.runtime.pruning import forget_old_receipts, forget_what_send_to_is_done_with, prune
+from fsm_engine.runtime.pruning import (
+    forget_erased_members_of_feeds,
+    forget_old_receipts,
+    forget_what_send_to_is_done_with,
+    prune,
+)
 from fsm_engine.support.polling import polls
 from fsm_engine.watchdog.passes import Watchdog
 from fsm_engine.worker.signals import stop_on_signal
@@ -39,6 +44,7 @@ def periodic_jobs(watchdog: Watchdog) -> Iterator[None]:
             log.info("deleted %d instances that were past their `keep_for`", deleted)
         forget_old_receipts(watchdog.catalog.database, stopping)
         forget_what_send_to_is_done_with(watchdog.catalog.database, stopping)
+        forget_erased_members_of_feeds(watchdog.catalog.database)
         scrubber.run_if_affordable()
 
     jobs = {

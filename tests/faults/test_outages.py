@@ -14,7 +14,7 @@ import sqlalchemy as sa
 
 from fsm_engine import Engine, StorageError, step
 from fsm_engine.clock import SECOND
-from fsm_engine.queries import audit_query
+from fsm_engine.queries import following
 from fsm_engine.store.db.postgres import silence
 from fsm_engine.support.polling import polls
 from tests.support import postgres
@@ -194,10 +194,10 @@ def test_follow_goes_on_warning_while_the_server_is_away(own_server, caplog, mon
     with postgres.empty_database(own_server.url) as url, Engine(url) as engine:
         pages = engine.audit()._followed_pages()
         next(pages)
-        monkeypatch.setattr(audit_query, "monotonic", itertools.count(step=20).__next__)
+        monkeypatch.setattr(following, "monotonic", itertools.count(step=20).__next__)
         own_server.crash()
         try:
-            assert not any(itertools.islice(pages, 7 * audit_query._PAUSES_TO_RECONNECT))
+            assert not any(itertools.islice(pages, 7 * following._PAUSES_TO_RECONNECT))
         finally:
             own_server.start()
         assert caplog.text.count("to follow") == 3

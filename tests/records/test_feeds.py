@@ -10,6 +10,7 @@ import pytest
 
 from fsm_engine import Conflict, InvalidInput, InvalidTransition, NotFound, StorageError, VersionConflict, admin
 from fsm_engine.runtime.feeds import reader
+from fsm_engine.runtime.pruning import forget_erased_members_of_feeds
 from fsm_engine.store.feeds import feeds
 from tests.support.processes import DONE, register
 from tests.support.sql import execute
@@ -242,6 +243,20 @@ def test_retention_waits_for_seven_days_and_then_the_gap_is_an_alert(engine, clo
     assert (alert.kind, alert.feed, "deleted 2 records" in alert.message) == ("feed_gap", "search", True)
     assert engine.acknowledge(alert.id).resolved_at == clock.now()
     assert (engine.run_watchdog(), lag(engine)) == ([], 0)
+
+
+def test_a_feed_by_labels_still_reads_an_instance_that_is_erased_and_then_forgets_it(engine):
+    north = {"labels": {"shop": "north"}}
+    start(engine, "ab", **north)
+    start(engine, "c")
+    assert read(engine, 1, **north) == "a1"
+    engine.instances().cancel()
+    engine.instances().erase()
+    forget_erased_members_of_feeds(engine._database)
+    assert (lag(engine), engine.prune("0s"), engine.audit(**north).count()) == (5, 1, 0)
+    assert read(engine, 5, **north) == "b1 a2 b2 a3 b3"
+    forget_erased_members_of_feeds(engine._database)
+    assert execute(engine, "SELECT * FROM fsm_feed_members") == []
 
 
 def test_auditors_ask_by_event_step_and_label(engine):

@@ -20,7 +20,7 @@ from fsm_engine.values import admit
 # Lets the checks go on when a required key is missing; nothing built on these is ever returned.
 _STAND_INS: dict[str, Any] = {"name": "?", "initial": "?", "states": {}}
 # A bad element of a list is replaced, not removed, so that those after it keep their lines.
-_LISTS_OF_TEXT = ("require", "from", "never_on", "also_on")
+_LISTS_OF_TEXT = ("keep", "require", "from", "never_on", "also_on")
 _STAND_IN_TEXT = "null"
 _TYPES_BY_OTHER_NAMES = {
     "string": "str",
@@ -52,8 +52,9 @@ def parse_definition(source: Source, limits: Limits) -> tuple[Definition | None,
         if is_first_pass:
             _report(source, details)
         is_first_pass = False
-        # The deepest first, while the way to them is still there.
-        for place in sorted({_written(data, detail["loc"]) for detail in details}, key=len, reverse=True):
+        # The deepest first, and in a list the last, while the way to them is still there.
+        places = {_written(data, detail["loc"]) for detail in details}
+        for place in sorted(places, key=lambda each: (len(each), isinstance(each[-1], int) and each[-1]))[::-1]:
             _leave_out(data, place, damage)
 
 

@@ -27,7 +27,7 @@ def poll(database: Database, terms: Terms, most: int, lease: Micros, reader_name
         terms.require_same(feed)
         if feed.free_at > transaction.now:
             return None
-        entries, end = backlog.next_batch(transaction, feed.filter, feed.place, 1)
+        entries, end = backlog.next_batch(transaction, feed.reads, feed.place, 1)
     reader = FeedReader(database, terms, lease, reader_name)
     if (entries or end.horizon.last > feed.place.horizon.last + _WORTH_SAVING) and reader.take():
         if entries := reader.next_entries(most):

@@ -53,7 +53,7 @@ class FeedReader:
             with self._database.read() as transaction:
                 is_free = self._may_take(transaction, registry.find(transaction, self.terms.name))
             if is_free and (feed := self._database.retry_until_done(self._take)):
-                self.token, self.failures, self._filter = feed.token, feed.failures, feed.filter
+                self.token, self.failures, self._filter = feed.token, feed.failures, feed.reads
                 self._place = self._saved = feed.place
                 self._has_moved, self._last_token = False, feed.token
         return self.token is not None
@@ -67,7 +67,7 @@ class FeedReader:
         feed, token = registry.find(transaction, self.terms.name, locks=True), self._id + secrets.token_hex(8)
         if not self._may_take(transaction, feed):
             return None
-        feeds.grant(transaction, feed.name, token, self._name, transaction.now + self._lease)
+        feeds.grant(transaction, feed, token, self._name, transaction.now + self._lease)
         return feed._replace(token=token)
 
     def next_entries(self, most: int = BATCH) -> list[Entry]:

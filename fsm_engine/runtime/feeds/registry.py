@@ -29,7 +29,7 @@ class Terms(NamedTuple):
 
     @classmethod
     def of(cls, name: object, filter: Mapping[str, Any], alert_after: object) -> "Terms":
-        given = {key: sorted(each) if key == "processes" else each for key, each in filter.items() if each}
+        given = {key: sorted(each) if key == "processes" else each for key, each in filter.items() if each != {}}
         threshold = None if alert_after == "never" else arguments.duration(alert_after, "alert_after")
         return cls(arguments.name(name, "a feed's name"), given, threshold)
 
@@ -86,7 +86,7 @@ def skip(database: Database, name: str, expected: tuple[str, int] | None, actor:
             )
         if expected not in (None, head[:2]):
             raise VersionConflict(f"the next record of {name!r} is version {head.version} of {head.instance_id!r}")
-        feeds.grant(transaction, name, token, actor, until=0)
+        feeds.grant(transaction, feed, token, actor, until=0)
         feeds.change_if_held(transaction, name, token, feed.place, feeds.at(head.bookmark, has_moved=True))
         return head.instance_id, head.version
 

@@ -73,7 +73,7 @@ def next_batch(transaction: Transaction, filter: Filter, bookmark: Bookmark, siz
 
 
 def _unread(transaction: Transaction, feed: StoredFeed, most: int) -> Iterator[tuple[sa.Select[Any], Bookmark]]:
-    for window, start in _windows(transaction, feed.filter, feed.place):
+    for window, start in _windows(transaction, feed.reads, feed.place):
         if start.after:
             yield audit_queries.page_query(window, start.after, most), start
 
@@ -105,7 +105,7 @@ def shown(transaction: Transaction, feed: StoredFeed) -> Feed:
     )
 
 
-def _is_unread(transaction: Transaction, feed: StoredFeed) -> Condition:
+def is_unread(transaction: Transaction, feed: StoredFeed) -> Condition:
     place = feed.place
     is_handled = is_within(place.horizon)
     if place.after:
@@ -113,16 +113,16 @@ def _is_unread(transaction: Transaction, feed: StoredFeed) -> Condition:
             *(sa.literal(each, sa.BigInteger) for each in place.after)
         )
         is_handled = sa.or_(is_within(place.seen), sa.and_(is_handled, is_passed))
-    return sa.and_(~is_handled, *audit_queries.without_indexes(audit_queries.as_stored(transaction, feed.filter)))
+    return sa.and_(~is_handled, *audit_queries.without_indexes(audit_queries.as_stored(transaction, feed.reads)))
 
 
 def is_in_tree(transaction: Transaction, feed: StoredFeed) -> Condition:
     """Of a root: whether it or one of its branches has a record that the feed has yet to handle."""
-    root, branch, is_unread = INSTANCES.c.uid, INSTANCES.alias("branch").c, _is_unread(transaction, feed)
+    root, branch, unread = INSTANCES.c.uid, INSTANCES.alias("branch").c, is_unread(transaction, feed)
 
     def has_one(uid: sa.ColumnElement[Any]) -> Condition:
         # A LIMIT, so that no planner turns it into a join with the whole log.
-        found = sa.select(_c.seq).where(_c.instance_uid == uid, is_unread).limit(1).correlate_except(AUDIT)
+        found = sa.select(_c.seq).where(_c.instance_uid == uid, unread).limit(1).correlate_except(AUDIT)
         return found.scalar_subquery().is_not(None)
 
     below = sa.select(branch.uid).where(branch.root_uid == root, has_one(branch.uid)).limit(1).correlate(INSTANCES)
@@ -130,5 +130,5 @@ def is_in_tree(transaction: Transaction, feed: StoredFeed) -> Condition:
 
 
 def count_among(transaction: Transaction, feed: StoredFeed, uids: Collection[int]) -> int:
-    query = sa.select(sa.func.count()).where(among(_c.instance_uid, "uids"), _is_unread(transaction, feed))
+    query = sa.select(sa.func.count()).where(among(_c.instance_uid, "uids"), is_unread(transaction, feed))
     return int(transaction.run(query, uids=uids).scalar_one())

@@ -9,7 +9,7 @@ from fsm_engine.clock import Micros
 from fsm_engine.machine.failures import Failure
 from fsm_engine.store.db.database import Horizon, Transaction
 from fsm_engine.store.reads.search import Place
-from fsm_engine.store.tables import FEEDS
+from fsm_engine.store.tables import FEED_MEMBERS, FEEDS
 
 _c = FEEDS.c
 _ALL = sa.select(FEEDS).order_by(_c.name)
@@ -45,6 +45,11 @@ class StoredFeed(NamedTuple):
     error_type: str | None
     error: str | None
     missed: int
+
+    @property
+    def reads(self) -> dict[str, Any]:
+        """Its filter, for a search."""
+        return self.filter | {"feed": self.name}
 
     @property
     def free_at(self) -> Micros:
@@ -83,12 +88,14 @@ def set_alert_after(transaction: Transaction, name: str, alert_after: Micros | N
 
 def drop(transaction: Transaction, name: str) -> None:
     transaction.run(FEEDS.delete().where(_c.name == name))
+    transaction.run(FEED_MEMBERS.delete().where(FEED_MEMBERS.c.feed == name))
 
 
-def grant(transaction: Transaction, name: str, token: str, reader: str, until: Micros) -> None:
-    """The caller has locked it. Whoever had it before can change nothing any more."""
-    given = {"token": token, "reader": reader, "leased_until": until, "offered": None}
-    transaction.run(FEEDS.update().where(_c.name == name).values(given))
+def grant(transaction: Transaction, locked: StoredFeed, token: str, reader: str, until: Micros) -> None:
+    """Whoever had it before can change nothing any more."""
+    # The place is compared as text, so it is written as this code spells it.
+    given = {"token": token, "reader": reader, "leased_until": until, **at(locked.place, has_moved=False)}
+    transaction.run(FEEDS.update().where(_c.name == locked.name).values(given))
 
 
 def change_if_held(

@@ -1,5 +1,6 @@
 """Searching the audit log across instances. Its order is by time, and then by the order of writing."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -9,10 +10,10 @@ from fsm_engine.store.budget import Slice, first_rows
 from fsm_engine.store.db.database import Horizon, Transaction
 from fsm_engine.store.reads import search
 from fsm_engine.store.reads.search import Condition, Conditions, Filter, Place
-from fsm_engine.store.tables import AUDIT, INSTANCES, LABELS
+from fsm_engine.store.tables import AUDIT, FEED_MEMBERS, INSTANCES, LABELS
 from fsm_engine.store.writes.audit import TEXTS, WITH_OWNERS, shown
 
-_c, _owners = AUDIT.c, INSTANCES.alias().c
+_c, _owners, _members = AUDIT.c, INSTANCES.alias().c, FEED_MEMBERS.alias().c
 _process = sa.select(_owners.process).where(_owners.uid == _c.instance_uid).correlate(AUDIT).scalar_subquery()
 
 
@@ -36,10 +37,24 @@ def is_within(horizon: Horizon) -> Condition:
     return sa.and_(is_numbered, sa.or_(has_ended, _c.seq + 0 <= horizon.settled))
 
 
-def _has_labels(labels: Any) -> Condition:
-    return sa.and_(
-        True, *(each.where(LABELS.c.instance_uid == _c.instance_uid).exists() for each in search.labelled(labels))
-    )
+class Labels(NamedTuple):
+    stored: Any
+    feed: str | None
+    """A feed goes on reading an instance that had them when it was erased."""
+
+    def by_their_index(self) -> Condition:
+        return self._held(lambda uids, _: _c.instance_uid.in_(uids))
+
+    def one_by_one(self) -> Condition:
+        """For a few records at hand, which is quicker than listing all that have a label."""
+        return self._held(lambda uids, uid: uids.where(uid == _c.instance_uid).exists())
+
+    def _held(self, is_among: Callable[[sa.Select[Any], sa.Column[Any]], Condition]) -> Condition:
+        has_them = sa.and_(*(is_among(each, LABELS.c.instance_uid) for each in search.labelled(self.stored)))
+        if self.feed is None:
+            return has_them
+        members = sa.select(_members.instance_uid).where(_members.feed == self.feed)
+        return sa.or_(has_them, is_among(members, _members.instance_uid))
 
 
 _CONDITIONS: Conditions = {
@@ -49,18 +64,22 @@ _CONDITIONS: Conditions = {
     "actor": lambda name: search.spelt(_c.actor, name),
     "since": lambda at: _c.at >= at,
     "until": lambda at: _c.at < at,
-    "labels": lambda labels: sa.and_(True, *(_c.instance_uid.in_(each) for each in search.labelled(labels))),
+    "labels": Labels.by_their_index,
     "commits": Commits.condition,
     "but_for": lambda trigger: _c.trigger != trigger,
 }
-# For a few records at hand, which is quicker than listing all that have a label.
-_ONE_BY_ONE: Conditions = {**_CONDITIONS, "labels": _has_labels}
+_ONE_BY_ONE: Conditions = {**_CONDITIONS, "labels": Labels.one_by_one}
 
 
 def as_stored(transaction: Transaction, filter: Filter) -> dict[str, Any]:
-    """An erasure moves nothing. Whoever follows the instances that complete must not hear of one twice."""
-    asks_for_moves = filter.keys() & {"from_state", "to_state", "to_status"} and "trigger" not in filter
-    return search.as_stored(transaction, filter) | ({"but_for": Trigger.ERASE.value} if asks_for_moves else {})
+    stored = search.as_stored(transaction, filter)
+    labels, feed = stored.pop("labels", None), stored.pop("feed", None)
+    if labels:
+        stored["labels"] = Labels(labels, feed)
+    # An erasure moves nothing. Whoever follows the instances that complete must not hear of one twice.
+    if filter.keys() & {"from_state", "to_state", "to_status"} and "trigger" not in filter:
+        stored["but_for"] = Trigger.ERASE.value
+    return stored
 
 
 def without_indexes(filter: Filter) -> list[Condition]:

@@ -26,8 +26,9 @@ def add(transaction: Transaction, key: str, digest: str, body: str, instance_id:
     return bool(transaction.insert_absent(RECEIPTS, [row], unique="key", generated="seen_at"))
 
 
-def find(transaction: Transaction, key: str) -> Stored | None:
-    row = transaction.run(sa.select(RECEIPTS).where(_c.key == key)).first()
+def find(transaction: Transaction, key: str, *, locks: bool = False) -> Stored | None:
+    query = sa.select(RECEIPTS).where(_c.key == key)
+    row = transaction.run(query.with_for_update() if locks else query).first()
     return Stored(transaction.text(row.body, 0), transaction.now - row.seen_at) if row else None
 
 

@@ -397,6 +397,8 @@ def _create_feeds() -> None:
         *_columns(sa.Text, "error_type", "error", nullable=True),
         *_columns(sa.BigInteger, "missed"),
     )
+    key = *_columns(sa.BigInteger, "instance_uid"), *_columns(sa.Text, "feed")
+    _table("fsm_feed_members", ("instance_uid", "feed"), *key)
 
 
 def _prepare_for_erasure_and_encryption() -> None:
