@@ -54,7 +54,7 @@ def copy(source: Backend, to: Address, progress: Progress = lambda *_: None) -> 
         with target.read() as transaction:
             if not (earlier and is_moved):
                 _require_empty(source, target, transaction)
-            elif (moves.read(transaction) or earlier._replace(id="")).id != earlier.id:
+            elif (found := moves.read(transaction)) is None or (found.id, found.stage) != (earlier.id, "filling"):
                 raise _already_moved(source, earlier)
         id = earlier.id if earlier and is_moved else _fill(source, target, progress)
         target.retry_until_unlocked(partial(_change_if_ours, id, None))
@@ -101,16 +101,22 @@ def _fill(source: Backend, target: Backend, progress: Progress) -> str:
     try:
         source.retry_until_unlocked(lock_source)
         target.retry_until_unlocked(lock_target)
-        with source.read() as reading, target.write(_IDLE_SECONDS) as writing:
-            _carry_and_compare(reading, writing, filling, progress)
+        with source.read() as reading:
+            target.retry_until_unlocked(partial(_carry_and_compare, filling, progress, reading), _IDLE_SECONDS)
         source.retry_until_unlocked(partial(_change_if_ours, id, leaving._replace(stage="moved")))
-    except BaseException:
-        source.retry_until_unlocked(partial(_give_up, leaving))
+    except BaseException as error:
+        try:
+            source.retry_until_unlocked(partial(_give_up, leaving))
+        except StorageError as second:
+            raise StorageError(
+                f"the copy has stopped ({str(error) or type(error).__name__}), and its source may still be locked "
+                f"({second}). Run it again, or give it up with `fsm copy --unlock`"
+            ) from error
         raise
     return id
 
 
-def _carry_and_compare(source: Transaction, target: Transaction, filling: Move, progress: Progress) -> None:
+def _carry_and_compare(filling: Move, progress: Progress, source: Transaction, target: Transaction) -> None:
     _change_if_ours(filling.id, None, target)
     counts = {table: rows.count(source, table) for table in TABLES}
     done = {"copied": 0, "compared": 0}

@@ -49,15 +49,14 @@ def decide_on_tree(unit: UnitOfWork, root: Snapshot, trigger: Erase, *, locks: b
     if keep is None:
         policy = unit.catalog.table_of(transaction, root).definition.erase
         keep = frozenset(policy.keep if policy else ())
-    if root.progress.erased_at is not None and not has_more_to_erase(root, keep):
-        return Decision(root, root)
-    decision = erase(root, trigger, transaction.now, keep, keep)
+    decision, has_more = erase(root, trigger, transaction.now, keep, keep), has_more_to_erase(root, keep)
     # Popped, so that nothing keeps a branch's values.
     for each in contexts.filled_in_turn(transaction, (tree.pop() for _ in range(len(tree)))):
         # A called child's input fields are not those that were meant.
         fields = keep if each.process == root.process else ()
         decision.others.append(erase(each, trigger, transaction.now, fields, keep))
-    return decision
+        has_more = has_more or has_more_to_erase(each, keep)
+    return decision if has_more else Decision(root, root)
 
 
 def erase_one(catalog: Catalog, id: str, trigger: Erase, expected_version: int | None) -> Snapshot:

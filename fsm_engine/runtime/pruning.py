@@ -28,11 +28,17 @@ def prune(
             return retention.count(transaction, finished_by, process)
     deleted, last_uid = 0, 0
     while not (stopping and stopping.is_set()):
-        with database.write() as transaction:
-            uids = retention.delete_some(transaction, finished_by, process, last_uid, _BATCH)
-        if not uids:
+        # The search may pass over many that a feed has yet to read, so it holds up no writer.
+        with database.read() as transaction:
+            found = retention.find_some(transaction, finished_by, process, last_uid, _BATCH)
+        if not found:
             break
-        deleted, last_uid = deleted + len(uids), uids[-1]
+        with database.write() as transaction:
+            uids = retention.delete_some(transaction, finished_by, found)
+        if not uids and finished_by is None:
+            # Another host is at the same work.
+            break
+        deleted, last_uid = deleted + len(uids), (uids or found)[-1]
     return deleted
 
 

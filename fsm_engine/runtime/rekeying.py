@@ -56,7 +56,7 @@ def rekey(database: Backend, keys: list[Key], progress: Callable[[int], object] 
         database.retry_until_done(partial(pools.forget_tenants, tenants=None), by_key=False)
         # The free pages still have plain text. Before the end, so that a repeat would do it.
         database.rebuild()
-    database.retry_until_done(partial(_finish, keys[0]))
+    database.retry_until_done(partial(_finish, keys[0], version))
     return Rekeyed(keys[0].id, ring.has_plain_text, changed, damaged)
 
 
@@ -82,11 +82,13 @@ def _begin(keys: list[Key], transaction: Transaction) -> tuple[int, Keyring]:
     return found
 
 
-def _finish(key: Key, transaction: Transaction) -> None:
+def _finish(key: Key, begun_at: int, transaction: Transaction) -> None:
     found = keyring.read(transaction, locks=True)
-    if found is None or not found[1].has_sole_writer(key):
+    if found and key.id in found[1].in_use and found[1] == found[1].with_only(key):
+        return
+    # By the version, since a keyring that has been changed and changed back may have let another key write.
+    if found is None or found[0] != begun_at:
         raise StorageError(
             "another key has come into use meanwhile; give every host the same keys, and repeat this"
         )
-    if (wanted := found[1].with_only(key)) != found[1]:
-        keyring.save(transaction, wanted)
+    keyring.save(transaction, found[1].with_only(key))

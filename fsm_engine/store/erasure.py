@@ -14,7 +14,7 @@ from fsm_engine.machine.commands.erase import ERASED, digest_of_event_key, key_t
 from fsm_engine.machine.decision import Decision
 from fsm_engine.machine.indexing import digest_of
 from fsm_engine.machine.instance import Snapshot
-from fsm_engine.models import Notification
+from fsm_engine.models import Notification, Trigger
 from fsm_engine.store import tables as t
 from fsm_engine.store.alerts import stamps
 from fsm_engine.store.budget import each_row
@@ -43,6 +43,7 @@ _REPLACED: dict[sa.Table, Row] = {
 _IDEMPOTENCY_KEYS = (t.CHECKPOINTS.c.idempotency_key, t.DEBTS.c.idempotency_key, t.GIVEN_UP.c.key)
 _STAYS_ON_A_RECEIPT = ("key", "command", "within", "is_done", "instance_id", "event", "state", "total", "actor")
 _ROWS_AT_ONCE = 1_000
+_UIDS_AT_ONCE = 500
 
 _i = t.INSTANCES.c
 _DESCENDANTS = sa.select(t.INSTANCES).where(_i.root_uid == sa.bindparam("uid")).order_by(_i.uid)
@@ -79,7 +80,7 @@ def write(transaction: Transaction, decisions: Sequence[Decision]) -> None:
     erased = {each.before.uid: each.before for each in decisions if each.erases}
     if not erased:
         return
-    uids, nonces = list(erased), {each.nonce for each in erased.values()}
+    uids, nonces = sorted(erased), {each.nonce for each in erased.values()}
     _forget_lapsed_events(transaction, erased.values())
     members.add(transaction, uids)
     for table in _DELETED:
@@ -88,7 +89,7 @@ def write(transaction: Transaction, decisions: Sequence[Decision]) -> None:
         _rewrite(transaction, table, uids, [], partial(_same_for_all, values))
     for column in _IDEMPOTENCY_KEYS:
         _erase_keys(transaction, column, uids, nonces)
-    _rewrite(transaction, t.AUDIT, uids, ["detail", "note"], lambda row: _record(transaction, row))
+    _rewrite(transaction, t.AUDIT, uids, ["trigger", "detail", "note"], lambda row: _record(transaction, row))
     _digest_event_keys(transaction, erased)
     _erase_receipts(transaction, erased)
     _erase_quotes(transaction, {each.id for each in erased.values()})
@@ -112,7 +113,9 @@ def _rewrite(
     query = sa.select(*(table.c[name] for name in (*key, *read))).where(among(owner, "uids"))
     changed = (
         {FINDS + name: getattr(row, name) for name in key} | values
-        for row in each_row(transaction, query, texts=read, key=key, uids=uids)
+        # A few at a time, since the query for each page of rows goes through all the uids that it is given.
+        for first in range(0, len(uids), _UIDS_AT_ONCE)
+        for row in each_row(transaction, query, texts=read, key=key, uids=uids[first : first + _UIDS_AT_ONCE])
         if (values := change(row))
     )
     while rows := list(islice(changed, _ROWS_AT_ONCE)):
@@ -132,6 +135,8 @@ def _erase_keys(transaction: Transaction, column: sa.Column[str], uids: list[int
 
 
 def _record(transaction: Transaction, row: sa.Row[Any]) -> Row | None:
+    if row.trigger == Trigger.ERASE.value:
+        return None
     try:
         detail = transaction.value(row.detail, row.instance_uid)
         left = what_stays_of(detail, row.note is not None)

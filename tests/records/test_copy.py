@@ -1,8 +1,10 @@
 import multiprocessing
 import os
 import signal
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
+import psycopg
 import pytest
 import sqlalchemy as sa
 
@@ -206,3 +208,60 @@ def test_a_feed_keeps_its_place_through_a_move_even_around_a_late_commit(engine,
     with Engine(copy(url, other_than(url)), clock=clock) as back:
         back.start("p", id="d")
         assert (read(back, 2), back.feeds()[0].lag) == (["c", "d"], 0)
+
+
+def test_a_source_that_has_moved_is_not_taken_for_its_own_copy(engine, url, copy, other_than):
+    launch(engine, WORK, {"act": Script()})
+    copy(url, other_than(url))
+    with pytest.raises(InvalidTransition, match="has been copied to"):
+        copy(url, url)
+    with pytest.raises(StorageError, match="`fsm copy` has locked"):
+        engine.pause("i")
+
+
+@pytest.mark.parametrize("url", ["postgres"], indirect=True)
+def test_a_failed_copy_outwaits_a_reader_to_unlock_its_source(engine, url, copy, other_than):
+    launch(engine, WORK, {"act": Script()})
+    waiting = (
+        "SELECT virtualtransaction FROM pg_locks JOIN pg_database d ON d.oid = database"
+        " WHERE datname = current_database() AND NOT granted"
+    )
+
+    def leave_after_one_try():
+        with reader:
+            markers.wait_until(lambda: execute(engine, waiting))
+            first_try = execute(engine, waiting)
+            markers.wait_until(lambda: execute(engine, waiting) != first_try)
+
+    def interrupt(*_):
+        reader.execute("SELECT count(*) FROM fsm_audit_log")
+        pool.submit(leave_after_one_try)
+        raise KeyboardInterrupt
+
+    reader = psycopg.connect(url)
+    with ThreadPoolExecutor(1) as pool, pytest.raises(KeyboardInterrupt):
+        copy(url, other_than(url), interrupt)
+    assert engine.pause("i").status == "paused"
+
+
+def test_a_slow_autovacuum_does_not_hold_up_a_copy(own_server, clock):
+    with ExitStack() as stack:
+        url = stack.enter_context(postgres.empty_database(own_server.url))
+        engine = stack.enter_context(Engine(url, clock=clock))
+        admin = stack.enter_context(psycopg.connect(url, autocommit=True))
+        for undo in "SELECT pg_reload_conf()", "ALTER SYSTEM RESET autovacuum_naptime":
+            stack.callback(admin.execute, undo)
+        slowly = "autovacuum_vacuum_cost_delay = 100, autovacuum_vacuum_cost_limit = 1"
+        admin.execute(f"ALTER TABLE fsm_audit SET ({slowly}, autovacuum_vacuum_insert_threshold = 1)")
+        # The server counts its rows at once only when a connection ends.
+        with Engine(url, clock=clock) as other:
+            register(other, WORK, {"act": Script()})
+            other.start_many("p", [{}] * 500)
+        admin.execute("ALTER SYSTEM SET autovacuum_naptime = 1")
+        admin.execute("SELECT pg_reload_conf()")
+        vacuums = "SELECT 1 FROM pg_stat_progress_vacuum WHERE relid = 'fsm_audit'::regclass"
+        markers.wait_until(lambda: admin.execute(vacuums).fetchone())
+        # One try, since later ones might only outlast it.
+        with engine._database.write() as transaction:
+            assert moves.hold(transaction) is None
+        assert not admin.execute(vacuums).fetchone()

@@ -12,6 +12,7 @@ from fsm_engine.runtime.rekeying import rekey
 from fsm_engine.store.db.connect import connect
 from fsm_engine.store.encryption import sweep
 from fsm_engine.store.encryption.cipher import read_keys
+from fsm_engine.store.tables import DATA
 from tests.compatibility.keep_format import FORMATS, as_shown
 from tests.compatibility.test_stored_formats import finish_the_sample, restore
 from tests.records import markers
@@ -244,3 +245,52 @@ def test_a_value_opens_only_for_its_own_instance_and_unchanged(keyed, run_rekey)
     assert engine.verify() == [f"{id}: its stored input cannot be read" for id in "bc"]
     assert run_rekey(NEW, OLD).damaged == 2
     assert is_found(keyed(NEW), "a")
+
+
+FIRST_WRITES = {
+    "start with no id": lambda engine: engine.start("bare"),
+    "start_many": lambda engine: engine.start_many("p", [INPUT | {"email": "many@example.com"}]),
+    "pause": lambda engine: engine.pause("a"),
+    "register": lambda engine: register(engine, {"wait": {"on": {"go": "done"}}}),
+    "run_until_idle": lambda engine: engine.run_until_idle(),
+    "run_watchdog": lambda engine: engine.run_watchdog(),
+    "prune": lambda engine: engine.prune("0s"),
+}
+
+
+@pytest.mark.parametrize("change", ["a rotation", "a new key"])
+def test_no_write_fails_because_the_keyring_has_changed(keyed, run_rekey, change):
+    engines = {name: keyed(OLD, NEW) for name in FIRST_WRITES}
+    for engine in engines.values():
+        register(engine, {"wait": {"on": {"go": "done"}}}, name="bare")
+        engine.cancel(engine.start("bare").id)
+    start(engine, "a")
+    run_rekey(NEW, OLD) if change == "a rotation" else start(keyed(NEW, OLD), "b")
+    for name, write in FIRST_WRITES.items():
+        write(engines[name])
+    assert (keyed(NEW) if change == "a rotation" else engine).verify() == []
+
+
+def test_a_rotation_that_others_have_overtaken_drops_no_key_that_is_needed(keyed, run_rekey, url, clock):
+    start(keyed(OLD), "a")
+    batches = iter(range(sum(kept == "sealed" for kept in DATA.values()) - 1, -1, -1))
+
+    def overtake_after_the_last_batch(_):
+        if next(batches) == 0:
+            run_rekey(OLD, NEW)
+            with pytest.raises(Interrupted):
+                run_rekey(NEW, OLD, stop_after=0)
+
+    database = connect(url, clock, may_create=False, may_upgrade=False)
+    with closing(database), pytest.raises(StorageError, match="another key has come"):
+        rekey(database, read_keys([NEW, OLD]), overtake_after_the_last_batch)
+    run_rekey(NEW, OLD)
+    assert keyed(NEW).verify() == []
+
+
+def test_an_open_engine_with_no_key_does_not_answer_that_nothing_is_found(keyed, run_rekey):
+    start(stale := keyed(), "a")
+    run_rekey(NEW)
+    for search in stale.instances(labels={"plan": "gold"}), stale.audit(labels={"plan": "gold"}):
+        with pytest.raises(StorageError, match="has no key"):
+            search.count()

@@ -11,6 +11,7 @@ from fsm_engine.store.db.sqlite import backend
 from tests.records import markers
 from tests.support.keys import OLD
 from tests.support.processes import DONE, Declined, Gate, Script, in_flight, launch, register, run
+from tests.support.sql import execute
 
 WAIT = {"wait": {"on": {"go": "done"}}}
 INPUT = {"email": "ann@example.com", "amount": 5}
@@ -238,3 +239,27 @@ def test_a_definition_is_warned_of_an_erase_that_does_not_do_what_it_says(engine
     register(engine, {"call": {"call": "child", "next": "done"}}, **top)
     for words in "did you mean 'amount'", "`keep_for` deletes", "a child is erased with its caller":
         assert words in caplog.text
+
+
+def test_a_second_erasure_reaches_what_only_a_child_has_kept_and_leaves_the_first_ones_note(engine):
+    engine.register({"name": "c", "labels": {"who": "=input.email"}, "initial": "d", "states": {"d": DONE}})
+    register(engine, {"ask": {"call": "c", "input": {"email": "=input.email"}, "next": "done"}})
+    engine.start("p", INPUT, id="i")
+    engine.run_until_idle()
+    anns = engine.instances(labels={"who": INPUT["email"]}, branches=True)
+    engine.erase("i", keep=["who"], note="request 17")
+    assert anns.count() == 1
+    engine.erase("i", keep=[])
+    assert anns.count() == 0
+    assert [record.note for record in engine.audit(instance="i", trigger="erase")] == ["request 17", None]
+
+
+@only_sqlite
+def test_the_rows_of_an_applications_table_keep_their_rowids(engine):
+    run(engine, {"done": DONE})
+    execute(engine, 'CREATE TABLE "my ""docs""" AS SELECT 1 AS n UNION SELECT 2 UNION SELECT 3')
+    execute(engine, 'DELETE FROM "my ""docs""" WHERE n = 1')
+    schema = sorted(execute(engine, "SELECT name FROM sqlite_master"))
+    engine.erase("i")
+    assert execute(engine, 'SELECT rowid, n FROM "my ""docs"""') == [(2, 2), (3, 3)]
+    assert sorted(execute(engine, "SELECT name FROM sqlite_master")) == schema

@@ -9,7 +9,7 @@ from collections import Counter
 import pytest
 import sqlalchemy as sa
 
-from fsm_engine import Engine, InvalidInput
+from fsm_engine import Engine, InvalidInput, step
 from fsm_engine.testing import run_for
 from tests.records.markers import wait_until
 from tests.records.test_feeds import WAIT, brief, start
@@ -157,6 +157,24 @@ def test_a_running_worker_takes_up_a_subscription_and_a_slow_handler_holds_up_no
         gate.opened.set()
     assert {feed.reader for feed in app.feeds()} == {None}
     assert not [each for each in threading.enumerate() if each.name == "fsm-feed"]
+
+
+@pytest.mark.parametrize("url", ["postgres"], indirect=True)
+def test_slow_transactional_handlers_leave_connections_for_transactional_steps(app):
+    inside, may_leave, has_run = threading.Semaphore(0), threading.Event(), threading.Event()
+    act = step(transactional=True)(lambda ctx: has_run.set())
+    register(app, {"act": {"run": "act", "next": "done"}}, {"act": act}, name="q")
+    for number in range(8):
+        app.subscribe(f"f{number}", lambda *_: (inside.release(), may_leave.wait()), transactional=True)
+    start(app, "a")
+    with app.worker():
+        try:
+            assert all(inside.acquire(timeout=PATIENCE) for _ in range(4))
+            wait_until(lambda: all(feed.reader for feed in app.feeds()))
+            app.start("q")
+            assert has_run.wait(PATIENCE)
+        finally:
+            may_leave.set()
 
 
 def test_an_async_handler_is_awaited_on_the_workers_loop(app):

@@ -92,8 +92,9 @@ def erase(
     return Decision(before, after, [record], erases=True)
 
 
-def has_more_to_erase(erased: Snapshot, keep: Collection[str]) -> bool:
-    return any(name not in keep for name in (*erased.input, *erased.labels))
+def has_more_to_erase(finished: Snapshot, keep: Collection[str]) -> bool:
+    names = (*finished.input, *finished.labels)
+    return finished.progress.erased_at is None or any(name not in keep for name in names)
 
 
 def what_stays_of(detail: Mapping[str, Value], had_note: bool) -> dict[str, Value]:

@@ -17,6 +17,7 @@ from fsm_engine.support.forks import ForkAware
 
 class Backend(Database, ForkAware):
     has_one_writer: bool
+    most_loans = 1
 
     def __init__(self, engine: sa.Engine, clock: Clock | None, *, is_ours: bool) -> None:
         # Any other option may be a secret.

@@ -26,6 +26,7 @@ Words = TypeVar("Words", bound=str | None)
 Lock = Literal["none", "unless busy", "wait"]
 
 _MOST_COLLISIONS = 10
+_IDLE_SECONDS = 60
 _LONGEST_WAIT_FOR_OTHERS = 60 * SECOND
 
 
@@ -259,7 +260,8 @@ class Transaction(ABC):
         """A trigger that refuses every write to the table, or with `column`, some values of that."""
 
     @abstractmethod
-    def remove_fence(self, fence: Fence, table: sa.Table) -> None: ...
+    def remove_fence(self, fence: Fence, table: sa.Table) -> None:
+        """After `shut_out_others`. It may have to wait for readers too, and raises Locked likewise."""
 
     def refresh_statistics(self, table: sa.Table) -> None:  # noqa: B027
         """After it has been filled."""
@@ -302,7 +304,7 @@ class Database(ABC):
 
     @contextmanager
     def write(
-        self, idle_timeout: float = 60, *, by_key: bool = False, lazily: bool = False
+        self, idle_timeout: float = _IDLE_SECONDS, *, by_key: bool = False, lazily: bool = False
     ) -> Iterator[Transaction]:
         """On disk when the block ends; rolled back if it raises.
 
@@ -314,8 +316,12 @@ class Database(ABC):
         begin = self._begin(writes=True, idle_timeout=idle_timeout, by_key=by_key, lazily=lazily)
         try:
             with begin as transaction:
+                # The keys are checked first, so that a rotation fails no write. A lazy one is made to be repeated.
+                checks_last = lazily and not transaction.has_begun
+                if not checks_last:
+                    transaction.vault = transaction.vault.for_writing(transaction)
                 yield transaction
-                if transaction.vault.encrypts and transaction.has_begun:
+                if checks_last and transaction.has_begun:
                     transaction.vault.before_commit(transaction)
         except (sa.exc.SQLAlchemyError, self.driver_error) as error:
             raise self._own_error(error) from error
@@ -323,20 +329,24 @@ class Database(ABC):
             for subscriber in self._subscribers:
                 subscriber()
 
-    def retry_until_done(self, work: Callable[[Transaction], Answer], *, by_key: bool = True) -> Answer:
+    def retry_until_done(
+        self, work: Callable[[Transaction], Answer], *, by_key: bool = True, idle_timeout: float = _IDLE_SECONDS
+    ) -> Answer:
         for _ in range(_MOST_COLLISIONS):
             try:
-                with self.write(by_key=by_key) as transaction:
+                with self.write(idle_timeout, by_key=by_key) as transaction:
                     return work(transaction)
             except Collision as collision:
                 last = collision
         raise StorageError(f"{self.name}: the transaction lost {_MOST_COLLISIONS} races in a row") from last
 
-    def retry_until_unlocked(self, work: Callable[[Transaction], Answer]) -> Answer:
+    def retry_until_unlocked(
+        self, work: Callable[[Transaction], Answer], idle_timeout: float = _IDLE_SECONDS
+    ) -> Answer:
         """For work that calls `shut_out_others`."""
         for _ in polls(_LONGEST_WAIT_FOR_OTHERS):
             with suppress(Locked):
-                return self.retry_until_done(work, by_key=False)
+                return self.retry_until_done(work, by_key=False, idle_timeout=idle_timeout)
         raise StorageError(f"{self.name}: another transaction has been open for a minute; end it, and try again")
 
     def may_pass(self, error: Exception) -> bool:

@@ -17,6 +17,7 @@ MARK = "\x01"
 """All that is sealed begins with this, and so does every keyed digest. No JSON and no searchable text does."""
 HOW_TO_GIVE_KEYS = "in FSM_ENCRYPTION_KEYS or Engine(keys=)"
 HAS_NO_KEY = f"the database is encrypted, and this engine has no key; give it one {HOW_TO_GIVE_KEYS}"
+_KEYRING = sa.select(KEYRING.c.version)
 
 
 class MissingKey(StorageError):
@@ -40,9 +41,18 @@ class Vault:
         return text
 
     def open(self, transaction: Transaction, stored: str, owner: int) -> str:
-        if stored[:1] == MARK and transaction.run(sa.select(KEYRING)).first():
-            raise MissingKey(HAS_NO_KEY)
+        if stored[:1] == MARK:
+            self.before_searching(transaction)
         return stored
 
+    def before_searching(self, transaction: Transaction) -> None:
+        """If the database has been encrypted since it was opened, a search for plain text would find nothing."""
+        if transaction.fetch(_KEYRING):
+            raise MissingKey(HAS_NO_KEY)
+
+    def for_writing(self, transaction: Transaction) -> Vault:
+        """The one that fits the keyring. Raises if this engine may not write; with no keys, triggers do that."""
+        return self
+
     def before_commit(self, transaction: Transaction) -> None:
-        """Raises if this engine may not write. With no keys, it is the database's triggers that refuse."""
+        """For a transaction that has written without asking `for_writing`."""

@@ -70,19 +70,25 @@ class KeyedVault(Vault):
         self._checked(keyring.read(transaction))
         raise Undecodable("it is not encrypted with any key of the database's")
 
-    def before_commit(self, transaction: Transaction) -> None:
+    def before_searching(self, transaction: Transaction) -> None:
+        """A rotation changes no digest."""
+
+    def for_writing(self, transaction: Transaction) -> "KeyedVault":
         """On PostgreSQL the query also holds a lock, which a rotation waits for before it retires a key."""
         if transaction.fetch(_SHARE_VERSION if transaction.is_guest else _VERSION) == [(self.version,)]:
-            return
+            return self
         version, ring = self._checked(keyring.read(transaction))
-        if self.writer.id not in (*ring.in_use, *ring.retired):
+        if ring.writer(self.keys).id not in ring.in_use:
             version, ring = self._checked(keyring.read(transaction, locks=True))
-        self._database.vault = KeyedVault(self._database, self.keys, version, ring)
-        if self.writer.id in ring.retired:
-            raise Collision("the key that it wrote with has just been retired")
-        if self.writer.id not in ring.in_use:
+        vault = self._database.vault = KeyedVault(self._database, self.keys, version, ring)
+        if vault.writer.id not in ring.in_use:
             # With its first write and not on opening, so that a mere look with a new key shuts no engine out.
-            keyring.save(transaction, ring.with_key(self.writer, self.permanent_key))
+            keyring.save(transaction, ring.with_key(vault.writer, self.permanent_key))
+        return vault
+
+    def before_commit(self, transaction: Transaction) -> None:
+        if self.for_writing(transaction).writer.id != self.writer.id:
+            raise Collision("the key that it wrote with has just been retired")
 
     def _checked(self, found: tuple[int, Keyring] | None) -> tuple[int, Keyring]:
         if found is None or found[1].permanent_key(self.keys) != self.permanent_key:

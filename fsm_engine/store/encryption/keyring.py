@@ -59,9 +59,6 @@ class Keyring(msgspec.Struct, frozen=True):
         retired = {*self.retired, *self.in_use, *(each.id for each in others)} - {key.id}
         return replace(self.with_key(key, permanent_key), retired=tuple(sorted(retired)))
 
-    def has_sole_writer(self, key: Key) -> bool:
-        return self.in_use.keys() - self.retired == {key.id}
-
     def with_only(self, key: Key) -> "Keyring":
         return Keyring({key.id: self.in_use[key.id]}, self.retired)
 

@@ -26,6 +26,7 @@ _CONDITIONS: Conditions = {
 
 
 def _not_barred(transaction: Transaction, filter: Filter, query: sa.Select[Any]) -> sa.Select[Any]:
+    transaction.vault.before_searching(transaction)
     stored = {**filter, "actor": transaction.vault.digest(key_of(filter["actor"])), "roles": None}
     return query.where(*search.conditions(stored, TASKS, _CONDITIONS))
 

@@ -36,6 +36,8 @@ def _one_of(column: sa.ColumnElement[str], texts: Sequence[str]) -> Condition:
 def as_stored(transaction: Transaction, filter: Filter) -> dict[str, Any]:
     """With its tenant and its labels as their columns have them. Each label is its names and its values."""
     digest, stored = transaction.vault.digest, dict(filter)
+    if filter.get("tenant") or filter.get("labels"):
+        transaction.vault.before_searching(transaction)
     if tenant := filter.get("tenant"):
         stored["tenant"] = digest(tenant)
     if "labels" in filter:

@@ -68,13 +68,19 @@ def forget_some(transaction: Transaction, keys: sa.Select[Any], most: int) -> bo
     return len(found) == most
 
 
-def delete_some(
+def find_some(
     transaction: Transaction, finished_by: Micros | None, process: str | None, after: int, most: int
 ) -> list[int]:
-    """Returns the uids of their roots. Passing the last as `after` spares a search by age from starting over."""
+    """The uids of roots. Passing the last as `after` spares a search by age from starting over."""
     query = _prunable(transaction, finished_by, process)
     query = query.order_by(_c.expires_at) if finished_by is None else query.where(_c.uid > after).order_by(_c.uid)
-    uids = list(transaction.run(query.limit(most).with_for_update(skip_locked=True, of=INSTANCES)).scalars())
+    return list(transaction.run(query.limit(most)).scalars())
+
+
+def delete_some(transaction: Transaction, finished_by: Micros | None, found: list[int]) -> list[int]:
+    """The first of those found that may still go, and that nobody has locked. Returns their uids."""
+    query = _prunable(transaction, finished_by, None).where(_c.uid.in_(found)).order_by(_c.uid)
+    uids = list(transaction.run(query.with_for_update(skip_locked=True, of=INSTANCES)).scalars())
     if not uids:
         return []
     sizes = {row[0]: row[1] for row in transaction.run(_SIZES, uids=uids)}

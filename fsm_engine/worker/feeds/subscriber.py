@@ -31,6 +31,8 @@ Handler = Callable[..., object]
 # Each has a savepoint, and PostgreSQL slows down for everyone while a transaction has more than 64.
 _MOST_IN_A_TRANSACTION = 50
 _SECONDS_IN_A_TRANSACTION = 0.02
+# A writer that has waited for long asks SQLite again every 0.1 seconds.
+_LONGEST_PAUSE_SECONDS = 0.15
 
 
 class Subscription(NamedTuple):
@@ -72,13 +74,14 @@ class Subscriber:
     def __init__(
         self,
         backend: Backend,
+        loans: threading.Semaphore,
         subscription: Subscription,
         lease: Micros,
         actor: str,
         event_loop: asyncio.AbstractEventLoop | None,
     ) -> None:
         self.reader = FeedReader(backend, subscription.terms, lease, actor)
-        self._backend, self._lease, self._event_loop = backend, lease, event_loop
+        self._backend, self._loans, self._lease, self._event_loop = backend, loans, lease, event_loop
         self._handler = subscription.handler
         self._handle = self._in_transactions if subscription.is_transactional else self._one_by_one
         self._runner = asyncio.Runner()
@@ -144,7 +147,7 @@ class Subscriber:
                 most = 1
             if self._backend.has_one_writer:
                 # Writers in other processes only look now and then whether the database is free.
-                time.sleep(min(time.monotonic() - began_at, _SECONDS_IN_A_TRANSACTION) / 2)
+                time.sleep(min((time.monotonic() - began_at) / 2, _LONGEST_PAUSE_SECONDS))
         return done > 0
 
     def _transact(self, entries: list[Entry]) -> _Outcome:
@@ -161,8 +164,9 @@ class Subscriber:
                 with suppress(InvalidStateError):
                     outcome.set_exception(error)
 
-        threading.Thread(target=run, name="fsm-feed-transaction", daemon=True).start()
-        return outcome.result()
+        with self._loans:
+            threading.Thread(target=run, name="fsm-feed-transaction", daemon=True).start()
+            return outcome.result()
 
     def _under_a_time_limit(self, entries: list[Entry], outcome: Future[_Outcome]) -> _Outcome:
         limit, called, ending = DEFAULT_TIMEOUT, list[Entry](), threading.Lock()

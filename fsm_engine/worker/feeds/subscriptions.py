@@ -34,6 +34,8 @@ class Subscriptions(ForkAware):
     def after_fork_in_child(self) -> None:
         self._starters: list[Callable[[str], None]] = []
         self._lock = threading.Lock()
+        # Slow handlers must leave connections for transactional steps.
+        self._loans = threading.Semaphore(max(self._backend.most_loans // 2, 1))
 
     def add(self, subscription: Subscription) -> None:
         """It takes the place of an earlier one of that name. Workers that are running take it up."""
@@ -51,7 +53,7 @@ class Subscriptions(ForkAware):
         def serve(name: str) -> None:
             while not stopping.is_set():
                 subscription = self._all[name]
-                subscriber = Subscriber(self._backend, subscription, lease, actor, event_loop)
+                subscriber = Subscriber(self._backend, self._loans, subscription, lease, actor, event_loop)
                 _serve(subscriber, stopping, partial(self._is_current, subscription))
 
         def start(name: str) -> None:
@@ -81,7 +83,7 @@ class Subscriptions(ForkAware):
         outcomes = list[bool]()
 
         def drain_one(subscription: Subscription) -> None:
-            subscriber = Subscriber(self._backend, subscription, lease, actor, event_loop)
+            subscriber = Subscriber(self._backend, self._loans, subscription, lease, actor, event_loop)
             with subscriber.at_work():
                 try:
                     while not must_stop() and subscriber.work(must_stop):

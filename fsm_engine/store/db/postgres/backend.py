@@ -66,8 +66,8 @@ class Postgres(Backend):
                 engine, "do_connect", lambda _, __, given, named: WaryConnection.connect(*given, **named)
             )
         hosts_size = isinstance(given, sa.Engine) and isinstance(engine.pool, sa.QueuePool) and engine.pool.size()
-        self._most_loans = min(max(hosts_size - 2, 1), _MOST_LOANS) if hosts_size else _MOST_LOANS
-        self._loans = threading.Semaphore(self._most_loans)
+        self.most_loans = min(max(hosts_size - 2, 1), _MOST_LOANS) if hosts_size else _MOST_LOANS
+        self._loans = threading.Semaphore(self.most_loans)
         self._identity: str | None = None
         self._time = ServerTime()
         super().__init__(engine, clock, is_ours=not isinstance(given, sa.Engine))
@@ -129,7 +129,7 @@ class Postgres(Backend):
     def after_fork_in_child(self) -> None:
         super().after_fork_in_child()
         self._connections.leave_to_parent()
-        self._loans = threading.Semaphore(self._most_loans)
+        self._loans = threading.Semaphore(self.most_loans)
 
     @contextmanager
     def visit(self, connection: sa.Connection) -> Iterator[None]:

@@ -101,10 +101,16 @@ class PostgresTransaction(Transaction):
 
     def shut_out_others(self, tables: Sequence[sa.Table], *, readers_too: bool = False) -> None:
         names, mode = ", ".join(table.name for table in tables), "ACCESS" if readers_too else "SHARE ROW"
+        # This holds up no reader or writer. It waits until the server ends an autovacuum that is in the way.
+        self._execute("SET LOCAL lock_timeout TO '10s'", ())
+        self._lock(f"LOCK TABLE {names} IN SHARE UPDATE EXCLUSIVE MODE")
+        # Sooner than the server looks for a deadlock, which it might end at another's cost.
+        self._execute("SET LOCAL lock_timeout TO '500ms'", ())
+        self._lock(f"LOCK TABLE {names} IN {mode} EXCLUSIVE MODE")
+
+    def _lock(self, sql: str) -> None:
         try:
-            # Sooner than the server looks for a deadlock, which it might end at another's cost.
-            self._execute("SET LOCAL lock_timeout TO '500ms'", ())
-            self._execute(f"LOCK TABLE {names} IN {mode} EXCLUSIVE MODE", ())
+            self._execute(sql, ())
         except psycopg.errors.LockNotAvailable:
             raise Locked from None
 
@@ -117,11 +123,11 @@ class PostgresTransaction(Transaction):
             else f"INSERT OR UPDATE OR DELETE OR TRUNCATE ON {table.name} FOR EACH STATEMENT"
         )
         self._execute(_REFUSE, ())
-        self._execute(f"DROP TRIGGER IF EXISTS {name} ON {table.name}", ())
+        self._lock(f"DROP TRIGGER IF EXISTS {name} ON {table.name}")
         self._execute(f"CREATE TRIGGER {name} BEFORE {when} EXECUTE FUNCTION fsm_refuse('{fence.message}')", ())
 
     def remove_fence(self, fence: Fence, table: sa.Table) -> None:
-        self._execute(f"DROP TRIGGER IF EXISTS fsm_{fence.name} ON {table.name}", ())
+        self._lock(f"DROP TRIGGER IF EXISTS fsm_{fence.name} ON {table.name}")
 
     def refresh_statistics(self, table: sa.Table) -> None:
         self._execute(f"ANALYZE {table.name}", ())

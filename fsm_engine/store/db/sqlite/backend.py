@@ -16,6 +16,7 @@ from fsm_engine.errors import InvalidInput, StorageError
 from fsm_engine.store.db.backend import Backend
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.db.sqlite import files
+from fsm_engine.store.db.sqlite.rebuilding import vacuum
 from fsm_engine.store.db.sqlite.transactions import SqliteGuest, SqliteTransaction
 from fsm_engine.store.db.steps_transaction import Loan
 from fsm_engine.store.tables import STAMPS
@@ -155,7 +156,7 @@ class Sqlite(Backend):
         with self.own_errors(), self._in_use.use(), self._connect() as connection:
             driver: Any = connection.connection.driver_connection
             with self._writer:
-                driver.execute("VACUUM")
+                vacuum(driver)
             # While it waits for the readers, no writer can go on.
             driver.execute(f"PRAGMA busy_timeout = {_READERS_MILLISECONDS}")
             try:
