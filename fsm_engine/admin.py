@@ -44,6 +44,7 @@ from fsm_engine.runtime.bulk import Previewed
 from fsm_engine.runtime.feeds import polling, registry
 from fsm_engine.runtime.feeds.registry import Terms as Terms
 from fsm_engine.runtime.sighting import Sighting as Sighting
+from fsm_engine.store import erasure
 from fsm_engine.store.alerts.alerts import Moment as Moment
 from fsm_engine.store.alerts.alerts import this_moment
 from fsm_engine.store.db.database import Transaction
@@ -176,6 +177,16 @@ def unknown_names(engine: Engine, process: str | None, **states: str | None) -> 
     engine, within = opened(engine)
     with engine._database.read() as transaction:
         return names.unknown(engine._catalog, transaction, within, process, **states)
+
+
+def near_miss(engine: Engine, process: str | None, **given: Collection[str]) -> str | None:
+    with engine._database.read() as transaction:
+        return names.near_miss(engine._catalog, transaction, process, given)
+
+
+def erasures_due(engine: Engine, process: str | None) -> int:
+    with engine._database.read() as transaction:
+        return len(erasure.due(transaction, arguments.optional_name(process, "process")))
 
 
 def sheet(
@@ -493,7 +504,7 @@ def feed(engine: Engine, name: str) -> Feed:
 
 def open_feed(query: AuditQuery, name: str, alert_after: Duration) -> Terms:
     """It is created if it is new."""
-    return query._feed(name, alert_after)
+    return query._feed(query._terms(name, alert_after))
 
 
 def open_own_feed(engine: Engine, name: str, alert_after: Duration, **filters: Any) -> Terms:

@@ -21,7 +21,6 @@ from fsm_engine.machine.triggers import (
     BaseTrigger,
     Cancel,
     Ending,
-    Erase,
     Fire,
     Outcome,
     Pause,
@@ -415,8 +414,8 @@ class Engine:
 
         `keep` names the input fields and labels that stay too. The default is its definition's `erase.keep`.
         """
-        trigger = Erase(arguments.names_to_keep(keep), **signature(actor, note))
         id, expected_version = arguments.instance_id(id), arguments.version(expected_version)
+        trigger = Selection(self._catalog, {"id": id})._erasure(keep, actor, note)
         return shown(erasing.erase_one(self._catalog, id, trigger, expected_version))
 
     def _command(self, id: str, trigger: BaseTrigger, expected_version: int | None) -> Instance:
@@ -585,7 +584,9 @@ class Engine:
             raise InvalidInput(f"a subscription has no end, so it takes no `{ends[0]}`")
         require_fit(handler, bool(transactional))
         query = AuditQuery(self._database, filters)
-        terms = query._terms(name, alert_after) if is_rehearsal.get() else query._feed(name, alert_after)
+        terms = query._terms(name, alert_after)._replace(is_subscribed=True)
+        if not is_rehearsal.get():
+            query._feed(terms)
         self._subscriptions.add(Subscription(terms, handler, bool(transactional)))
 
     def feeds(self) -> list[Feed]:

@@ -93,7 +93,7 @@ def command_many(
             selection, count = admin.as_previewed(selection, seen, revisions), len(seen)
         if count:
             if verb == "erase":
-                kept = keeping.planned(engine, admin.in_outline(selection, "labels"), settings["keep"])
+                kept = keeping.planned(engine, admin.in_outline(selection), settings["keep"])
             if not (bulk.yes or bulk.dry_run):
                 if verb in ("cancel", "erase"):
                     _preview(verb, selection, count, settings, kept)

@@ -35,6 +35,11 @@ class AuditFilters(filters.AuditFilters):
         labels = reading.labels(self.label or []) or None
         return engine.audit(instance=id, labels=labels, **self.model_dump(exclude={"instance", "label"}))
 
+    def refuse_unknown_names(self, engine: "Engine") -> None:
+        names.refuse_unknown(engine, self.process, self.from_state, self.to_state)
+        labels = reading.labels(self.label or [])
+        names.refuse_near_misses(engine, self.process, event=[self.event], step=[self.step], label=labels)
+
 
 class InstanceFilters(filters.InstanceFilters):
     label: list[str] | None = Field(default=None, description="With this label. May be repeated.")
@@ -64,6 +69,7 @@ class InstanceFilters(filters.InstanceFilters):
 
     def refuse_unknown_names(self, engine: "Engine") -> None:
         names.refuse_unknown(engine, self.process, self.state)
+        names.refuse_near_misses(engine, self.process, label=reading.labels(self.label or []))
         if self.parent is not None:
             engine.get(self.parent)
         if self.error is not None:

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from fsm_engine.cli.output import safe
-from fsm_engine.errors import NotFound, StorageError
+from fsm_engine.errors import StorageError
 from fsm_engine.models import Instance, Status
-from fsm_engine.support.text import did_you_mean
 
 if TYPE_CHECKING:
     from fsm_engine.engine import Engine
@@ -23,24 +22,17 @@ def planned(engine: Engine, instances: Iterable[Instance], keep: Sequence[str] |
     """Ask before the erasure, after which the instances may match their filters no more."""
     from fsm_engine import admin
 
-    if keep is not None and not keep:
-        return {"": []}
-    revisions, present = set[tuple[str, int]](), set[str]()
-    for each in instances:
-        if each.status in (Status.COMPLETED, Status.CANCELLED):
-            revisions.add((each.process, each.revision))
-            present.update(each.input, each.labels)
+    if keep is not None:
+        return {"": sorted(set(keep))}
+    finished = (each for each in instances if each.status in (Status.COMPLETED, Status.CANCELLED))
+    revisions = {(each.process, each.revision) for each in finished}
     by_names = defaultdict(list)
     for process, revision in sorted(revisions):
         # The erasure itself tells of a definition that cannot be read.
         with suppress(StorageError):
             definition = admin.process_detail(engine, process, revision).definition
-            present.update(definition.input or ())
             names = definition.erase.keep if definition.erase else ()
             by_names[tuple(sorted(names))].append(f"revision {revision} of {process}")
-    if keep is not None:
-        _refuse_misspelt(keep, present)
-        return {"": sorted(set(keep))}
     return {", ".join(which) if len(by_names) > 1 else "": list(names) for names, which in by_names.items()}
 
 
@@ -48,13 +40,6 @@ def planned_for(engine: Engine, instance: Instance, keep: Sequence[str] | None) 
     """Only those that it has."""
     wanted = planned(engine, [instance], keep).get("", [])
     return {"": [name for name in names_of(instance) if name in wanted]}
-
-
-def _refuse_misspelt(keep: Collection[str], present: set[str]) -> None:
-    """What was meant would be gone for good. Any name may be a label's, so only a near miss is refused."""
-    for name in keep:
-        if name not in present and (hint := did_you_mean(name, present.difference(keep))):
-            raise NotFound(f"nothing was erased, since there is no input field or label {name!r} to keep{hint}")
 
 
 def names_of(instance: Instance) -> list[str]:

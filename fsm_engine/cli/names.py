@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from fsm_engine.errors import NotFound
@@ -16,6 +17,15 @@ def refuse_unknown(engine: Engine, process: str | None, *states: str | None) -> 
     from fsm_engine import admin
 
     for why in admin.unknown_names(engine, process, **{str(at): each for at, each in enumerate(states)}).values():
+        raise NotFound(why)
+
+
+def refuse_near_misses(engine: Engine, process: str | None, **given: Iterable[str | None]) -> None:
+    """Likewise, for the names of each `event`, `step` and `label`."""
+    from fsm_engine import admin
+
+    names = {kind: [name for name in each if name] for kind, each in given.items()}
+    if why := admin.near_miss(engine, process, **names):
         raise NotFound(why)
 
 

@@ -390,16 +390,23 @@ class Watchdog(Part):
     """Cancel an instance whose `paused` alert has been open this long."""
 
 
+def _with_a_unit(given: object) -> object:
+    """Whoever writes 30 may well mean days, and an erasure cannot be undone."""
+    if isinstance(given, int | float | str) and str(given).strip().replace(".", "", 1).isdecimal():
+        raise ValueError(f"needs a unit, such as {given}d for days or {given}s for seconds")
+    return given
+
+
 class Erase(Part):
     """Removes the values of finished instances, and leaves who did what and when."""
 
-    after: Duration | None = None
+    after: Annotated[Duration, BeforeValidator(_with_a_unit, json_schema_input_type=str)] | None = None
     """How long after an instance has finished. Omitted: only on request."""
     keep: Names = Field(default_factory=list)
     """The input fields and labels that stay."""
 
 
-AnyErase = Annotated[Erase, BeforeValidator(_short_for("after"), json_schema_input_type=Duration | Erase)]
+AnyErase = Annotated[Erase, BeforeValidator(_short_for("after"), json_schema_input_type=str | Erase)]
 
 
 class Schedule(Part):

@@ -49,14 +49,14 @@ class AuditQuery(Query[AuditRecord]):
 
     def _followed_pages(self, name: str | None = None, alert_after: Duration = ALERT_AFTER) -> Pages:
         follower = Follower(self._database, super()._filter, self._limit)
-        return follower.pages() if name is None else follower.pages_of(self._feed(name, alert_after))
+        return follower.pages() if name is None else follower.pages_of(self._feed(self._terms(name, alert_after)))
 
     def _terms(self, name: str, alert_after: Duration) -> Terms:
         return Terms.of(name, self._fixed, alert_after)
 
-    def _feed(self, name: str, alert_after: Duration) -> Terms:
+    def _feed(self, terms: Terms) -> Terms:
         """It is created if it is new."""
-        registry.ensure(self._database, terms := self._terms(name, alert_after), self._period.get("since"))
+        registry.ensure(self._database, terms, self._period.get("since"))
         return terms
 
 

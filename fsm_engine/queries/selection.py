@@ -12,6 +12,7 @@ from fsm_engine.machine.shown import shown
 from fsm_engine.machine.table import Table
 from fsm_engine.machine.triggers import BaseTrigger, Cancel, Erase, Pause, Resume, RetryNow, Revise
 from fsm_engine.models import AlertKind, BulkResult, Group, Instance, Reason, Status
+from fsm_engine.queries.names import refuse_misspelt_keep
 from fsm_engine.queries.paging import CutShort, Query
 from fsm_engine.queries.scanning import Effort, Scan, Stopped, grouped
 from fsm_engine.runtime import arguments, erasing, revising
@@ -229,10 +230,16 @@ class Selection(Query[Instance]):
         note: str | None = None,
     ) -> BulkResult:
         """As `Engine.erase`. One that is unfinished, is a branch or has an open alert is skipped."""
-        result = self._command(Erase(arguments.names_to_keep(keep), **signature(actor, note)), dry_run, progress)
+        result = self._command(self._erasure(keep, actor, note), dry_run, progress)
         if not dry_run:
             erasing.scrub_file(self._catalog.backend)
         return result
+
+    def _erasure(self, keep: Iterable[str] | None, actor: str | None, note: str | None) -> Erase:
+        trigger = Erase(arguments.names_to_keep(keep), **signature(actor, note))
+        if trigger.keep:
+            refuse_misspelt_keep(self._catalog, self._in_outline(("input", "labels")), trigger.keep)
+        return trigger
 
     def _targets(self, to: int | None, states: Mapping[str, str]) -> dict[str, Table]:
         to = None if to is None else arguments.revision(to, "to")

@@ -27,7 +27,6 @@ from fsm_engine.store.encryption import keyring, sweep
 from fsm_engine.store.moving import moves, rows
 from fsm_engine.store.moving.moves import TABLES, Move
 from fsm_engine.store.opening import require_whole
-from fsm_engine.store.tables import MOVES
 
 Progress = Callable[[Literal["copied", "compared"], int, int], object]
 """It is told how many rows, of how many."""
@@ -72,9 +71,14 @@ def _already_moved(source: Backend, move: Move) -> InvalidTransition:
 def _require_empty(source: Backend, target: Backend, transaction: Transaction) -> None:
     """What an unfinished copy of the same source has left there counts for nothing."""
     move = moves.read(transaction)
-    if move is None or move.stage != "filling":
-        if used := MOVES.name if move else rows.first_in_use(transaction):
-            raise InvalidInput(f"{target.name} is not empty: its table {used} has rows. Copy into a new database")
+    if move and move.stage != "filling":
+        raise InvalidInput(f"{target.name} is not empty: it is the source of an earlier copy. Use a new database")
+    if move is None:
+        if used := rows.first_in_use(transaction):
+            raise InvalidInput(
+                f"{target.name} is not empty: its table {used} has rows. Copy into a new database, and start no "
+                "program on it before the copy has finished"
+            )
     elif move.peer != source.place and rows.first_in_use(transaction):
         raise InvalidInput(
             f"{target.name} holds a complete copy of {move.peer}. Run the copy from there again to finish it, "

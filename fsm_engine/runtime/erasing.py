@@ -85,7 +85,7 @@ def erase_due(catalog: Catalog, process: str | None = None, stopping: threading.
         work = partial(_erase_if_due, catalog, uids[first : first + _BATCH])
         count += catalog.database.retry_until_done(work, by_key=False)
     if count:
-        log.info("erased %d instances that were past their `erase.after`", count)
+        log.info("instances past `erase.after` that have been erased: %d", count)
     return count
 
 

@@ -47,9 +47,14 @@ def require_whole(database: Backend, transaction: Transaction) -> None:
             f"{database.name} is the target of a copy from {move.peer}, which has not finished. If that has "
             "stopped, run `fsm copy` again"
         )
-    if move:
-        how = "has been copied" if move.stage == "moved" else "is being copied"
-        log.warning("%s %s to %s, so it can only be read", database.name, how, move.peer)
+    if move and move.stage == "moved":
+        log.warning("%s has been copied to %s, so it can only be read", database.name, move.peer)
+    elif move:
+        log.warning(
+            "%s is being copied to %s, so it can only be read. If that has stopped, run `fsm copy` again, or give "
+            "it up with `fsm copy --unlock`",
+            *(database.name, move.peer),
+        )
 
 
 def _encrypt_if_empty(transaction: Transaction, key: Key) -> tuple[int, keyring.Keyring] | None:

@@ -680,6 +680,8 @@ class Feeds(Base, table=True):
     filter: str = _data()
     place: str = _text()
     created_at: int = _big()
+    is_subscribed: bool
+    """Then it is for the handler alone."""
     alert_after: int | None = _big()
     token: str | None = _text()
     reader: str | None = _text()

@@ -108,3 +108,24 @@ def test_prune_erases_what_is_due_although_it_deletes_nothing(cli, engine, clock
     assert engine.get("A").erased_at is None
     assert "deleted 0 instances" in cli("prune")
     assert engine.get("A").input == {"amount": 5}
+
+
+def test_a_misspelt_event_step_or_label_is_not_taken_for_one_that_nothing_matches(fsm, local):
+    states = {"charge": {"run": "charge", "next": "open"}, "open": {"on": {"approved": "done"}}}
+    register(local, states, {"charge": Script()}, labels={"email": "=input.email"})
+    for command, meant in [
+        (("audit", "--event", "approve"), "approved"),
+        (("audit", "--follow", "--name", "n", "--step", "chrage"), "charge"),
+        (("audit", "--label", "emial=x"), "email"),
+        (("erase", "--label", "emial=x", "--yes"), "email"),
+    ]:
+        assert f"did you mean '{meant}'" in fsm(*command, code=1).err
+    assert "no record matches" in fsm("audit", "--event", "approved", "--step", "charge", "--label", "shop=1").err
+    assert local.feeds() == []
+
+
+def test_a_dry_run_of_prune_tells_of_the_erasures_that_are_due(fsm, local):
+    register(local, {"open": {"on": {"go": "done"}}}, erase="0s")
+    local.fire(local.start("p", INPUT, id="A").id, "go")
+    assert "would erase the values of 1 instance" in fsm("prune", "--dry-run").err
+    assert local.get("A").input == INPUT

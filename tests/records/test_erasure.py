@@ -2,10 +2,19 @@ import random
 import sqlite3
 import subprocess
 from contextlib import closing
+from functools import partial
 
 import pytest
 
-from fsm_engine import AlreadyExists, InvalidInput, InvalidTransition, NotFound, StorageError, VersionConflict
+from fsm_engine import (
+    AlreadyExists,
+    DefinitionError,
+    InvalidInput,
+    InvalidTransition,
+    NotFound,
+    StorageError,
+    VersionConflict,
+)
 from fsm_engine.narration.story import happenings
 from fsm_engine.store.db.sqlite import backend
 from tests.records import markers
@@ -235,9 +244,9 @@ def test_bytes_that_a_reader_holds_are_reported_and_leave_later(engine, url, mon
 
 def test_a_definition_is_warned_of_an_erase_that_does_not_do_what_it_says(engine, caplog):
     engine.register({"name": "child", "erase": "1d", "initial": "done", "states": {"done": DONE}})
-    top = {"input": {"amount": "int"}, "keep_for": "2d", "erase": {"after": "2d", "keep": ["amuont"]}}
+    top = {"input": {"amount": "int"}, "keep_for": "2d", "erase": {"after": "2d", "keep": ["shop"]}}
     register(engine, {"call": {"call": "child", "next": "done"}}, **top)
-    for words in "did you mean 'amount'", "`keep_for` deletes", "a child is erased with its caller":
+    for words in "it keeps nothing", "`keep_for` deletes", "a child is erased with its caller":
         assert words in caplog.text
 
 
@@ -263,3 +272,27 @@ def test_the_rows_of_an_applications_table_keep_their_rowids(engine):
     engine.erase("i")
     assert execute(engine, 'SELECT rowid, n FROM "my ""docs"""') == [(2, 2), (3, 3)]
     assert sorted(execute(engine, "SELECT name FROM sqlite_master")) == schema
+
+
+@pytest.mark.parametrize(
+    ("erase", "why"),
+    [
+        ({"keep": ["amuont"]}, "did you mean 'amount'"),
+        ({"keep": ["input.amount"]}, "did you mean 'amount'"),
+        ({"after": 30}, "needs a unit"),
+        ("30", "needs a unit"),
+    ],
+)
+def test_a_definition_that_would_erase_by_a_slip_is_refused(engine, erase, why):
+    with pytest.raises(DefinitionError, match=why):
+        register(engine, WAIT, input={"amount": "int"}, erase=erase)
+
+
+def test_a_misspelt_name_to_keep_erases_nothing(engine):
+    register(engine, WAIT)
+    engine.fire(engine.start("p", INPUT, id="i", labels={"shop": "north"}).id, "go")
+    for erase in partial(engine.erase, "i"), engine.instances().erase:
+        for slip, meant in ("amuont", "amount"), ("shpo", "shop"):
+            with pytest.raises(InvalidInput, match=f"did you mean '{meant}'"):
+                erase(keep=[slip])
+    assert engine.erase("i", keep=["amount", "region"]).input == {"amount": 5}

@@ -177,6 +177,17 @@ def test_slow_transactional_handlers_leave_connections_for_transactional_steps(a
             may_leave.set()
 
 
+def test_no_other_reader_takes_the_records_of_a_subscription(app):
+    waiting = app.audit().follow("orders")
+    app.subscribe("orders", note, transactional=True)
+    start(app, "a")
+    for read in lambda: next(waiting), lambda: app.audit().follow("orders"):
+        with pytest.raises(InvalidInput, match="belongs to a subscription"):
+            read()
+    app.run_until_idle()
+    assert seen(app) == "a1"
+
+
 def test_an_async_handler_is_awaited_on_the_workers_loop(app):
     loops = []
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fsm_engine.cli import export, names
+from fsm_engine.cli import export
 from fsm_engine.cli.filters import AuditFilters
 from fsm_engine.cli.interrupts import sigterm_as_ctrl_c
 from fsm_engine.cli.output import safe, say_aside, say_json_array
@@ -56,7 +56,7 @@ def audit(
     with target.open() as engine:
         query = filters.query(engine, id)
         if not (has_any := bool(query)):
-            names.refuse_unknown(engine, filters.process, filters.from_state, filters.to_state)
+            filters.refuse_unknown_names(engine)
             if id is not None:
                 engine.get(id)
         records: Iterable[AuditRecord] = query if has_any else ()

@@ -50,13 +50,20 @@ def prune(
 
     Without --older-than, it also erases the instances that are past their `erase.after`.
     """
+    from fsm_engine import admin
+
     which = "past `keep_for`" if older_than is None else f"that finished at least {_in_words(older_than)} ago"
     with target.open() as engine:
         finished = 0 if older_than is None else _finished(engine, older_than, process)
         matched, deleted = engine.prune(older_than, process=process, dry_run=True), 0
         if not matched:
             names.refuse_unknown(engine, process)
-        # With nothing to delete, there may still be erasures that are due.
+        if due := admin.erasures_due(engine, process) if older_than is None else 0:
+            verb = "would erase" if dry_run else "erasing"
+            say_aside(
+                f"{verb} the values of {counted(due, 'instance')} past `erase.after`, unless an alert is open"
+            )
+        # With nothing to do, a SQLite file may still hold erased bytes.
         if not dry_run and (matched or older_than is None):
             if matched and not yes:
                 confirm(f"Delete {counted(matched, 'instance')} {which}, history included, for good?")

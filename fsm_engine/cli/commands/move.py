@@ -69,6 +69,7 @@ def _copy(target: Target, source: "Backend", to: str) -> None:
     say(
         safe(f"copied and compared {counted(rows, 'row')}{f' into {move.peer}' if move else ''}"),
         safe(f"{source.place} is now read-only; point every host at the new URL"),
+        "delete the old database once you no longer need it, since no erasure reaches it",
         "only the engine's tables were copied, and none of your application's own",
         *suggestions.section({replace(target, db=to).command_line("verify"): "check the new database"}),
     )

@@ -15,10 +15,13 @@ def check(root: Subject, processes: Processes) -> None:
     known = [*(definition.input or ()), *definition.labels]
     for name in own.keep if definition.input is not None and not root.damage.near("input") else ():
         if name not in known:
-            # A caller may give labels that no definition declares.
-            unless = "so it keeps nothing, unless `start` is given such a label"
-            message = f"{name!r} is no input field and no declared label, {unless}{did_you_mean(name, known)}"
-            root.warn(("erase", "keep"), message)
+            message = f"{name!r} is no input field and no declared label"
+            if hint := did_you_mean(name.rpartition(".")[2], set(known).difference(own.keep)):
+                root.error(("erase", "keep"), message + hint)
+            else:
+                root.warn(
+                    ("erase", "keep"), f"{message}, so it keeps nothing, unless `start` is given such a label"
+                )
     if own.after is not None and definition.keep_for is not None and own.after >= definition.keep_for:
         root.warn(("erase", "after"), "`keep_for` deletes an instance by then")
     for subject in root.tree():

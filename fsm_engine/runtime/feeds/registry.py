@@ -26,6 +26,7 @@ class Terms(NamedTuple):
     filter: dict[str, Any]
     """Without `since`, which only says where a new one begins."""
     alert_after: Micros | None
+    is_subscribed: bool = False
 
     @classmethod
     def of(cls, name: object, filter: Mapping[str, Any], alert_after: object) -> "Terms":
@@ -38,21 +39,26 @@ class Terms(NamedTuple):
         if differ := sorted(key for key in {*stored, *self.filter} if stored.get(key) != self.filter.get(key)):
             raise InvalidInput(
                 f"the feed {self.name!r} exists with other filters, which differ in: {listing(differ)}. "
-                "Give the same, choose another name, or drop that feed"
+                "Give those that `fsm feeds` shows, choose another name, or drop that feed"
+            )
+        if feed.is_subscribed and not self.is_subscribed:
+            raise InvalidInput(
+                f"the feed {self.name!r} belongs to a subscription, whose handler would miss what another reads. "
+                "Choose another name"
             )
 
 
 def ensure(database: Database, terms: Terms, since: object) -> None:
     def create(transaction: Transaction) -> None:
         start = {} if since is None else {"since": arguments.moment(since, "since", transaction.now)}
-        feeds.add(transaction, terms.name, terms.filter | start, terms.alert_after)
+        feeds.add(transaction, terms.name, terms.filter | start)
         terms.require_same(find(transaction, terms.name, locks=True))
-        feeds.set_alert_after(transaction, terms.name, terms.alert_after)
+        feeds.set_terms(transaction, terms.name, terms.alert_after, terms.is_subscribed)
 
     with database.read() as transaction:
         if known := feeds.find(transaction, terms.name):
             terms.require_same(known)
-    if known is None or known.alert_after != terms.alert_after:
+    if known is None or (known.alert_after, known.is_subscribed) != (terms.alert_after, terms.is_subscribed):
         database.retry_until_done(create)
 
 

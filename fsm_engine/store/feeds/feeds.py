@@ -35,6 +35,7 @@ class StoredFeed(NamedTuple):
     filter: dict[str, Any]
     place: Bookmark
     created_at: Micros
+    is_subscribed: bool
     alert_after: Micros | None
     token: str | None
     reader: str | None
@@ -75,15 +76,17 @@ def _feed(transaction: Transaction, row: Any) -> StoredFeed:
     return StoredFeed(**fields)
 
 
-def add(transaction: Transaction, name: str, filter: dict[str, Any], alert_after: Micros | None) -> None:
+def add(transaction: Transaction, name: str, filter: dict[str, Any]) -> None:
     """Unless it exists."""
     row = {"name": name, "filter": _text(filter), "place": _text(Bookmark()), "created_at": transaction.now}
-    row |= {"alert_after": alert_after, "leased_until": 0, "failures": 0, "missed": 0}
+    row |= {"is_subscribed": False, "leased_until": 0, "failures": 0, "missed": 0}
     transaction.insert_absent(FEEDS, [row], unique="name", generated="created_at")
 
 
-def set_alert_after(transaction: Transaction, name: str, alert_after: Micros | None) -> None:
-    transaction.run(FEEDS.update().where(_c.name == name).values(alert_after=alert_after))
+def set_terms(transaction: Transaction, name: str, alert_after: Micros | None, is_subscribed: bool) -> None:
+    transaction.run(
+        FEEDS.update().filter_by(name=name).values(alert_after=alert_after, is_subscribed=is_subscribed)
+    )
 
 
 def drop(transaction: Transaction, name: str) -> None:

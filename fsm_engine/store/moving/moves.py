@@ -13,8 +13,8 @@ Stage = Literal["leaving", "moved", "filling"]
 TABLES = [table for table in metadata.sorted_tables if table is not MOVES]
 _LOCKED = Fence(
     "copy",
-    "`fsm copy` has locked this database, so that nothing runs in two places. Use the copy once it is finished."
-    " If it was cut off, run it again, or give it up with `fsm copy --unlock`",
+    "`fsm copy` has locked this database, so that nothing runs in two places. Point this program at the copy. "
+    "`fsm list` on this database tells where that is, and whether it is finished",
 )
 
 

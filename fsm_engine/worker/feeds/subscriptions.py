@@ -13,7 +13,7 @@ from functools import partial
 from fsm_engine.clock import SECOND, Micros
 from fsm_engine.errors import FsmError, StorageError
 from fsm_engine.store.db.backend import Backend
-from fsm_engine.store.db.database import Transaction
+from fsm_engine.store.db.database import Collision, Transaction
 from fsm_engine.store.feeds import feeds
 from fsm_engine.support.forks import ForkAware
 from fsm_engine.support.threads import in_a_thread
@@ -110,6 +110,8 @@ def _serve(subscriber: Subscriber, stopping: threading.Event, is_current: Callab
             try:
                 if not subscriber.work(stopping.is_set):
                     stopping.wait(_IDLE_SECONDS)
+            except Collision:
+                stopping.wait(_IDLE_SECONDS)
             except Exception as error:
                 if time.monotonic() >= warned_at + _WARN_EVERY_SECONDS:
                     name, is_a_bug = subscriber.reader.terms.name, not isinstance(error, FsmError)

@@ -388,6 +388,7 @@ def _create_feeds() -> None:
         ("name",),
         *_columns(sa.Text, "name", "filter", "place"),
         *_columns(sa.BigInteger, "created_at"),
+        *_columns(sa.Boolean, "is_subscribed"),
         *_columns(sa.BigInteger, "alert_after", nullable=True),
         *_columns(sa.Text, "token", "reader", nullable=True),
         *_columns(sa.BigInteger, "leased_until"),
