@@ -18,12 +18,16 @@ from tests.benchmarks.databases import PROCESSES, afresh, empty_sqlite, on_each_
 from tests.benchmarks.workloads import WORKLOADS, Work, Workload
 from tests.support import postgres
 from tests.support.keys import NEW, OLD
+from tests.support.sql import execute
 
 [ORDER] = (each for each in WORKLOADS if each.realistic)
 FULL_SPEED = Workload("", "", 10_000, 5, starts_at_once=True)
 ROUNDS, GREATEST_COST = 9, 0.15
 LONGEST_WAIT_SECONDS = 1
 """For the feed to have every record, once the worker has finished."""
+MIRRORED = {"transactional": {"to_status": "completed"}, "transactional, for every record": {}}
+WITH_A_TARGET = "follow", "subscribe", "transactional"
+"""A handler's statements run one after another, so one for every record is slower than a worker's batches."""
 STORED_ORDERS = 10_000
 
 
@@ -32,16 +36,23 @@ def order_rate(url, keys):
         return ours.rate_on(engine, ORDER)
 
 
-def follow(url, ready, total):
+def follow(url, ready):
     with Engine(url) as engine:
-        following = engine.audit(limit=total).follow("bench")
+        following, seen, left = engine.audit().follow("bench"), set(), FULL_SPEED.instances
         ready.set()
-        assert len({(each.instance_id, each.version) for each in following}) == total
+        for record in following:
+            seen.add((record.instance_id, record.version))
+            if not (left := left - (record.to_status == "completed")):
+                break
+        following.close()
+        # The record in hand does not count as handled.
+        assert len(list(engine.audit(limit=1).follow("bench"))) == 1
+        assert len(seen) == engine.audit().count()
 
 
 def beside_a_worker(url, reader):
     """The worker's steps a second, and how much later the feed has handled the last record."""
-    total, handled = FULL_SPEED.instances * (FULL_SPEED.steps + 2), []
+    handled = []
     insert = sa.text("INSERT INTO seen VALUES (:instance_id, :version)")
 
     def mirror(record, connection):
@@ -50,14 +61,13 @@ def beside_a_worker(url, reader):
     with Engine(url, notify=[print]) as engine:
         engine.register(ours.chain(FULL_SPEED.steps), {"step": lambda: None})
         if reader == "follow":
-            (process := PROCESSES.Process(target=follow, args=[url, ready := PROCESSES.Event(), total])).start()
+            (process := PROCESSES.Process(target=follow, args=[url, ready := PROCESSES.Event()])).start()
             assert ready.wait(60)
         elif reader == "subscribe":
             engine.subscribe("bench", lambda record: handled.append(record.version))
-        elif reader == "transactional":
-            with engine._database.write() as transaction:
-                transaction.run(sa.text("CREATE TABLE seen (instance_id TEXT, version INTEGER)"))
-            engine.subscribe("bench", mirror, transactional=True, to_status="completed")
+        elif reader:
+            execute(engine, "CREATE TABLE seen (instance_id TEXT, version INTEGER)")
+            engine.subscribe("bench", mirror, transactional=True, **MIRRORED[reader])
         with ours.settled_worker(engine):
             began = time.perf_counter()
             engine.start_many("chain", [{}] * FULL_SPEED.instances)
@@ -67,8 +77,9 @@ def beside_a_worker(url, reader):
             while any(feed.lag for feed in engine.feeds()):
                 time.sleep(0.05)
             late = time.perf_counter() - finished
-        assert engine.audit().count() == total
-        assert len(handled) == (total if reader == "subscribe" else 0)
+        assert len(handled) == (engine.audit().count() if reader == "subscribe" else 0)
+        if reader in MIRRORED:
+            assert execute(engine, "SELECT count(*) FROM seen") == [(engine.audit(**MIRRORED[reader]).count(),)]
     if reader == "follow":
         process.join()
         assert process.exitcode == 0
@@ -126,12 +137,12 @@ def measure(name, empty_database):
     plain, keyed = map(statistics.median, zip(*pairs, strict=True))
     print(f"{ORDER.name}: {plain:,.0f} steps a second, and {keyed:,.0f} with a key, which costs {cost:.1%}")
     met = {f"encryption costs at most {GREATEST_COST:.0%}": cost <= GREATEST_COST}
-    for reader in None, "follow", "subscribe", "transactional":
+    for reader in None, "follow", "subscribe", *MIRRORED:
         rate, late = afresh(empty_database, beside_a_worker, reader)
         print(
             f"{reader or 'no feed'}: {rate:,.0f} steps a second" + (f"; done {late:.2f} s later" if reader else "")
         )
-        met |= {f"{reader} keeps up": late <= LONGEST_WAIT_SECONDS} if reader else {}
+        met |= {f"{reader} keeps up": late <= LONGEST_WAIT_SECONDS} if reader in WITH_A_TARGET else {}
     print(*afresh(empty_database, upkeep), sep="\n")
     return met
 

@@ -66,12 +66,16 @@ def test_a_reader_that_has_been_replaced_moves_nothing_and_waits_its_turn(engine
     frozen.close()
 
 
-def test_a_reader_in_a_hurry_saves_its_place_less_often_and_when_it_stops(engine, monkeypatch):
+@pytest.mark.parametrize(("usual_seconds", "unsaved"), [(1e9, 4), (1e-9, 5)], ids=["quick saves", "slow saves"])
+def test_a_reader_in_a_hurry_saves_its_place_less_often_and_when_it_stops(
+    engine, monkeypatch, usual_seconds, unsaved
+):
+    monkeypatch.setattr(reader, "_SECONDS_FOR_A_SAVE", usual_seconds)
     monkeypatch.setattr(reader, "_SAVES_IN_A_ROW", 2)
     monkeypatch.setattr(reader, "_SAVES_A_SECOND", 0)
     start(engine, "abcdef")
     with closing(engine.audit().follow("search")) as following:
-        assert (brief(islice(following, 5)), lag(engine)) == ("a1 b1 c1 d1 e1", 4)
+        assert (brief(islice(following, 5)), lag(engine)) == ("a1 b1 c1 d1 e1", unsaved)
     assert lag(engine) == 2
 
 

@@ -5,6 +5,7 @@ import queue
 import signal
 import threading
 from collections import Counter
+from contextlib import suppress
 
 import pytest
 import sqlalchemy as sa
@@ -72,7 +73,10 @@ def test_a_handler_that_raises_backs_off_holds_up_no_step_and_can_be_skipped(app
     began = clock.now()
     start(app, "abc")
     run_for(app, "8s")
-    assert calls == [("a1", 0), *(("b1", seconds) for seconds in (0, 1, 3, 7))]
+    # In a transaction, "a1" may be rolled back with "b1", and then it is handled again.
+    assert [each for each in calls if each != ("a1", 0)] == [("b1", seconds) for seconds in (0, 1, 3, 7)]
+    assert calls.count(("a1", 0)) in ((1, 2) if transactional else (1,))
+    calls.clear()
     assert app.instances(status="completed").count() == 3
     [feed] = app.feeds()
     assert (feed.failures, feed.error.type, feed.error.message, feed.lag) == (4, "ValueError", "no such order", 2)
@@ -82,7 +86,7 @@ def test_a_handler_that_raises_backs_off_holds_up_no_step_and_can_be_skipped(app
 
     assert app.skip_record("orders") == ("b", 1)
     app.run_until_idle()
-    assert (calls[-1][0], len(calls), app.feeds()[0].error) == ("c1", 6, None)
+    assert (calls[-1][0], len(calls), app.feeds()[0].error) == ("c1", 1, None)
     assert seen(app) == ("a1 c1" if transactional else "")
 
 
@@ -186,6 +190,21 @@ def test_no_other_reader_takes_the_records_of_a_subscription(app):
             read()
     app.run_until_idle()
     assert seen(app) == "a1"
+
+
+@pytest.mark.parametrize("url", ["postgres"], indirect=True)
+def test_an_error_of_the_database_that_a_handler_swallows_is_blamed_on_its_own_record(app):
+    def handler(record, connection):
+        note(record, connection)
+        if record.instance_id == "b":
+            with suppress(sa.exc.DBAPIError):
+                connection.execute(sa.text("SELECT 1 / 0"))
+
+    app.subscribe("orders", handler, transactional=True)
+    start(app, "abc")
+    app.run_until_idle()
+    [feed] = app.feeds()
+    assert (seen(app), feed.next_instance_id, feed.failures) == ("a1", "b", 1)
 
 
 def test_an_async_handler_is_awaited_on_the_workers_loop(app):

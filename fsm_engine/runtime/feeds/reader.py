@@ -29,6 +29,8 @@ _LONGEST_BACKOFF = 300 * SECOND
 # Each record gets a commit of its own until this many are used up. They come back at a steady rate, so a reader
 # that has a great deal to do saves its place only that often, and keeps up with workers that commit in groups.
 _SAVES_IN_A_ROW, _SAVES_A_SECOND = 200, 20
+# One that had to wait for other writers counts as several.
+_SECONDS_FOR_A_SAVE = 0.005
 
 
 class FeedReader:
@@ -126,7 +128,7 @@ class FeedReader:
         self.token = self._last_token = None
 
     def _save(self, failure: tuple[Failure, int, Micros] | None = None, **more: Any) -> None:
-        token, self.token = self.token, None
+        token, self.token, allowance, began_at = self.token, None, self._allowance(), time.monotonic()
 
         def work(transaction: Transaction) -> bool:
             values = feeds.at(self._place, has_moved=self._has_moved) | more
@@ -136,7 +138,9 @@ class FeedReader:
 
         if token and self._database.retry_until_done(work):
             self.token, self._saved, self._has_moved = token, self._place, False
-            self._saves_left, self._saved_at = max(self._allowance() - 1, 0), time.monotonic()
+            self._saved_at = time.monotonic()
+            cost = max((self._saved_at - began_at) / _SECONDS_FOR_A_SAVE, 1)
+            self._saves_left = max(allowance - cost, -_SAVES_A_SECOND)
 
     @contextmanager
     def kept_alive(self) -> Iterator[None]:

@@ -28,8 +28,6 @@ log = logging.getLogger("fsm_engine.worker")
 
 Handler = Callable[..., object]
 
-# Each has a savepoint, and PostgreSQL slows down for everyone while a transaction has more than 64.
-_MOST_IN_A_TRANSACTION = 50
 _SECONDS_IN_A_TRANSACTION = 0.02
 # A writer that has waited for long asks SQLite again every 0.1 seconds.
 _LONGEST_PAUSE_SECONDS = 0.15
@@ -58,11 +56,11 @@ def require_fit(handler: object, is_transactional: bool) -> None:
 
 
 class _Outcome(NamedTuple):
-    """Of one transaction."""
+    """Of one transaction, which commits unless there is a failure."""
 
-    committed: int
+    called: int
     failure: Failure | None = None
-    is_of_the_next: bool = True
+    is_of_the_last: bool = True
     """False if it may have been the fault of any of the records."""
 
 
@@ -127,27 +125,30 @@ class Subscriber:
         )
 
     def _in_transactions(self, entries: list[Entry], must_stop: Callable[[], bool]) -> bool:
-        done, most = 0, _MOST_IN_A_TRANSACTION
-        while done < len(entries) and self.reader.token and not must_stop():
+        """Many records to a commit. If one fails, those before it are handled again, without it."""
+        done, end, most, failure = 0, len(entries), len(entries), None
+        while done < end and self.reader.token and not must_stop():
             began_at = time.monotonic()
             try:
-                outcome = self._transact(entries[done : done + most])
+                outcome = self._transact(entries[done : min(done + most, end)])
             except BaseException as error:
                 # It may have committed all the same.
                 self.reader.token = None
                 if isinstance(error, _TakenOver):
-                    break
+                    return done > 0
                 raise
-            if outcome.committed:
-                done += outcome.committed
+            if outcome.failure is None:
+                done += outcome.called
                 self.reader.note_committed(entries[done - 1])
-            if outcome.failure and outcome.is_of_the_next:
-                self._fail(entries[done], outcome.failure)
-            elif outcome.failure:
+            elif outcome.is_of_the_last or outcome.called == 1:
+                end, failure = done + outcome.called - 1, outcome.failure
+            else:
                 most = 1
             if self._backend.has_one_writer:
                 # Writers in other processes only look now and then whether the database is free.
                 time.sleep(min((time.monotonic() - began_at) / 2, _LONGEST_PAUSE_SECONDS))
+        if failure and done == end:
+            self._fail(entries[end], failure)
         return done > 0
 
     def _transact(self, entries: list[Entry]) -> _Outcome:
@@ -179,7 +180,7 @@ class Subscriber:
                 failure = Failure.named(
                     "StepTimeout", f"it took longer than {show_duration(limit)}, and was rolled back"
                 )
-                outcome.set_result(_Outcome(0, failure, len(called) == 1))
+                outcome.set_result(_Outcome(len(called), failure))
 
         with self._backend.lend(limit.total_seconds()) as loan:
             timer = threading.Timer(limit.total_seconds(), give_up, [loan])
@@ -189,37 +190,34 @@ class Subscriber:
             timer.cancel()
             if not ending.acquire(blocking=False):
                 return outcome.result()
-            return self._commit(loan, called, failure)
+            return _Outcome(len(called), failure) if failure else self._commit(loan, called)
 
     def _call(self, loan: Loan, entries: list[Entry], called: list[Entry]) -> Failure | None:
-        """Up to the first that fails, whose writes are rolled back."""
+        """Up to the first that fails. A savepoint for each would take longer than a usual handler does."""
         until = time.monotonic() + _SECONDS_IN_A_TRANSACTION
         for entry in entries:
             called.append(entry)
             try:
-                with loan.connection.begin_nested():
-                    if inspect.isawaitable(self._handler(entry.record, loan.connection)):
-                        raise TypeError("a transactional handler must not return an awaitable")
+                if inspect.isawaitable(self._handler(entry.record, loan.connection)):
+                    raise TypeError("a transactional handler must not return an awaitable")
             except BaseException as error:
                 return Failure.of(error)
             if time.monotonic() > until:
                 break
         return None
 
-    def _commit(self, loan: Loan, called: list[Entry], failure: Failure | None) -> _Outcome:
-        handled = called[:-1] if failure else called
+    def _commit(self, loan: Loan, called: list[Entry]) -> _Outcome:
         loan.take_back()
         try:
             loan.require_intact()
-            if handled:
-                with self._backend.finish(loan, idle_timeout(self._lease)) as transaction:
-                    if not self.reader.commit_with(transaction, handled[-1]):
-                        raise _TakenOver
+            with self._backend.finish(loan, idle_timeout(self._lease)) as transaction:
+                if not self.reader.commit_with(transaction, called[-1]):
+                    raise _TakenOver
         except TransactionEnded as error:
-            return _Outcome(0, Failure.of(error), len(called) == 1)
+            return _Outcome(len(called), Failure.of(error), is_of_the_last=False)
         except StorageError as error:
             if loan.connection.invalidated or isinstance(error, Collision) or self._backend.is_outage(error):
                 raise
             # Such as a deferred constraint. Should it have committed after all, the place is no longer ours.
-            return _Outcome(0, Failure.of(error), len(called) == 1)
-        return _Outcome(len(handled), failure)
+            return _Outcome(len(called), Failure.of(error), is_of_the_last=False)
+        return _Outcome(len(called))
