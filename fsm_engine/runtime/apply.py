@@ -79,9 +79,13 @@ def apply(
     if announces and any(map(_is_news, decisions)):
         transaction.announce()
     new = [each.after for each in decisions if not each.before.version]
-    if new and transaction.vault.encrypts:
-        instance_rows.number_ahead(transaction, new)
-    if are_usual and len(new) == len(decisions) == 1:
+    is_one_start = are_usual and len(new) == len(decisions) == 1
+    # Values are sealed for their instance's uid, which an insert would give it too late.
+    if transaction.vault.encrypts and is_one_start:
+        instance_rows.number_one(transaction, new[0])
+    elif transaction.vault.encrypts and new:
+        instance_rows.number_many(transaction, new)
+    if is_one_start:
         instance_rows.insert_one(transaction, new[0], _usual_writes(decisions), unless)
         return set()
     if unless and transaction.fetch(unless.constant, **unless.parameters):

@@ -1,4 +1,5 @@
 import logging
+import math
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -10,6 +11,7 @@ import sqlalchemy as sa
 from fsm_engine import Engine, InvalidInput, InvalidTransition, StorageError
 from fsm_engine.runtime.rekeying import rekey
 from fsm_engine.store.db.connect import connect
+from fsm_engine.store.db.postgres import spare_numbers
 from fsm_engine.store.encryption import sweep
 from fsm_engine.store.encryption.cipher import read_keys
 from fsm_engine.store.tables import DATA
@@ -185,7 +187,8 @@ def test_a_rotation_waits_for_a_write_under_the_old_key_that_has_not_committed(k
         with host.begin() as connection:
             start(engine, "slow", connection=connection)
             rotating = pool.submit(run_rekey, NEW, OLD)
-            markers.wait_until(lambda: execute(engine, "SELECT 1 FROM pg_locks WHERE NOT granted"))
+            waiting = sa.text("SELECT 1 FROM pg_locks WHERE NOT granted AND relation = 'fsm_keyring'::regclass")
+            markers.wait_until(lambda: connection.scalar(waiting))
         rotating.result(PATIENCE)
     assert is_found(keyed(NEW), "slow")
 
@@ -294,3 +297,26 @@ def test_an_open_engine_with_no_key_does_not_answer_that_nothing_is_found(keyed,
     for search in stale.instances(labels={"plan": "gold"}), stale.audit(labels={"plan": "gold"}):
         with pytest.raises(StorageError, match="has no key"):
             search.count()
+
+
+@pytest.mark.parametrize("url", ["postgres"], indirect=True)
+def test_uids_that_are_drawn_ahead_keep_instances_in_the_order_of_their_starts(make_engine, monkeypatch):
+    for limit in "_GOOD_FOR_SECONDS", "_BUSY_SECONDS":
+        monkeypatch.setattr(spare_numbers, limit, math.inf)
+    monkeypatch.setattr(spare_numbers, "_PAUSE_SECONDS", 0)
+    engines = {name: make_engine(keys=[OLD]) for name in "ab"}
+    for engine in engines.values():
+        register(engine, {"wait": {"on": {"go": "done"}}})
+    started = [engines[name].start("p", {"by": name}).id for name in "aaa"]
+    assert execute(
+        engine, "SELECT max(uid), pg_sequence_last_value('fsm_instances_uid_seq') FROM fsm_instances"
+    ) == [(3, 32)]
+    started += [engines[name].start("p", {"by": name}).id for name in "baabbaba"]
+    started += [*(each.id for each in engine.start_many("p", [{}, {}])), engine.start("p").id]
+    assert ([each.id for each in engine.instances()], engine.verify()) == (started, [])
+
+
+def test_no_two_values_have_the_same_nonce():
+    [key] = read_keys([OLD])
+    sealed = [seal("same", 1) for seal in (key.sealer(), key.sealer(), key.seal) for _ in range(300)]
+    assert (len(set(sealed)), {key.open(each, 1) for each in sealed}) == (900, {"same"})

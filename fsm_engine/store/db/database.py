@@ -241,6 +241,10 @@ class Transaction(ABC):
     def draw_numbers(self, table: sa.Table, count: int) -> list[int]:
         """For rows that this transaction is about to insert, and that must know their keys."""
 
+    def draw_owners_number(self, table: sa.Table) -> int:
+        """Likewise for `insert_owner`, which must come next."""
+        return self.draw_numbers(table, 1)[0]
+
     @abstractmethod
     def last_number(self, table: sa.Table) -> int:
         """The highest key that the table has given out, even if that row is gone."""

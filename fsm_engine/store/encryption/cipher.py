@@ -5,13 +5,15 @@ instance is the associated data, so it opens for no other.
 """
 
 import base64
-import binascii
 import hmac
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cache
+from itertools import count
+
+import msgspec
 
 from fsm_engine.errors import InvalidInput, StorageError
 from fsm_engine.store.db.vault import MARK
@@ -22,6 +24,8 @@ KEY_BYTES = 32
 PREFIX_LENGTH = 9
 # One key may seal only 2**32 texts under random nonces of 12 bytes. A thirteenth chooses among 256 derived keys.
 _NONCE_BYTES = 13
+_COUNTED_BYTES = 6
+_COUNTS = 256**_COUNTED_BYTES
 _MAKE_ONE = "make one with `openssl rand -base64 32`"
 
 
@@ -38,16 +42,26 @@ class Key:
         """It tells nothing of the key."""
         self.prefix = MARK + self.id
         self._cipher = cache(lambda number: AESGCM(hmac.digest(secret, b"seal %d" % number, "sha256")))
-        self._unreadable = (InvalidTag, ValueError, IndexError)
+        self._unreadable = (InvalidTag, msgspec.ValidationError, ValueError, IndexError)
 
     def seal(self, text: str, owner: int) -> str:
-        nonce = unique_bytes(_NONCE_BYTES)
-        sealed = self._cipher(nonce[0]).encrypt(nonce[1:], text.encode(), b"%d" % owner)
-        return self.prefix + binascii.b2a_base64(nonce + sealed, newline=False).decode()
+        return self.sealer()(text, owner)
+
+    def sealer(self) -> Callable[[str, int], str]:
+        """For one batch. Its nonces count up from a random one, since making each would take longer than AES."""
+        first = unique_bytes(_NONCE_BYTES)
+        prefix, encrypt = self.prefix, self._cipher(first[0]).encrypt
+        head, numbers = first[:-_COUNTED_BYTES], count(int.from_bytes(first[-_COUNTED_BYTES:]))
+
+        def seal(text: str, owner: int) -> str:
+            nonce = head + (next(numbers) % _COUNTS).to_bytes(_COUNTED_BYTES)
+            return f"{prefix}{msgspec.to_builtins(nonce + encrypt(nonce[1:], text.encode(), b'%d' % owner))}"
+
+        return seal
 
     def open(self, stored: str, owner: int) -> str:
         try:
-            raw = binascii.a2b_base64(stored[PREFIX_LENGTH:])
+            raw = msgspec.convert(stored[PREFIX_LENGTH:], bytes)
             return self._cipher(raw[0]).decrypt(raw[1:_NONCE_BYTES], raw[_NONCE_BYTES:], b"%d" % owner).decode()
         except self._unreadable:
             raise Undecodable("its encrypted text has been changed, or is another instance's") from None

@@ -41,9 +41,11 @@ class KeyedVault(Vault):
 
     def sealed(self, table: sa.Table, rows: list[Row]) -> list[Row]:
         owner, fields = _layout(table, tuple(rows[0]))
-        rows = [row.copy() for row in rows] if fields else rows
+        if not fields:
+            return rows
+        rows, seal = [row.copy() for row in rows], self.writer.sealer()
         for field, kept in fields:
-            store = self.ways[kept]
+            store = seal if kept == "sealed" else self.ways[kept]
             for row in rows:
                 if (text := row[field]) is not None:
                     row[field] = store(text, row.get(owner) or 0)

@@ -30,8 +30,11 @@ _place_of = attrgetter("revision", "tenant", "priority", "link")
 _STORED_AS = {phase: (status.value, reason and reason.value) for phase, (status, reason) in SHOWN_AS.items()}
 
 
-def number_ahead(transaction: Transaction, new: Sequence[Snapshot]) -> None:
-    """Their values are sealed for their uids, which an insert would give them too late."""
+def number_one(transaction: Transaction, new: Snapshot) -> None:
+    new.uid = transaction.draw_owners_number(INSTANCES)
+
+
+def number_many(transaction: Transaction, new: Sequence[Snapshot]) -> None:
     for snapshot, uid in zip(new, transaction.draw_numbers(INSTANCES, len(new)), strict=True):
         snapshot.uid = uid
 

@@ -26,6 +26,7 @@ try:
     from fsm_engine.store.db.postgres.server_time import ServerTime
     from fsm_engine.store.db.postgres.sessions import USUAL_SETTINGS, has_pooler, opening
     from fsm_engine.store.db.postgres.silence import Silent, WaryConnection, hang_up
+    from fsm_engine.store.db.postgres.spare_numbers import SpareNumbers
     from fsm_engine.store.db.postgres.statements import CHANNEL
     from fsm_engine.store.db.postgres.transactions import IDENTITY, OwnTransaction, PostgresGuest
 except ImportError as missing:
@@ -69,7 +70,7 @@ class Postgres(Backend):
         self.most_loans = min(max(hosts_size - 2, 1), _MOST_LOANS) if hosts_size else _MOST_LOANS
         self._loans = threading.Semaphore(self.most_loans)
         self._identity: str | None = None
-        self._time = ServerTime()
+        self._time, self._spare_numbers = ServerTime(), SpareNumbers()
         super().__init__(engine, clock, is_ours=not isinstance(given, sa.Engine))
         self._connections = Connections(engine, self.name, is_ours=self._is_ours)
 
@@ -81,7 +82,7 @@ class Postgres(Backend):
         try:
             begin = opening(held.session.is_ours, writes, idle_timeout, by_key)
             transaction = OwnTransaction(
-                held, self.clock, self.vault, self._time, begin, writes=writes, lazily=lazily
+                held, self.clock, self.vault, self._time, self._spare_numbers, begin, writes=writes, lazily=lazily
             )
             yield transaction
             transaction.commit()
@@ -129,6 +130,7 @@ class Postgres(Backend):
     def after_fork_in_child(self) -> None:
         super().after_fork_in_child()
         self._connections.leave_to_parent()
+        self._spare_numbers = SpareNumbers()
         self._loans = threading.Semaphore(self.most_loans)
 
     @contextmanager

@@ -16,6 +16,7 @@ from fsm_engine.store.db.database import Collision, Fence, Horizon, Locked, Quer
 from fsm_engine.store.db.postgres import statements
 from fsm_engine.store.db.postgres.connections import Held
 from fsm_engine.store.db.postgres.server_time import ServerTime, moment
+from fsm_engine.store.db.postgres.spare_numbers import SpareNumbers
 from fsm_engine.store.db.postgres.statements import CHANNEL, NOW, Shape
 from fsm_engine.store.db.vault import Vault
 
@@ -89,8 +90,7 @@ class PostgresTransaction(Transaction):
         return Horizon(max(last or 0, earlier.last), settled, end, pending, server)
 
     def draw_numbers(self, table: sa.Table, count: int) -> list[int]:
-        rows = self._query(f"{_next_number(table)} FROM generate_series(1, CAST($1 AS integer))", [count])
-        return [number for (number,) in rows]
+        return [number for (number,) in self._query(_numbers(table), [count])]
 
     def last_number(self, table: sa.Table) -> int:
         [(sequence,)] = self._query(f"SELECT {_sequence(table)}", ())
@@ -142,6 +142,7 @@ class OwnTransaction(PostgresTransaction):
         clock: Clock | None,
         vault: Vault,
         server_time: ServerTime,
+        spare_numbers: SpareNumbers,
         opening: str,
         *,
         writes: bool,
@@ -153,6 +154,7 @@ class OwnTransaction(PostgresTransaction):
         # A reader's plans are made under other settings, so they are not kept.
         self._prepares = writes and held.session.is_ours
         self._server_time = server_time
+        self._spare_numbers, self._has_a_spare = spare_numbers, False
         self._opening = opening
         self._is_lazy = lazily
         self._began_at: Micros | None = None
@@ -197,17 +199,28 @@ class OwnTransaction(PostgresTransaction):
         if documents is None:
             return super().insert_owner(table, row, writes, unless)
         obstacles, parameters = self._bound(*(unless or _NOTHING))
+        if self._has_a_spare:
+            parameters.append(row["uid"])
+            newest = f"SELECT max(uid) FROM {table.name}"
+            obstacles = f"SELECT WHERE EXISTS ({obstacles}) OR ({newest}) >= CAST(${len(parameters)} AS bigint)"
         notifies, keyring = (False, None) if self.has_begun else (self.has_announced, self.vault.version)
         sql = statements.insert_owner(table, tuple(row), shapes, notifies, keyring, obstacles, len(parameters))
         own = orjson.dumps(self.vault.sealed(table, [row]) if self.vault.encrypts else [row]).decode()
         uid: int | None = self._write_at_once(sql, parameters, [own, *documents])
+        if uid is None and self._has_a_spare:
+            self._spare_numbers.give_up()
         return uid
 
-    def draw_numbers(self, table: sa.Table, count: int) -> list[int]:
-        if count > 1:
-            return super().draw_numbers(table, count)
-        # It needs no transaction.
-        return list(self._cursor.execute(_next_number(table), prepare=self._prepares).fetchone())
+    def draw_owners_number(self, table: sa.Table) -> int:
+        if self.has_begun or not self._is_lazy:
+            return super().draw_owners_number(table)
+
+        def draw(count: int) -> list[int]:
+            # It needs no transaction.
+            return [each for (each,) in self._cursor.execute(_numbers(table), [count], prepare=self._prepares)]
+
+        number, self._has_a_spare = self._spare_numbers.take(draw)
+        return number
 
     def _write_at_once(self, sql: str, first: Sequence[Any], documents: Sequence[str]) -> Any:
         if self.has_begun or not self._is_lazy:
@@ -280,8 +293,8 @@ def _sequence(table: sa.Table) -> str:
 
 
 @cache
-def _next_number(table: sa.Table) -> str:
-    return f"SELECT nextval({_sequence(table)})"
+def _numbers(table: sa.Table) -> str:
+    return f"SELECT nextval({_sequence(table)}) FROM generate_series(1, CAST($1 AS integer))"
 
 
 def _packed(vault: Vault, writes: Sequence[Write]) -> tuple[tuple[Shape, ...], list[str] | None]:
