@@ -20,7 +20,8 @@ def rekey(
 ) -> None:
     """Encrypt the database's values under the first key of $FSM_ENCRYPTION_KEYS.
 
-    To change the key, put the new one before the old ones, on every host and then here. Workers may go on.
+    To change the key, give every host both, the old one first. Then run this with the new one first.
+    Workers may go on.
 
     To encrypt a database for the first time, stop all that writes to it.
 
