@@ -499,7 +499,7 @@ def has_no_sink(engine: Engine) -> bool:
 
 def feed(engine: Engine, name: str) -> Feed:
     with narrowed.hiding_other_feeds(engine, name), narrowed.with_feed(engine, name)._database.read() as reading:
-        return backlog.shown(reading, registry.find(reading, arguments.name(name, "a feed's name")))
+        return backlog.shown(reading, registry.find(reading, arguments.feed_name(name)))
 
 
 def open_feed(query: AuditQuery, name: str, alert_after: Duration) -> Terms:
@@ -523,7 +523,7 @@ def poll_feed(engine: Engine, feed: Terms, most: int, lease: Micros, reader: str
 
 def acknowledge_feed(engine: Engine, name: str, token: str) -> None:
     """Only whoever polled has the token, so this need not narrow."""
-    polling.acknowledge(opened(engine)[0]._database, arguments.name(name, "a feed's name"), token)
+    polling.acknowledge(opened(engine)[0]._database, arguments.feed_name(name), token)
 
 
 # External workers

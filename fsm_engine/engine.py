@@ -600,12 +600,12 @@ class Engine:
 
         With `expected`, it raises VersionConflict if the next record is another.
         """
-        name, record = arguments.name(feed, "a feed's name"), arguments.record(expected)
+        name, record = arguments.feed_name(feed), arguments.record(expected)
         return registry.skip(self._database, name, record, signature(actor, None)["actor"])
 
     def drop_feed(self, name: str, *, actor: str | None = None) -> None:
         """Forget its place. Its readers stop, and the next `follow` or `subscribe` with the name begins anew."""
-        registry.drop(self._database, arguments.name(name, "a feed's name"), signature(actor, None)["actor"])
+        registry.drop(self._database, arguments.feed_name(name), signature(actor, None)["actor"])
 
     # The watchdog and retention
 

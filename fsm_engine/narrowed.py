@@ -173,7 +173,7 @@ def with_feed(engine: Engine, name: str) -> Engine:
     if within is not None:
         with whole._database.read() as transaction:
             known = [each.name for each in _feeds_within(transaction, within)]
-        if (name := arguments.name(name, "a feed's name")) not in known:
+        if (name := arguments.feed_name(name)) not in known:
             raise NotFound(f"there is no feed {name!r}{did_you_mean(name, known)}")
     return whole
 
@@ -200,7 +200,7 @@ def hiding_other_feeds(engine: Engine, name: str) -> Iterator[None]:
     except InvalidInput:
         if within is not None:
             with whole._database.read() as transaction:
-                found = feeds.find(transaction, name := arguments.name(name, "a feed's name"))
+                found = feeds.find(transaction, name := arguments.feed_name(name))
                 if found and found not in _feeds_within(transaction, within):
                     # All processes share these names, so that much cannot be hidden.
                     raise AlreadyExists(f"the name {name!r} is taken") from None

@@ -187,6 +187,10 @@ def labels(given: object, what: str = "labels") -> dict[str, str]:
     return {short_text(key, "a label's name"): short_text(value, f"labels.{key}") for key, value in given.items()}
 
 
+def feed_name(given: object) -> str:
+    return name(given, "a feed's name")
+
+
 def record(given: object) -> tuple[str, int] | None:
     if given is None:
         return None

@@ -23,7 +23,7 @@ def find_behind(transaction: Transaction) -> dict[str, Lag] | None:
     stored, found = feeds.stored(transaction), {}
     for feed in stored:
         if feed.alert_after is not None and (head := backlog.head(transaction, feed)):
-            since = max(head.at, feed.created_at)
+            since = feed.behind_since(head.at)
             if since + feed.alert_after <= transaction.now:
                 found[feed.name] = Lag(since, wording.why_behind(feed, head, transaction.now))
     has_gap = any(feed.missed for feed in stored)

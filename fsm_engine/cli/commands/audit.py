@@ -16,7 +16,6 @@ from fsm_engine.cli.target import Target
 from fsm_engine.cli.views import listings
 from fsm_engine.models import AuditRecord
 from fsm_engine.narration import phrases
-from fsm_engine.support.text import composed
 
 if TYPE_CHECKING:
     from fsm_engine.engine import Engine
@@ -79,14 +78,12 @@ def audit(
 def _tell_of_wait(engine: "Engine", name: str) -> None:
     from fsm_engine import admin
 
-    for feed in (each for each in engine.feeds() if each.name == composed(name)):
-        if feed.reader:
-            say_aside(
-                safe(f"waiting, since {feed.reader} has the feed {feed.name!r}; this takes over when it ends")
-            )
-        elif feed.retry_at and feed.retry_at > admin.now(engine):
-            until = phrases.moment(feed.retry_at)
-            say_aside(safe(f"waiting until {until} UTC, since a handler of the feed {feed.name!r} has failed"))
+    feed = admin.feed(engine, name)
+    if feed.reader:
+        say_aside(safe(f"waiting, since {feed.reader} has the feed {feed.name!r}; this takes over when it ends"))
+    elif feed.retry_at and feed.retry_at > admin.now(engine):
+        until = phrases.moment(feed.retry_at)
+        say_aside(safe(f"waiting until {until} UTC, since a handler of the feed {feed.name!r} has failed"))
 
 
 def _say_records(records: Iterable[AuditRecord], format: Format | None, *, with_ids: bool, live: bool) -> None:

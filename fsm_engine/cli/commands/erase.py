@@ -86,8 +86,7 @@ def _check_and_ask(
         # Erasing again finishes what an interruption may have left in a SQLite file.
         say_aside(why)
         return
-    kept = keeping.planned_for(engine, instance, keep)
     if not yes:
-        for line in keeping.lines(kept, is_preview=True):
+        for line in keeping.lines(keeping.planned_for(engine, instance, keep), is_preview=True):
             say_aside(line)
         confirm(f"Erase the values of {instance.id!r} and of any branches, for good?")

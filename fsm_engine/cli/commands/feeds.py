@@ -10,9 +10,8 @@ from fsm_engine.cli.options import AsJson
 from fsm_engine.cli.output import logging_to_stderr, safe, say, say_aside, say_json
 from fsm_engine.cli.target import Target
 from fsm_engine.cli.views import feeds as view
-from fsm_engine.errors import InvalidTransition, NotFound, StorageError
+from fsm_engine.errors import InvalidTransition, StorageError
 from fsm_engine.models import AuditRecord, Feed
-from fsm_engine.support.text import composed, did_you_mean
 
 if TYPE_CHECKING:
     from fsm_engine.engine import Engine
@@ -38,9 +37,9 @@ def feeds(
     actor = admin.actor(actor)
     with target.open() as engine:
         if skip is not None:
-            _skip(engine, _named(engine, skip), actor, yes=yes, as_json=as_json)
+            _skip(engine, admin.feed(engine, skip), actor, yes=yes, as_json=as_json)
         elif drop is not None:
-            _drop(engine, _named(engine, drop), actor, yes=yes, as_json=as_json)
+            _drop(engine, admin.feed(engine, drop), actor, yes=yes, as_json=as_json)
         elif as_json:
             say_json(engine.feeds())
         elif found := engine.feeds():
@@ -48,13 +47,6 @@ def feeds(
         else:
             command = target.command_line("audit", options="--follow --name NAME")
             say_aside(safe(f"there are no feeds; `engine.subscribe` begins one, and so does: {command}"))
-
-
-def _named(engine: "Engine", name: str) -> Feed:
-    known = {feed.name: feed for feed in engine.feeds()}
-    if composed(name) not in known:
-        raise NotFound(f"there is no feed {name!r}{did_you_mean(name, known)}")
-    return known[composed(name)]
 
 
 def _skip(engine: "Engine", feed: Feed, actor: str, *, yes: bool, as_json: bool) -> None:

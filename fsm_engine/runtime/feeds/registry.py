@@ -32,7 +32,7 @@ class Terms(NamedTuple):
     def of(cls, name: object, filter: Mapping[str, Any], alert_after: object) -> "Terms":
         given = {key: sorted(each) if key == "processes" else each for key, each in filter.items() if each != {}}
         threshold = None if alert_after == "never" else arguments.duration(alert_after, "alert_after")
-        return cls(arguments.name(name, "a feed's name"), given, threshold)
+        return cls(arguments.feed_name(name), given, threshold)
 
     def require_same(self, feed: StoredFeed) -> None:
         stored = {key: each for key, each in feed.filter.items() if key != "since"}

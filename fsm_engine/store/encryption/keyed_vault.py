@@ -33,22 +33,26 @@ class KeyedVault(Vault):
         self.writer = ring.writer(keys)
         self.version = version if self.writer.id in ring.in_use else _UNCHECKED
         self._by_prefix = {key.prefix: key for key in keys}
-        self.ways: dict[Kept, Callable[[str, int], str]] = {
-            "sealed": self.seal,
-            "digest": lambda text, _: self.digest(text),
-            "digest after a lane": self._digest_after_a_lane,
-        }
+
+    def way(self, kept: Kept) -> Callable[[str, int], str]:
+        """What turns a text and its owner into what is stored. It is for one batch."""
+        match kept:
+            case "sealed":
+                return self.writer.sealer()
+            case "digest":
+                return lambda text, _: self.digest(text)
+            case "digest after a lane":
+                return self._digest_after_a_lane
 
     def sealed(self, table: sa.Table, rows: list[Row]) -> list[Row]:
         owner, fields = _layout(table, tuple(rows[0]))
-        if not fields:
-            return rows
-        rows, seal = [row.copy() for row in rows], self.writer.sealer()
-        for field, kept in fields:
-            store = seal if kept == "sealed" else self.ways[kept]
+        rows = [row.copy() for row in rows] if fields else rows
+        for kept, names in fields.items():
+            store = self.way(kept)
             for row in rows:
-                if (text := row[field]) is not None:
-                    row[field] = store(text, row.get(owner) or 0)
+                for name in names:
+                    if (text := row[name]) is not None:
+                        row[name] = store(text, row.get(owner) or 0)
         return rows
 
     def seal(self, text: str, owner: int) -> str:
@@ -104,10 +108,13 @@ def owner_of(table: sa.Table) -> str | None:
 
 
 @cache
-def _layout(table: sa.Table, fields: tuple[str, ...]) -> tuple[str, list[tuple[str, Kept]]]:
-    """The field that has the owner, and those that have users' values."""
+def _layout(table: sa.Table, fields: tuple[str, ...]) -> tuple[str, dict[Kept, list[str]]]:
+    """The field that has the owner, and by how they are kept, those that have users' values."""
     names = {field: field.removeprefix(FINDS) for field in fields}
-    kept = [(field, DATA[table.c[name]]) for field, name in names.items() if table.c[name] in DATA]
+    kept: dict[Kept, list[str]] = {}
+    for field, name in names.items():
+        if table.c[name] in DATA:
+            kept.setdefault(DATA[table.c[name]], []).append(field)
     owner = next((field for field, name in names.items() if name == owner_of(table)), "")
-    assert owner or not owner_of(table) or all(way != "sealed" for _, way in kept), "it needs its owner"
+    assert owner or not owner_of(table) or "sealed" not in kept, "it needs its owner"
     return owner, kept

@@ -68,7 +68,7 @@ def sweep_some(
         transaction, query, _BATCH, texts=[] if column.name in key else [column.name], key=key
     )
 
-    changes = list[Row]()
+    changes, store = list[Row](), vault.way(DATA[column])
     for row in (each._asdict() for each in rows):
         text, uid = row[column.name], (row[owner] if owner else 0) or 0
         try:
@@ -76,9 +76,7 @@ def sweep_some(
                 text = vault.open(transaction, text, uid)
         except Undecodable:
             continue
-        changes.append(
-            {FINDS + name: row[name] for name in key} | {column.name: vault.ways[DATA[column]](text, uid)}
-        )
+        changes.append({FINDS + name: row[name] for name in key} | {column.name: store(text, uid)})
     # They are as they are to be stored, and so are their keys.
     transaction.vault = Vault()
     transaction.write(Write(batches.update, table, changes))

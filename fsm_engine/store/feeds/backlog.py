@@ -94,8 +94,7 @@ def shown(transaction: Transaction, feed: StoredFeed) -> Feed:
         filters=filters,
         created_at=to_datetime(feed.created_at),
         lag=min(sum(transaction.count(query.with_only_columns(_c.seq)) for query, _ in parts), MOST_COUNTED),
-        # A new feed is not to blame for the age of the log.
-        behind_since=to_datetime(max(first.at, feed.created_at)) if first else None,
+        behind_since=to_datetime(feed.behind_since(first.at)) if first else None,
         next_instance_id=first.instance_id if first else None,
         next_version=first.version if first else None,
         reader=feed.reader if feed.leased_until > transaction.now else None,

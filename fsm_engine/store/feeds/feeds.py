@@ -52,6 +52,10 @@ class StoredFeed(NamedTuple):
         """Its filter, for a search."""
         return self.filter | {"feed": self.name}
 
+    def behind_since(self, next_records_time: Micros) -> Micros:
+        """A new feed is not to blame for the age of the log."""
+        return max(next_records_time, self.created_at)
+
     @property
     def free_at(self) -> Micros:
         """When a new reader may take it."""
