@@ -18,7 +18,7 @@ from fsm_engine.cli import app
 from fsm_engine.testing import FakeClock
 from tests.effects.bank import Bank
 from tests.support import postgres
-from tests.support.sql import SharedCompilations
+from tests.support.sql import SharedCompilations, execute
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
@@ -115,6 +115,14 @@ def engine(make_engine):
     engine = make_engine()
     yield engine
     assert engine.verify() == []
+
+
+@pytest.fixture
+def no_autovacuum(engine):
+    """For a test that reads plans or counts pages. Both change when autovacuum comes, which is at any time."""
+    if engine._database.engine.name != "sqlite":
+        for table in sa.inspect(engine._database.engine).get_table_names():
+            execute(engine, f"ALTER TABLE {table} SET (autovacuum_enabled = false)")
 
 
 @pytest.fixture

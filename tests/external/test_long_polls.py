@@ -104,6 +104,7 @@ def test_servers_that_claim_at_once_give_out_each_item_once_and_keep_to_the_pool
     assert (len(set(given)), len(given), engine.instances(status="completed").count()) == (60, 60, 60)
 
 
+@pytest.mark.usefixtures("no_autovacuum")
 def test_looking_for_work_does_not_read_the_timers_of_other_processes(engine, remote, monkeypatch):
     register(engine, charging())
     register(engine, {"wait": {"after": {"delay": "1h", "to": "done"}}}, name="other")

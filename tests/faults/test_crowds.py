@@ -1,5 +1,6 @@
 """Very many errors, and a very long history."""
 
+import pytest
 import sqlalchemy as sa
 
 from fsm_engine import Engine
@@ -50,6 +51,7 @@ def test_10_a_flood_of_errors_with_three_watchdogs_a_slow_sink_and_one_watchdog_
     assert len(execute(engine, "SELECT * FROM fsm_notifications")) <= 3
 
 
+@pytest.mark.usefixtures("no_autovacuum")
 def test_18_a_worker_looks_past_the_work_that_was_done_under_an_old_snapshot(engine, make_engine):
     engine.register(ORDER, {"act": Script()})
     agenda, committer = Agenda(), Committer(engine._catalog, "worker", 30_000_000, None)
@@ -87,6 +89,7 @@ def test_a_start_that_commits_long_after_it_was_made_is_still_found(on_postgres)
     app.dispose()
 
 
+@pytest.mark.usefixtures("no_autovacuum")
 def test_18_claims_the_watchdog_and_counts_do_no_more_work_beside_a_long_history_and_an_old_snapshot(
     engine, make_engine
 ):

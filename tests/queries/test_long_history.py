@@ -101,6 +101,7 @@ READS = {
 }
 
 
+@pytest.mark.usefixtures("no_autovacuum")
 def test_ten_times_the_history_is_no_more_work(engine, monkeypatch):
     monkeypatch.setattr(instance_search, "_FIRST_REACH", 200)
     monkeypatch.setattr(views, "_FINISHED_IN_STATS", 500)

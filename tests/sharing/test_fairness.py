@@ -102,6 +102,7 @@ def test_a_backlog_is_surveyed_only_when_there_is_news(engine, monkeypatch, pool
     assert (worker.begun_in(2, "id").total(), len(surveys)) == (8, 1)
 
 
+@pytest.mark.usefixtures("no_autovacuum")
 def test_no_query_of_a_worker_reads_more_as_a_backlog_grows(engine):
     define(engine, "billing", **RANKED)
     lane = "/billing/5///t"

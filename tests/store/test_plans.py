@@ -13,6 +13,8 @@ from fsm_engine.store.writes import claims, identifiers, lanes
 from tests.support.processes import DONE, register
 from tests.support.sql import execute, plan_of, plan_of_sql, record_statements
 
+pytestmark = pytest.mark.usefixtures("no_autovacuum")
+
 ABOUT = {"now": 0, "most": 50, "lane": "p", "bookmarks": {"p": 0}, **claims.Abilities(["p/work"], [])._asdict()}
 ABOUT |= {"after": "p/", "full": [], "hands": {"p/a": 1}, "pool": "api", "lanes": ["p"], "names": ["api"]}
 OF_WORKERS = [

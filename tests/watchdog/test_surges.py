@@ -145,6 +145,7 @@ def test_a_recovery_waits_for_an_hour_at_most_and_not_for_a_visit_that_was_left(
         assert [alert.instance_id for alert in engine.alerts() if alert.kind == "error"] == ids
 
 
+@pytest.mark.usefixtures("no_autovacuum")
 def test_finding_surges_reads_only_the_instances_in_error(engine):
     register(engine, {"wait": {"on": {"go": "done"}}})
     engine.start_many("p", [{}] * 2000)
