@@ -87,6 +87,9 @@ ABOUT_THE_PAST = (
 ABOUT_FEEDS = (AlertKind.FEED_BEHIND, AlertKind.FEED_GAP)
 ABOUT_NO_INSTANCE = (AlertKind.MISSED_TICK, AlertKind.POOL_DOWN, *ABOUT_FEEDS)
 
+ERASED = "(erased)"
+"""What stands in place of a text or a value after an erasure."""
+
 
 class WaitKind(StrEnum):
     WORKER = "worker"

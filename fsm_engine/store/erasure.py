@@ -10,11 +10,11 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from fsm_engine.machine.commands.erase import ERASED, digest_of_event_key, key_that_stays, what_stays_of
+from fsm_engine.machine.commands.erase import digest_of_event_key, key_that_stays, what_stays_of
 from fsm_engine.machine.decision import Decision
 from fsm_engine.machine.indexing import digest_of
 from fsm_engine.machine.instance import Snapshot
-from fsm_engine.models import Notification, Trigger
+from fsm_engine.models import ERASED, Notification, Trigger
 from fsm_engine.store import tables as t
 from fsm_engine.store.alerts import stamps
 from fsm_engine.store.budget import each_row

@@ -16,7 +16,7 @@ from typing import Any
 from fastapi import Request
 from pydantic import BaseModel
 
-from fsm_engine import admin
+from fsm_engine import admin, models
 from fsm_engine.clock import SECOND
 from fsm_engine.engine import Engine
 from fsm_engine.errors import FsmError, InvalidInput, StorageError
@@ -129,7 +129,7 @@ def _in_place_of(receipt: Receipt, stored: str) -> str:
     """An erasure that has come meanwhile has stripped the stored one, which must not get its values back."""
     if not (first := Receipt.model_validate_json(stored)).is_erased:
         return receipt.model_dump_json()
-    troubles = {name: "(erased)" for name in ("refusal", "failure") if getattr(receipt, name)}
+    troubles = {name: models.ERASED for name in ("refusal", "failure") if getattr(receipt, name)}
     return first.model_copy(update={"is_done": True, **troubles}).model_dump_json()
 
 

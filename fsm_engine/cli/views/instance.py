@@ -15,7 +15,7 @@ from fsm_engine.cli.views.alerts import advice, described
 from fsm_engine.cli.views.layout import beside_margin, heading
 from fsm_engine.cli.views.timeline import timeline
 from fsm_engine.cli.views.tree import progress_line, tree_lines
-from fsm_engine.models import Alert, ErrorInfo, Instance, NextActions, SavedProgress, Status, WaitKind
+from fsm_engine.models import ERASED, Alert, ErrorInfo, Instance, NextActions, SavedProgress, Status, WaitKind
 from fsm_engine.narration import phrases
 from fsm_engine.narration.progress import bar_of
 from fsm_engine.narration.waits import BESIDE_THE_STATUS, is_for_external_worker
@@ -171,7 +171,7 @@ def _progress(saved: SavedProgress) -> Iterator[Text]:
 def _origin(instance: Instance) -> dict[str, list[Text]]:
     if instance.parent_id is None:
         return {}
-    value = "(erased)" if instance.erased_at else words.value(instance.item, 1000)
+    value = ERASED if instance.erased_at else words.value(instance.item, 1000)
     item = [] if instance.index is None else [Text(f"[{instance.index}] {value}")]
     return {
         "parent": [Text(safe(f"{instance.parent_id}, which started it in {instance.parent_state}"))],

@@ -11,10 +11,8 @@ from fsm_engine.machine.decision import Decision, Record
 from fsm_engine.machine.instance import Progress, Snapshot
 from fsm_engine.machine.lifecycle import FINAL, SHOWN_AS
 from fsm_engine.machine.triggers import Erase
-from fsm_engine.models import Trigger
+from fsm_engine.models import ERASED, Trigger
 from fsm_engine.values import Value
-
-ERASED = "(erased)"
 
 # fmt: off
 _DETAILS_THAT_STAY = frozenset({

@@ -17,7 +17,7 @@ MARK = "\x01"
 """All that is sealed begins with this, and so does every keyed digest. No JSON and no searchable text does."""
 HOW_TO_GIVE_KEYS = "in FSM_ENCRYPTION_KEYS or Engine(keys=)"
 HAS_NO_KEY = f"the database is encrypted, and this engine has no key; give it one {HOW_TO_GIVE_KEYS}"
-_KEYRING = sa.select(KEYRING.c.version)
+KEYRING_VERSION = sa.select(KEYRING.c.version)
 
 
 class MissingKey(StorageError):
@@ -47,7 +47,7 @@ class Vault:
 
     def before_searching(self, transaction: Transaction) -> None:
         """If the database has been encrypted since it was opened, a search for plain text would find nothing."""
-        if transaction.fetch(_KEYRING):
+        if transaction.fetch(KEYRING_VERSION):
             raise MissingKey(HAS_NO_KEY)
 
     def for_writing(self, transaction: Transaction) -> Vault:

@@ -9,16 +9,15 @@ import sqlalchemy as sa
 from fsm_engine.machine.steps.lanes import apart_from_tenant, of_tenant
 from fsm_engine.store.db.batches import FINDS, Row
 from fsm_engine.store.db.database import Collision, Database, Transaction
-from fsm_engine.store.db.vault import MARK, MissingKey, Vault
+from fsm_engine.store.db.vault import KEYRING_VERSION, MARK, MissingKey, Vault
 from fsm_engine.store.encryption import keyring
 from fsm_engine.store.encryption.cipher import PREFIX_LENGTH, Key
 from fsm_engine.store.encryption.keyring import Keyring
-from fsm_engine.store.tables import DATA, KEYRING, Kept
+from fsm_engine.store.tables import DATA, Kept
 from fsm_engine.values import Undecodable
 
-_VERSION = sa.select(KEYRING.c.version)
 # A caller's transaction may see the past. It is then refused this lock, if the row has changed since.
-_SHARE_VERSION = _VERSION.with_for_update(read=True)
+_SHARE_VERSION = KEYRING_VERSION.with_for_update(read=True)
 _UNCHECKED = 0
 
 
@@ -81,7 +80,7 @@ class KeyedVault(Vault):
 
     def for_writing(self, transaction: Transaction) -> "KeyedVault":
         """On PostgreSQL the query also holds a lock, which a rotation waits for before it retires a key."""
-        if transaction.fetch(_SHARE_VERSION if transaction.is_guest else _VERSION) == [(self.version,)]:
+        if transaction.fetch(_SHARE_VERSION if transaction.is_guest else KEYRING_VERSION) == [(self.version,)]:
             return self
         version, ring = self._checked(keyring.read(transaction))
         if ring.writer(self.keys).id not in ring.in_use:
