@@ -56,12 +56,13 @@ from fsm_engine.queries.next_actions import next_actions
 from fsm_engine.queries.selection import Selection
 from fsm_engine.queries.task_query import TaskQuery
 from fsm_engine.queries.verify import verify
-from fsm_engine.runtime import arguments, commands, erasing, pool_commands, starts
+from fsm_engine.runtime import arguments, commands, pool_commands, starts
 from fsm_engine.runtime.arguments import signature
 from fsm_engine.runtime.catalog import Catalog, is_rehearsal
 from fsm_engine.runtime.feeds import registry
 from fsm_engine.runtime.feeds.registry import ALERT_AFTER
-from fsm_engine.runtime.pruning import prune
+from fsm_engine.runtime.maintenance import erasing
+from fsm_engine.runtime.maintenance.pruning import prune
 from fsm_engine.runtime.refusals import giving
 from fsm_engine.runtime.send_to import Identifier, find, send_to
 from fsm_engine.store import opening

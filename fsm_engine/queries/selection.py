@@ -15,10 +15,11 @@ from fsm_engine.models import AlertKind, BulkResult, Group, Instance, Reason, St
 from fsm_engine.queries.names import refuse_misspelt_keep
 from fsm_engine.queries.paging import CutShort, Query
 from fsm_engine.queries.scanning import Effort, Scan, Stopped, grouped
-from fsm_engine.runtime import arguments, erasing, revising
+from fsm_engine.runtime import arguments, revising
 from fsm_engine.runtime.arguments import signature
 from fsm_engine.runtime.bulk import Bulk, Previewed
 from fsm_engine.runtime.catalog import Catalog
+from fsm_engine.runtime.maintenance import erasing
 from fsm_engine.runtime.reader import StoreReader
 from fsm_engine.runtime.sighting import Sighting
 from fsm_engine.runtime.where import Where

@@ -17,10 +17,10 @@ from fsm_engine.machine.lifecycle import FINAL, UNDO_FAILED
 from fsm_engine.machine.staleness import BranchMarks
 from fsm_engine.machine.triggers import BaseTrigger, Cancel, Erase, Resume, Revise
 from fsm_engine.models import ABOUT_THE_PAST, AlertKind, BulkResult, FinishedStep
-from fsm_engine.runtime import erasing
 from fsm_engine.runtime.apply import apply
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.follow_up import carry_on
+from fsm_engine.runtime.maintenance import erasing
 from fsm_engine.runtime.revising import decide_on_tree
 from fsm_engine.runtime.sighting import Sighting, marks_of
 from fsm_engine.runtime.sparing import SparingUnit

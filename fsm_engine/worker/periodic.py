@@ -12,8 +12,8 @@ from apscheduler.schedulers.background import BackgroundScheduler
 
 from fsm_engine.clock import SECOND
 from fsm_engine.errors import StorageError
-from fsm_engine.runtime.erasing import Scrubber, erase_due
-from fsm_engine.runtime.pruning import (
+from fsm_engine.runtime.maintenance.erasing import Scrubber, erase_due
+from fsm_engine.runtime.maintenance.pruning import (
     forget_erased_members_of_feeds,
     forget_old_receipts,
     forget_what_send_to_is_done_with,

@@ -9,8 +9,8 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from fsm_engine import Engine
-from fsm_engine.runtime.copying import copy
-from fsm_engine.runtime.rekeying import rekey
+from fsm_engine.runtime.maintenance.copying import copy
+from fsm_engine.runtime.maintenance.rekeying import rekey
 from fsm_engine.store.db.connect import connect
 from fsm_engine.store.encryption.cipher import read_keys
 from tests.benchmarks import orders, ours

@@ -7,7 +7,7 @@ from decimal import Decimal
 import pytest
 
 from fsm_engine import AlreadyExists, InvalidInput, NotFound, step
-from fsm_engine.runtime.pruning import forget_what_send_to_is_done_with
+from fsm_engine.runtime.maintenance.pruning import forget_what_send_to_is_done_with
 from fsm_engine.testing import run_for
 from tests.support.processes import DONE, Gate, Script, in_flight, register, where
 from tests.support.sql import execute

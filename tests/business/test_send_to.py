@@ -7,7 +7,7 @@ from itertools import product
 import pytest
 
 from fsm_engine import AlreadyExists, InvalidInput, InvalidTransition, Limits, NotAllowed
-from fsm_engine.runtime.pruning import forget_what_send_to_is_done_with
+from fsm_engine.runtime.maintenance.pruning import forget_what_send_to_is_done_with
 from fsm_engine.testing import run_for
 from tests.support.processes import PATIENCE, Gate, Script, in_flight, register, triggers, where
 from tests.support.trees import both, waits_for

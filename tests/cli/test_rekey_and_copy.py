@@ -7,7 +7,7 @@ import pytest
 import sqlalchemy as sa
 
 from fsm_engine import Engine
-from fsm_engine.runtime import copying
+from fsm_engine.runtime.maintenance import copying
 from fsm_engine.store.db.connect import connect
 from fsm_engine.store.moving import moves, rows
 from tests.support import postgres

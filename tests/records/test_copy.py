@@ -9,7 +9,7 @@ import pytest
 import sqlalchemy as sa
 
 from fsm_engine import Engine, InvalidInput, InvalidTransition, StorageError
-from fsm_engine.runtime import copying
+from fsm_engine.runtime.maintenance import copying
 from fsm_engine.store.db.connect import connect
 from fsm_engine.store.moving import moves, rows
 from tests.compatibility.keep_format import FORMATS, as_shown

@@ -9,7 +9,7 @@ import pytest
 import sqlalchemy as sa
 
 from fsm_engine import Engine, InvalidInput, InvalidTransition, StorageError
-from fsm_engine.runtime.rekeying import rekey
+from fsm_engine.runtime.maintenance.rekeying import rekey
 from fsm_engine.store.db.connect import connect
 from fsm_engine.store.db.postgres import spare_numbers
 from fsm_engine.store.encryption import sweep

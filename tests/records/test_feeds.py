@@ -10,7 +10,7 @@ import pytest
 
 from fsm_engine import Conflict, InvalidInput, InvalidTransition, NotFound, StorageError, VersionConflict, admin
 from fsm_engine.runtime.feeds import reader
-from fsm_engine.runtime.pruning import forget_erased_members_of_feeds
+from fsm_engine.runtime.maintenance.pruning import forget_erased_members_of_feeds
 from fsm_engine.store.feeds import feeds
 from tests.support.processes import DONE, register
 from tests.support.sql import execute

@@ -5,7 +5,7 @@ from collections import defaultdict
 from contextlib import closing
 from pathlib import Path
 
-from fsm_engine.runtime.rekeying import rekey
+from fsm_engine.runtime.maintenance.rekeying import rekey
 from fsm_engine.store.db.connect import connect
 from fsm_engine.store.encryption.cipher import read_keys
 from fsm_engine.store.tables import DATA, metadata

@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from fsm_engine.runtime.pruning import forget_old_receipts
+from fsm_engine.runtime.maintenance.pruning import forget_old_receipts
 from fsm_engine.testing import run_for
 from tests.effects.bank import AT_MOST_ONCE, WAIT, begin, below, pay, work
 from tests.support.processes import Declined, Script, launch, register, run, where

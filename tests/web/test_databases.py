@@ -1,6 +1,6 @@
 """The Monitor on a database that is encrypted, and on one that a copy has locked."""
 
-from fsm_engine.runtime import copying
+from fsm_engine.runtime.maintenance import copying
 from fsm_engine.web import create_app
 from tests.support.keys import OLD
 from tests.support.processes import launch, register

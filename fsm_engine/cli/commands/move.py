@@ -54,7 +54,7 @@ def copy(
 
 
 def _copy(target: Target, source: "Backend", to: str) -> None:
-    from fsm_engine.runtime import copying
+    from fsm_engine.runtime.maintenance import copying
 
     try:
         with sigterm_as_ctrl_c(), progress_in_stages() as progress:
@@ -76,7 +76,7 @@ def _copy(target: Target, source: "Backend", to: str) -> None:
 
 
 def _unlock(source: "Backend", *, yes: bool) -> None:
-    from fsm_engine.runtime import copying
+    from fsm_engine.runtime.maintenance import copying
 
     if (move := copying.mark_of(source)) is None:
         say(safe(f"{source.place} is not locked, so nothing changed"))

@@ -27,7 +27,7 @@ def rekey(
 
     If it is interrupted, it is safe to repeat.
     """
-    from fsm_engine.runtime import rekeying
+    from fsm_engine.runtime.maintenance import rekeying
     from fsm_engine.store.encryption.cipher import read_keys
 
     if stray:

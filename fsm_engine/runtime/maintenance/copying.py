@@ -18,7 +18,7 @@ from functools import partial
 from typing import Literal
 
 from fsm_engine.errors import InvalidInput, InvalidTransition, StorageError
-from fsm_engine.runtime.quiet import require_no_work
+from fsm_engine.runtime.maintenance.quiet import require_no_work
 from fsm_engine.store.db.backend import Backend
 from fsm_engine.store.db.connect import Address, connect
 from fsm_engine.store.db.database import Transaction

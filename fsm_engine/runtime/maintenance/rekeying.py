@@ -8,7 +8,7 @@ from functools import partial
 from typing import NamedTuple
 
 from fsm_engine.errors import InvalidInput, StorageError
-from fsm_engine.runtime.quiet import require_no_work
+from fsm_engine.runtime.maintenance.quiet import require_no_work
 from fsm_engine.store import opening
 from fsm_engine.store.db.backend import Backend
 from fsm_engine.store.db.database import Transaction

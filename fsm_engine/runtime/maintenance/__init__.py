@@ -1,0 +1,1 @@
+"""Looking after what is stored: retention, erasure, changing keys and copying a database."""
