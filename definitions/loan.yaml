@@ -1,4 +1,4 @@
-# A loan, in the words of those who grant it. Its callers need these tokens (see docs/permissions.md):
+# A loan, in the words of those who grant it. Its callers need these tokens (see docs/how-to/permissions.md):
 #   shop:SECRET:start+process=loan   kyc:SECRET:signal+process=loan   ann:SECRET:role=credit
 name: loan
 description: A customer is identified, credit officers decide, and the money is paid out.

@@ -24,8 +24,10 @@ from tests.support.forks import write_script
 from tests.support.monitor import client_of
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
-WITH_PROGRAMS = "tutorial api branches monitor permissions fastapi django deploying idempotent-steps sharing"
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
+WITH_PROGRAMS = (
+    "README tutorial api branches monitor permissions fastapi django deploying idempotent-steps sharing"
+)
 WITH_PROGRAMS += " identifiers search tasks feeds erasure encryption moving"
 
 
@@ -44,7 +46,9 @@ def blocks_of(page):
     return re.findall(r"^```(\w+)\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S)
 
 
-@pytest.mark.parametrize("page", ["README.md", *(f"docs/{name}.md" for name in WITH_PROGRAMS.split())])
+@pytest.mark.parametrize(
+    "page", [str(page.relative_to(ROOT)) for page in PAGES if page.stem in WITH_PROGRAMS.split()]
+)
 def test_the_examples_run(page, tmp_path):
     program, _ = follow(page, tmp_path)
     assert "assert " in program
@@ -52,8 +56,8 @@ def test_the_examples_run(page, tmp_path):
 
 
 def test_the_tests_on_the_testing_page_pass_and_print_what_it_shows(tmp_path):
-    _, printed = follow("docs/testing.md", tmp_path)
-    assert ("2 passed" in printed, blocks_of("docs/testing.md")[-1][1] in printed) == (True, True)
+    _, printed = follow("docs/how-to/testing.md", tmp_path)
+    assert ("2 passed" in printed, blocks_of("docs/how-to/testing.md")[-1][1] in printed) == (True, True)
 
 
 def follow(page, tmp_path):
@@ -78,7 +82,7 @@ def test_the_operator_s_recipes_run(tmp_path):
         engine.run_until_idle()
         engine.fire("rejected-order", "rejected", actor="finance")
         engine.cancel("cancelled-order", actor="support")
-        blocks = blocks_of("docs/operations.md")
+        blocks = blocks_of("docs/how-to/operations.md")
         [query] = [block for language, block in blocks if language == "sql"]
         with engine._database.read() as transaction:
             assert transaction.run(sa.text(query)).all() == [("support", 1)]
@@ -89,7 +93,7 @@ def test_the_operator_s_recipes_run(tmp_path):
 
 
 def test_the_calls_of_the_http_api_run(tmp_path):
-    blocks = dict(blocks_of("docs/http-api.md"))
+    blocks = dict(blocks_of("docs/reference/http-api.md"))
     with Engine(f"sqlite:///{tmp_path}/fsm.db") as engine, client_of(create_app(engine)) as client:
         engine.load(ROOT / "fsm_engine" / "cli" / "starter")
         calls = blocks["sh"].replace("http://127.0.0.1:8000", str(client.base_url))
@@ -100,13 +104,13 @@ def test_the_calls_of_the_http_api_run(tmp_path):
 
 
 def test_the_definition_on_the_concepts_page_is_sound(tmp_path):
-    (tmp_path / "order.yaml").write_text(dict(blocks_of("docs/concepts.md"))["yaml"])
+    (tmp_path / "order.yaml").write_text(dict(blocks_of("docs/concepts/terms.md"))["yaml"])
     findings = examine_path(tmp_path, with_steps=False)
     assert (len(findings.processes), findings.problems) == (1, [])
 
 
 def test_the_architecture_names_every_table_and_only_files_that_exist():
-    page = (ROOT / "docs/architecture.md").read_text()
+    page = (ROOT / "docs/concepts/architecture.md").read_text()
     assert set(re.findall(r"`(fsm_\w+)`", page)) == {*metadata.tables, VERSION_TABLE, "fsm_audit_log"}
     paths = set(re.findall(r"`([\w/]+(?:\.py|/))`", page)) - {"fsm_engine/"}
     assert [path for path in paths if not any((ROOT / "fsm_engine").rglob(path))] == []
@@ -120,7 +124,7 @@ def test_the_tests_behind_the_guarantees_exist():
     assert (len(named) > 50, named - defined) == (True, set())
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
         file = page.parent / target if target else page

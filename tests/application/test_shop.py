@@ -1,4 +1,4 @@
-"""The shop of docs/fastapi.md, behind a real server."""
+"""The shop of docs/how-to/fastapi.md, behind a real server."""
 
 import importlib
 import sys

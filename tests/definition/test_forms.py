@@ -19,7 +19,9 @@ from fsm_engine.values import decode, encode
 
 HERE = Path(__file__).parent
 SAMPLES = [HERE / "checkout.yaml", HERE / "every_key.yaml", HERE / "every_branch.yaml"]
-DOCUMENTED = re.findall(r"```yaml\n(name:.*?)```", (HERE / "../../docs/definitions.md").read_text("utf-8"), re.S)
+DOCUMENTED = re.findall(
+    r"```yaml\n(name:.*?)```", (HERE / "../../docs/reference/definitions.md").read_text("utf-8"), re.S
+)
 END = "name: p\ninitial: a\nstates:\n  a:\n    end: completed\n"
 
 

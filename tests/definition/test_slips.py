@@ -90,7 +90,7 @@ def test_an_error_name_that_is_real_or_far_from_any_passes(load):
 
 
 def test_every_documented_error_of_the_engine_is_known():
-    page = (Path(__file__).parents[2] / "docs/definitions.md").read_text("utf-8")
+    page = (Path(__file__).parents[2] / "docs/reference/definitions.md").read_text("utf-8")
     assert {*re.findall(r"^\| `([A-Z]\w+)` \|", page, re.MULTILINE), "PermanentError"} == set(ENGINE_ERRORS)
 
 

@@ -25,7 +25,7 @@ def test_thresholds_are_durations_or_never(load):
 
 
 def test_the_documented_defaults_are_the_real_ones(load):
-    page = (Path(__file__).parents[2] / "docs/definitions.md").read_text("utf-8")
+    page = (Path(__file__).parents[2] / "docs/reference/definitions.md").read_text("utf-8")
     documented = dict(re.findall(r"^\| `(\w+)` \| `(\w+)` \|", page.partition("## Alerts and")[2], re.MULTILINE))
     definition = load(table())
     assert documented.keys() == Watchdog.model_fields.keys()

@@ -1,4 +1,4 @@
-"""The folder as a newcomer meets it: checked, and run by the commands of docs/examples.md."""
+"""The folder as a newcomer meets it: checked, and run by the commands of docs/start/examples.md."""
 
 import json
 import re
@@ -33,7 +33,7 @@ def test_the_examples_load_with_no_warning_and_create_no_file(tmp_path, capsys):
 
 
 def test_the_documented_commands_complete_every_example(definitions, tmp_path):
-    page = (definitions.parent / "docs/examples.md").read_text(encoding="utf-8")
+    page = (definitions.parent / "docs/start/examples.md").read_text(encoding="utf-8")
     for command in re.findall(r"^fsm .*", page, re.MULTILINE):
         run(command)
 

@@ -21,7 +21,7 @@ from tests.external.remote import Remote, answer_on, charging, waiting_claim
 from tests.support.commands import running
 from tests.support.processes import DONE, PATIENCE, Script, register, where
 
-PAGE = Path(__file__).parents[2] / "docs" / "external-steps.md"
+PAGE = Path(__file__).parents[2] / "docs/how-to/external-steps.md"
 NAP = {"nap": {"after": {"delay": "10ms", "to": "done"}}}
 MIXED = {"own": {"run": "own", "next": "pay"}, **charging()}
 

@@ -1,4 +1,4 @@
-"""A check for each of the guarantees 1 to 9 under "Commits" in docs/guarantees.md, made after every rule.
+"""A check for each of the guarantees 1 to 9 under "Commits" in docs/concepts/guarantees.md, made after every rule.
 
 Each says what it cannot see. None can see a race inside a transaction, since only one is ever open.
 """

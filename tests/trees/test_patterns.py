@@ -1,4 +1,4 @@
-"""The control-flow patterns that docs/branches.md claims: one test for each, named by its number."""
+"""The control-flow patterns that docs/how-to/branches.md claims: one test for each, named by its number."""
 
 import re
 import threading
@@ -32,7 +32,7 @@ def states_run(work):
 
 
 def test_the_table_and_the_tests_agree():
-    page = (Path(__file__).parents[2] / "docs/branches.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/how-to/branches.md").read_text(encoding="utf-8")
     rows = re.findall(r"^\| (\d+) \| (.+?) \| (yes|partly|no) \|", page, re.MULTILINE)
     assert [int(number) for number, _, _ in rows] == list(range(1, 21))
     claimed = {
