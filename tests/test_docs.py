@@ -28,7 +28,7 @@ PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglo
 WITH_PROGRAMS = (
     "README tutorial api branches monitor permissions fastapi django deploying idempotent-steps sharing"
 )
-WITH_PROGRAMS += " identifiers search tasks feeds erasure encryption moving"
+WITH_PROGRAMS += " identifiers search tasks feeds erasure encryption moving outages"
 
 
 def run(folder, *command):
@@ -82,7 +82,8 @@ def test_the_operator_s_recipes_run(tmp_path):
         engine.run_until_idle()
         engine.fire("rejected-order", "rejected", actor="finance")
         engine.cancel("cancelled-order", actor="support")
-        blocks = blocks_of("docs/how-to/operations.md")
+        pages = ("alerts", "recovering", "audit", "retention")
+        blocks = [block for page in pages for block in blocks_of(f"docs/how-to/{page}.md")]
         [query] = [block for language, block in blocks if language == "sql"]
         with engine._database.read() as transaction:
             assert transaction.run(sa.text(query)).all() == [("support", 1)]
