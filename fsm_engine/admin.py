@@ -48,13 +48,14 @@ from fsm_engine.store import erasure
 from fsm_engine.store.alerts.alerts import Moment as Moment
 from fsm_engine.store.alerts.alerts import this_moment
 from fsm_engine.store.db.database import Transaction
+from fsm_engine.store.events import mailbox
 from fsm_engine.store.feeds import backlog
 from fsm_engine.store.reads import causes
 from fsm_engine.store.reads.causes import Cause as Cause
 from fsm_engine.store.reads.inbox import of_instance as task_of_instance
 from fsm_engine.store.reads.narrowing import uids_of
 from fsm_engine.store.reads.search import Within
-from fsm_engine.store.writes import audit, checkpoints, mailbox, receipts
+from fsm_engine.store.writes import audit, checkpoints, receipts
 from fsm_engine.store.writes.instances import bare_by_id
 from fsm_engine.support.text import listing
 from fsm_engine.watchdog import acknowledging

@@ -69,7 +69,8 @@ from fsm_engine.store import opening
 from fsm_engine.store.db.callers_transaction import Host
 from fsm_engine.store.db.connect import Address, connect
 from fsm_engine.store.encryption.cipher import read_keys
-from fsm_engine.store.writes import audit, checkpoints, refusals, revisions
+from fsm_engine.store.events import refusals
+from fsm_engine.store.writes import audit, checkpoints, revisions
 from fsm_engine.values import admit
 from fsm_engine.watchdog import acknowledging
 from fsm_engine.watchdog.passes import Watchdog

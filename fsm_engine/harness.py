@@ -11,8 +11,9 @@ from fsm_engine.machine.steps.lanes import named
 from fsm_engine.machine.table import Table, qualified
 from fsm_engine.models import AuditRecord
 from fsm_engine.runtime.revising import with_tables
+from fsm_engine.store.queues import claims
 from fsm_engine.store.reads import instance_pages
-from fsm_engine.store.writes import audit, claims
+from fsm_engine.store.writes import audit
 from fsm_engine.worker.attempts.jobs import Job
 from fsm_engine.worker.hooks import Hooks
 from fsm_engine.worker.loop import Loop

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from fsm_engine.cli.target import Target
 from fsm_engine.cli.views.offers import Offers
 from fsm_engine.errors import InvalidTransition, NotAllowed
-from fsm_engine.machine.events.tasks import FOR_WANT_OF_A_ROLE
+from fsm_engine.machine.events.task_permission import FOR_WANT_OF_A_ROLE
 from fsm_engine.models import Instance, Trigger
 from fsm_engine.narration import approvals
 from fsm_engine.support.text import composed, did_you_mean, listing

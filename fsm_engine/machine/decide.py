@@ -14,7 +14,7 @@ from fsm_engine.machine.commands.resume import resume
 from fsm_engine.machine.commands.retry_now import retry_now
 from fsm_engine.machine.decision import Decision
 from fsm_engine.machine.draft import Draft
-from fsm_engine.machine.events import fire_and_send, mailbox, tasks, timers
+from fsm_engine.machine.events import fire_and_send, mailbox, task_inbox, timers
 from fsm_engine.machine.failures import Failure
 from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.lifecycle import ACTIVE, FINAL
@@ -52,7 +52,7 @@ def decide(
     if progress.next_lapse is not None and draft.phase not in FINAL:
         mailbox.drop_lapsed(draft)
     if progress.task or progress.listed or snapshot.damage:
-        tasks.relist(draft)
+        task_inbox.relist(draft)
     if join := progress.join:
         orders.pass_down(draft)
         progress.decide_again |= bool(join.orders)

@@ -15,9 +15,10 @@ from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.sighting import Sighting
 from fsm_engine.store.alerts import alerts
 from fsm_engine.store.db.database import Transaction
+from fsm_engine.store.events import mailbox, refusals
 from fsm_engine.store.reads import changes, inbox
 from fsm_engine.store.reads.search import Within
-from fsm_engine.store.writes import audit, checkpoints, mailbox, refusals, revisions
+from fsm_engine.store.writes import audit, checkpoints, revisions
 
 CHECKPOINTS = 25
 _RECORDS, _KEPT, _CHANGES = 100, 50, 8

@@ -8,9 +8,10 @@ from fsm_engine.runtime import arguments
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.commands import no_such_instance
 from fsm_engine.store.db.database import Transaction
+from fsm_engine.store.queues import pools
 from fsm_engine.store.reads import narrowing
 from fsm_engine.store.reads.search import Within
-from fsm_engine.store.writes import pools, revisions
+from fsm_engine.store.writes import revisions
 from fsm_engine.store.writes.instances import bare_by_id
 from fsm_engine.support.text import did_you_mean, listing
 

@@ -10,9 +10,10 @@ from fsm_engine.queries import narrowing, views
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.store.alerts import stamps
 from fsm_engine.store.db.database import Transaction
+from fsm_engine.store.queues import workers
 from fsm_engine.store.reads import figures, instance_search, queues
 from fsm_engine.store.reads.search import Within
-from fsm_engine.store.writes import revisions, workers
+from fsm_engine.store.writes import revisions
 
 Value = TypeVar("Value")
 

@@ -21,8 +21,9 @@ from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.revising import with_tables
 from fsm_engine.store.alerts import alerts
 from fsm_engine.store.db.database import Transaction
+from fsm_engine.store.events import identifiers
 from fsm_engine.store.reads import census, instance_pages
-from fsm_engine.store.writes import audit, checkpoints, identifiers
+from fsm_engine.store.writes import audit, checkpoints
 from fsm_engine.values import Value
 
 _ROW_KINDS = {

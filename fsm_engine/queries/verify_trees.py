@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from fsm_engine.machine.branches.tree import CANCELLED, COUNTED, IN_ERROR, LIVE, SURPLUS, UNFINISHED
 from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.lifecycle import FAILED, FINAL, Phase
+from fsm_engine.store.branches import branches
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.reads import census
-from fsm_engine.store.writes import branches, instances
+from fsm_engine.store.writes import instances
 
 _STATUSES = {
     Phase.COMPLETED: (COUNTED, SURPLUS),

@@ -19,10 +19,12 @@ from fsm_engine.queries import narrowing
 from fsm_engine.runtime import arguments
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.commands import no_such_instance
+from fsm_engine.store.branches import branches
 from fsm_engine.store.db.database import Database, Transaction
+from fsm_engine.store.queues import schedules
 from fsm_engine.store.reads import figures, instance_search, visits
 from fsm_engine.store.reads.search import Filter, Within
-from fsm_engine.store.writes import audit, branches, checkpoints, instances, schedules
+from fsm_engine.store.writes import audit, checkpoints, instances
 from fsm_engine.support.polling import polls
 from fsm_engine.values import Value
 

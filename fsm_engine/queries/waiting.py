@@ -16,9 +16,10 @@ from fsm_engine.narration.outlook import Facts
 from fsm_engine.narration.pools import is_full, is_held
 from fsm_engine.queries import narrowing
 from fsm_engine.runtime.reader import StoreReader
+from fsm_engine.store.queues import pools, workers
 from fsm_engine.store.reads import audit_queries, queues
 from fsm_engine.store.reads.search import Within
-from fsm_engine.store.writes import audit, pools, workers
+from fsm_engine.store.writes import audit
 
 
 class Waiting:

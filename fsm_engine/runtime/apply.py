@@ -7,24 +7,12 @@ from fsm_engine.machine.decision import Decision
 from fsm_engine.runtime.accounts import acting, note_account
 from fsm_engine.store import erasure
 from fsm_engine.store.alerts import alerts
+from fsm_engine.store.branches import branch_addresses, branch_messages, branches
 from fsm_engine.store.db.batches import Write
 from fsm_engine.store.db.database import Collision, Query, Transaction
-from fsm_engine.store.writes import (
-    audit,
-    branch_addresses,
-    branch_messages,
-    branches,
-    checkpoints,
-    debts,
-    early_events,
-    given_up,
-    identifiers,
-    instance_rows,
-    list_pieces,
-    mailbox,
-    pools,
-    tasks,
-)
+from fsm_engine.store.events import early_events, identifiers, mailbox, tasks
+from fsm_engine.store.queues import pools
+from fsm_engine.store.writes import audit, checkpoints, debts, given_up, instance_rows, list_pieces
 
 # What most steps write goes into one statement, with the instance. Each of these gives rows for that.
 _USUAL_WRITES = (audit.writes, checkpoints.writes, debts.writes, instance_rows.value_writes)

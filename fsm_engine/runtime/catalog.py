@@ -25,8 +25,9 @@ from fsm_engine.runtime.vacancies import Vacancies
 from fsm_engine.store.db.backend import Backend
 from fsm_engine.store.db.callers_transaction import Host, joined
 from fsm_engine.store.db.database import Database, Transaction
-from fsm_engine.store.writes import pools, revisions, schedules
-from fsm_engine.store.writes.claims import Abilities
+from fsm_engine.store.queues import pools, schedules
+from fsm_engine.store.queues.claims import Abilities
+from fsm_engine.store.writes import revisions
 from fsm_engine.store.writes.codec import WrittenByNewer
 from fsm_engine.support.forks import ForkAware
 from fsm_engine.support.text import did_you_mean, listing

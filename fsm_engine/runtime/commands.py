@@ -21,7 +21,8 @@ from fsm_engine.runtime.follow_up import carry_on
 from fsm_engine.runtime.sighting import Sighting
 from fsm_engine.runtime.unit_of_work import UnitOfWork
 from fsm_engine.store.db.database import Transaction
-from fsm_engine.store.writes import audit, instances, mailbox
+from fsm_engine.store.events import mailbox
+from fsm_engine.store.writes import audit, instances
 from fsm_engine.support.polling import polls
 
 # How long an instance waits for a caller of `fire` to look again, should that caller have died.

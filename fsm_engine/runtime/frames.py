@@ -6,8 +6,8 @@ from cachetools import LRUCache
 
 from fsm_engine.errors import StorageError
 from fsm_engine.limits import MIB
+from fsm_engine.store.branches import branches
 from fsm_engine.store.db.database import Transaction
-from fsm_engine.store.writes import branches
 from fsm_engine.values import Value, decode
 
 _CHARACTERS = 32 * MIB

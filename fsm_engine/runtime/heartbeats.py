@@ -4,7 +4,8 @@ from typing import Literal
 
 from fsm_engine.clock import Micros
 from fsm_engine.store.db.database import Transaction
-from fsm_engine.store.writes import claims, given_up, instances, progress
+from fsm_engine.store.queues import claims
+from fsm_engine.store.writes import given_up, instances, progress
 from fsm_engine.values import Value
 
 Standing = Literal["wanted", "cancelled", "over"]

@@ -12,7 +12,7 @@ from fsm_engine.runtime import arguments
 from fsm_engine.runtime.accounts import with_account
 from fsm_engine.runtime.arguments import Signature
 from fsm_engine.store.db.database import Database, Transaction
-from fsm_engine.store.writes import pools
+from fsm_engine.store.queues import pools
 from fsm_engine.support.text import did_you_mean, listing
 
 log = logging.getLogger("fsm_engine")

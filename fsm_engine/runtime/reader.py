@@ -10,21 +10,12 @@ from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.reader import Early
 from fsm_engine.machine.table import Table
 from fsm_engine.runtime.catalog import Catalog
+from fsm_engine.store.branches import branches
 from fsm_engine.store.db.database import Lock, Transaction
+from fsm_engine.store.events import early_events, identifiers, mailbox
+from fsm_engine.store.queues import tokens
 from fsm_engine.store.reads import finished_steps
-from fsm_engine.store.writes import (
-    branches,
-    checkpoints,
-    debts,
-    early_events,
-    given_up,
-    identifiers,
-    instances,
-    mailbox,
-    progress,
-    revisions,
-    tokens,
-)
+from fsm_engine.store.writes import checkpoints, debts, given_up, instances, progress, revisions
 from fsm_engine.store.writes.codec import UNREADABLE
 from fsm_engine.values import Value
 

@@ -10,7 +10,8 @@ from fsm_engine.machine.triggers import Fire, Send
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.store.db.callers_transaction import Host
 from fsm_engine.store.db.database import Transaction
-from fsm_engine.store.writes import instances, refusals
+from fsm_engine.store.events import refusals
+from fsm_engine.store.writes import instances
 
 
 @contextmanager

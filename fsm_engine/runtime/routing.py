@@ -14,7 +14,8 @@ from fsm_engine.machine.events.refusals import Refused
 from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.reader import Routing
 from fsm_engine.machine.triggers import Fire, Send
-from fsm_engine.store.writes import branch_addresses, contexts, instances
+from fsm_engine.store.branches import branch_addresses
+from fsm_engine.store.writes import contexts, instances
 
 if TYPE_CHECKING:
     from fsm_engine.runtime.unit_of_work import UnitOfWork

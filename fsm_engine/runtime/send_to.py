@@ -29,7 +29,8 @@ from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.follow_up import carry_on
 from fsm_engine.runtime.unit_of_work import UnitOfWork
 from fsm_engine.store.db.database import Collision, Transaction
-from fsm_engine.store.writes import early_events, identifiers, instances, mailbox
+from fsm_engine.store.events import early_events, identifiers, mailbox
+from fsm_engine.store.writes import instances
 from fsm_engine.support.text import did_you_mean, listing
 
 Outcome = Literal["applied", "kept", "duplicate"]

@@ -28,7 +28,8 @@ from fsm_engine.runtime.follow_up import carry_on
 from fsm_engine.runtime.unit_of_work import UnitOfWork
 from fsm_engine.runtime.vacancies import Booking
 from fsm_engine.store.db.database import Collision, Transaction
-from fsm_engine.store.writes import identifiers, obstacles, used_ids
+from fsm_engine.store.events import identifiers
+from fsm_engine.store.writes import obstacles, used_ids
 from fsm_engine.support.unique import unique_bytes
 from fsm_engine.values import Value, copy_value
 from fsm_engine.values.sameness import is_same

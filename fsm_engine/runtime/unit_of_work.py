@@ -16,11 +16,9 @@ from fsm_engine.runtime.apply import is_usual
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.reader import StoreReader
 from fsm_engine.runtime.routing import Router
+from fsm_engine.store.branches import branch_messages
 from fsm_engine.store.db.database import Lock, Transaction
-from fsm_engine.store.writes import (
-    branch_messages,
-    instances,
-)
+from fsm_engine.store.writes import instances
 from fsm_engine.store.writes.codec import WrittenByNewer
 
 _MESSAGES_AT_ONCE = 1_000

@@ -22,8 +22,9 @@ from fsm_engine.store.db import batches
 from fsm_engine.store.db.batches import FINDS, Row, Write
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.db.portable import among
+from fsm_engine.store.events import early_events
 from fsm_engine.store.feeds import members
-from fsm_engine.store.writes import early_events, pools
+from fsm_engine.store.queues import pools
 from fsm_engine.store.writes.codec import UNREADABLE
 from fsm_engine.store.writes.given_up import IS_RUNNING
 from fsm_engine.store.writes.instances import bare_snapshot

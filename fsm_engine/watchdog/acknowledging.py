@@ -7,7 +7,7 @@ from fsm_engine.models import ABOUT_THE_PAST
 from fsm_engine.runtime.accounts import with_account
 from fsm_engine.store.alerts import alerts
 from fsm_engine.store.db.database import Transaction
-from fsm_engine.store.tables import StoredAlert
+from fsm_engine.store.tables.alerts import StoredAlert
 
 Change = Callable[[Transaction, int], str | None]
 """Given an alert's id, it returns why it has left the alert as it was, if it has."""

@@ -7,7 +7,7 @@ from fsm_engine.models import Alert, AlertKind
 from fsm_engine.runtime.catalog import Catalog, NewerRevision
 from fsm_engine.store.alerts import alerts, schedules
 from fsm_engine.store.db.database import Transaction
-from fsm_engine.store.tables import StoredAlert
+from fsm_engine.store.tables.alerts import StoredAlert
 from fsm_engine.watchdog import wording
 from fsm_engine.watchdog.scan import open_alert, resolve_alert
 

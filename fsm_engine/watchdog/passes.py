@@ -13,8 +13,8 @@ from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.commands import command
 from fsm_engine.runtime.follow_up import wake
 from fsm_engine.store.alerts import alerts, outbox, stamps
+from fsm_engine.store.branches import branch_messages
 from fsm_engine.store.db.database import Transaction
-from fsm_engine.store.writes import branch_messages
 from fsm_engine.support import links
 from fsm_engine.support.text import listing
 from fsm_engine.watchdog.acknowledging import Change

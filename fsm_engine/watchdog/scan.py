@@ -15,8 +15,8 @@ from fsm_engine.runtime.catalog import Catalog, NewerRevision
 from fsm_engine.store.alerts import alerts
 from fsm_engine.store.alerts.alerts import Failed
 from fsm_engine.store.db.database import Transaction
-from fsm_engine.store.tables import StoredAlert
-from fsm_engine.store.writes import pools
+from fsm_engine.store.queues import pools
+from fsm_engine.store.tables.alerts import StoredAlert
 from fsm_engine.watchdog import wording
 
 

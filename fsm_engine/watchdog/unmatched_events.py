@@ -5,8 +5,8 @@ from fsm_engine.models import Alert, AlertKind
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.store.alerts import alerts
 from fsm_engine.store.db.database import Transaction
-from fsm_engine.store.tables import StoredAlert
-from fsm_engine.store.writes import early_events
+from fsm_engine.store.events import early_events
+from fsm_engine.store.tables.alerts import StoredAlert
 from fsm_engine.watchdog import wording
 from fsm_engine.watchdog.scan import current_table, open_alert
 

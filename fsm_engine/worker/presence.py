@@ -19,8 +19,9 @@ from fsm_engine.machine.steps.pools import Allowance
 from fsm_engine.machine.table import Table
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.store.db.database import Transaction
-from fsm_engine.store.writes import pools, revisions, schedules, workers
-from fsm_engine.store.writes.workers import Declaration
+from fsm_engine.store.queues import pools, schedules, workers
+from fsm_engine.store.queues.workers import Declaration
+from fsm_engine.store.writes import revisions
 from fsm_engine.support.forks import ForkAware
 from fsm_engine.worker.rounds.leases import idle_timeout
 

@@ -19,8 +19,9 @@ from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.starts import unborn
 from fsm_engine.runtime.unit_of_work import UnitOfWork
 from fsm_engine.store.db.database import Locked, Transaction
-from fsm_engine.store.tables import StoredSchedule
-from fsm_engine.store.writes import instances, schedules
+from fsm_engine.store.queues import schedules
+from fsm_engine.store.tables.workers import StoredSchedule
+from fsm_engine.store.writes import instances
 
 log = logging.getLogger("fsm_engine.worker")
 

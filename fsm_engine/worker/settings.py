@@ -8,7 +8,7 @@ from typing import Any
 from fsm_engine.clock import Micros
 from fsm_engine.machine.instance import Snapshot
 from fsm_engine.runtime.catalog import Catalog
-from fsm_engine.store.writes.claims import Abilities
+from fsm_engine.store.queues.claims import Abilities
 from fsm_engine.worker.attempts.stragglers import Stragglers
 from fsm_engine.worker.feeds.subscriptions import Subscriptions
 from fsm_engine.worker.hooks import Hooks

@@ -10,7 +10,7 @@ from select import select
 import pytest
 
 from fsm_engine import admin
-from fsm_engine.store.writes import lanes
+from fsm_engine.store.queues import lanes
 from fsm_engine.web.api.work import LongPolls
 from tests.external.remote import answer_on, charging, register_pooled, start_for, waiting_claim
 from tests.support.costs import effort

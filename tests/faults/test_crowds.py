@@ -5,8 +5,8 @@ import sqlalchemy as sa
 
 from fsm_engine import Engine
 from fsm_engine.store.alerts import alerts
+from fsm_engine.store.queues import claims, lanes
 from fsm_engine.store.reads import filters, instance_search
-from fsm_engine.store.writes import claims, lanes
 from fsm_engine.testing import FakeClock
 from fsm_engine.worker.rounds.agenda import Agenda
 from fsm_engine.worker.rounds.committer import Committer

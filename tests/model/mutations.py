@@ -27,7 +27,7 @@ REMOVALS = [
         {"elif expected not in (None, snapshot.version) and": "elif False and"},
     ),
     Removal(
-        "the check of a worker's version", "store/writes/claims.py", {"self.version == snapshot.version and ": ""}
+        "the check of a worker's version", "store/queues/claims.py", {"self.version == snapshot.version and ": ""}
     ),
     Removal(
         "the check of the version as a round writes",

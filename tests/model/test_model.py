@@ -12,7 +12,7 @@ import pytest
 from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis.stateful import run_state_machine_as_test
 
-from fsm_engine.store.writes import claims
+from fsm_engine.store.queues import claims
 from fsm_engine.worker.rounds import decider
 from tests.model import definitions
 from tests.model.onlooker import Onlooker

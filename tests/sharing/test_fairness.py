@@ -8,7 +8,7 @@ import pytest
 
 from fsm_engine import RetryAfter
 from fsm_engine.clock import SECOND
-from fsm_engine.store.writes import claims, lanes
+from fsm_engine.store.queues import claims, lanes
 from fsm_engine.worker.rounds.agenda import Agenda
 from fsm_engine.worker.rounds.committer import Committer
 from fsm_engine.worker.rounds.round import Round

@@ -3,7 +3,7 @@
 import math
 from collections import Counter, defaultdict
 
-from fsm_engine.store.writes import pools
+from fsm_engine.store.queues import pools
 from fsm_engine.testing import run_for
 from tests.sharing.test_fairness import RANKED, Rounds, define
 from tests.support.processes import Gate, Script, register

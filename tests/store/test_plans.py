@@ -7,9 +7,10 @@ import pytest
 from fsm_engine import admin
 from fsm_engine.store.alerts import alerts
 from fsm_engine.store.db.database import Horizon
+from fsm_engine.store.events import identifiers
+from fsm_engine.store.queues import claims, lanes
 from fsm_engine.store.reads import audit_queries, figures, filters
 from fsm_engine.store.tables import AUDIT
-from fsm_engine.store.writes import claims, identifiers, lanes
 from tests.support.processes import DONE, register
 from tests.support.sql import execute, plan_of, plan_of_sql, record_statements
 

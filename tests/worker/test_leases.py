@@ -8,7 +8,8 @@ import pytest
 
 from fsm_engine.machine.triggers import Slot, Wake
 from fsm_engine.runtime.commands import command
-from fsm_engine.store.writes import claims, instances
+from fsm_engine.store.queues import claims
+from fsm_engine.store.writes import instances
 from fsm_engine.testing import run_for
 from fsm_engine.worker.loop import Loop
 from fsm_engine.worker.rounds.agenda import Agenda

@@ -12,7 +12,7 @@ from fsm_engine.machine import indexing, visits
 from fsm_engine.machine.branches import addresses, start
 from fsm_engine.machine.branches.tree import DOUBTFUL
 from fsm_engine.machine.draft import Draft
-from fsm_engine.machine.events import tasks, timers
+from fsm_engine.machine.events import task_terms, tasks, timers
 from fsm_engine.machine.failures import Halt
 from fsm_engine.machine.lifecycle import ACTIVE
 from fsm_engine.machine.ranking import rank
@@ -68,7 +68,7 @@ def repair(draft: Draft, trigger: Repair) -> None:
         calls.own_step(draft).move("hold back")
     _move_timers(draft, before)
     if draft.progress.task:
-        _if_changed(before, lambda **names: tasks.terms(draft, **names))
+        _if_changed(before, lambda **names: task_terms.terms(draft, **names))
         with suppress(ExpressionError):
             tasks.keep_open(draft)
     indexing.after_a_repair(draft, before)

@@ -15,7 +15,7 @@ from fsm_engine.machine.branches import addresses
 from fsm_engine.machine.branches.join import Join
 from fsm_engine.machine.branches.tree import UNFINISHED, Search
 from fsm_engine.machine.draft import ENGINE, Draft
-from fsm_engine.machine.events import mailbox, tasks, timers
+from fsm_engine.machine.events import mailbox, task_permission, task_terms, tasks, timers
 from fsm_engine.machine.events.refusals import Refused
 from fsm_engine.machine.failures import Halt
 from fsm_engine.machine.instance import Event, Snapshot
@@ -55,13 +55,13 @@ def fire(draft: Draft, trigger: Fire) -> None:
     _catch_up(draft, "fire")
     instance, own = draft.instance, draft.node.events
     is_for_task = tasks.covers(draft, trigger.event)
-    terms = tasks.permit(draft, trigger) if is_for_task else None
+    terms = task_permission.permit(draft, trigger) if is_for_task else None
     is_permitted = terms is not None or not is_for_task
     has_row = is_for_task or (trigger.event in own and not trigger.only_for_a_task)
     can_take = is_permitted and _can_take(draft)
     if has_row:
         if not is_for_task:
-            tasks.require_ancestors_consent(draft, trigger)
+            task_permission.require_ancestors_consent(draft, trigger)
         event = _validated(draft.table, draft, trigger, None)
         if can_take and (_take(draft, event, terms) or draft.phase not in ACTIVE):
             return
@@ -121,7 +121,7 @@ def send(draft: Draft, trigger: Send) -> None:
     if not (cancelled.has_pending_cancel and draft.progress.is_cancelling):
         _catch_up(draft, "send")
     join = draft.progress.join if cancelled.has_pending_cancel else None
-    tasks.refuse_if_covered(draft, trigger)
+    task_permission.refuse_if_covered(draft, trigger)
     event = _validated_for_later(draft, trigger, [draft.instance.state, *([join.state] if join else [])])
     has_row = trigger.event in draft.node.events
     if not (has_row and _can_take(draft) and _take(draft, _validated(draft.table, draft, trigger, None))):
@@ -247,7 +247,7 @@ def _can_take(draft: Draft) -> bool:
     return is_free and timers.is_listening(draft) and not outcome_comes_first(draft)
 
 
-def _take(draft: Draft, event: Event, terms: tasks.Terms | None = None) -> bool:
+def _take(draft: Draft, event: Event, terms: task_terms.Terms | None = None) -> bool:
     """With `terms`, it decides a task."""
     try:
         if not (tasks.decide(draft, event, terms) if terms else timers.take_event(draft, event)):

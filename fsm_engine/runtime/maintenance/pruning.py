@@ -4,9 +4,11 @@ import threading
 
 from fsm_engine.clock import SECOND, Micros, span
 from fsm_engine.limits import LONGEST_TTL
+from fsm_engine.store import retention
 from fsm_engine.store.db.database import Database
+from fsm_engine.store.events import early_events, identifiers
 from fsm_engine.store.feeds import members
-from fsm_engine.store.writes import early_events, identifiers, receipts, retention
+from fsm_engine.store.writes import receipts
 
 _BATCH = 200
 _RECEIPTS_KEPT_FOR = 7 * 86_400 * SECOND

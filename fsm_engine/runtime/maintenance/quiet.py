@@ -2,7 +2,7 @@
 
 from fsm_engine.errors import InvalidTransition
 from fsm_engine.store.db.database import Transaction
-from fsm_engine.store.writes import workers
+from fsm_engine.store.queues import workers
 from fsm_engine.support.text import listing
 
 

@@ -16,8 +16,8 @@ from fsm_engine.store.encryption import keyring, sweep
 from fsm_engine.store.encryption.cipher import Key
 from fsm_engine.store.encryption.keyed_vault import KeyedVault
 from fsm_engine.store.encryption.keyring import Keyring
+from fsm_engine.store.queues import pools
 from fsm_engine.store.tables import DATA, KEYRING
-from fsm_engine.store.writes import pools
 
 
 class Rekeyed(NamedTuple):

@@ -14,11 +14,12 @@ from fsm_engine.models import ABOUT_THE_PAST, Alert, AlertKind, Status, model_of
 from fsm_engine.store.budget import Slice, first_rows
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.db.portable import among
+from fsm_engine.store.queues.claims import IS_NOT_PASSED_OVER, Abilities
 from fsm_engine.store.reads import search
 from fsm_engine.store.reads.search import Condition, Conditions, Filter, Place
-from fsm_engine.store.tables import ALERTS, AUDIT, GIVEN_UP, INSTANCES, StoredAlert, row_of
+from fsm_engine.store.tables import ALERTS, AUDIT, GIVEN_UP, INSTANCES, row_of
+from fsm_engine.store.tables.alerts import StoredAlert
 from fsm_engine.store.writes import instances
-from fsm_engine.store.writes.claims import IS_NOT_PASSED_OVER, Abilities
 from fsm_engine.store.writes.given_up import IS_RUNNING
 
 _c, _i = ALERTS.c, INSTANCES.c

@@ -6,8 +6,8 @@ import sqlalchemy as sa
 
 from fsm_engine.clock import Micros
 from fsm_engine.store.db.database import Transaction
+from fsm_engine.store.queues.schedules import IS_IN_FORCE
 from fsm_engine.store.tables import SCHEDULES
-from fsm_engine.store.writes.schedules import IS_IN_FORCE
 
 _s = SCHEDULES.c
 _DUE = sa.select(_s.process, _s.key, _s.revision, _s.next_at).where(_s.next_at <= sa.bindparam("now"), IS_IN_FORCE)

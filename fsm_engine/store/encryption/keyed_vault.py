@@ -13,7 +13,8 @@ from fsm_engine.store.db.vault import KEYRING_VERSION, MARK, MissingKey, Vault
 from fsm_engine.store.encryption import keyring
 from fsm_engine.store.encryption.cipher import PREFIX_LENGTH, Key
 from fsm_engine.store.encryption.keyring import Keyring
-from fsm_engine.store.tables import DATA, Kept
+from fsm_engine.store.tables import DATA
+from fsm_engine.store.tables.columns import Kept
 from fsm_engine.values import Undecodable
 
 # A caller's transaction may see the past. It is then refused this lock, if the row has changed since.

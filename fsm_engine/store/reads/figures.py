@@ -10,7 +10,8 @@ from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.reads.filters import page_query
 from fsm_engine.store.reads.narrowing import is_of
 from fsm_engine.store.reads.search import Condition, Filter, Within
-from fsm_engine.store.tables import AUDIT, INSTANCES, IS_ENDING
+from fsm_engine.store.tables import AUDIT, INSTANCES
+from fsm_engine.store.tables.audit import IS_ENDING
 
 _i = INSTANCES.c
 ENDINGS = (

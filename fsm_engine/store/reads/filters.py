@@ -11,7 +11,8 @@ from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.db.portable import found_by
 from fsm_engine.store.reads import narrowing, search
 from fsm_engine.store.reads.search import Condition, Conditions, Filter, Place
-from fsm_engine.store.tables import ALERTS, AUDIT, INSTANCES, IS_ENDING
+from fsm_engine.store.tables import ALERTS, AUDIT, INSTANCES
+from fsm_engine.store.tables.audit import IS_ENDING
 from fsm_engine.store.writes import receipts
 from fsm_engine.support.links import TOP
 

@@ -7,7 +7,8 @@ import sqlalchemy as sa
 
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.reads.search import Condition, Filter
-from fsm_engine.store.tables import INSTANCES, IS_FINISHED
+from fsm_engine.store.tables import INSTANCES
+from fsm_engine.store.tables.instances import IS_FINISHED
 
 _c = INSTANCES.c
 _is_finished = sa.text(IS_FINISHED)

@@ -7,10 +7,10 @@ import sqlalchemy as sa
 from fsm_engine.models import OpenTask, model_of
 from fsm_engine.store.budget import Slice
 from fsm_engine.store.db.database import Transaction
+from fsm_engine.store.events.tasks import ANYONE, NOT_DUE
 from fsm_engine.store.reads import search
 from fsm_engine.store.reads.search import Conditions, Filter, Place
 from fsm_engine.store.tables import INSTANCES, TASKS
-from fsm_engine.store.writes.tasks import ANYONE, NOT_DUE
 from fsm_engine.support.people import key_of
 
 # SQLite takes at most 500 queries in one union.

@@ -7,8 +7,8 @@ import sqlalchemy as sa
 
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.db.portable import among
+from fsm_engine.store.queues.pools import IN_FLIGHT
 from fsm_engine.store.tables import INSTANCES
-from fsm_engine.store.writes.pools import IN_FLIGHT
 
 _c = INSTANCES.c
 _PROCESS = sa.select(_c.process).where(_c.id == sa.bindparam("id"))

@@ -1,1 +1,1 @@
-"""The rows that decisions and workers read and write, one module for each table."""
+"""The rows of an instance and its steps, with the codec, the stored definitions and the receipts."""

@@ -22,8 +22,8 @@ from fsm_engine.runtime.apply import apply, flattened
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.unit_of_work import UnitOfWork
 from fsm_engine.store.db.database import Transaction
-from fsm_engine.store.writes import tokens
-from fsm_engine.store.writes.claims import Abilities
+from fsm_engine.store.queues import tokens
+from fsm_engine.store.queues.claims import Abilities
 from fsm_engine.support.forks import ForkAware
 from fsm_engine.worker.external.processes import ExternalProcesses
 from fsm_engine.worker.report import report

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from fsm_engine.machine.instance import Snapshot
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.store.db.database import Transaction
+from fsm_engine.store.queues.tokens import Token
 from fsm_engine.store.writes import given_up, instances
-from fsm_engine.store.writes.tokens import Token
 from fsm_engine.worker.external import reports
 
 Permits = Callable[[str, str | None], bool]

@@ -9,8 +9,8 @@ from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.commands import command
 from fsm_engine.runtime.heartbeats import Standing, beat
 from fsm_engine.store.db.database import Transaction
-from fsm_engine.store.writes import claims, tokens
-from fsm_engine.store.writes.tokens import Token
+from fsm_engine.store.queues import claims, tokens
+from fsm_engine.store.queues.tokens import Token
 from fsm_engine.support.text import storable
 from fsm_engine.values import admit
 from fsm_engine.worker.external.claims import digest_of

@@ -9,7 +9,7 @@ from fsm_engine.machine.decision import Decision
 from fsm_engine.machine.steps.fairness import Head
 from fsm_engine.machine.steps.lanes import Lane, named
 from fsm_engine.store.db.database import Transaction
-from fsm_engine.store.writes.claims import FROM_THE_START, Abilities
+from fsm_engine.store.queues.claims import FROM_THE_START, Abilities
 from fsm_engine.worker.rounds.survey import can_take, survey
 
 # A row takes its time before it commits. One that comes later than this waits for a look from the start.

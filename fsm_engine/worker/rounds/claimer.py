@@ -10,8 +10,8 @@ from fsm_engine.machine.steps.fairness import others_wait, party_of
 from fsm_engine.machine.steps.pools import PoolState
 from fsm_engine.machine.triggers import Wake
 from fsm_engine.runtime.unit_of_work import UnitOfWork
-from fsm_engine.store.writes import claims
-from fsm_engine.store.writes.claims import Abilities
+from fsm_engine.store.queues import claims
+from fsm_engine.store.queues.claims import Abilities
 from fsm_engine.worker.rounds.decider import Decider, in_time
 from fsm_engine.worker.rounds.dispatcher import Dispatch, Rotation
 from fsm_engine.worker.rounds.round import Round

@@ -16,8 +16,9 @@ from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.unit_of_work import UnitOfWork
 from fsm_engine.runtime.vacancies import Booking
 from fsm_engine.store.db.database import Transaction
-from fsm_engine.store.writes import audit, claims, instances
-from fsm_engine.store.writes.claims import Abilities
+from fsm_engine.store.queues import claims
+from fsm_engine.store.queues.claims import Abilities
+from fsm_engine.store.writes import audit, instances
 from fsm_engine.worker.attempts.jobs import Job
 from fsm_engine.worker.rounds import leases
 from fsm_engine.worker.rounds.claimer import Claimer

@@ -12,8 +12,8 @@ from fsm_engine.machine.steps.fairness import Cursor, Head, Places, Rota
 from fsm_engine.machine.steps.lanes import Lane, name_of, named
 from fsm_engine.machine.steps.pools import NO_TENANT, PoolState
 from fsm_engine.store.db.database import Transaction
-from fsm_engine.store.writes import lanes, pools
-from fsm_engine.store.writes.claims import Abilities
+from fsm_engine.store.queues import lanes, pools
+from fsm_engine.store.queues.claims import Abilities
 from fsm_engine.worker.rounds.round import Round
 from fsm_engine.worker.rounds.survey import kept_for_others, survey
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from fsm_engine.clock import SECOND, Micros
 from fsm_engine.store.db.database import Transaction
-from fsm_engine.store.writes import claims
+from fsm_engine.store.queues import claims
 from fsm_engine.worker.attempts.jobs import Job
 
 

@@ -10,9 +10,9 @@ from fsm_engine.machine.steps.lanes import Lane, named
 from fsm_engine.machine.steps.pools import NO_TENANT, PoolState
 from fsm_engine.machine.table import qualified
 from fsm_engine.store.db.database import Transaction
-from fsm_engine.store.writes import lanes, pools
-from fsm_engine.store.writes.claims import Abilities
-from fsm_engine.store.writes.lanes import Survey
+from fsm_engine.store.queues import lanes, pools
+from fsm_engine.store.queues.claims import Abilities
+from fsm_engine.store.queues.lanes import Survey
 
 
 def can_take(abilities: Abilities, lane: Lane) -> bool:

@@ -17,9 +17,11 @@ from fsm_engine.machine.steps.lanes import MARK, PAST_THE_MARK, named, of_tenant
 from fsm_engine.store.budget import Slice
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.db.portable import among, entries, found_by
-from fsm_engine.store.tables import GIVEN_UP, INSTANCES, IS_SUSPECT, POOL_TENANTS
-from fsm_engine.store.writes import claims, given_up, instances, schedules
-from fsm_engine.store.writes.claims import IS_OURS, Abilities
+from fsm_engine.store.queues import claims, schedules
+from fsm_engine.store.queues.claims import IS_OURS, Abilities
+from fsm_engine.store.tables import GIVEN_UP, INSTANCES, POOL_TENANTS
+from fsm_engine.store.tables.instances import IS_SUSPECT
+from fsm_engine.store.writes import given_up, instances
 
 _c = INSTANCES.c
 _now, _most = sa.bindparam("now", type_=sa.BigInteger), sa.bindparam("most", type_=sa.Integer)

@@ -10,7 +10,8 @@ from fsm_engine.machine.decision import Decision
 from fsm_engine.store.db import batches
 from fsm_engine.store.db.batches import Write
 from fsm_engine.store.db.database import Lock, Row, Transaction
-from fsm_engine.store.tables import IDENTIFIERS, INSTANCES, IS_FREE, IS_HELD
+from fsm_engine.store.tables import IDENTIFIERS, INSTANCES
+from fsm_engine.store.tables.events import IS_FREE, IS_HELD
 
 _NOBODY = 0
 _c, _digest = IDENTIFIERS.c, sa.bindparam("digest", type_=sa.Text)

@@ -7,7 +7,8 @@ import sqlalchemy as sa
 from fsm_engine.clock import SECOND, Micros
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.db.portable import among
-from fsm_engine.store.tables import INSTANCES, SCHEDULES, StoredSchedule, row_of
+from fsm_engine.store.tables import INSTANCES, SCHEDULES, row_of
+from fsm_engine.store.tables.workers import StoredSchedule
 
 # After an outage, or in a slow deploy, the old workers may be the first to be seen.
 _PLACE_KEPT_FOR = 3600 * SECOND

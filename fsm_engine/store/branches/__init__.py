@@ -1,0 +1,1 @@
+"""The rows that tie parents to their branches."""

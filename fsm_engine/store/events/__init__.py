@@ -1,0 +1,1 @@
+"""The rows behind events: mailboxes, identifiers, early events, tasks and refusals."""

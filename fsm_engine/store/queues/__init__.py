@@ -1,0 +1,1 @@
+"""The rows through which workers find and share work."""
