@@ -40,4 +40,5 @@ def test_the_documented_commands_complete_every_example(definitions, tmp_path):
     with Engine() as engine:
         completed = {instance.process for instance in engine.instances(status="completed")}
     assert completed == {file.stem for file in definitions.glob("*.yaml")}
-    assert len(Ledger(tmp_path / "ledger.db").effects("charge")) == 1
+    ledger = Ledger(tmp_path / "ledger.db")
+    assert (len(ledger.effects("charge")), len(ledger.effects("refund"))) == (2, 1)
