@@ -28,6 +28,7 @@ from fsm_engine.worker.rounds.agenda import Agenda
 from fsm_engine.worker.rounds.committer import Committer
 from fsm_engine.worker.rounds.leases import idle_timeout
 from fsm_engine.worker.rounds.round import Round
+from fsm_engine.worker.rounds.writer import SetAside
 from fsm_engine.worker.settings import Settings
 from fsm_engine.worker.signals import children_stoppable
 from fsm_engine.worker.slots import Slots
@@ -152,6 +153,9 @@ class Loop:
             round = self._commit()
             self._follow_up(round)
             self._tick(round)
+        except SetAside:
+            self._must_look, self._races_lost = True, 0
+            return 0
         except Collision as collision:
             self._must_look, self._races_lost = True, self._races_lost + 1
             return self._after_failure(collision) if self._races_lost > _MOST_RACES_LOST else 0
@@ -297,7 +301,8 @@ class Loop:
         """After the round, so that an instance which ends at the very time of a tick does not overlap it."""
         if self._agenda.tick_at <= round.now and not self._is_stopping:
             self._must_look = True
-            schedules.start_due(self._catalog, idle_timeout(self._settings.lease))
+            set_aside = self._committer.decider.schedules_set_aside
+            schedules.start_due(self._catalog, idle_timeout(self._settings.lease), set_aside)
 
     def _after_failure(self, error: StorageError) -> float:
         """Outcomes stay in hand: it is the commit that is tried again, never the step."""

@@ -1,6 +1,8 @@
 """Starting the instances of the ticks that are due. The tick moves on in the commit that starts them."""
 
 import logging
+from collections.abc import MutableMapping
+from contextlib import suppress
 
 from fsm_engine.clock import Micros, to_datetime
 from fsm_engine.definition.expressions.templates import ExpressionError, compile_template
@@ -18,10 +20,11 @@ from fsm_engine.runtime.apply import apply
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.starts import unborn
 from fsm_engine.runtime.unit_of_work import UnitOfWork
-from fsm_engine.store.db.database import Locked, Transaction
+from fsm_engine.store.db.database import Collision, Locked, Transaction
 from fsm_engine.store.queues import schedules
 from fsm_engine.store.tables.workers import StoredSchedule
 from fsm_engine.store.writes import instances
+from fsm_engine.worker.rounds.writer import SetAside, fault_of_a_decision
 
 log = logging.getLogger("fsm_engine.worker")
 
@@ -29,15 +32,26 @@ ACTOR = "schedule"
 _MOST_SCHEDULES = 20
 
 
-def start_due(catalog: Catalog, idle_timeout: float) -> None:
-    """A transaction for each schedule, so that none is long."""
+def start_due(catalog: Catalog, idle_timeout: float, set_aside: MutableMapping[str, object]) -> None:
+    """A transaction for each schedule, so that none is long. One whose tick cannot be written is set aside."""
     for _ in range(_MOST_SCHEDULES):
-        with catalog.database.write(idle_timeout) as transaction:
+        with suppress(SetAside), catalog.database.write(idle_timeout) as transaction:
             abilities = catalog.abilities()
-            stored = schedules.claim(transaction, abilities.scheduled, abilities.unreadable)
+            names = [each for each in abilities.scheduled if each not in set_aside]
+            stored = schedules.claim(transaction, names, abilities.unreadable)
             if stored is None:
                 return
-            _see_to(catalog, transaction, stored)
+            try:
+                _see_to(catalog, transaction, stored)
+            except Exception as error:
+                fault = fault_of_a_decision(transaction, error)
+                # Another worker may have started the same tick.
+                if fault is None or isinstance(fault, Collision):
+                    raise
+                is_bug = not isinstance(fault, StorageError)
+                log.error("a schedule of %r is set aside: %r", stored.process, fault, exc_info=is_bug)
+                set_aside[f"{stored.process}/{stored.key}"] = True
+                raise SetAside("its tick cannot be started") from None
 
 
 def _see_to(catalog: Catalog, transaction: Transaction, stored: StoredSchedule) -> None:

@@ -9,6 +9,7 @@ from fsm_engine.web import create_app
 from tests.external.remote import Remote, launch_charge
 from tests.support.monitor import client_of
 from tests.support.processes import where
+from tests.support.sql import version_taken
 
 
 def everything_in(engine):
@@ -102,3 +103,11 @@ def test_only_a_caller_who_may_write_may_work(engine, monkeypatch):
                 status
             ] * 4
     assert (everything_in(engine), engine.history("i")[-1].actor) == (before, "node")
+
+
+def test_an_instance_whose_claim_cannot_be_written_holds_up_no_other(engine, remote):
+    launch_charge(engine)
+    engine.start("p", id="behind")
+    with version_taken(engine, "i", 2):
+        remote.take()
+    assert [engine.get(id).reason for id in ("i", "behind")] == [None, "executing"]

@@ -1,5 +1,7 @@
 """Query plans, a way past the engine, and a cache of compiled statements."""
 
+from contextlib import contextmanager
+
 import psycopg
 import sqlalchemy as sa
 
@@ -10,6 +12,20 @@ def execute(engine, statement, **parameters):
     with engine._database.write() as transaction:
         result = transaction.run(sa.text(statement), **parameters)
         return result.all() if result.returns_rows else None
+
+
+@contextmanager
+def version_taken(engine, id, version):
+    """Plants a stray audit record, so that the instance's own record of that version breaks a constraint."""
+    execute(
+        engine,
+        "INSERT INTO fsm_audit (instance_uid, version, at, trigger, to_state, to_status, actor, detail)"
+        " SELECT uid, :version, 0, 'start', state, status, 'stray', '{}' FROM fsm_instances WHERE id = :id",
+        id=id,
+        version=version,
+    )
+    yield
+    execute(engine, "DELETE FROM fsm_audit WHERE actor = 'stray'")
 
 
 def plan_of(engine, query, *, writes=False, **parameters):

@@ -211,6 +211,14 @@ class Transaction(ABC):
         """Whether the database failed, and not the code that uses it."""
         return isinstance(error, sa.exc.SQLAlchemyError | self.driver_error)
 
+    def rejection(self, error: Exception) -> StorageError | None:
+        """For an error of its own. None unless the database turned down these very rows, as for a constraint."""
+        original = _from_the_driver(error)
+        return StorageError(_first_line(original)) if self._is_about_rows(original) else None
+
+    @abstractmethod
+    def _is_about_rows(self, error: Exception) -> bool: ...
+
     @abstractmethod
     def _database_time(self) -> Micros: ...
 
@@ -365,7 +373,15 @@ class Database(ABC):
             raise self._own_error(error) from error
 
     def _own_error(self, error: Exception) -> StorageError:
-        # The driver's own words: SQLAlchemy's add the statement's parameters, which are users' data.
-        original = getattr(error, "orig", None) or error
-        cause = str(original).strip().partition("\n")[0]
-        return (Collision if self.is_collision(original) else StorageError)(f"{self.name}: {cause}")
+        original = _from_the_driver(error)
+        kind = Collision if self.is_collision(original) else StorageError
+        return kind(f"{self.name}: {_first_line(original)}")
+
+
+def _from_the_driver(error: Exception) -> Exception:
+    """SQLAlchemy's wrapper adds the statement's parameters, which are users' data."""
+    return getattr(error, "orig", None) or error
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0]

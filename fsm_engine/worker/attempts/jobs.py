@@ -97,6 +97,8 @@ class Job:
         self.committed: Decision | None = None
         self.has_missed = False
         """A round could not write its outcome, since the instance had changed or was locked."""
+        self.write_faults: tuple[Exception, ...] = ()
+        """Why each decision on its outcome so far could not be written."""
         self.unconfirmed: tuple[Decision, Job | None] | None = None
         """Its outcome was sent in a statement that got no reply: the decision, and the attempt that it begins."""
 

@@ -18,7 +18,7 @@ from fsm_engine.machine.steps.pools import PoolState
 from fsm_engine.machine.table import qualified
 from fsm_engine.machine.triggers import Slot
 from fsm_engine.models import Result
-from fsm_engine.runtime.apply import apply, flattened
+from fsm_engine.runtime.apply import flattened
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.unit_of_work import UnitOfWork
 from fsm_engine.store.db.database import Transaction
@@ -32,6 +32,7 @@ from fsm_engine.worker.rounds.claimer import Claimer
 from fsm_engine.worker.rounds.decider import Decider, in_pool
 from fsm_engine.worker.rounds.dispatcher import Rotation
 from fsm_engine.worker.rounds.round import Round
+from fsm_engine.worker.rounds.writer import Writer
 
 # A timer may lead to a branch, and that to a step in a pool. Or a busy worker may have that pool's lock.
 _MOST_ROUNDS = 4
@@ -68,6 +69,7 @@ class Claims(ForkAware):
         self._rotations = LRUCache[frozenset[str], Rotation](_MOST_KINDS_OF_WORKER)
         """By the steps that are asked for, so that the turns of one kind of worker starve no other's."""
         self._set_aside = Decider(catalog, "", 0, None).set_aside
+        self._writer = Writer(announces=True)
         self.after_fork_in_child()
         super().__init__()
 
@@ -117,7 +119,7 @@ class Claims(ForkAware):
         Claimer(decider, lambda: abilities, rotation).claim(
             UnitOfWork(self._catalog, transaction, "unless busy"), round
         )
-        apply(transaction, round.decisions)
+        self._writer.write(transaction, round, decider)
         tokens.add(transaction, decider.tokens)
         return decider.items, round.decisions
 

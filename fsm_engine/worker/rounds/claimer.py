@@ -53,7 +53,10 @@ class Claimer:
 
     def abilities(self, round: Round) -> Abilities:
         set_aside, due_from = list(self._decider.set_aside), round.agenda.due_from
-        return self._abilities()._replace(set_aside=set_aside, barred=round.barred, due_from=due_from)
+        abilities = self._abilities()._replace(set_aside=set_aside, barred=round.barred, due_from=due_from)
+        if broken := self._decider.schedules_set_aside:
+            return abilities._replace(scheduled=[each for each in abilities.scheduled if each not in broken])
+        return abilities
 
     def claim(self, unit: UnitOfWork, round: Round) -> None:
         agenda, transaction, now = round.agenda, unit.transaction, round.now

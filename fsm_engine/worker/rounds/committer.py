@@ -11,7 +11,7 @@ from fsm_engine.clock import SECOND, Micros
 from fsm_engine.machine.decision import Decision
 from fsm_engine.machine.steps.needs import Company
 from fsm_engine.machine.triggers import Slot
-from fsm_engine.runtime.apply import apply, flattened
+from fsm_engine.runtime.apply import flattened
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.unit_of_work import UnitOfWork
 from fsm_engine.runtime.vacancies import Booking
@@ -26,6 +26,7 @@ from fsm_engine.worker.rounds.decider import Decider
 from fsm_engine.worker.rounds.dispatcher import Rotation
 from fsm_engine.worker.rounds.round import SMALL_ROUND, Round
 from fsm_engine.worker.rounds.settler import Settler
+from fsm_engine.worker.rounds.writer import Writer
 
 _ANY_COMPANY = frozenset(Company)
 
@@ -51,6 +52,7 @@ class Committer:
         self._settler = Settler(decider, lease)
         self._abilities = abilities or catalog.abilities
         self._claimer = Claimer(decider, self._abilities, Rotation())
+        self._writer = Writer(announces=False)
 
     def commit(self, round: Round) -> None:
         database, round.most_attempts = self._catalog.backend, self._most_attempts
@@ -63,7 +65,9 @@ class Committer:
             round.leases_end_at = asked_at + (round.leases_until - round.now) / SECOND
             unit = UnitOfWork(self._catalog, transaction, "unless busy")
             self._settler.settle(unit, round)
-            self._claimer.claim(unit, round)
+            # Or a queue of instances that cannot be written would keep outcomes and leases waiting.
+            if not self._writer.is_behind:
+                self._claimer.claim(unit, round)
             self._write(transaction, round)
         attempts = max(len(round.settled), len(round.begun))
         self._most_attempts = max(2 * attempts, self._most_attempts // 2, SMALL_ROUND)
@@ -85,9 +89,7 @@ class Committer:
                 transaction.announce()
         if must_look:
             transaction.begin()
-        round.is_one_statement = not transaction.has_begun
-        if missed := apply(transaction, round.decisions, announces=False, unlocked=round.unlocked.keys()):
-            round.leave_out(missed)
+        self._writer.write(transaction, round, self.decider)
         if must_look:
             agenda.look(transaction, self._claimer.abilities(round))
             is_wanted = any(each.before.pool in agenda.pools_of_others for each in decisions)

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator, MutableMapping, Sequence
 from typing import Any, TypeVar
 
-from cachetools import TLRUCache
+from cachetools import TLRUCache, TTLCache
 from msgspec.structs import replace
 
 from fsm_engine.clock import Micros
@@ -50,10 +50,15 @@ class Decider:
         self.grantor = leases.Grantor(lease)
         self.set_aside: MutableMapping[int, float] = TLRUCache(math.inf, lambda _, seconds, now: now + seconds)
         """By uid, for how many seconds no round takes the instance."""
+        self.schedules_set_aside: MutableMapping[str, object] = TTLCache(math.inf, _SET_ASIDE_SECONDS)
+        """By "process/key", those whose ticks could not be started."""
 
     @property
     def awaits_a_lock(self) -> bool:
         return any(self.set_aside.get(uid, math.inf) < _SET_ASIDE_SECONDS for uid in list(self.set_aside))
+
+    def leave_alone(self, uid: int) -> None:
+        self.set_aside[uid] = _SET_ASIDE_SECONDS
 
     def ending(self, round: Round, job: Job) -> Ended:
         assert job.outcome is not None
@@ -85,6 +90,19 @@ class Decider:
                 round.barred |= KEEPS_OUT[call.company]
         round.decisions.append(decision)
 
+    def decide_on_outcome(self, unit: UnitOfWork, round: Round, snapshot: Snapshot, job: Job) -> None:
+        """Each time that a decision on it could not be written, the next one asks for less."""
+        trigger = self.ending(round, job)
+        match job.write_faults:
+            case ():
+                self.decide(unit, round, snapshot, trigger, job.streak)
+            case (_,):
+                self._put_off(unit, round, snapshot, trigger, _SET_ASIDE_SECONDS)
+            case (_, StorageError() as error):
+                _quarantine(unit, round, snapshot, trigger, error)
+            case _:
+                log.error("the outcome of %s of %r is lost", job.call.policy.step, snapshot.id)
+
     def decide(
         self, unit: UnitOfWork, round: Round, snapshot: Snapshot, trigger: Wake | Ended, streak: int
     ) -> Decision | None:
@@ -100,11 +118,10 @@ class Decider:
             raise
         except WrittenByNewer as error:
             log.warning("%s, so %r is left to other workers", error, snapshot.id)
-            self.set_aside[snapshot.uid] = _SET_ASIDE_SECONDS
+            self.leave_alone(snapshot.uid)
         except StorageError as error:
             log.exception("%r is damaged", snapshot.id)
-            failure = Failure.named("DamagedInstance", str(error))
-            round.decisions.append(quarantine(snapshot, trigger, round.now, unit, failure))
+            _quarantine(unit, round, snapshot, trigger, error)
         except Exception as error:
             if unit.transaction.is_own_error(error):
                 raise
@@ -123,6 +140,13 @@ class Decider:
         self.set_aside[snapshot.uid] = seconds
         if isinstance(trigger, Ended) and not trigger.goes_no_further:
             self.decide(unit, round, snapshot, replace(trigger, goes_no_further=True), 0)
+
+
+def _quarantine(
+    unit: UnitOfWork, round: Round, snapshot: Snapshot, trigger: Wake | Ended, error: StorageError
+) -> None:
+    failure = Failure.named("DamagedInstance", str(error))
+    round.decisions.append(quarantine(snapshot, trigger, round.now, unit, failure))
 
 
 def in_pool(slot: Slot, pool: PoolState, claimed: Snapshot) -> Slot:

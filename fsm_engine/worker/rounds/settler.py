@@ -100,9 +100,7 @@ class Settler:
         reread = {snapshot.uid: snapshot for snapshot in instances.by_uids(unit.transaction, changed)}
         unit.expect([job.snapshot for job in held])
         for job in in_time(held):
-            self._decider.decide(
-                unit, round, reread.get(job.uid, job.snapshot), self._decider.ending(round, job), job.streak
-            )
+            self._decider.decide_on_outcome(unit, round, reread.get(job.uid, job.snapshot), job)
             round.settled.append(job)
 
 

@@ -65,6 +65,9 @@ class PostgresTransaction(Transaction):
     def _write_at_once(self, sql: str, first: Sequence[Any], documents: Sequence[str]) -> Any:
         return self._query(sql, [*first, _ANY_TIME, *documents])[0][1]
 
+    def _is_about_rows(self, error: Exception) -> bool:
+        return isinstance(error, psycopg.IntegrityError | psycopg.DataError | psycopg.errors.ProgramLimitExceeded)
+
     def _database_time(self) -> Micros:
         return int(self._query(f"SELECT {NOW}", ())[0][0])
 

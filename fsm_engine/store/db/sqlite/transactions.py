@@ -42,6 +42,10 @@ class SqliteTransaction(Transaction):
         """An error rolls back all the transaction, so SQLite need keep no journal to undo the one statement."""
         return re.sub("^(INSERT|UPDATE)", r"\1 OR FAIL", write)
 
+    def _is_about_rows(self, error: Exception) -> bool:
+        is_fence = getattr(error, "sqlite_errorcode", 0) == sqlite3.SQLITE_CONSTRAINT_TRIGGER
+        return isinstance(error, sqlite3.IntegrityError | sqlite3.DataError) and not is_fence
+
     def _database_time(self) -> Micros:
         # The database is a file on this host, so its clock is this host's.
         return time.time_ns() // 1000
