@@ -61,6 +61,7 @@ def check(
     path: Annotated[
         Path | None, typer.Argument(metavar="[PATH]", help="A file or folder. Default: the definitions folder.")
     ] = None,
+    strict: Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Report every error and warning in the definitions.
@@ -71,7 +72,8 @@ def check(
 
     if target.app and not path:
         sound, problems = [target.app], _problems_of_app(target.app)
-        problems = problems or stranded_by_app(target.app)
+        if not _has_errors(problems):
+            problems += stranded_by_app(target.app)
     elif not (path or target.has_definitions) and _is_among_definitions():
         message = f"no such folder; to check the definitions in this one: {target.command_line('check', '.')}"
         sound, problems = [], [Problem(message=message, file=str(target.folder))]
@@ -80,14 +82,18 @@ def check(
         with redirect_stdout(sys.stderr):
             findings = examine_path(path or target.folder, stored=target.stored_processes)
         sound, problems = [process.definition.name for process in findings.processes], findings.problems
-        if target.names_a_database and not any(problem.severity == "error" for problem in problems):
+        if target.names_a_database and not _has_errors(problems):
             problems += stranded_by_files(target, findings, is_whole=(path or target.folder).is_dir())
     if as_json:
         say_json_array(problems)
     else:
-        say(*map(definitions.problem_line, problems), definitions.verdict(sound, problems))
-    if any(problem.severity == "error" for problem in problems):
+        say(*map(definitions.problem_line, problems), definitions.verdict(sound, problems, strict=strict))
+    if _has_errors(problems) or (strict and problems):
         raise typer.Exit(1)
+
+
+def _has_errors(problems: list[Problem]) -> bool:
+    return any(problem.severity == "error" for problem in problems)
 
 
 def _is_among_definitions() -> bool:
@@ -98,17 +104,28 @@ def _is_among_definitions() -> bool:
 
 
 def _problems_of_app(app: str) -> list[Problem]:
-    """An Engine checks what it registers, and logs the warnings."""
+    """An Engine checks what it registers."""
+    from fsm_engine.definition.loading.loader import warnings_met
     from fsm_engine.runtime.catalog import is_rehearsal
 
-    rehearsal = copy_context()
+    problems: list[Problem] = []
+    rehearsal, log = copy_context(), logging.getLogger("fsm_engine")
+    rehearsal.run(warnings_met.set, problems)
     rehearsal.run(is_rehearsal.set, True)
+    log.addFilter(_is_not_a_problem)
     try:
         with logging_to_stderr(logging.WARNING):
             rehearsal.run(import_engine, app)
     except DefinitionError as error:
-        return error.problems
-    return []
+        problems += error.problems
+    finally:
+        log.removeFilter(_is_not_a_problem)
+    return list(dict.fromkeys(problems))
+
+
+def _is_not_a_problem(record: logging.LogRecord) -> bool:
+    """The Engine logs each warning, and the report is about to list it."""
+    return not any(isinstance(each, Problem) for each in record.args or ())
 
 
 def table(target: Target, process: ProcessOrFile, as_json: AsJson = False) -> None:

@@ -36,11 +36,13 @@ def problem_line(problem: Problem) -> Text:
     )
 
 
-def verdict(sound: Sequence[str], problems: Sequence[Problem]) -> Text:
+def verdict(sound: Sequence[str], problems: Sequence[Problem], *, strict: bool) -> Text:
     errors = sum(problem.severity == "error" for problem in problems)
     warnings = f", {counted(len(problems) - errors, 'warning')}" if len(problems) > errors else ""
     if errors:
         return Text(counted(errors, "error") + warnings, "red")
+    if strict and problems:
+        return Text(f"{counted(len(problems), 'warning')}, and --strict allows none", "red")
     return Text(safe(f"ok{warnings}: {listing(sound)}"), "green")
 
 

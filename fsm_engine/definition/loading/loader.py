@@ -7,6 +7,7 @@ import importlib.util
 import sys
 import traceback
 from collections.abc import Iterator, Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
@@ -25,6 +26,9 @@ from fsm_engine.support.text import composed
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 
+warnings_met = ContextVar[list[Problem] | None]("warnings_met", default=None)
+"""Where `fsm check` gathers the warnings of all that an application loads, however it has set up its logging."""
+
 
 @dataclass(frozen=True)
 class Process:
@@ -40,6 +44,8 @@ class Findings:
     problems: list[Problem]
 
     def raise_errors(self) -> None:
+        if (met := warnings_met.get()) is not None:
+            met += [problem for problem in self.problems if problem.severity == "warning"]
         if errors := [problem for problem in self.problems if problem.severity == "error"]:
             raise DefinitionError(errors)
 
