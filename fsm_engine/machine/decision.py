@@ -160,6 +160,11 @@ class Decision(Struct, gc=False):
     erases: bool = False
     """Of all the values that the instance has ever had, only those in `after` are to stay."""
 
+    @property
+    def ends_lease(self) -> bool:
+        """The attempt that was in flight is over, or has been given up."""
+        return self.before.lease not in (None, self.after.lease)
+
     def with_others(self) -> "list[Decision]":
         return [self, *(each for other in self.others for each in other.with_others())]
 

@@ -104,7 +104,7 @@ def _is_news(decision: Decision) -> bool:
     """Workers are woken for a message, a new time, a free place, or an attempt to tell of a cancel."""
     before, after = decision.before, decision.after
     has_new_time = after.ready_at not in (None, before.ready_at) or after.due_at not in (None, before.due_at)
-    frees_a_place = decision.heard or (before.pool and before.lease not in (None, after.lease))
+    frees_a_place = decision.heard or (before.pool and decision.ends_lease)
     return bool(
         has_new_time or decision.messages or frees_a_place or (after.lease and after.progress.is_cancelling)
     )

@@ -4,6 +4,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -17,11 +18,11 @@ from fsm_engine.machine.lifecycle import FINAL, UNDO_FAILED
 from fsm_engine.machine.staleness import BranchMarks
 from fsm_engine.machine.triggers import BaseTrigger, Cancel, Erase, Resume, Revise
 from fsm_engine.models import ABOUT_THE_PAST, AlertKind, BulkResult, FinishedStep
+from fsm_engine.runtime import revising
 from fsm_engine.runtime.apply import apply
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.follow_up import carry_on
 from fsm_engine.runtime.maintenance import erasing
-from fsm_engine.runtime.revising import decide_on_tree
 from fsm_engine.runtime.sighting import Sighting, marks_of
 from fsm_engine.runtime.sparing import SparingUnit
 from fsm_engine.runtime.where import Where
@@ -31,6 +32,22 @@ from fsm_engine.store.reads.search import Filter
 from fsm_engine.store.writes import contexts, receipts
 
 _BATCH = 200
+
+
+class _Way(NamedTuple):
+    """How one kind of command is carried out."""
+
+    decide: Callable[..., Decision] = lambda unit, snapshot, trigger, locks: unit.decide(snapshot, trigger)
+    before_locking: Callable[[Transaction], None] = lambda transaction: None
+    already: str = ""
+    """What an instance is already, if the command changes nothing. Its status says that, unless this does."""
+
+
+_USUAL_WAY = _Way()
+_WAYS: Mapping[type[BaseTrigger], _Way] = {
+    Revise: _Way(revising.decide_on_tree),
+    Erase: _Way(erasing.decide_on_tree, erasing.take_turn, "erased"),
+}
 
 
 @dataclass
@@ -64,6 +81,10 @@ class Bulk:
     gap: float
     """The time, in microseconds, between the first attempts of the instances that it resumes."""
     previewed: Previewed | None
+
+    @property
+    def _way(self) -> _Way:
+        return _WAYS.get(type(self.trigger), _USUAL_WAY)
 
     def run(self, limit: int | None, progress: Callable[[int], object] | None) -> BulkResult:
         database, batch = self.catalog.database, _Batch(0, 0)
@@ -108,8 +129,8 @@ class Bulk:
         batch = _Batch(previous.last_uid, max(previous.next_slot, transaction.now))
         if not (uids := self._candidates(transaction, previous.last_uid, _BATCH if self.where else size)):
             return batch
-        if isinstance(self.trigger, Erase) and not self.dry_run:
-            erasing.take_turn(transaction)
+        if not self.dry_run:
+            self._way.before_locking(transaction)
         matching = instance_pages.still_matching(transaction, self.filter, uids, locks=not self.dry_run)
         unit = SparingUnit(self.catalog, transaction, "none" if self.dry_run else "wait")
         page = contexts.fill_first(transaction, matching)
@@ -147,15 +168,10 @@ class Bulk:
         if self.gap and isinstance(trigger, Resume):
             trigger = replace(trigger, not_before=round(batch.next_slot), gap=self.gap)
         self._require_still_stuck(unit.transaction, snapshot)
-        if isinstance(trigger, Revise):
-            decision = decide_on_tree(unit, snapshot, trigger, locks=not self.dry_run)
-        elif isinstance(trigger, Erase):
-            decision = erasing.decide_on_tree(unit, snapshot, trigger, locks=not self.dry_run)
-        else:
-            decision = unit.decide(snapshot, trigger)
+        decision = self._way.decide(unit, snapshot, trigger, locks=not self.dry_run)
         if not decision.has_recorded(trigger.name):
             status = "being cancelled" if snapshot.phase is UNDO_FAILED else snapshot.phase
-            raise InvalidTransition(f"it is already {'erased' if isinstance(trigger, Erase) else status}")
+            raise InvalidTransition(f"it is already {self._way.already or status}")
         return decision
 
     def _require_as_previewed(self, transaction: Transaction, snapshot: Snapshot, marks: BranchMarks) -> None:

@@ -1,7 +1,7 @@
 """Starting instances."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
@@ -180,10 +180,10 @@ def _start_in_batches(
 ) -> tuple[Started, list[Decision]]:
     table, started, due_again, new = _startable(catalog, transaction, process), list[Instance](), [], 0
     earlier: dict[str, str] = {}
-    if table.identifiers and len(requests) > 1:
-        identifiers.lock_in_order(transaction, _digests(UnitOfWork(catalog, transaction), table, requests))
+    must_lock = table.identifiers and len(requests) > 1
+    prepared = _with_values_locked(UnitOfWork(catalog, transaction), table, requests) if must_lock else {}
     for first in range(0, len(requests), _BATCH):
-        batch = requests[first : first + _BATCH]
+        batch = [(each, prepared.pop(at, None)) for at, each in enumerate(requests[first : first + _BATCH], first)]
         snapshots, decisions = _start_batch(catalog, transaction, table, batch, trigger, earlier)
         started += map(shown, snapshots)
         new += len(decisions)
@@ -193,11 +193,16 @@ def _start_in_batches(
     return Started(started, new, len(requests) - new), due_again
 
 
-def _digests(unit: UnitOfWork, table: Table, requests: Sequence[Request]) -> Iterator[str]:
-    for request in requests:
+def _with_values_locked(unit: UnitOfWork, table: Table, requests: Sequence[Request]) -> dict[int, Snapshot]:
+    """The new instances by position. Their identifiers are locked in order, so two calls cannot deadlock."""
+    prepared, now, trace = {}, unit.transaction.now, tracing.present()
+    for at, request in enumerate(requests):
         # Its start will say so, unless it repeats one that an earlier revision took.
         with suppress(InvalidInput):
-            yield from digests_at_the_start(table, _unborn_for(table, request, unit.transaction.now, None), unit)
+            prepared[at] = _unborn_for(table, request, now, trace)
+    digests = (each for new in prepared.values() for each in digests_at_the_start(table, new, unit))
+    identifiers.lock_in_order(unit.transaction, digests)
+    return prepared
 
 
 def _startable(catalog: Catalog, transaction: Transaction, process: str) -> Table:
@@ -215,16 +220,17 @@ def _start_batch(
     catalog: Catalog,
     transaction: Transaction,
     table: Table,
-    requests: Sequence[Request],
+    batch: Sequence[tuple[Request, Snapshot | None]],
     trigger: Start,
     earlier: dict[str, str],
 ) -> tuple[list[Snapshot], list[Decision]]:
-    ids = [request.id for request in requests if request.id]
+    """Each request comes with its new instance, if that has been made already."""
+    ids = [request.id for request, _ in batch if request.id]
     existing, used = used_ids.look_up(transaction, ids) if ids else ([], {})
     by_id = {snapshot.id: snapshot for snapshot in existing}
     decisions: list[Decision] = []
     results, unit, now, trace = [], UnitOfWork(catalog, transaction), transaction.now, tracing.present()
-    for request in requests:
+    for request, prepared in batch:
         if request.id in by_id:
             snapshot = by_id[request.id]
             _require_same(catalog, transaction, snapshot, table.process, request)
@@ -232,7 +238,8 @@ def _start_batch(
             _require_repeat(catalog, transaction, used[request.id], table.process, request)
             continue
         else:
-            decisions.append(_decide(unit, _unborn_for(table, request, now, trace), request, trigger, earlier))
+            new = prepared or _unborn_for(table, request, now, trace)
+            decisions.append(_decide(unit, new, request, trigger, earlier))
             snapshot = decisions[-1].after
             by_id[snapshot.id] = snapshot
             if snapshot.identifiers:

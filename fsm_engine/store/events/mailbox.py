@@ -1,6 +1,7 @@
 """Kept events, and the keys of all events that had one."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import sqlalchemy as sa
@@ -21,7 +22,6 @@ _KEPT_IF_SMALL = _KEPT.with_only_columns(
 )
 _DATA = sa.select(MAILBOX.c.data).where(_of_instance, MAILBOX.c.version == sa.bindparam("kept_at"))
 _REMOVE = MAILBOX.delete().where(_of_instance, MAILBOX.c.version == sa.bindparam("kept_at"))
-_HAS_KEY = sa.select(EVENT_KEYS.c.key).where(*(column == sa.bindparam(column.name) for column in EVENT_KEYS.c))
 
 
 def kept(transaction: Transaction, uid: int) -> list[Event]:
@@ -54,9 +54,16 @@ def _event(transaction: Transaction, row: sa.Row[Any]) -> Event:
 
 
 def has_key(transaction: Transaction, uid: int, event: str, *keys: str) -> bool:
-    """One at a time: given a list, PostgreSQL reads every key that the instance has for the event."""
-    stored = map(transaction.vault.digest, keys)
-    return any(transaction.fetch(_HAS_KEY, instance_uid=uid, name=event, key=key) for key in stored)
+    stored = {f"key{at}": transaction.vault.digest(key) for at, key in enumerate(keys)}
+    return bool(keys and transaction.fetch(_any_key(len(keys)), uid=uid, event=event, **stored))
+
+
+@cache
+def _any_key(count: int) -> sa.CompoundSelect[Any]:
+    """A lookup for each: given a list, PostgreSQL reads every key that the instance has for the event."""
+    c = EVENT_KEYS.c
+    of_event = sa.select(c.key).where(c.instance_uid == sa.bindparam("uid"), c.name == sa.bindparam("event"))
+    return sa.union_all(*(of_event.where(c.key == sa.bindparam(f"key{at}")) for at in range(count)))
 
 
 def write(transaction: Transaction, decisions: Sequence[Decision]) -> None:

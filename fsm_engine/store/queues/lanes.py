@@ -139,8 +139,10 @@ class Survey(NamedTuple):
     heads: dict[str, Head]
     marked: list[str]
     """The names of the lanes that are not just a process's own, whoever can take from them."""
+    foreign: list[str]
+    """Those of `marked` that only other workers can take from. The caller fills this in, and `others` too."""
     others: dict[str, Micros]
-    """The fronts of the lanes that only other workers can take from, in the pools that this one waits for."""
+    """The fronts of the `foreign` lanes in the pools that this worker waits for."""
 
 
 def survey(transaction: Transaction, abilities: Abilities, bookmarks: Mapping[str, Micros]) -> Survey:
@@ -149,9 +151,8 @@ def survey(transaction: Transaction, abilities: Abilities, bookmarks: Mapping[st
     times = dict.fromkeys(_TIMES, math.inf) | {row[4]: row[1] for row in rows if row[1] is not None}
     found = _heads([row[:4] for row in rows if row[4] == "head"])
     marked = [row[0] for row in rows if row[4] == "lane"]
-    return Survey(
-        min(times["due"], times["message"]), times["tick"], times["suspect"], times["freed"], found, marked, {}
-    )
+    due_at = min(times["due"], times["message"])
+    return Survey(due_at, times["tick"], times["suspect"], times["freed"], found, marked, [], {})
 
 
 def heads(transaction: Transaction, abilities: Abilities, bookmarks: Mapping[str, Micros]) -> dict[str, Head]:

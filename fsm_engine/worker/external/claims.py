@@ -30,7 +30,7 @@ from fsm_engine.worker.report import report
 from fsm_engine.worker.rounds.agenda import Agenda
 from fsm_engine.worker.rounds.claimer import Claimer
 from fsm_engine.worker.rounds.decider import Decider, in_pool
-from fsm_engine.worker.rounds.dispatcher import Rotation
+from fsm_engine.worker.rounds.lane_server import Rotation
 from fsm_engine.worker.rounds.round import Round
 from fsm_engine.worker.rounds.writer import Writer
 

@@ -48,8 +48,7 @@ class Agenda:
             abilities = abilities._replace(due_by=transaction.now + _FARTHEST_LOOK)
         found, lately = survey(transaction, abilities, self.bookmarks), transaction.now - _LONGEST_USUAL_COMMIT
         self.is_stale, self.heads, self.others = False, found.heads, found.others
-        marked = map(named, found.marked)
-        self.pools_of_others = {lane.pool for lane in marked if lane.pool and not can_take(abilities, lane)}
+        self.pools_of_others = {lane.pool for lane in map(named, found.foreign) if lane.pool}
         self.due_at, self.tick_at, self.suspect_at = found.due_at, found.tick_at, found.suspect_at
         self.due_from = int(min(found.due_at, lately))
         self.bookmarks = dict.fromkeys(abilities.processes, lately)

@@ -1,19 +1,21 @@
 """The second half of a round: claiming what has messages or a due time, and attempts for the free slots."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from operator import attrgetter
 
 from fsm_engine.machine.branches.tree import Order
 from fsm_engine.machine.decision import Decision
 from fsm_engine.machine.instance import Snapshot
-from fsm_engine.machine.steps.fairness import others_wait, party_of
+from fsm_engine.machine.steps.fairness import Head, others_wait, party_of
+from fsm_engine.machine.steps.lanes import Lane
 from fsm_engine.machine.steps.pools import PoolState
 from fsm_engine.machine.triggers import Wake
 from fsm_engine.runtime.unit_of_work import UnitOfWork
 from fsm_engine.store.queues import claims
 from fsm_engine.store.queues.claims import Abilities
 from fsm_engine.worker.rounds.decider import Decider, in_time
-from fsm_engine.worker.rounds.dispatcher import Dispatch, Rotation
+from fsm_engine.worker.rounds.dispatcher import Dispatch
+from fsm_engine.worker.rounds.lane_server import LaneServer, Rotation
 from fsm_engine.worker.rounds.round import Round
 
 _TIMERS_PER_ROUND = 200
@@ -43,6 +45,45 @@ class _TreeNews:
         return snapshot.root_uid in self._with_orders or (is_parent and tree in self._with_reports)
 
 
+class _Waker:
+    """Decides on the instances that one round has claimed."""
+
+    def __init__(self, decider: Decider, unit: UnitOfWork, round: Round) -> None:
+        self._decider, self._unit, self._round = decider, unit, round
+        self._decided = {decision.after.uid for decision in round.decisions}
+        self._news = _TreeNews()
+
+    def wake(
+        self,
+        claimed: list[Snapshot],
+        pool: PoolState | None = None,
+        *,
+        behind: Mapping[Lane, Head] = {},
+        have_messages: bool = False,
+    ) -> int:
+        """Returns how many there was no time for.
+
+        A timer or a message must not take an instance past the queue. So it gets no slot while others wait in the
+        lanes that it is `behind`.
+        """
+        decider, unit, round = self._decider, self._unit, self._round
+        # Rows are written only at the end of the round, so a query may find one that is already decided.
+        snapshots = [each for each in claimed if each.uid not in self._decided]
+        unit.expect(snapshots, have_messages=have_messages)
+        left = len(snapshots)
+        for snapshot in in_time(snapshots):
+            left -= 1
+            if have_messages or not self._news.comes_before(snapshot):
+                self._decided.add(snapshot.uid)
+                must_queue = behind and others_wait(party_of(snapshot), behind)
+                slot = None if must_queue else decider.slot(round, snapshot, pool)
+                decision = decider.decide(unit, round, snapshot, Wake(slot=slot, actor=decider.actor), 0)
+                self._news.note(round.decisions[-1:])
+                if pool and decision and decision.call and decision.after.pool == pool.name:
+                    pool.begin(snapshot.process, snapshot.tenant_key)
+        return left
+
+
 class Claimer:
     def __init__(self, decider: Decider, abilities: Callable[[], Abilities], rotation: Rotation) -> None:
         self._decider = decider
@@ -67,31 +108,12 @@ class Claimer:
         if agenda.is_stale or (round.has_news and round.room > 0):
             agenda.look(transaction, self.abilities(round))
         abilities, waiting = self.abilities(round), agenda.waiting(now, round.shut_out)
-        decided = {decision.after.uid for decision in round.decisions}
-        news, actor = _TreeNews(), self._decider.actor
-
-        def wake(claimed: list[Snapshot], pool: PoolState | None = None, *, have_messages: bool = False) -> int:
-            """Returns how many there was no time for."""
-            # Rows are written only at the end of the round, so a query may find one that is already decided.
-            snapshots = [each for each in claimed if each.uid not in decided]
-            unit.expect(snapshots, have_messages=have_messages)
-            left = len(snapshots)
-            for snapshot in in_time(snapshots):
-                left -= 1
-                if have_messages or not news.comes_before(snapshot):
-                    decided.add(snapshot.uid)
-                    is_in_the_way = jumps_the_queue and others_wait(party_of(snapshot), waiting)
-                    slot = None if is_in_the_way else self._decider.slot(round, snapshot, pool)
-                    decision = self._decider.decide(unit, round, snapshot, Wake(slot=slot, actor=actor), 0)
-                    news.note(round.decisions[-1:])
-                    if pool and decision and decision.call and decision.after.pool == pool.name:
-                        pool.begin(snapshot.process, snapshot.tenant_key)
-            return left
-
-        if jumps_the_queue := round.takes_timers and agenda.due_at <= now:
-            wake(claims.claim_recipients(transaction, abilities, _MESSAGES_PER_ROUND), have_messages=True)
-            left = wake(due := claims.claim_due(transaction, abilities, self._most_timers))
+        waker = _Waker(self._decider, unit, round)
+        if round.takes_timers and agenda.due_at <= now:
+            recipients = claims.claim_recipients(transaction, abilities, _MESSAGES_PER_ROUND)
+            waker.wake(recipients, behind=waiting, have_messages=True)
+            left = waker.wake(due := claims.claim_due(transaction, abilities, self._most_timers), behind=waiting)
             self._most_timers = len(due) - left + 1 if left else min(2 * self._most_timers, _TIMERS_PER_ROUND)
-            round.must_look, jumps_the_queue = True, False
+            round.must_look = True
         if round.room > 0:
-            Dispatch(transaction, round, abilities, self._rotation, wake).run(waiting)
+            Dispatch(LaneServer(transaction, round, abilities, self._rotation, waker.wake)).run(waiting)

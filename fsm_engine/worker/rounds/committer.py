@@ -23,7 +23,7 @@ from fsm_engine.worker.attempts.jobs import Job
 from fsm_engine.worker.rounds import leases
 from fsm_engine.worker.rounds.claimer import Claimer
 from fsm_engine.worker.rounds.decider import Decider
-from fsm_engine.worker.rounds.dispatcher import Rotation
+from fsm_engine.worker.rounds.lane_server import Rotation
 from fsm_engine.worker.rounds.round import SMALL_ROUND, Round
 from fsm_engine.worker.rounds.settler import Settler
 from fsm_engine.worker.rounds.writer import Writer

@@ -26,11 +26,17 @@ def survey(transaction: Transaction, abilities: Abilities, bookmarks: Mapping[st
     asked = {name: max(bookmarks.get(name, floor), floor) for name in (*abilities.processes, *bookmarks)}
     found = lanes.survey(transaction, abilities, asked)
     heads = found.heads
-    if new := [name for name in found.marked if name not in asked and can_take(abilities, named(name))]:
+    new = []
+    for name in found.marked:
+        if not can_take(abilities, named(name)):
+            found.foreign.append(name)
+        elif name not in asked:
+            new.append(name)
+    if new:
         heads |= lanes.heads(transaction, abilities, dict.fromkeys(new, floor))
     pooled = {name: pool for name in heads if (pool := named(name).pool)}
     states = pools.read(transaction, set(pooled.values())) if pooled else {}
-    shared = [name for name in found.marked if named(name).pool in states and not can_take(abilities, named(name))]
+    shared = [name for name in found.foreign if named(name).pool in states]
     found.others.update(lanes.fronts(transaction, shared))
     for pool in set(pooled.values()):
         own = {name: heads[name] for name in pooled if pooled[name] == pool}
