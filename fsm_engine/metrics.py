@@ -45,7 +45,7 @@ class _EngineCollector(Collector):
         yield from self._from_this_process()
 
     def _from_the_database(self) -> Iterator[Metric]:
-        overview = admin.overview(self._engine)
+        overview = admin.figures.overview(self._engine)
         counts = Counter({(process, *each): 0 for process in overview.processes for each in _UNFINISHED})
         for group in overview.live:
             counts[group.process, group.status, group.reason or ""] += group.count
@@ -58,9 +58,9 @@ class _EngineCollector(Collector):
 
         kinds = [kind for kind in AlertKind if kind not in ABOUT_FEEDS]
         open_alerts = Counter({(process, kind): 0 for process in overview.processes for kind in kinds})
-        if admin.scope(self._engine) is None:
+        if admin.context.scope(self._engine) is None:
             open_alerts.update({("", kind): 0 for kind in ABOUT_FEEDS})
-        for cause in admin.alert_causes(self._engine):
+        for cause in admin.figures.alert_causes(self._engine):
             open_alerts[cause.process, cause.kind] += cause.count
         alerts = GaugeMetricFamily("fsm_open_alerts", "Alerts that are open.", labels=["process", "kind"])
         for (process, kind), count in open_alerts.items():
@@ -101,11 +101,11 @@ class _EngineCollector(Collector):
         steps = HistogramMetricFamily(
             "fsm_step_duration_seconds", "Attempts made in this process.", labels=["process", "step", "outcome"]
         )
-        for labels, durations in admin.step_durations(self._engine).items():
+        for labels, durations in admin.figures.step_durations(self._engine).items():
             buckets = list(zip(map(floatToGoString, BOUNDS), accumulate(durations.counts), strict=True))
             steps.add_metric(labels, buckets, durations.seconds)
         yield steps
         retries = CounterMetricFamily("fsm_retries", "Retries set by this process.", labels=["process", "step"])
-        for names, count in admin.step_retries(self._engine).items():
+        for names, count in admin.figures.step_retries(self._engine).items():
             retries.add_metric(names, count)
         yield retries

@@ -1,6 +1,6 @@
 """An engine to which only some processes exist. The Monitor gives one to each caller whose rights name processes.
 
-It has no database and no catalog of its own. So a call of `Engine` or of `admin.py` that has not been taught to
+It has no database and no catalog of its own. So a call of `Engine` or of `admin` that has not been taught to
 narrow, here or through `opened`, raises `Forbidden`. The worst that forgetting one can do is refuse.
 """
 

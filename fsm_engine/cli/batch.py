@@ -47,7 +47,7 @@ def start_each(
         ]
         total = len(requests)
         progress.reset(task, total=total, description=f"starting {total:,}")
-        started = admin.start_all(
+        started = admin.commands.start_all(
             engine, process, requests, lambda done: progress.update(task, completed=done), **signature.keywords()
         )
         progress.update(task, description=f"{total:,}/{total:,}")

@@ -81,7 +81,11 @@ def command_many(
     with target.open() as engine:
         # Old revisions keep their finished instances, which would each be listed as skipped.
         selection = filters.select(engine, finished=False if verb == "move" else None)
-        revisions = admin.target_revisions(selection, settings["to"], settings["states"]) if verb == "move" else {}
+        revisions = (
+            admin.selections.target_revisions(selection, settings["to"], settings["states"])
+            if verb == "move"
+            else {}
+        )
         if verb in _REACH and not as_json:
             _tell_of_branches(engine, filters, _REACH[verb])
         if bulk.yes or bulk.dry_run:
@@ -89,11 +93,11 @@ def command_many(
             count = selection.count()
         else:
             # The answer is about these, as they are now.
-            seen = {each.uid: each.seen for each in admin.preview(selection)}
-            selection, count = admin.as_previewed(selection, seen, revisions), len(seen)
+            seen = {each.uid: each.seen for each in admin.selections.preview(selection)}
+            selection, count = admin.selections.as_previewed(selection, seen, revisions), len(seen)
         if count:
             if verb == "erase":
-                kept = keeping.planned(engine, admin.in_outline(selection), settings["keep"])
+                kept = keeping.planned(engine, admin.selections.in_outline(selection), settings["keep"])
             if not (bulk.yes or bulk.dry_run):
                 if verb in ("cancel", "erase"):
                     _preview(verb, selection, count, settings, kept)
@@ -151,7 +155,7 @@ def _parents_left_in_error(engine: "Engine", target: Target, filters: InstanceFi
             )
     elif filters.branches or filters.alert:
         failed = InstanceFilters(process=filters.process, status="error")
-        if any(root.branches for root in admin.in_outline(failed.select(engine)).page().items):
+        if any(root.branches for root in admin.selections.in_outline(failed.select(engine)).page().items):
             command = target.command_line("list", options=failed.as_options())
             return f"a parent stays in error until it is resumed too; see: {command}"
     return None

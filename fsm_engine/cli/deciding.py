@@ -25,7 +25,7 @@ def still_needed(engine: Engine, instance: Instance, event: str, actor: str) -> 
     """Of the event that `actor` has just fired. The log is asked, since others may have approved meanwhile."""
     from fsm_engine import admin
 
-    records, _ = admin.latest_history(engine, instance, _LATEST_RECORDS)
+    records, _ = admin.instances.latest_history(engine, instance, _LATEST_RECORDS)
     for record in reversed(records):
         if record.actor == actor and record.detail.get("event", {}).get("name") == composed(event):
             if record.trigger is Trigger.FORWARD:

@@ -30,7 +30,7 @@ def planned(engine: Engine, instances: Iterable[Instance], keep: Sequence[str] |
     for process, revision in sorted(revisions):
         # The erasure itself tells of a definition that cannot be read.
         with suppress(StorageError):
-            definition = admin.stored_definition(engine, process, revision)
+            definition = admin.processes.stored_definition(engine, process, revision)
             names = definition.erase.keep if definition.erase else ()
             by_names[tuple(sorted(names))].append(f"revision {revision} of {process}")
     return {", ".join(which) if len(by_names) > 1 else "": list(names) for names, which in by_names.items()}

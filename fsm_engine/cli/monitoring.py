@@ -58,7 +58,7 @@ def run_monitor(
             if with_worker:
                 engine.worker().run()
             else:
-                admin.serve_until_signalled(engine)
+                admin.running.serve_until_signalled(engine)
         finally:
             # Or the claims that wait would hold up the server's end.
             app.state.long_polls.is_closing = True

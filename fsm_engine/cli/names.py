@@ -16,7 +16,9 @@ def refuse_unknown(engine: Engine, process: str | None, *states: str | None) -> 
     """For when nothing matched. Raises NotFound if no stored process has one of the names."""
     from fsm_engine import admin
 
-    for why in admin.unknown_names(engine, process, **{str(at): each for at, each in enumerate(states)}).values():
+    for why in admin.processes.unknown_names(
+        engine, process, **{str(at): each for at, each in enumerate(states)}
+    ).values():
         raise NotFound(why)
 
 
@@ -25,7 +27,7 @@ def refuse_near_misses(engine: Engine, process: str | None, **given: Iterable[st
     from fsm_engine import admin
 
     names = {kind: [name for name in each if name] for kind, each in given.items()}
-    if why := admin.near_miss(engine, process, **names):
+    if why := admin.processes.near_miss(engine, process, **names):
         raise NotFound(why)
 
 

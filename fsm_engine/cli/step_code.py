@@ -20,7 +20,7 @@ def missing_steps(engine: Engine, process: str) -> dict[str, str]:
     from fsm_engine.definition.branches import nested
 
     definition = engine.definition(process)
-    present = admin.steps_with_code(engine, definition.name)
+    present = admin.processes.steps_with_code(engine, definition.name)
     return {
         name: state.run
         for table in nested(definition)
@@ -36,7 +36,7 @@ def stranded_by_files(target: Target, findings: Findings, *, is_whole: bool) -> 
     code = {process.definition.name: process.functions for process in findings.processes}
     try:
         with target.open() as engine:
-            return admin.stranded_by(engine, code, None if is_whole else code)
+            return admin.processes.stranded_by(engine, code, None if is_whole else code)
     except StorageError as error:
         if target.db:
             return [Problem(message=f"cannot look for live instances: {error}")]
@@ -49,7 +49,7 @@ def stranded_by_app(app: str) -> list[Problem]:
     from fsm_engine import admin
 
     with telling_of_new_databases():
-        return admin.stranded_by_own_code(import_engine(app))
+        return admin.processes.stranded_by_own_code(import_engine(app))
 
 
 def refuse_without_steps(engine: Engine, target: Target, process: str) -> None:

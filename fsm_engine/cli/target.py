@@ -103,7 +103,7 @@ class Target:
             raise StorageError(f"{error}, and no ./definitions folder; `fsm init` creates one") from error
         with opened as engine:
             if findings:
-                admin.register(engine, findings)
+                admin.processes.register(engine, findings)
             yield engine
 
     def _findings(self, process: str | None) -> Findings:
@@ -149,7 +149,7 @@ class Target:
                         process,
                         listing(sorted(steps)),
                     )
-                admin.register(engine, findings.for_external_workers())
+                admin.processes.register(engine, findings.for_external_workers())
             yield engine
 
     def command_line(self, command: str, *arguments: str, options: str = "") -> str:

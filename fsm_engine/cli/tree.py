@@ -110,7 +110,7 @@ def _children(
     """Without their contexts."""
     from fsm_engine import admin
 
-    return admin.in_outline(engine.instances(parent=parent.id, status=status, limit=limit), *values)
+    return admin.selections.in_outline(engine.instances(parent=parent.id, status=status, limit=limit), *values)
 
 
 def _branch(instance: Instance, tree: Tree | None) -> Branch:

@@ -124,7 +124,7 @@ class Selection(Query[Instance]):
         return bool(self._in_outline(()).page(1).items)
 
     def _preview(self, most: int | None) -> list[Shown]:
-        """This and the next three are for the front ends, which reach them through `admin.py`."""
+        """This and the next three are for the front ends, which reach them through `admin`."""
         with self._database.read() as transaction:
             filter, size = self._filter(transaction, transaction.now), min(most or _ALL, self._limit or _ALL)
             if scan := self._scan(transaction, filter):

@@ -126,7 +126,7 @@ class _Doubt(Fault):
         waits = engine.next_actions(job.snapshot.id).waits_for
         due = next((each.at for each in waits if each.kind is WaitKind.RETRY), None)
         if due:
-            run_for(engine, due - admin.now(engine))
+            run_for(engine, due - admin.context.now(engine))
 
 
 class LostReply(_Doubt):

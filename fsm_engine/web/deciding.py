@@ -25,17 +25,19 @@ def fire_discreetly(
     expected_version: int | None = None,
     note: str | None = None,
 ) -> tuple[Instance, str]:
-    """Also tells what became of the event, as `admin.fire` does."""
-    event, actor = composed(event), admin.actor(person.actor)
-    unknown = admin.NoSuchTask(f"{id!r} has no task with the event {event!r} that {actor!r} may decide now")
+    """Also tells what became of the event, as `admin.commands.fire` does."""
+    event, actor = composed(event), admin.context.actor(person.actor)
+    unknown = admin.commands.NoSuchTask(
+        f"{id!r} has no task with the event {event!r} that {actor!r} may decide now"
+    )
     # This only keeps the answers alike. What is allowed is settled under the instance's lock.
-    task = admin.task_for_roles(engine, id, person.roles)
-    if not (task and event in task.events) and not admin.has_decided(engine, id, event, actor, key):
+    task = admin.instances.task_for_roles(engine, id, person.roles)
+    if not (task and event in task.events) and not admin.instances.has_decided(engine, id, event, actor, key):
         raise unknown
     signed: dict[str, Any] = {"expected_version": expected_version, "note": note, **person._asdict()}
     try:
-        return admin.fire(engine, id, event, data, key=key, only_for_a_task=True, **signed)
-    except (admin.NoSuchTask, NotFound):
+        return admin.commands.fire(engine, id, event, data, key=key, only_for_a_task=True, **signed)
+    except (admin.commands.NoSuchTask, NotFound):
         raise unknown from None
     except VersionConflict:
         raise VersionConflict(f"the task of {id!r} has changed since you saw it") from None

@@ -25,7 +25,7 @@ async def caller_of(request: Request) -> Caller:
 
 async def engine_of(request: Request) -> Engine:
     """To it, only the caller's processes exist."""
-    return admin.narrowed_to(request.app.state.engine, (await caller_of(request)).processes)
+    return admin.context.narrowed_to(request.app.state.engine, (await caller_of(request)).processes)
 
 
 async def json_body(request: Request) -> dict[str, Any]:
@@ -51,7 +51,7 @@ async def _form(request: Request) -> dict[str, str]:
 
 async def _longest_body(request: Request) -> int:
     """Escapes and indentation make a value's text longer than the value."""
-    return 3 * admin.limits(await engine_of(request)).value_bytes + 64 * 1024
+    return 3 * admin.context.limits(await engine_of(request)).value_bytes + 64 * 1024
 
 
 async def _text(request: Request, longest: int) -> str:

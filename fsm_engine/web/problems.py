@@ -18,7 +18,7 @@ from fsm_engine.web.rendering import own_path, page
 
 MEDIA_TYPE = "application/problem+json"
 _STATUSES: dict[type[Exception], int] = {
-    admin.Forbidden: 403,
+    admin.context.Forbidden: 403,
     errors.NotAllowed: 403,
     errors.NotFound: 404,
     errors.InvalidTransition: 409,
@@ -52,7 +52,7 @@ def problem_of(error: Exception) -> Problem:
     detail = str(error)
     if isinstance(error, HTTPException):
         code, status, detail = None, error.status_code, str(error.detail)
-    elif isinstance(error, admin.Forbidden):
+    elif isinstance(error, admin.context.Forbidden):
         code = None
     elif isinstance(error, RequestValidationError):
         code, detail = "InvalidInput", "\n".join(map(_described, error.errors()[:_MOST_REPORTED]))

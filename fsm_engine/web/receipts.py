@@ -96,13 +96,13 @@ def repeat_of(
     """None if the form is new, and the caller's to carry out. Else the query that shows its first outcome."""
     sent = json.dumps([request.url.path, request.url.query, sorted(form.items())])
     digest = hashlib.sha256(sent.encode()).hexdigest()
-    receipt.within = admin.scope(engine)
-    if admin.add_receipt(engine, receipt.key, digest, receipt.model_dump_json(), receipt.instance_id):
+    receipt.within = admin.context.scope(engine)
+    if admin.receipts.add(engine, receipt.key, digest, receipt.model_dump_json(), receipt.instance_id):
         return None
     for _ in polls(_REPEAT_WAITS):
         if (first := find(engine, receipt.key)) is None or first.is_done or first.total:
             break
-    return {"done": receipt.key, "unsent": None if admin.receipt_is_for(engine, receipt.key, digest) else "true"}
+    return {"done": receipt.key, "unsent": None if admin.receipts.is_for(engine, receipt.key, digest) else "true"}
 
 
 @contextmanager
@@ -122,7 +122,7 @@ def writing(engine: Engine, receipt: Receipt) -> Iterator[None]:
         receipt.is_done = True
         # It then falls silent, which says as much.
         with suppress(StorageError):
-            admin.update_receipt(engine, receipt.key, partial(_in_place_of, receipt))
+            admin.receipts.update(engine, receipt.key, partial(_in_place_of, receipt))
 
 
 def _in_place_of(receipt: Receipt, stored: str) -> str:
@@ -134,10 +134,10 @@ def _in_place_of(receipt: Receipt, stored: str) -> str:
 
 
 def find(engine: Engine, key: str | None) -> Receipt | None:
-    if not (key and _KEY.fullmatch(key) and (stored := admin.receipt(engine, key))):
+    if not (key and _KEY.fullmatch(key) and (stored := admin.receipts.find(engine, key))):
         return None
     receipt = Receipt.model_validate_json(stored.body)
-    within = admin.scope(engine)
+    within = admin.context.scope(engine)
     if within is not None and (receipt.within is None or not receipt.within <= within):
         return None
     receipt.is_silent = not receipt.is_done and stored.age > _SILENT_AFTER

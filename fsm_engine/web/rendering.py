@@ -26,9 +26,11 @@ _TEMPLATES = jinja2.Environment(
 )
 _TEMPLATES.globals.update(advice=effects.ADVICE, links=links, models=models, story=story)
 _TEMPLATES.globals.update(rights_of=rights.in_words, pools=pools, bar_of=progress.bar_of, ranks_of=ranks.declared)
-_TEMPLATES.globals.update(happenings=records.happenings, longest_lag=admin.LONGEST_LAG)
+_TEMPLATES.globals.update(happenings=records.happenings, longest_lag=admin.feeds.LONGEST_LAG)
 _TEMPLATES.tests.update(for_external_worker=waits.is_for_external_worker, held=pools.is_held)
-_TEMPLATES.globals.update(new_key=receipts.new_key, doubt=outcomes.doubt, default_actor=partial(admin.actor, None))
+_TEMPLATES.globals.update(
+    new_key=receipts.new_key, doubt=outcomes.doubt, default_actor=partial(admin.context.actor, None)
+)
 _TEMPLATES.filters.update(
     age=phrases.age,
     counted=phrases.counted,

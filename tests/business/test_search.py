@@ -161,12 +161,16 @@ def test_a_branch_is_searched_with_what_it_inherits(engine):
 
 
 def test_a_request_stops_where_its_effort_ends_and_can_go_on_from_there(amounts, monkeypatch):
-    monkeypatch.setattr(admin, "FOR_A_REQUEST", scanning.Effort(instances=8))
-    selection, sheets, cursor = admin.for_a_request(amounts.instances(where="input.amount in [2, 19]")), [], None
+    monkeypatch.setattr(admin.selections, "FOR_A_REQUEST", scanning.Effort(instances=8))
+    selection, sheets, cursor = (
+        admin.selections.for_a_request(amounts.instances(where="input.amount in [2, 19]")),
+        [],
+        None,
+    )
     while not sheets or cursor:
-        sheet = admin.sheet(selection, 5, cursor, newest_first=False, turns_back=False)
+        sheet = admin.selections.sheet(selection, 5, cursor, newest_first=False, turns_back=False)
         sheets, cursor = [*sheets, ([each.id for each in sheet.items], sheet.stopped_after)], sheet.next_cursor
 
     assert sheets == [(["2"], 8), ([], 8), (["19"], None)]
-    with pytest.raises(admin.Stopped, match="stopped after reading 8 instances"):
+    with pytest.raises(admin.selections.Stopped, match="stopped after reading 8 instances"):
         selection.count()

@@ -436,10 +436,10 @@ def test_someone_elses_approval_does_not_outdate_what_a_person_saw(engine):
 def test_someone_who_may_only_decide_tasks_gives_no_other_event(engine):
     opened(engine, {"on": {"withdraw": "done"}})
     as_ann = {"expected_version": None, "actor": "ann", "roles": CREDIT, "note": None, "only_for_a_task": True}
-    with pytest.raises(admin.NoSuchTask):
-        admin.fire(engine, "i", "withdraw", None, **as_ann)
+    with pytest.raises(admin.commands.NoSuchTask):
+        admin.commands.fire(engine, "i", "withdraw", None, **as_ann)
 
-    assert admin.fire(engine, "i", "approved", None, **as_ann)[1] == "applied"
+    assert admin.commands.fire(engine, "i", "approved", None, **as_ann)[1] == "applied"
 
 
 def test_a_damaged_instance_leaves_the_inbox_when_it_is_cancelled(make_engine):

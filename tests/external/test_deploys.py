@@ -50,10 +50,10 @@ def test_the_deploy_check_asks_for_no_function_of_an_external_step(engine, remot
     }
     launch(engine, states, {"recall": Script()})
     for move in remote.take, lambda: engine.cancel("i"):
-        [problem] = admin.stranded_by(engine, {"p": {}})
+        [problem] = admin.processes.stranded_by(engine, {"p": {}})
         assert "the step 'recall' is gone" in problem.message
         move()
-    assert admin.stranded_by(engine, {"p": {}}) == []
+    assert admin.processes.stranded_by(engine, {"p": {}}) == []
 
 
 def test_a_lookup_that_says_only_its_name_reads_back_as_that_name():

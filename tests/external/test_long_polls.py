@@ -21,7 +21,7 @@ from tests.support.processes import PATIENCE, register, where
 def news(monkeypatch):
     """Queues that get an entry as each claim arrives, looks for work, and is answered."""
     news = {name: Queue() for name in ("arrived", "looked", "answered")}
-    claim, look = LongPolls.claim, admin.claim_work
+    claim, look = LongPolls.claim, admin.work.claim
 
     async def noted_claim(*given):
         news["arrived"].put(None)
@@ -35,7 +35,7 @@ def news(monkeypatch):
         return items
 
     monkeypatch.setattr(LongPolls, "claim", noted_claim)
-    monkeypatch.setattr(admin, "claim_work", noted_look)
+    monkeypatch.setattr(admin.work, "claim", noted_look)
     return lambda name, count=1: [news[name].get(timeout=PATIENCE) for _ in range(count)]
 
 
@@ -88,7 +88,7 @@ def test_servers_that_claim_at_once_give_out_each_item_once_and_keep_to_the_pool
 
     def work(server):
         while len(given) < 60 and time.monotonic() < give_up_at:
-            items = admin.claim_work(server, frozenset(["charge"]), 3, 10**9, "node")
+            items = admin.work.claim(server, frozenset(["charge"]), 3, 10**9, "node")
             with lock:
                 given.extend(item.instance_id for item in items)
                 running.extend(item.instance_id[0] for item in items if item.process == "p")
@@ -97,7 +97,7 @@ def test_servers_that_claim_at_once_give_out_each_item_once_and_keep_to_the_pool
                 with lock:
                     if item.process == "p":
                         running.remove(item.instance_id[0])
-                admin.complete_work(server, item.token, None)
+                admin.work.complete(server, item.token, None)
 
     with ThreadPoolExecutor(4) as threads:
         list(threads.map(work, [engine, engine, make_engine(), make_engine()]))

@@ -3,6 +3,7 @@
 import pytest
 
 from fsm_engine import PermanentError, admin
+from fsm_engine.runtime import starts
 from fsm_engine.limits import BATCH_BYTES, MIB
 from fsm_engine.web import create_app
 from tests.cli.conftest import database, fsm  # noqa: F401
@@ -94,8 +95,10 @@ def test_tracebacks_and_notes_count_toward_a_page(engine, clock, bounded):
     engine.start_many("p", [{}] * 450)
     engine.run_until_idle()
     execute(engine, "UPDATE fsm_instances SET progress = replace(progress, 'down', :long)", long="x" * 8_000)
-    admin.acknowledge_all(engine, [each.id for each in engine.run_watchdog()], actor=None, note="n" * 10_000)
-    for query in engine.instances(), admin.alerts(engine):
+    admin.alerts.acknowledge_all(
+        engine, [each.id for each in engine.run_watchdog()], actor=None, note="n" * 10_000
+    )
+    for query in engine.instances(), admin.alerts.query(engine):
         sizes = bounded(lambda query: [len(page) for page in pages(query, size=1000)], query)
         assert sum(sizes) == 450 > sizes[0]
 
@@ -104,14 +107,14 @@ def test_commands_in_bulk_checks_and_pruning(engine, inputs, bounded):
     register(engine, WAITS | {"last": {"on": {"later": "done", "note": "last"}}})
     every = engine.instances()
     assert bounded(lambda: every.pause(dry_run=True)).changed == COUNT
-    previewed = {each.uid: each.seen for each in bounded(admin.preview, every)[1:]}
-    assert bounded(admin.as_previewed(every, previewed, {}).pause).changed == COUNT - 1
+    previewed = {each.uid: each.seen for each in bounded(admin.selections.preview, every)[1:]}
+    assert bounded(admin.selections.as_previewed(every, previewed, {}).pause).changed == COUNT - 1
     assert bounded(engine.instances(limit=7).change_revision).changed == 7
-    assert bounded(engine.verify) == bounded(admin.stranded_by_own_code, engine) == []
+    assert bounded(engine.verify) == bounded(admin.processes.stranded_by_own_code, engine) == []
     assert bounded(every.cancel).changed == COUNT
     assert bounded(engine.prune, 0) == COUNT
-    repeats = [admin.starts.Request(LARGE, id, is_met_by_used_id=True) for id in IDS]
-    assert admin.start_all(engine, "p", repeats, lambda _: None, actor=None, note=None).old == COUNT
+    repeats = [starts.Request(LARGE, id, is_met_by_used_id=True) for id in IDS]
+    assert admin.commands.start_all(engine, "p", repeats, lambda _: None, actor=None, note=None).old == COUNT
 
 
 def test_a_log_is_replayed_and_verified_a_part_at_a_time(engine, events, bounded):

@@ -30,10 +30,10 @@ def test_a_step_that_no_live_worker_has_is_named(engine, make_engine, clock):
     other.register({"name": "q", "initial": "work", "states": {**WORK, "done": DONE}}, {"work": Script()})
     other.run_until_idle()
     assert texts(engine) == ["No live worker has the step work. There is 1 with other code."]
-    capacity = admin.capacity(engine)
+    capacity = admin.figures.capacity(engine)
     assert ([each.steps for each in capacity.workers], capacity.lacking) == ([{"q": ["work"]}], {"p/work": 1})
     clock.advance("1m")
-    assert admin.capacity(engine).workers == []
+    assert admin.figures.capacity(engine).workers == []
 
 
 def test_a_queue_at_live_workers_is_counted_and_a_stopped_worker_is_not(engine):
@@ -45,7 +45,7 @@ def test_a_queue_at_live_workers_is_counted_and_a_stopped_worker_is_not(engine):
         said = texts(engine)
         gate.opened.set()
     assert said == ["It waits for a free slot: 1 live worker has the step work. 1 is ahead of it."]
-    assert admin.capacity(engine).workers == []
+    assert admin.figures.capacity(engine).workers == []
 
 
 def test_a_timer_and_the_deadline_are_told_apart(engine, clock):

@@ -165,7 +165,7 @@ def live(engine, look=lambda: None):
     engine.fire("i", "approve", data, actor="ann", roles=[mark("role")], key="ann's", note=mark("eventnote"))
     engine.run_until_idle()
     engine.run_watchdog()
-    admin.add_receipt(
+    admin.receipts.add(
         engine, "form", "digest", f'{{"key":"form","command":"fire","refusal":"{mark("receipt")}"}}', "i"
     )
     look()

@@ -156,20 +156,20 @@ def test_aio_follows_a_name(engine):
 
 def test_a_poll_hands_out_records_until_they_are_acknowledged(engine, clock):
     start(engine, "abc")
-    feed = admin.open_feed(engine.audit(), "search", "15m")
+    feed = admin.feeds.ensure(engine.audit(), "search", "15m")
 
     def poll():
-        return admin.poll_feed(engine, feed, 2, 30_000_000, "client")
+        return admin.feeds.poll(engine, feed, 2, 30_000_000, "client")
 
     lost = poll()
     assert (brief(lost.records), poll(), lag(engine)) == ("a1 b1", None, 3)
     clock.advance("30s")
     again = poll()
     with pytest.raises(Conflict):
-        admin.acknowledge_feed(engine, "search", lost.token)
+        admin.feeds.acknowledge(engine, "search", lost.token)
     clock.advance("1h")
     for _ in range(2):
-        admin.acknowledge_feed(engine, "search", again.token)
+        admin.feeds.acknowledge(engine, "search", again.token)
     assert (brief(again.records), brief(poll().records)) == ("a1 b1", "c1")
 
 

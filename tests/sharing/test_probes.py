@@ -18,12 +18,12 @@ def define(engine, name, work=None, top=(), **options):
 
 
 def take(engine, *steps, limit=100):
-    return admin.claim_work(engine, frozenset(steps), limit, 30 * SECOND, "node")
+    return admin.work.claim(engine, frozenset(steps), limit, 30 * SECOND, "node")
 
 
 def fail(engine, items):
     for item in items:
-        admin.fail_work(engine, item.token, "Down", "", False, None)
+        admin.work.fail(engine, item.token, "Down", "", False, None)
 
 
 def breaker(engine):
@@ -122,7 +122,7 @@ def test_after_a_lookup_that_finds_nothing_the_step_is_the_probe(engine, clock):
     fail(engine, take(engine, "work"))
     clock.advance(31)
     [lookup] = take(engine, "work", "find")
-    admin.complete_work(engine, lookup.token, None)
+    admin.work.complete(engine, lookup.token, None)
     fail(engine, runs := take(engine, "work", "find"))
     assert [(each.kind, each.instance_id) for each in runs] == [("run", lookup.instance_id)]
     assert take(engine, "work", "find") == []

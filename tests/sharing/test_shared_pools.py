@@ -64,7 +64,7 @@ def test_no_worker_of_the_same_kind_takes_the_place_that_is_left_for_an_external
     external_refund(engine)
     in_turns([billing, Rounds(engine, slots=8)], 3)
     assert engine.stats().pools[0].in_flight == 1
-    assert len(admin.claim_work(engine, frozenset(["refund"]), 5, 30 * SECOND, "node")) == 1
+    assert len(admin.work.claim(engine, frozenset(["refund"]), 5, 30 * SECOND, "node")) == 1
 
 
 def test_a_step_that_has_no_worker_keeps_one_place_free_for_a_moment_in_half_a_minute(engine, billing, clock):

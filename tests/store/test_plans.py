@@ -131,20 +131,20 @@ def test_lists_stay_on_their_indexes(crowded):
 @pytest.mark.parametrize(
     "read",
     [
-        pytest.param(admin.overview, id="overview"),
-        pytest.param(admin.recent_endings, id="recent"),
-        pytest.param(lambda engine: admin.process_detail(engine, "p", None), id="process"),
+        pytest.param(admin.figures.overview, id="overview"),
+        pytest.param(admin.figures.recent_endings, id="recent"),
+        pytest.param(lambda engine: admin.processes.detail(engine, "p", None), id="process"),
         *(
-            pytest.param(lambda engine, given=given: admin.instances(engine, **given).page(), id=name)
+            pytest.param(lambda engine, given=given: admin.selections.select(engine, **given).page(), id=name)
             for name, given in {
                 "ended": {"process": "over", "status": "completed", "ended_since": "0s"},
                 "changed": {"changed_by": "key", "status": "completed"},
                 "stuck": {"process": "over", "state": "done", "stuck": "paused"},
             }.items()
         ),
-        pytest.param(admin.troubles, id="troubles"),
-        pytest.param(admin.capacity, id="workers"),
-        pytest.param(lambda engine: admin.instances(engine, step="p/work").count(), id="queued"),
+        pytest.param(admin.figures.troubles, id="troubles"),
+        pytest.param(admin.figures.capacity, id="workers"),
+        pytest.param(lambda engine: admin.selections.select(engine, step="p/work").count(), id="queued"),
         pytest.param(lambda engine: engine.health(), id="health"),
     ],
 )

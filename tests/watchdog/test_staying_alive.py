@@ -66,7 +66,7 @@ sys.exit(os.waitstatus_to_exitcode(os.wait()[1]))
     assert titles(web) == [STUCK.replace("'p'", "'earlier'"), STUCK]
 
 
-@pytest.mark.parametrize("call", ["admin.run_watchdog_until_signalled(engine)", "engine.run_watchdog()"])
+@pytest.mark.parametrize("call", ["admin.running.watchdog_until_signalled(engine)", "engine.run_watchdog()"])
 def test_ctrl_c_is_heard_though_it_ends_no_wait(tmp_path, call):
     """As on Windows, `interrupt_main` leaves the handler to run when the main thread next wakes by itself."""
     program = f"""

@@ -99,23 +99,23 @@ def test_the_api_erases_one_or_many_and_says_why_not(embedded, serve_engine):
 
 @pytest.mark.parametrize("erased", ["afterwards", "before the outcome is written"])
 def test_an_erasure_takes_a_task_s_title_off_the_receipt_of_its_decision(embedded, serve, monkeypatch, erased):
-    client, update = serve(create_app(embedded, authenticate=claims.who)), admin.update_receipt
+    client, update = serve(create_app(embedded, authenticate=claims.who)), admin.receipts.update
     client.headers.update(claims.by("chief"))
     claims.define(embedded)
     claims.start(embedded, title=MARK)
     if erased != "afterwards":
-        monkeypatch.setattr(admin, "update_receipt", lambda *given: (embedded.erase("c"), update(*given)))
+        monkeypatch.setattr(admin.receipts, "update", lambda *given: (embedded.erase("c"), update(*given)))
     task = opened(client, "/inbox/c")
     [key], [reason] = (
         task.values("key"),
         [each["name"] for _, each in task.elements if "reason" in each.get("name", "")],
     )
     task.send(client, command="fire/rejected", **{reason: "No."})
-    assert (MARK in admin.receipt(embedded, key).body) == (erased == "afterwards")
+    assert (MARK in admin.receipts.find(embedded, key).body) == (erased == "afterwards")
     assert "decided" not in opened(client, f"/instances/c?done={key}").text
 
     embedded.erase("c")
-    assert MARK not in admin.receipt(embedded, key).body
+    assert MARK not in admin.receipts.find(embedded, key).body
     assert "the instance has been erased" in opened(client, f"/inbox?done={key}").text
 
 

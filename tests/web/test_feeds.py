@@ -82,14 +82,14 @@ def test_a_poll_is_refused_with_other_filters_or_with_an_end(embedded, clock, pe
 
 
 def test_a_waiting_poll_is_answered_when_a_record_comes_or_its_feed_is_dropped(embedded, people, monkeypatch):
-    looks, look = Queue(), admin.poll_feed
+    looks, look = Queue(), admin.feeds.poll
 
     def noted(engine, feed, *rest):
         found = look(engine, feed, *rest)
         looks.put(feed.name)
         return found
 
-    monkeypatch.setattr(admin, "poll_feed", noted)
+    monkeypatch.setattr(admin.feeds, "poll", noted)
     register(embedded, WAITS)
     with ThreadPoolExecutor(2) as pool:
         starts = pool.submit(poll, people, "starts", trigger="start", wait="60s")

@@ -144,7 +144,7 @@ def test_every_route_admits_just_the_tokens_that_it_should_and_tells_them_no_mor
 def test_every_route_answers_for_another_team_s_things_as_for_those_that_do_not_exist(world):
     engine, _, client = world
     [alert], keys = engine.alerts(instance=f"{THEIRS}-fails"), iter(range(10**6, 10**7))
-    admin.open_own_feed(engine, THEIRS, "never", process=THEIRS)
+    admin.feeds.ensure_own(engine, THEIRS, "never", process=THEIRS)
     before = engine.audit().count(), engine.alerts()
     for route in NEEDS:
         # The names of pools are shared, and a reader of a feed is told that its name is taken.

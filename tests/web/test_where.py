@@ -19,7 +19,7 @@ def claims(engine):
 
 @pytest.fixture
 def three_at_a_time(monkeypatch):
-    monkeypatch.setattr(admin, "FOR_A_REQUEST", Effort(instances=3))
+    monkeypatch.setattr(admin.selections, "FOR_A_REQUEST", Effort(instances=3))
 
 
 def test_a_search_is_listed_without_polling_and_commanded_in_bulk(engine, client):

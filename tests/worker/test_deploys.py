@@ -74,7 +74,7 @@ def test_a_worker_that_keeps_running_sees_the_others_leave(engine, deploy, clock
     deploy().run_until_idle()
     clock.advance(1)
     with old.worker(poll=0.01):
-        eventually(lambda: admin.overview(engine).worker_seen_at == clock.now(), "the old worker")
+        eventually(lambda: admin.figures.overview(engine).worker_seen_at == clock.now(), "the old worker")
         assert crons(engine) == []
         clock.advance(30)
         eventually(lambda: crons(engine), "the rollback")
@@ -263,8 +263,8 @@ def test_a_type_that_only_newer_code_takes_is_left_to_it(engine, deploy):
 
 
 def test_the_overview_knows_when_a_worker_was_last_seen(engine, clock):
-    assert admin.overview(engine).worker_seen_at is None
+    assert admin.figures.overview(engine).worker_seen_at is None
     engine.run_until_idle()
     seen_at = clock.now()
     clock.advance("1d")
-    assert admin.overview(engine).worker_seen_at == seen_at
+    assert admin.figures.overview(engine).worker_seen_at == seen_at

@@ -152,6 +152,6 @@ def test_a_paused_or_cancelled_instance_holds_no_place(engine):
 def test_a_step_that_waits_for_a_pool_counts_as_due_work(engine):
     register(engine, POOLED, {"work": Script()}, pools={"api": {"concurrency": 1}})
     started = engine.start("p")
-    assert admin.overview(engine).due_since == started.created_at
+    assert admin.figures.overview(engine).due_since == started.created_at
     engine.run_until_idle()
-    assert admin.overview(engine).due_since is None
+    assert admin.figures.overview(engine).due_since is None

@@ -78,10 +78,10 @@ def audit(
 def _tell_of_wait(engine: "Engine", name: str) -> None:
     from fsm_engine import admin
 
-    feed = admin.feed(engine, name)
+    feed = admin.feeds.get(engine, name)
     if feed.reader:
         say_aside(safe(f"waiting, since {feed.reader} has the feed {feed.name!r}; this takes over when it ends"))
-    elif feed.retry_at and feed.retry_at > admin.now(engine):
+    elif feed.retry_at and feed.retry_at > admin.context.now(engine):
         until = phrases.moment(feed.retry_at)
         say_aside(safe(f"waiting until {until} UTC, since a handler of the feed {feed.name!r} has failed"))
 

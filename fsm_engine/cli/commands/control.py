@@ -51,12 +51,12 @@ def fire(
     value, roles = json_option(data, "--data"), roles or []
     with target.open() as engine:
         try:
-            instance, fate = admin.fire(
+            instance, fate = admin.commands.fire(
                 engine, id, event, value, key=key, wait=wait, roles=roles, **signature.keywords()
             )
         except InvalidTransition as refusal:
             raise deciding.explained(refusal, engine, target, id, event, roles) from None
-        actor = admin.actor(signature.actor)
+        actor = admin.context.actor(signature.actor)
         if fate == "applied" and (more := deciding.still_needed(engine, instance, event, actor)):
             (say_aside if as_json else say)(Text(safe(more), "yellow"))
         if fate == "duplicate":
@@ -186,13 +186,15 @@ def cancel(
     refuse_with_an_id(filters, BulkOptions(everything=bulk.everything))
     with target.open() as engine:
         if bulk.dry_run:
-            trial = admin.try_cancel(engine, id, undo=not no_undo, force=force, **signature.keywords())
+            trial = admin.commands.try_cancel(engine, id, undo=not no_undo, force=force, **signature.keywords())
             if as_json:
                 say_json(trial)
             else:
                 say_result("cancel", trial, dry_run=True)
             return
-        instance, is_in_doubt = admin.cancel(engine, id, undo=not no_undo, force=force, **signature.keywords())
+        instance, is_in_doubt = admin.commands.cancel(
+            engine, id, undo=not no_undo, force=force, **signature.keywords()
+        )
         staying = stays.of_last_cancel(engine, id)
         doubt = [Text(outcomes.doubt(None), "yellow")] if is_in_doubt else []
         if as_json:

@@ -65,7 +65,7 @@ def _rehearse(
 ) -> None:
     from fsm_engine import admin
 
-    trial = admin.try_erase(engine, id, keep=keep, **signature.keywords())
+    trial = admin.commands.try_erase(engine, id, keep=keep, **signature.keywords())
     kept = keeping.planned_for(engine, engine.get(id), keep) if trial.changed else {}
     if as_json:
         say_json(trial)
@@ -80,7 +80,7 @@ def _check_and_ask(
     from fsm_engine import admin
 
     instance = engine.get(id)
-    for why in admin.try_erase(engine, id, keep=keep, **signature.keywords()).skipped.values():
+    for why in admin.commands.try_erase(engine, id, keep=keep, **signature.keywords()).skipped.values():
         if instance.erased_at is None or why.startswith("cannot erase"):
             raise InvalidTransition(why)
         # Erasing again finishes what an interruption may have left in a SQLite file.

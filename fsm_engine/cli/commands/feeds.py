@@ -34,12 +34,12 @@ def feeds(
 
     if skip is not None and drop is not None:
         raise typer.BadParameter("give --skip or --drop, not both")
-    actor = admin.actor(actor)
+    actor = admin.context.actor(actor)
     with target.open() as engine:
         if skip is not None:
-            _skip(engine, admin.feed(engine, skip), actor, yes=yes, as_json=as_json)
+            _skip(engine, admin.feeds.get(engine, skip), actor, yes=yes, as_json=as_json)
         elif drop is not None:
-            _drop(engine, admin.feed(engine, drop), actor, yes=yes, as_json=as_json)
+            _drop(engine, admin.feeds.get(engine, drop), actor, yes=yes, as_json=as_json)
         elif as_json:
             say_json(engine.feeds())
         elif found := engine.feeds():

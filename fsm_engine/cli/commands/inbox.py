@@ -43,10 +43,10 @@ def tasks(
         if as_json:
             say_json_array(found)
         elif first:
-            say_tasks(found, admin.now(engine))
+            say_tasks(found, admin.context.now(engine))
             say(*suggestions.section(_to_decide(engine, target, first, Person(actor, roles or ()))))
         else:
-            nothing = f"no task{f' of {process}' if process else ''} waits for {admin.actor(actor)}"
+            nothing = f"no task{f' of {process}' if process else ''} waits for {admin.context.actor(actor)}"
             why = f"with the role {' or '.join(roles)}" if roles else _WITHOUT_A_ROLE
             say_aside(safe(f"{nothing} {why}"))
 

@@ -27,7 +27,9 @@ def list_(
     with target.open() as engine:
         selection = filters.select(engine)
         found = selection.groups() if group else []
-        first, instances = peeked(() if group else selection if as_json else admin.in_outline(selection))
+        first, instances = peeked(
+            () if group else selection if as_json else admin.selections.in_outline(selection)
+        )
         if not (found or first):
             filters.refuse_unknown_names(engine)
         if as_json:
@@ -77,7 +79,7 @@ def workers(target: Target, as_json: AsJson = False) -> None:
     from fsm_engine import admin
 
     with target.open() as engine:
-        found = admin.capacity(engine)
+        found = admin.figures.capacity(engine)
     if as_json:
         say_json({name: getattr(found, name) for name in ("workers", "lacking", "pools", "schedules")})
     else:

@@ -58,7 +58,7 @@ def prune(
         matched, deleted = engine.prune(older_than, process=process, dry_run=True), 0
         if not matched:
             names.refuse_unknown(engine, process)
-        if due := admin.erasures_due(engine, process) if older_than is None else 0:
+        if due := admin.selections.erasures_due(engine, process) if older_than is None else 0:
             verb = "would erase" if dry_run else "erasing"
             say_aside(
                 f"{verb} the values of {counted(due, 'instance')} past `erase.after`, unless an alert is open"

@@ -21,7 +21,7 @@ def pause_pool(target: Target, signature: Signature, name: Name, as_json: AsJson
     from fsm_engine import admin
 
     with target.open() as engine:
-        has_changed, pool = admin.pause_pool(engine, name, **signature.keywords())
+        has_changed, pool = admin.pools.pause(engine, name, **signature.keywords())
     _tell(target, pools.of_pause(has_changed, pool), pool, as_json)
 
 
@@ -33,7 +33,7 @@ def resume_pool(target: Target, signature: Signature, name: Name, as_json: AsJso
     from fsm_engine import admin
 
     with target.open() as engine:
-        has_changed, pool = admin.resume_pool(engine, name, **signature.keywords())
+        has_changed, pool = admin.pools.resume(engine, name, **signature.keywords())
     _tell(target, pools.of_resume(has_changed, pool), pool, as_json)
 
 

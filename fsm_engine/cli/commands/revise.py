@@ -38,7 +38,7 @@ def change_revision(
         return
     refuse_with_an_id(filters, BulkOptions(everything=bulk.everything))
     with target.open() as engine:
-        result = admin.change_revision(
+        result = admin.commands.change_revision(
             engine, id, to=to, states=states, dry_run=bulk.dry_run, **signature.keywords()
         )
     if as_json:

@@ -54,7 +54,7 @@ def alerts(
         found = _about(error, engine.alerts(process=process, kind=kind, open=not resolved))
         if not found:
             names.refuse_unknown(engine, process)
-        health, pools = engine.health(), admin.pools(engine)
+        health, pools = engine.health(), admin.pools.uses(engine)
     if as_json:
         say_json_array(found)
     elif found:
@@ -114,9 +114,9 @@ def ack(
             for first in range(0, len(numbers), _ALERTS_AT_ONCE):
                 batch = numbers[first : first + _ALERTS_AT_ONCE]
                 if take_back:
-                    refusals |= admin.unacknowledge_all(engine, batch, of=None, actor=signed["actor"])
+                    refusals |= admin.alerts.unacknowledge_all(engine, batch, of=None, actor=signed["actor"])
                 else:
-                    refusals |= admin.acknowledge_all(engine, batch, **signed)
+                    refusals |= admin.alerts.acknowledge_all(engine, batch, **signed)
                 progress(len(refusals))
         chosen = _numbered(engine, numbers) if as_json else chosen
     if as_json:
@@ -177,10 +177,10 @@ def watchdog(
         raise typer.BadParameter("it goes with --once", param_hint="--json")
     with logging_to_stderr(), target.open(notify=notify or None) as engine:
         if not once:
-            admin.run_watchdog_until_signalled(engine)
+            admin.running.watchdog_until_signalled(engine)
             return
-        opened, pools = engine.run_watchdog(), admin.pools(engine)
-        (sent, unsent), only_logs = admin.deliveries(engine), admin.has_no_sink(engine)
+        opened, pools = engine.run_watchdog(), admin.pools.uses(engine)
+        (sent, unsent), only_logs = admin.alerts.deliveries(engine), admin.alerts.has_no_sink(engine)
     if as_json:
         say_json_array(opened)
     else:

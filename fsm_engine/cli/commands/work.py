@@ -98,7 +98,7 @@ def _work_until_at_rest(engine: "Engine", id: str) -> None:
 
     versions, moved_at = dict[str, int](), 0.0
     while True:
-        admin.run_tree_until_idle(engine, id)
+        admin.running.tree_until_idle(engine, id)
         instance = engine.get(id)
         if not (instance.status in _AT_WORK or instance.reason is Reason.CHILDREN):
             return

@@ -77,7 +77,7 @@ def say_in_full(
         )
         return
     most = None if whole_timeline else _LATEST_RECORDS
-    records, results = admin.latest_history(engine, instance, most)
+    records, results = admin.instances.latest_history(engine, instance, most)
     waits = [*_waits(suggested.next_actions, set(WaitKind) - {WaitKind.PERSON})]
     saved = suggested.next_actions.progress if suggested.next_actions else None
     say(
@@ -89,7 +89,7 @@ def say_in_full(
         *(_exception(instance.error, is_of_undo=instance.undo_failed) if instance.error else ()),
         *_outdated(engine, instance, "  "),
         *_question(suggested.next_actions),
-        *(tasks.in_full(suggested.task, admin.now(engine)) if suggested.task else ()),
+        *(tasks.in_full(suggested.task, admin.context.now(engine)) if suggested.task else ()),
         *(_alerts(alerts) if alerts else ()),
         *([*heading("What it waits for"), *beside_margin([("  ", waits)])] if waits else ()),
         *suggestions.section(suggested.commands),

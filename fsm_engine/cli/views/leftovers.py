@@ -36,10 +36,10 @@ def _why_no_worker_would_do(engine: Engine, group: Group) -> str | None:
     alike = engine.instances(
         process=group.process, state=group.state, status=group.status, reason=group.reason, branches=True
     )
-    oldest = admin.in_outline(alike).page(1).items
-    if not (oldest and (lane := admin.lane_of(engine, oldest[0].id))):
+    oldest = admin.selections.in_outline(alike).page(1).items
+    if not (oldest and (lane := admin.pools.lane_of(engine, oldest[0].id))):
         return None
-    if lane.pool and (use := admin.pools(engine).get(lane.pool)) and is_held(use):
+    if lane.pool and (use := admin.pools.uses(engine).get(lane.pool)) and is_held(use):
         why = "which is paused" if use.paused else "whose breaker is open"
         return f"waiting for the pool {lane.pool}, {why}; see `workers`"
     if lane.external_step:

@@ -28,10 +28,10 @@ def commands(
         for each in instances
         if each.status in (Status.STARTED, Status.RUNNING)
     }
-    lanes = [admin.lane_of(engine, id) for id in [*alike.values()][:_MOST_ASKED]]
+    lanes = [admin.pools.lane_of(engine, id) for id in [*alike.values()][:_MOST_ASKED]]
     found: dict[str, str] = {}
     if names := {lane.pool for lane in lanes if lane and lane.pool}:
-        for name, use in admin.pools(engine).items():
+        for name, use in admin.pools.uses(engine).items():
             found |= to_resume(target, use) if name in names else {}
     external = [lane.external_step for lane in lanes if lane and lane.external_step]
     if external:

@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import ConfigDict, Field
 
-from fsm_engine.admin import ALERT_AFTER
+from fsm_engine.admin.feeds import ALERT_AFTER
 from fsm_engine.queries.filters import InstanceFilters
 from fsm_engine.queries.paging import PAGE_SIZE
 from fsm_engine.web.filters import Arguments

@@ -44,7 +44,7 @@ def start(
 ) -> Instance:
     if given.get("state") is not None or given.get("vars") is not None:
         require(caller, "operate", to="a start with `state` or `vars`")
-    started = admin.start(engine, name, **given)
+    started = admin.commands.start(engine, name, **given)
     [instance] = started.instances
     response.status_code = 201 if started.new else 200
     response.headers["Location"] = f"{prefix(request)}/api/v1{links.instance(instance.id)}"
@@ -80,7 +80,7 @@ def _decide(engine: Engine, caller: Caller, id: str, given: Given) -> Instance:
     person = Person(given["actor"], given["roles"])
     rest: Given = {name: given.get(name) for name in ("data", "key", "expected_version", "note")}
     if caller.may("read"):
-        return admin.fire(engine, id, given["event"], only_for_a_task=True, **person._asdict(), **rest)[0]
+        return admin.commands.fire(engine, id, given["event"], only_for_a_task=True, **person._asdict(), **rest)[0]
     return deciding.fire_discreetly(engine, person, id, given["event"], **rest)[0]
 
 
@@ -143,7 +143,7 @@ def change_revision(
     engine: TheEngine, id: Segment, given: Annotated[Given, arguments(bodies.ChangeRevision)]
 ) -> BulkResult:
     """A dry run answers with why it would be skipped. Otherwise that is a refusal."""
-    result = admin.change_revision(engine, id, **given)
+    result = admin.commands.change_revision(engine, id, **given)
     if result.skipped and not given.get("dry_run"):
         raise InvalidTransition(f"cannot change the revision of {id!r}: {next(iter(result.skipped.values()))}")
     return result
@@ -155,7 +155,9 @@ def erase(
     engine: TheEngine, id: Segment, given: Annotated[Given, arguments(bodies.Erase)]
 ) -> Instance | BulkResult:
     """Remove the values of a finished tree, for good. A dry run answers as in bulk."""
-    return admin.try_erase(engine, id, **given) if given.pop("dry_run", False) else engine.erase(id, **given)
+    return (
+        admin.commands.try_erase(engine, id, **given) if given.pop("dry_run", False) else engine.erase(id, **given)
+    )
 
 
 @post(router, "/bulk/resume", bodies.BulkResume)
@@ -208,7 +210,7 @@ def _in_bulk(engine: Engine, command: str, given: Given) -> BulkResult:
         filters["finished"] = False
     selection = engine.instances(**filters)
     # A misspelt name must not pass for a command that had nothing to do.
-    for why in admin.unknown_names(engine, filters.get("process"), state=filters.get("state")).values():
+    for why in admin.processes.unknown_names(engine, filters.get("process"), state=filters.get("state")).values():
         raise NotFound(why)
     result: BulkResult = getattr(selection, command)(**given)
     return result

@@ -52,10 +52,10 @@ async def poll_feed(
     """Its next records. A new name makes a feed. With `wait`, it answers as soon as there is one."""
     body = bodies.Poll(**given)
     wait, lease, filters = wait_in(body.wait), lease_in(body.lease), body.keywords(of=bodies.FeedFilters)
-    feed = await to_thread.run_sync(partial(admin.open_own_feed, engine, name, body.alert_after, **filters))
+    feed = await to_thread.run_sync(partial(admin.feeds.ensure_own, engine, name, body.alert_after, **filters))
 
     def look() -> list[Polled]:
-        found = admin.poll_feed(engine, feed, body.size, lease, admin.actor(caller.name or _NAMELESS))
+        found = admin.feeds.poll(engine, feed, body.size, lease, admin.context.actor(caller.name or _NAMELESS))
         return [Polled(records=found.records, token=found.token)] if found else []
 
     polls: LongPolls = request.app.state.long_polls
@@ -66,7 +66,7 @@ async def poll_feed(
 @needs("follow")
 def acknowledge_feed(engine: TheEngine, name: Segment, given: Annotated[Given, arguments(bodies.Report)]) -> Done:
     """Move it past the records that came with the token. A repeat changes nothing."""
-    admin.acknowledge_feed(engine, name, given["token"])
+    admin.feeds.acknowledge(engine, name, given["token"])
     return Done()
 
 

@@ -23,7 +23,7 @@ def to_claim(caller: Caller, asked: Iterable[str]) -> frozenset[str]:
 
 def require_for_report(engine: Engine, caller: Caller, token: str) -> None:
     if caller.processes is not None or caller.steps is not None:
-        admin.require_own_work(engine, token, admin.actor(caller.name), partial(_permits, caller))
+        admin.work.require_own(engine, token, admin.context.actor(caller.name), partial(_permits, caller))
 
 
 def _own_part(caller: Caller, asked: str) -> list[str]:

@@ -78,8 +78,10 @@ class ProcessInFull(Process):
 @router.get("/instances")
 @needs("read")
 def list_instances(engine: TheEngine, query: Annotated[InstancePaging, Query()]) -> InstancePage:
-    selection = admin.for_a_request(engine.instances(**query.for_the_engine()))
-    found = admin.sheet(selection, query.size, query.cursor, newest_first=query.newest_first, turns_back=False)
+    selection = admin.selections.for_a_request(engine.instances(**query.for_the_engine()))
+    found = admin.selections.sheet(
+        selection, query.size, query.cursor, newest_first=query.newest_first, turns_back=False
+    )
     return InstancePage(items=found.items, next_cursor=found.next_cursor, stopped_after=found.stopped_after)
 
 
@@ -118,7 +120,7 @@ def audit(engine: TheEngine, query: Annotated[AuditPaging, Query()]) -> Page[Aud
 @router.get("/alerts")
 @needs("read")
 def list_alerts(engine: TheEngine, query: Annotated[AlertPaging, Query()]) -> Page[Alert]:
-    return admin.alerts(engine, **query.keywords(of=AlertFilters)).page(**query.keywords(of=Paging))
+    return admin.alerts.query(engine, **query.keywords(of=AlertFilters)).page(**query.keywords(of=Paging))
 
 
 @router.get("/early-events")
@@ -139,14 +141,14 @@ def stats(engine: TheEngine, query: Annotated[StatsQuery, Query()]) -> Stats:
 @needs("read")
 def list_workers(engine: TheEngine) -> Page[LiveWorker]:
     """Those that are live. All are on the first page."""
-    return Page(items=admin.capacity(engine).workers, next_cursor=None)
+    return Page(items=admin.figures.capacity(engine).workers, next_cursor=None)
 
 
 @router.get("/processes")
 @needs("read")
 def list_processes(engine: TheEngine) -> Page[Process]:
     """All are on the first page."""
-    current = [admin.current_revision(engine, name) for name in engine.processes()]
+    current = [admin.processes.current_revision(engine, name) for name in engine.processes()]
     items = [Process(name=each.name, revision=number, description=each.description) for number, each in current]
     return Page(items=items, next_cursor=None)
 
@@ -166,7 +168,7 @@ def find(request: Request, engine: TheEngine, name: Segment) -> Instance:
 @router.get("/processes/{name}")
 @needs("read")
 def get_process(engine: TheEngine, name: Segment) -> ProcessInFull:
-    revision, definition = admin.current_revision(engine, name)
+    revision, definition = admin.processes.current_revision(engine, name)
     return ProcessInFull(
         name=definition.name,
         revision=revision,

@@ -51,7 +51,7 @@ def list_tasks(engine: TheEngine, caller: TheCaller, query: Annotated[InboxPagin
 @needs("role", "read+signal")
 def get_task(engine: TheEngine, caller: TheCaller, id: Segment, query: Annotated[Asking, Query()]) -> TaskInFull:
     """By its instance's id. One that the caller may not decide now is not found."""
-    found = admin.task_detail(engine, query.inbox(engine, caller), id)
+    found = admin.instances.task_detail(engine, query.inbox(engine, caller), id)
     fields = {
         event: {name: spec.model_dump(exclude_unset=True) for name, spec in specs.items()}
         for event, specs in found.fields.items()

@@ -21,7 +21,7 @@ router = APIRouter(prefix="/work", tags=["work"])
 
 
 class Claimed(BaseModel):
-    items: list[admin.WorkItem]
+    items: list[admin.work.WorkItem]
 
 
 class Beat(BaseModel):
@@ -40,7 +40,9 @@ async def claim(
     body = bodies.Claim(**given)
     steps = own_steps.to_claim(caller, map(_step, body.steps))
     wait, lease = wait_in(body.wait), lease_in(body.lease)
-    look = partial(admin.claim_work, engine, steps, body.limit, lease, admin.actor(body.actor or _NAMELESS))
+    look = partial(
+        admin.work.claim, engine, steps, body.limit, lease, admin.context.actor(body.actor or _NAMELESS)
+    )
     polls: LongPolls = request.app.state.long_polls
     return Claimed(items=await polls.claim(request, "work", steps, look, wait))
 
@@ -50,7 +52,7 @@ async def claim(
 def heartbeat(engine: TheEngine, caller: TheCaller, given: Annotated[Given, arguments(bodies.Heartbeat)]) -> Beat:
     """Extend the lease, and save the progress. If it is `cancelled`, stop the work and report a failure."""
     own_steps.require_for_report(engine, caller, given["token"])
-    return Beat(cancelled=admin.heartbeat(engine, given["token"], given.get("progress")))
+    return Beat(cancelled=admin.work.heartbeat(engine, given["token"], given.get("progress")))
 
 
 @post(router, "/complete", bodies.Complete)
@@ -60,7 +62,7 @@ def complete(
 ) -> Received:
     """A repeat changes nothing, and a late success counts."""
     own_steps.require_for_report(engine, caller, given["token"])
-    admin.complete_work(engine, given["token"], given.get("result"))
+    admin.work.complete(engine, given["token"], given.get("result"))
     return Received()
 
 
@@ -74,7 +76,7 @@ def fail(engine: TheEngine, caller: TheCaller, given: Annotated[Given, arguments
         text.replace(body.token, "***") if body.token else text
         for text in (body.type or "Error", body.message or "")
     )
-    admin.fail_work(engine, body.token, type, message, bool(body.permanent), body.retry_after)
+    admin.work.fail(engine, body.token, type, message, bool(body.permanent), body.retry_after)
     return Received()
 
 

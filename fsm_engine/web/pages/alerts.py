@@ -57,27 +57,27 @@ def change(request: Request, engine: TheEngine, caller: TheCaller, form: Form) -
 
 
 def _change(
-    engine: Engine, receipt: Receipt, form: Mapping[str, str], actor: str | None, seen: admin.Moment
+    engine: Engine, receipt: Receipt, form: Mapping[str, str], actor: str | None, seen: admin.alerts.Moment
 ) -> None:
     if "take_back" in form or "take_back_all" in form:
         first = receipts.find(engine, form.get("take_back_all"))
         id, _, of = form.get("take_back", "").partition(" ")
         ids, of = (first.alert_ids, first.actor or "") if first else ([number_in(id, "alert")], of)
-        refusals = admin.unacknowledge_all(engine, ids, of=of, actor=actor)
+        refusals = admin.alerts.unacknowledge_all(engine, ids, of=of, actor=actor)
         receipt.line = _told("took back the acknowledgement of", Counter(refusals.values()), has_note=False)
         return
     if "cause" in form:
         cause = dict(parse_qsl(form["cause"]))
         alike = {name: cause.get(name, "") for name in _OF_A_CAUSE}
-        ids = admin.alerts_of_cause(engine, open_at=seen, acknowledged=False, **alike).ids()
+        ids = admin.alerts.of_cause(engine, open_at=seen, acknowledged=False, **alike).ids()
         gone = max(number_in(cause.get("shown"), "cause") - len(ids), 0)
     else:
-        ids = admin.alerts(engine, id=number_in(form.get("alert"), "alert")).ids()
+        ids = admin.alerts.query(engine, id=number_in(form.get("alert"), "alert")).ids()
         gone = 1 - len(ids)
-    refusals = admin.acknowledge_all(engine, ids, actor=actor, note=form.get("note"))
+    refusals = admin.alerts.acknowledge_all(engine, ids, actor=actor, note=form.get("note"))
     fates = Counter(refusals.values()) + Counter({"resolved, or acknowledged by someone else, meanwhile": gone})
     receipt.line = _told("acknowledged", fates, has_note="note" in form)
-    receipt.alert_ids, receipt.actor = [id for id, why in refusals.items() if not why], admin.actor(actor)
+    receipt.alert_ids, receipt.actor = [id for id, why in refusals.items() if not why], admin.context.actor(actor)
 
 
 def _told(verb: str, fates: Mapping[str | None, int], *, has_note: bool) -> Line:
@@ -85,9 +85,9 @@ def _told(verb: str, fates: Mapping[str | None, int], *, has_note: bool) -> Line
     return Line(" ".join(sentences), "good" if fates.keys() == {None} else "warning")
 
 
-def _moment(request: Request, engine: Engine) -> admin.Moment:
+def _moment(request: Request, engine: Engine) -> admin.alerts.Moment:
     seen = request.query_params.get("seen")
-    return admin.Moment(*numbers_in(seen, "seen", 2, 2)) if seen else admin.moment_of_alerts(engine)
+    return admin.alerts.Moment(*numbers_in(seen, "seen", 2, 2)) if seen else admin.alerts.moment(engine)
 
 
 def _page(request: Request, engine: Engine, refusal: InvalidInput | None, typed: Mapping[str, str]) -> Response:
@@ -99,21 +99,21 @@ def _page(request: Request, engine: Engine, refusal: InvalidInput | None, typed:
     receipt = receipts.find(engine, request.query_params.get("done"))
     receipt = receipt if receipt and receipt.command == "alerts" else None
     if found := values.get("found"):
-        values["erased"] = admin.erased_among(engine, (each.instance_id for each in found.items))
+        values["erased"] = admin.instances.erased_among(engine, (each.instance_id for each in found.items))
     pins = {"seen": f"{moment.at}.{moment.newest_id}"}
     return page(request, "alerts.html", status, pins=pins, receipt=receipt, health=engine.health(), **values)
 
 
-def _find(engine: Engine, moment: admin.Moment, view: View) -> dict[str, Any]:
+def _find(engine: Engine, moment: admin.alerts.Moment, view: View) -> dict[str, Any]:
     filters = view.keywords(of=AlertFilters)
     if not view.open:
-        found = view.sheet(admin.alerts(engine, **filters), newest_first=True)
+        found = view.sheet(admin.alerts.query(engine, **filters), newest_first=True)
         return {"found": found, "filters": filters, "causes": [], "newer": 0, "count": None}
-    then = admin.alerts(engine, **filters, open=None if view.seen else True, open_at=moment)
+    then = admin.alerts.query(engine, **filters, open=None if view.seen else True, open_at=moment)
     return {
         "found": view.sheet(then, newest_first=True),
         "filters": filters,
         "causes": [] if view.instance else then.causes(),
-        "newer": admin.alerts(engine, **filters, opened_after=moment).count(),
-        "count": admin.alerts(engine, **filters).count(),
+        "newer": admin.alerts.query(engine, **filters, opened_after=moment).count(),
+        "count": admin.alerts.query(engine, **filters).count(),
     }

@@ -35,7 +35,7 @@ def audit(request: Request, engine: TheEngine) -> Response:
     def find(view: View) -> dict[str, Any]:
         # A limit keeps the oldest, here as in the export.
         found = view.sheet(engine.audit(**view.for_the_engine()), newest_first=not view.limit)
-        erased = admin.erased_among(engine, (each.instance_id for each in found.items))
+        erased = admin.instances.erased_among(engine, (each.instance_id for each in found.items))
         return {"found": found, "erased": erased, "filters": view.keywords(of=AuditFilters)}
 
     status, values = search(request, engine, View, find)

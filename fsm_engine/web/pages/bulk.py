@@ -14,7 +14,7 @@ from pydantic import Field
 from starlette.background import BackgroundTask
 
 from fsm_engine import admin
-from fsm_engine.admin import Sighting
+from fsm_engine.admin.instances import Sighting
 from fsm_engine.engine import Engine
 from fsm_engine.errors import FsmError, InvalidInput, TooLarge
 from fsm_engine.models import BulkResult
@@ -48,7 +48,9 @@ class Terms(MonitorQuery):
     def selection(self, engine: Engine, **changes: Any) -> Selection:
         """Finished instances take no command, and may be millions. But a limit counts them, as in the list."""
         unfinished = {} if self.limit or self.finished else {"finished": False}
-        return admin.for_a_request(admin.instances(engine, **self.for_the_engine(**unfinished, **changes)))
+        return admin.selections.for_a_request(
+            admin.selections.select(engine, **self.for_the_engine(**unfinished, **changes))
+        )
 
     def options(self, command: Command) -> dict[str, Any]:
         if command == "change-revision":
@@ -88,7 +90,9 @@ def confirm(
     revisions = {form.get("process", ""): terms.to} if terms.to else {}
     try:
         # With no instance, this only checks what was typed.
-        _give(command, admin.as_previewed(terms.selection(engine), {}, revisions), dry_run=True, **options)
+        _give(
+            command, admin.selections.as_previewed(terms.selection(engine), {}, revisions), dry_run=True, **options
+        )
     except InvalidInput as refusal:
         marked = faults.by_field(refusal, {name: name for name in ("rate", "note", "actor")})
         return _preview(request, engine, command, terms, typed=form, problem=problem_of(refusal), faults=marked)
@@ -96,7 +100,7 @@ def confirm(
     repeat = receipts.repeat_of(request, engine, form, receipt)
     response = after_form(request, form, f"/outcomes/{key}", unsent=repeat and repeat["unsent"])
     if not repeat:
-        selection = admin.as_previewed(terms.selection(engine), seen, revisions, key)
+        selection = admin.selections.as_previewed(terms.selection(engine), seen, revisions, key)
         if len(seen) > _MOST_AWAITED:
             response.background = BackgroundTask(_carry_out, engine, receipt, selection, options)
         else:
@@ -119,7 +123,7 @@ def _carry_out(engine: Engine, receipt: Receipt, selection: Selection, options: 
 
 def _preview(request: Request, engine: Engine, command: Command, terms: Terms, **values: Any) -> Response:
     selection, options = terms.selection(engine), terms.options(command)
-    matched = admin.preview(selection, _MOST + 1)
+    matched = admin.selections.preview(selection, _MOST + 1)
     if len(matched) > _MOST:
         raise TooLarge(f"more than {_MOST:,} instances match; narrow the filters, or use `fsm {command}`")
     revisions = {}
@@ -128,7 +132,7 @@ def _preview(request: Request, engine: Engine, command: Command, terms: Terms, *
         revisions, options = {move["process"]: move["to"]}, {"states": move["states"]}
     is_tried, trial = len(matched) <= _MOST_TRIED, BulkResult(matched=0, changed=0, skipped={})
     if is_tried and matched:
-        pinned = admin.as_previewed(selection, {each.uid: each.seen for each in matched}, revisions)
+        pinned = admin.selections.as_previewed(selection, {each.uid: each.seen for each in matched}, revisions)
         trial = _give(command, pinned, dry_run=True, **options)
     chosen = [each for each in matched if each.id not in trial.skipped]
     return page(
@@ -154,18 +158,18 @@ def _branches_left_out(engine: Engine, command: Command, terms: Terms, matched: 
         return 0
     try:
         return max(terms.selection(engine, branches=True).count() - matched, 0)
-    except admin.Stopped:
+    except admin.selections.Stopped:
         # It is only for a hint.
         return 0
 
 
 def _move(engine: Engine, selection: Selection, terms: Terms) -> dict[str, Any]:
     """Where they would go, and the states that would need a new name there."""
-    targets = admin.target_revisions(selection, terms.to, {})
+    targets = admin.selections.target_revisions(selection, terms.to, {})
     if len(targets) != 1:
         raise InvalidInput("a change of revision is for one process: choose it in the list first")
     [(process, to)] = targets.items()
-    revisions, known, missing = admin.states_to_map(engine, process, to)
+    revisions, known, missing = admin.processes.states_to_map(engine, process, to)
     # What was chosen for another revision may not fit this one.
     states = {old: new for old, new in terms.options("change-revision")["states"].items() if new in known}
     olds = sorted({*missing, *states})

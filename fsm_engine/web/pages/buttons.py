@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from fsm_engine import admin
-from fsm_engine.admin import Sighting
+from fsm_engine.admin.instances import Sighting
 from fsm_engine.definition.schema import FieldSpec
 from fsm_engine.engine import Engine
 from fsm_engine.errors import InvalidInput
@@ -111,7 +111,9 @@ def press(engine: Engine, receipt: Receipt, form: Mapping[str, str], seen: Sight
     values = values_in(form, command, event)
     match command:
         case "fire":
-            instance, receipt.fate = admin.fire(engine, id, event, _data(values, event), roles=roles, **signed)
+            instance, receipt.fate = admin.commands.fire(
+                engine, id, event, _data(values, event), roles=roles, **signed
+            )
         case "send":
             sent = engine.send(id, event, _data(values, event), **signed)
             instance, receipt.fate = sent.instance, sent.outcome
@@ -125,7 +127,7 @@ def press(engine: Engine, receipt: Receipt, form: Mapping[str, str], seen: Sight
             instance = engine.resume(id, result=values.get("result"), **signed)
         case "cancel":
             undo, force = "no_undo" not in form, "force_cancel" in form
-            instance, is_in_doubt = admin.cancel(engine, id, undo=undo, force=force, **signed)
+            instance, is_in_doubt = admin.commands.cancel(engine, id, undo=undo, force=force, **signed)
             receipt.fate = "cancel in doubt" if is_in_doubt else None
         case "repair":
             instance = engine.repair(id, force="force" in form, **values, **signed)

@@ -44,9 +44,9 @@ def erase(request: Request, engine: TheEngine, caller: TheCaller, id: Segment, s
 def _page(
     request: Request, engine: Engine, id: str, typed: Mapping[str, str], refusal: FsmError | None
 ) -> Response:
-    detail = admin.instance_detail(engine, id, up_to_version=1, checkpoints_skipped=0, seen=None)
+    detail = admin.instances.detail(engine, id, up_to_version=1, checkpoints_skipped=0, seen=None)
     instance, policy = detail.instance, detail.definition.erase if detail.definition else None
-    obstacle = next(iter(admin.try_erase(engine, id).skipped.values()), None)
+    obstacle = next(iter(admin.commands.try_erase(engine, id).skipped.values()), None)
     return page(
         request,
         "erase.html",

@@ -65,7 +65,9 @@ def _press(engine: Engine, form: Mapping[str, str], actor: str | None) -> Line:
 
 
 def _question(request: Request, engine: Engine, name: str, **values: Any) -> Response:
-    return page(request, "feed_command.html", feed=admin.feed(engine, name), now=admin.now(engine), **values)
+    return page(
+        request, "feed_command.html", feed=admin.feeds.get(engine, name), now=admin.context.now(engine), **values
+    )
 
 
 def _list(request: Request, engine: Engine, refusal: FsmError | None) -> Response:
@@ -76,7 +78,7 @@ def _list(request: Request, engine: Engine, refusal: FsmError | None) -> Respons
         "feeds.html",
         problem.status if problem else 200,
         feeds=engine.feeds(),
-        now=admin.now(engine),
+        now=admin.context.now(engine),
         receipt=receipt if receipt and receipt.command == "feed" else None,
         problem=problem,
     )

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Request, Response
 
 from fsm_engine import admin
-from fsm_engine.admin import Sighting
+from fsm_engine.admin.instances import Sighting
 from fsm_engine.engine import Engine
 from fsm_engine.errors import Conflict, FsmError, InvalidInput, InvalidTransition, NotFound, VersionConflict
 from fsm_engine.narration.story import Line
@@ -66,8 +66,10 @@ def task(request: Request, engine: TheEngine, caller: TheCaller, id: Segment) ->
 def decide(request: Request, engine: TheEngine, caller: TheCaller, id: Segment, seen: str, form: Form) -> Response:
     person, sighting = _person(caller, form), Sighting(*numbers_in(seen, "seen", 1, 3))
     # Not looked up, since a role alone must not learn whether it exists.
-    id = admin.instance_id(id)
-    receipt = Receipt(key=receipts.key_in(form), command=_DECIDE, instance_id=id, actor=admin.actor(person.actor))
+    id = admin.context.instance_id(id)
+    receipt = Receipt(
+        key=receipts.key_in(form), command=_DECIDE, instance_id=id, actor=admin.context.actor(person.actor)
+    )
     if not (query := receipts.repeat_of(request, engine, form, receipt)):
         try:
             with receipts.writing(engine, receipt):
@@ -82,7 +84,7 @@ def _person(caller: Caller, form: Mapping[str, str]) -> Person:
 
 
 def _detail(engine: Engine, person: Person, id: str) -> TaskDetail:
-    return admin.task_detail(engine, engine.tasks(**person._asdict()), id)
+    return admin.instances.task_detail(engine, engine.tasks(**person._asdict()), id)
 
 
 def _list(
@@ -94,7 +96,7 @@ def _list(
     typed: Mapping[str, str] = {},
 ) -> Response:
     receipt = receipts.find(engine, view.done)
-    is_theirs = receipt and (receipt.command, receipt.actor) == (_DECIDE, admin.actor(person.actor))
+    is_theirs = receipt and (receipt.command, receipt.actor) == (_DECIDE, admin.context.actor(person.actor))
     line = receipt and (receipt.trouble or receipt.line or receipts.ERASED) if is_theirs else None
     count = engine.tasks(**person._asdict(), limit=_MOST_COUNTED + 1).count()
     return page(
@@ -105,7 +107,7 @@ def _list(
         count=min(count, _MOST_COUNTED),
         is_capped=count > _MOST_COUNTED,
         outcome=line and line._replace(text=discretion.refusal(request.state.fsm_caller, line.text)),
-        now=admin.now(engine),
+        now=admin.context.now(engine),
         problem=refusal and problem_of(refusal),
         faults=faults.by_field(refusal, {"actor": "actor", "roles": "roles"}) if refusal else {},
         typed=typed,
@@ -125,7 +127,7 @@ def _task(
         description=detail.description,
         data={name: readable.Reading(value) for name, value in detail.data.items()},
         controls={event: [*task_form.controls(event, fields)] for event, fields in detail.fields.items()},
-        now=admin.now(engine),
+        now=admin.context.now(engine),
         **values,
     )
 
@@ -154,7 +156,9 @@ def _decide(engine: Engine, person: Person, detail: TaskDetail, form: Mapping[st
 
 def _tally(engine: Engine, person: Person, id: str) -> tuple[int, int]:
     """From the person's own record, since others may have decided since the page was drawn."""
-    own = engine.audit(instance=id, actor=admin.actor(person.actor)).page(_LATEST_EVENTS, newest_first=True)
+    own = engine.audit(instance=id, actor=admin.context.actor(person.actor)).page(
+        _LATEST_EVENTS, newest_first=True
+    )
     approvals = (record.detail["approval"] for record in own.items if "approval" in record.detail)
     return next(((len(each["actors"]), each["needed"]) for each in approvals), (1, 1))
 

@@ -11,7 +11,7 @@ from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, Field
 
 from fsm_engine import admin
-from fsm_engine.admin import Sighting
+from fsm_engine.admin.instances import Sighting
 from fsm_engine.engine import Engine
 from fsm_engine.errors import Conflict, FsmError, InvalidInput, InvalidTransition, NotFound, VersionConflict
 from fsm_engine.models import AuditRecord, Instance, WaitKind
@@ -78,7 +78,7 @@ def _page(
     request: Request, engine: Engine, id: str, view: View, typed: Mapping[str, str], refusal: FsmError | None
 ) -> Response:
     seen = view.sighting if view.seen else None
-    detail = admin.instance_detail(
+    detail = admin.instances.detail(
         engine, id, up_to_version=view.up_to, checkpoints_skipped=view.checkpoints, seen=seen
     )
     instance, refused = detail.instance, _refused(detail, typed, refusal) if refusal else {}
@@ -90,7 +90,7 @@ def _page(
     receipt = receipt if receipt and receipt.instance_id == instance.id and not receipt.actor else None
     present = {"input": instance.input, "vars": instance.vars, "steps": instance.steps}
     waits = detail.next_actions.waits_for if detail.next_actions else []
-    branches = admin.in_outline(engine.instances(parent=id), "item")
+    branches = admin.selections.in_outline(engine.instances(parent=id), "item")
     return page(
         request,
         "instance.html",
@@ -104,16 +104,18 @@ def _page(
         timeline=list(_timeline(detail.records)),
         is_own_task=_is_own_task(engine, request.state.fsm_caller, detail),
         context=present if view.version is None else engine.context_at(id, view.version),
-        branches=admin.sheet(branches, _BRANCHES, view.cursor, newest_first=False, turns_back=view.back),
+        branches=admin.selections.sheet(
+            branches, _BRANCHES, view.cursor, newest_first=False, turns_back=view.back
+        ),
         failed_branches=engine.instances(parent=id, status="error").count() if instance.branches else 0,
         parent=engine.get(instance.parent_id) if instance.parent_id in detail.kin_in_sight else None,
         waits=[wait for wait in waits if wait.kind is not WaitKind.PERSON],
-        pool_uses=admin.pools(engine) if any(wait.kind is WaitKind.POOL for wait in waits) else {},
+        pool_uses=admin.pools.uses(engine) if any(wait.kind is WaitKind.POOL for wait in waits) else {},
         buttons=buttons,
         can=detail.next_actions and buttons.offered(detail.next_actions, request.state.fsm_caller),
         outcome=receipt and _outcome(receipt, instance),
         just_pressed=_just_pressed(receipt, typed, refusal),
-        now=admin.now(engine),
+        now=admin.context.now(engine),
         **pins | refused,
     )
 
@@ -122,7 +124,9 @@ def _is_own_task(engine: Engine, caller: Caller, detail: InstanceDetail) -> bool
     if not (detail.task and caller.roles):
         return False
     try:
-        admin.task_detail(engine, engine.tasks(actor=caller.name, roles=caller.roles), detail.instance.id)
+        admin.instances.task_detail(
+            engine, engine.tasks(actor=caller.name, roles=caller.roles), detail.instance.id
+        )
     except NotFound:
         return False
     return True

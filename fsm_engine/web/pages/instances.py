@@ -53,9 +53,9 @@ def _find(engine: Engine, search: Search) -> dict[str, Any]:
     filters = search.keywords(of=MonitorQuery)
 
     def matching(**changes: Any) -> Selection:
-        return admin.for_a_request(admin.instances(engine, **search.for_the_engine(**changes)))
+        return admin.selections.for_a_request(admin.selections.select(engine, **search.for_the_engine(**changes)))
 
-    found = search.sheet(admin.in_outline(matching(), "labels"), newest_first=not search.limit)
+    found = search.sheet(admin.selections.in_outline(matching(), "labels"), newest_first=not search.limit)
     if search.where:
         return {"found": found, "filters": filters, **_of_a_scan(found)}
     is_live = search.finished is False or search.status in _LIVE or filters.keys() & _ARE_FEW

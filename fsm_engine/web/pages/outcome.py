@@ -21,7 +21,7 @@ def outcome(request: Request, engine: TheEngine, key: str) -> Response:
     receipt = receipts.find(engine, key)
     if receipt is None or not receipt.total:
         raise NotFound("there is no such outcome: each is kept for a week, and the audit log has the rest")
-    statuses = list(outcomes.by_status(admin.instances(engine, changed_by=key).groups()))
+    statuses = list(outcomes.by_status(admin.selections.select(engine, changed_by=key).groups()))
     changed = sum(count for _, count in statuses)
     # An erasure takes the result off a receipt.
     headline = outcomes.of_bulk(
@@ -35,6 +35,6 @@ def outcome(request: Request, engine: TheEngine, key: str) -> Response:
         headline=headline,
         standing=outcomes.standing,
         changed=changed,
-        skipped=admin.instances(engine, skipped_by=key).count(),
-        skips=admin.refusals(engine, key, _MOST_NAMED),
+        skipped=admin.selections.select(engine, skipped_by=key).count(),
+        skips=admin.receipts.refusals(engine, key, _MOST_NAMED),
     )

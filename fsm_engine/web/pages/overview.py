@@ -6,7 +6,7 @@ from datetime import timedelta
 from fastapi import APIRouter, Request, Response
 
 from fsm_engine import admin
-from fsm_engine.admin import Cause
+from fsm_engine.admin.figures import Cause
 from fsm_engine.engine import Engine
 from fsm_engine.models import ABOUT_THE_PAST, Alert, AlertKind
 from fsm_engine.support import links
@@ -26,12 +26,12 @@ _WORKER_IS_SILENT_AFTER = timedelta(minutes=2)
 def overview(request: Request, engine: TheEngine, caller: TheCaller) -> Response:
     if has_only_the_inbox(caller):
         return see_other(request, "/inbox")
-    facts = admin.overview(engine)
+    facts = admin.figures.overview(engine)
     counts = Counter[tuple[str, str]]()
     for group in facts.live:
         counts[group.process, group.status] += group.count
     troubles = sorted(
-        admin.troubles(engine),
+        admin.figures.troubles(engine),
         key=lambda each: (not each.unacknowledged, not is_grave(each), -each.count, link(each)),
     )
     # However many small causes are more urgent, the largest are in sight.
@@ -43,7 +43,7 @@ def overview(request: Request, engine: TheEngine, caller: TheCaller) -> Response
         facts=facts,
         now=facts.now,
         counts=counts,
-        recent=admin.recent_endings(engine),
+        recent=admin.figures.recent_endings(engine),
         troubles=[
             (each, _example(engine, each), _to_its_pool(engine, each)) for each in troubles if each in in_sight
         ],
@@ -82,12 +82,12 @@ def _to_its_pool(engine: Engine, cause: Cause) -> str | None:
 def _example(engine: Engine, cause: Cause) -> str:
     """What the newest of them says."""
     if cause.kind is AlertKind.ERROR and cause.error:
-        failed = admin.in_outline(admin.instances(engine, **_in_error(cause), branches=True))
+        failed = admin.selections.in_outline(admin.selections.select(engine, **_in_error(cause), branches=True))
         newest = failed.page(1, newest_first=True).items
         return "".join("An undo failed: " * each.undo_failed + each.error.message for each in newest if each.error)
     return "".join(alert.message for alert in _newest_alert(engine, cause))
 
 
 def _newest_alert(engine: Engine, cause: Cause) -> list[Alert]:
-    alerts = admin.alerts_of_cause(engine, cause.process, cause.state, cause.kind, cause.error)
+    alerts = admin.alerts.of_cause(engine, cause.process, cause.state, cause.kind, cause.error)
     return alerts.page(1, newest_first=True).items

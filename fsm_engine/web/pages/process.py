@@ -20,7 +20,7 @@ router = APIRouter()
 @router.get("/processes/{name}")
 @needs("read")
 def process(request: Request, engine: TheEngine, name: Segment, revision: int | None = None) -> Response:
-    detail = admin.process_detail(engine, name, revision)
+    detail = admin.processes.detail(engine, name, revision)
     strays = sorted(name for name, place in detail.places.items() if name.endswith(OF_OTHERS) and place.live)
     failed = [name for name, place in detail.places.items() if place.failed]
     return page(

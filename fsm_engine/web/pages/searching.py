@@ -34,7 +34,9 @@ class Paged(InQuery):
     """Whether the page ends at `cursor`, instead of beginning there."""
 
     def sheet(self, query: Query[Item], *, newest_first: bool) -> Sheet[Item]:
-        return admin.sheet(query, PAGE_SIZE, self.cursor, newest_first=newest_first, turns_back=self.back)
+        return admin.selections.sheet(
+            query, PAGE_SIZE, self.cursor, newest_first=newest_first, turns_back=self.back
+        )
 
 
 def search(
@@ -51,8 +53,8 @@ def search(
     if status == 200 and not values["found"].items:
         given = values["given"]
         states = {name: given[name] for name in _STATES if name in given}
-        values["faults"] = admin.unknown_names(engine, given.get("process"), **states)
-    return status, {"processes": engine.processes(), "now": admin.now(engine), **values}
+        values["faults"] = admin.processes.unknown_names(engine, given.get("process"), **states)
+    return status, {"processes": engine.processes(), "now": admin.context.now(engine), **values}
 
 
 def _try(

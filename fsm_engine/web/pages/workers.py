@@ -44,14 +44,14 @@ def _press(engine: Engine, form: Mapping[str, str], actor: str | None) -> Line:
         raise InvalidInput("the form must name one pool, to pause or to resume")
     note = form.get("note")
     if "pause" in form:
-        return pools.of_pause(*admin.pause_pool(engine, form["pause"], actor=actor, note=note))
+        return pools.of_pause(*admin.pools.pause(engine, form["pause"], actor=actor, note=note))
     seen, _, name = form["resume"].partition(" ")
 
     def check(use: PoolUse) -> None:
         if seen != _sighting(use):
             raise VersionConflict(f"The pool {name} has changed while you were looking. {pools.why_held(use)}")
 
-    return pools.of_resume(*admin.resume_pool(engine, name, actor=actor, note=note, check=check))
+    return pools.of_resume(*admin.pools.resume(engine, name, actor=actor, note=note, check=check))
 
 
 def _sighting(use: PoolUse) -> str:
@@ -60,7 +60,7 @@ def _sighting(use: PoolUse) -> str:
 
 
 def _page(request: Request, engine: Engine, typed: Mapping[str, str], refusal: FsmError | None) -> Response:
-    capacity, problem = admin.capacity(engine), problem_of(refusal) if refusal else None
+    capacity, problem = admin.figures.capacity(engine), problem_of(refusal) if refusal else None
     receipt = receipts.find(engine, request.query_params.get("done"))
     return page(
         request,

@@ -1,0 +1,42 @@
+"""The stored outcomes of the Monitor's commands."""
+
+from collections.abc import Callable
+
+from fsm_engine.engine import Engine
+from fsm_engine.narrowed import opened
+from fsm_engine.store.db.database import Transaction
+from fsm_engine.store.writes import receipts
+
+
+def add(engine: Engine, key: str, digest: str, body: str, instance_id: str | None) -> bool:
+    engine, _ = opened(engine)
+    return engine._database.retry_until_done(lambda each: receipts.add(each, key, digest, body, instance_id))
+
+
+def find(engine: Engine, key: str) -> receipts.Stored | None:
+    engine, _ = opened(engine)
+    with engine._database.read() as transaction:
+        return receipts.find(transaction, key)
+
+
+def is_for(engine: Engine, key: str, digest: str) -> bool:
+    engine, _ = opened(engine)
+    with engine._database.read() as transaction:
+        return receipts.is_for(transaction, key, digest)
+
+
+def update(engine: Engine, key: str, change: Callable[[str], str]) -> None:
+    """`change` is given the stored body, and returns the new one."""
+
+    def work(transaction: Transaction) -> None:
+        if stored := receipts.find(transaction, key, locks=True):
+            receipts.update(transaction, key, change(stored.body))
+
+    opened(engine)[0]._database.retry_until_done(work)
+
+
+def refusals(engine: Engine, key: str, most: int) -> dict[str, str]:
+    """Of a receipt that the caller may see."""
+    engine, _ = opened(engine)
+    with engine._database.read() as transaction:
+        return receipts.refusals(transaction, key, most)
