@@ -382,6 +382,8 @@ class BulkResult(Result):
     """How many of the changed are not cancelled yet, since an undo, an attempt or a branch has yet to end."""
     in_doubt: int = 0
     """How many of the changed have a step that may have happened, or is still running."""
+    kept: dict[str, int] = {}
+    """Of an erasure: each input field and label that stays, with how many of the changed keep it."""
 
 
 class Alert(Result):

@@ -24,13 +24,6 @@ def current_revision(engine: Engine, process: str) -> tuple[int, Definition]:
     return table.revision, table.definition
 
 
-def stored_definition(engine: Engine, process: str, revision: int) -> Definition:
-    """Of an instance's revision. It is shared too."""
-    engine = with_process(engine, process)
-    with engine._database.read() as transaction:
-        return engine._catalog.table(transaction, process, revision).definition
-
-
 def detail(engine: Engine, process: str, revision: int | None) -> ProcessDetail:
     engine = with_process(engine, process)
     with engine._database.read() as transaction:

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from fsm_engine.cli import keeping
 from fsm_engine.cli.asking import DryRun, Yes, confirm, safe_to_repeat
 from fsm_engine.cli.filters import InstanceFilters
 from fsm_engine.cli.options import VersionedSignature
@@ -15,6 +14,7 @@ from fsm_engine.cli.progress import progress_bar
 from fsm_engine.cli.target import Target
 from fsm_engine.cli.views import stays
 from fsm_engine.models import BulkResult
+from fsm_engine.narration import outcomes
 from fsm_engine.narration.phrases import counted
 from fsm_engine.support.text import listing
 
@@ -77,7 +77,7 @@ def command_many(
     if settings.get("rate") is not None:
         arguments.gap_of_rate(settings["rate"])
     result = BulkResult(matched=0, changed=0, skipped={})
-    aside, kept = None, keeping.Kept()
+    aside = None
     with target.open() as engine:
         # Old revisions keep their finished instances, which would each be listed as skipped.
         selection = filters.select(engine, finished=False if verb == "move" else None)
@@ -96,11 +96,9 @@ def command_many(
             seen = {each.uid: each.seen for each in admin.selections.preview(selection)}
             selection, count = admin.selections.as_previewed(selection, seen, revisions), len(seen)
         if count:
-            if verb == "erase":
-                kept = keeping.planned(engine, admin.selections.in_outline(selection), settings["keep"])
             if not (bulk.yes or bulk.dry_run):
                 if verb in ("cancel", "erase"):
-                    _preview(verb, selection, count, settings, kept)
+                    _preview(verb, selection, count, settings)
                 confirm(f"{verb.capitalize()} {counted(count, 'instance')}{_how(verb, settings, revisions)}?")
             command = getattr(selection, _METHODS.get(verb, verb))
             with safe_to_repeat(), progress_bar("dry run" if bulk.dry_run else verb, count) as progress:
@@ -110,20 +108,15 @@ def command_many(
         else:
             filters.refuse_unknown_names(engine)
             aside = None if as_json else filters.why_none(engine)
-    more = keeping.lines(kept, is_preview=bulk.dry_run) if result.changed else []
-    if as_json:
-        say_json(result)
-        for line in more:
-            say_aside(line)
-    elif result.matched:
-        say_result(verb, result, dry_run=bulk.dry_run, more=more)
+    if as_json or result.matched:
+        say_outcome(verb, result, dry_run=bulk.dry_run, as_json=as_json)
     elif not aside:
         say_aside("no instance matches")
     if aside:
         say_aside(safe(aside))
 
 
-def _preview(verb: Verb, selection: "Selection", count: int, settings: dict[str, Any], kept: keeping.Kept) -> None:
+def _preview(verb: Verb, selection: "Selection", count: int, settings: dict[str, Any]) -> None:
     """A cancel or an erasure is final, so what it leaves behind is told before the question."""
     with progress_bar("preview", count, is_shown=count > _QUICK_TO_PREVIEW) as progress:
         preview = getattr(selection, verb)(dry_run=True, progress=progress, **settings)
@@ -131,7 +124,7 @@ def _preview(verb: Verb, selection: "Selection", count: int, settings: dict[str,
         say_aside(f"{len(preview.skipped):,} would be skipped; --dry-run says why")
     for line in stays.of_bulk(preview, is_preview=True):
         say_aside(line)
-    for text in keeping.lines(kept, is_preview=True):
+    for text in _kept(verb, preview, is_preview=True):
         say_aside(text)
 
 
@@ -174,7 +167,14 @@ def _how(verb: Verb, settings: dict[str, Any], revisions: dict[str, int]) -> str
     return f" for good, {undoing}{forced}" if verb == "cancel" else ""
 
 
-def say_result(verb: Verb, result: BulkResult, *, dry_run: bool, more: Sequence[str] = ()) -> None:
+def _kept(verb: Verb, result: BulkResult, *, is_preview: bool) -> list[str]:
+    return [safe(outcomes.kept(result, is_preview=is_preview))] if verb == "erase" and result.changed else []
+
+
+def say_outcome(verb: Verb, result: BulkResult, *, dry_run: bool, as_json: bool) -> None:
+    if as_json:
+        say_json(result)
+        return
     did, skipped = (f"would {verb}", "would skip") if dry_run else (_DONE[verb], "skipped")
     rest = f", {skipped} {len(result.skipped):,}" if result.skipped else ""
     done = result.changed if dry_run else result.changed - result.undoing
@@ -182,6 +182,6 @@ def say_result(verb: Verb, result: BulkResult, *, dry_run: bool, more: Sequence[
     say(
         *(safe(f"{skipped} {id}: {with_options(why)}") for id, why in result.skipped.items()),
         *stays.of_bulk(result, is_preview=dry_run),
-        *more,
+        *_kept(verb, result, is_preview=dry_run),
         f"{did} {done:,} of {counted(result.matched, 'instance')}{rest}{undoing}",
     )

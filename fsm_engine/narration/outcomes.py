@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 
-from fsm_engine.models import Group, Instance, Reason, Status
+from fsm_engine.models import BulkResult, Group, Instance, Reason, Status
 from fsm_engine.narration.phrases import counted
 from fsm_engine.narration.story import Line
 
@@ -103,3 +103,11 @@ def of_alerts(verb: str, fates: Mapping[str | None, int], *, has_note: bool) -> 
     if left and has_note:
         clauses.append(f"your note was not added to {'it' if sum(left.values()) == 1 else 'those'}")
     return clauses
+
+
+def kept(erasure: BulkResult, *, is_preview: bool) -> str:
+    names = [
+        name if count == erasure.changed else f"{name} (in {count:,} of {erasure.changed:,})"
+        for name, count in erasure.kept.items()
+    ]
+    return f"{'would keep' if is_preview else 'kept'} {', '.join(names) or 'no input field or label'}"

@@ -1,6 +1,7 @@
 """One command for many instances."""
 
 from bisect import bisect_right
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -11,6 +12,7 @@ from msgspec.structs import replace
 from fsm_engine.errors import FsmError, InvalidInput, InvalidTransition, VersionConflict
 from fsm_engine.machine.branches.tree import IN_ERROR
 from fsm_engine.machine.commands.cancel import added_up, is_in_doubt
+from fsm_engine.machine.commands.erase import names_kept
 from fsm_engine.machine.concerns import concerns
 from fsm_engine.machine.decision import Decision
 from fsm_engine.machine.instance import Snapshot
@@ -90,7 +92,7 @@ class Bulk:
         database, batch = self.catalog.database, _Batch(0, 0)
         changed = undoing = in_doubt = 0
         skipped, undoes, stays = dict[str, str](), list[FinishedStep](), list[FinishedStep]()
-        parents = set[int]()
+        parents, kept = set[int](), Counter[str]()
         while size := _BATCH if limit is None else min(_BATCH, limit - changed - len(skipped)):
             previous, moved_on = batch, {}
             work = partial(self._next_batch, previous=previous, size=size)
@@ -104,6 +106,7 @@ class Bulk:
                 break
             changed += len(batch.decisions)
             skipped.update(batch.skipped.values())
+            kept.update(name for each in batch.decisions if each.erases for name in names_kept(each))
             if isinstance(self.trigger, Cancel):
                 parents.update(each.before.uid for each in batch.decisions if each.before.progress.join)
                 # A parent's lists have its branches' steps in them already.
@@ -123,6 +126,7 @@ class Bulk:
             stays=stays,
             undoing=undoing,
             in_doubt=in_doubt,
+            kept=dict(sorted(kept.items())),
         )
 
     def _next_batch(self, transaction: Transaction, previous: _Batch, size: int) -> _Batch:

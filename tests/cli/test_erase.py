@@ -56,21 +56,22 @@ def test_a_damaged_one_can_be_erased(fsm, local):
     assert local.get("A").erased_at
 
 
-def test_in_bulk_it_says_what_each_revision_keeps(fsm, local):
+def test_in_bulk_it_says_what_they_keep(fsm, local):
     finish(local, "A")
     finish(local, "B", keep=())
     local.start("p", INPUT, id="C", labels={"customer": "7"})
     erase = "erase", "--label", "customer=7"
     assert "give an id, a filter" in fsm("erase", code=2).err
     assert "did you mean 'customer'" in fsm(*erase, "--keep", "custmer", "--yes", code=1).err
-    assert fsm(*erase, "--dry-run", "--json").json["changed"] == 2
+    trial = fsm(*erase, "--dry-run", "--json").json
+    assert (trial["changed"], trial["kept"]) == (2, {"amount": 1})
     asked = fsm(*erase, code=1).err
-    assert "1 would be skipped" in asked and "would keep amount for revision 1 of p" in asked
+    assert "1 would be skipped" in asked and "would keep amount (in 1 of 2)" in asked
     assert not any(each.erased_at for each in local.instances())
 
-    assert fsm(*erase, answer="y\n").out.splitlines()[1:] == [
-        "kept amount for revision 1 of p",
-        "kept no input field or label for revision 2 of p",
+    assert fsm(*erase, answer="y\n").out.splitlines() == [
+        "skipped C: it has not finished, and its status is paused; let it end, or cancel it",
+        "kept amount (in 1 of 2)",
         "erased 2 of 3 instances, skipped 1",
     ]
     assert [each.input for each in local.instances()] == [{"amount": 5}, {}, INPUT]
@@ -94,6 +95,7 @@ def test_every_view_says_erased_and_shows_no_value(cli, engine):
     assert "SECRET" in cli("show", "i")
 
     cli("erase", "i", "--yes")
+    assert "a tree is erased whole" in cli("erase", branch, "--yes", code=1)
     for view in ["show", "i"], ["show", branch], ["list", "--branches"], ["audit"], ["audit", "--format", "csv"]:
         shown = cli(*view)
         assert "erased" in shown and "SECRET" not in shown and "null" not in shown, view

@@ -6,7 +6,7 @@ import typer
 from rich.text import Text
 
 from fsm_engine.cli import deciding
-from fsm_engine.cli.bulk import BulkOptions, command_many, refuse_with_an_id, say_result
+from fsm_engine.cli.bulk import BulkOptions, command_many, refuse_with_an_id, say_outcome
 from fsm_engine.cli.filters import InstanceFilters
 from fsm_engine.cli.options import AsJson, Id, Roles, VersionedSignature
 from fsm_engine.cli.output import safe, say, say_aside, say_json
@@ -187,10 +187,7 @@ def cancel(
     with target.open() as engine:
         if bulk.dry_run:
             trial = admin.commands.try_cancel(engine, id, undo=not no_undo, force=force, **signature.keywords())
-            if as_json:
-                say_json(trial)
-            else:
-                say_result("cancel", trial, dry_run=True)
+            say_outcome("cancel", trial, dry_run=True, as_json=as_json)
             return
         instance, is_in_doubt = admin.commands.cancel(
             engine, id, undo=not no_undo, force=force, **signature.keywords()

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from fsm_engine.cli import reading
-from fsm_engine.cli.bulk import BulkOptions, command_many, refuse_with_an_id, say_result
+from fsm_engine.cli.bulk import BulkOptions, command_many, refuse_with_an_id, say_outcome
 from fsm_engine.cli.commands.control import OptionalId
 from fsm_engine.cli.filters import InstanceFilters
 from fsm_engine.cli.options import AsJson, VersionedSignature
@@ -41,9 +41,6 @@ def change_revision(
         result = admin.commands.change_revision(
             engine, id, to=to, states=states, dry_run=bulk.dry_run, **signature.keywords()
         )
-    if as_json:
-        say_json(result)
-    else:
-        say_result("move", result, dry_run=bulk.dry_run)
+    say_outcome("move", result, dry_run=bulk.dry_run, as_json=as_json)
     if result.skipped:
         raise typer.Exit(1)

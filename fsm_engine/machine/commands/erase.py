@@ -36,15 +36,15 @@ _AS_READ = ("version", "link", "tenant", "tenant_key", "identifiers", "progress"
 
 def require_erasable(root: Snapshot) -> None:
     if root.root_uid and root.link:
-        why = f"it belongs to {root.link.parent_id!r}, and a tree is erased whole, from its top"
-        raise refusal(root, why)
+        raise InvalidTransition(f"it belongs to {root.link.parent_id!r}, and a tree is erased whole, from its top")
     if root.phase not in FINAL:
         status = SHOWN_AS[root.phase][0]
-        raise refusal(root, f"it has not finished, and its status is {status}; let it end, or cancel it")
+        raise InvalidTransition(f"it has not finished, and its status is {status}; let it end, or cancel it")
 
 
-def refusal(root: Snapshot, why: str) -> InvalidTransition:
-    return InvalidTransition(f"cannot erase {root.id!r}: {why}")
+def refusal(id: str, why: str) -> InvalidTransition:
+    """For a command on one instance. In bulk, `why` stands beside the id."""
+    return InvalidTransition(f"cannot erase {id!r}: {why}")
 
 
 def erase(
@@ -88,6 +88,11 @@ def erase(
     # to the others, which together may not fit in memory.
     before = replace(after, input={}, labels={}, **{name: getattr(finished, name) for name in _AS_READ})
     return Decision(before, after, [record], erases=True)
+
+
+def names_kept(erasure: Decision) -> set[str]:
+    """The input fields and labels that stay anywhere in its tree."""
+    return {name for each in erasure.with_others() for name in (*each.after.input, *each.after.labels)}
 
 
 def has_more_to_erase(finished: Snapshot, keep: Collection[str]) -> bool:

@@ -41,11 +41,11 @@ def decide_on_tree(unit: UnitOfWork, root: Snapshot, trigger: Erase, *, locks: b
     tree = erasure.descendants(transaction, root.uid, locks=locks)
     for each in (root, *tree):
         if each.is_newer:
-            raise refusal(root, f"{each.id!r} was written by a newer fsm-engine; upgrade this one")
+            raise InvalidTransition(f"{each.id!r} was written by a newer fsm-engine; upgrade this one")
         if each.phase not in FINAL:
-            raise refusal(root, f"its branch {each.id!r} has not finished")
+            raise InvalidTransition(f"its branch {each.id!r} has not finished")
     if why := erasure.obstacle(transaction, [root.uid, *(each.uid for each in tree)]):
-        raise refusal(root, why)
+        raise InvalidTransition(why)
     if keep is None:
         policy = unit.catalog.table_of(transaction, root).definition.erase
         keep = frozenset(policy.keep if policy else ())
@@ -66,7 +66,10 @@ def erase_one(catalog: Catalog, id: str, trigger: Erase, expected_version: int |
             raise no_such_instance(id)
         if expected_version not in (None, root.version):
             raise VersionConflict(f"{id!r} is at version {root.version}, not {expected_version}")
-        decision = decide_on_tree(UnitOfWork(catalog, transaction), root, trigger, locks=True)
+        try:
+            decision = decide_on_tree(UnitOfWork(catalog, transaction), root, trigger, locks=True)
+        except InvalidTransition as refused:
+            raise refusal(id, str(refused)) from None
         apply(transaction, [decision] if decision.records else [])
         return decision.after
 
@@ -101,7 +104,7 @@ def _erase_if_due(catalog: Catalog, uids: list[int], transaction: Transaction) -
         except StorageError as error:
             log.error("cannot erase %r: %s", root.id, error)
         except InvalidTransition as refused:
-            log.debug("%s", refused)
+            log.debug("%s", refusal(root.id, str(refused)))
     apply(transaction, decisions)
     return len(decisions)
 

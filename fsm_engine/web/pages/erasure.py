@@ -44,16 +44,14 @@ def erase(request: Request, engine: TheEngine, caller: TheCaller, id: Segment, s
 def _page(
     request: Request, engine: Engine, id: str, typed: Mapping[str, str], refusal: FsmError | None
 ) -> Response:
-    detail = admin.instances.detail(engine, id, up_to_version=1, checkpoints_skipped=0, seen=None)
-    instance, policy = detail.instance, detail.definition.erase if detail.definition else None
-    obstacle = next(iter(admin.commands.try_erase(engine, id).skipped.values()), None)
+    trial = admin.commands.try_erase(engine, id)
     return page(
         request,
         "erase.html",
         problem_of(refusal).status if refusal else 200,
-        instance=instance,
-        kept=[name for name in (policy.keep if policy else ()) if name in {*instance.input, *instance.labels}],
-        obstacle=obstacle and obstacle.removeprefix(f"cannot erase {instance.id!r}: "),
+        instance=admin.instances.detail(engine, id, up_to_version=1, checkpoints_skipped=0, seen=None).instance,
+        kept=trial.kept,
+        obstacle=next(iter(trial.skipped.values()), None),
         problem=refusal and problem_of(refusal),
         typed=typed,
         faults=faults.by_field(refusal, {"note": "note", "actor": "actor"}) if refusal else {},
