@@ -1,7 +1,7 @@
 """Commands that tell more of what they did than the engine's public ones, and dry runs on one instance."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from fsm_engine.admin.selections import select
 from fsm_engine.durations import Duration
@@ -15,6 +15,15 @@ from fsm_engine.models import BulkResult, Instance
 from fsm_engine.queries.selection import Selection
 from fsm_engine.runtime import arguments, starts
 from fsm_engine.runtime.arguments import signature
+
+
+class Fired(NamedTuple):
+    instance: Instance
+    fate: Literal["applied", "duplicate", "lost"]
+    """An event whose row fails is lost."""
+    given: int
+    needed: int
+    """How many people have given it to a task, and how many must. With no task, both are 1."""
 
 
 def start(
@@ -59,17 +68,19 @@ def fire(
     roles: Collection[str] = (),
     note: str | None,
     only_for_a_task: bool = False,
-) -> tuple[Instance, Literal["applied", "duplicate", "lost"]]:
-    """As `Engine.fire`, and it also tells what became of the event. One whose row fails is lost.
+) -> Fired:
+    """As `Engine.fire`, and it also tells what became of the event.
 
     With `only_for_a_task`, an event that no open task covers raises NoSuchTask.
     """
     trigger = arguments.fire(event, data, key, roles, actor, note)
     trigger.only_for_a_task = only_for_a_task
     decision = engine._fire(id, trigger, wait, expected_version)
-    if decision.has_taken_event:
-        return shown(decision.after), "applied"
-    return shown(decision.after), "lost" if decision.records else "duplicate"
+    if not decision.has_taken_event:
+        return Fired(shown(decision.after), "lost" if decision.records else "duplicate", 1, 1)
+    details = (record.detail for each in decision.with_others() for record in each.records)
+    counts = ((len(each["approval"]["actors"]), each["approval"]["needed"]) for each in details if "approval" in each)
+    return Fired(shown(decision.after), "applied", *next(counts, (1, 1)))
 
 
 def cancel(

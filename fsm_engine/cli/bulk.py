@@ -13,6 +13,7 @@ from fsm_engine.cli.output import safe, say, say_aside, say_json, with_options
 from fsm_engine.cli.progress import progress_bar
 from fsm_engine.cli.target import Target
 from fsm_engine.cli.views import stays
+from fsm_engine.cli.views.instance import say_in_brief
 from fsm_engine.models import BulkResult
 from fsm_engine.narration import outcomes
 from fsm_engine.narration.phrases import counted
@@ -52,6 +53,26 @@ def refuse_with_an_id(filters: InstanceFilters, bulk: BulkOptions, *, rate: str 
         raise typer.BadParameter("give an id, or filters or --all, not both")
     if bulk.dry_run or rate is not None:
         raise typer.BadParameter(f"{'--dry-run' if bulk.dry_run else '--rate'} goes with filters, not with an id")
+
+
+def command_one_or_many(
+    verb: Verb,
+    id: str | None,
+    target: Target,
+    filters: InstanceFilters,
+    bulk: BulkOptions,
+    signature: VersionedSignature,
+    *,
+    as_json: bool,
+) -> None:
+    """For a command with no options of its own."""
+    if id is None:
+        command_many(verb, target, filters, bulk, signature, as_json=as_json)
+        return
+    refuse_with_an_id(filters, bulk)
+    with target.open() as engine:
+        instance = getattr(engine, _METHODS.get(verb, verb))(id, **signature.keywords())
+        say_in_brief(engine, target, instance, as_json=as_json)
 
 
 def command_many(

@@ -1,4 +1,4 @@
-"""What to tell someone whose event has met a task: that it needs more people, or why it is refused."""
+"""What to tell someone whose event a task or a `refuse` row has refused."""
 
 from __future__ import annotations
 
@@ -16,25 +16,6 @@ from fsm_engine.support.text import composed, did_you_mean, listing
 
 if TYPE_CHECKING:
     from fsm_engine.engine import Engine
-
-# An approval that is not the last moves nothing, so few records can follow it.
-_LATEST_RECORDS = 10
-
-
-def still_needed(engine: Engine, instance: Instance, event: str, actor: str) -> str | None:
-    """Of the event that `actor` has just fired. The log is asked, since others may have approved meanwhile."""
-    from fsm_engine import admin
-
-    records, _ = admin.instances.latest_history(engine, instance, _LATEST_RECORDS)
-    for record in reversed(records):
-        if record.actor == actor and record.detail.get("event", {}).get("name") == composed(event):
-            if record.trigger is Trigger.FORWARD:
-                return still_needed(engine, engine.get(record.detail["branch"]), event, actor)
-            if not record.detail.get("awaits_more"):
-                return None
-            approval = record.detail["approval"]
-            return approvals.still_needed(event, len(approval["actors"]), approval["needed"])
-    return None
 
 
 def explained(

@@ -24,8 +24,7 @@ def fire_discreetly(
     key: str | None = None,
     expected_version: int | None = None,
     note: str | None = None,
-) -> tuple[Instance, str]:
-    """Also tells what became of the event, as `admin.commands.fire` does."""
+) -> admin.commands.Fired:
     event, actor = composed(event), admin.context.actor(person.actor)
     unknown = admin.commands.NoSuchTask(
         f"{id!r} has no task with the event {event!r} that {actor!r} may decide now"

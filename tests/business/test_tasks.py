@@ -439,7 +439,7 @@ def test_someone_who_may_only_decide_tasks_gives_no_other_event(engine):
     with pytest.raises(admin.commands.NoSuchTask):
         admin.commands.fire(engine, "i", "withdraw", None, **as_ann)
 
-    assert admin.commands.fire(engine, "i", "approved", None, **as_ann)[1] == "applied"
+    assert admin.commands.fire(engine, "i", "approved", None, **as_ann).fate == "applied"
 
 
 def test_a_damaged_instance_leaves_the_inbox_when_it_is_cancelled(make_engine):

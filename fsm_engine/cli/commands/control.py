@@ -6,7 +6,7 @@ import typer
 from rich.text import Text
 
 from fsm_engine.cli import deciding
-from fsm_engine.cli.bulk import BulkOptions, command_many, refuse_with_an_id, say_outcome
+from fsm_engine.cli.bulk import BulkOptions, command_many, command_one_or_many, refuse_with_an_id, say_outcome
 from fsm_engine.cli.filters import InstanceFilters
 from fsm_engine.cli.options import AsJson, Id, Roles, VersionedSignature
 from fsm_engine.cli.output import safe, say, say_aside, say_json
@@ -15,7 +15,7 @@ from fsm_engine.cli.target import Target
 from fsm_engine.cli.views import stays
 from fsm_engine.cli.views.instance import say_in_brief
 from fsm_engine.errors import InvalidTransition
-from fsm_engine.narration import outcomes
+from fsm_engine.narration import approvals, outcomes
 
 OptionalId = Annotated[str | None, typer.Argument(metavar="[ID]", help="One instance. Or give filters, or --all.")]
 Event = Annotated[str, typer.Argument(metavar="EVENT", help="The name of the event.")]
@@ -51,14 +51,13 @@ def fire(
     value, roles = json_option(data, "--data"), roles or []
     with target.open() as engine:
         try:
-            instance, fate = admin.commands.fire(
+            instance, fate, given, needed = admin.commands.fire(
                 engine, id, event, value, key=key, wait=wait, roles=roles, **signature.keywords()
             )
         except InvalidTransition as refusal:
             raise deciding.explained(refusal, engine, target, id, event, roles) from None
-        actor = admin.context.actor(signature.actor)
-        if fate == "applied" and (more := deciding.still_needed(engine, instance, event, actor)):
-            (say_aside if as_json else say)(Text(safe(more), "yellow"))
+        if given < needed:
+            (say_aside if as_json else say)(Text(safe(approvals.still_needed(event, given, needed)), "yellow"))
         if fate == "duplicate":
             say_aside(f"{safe(event)}: {OUTCOMES[fate]}")
         say_in_brief(engine, target, instance, as_json=as_json)
@@ -102,12 +101,7 @@ def pause(
     as_json: AsJson = False,
 ) -> None:
     """Hold an instance, or many, until resumed."""
-    if id is None:
-        command_many("pause", target, filters, bulk, signature, as_json=as_json)
-        return
-    refuse_with_an_id(filters, bulk)
-    with target.open() as engine:
-        say_in_brief(engine, target, engine.pause(id, **signature.keywords()), as_json=as_json)
+    command_one_or_many("pause", id, target, filters, bulk, signature, as_json=as_json)
 
 
 def resume(
@@ -156,12 +150,7 @@ def retry_now(
     as_json: AsJson = False,
 ) -> None:
     """End the backoff of an instance, or many. The attempt still waits for its pool."""
-    if id is None:
-        command_many("retry", target, filters, bulk, signature, as_json=as_json)
-        return
-    refuse_with_an_id(filters, bulk)
-    with target.open() as engine:
-        say_in_brief(engine, target, engine.retry_now(id, **signature.keywords()), as_json=as_json)
+    command_one_or_many("retry", id, target, filters, bulk, signature, as_json=as_json)
 
 
 def cancel(

@@ -80,8 +80,8 @@ def _decide(engine: Engine, caller: Caller, id: str, given: Given) -> Instance:
     person = Person(given["actor"], given["roles"])
     rest: Given = {name: given.get(name) for name in ("data", "key", "expected_version", "note")}
     if caller.may("read"):
-        return admin.commands.fire(engine, id, given["event"], only_for_a_task=True, **person._asdict(), **rest)[0]
-    return deciding.fire_discreetly(engine, person, id, given["event"], **rest)[0]
+        return admin.commands.fire(engine, id, given["event"], only_for_a_task=True, **person._asdict(), **rest).instance
+    return deciding.fire_discreetly(engine, person, id, given["event"], **rest).instance
 
 
 @post(router, "/instances/{id:path}/send", bodies.Send)

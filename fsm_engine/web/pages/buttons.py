@@ -111,7 +111,7 @@ def press(engine: Engine, receipt: Receipt, form: Mapping[str, str], seen: Sight
     values = values_in(form, command, event)
     match command:
         case "fire":
-            instance, receipt.fate = admin.commands.fire(
+            instance, receipt.fate, *_ = admin.commands.fire(
                 engine, id, event, _data(values, event), roles=roles, **signed
             )
         case "send":

@@ -25,7 +25,6 @@ from fsm_engine.web.rights import needs
 router = APIRouter()
 
 _MOST_COUNTED = 1_000
-_LATEST_EVENTS = 20
 _DECIDE = "decide"
 
 
@@ -141,26 +140,16 @@ def _decide(engine: Engine, person: Person, detail: TaskDetail, form: Mapping[st
     if event not in detail.fields:
         raise VersionConflict("the task has no such choice now")
     data = task_form.data_of(event, detail.fields[event], form)
-    _, fate = deciding.fire_discreetly(
+    _, fate, given, needed = deciding.fire_discreetly(
         engine, person, id, event, data, expected_version=seen, note=form.get("note")
     )
     what = f"“{readable.label(event)}” for “{detail.task.title}”"
     if fate == "lost":
         return Line(f"{what} could not be recorded, through no fault of yours. Tell whoever runs this.", "bad")
-    given, needed = _tally(engine, person, id)
     if needed == 1:
         return Line(f"You have decided: {what}.", "good")
     rest = f"It now waits for {needed - given} more." if given < needed else "That decides it."
     return Line(f"Recorded: {what}, {given} of {needed}. {rest}", "good")
-
-
-def _tally(engine: Engine, person: Person, id: str) -> tuple[int, int]:
-    """From the person's own record, since others may have decided since the page was drawn."""
-    own = engine.audit(instance=id, actor=admin.context.actor(person.actor)).page(
-        _LATEST_EVENTS, newest_first=True
-    )
-    approvals = (record.detail["approval"] for record in own.items if "approval" in record.detail)
-    return next(((len(each["actors"]), each["needed"]) for each in approvals), (1, 1))
 
 
 def _refused(
