@@ -1,7 +1,7 @@
 """The errors that callers see, named for what the caller does next."""
 
-from collections.abc import Iterable
-from typing import Any, Literal
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict
 
@@ -24,6 +24,13 @@ class Problem(BaseModel):
 
 class FsmError(Exception):
     """The base of every error that the engine raises."""
+
+    discreet: str | None = None
+    """Not public. If the message tells of an instance's values, this is for a caller who may not read them."""
+
+    def or_discreetly(self, message: str | None) -> Self:
+        self.discreet = message
+        return self
 
 
 class DefinitionError(FsmError):
@@ -58,6 +65,9 @@ class InvalidTransition(FsmError):
 
 class NotAllowed(InvalidTransition):
     """The event decides a task, and this actor may not."""
+
+    roles: Sequence[str] = ()
+    """If it is for want of a role, those that would do."""
 
 
 class Conflict(FsmError):

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 from fsm_engine.cli.target import Target
 from fsm_engine.cli.views.offers import Offers
 from fsm_engine.errors import InvalidTransition, NotAllowed
-from fsm_engine.machine.events.task_permission import FOR_WANT_OF_A_ROLE
 from fsm_engine.models import Instance, Trigger
 from fsm_engine.narration import approvals
 from fsm_engine.support.text import composed, did_you_mean, listing
@@ -24,11 +23,10 @@ def explained(
     """With a hint, if a task or a `refuse` row has made it. `roles` is None for an event that was sent."""
     message = str(refusal)
     if isinstance(refusal, NotAllowed):
-        offers = Offers(engine, target, id)
         if roles is None:
-            message += f"; see: {offers.to_fire(event) or target.command_line('show', id)}"
-        elif (refusal.reason or "").startswith(FOR_WANT_OF_A_ROLE):
-            message += _about_roles(roles, offers.task.roles if offers.task else [])
+            message += f"; see: {Offers(engine, target, id).to_fire(event) or target.command_line('show', id)}"
+        elif refusal.roles:
+            message += _about_roles(roles, refusal.roles)
         else:
             message += "; --actor says who is acting"
     elif refusal.reason:

@@ -77,7 +77,7 @@ class _Command:
         finally:
             if self.awaited:
                 carry_on(self.catalog, write(self._stop_waiting), self.trigger.actor)
-        raise InvalidTransition(str(refusal), refusal.allowed)
+        raise InvalidTransition(str(refusal), refusal.allowed).or_discreetly(refusal.discreet)
 
     def _try(self, transaction: Transaction, will_wait: bool) -> Decision | Busy:
         snapshot, trigger = instances.lock_by_id(transaction, self.id), self.trigger

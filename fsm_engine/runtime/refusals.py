@@ -23,8 +23,11 @@ def giving(catalog: Catalog, connection: Host | None, trigger: Fire | Send) -> I
     except Refused as refusal:
         with catalog.through(connection) as guest:
             guest.database.retry_until_done(partial(_store, refusal, trigger))
-        kind = NotAllowed if isinstance(refusal, RefusedByTask) else InvalidTransition
-        raise kind(str(refusal), refusal.allowed, refusal.reason) from None
+        if not isinstance(refusal, RefusedByTask):
+            raise InvalidTransition(str(refusal), refusal.allowed, refusal.reason) from None
+        not_allowed = NotAllowed(str(refusal), refusal.allowed, refusal.reason)
+        not_allowed.roles = refusal.roles
+        raise not_allowed from None
 
 
 def _store(refusal: Refused, trigger: Fire | Send, transaction: Transaction) -> None:

@@ -1,7 +1,6 @@
 """What a command's answer tells a caller who may not read."""
 
-import re
-
+from fsm_engine.errors import FsmError
 from fsm_engine.models import Instance
 from fsm_engine.web.callers import Caller
 
@@ -19,8 +18,6 @@ _TOLD = (
     "erased_at",
 )
 _EMPTY = ("input", "vars", "steps", "labels")
-_GUARDS = re.compile(r" \(it needs `.*\)(?=; there are rows for: )", re.DOTALL)
-_EXPRESSION = re.compile(r"(?<= does not fit its row): .*", re.DOTALL)
 
 
 def told(caller: Caller, instance: Instance) -> Instance:
@@ -32,6 +29,8 @@ def told(caller: Caller, instance: Instance) -> Instance:
     return Instance.model_validate(blank | {name: getattr(instance, name) for name in _TOLD})
 
 
-def refusal(caller: Caller, text: str) -> str:
+def refusal(caller: Caller, error: FsmError) -> FsmError:
     """A guard that does not hold tells of the values that it reads, and so does an expression that fails."""
-    return text if caller.may("read") else _EXPRESSION.sub("", _GUARDS.sub("", text))
+    if error.discreet and not caller.may("read"):
+        error.args = (error.discreet,)
+    return error

@@ -63,9 +63,9 @@ def problem_of(error: Exception) -> Problem:
 
 
 def respond(request: Request, error: Exception) -> Response:
+    if isinstance(error, errors.FsmError) and (caller := getattr(request.state, "fsm_caller", None)):
+        error = discretion.refusal(caller, error)
     problem = problem_of(error)
-    if caller := getattr(request.state, "fsm_caller", None):
-        problem.detail = discretion.refusal(caller, problem.detail)
     if own_path(request).startswith(_FOR_PROGRAMS):
         if problem.detail == problem.title:
             problem.detail = f"there is no such route for {request.method}; /api/v1/openapi.json lists them"

@@ -90,11 +90,12 @@ def fire(draft: Draft, trigger: Fire) -> None:
         guards = own_guards or routing.guards
         why = "no row's `when` holds" if has_row else "none of its branches takes it now"
         hint = "" if has_row else "; to keep it for a branch that is not ready, `send` it"
-        message = f"{refusal}: {why}{_needs(guards, trigger)}; there are rows for: {listing(allowed)}{hint}"
+        rest = f"; there are rows for: {listing(allowed)}{hint}"
+        message = f"{refusal}: {why}{_needs(guards, trigger)}{rest}"
         # The branch that it is meant for may still be at its step.
         unmet = (Busy if routing.is_busy else NotTaken)(message, allowed)
         unmet.guards = guards
-        raise unmet
+        raise unmet.or_discreetly(f"{refusal}: {why}{rest}")
     is_early = trigger.event in draft.table.ahead(instance.state).events
     hint = "; a state ahead does, so `send` it" if is_early else did_you_mean(trigger.event, allowed)
     message = f"{refusal}: no row takes it; allowed here: {listing(allowed)}{hint}"
@@ -254,7 +255,8 @@ def _take(draft: Draft, event: Event, terms: task_terms.Terms | None = None) -> 
             return False
     except (ExpressionError, Halt) as error:
         if timers.is_the_events_fault(error):
-            raise InvalidInput(f"the data of {event.name!r} does not fit its row: {error}") from None
+            misfit = f"the data of {event.name!r} does not fit its row"
+            raise InvalidInput(f"{misfit}: {error}").or_discreetly(misfit) from None
         draft.unrecorded["event"] = mailbox.shown(event)
         draft.fail(failure_from(error))
         return False

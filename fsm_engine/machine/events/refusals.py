@@ -1,6 +1,6 @@
 """The refusals that a definition asks for, by a task or by a row. Unlike all others, these are stored."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from fsm_engine.errors import InvalidTransition
 from fsm_engine.machine.instance import Snapshot
@@ -20,3 +20,5 @@ class Refused(InvalidTransition):
 
 class RefusedByTask(Refused):
     """Its caller gets NotAllowed."""
+
+    roles: Sequence[str] = ()

@@ -9,7 +9,6 @@ from fsm_engine.machine.triggers import Fire, Send
 from fsm_engine.support.people import key_of
 from fsm_engine.support.text import listing
 
-FOR_WANT_OF_A_ROLE = "the task needs"
 _ONLY_FIRE = "it decides a task, so a person must `fire` it"
 
 
@@ -26,7 +25,9 @@ def permit(draft: Draft, trigger: Fire) -> Terms | None:
         raise _refusal(draft, trigger, "the task excludes this person")
     if current.roles and trigger.roles.isdisjoint(current.roles):
         which = "the role" if len(current.roles) == 1 else "one of the roles"
-        raise _refusal(draft, trigger, f"{FOR_WANT_OF_A_ROLE} {which} {listing(current.roles)}")
+        refusal = _refusal(draft, trigger, f"the task needs {which} {listing(current.roles)}")
+        refusal.roles = current.roles
+        raise refusal
     # If the number has been lowered to those that there are, any of them may confirm.
     if actor in map(key_of, given) and len(given) < current.needed[trigger.event]:
         raise _refusal(draft, trigger, "this person has given it already, and the task needs someone else")

@@ -130,10 +130,16 @@ def _preview(request: Request, engine: Engine, command: Command, terms: Terms, *
     if command == "change-revision" and matched:
         values["move"] = move = _move(engine, selection, terms)
         revisions, options = {move["process"]: move["to"]}, {"states": move["states"]}
-    is_tried, trial = len(matched) <= _MOST_TRIED, BulkResult(matched=0, changed=0, skipped={})
-    if is_tried and matched:
-        pinned = admin.selections.as_previewed(selection, {each.uid: each.seen for each in matched}, revisions)
-        trial = _give(command, pinned, dry_run=True, **options)
+
+    def tried(some: Sequence[Shown], **more: Any) -> BulkResult:
+        if not some:
+            return BulkResult(matched=0, changed=0, skipped={})
+        pinned = admin.selections.as_previewed(selection, {each.uid: each.seen for each in some}, revisions)
+        return _give(command, pinned, dry_run=True, **options | more)
+
+    is_tried = len(matched) <= _MOST_TRIED
+    trial = tried(matched if is_tried else [])
+    forceable = [each for each in matched if each.id in trial.skipped] if options.get("force") is False else []
     chosen = [each for each in matched if each.id not in trial.skipped]
     return page(
         request,
@@ -144,7 +150,7 @@ def _preview(request: Request, engine: Engine, command: Command, terms: Terms, *
         filters=terms.keywords(of=MonitorQuery),
         result=trial.model_copy(update={"matched": len(matched), "changed": len(chosen)}),
         skips=dict(islice(trial.skipped.items(), _MOST_NAMED)),
-        needs_force=any("`force`" in why for why in trial.skipped.values()) or not is_tried,
+        needs_force=tried(forceable, force=True).changed or not is_tried,
         is_tried=is_tried,
         named=[each.id for each in chosen[:_MOST_NAMED]],
         previewed=_packed(chosen),

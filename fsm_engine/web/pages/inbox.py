@@ -72,7 +72,10 @@ def decide(request: Request, engine: TheEngine, caller: TheCaller, id: Segment, 
     if not (query := receipts.repeat_of(request, engine, form, receipt)):
         try:
             with receipts.writing(engine, receipt):
-                receipt.line = _decide(engine, person, _detail(engine, person, id), form, sighting)
+                try:
+                    receipt.line = _decide(engine, person, _detail(engine, person, id), form, sighting)
+                except FsmError as error:
+                    raise discretion.refusal(caller, error) from None
         except (Conflict, InvalidInput, InvalidTransition, NotFound) as refusal:
             return _refused(request, engine, person, id, form, sighting, refusal)
     return after_form(request, form, "/inbox", **query or {"done": receipt.key})
@@ -105,7 +108,7 @@ def _list(
         found=view.sheet(engine.tasks(**person._asdict()), newest_first=False),
         count=min(count, _MOST_COUNTED),
         is_capped=count > _MOST_COUNTED,
-        outcome=line and line._replace(text=discretion.refusal(request.state.fsm_caller, line.text)),
+        outcome=line,
         now=admin.context.now(engine),
         problem=refusal and problem_of(refusal),
         faults=faults.by_field(refusal, {"actor": "actor", "roles": "roles"}) if refusal else {},
@@ -166,7 +169,6 @@ def _refused(
     except NotFound:
         return page(request, "task_gone.html", 404, was_sent=True)
     problem = problem_of(refusal)
-    problem.detail = discretion.refusal(request.state.fsm_caller, problem.detail)
     return _task(
         request,
         engine,
