@@ -25,14 +25,9 @@ def is_for(engine: Engine, key: str, digest: str) -> bool:
         return receipts.is_for(transaction, key, digest)
 
 
-def update(engine: Engine, key: str, change: Callable[[str], str]) -> None:
-    """`change` is given the stored body, and returns the new one."""
-
-    def work(transaction: Transaction) -> None:
-        if stored := receipts.find(transaction, key, locks=True):
-            receipts.update(transaction, key, change(stored.body))
-
-    opened(engine)[0]._database.retry_until_done(work)
+def update(engine: Engine, key: str, body: str) -> None:
+    engine, _ = opened(engine)
+    engine._database.retry_until_done(lambda each: receipts.update(each, key, body))
 
 
 def refusals(engine: Engine, key: str, most: int) -> dict[str, str]:

@@ -25,6 +25,7 @@ from fsm_engine.store.db.portable import among
 from fsm_engine.store.events import early_events
 from fsm_engine.store.feeds import members
 from fsm_engine.store.queues import pools
+from fsm_engine.store.writes import receipts
 from fsm_engine.store.writes.codec import UNREADABLE
 from fsm_engine.store.writes.given_up import IS_RUNNING
 from fsm_engine.store.writes.instances import bare_snapshot
@@ -42,7 +43,6 @@ _REPLACED: dict[sa.Table, Row] = {
     t.REFUSALS: {"reason": ERASED},
 }
 _IDEMPOTENCY_KEYS = (t.CHECKPOINTS.c.idempotency_key, t.DEBTS.c.idempotency_key, t.GIVEN_UP.c.key)
-_STAYS_ON_A_RECEIPT = ("key", "command", "within", "is_done", "instance_id", "event", "state", "total", "actor")
 _ROWS_AT_ONCE = 1_000
 _UIDS_AT_ONCE = 500
 
@@ -175,12 +175,10 @@ def _erase_receipts(transaction: Transaction, erased: dict[int, Snapshot]) -> No
         *(sa.select(c.key, c.body).where(each) for each in (among(c.instance_id, "ids"), c.key.in_(reached)))
     )
     for key, stored in transaction.run(query, uids=uids, ids=[each.id for each in erased.values()]).all():
-        body = {}
+        body = ""
         with suppress(ValueError):
-            body = json.loads(transaction.text(stored, 0))
-        left = {name: body[name] for name in _STAYS_ON_A_RECEIPT if name in body}
-        left |= {name: ERASED for name in ("refusal", "failure") if body.get(name)} | {"is_erased": True}
-        rows.append({"where_key": key, "digest": "", "body": json.dumps(left)})
+            body = transaction.text(stored, 0)
+        rows.append({"where_key": key, "digest": "", "body": receipts.erased(body)})
     transaction.write(Write(batches.update, t.RECEIPTS, rows))
     _rewrite(transaction, t.RECEIPT_ITEMS, uids, ["refusal"], lambda row: row.refusal and {"refusal": ERASED})
 

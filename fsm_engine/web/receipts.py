@@ -122,15 +122,7 @@ def writing(engine: Engine, receipt: Receipt) -> Iterator[None]:
         receipt.is_done = True
         # It then falls silent, which says as much.
         with suppress(StorageError):
-            admin.receipts.update(engine, receipt.key, partial(_in_place_of, receipt))
-
-
-def _in_place_of(receipt: Receipt, stored: str) -> str:
-    """An erasure that has come meanwhile has stripped the stored one, which must not get its values back."""
-    if not (first := Receipt.model_validate_json(stored)).is_erased:
-        return receipt.model_dump_json()
-    troubles = {name: models.ERASED for name in ("refusal", "failure") if getattr(receipt, name)}
-    return first.model_copy(update={"is_done": True, **troubles}).model_dump_json()
+            admin.receipts.update(engine, receipt.key, receipt.model_dump_json())
 
 
 def find(engine: Engine, key: str | None) -> Receipt | None:

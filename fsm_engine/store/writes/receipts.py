@@ -1,17 +1,21 @@
 """Receipts: the forms that were sent, so that each is carried out once and its outcome can be looked up."""
 
+import json
 from collections.abc import Mapping
-from typing import NamedTuple
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from fsm_engine.clock import Micros
+from fsm_engine.models import ERASED
 from fsm_engine.store.db import batches
 from fsm_engine.store.db.batches import Write
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.tables import INSTANCES, RECEIPT_ITEMS, RECEIPTS
 
 _c, _items = RECEIPTS.c, RECEIPT_ITEMS.c
+_STAYS_AFTER_AN_ERASURE = ("key", "command", "within", "is_done", "instance_id", "event", "state", "total", "actor")
 
 
 class Stored(NamedTuple):
@@ -38,9 +42,27 @@ def is_for(transaction: Transaction, key: str, digest: str) -> bool:
 
 
 def update(transaction: Transaction, key: str, body: str) -> None:
+    """If an erasure has come meanwhile, the receipt does not get its values back."""
+    if (stored := find(transaction, key, locks=True)) is None:
+        return
+    body = erased(body) if _fields(stored.body).get("is_erased") else body
     transaction.write(
         Write(batches.update, RECEIPTS, [{"where_key": key, "body": body, "seen_at": transaction.now}])
     )
+
+
+def erased(body: str) -> str:
+    """Without all that could quote an instance's values."""
+    fields = _fields(body)
+    left = {name: fields[name] for name in _STAYS_AFTER_AN_ERASURE if name in fields}
+    troubles = {name: ERASED for name in ("refusal", "failure") if fields.get(name)}
+    return json.dumps(left | troubles | {"is_erased": True})
+
+
+def _fields(body: str) -> dict[str, Any]:
+    with suppress(ValueError):
+        return dict(json.loads(body))
+    return {}
 
 
 def add_items(transaction: Transaction, key: str, refusals: Mapping[int, str | None]) -> None:
