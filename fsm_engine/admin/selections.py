@@ -32,7 +32,7 @@ def sheet(
     return query._sheet(size, cursor, newest_first=newest_first, turns_back=turns_back)
 
 
-def in_outline(selection: Selection, *values: Literal["labels", "item"]) -> Selection:
+def in_outline(selection: Selection, *values: Literal["input", "labels", "item"]) -> Selection:
     """For a list that shows no context. Its instances come with these values alone, and the others are empty."""
     return selection._in_outline(values)
 

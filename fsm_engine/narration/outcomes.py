@@ -22,6 +22,7 @@ _DID_IN_BULK = {
     "pause": "Paused",
     "retry-now": "Ended the backoff of",
     "change-revision": "Moved",
+    "erase": "Erased",
 }
 _FOR_GOOD = (Status.COMPLETED, Status.CANCELLED)
 

@@ -160,11 +160,12 @@ class Bulk:
             why = "it no longer matches the filters"
             batch.skipped |= {uid: (id, why) for uid, id, _ in instance_pages.names(transaction, gone)}
         if not self.dry_run:
-            apply(transaction, batch.decisions)
+            # First, so that an erasure finds its own receipt, whose filters may be among the values.
             if self.previewed and self.previewed.receipt:
                 refusals: dict[int, str | None] = {uid: why for uid, (_, why) in batch.skipped.items()}
                 refusals |= dict.fromkeys(each.after.uid for each in batch.decisions)
                 receipts.add_items(transaction, self.previewed.receipt, refusals)
+            apply(transaction, batch.decisions)
         return batch
 
     def _decide(self, unit: SparingUnit, snapshot: Snapshot, batch: _Batch) -> Decision:

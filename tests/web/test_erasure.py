@@ -42,6 +42,23 @@ def finish_a_tree(engine, client):
     return keys
 
 
+def ticks(page):
+    boxes = (each for _, each in page.elements if each.get("type") == "checkbox")
+    return {each["name"].removeprefix("keep/"): "checked" in each for each in boxes}
+
+
+def keeping(page, *names):
+    """The fields that a browser sends once just these are ticked."""
+    presets = [each["name"] for _, each in page.elements if each.get("name", "").startswith("preset/")]
+    return dict.fromkeys([*presets, *(f"keep/{name}" for name in names)], "on")
+
+
+def finish(engine, *ids, keep):
+    register(engine, {"wait": {"on": {"go": "done"}}}, erase={"keep": keep})
+    for id in ids:
+        engine.fire(engine.start("p", GIVEN, id=id, labels={"who": MARK}).id, "go")
+
+
 def test_after_the_button_every_page_says_erased_and_none_has_a_value(engine, client):
     keys = finish_a_tree(engine, client)
     [branch] = engine.instances(parent="i")
@@ -60,18 +77,56 @@ def test_after_the_button_every_page_says_erased_and_none_has_a_value(engine, cl
     assert not [each for each in shown(client, branch.id).links if "/erase/" in each]
 
     question = opened(client, shown(client).link("/erase/"))
-    assert (
-        "also keeps these input fields and labels: amount" in question.text and "cannot be undone" in question.text
-    )
+    assert ticks(question) == {"amount": True, "items": False, "name": False, "who": False}
+    assert "cannot be undone" in question.text
     for _ in range(2):
         assert "Erased. i completed erased" in question.send(client, note="asked for").text
 
     for path in [*paths, *(f"/instances/i?done={key}" for key in keys)]:
         response = client.get(path)
         assert (response.status_code, "erased" in response.text, MARK in response.text) == (200, True, False), path
-    assert "input that was kept amount 12" in shown(client).text and "/erase/" not in shown(client).html
+    assert "input that was kept amount 12" in shown(client).text
     assert "It is already erased" in opened(client, "/erase/i").text
     assert client.get(f"{API}/instances/i").json()["erased_at"] and engine.audit(trigger="erase").count() == 2
+
+
+def test_the_ticks_choose_what_is_kept_and_can_be_taken_off_later(embedded, serve_engine):
+    def erase(*names):
+        question = opened(client, shown(client).link("/erase/"))
+        question.send(client, **keeping(question, *names))
+        return ticks(question), sorted([*embedded.get("i").input, *embedded.get("i").labels])
+
+    client = serve_engine(embedded)
+    finish(embedded, "i", keep=["amount"])
+    question = opened(client, "/erase/i")
+    refused = question.send(client, 422, note="\0", **keeping(question, "name"))
+    assert [name for name, is_ticked in ticks(refused).items() if is_ticked] == ["name"]
+
+    assert erase("name", "who")[1] == ["name", "who"]
+    assert erase("name", "who") == ({"name": True, "who": True}, ["name", "who"])
+    assert erase() == ({"name": True, "who": True}, [])
+    assert "/erase/" not in shown(client).html and "is erased" in opened(client, "/erase/i").text
+
+
+@pytest.mark.parametrize(
+    ("ticked", "left"), [(["amount"], [["amount"], []]), (["items"], [["items"], ["items"]]), ([], [[], []])]
+)
+def test_an_erasure_in_bulk_keeps_what_is_ticked_and_not_its_own_filters(embedded, serve_engine, ticked, left):
+    client = serve_engine(embedded)
+    finish(embedded, "a", keep=["amount"])
+    finish(embedded, "b", keep=[])
+    embedded.start("p", GIVEN, id="live", labels={"who": MARK})
+    assert "/bulk/erase" not in opened(client, "/instances").html + opened(client, "/instances?status=paused").html
+
+    preview = opened(client, opened(client, f"/instances?label=who={MARK}").link("/bulk/erase"))
+    for words in "Erase 2 instances?", "live it has not finished", "amount in 1 of 2":
+        assert words in preview.text
+    embedded.fire("live", "go")
+    for _ in range(2):
+        outcome = preview.send(client, **keeping(preview, *ticked))
+        assert "Erased 2 instances" in outcome.text and "sent before" not in outcome.text
+    assert [[*each.input] for each in embedded.instances()] == [*left, [*GIVEN]]
+    assert MARK not in outcome.html + admin.receipts.find(embedded, preview.values("key")[0]).body
 
 
 def test_the_api_erases_one_or_many_and_says_why_not(embedded, serve_engine):

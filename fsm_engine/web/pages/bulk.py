@@ -23,6 +23,7 @@ from fsm_engine.queries.selection import Selection, Shown
 from fsm_engine.web import actors, faults, receipts
 from fsm_engine.web.filters import MonitorQuery
 from fsm_engine.web.given import Form, TheCaller, TheEngine, numbers_in
+from fsm_engine.web.pages import keeping
 from fsm_engine.web.problems import problem_of
 from fsm_engine.web.receipts import Receipt
 from fsm_engine.web.rendering import after_form, href, page
@@ -31,7 +32,7 @@ from fsm_engine.web.rights import needs
 log = logging.getLogger("fsm_engine")
 router = APIRouter()
 
-Command = Literal["resume", "pause", "retry-now", "cancel", "change-revision"]
+Command = Literal["resume", "pause", "retry-now", "cancel", "change-revision", "erase"]
 
 _MOST, _MOST_TRIED, _MOST_NAMED = 100_000, 5_000, 10
 _MOST_AWAITED = 200
@@ -45,9 +46,9 @@ class Terms(MonitorQuery):
     to: int | None = None
     map: list[str] = Field(default=[])
 
-    def selection(self, engine: Engine, **changes: Any) -> Selection:
-        """Finished instances take no command, and may be millions. But a limit counts them, as in the list."""
-        unfinished = {} if self.limit or self.finished else {"finished": False}
+    def selection(self, engine: Engine, command: Command, **changes: Any) -> Selection:
+        """Finished instances can only be erased, and may be millions. But a limit counts them, as in the list."""
+        unfinished = {} if self.limit or self.finished or command == "erase" else {"finished": False}
         return admin.selections.for_a_request(
             admin.selections.select(engine, **self.for_the_engine(**unfinished, **changes))
         )
@@ -82,6 +83,7 @@ def confirm(
     typed: dict[str, dict[str, Any]] = {
         "resume": {"rate": form.get("rate")},
         "cancel": {"undo": "no_undo" not in form},
+        "erase": {"keep": keeping.chosen(form)},
     }
     options = terms.options(command) | typed.get(command, {})
     options |= {"actor": actors.of_form(caller, form), "note": form.get("note")}
@@ -91,16 +93,18 @@ def confirm(
     try:
         # With no instance, this only checks what was typed.
         _give(
-            command, admin.selections.as_previewed(terms.selection(engine), {}, revisions), dry_run=True, **options
+            command, admin.selections.as_previewed(terms.selection(engine, command), {}, revisions), dry_run=True, **options
         )
     except InvalidInput as refusal:
         marked = faults.by_field(refusal, {name: name for name in ("rate", "note", "actor")})
         return _preview(request, engine, command, terms, typed=form, problem=problem_of(refusal), faults=marked)
     receipt = Receipt(key=key, command=command, filters=terms.keywords(of=MonitorQuery), total=len(seen))
     repeat = receipts.repeat_of(request, engine, form, receipt)
-    response = after_form(request, form, f"/outcomes/{key}", unsent=repeat and repeat["unsent"])
+    # An erasure takes the digest off its own receipt too, so a repeat cannot be told to be `unsent`.
+    unsent = repeat["unsent"] if repeat and command != "erase" else None
+    response = after_form(request, form, f"/outcomes/{key}", unsent=unsent)
     if not repeat:
-        selection = admin.selections.as_previewed(terms.selection(engine), seen, revisions, key)
+        selection = admin.selections.as_previewed(terms.selection(engine, command), seen, revisions, key)
         if len(seen) > _MOST_AWAITED:
             response.background = BackgroundTask(_carry_out, engine, receipt, selection, options)
         else:
@@ -122,7 +126,7 @@ def _carry_out(engine: Engine, receipt: Receipt, selection: Selection, options: 
 
 
 def _preview(request: Request, engine: Engine, command: Command, terms: Terms, **values: Any) -> Response:
-    selection, options = terms.selection(engine), terms.options(command)
+    selection, options = terms.selection(engine, command), terms.options(command)
     matched = admin.selections.preview(selection, _MOST + 1)
     if len(matched) > _MOST:
         raise TooLarge(f"more than {_MOST:,} instances match; narrow the filters, or use `fsm {command}`")
@@ -131,16 +135,22 @@ def _preview(request: Request, engine: Engine, command: Command, terms: Terms, *
         values["move"] = move = _move(engine, selection, terms)
         revisions, options = {move["process"]: move["to"]}, {"states": move["states"]}
 
+    def only(some: Sequence[Shown]) -> Selection:
+        return admin.selections.as_previewed(selection, {each.uid: each.seen for each in some}, revisions)
+
     def tried(some: Sequence[Shown], **more: Any) -> BulkResult:
         if not some:
             return BulkResult(matched=0, changed=0, skipped={})
-        pinned = admin.selections.as_previewed(selection, {each.uid: each.seen for each in some}, revisions)
-        return _give(command, pinned, dry_run=True, **options | more)
+        return _give(command, only(some), dry_run=True, **options | more)
 
     is_tried = len(matched) <= _MOST_TRIED
     trial = tried(matched if is_tried else [])
     forceable = [each for each in matched if each.id in trial.skipped] if options.get("force") is False else []
     chosen = [each for each in matched if each.id not in trial.skipped]
+    if command == "erase":
+        # Without a trial, nothing says which ticks to set.
+        to_erase = admin.selections.in_outline(only(chosen), "input", "labels") if trial.changed else ()
+        values["names"] = keeping.offered(to_erase, trial.kept)
     return page(
         request,
         "bulk.html",
@@ -163,7 +173,7 @@ def _branches_left_out(engine: Engine, command: Command, terms: Terms, matched: 
     if terms.limit or command not in ("resume", "retry-now"):
         return 0
     try:
-        return max(terms.selection(engine, branches=True).count() - matched, 0)
+        return max(terms.selection(engine, command, branches=True).count() - matched, 0)
     except admin.selections.Stopped:
         # It is only for a hint.
         return 0

@@ -10,6 +10,7 @@ from fsm_engine.errors import Conflict, FsmError, InvalidInput, InvalidTransitio
 from fsm_engine.support import links
 from fsm_engine.web import actors, faults, receipts
 from fsm_engine.web.given import Form, Segment, TheCaller, TheEngine, number_in
+from fsm_engine.web.pages import keeping
 from fsm_engine.web.problems import problem_of
 from fsm_engine.web.receipts import Receipt
 from fsm_engine.web.rendering import after_form, page
@@ -27,14 +28,14 @@ def ask(request: Request, engine: TheEngine, id: Segment) -> Response:
 @router.post("/erase/{id:path}")
 @needs("operate")
 def erase(request: Request, engine: TheEngine, caller: TheCaller, id: Segment, seen: str, form: Form) -> Response:
-    version = number_in(seen, "seen")
-    receipt = Receipt(key=receipts.key_in(form), command="erase", instance_id=engine.get(id).id)
+    version, instance = number_in(seen, "seen"), engine.get(id)
+    keep = keeping.ticked(form) if instance.erased_at else keeping.chosen(form)
+    receipt = Receipt(key=receipts.key_in(form), command="erase", instance_id=instance.id)
     if not receipts.repeat_of(request, engine, form, receipt):
         try:
             with receipts.writing(engine, receipt):
-                engine.erase(
-                    id, expected_version=version, actor=actors.of_form(caller, form), note=form.get("note")
-                )
+                actor, note = actors.of_form(caller, form), form.get("note")
+                engine.erase(id, keep=keep, expected_version=version, actor=actor, note=note)
         except (Conflict, InvalidInput, InvalidTransition) as refusal:
             return _page(request, engine, id, form, refusal)
     # An erasure takes the digest off its own receipt too, so a repeat cannot be told to be `unsent`.
@@ -44,13 +45,17 @@ def erase(request: Request, engine: TheEngine, caller: TheCaller, id: Segment, s
 def _page(
     request: Request, engine: Engine, id: str, typed: Mapping[str, str], refusal: FsmError | None
 ) -> Response:
-    trial = admin.commands.try_erase(engine, id)
+    instance = engine.get(id)
+    # One that is erased already can still lose what it has kept.
+    trial = admin.commands.try_erase(engine, id, keep=[] if instance.erased_at else None)
+    kept = dict.fromkeys([*instance.input, *instance.labels], 1) if instance.erased_at else trial.kept
     return page(
         request,
         "erase.html",
         problem_of(refusal).status if refusal else 200,
-        instance=admin.instances.detail(engine, id, up_to_version=1, checkpoints_skipped=0, seen=None).instance,
-        kept=trial.kept,
+        instance=instance,
+        names=keeping.offered([instance], kept),
+        kept=kept,
         obstacle=next(iter(trial.skipped.values()), None),
         problem=refusal and problem_of(refusal),
         typed=typed,

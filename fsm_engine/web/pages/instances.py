@@ -35,7 +35,9 @@ class Search(MonitorQuery, Paged):
 @needs("read")
 def instances(request: Request, engine: TheEngine) -> Response:
     status, values = search(request, engine, Search, partial(_find, engine))
-    return page(request, "instances.html", status, with_label=with_label, **values)
+    shown = values["found"].items if "found" in values else ()
+    erasable = any(each.status not in _LIVE and not (each.erased_at or each.parent_id) for each in shown)
+    return page(request, "instances.html", status, with_label=with_label, shows_erasable=erasable, **values)
 
 
 def with_label(labels: list[str], name: str, value: str) -> list[str]:
