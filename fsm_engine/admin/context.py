@@ -9,6 +9,8 @@ from fsm_engine.narrowed import Forbidden as Forbidden
 from fsm_engine.narrowed import NarrowedEngine, opened
 from fsm_engine.runtime import arguments
 from fsm_engine.runtime.arguments import signature
+from fsm_engine.runtime.maintenance import copying
+from fsm_engine.store.moving import moves
 from fsm_engine.store.reads.search import Within
 
 
@@ -40,3 +42,8 @@ def actor(name: str | None) -> str:
 def instance_id(id: str) -> str:
     """As it would be stored."""
     return arguments.instance_id(id)
+
+
+def copy_mark(engine: Engine) -> moves.Move | None:
+    """Set while `fsm copy` has the database locked."""
+    return copying.mark_of(opened(engine)[0]._catalog.backend)

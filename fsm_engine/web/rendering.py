@@ -70,6 +70,7 @@ def page(
         return href(request, own_path(request), **query | {**pins} | _OF_AN_OUTCOME | changes)
 
     outcome = {name: query.get(name) for name in _OF_AN_OUTCOME}
+    visitor = getattr(request.state, "fsm_caller", None)
     html = _TEMPLATES.get_template(template).render(
         {"problem": None, "faults": {}, "typed": {}} | values,
         href=partial(href, request),
@@ -78,7 +79,9 @@ def page(
         refresh=here(**outcome),
         unpinned=here(**dict.fromkeys(pins)),
         was_unsent="unsent" in query,
-        visitor=getattr(request.state, "fsm_caller", None),
+        visitor=visitor,
+        # A page about a database that does not answer must not wait for it again.
+        copy=admin.context.copy_mark(request.app.state.engine) if visitor and status < 500 else None,
         has_tokens=bool(authenticator_of(request).tokens),
         acting_as=actors.remembered(request),
     )

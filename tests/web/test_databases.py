@@ -1,7 +1,7 @@
 """The Monitor on a database that is encrypted, and on one that a copy has locked."""
 
 from fsm_engine.runtime.maintenance import copying
-from fsm_engine.web import create_app
+from fsm_engine.web import Caller, create_app
 from tests.support.keys import OLD
 from tests.support.processes import launch, register
 from tests.web import claims
@@ -35,13 +35,18 @@ def test_searches_the_inbox_receipts_and_feeds_work_on_an_encrypted_database(mak
     assert ["had been sent before" in each for each in answers] == [False, False, True]
 
 
-def test_a_database_that_has_been_copied_is_shown_and_refuses_every_command(engine, client, tmp_path):
+def test_a_database_that_has_been_copied_is_shown_and_refuses_every_command(engine, client, serve, tmp_path):
     launch(engine, {"wait": {"on": {"go": "done"}}})
     client.post(f"{API}/feeds/f/poll", json={"trigger": "event"})
     engine.start("p", id="ended"), engine.fire("ended", "go")
+    assert "can only be read" not in opened(client, "/").text
     copying.copy(engine._database, f"sqlite:///{tmp_path}/copy.db")
 
     assert [client.get(path).status_code for path in ("/", "/feeds", "/alerts", "/metrics")] == [200] * 4
+    assert "has been copied, and can only be read" in (page := shown(client)).text and "copy.db" in page.text
+    for caller in Caller("viewer", rights="read"), Caller("team", rights="operate", processes="p"):
+        page = shown(serve(create_app(engine, authenticate=lambda request, caller=caller: caller)))
+        assert "can only be read" in page.text and "copy.db" not in page.html
     for page, fields in (shown(client), {"command": "pause"}), (opened(client, "/erase/ended"), {}):
         assert "`fsm copy` has locked this database" in page.send(client, 503, **fields).text
     for path, body in {
