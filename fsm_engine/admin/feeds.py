@@ -3,6 +3,7 @@
 from typing import Any
 
 from fsm_engine import narrowed
+from fsm_engine.admin.processes import refuse_misspelt
 from fsm_engine.clock import Micros
 from fsm_engine.durations import Duration
 from fsm_engine.engine import Engine
@@ -12,7 +13,7 @@ from fsm_engine.queries.audit_query import AuditQuery
 from fsm_engine.runtime import arguments
 from fsm_engine.runtime.feeds import polling, registry
 from fsm_engine.runtime.feeds.registry import Terms as Terms
-from fsm_engine.store.feeds import backlog
+from fsm_engine.store.feeds import backlog, feeds
 from fsm_engine.support.text import listing
 
 ALERT_AFTER, LONGEST_LAG = registry.ALERT_AFTER, backlog.MOST_COUNTED
@@ -33,8 +34,16 @@ def ensure_own(engine: Engine, name: str, alert_after: Duration, **filters: Any)
     (whole, within), process = opened(engine), arguments.optional_name(filters.get("process"), "process")
     if within is not None and not (process in within if process else within):
         raise Forbidden(f"this feed would read none of your processes, which are: {listing(sorted(within))}")
+    query = (whole if process else engine).audit(**filters)
+    with whole._database.read() as transaction:
+        is_new = feeds.find(transaction, arguments.feed_name(name)) is None
+    if is_new and not query:
+        # It would stay empty for ever, and look healthy.
+        states = filters.get("from_state"), filters.get("to_state")
+        event, step, labels = filters.get("event"), filters.get("step"), filters.get("labels") or ()
+        refuse_misspelt(engine, process, *states, event=[event], step=[step], label=labels)
     with narrowed.hiding_other_feeds(engine, name):
-        return ensure((whole if process else engine).audit(**filters), name, alert_after)
+        return ensure(query, name, alert_after)
 
 
 def poll(engine: Engine, feed: Terms, most: int, lease: Micros, reader: str) -> polling.Delivery | None:

@@ -1,11 +1,11 @@
 """Definitions, the names in them, and their step code."""
 
-from collections.abc import Collection, Container
+from collections.abc import Collection, Container, Iterable
 
 from fsm_engine.definition.loading.loader import Findings
 from fsm_engine.definition.schema import Definition
 from fsm_engine.engine import Engine
-from fsm_engine.errors import Problem
+from fsm_engine.errors import NotFound, Problem
 from fsm_engine.narrowed import opened, with_process
 from fsm_engine.queries import deploy_check, names
 from fsm_engine.queries.process_detail import ProcessDetail
@@ -42,9 +42,14 @@ def unknown_names(engine: Engine, process: str | None, **states: str | None) -> 
         return names.unknown(engine._catalog, transaction, within, process, **states)
 
 
-def near_miss(engine: Engine, process: str | None, **given: Collection[str]) -> str | None:
+def refuse_misspelt(engine: Engine, process: str | None, *states: str | None, **others: Iterable[str | None]) -> None:
+    """For filters that match nothing. `others` has the names of each `event`, `step` and `label`."""
+    for why in unknown_names(engine, process, **{str(at): each for at, each in enumerate(states)}).values():
+        raise NotFound(why)
+    (engine, within), given = opened(engine), {kind: [*filter(None, each)] for kind, each in others.items()}
     with engine._database.read() as transaction:
-        return names.near_miss(engine._catalog, transaction, process, given)
+        if hint := names.near_miss(engine._catalog, transaction, within, process, given):
+            raise NotFound(hint)
 
 
 def steps_with_code(engine: Engine, process: str) -> Collection[str]:

@@ -36,9 +36,8 @@ class AuditFilters(filters.AuditFilters):
         return engine.audit(instance=id, labels=labels, **self.model_dump(exclude={"instance", "label"}))
 
     def refuse_unknown_names(self, engine: "Engine") -> None:
-        names.refuse_unknown(engine, self.process, self.from_state, self.to_state)
-        labels = reading.labels(self.label or [])
-        names.refuse_near_misses(engine, self.process, event=[self.event], step=[self.step], label=labels)
+        states, labels = (self.from_state, self.to_state), reading.labels(self.label or [])
+        names.refuse_unknown(engine, self.process, *states, event=[self.event], step=[self.step], label=labels)
 
 
 class InstanceFilters(filters.InstanceFilters):
@@ -68,8 +67,7 @@ class InstanceFilters(filters.InstanceFilters):
             raise InvalidInput(f"{reason!r} is a status, not a reason; use --status {reason}")
 
     def refuse_unknown_names(self, engine: "Engine") -> None:
-        names.refuse_unknown(engine, self.process, self.state)
-        names.refuse_near_misses(engine, self.process, label=reading.labels(self.label or []))
+        names.refuse_unknown(engine, self.process, self.state, label=reading.labels(self.label or []))
         if self.parent is not None:
             engine.get(self.parent)
         if self.error is not None:

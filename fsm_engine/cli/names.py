@@ -12,23 +12,11 @@ if TYPE_CHECKING:
     from fsm_engine.engine import Engine
 
 
-def refuse_unknown(engine: Engine, process: str | None, *states: str | None) -> None:
-    """For when nothing matched. Raises NotFound if no stored process has one of the names."""
+def refuse_unknown(engine: Engine, process: str | None, *states: str | None, **others: Iterable[str | None]) -> None:
+    """For when nothing matched. Raises NotFound."""
     from fsm_engine import admin
 
-    for why in admin.processes.unknown_names(
-        engine, process, **{str(at): each for at, each in enumerate(states)}
-    ).values():
-        raise NotFound(why)
-
-
-def refuse_near_misses(engine: Engine, process: str | None, **given: Iterable[str | None]) -> None:
-    """Likewise, for the names of each `event`, `step` and `label`."""
-    from fsm_engine import admin
-
-    names = {kind: [name for name in each if name] for kind, each in given.items()}
-    if why := admin.processes.near_miss(engine, process, **names):
-        raise NotFound(why)
+    admin.processes.refuse_misspelt(engine, process, *states, **others)
 
 
 def refuse_misspelt_error(engine: Engine, error: str) -> None:

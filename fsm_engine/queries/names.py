@@ -9,7 +9,7 @@ from fsm_engine.definition.schema import Definition
 from fsm_engine.errors import InvalidInput, StorageError
 from fsm_engine.machine.table import Table
 from fsm_engine.models import Instance
-from fsm_engine.queries.narrowing import covers
+from fsm_engine.queries import narrowing
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.revising import states_of
 from fsm_engine.store.db.database import Transaction
@@ -36,7 +36,7 @@ def unknown(
 ) -> dict[str, str]:
     """By filter, what is wrong with each name that no revision of a stored process has."""
     processes = sorted(
-        each for each in {*revisions.processes(transaction), *catalog.registered} if covers(within, each)
+        each for each in {*revisions.processes(transaction), *catalog.registered} if narrowing.covers(within, each)
     )
     if process is not None and composed(process) not in processes:
         hint = did_you_mean(process, processes) or f"; the processes are: {listing(processes)}"
@@ -56,10 +56,10 @@ def unknown(
 
 
 def near_miss(
-    catalog: Catalog, transaction: Transaction, process: str | None, given: Mapping[str, Collection[str]]
+    catalog: Catalog, transaction: Transaction, within: Within, process: str | None, given: Mapping[str, Collection[str]]
 ) -> str | None:
     """Of names by their kind. Callers can make up events and labels, so only one that is nearly right is wrong."""
-    processes = [composed(process)] if process else [*revisions.processes(transaction)]
+    processes = [composed(process)] if process else narrowing.processes(transaction, within)
     with suppress(StorageError):
         for kind, names in given.items():
             tables = _tables(catalog, transaction, processes) if names else ()

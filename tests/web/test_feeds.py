@@ -81,6 +81,24 @@ def test_a_poll_is_refused_with_other_filters_or_with_an_end(embedded, clock, pe
         assert (refusal.status_code, why in refusal.json()["detail"]) == (422, True), refusal.text
 
 
+def test_a_misspelt_name_makes_no_feed(embedded, people):
+    def refusal(user="boss", **body):
+        response = people.post(f"{FEEDS}/f/poll", json=body, headers={"user": user})
+        return response.status_code, response.json().get("detail", "").rpartition("did you mean ")[2]
+
+    register(embedded, WAITS)
+    register(embedded, {"review": {"on": {"approved": "done"}}}, name="order", labels={"email": "=input.email"})
+    assert refusal(process="ordre") == (404, "'order'?")
+    assert refusal(from_state="reveiw") == refusal(to_state="reveiw") == (404, "'review'?")
+    assert refusal(event="approve") == (404, "'approved'?")
+    assert refusal(labels={"emial": "x"}) == (404, "'email'?")
+    assert people.post("/api/v1/bulk/erase", json={"labels": {"emial": "x"}}).status_code == 404
+    assert embedded.feeds() == []
+    assert poll(people, "early", process="order", event="approved", labels={"shop": "1"}) == ([], None)
+    # No hint tells of another team's names.
+    assert refusal("team", event="approve") == (200, "")
+
+
 def test_a_waiting_poll_is_answered_when_a_record_comes_or_its_feed_is_dropped(embedded, people, monkeypatch):
     looks, look = Queue(), admin.feeds.poll
 

@@ -208,11 +208,12 @@ def _in_bulk(engine: Engine, command: str, given: Given) -> BulkResult:
     if command != "erase" and filters.get("finished") is None and not filters.get("status"):
         # They take no command, and each would be listed as skipped.
         filters["finished"] = False
-    selection = engine.instances(**filters)
+    selection, labels = engine.instances(**filters), filters.get("labels") or ()
     # A misspelt name must not pass for a command that had nothing to do.
-    for why in admin.processes.unknown_names(engine, filters.get("process"), state=filters.get("state")).values():
-        raise NotFound(why)
+    admin.processes.refuse_misspelt(engine, filters.get("process"), filters.get("state"))
     result: BulkResult = getattr(selection, command)(**given)
+    if not result.matched:
+        admin.processes.refuse_misspelt(engine, filters.get("process"), label=labels)
     return result
 
 
