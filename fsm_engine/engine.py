@@ -587,7 +587,9 @@ class Engine:
         require_fit(handler, bool(transactional))
         query = AuditQuery(self._database, filters)
         terms = query._terms(name, alert_after)._replace(is_subscribed=True)
-        if not is_rehearsal.get():
+        if is_rehearsal.get():
+            registry.check(self._database, terms)
+        else:
             query._feed(terms)
         self._subscriptions.add(Subscription(terms, handler, bool(transactional)))
 

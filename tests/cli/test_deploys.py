@@ -101,6 +101,23 @@ def test_checking_an_application_puts_nothing_of_it_in_force(fsm, deploy, live, 
         assert (engine.definition("loan").states["pay"].run, engine.stats().schedules) == ("pay_out", [])
 
 
+def test_checking_an_application_finds_a_subscription_that_would_be_refused(fsm, tmp_path):
+    with Engine() as engine:
+        engine.subscribe("search", print, trigger="start")
+    for module, name, trigger in (
+        ("same_feed", "search", "start"),
+        ("new_feed", "mail", "event"),
+        ("other_feed", "search", "event"),
+    ):
+        (tmp_path / f"{module}.py").write_text(
+            f"import fsm_engine\nengine = fsm_engine.Engine()\nengine.subscribe({name!r}, print, trigger={trigger!r})"
+        )
+    fsm("check", "--app", "same_feed:engine"), fsm("check", "--app", "new_feed:engine")
+    assert "'search' exists with other filters" in fsm("check", "--app", "other_feed:engine", code=1).err
+    with Engine() as engine:
+        assert [each.name for each in engine.feeds()] == ["search"]
+
+
 def test_checking_an_application_upgrades_no_tables(fsm, live, tmp_path):
     (tmp_path / "upgrader.py").write_text("import fsm_engine\nengine = fsm_engine.Engine()")
     with Engine() as engine:

@@ -48,6 +48,14 @@ class Terms(NamedTuple):
             )
 
 
+def check(database: Database, terms: Terms) -> StoredFeed | None:
+    """Raises InvalidInput if the name is taken on other terms. It only reads."""
+    with database.read() as transaction:
+        if known := feeds.find(transaction, terms.name):
+            terms.require_same(known)
+    return known
+
+
 def ensure(database: Database, terms: Terms, since: object) -> None:
     def create(transaction: Transaction) -> None:
         start = {} if since is None else {"since": arguments.moment(since, "since", transaction.now)}
@@ -55,9 +63,7 @@ def ensure(database: Database, terms: Terms, since: object) -> None:
         terms.require_same(find(transaction, terms.name, locks=True))
         feeds.set_terms(transaction, terms.name, terms.alert_after, terms.is_subscribed)
 
-    with database.read() as transaction:
-        if known := feeds.find(transaction, terms.name):
-            terms.require_same(known)
+    known = check(database, terms)
     if known is None or (known.alert_after, known.is_subscribed) != (terms.alert_after, terms.is_subscribed):
         database.retry_until_done(create)
 
