@@ -24,6 +24,7 @@ from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.events import identifiers
 from fsm_engine.store.reads import census, instance_pages
 from fsm_engine.store.writes import audit, checkpoints
+from fsm_engine.support.text import listing
 from fsm_engine.values import Value
 
 _ROW_KINDS = {
@@ -32,7 +33,8 @@ _ROW_KINDS = {
     Trigger.TIMER: ("after", "deadline"),
     Trigger.CATCH: ("catch",),
 }
-_CHECKED_DETAILS = ("checkpoint", "adopted", "from_revision", "from_path")
+_CHECKED_DETAILS = ("checkpoint", "adopted", "from_revision", "from_path", "kept")
+_ERASED_WHOLE = ("vars", "steps", "item", "output", "tenant", "identifiers")
 
 
 @dataclass
@@ -82,6 +84,7 @@ def _check_page(catalog: Catalog, transaction: Transaction, page: list[Snapshot]
                 *_check_indexes(transaction, snapshot, held[snapshot.uid], listed[snapshot.uid]),
                 *trees.check(snapshot),
                 *_check_log(snapshot, log.records),
+                *_check_erasure(snapshot, log.records),
                 *_check_checkpoints(log.records, finished),
             ]
             try:
@@ -173,6 +176,18 @@ def _check_log(snapshot: Snapshot, history: list[AuditRecord]) -> Iterator[str]:
             yield f"version {record.version} follows a final record"
         if record.at < earlier.at:
             yield f"version {record.version} is older than the one before it"
+
+
+def _check_erasure(snapshot: Snapshot, history: list[AuditRecord]) -> Iterator[str]:
+    """Values may come back, such as when one table is restored from a backup."""
+    last = next((record for record in reversed(history) if record.trigger is Trigger.ERASE), None)
+    if (last is None) != (snapshot.progress.erased_at is None):
+        yield "its log says that it is erased, but it is not" if last else "it is erased, but not by its log"
+    elif last:
+        found = sorted({*snapshot.input, *snapshot.labels}.difference(last.detail.get("kept", ())))
+        found += [name for name in _ERASED_WHOLE if getattr(snapshot, name) not in (None, {})]
+        if found:
+            yield f"it is erased, but still has: {listing(found)}"
 
 
 def _check_checkpoints(history: list[AuditRecord], stored: set[tuple[int, str]]) -> Iterator[str]:

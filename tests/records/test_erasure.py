@@ -296,3 +296,20 @@ def test_a_misspelt_name_to_keep_erases_nothing(engine):
             with pytest.raises(InvalidInput, match=f"did you mean '{meant}'"):
                 erase(keep=[slip])
     assert engine.erase("i", keep=["amount", "region"]).input == {"amount": 5}
+
+
+def test_verify_finds_values_that_have_come_back(make_engine):
+    engine = make_engine()
+    register(engine, WAIT)
+    finished(engine)
+    tables = "fsm_labels", "fsm_values"
+    for table in tables:
+        execute(engine, f"CREATE TABLE old_{table} AS SELECT * FROM {table}")
+    engine.erase("i", keep=["shop"])
+    assert engine.verify() == []
+
+    for table in tables:
+        execute(engine, f"DELETE FROM {table}")
+        execute(engine, f"INSERT INTO {table} SELECT * FROM old_{table}")
+        execute(engine, f"DROP TABLE old_{table}")
+    assert engine.verify() == ["i: it is erased, but still has: amount, email"]
