@@ -119,3 +119,18 @@ def test_the_server_sits_under_the_prefix_of_its_public_url(embedded, serve, mon
     assert all(link.startswith(("/fsm/", "#")) for link in opened(server, f"{asked}/instances").links)
     assert server.get("/fsm").status_code == 200
     assert "Paused" in opened(server, f"{asked}/instances/a%2Fb").send(server, command="pause").text
+
+
+def test_the_search_box_finds_the_holder_of_an_identifier_unless_a_label_matches(embedded, serve_engine):
+    def found(query):
+        return {each for each in opened(client, f"/instances?{query}").links if each.startswith("/instances/")}
+
+    client, waits = serve_engine(embedded), {"wait": {"on": {"go": "done"}}}
+    register(embedded, waits)
+    for name in "loan", "card":
+        register(embedded, waits, name=name, identifiers={"customer": "=input.customer"})
+        embedded.start(name, {"customer": 7}, id=name)
+    assert found("q=customer=7") == {"/instances/loan", "/instances/card"}
+    assert (found("q=customer=7&process=loan"), found("q=customer=8")) == ({"/instances/loan"}, set())
+    embedded.start("p", id="i", labels={"customer": "7"})
+    assert found("q=customer=7") == {"/instances/i"}

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Request, Response
 
 from fsm_engine import admin
 from fsm_engine.engine import Engine
-from fsm_engine.errors import InvalidInput, NotFound
+from fsm_engine.errors import InvalidInput, NotFound, StorageError
 from fsm_engine.models import Instance, Status
 from fsm_engine.queries.paging import Sheet
 from fsm_engine.queries.selection import Selection
@@ -28,7 +28,7 @@ _ARE_FEW = {"reason", "error", "alert", "stuck", "step", "pool", "changed_by", "
 
 class Search(MonitorQuery, Paged):
     q: str | None = None
-    """An id, or a label as name=value."""
+    """An id, or a label or an identifier as name=value."""
 
 
 @router.get("/instances")
@@ -49,9 +49,13 @@ def _find(engine: Engine, search: Search) -> dict[str, Any]:
     if search.q:
         named = _with_id(engine, search.q)
         if named or "=" not in search.q:
-            return {"found": Sheet(named, 0, None, None), "count": len(named), "is_by_id": True, "filters": {}}
+            return _by_id(named)
         name, _, value = search.q.partition("=")
-        search = search.model_copy(update={"label": with_label(search.label, name.strip(), value.strip())})
+        name, value = name.strip(), value.strip()
+        holders = _holders(engine, search.process, name, value)
+        if holders and not engine.instances(labels={name: value}):
+            return _by_id(holders)
+        search = search.model_copy(update={"label": with_label(search.label, name, value)})
     filters = search.keywords(of=MonitorQuery)
 
     def matching(**changes: Any) -> Selection:
@@ -85,6 +89,19 @@ def _of_a_scan(found: Sheet[Instance]) -> dict[str, Any]:
         "has_unfinished": not is_all_here or any(each.status in _LIVE for each in found.items),
         "only_branches_match": False,
     }
+
+
+def _by_id(found: list[Instance]) -> dict[str, Any]:
+    return {"found": Sheet(found, 0, None, None), "count": len(found), "is_by_id": True, "filters": {}}
+
+
+def _holders(engine: Engine, process: str | None, name: str, value: str) -> list[Instance]:
+    found = []
+    for each in [process] if process else engine.processes():
+        # Most have no such identifier, and one with a damaged definition must not stop a search by label.
+        with suppress(InvalidInput, NotFound, StorageError):
+            found.append(engine.find(each, {name: value}))
+    return [holder for holder in found if holder]
 
 
 def _with_id(engine: Engine, id: str) -> list[Instance]:
