@@ -21,6 +21,9 @@ class Status(StrEnum):
     CANCELLED = "cancelled"
 
 
+FINISHED = (Status.COMPLETED, Status.CANCELLED)
+
+
 class Reason(StrEnum):
     """Why an instance is `running` or `paused`."""
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 
-from fsm_engine.models import BulkResult, Group, Instance, Reason, Status
+from fsm_engine.models import FINISHED, BulkResult, Group, Instance, Reason, Status
 from fsm_engine.narration.phrases import counted
 from fsm_engine.narration.story import Line
 
@@ -24,7 +24,6 @@ _DID_IN_BULK = {
     "change-revision": "Moved",
     "erase": "Erased",
 }
-_FOR_GOOD = (Status.COMPLETED, Status.CANCELLED)
 
 
 def event_lost(event: str) -> str:
@@ -45,7 +44,7 @@ def of_command(what: str, event: str | None, state: str, now: Instance) -> Line:
         return Line(f"{did} But {failed}: {now.error.type}.", "bad")
     if now.reason is Reason.OPERATOR and what in ("resume", "force", "result"):
         return Line(f"{did} But the instance is now paused.", "warning")
-    return Line(f"{did} The instance is now {now.status}." if now.status in _FOR_GOOD else did, "good")
+    return Line(f"{did} The instance is now {now.status}." if now.status in FINISHED else did, "good")
 
 
 def _of_cancel(now: Instance) -> Line:
@@ -61,7 +60,7 @@ def by_status(groups: Iterable[Group]) -> Iterator[tuple[Status, int]]:
     counts = Counter[Status]()
     for group in groups:
         counts[group.status] += group.count
-    yield from sorted(counts.items(), key=lambda each: (each[0] is not Status.ERROR, each[0] in _FOR_GOOD))
+    yield from sorted(counts.items(), key=lambda each: (each[0] is not Status.ERROR, each[0] in FINISHED))
 
 
 def of_bulk(command: str, changed: int, now: Mapping[Status, int]) -> str:
@@ -74,7 +73,7 @@ def of_bulk(command: str, changed: int, now: Mapping[Status, int]) -> str:
             else ""
         )
         return f"{_DID_IN_BULK[command]} {them}{again}"
-    unfinished = sum(count for status, count in now.items() if status not in _FOR_GOOD)
+    unfinished = sum(count for status, count in now.items() if status not in FINISHED)
     if not unfinished:
         return f"Cancelled {them}"
     stopped = f": {failed:,} {'has' if failed == 1 else 'have'} a failed undo" if failed else " so far"
@@ -82,7 +81,7 @@ def of_bulk(command: str, changed: int, now: Mapping[Status, int]) -> str:
 
 
 def standing(command: str, status: Status) -> str:
-    if command == "cancel" and status not in _FOR_GOOD:
+    if command == "cancel" and status not in FINISHED:
         return "with a failed undo" if status is Status.ERROR else "still being cancelled"
     return {Status.ERROR: "in error", Status.PAUSED: "waiting or held"}.get(status, status)
 

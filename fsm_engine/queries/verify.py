@@ -14,7 +14,7 @@ from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.lifecycle import ACTIVE, FAILED, FINAL, SHOWN_AS, Phase
 from fsm_engine.machine.table import Table
 from fsm_engine.machine.visits import with_changes
-from fsm_engine.models import AuditRecord, Status, Trigger
+from fsm_engine.models import FINISHED, AuditRecord, Status, Trigger
 from fsm_engine.narration.phrases import counted
 from fsm_engine.queries.verify_trees import Trees
 from fsm_engine.runtime.catalog import Catalog
@@ -172,7 +172,7 @@ def _check_log(snapshot: Snapshot, history: list[AuditRecord]) -> Iterator[str]:
     for earlier, record in pairwise(history):
         if (record.from_state, record.from_status) != (earlier.to_state, earlier.to_status):
             yield f"version {record.version} does not begin where version {earlier.version} ended"
-        if earlier.to_status in (Status.COMPLETED, Status.CANCELLED) and record.trigger is not Trigger.ERASE:
+        if earlier.to_status in FINISHED and record.trigger is not Trigger.ERASE:
             yield f"version {record.version} follows a final record"
         if record.at < earlier.at:
             yield f"version {record.version} is older than the one before it"

@@ -14,7 +14,7 @@ from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.lifecycle import SHOWN_AS
 from fsm_engine.machine.shown import shown
 from fsm_engine.machine.visits import with_changes
-from fsm_engine.models import Instance, NextTick, Reason, StateWait, Stats, Status
+from fsm_engine.models import FINISHED, Instance, NextTick, Reason, StateWait, Stats, Status
 from fsm_engine.queries import narrowing
 from fsm_engine.runtime import arguments
 from fsm_engine.runtime.catalog import Catalog
@@ -29,7 +29,7 @@ from fsm_engine.support.polling import polls
 from fsm_engine.values import Value
 
 _FINISHED_IN_STATS = 10_000
-_AT_REST = (Status.COMPLETED, Status.CANCELLED, Status.ERROR)
+_AT_REST = (*FINISHED, Status.ERROR)
 
 
 def allowed_events(catalog: Catalog, transaction: Transaction, snapshot: Snapshot) -> list[str]:

@@ -13,6 +13,7 @@ from fsm_engine.cli.output import logging_to_stderr, safe, say, say_aside, say_j
 from fsm_engine.cli.target import Target, telling_of_new_databases
 from fsm_engine.durations import parse_duration, show_duration
 from fsm_engine.errors import InvalidInput
+from fsm_engine.models import FINISHED
 from fsm_engine.narration.phrases import counted
 
 if TYPE_CHECKING:
@@ -87,7 +88,7 @@ def prune(
 def _finished(engine: "Engine", older_than: str, process: str | None) -> int:
     ended = (
         engine.instances(process=process, status=each, older_than=older_than)
-        for each in ("completed", "cancelled")
+        for each in FINISHED
     )
     return sum(group.count for selection in ended for group in selection.groups())
 

@@ -51,9 +51,7 @@ def alerts(
         _check(target, as_json)
         return
     with target.open() as engine:
-        found = _about(error, engine.alerts(process=process, kind=kind, open=not resolved))
-        if not found:
-            names.refuse_unknown(engine, process)
+        found = _matching(engine, process, None, kind, error, open=not resolved)
         health, pools = engine.health(), admin.pools.uses(engine)
     if as_json:
         say_json_array(found)
@@ -104,9 +102,8 @@ def ack(
     if bool(ids) == (everything or (process, state, kind, error) != (None, None, None, None)):
         raise typer.BadParameter("give either alert ids, or filters such as --kind, or --all")
     signed = arguments.signature(signature.actor, signature.note)
-    state = arguments.optional_name(state, "state")
     with target.open() as engine:
-        chosen = _numbered(engine, ids) if ids else _about(error, _matching(engine, process, state, kind))
+        chosen = _numbered(engine, ids) if ids else _matching(engine, process, state, kind, error)
         numbers = [alert.id for alert in chosen]
         refusals: dict[int, str | None] = {}
         is_long = len(numbers) > _ALERTS_AT_ONCE
@@ -138,16 +135,16 @@ def _numbered(engine: "Engine", ids: list[int]) -> list[Alert]:
     return [known[id] for id in dict.fromkeys(ids)]
 
 
-def _matching(engine: "Engine", process: str | None, state: str | None, kind: str | None) -> list[Alert]:
-    found = [alert for alert in engine.alerts(process=process, kind=kind) if state in (None, alert.state)]
+def _matching(
+    engine: "Engine", process: str | None, state: str | None, kind: str | None, error: str | None, open: bool = True
+) -> list[Alert]:
+    """An empty `error` means those that have none."""
+    from fsm_engine import admin
+
+    found = admin.alerts.query(engine, process=process, state=state, kind=kind, error=error, open=open).all()
     if not found:
         names.refuse_unknown(engine, process, state)
     return found
-
-
-def _about(error: str | None, alerts: list[Alert]) -> list[Alert]:
-    """An empty `error` means those that have none."""
-    return [alert for alert in alerts if error in (None, alert.error or "")]
 
 
 def watchdog(

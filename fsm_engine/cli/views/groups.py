@@ -15,7 +15,7 @@ from fsm_engine.cli.views.layout import heading
 from fsm_engine.cli.views.offers import Offers
 from fsm_engine.errors import NotFound, StorageError
 from fsm_engine.machine.indexing import IDENTIFIER_TAKEN
-from fsm_engine.models import Group, Reason, Stats, Status, WaitCause
+from fsm_engine.models import FINISHED, Group, Reason, Stats, Status, WaitCause
 from fsm_engine.narration import phrases
 from fsm_engine.narration.outlook import BAD_DATA
 
@@ -81,7 +81,7 @@ def say_stats(stats: Stats) -> None:
     if stats.since:
         since = phrases.moment(stats.since)
         say(f"Finished instances that started before {since} UTC are left out; see --whole-history.")
-    if unfinished := [each for each in stats.groups if each.status not in (Status.COMPLETED, Status.CANCELLED)]:
+    if unfinished := [each for each in stats.groups if each.status not in FINISHED]:
         say(*heading("Unfinished"))
         say_groups(unfinished)
     if stats.states or stats.waits:

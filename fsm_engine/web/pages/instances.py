@@ -9,7 +9,7 @@ from fastapi import APIRouter, Request, Response
 from fsm_engine import admin
 from fsm_engine.engine import Engine
 from fsm_engine.errors import InvalidInput, NotFound, StorageError
-from fsm_engine.models import Instance, Status
+from fsm_engine.models import FINISHED, Instance, Status
 from fsm_engine.queries.paging import Sheet
 from fsm_engine.queries.selection import Selection
 from fsm_engine.support.text import tidied
@@ -22,7 +22,7 @@ from fsm_engine.web.rights import needs
 router = APIRouter()
 
 _MOST_COUNTED = 5_000
-_LIVE = {*Status} - {Status.COMPLETED, Status.CANCELLED}
+_LIVE = {*Status} - {*FINISHED}
 _ARE_FEW = {"reason", "error", "alert", "stuck", "step", "pool", "changed_by", "skipped_by"}
 
 
