@@ -79,7 +79,9 @@ def fire(
     if not decision.has_taken_event:
         return Fired(shown(decision.after), "lost" if decision.records else "duplicate", 1, 1)
     details = (record.detail for each in decision.with_others() for record in each.records)
-    counts = ((len(each["approval"]["actors"]), each["approval"]["needed"]) for each in details if "approval" in each)
+    counts = (
+        (len(each["approval"]["actors"]), each["approval"]["needed"]) for each in details if "approval" in each
+    )
     return Fired(shown(decision.after), "applied", *next(counts, (1, 1)))
 
 

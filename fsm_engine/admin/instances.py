@@ -12,8 +12,8 @@ from fsm_engine.queries.instance_detail import InstanceDetail, latest_records
 from fsm_engine.queries.task_query import TaskDetail, TaskQuery
 from fsm_engine.runtime import arguments
 from fsm_engine.runtime.sighting import Sighting as Sighting
-from fsm_engine.store.reads.inbox import of_instance as task_of_instance
 from fsm_engine.store.events import mailbox
+from fsm_engine.store.reads.inbox import of_instance as task_of_instance
 from fsm_engine.store.writes import audit, checkpoints
 from fsm_engine.store.writes.instances import bare_by_id
 

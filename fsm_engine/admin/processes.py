@@ -42,7 +42,9 @@ def unknown_names(engine: Engine, process: str | None, **states: str | None) -> 
         return names.unknown(engine._catalog, transaction, within, process, **states)
 
 
-def refuse_misspelt(engine: Engine, process: str | None, *states: str | None, **others: Iterable[str | None]) -> None:
+def refuse_misspelt(
+    engine: Engine, process: str | None, *states: str | None, **others: Iterable[str | None]
+) -> None:
     """For filters that match nothing. `others` has the names of each `event`, `step` and `label`."""
     for why in unknown_names(engine, process, **{str(at): each for at, each in enumerate(states)}).values():
         raise NotFound(why)

@@ -1,10 +1,7 @@
 """The stored outcomes of the Monitor's commands."""
 
-from collections.abc import Callable
-
 from fsm_engine.engine import Engine
 from fsm_engine.narrowed import opened
-from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.writes import receipts
 
 

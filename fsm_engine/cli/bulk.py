@@ -1,6 +1,5 @@
 """One command for every instance that the filters match."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 

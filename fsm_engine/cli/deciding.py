@@ -9,8 +9,6 @@ from typing import TYPE_CHECKING
 from fsm_engine.cli.target import Target
 from fsm_engine.cli.views.offers import Offers
 from fsm_engine.errors import InvalidTransition, NotAllowed
-from fsm_engine.models import Instance, Trigger
-from fsm_engine.narration import approvals
 from fsm_engine.support.text import composed, did_you_mean, listing
 
 if TYPE_CHECKING:

@@ -12,7 +12,9 @@ if TYPE_CHECKING:
     from fsm_engine.engine import Engine
 
 
-def refuse_unknown(engine: Engine, process: str | None, *states: str | None, **others: Iterable[str | None]) -> None:
+def refuse_unknown(
+    engine: Engine, process: str | None, *states: str | None, **others: Iterable[str | None]
+) -> None:
     """For when nothing matched. Raises NotFound."""
     from fsm_engine import admin
 

@@ -56,7 +56,11 @@ def unknown(
 
 
 def near_miss(
-    catalog: Catalog, transaction: Transaction, within: Within, process: str | None, given: Mapping[str, Collection[str]]
+    catalog: Catalog,
+    transaction: Transaction,
+    within: Within,
+    process: str | None,
+    given: Mapping[str, Collection[str]],
 ) -> str | None:
     """Of names by their kind. Callers can make up events and labels, so only one that is nearly right is wrong."""
     processes = [composed(process)] if process else narrowing.processes(transaction, within)

@@ -14,7 +14,7 @@ from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.lifecycle import ACTIVE, FAILED, FINAL, SHOWN_AS, Phase
 from fsm_engine.machine.table import Table
 from fsm_engine.machine.visits import with_changes
-from fsm_engine.models import FINISHED, AuditRecord, Status, Trigger
+from fsm_engine.models import FINISHED, AuditRecord, Trigger
 from fsm_engine.narration.phrases import counted
 from fsm_engine.queries.verify_trees import Trees
 from fsm_engine.runtime.catalog import Catalog

@@ -1,6 +1,5 @@
 """Taking the values of finished instances out of every table. `machine/commands/erase.py` says what stays."""
 
-import json
 import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress

@@ -9,7 +9,6 @@ from typing import Any
 from fsm_engine import admin
 from fsm_engine.engine import Engine
 from fsm_engine.errors import InvalidTransition, NotAllowed, NotFound, VersionConflict
-from fsm_engine.models import Instance
 from fsm_engine.support.people import Person
 from fsm_engine.support.text import composed
 

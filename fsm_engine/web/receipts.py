@@ -10,13 +10,12 @@ import re
 import secrets
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from functools import partial
 from typing import Any
 
 from fastapi import Request
 from pydantic import BaseModel
 
-from fsm_engine import admin, models
+from fsm_engine import admin
 from fsm_engine.clock import SECOND
 from fsm_engine.engine import Engine
 from fsm_engine.errors import FsmError, InvalidInput, StorageError

@@ -109,9 +109,8 @@ def test_checking_an_application_finds_a_subscription_that_would_be_refused(fsm,
         ("new_feed", "mail", "event"),
         ("other_feed", "search", "event"),
     ):
-        (tmp_path / f"{module}.py").write_text(
-            f"import fsm_engine\nengine = fsm_engine.Engine()\nengine.subscribe({name!r}, print, trigger={trigger!r})"
-        )
+        call = f"engine.subscribe({name!r}, print, trigger={trigger!r})"
+        (tmp_path / f"{module}.py").write_text(f"import fsm_engine\nengine = fsm_engine.Engine()\n{call}")
     fsm("check", "--app", "same_feed:engine"), fsm("check", "--app", "new_feed:engine")
     assert "'search' exists with other filters" in fsm("check", "--app", "other_feed:engine", code=1).err
     with Engine() as engine:

@@ -3,8 +3,8 @@
 import pytest
 
 from fsm_engine import PermanentError, admin
-from fsm_engine.runtime import starts
 from fsm_engine.limits import BATCH_BYTES, MIB
+from fsm_engine.runtime import starts
 from fsm_engine.web import create_app
 from tests.cli.conftest import database, fsm  # noqa: F401
 from tests.support.costs import record_load

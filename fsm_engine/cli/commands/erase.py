@@ -1,6 +1,6 @@
 """Erasing the values of finished instances."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -9,7 +9,7 @@ from fsm_engine.cli.bulk import BulkOptions, command_many, refuse_with_an_id, sa
 from fsm_engine.cli.commands.control import OptionalId
 from fsm_engine.cli.filters import InstanceFilters
 from fsm_engine.cli.options import AsJson, VersionedSignature
-from fsm_engine.cli.output import safe, say, say_aside, say_json
+from fsm_engine.cli.output import safe, say, say_aside
 from fsm_engine.cli.target import Target
 from fsm_engine.cli.views.instance import say_in_brief
 from fsm_engine.narration import outcomes

@@ -86,10 +86,7 @@ def prune(
 
 
 def _finished(engine: "Engine", older_than: str, process: str | None) -> int:
-    ended = (
-        engine.instances(process=process, status=each, older_than=older_than)
-        for each in FINISHED
-    )
+    ended = (engine.instances(process=process, status=each, older_than=older_than) for each in FINISHED)
     return sum(group.count for selection in ended for group in selection.groups())
 
 

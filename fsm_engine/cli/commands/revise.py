@@ -9,7 +9,6 @@ from fsm_engine.cli.bulk import BulkOptions, command_many, refuse_with_an_id, sa
 from fsm_engine.cli.commands.control import OptionalId
 from fsm_engine.cli.filters import InstanceFilters
 from fsm_engine.cli.options import AsJson, VersionedSignature
-from fsm_engine.cli.output import say_json
 from fsm_engine.cli.target import Target
 
 

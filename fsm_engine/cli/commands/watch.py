@@ -136,7 +136,12 @@ def _numbered(engine: "Engine", ids: list[int]) -> list[Alert]:
 
 
 def _matching(
-    engine: "Engine", process: str | None, state: str | None, kind: str | None, error: str | None, open: bool = True
+    engine: "Engine",
+    process: str | None,
+    state: str | None,
+    kind: str | None,
+    error: str | None,
+    open: bool = True,
 ) -> list[Alert]:
     """An empty `error` means those that have none."""
     from fsm_engine import admin

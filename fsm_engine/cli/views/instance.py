@@ -15,7 +15,16 @@ from fsm_engine.cli.views.alerts import advice, described
 from fsm_engine.cli.views.layout import beside_margin, heading
 from fsm_engine.cli.views.timeline import timeline
 from fsm_engine.cli.views.tree import progress_line, tree_lines
-from fsm_engine.models import FINISHED, ERASED, Alert, ErrorInfo, Instance, NextActions, SavedProgress, Status, WaitKind
+from fsm_engine.models import (
+    ERASED,
+    FINISHED,
+    Alert,
+    ErrorInfo,
+    Instance,
+    NextActions,
+    SavedProgress,
+    WaitKind,
+)
 from fsm_engine.narration import phrases
 from fsm_engine.narration.progress import bar_of
 from fsm_engine.narration.waits import BESIDE_THE_STATUS, is_for_external_worker

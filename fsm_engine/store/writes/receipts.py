@@ -15,7 +15,17 @@ from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.tables import INSTANCES, RECEIPT_ITEMS, RECEIPTS
 
 _c, _items = RECEIPTS.c, RECEIPT_ITEMS.c
-_STAYS_AFTER_AN_ERASURE = ("key", "command", "within", "is_done", "instance_id", "event", "state", "total", "actor")
+_STAYS_AFTER_AN_ERASURE = (
+    "key",
+    "command",
+    "within",
+    "is_done",
+    "instance_id",
+    "event",
+    "state",
+    "total",
+    "actor",
+)
 
 
 class Stored(NamedTuple):

@@ -9,7 +9,7 @@ from fastapi import APIRouter, Request, Response
 from fsm_engine import admin
 from fsm_engine.durations import parse_duration
 from fsm_engine.engine import Engine
-from fsm_engine.errors import InvalidInput, InvalidTransition, NotFound
+from fsm_engine.errors import InvalidInput, InvalidTransition
 from fsm_engine.models import Alert, BulkResult, Instance, PoolUse, SendResult, SendToResult
 from fsm_engine.queries.filters import InstanceFilters, narrows
 from fsm_engine.support import links
@@ -80,7 +80,9 @@ def _decide(engine: Engine, caller: Caller, id: str, given: Given) -> Instance:
     person = Person(given["actor"], given["roles"])
     rest: Given = {name: given.get(name) for name in ("data", "key", "expected_version", "note")}
     if caller.may("read"):
-        return admin.commands.fire(engine, id, given["event"], only_for_a_task=True, **person._asdict(), **rest).instance
+        return admin.commands.fire(
+            engine, id, given["event"], only_for_a_task=True, **person._asdict(), **rest
+        ).instance
     return deciding.fire_discreetly(engine, person, id, given["event"], **rest).instance
 
 

@@ -93,7 +93,10 @@ def confirm(
     try:
         # With no instance, this only checks what was typed.
         _give(
-            command, admin.selections.as_previewed(terms.selection(engine, command), {}, revisions), dry_run=True, **options
+            command,
+            admin.selections.as_previewed(terms.selection(engine, command), {}, revisions),
+            dry_run=True,
+            **options,
         )
     except InvalidInput as refusal:
         marked = faults.by_field(refusal, {name: name for name in ("rate", "note", "actor")})
