@@ -127,4 +127,4 @@ def test_a_parent_offers_the_tasks_of_its_branches(engine, cli):
     assert "Sign 4" not in shown and "Sign 4" in pasted(cli, shown, "fsm tasks")
     assert "counted as 1 of 2" in approve(cli, "ann")
     assert "completed" in pasted(cli, shown, f"fsm fire {first} ")
-    assert "add --role ROLE" in cli("fire", "i", "approved", code=1)
+    assert "add --role credit" in cli("fire", "i", "approved", code=1)
