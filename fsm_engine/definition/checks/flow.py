@@ -27,7 +27,10 @@ def _check_targets(subject: Subject) -> set[str]:
                 named[path] = name
                 if name in states and states[name].end:
                     subject.error(path, f"{name!r} is an end state, which has no exits")
-    likely = {_report_target(subject, path, name) for path, name in named.items() if name and name not in states}
+    unknown = {path: name for path, name in named.items() if name and name not in states}
+    likely = {_report_target(subject, path, name) for path, name in unknown.items()}
+    # With no space after its colon, `to:done` is read as a name.
+    likely |= {name.partition(":")[2] for name in unknown.values()}
     return {name for name in likely if name}
 
 

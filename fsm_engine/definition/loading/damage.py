@@ -50,3 +50,6 @@ def _words(data: Any) -> Iterator[str]:
             yield from _words(item)
     else:
         yield str(data).lower() if isinstance(data, bool) else str(data)
+        if isinstance(data, str) and ":" in data:
+            # With no space after its colons, a mapping is read as text.
+            yield from data.replace(":", " ").split()

@@ -3,7 +3,7 @@
 import json
 import re
 from dataclasses import dataclass, field
-from itertools import chain, pairwise
+from itertools import chain
 from pathlib import Path as FilePath
 from typing import Any, Literal
 
@@ -14,6 +14,7 @@ from ruamel.yaml.reader import ReaderError
 
 from fsm_engine.definition.expressions.templates import Path
 from fsm_engine.definition.fields import show_location
+from fsm_engine.definition.loading import slips
 from fsm_engine.definition.loading.yaml_errors import NO_BREAK_SPACES, explain_yaml
 from fsm_engine.errors import DefinitionError, Problem
 from fsm_engine.limits import Limits, show_size
@@ -31,7 +32,6 @@ _TAGS_BY_KIND = {
 _JSON_STRING = re.compile(r"""("(?:[^"\\]|\\.)*+")(\s*)(:?)""")
 _IN_CURLY_QUOTES = re.compile("[\u201c\u201e][^\u201c\u201d]*[\u201c\u201d]|\u2018[^\u2018\u2019]*\u2019")
 _LEADING_ZERO = re.compile(r"0\d+")
-_DIGITS = re.compile(r"\d[\d.]*")
 # Python limits only decimal digits, and could not print a longer number that is written in another base.
 _LONGEST_NUMBER = 3_000
 
@@ -46,9 +46,16 @@ class Source:
     problems: list[Problem] = field(default_factory=list)
     duplicates: dict[Path, Any] = field(default_factory=dict)
     """What stood under a repeated key. `data` has the first."""
+    suspects: dict[Path, slips.Suspect] = field(default_factory=dict)
+
+    @property
+    def has_errors(self) -> bool:
+        return any(problem.severity == "error" for problem in self.problems)
 
     def report(self, path: Path, message: str, severity: Literal["error", "warning"] = "error") -> None:
         written, line = self._locate(path)
+        if severity == "error" and written in self.suspects:
+            message += self.suspects[written].hint_for(message)
         self.problems.append(
             Problem(
                 message=storable(message, 2000),
@@ -159,17 +166,6 @@ def _text(node: Node) -> str:
         raise _Unreadable("the text is not valid Unicode (it has a lone surrogate)", _line(node)) from None
 
 
-def _refuse_split_numbers(mapping: MappingNode) -> None:
-    """To YAML, {price: 19,90} is the price 19 and a key 90 with no value."""
-    for (_, number), (key, value) in pairwise(mapping.value):
-        if not all(isinstance(each, ScalarNode) for each in (number, key, value)) or value.value or value.style:
-            continue
-        is_adjacent = mapping.flow_style and key.start_mark.index == number.end_mark.index + 1
-        if is_adjacent and number.value[-1:].isdecimal() and _DIGITS.fullmatch(key.value):
-            advice = "write a number with a decimal point and no commas, or quote it if it is text"
-            raise _Unreadable(f"YAML splits {number.value:.60},{key.value:.60} at the comma; {advice}", _line(key))
-
-
 def _expanded_size(node: Node, limits: Limits, measured: dict[int, int]) -> int:
     """Refuses what is too large before any of it is built. However many aliases a node has, it is walked once."""
     if isinstance(node, ScalarNode):
@@ -203,13 +199,22 @@ class _Builder:
             advice = "a definition is plain data; in an expression, write `not` for `!`"
             raise _Unreadable(f"the tag {node.tag} is not allowed here: {advice}", _line(node))
         if isinstance(node, ScalarNode):
-            if not node.style and _IN_CURLY_QUOTES.fullmatch(node.value) and path[-1:] != ("description",):
-                self.source.report(path, "curly quotes are part of the text; use straight ones", "warning")
+            if not node.style and path[-1:] != ("description",):
+                self._note_slips(node, path)
             return _text(node) if node.tag in _TEXT_TAGS else self._scalar(node)
         if isinstance(node, MappingNode):
             pairs = self._pairs(node, path)
             return {name: self._child(value, (*path, name), key) for name, (key, value) in pairs.items()}
         return [self._child(item, (*path, position), item) for position, item in enumerate(node.value)]
+
+    def _note_slips(self, node: ScalarNode, path: Path) -> None:
+        if _IN_CURLY_QUOTES.fullmatch(node.value):
+            self.source.report(path, "curly quotes are part of the text; use straight ones", "warning")
+        is_alone = not path or isinstance(path[-1], int) or _line(node) > self.source.lines[path]
+        if suspect := slips.in_text(node.value, is_alone=is_alone):
+            self.source.suspects[path] = suspect
+            if warning := suspect.warning_at(path):
+                self.source.report(path, warning, "warning")
 
     def _child(self, node: Node, path: Path, written_at: Node) -> Any:
         self.source.lines[path] = _line(written_at)
@@ -229,7 +234,8 @@ class _Builder:
     def _pairs(self, node: MappingNode, path: Path) -> dict[str, tuple[Node, Node]]:
         own: dict[str, tuple[Node, Node]] = {}
         merged: list[dict[str, tuple[Node, Node]]] = []
-        _refuse_split_numbers(node)
+        for key, message in slips.in_keys(node, path):
+            raise _Unreadable(message, _line(key))
         for key, value in node.value:
             if not isinstance(key, ScalarNode):
                 raise _Unreadable("a key must be plain text; if this is an expression, quote it", _line(key))

@@ -4,11 +4,12 @@ import re
 
 from ruamel.yaml.error import MarkedYAMLError
 
+from fsm_engine.definition.loading.slips import lacks_a_space
+
 NO_BREAK_SPACES = "the file has no-break spaces, which YAML does not take for spaces"
 
 # What the parser says when it meets an expression's brackets, colons or quotes.
 _SIGNS_OF_AN_EXPRESSION = ("flow", "mapping values", "found '<scalar>'")
-_KEY_WITHOUT_SPACE = re.compile(r"\s*\w+:[^\s/]")
 _DASH_WITHOUT_SPACE = re.compile(r"\s*-[^\s-]")
 _NO_COLON, _NO_CLOSING_QUOTE = "could not find expected ':'", "quoted scalar, found unexpected"
 
@@ -37,8 +38,10 @@ def _advice(message: str, text: str, line_index: int, begun_index: int) -> str:
     if "\xa0" in text:
         return f"; {NO_BREAK_SPACES}"
     # The parser reads such a line as text, and stops only at the next.
-    for index in range(max(line_index - 1, 0), min(line_index + 1, len(lines))):
-        if _KEY_WITHOUT_SPACE.match(lines[index]):
+    written = [index for index, line in enumerate(lines[: line_index + 1]) if line.strip()[:1] not in ("", "#")]
+    for index in written[-2:]:
+        is_beside_it = "mapping values" in message or _indent(lines[index]) == _indent(lines[written[-1]])
+        if is_beside_it and lacks_a_space(lines[index]):
             return f"; put a space after the colon on line {index + 1}"
     if _NO_COLON in message:
         is_item = any(map(_DASH_WITHOUT_SPACE.match, lines[line_index : line_index + 1]))
@@ -50,3 +53,7 @@ def _advice(message: str, text: str, line_index: int, begun_index: int) -> str:
     if "expected <block end>" in message:
         return f"; check the indentation from line {begun_index + 1} to here"
     return ""
+
+
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip("- "))
