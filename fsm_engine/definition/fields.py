@@ -51,7 +51,7 @@ def _day(value: object) -> date:
     return moment.date()
 
 
-_TYPES: dict[str, Any] = {
+KIND_OF_TYPE: dict[str, type] = {
     "str": str,
     "int": int,
     "float": float,
@@ -59,10 +59,10 @@ _TYPES: dict[str, Any] = {
     "bool": bool,
     "date": date,
     "datetime": datetime,
-    "list": list[Any],
-    "dict": dict[str, Any],
-    "any": Any,
+    "list": list,
+    "dict": dict,
 }
+_TYPES: dict[str, Any] = {**KIND_OF_TYPE, "list": list[Any], "dict": dict[str, Any], "any": Any}
 # Left to itself, pydantic reads true as 1, and "20301231" as a count of seconds since 1970.
 _READERS: dict[str, Callable[[object], object]] = {
     "int": _not_a_bool,
@@ -72,6 +72,7 @@ _READERS: dict[str, Callable[[object], object]] = {
     "datetime": parse_time,
 }
 _BOUNDS = ("gt", "ge", "lt", "le")
+_CONSTRAINTS = (*_BOUNDS, "min_length", "max_length", "pattern", "enum")
 _APPLIES_TO = {
     **dict.fromkeys(_BOUNDS, ("int", "float", "decimal", "date", "datetime")),
     **dict.fromkeys(("min_length", "max_length"), ("str", "list", "dict")),
@@ -241,8 +242,19 @@ def _annotation(spec: FieldSpec) -> Any:
     if spec.enum is not None:
         choices = _all_typed("enum", spec.enum, unconstrained)
         annotation = Annotated[annotation, AfterValidator(lambda value: _one_of(choices, value))]
-    is_nullable = spec.has_default and spec.default is None
-    return annotation | None if is_nullable else annotation
+    return annotation | None if is_nullable(spec) else annotation
+
+
+def is_nullable(spec: FieldSpec) -> bool:
+    return spec.has_default and spec.default is None
+
+
+def choices_of(spec: FieldSpec) -> list[Value]:
+    """Its `enum`, as the values that a field of its type holds."""
+    choices = spec.enum or []
+    if all(type(each) is _TYPES[spec.type] for each in choices):
+        return choices
+    return _all_typed("enum", choices, _annotation(spec.model_copy(update=dict.fromkeys(_CONSTRAINTS))))
 
 
 def _one_of(choices: list[Value], value: Value) -> Value:

@@ -14,7 +14,7 @@ from fsm_engine.steps import PermanentError, is_transactional, marked_steps
 from fsm_engine.support.text import did_you_mean, listing
 from fsm_engine.values import Value, copy_value
 from fsm_engine.values.hints import Hint
-from fsm_engine.values.spelling import Ambiguous
+from fsm_engine.values.spelling import Ambiguous, Node
 
 Steps = Mapping[str, Callable[..., Any]] | ModuleType
 
@@ -74,6 +74,23 @@ class StepFunction:
     def names(self) -> set[str]:
         """Its parameters, and the fields of the models that they are hinted with."""
         return {*self._adapters, *(name for hint in self._adapters.values() for name in _fields_in(hint))}
+
+    def schema_of(self, name: str) -> Node | None:
+        """pydantic's core schema of a parameter's hint, if that is enforced."""
+        hint = self._adapters.get(name)
+        with suppress(Exception):
+            return hint.schema._root if hint else None
+        return None
+
+    def return_hint(self) -> Any:
+        """`Any` unless it can be trusted: a decorator may return anything, and a class returns its instance."""
+        function = getattr(self.function, "func", self.function)
+        if not (inspect.isclass(function) or hasattr(function, "__wrapped__")):
+            with suppress(Exception):
+                signature = inspect.signature(function)
+                if signature.return_annotation is not signature.empty:
+                    return _resolved(function, signature.return_annotation)
+        return Any
 
     def require_it_reads(self, args: Mapping[str, Value], names: Collection[str]) -> None:
         """Raises InvalidArguments if it would silently drop an argument or a field with one of these names."""
@@ -155,9 +172,13 @@ def _adapter(function: Callable[..., Any], parameter: inspect.Parameter) -> Hint
     """None if there is no hint, or one that exists only for the type checker or that pydantic cannot enforce."""
     if parameter.annotation is parameter.empty:
         return None
-    namespace = getattr(inspect.unwrap(getattr(function, "func", function)), "__globals__", {})
-    # One hint at a time, so that one which cannot be resolved leaves the others enforced.
-    holder = SimpleNamespace(__annotations__={"hint": parameter.annotation})
     with suppress(Exception):
-        return Hint(get_type_hints(holder, namespace, include_extras=True)["hint"])
+        return Hint(_resolved(function, parameter.annotation))
     return None
+
+
+def _resolved(function: Callable[..., Any], annotation: object) -> Any:
+    """One hint at a time, so that one which cannot be resolved leaves the others enforced."""
+    namespace = getattr(inspect.unwrap(getattr(function, "func", function)), "__globals__", {})
+    holder = SimpleNamespace(__annotations__={"hint": annotation})
+    return get_type_hints(holder, namespace, include_extras=True)["hint"]

@@ -93,7 +93,7 @@ CASES = {
         a: {parallel: {one: {run: x}}, join: 2, next: b}  # warning: the error QuorumTooLarge
         b: {for_each: [1, 2], do: {run: x}, join: 3, next: c}  # warning: needs 3 branches out of 2
         c: {for_each: =5, do: {run: x}, join: =input.n, max_parallel: =input.n, next: d}
-        d: {for_each: =input.n, do: {run: x}, join: 9, next: e}  # warning: `input.n` is declared as int
+        d: {for_each: =input.n, do: {run: x}, join: 9, next: e}  # warning: `input.n` is a whole number
         e: {for_each: [], do: {run: x}, next: f}
         f: {for_each: '=[input.n]', do: {run: x}, next: z}
         ---

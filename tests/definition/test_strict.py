@@ -51,5 +51,6 @@ def test_a_warning_fails_only_a_strict_check(check):
     assert check(SOUND, "--strict", "--json").json == []
 
 
-def test_the_examples_pass(fsm):
-    assert fsm("check", Path(__file__).parents[2] / "definitions", "--strict").out.startswith("ok: ")
+@pytest.mark.parametrize("folder", ["definitions", "fsm_engine/cli/starter"])
+def test_the_examples_pass(fsm, folder):
+    assert fsm("check", Path(__file__).parents[2] / folder, "--strict").out.startswith("ok: ")

@@ -18,11 +18,13 @@ from fsm_engine.definition.checks import (
     shape,
     steps,
     tasks,
+    types,
     undos,
     work,
 )
 from fsm_engine.definition.checks.exceptions import Exceptions
 from fsm_engine.definition.checks.processes import Processes, StoredProcesses
+from fsm_engine.definition.checks.sites import sites_in
 from fsm_engine.definition.checks.subject import Subject
 from fsm_engine.definition.loading.damage import Damage
 from fsm_engine.definition.loading.parsing import parse_definition
@@ -70,8 +72,7 @@ class Draft:
             _check_all(self.root, functions, processes, self._limits)
         # A shared row is met once for each state that has it.
         source.problems = sorted(dict.fromkeys(source.problems), key=lambda problem: problem.line or 0)
-        is_sound = all(problem.severity != "error" for problem in source.problems)
-        return self.root.definition if self.root and is_sound else None
+        return self.root.definition if self.root and not source.has_errors else None
 
 
 @collector_paused()
@@ -91,7 +92,8 @@ def _check_all(
         calls.check(subject, processes)
     events.check(root, processes)
     erasure.check(root, processes)
-    reads.check(root)
+    sites = {subject: list(sites_in(subject)) for subject in root.tree()}
+    reads.check(root, sites)
     recursion.check(root)
     exceptions = Exceptions(functions.values() if functions else ())
     for subject in root.tree():
@@ -101,6 +103,8 @@ def _check_all(
             steps.check(subject, functions)
     if functions is not None:
         error_names.check(root, exceptions)
+    if not root.source.has_errors:
+        types.check(sites, functions or {}, processes)
 
 
 def _can_be_examined(definition: Definition, source: Source, damage: Damage) -> bool:

@@ -1,33 +1,29 @@
 """Checks of expressions: each parses, and reads only what can exist where it stands."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 from fsm_engine.definition.checks import calendars
-from fsm_engine.definition.checks.results import Results, Site, out_of_view
+from fsm_engine.definition.checks.results import Results, out_of_view
+from fsm_engine.definition.checks.sites import AT_ANY_TIME, AT_THE_START, Site, sites_in
 from fsm_engine.definition.checks.subject import Subject
-from fsm_engine.definition.exits import Exit
-from fsm_engine.definition.expressions.templates import ExpressionError, Path, expressions_in, parse
+from fsm_engine.definition.expressions.templates import ExpressionError, Path, parse
 from fsm_engine.definition.fields import fields_at, show_location
 from fsm_engine.definition.loading.damage import Damage
 from fsm_engine.definition.loading.source import Source
-from fsm_engine.definition.schema import Definition, FieldSpec, Timer
+from fsm_engine.definition.schema import Definition, FieldSpec
 from fsm_engine.support.text import misspelt
-from fsm_engine.values import Value
 
 _ALWAYS = ("input", "vars", "steps", "now", "started_at", "instance_id")
 _IN_FOR_EACH = ("item", "index")
 _IN_ROWS = {"event": ("on", ("name", "data", "actor", "actors")), "error": ("catch", ("type", "message"))}
-_AT_THE_START = ("tenant", "priority")
-_AT_ANY_TIME = ("identifiers", "labels")
-_TEMPLATES = ("args", "for_each", "max_parallel", "join", "input", "output")
 
 
-def check(subject: Subject, parent: Results | None = None) -> None:
+def check(subject: Subject, sites: Mapping[Subject, list[Site]], parent: Results | None = None) -> None:
     """Its branches too, each with what it inherits."""
     results = Results(subject, parent)
     names = (*_ALWAYS, *_IN_FOR_EACH) if subject.is_in_for_each else _ALWAYS
-    for site in _sites(subject):
+    for site in sites[subject]:
         try:
             references = parse(site.source).references()
         except ExpressionError as error:
@@ -36,11 +32,11 @@ def check(subject: Subject, parent: Results | None = None) -> None:
         calendars.check_expression(subject, site.path, site.source)
         for reference in references:
             match reference:
-                case ("vars" | "steps" as name, *_) if site.path[0] in _AT_THE_START:
+                case ("vars" | "steps" as name, *_) if site.path[0] in AT_THE_START:
                     subject.error(
                         site.path, f"`{site.path[0]}` is computed at the start, so it cannot read `{name}`"
                     )
-                case ("now", *_) if site.path[0] in _AT_ANY_TIME:
+                case ("now", *_) if site.path[0] in AT_ANY_TIME:
                     subject.error(site.path, f"`{site.path[0]}` cannot read `now`, which never stays the same")
                 case ("input", *keys):
                     _check_fields(subject, site, "input", subject.definition.input, tuple(keys))
@@ -49,13 +45,13 @@ def check(subject: Subject, parent: Results | None = None) -> None:
                 case ("vars", str(name), *_) if name not in subject.visible_variables:
                     _report_variable(subject, site, name)
                 case ("steps", str(name), *keys):
-                    results.check(site, name, tuple(keys), may_wait=site.path[0] in _AT_ANY_TIME)
+                    results.check(site, name, tuple(keys), may_wait=site.path[0] in AT_ANY_TIME)
                 case (str(name), *keys) if name in _IN_ROWS:
                     _check_row_name(subject, site, name, tuple(keys))
                 case (str(name), *_) if name not in names:
                     _report_name(subject, site, name, names)
     for branch in subject.branches:
-        check(branch, results)
+        check(branch, sites, results)
 
 
 def results_read(definition: Definition) -> dict[str, set[str]]:
@@ -65,7 +61,7 @@ def results_read(definition: Definition) -> dict[str, set[str]]:
 
 def _results_read(subject: Subject) -> dict[str, set[str]]:
     found = defaultdict[str, set[str]](set)
-    for site in _sites(subject):
+    for site in sites_in(subject):
         for reference in parse(site.source).references():
             if site.state and reference[0] == "steps":
                 found[site.state].update(map(str, reference[1:2]))
@@ -73,40 +69,6 @@ def _results_read(subject: Subject) -> dict[str, set[str]]:
         assert branch.origin is not None
         found[branch.origin.state] |= set().union(*_results_read(branch).values()) - branch.states.keys()
     return found
-
-
-def _sites(subject: Subject) -> Iterator[Site]:
-    def within(value: Value, path: Path, state: str | None = None, exit: Exit | None = None) -> list[Site]:
-        return [Site(place, source, state, exit) for place, source in expressions_in(value, path)]
-
-    definition = subject.definition
-    yield from within(definition.vars, ("vars",))
-    yield from within({key: getattr(definition, key) for key in (*_AT_THE_START, *_AT_ANY_TIME)}, ())
-    if definition.deadline:
-        yield from within(definition.deadline.delay, ("deadline", "delay"))
-    for name, state in subject.states.items():
-        here = ("states", name)
-        yield from within({key: getattr(state, key) for key in _TEMPLATES}, here, name)
-        if state.task:
-            # It opens when the state begins to take events, so it reads what their rows read.
-            rows = [exit for exit in subject.exits[name] if exit.path[:3] == (*here, "on")]
-            yield from within(state.task.model_dump(), (*here, "task"), name, next(iter(rows), None))
-        for label, branch in (state.parallel or {}).items():
-            if branch.when is not None:
-                yield Site((*here, "parallel", label, "when"), branch.when, name)
-        if state.idempotency_key is not None:
-            yield Site((*here, "idempotency_key"), state.idempotency_key, name)
-        for position, requirement in enumerate(state.require):
-            yield Site((*here, "require", position), requirement, name)
-    for exit in subject.written_rows():
-        row = exit.row
-        if row.when is not None:
-            yield Site((*exit.path, "when"), row.when, exit.state, exit)
-        yield from within(
-            {key: getattr(row, key) for key in ("set", "append", "refuse")}, exit.path, exit.state, exit
-        )
-        if isinstance(row, Timer):
-            yield from within({"delay": row.delay, "at": row.at}, exit.path, exit.state)
 
 
 def _check_fields(

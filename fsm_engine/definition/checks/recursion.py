@@ -8,7 +8,7 @@ from fsm_engine.definition.schema import State
 
 def check(root: Subject) -> None:
     # Another mistake may hide the way out.
-    if root.definition.deadline or any(problem.severity == "error" for problem in root.source.problems):
+    if root.definition.deadline or root.source.has_errors:
         return
     for subject, name in _certain_calls(root, has_worked=False):
         subject.warn(

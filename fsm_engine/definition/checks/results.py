@@ -1,21 +1,10 @@
 """Checks of `steps.<state>`: the state has a result, it is in view, and it can exist by then."""
 
-from dataclasses import dataclass
-
 from fsm_engine.definition.checks.paths import Move, spread
+from fsm_engine.definition.checks.sites import Site
 from fsm_engine.definition.checks.subject import Subject, means_to_work
-from fsm_engine.definition.exits import Exit, Kind
+from fsm_engine.definition.exits import Kind
 from fsm_engine.definition.expressions.templates import Path
-
-
-@dataclass(frozen=True)
-class Site:
-    """One expression. It is evaluated in `exit`'s row, else on entering `state`, else at the start."""
-
-    path: Path
-    source: str
-    state: str | None = None
-    exit: Exit | None = None
 
 
 class Results:

@@ -22,7 +22,7 @@ _SOME_TICK = datetime(2030, 6, 15, 12, tzinfo=UTC)
 
 def check(root: Subject, limits: Limits) -> None:
     # A faulty field cannot be compiled, and has been reported.
-    is_sound = all(problem.severity != "error" for problem in root.source.problems)
+    is_sound = not root.source.has_errors
     # The tick is made up, and the holidays of its year may not be known yet.
     calendar = scope_of(root.definition.calendar.model_copy(update={"holidays": ()}))
     for position, schedule in enumerate(root.definition.schedule):

@@ -5,8 +5,7 @@ from collections.abc import Iterable
 from fsm_engine.definition.checks.literals import expression_meant
 from fsm_engine.definition.checks.subject import Origin, Subject, means_to_work
 from fsm_engine.definition.exits import Exit
-from fsm_engine.definition.expressions.templates import ExpressionError, Path, parse
-from fsm_engine.definition.fields import field_at
+from fsm_engine.definition.expressions.templates import Path
 from fsm_engine.definition.schema import State, Work, is_expression
 
 _KINDS = ("run", "parallel", "for_each", "call")
@@ -104,29 +103,12 @@ def _check_values(subject: Subject, name: str, state: State) -> None:
     here = ("states", name)
     if not isinstance(state.for_each, list | None):
         _require_expression(subject, (*here, "for_each"), state.for_each, "a list")
-        _check_declared_list(subject, (*here, "for_each"), state.for_each)
     if state.call and not isinstance(state.input, dict | None):
         _require_expression(subject, (*here, "input"), state.input, "a mapping")
     branches = len(state.for_each if isinstance(state.for_each, list) else state.parallel or ())
     if isinstance(state.join, int) and 0 < branches < state.join and not subject.damage.near(*here):
         outcome = "entering this state is the error QuorumTooLarge"
         subject.warn((*here, "join"), f"`join` needs {state.join} branches out of {branches}: {outcome}")
-
-
-def _check_declared_list(subject: Subject, path: Path, value: object) -> None:
-    if not (isinstance(value, str) and is_expression(value)) or subject.root.damage.near("input"):
-        return
-    try:
-        read = parse(value[1:]).as_path()
-    except ExpressionError:
-        # Reported with the other expressions.
-        return
-    spec = field_at(subject.definition.input, read[1:]) if read and read[0] == "input" else None
-    if spec and spec.type not in ("list", "any"):
-        outcome = "entering this state is the error NotAList"
-        subject.warn(
-            path, f"`for_each` needs a list, but `{value[1:].strip()}` is declared as {spec.type}: {outcome}"
-        )
 
 
 def _require_expression(subject: Subject, path: Path, value: object, literal: str) -> None:

@@ -28,8 +28,8 @@ from fsm_engine.support.text import did_you_mean
 from fsm_engine.values import Value, kind_of
 from fsm_engine.values.kinds import is_field_name
 
-_DATE_PARTS = ("year", "month", "day", "weekday")
-_TIME_PARTS = (*_DATE_PARTS, "hour", "minute")
+DATE_PARTS = ("year", "month", "day", "weekday")
+TIME_PARTS = (*DATE_PARTS, "hour", "minute")
 _LONGEST_FORMAT = 100
 _MOST_KEYS_OF_ONE_HASH = 16
 _TAKE_TEXT_APART = ("min", "max", "sum", "any", "all", "sorted")
@@ -134,7 +134,7 @@ class _Evaluator(simpleeval.EvalWithCompoundTypes):  # type: ignore[misc]
 
     def _eval_attribute(self, node: ast.Attribute) -> Value:
         owner = self._eval(node.value)
-        if isinstance(owner, date) and node.attr in (_TIME_PARTS if type(owner) is datetime else _DATE_PARTS):
+        if isinstance(owner, date) and node.attr in (TIME_PARTS if type(owner) is datetime else DATE_PARTS):
             return owner.weekday() if node.attr == "weekday" else getattr(owner, node.attr)
         return _field(owner, node.attr, node)
 

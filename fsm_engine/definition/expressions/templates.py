@@ -44,7 +44,7 @@ class Expression:
         vet(self.tree)
         if not self.source.isascii():
             _restore_spelling(self.tree, self.source)
-        path = _path(self.tree)
+        path = path_of(self.tree)
         self._fields = path if path and path[0] not in CONSTANTS else None
 
     def __call__(self, scope: Scope, shared: allowance.Allowance | None = None) -> Value:
@@ -76,7 +76,7 @@ class Expression:
 
     def as_path(self) -> Path | None:
         """What it reads, if it does nothing else."""
-        return _path(self.tree)
+        return path_of(self.tree)
 
     def _why(self, error: Exception) -> str:
         if sum(map(self.source.count, "([{")) > sum(map(self.source.count, ")]}")):
@@ -141,7 +141,7 @@ def _restore_spelling(tree: ast.AST, source: str) -> None:
 
 
 def _references(node: ast.AST, bound: frozenset[str]) -> Iterator[Path]:
-    if path := _path(node):
+    if path := path_of(node):
         if path[0] not in bound:
             yield path
         return
@@ -156,12 +156,12 @@ def _references(node: ast.AST, bound: frozenset[str]) -> Iterator[Path]:
             yield from _references(child, bound)
 
 
-def _path(node: ast.AST) -> Path | None:
+def path_of(node: ast.AST) -> Path | None:
     match node:
         case ast.Name(name):
             return (name,)
         case ast.Attribute(owner, key) | ast.Subscript(owner, ast.Constant(str(key) | int(key))):
-            start = _path(owner)
+            start = path_of(owner)
             return start and (*start, key)
     return None
 
