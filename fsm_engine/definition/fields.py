@@ -72,7 +72,7 @@ _READERS: dict[str, Callable[[object], object]] = {
     "datetime": parse_time,
 }
 _BOUNDS = ("gt", "ge", "lt", "le")
-_CONSTRAINTS = (*_BOUNDS, "min_length", "max_length", "pattern", "enum")
+_CONSTRAINTS = (*_BOUNDS, "min_length", "max_length", "pattern")
 _APPLIES_TO = {
     **dict.fromkeys(_BOUNDS, ("int", "float", "decimal", "date", "datetime")),
     **dict.fromkeys(("min_length", "max_length"), ("str", "list", "dict")),
@@ -230,8 +230,8 @@ def _annotation(spec: FieldSpec) -> Any:
     readers = [BeforeValidator(_READERS[spec.type])] if spec.type in _READERS else []
     unconstrained = Annotated[(plain, *readers)] if readers else plain
 
-    limits = {key: _typed(key, getattr(spec, key), unconstrained) for key in _BOUNDS}
-    limits |= {"min_length": spec.min_length, "max_length": spec.max_length, "pattern": spec.pattern}
+    limits = {key: getattr(spec, key) for key in _CONSTRAINTS}
+    limits |= {key: _typed(key, limits[key], unconstrained) for key in _BOUNDS}
     annotation: Any = Annotated[(plain, Field(**limits), *readers)]
     if spec.pattern is not None:
         try:
@@ -254,7 +254,7 @@ def choices_of(spec: FieldSpec) -> list[Value]:
     choices = spec.enum or []
     if all(type(each) is _TYPES[spec.type] for each in choices):
         return choices
-    return _all_typed("enum", choices, _annotation(spec.model_copy(update=dict.fromkeys(_CONSTRAINTS))))
+    return _all_typed("enum", choices, _annotation(spec.model_copy(update=dict.fromkeys((*_CONSTRAINTS, "enum")))))
 
 
 def _one_of(choices: list[Value], value: Value) -> Value:

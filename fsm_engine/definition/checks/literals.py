@@ -3,9 +3,9 @@
 import re
 from collections.abc import Container, Iterator
 
+from fsm_engine.definition.checks.sites import IN_ROWS
 from fsm_engine.definition.checks.subject import Subject
-from fsm_engine.definition.expressions.templates import ExpressionError, Path, parse
-from fsm_engine.values import Value
+from fsm_engine.definition.expressions.templates import ExpressionError, Path, parse, texts_in
 
 _READ = r"(?:input|vars|steps|event|error)[.\[]"
 _WHOLE = "now|started_at|instance_id"
@@ -22,33 +22,23 @@ _IN_FOR_EACH = _patterns(rf"(?:{_READ}|item[.\[])", f"{_WHOLE}|item|index")
 
 
 def check(subject: Subject) -> None:
-    for path, text in _all_literals(subject):
-        if meant := expression_meant(subject, text):
+    for path, text in _all_texts(subject):
+        if not text.startswith("=") and (meant := expression_meant(subject, text)):
             subject.warn(path, f"{text!r:.200} is plain text; for its value, write `={meant}`")
 
 
-def _all_literals(subject: Subject) -> Iterator[tuple[Path, str]]:
-    yield from _literals(subject.definition.vars, ("vars",))
+def _all_texts(subject: Subject) -> Iterator[tuple[Path, str]]:
+    yield from texts_in(subject.definition.vars, ("vars",))
     for key in "tenant", "identifiers", "labels":
-        yield from _literals(getattr(subject.definition, key), (key,))
+        yield from texts_in(getattr(subject.definition, key), (key,))
     for name, state in subject.states.items():
         # As the whole of `for_each` or `input`, text is an error, and is reported as that.
         whole = {"for_each": state.for_each, "input": state.input}
         parts = {key: value for key, value in whole.items() if not isinstance(value, str)}
         parts["task"] = state.task and state.task.model_dump()
-        yield from _literals({"args": state.args, "output": state.output, **parts}, ("states", name))
+        yield from texts_in({"args": state.args, "output": state.output, **parts}, ("states", name))
     for exit in subject.written_rows():
-        yield from _literals(
-            {"set": exit.row.set, "append": exit.row.append, "refuse": exit.row.refuse}, exit.path
-        )
-
-
-def _literals(template: Value, path: Path) -> Iterator[tuple[Path, str]]:
-    if isinstance(template, str) and not template.startswith("="):
-        yield path, template
-    elif isinstance(template, dict | list):
-        for key, item in template.items() if isinstance(template, dict) else enumerate(template):
-            yield from _literals(item, (*path, key))
+        yield from texts_in({"set": exit.row.set, "append": exit.row.append, "refuse": exit.row.refuse}, exit.path)
 
 
 def expression_meant(subject: Subject, text: str) -> str | None:
@@ -73,8 +63,7 @@ def _reads_what_exists(subject: Subject, text: str) -> bool:
         "input": subject.definition.input,
         "vars": subject.visible_variables,
         "steps": subject.visible_states,
-        "event": ("name", "data", "actor", "actors"),
-        "error": ("type", "message"),
+        **{name: parts for name, (_, parts) in IN_ROWS.items()},
         "item": None if subject.is_in_for_each else (),
     }
     for name, *keys in references:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from fsm_engine.definition.checks import calendars
 from fsm_engine.definition.checks.results import Results, out_of_view
-from fsm_engine.definition.checks.sites import AT_ANY_TIME, AT_THE_START, Site, sites_in
+from fsm_engine.definition.checks.sites import AT_ANY_TIME, AT_THE_START, IN_ROWS, Site, sites_in
 from fsm_engine.definition.checks.subject import Subject
 from fsm_engine.definition.expressions.templates import ExpressionError, Path, parse
 from fsm_engine.definition.fields import fields_at, show_location
@@ -16,7 +16,6 @@ from fsm_engine.support.text import misspelt
 
 _ALWAYS = ("input", "vars", "steps", "now", "started_at", "instance_id")
 _IN_FOR_EACH = ("item", "index")
-_IN_ROWS = {"event": ("on", ("name", "data", "actor", "actors")), "error": ("catch", ("type", "message"))}
 
 
 def check(subject: Subject, sites: Mapping[Subject, list[Site]], parent: Results | None = None) -> None:
@@ -46,7 +45,7 @@ def check(subject: Subject, sites: Mapping[Subject, list[Site]], parent: Results
                     _report_variable(subject, site, name)
                 case ("steps", str(name), *keys):
                     results.check(site, name, tuple(keys), may_wait=site.path[0] in AT_ANY_TIME)
-                case (str(name), *keys) if name in _IN_ROWS:
+                case (str(name), *keys) if name in IN_ROWS:
                     _check_row_name(subject, site, name, tuple(keys))
                 case (str(name), *_) if name not in names:
                     _report_name(subject, site, name, names)
@@ -83,7 +82,7 @@ def _check_fields(
 
 
 def _check_row_name(subject: Subject, site: Site, name: str, keys: Path) -> None:
-    kind, parts = _IN_ROWS[name]
+    kind, parts = IN_ROWS[name]
     if site.exit is None or site.exit.kind != kind or site.path[: len(site.exit.path)] != site.exit.path:
         subject.error(site.path, f"`{name}` exists only in the rows of `{kind}`; `set` a variable there")
     elif keys and keys[0] not in parts:
@@ -110,6 +109,6 @@ def _report_name(subject: Subject, site: Site, name: str, names: tuple[str, ...]
     if name in _IN_FOR_EACH:
         subject.error(site.path, f"`{name}` exists only inside the `do` of a `for_each`")
     elif not subject.was_left_out(name):
-        match = misspelt(name, (*names, *_IN_ROWS))
+        match = misspelt(name, (*names, *IN_ROWS))
         hint = f"did you mean {match!r}?" if match else f"the names are: {', '.join(names)}"
         subject.error(site.path, f"unknown name {name!r}; {hint}")

@@ -40,7 +40,7 @@ def _reads_only_the_tick(root: Subject, schedule: Schedule, here: Path) -> bool:
     found = len(root.source.problems)
     for place, source in expressions_in(schedule.input, here):
         try:
-            names = {reference[0] for reference in parse(source).references()}
+            names = parse(source).names
         except ExpressionError as error:
             root.error(place, str(error))
             continue

@@ -1,7 +1,7 @@
 """Checks of each state, row and field by itself: which keys go together."""
 
 from fsm_engine.definition.checks.subject import Subject
-from fsm_engine.definition.checks.work import given
+from fsm_engine.definition.checks.work import check_guard_is_given, given
 from fsm_engine.definition.exits import Exit
 from fsm_engine.definition.expressions.templates import Path
 from fsm_engine.definition.fields import BadField, check_field
@@ -98,9 +98,7 @@ def _check_row(subject: Subject, exit: Exit) -> None:
     row = exit.row
     if subject.damage.near(*exit.path):
         return
-    # In a file this is a guard that went missing, say behind a `#`. In Python, None is how to say "no guard".
-    if subject.source.file and row.when is None and "when" in row.model_fields_set:
-        subject.error((*exit.path, "when"), "`when` is empty: give it an expression, or remove it")
+    check_guard_is_given(subject, exit.path, row)
     if row.refuse is not None and exit.kind != "on":
         subject.error((*exit.path, "refuse"), "only a row of `on` can `refuse`, since only an event has a caller")
     elif row.refuse is not None and (row.to or row.set or row.append):

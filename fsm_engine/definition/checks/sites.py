@@ -9,6 +9,8 @@ from fsm_engine.definition.expressions.templates import Path, expressions_in
 from fsm_engine.definition.schema import Timer
 from fsm_engine.values import Value
 
+IN_ROWS = {"event": ("on", ("name", "data", "actor", "actors")), "error": ("catch", ("type", "message"))}
+"""The names that only some rows can read: the kind of row, and their fields."""
 AT_THE_START = ("tenant", "priority")
 AT_ANY_TIME = ("identifiers", "labels")
 _TEMPLATES = ("args", "for_each", "max_parallel", "join", "input", "output")

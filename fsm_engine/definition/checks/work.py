@@ -6,7 +6,7 @@ from fsm_engine.definition.checks.literals import expression_meant
 from fsm_engine.definition.checks.subject import Origin, Subject, means_to_work
 from fsm_engine.definition.exits import Exit
 from fsm_engine.definition.expressions.templates import Path
-from fsm_engine.definition.schema import State, Work, is_expression
+from fsm_engine.definition.schema import Branch, Row, State, Work, is_expression
 
 _KINDS = ("run", "parallel", "for_each", "call")
 _OPTIONS = {
@@ -52,14 +52,20 @@ def given(part: Work, keys: Iterable[str]) -> list[str]:
     ]
 
 
+def check_guard_is_given(subject: Subject, path: Path, part: Row | Branch) -> None:
+    # In a file this is a guard that went missing, say behind a `#`. In Python, None is how to say "no guard".
+    if subject.source.file and part.when is None and "when" in part.model_fields_set:
+        subject.error((*path, "when"), "`when` is empty: give it an expression, or remove it")
+
+
 def _check_branch(subject: Subject, origin: Origin) -> None:
     parent, branch, here = origin.parent, origin.branch, origin.path
     work, table = given(branch, Work.model_fields), given(branch, ("initial", "states"))
     if here[2] == "do" and branch.when is not None:
         advice = "filter the list, as in `=[x for x in input.rows if x.due]`"
         parent.error((*here, "when"), f"`when` belongs to a branch of `parallel`, not to `do`; {advice}")
-    elif subject.source.file and branch.when is None and "when" in branch.model_fields_set:
-        parent.error((*here, "when"), "`when` is empty: give it an expression, or remove it")
+    else:
+        check_guard_is_given(parent, here, branch)
     if work and table:
         advice = "a branch has either `initial` and `states`, or just one kind of work"
         parent.error((*here, work[0]), f"`{work[0]}` is not allowed beside `{table[-1]}`: {advice}")

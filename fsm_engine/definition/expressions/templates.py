@@ -120,11 +120,18 @@ def _compiled(template: Value) -> Callable[[Scope, allowance.Allowance], Value]:
 
 
 def expressions_in(template: Value, path: Path = ()) -> Iterator[tuple[Path, str]]:
-    if is_expression(template):
-        yield path, template[1:]
+    for place, text in texts_in(template, path):
+        if is_expression(text):
+            yield place, text[1:]
+
+
+def texts_in(template: Value, path: Path) -> Iterator[tuple[Path, str]]:
+    if isinstance(template, str):
+        yield path, template
     elif isinstance(template, dict | list):
         for key, item in template.items() if isinstance(template, dict) else enumerate(template):
-            yield from expressions_in(item, (*path, key))
+            if isinstance(item, str | dict | list):
+                yield from texts_in(item, (*path, key))
 
 
 def names_read(node: ast.AST) -> set[str]:
