@@ -24,6 +24,7 @@ from tests.support.forks import write_script
 from tests.support.monitor import client_of
 
 ROOT = Path(__file__).parents[1]
+INDEX = ROOT / "docs/README.md"
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 WITH_PROGRAMS = (
     "README tutorial api branches monitor permissions fastapi django deploying idempotent-steps sharing"
@@ -47,7 +48,7 @@ def blocks_of(page):
 
 
 @pytest.mark.parametrize(
-    "page", [str(page.relative_to(ROOT)) for page in PAGES if page.stem in WITH_PROGRAMS.split()]
+    "page", [str(page.relative_to(ROOT)) for page in PAGES if page.stem in WITH_PROGRAMS.split() and page != INDEX]
 )
 def test_the_examples_run(page, tmp_path):
     program, _ = follow(page, tmp_path)
@@ -123,6 +124,11 @@ def test_the_tests_behind_the_guarantees_exist():
         name for file in (ROOT / "tests").rglob("*.py") for name in re.findall(r"def (\w+)", file.read_text())
     }
     assert (len(named) > 50, named - defined) == (True, set())
+
+
+def test_the_index_lists_every_page():
+    listed = {INDEX.parent / target for target in re.findall(r"\]\(([^)#]+)", INDEX.read_text())}
+    assert set(INDEX.parent.rglob("*.md")) - listed == {INDEX}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
