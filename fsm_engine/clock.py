@@ -55,3 +55,8 @@ def parse_time(value: object) -> datetime:
     if isinstance(value, date):
         return datetime.combine(value, time(), UTC)
     raise ValueError(f"expected a date or time such as 2030-12-31T09:30:00Z, not {brief(value)}")
+
+
+def show_moment(moment: Micros) -> str:
+    """For a message."""
+    return f"{to_datetime(moment):%Y-%m-%d %H:%M:%S} UTC"

@@ -8,6 +8,7 @@ from datetime import datetime, timedelta
 from fsm_engine.clock import Micros, to_datetime
 from fsm_engine.definition.diagram import table_sections
 from fsm_engine.errors import NotFound
+from fsm_engine.machine.branches.tree import full_name
 from fsm_engine.models import Status
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.store.db.database import Transaction
@@ -70,5 +71,5 @@ class ProcessDetail:
     def _place(self, path: str | None, state: str) -> Place:
         if whole_branch := self._names.get((path, None)):
             return self.places.setdefault(whole_branch, Place({"path": path or TOP}))
-        name = self._names.get((path, state)) or f"{visits.full_name(path, state)}{OF_OTHERS}"
+        name = self._names.get((path, state)) or f"{full_name(path, state)}{OF_OTHERS}"
         return self.places.setdefault(name, Place({"path": path or TOP, "state": state}))

@@ -7,7 +7,7 @@ from operator import attrgetter
 
 from fsm_engine.clock import Micros, to_datetime, to_optional_datetime
 from fsm_engine.errors import NotFound, StorageError
-from fsm_engine.machine.branches.tree import UNFINISHED
+from fsm_engine.machine.branches.tree import UNFINISHED, full_name
 from fsm_engine.machine.commands.change_revision import renamed_results
 from fsm_engine.machine.events import ticks
 from fsm_engine.machine.instance import Snapshot
@@ -116,7 +116,7 @@ def stats(
 def _waits(transaction: Transaction, whose: Filter) -> list[StateWait]:
     places = defaultdict[tuple[str, str], list[visits.Occupancy]](list)
     for each in visits.under_way(transaction, whose):
-        places[each.process, visits.full_name(each.path, each.state)].append(each)
+        places[each.process, full_name(each.path, each.state)].append(each)
     return [
         StateWait(
             process=process,

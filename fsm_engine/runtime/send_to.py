@@ -10,7 +10,7 @@ from datetime import timedelta
 from typing import Literal, NamedTuple
 
 from fsm_engine import tracing
-from fsm_engine.clock import Micros, to_datetime
+from fsm_engine.clock import Micros, show_moment
 from fsm_engine.durations import show_duration
 from fsm_engine.errors import InvalidInput, InvalidTransition
 from fsm_engine.machine.decision import Decision
@@ -123,7 +123,7 @@ class _Sending:
         if ended_at is not None and transaction.now < ended_at + self.ttl:
             raise InvalidTransition(
                 f"cannot send {self.trigger.event!r} to {process!r}: the instance that held {name} {value!r} "
-                f"ended or gave it up at {to_datetime(ended_at):%Y-%m-%d %H:%M:%S} UTC, which is within the "
+                f"ended or gave it up at {show_moment(ended_at)}, which is within the "
                 f"`ttl` of {show_duration(timedelta(microseconds=self.ttl))}, so it is not kept for the next"
             )
         if early_events.count_waiting(transaction, process) >= (limit := table.limits.kept_events):

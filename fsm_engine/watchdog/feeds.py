@@ -10,7 +10,7 @@ from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.feeds import backlog, feeds
 from fsm_engine.store.tables.alerts import StoredAlert
 from fsm_engine.watchdog import wording
-from fsm_engine.watchdog.scan import open_alert, resolve_alert
+from fsm_engine.watchdog.stored_alerts import about_no_instance, open_alert, resolve_alert
 
 
 class Lag(NamedTuple):
@@ -58,17 +58,6 @@ def review_feeds(transaction: Transaction, behind: dict[str, Lag]) -> list[Alert
 
 
 def _new(kind: AlertKind, feed: str, since: Micros, message: str, now: Micros) -> StoredAlert:
-    alert = StoredAlert(
-        instance_uid=None,
-        feed=feed,
-        kind=kind.value,
-        episode=0,
-        process="",
-        state="",
-        error_type="",
-        message=message,
-        since=since,
-        checked_version=0,
-    )
+    alert = about_no_instance(kind, 0, since, message, feed=feed)
     open_alert(alert, thresholds(None), now)
     return alert

@@ -7,9 +7,8 @@ from fsm_engine.models import Alert, AlertKind
 from fsm_engine.runtime.catalog import Catalog, NewerRevision
 from fsm_engine.store.alerts import alerts, schedules
 from fsm_engine.store.db.database import Transaction
-from fsm_engine.store.tables.alerts import StoredAlert
 from fsm_engine.watchdog import wording
-from fsm_engine.watchdog.scan import open_alert, resolve_alert
+from fsm_engine.watchdog.stored_alerts import about_no_instance, open_alert, resolve_alert
 
 
 def review_schedules(catalog: Catalog, transaction: Transaction) -> list[Alert]:
@@ -31,19 +30,9 @@ def review_schedules(catalog: Catalog, transaction: Transaction) -> list[Alert]:
         if earlier and earlier.episode == due_at:
             del ended[process, key]
         elif limits.unclaimed != "never" and due_at + span(limits.unclaimed) <= now:
-            alert = opened[process, key] = StoredAlert(
-                instance_uid=None,
-                schedule=key,
-                kind=AlertKind.MISSED_TICK.value,
-                episode=due_at,
-                process=process,
-                state=table.definition.initial if table else "?",
-                error_type="",
-                message=wording.why_missed(table, key),
-                since=due_at,
-                checked_version=0,
-                notified_at=earlier.notified_at if earlier else None,
-            )
+            state, why = table.definition.initial if table else "?", wording.why_missed(table, key)
+            alert = about_no_instance(AlertKind.MISSED_TICK, due_at, due_at, why, process, state, schedule=key)
+            opened[process, key], alert.notified_at = alert, earlier.notified_at if earlier else None
             open_alert(alert, limits, now)
     for schedule, alert in ended.items():
         resolve_alert(alert, now, is_followed=schedule in opened)

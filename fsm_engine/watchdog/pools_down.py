@@ -10,7 +10,7 @@ from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.queues import pools
 from fsm_engine.store.tables.alerts import StoredAlert
 from fsm_engine.watchdog import wording
-from fsm_engine.watchdog.scan import current_table, open_alert, resolve_alert
+from fsm_engine.watchdog.stored_alerts import about_no_instance, current_table, open_alert, resolve_alert
 
 
 def review_pools(catalog: Catalog, transaction: Transaction) -> list[Alert]:
@@ -49,15 +49,6 @@ def _alert_about(catalog: Catalog, transaction: Transaction, pool: pools.Stored)
         message = f"the pool {name!r} is still paused by {pool.change.changed_by!r}, and steps wait for it"
     else:
         return None
-    return StoredAlert(
-        instance_uid=None,
-        pool=name,
-        kind=AlertKind.POOL_DOWN.value,
-        episode=since,
-        process=process,
-        state=state,
-        error_type=error,
-        message=message,
-        since=since,
-        checked_version=0,
+    return about_no_instance(
+        AlertKind.POOL_DOWN, since, since, message, process, state, pool=name, error_type=error
     )

@@ -4,9 +4,8 @@ from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from fsm_engine.clock import Micros, span
-from fsm_engine.definition.schema import Watchdog
-from fsm_engine.errors import FsmError, StorageError
+from fsm_engine.clock import Micros
+from fsm_engine.errors import StorageError
 from fsm_engine.machine.concerns import Concern, concerns, excused_by, on_trial_until, thresholds
 from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.table import Table
@@ -18,6 +17,7 @@ from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.queues import pools
 from fsm_engine.store.tables.alerts import StoredAlert
 from fsm_engine.watchdog import wording
+from fsm_engine.watchdog.stored_alerts import open_alert, resolve_alert
 
 
 @dataclass
@@ -129,23 +129,3 @@ def _open(outcome: _Review, table: Table | None, alert: StoredAlert, message: st
     alert.message = message
     open_alert(alert, thresholds(table), outcome.now)
     outcome.opened.append(alert)
-
-
-def open_alert(alert: StoredAlert, limits: Watchdog, now: Micros) -> None:
-    alert.opened_at = alert.notify_at = now
-    alert.repeat_every = None if limits.repeat == "never" else span(limits.repeat)
-    if alert.kind == AlertKind.PAUSED and limits.abandon_after != "never":
-        alert.abandon_at = now + span(limits.abandon_after)
-
-
-def resolve_alert(alert: StoredAlert, now: Micros, *, is_followed: bool) -> None:
-    """One that is at once followed by its like has no recovery to announce. The next is then a reminder."""
-    alert.resolved_at = now
-    alert.notify_at = None if alert.notified_at is None or is_followed else now
-
-
-def current_table(catalog: Catalog, transaction: Transaction, process: str) -> Table | None:
-    try:
-        return catalog.current(transaction, process)
-    except FsmError:
-        return None

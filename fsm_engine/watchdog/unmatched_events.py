@@ -6,9 +6,8 @@ from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.store.alerts import alerts
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.events import early_events
-from fsm_engine.store.tables.alerts import StoredAlert
 from fsm_engine.watchdog import wording
-from fsm_engine.watchdog.scan import current_table, open_alert
+from fsm_engine.watchdog.stored_alerts import about_no_instance, current_table, open_alert
 
 _BATCH = 500
 
@@ -19,17 +18,9 @@ def review_early_events(catalog: Catalog, transaction: Transaction) -> list[Aler
     tables = {name: current_table(catalog, transaction, name) for name in {each.process for each in lapsed}}
     for event in lapsed:
         table = tables[event.process]
-        alert = StoredAlert(
-            instance_uid=None,
-            kind=AlertKind.UNMATCHED_EVENT.value,
-            episode=event.id,
-            process=event.process,
-            state=table.definition.initial if table else "?",
-            error_type="",
-            message=wording.why_unmatched(event.id, event.event, event.identifier),
-            since=event.lapses_at,
-            checked_version=0,
-        )
+        state = table.definition.initial if table else "?"
+        why = wording.why_unmatched(event.id, event.event, event.identifier)
+        alert = about_no_instance(AlertKind.UNMATCHED_EVENT, event.id, event.lapses_at, why, event.process, state)
         open_alert(alert, thresholds(table), transaction.now)
         opened.append(alert)
     alerts.insert(transaction, opened)

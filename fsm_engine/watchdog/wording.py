@@ -4,7 +4,7 @@ import ast
 import re
 import shlex
 
-from fsm_engine.clock import Micros, to_datetime
+from fsm_engine.clock import Micros, show_moment
 from fsm_engine.machine.branches.tree import COUNTED
 from fsm_engine.machine.commands.cancel_stages import Pending
 from fsm_engine.machine.events import ticks
@@ -109,7 +109,7 @@ def why(kind: AlertKind, table: Table | None, instance: Snapshot) -> str:
     if instance.phase is HELD:
         return "held by an operator"
     if progress.task and progress.task.due is not None:
-        return f"{_UNDECIDED}, which is due at {_moment(progress.task.due)}"
+        return f"{_UNDECIDED}, which is due at {show_moment(progress.task.due)}"
     if instance.phase is WAITING and node and node.events:
         return f"waiting for an event: {listing(node.events)}"
     if instance.phase is CHILDREN and join:
@@ -135,7 +135,7 @@ def why_down(pool: str, stage: Down) -> str:
     why = f"the breaker of the pool {pool!r} is open, after a run of failures with {_printable(stage.cause.error)}"
     if isinstance(stage, Halted):
         probe = f"an `at_most_once` probe, the instance {stage.doubt.id!r} at {stage.doubt.state!r}"
-        why += f"; {probe}, ended in doubt at {_moment(stage.doubt.at)}, so {IS_HALTED}"
+        why += f"; {probe}, ended in doubt at {show_moment(stage.doubt.at)}, so {IS_HALTED}"
     return why
 
 
@@ -185,7 +185,7 @@ def notification_text(topic: Topic, facts: Facts, public_url: str) -> str:
     return "\n".join(
         [
             f"Stuck: {subject} {condition}",
-            f"Since: {_moment(facts.since)}",
+            f"Since: {show_moment(facts.since)}",
             f"Why: {why}",
             *which,
             *([f"Monitor: {public_url}{_page(topic, facts)}"] if public_url else []),
@@ -248,10 +248,6 @@ def _page(topic: Topic, facts: Facts) -> str:
     if facts.stuck == 1 and facts.ids:
         return links.instance(facts.ids[0])
     return links.cause(topic.process, topic.state, topic.kind, topic.error_type)
-
-
-def _moment(moment: Micros) -> str:
-    return f"{to_datetime(moment):%Y-%m-%d %H:%M:%S} UTC"
 
 
 def _printable(text: str) -> str:

@@ -10,7 +10,7 @@ nothing, since a failed branch makes room for the next.
 """
 
 from fsm_engine.machine.branches.join import Join
-from fsm_engine.machine.branches.tree import Growth, Order
+from fsm_engine.machine.branches.tree import Growth, Order, full_name
 from fsm_engine.machine.commands import pause
 from fsm_engine.machine.draft import ENGINE, Draft
 from fsm_engine.machine.failures import Halt
@@ -25,7 +25,7 @@ def tell_root(draft: Draft, root: int) -> None:
         join.told = join.size
         change += join.size
     if join and change > 0:
-        state = f"{instance.path}/{join.state}" if instance.path else join.state
+        state = full_name(instance.path, join.state)
         place = f"the {join.size:,} of {state!r} in {instance.process!r}, for {instance.id!r}"
         draft.decision.messages.append((root, Growth(change, place)))
     elif change:

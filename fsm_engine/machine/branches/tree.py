@@ -149,3 +149,8 @@ class BranchMessage:
     sender: int
     body: Body | Literal["newer"] | None
     """None if it is damaged."""
+
+
+def full_name(path: str | None, state: str) -> str:
+    """The state of a branch is named with its path, such as "review/legal/check"."""
+    return f"{path}/{state}" if path else state

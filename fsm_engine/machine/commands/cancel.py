@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from msgspec.structs import asdict
 
 from fsm_engine.machine.branches import orders, start, tally
-from fsm_engine.machine.branches.tree import DOUBTFUL
+from fsm_engine.machine.branches.tree import DOUBTFUL, full_name
 from fsm_engine.machine.commands.cancel_stages import STAGES, Draining, Pending, Undoing
 from fsm_engine.machine.draft import Draft
 from fsm_engine.machine.failures import Halt, Notice
@@ -95,7 +95,7 @@ def _say_what_stays(draft: Draft) -> None:
     for new in decision.checkpoints:
         work, node = new.work, table.nodes.get(new.work.state)
         if work.kind == "run" and not (node and node.fan_out):
-            state = f"{table.path}/{work.state}" if table.path else work.state
+            state = full_name(table.path, work.state)
             each = FinishedStep(process=table.process, state=state, step=new.step, count=1)
             (to_undo if work.visit in owed else stays).append(each)
     decision.to_undo, decision.stays = added_up(to_undo), added_up(stays)

@@ -1,6 +1,6 @@
 """The alerts about effects. Each is raised in the commit that causes it, so no crash or clean-up can lose it."""
 
-from fsm_engine.clock import to_datetime
+from fsm_engine.clock import show_moment
 from fsm_engine.machine.commands.cancel_stages import STAGES, Pending
 from fsm_engine.machine.decision import Debt
 from fsm_engine.machine.draft import Draft
@@ -34,7 +34,7 @@ def _if_at_stake(table: Table, uid: int, visit: Visit, effect: Effect, message: 
 
 
 def overdue_for_too_long(draft: Draft, attempt: GivenUp) -> None:
-    when = f"{to_datetime(attempt.began_at):%Y-%m-%d %H:%M:%S} UTC"
+    when = show_moment(attempt.began_at)
     message = f"{attempt.step} was called at {when} under the key {attempt.key!r}, and may still be running"
     unaccounted(draft, attempt.instance_uid, attempt, Effect.IN_DOUBT, message)
 

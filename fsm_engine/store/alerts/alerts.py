@@ -85,7 +85,6 @@ _has_changed = sa.or_(
 _CHANGED = sa.select(_c.instance_uid).where(
     _UNRESOLVED, sa.or_(~_OUTLIVES_ITS_CAUSE, _c.opened_at.is_(None)), _has_changed
 )
-_LOCK = sa.select(INSTANCES).where(among(_i.uid, "uids")).with_for_update(skip_locked=True)
 # The attempt will tell its own outcome soon enough.
 _is_still_running = sa.exists().where(
     GIVEN_UP.c.instance_uid == _c.instance_uid, GIVEN_UP.c.visit == _c.episode, IS_RUNNING
@@ -200,7 +199,9 @@ def uids_not_yet_due(transaction: Transaction, groups: Collection[Failed]) -> se
 
 def lock_unless_busy(transaction: Transaction, uids: Collection[int]) -> list[Snapshot]:
     """Without their values, which the watchdog does not read."""
-    return [instances.bare_snapshot(transaction, row) for row in transaction.run(_LOCK, uids=uids)]
+    return [
+        instances.bare_snapshot(transaction, row) for row in transaction.run(instances.LOCK_UNLESS_BUSY, uids=uids)
+    ]
 
 
 def unresolved_of(transaction: Transaction, uids: Collection[int]) -> list[StoredAlert]:

@@ -4,11 +4,12 @@ import threading
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from datetime import timedelta
 from urllib.parse import unquote
 
 import sqlalchemy as sa
 
-from fsm_engine.clock import Clock
+from fsm_engine.clock import Clock, Micros
 from fsm_engine.errors import InvalidInput
 from fsm_engine.store.db.database import Database, Transaction
 from fsm_engine.store.db.steps_transaction import Loan
@@ -91,6 +92,10 @@ class Backend(Database, ForkAware):
     @staticmethod
     def no_transaction() -> InvalidInput:
         return InvalidInput("connection: it is in autocommit mode, so there is no transaction to join")
+
+    def longest_loan(self, wanted: timedelta, lease: Micros) -> timedelta:
+        """While the only writer is lent, no lease can be renewed. So the loan may last a sixth of one."""
+        return min(wanted, timedelta(microseconds=lease // 6)) if self.has_one_writer else wanted
 
     @abstractmethod
     def lend(self, idle_timeout: float) -> AbstractContextManager[Loan]:

@@ -43,7 +43,6 @@ DELIVERABLE = (
     .order_by(BRANCH_MESSAGES.c.seq)
 )
 RECIPIENTS = DELIVERABLE.limit(sa.bindparam("most"))
-_CLAIM = sa.select(INSTANCES).where(among(_c.uid, "uids")).with_for_update(skip_locked=True)
 _STATUSES = sa.select(_c.uid, _c.version, _c.lease_token, _c.awaited_until, _c.reason).where(among(_c.uid, "uids"))
 _LOCK_STATUSES = _STATUSES.with_for_update(skip_locked=True)
 # In the order of their uids, as every transaction that waits for several instances must.
@@ -122,5 +121,5 @@ def claim_recipients(transaction: Transaction, abilities: Abilities, most: int) 
     """Those to whom the oldest `most` messages are addressed."""
     uids = {uid for (uid,) in transaction.fetch(RECIPIENTS, most=most, **abilities._asdict())}
     return instances.load_first(
-        transaction, transaction.fetch(_CLAIM, uids=uids) if uids else [], spare_values=True
+        transaction, transaction.fetch(instances.LOCK_UNLESS_BUSY, uids=uids) if uids else [], spare_values=True
     )

@@ -2,6 +2,7 @@
 
 import sqlalchemy as sa
 
+from fsm_engine.machine.branches.tree import full_name
 from fsm_engine.models import FinishedStep
 from fsm_engine.store.db.database import Transaction
 
@@ -28,6 +29,6 @@ _FINISHED = sa.text(
 def of_tree(transaction: Transaction, uid: int) -> list[tuple[FinishedStep, bool | None]]:
     """Each with whether the instance `uid` owes its undo. None if no instance does."""
     return [
-        (FinishedStep(process=process, state=f"{path}/{state}" if path else state, step=step, count=count), is_own)
+        (FinishedStep(process=process, state=full_name(path, state), step=step, count=count), is_own)
         for process, path, state, step, is_own, count in transaction.fetch(_FINISHED, uid=uid)
     ]

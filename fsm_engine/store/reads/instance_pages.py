@@ -13,13 +13,12 @@ from fsm_engine.store.reads import filters, instance_search
 from fsm_engine.store.reads.search import Filter, Place
 from fsm_engine.store.tables import INSTANCES
 from fsm_engine.store.writes import contexts
-from fsm_engine.store.writes.instances import bare_snapshot
+from fsm_engine.store.writes.instances import BY_UIDS, bare_snapshot
 
 Found = TypeVar("Found")
 
 _c = INSTANCES.c
 _PAGE_SIZE = 100
-_BY_UIDS = sa.select(INSTANCES).where(among(_c.uid, "uids"))
 _NAMES = sa.select(_c.uid, _c.id, _c.version).where(among(_c.uid, "uids"))
 
 
@@ -36,7 +35,7 @@ def page_after(
     if not (uids and size):
         return Slice([], bool(uids))
     # A failed instance's progress holds a traceback.
-    query = _BY_UIDS.order_by(_c.uid.desc() if newest_first else _c.uid)
+    query = BY_UIDS.order_by(_c.uid.desc() if newest_first else _c.uid)
     rows, _ = first_rows(
         transaction, query, size, texts=["progress"], key=["uid"], descending=newest_first, uids=uids[:size]
     )

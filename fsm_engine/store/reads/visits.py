@@ -7,6 +7,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from fsm_engine.clock import Micros
+from fsm_engine.machine.branches.tree import full_name
 from fsm_engine.models import StateTime
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.db.portable import among
@@ -89,8 +90,3 @@ def _times(transaction: Transaction, visits: sa.SelectBase) -> list[StateTime]:
         for process, path, state, count, mean, longest in transaction.run(query)
     ]
     return sorted(found, key=lambda each: (each.process, each.state))
-
-
-def full_name(path: str | None, state: str) -> str:
-    """The states of branches go by their paths."""
-    return f"{path}/{state}" if path else state

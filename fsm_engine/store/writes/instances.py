@@ -19,10 +19,11 @@ from fsm_engine.store.writes.instance_rows import VALUES_UNWRITTEN
 _c = INSTANCES.c
 _COLUMNS = _c.keys()
 BY_IDS = sa.select(INSTANCES).where(among(_c.id, "ids"))
-_BY_UIDS = sa.select(INSTANCES).where(among(_c.uid, "uids"))
+BY_UIDS = sa.select(INSTANCES).where(among(_c.uid, "uids"))
 _LOCK_BY_ID = sa.select(INSTANCES).where(_c.id == sa.bindparam("id")).with_for_update()
+LOCK_UNLESS_BUSY = BY_UIDS.with_for_update(skip_locked=True)
 # In the order of their uids, as every transaction that waits for several instances must.
-_LOCK = _BY_UIDS.order_by(_c.uid).with_for_update()
+_LOCK = BY_UIDS.order_by(_c.uid).with_for_update()
 _is_unfinished = _c.status.not_in(["completed", "cancelled"])
 _CHILDREN = sa.select(INSTANCES).where(among(_c.parent_uid, "uids"), _c.root_uid.is_not(None), _is_unfinished)
 
@@ -32,11 +33,11 @@ def by_ids(transaction: Transaction, ids: Collection[str]) -> list[Snapshot]:
 
 
 def by_uids(transaction: Transaction, uids: Collection[int]) -> list[Snapshot]:
-    return load(transaction, transaction.fetch(_BY_UIDS, uids=uids)) if uids else []
+    return load(transaction, transaction.fetch(BY_UIDS, uids=uids)) if uids else []
 
 
 def bare_by_uids(transaction: Transaction, uids: Collection[int]) -> list[Snapshot]:
-    return [bare_snapshot(transaction, row) for row in transaction.fetch(_BY_UIDS, uids=uids)]
+    return [bare_snapshot(transaction, row) for row in transaction.fetch(BY_UIDS, uids=uids)]
 
 
 def bare_by_id(transaction: Transaction, id: str) -> Snapshot | None:

@@ -4,7 +4,6 @@ import math
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import timedelta
 
 from msgspec.structs import replace
 
@@ -60,7 +59,7 @@ class Transactor:
     def _time_limit(self, executor: Executor, job: Job) -> Iterator[None]:
         """Not the loop's to keep: while a step holds SQLite's only writer, the loop may be waiting for it."""
         limit, outcome = job.call.policy.timeout, job.timed_out()
-        if self._catalog.backend.has_one_writer and (share := timedelta(microseconds=self._lease // 6)) < limit:
+        if (share := self._catalog.backend.longest_loan(limit, self._lease)) < limit:
             took = f"{job.call.policy.step} held SQLite's only writer for {show_duration(share)}"
             failure = Failure.named("StepTimeout", f"{took}, a sixth of the lease, and was rolled back")
             limit, outcome = share, replace(outcome, failure=failure)

@@ -170,9 +170,8 @@ class Subscriber:
             return outcome.result()
 
     def _under_a_time_limit(self, entries: list[Entry], outcome: Future[_Outcome]) -> _Outcome:
-        limit, called, ending = DEFAULT_TIMEOUT, list[Entry](), threading.Lock()
-        if self._backend.has_one_writer:
-            limit = min(limit, timedelta(microseconds=self._lease // 6))
+        limit = self._backend.longest_loan(DEFAULT_TIMEOUT, self._lease)
+        called, ending = list[Entry](), threading.Lock()
 
         def give_up(loan: Loan) -> None:
             if ending.acquire(blocking=False):
