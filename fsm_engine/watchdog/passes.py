@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from fsm_engine.clock import SECOND, Micros, to_optional_datetime
-from fsm_engine.errors import FsmError, VersionConflict
+from fsm_engine.errors import FsmError, StorageError, VersionConflict
 from fsm_engine.machine.triggers import Cancel
 from fsm_engine.models import Alert, Health
 from fsm_engine.runtime.catalog import Catalog
@@ -101,7 +101,21 @@ class Watchdog:
         """With no worker, a parent and its branches would wait for each other, and neither would look stuck."""
         with self.catalog.database.read() as transaction:
             recipients = branch_messages.waiting_since(transaction, transaction.now - _MESSAGE_IS_OLD_AFTER)
-        wake(self.catalog, recipients, "watchdog", len(recipients) + _MOST_FOLLOW_UPS)
+        self._wake(recipients)
+
+    def _wake(self, uids: list[int]) -> None:
+        """They share commits. If one fails, each half is tried apart, so a bad instance stops no pass."""
+        try:
+            wake(self.catalog, uids, "watchdog", len(uids) + _MOST_FOLLOW_UPS)
+        except Exception as error:
+            if isinstance(error, StorageError) and self.catalog.database.is_outage(error):
+                raise
+            if len(uids) > 1:
+                self._wake(uids[: len(uids) // 2])
+                self._wake(uids[len(uids) // 2 :])
+            else:
+                is_a_bug = not isinstance(error, FsmError)
+                log.error("cannot deliver the messages of an instance: %s", error, exc_info=is_a_bug)
 
     def _scan(self) -> Iterator[list[Alert]]:
         newer: set[int] = set()

@@ -4,7 +4,7 @@ import pytest
 
 from fsm_engine.store.db.database import Collision
 from fsm_engine.store.writes import instance_rows
-from tests.support.processes import Script, launch, register, triggers, where
+from tests.support.processes import DONE, Script, launch, register, triggers, where
 from tests.support.sql import execute, version_taken
 
 STATES = {"a": {"run": "work", "next": "b"}, "b": {"run": "work", "next": "done"}}
@@ -83,3 +83,15 @@ def test_a_tick_that_cannot_be_written_holds_up_no_instance_and_no_other_schedul
         broken.setattr(instance_rows, "insert_one", failing)
         assert finished() == ["20"]
     assert finished() == ["20", "10"]
+
+
+def test_a_parent_that_cannot_be_written_stops_no_pass_of_the_watchdog(engine, clock):
+    branch = {"initial": "work", "states": {"work": {"run": "work", "next": "done"}, "done": DONE}}
+    launch(engine, {"a": {"parallel": {"only": branch}, "next": "done"}}, {"work": Script()})
+    with version_taken(engine, "i", engine.get("i").version + 1):
+        engine.run_until_idle()
+        engine.start("p", id="j")
+        clock.advance("1h")
+        assert [alert.kind for alert in engine.run_watchdog()] == ["unclaimed"]
+    engine.run_until_idle()
+    assert where(engine) == "completed done"
