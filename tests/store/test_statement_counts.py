@@ -28,3 +28,11 @@ def test_each_call_takes_so_many_statements_and_no_more(engine, url, monkeypatch
     # On PostgreSQL those that begin and end a transaction are among them.
     # A worker says that it is live once in a quarter of its lease, and the first time puts its revision in force.
     assert counts == ([5, 1, 3, 27, 5, 19, 1] if url.startswith("sqlite") else [12, 3, 1, 25, 5, 32, 3])
+
+
+def test_a_fire_looks_up_its_key_in_one_statement(engine, monkeypatch):
+    register(engine, {"a": {"on": {"go": "done"}}})
+    engine.start("p", id="i")
+    statements = record_statements(engine, monkeypatch)
+    engine.fire("i", "go", key="k")
+    assert sum("FROM fsm_event_keys" in sql for sql, _ in statements) == 1
