@@ -4,13 +4,12 @@
 const SHORTEST_WAIT = 2000;
 const FOCUSABLE = "a, button, summary, [tabindex]";
 const main = document.getElementById("main");
-const liveParts = () => [...document.querySelectorAll("[data-live]")];
+// No page is polled just for the notice of a locked database.
+const liveParts = () => [...document.querySelectorAll("[data-live], body:has([data-live]) #locked")];
 // Each form comes with a new key, which is no change.
 const contentOf = (part) => part.innerHTML.replace(/name="key" value="\w+"/g, "");
 // As the server sent them, before anyone opened or typed anything.
 const sent = new Map(liveParts().map((part) => [part.id, contentOf(part)]));
-// Every page has room for the notice of a locked database, but none is polled for that alone.
-const isLive = liveParts().some((part) => part.id !== "locked");
 
 function isSelectedIn(part) {
   const selection = getSelection();
@@ -113,6 +112,6 @@ async function keepRefreshing() {
 // Going back returns to what was seen there. A reload or a shared address begins anew, with no outcome.
 const seenHere = performance.getEntriesByType("navigation")[0].type === "back_forward" && history.state;
 if (seenHere && seenHere !== main.dataset.refresh) location.replace(seenHere);
-else if (isLive) history.replaceState(main.dataset.refresh, "", main.dataset.address + location.hash);
+else if (sent.size) history.replaceState(main.dataset.refresh, "", main.dataset.address + location.hash);
 showPresentState();
-if (isLive) setTimeout(keepRefreshing, SHORTEST_WAIT);
+if (sent.size) setTimeout(keepRefreshing, SHORTEST_WAIT);
