@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
+from fsm_engine.definition.calendars import codes_in
 from fsm_engine.definition.exits import reachable
 from fsm_engine.definition.expressions import templates
 from fsm_engine.definition.expressions.templates import ExpressionError, Template
-from fsm_engine.definition.public_holidays import HolidaysUnavailable
+from fsm_engine.definition.public_holidays import HolidaysUnavailable, region_of
 from fsm_engine.definition.signatures import InvalidArguments, StepFunction
 from fsm_engine.errors import FsmError, Problem
 from fsm_engine.machine.instance import Snapshot
@@ -74,6 +75,11 @@ class _Survey:
     def _causes(self, transaction: Transaction, snapshot: Snapshot) -> Iterator[_Cause]:
         unit, progress = UnitOfWork(self._catalog, transaction), snapshot.progress
         table, work = self._catalog.table_of(transaction, snapshot), progress.work
+        for code in codes_in(table.definition.calendar.holidays):
+            try:
+                region_of(code)
+            except HolidaysUnavailable as error:
+                yield _Cause(table.process, table.revision, str(error))
         if work:
             owner = unit.relative(work.origin.uid)[1] if work.origin else table
             uses = _uses(owner, work.state) if work.kind != "undo" else []

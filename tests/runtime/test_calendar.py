@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from fsm_engine import DefinitionError, FsmError
+from fsm_engine import DefinitionError, FsmError, admin
 from fsm_engine.definition import public_holidays
 from fsm_engine.testing import run_for
 from fsm_engine.web import create_app
@@ -95,7 +95,10 @@ def test_a_worker_without_the_package_keeps_the_result_and_leaves_the_rest(engin
     with without_the_package():
         bare = make_engine()
         register(bare, {"a": {"run": "work", "next": "done"}}, {"work": work})
+        [warned] = admin.processes.stranded_by_own_code(bare)
+        assert "revision 1 of 'p': the holidays of 'DE-BY' need" in warned.message and id in warned.message
         bare.run_until_idle()
+    assert admin.processes.stranded_by_own_code(engine) == []
     assert engine.get(id).error is None and "a" in engine.get(id).steps
     assert "is left to other workers: the holidays of 'DE-BY'" in caplog.text and "a bug" not in caplog.text
 
