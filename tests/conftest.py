@@ -5,7 +5,7 @@ import os
 import shutil
 import signal
 from collections import Counter
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from functools import cache, partial
 
 import pytest
@@ -15,10 +15,11 @@ from hypothesis import settings
 
 from fsm_engine import Engine
 from fsm_engine.cli import app
+from fsm_engine.store import migrations
 from fsm_engine.testing import FakeClock
 from tests.effects.bank import Bank
 from tests.support import postgres
-from tests.support.sql import SharedCompilations, execute
+from tests.support.sql import RecordedMigrations, SharedCompilations, execute
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
@@ -26,6 +27,7 @@ settings.load_profile("seeded")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 # By default the collector runs after every 700 new objects, most of which are still in use.
 gc.set_threshold(20_000)
+_recorded_migrations = RecordedMigrations(migrations._upgrade)
 
 
 def pytest_collection_finish():
@@ -62,12 +64,25 @@ def _statements_are_compiled_once():
         yield
 
 
+@pytest.fixture(autouse=True)
+def _new_databases_are_planned_once(request, monkeypatch):
+    """Except for the tests that are about migrations."""
+    if request.path.parent.name not in ("application", "compatibility", "store"):
+        monkeypatch.setattr(migrations, "_upgrade", _recorded_migrations.upgrade)
+
+
 @pytest.fixture(scope="session")
 def postgres_server():
     if not postgres.is_available():
         (pytest.fail if os.environ.get("CI") else pytest.skip)(postgres.MISSING)
     with postgres.server_url(syncs=False) as url:
         yield url
+
+
+@pytest.fixture(scope="session")
+def postgres_databases(postgres_server):
+    with closing(postgres.Databases(postgres_server)) as databases:
+        yield databases
 
 
 @pytest.fixture(scope="session")
@@ -93,7 +108,7 @@ def url(request, tmp_path):
             shutil.copyfile(migrated, tmp_path / "fsm.db")
         yield f"sqlite:///{tmp_path / 'fsm.db'}"
     else:
-        with postgres.empty_database(request.getfixturevalue("postgres_server"), migrated) as url:
+        with request.getfixturevalue("postgres_databases").new(migrated) as url:
             yield url
 
 

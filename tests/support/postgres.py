@@ -6,8 +6,7 @@ import socket
 import subprocess
 import tempfile
 import uuid
-from contextlib import contextmanager
-from functools import partial
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import psycopg
@@ -92,26 +91,57 @@ def server_url(syncs=True):
             yield server.url
 
 
+class Databases:
+    """Makes databases on one server. All are dropped by the time that it is closed."""
+
+    def __init__(self, server):
+        self._url = sa.make_url(server).set(drivername="postgresql")
+        self._admin = self._connect()
+        # Copying the files takes two checkpoints, so it is the quicker way only where those sync nothing.
+        self._copies_files = self._admin.info.server_version >= 150000 and self._ask("SHOW fsync") == [("off",)]
+        self._used = []
+
+    def close(self):
+        self._drop_used()
+        self._admin.close()
+
+    @contextmanager
+    def new(self, copy_of=None, encoding=None):
+        """Gives its URL."""
+        name = f"fsm_test_{uuid.uuid4().hex}"
+        create = f"CREATE DATABASE {name}" + (f" TEMPLATE {sa.make_url(copy_of).database}" if copy_of else "")
+        create += f" TEMPLATE template0 LOCALE 'C' ENCODING '{encoding}'" if encoding else ""
+        self._ask(create + (" STRATEGY FILE_COPY" if self._copies_files else ""))
+        try:
+            yield self._url.set(database=name).render_as_string(hide_password=False)
+        finally:
+            # A DROP sleeps for 0.1 s if a session is still on its way out, so each waits for the next one's turn.
+            sessions = f"pg_stat_activity WHERE datname = '{name}' AND backend_type = 'client backend'"
+            self._ask(f"SELECT pg_terminate_backend(pid) FROM {sessions}")
+            self._drop_used()
+            self._used.append(name)
+
+    def _drop_used(self):
+        while self._used:
+            self._ask(f"DROP DATABASE IF EXISTS {self._used.pop()} WITH (FORCE)")
+
+    def _ask(self, statement):
+        try:
+            cursor = self._admin.execute(statement)
+        except psycopg.OperationalError:
+            if not self._admin.closed:
+                raise
+            # The test has restarted the server.
+            self._admin = self._connect()
+            cursor = self._admin.execute(statement)
+        return cursor.description and cursor.fetchall()
+
+    def _connect(self):
+        return psycopg.connect(self._url.render_as_string(hide_password=False), autocommit=True)
+
+
 @contextmanager
 def empty_database(server, copy_of=None, encoding=None):
     """The URL of a new database on `server`, dropped afterwards."""
-    name = f"fsm_test_{uuid.uuid4().hex}"
-    url = sa.make_url(server).set(drivername="postgresql")
-    connect = partial(psycopg.connect, url.render_as_string(hide_password=False), autocommit=True)
-    with connect() as admin:
-        create = f"CREATE DATABASE {name}" + (f" TEMPLATE {sa.make_url(copy_of).database}" if copy_of else "")
-        create += f" TEMPLATE template0 LOCALE 'C' ENCODING '{encoding}'" if encoding else ""
-        # Copying the files takes two checkpoints, so it is the quicker way only where those sync nothing.
-        if admin.info.server_version >= 150000 and admin.execute("SHOW fsync").fetchone() == ("off",):
-            create += " STRATEGY FILE_COPY"
-        admin.execute(create)
-        try:
-            yield url.set(database=name).render_as_string(hide_password=False)
-        finally:
-            drop = f"DROP DATABASE {name} WITH (FORCE)"
-            try:
-                admin.execute(drop)
-            except psycopg.OperationalError:
-                # The test has restarted the server.
-                with connect() as anew:
-                    anew.execute(drop)
+    with closing(Databases(server)) as databases, databases.new(copy_of, encoding) as url:
+        yield url

@@ -1,4 +1,4 @@
-"""Query plans, a way past the engine, and a cache of compiled statements."""
+"""Query plans, a way past the engine, and caches of compiled statements."""
 
 from contextlib import contextmanager
 
@@ -82,3 +82,34 @@ class SharedCompilations(dict):
     def _shared(key):
         dialect, *rest = key
         return type(dialect), dialect.paramstyle, dialect.server_version_info, *rest
+
+
+class RecordedMigrations:
+    """Gives a new database the very statements that Alembic worked out for the first of its kind."""
+
+    def __init__(self, upgrade):
+        self._upgrade, self._statements = upgrade, {}
+
+    def upgrade(self, transaction, version, force):
+        connection = transaction.connection
+        kind = connection.dialect.name, connection.dialect.server_version_info
+        if version is not None:
+            self._upgrade(transaction, version, force)
+        elif kind in self._statements:
+            for statement, parameters in self._statements[kind]:
+                connection.exec_driver_sql(statement, parameters).close()
+        else:
+            self._statements[kind] = self._record(transaction, force)
+
+    def _record(self, transaction, force):
+        statements = []
+
+        def note(connection, cursor, statement, parameters, *rest):
+            statements.append((statement, parameters))
+
+        sa.event.listen(transaction.connection, "before_cursor_execute", note)
+        try:
+            self._upgrade(transaction, None, force)
+        finally:
+            sa.event.remove(transaction.connection, "before_cursor_execute", note)
+        return statements
