@@ -2,8 +2,11 @@
 
 import gc
 import os
+import re
 import shutil
 import signal
+import sys
+import threading
 from collections import Counter
 from contextlib import ExitStack, closing
 from functools import cache, partial
@@ -64,10 +67,29 @@ def _statements_are_compiled_once():
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _the_api_is_described_once():
+    """As in a real server, which keeps its app."""
+    applications, documents, lock = sys.modules.get("fastapi.applications"), {}, threading.Lock()
+
+    def describe(**app):
+        if app["title"] != "fsm-engine":
+            return get_openapi(**app)
+        with lock:
+            size = len(app["routes"])
+            return documents.get(size) or documents.setdefault(size, get_openapi(**app))
+
+    with pytest.MonkeyPatch.context() as patch:
+        if applications:
+            get_openapi = applications.get_openapi
+            patch.setattr(applications, "get_openapi", describe)
+        yield
+
+
 @pytest.fixture(autouse=True)
 def _new_databases_are_planned_once(request, monkeypatch):
-    """Except for the tests that are about migrations."""
-    if request.path.parent.name not in ("application", "compatibility", "store"):
+    """Except in the tests whose folder or name says that they are about migrations."""
+    if not re.search("/(application|compatibility|store)/|schema|migrat|upgrade", request.node.nodeid):
         monkeypatch.setattr(migrations, "_upgrade", _recorded_migrations.upgrade)
 
 
