@@ -1,5 +1,7 @@
 """Random definitions. A state's name begins with its kind and is unique across branches. Times are seconds."""
 
+from copy import deepcopy
+
 from hypothesis import strategies as st
 
 PROCESS = "p"
@@ -10,6 +12,10 @@ COUNT = {"n": "=vars.n + 1"}
 ARGS = {"n": "=vars.n", "at": "=now"}
 KINDS = ["step", "step", "step", "step", "wait", "choice"]
 TIMEOUT = 20
+ROLE, EXCLUDED = "clerk", "bo"
+# What `find` and `send_to` ask for.
+VALUES = [("customer", 2), ("customer", 0), ("customer", 1), ("round", 2), ("round", 3)]
+KEPT = ["n"]
 _FOR_A_MINUTE = {"attempts": "unlimited", "within": 60, "delay": 10}
 _CAUGHT = ("Declined", "any", "OutcomeUnknown", "ConnectionError", "StepTimeout")
 _STAKES = [
@@ -55,11 +61,11 @@ def steps(draw, targets):
 
 
 @st.composite
-def fans(draw, name, targets):
+def fans(draw, name, targets, kinds):
     options = draw(some_of(join=["any"], catch=[{"any": to} for to in targets]))
     if draw(st.booleans()):
-        return {"parallel": {side: draw(tables(f"{name}{side}")) for side in "xy"}, **options}
-    return {"for_each": [0, 1, 2], "max_parallel": 2, "do": draw(tables(f"{name}x")), **options}
+        return {"parallel": {side: draw(tables(f"{name}{side}", kinds)) for side in "xy"}, **options}
+    return {"for_each": [0, 1, 2], "max_parallel": 2, "do": draw(tables(f"{name}x", kinds)), **options}
 
 
 def ways_on(following):
@@ -69,22 +75,25 @@ def ways_on(following):
 
 
 @st.composite
-def tables(draw, branch=""):
+def tables(draw, branch="", kinds=KINDS):
     """Each state leads to the next, so all are reachable. Other rows may lead back."""
     sizes = {"min_size": 1, "max_size": 2} if branch else {"min_size": 2, "max_size": 5}
-    kinds = draw(st.lists(st.sampled_from(KINDS if branch else [*KINDS, "fan"]), **sizes))
-    names = [f"{kind}{branch}{number}" for number, kind in enumerate(kinds)]
+    drawn = draw(st.lists(st.sampled_from(kinds if branch else [*kinds, "fan"]), **sizes))
+    names = [f"{kind}{branch}{number}" for number, kind in enumerate(drawn)]
     states, end = {}, f"end{branch}"
-    for kind, name, following in zip(kinds, names, [*names[1:], end], strict=True):
+    for kind, name, following in zip(drawn, names, [*names[1:], end], strict=True):
         targets = [each for each in [end, *names] if each != name and not each.startswith("choice")]
         if kind == "choice":
             row = {"when": "vars.n % 2 == 1", "to": draw(st.sampled_from(targets)), "set": COUNT}
             states[name] = {"next": [row, following]}
             continue
         state = draw(exits(targets))
-        if kind != "wait":
-            state |= draw(steps(targets) if kind == "step" else fans(names.index(name), targets))
-        way_on = {"on": {"go": following}} if kind == "wait" else draw(ways_on(following))
+        if kind == "task":
+            title = "Approve" if branch else "=f'Round {vars.n}'"
+            state["task"] = {"title": title, "roles": [ROLE], "exclude": [EXCLUDED], "approvals": {"go": 2}}
+        elif kind != "wait":
+            state |= draw(steps(targets) if kind == "step" else fans(names.index(name), targets, kinds))
+        way_on = {"on": {"go": following}} if kind in ("wait", "task") else draw(ways_on(following))
         on = state.get("on", {}) | way_on.get("on", {})
         states[name] = state | way_on | ({"on": on} if on else {})
     states[end] = {"end": draw(st.sampled_from(["completed", "completed", "cancelled"]))}
@@ -127,6 +136,47 @@ def definitions(draw, tables):
         **draw(tables),
         **draw(some_of(deadline=[{"delay": 7200}, {"delay": 100, "to": "end"}])),
     }
+
+
+def secret_of(id):
+    return f"the secret of {id}." if id else "the secret of"
+
+
+def input_of(id, n):
+    """For the definitions below. The first two instances are of different customers."""
+    return {"n": n, "customer": n + (id in ("i2", "i3")), "secret": secret_of(id)}
+
+
+def _with_records(definition):
+    """Its secret is copied to a variable, a label and each branch, so that an erasure must find it there."""
+    return definition | {
+        "input": {"n": "int", "customer": "int", "secret": "str"},
+        "vars": {"n": "=input.n", "secret": "=input.secret"},
+        "labels": {"n": "=vars.n", "secret": "=input.secret"},
+        "erase": {"after": "100w", "keep": KEPT},
+    }
+
+
+def businesses():
+    identifiers = {"customer": "=input.customer", "round": "=vars.n if vars.n > 1 else null"}
+    with_tasks = definitions(tables(kinds=["task", "task", "step", "step", "wait", "choice"]))
+    return with_tasks.map(lambda definition: _with_records(definition) | {"identifiers": identifiers})
+
+
+@st.composite
+def shared(draw):
+    """Some of its steps are external. Those are named for their states, which an item does not tell."""
+    definition = _with_records(deepcopy(draw(definitions(payments() | tables(kinds=["step"])))))
+    for name, state in all_states(definition).items():
+        if "run" in state and draw(st.sampled_from([True, False])):
+            state["pool"] = "few"
+        if "run" in state and draw(st.sampled_from([True, False])):
+            state |= {"run": f"act_{name}", "external": True}
+            if "lookup" in state:
+                state["lookup"] = f"find_{name}"
+            if undo := state.get("undo"):
+                state["undo"] = (undo if isinstance(undo, dict) else {}) | {"run": f"undo_{name}"}
+    return definition
 
 
 def revised(definition):

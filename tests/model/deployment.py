@@ -3,34 +3,40 @@
 import hashlib
 import itertools
 from functools import partial
+from types import SimpleNamespace
 from unittest import mock
 
-from fsm_engine import Engine, FsmError, SendResult, StorageError
+from fsm_engine import Engine, FsmError, SendResult, SendToResult, StorageError
 from fsm_engine.runtime import starts
 from fsm_engine.values import decode
 from tests.model import workers
 from tests.model.commits import Commits
 from tests.model.definitions import OTHER_PROCESS, all_states
 from tests.model.ledger import LEASE, Attempt, Command, Ledger
+from tests.model.outside import Outside
 from tests.model.service import GOES_ON, Service
-from tests.model.view import View
+from tests.model.view import View, of_instances
 
 HOSTS = (0, 1)
+_NO_TIME_IN_IDS = SimpleNamespace(time_ns=lambda: 0)
 
 
 class Deployment:
     """Each action returns its answer, which must be the same on any database."""
 
-    def __init__(self, onlooker, clock, definition, slots):
+    def __init__(self, onlooker, clock, definition, slots, keys):
         self.onlooker, self.clock, self.definition, self._slots = onlooker, clock, definition, slots
         self.ledger, self.commits = Ledger(clock), Commits()
-        self._service, self._worker_numbers = Service(self.ledger), itertools.count()
+        self.service, self._worker_numbers = Service(self.ledger), itertools.count()
         self.engines, self.workers, self._dead = {}, {}, []
-        onlooker.empty()
+        self.outside = Outside(self)
+        self.keys, self.is_between_keys = keys, False
+        """Those that a host is started with. Between keys, a change from the first to the second is unfinished."""
         for host in HOSTS:
             self._boot(host)
         self.engines[0].register(OTHER_PROCESS)
-        self.before = self.now = View(self.engines[0], onlooker.everything())
+        self.stored = onlooker.everything()
+        self.before = self.now = View(self.engines[0], of_instances(self.stored))
         self.command_just_given = None
         self._commands_seen = 0
 
@@ -44,11 +50,18 @@ class Deployment:
 
     def look(self):
         """After each rule. The checks then compare `before` with `now`."""
-        tables = self.onlooker.everything()
-        self.before, self.now = self.now, self.now if tables == self.now.tables else View(self.engines[0], tables)
+        self.stored, self.before = self.onlooker.everything(), self.now
+        if (tables := of_instances(self.stored)) != self.now.tables:
+            self.now = View(self.engines[0], tables, self.before)
         self.times, self.ledger.times = self.ledger.times, set()
         given, self._commands_seen = self.ledger.commands[self._commands_seen :], len(self.ledger.commands)
         self.command_just_given = given[0] if given else None
+
+    def view_anew(self):
+        return View(self.engines[0], of_instances(self.onlooker.everything()), self.now)
+
+    def all_workers(self):
+        return [*self.workers.values(), self.outside]
 
     # Callers
 
@@ -58,31 +71,35 @@ class Deployment:
         command = Command(verb, id, arguments, self.clock.now(), note=f"command {len(ledger.commands)}")
         ledger.commands.append(command)
         ledger.note_writer(None, command.at)
+        if verb in ("pause", "resume", "cancel"):
+            command.offered = self.engines[host].next_actions(id).actions
         if arguments.get("force"):
             ledger.forced.append(len(ledger.attempts))
-        data = {"data": {"note": command.note}} if verb in ("fire", "send") else {}
+        given = {"actor": "caller", **arguments, "note": command.note} | ({"id": id} if id else {})
+        if verb in ("fire", "send", "send_to"):
+            given["data"] = {"note": command.note}
         # It seeds the jitter, and is part of each key and of the ids of branches.
-        nonce = hashlib.sha256(command.note.encode()).hexdigest()[:24]
+        random = hashlib.sha256(command.note.encode()).digest()
         with (
             self.commits.suffering(fault),
-            mock.patch.object(starts, "unique_bytes", lambda _: bytes.fromhex(nonce)),
+            mock.patch.object(starts, "unique_bytes", lambda size: random[:size]),
+            mock.patch.object(starts, "time", _NO_TIME_IN_IDS),
         ):
             try:
-                answer = getattr(self.engines[host], verb)(
-                    id=id, **arguments, **data, actor="caller", note=command.note
-                )
+                answer = getattr(self.engines[host], verb)(**given)
             except FsmError as error:
-                answer = self._failure(error)
+                answer = self.failure(error)
                 command.error = error
             else:
-                is_sent = isinstance(answer, SendResult)
+                is_sent = isinstance(answer, SendResult | SendToResult)
                 command.answer, command.outcome = (answer.instance, answer.outcome) if is_sent else (answer, None)
+                command.id = id or (command.answer and command.answer.id)
         command.has_landed = self.commits.landed > 0
         return answer
 
     def deploy(self, definition):
         self.definition = definition
-        return [engine.register(definition, self._service.steps) for engine in self.engines.values()]
+        return [engine.register(definition, self.service.steps) for engine in self.engines.values()]
 
     def move_to_newest_revision(self, fault):
         self.ledger.note_writer(None, self.clock.now())
@@ -90,9 +107,9 @@ class Deployment:
             try:
                 return self.engines[0].instances(process=self.definition["name"]).change_revision(actor="caller")
             except StorageError as error:
-                return self._failure(error)
+                return self.failure(error)
 
-    def _failure(self, error):
+    def failure(self, error):
         if not isinstance(error, StorageError):
             return type(error).__name__, str(error)
         assert self.commits.has_struck, f"the database refused a write: {error}"
@@ -112,7 +129,7 @@ class Deployment:
                 for _ in range(1 + is_in_doubt):
                     worker.commit(looks=looks or is_in_doubt)
             except StorageError as error:
-                self._failure(error)
+                self.failure(error)
                 ledger.note_commit(worker.name, now, has_failed=True)
             else:
                 ledger.note_commit(worker.name, now, has_failed=False)
@@ -132,10 +149,14 @@ class Deployment:
     def _store_late_outcomes(self, worker):
         for attempt in worker.late_outcomes():
             self.ledger.note_writer(None, self.clock.now())
-            attempt.was_heard_late = True
-            for each in self.ledger.attempts if attempt.has_returned else ():
-                each.met_a_late_success |= each.key == attempt.key and not each.is_committed
-            attempt.was_heard_in_time = self.engines[0].get(attempt.id).status not in ("completed", "cancelled")
+            self.note_late_outcome(attempt)
+
+    def note_late_outcome(self, attempt):
+        """Just before it is stored."""
+        attempt.was_heard_late = True
+        for each in self.ledger.attempts if attempt.has_returned else ():
+            each.met_a_late_success |= each.key == attempt.key and not each.is_committed
+        attempt.was_heard_in_time = self.engines[0].get(attempt.id).status not in ("completed", "cancelled")
 
     def restart(self, host, *, steps_had_acted):
         """Its worker dies with whatever it had in hand."""
@@ -150,28 +171,35 @@ class Deployment:
         self._boot(host)
 
     def _boot(self, host):
-        engine = self.engines[host] = Engine(self.onlooker.url, clock=self.clock, notify=[])
-        engine.register(self.definition, self._service.steps)
+        engine = self.engines[host] = Engine(self.onlooker.url, clock=self.clock, notify=[], keys=self.keys)
+        engine.register(self.definition, self.service.steps)
         self.commits.watch(engine)
         name = f"worker {next(self._worker_numbers)}"
-        self.workers[host] = workers.HandDriven(engine, name, self._slots, partial(self._note_beginning, name))
+        self.workers[host] = workers.HandDriven(engine, name, self._slots, partial(self._note_job, name))
 
-    def _note_beginning(self, worker, job):
-        ctx, rows = job.context, self.onlooker.rows
-        details = rows(f"SELECT detail FROM fsm_audit WHERE instance_uid = {job.uid} AND actor = '{worker}'")
-        results = rows("SELECT idempotency_key, result FROM fsm_checkpoints")
+    def _note_job(self, worker, job):
+        ctx, kind = job.context, job.call.work.kind
+        return self.note_beginning(
+            worker, job.uid, job.snapshot.id, ctx.state, ctx.idempotency_key, kind, ctx.steps
+        )
+
+    def note_beginning(self, worker, uid, id, state, key, kind, reads):
+        own = f"instance_uid = {uid} AND actor = '{worker}'"
+        records = self.onlooker.rows(f"SELECT instance_uid, detail FROM fsm_audit WHERE {own}")
+        results = self.onlooker.rows("SELECT instance_uid, idempotency_key, result FROM fsm_checkpoints")
         attempt = Attempt(
             number=len(self.ledger.attempts),
             worker=worker,
-            id=job.snapshot.id,
-            state=ctx.state,
-            key=ctx.idempotency_key,
-            kind=job.call.work.kind,
-            reads=ctx.steps,
+            id=id,
+            state=state,
+            key=key,
+            kind=kind,
+            reads=reads,
+            began_at=self.clock.now(),
             safe_until=self.clock.now() + LEASE,
             began_in_transaction=self.commits.open > 0,
             stored_results=[(row["idempotency_key"], decode(row["result"])) for row in results],
-            stored_beginnings=sum("began" in decode(row["detail"]) for row in details),
+            stored_beginnings=sum("began" in decode(row["detail"]) for row in records),
         )
         self.ledger.note_beginning(attempt)
         return attempt

@@ -39,7 +39,7 @@ def a_cancel_finds_out(deployment):
             details = [record.detail for record in deployment.now.histories[effect.id]]
             since_left = dropwhile(lambda detail, key=effect.key: key not in str(detail), details)
             began = [detail["began"]["step"] for detail in since_left if "began" in detail]
-            assert "find" in began, f"the cancel never asked about {effect.key}"
+            assert any(step.startswith("find") for step in began), f"the cancel never asked about {effect.key}"
 
 
 def every_effect_is_accounted_for(deployment):
@@ -55,7 +55,9 @@ def every_effect_is_accounted_for(deployment):
             or _stands(deployment, effect)
             or _is_still_being_dealt_with(deployment, effect, alerts)
         ), f"nothing accounts for what attempt {effect.number} did under {effect.key}"
-    return sorted((each.kind, each.instance_id, each.message) for each in alerts if each.kind in ABOUT_THE_PAST)
+    # Only on PostgreSQL does a failed commit use up the number of an early event.
+    told = [(each.kind, each.instance_id or "", each.message.partition("lists it as")[0]) for each in alerts]
+    return sorted(each for each in told if each[0] in ABOUT_THE_PAST)
 
 
 def _at_stake(deployment):
@@ -97,7 +99,7 @@ def _stands(deployment, effect):
 
 
 def _must_be_undone(deployment, effect):
-    tree = [each.id for each in _tree_of(deployment.now.instances, effect.id)]
+    tree = [each.id for each in deployment.now.tree_of(effect.id)]
     is_forgiven = any(
         each.id in tree and each.arguments.get("undo") is False for each in deployment.ledger.commands
     )
@@ -107,7 +109,7 @@ def _must_be_undone(deployment, effect):
 
 def _is_still_being_dealt_with(deployment, effect, alerts):
     """Its tree is not at rest, or has stopped with an alert of its own."""
-    tree = _tree_of(deployment.now.instances, effect.id)
+    tree = deployment.now.tree_of(effect.id)
     statuses = {each.status for each in tree}
     is_stopped = "error" in statuses or any(each.reason == "operator" for each in tree)
     has_alert = any(alert.instance_id == each.id for alert in alerts for each in tree)
@@ -116,13 +118,6 @@ def _is_still_being_dealt_with(deployment, effect, alerts):
     is_certain = any(each.ending == "returns nonsense" for each in deployment.ledger.effects_under(effect.key))
     is_owed = undo and (is_certain or "even_if_failed" in undo) and "paused" in statuses
     return bool(statuses & {"started", "running"} or (is_stopped and has_alert) or is_owed)
-
-
-def _tree_of(instances, id):
-    def root_of(instance):
-        return root_of(instances[instance.parent_id]) if instance.parent_id else instance.id
-
-    return [each for each in instances.values() if root_of(each) == root_of(instances[id])]
 
 
 CHECKS = [nothing_overtakes_a_running_attempt, a_late_success_counts, a_cancel_finds_out]

@@ -13,7 +13,7 @@ from tests.model.service import leaves_no_doubt
 _MOVING = ("started", "ready", "executing", "retrying", "waiting")
 _PROVOKED = {
     *("Declined", "ConnectionError", "Unreachable", "RetryAfter", "ExpressionError", "InvalidResult"),
-    *("StepTimeout", "WorkerLost", "OutcomeUnknown", "BranchCancelled", "TransitionLoop"),
+    *("StepTimeout", "WorkerLost", "OutcomeUnknown", "BranchCancelled", "TransitionLoop", "IdentifierTaken"),
 }
 
 
@@ -31,8 +31,8 @@ def a_change_is_one_transaction(deployment):
     if _repeats_a_key(deployment, command):
         assert now.tables == before.tables, f"{command.note} repeated a key, and changed something"
         assert command.error is None or isinstance(command.error, StorageError)
-    elif command.id in before.instances:
-        is_stale = command.arguments.get("expected_version") not in (None, before.instances[command.id].version)
+    elif instance := (before.instances | before.erased).get(command.id):
+        is_stale = command.arguments.get("expected_version") not in (None, instance.version)
         assert isinstance(command.error, VersionConflict) == is_stale, f"{command.note}: {command.error!r}"
 
 
@@ -40,7 +40,7 @@ def _repeats_a_key(deployment, command):
     def identity(each):
         return each.id, each.arguments.get("event"), each.arguments.get("key")
 
-    if command.arguments.get("key") is None:
+    if command.arguments.get("key") is None or command.verb == "send_to":
         return False
     given = _events_given(deployment.before)
     earlier = [each for each in deployment.ledger.commands[:-1] if identity(each) == identity(command)]
@@ -61,9 +61,11 @@ def _each_event_is_in_one_place(deployment):
     now = deployment.now
     kept = {(each.instance_id, each.version): each.note for each in now.records if each.trigger == "keep"}
     places = Counter(kept[place] for place in now.mailbox)
+    places.update(list(now.early_events))
     for record in now.records:
         if record.trigger == "event":
             places[record.note] += 1
+        places.update(event["data"]["note"] for event in record.detail.get("duplicates", {}).values())
         for gone in (*record.detail.get("lapsed", ()), *record.detail.get("unread", ())):
             places[kept[record.instance_id, gone["version"]]] += 1
     for command in deployment.ledger.commands:
@@ -112,7 +114,10 @@ def a_command_takes_every_transition_that_needs_no_step(deployment):
         if "run" not in state and not instance.branches:
             assert instance.reason == "waiting" and "on" in state and "next" not in state, f"{id} stopped short"
         if instance.reason == "waiting":
-            takes = {*state["on"], *(() if instance.parent_id else deployment.definition["on"])}
+            takes = {
+                *(() if "task" in state else state["on"]),
+                *(() if instance.parent_id else deployment.definition["on"]),
+            }
             kept = {name for (holder, _), name in now.mailbox.items() if holder == id}
             assert not kept & takes, f"{id} waits for an event that it has"
 
@@ -124,10 +129,11 @@ def a_call_that_returned_is_on_disk(deployment):
         assert now.histories[id][: len(history)] == history, f"the log of {id} was rewritten"
     if command is None or command.error:
         return
-    assert command.answer == now.instances[command.id], f"{command.note} returned what is not stored"
+    stored = (now.instances | now.erased).get(command.id)
+    assert command.answer == stored, f"{command.note} returned what is not stored"
     is_new_start = command.verb == "start" and command.id not in before.instances
     if is_new_start or command.verb in ("resume", "repair") or command.outcome in ("applied", "kept"):
-        assert command.note in now.notes, f"{command.note} is not in the log"
+        assert command.note in {*now.notes, *now.early_events}, f"{command.note} is not in the log"
     with deployment.engines[0]._database.read() as transaction:
         ask = transaction.connection.exec_driver_sql
         if deployment.onlooker.is_sqlite:
@@ -192,7 +198,7 @@ def time_is_the_databases(deployment):
             assert record.at >= beginning.at + LEASE, f"{where} took over a lease that had not lapsed"
         if "began" in detail and earlier and "retry_at" in earlier[-1].detail and record.trigger == "begin":
             assert record.at >= earlier[-1].detail["retry_at"], f"{where} retries early"
-        for event in detail.get("lapsed", ()):
+        for event in () if detail.get("misdirected") else detail.get("lapsed", ()):
             command = sent[earlier[event["version"] - 1].note]
             assert record.at >= command.at + timedelta(seconds=command.arguments["ttl"]), f"{where} is early"
 
@@ -212,10 +218,13 @@ def start_with_an_id_is_idempotent(deployment):
         if each.verb == "start" and each.has_landed:
             first.setdefault(each.id, each)
     roots = {id: history[0].note for id, history in now.histories.items() if not now.instances[id].parent_id}
-    assert roots == {id: each.note for id, each in first.items()}
+    may_start = {each.note for each in deployment.ledger.commands if "or_start" in each.arguments}
+    assert {id: note for id, note in roots.items() if note not in may_start} == {
+        id: each.note for id, each in first.items()
+    }
     if command and command.verb == "start" and first.get(command.id, command) is not command:
         assert now.tables == deployment.before.tables, f"{command.note} started {command.id} again"
-        is_same = command.arguments == first[command.id].arguments
+        is_same = command.arguments == first[command.id].arguments and command.id not in now.erased
         assert isinstance(command.error, AlreadyExists) != is_same, f"{command.note}: {command.error!r}"
 
 
@@ -252,11 +261,10 @@ def only_provoked_errors_happen(deployment):
 
 def what_is_offered_is_accepted(deployment):
     command = deployment.command_just_given
-    if command is None or command.verb not in ("pause", "resume", "cancel"):
+    if command is None:
         return
     options = {name: value for name, value in command.arguments.items() if (name, value) != ("undo", True)}
-    offered = deployment.before.actions.get(command.id, ())
-    if any((each.command, each.options, each.needs) == (command.verb, options, []) for each in offered):
+    if any((each.command, each.options, each.needs) == (command.verb, options, []) for each in command.offered):
         assert command.error is None or isinstance(command.error, StorageError), command.error
 
 

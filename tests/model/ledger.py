@@ -1,8 +1,12 @@
 """The test's own record of what was asked, answered and called. The guarantees are checked against it."""
 
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any
+
+from tests.model.definitions import TIMEOUT
 
 LEASE = timedelta(seconds=30)
 # A worker renews its leases in the first commit after a quarter of their time.
@@ -13,11 +17,14 @@ _LONGEST_WAIT = timedelta(minutes=10)
 @dataclass
 class Command:
     verb: str
-    id: str
+    id: str | None
+    """That of a `send_to` is the one in its answer."""
     arguments: dict[str, Any]
     at: datetime
     note: str
     """Unique, so its audit record can be found."""
+    offered: Sequence[Any] = ()
+    """For a pause, a resume or a cancel: the instance's next actions, just before."""
     answer: Any = None
     """The instance that it returned."""
     outcome: str | None = None
@@ -39,6 +46,7 @@ class Attempt:
     """A "run", an "undo", or a cancel's "lookup" on its own."""
     reads: dict[str, Any]
     """Its `ctx.steps`."""
+    began_at: datetime
     safe_until: datetime
     """Its lease cannot lapse before then."""
 
@@ -53,9 +61,13 @@ class Attempt:
     """It timed out, or another began, before its result was stored."""
     args: dict[str, Any] | None = None
     """Set once the step itself is called."""
+    progress: int | None = None
+    """What it was given as it began."""
     ending: str | None = None
     """How the step itself ended."""
     has_ended: bool = False
+    times_out_at: datetime | None = None
+    """Only of an external one, whose worker keeps no time."""
     timed_out_at: datetime | None = None
     met_a_late_success: bool = False
     """That of an earlier attempt, which was stored first."""
@@ -78,6 +90,30 @@ class Attempt:
 
 
 @dataclass
+class Save:
+    """Of an attempt's progress."""
+
+    attempt: Attempt
+    value: int
+    was_over: bool
+    had_its_lease: bool
+    """Both are false if the ledger cannot tell."""
+    is_stored: bool = False
+
+
+@dataclass
+class Feed:
+    handled: Counter = field(default_factory=Counter)
+    """The last version of each instance that has been acknowledged."""
+    deliveries: list[tuple[str, Counter]] = field(default_factory=list)
+    """Each token, with what is handled once that is acknowledged."""
+    is_latest_in_doubt: bool = False
+    """A poll has failed since, which may have taken the feed."""
+    held_until: datetime | None = None
+    may_be_held_until: datetime | None = None
+
+
+@dataclass
 class Ledger:
     clock: Any
     commands: list[Command] = field(default_factory=list)
@@ -96,6 +132,9 @@ class Ledger:
     """The workers that died, or stayed in doubt for a whole lease. They may not call all that they began."""
     times: set[datetime] = field(default_factory=set)
     """When anything wrote, since the last checks."""
+    saves: list[Save] = field(default_factory=list)
+    feed: Feed = field(default_factory=Feed)
+    is_pool_paused: bool = False
 
     def effects_under(self, key):
         return [each for each in self.effects if each.key == key]
@@ -113,6 +152,14 @@ class Ledger:
     def note_call(self, attempt):
         running = self.known_to_run(self.clock.now())
         self.overlaps += [(attempt, each) for each in running if each.id == attempt.id and each is not attempt]
+
+    def note_save(self, attempt):
+        now = self.clock.now()
+        self.note_writer(attempt.worker, now)
+        is_sure = not attempt.may_be_lost and now < attempt.began_at + timedelta(seconds=TIMEOUT)
+        was_over = attempt.is_superseded
+        self.saves.append(Save(attempt, len(self.saves) + 1, was_over, is_sure and not was_over))
+        return self.saves[-1]
 
     def note_beginning(self, attempt):
         stored = [result for _, result in attempt.stored_results]

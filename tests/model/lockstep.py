@@ -9,10 +9,11 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 from fsm_engine.testing import FakeClock
 from tests.model import effects, guarantees
 from tests.model.commits import Fault
-from tests.model.definitions import EVENTS, PROCESS, TIMEOUT, definitions, revised
+from tests.model.definitions import EVENTS, PROCESS, TIMEOUT, revised
 from tests.model.deployment import HOSTS, Deployment
 from tests.model.ledger import LEASE
 from tests.model.service import ENDINGS
+from tests.model.view import STORY
 
 _FAULTS = [Fault(skips, lands) for skips in (0, 0, 1) for lands in (True, False)]
 _MOST_SLOTS = 3
@@ -31,15 +32,24 @@ events, keys = st.sampled_from(["go", *EVENTS]), st.sampled_from([None, "k1", "k
 
 
 class Lockstep(RuleBasedStateMachine):
-    def __init__(self, onlookers, tables):
+    checks = (*guarantees.CHECKS, *effects.CHECKS)
+    first_keys = st.just([])
+
+    def __init__(self, databases, definitions):
         super().__init__()
-        self.onlookers, self.tables, self.deployments = onlookers, tables, []
+        self.databases, self.definitions, self.deployments = databases, definitions, []
         # Were the engine to read the host's clock, every timer and lease would be long past.
         self.clock = FakeClock("2001-01-01T00:00:00Z")
 
     @property
     def view(self):
         return self.deployments[0].now
+
+    def onlookers(self):
+        return self.databases.reused()
+
+    def input_of(self, id, n):
+        return {"n": n}
 
     def both(self, action, *arguments, **options):
         on_sqlite, on_postgres = (action(each, *arguments, **options) for each in self.deployments)
@@ -58,13 +68,17 @@ class Lockstep(RuleBasedStateMachine):
 
     @initialize(data=st.data(), slots=st.integers(1, _MOST_SLOTS))
     def deploy_and_start_two(self, data, slots):
-        definition = data.draw(definitions(self.tables))
-        for onlooker in self.onlookers:
-            self.deployments.append(Deployment(onlooker, self.clock, definition, slots))
+        definition, keys = data.draw(self.definitions), data.draw(self.first_keys)
+        for onlooker in self.onlookers():
+            self.deployments.append(Deployment(onlooker, self.clock, definition, slots, keys))
         for n in range(2):
             self.start(n, n, PROCESS, None)
             self.everything_holds()
         self.both(Deployment.commit, 0)
+        self.open_with(data)
+
+    def open_with(self, data):
+        """Whatever a kind of history begins with."""
 
     # Callers
 
@@ -72,7 +86,8 @@ class Lockstep(RuleBasedStateMachine):
         id=st.integers(0, 4), n=st.integers(0, 1), process=st.sampled_from([PROCESS] * 5 + ["other"]), fault=faults
     )
     def start(self, id, n, process, fault):
-        self.both(Deployment.command, n, "start", f"i{id}", {"process": process, "input": {"n": n}}, fault)
+        arguments = {"process": process, "input": self.input_of(f"i{id}", n)}
+        self.both(Deployment.command, n, "start", f"i{id}", arguments, fault)
 
     @rule(which=choices, version_error=version_errors, fault=faults, event=events, key=keys)
     def fire(self, which, version_error, fault, event, key):
@@ -132,7 +147,9 @@ class Lockstep(RuleBasedStateMachine):
     def cancel(self, which, version_error, fault, options):
         self.give("cancel", which, version_error, fault, **options)
 
-    @precondition(lambda self: len(self.deployments[0].definition["vars"]) < 3)
+    @precondition(
+        lambda self: sum(name.startswith("choice") for name in self.deployments[0].definition["vars"]) < 2
+    )
     @rule(fault=faults)
     def change_revision(self, fault):
         self.both(Deployment.deploy, revised(self.deployments[0].definition))
@@ -205,36 +222,47 @@ class Lockstep(RuleBasedStateMachine):
     def everything_holds(self):
         for deployment in self.deployments:
             deployment.look()
-            for check in guarantees.CHECKS + effects.CHECKS:
+            for check in self.checks:
                 check(deployment)
         self.both_databases_tell_the_same_story()
 
     def both_databases_tell_the_same_story(self):
-        for part in "records", "instances", "checkpoints", "mailbox", "actions":
+        for part in STORY:
             on_sqlite, on_postgres = (getattr(each.now, part) for each in self.deployments)
             assert on_sqlite == on_postgres
 
     def teardown(self):
         try:
             if self.deployments and sys.exception() is None:
-                self.every_effect_is_accounted_for()
-                self.everything_can_still_end()
-                self.every_effect_is_accounted_for()
+                self.wind_up()
         finally:
             for deployment in self.deployments:
                 deployment.close()
+            self.databases.drop_the_new()
 
-    def every_effect_is_accounted_for(self):
-        """Once the calls that are under way have ended, and their outcomes are stored."""
+    def wind_up(self):
+        self.every_effect_is_accounted_for()
+        self.everything_can_still_end()
+        self.every_effect_is_accounted_for()
+
+    def work_in_peace(self, host):
+        self.work(host, repeat("returns"), None, looks=True)
+
+    def finish_the_calls(self):
+        """Returns whether those that are under way have ended, and their outcomes are stored."""
         for _ in range(20):
             for host in HOSTS:
-                self.work(host, repeat("returns"), None, looks=True)
+                self.work_in_peace(host)
             self.everything_holds()
-            if not any(worker.in_flight for worker in self.deployments[0].workers.values()):
-                self.both(effects.every_effect_is_accounted_for)
-                # The watchdog has written.
-                self.everything_holds()
-                return
+            if not any(worker.in_flight for worker in self.deployments[0].all_workers()):
+                return True
+        return False
+
+    def every_effect_is_accounted_for(self):
+        if self.finish_the_calls():
+            self.both(effects.every_effect_is_accounted_for)
+            # The watchdog has written.
+            self.everything_holds()
 
     def everything_can_still_end(self):
         """Once nothing fails any more, and a person cancels what is left and resumes the undos that failed."""
@@ -247,7 +275,7 @@ class Lockstep(RuleBasedStateMachine):
                     self.everything_holds()
             self.clock.advance(LEASE)
             for host in HOSTS * 2:
-                self.work(host, repeat("returns"), None, looks=True)
+                self.work_in_peace(host)
             self.everything_holds()
         raise AssertionError(f"stuck: {[self.view.instances[id] for id in self.view.unfinished()]}")
 

@@ -10,7 +10,10 @@ from typing import NamedTuple
 from xml.etree import ElementTree
 
 ROOT = Path(__file__).parents[2]
-PAYMENTS = "tests/model/test_model.py::test_the_guarantees_hold_and_both_databases_agree[payments]"
+PAYMENTS, BUSINESS, SHARING = (
+    f"tests/model/test_model.py::test_the_guarantees_hold_and_both_databases_agree[{model}]"
+    for model in ("payments", "business", "sharing")
+)
 
 
 class Removal(NamedTuple):
@@ -100,6 +103,65 @@ REMOVALS = [
         {"instance.lease == token": "True"},
         "tests/sharing/test_progress.py",
     ),
+    Removal(
+        "giving an attempt the saved progress",
+        "machine/steps/calls.py",
+        {"if work.last_error else None": "if False else None"},
+        SHARING,
+    ),
+    Removal(
+        "holding back a paused pool",
+        "runtime/pool_commands.py",
+        {"pool.state.is_paused, True": "pool.state.is_paused, False"},
+        SHARING,
+    ),
+    Removal(
+        "telling an external call that it is over",
+        "worker/external/reports.py",
+        {'standing != "wanted"': 'standing == "cancelled"'},
+        SHARING,
+    ),
+    Removal(
+        "keeping a label current",
+        "machine/indexing.py",
+        {"labels[name] = value": "labels.setdefault(name, value)"},
+        BUSINESS,
+    ),
+    Removal("giving a new holder the early events", "machine/indexing.py", {"early += found": "pass"}, BUSINESS),
+    Removal("the keys of `send_to`", "runtime/send_to.py", {"if not is_new:": "if False:"}, BUSINESS),
+    Removal(
+        "a task's `exclude`",
+        "machine/events/task_permission.py",
+        {"if actor in current.excluded:": "if False:"},
+        BUSINESS,
+    ),
+    Removal("the second approval", "machine/events/tasks.py", {"len(others) + 1 >= needed": "True"}, BUSINESS),
+    Removal(
+        "the check of a feed's token",
+        "runtime/feeds/polling.py",
+        {"feed is None or feed.token != token": "feed is None"},
+        BUSINESS,
+    ),
+    Removal("a feed's place inside a batch", "store/feeds/backlog.py", {"if not has_more:": "if True:"}, BUSINESS),
+    Removal(
+        "erasing results",
+        "store/erasure.py",
+        {'{"result": "null", "read_as": None}': '{"read_as": None}'},
+        SHARING,
+    ),
+    Removal("erasing notes", "store/erasure.py", {'encode(left), "note": None}': "encode(left)}"}, BUSINESS),
+    Removal(
+        "sealing every column anew",
+        "runtime/maintenance/rekeying.py",
+        {'if kept == "sealed" or': 'if each.name == "value" or'},
+        BUSINESS,
+    ),
+    Removal(
+        "locking the source of a copy",
+        "runtime/maintenance/copying.py",
+        {'leaving._replace(stage="moved")': "None"},
+        BUSINESS,
+    ),
 ]
 
 
@@ -128,11 +190,13 @@ def first_failure(tests, removal=None):
     return None if failure is None else failure.get("message").splitlines()[0]
 
 
-def main():
-    if failure := first_failure({removal.tests for removal in REMOVALS}):
+def main(words):
+    """With `words`, only the safeguards whose names have one of them."""
+    removals = [each for each in REMOVALS if not words or any(word in each.safeguard for word in words)]
+    if failure := first_failure({removal.tests for removal in removals}):
         sys.exit(f"The tests fail with nothing removed: {failure}")
     unnoticed = 0
-    for removal in REMOVALS:
+    for removal in removals:
         failure = first_failure([removal.tests], removal)
         tests = removal.tests.partition("::")[0]
         print(f"Without {removal.safeguard}, {tests} {f'fails: {failure:.200}' if failure else 'PASSES'}")
@@ -141,4 +205,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:])

@@ -5,7 +5,7 @@ from greenlet import getcurrent
 from fsm_engine import RetryAfter
 from tests.support.processes import Declined
 
-GOES_ON = "acts and goes on"
+GOES_ON, SAVES = "acts and goes on", "saves its progress"
 _ACTING = ("returns", "acts and fails", "returns nonsense", GOES_ON)
 ENDINGS = [*_ACTING, "declines", "fails", "asks to wait", "is down"]
 
@@ -39,14 +39,14 @@ class Service:
     def _serve(self, ctx, args):
         if (attempt := self._attempt(ctx)) is None:
             return None
-        attempt.args = args
+        attempt.args, attempt.progress = args, ctx.progress
         self._ledger.note_call(attempt)
-        ending = _wait_to_be_told()
+        ending = self._save_until_told(ctx, attempt)
         if ending in _ACTING:
             self._ledger.effects.append(attempt)
         while ending == GOES_ON:
             # Having acted, it cannot truthfully say that it did not.
-            ending = told if (told := _wait_to_be_told()) in _ACTING else "acts and fails"
+            ending = told if (told := self._save_until_told(ctx, attempt)) in _ACTING else "acts and fails"
         attempt.ending = ending
         match ending:
             case "returns":
@@ -60,6 +60,12 @@ class Service:
             case "is down":
                 raise Unreachable("down")
         raise ConnectionError("no answer")
+
+    def _save_until_told(self, ctx, attempt):
+        while (told := _wait_to_be_told()) == SAVES:
+            save = self._ledger.note_save(attempt)
+            save.is_stored = ctx.save_progress(save.value)
+        return told
 
     def _result(self, attempt):
         attempt.has_returned = True

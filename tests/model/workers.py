@@ -5,6 +5,7 @@ from dataclasses import replace
 from greenlet import greenlet
 
 from fsm_engine.clock import span
+from fsm_engine.store.db.database import Collision
 from fsm_engine.worker.attempts.executor import Executor
 from fsm_engine.worker.attempts.stragglers import Stragglers
 from fsm_engine.worker.loop import Loop
@@ -29,7 +30,14 @@ class HandDriven(Loop):
     def commit(self, *, looks):
         """Unless it `looks`, it goes by what it last knew of the database."""
         self._must_look |= looks
-        self._follow_up(self._commit())
+        try:
+            round = self._commit()
+        except Collision as collision:
+            # The one race that can be lost here. The real loop then looks, and tries again.
+            assert "has just been retired" in str(collision)
+            self._must_look = True
+            round = self._commit()
+        self._follow_up(round)
 
     def time_out(self):
         """Returns the attempts that it gave up."""
