@@ -1,9 +1,10 @@
 """The errors that callers see, named for what the caller does next."""
 
 from collections.abc import Iterable, Sequence
+from operator import not_
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 
 class Problem(BaseModel):
@@ -16,10 +17,12 @@ class Problem(BaseModel):
     file: str | None = None
     line: int | None = None
     path: str = ""
+    run: tuple[str, ...] = Field(default=(), exclude_if=not_)
+    """For a broken invariant, the shortest run that breaks it, one move to a line."""
 
     def __str__(self) -> str:
         place = ":".join(str(part) for part in (self.file, self.line) if part)
-        return ": ".join(part for part in (place, self.path, self.message) if part)
+        return "\n".join([": ".join(part for part in (place, self.path, self.message) if part), *self.run])
 
 
 class FsmError(Exception):

@@ -26,6 +26,7 @@ class Limits(BaseModel):
     branches: PositiveInt = 100_000
     depth: PositiveInt = 50
     tree_branches: PositiveInt = 1_000_000
+    proof_states: PositiveInt = 100_000
 
 
 DEFAULT_LIMITS = Limits()

@@ -8,7 +8,7 @@ EACH = "do"
 """The name of the one branch that a `for_each` declares."""
 
 _NOT_INHERITED: dict[str, object] = {"vars": {}, "on": {}, "schedule": [], "identifiers": {}, "labels": {}}
-_NOT_INHERITED |= dict.fromkeys(("deadline", "tenant", "priority"))
+_NOT_INHERITED |= {"invariants": {}, "deadline": None, "tenant": None, "priority": None}
 
 
 def declared(state: Work) -> dict[str, Branch]:

@@ -50,6 +50,13 @@ def _exits(definition: Definition, name: str, state: State, shared: list[Exit]) 
         yield Exit(name, "deadline", "", Row(to=definition.deadline.to), ("deadline",))
 
 
+def rows_by_trigger(exits: Iterable[Exit]) -> dict[tuple[Kind, str], list[Exit]]:
+    rows: dict[tuple[Kind, str], list[Exit]] = {}
+    for exit in exits:
+        rows.setdefault((exit.kind, exit.key), []).append(exit)
+    return rows
+
+
 def reachable(exits: Mapping[str, list[Exit]], starts: Iterable[str]) -> set[str]:
     """The states that can be reached from `starts`, those included, whatever the guards say."""
     found = {name for name in starts if name in exits}

@@ -33,7 +33,7 @@ from fsm_engine.definition.ranks import valid_priority, valid_tenant
 from fsm_engine.definition.short_texts import short_text_of
 from fsm_engine.durations import parse_duration, parse_rate, show_duration
 from fsm_engine.errors import InvalidInput
-from fsm_engine.support.text import valid_name
+from fsm_engine.support.text import composed, valid_name
 from fsm_engine.values import Value, admit, encode
 
 _MOST_FAILURES = 1_000
@@ -602,6 +602,53 @@ Branch.model_rebuild()
 EventFields = Annotated[Fields, BeforeValidator(_empty_as_mapping, json_schema_input_type=Fields | None)]
 
 
+def _state_path(text: str) -> str:
+    return "/".join(map(valid_name, text.split("/")))
+
+
+def _invariant_name(text: str) -> str:
+    valid_name(text.replace("/", "|"))
+    return composed(text)
+
+
+def _only_true(value: bool) -> bool:
+    if not value:
+        raise ValueError("only `true` promises something; leave the key out instead")
+    return value
+
+
+_Words = Annotated[str, BeforeValidator(_number_as_text, json_schema_input_type=str | int)]
+StatePath = Annotated[_Words, AfterValidator(_state_path)]
+InvariantName = Annotated[_Words, AfterValidator(_invariant_name)]
+
+
+class After(Part):
+    """What must have happened in the latest visit to a state."""
+
+    state: StatePath
+    event: Name | None = None
+    """A row of this event was taken. Omitted: the state's work succeeded."""
+
+
+AnyAfter = Annotated[After, BeforeValidator(_short_for("state"), json_schema_input_type=StatePath | After)]
+
+
+class Invariant(Part):
+    """What must be true of every run. It is proved when the definition is loaded."""
+
+    state: StatePath | None = None
+    """A name stands for each state that has it, in branches too. A path such as review/legal/sign is one."""
+    only_after: AnyAfter | None = None
+    at_most: Length | None = None
+    """How often the state may be entered."""
+    never_with: StatePath | None = None
+    """No run enters both states."""
+    undone_if_cancelled: Annotated[StrictBool, AfterValidator(_only_true)] | None = None
+    """Each checkpointed visit is undone if the instance ends cancelled."""
+    ends_within: Duration | None = None
+    """The most that all the waits of a run may add up to. It takes no `state`."""
+
+
 class Definition(Part):
     """A process, as a state table."""
 
@@ -622,6 +669,8 @@ class Definition(Part):
     states: dict[Name, AnyState]
     on: dict[Name, SharedRows] = Field(default_factory=dict)
     """Rows shared by many states. A state's own rows are tried first."""
+    invariants: dict[InvariantName, Invariant] = Field(default_factory=dict, exclude_if=not_)
+    """By a name of your choice."""
     defaults: Defaults = Field(default_factory=Defaults)
     deadline: AnyDeadline | None = None
     watchdog: Watchdog = Field(default_factory=Watchdog)

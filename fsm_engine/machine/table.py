@@ -117,6 +117,10 @@ class Node:
         self.requirements = [parse(source) for source in state.require]
         self.output = None if state.output is None else compile_template(state.output)
 
+    def listens(self, is_done: bool) -> bool:
+        """With `next`, events and timers race the work. Without it, they wait for the work."""
+        return self.has_next or not self.has_work or is_done
+
     def catching(self, failure: Failure) -> list[tuple[str, Failure]]:
         """The keys of `catch` that match, most specific first, each with the failure that it names."""
         cause, any = failure.cause, [] if failure.type == OUTCOME_UNKNOWN else ["any"]
@@ -132,6 +136,7 @@ class Table:
         self, definition: Definition, revision: int, limits: Limits, parent: "Table | None" = None, name: str = ""
     ) -> None:
         self.path: str | None = f"{parent.path}/{name}" if parent and parent.path else name or None
+        self.root: Table = parent.root if parent else self
         self.definition = definition
         self.process = definition.name
         self.revision = revision

@@ -112,6 +112,8 @@ class Start(BaseTrigger):
 
     state: str | None = None
     vars: object = None
+    force: bool = False
+    """Adopt it although that could break an invariant."""
     failure: Failure | None = None
     """Why it has no input, if there is no caller to tell."""
     has_caller: bool = True
@@ -179,6 +181,7 @@ class Revise(BaseTrigger):
     targets: Mapping[str, Table]
     """By process."""
     states: Mapping[str, str]
+    force: bool = False
     gained: Mapping[str, Value] = field(default_factory=dict)
     """For a branch: the input fields and the variables that its root has just been given."""
 

@@ -20,6 +20,7 @@ from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.steps.pools import Allowance
 from fsm_engine.machine.table import Table, qualified
 from fsm_engine.runtime.frames import Frames
+from fsm_engine.runtime.proving import proved
 from fsm_engine.runtime.repertoire import Repertoire
 from fsm_engine.runtime.vacancies import Vacancies
 from fsm_engine.store.db.backend import Backend
@@ -79,6 +80,7 @@ class Catalog(ForkAware):
 
     def register(self, findings: Findings) -> dict[str, int]:
         """Registers nothing unless everything is sound. Returns each process's revision."""
+        findings, _ = proved(findings, self.limits)
         findings.raise_errors()
         for warning in findings.problems:
             log.warning("%s", warning)

@@ -12,7 +12,7 @@ from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.table import Table
 from fsm_engine.machine.triggers import Revise
 from fsm_engine.models import AuditRecord, Trigger
-from fsm_engine.runtime import arguments
+from fsm_engine.runtime import arguments, invariants
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.unit_of_work import UnitOfWork
 from fsm_engine.store.db.database import Transaction
@@ -99,6 +99,7 @@ def decide_on_tree(unit: UnitOfWork, top: Snapshot, trigger: Revise, *, locks: b
         for branch in contexts.filled_in_turn(unit.transaction, branches):
             decision.others.append(unit.decide(branch, replace(trigger, gained=gained)))
             _forget_unchanged_values(decision.others[-1])
+    invariants.protect_tree(unit, decision, trigger)
     return decision
 
 

@@ -12,6 +12,7 @@ from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.lifecycle import FINAL
 from fsm_engine.machine.reader import Arrivals, Reader, Routing
 from fsm_engine.machine.triggers import BaseTrigger, Cancel, Fire, Send
+from fsm_engine.runtime import invariants
 from fsm_engine.runtime.apply import is_usual
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.reader import StoreReader
@@ -56,6 +57,8 @@ class UnitOfWork(StoreReader):
             raise StorageError(f"{snapshot.id!r} can only be cancelled: {damage}")
         arrivals = Arrivals(messages, has_more, self._taken, holders=self._holders)
         decision = decide(table, snapshot, trigger, self.transaction.now, self, arrivals)
+        if type(trigger) in invariants.CHECKED and (snapshot.root_uid or table.definition.invariants):
+            invariants.protect(self, decision, trigger)
         if decision.events_gone or decision.others:
             self._taken.update(key for each in decision.with_others() for key in each.events_taken() if key[0])
         for each in decision.with_others() if decision.holdings or decision.others else ():

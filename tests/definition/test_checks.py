@@ -10,12 +10,12 @@ import pytest
 
 from fsm_engine import DefinitionError, Limits
 from fsm_engine.definition.branches import nested
-from fsm_engine.definition.checks import check
 from fsm_engine.definition.diagram import mermaid, table_lines
 from fsm_engine.definition.loading.source import Source, read_source
 from fsm_engine.definition.schema import digest
 from fsm_engine.machine.table import Table
 from tests.definition.marked import assert_marked_problems, whole
+from tests.support.checking import checked
 
 CASES = {
     "unknown keys": """
@@ -380,7 +380,7 @@ def test_damaged_data_is_refused_with_an_error_or_else_compiles(sample):
             else:
                 del holder[key]
         source = Source(data)
-        definition = check(source, None, Limits())
+        definition = checked(source)
         assert (definition is None) == any(problem.severity == "error" for problem in source.problems)
         if definition:
             assert all(Table(table, 1, Limits()) for table in nested(definition))

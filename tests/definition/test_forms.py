@@ -11,11 +11,11 @@ from jsonschema import Draft202012Validator
 from pydantic import ValidationError
 
 from fsm_engine import Definition, Limits, Retry, Row, State, Timer
-from fsm_engine.definition.checks import check
 from fsm_engine.definition.loading.loader import examine_path
 from fsm_engine.definition.loading.source import Source, read_source
 from fsm_engine.definition.schema import canonical, digest, json_schema
 from fsm_engine.values import decode, encode
+from tests.support.checking import checked
 
 HERE = Path(__file__).parent
 SAMPLES = [HERE / "checkout.yaml", HERE / "every_key.yaml", HERE / "every_branch.yaml"]
@@ -27,7 +27,7 @@ END = "name: p\ninitial: a\nstates:\n  a:\n    end: completed\n"
 
 def from_python(data):
     source = Source(data)
-    definition = check(source, None, Limits())
+    definition = checked(source)
     assert source.problems == []
     return definition
 
@@ -172,7 +172,7 @@ def test_an_alias_bomb_is_refused(examine_text, level):
 @pytest.mark.parametrize("data", [[10**5_000], {"states": {10**5_000: {}}}], ids=["whole", "name"])
 def test_a_number_too_large_to_print_is_a_problem_like_any_other(data):
     source = Source(data)
-    assert check(source, None, Limits()) is None
+    assert checked(source) is None
     assert re.search("a huge list|too many digits", source.problems[0].message)
 
 
@@ -181,7 +181,7 @@ def test_the_slow_search_for_hints_stops_after_a_hundred_problems():
     source = Source(
         {"name": "p", "initial": "a", "states": states, "events": {f"event{n}": {} for n in range(150)}}
     )
-    check(source, None, Limits())
+    checked(source)
     assert (len(source.problems), sum("did you mean" in each.message for each in source.problems)) == (150, 100)
 
 
@@ -201,7 +201,7 @@ def test_the_size_limits_are_named(examine_text):
         ({"description": "x" * 2**20}, "limit of 1 MiB"),
     ]:
         source = Source({"name": "p", "initial": "s0", **extra})
-        assert check(source, None, Limits()) is None
+        assert checked(source) is None
         assert message in source.problems[0].message
 
 

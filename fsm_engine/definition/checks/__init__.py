@@ -10,6 +10,7 @@ from fsm_engine.definition.checks import (
     error_names,
     events,
     flow,
+    invariants,
     literals,
     pools,
     reads,
@@ -23,7 +24,7 @@ from fsm_engine.definition.checks import (
     work,
 )
 from fsm_engine.definition.checks.exceptions import Exceptions
-from fsm_engine.definition.checks.processes import Processes, StoredProcesses
+from fsm_engine.definition.checks.processes import Processes
 from fsm_engine.definition.checks.sites import sites_in
 from fsm_engine.definition.checks.subject import Subject
 from fsm_engine.definition.loading.damage import Damage
@@ -36,22 +37,6 @@ from fsm_engine.support.collector import collector_paused
 
 # Every state gets its own copy of a shared row, so a small file can stand for a huge table.
 _MOST_SHARED_ROWS = 100_000
-
-
-def check(
-    source: Source,
-    functions: Mapping[str, StepFunction] | None,
-    limits: Limits,
-    stored: StoredProcesses | None = None,
-) -> Definition | None:
-    """Reports every problem to `source`, and returns the definition if none is an error.
-
-    With `functions` None, the steps are not checked. It may call itself and the `stored` processes.
-    """
-    draft = Draft(source, limits)
-    return draft.check(
-        functions, Processes({draft.root.definition.name: draft.root} if draft.root else {}, stored)
-    )
 
 
 class Draft:
@@ -95,6 +80,7 @@ def _check_all(
     sites = {subject: list(sites_in(subject)) for subject in root.tree()}
     reads.check(root, sites)
     recursion.check(root)
+    invariants.check(root)
     exceptions = Exceptions(functions.values() if functions else ())
     for subject in root.tree():
         literals.check(subject)

@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 
 from fsm_engine.definition.checks.subject import Subject
 from fsm_engine.definition.schema import Definition, Erase, Fields
-from fsm_engine.errors import StorageError
+from fsm_engine.errors import NotFound, StorageError
 
 
 class StoredProcesses(Protocol):
@@ -54,8 +54,11 @@ class Processes:
             return Callee(name, input, erase=root.definition.erase if root else None)
         if self._stored is None or name not in self.names:
             return None
+        stored = self.stored(name)
+        return Callee(name, stored.input, True, stored.erase) if stored else Callee(name, None)
+
+    def stored(self, name: str) -> Definition | None:
         # Newer code may have stored it.
-        with suppress(StorageError):
-            stored = self._stored.definition(name)
-            return Callee(name, stored.input, True, stored.erase)
-        return Callee(name, None)
+        with suppress(StorageError, NotFound):
+            return self._stored.definition(name) if self._stored else None
+        return None

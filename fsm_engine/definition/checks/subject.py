@@ -1,6 +1,6 @@
 """The table under examination, shared by all the checks: a process's own, or that of one of its branches."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -131,8 +131,8 @@ class Subject:
     def error(self, path: Path, message: str) -> None:
         self.source.report(self._in_source(path), message)
 
-    def warn(self, path: Path, message: str) -> None:
-        self.source.report(self._in_source(path), message, "warning")
+    def warn(self, path: Path, message: str, run: Sequence[str] = ()) -> None:
+        self.source.report(self._in_source(path), message, "warning", run)
 
     def _in_source(self, path: Path) -> Path:
         if self.origin is None:

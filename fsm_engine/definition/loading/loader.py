@@ -6,14 +6,15 @@ import importlib.machinery
 import importlib.util
 import sys
 import traceback
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from types import ModuleType
 
 from fsm_engine.definition.branches import around_external_steps, callees, steps_of
-from fsm_engine.definition.checks import Draft, check
+from fsm_engine.definition.checks import Draft
 from fsm_engine.definition.checks.processes import Processes, StoredProcesses
 from fsm_engine.definition.checks.subject import Subject
 from fsm_engine.definition.loading.source import Source, read_source
@@ -36,6 +37,9 @@ class Process:
 
     definition: Definition
     functions: Mapping[str, StepFunction]
+    subject: Subject
+    """Knows the lines of its file."""
+    callee: Callable[[str], Definition | None]
 
 
 @dataclass(frozen=True)
@@ -74,9 +78,11 @@ def examine(
     data: object, functions: Mapping[str, StepFunction], limits: Limits, *, stored: StoredProcesses | None = None
 ) -> Findings:
     """Check a Definition or a mapping that was built in Python. It may call the `stored` processes."""
-    source = Source(data)
-    definition = check(source, functions, limits, stored)
-    return Findings([Process(definition, functions)] if definition else [], source.problems)
+    draft = Draft(Source(data), limits)
+    processes = Processes({draft.root.definition.name: draft.root} if draft.root else {}, stored)
+    if (definition := draft.check(functions, processes)) and draft.root:
+        return Findings([Process(definition, functions, draft.root, processes.stored)], draft.source.problems)
+    return Findings([], draft.source.problems)
 
 
 def examine_path(
@@ -97,6 +103,20 @@ def examine_path(
         stored,
         lambda: dict(_processes_in(path.parent if path.is_file() else path, limits)),
     )
+
+    def callee(name: str) -> Definition | None:
+        folders = (findings if name in processes.loaded else neighbours()).processes
+        return next(
+            (each.definition for each in folders if each.definition.name == name), None
+        ) or processes.stored(name)
+
+    neighbours = cache(
+        lambda: (
+            examine_path(path.parent, None, limits, with_steps=False, stored=stored)
+            if path.is_file()
+            else findings
+        )
+    )
     defined_in: dict[str, Path] = {}
     pools: dict[str, tuple[Path, Pool]] = {}
     for file, draft in drafts.items():
@@ -107,7 +127,7 @@ def examine_path(
         definition = draft.check(functions, processes)
         if definition and defined_in.setdefault(definition.name, file) != file:
             draft.source.report(("name",), f"{defined_in[definition.name]} also defines {definition.name!r}")
-        elif definition:
+        elif definition and draft.root:
             problems_so_far = len(draft.source.problems)
             for name, pool in definition.pools.items():
                 other_file, other = pools.setdefault(name, (file, pool))
@@ -115,7 +135,7 @@ def examine_path(
                     advice = "processes share a pool of one name, so give the same, or rename one"
                     draft.source.report(("pools", name), f"{other_file} gives this pool other limits; {advice}")
             if len(draft.source.problems) == problems_so_far:
-                findings.processes.append(Process(definition, functions or {}))
+                findings.processes.append(Process(definition, functions or {}, draft.root, callee))
         findings.problems.extend(draft.source.problems)
     return findings
 

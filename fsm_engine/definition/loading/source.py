@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path as FilePath
@@ -52,13 +53,16 @@ class Source:
     def has_errors(self) -> bool:
         return any(problem.severity == "error" for problem in self.problems)
 
-    def report(self, path: Path, message: str, severity: Literal["error", "warning"] = "error") -> None:
+    def report(
+        self, path: Path, message: str, severity: Literal["error", "warning"] = "error", run: Sequence[str] = ()
+    ) -> None:
         written, line = self._locate(path)
         if severity == "error" and written in self.suspects:
             message += self.suspects[written].hint_for(message)
         self.problems.append(
             Problem(
                 message=storable(message, 2000),
+                run=tuple(storable(each, 1000) for each in run),
                 severity=severity,
                 file=self.file,
                 line=line,

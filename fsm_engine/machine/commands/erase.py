@@ -21,7 +21,7 @@ _DETAILS_THAT_STAY = frozenset({
     "row", "timer", "due_at", "skipped", "adopted", "undo", "pending", "was_pending", "carried_out_by",
     "lapses_at", "lapsed", "unread", "misdirected", "kept_event", "failed", "awaits_more", "approvals_voided",
     "parent", "child", "branch", "branches", "fan", "held_through", "lifted_through",
-    "from_revision", "to_revision", "renamed", "from_path", "account", "kept", "erased",
+    "from_revision", "to_revision", "renamed", "mapped", "invariants", "from_path", "account", "kept", "erased",
 })
 # fmt: on
 _PARTS_THAT_STAY = {

@@ -61,11 +61,8 @@ def time_of(alarm: Alarm, draft: Draft, start: Micros, **names: Value) -> Micros
 
 
 def is_listening(draft: Draft) -> bool:
-    """With `next`, events and timers race the work. Without it, they wait for the work."""
-    node = draft.node
-    if draft.progress.join and draft.progress.join.is_closing:
-        return False
-    return node.has_next or not node.has_work or draft.progress.is_done
+    join = draft.progress.join
+    return not (join and join.is_closing) and draft.node.listens(draft.progress.is_done)
 
 
 def next_timer(draft: Draft) -> _Due | None:

@@ -238,7 +238,7 @@ class Transaction(ABC):
         """Returns the keys of the others."""
 
     @abstractmethod
-    def take_turn(self, role: Literal["registrar", "watchdog"]) -> None:
+    def take_turn(self, role: Literal["registrar", "watchdog", "prover"]) -> None:
         """Until this transaction ends, any other in the same role waits."""
 
     @abstractmethod

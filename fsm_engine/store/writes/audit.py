@@ -96,6 +96,16 @@ def moves(transaction: Transaction, uid: int) -> list[tuple[str | None, str, str
     return [tuple(row) for row in transaction.run(kinds.where(AUDIT.c.instance_uid == uid).distinct())]
 
 
+def outline(transaction: Transaction, row: sa.Row[Any], details: Collection[str]) -> Record:
+    """A row of `WITH_OWNERS`. Its detail may be large, so only these keys and its event's name are kept."""
+    record = shown(transaction, row)
+    detail = {key: value for key, value in record.detail.items() if key in details} | {
+        "event": {"name": row.event}
+    }
+    moved = record.from_state, record.to_state, record.from_status, record.to_status
+    return Record(row.version, row.at, record.trigger, *moved, row.actor, None, detail, row.stayed)
+
+
 def shown(transaction: Transaction, row: sa.Row[Any]) -> AuditRecord:
     """A row of `WITH_OWNERS`."""
     fields = row._asdict()

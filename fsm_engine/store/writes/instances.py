@@ -25,7 +25,8 @@ LOCK_UNLESS_BUSY = BY_UIDS.with_for_update(skip_locked=True)
 # In the order of their uids, as every transaction that waits for several instances must.
 _LOCK = BY_UIDS.order_by(_c.uid).with_for_update()
 _is_unfinished = _c.status.not_in(["completed", "cancelled"])
-_CHILDREN = sa.select(INSTANCES).where(among(_c.parent_uid, "uids"), _c.root_uid.is_not(None), _is_unfinished)
+_ALL_CHILDREN = sa.select(INSTANCES).where(among(_c.parent_uid, "uids"), _c.root_uid.is_not(None))
+_CHILDREN = _ALL_CHILDREN.where(_is_unfinished)
 
 
 def by_ids(transaction: Transaction, ids: Collection[str]) -> list[Snapshot]:
@@ -54,6 +55,11 @@ def lock_bare(transaction: Transaction, uids: Collection[int]) -> list[Snapshot]
 
 def lock_by_id(transaction: Transaction, id: str) -> Snapshot | None:
     return next(iter(load(transaction, transaction.fetch(_LOCK_BY_ID, id=id))), None)
+
+
+def children(transaction: Transaction, parents: Collection[int]) -> list[Snapshot]:
+    """Bare, and without those that are detached."""
+    return [bare_snapshot(transaction, row) for row in transaction.fetch(_ALL_CHILDREN, uids=parents)]
 
 
 def unfinished_children(transaction: Transaction, parents: Collection[int], *, locks: bool) -> list[Snapshot]:

@@ -1,0 +1,1 @@
+"""Proving a table's invariants, by a search of all its runs."""

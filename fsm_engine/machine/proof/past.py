@@ -1,0 +1,253 @@
+"""Where a real instance stands in the search: its log is played to a watcher, and its values are read."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+from math import inf
+
+from msgspec.structs import replace
+
+from fsm_engine.clock import to_micros
+from fsm_engine.definition.expressions.templates import Scope
+from fsm_engine.definition.places import Place
+from fsm_engine.machine.branches import join as stages
+from fsm_engine.machine.commands.cancel_stages import Pending
+from fsm_engine.machine.decision import Record
+from fsm_engine.machine.instance import Snapshot
+from fsm_engine.machine.lifecycle import COMPLETED, FINAL
+from fsm_engine.machine.proof import joins
+from fsm_engine.machine.proof.claims import Claim
+from fsm_engine.machine.proof.positions import CANCELLED, Join, Move, Position, Timer, deadline_of, timers_of
+from fsm_engine.machine.proof.prover import Verdict, prove
+from fsm_engine.machine.proof.waits import Callees, known_throughout
+from fsm_engine.machine.proof.watchers import AtMost, Memory, Watcher
+from fsm_engine.machine.proof.world import World
+from fsm_engine.machine.table import Table
+from fsm_engine.models import Status, Trigger
+
+DETAILS_READ = frozenset(
+    {"checkpoint", "left_in_doubt", "awaits_more", "fan", "due_at", "pending", "renamed", "mapped"}
+    | {"from_revision", "from_path"}
+)
+"""With the name of a record's event, they are all that is needed of its detail."""
+_MOST_COUNTED = 100
+_ENDED = (Status.COMPLETED, Status.CANCELLED)
+
+Renamings = Sequence[Mapping[str, str]]
+
+
+@dataclass
+class Life:
+    """An instance, a branch or a called child, as a command would leave it."""
+
+    instance: Snapshot
+    table: Table
+    log: list[tuple[Record, Table]]
+    """Each record with the table that it left the instance on."""
+    stored: int
+    """How many of them came before the command."""
+    scope: Scope = field(default_factory=dict)
+    children: "list[Life]" = field(default_factory=list)
+
+    def visits_with_branches(self) -> "Iterator[list[Life]]":
+        def visit(child: Life) -> int:
+            return child.instance.link.visit if child.instance.link else 0
+
+        return (list(group) for _, group in groupby(sorted(self.children, key=visit), visit))
+
+
+def judge(life: Life, claim: Claim, callees: Callees, *, with_its_past: bool) -> Verdict:
+    """One that is broken has no run if the command itself, or with `with_its_past` the log, has broken it."""
+    replay = _Replay(life, claim.watcher, has_command=True)
+    excused = 0 if with_its_past or not replay.breaks else _Replay(life, claim.watcher, has_command=False).breaks
+    if replay.breaks > excused:
+        return Verdict(claim, "broken")
+
+    def starts(world: World) -> Iterator[tuple[Move, Position]]:
+        if at := _position(world, life, replay):
+            memory = Memory(replay.entries, at.memory.marks)
+            yield Move("under way", at.table, at.state), replace(at, memory=memory)
+
+    return prove(life.table, claim, callees, starts)
+
+
+def renaming(change_of_revision: Record) -> Mapping[str, str]:
+    """Of the states of a whole tree."""
+    return change_of_revision.detail.get("mapped") or change_of_revision.detail.get("renamed") or {}
+
+
+def renamed(place: Place, names: Mapping[str, str]) -> Place:
+    path, state = place
+    parts = (
+        [names.get(part, part) if at % 2 == 0 else part for at, part in enumerate(path.split("/"))] if path else []
+    )
+    return "/".join(parts) or None, names.get(state, state)
+
+
+class _Replay:
+    """Visits are told to the watcher under the names that their states have now."""
+
+    def __init__(self, top: Life, watcher: Watcher, *, has_command: bool) -> None:
+        self._watcher = watcher
+        self._has_command = has_command
+        self.entries = self.breaks = 0
+        self.marks: dict[str, int] = {}
+        """By id, without what its branches have yet to hand over."""
+        revisions = [record for record, _ in top.log if record.trigger is Trigger.REVISE]
+        self._play(top, None, [renaming(each) for each in revisions], 0)
+
+    def _play(self, life: Life, path: str | None, to_come: Renamings, marks: int) -> int:
+        """Returns its marks with those of its branches."""
+        watcher, groups, gathered, in_doubt = self._watcher, life.visits_with_branches(), 0, set[int]()
+        own = [record.detail.get("renamed", {}) for record, _ in life.log if record.trigger is Trigger.REVISE]
+        # A branch that had ended missed the later changes of revision.
+        renamings = [*own, *to_come[len(own) :]]
+
+        def place(state: str) -> Place:
+            for names in renamings:
+                state = names.get(state, state)
+            return path, state
+
+        def tell(memory: Memory) -> int:
+            self.entries, self.breaks = memory.entries, self.breaks + memory.is_broken
+            return memory.marks
+
+        for record, table in life.log if self._has_command else life.log[: life.stored]:
+            detail, was = record.detail, record.from_state or ""
+            if record.trigger is Trigger.REVISE:
+                was = renamings.pop(0).get(was, was)
+                to_come = to_come[1:]
+            checkpoint, is_entry = detail.get("checkpoint"), _is_entry(record, was)
+            has_succeeded = checkpoint and checkpoint["kind"] == "run" and checkpoint["visit"] not in in_doubt
+            is_cancelled = _is_cancelled(record)
+            if has_succeeded or is_entry or is_cancelled:
+                marks, gathered = watcher.joined(marks, gathered), 0
+            if has_succeeded and was in table.nodes:
+                marks = tell(watcher.succeeded(Memory(self.entries, marks), place(was), table.nodes[was]))
+            if (doubt := detail.get("left_in_doubt")) and (node := table.nodes.get(doubt["state"])):
+                in_doubt.add(doubt["visit"])
+                marks = tell(watcher.left_in_doubt(Memory(self.entries, marks), place(node.name), node))
+            if record.trigger is Trigger.EVENT and "awaits_more" not in detail:
+                marks = tell(watcher.took(Memory(self.entries, marks), place(was), detail["event"]["name"]))
+            if is_entry:
+                now = record.to_state
+                marks = tell(watcher.entered(Memory(self.entries, marks), place(now), table.nodes[now]))
+            if is_cancelled:
+                marks = tell(watcher.cancelled(Memory(self.entries, marks)))
+            for child in next(groups, ()) if _starts_branches(record) else ():
+                if child.instance.path:
+                    inner = "/".join(filter(None, (*place(record.to_state), child.instance.path.split("/")[-1])))
+                    its = self._play(child, inner, to_come, watcher.inherited(marks))
+                    gathered = watcher.gathered(gathered, its, has_completed=child.instance.phase is COMPLETED)
+        self.marks[life.instance.id] = marks
+        if life.instance.phase in FINAL:
+            self.marks[life.instance.id] = watcher.joined(marks, gathered)
+        return watcher.joined(marks, gathered)
+
+
+def _is_entry(record: Record, was: str) -> bool:
+    """The record that ends an instance also says how long its last visit took."""
+    return was != record.to_state or (record.stayed is not None and record.to_status not in _ENDED)
+
+
+def _is_cancelled(record: Record) -> bool:
+    return record.to_status is Status.CANCELLED or (
+        record.trigger is Trigger.CANCEL and "pending" not in record.detail
+    )
+
+
+def _starts_branches(record: Record) -> bool:
+    return "fan" in record.detail and not record.detail["fan"].get("detached")
+
+
+def _position(world: World, life: Life, replay: _Replay) -> Position | None:
+    instance, table, progress = life.instance, life.table, life.instance.progress
+    if instance.phase in FINAL or (progress.is_cancelling and not progress.join):
+        return None
+    entered, timers = progress.entered.at, timers_of(table, instance.state)
+    if progress.timers is not None:
+        timers = tuple(Timer(due - entered, at) for at, due in enumerate(progress.timers) if due is not None)
+    deadline = None if progress.deadline is None else progress.deadline - entered
+    at = Position(
+        table,
+        instance.state,
+        world.guards(table).of_an_instance(life.scope),
+        Memory(0, replay.marks.get(instance.id, 0)),
+        is_done=progress.is_done,
+        timers=timers,
+        deadline=deadline if progress.setup == "done" else deadline_of(table),
+        is_cancelled=progress.is_cancelling or isinstance(progress.cancel, Pending),
+        waited=_waited(life, until_this_visit=True) if world.counts_waits else 0,
+    )
+    return replace(at, join=_join(world, life, at, replay))
+
+
+def _join(world: World, life: Life, at: Position, replay: _Replay) -> Join | None:
+    real = life.instance.progress.join
+    fan_out = life.table.nodes[real.state].fan_out if real else None
+    if real is None or fan_out is None or (fan_out.process and not world.counts_waits):
+        return None
+    children = [each for each in life.children if each.instance.link and each.instance.link.visit == real.visit]
+    is_decided = real.is_closing or isinstance(real.stage, stages.Met)
+    join = Join(
+        0
+        if is_decided
+        else "all"
+        if real.needed == real.size
+        else real.needed
+        if real.needed <= _MOST_COUNTED
+        else "computed",
+        is_dismissed=isinstance(real.stage, stages.Dismissed),
+    )
+    if (left := real.size - real.started) and not is_decided and fan_out.items:
+        join = replace(join, least=1, most=left if left <= _MOST_COUNTED or world.counts_waits else inf)
+    elif left and not is_decided and not fan_out.process:
+        started = {each.instance.link.name for each in children if each.instance.link}
+        to_start = tuple(name for name in fan_out.guards if name not in started)
+        join = replace(join, to_start=to_start, has_stale_guards=bool(started) or known_throughout(at) != at.known)
+    under_way = Counter[Position]()
+    for child in children:
+        if position := _position(world, child, replay):
+            late = (
+                child.instance.created_at - life.instance.progress.entered.at if real.size > real.most_live else 0
+            )
+            waited = position.waited + max(late, 0) * world.counts_waits
+            under_way[replace(position, is_cancelled=position.is_cancelled or real.is_closing, waited=waited)] += 1
+        else:
+            has_completed, its_marks = child.instance.phase is COMPLETED, replay.marks.get(child.instance.id, 0)
+            marks = world.watcher.gathered(join.marks, its_marks, has_completed=has_completed)
+            join = replace(
+                joins.counted(world, join, None if has_completed else CANCELLED, has_completed=has_completed),
+                marks=marks,
+            )
+    # More that are alike can do nothing that these cannot.
+    enough = max(
+        2,
+        real.needed * isinstance(join.needed, int),
+        world.watcher.most + 1 if isinstance(world.watcher, AtMost) else 0,
+    )
+    return replace(
+        join, under_way=tuple(each for each, count in under_way.items() for _ in range(min(count, enough)))
+    )
+
+
+def _waited(life: Life, *, until_this_visit: bool = False) -> float:
+    """It leaves out steps, an operator's pause, and the time by which a timer was seen late."""
+    total = visit = 0.0
+    groups, is_held, is_up_to_branches, before = life.visits_with_branches(), False, False, None
+    for record, table in life.log:
+        detail = record.detail
+        if before and before.to_status is Status.PAUSED and not (is_held or is_up_to_branches):
+            visit += max(min(record.at, to_micros(detail["due_at"]) if "due_at" in detail else inf) - before.at, 0)
+        is_up_to_branches &= "checkpoint" not in detail
+        if record.from_state and record.trigger is not Trigger.REVISE and _is_entry(record, record.from_state):
+            total, visit, is_up_to_branches = total + visit, 0, False
+        if _starts_branches(record):
+            children, most = next(groups, []), table.definition.states[record.to_state].max_parallel
+            # If they had to take turns, the clock tells more than the slowest of them.
+            is_up_to_branches = isinstance(most, int) and len(children) <= most
+            visit += max(map(_waited, children), default=0) * is_up_to_branches
+        is_held = record.trigger is Trigger.PAUSE or (is_held and record.trigger is not Trigger.RESUME)
+        before = record
+    return total if until_this_visit else total + visit

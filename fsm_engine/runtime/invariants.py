@@ -1,0 +1,196 @@
+"""Keeping the invariants true under the commands that the proof does not explore.
+
+Such a command is decided first. Then each invariant is proved again, from where the decision leaves the tree and
+with what its log says has happened. If that fails, the command is refused, or with `force` recorded as forced.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache, partial
+from itertools import groupby
+
+from fsm_engine.errors import InvalidTransition
+from fsm_engine.machine.decision import Decision, Record
+from fsm_engine.machine.instance import Snapshot
+from fsm_engine.machine.lifecycle import FINAL
+from fsm_engine.machine.proof import past
+from fsm_engine.machine.proof.claims import Claim, claims
+from fsm_engine.machine.proof.guards import Guards
+from fsm_engine.machine.proof.names import Names
+from fsm_engine.machine.proof.past import Life
+from fsm_engine.machine.proof.prover import Verdict
+from fsm_engine.machine.proof.timeline import in_words, timeline
+from fsm_engine.machine.table import Table
+from fsm_engine.machine.triggers import BaseTrigger, Cancel, Repair, Resume, Revise, Start
+from fsm_engine.models import Trigger
+from fsm_engine.runtime.reader import StoreReader
+from fsm_engine.store.writes import audit, contexts, instances
+from fsm_engine.support.text import listing, storable
+
+_LONGEST_RUN = 1_500
+_ACTIONS = {
+    Start: "adopt",
+    Repair: "repair",
+    Revise: "change the revision of",
+    Cancel: "cancel",
+    Resume: "give a result to",
+}
+
+
+def protect(reader: StoreReader, decision: Decision, trigger: BaseTrigger) -> None:
+    """Raises InvalidTransition. A change of revision is checked once, when its whole tree is decided."""
+    if decision.has_recorded(trigger.name) and CHECKED[type(trigger)](reader, decision, trigger):
+        protect_tree(reader, decision, trigger)
+
+
+def _adopts(reader: StoreReader, decision: Decision, trigger: BaseTrigger) -> bool:
+    return isinstance(trigger, Start) and (trigger.state is not None or bool(trigger.vars))
+
+
+def _changes_what_guards_read(reader: StoreReader, decision: Decision, trigger: BaseTrigger) -> bool:
+    table = _table(reader, decision.after)
+    names = Names(table.root.definition)
+
+    def what_counts(instance: Snapshot) -> object:
+        known = Guards(table.root, names, names.all).of_an_instance(_scope(reader, instance))
+        return instance.progress.entered, instance.progress.timers, instance.progress.deadline, known
+
+    return what_counts(decision.before) != what_counts(decision.after)
+
+
+def _stands_in_for_branches(reader: StoreReader, decision: Decision, trigger: BaseTrigger) -> bool:
+    node = _table(reader, decision.before).nodes[decision.before.state]
+    return isinstance(trigger, Resume) and trigger.stand_in is not None and node.fan_out is not None
+
+
+def _cancels_where_none_is_due(reader: StoreReader, decision: Decision, trigger: BaseTrigger) -> bool:
+    if decision.before.damage:
+        return False
+    node = _table(reader, decision.before).nodes.get(decision.before.state)
+    return node is not None and bool(node.end or not node.is_cancellable) and decision.after.progress.is_cancelling
+
+
+CHECKED: dict[type[BaseTrigger], Callable[[StoreReader, Decision, BaseTrigger], bool]] = {
+    Start: _adopts,
+    Repair: _changes_what_guards_read,
+    Resume: _stands_in_for_branches,
+    Cancel: _cancels_where_none_is_due,
+}
+
+
+def protect_tree(reader: StoreReader, decision: Decision, trigger: BaseTrigger) -> None:
+    if not (at_stake := list(_claims_at_stake(reader, decision))):
+        return
+    instance = decision.after
+    if (instance.root_uid or instance.progress.join) and not isinstance(trigger, Revise):
+        # Two repairs in one tree may each be harmless alone. A change of revision has locked the whole tree.
+        reader.transaction.take_turn("prover")
+    counts_waits = any(claim.longest_wait is not None for _, claim, _ in at_stake)
+    lives = _lives(reader, at_stake[0][0], decision, with_children=counts_waits)
+
+    @cache
+    def callee(process: str) -> Table | None:
+        table = reader.callee(process)
+        return table if isinstance(table, Table) else None
+
+    verdicts = [past.judge(lives[top.uid], claim, callee, with_its_past=is_new) for top, claim, is_new in at_stake]
+    if not (failed := [each for each in verdicts if each.outcome != "holds"]):
+        return
+    if not getattr(trigger, "force", False):
+        raise _refusal(decision.before, trigger, failed)
+    record = next(each for each in decision.records if each.trigger == trigger.name)
+    record.detail |= {"forced": True, "invariants": list(dict.fromkeys(each.claim.invariant for each in failed))}
+
+
+def _claims_at_stake(reader: StoreReader, decision: Decision) -> Iterator[tuple[Snapshot, Claim, bool]]:
+    """Outermost first: whose each is, and whether it is new to that instance."""
+    before, after = decision.before, decision.after
+    above = [reader.relative(uid) for uid in after.link.ancestors] if after.link and after.root_uid else []
+    *callers, (top, table) = [each for each in (*above, (after, _table(reader, after))) if each[0].path is None]
+    for caller, its_table in callers:
+        # A caller's other invariants are about its own states.
+        yield from (
+            (caller, each, False) for each in claims(its_table.definition) if each.longest_wait is not None
+        )
+    now, was = claims(table.definition), None
+    if before.revision != after.revision:
+        [names] = (past.renaming(each) for each in decision.records if each.trigger is Trigger.REVISE)
+        was = claims(_table(reader, before).definition, partial(past.renamed, names=names))
+    yield from ((top, each, was is not None and not each.is_among(was)) for each in now)
+    # It was started under these promises, whatever the new revision says.
+    yield from ((top, each, False) for each in was or () if not each.is_among(now))
+
+
+def _refusal(instance: Snapshot, trigger: BaseTrigger, failed: list[Verdict]) -> InvalidTransition:
+    first, others = failed[0], {each.claim.invariant for each in failed[1:]} - {failed[0].claim.invariant}
+    how = first.claim.breach if first.outcome == "broken" else in_words(first)
+    if first.run:
+        how += f" ({storable('; '.join(line for line, _ in timeline(first.run)), _LONGEST_RUN)})"
+    also = f"; also {listing(map(repr, sorted(others)))}" if others else ""
+    way_out = "`repair` it with `goto` and `force`" if isinstance(trigger, Resume) else "pass `force`"
+    return InvalidTransition(
+        f"cannot {_ACTIONS[type(trigger)]} {instance.id!r}: that could break the invariant "
+        f"{first.claim.invariant!r}: {how}{also}; {way_out} if you mean that"
+    )
+
+
+def _lives(reader: StoreReader, top: Snapshot, decision: Decision, *, with_children: bool) -> dict[int, Life]:
+    """By uid, `top` and all under it. Called children matter only for what they wait."""
+    decided = {each.after.uid: each for each in decision.with_others()}
+    lives, stored = dict[int, Life](), instances.bare_by_uids(reader.transaction, [top.uid])
+    # One that is being adopted is not stored yet.
+    while level := stored or ([] if lives else [top]):
+        logs = _logs(reader, [each.uid for each in stored])
+        unfinished = [each for each in stored if each.phase not in FINAL]
+        scopes = {
+            each.uid: _scope(reader, each) for each in contexts.filled_in_turn(reader.transaction, unfinished)
+        }
+        for instance in level:
+            log, scope, change = (
+                logs.get(instance.uid, []),
+                scopes.get(instance.uid, {}),
+                decided.get(instance.uid),
+            )
+            # It may have moved on since it was read.
+            log = [each for each in log if each.version <= (change.before if change else instance).version]
+            if change:
+                instance = change.after
+                scope = {part: {**scope.get(part, {}), **getattr(instance, part)} for part in ("input", "vars")}
+            with_tables = _with_tables(reader, instance, [*log, *(change.records if change else ())])
+            life = lives[instance.uid] = Life(instance, _table(reader, instance), with_tables, len(log), scope)
+            if instance.uid != top.uid and instance.parent_uid:
+                lives[instance.parent_uid].children.append(life)
+        parents = [each.uid for each in stored if any(table.has_branches for _, table in lives[each.uid].log)]
+        below = instances.children(reader.transaction, parents) if parents else []
+        stored = [each for each in below if each.path or with_children or _leads_to(each, decision.after)]
+    return lives
+
+
+def _leads_to(child: Snapshot, instance: Snapshot) -> bool:
+    return child.uid == instance.uid or (instance.link is not None and child.uid in instance.link.ancestors)
+
+
+def _logs(reader: StoreReader, uids: list[int]) -> dict[int, list[Record]]:
+    rows = audit.rows_of(reader.transaction, uids) if uids else ()
+    by_instance = groupby(rows, key=lambda row: row.instance_uid)
+    return {
+        uid: [audit.outline(reader.transaction, row, past.DETAILS_READ) for row in its] for uid, its in by_instance
+    }
+
+
+def _with_tables(reader: StoreReader, instance: Snapshot, log: list[Record]) -> list[tuple[Record, Table]]:
+    revision, path, found = instance.revision, instance.path, []
+    for record in reversed(log):
+        table = reader.catalog.table(reader.transaction, instance.process, revision)
+        found.append((record, table.at(path) if path else table))
+        if record.trigger is Trigger.REVISE:
+            revision, path = record.detail["from_revision"], record.detail.get("from_path", path)
+    return found[::-1]
+
+
+def _table(reader: StoreReader, instance: Snapshot) -> Table:
+    return reader.catalog.table_of(reader.transaction, instance)
+
+
+def _scope(reader: StoreReader, instance: Snapshot) -> Mapping[str, Mapping[str, object]]:
+    context = reader.inherit(instance).context()
+    return {"input": context.input, "vars": context.vars}
