@@ -29,6 +29,12 @@ calendar:                          # with the extra `holidays`, add for example 
 vars:
   deciders: [credit]
 
+invariants:
+  no payout without approval: {state: payout, only_after: {state: review, event: approved}}
+  no review before the identity check: {state: review, only_after: {state: await_kyc, event: kyc_result}}
+  it is paid out once: {state: payout, at_most: 1}
+  a refused loan is not paid: {state: refused, never_with: payout}
+
 initial: start_kyc
 states:
   start_kyc:

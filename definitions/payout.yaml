@@ -9,6 +9,11 @@ input:
 
 watchdog: {error: 15m, retrying: 30m}   # an unknown outcome alerts at once, whatever is set here
 
+invariants:
+  the money is sent once: {state: transfer, at_most: 1}
+  no notice without money: {state: notify, only_after: transfer}
+  a refused payout is never announced: {state: refused, never_with: notify}
+
 initial: transfer
 states:
   # The bank cannot be asked what it did. So if a call's outcome is unknown (a timeout, a crash), it is

@@ -195,15 +195,17 @@ class Engine:
         labels: Mapping[str, str] | None = None,
         state: str | None = None,
         vars: Mapping[str, Any] | None = None,
+        force: bool = False,
         connection: Host | None = None,
         actor: str | None = None,
         note: str | None = None,
     ) -> Instance:
         """Start an instance. The same `id`, process and input again return the one that exists.
 
-        `state` and `vars` adopt a record that is already under way.
+        `state` and `vars` adopt a record that is already under way, with `force` even if that could break an
+        invariant.
         """
-        return self._start(process, input, id, labels, state, vars, actor, note, connection).instances[0]
+        return self._start(process, input, id, labels, state, vars, force, actor, note, connection).instances[0]
 
     def _start(
         self,
@@ -213,6 +215,7 @@ class Engine:
         labels: Mapping[str, str] | None,
         state: str | None,
         vars: Mapping[str, Any] | None,
+        force: bool,
         actor: str | None,
         note: str | None,
         connection: Host | None = None,
@@ -220,7 +223,7 @@ class Engine:
         """Also tells whether the instance is new, as the HTTP API must."""
         id = None if id is None else arguments.instance_id(id)
         request = starts.Request(input, id, labels=arguments.labels(labels))
-        trigger = Start(arguments.optional_name(state, "state"), vars, **signature(actor, note))
+        trigger = Start(arguments.optional_name(state, "state"), vars, bool(force), **signature(actor, note))
         with self._catalog.through(connection) as catalog:
             return starts.start_all(catalog, process, [request], trigger)
 

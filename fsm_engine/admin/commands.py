@@ -35,11 +35,12 @@ def start(
     labels: Mapping[str, str] | None = None,
     state: str | None = None,
     vars: Mapping[str, Any] | None = None,
+    force: bool = False,
     actor: str | None = None,
     note: str | None = None,
 ) -> starts.Started:
     """As `Engine.start`, and it also tells whether the instance is new."""
-    return engine._start(process, input, id, labels, state, vars, actor, note)
+    return engine._start(process, input, id, labels, state, vars, force, actor, note)
 
 
 def start_all(

@@ -6,6 +6,7 @@ from fsm_engine.definition.loading.loader import Findings
 from fsm_engine.definition.schema import Definition
 from fsm_engine.engine import Engine
 from fsm_engine.errors import NotFound, Problem
+from fsm_engine.narration.proofs import Proof, proof_of
 from fsm_engine.narrowed import opened, with_process
 from fsm_engine.queries import deploy_check, names
 from fsm_engine.queries.process_detail import ProcessDetail
@@ -22,6 +23,18 @@ def current_revision(engine: Engine, process: str) -> tuple[int, Definition]:
     with engine._database.read() as transaction:
         table = engine._catalog.current(transaction, arguments.name(process, "process"))
     return table.revision, table.definition
+
+
+def proofs(engine: Engine, process: str) -> list[Proof]:
+    """Of the revision that `start` would use."""
+    engine = with_process(engine, process)
+    with engine._database.read() as transaction:
+        table = engine._catalog.current(transaction, arguments.name(process, "process"))
+        return [proof_of(each) for each in engine._catalog.verdicts(transaction, table)]
+
+
+def registered(engine: Engine) -> list[str]:
+    return list(engine._catalog.registered)
 
 
 def detail(engine: Engine, process: str, revision: int | None) -> ProcessDetail:

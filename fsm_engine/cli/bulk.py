@@ -181,7 +181,8 @@ def _how(verb: Verb, settings: dict[str, Any], revisions: dict[str, int]) -> str
     if verb == "erase":
         return " for good, with any branches"
     if verb == "move":
-        return f" to {listing(f'revision {number} of {name!r}' for name, number in revisions.items())}"
+        risk = ", even if that could break an invariant" if settings.get("force") else ""
+        return f" to {listing(f'revision {number} of {name!r}' for name, number in revisions.items())}{risk}"
     undoing = "undoing what can be undone" if settings.get("undo") else "with no undo"
     forced = ", even in a state that is not cancellable" if settings.get("force") else ""
     return f" for good, {undoing}{forced}" if verb == "cancel" else ""

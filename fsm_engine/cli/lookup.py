@@ -12,27 +12,30 @@ from fsm_engine.errors import DefinitionError, InvalidInput, NotFound, StorageEr
 from fsm_engine.support.text import composed, did_you_mean, listing
 
 if TYPE_CHECKING:
+    from fsm_engine.definition.loading.loader import Callees, Process
     from fsm_engine.definition.schema import Definition
 
 
-def find_definition(target: Target, process: str) -> Definition:
-    """In the file that `process` names, else in the definitions folder, else in the database."""
+def find_process(target: Target, process: str) -> tuple[Definition, Callees]:
+    """In the file that `process` names, else in the definitions folder, else in the database. With its callees."""
+    from fsm_engine.definition.checks.processes import Processes
     from fsm_engine.definition.loading.loader import Findings, examine_path
 
     if _is_path(process):
-        return _in_file(target, Path(process))
+        found = _in_file(target, Path(process))
+        return found.definition, found.callee
     findings = Findings([], [])
     if target.has_definitions:
         findings = examine_path(target.folder, with_steps=False, stored=target.stored_processes)
-    known = {each.definition.name: each.definition for each in findings.processes}
-    if definition := known.get(composed(process)):
-        return definition
+    known = {each.definition.name: each for each in findings.processes}
+    if composed(process) in known:
+        return known[composed(process)].definition, known[composed(process)].callee
     errors = [problem for problem in findings.problems if problem.severity == "error"]
     if own_errors := [problem for problem in errors if Path(problem.file or "").stem == process]:
         # The stored revision would hide that the file is broken.
         raise DefinitionError(own_errors)
     try:
-        return _stored(target, process)
+        return _stored(target, process), Processes({}, target.stored_processes).stored
     except (NotFound, StorageError) as error:
         is_database_at_fault = isinstance(error, StorageError) and target.names_a_database
         if is_database_at_fault or (isinstance(error, NotFound) and not target.has_definitions):
@@ -46,7 +49,7 @@ def named_process(target: Target, process: str) -> tuple[Target, str]:
     """If `process` is the path of a definition, that file stands in for the definitions folder."""
     if not _is_path(process):
         return target, process
-    name = _in_file(target, Path(process)).name
+    name = _in_file(target, Path(process)).definition.name
     if target.app:
         raise InvalidInput(f"with --app, give the name of the process, {name!r}, and not its file")
     return replace(target, definitions=Path(process)), name
@@ -56,14 +59,14 @@ def _is_path(process: str) -> bool:
     return "/" in process or process.lower().endswith((".yaml", ".yml", ".json"))
 
 
-def _in_file(target: Target, file: Path) -> Definition:
+def _in_file(target: Target, file: Path) -> Process:
     from fsm_engine.definition.loading.loader import examine_path
 
     if not file.is_file():
         raise NotFound(f"there is no file {file}")
     findings = examine_path(file, with_steps=False, stored=target.stored_processes)
     findings.raise_errors()
-    return findings.processes[0].definition
+    return findings.processes[0]
 
 
 def _stored(target: Target, process: str) -> Definition:

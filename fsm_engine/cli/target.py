@@ -136,10 +136,12 @@ class Target:
         """
         from fsm_engine import admin
         from fsm_engine.definition.loading.loader import examine_path
+        from fsm_engine.limits import DEFAULT_LIMITS
+        from fsm_engine.runtime.proving import proved
 
         with self.open(may_upgrade=True, notify=None) as engine:
             if self.has_definitions and not self.app:
-                findings = examine_path(self.folder, with_steps=False, stored=engine)
+                findings, _ = proved(examine_path(self.folder, with_steps=False, stored=engine), DEFAULT_LIMITS)
                 for problem in (each for each in findings.problems if each.severity == "error"):
                     log.warning("not loaded: %s", problem)
                 for process, steps in findings.with_both_kinds_of_step().items():

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from fsm_engine.definition.branches import as_definition, declared
 from fsm_engine.definition.exits import Exit, exits_by_state
+from fsm_engine.definition.expressions.templates import Path
 from fsm_engine.definition.schema import Definition, Lookup, State, Task, Timer, Undo
 from fsm_engine.durations import show_duration
 from fsm_engine.support.text import listing
@@ -45,6 +46,14 @@ class Section(NamedTuple):
     """These two are as its instances have them. A branch that is just work has no state of its own."""
 
 
+class Marks(NamedTuple):
+    """A run through a diagram. Tables go by their paths, as instances have them."""
+
+    states: set[tuple[str | None, str]]
+    rows: dict[tuple[str | None, str, Path], list[int]]
+    """By table, state and where it is written, the numbers of the moves that take a row."""
+
+
 def table_lines(definition: Definition) -> list[Line]:
     return [line for section in table_sections(definition) for line in section.lines]
 
@@ -80,45 +89,56 @@ def _sections(
     yield from inner
 
 
-def mermaid(definition: Definition) -> str:
-    return "\n".join(["stateDiagram-v2", *_indented(_drawn_table(definition, "s"))]) + "\n"
+def mermaid(definition: Definition, marks: Marks | None = None) -> str:
+    style = ["classDef run fill:#fde2e1,stroke:#c0392b,stroke-width:2px,color:#000"] if marks else []
+    drawn = _drawn_table(definition, "s", None, marks or Marks(set(), {}))
+    return "\n".join(["stateDiagram-v2", *_indented([*style, *drawn])]) + "\n"
 
 
-def _drawn_table(definition: Definition, prefix: str) -> Iterator[str]:
+def _drawn_table(definition: Definition, prefix: str, path: str | None, marks: Marks) -> Iterator[str]:
     # States get ids of our own, so that no name can be read as syntax.
     ids = {name: f"{prefix}{position}" for position, name in enumerate(definition.states)}
     for name in definition.states:
-        yield from _drawn_state(definition, name, ids[name], name)
+        yield from _drawn_state(definition, name, ids[name], name, path, marks)
     yield f"[*] --> {ids[definition.initial]}"
     for name, exits in exits_by_state(definition).items():
         if not exits:
             yield f"{ids[name]} --> [*]"
         for exit in exits:
             label = _guarded(trigger_of(definition, exit), exit.row.when) + " is refused" * bool(exit.row.refuse)
+            if numbers := marks.rows.get((path, name, exit.path)):
+                label += f" (move {listing(map(str, numbers))})"
             yield f"{ids[name]} --> {ids[exit.row.to or name]} : {_escaped(label)}"
 
 
-def _drawn_state(definition: Definition, name: str, id: str, title: str) -> Iterator[str]:
+def _drawn_state(
+    definition: Definition, name: str, id: str, title: str, path: str | None, marks: Marks
+) -> Iterator[str]:
     state = definition.states[name]
     work = ", ".join(work_of(state))
     if declared(state):
         # Mermaid refuses a description on a composite state, so the work goes in its title.
-        yield from _composite(id, f"{title} ({work})", _drawn_branches(definition, name, id))
+        yield from _composite(id, f"{title} ({work})", _drawn_branches(definition, name, id, path, marks))
         return
     yield f'state "{_escaped(title)}" as {id}'
     if work:
         yield f"{id} : {_escaped(work)}"
+    if (path, name) in marks.states:
+        yield f"class {id} run"
 
 
-def _drawn_branches(definition: Definition, name: str, parent_id: str) -> Iterator[str]:
+def _drawn_branches(
+    definition: Definition, name: str, parent_id: str, path: str | None, marks: Marks
+) -> Iterator[str]:
     for position, (label, branch) in enumerate(declared(definition.states[name]).items()):
         if position:
             yield "--"
         table, id = as_definition(definition, name, label), f"{parent_id}b{position}"
+        title, inner = _guarded(label, branch.when), "/".join(filter(None, (path, name, label)))
         if branch.states is None:
-            yield from _drawn_state(table, table.initial, id, _guarded(label, branch.when))
+            yield from _drawn_state(table, table.initial, id, title, inner, marks)
         else:
-            yield from _composite(id, _guarded(label, branch.when), _drawn_table(table, f"{id}s"))
+            yield from _composite(id, title, _drawn_table(table, f"{id}s", inner, marks))
 
 
 def _composite(id: str, title: str, body: Iterable[str]) -> list[str]:

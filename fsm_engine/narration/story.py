@@ -32,6 +32,8 @@ def happenings(
     yield from _attempt_ended(record, began_at, results or {})
     if cause := _cause(record):
         yield Line(cause, "strong")
+    for name in detail.get("invariants", ()):
+        yield Line(f"forced, although that could break the invariant {name!r}", "strong")
     if "child" in detail or "branches" in detail:
         yield Line(_of_branches(detail))
     if record.note:

@@ -54,6 +54,9 @@ def next_actions(
 class _Trial(SparingUnit):
     """Its decisions are never applied, so none sees another."""
 
+    # Whether a repair could break an invariant depends on values that the person has yet to give.
+    checked = (Resume, Cancel)
+
     def decide(self, snapshot: Snapshot, trigger: BaseTrigger) -> Decision:
         self._taken.clear()
         self._holders.clear()

@@ -10,6 +10,7 @@ from fsm_engine.definition.diagram import table_sections
 from fsm_engine.errors import NotFound
 from fsm_engine.machine.branches.tree import full_name
 from fsm_engine.models import Status
+from fsm_engine.narration.proofs import ASSUMPTIONS, proof_of
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.reads import visits
@@ -41,6 +42,8 @@ class Place:
 class ProcessDetail:
     """Unless a revision is asked for, it has the current table, with the instances of every revision on it."""
 
+    assumptions = ASSUMPTIONS
+
     def __init__(self, catalog: Catalog, transaction: Transaction, process: str, only: int | None) -> None:
         self.now = to_datetime(transaction.now)
         self.revisions = {number: to_datetime(at) for number, at in revisions.times(transaction, process).items()}
@@ -48,7 +51,9 @@ class ProcessDetail:
         self.revision = self.current if only is None else only
         if self.revision not in self.revisions:
             raise NotFound(f"{process!r} has no revision {self.revision}")
-        self.definition = catalog.table(transaction, process, self.revision).definition
+        table = catalog.table(transaction, process, self.revision)
+        self.definition = table.definition
+        self.proofs = [proof_of(each) for each in catalog.verdicts(transaction, table)]
         self.sections = {section.state: section for section in table_sections(self.definition)}
         self._names = {(each.table_path, each.own_state): name for name, each in self.sections.items()}
         self.places: dict[str, Place] = {}

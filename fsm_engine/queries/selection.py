@@ -209,6 +209,7 @@ class Selection(Query[Instance]):
         to: int | None = None,
         *,
         states: Mapping[str, str] | None = None,
+        force: bool = False,
         dry_run: bool = False,
         progress: Progress | None = None,
         actor: str | None = None,
@@ -217,9 +218,11 @@ class Selection(Query[Instance]):
         """Move them to revision `to`, by default the one that `start` uses. `states` maps old names to new.
 
         One that is executing or undoing, or would lose a timer, an event, an attempt or an undo, is skipped.
+        So is one that could break an invariant, unless `force` is given.
         """
         names = revising.state_mapping(states)
-        return self._command(Revise(self._targets(to, names), names, **signature(actor, note)), dry_run, progress)
+        trigger = Revise(self._targets(to, names), names, bool(force), **signature(actor, note))
+        return self._command(trigger, dry_run, progress)
 
     def erase(
         self,

@@ -3,7 +3,7 @@
 import logging
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from copy import copy
 
@@ -17,6 +17,9 @@ from fsm_engine.errors import NotFound, StorageError
 from fsm_engine.limits import Limits
 from fsm_engine.machine.events import ticks
 from fsm_engine.machine.instance import Snapshot
+from fsm_engine.machine.proof.claims import claims
+from fsm_engine.machine.proof.prover import Verdict, prove
+from fsm_engine.machine.proof.waits import called_by
 from fsm_engine.machine.steps.pools import Allowance
 from fsm_engine.machine.table import Table, qualified
 from fsm_engine.runtime.frames import Frames
@@ -59,6 +62,7 @@ class Catalog(ForkAware):
         self._scheduled: list[str] = []
         self._tables: dict[tuple[str, int], Table] = {}
         self._parameters: dict[tuple[str, int], revisions.Parameters] = {}
+        self._verdicts: dict[object, list[Verdict]] = {}
         self._unreadable: frozenset[str] = frozenset()
         self._lock = threading.Lock()
         super().__init__()
@@ -149,6 +153,19 @@ class Catalog(ForkAware):
             hint = did_you_mean(process, known) or f"; the processes are: {listing(known)}"
             raise NotFound(f"there is no process {process!r}{hint}")
         return self.table(transaction, process, revision)
+
+    def verdicts(self, transaction: Transaction, table: Table) -> list[Verdict]:
+        """On its invariants, with the processes that it would call now."""
+
+        def callee(process: str) -> Table | None:
+            with suppress(NotFound, StorageError):
+                return self.current(transaction, process)
+            return None
+
+        key = table, *(called_by(table, callee).values() if table.definition.invariants else ())
+        if key not in self._verdicts:
+            self._verdicts[key] = [prove(table, claim, callee) for claim in claims(table.definition)]
+        return self._verdicts[key]
 
     def table_of(self, transaction: Transaction, snapshot: Snapshot) -> Table:
         table = self.table(transaction, snapshot.process, snapshot.revision)

@@ -78,10 +78,11 @@ CHECKED: dict[type[BaseTrigger], Callable[[StoreReader, Decision, BaseTrigger], 
 
 
 def protect_tree(reader: StoreReader, decision: Decision, trigger: BaseTrigger) -> None:
-    if not (at_stake := list(_claims_at_stake(reader, decision))):
+    is_forced, is_dry_run = getattr(trigger, "force", False), reader.locks == "none"
+    if (is_forced and is_dry_run) or not (at_stake := list(_claims_at_stake(reader, decision))):
         return
     instance = decision.after
-    if (instance.root_uid or instance.progress.join) and not isinstance(trigger, Revise):
+    if (instance.root_uid or instance.progress.join) and not (is_dry_run or isinstance(trigger, Revise)):
         # Two repairs in one tree may each be harmless alone. A change of revision has locked the whole tree.
         reader.transaction.take_turn("prover")
     counts_waits = any(claim.longest_wait is not None for _, claim, _ in at_stake)
@@ -95,7 +96,7 @@ def protect_tree(reader: StoreReader, decision: Decision, trigger: BaseTrigger) 
     verdicts = [past.judge(lives[top.uid], claim, callee, with_its_past=is_new) for top, claim, is_new in at_stake]
     if not (failed := [each for each in verdicts if each.outcome != "holds"]):
         return
-    if not getattr(trigger, "force", False):
+    if not is_forced:
         raise _refusal(decision.before, trigger, failed)
     record = next(each for each in decision.records if each.trigger == trigger.name)
     record.detail |= {"forced": True, "invariants": list(dict.fromkeys(each.claim.invariant for each in failed))}

@@ -2,7 +2,8 @@
 
 from functools import cache
 
-from fsm_engine.definition.loading.loader import Findings, Process
+from fsm_engine.definition.loading.loader import Callees, Findings, Process
+from fsm_engine.definition.schema import Definition
 from fsm_engine.limits import Limits
 from fsm_engine.machine.proof.claims import claims
 from fsm_engine.machine.proof.dead_ends import dead_ends
@@ -18,7 +19,7 @@ def proved(findings: Findings, limits: Limits) -> tuple[Findings, dict[str, list
         source = process.subject.source
         before = len(source.problems)
         _warn_of_dead_ends(process, limits)
-        found = verdicts[process.definition.name] = verdicts_on(process, limits)
+        found = verdicts[process.definition.name] = verdicts_on(process.definition, process.callee, limits)
         for verdict in (each for each in found if each.outcome != "holds"):
             source.report(("invariants", verdict.claim.invariant), in_words(verdict), run=numbered(verdict.run))
         problems += source.problems[before:]
@@ -27,17 +28,17 @@ def proved(findings: Findings, limits: Limits) -> tuple[Findings, dict[str, list
     return Findings(processes, list(dict.fromkeys(problems))), verdicts
 
 
-def verdicts_on(process: Process, limits: Limits) -> list[Verdict]:
-    if not process.definition.invariants:
+def verdicts_on(definition: Definition, callees: Callees, limits: Limits) -> list[Verdict]:
+    if not definition.invariants:
         return []
 
     @cache
     def callee(name: str) -> Table | None:
-        definition = process.callee(name)
-        return Table(definition, 0, limits) if definition else None
+        found = callees(name)
+        return Table(found, 0, limits) if found else None
 
-    table = Table(process.definition, 0, limits)
-    return [prove(table, claim, callee) for claim in claims(process.definition)]
+    table = Table(definition, 0, limits)
+    return [prove(table, claim, callee) for claim in claims(definition)]
 
 
 def _warn_of_dead_ends(process: Process, limits: Limits) -> None:

@@ -48,7 +48,7 @@ class StoreReader:
     def __init__(self, catalog: Catalog, transaction: Transaction, locks: Lock = "wait") -> None:
         """`locks` is how it locks the value of an identifier."""
         self.catalog = catalog
-        self._locks = locks
+        self.locks = locks
         self.transaction = transaction
         self.answers: dict[object, Any] = {}
 
@@ -84,7 +84,7 @@ class StoreReader:
         return snapshot
 
     def holder(self, digest: str) -> str | list[Early]:
-        value = identifiers.lock_if_free(self.transaction, digest, self._locks)
+        value = identifiers.lock_if_free(self.transaction, digest, self.locks)
         if holder := identifiers.id_of_holder(self.transaction, value):
             return holder
         is_awaited = (value.awaited_until or 0) > self.transaction.now

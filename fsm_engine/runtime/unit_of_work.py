@@ -1,6 +1,6 @@
 """Deciding on stored instances."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import cast
 
 from fsm_engine.errors import StorageError
@@ -28,6 +28,9 @@ _NO_READER = cast(Reader, None)
 
 class UnitOfWork(StoreReader):
     """For one transaction, which decides on each instance once, and has locked all that it reads about."""
+
+    checked: Container[type[BaseTrigger]] = invariants.CHECKED
+    """The triggers that must leave the invariants provable."""
 
     def __init__(self, catalog: Catalog, transaction: Transaction, locks: Lock = "wait") -> None:
         super().__init__(catalog, transaction, locks)
@@ -57,7 +60,7 @@ class UnitOfWork(StoreReader):
             raise StorageError(f"{snapshot.id!r} can only be cancelled: {damage}")
         arrivals = Arrivals(messages, has_more, self._taken, holders=self._holders)
         decision = decide(table, snapshot, trigger, self.transaction.now, self, arrivals)
-        if type(trigger) in invariants.CHECKED and (snapshot.root_uid or table.definition.invariants):
+        if type(trigger) in self.checked and (snapshot.root_uid or table.definition.invariants):
             invariants.protect(self, decision, trigger)
         if decision.events_gone or decision.others:
             self._taken.update(key for each in decision.with_others() for key in each.events_taken() if key[0])

@@ -210,7 +210,7 @@ def repair(
     ] = None,
     goto: Annotated[str | None, typer.Option(metavar="STATE", help="The state to move it to.")] = None,
     force: Annotated[
-        bool, typer.Option("--force", help="Leave its step's key behind, although the step may have happened.")
+        bool, typer.Option("--force", help="Although its step may have happened, or an invariant could break.")
     ] = False,
     as_json: AsJson = False,
 ) -> None:

@@ -7,18 +7,26 @@ from contextlib import redirect_stdout
 from contextvars import copy_context
 from importlib.resources import files
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fsm_engine.cli.lookup import find_definition
+from fsm_engine.cli.lookup import find_process
 from fsm_engine.cli.options import AsJson
-from fsm_engine.cli.output import logging_to_stderr, safe, say, say_json, say_json_array
+from fsm_engine.cli.output import logging_to_stderr, safe, say, say_aside, say_json, say_json_array
 from fsm_engine.cli.step_code import stranded_by_app, stranded_by_files
 from fsm_engine.cli.target import Target
 from fsm_engine.cli.user_app import import_engine
 from fsm_engine.cli.views import definitions, suggestions
-from fsm_engine.errors import AlreadyExists, DefinitionError, InvalidInput, Problem
+from fsm_engine.errors import AlreadyExists, DefinitionError, InvalidInput, NotFound, Problem
+from fsm_engine.limits import DEFAULT_LIMITS
+from fsm_engine.support.text import composed, did_you_mean, listing
+
+if TYPE_CHECKING:
+    from fsm_engine.definition.loading.loader import Callees
+    from fsm_engine.definition.schema import Definition
+    from fsm_engine.machine.proof.prover import Verdict
+    from fsm_engine.narration.proofs import Proof
 
 _STARTER = "greeting"
 
@@ -64,14 +72,17 @@ def check(
     strict: Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Report every error and warning in the definitions.
+    """Report every error and warning in the definitions, and prove their invariants.
 
     Given a database, also report the live instances that this code would strand. Nothing is written to it.
     """
     from fsm_engine.definition.loading.loader import examine_path
+    from fsm_engine.narration.proofs import proof_of
+    from fsm_engine.runtime.proving import proved
 
+    proofs: dict[str, list[Proof]] = {}
     if target.app and not path:
-        sound, problems = [target.app], _problems_of_app(target.app)
+        sound, (problems, proofs) = [target.app], _findings_of_app(target.app)
         if not _has_errors(problems):
             problems += stranded_by_app(target.app)
     elif not (path or target.has_definitions) and _is_among_definitions():
@@ -81,13 +92,16 @@ def check(
         # Importing the steps may print.
         with redirect_stdout(sys.stderr):
             findings = examine_path(path or target.folder, stored=target.stored_processes)
+        findings, verdicts = proved(findings, DEFAULT_LIMITS)
+        proofs = {process: [*map(proof_of, each)] for process, each in verdicts.items()}
         sound, problems = [process.definition.name for process in findings.processes], findings.problems
         if target.names_a_database and not _has_errors(problems):
             problems += stranded_by_files(target, findings, is_whole=(path or target.folder).is_dir())
     if as_json:
         say_json_array(problems)
     else:
-        say(*map(definitions.problem_line, problems), definitions.verdict(sound, problems, strict=strict))
+        say(*definitions.proof_lines(proofs), *map(definitions.problem_line, problems))
+        say(definitions.verdict(sound, problems, strict=strict))
     if _has_errors(problems) or (strict and problems):
         raise typer.Exit(1)
 
@@ -103,24 +117,26 @@ def _is_among_definitions() -> bool:
     return Path.cwd().name == "definitions" or bool(examine_path(Path(), with_steps=False).processes)
 
 
-def _problems_of_app(app: str) -> list[Problem]:
+def _findings_of_app(app: str) -> "tuple[list[Problem], dict[str, list[Proof]]]":
     """An Engine checks what it registers."""
+    from fsm_engine import admin
     from fsm_engine.definition.loading.loader import warnings_met
     from fsm_engine.runtime.catalog import is_rehearsal
 
-    problems: list[Problem] = []
+    problems, proofs = list[Problem](), {}
     rehearsal, log = copy_context(), logging.getLogger("fsm_engine")
     rehearsal.run(warnings_met.set, problems)
     rehearsal.run(is_rehearsal.set, True)
     log.addFilter(_is_not_a_problem)
     try:
         with logging_to_stderr(logging.WARNING):
-            rehearsal.run(import_engine, app)
+            engine = rehearsal.run(import_engine, app)
+        proofs = {name: admin.processes.proofs(engine, name) for name in admin.processes.registered(engine)}
     except DefinitionError as error:
         problems += error.problems
     finally:
         log.removeFilter(_is_not_a_problem)
-    return list(dict.fromkeys(problems))
+    return list(dict.fromkeys(problems)), proofs
 
 
 def _is_not_a_problem(record: logging.LogRecord) -> bool:
@@ -132,23 +148,33 @@ def table(target: Target, process: ProcessOrFile, as_json: AsJson = False) -> No
     """Print a process as a state table."""
     from fsm_engine.definition.diagram import table_lines, table_sections
 
-    definition = find_definition(target, process)
+    definition, _ = find_process(target, process)
     if as_json:
         say_json_array(line._asdict() for line in table_lines(definition))
     else:
         definitions.say_table(definition, table_sections(definition))
 
 
-def diagram(target: Target, process: ProcessOrFile, as_json: AsJson = False) -> None:
-    """Print a process as a Mermaid state diagram."""
+def diagram(
+    target: Target,
+    process: ProcessOrFile,
+    invariant: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Mark the run that breaks it. Default: the first that is broken."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Print a process as a Mermaid state diagram, with the run that breaks an invariant marked."""
     from fsm_engine.definition.diagram import mermaid
-    from fsm_engine.narration import ranks
+    from fsm_engine.narration import proofs, ranks
 
-    definition = find_definition(target, process)
-    drawn = mermaid(definition)
+    definition, callee = find_process(target, process)
+    broken = _broken(definition, callee, invariant)
+    drawn = mermaid(definition, proofs.marks_of(broken) if broken else None)
     facts = ranks.declared(definition) | {
         "identifiers": " and ".join(definition.identifiers),
         "labels": " and ".join(definition.labels),
+        "the marked run breaks": broken.claim.invariant if broken else "",
     }
     if title := ", ".join(f"{name}: {written}" for name, written in facts.items() if written):
         # Mermaid reads this as YAML, in which a JSON string is only text.
@@ -157,6 +183,22 @@ def diagram(target: Target, process: ProcessOrFile, as_json: AsJson = False) -> 
         say_json({"process": definition.name, "mermaid": drawn})
     else:
         say(drawn.rstrip())
+
+
+def _broken(definition: "Definition", callee: "Callees", invariant: str | None) -> "Verdict | None":
+    from fsm_engine.runtime.proving import verdicts_on
+
+    name, known = invariant and composed(invariant), definition.invariants
+    if name is not None and name not in known:
+        hint = did_you_mean(name, known) or (f"; it has: {listing(known)}" if known else "")
+        raise NotFound(f"{definition.name!r} has no invariant {name!r}{hint}")
+    verdicts = [
+        each for each in verdicts_on(definition, callee, DEFAULT_LIMITS) if name in (None, each.claim.invariant)
+    ]
+    broken = next((each for each in verdicts if each.run), None)
+    if name and not broken:
+        say_aside(safe(f"no run was found that breaks {name!r}, so none is marked"))
+    return broken
 
 
 def schema(as_json: Annotated[bool, typer.Option("--json", help="The output is JSON either way.")] = True) -> None:

@@ -24,6 +24,7 @@ def change_revision(
     pairs: Annotated[
         list[str] | None, typer.Option("--map", metavar="OLD=NEW", help="A state's new name. May be repeated.")
     ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Even those that could break an invariant.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Move unfinished instances to another revision. One that would lose anything stays, and is named."""
@@ -33,12 +34,12 @@ def change_revision(
     if any("," in now and "=" in now for now in states.values()):
         raise typer.BadParameter("give --map again for each state", param_hint="--map")
     if id is None:
-        command_many("move", target, filters, bulk, signature, as_json=as_json, to=to, states=states)
+        command_many("move", target, filters, bulk, signature, as_json=as_json, to=to, states=states, force=force)
         return
     refuse_with_an_id(filters, BulkOptions(everything=bulk.everything))
     with target.open() as engine:
         result = admin.commands.change_revision(
-            engine, id, to=to, states=states, dry_run=bulk.dry_run, **signature.keywords()
+            engine, id, to=to, states=states, force=force, dry_run=bulk.dry_run, **signature.keywords()
         )
     say_outcome("move", result, dry_run=bulk.dry_run, as_json=as_json)
     if result.skipped:

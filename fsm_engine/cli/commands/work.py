@@ -136,6 +136,9 @@ def start(
     vars: Annotated[
         str | None, typer.Option("--vars", metavar="JSON", help="The variables to start with (or @FILE).")
     ] = None,
+    force: Annotated[
+        bool, typer.Option("--force", help="Adopt it although that could break an invariant.")
+    ] = False,
     each: Annotated[
         Path | None,
         typer.Option(
@@ -155,6 +158,8 @@ def start(
     """Start an instance, or many, and leave the steps to a worker."""
     if each and any(option is not None for option in (input, id, state, vars)):
         raise typer.BadParameter("it cannot be used with --input, --id, --state or --vars", param_hint="--each")
+    if force and state is None and vars is None:
+        raise typer.BadParameter("it needs --state or --vars", param_hint="--force")
     if id_column is not None and not each:
         raise typer.BadParameter("it needs --each", param_hint="--id-column")
     if decimal_mark is not None and not (each and decimal_mark in (".", ",")):
@@ -168,7 +173,7 @@ def start(
     variables = reading.json_object_option(vars, "--vars")
     with logging_to_stderr(logging.WARNING), target.open_for(process) as engine:
         instance = engine.start(
-            process, value, id=id, labels=labels, state=state, vars=variables, **signature.keywords()
+            process, value, id=id, labels=labels, state=state, vars=variables, force=force, **signature.keywords()
         )
         say_in_brief(engine, target, instance, as_json=as_json)
 

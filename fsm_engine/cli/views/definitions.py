@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import zip_longest
 from typing import TYPE_CHECKING
 
@@ -20,6 +20,7 @@ from fsm_engine.support.text import listing
 if TYPE_CHECKING:
     from fsm_engine.definition.diagram import Line, Section
     from fsm_engine.definition.schema import Definition
+    from fsm_engine.narration.proofs import Proof
 
 _TITLES = ("State", "Work", "Trigger", "To")
 _REFUSE = "refuse: "
@@ -33,7 +34,25 @@ def problem_line(problem: Problem) -> Text:
         (f"{safe(place)}: " if place else "", "bold"),
         (f"{problem.severity}: ", "red" if problem.severity == "error" else "yellow"),
         safe(f"{problem.path}: {problem.message}" if problem.path else problem.message),
+        *(f"\n{safe(line)}" for line in problem.run),
     )
+
+
+def proof_lines(proofs: Mapping[str, Sequence[Proof]]) -> Iterator[Text]:
+    """By process, those that hold, and then what they all assume."""
+    from fsm_engine.narration.proofs import ASSUMPTIONS
+
+    held = [(process, each) for process, its in proofs.items() for each in its if each.outcome == "holds"]
+    for process, proof in held:
+        values = f", tracking {listing(proof.values)}" if proof.values else ""
+        yield Text.assemble(
+            (f"{safe(process)}: ", "bold"),
+            ("proved: ", "green"),
+            safe(f"{proof.invariant}: {proof.statement}"),
+            (safe(f" ({counted(proof.states, 'state')}{values})"), "dim"),
+        )
+    if held:
+        yield Text("\n".join(["the proofs assume that:", *(f"  {each}" for each in ASSUMPTIONS)]), "dim")
 
 
 def verdict(sound: Sequence[str], problems: Sequence[Problem], *, strict: bool) -> Text:

@@ -27,6 +27,8 @@ from fsm_engine.support.text import composed
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 
+Callees = Callable[[str], Definition | None]
+
 warnings_met = ContextVar[list[Problem] | None]("warnings_met", default=None)
 """Where `fsm check` gathers the warnings of all that an application loads, however it has set up its logging."""
 
@@ -39,7 +41,7 @@ class Process:
     functions: Mapping[str, StepFunction]
     subject: Subject
     """Knows the lines of its file."""
-    callee: Callable[[str], Definition | None]
+    callee: Callees
 
 
 @dataclass(frozen=True)

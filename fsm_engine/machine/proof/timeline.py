@@ -1,6 +1,5 @@
 """A verdict in words, and the run that breaks a claim as a timeline."""
 
-from collections.abc import Iterator
 from datetime import timedelta
 from math import inf
 
@@ -138,8 +137,3 @@ def _named(name: Name) -> str:
 
 def _shown(value: Value) -> str:
     return f"{encode(value):.100}"
-
-
-def rows_taken(run: list[Move]) -> Iterator[tuple[int, Move]]:
-    """Each move with the number of its line."""
-    return ((number, move) for number, (_, moves) in enumerate(timeline(run), 1) for move in moves)

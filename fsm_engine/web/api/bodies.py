@@ -29,6 +29,7 @@ class Start(Signed):
     labels: dict[str, Any] | None = None
     state: str | None = None
     vars: dict[str, Any] | None = None
+    force: bool = Field(default=False, description="Adopt it although that could break an invariant.")
 
 
 class Pause(Signed):
@@ -81,6 +82,7 @@ class Repair(Pause):
 class Revision(Signed):
     to: int | None = Field(default=None, description="By default, the one that workers last ran.")
     states: dict[str, str] | None = Field(default=None, description="The new name of each renamed state.")
+    force: bool = Field(default=False, description="Without it, one that could break an invariant is skipped.")
     dry_run: bool = False
 
 

@@ -19,6 +19,7 @@ from fsm_engine.models import (
     Refusal,
     Stats,
 )
+from fsm_engine.narration.proofs import Proof
 from fsm_engine.queries.paging import PAGE_SIZE
 from fsm_engine.web.filters import AlertFilters, AuditFilters, EarlyEventFilters, InQuery, InstanceQuery
 from fsm_engine.web.given import Segment, TheEngine
@@ -73,6 +74,7 @@ class Process(BaseModel):
 
 class ProcessInFull(Process):
     definition: dict[str, Any]
+    proofs: list[Proof]
 
 
 @router.get("/instances")
@@ -174,4 +176,5 @@ def get_process(engine: TheEngine, name: Segment) -> ProcessInFull:
         revision=revision,
         description=definition.description,
         definition=canonical(definition),
+        proofs=admin.processes.proofs(engine, name),
     )

@@ -55,7 +55,11 @@ class Terms(MonitorQuery):
 
     def options(self, command: Command) -> dict[str, Any]:
         if command == "change-revision":
-            return {"to": self.to, "states": named_values(self.map, "a state's new name as old=new")}
+            return {
+                "to": self.to,
+                "states": named_values(self.map, "a state's new name as old=new"),
+                "force": self.force,
+            }
         return {"force": self.force} if command == "cancel" else {}
 
 
