@@ -107,7 +107,7 @@ def _drawn_table(definition: Definition, prefix: str, path: str | None, marks: M
         for exit in exits:
             label = _guarded(trigger_of(definition, exit), exit.row.when) + " is refused" * bool(exit.row.refuse)
             if numbers := marks.rows.get((path, name, exit.path)):
-                label += f" (move {listing(map(str, numbers))})"
+                label = f"move {listing(map(str, numbers))} = {label}"
             yield f"{ids[name]} --> {ids[exit.row.to or name]} : {_escaped(label)}"
 
 

@@ -4,10 +4,11 @@ Such a command is decided first. Then each invariant is proved again, from where
 with what its log says has happened. If that fails, the command is refused, or with `force` recorded as forced.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from functools import cache, partial
 from itertools import groupby
 
+from fsm_engine.definition.expressions.templates import Scope
 from fsm_engine.errors import InvalidTransition
 from fsm_engine.machine.decision import Decision, Record
 from fsm_engine.machine.instance import Snapshot
@@ -27,13 +28,7 @@ from fsm_engine.store.writes import audit, contexts, instances
 from fsm_engine.support.text import listing, storable
 
 _LONGEST_RUN = 1_500
-_ACTIONS = {
-    Start: "adopt",
-    Repair: "repair",
-    Revise: "change the revision of",
-    Cancel: "cancel",
-    Resume: "give a result to",
-}
+_ACTIONS = {Start: "adopt", Repair: "repair", Cancel: "cancel", Resume: "give a result to"}
 
 
 def protect(reader: StoreReader, decision: Decision, trigger: BaseTrigger) -> None:
@@ -51,7 +46,7 @@ def _changes_what_guards_read(reader: StoreReader, decision: Decision, trigger: 
     names = Names(table.root.definition)
 
     def what_counts(instance: Snapshot) -> object:
-        known = Guards(table.root, names, names.all).of_an_instance(_scope(reader, instance))
+        known = Guards(table.root, names, names.all).of_an_instance(_guarded_values(reader, instance))
         return instance.progress.entered, instance.progress.timers, instance.progress.deadline, known
 
     return what_counts(decision.before) != what_counts(decision.after)
@@ -86,7 +81,7 @@ def protect_tree(reader: StoreReader, decision: Decision, trigger: BaseTrigger) 
         # Two repairs in one tree may each be harmless alone. A change of revision has locked the whole tree.
         reader.transaction.take_turn("prover")
     counts_waits = any(claim.longest_wait is not None for _, claim, _ in at_stake)
-    lives = _lives(reader, at_stake[0][0], decision, with_children=counts_waits)
+    lives = _lives(reader, at_stake[0][0], decision, counts_waits=counts_waits)
 
     @cache
     def callee(process: str) -> Table | None:
@@ -128,46 +123,46 @@ def _refusal(instance: Snapshot, trigger: BaseTrigger, failed: list[Verdict]) ->
         how += f" ({storable('; '.join(line for line, _ in timeline(first.run)), _LONGEST_RUN)})"
     also = f"; also {listing(map(repr, sorted(others)))}" if others else ""
     way_out = "`repair` it with `goto` and `force`" if isinstance(trigger, Resume) else "pass `force`"
-    return InvalidTransition(
-        f"cannot {_ACTIONS[type(trigger)]} {instance.id!r}: that could break the invariant "
-        f"{first.claim.invariant!r}: {how}{also}; {way_out} if you mean that"
+    # A change of revision gives its refusals as reasons to skip, which name no instance.
+    what = (
+        "the change" if isinstance(trigger, Revise) else f"cannot {_ACTIONS[type(trigger)]} {instance.id!r}: that"
     )
+    risk = f"could break the invariant {first.claim.invariant!r}: {how}{also}"
+    return InvalidTransition(f"{what} {risk}; {way_out} if you mean that")
 
 
-def _lives(reader: StoreReader, top: Snapshot, decision: Decision, *, with_children: bool) -> dict[int, Life]:
-    """By uid, `top` and all under it. Called children matter only for what they wait."""
-    decided = {each.after.uid: each for each in decision.with_others()}
-    lives, stored = dict[int, Life](), instances.bare_by_uids(reader.transaction, [top.uid])
-    # One that is being adopted is not stored yet.
-    while level := stored or ([] if lives else [top]):
-        logs = _logs(reader, [each.uid for each in stored])
-        unfinished = [each for each in stored if each.phase not in FINAL]
-        scopes = {
-            each.uid: _scope(reader, each) for each in contexts.filled_in_turn(reader.transaction, unfinished)
-        }
-        for instance in level:
-            log, scope, change = (
-                logs.get(instance.uid, []),
-                scopes.get(instance.uid, {}),
-                decided.get(instance.uid),
-            )
-            # It may have moved on since it was read.
-            log = [each for each in log if each.version <= (change.before if change else instance).version]
-            if change:
-                instance = change.after
-                scope = {part: {**scope.get(part, {}), **getattr(instance, part)} for part in ("input", "vars")}
-            with_tables = _with_tables(reader, instance, [*log, *(change.records if change else ())])
-            life = lives[instance.uid] = Life(instance, _table(reader, instance), with_tables, len(log), scope)
-            if instance.uid != top.uid and instance.parent_uid:
-                lives[instance.parent_uid].children.append(life)
-        parents = [each.uid for each in stored if any(table.has_branches for _, table in lives[each.uid].log)]
-        below = instances.children(reader.transaction, parents) if parents else []
-        stored = [each for each in below if each.path or with_children or _leads_to(each, decision.after)]
+def _lives(reader: StoreReader, top: Snapshot, decision: Decision, *, counts_waits: bool) -> dict[int, Life]:
+    """By uid, `top` and all under it. A called child's past is read only if its waits count."""
+    transaction, decided = reader.transaction, {each.after.uid: each for each in decision.with_others()}
+    lives, level = dict[int, Life](), instances.bare_by_uids(transaction, [top.uid])
+    if not level:
+        # It is being adopted.
+        return {top.uid: _life(reader, top, [], {}, decision)}
+    while level:
+        wanted = [each for each in level if each.path or counts_waits or each.uid == top.uid]
+        logs = _logs(reader, [each.uid for each in wanted])
+        unfinished = contexts.filled_in_turn(transaction, [each for each in wanted if each.phase not in FINAL])
+        scopes = {each.uid: _guarded_values(reader, each) for each in unfinished}
+        for each in level:
+            uid = each.uid
+            lives[uid] = _life(reader, each, logs.get(uid, []), scopes.get(uid, {}), decided.get(uid))
+            if each.parent_uid and uid != top.uid:
+                lives[each.parent_uid].children.append(lives[uid])
+        parents = [each.uid for each in wanted if any(table.has_branches for _, table in lives[each.uid].log)]
+        level = instances.children(transaction, parents) if parents else []
     return lives
 
 
-def _leads_to(child: Snapshot, instance: Snapshot) -> bool:
-    return child.uid == instance.uid or (instance.link is not None and child.uid in instance.link.ancestors)
+def _life(
+    reader: StoreReader, instance: Snapshot, log: list[Record], scope: Scope, decision: Decision | None
+) -> Life:
+    # It may have moved on between the two reads.
+    log = [each for each in log if each.version <= (decision.before if decision else instance).version]
+    if decision:
+        instance = decision.after
+        scope = {part: {**scope.get(part, {}), **getattr(instance, part)} for part in ("input", "vars")}
+    with_tables = _with_tables(reader, instance, [*log, *(decision.records if decision else ())])
+    return Life(instance, _table(reader, instance), with_tables, len(log), scope)
 
 
 def _logs(reader: StoreReader, uids: list[int]) -> dict[int, list[Record]]:
@@ -192,6 +187,6 @@ def _table(reader: StoreReader, instance: Snapshot) -> Table:
     return reader.catalog.table_of(reader.transaction, instance)
 
 
-def _scope(reader: StoreReader, instance: Snapshot) -> Mapping[str, Mapping[str, object]]:
+def _guarded_values(reader: StoreReader, instance: Snapshot) -> Scope:
     context = reader.inherit(instance).context()
     return {"input": context.input, "vars": context.vars}

@@ -96,10 +96,10 @@ class Stage:
             self.pass_time(min([most, *(each.due_at - self.now for each in tree if each.due_at)]), is_wait=True)
 
     def do_something(self, chance, states, *, by_hand):
-        """`states` are those of each table, by its path. Nothing is forced."""
+        """`states` are those of each table, by its path. Nothing is forced. False once it has ended."""
         engine, tree = self.engine, self.unfinished()
         if not tree:
-            return
+            return False
         one = chance.choice(tree)
         id, data = one.id, {"ok": chance.random() < 0.6}
 
@@ -146,3 +146,4 @@ class Stage:
         }
         with suppress(FsmError):
             chance.choices(list(actions), list(actions.values()))[0]()
+        return True

@@ -42,7 +42,11 @@ def _of(name: str, invariant: Invariant, known: list[Placed], renamed: Renaming)
     if (most := invariant.at_most) is not None:
         statement = f"`{state}` is entered at most {_times(most)}" if most else f"`{state}` is never entered"
         yield Claim(
-            name, "at_most", statement, f"`{state}` is entered {_times(most + 1)}", AtMost(find(state), most)
+            name,
+            "at_most",
+            statement,
+            f"`{state}` is entered" + f" {_times(most + 1)}" * (most > 0),
+            AtMost(find(state), most),
         )
     if other := invariant.never_with:
         both, watcher = f"enters both `{state}` and `{other}`", NeverWith(find(state), find(other))

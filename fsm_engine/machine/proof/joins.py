@@ -83,12 +83,19 @@ def _of_parallel(world: World, at: Position, join: Join) -> Iterator[Successor]:
 
 def _of_for_each(world: World, at: Position, join: Join) -> Iterator[Successor]:
     state = at.table.definition.states[at.state]
-    items, may_lack_room = state.for_each, join.has_unfinished and "max_parallel" in state.model_fields_set
+    items, may_lack_room = (
+        state.for_each,
+        (join.has_unfinished or join.is_met) and "max_parallel" in state.model_fields_set,
+    )
     written = f"`{' '.join(items[1:].split()):.200}`" if isinstance(items, str) else "the list"
     has_any = join.completed or join.has_unfinished
-    if not join.least:
+    # Once the join is met, no more are started.
+    if not join.least or join.is_met:
         move = Move("no more", at.table, at.state, is_told=False)
-        yield move if has_any else assuming(move, f"{written} is empty"), replace(at, join=replace(join, most=0))
+        yield (
+            move if has_any else assuming(move, f"{written} is empty"),
+            replace(at, join=replace(join, least=0, most=0)),
+        )
     parent = replace(at, join=replace(join, least=max(join.least - 1, 0), most=join.most - 1))
     for move, after in _start(world, parent, EACH):
         another = f"{written} has {'another' if has_any else 'an'} element"

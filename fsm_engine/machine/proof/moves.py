@@ -153,7 +153,7 @@ def _end_cancelled(world: World, at: Position) -> Iterable[Position]:
     at = replace(at, memory=world.watcher.cancelled(at.memory))
     if at.memory.is_broken:
         return [at]
-    return joins.back_to_parent(world, replace(at, error=CANCELLED) if joins.would_be_heard(world, at) else at)
+    return joins.back_to_parent(world, replace(at, error=CANCELLED))
 
 
 def _park(world: World, at: Position) -> Iterator[Successor]:

@@ -140,7 +140,7 @@ def _preview(request: Request, engine: Engine, command: Command, terms: Terms, *
     revisions = {}
     if command == "change-revision" and matched:
         values["move"] = move = _move(engine, selection, terms)
-        revisions, options = {move["process"]: move["to"]}, {"states": move["states"]}
+        revisions, options = {move["process"]: move["to"]}, {"states": move["states"], "force": terms.force}
 
     def only(some: Sequence[Shown]) -> Selection:
         return admin.selections.as_previewed(selection, {each.uid: each.seen for each in some}, revisions)

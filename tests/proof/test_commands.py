@@ -1,0 +1,250 @@
+"""A repair, an adoption or a change of revision that could break an invariant needs `force`."""
+
+import pytest
+
+from fsm_engine import InvalidTransition, PermanentError
+from tests.proof.proving import STEPS, table
+
+LOAN = """
+    review: {on: {approved: prepare, rejected: off}}
+    prepare: {on: {go: pay}}
+    pay: {run: work, next: tell}
+    tell: {on: {told: done}}"""
+APPROVED = "{state: pay, only_after: {state: review, event: approved}}"
+ONCE = "{state: pay, at_most: 1}"
+BREAKS = "could break the invariant 'rule'"
+
+
+def start(engine, states, *invariants, events=(), given=None, **top):
+    engine.register(table(states, *invariants, **top), STEPS)
+    engine.start("p", given, id="i")
+    engine.run_until_idle()
+    for event in events:
+        engine.fire("i", event)
+        engine.run_until_idle()
+
+
+def is_refused(engine, id="i", **repair):
+    version = engine.pause(id).version
+    try:
+        engine.repair(id, **repair)
+    except InvalidTransition as refusal:
+        assert (BREAKS in str(refusal), engine.get(id).version) == (True, version)
+        return True
+    assert "invariants" not in engine.history(id)[-1].detail
+    return False
+
+
+def branch(engine, name):
+    return next(each.id for each in engine.instances(parent="i") if f".{name}." in each.id)
+
+
+def move(engine, new_states, *invariants, **options):
+    """Why it is skipped, if it is."""
+    engine.register(table(new_states, *invariants), STEPS)
+    return engine.instances(process="p").change_revision(**options).skipped.get("i")
+
+
+def test_a_forced_repair_names_the_invariant_in_the_log(engine):
+    start(engine, LOAN, APPROVED, ONCE)
+    engine.pause("i")
+    with pytest.raises(InvalidTransition) as refusal:
+        engine.repair("i", goto="prepare")
+    assert str(refusal.value) == (
+        "cannot repair 'i': that could break the invariant 'rule': `pay` is entered although `review` has not "
+        "taken `approved` in its latest visit (goes on from prepare; prepare: the event go -> pay); "
+        "pass `force` if you mean that"
+    )
+    assert engine.repair("i", goto="prepare", force=True).state == "prepare"
+    assert {"forced": True, "invariants": ["rule"]}.items() <= engine.history("i")[-1].detail.items()
+
+
+@pytest.mark.parametrize(
+    ("rule", "events", "refused"),
+    [
+        (APPROVED, [], {"prepare", "pay"}),
+        (APPROVED, ["approved"], set()),
+        (ONCE, ["approved"], set()),
+        (ONCE, ["approved", "go"], {"review", "prepare", "pay"}),
+        ("{state: off, never_with: pay}", ["approved", "go"], {"review", "off"}),
+    ],
+)
+def test_a_goto_is_judged_by_what_has_happened(engine, rule, events, refused):
+    engine.register(table(LOAN, rule), STEPS)
+    targets = ["review", "prepare", "pay", "tell", "off"]
+    engine.start_many("p", [{}] * len(targets), ids=targets)
+    for id in targets:
+        for event in events:
+            engine.fire(id, event)
+    engine.run_until_idle()
+    assert {id for id in targets if is_refused(engine, id, goto=id)} == refused
+
+
+def test_a_second_repair_knows_of_the_first(engine):
+    start(engine, LOAN, APPROVED, events=["approved"])
+    assert not is_refused(engine, goto="review")
+    assert is_refused(engine, goto="pay")
+
+
+def test_what_force_has_broken_does_not_stand_in_the_way_of_a_harmless_repair(engine):
+    start(engine, LOAN, APPROVED)
+    engine.pause("i")
+    engine.repair("i", goto="pay", force=True)
+    assert not is_refused(engine, goto="tell")
+
+
+RETRIED = """
+    pay: {run: work, next: ask}
+    ask: {on: {again: [{when: vars.n < 1, to: pay, set: {n: =vars.n + 1}}, off], ok: done}}"""
+
+
+def test_a_value_that_the_proof_used(engine):
+    start(engine, RETRIED, "{state: pay, at_most: 2}", events=["again"], vars="{n: 0, note: x}")
+    assert is_refused(engine, vars={"n": 0})
+    assert is_refused(engine, vars={"n": "none"})
+    assert not is_refused(engine, vars={"note": "y"})
+    assert not is_refused(engine, vars={"n": 7})
+
+
+def test_an_input_that_a_guard_has_read_and_another_will(engine):
+    states = """
+        a: {next: [{when: input.amount > 5000, to: review}, b]}
+        review: {on: {approved: b}}
+        b: {on: {go: [{when: input.amount <= 5000, to: done}, pay]}}
+        pay: {run: work, next: done}"""
+    start(engine, states, APPROVED, given={"amount": 10}, input="{amount: int}")
+    assert is_refused(engine, input={"amount": 9000})
+    assert not is_refused(engine, input={"amount": 20})
+
+
+def test_a_goto_past_a_settle_or_back_into_a_wait(engine, clock):
+    states = """
+        charge: {run: work, undo: undo, next: wait}
+        wait: {after: {delay: 3d, to: ship}}
+        ship: {settle: true, cancellable: false, on: {ok: done}, after: {delay: 1d, to: done}}"""
+    start(engine, states, "{state: charge, undone_if_cancelled: true, ends_within: 5d}")
+    clock.advance("12h")
+    assert not is_refused(engine, goto="wait")
+    clock.advance("30d")
+    assert not is_refused(engine, goto="wait"), "a pause is no wait"
+    engine.resume("i")
+    clock.advance("13h")
+    assert is_refused(engine, goto="wait")
+    assert not is_refused(engine, goto="ship")
+    assert is_refused(engine, goto="charge")
+
+
+def test_adoption(engine):
+    engine.register(table(LOAN, APPROVED), STEPS)
+    for state in "prepare", "pay":
+        with pytest.raises(InvalidTransition, match=f"cannot adopt 'i': that {BREAKS}"):
+            engine.start("p", id="i", state=state)
+    assert engine.instances().count() == 0
+    engine.start("p", id="harmless", state="tell", force=True)
+    engine.start("p", id="i", state="pay", force=True)
+    assert [engine.history(id)[0].detail.get("invariants") for id in ("harmless", "i")] == [None, ["rule"]]
+
+
+def test_adoption_with_variables(engine):
+    engine.register(table(RETRIED, "{state: pay, at_most: 2}", vars="{n: 0}"), STEPS)
+    engine.start("p", vars={"n": 1})
+    with pytest.raises(InvalidTransition, match=BREAKS):
+        engine.start("p", vars={"n": -1})
+
+
+def test_a_change_of_revision_that_maps_past_an_approval(engine):
+    start(engine, LOAN, APPROVED)
+    renamed = LOAN.replace("tell", "inform")
+    assert BREAKS in move(engine, renamed, APPROVED, states={"review": "prepare"})
+    assert move(engine, renamed, APPROVED, states={"review": "prepare"}, force=True) is None
+    [record] = (each for each in engine.history("i") if each.trigger == "revise")
+    assert record.detail["invariants"] == ["rule"]
+
+
+def test_a_new_invariant_must_be_true_of_the_past_too(engine):
+    start(engine, LOAN.replace("rejected: off", "skip: prepare"), events=["skip", "go"])
+    assert BREAKS in move(engine, LOAN, APPROVED)
+    assert move(engine, LOAN, ONCE) is None
+
+
+def test_an_instance_keeps_the_invariants_that_it_was_started_under(engine):
+    start(engine, LOAN, APPROVED)
+    assert BREAKS in move(engine, LOAN.replace("rejected: off", "skip: pay"))
+    assert move(engine, LOAN) is None
+
+
+def test_visits_are_known_by_their_new_names(engine):
+    start(engine, LOAN, APPROVED, ONCE, events=["approved", "go"])
+    states, *rules = (each.replace("review", "check").replace("pay", "send") for each in (LOAN, ONCE, APPROVED))
+    engine.register(table(states, *rules), STEPS)
+    assert engine.instances().change_revision(states={"review": "check", "pay": "send"}).changed == 1
+    assert is_refused(engine, goto="send")
+
+
+TREE = """
+    a:
+      parallel:
+        x: {states: {review: {on: {approved: done, no: off}}}}
+        y: {states: {ask: {on: {go: pay, skip: done}}, pay: {run: work, next: rest}, rest: {on: {ok: done}}}}
+      next: b
+    b: {on: {end: done}}"""
+
+
+def test_a_repair_of_a_branch_is_judged_by_its_whole_tree(engine):
+    start(engine, TREE, "{state: b, only_after: {state: review, event: approved}}")
+    assert is_refused(engine, branch(engine, "x"), goto="done")
+    assert not is_refused(engine, branch(engine, "y"), goto="done")
+    assert is_refused(engine, goto="b")
+
+
+def test_entries_of_branches_count_after_they_have_ended_and_were_renamed(engine):
+    start(engine, TREE, ONCE, events=["go"])
+    assert is_refused(engine, branch(engine, "y"), goto="ask")
+    engine.resume(branch(engine, "y"))
+    for event in "ok", "approved":
+        engine.fire("i", event)
+    engine.run_until_idle()
+    engine.register(table(TREE.replace("pay", "send"), ONCE.replace("pay", "send")), STEPS)
+    assert engine.instances().change_revision(states={"pay": "send"}).changed == 1
+    assert is_refused(engine, goto="a")
+
+
+def test_a_call_before_the_branches_hides_none_of_them(engine):
+    engine.register(table("s: {run: work, next: done}", name="child"), STEPS)
+    start(engine, "\n    first: {call: child, next: a}" + TREE, ONCE, events=["go"])
+    assert is_refused(engine, branch(engine, "y"), goto="ask")
+
+
+def test_a_result_cannot_stand_in_for_branches_that_an_invariant_needs(engine):
+    start(engine, TREE, "{state: b, only_after: {state: review, event: approved}}", events=["skip", "no"])
+    assert "result" not in str([each.needs for each in engine.next_actions("i").actions])
+    with pytest.raises(InvalidTransition, match=f"{BREAKS}.*`repair` it with `goto` and `force`"):
+        engine.resume("i", result={})
+
+
+def test_a_repair_of_a_child_must_keep_its_caller_within_its_time(engine, clock):
+    engine.register(table("w: {after: {delay: 3d, to: done}}", name="child"), STEPS)
+    start(engine, "a: {call: child, next: done}", "{ends_within: 4d}")
+    [child] = engine.instances(parent="i")
+    clock.advance("2d")
+    assert is_refused(engine, child.id, goto="w")
+    assert not is_refused(engine, child.id, goto="done")
+
+
+def test_one_that_is_stuck_in_its_end_state_after_a_settle_is_cancelled_only_by_force(engine):
+    states = "charge: {run: work, undo: undo, next: end}\nend: {end: completed, settle: true, require: input.ok}"
+    start(engine, states, "{state: charge, undone_if_cancelled: true}", given={"ok": False})
+    with pytest.raises(InvalidTransition, match=BREAKS):
+        engine.cancel("i")
+    engine.cancel("i", force=True)
+    assert [each.detail["invariants"] for each in engine.history("i") if each.trigger == "cancel"] == [["rule"]]
+
+
+def test_a_repair_that_no_guard_reads_is_let_through_in_error_too(engine):
+    def work(to):
+        raise PermanentError(to)
+
+    engine.register(table("pay: {run: work, args: {to: =input.to}, next: done}", ONCE), {"work": work})
+    engine.start("p", {"to": "nobody"}, id="i")
+    engine.run_until_idle()
+    assert engine.repair("i", input={"to": "ann"}).input == {"to": "ann"}
