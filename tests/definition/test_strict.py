@@ -53,4 +53,4 @@ def test_a_warning_fails_only_a_strict_check(check):
 
 @pytest.mark.parametrize("folder", ["definitions", "fsm_engine/cli/starter"])
 def test_the_examples_pass(fsm, folder):
-    assert fsm("check", Path(__file__).parents[2] / folder, "--strict").out.startswith("ok: ")
+    assert fsm("check", Path(__file__).parents[2] / folder, "--strict").out.splitlines()[-1].startswith("ok: ")

@@ -100,8 +100,8 @@ def check(
     if as_json:
         say_json_array(problems)
     else:
-        say(*definitions.proof_lines(proofs), *map(definitions.problem_line, problems))
-        say(definitions.verdict(sound, problems, strict=strict))
+        lines = *definitions.proof_lines(proofs), *map(definitions.problem_line, problems)
+        say(*lines, definitions.verdict(sound, problems, strict=strict))
     if _has_errors(problems) or (strict and problems):
         raise typer.Exit(1)
 

@@ -61,7 +61,7 @@ def prove(table: Table, claim: Claim, callees: Callees, starts: Starts | None = 
         why = f"the search passed its bound of {budget.most:,} states (`Limits.proof_states`)"
     except TooManyCases:
         why = "one guard has too many cases"
-    return Verdict(claim, "not proved", budget.spent, prover.tracked, obstacle=why)
+    return Verdict(claim, "not proved", budget.most, prover.tracked, obstacle=why)
 
 
 class _Prover:

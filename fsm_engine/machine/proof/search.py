@@ -1,6 +1,6 @@
 """Going through positions, those that the shortest runs reach first."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from heapq import heappop, heappush
 from itertools import count
 from typing import Generic, NamedTuple, TypeVar
@@ -54,12 +54,18 @@ class Trail(NamedTuple):
 
 
 class Frontier(Generic[Item]):
-    def __init__(self) -> None:
-        self._heap: list[tuple[tuple[int, int, int], int, Trail, Item]] = []
+    """Gives the cheapest run first, or else the one with the least `rank`."""
+
+    def __init__(self, rank: Callable[[Item], tuple[float, ...]] | None = None) -> None:
+        self._heap: list[tuple[tuple[float, ...], int, Trail, Item]] = []
+        self._rank = rank
         self._order = count()
 
     def add(self, trail: Trail, item: Item) -> None:
-        heappush(self._heap, (trail.cost, next(self._order), trail, item))
+        heappush(
+            self._heap,
+            (self._rank(item) + trail.cost if self._rank else trail.cost, next(self._order), trail, item),
+        )
 
     def __iter__(self) -> Iterator[tuple[Trail, Item]]:
         while self._heap:

@@ -6,8 +6,9 @@ A deadline caps what has been waited when it is due. Of two runs to one position
 longer goes on, and one that comes round to the same position with more waited can do so again and again.
 """
 
-from collections.abc import Callable, Iterable
-from functools import reduce
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
+from functools import cache, reduce
 from math import ceil, inf
 from typing import NamedTuple
 
@@ -19,7 +20,7 @@ from fsm_engine.machine.proof import joins
 from fsm_engine.machine.proof.guards import Case, Known
 from fsm_engine.machine.proof.moves import successors
 from fsm_engine.machine.proof.positions import Move, Position, Successor
-from fsm_engine.machine.proof.search import Budget, Frontier, Trail
+from fsm_engine.machine.proof.search import Budget, Frontier, OutOfBounds, Trail
 from fsm_engine.machine.proof.watchers import Memory
 from fsm_engine.machine.proof.world import World, assuming, in_case
 from fsm_engine.machine.table import Table
@@ -76,14 +77,30 @@ class Waits:
         self._callees = callees
         self._budget = budget
         self._spans: dict[object, Span] = {}
+        self._successors = cache(lambda at: list(successors(world, at)))
         self.longest: float = 0
 
     def shortest_break(self, starts: Iterable[Successor], limit: float) -> list[Move] | None:
-        self.longest, moves = self._search(starts, limit)
-        return moves if self.longest > limit else None
+        starts, run = list(starts), None
+        with suppress(OutOfBounds):
+            self.longest, run = self._search(starts, limit, self._in_order(starts))
+            if self.longest <= limit:
+                return None
+        # Taking the shortest runs first comes to a position again for each longer wait, so it is done only now.
+        self._budget = Budget(self._budget.most)
+        try:
+            self.longest, run = self._search(starts, limit, None)
+        except OutOfBounds:
+            if run is None:
+                raise
+        return run if self.longest > limit else None
 
-    def _search(self, starts: Iterable[Successor], limit: float = inf) -> tuple[float, list[Move]]:
-        frontier, best, bits = Frontier[_Label](), dict[Position, float](), dict[Position, int]()
+    def _search(
+        self, starts: Iterable[Successor], limit: float, order: Mapping[Position, int] | None
+    ) -> tuple[float, list[Move]]:
+        """The longest wait, or the first past `limit`. With no `order`, the shortest runs go first."""
+        frontier = Frontier[_Label](None if order is None else lambda label: (order[label.at], -label.waited))
+        best, bits = dict[Position, float](), dict[Position, int]()
         longest, trail_of_longest = -1.0, Trail()
         for move, at in starts:
             frontier.add(Trail().then(move), self._first_label(at))
@@ -91,7 +108,8 @@ class Waits:
             at, waited = label.at, label.waited
             if best.get(at, -1) >= waited:
                 continue
-            self._budget.spend()
+            if order is None or at in best:
+                self._budget.spend()
             bit = 1 << bits.setdefault(at, len(bits))
             if label.passed & bit:
                 waited = max(waited, inf if at.deadline is None else at.deadline)
@@ -109,7 +127,7 @@ class Waits:
             if total > limit or total == inf:
                 break
             here = label._replace(passed=label.passed | bit, length=trail.length)
-            for move, after in successors(self._world, at):
+            for move, after in self._successors(at):
                 if move.to:
                     leaving = _for_its_branches(replace(move, waited=own))
                     frontier.add(charged.then(leaving), _Label(after, total, here.passed, here))
@@ -202,26 +220,35 @@ class Waits:
 
     def _timed(self, key: object, starts: Callable[[], Iterable[Successor]]) -> Span:
         if key not in self._spans:
-            (longest, moves), reached = self._search(starts()), self._all_from(starts())
+            reached = self._in_order(first := list(starts()))
+            longest, moves = self._search(first, inf, reached)
             cancelled = [replace(each, is_cancelled=True, deadline=None) for each in reached]
             # In a cancellable state only its branches can linger.
             below = (self._branches(each).once_cancelled for each in reached if each.node.fan_out)
             lingering = [
                 (Move("cancel", at.table, at.state), at) for at in cancelled if not at.node.is_cancellable
             ]
-            self._spans[key] = Span(longest, max([self._search(lingering)[0], *below]), tuple(moves))
+            self._spans[key] = Span(
+                longest, max([self._search(lingering, inf, self._in_order(lingering))[0], *below]), tuple(moves)
+            )
         return self._spans[key]
 
-    def _all_from(self, starts: Iterable[Successor]) -> list[Position]:
-        found = list({self._first_label(at).at: None for _, at in starts})
-        seen = set(found)
-        for at in found:
-            self._budget.spend()
-            for _, after in successors(self._world, at):
-                if after not in seen:
-                    seen.add(after)
-                    found.append(after)
-        return found
+    def _in_order(self, starts: Iterable[Successor]) -> dict[Position, int]:
+        """All that can be reached, each numbered after those that lead to it, as far as loops allow."""
+        finished, seen = list[Position](), set[Position]()
+        stack: list[tuple[Position | None, Iterator[Position]]] = [
+            (None, (self._first_label(at).at for _, at in starts))
+        ]
+        while stack:
+            at, ahead = stack[-1]
+            if (after := next((each for each in ahead if each not in seen), None)) is None:
+                stack.pop()
+                finished += [at] if at else []
+            else:
+                self._budget.spend()
+                seen.add(after)
+                stack.append((after, (each for _, each in self._successors(after))))
+        return {at: number for number, at in enumerate(reversed(finished))}
 
 
 def known_throughout(at: Position) -> Known:
