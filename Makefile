@@ -4,7 +4,7 @@ READY := .venv/.installed
 PACKAGES := --editable '.[postgres,web,dev]'
 # One more than the cores, as many tests wait for a lease, a retry or another process.
 TEST_WORKERS ?= $(shell $(BIN)/python -c 'import os; print(min((os.cpu_count() or 1) + 1, 4))')
-BENCHMARKS := response workers application growth sizes crowded tenants branches history business records monitor large
+BENCHMARKS := response workers application growth sizes crowded tenants branches history business records proofs monitor large
 
 .PHONY: demo test soak lint format bench bench-scale release clean install-with-uv
 
@@ -19,7 +19,7 @@ test: $(READY)
 soak: $(READY)
 	FSM_TEST_SOAK=1 FSM_TEST_EXAMPLES=200 CI=true PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --timeout=900 --session-timeout=3000 \
 		--numprocesses=2 -rP --show-capture=stdout tests/faults tests/model tests/fuzz tests/trees/test_random_trees.py \
-		tests/business/test_random_histories.py
+		tests/business/test_random_histories.py tests/proof/test_against_the_engine.py
 	$(BIN)/python -m tests.model.mutations
 
 lint: $(READY)

@@ -15,8 +15,10 @@ from pathlib import Path
 import pytest
 import sqlalchemy as sa
 
-from fsm_engine import Engine
+from fsm_engine import Engine, Limits
+from fsm_engine.cli.views.definitions import problem_line
 from fsm_engine.definition.loading.loader import examine_path
+from fsm_engine.runtime.proving import proved
 from fsm_engine.store.migrations import VERSION_TABLE
 from fsm_engine.store.tables import metadata
 from fsm_engine.web import create_app
@@ -29,7 +31,7 @@ PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglo
 WITH_PROGRAMS = (
     "README tutorial api branches monitor permissions fastapi django deploying idempotent-steps sharing"
 )
-WITH_PROGRAMS += " identifiers search tasks feeds erasure encryption moving outages"
+WITH_PROGRAMS += " identifiers search tasks feeds erasure encryption moving outages invariants"
 
 
 def run(folder, *command):
@@ -54,6 +56,23 @@ def test_the_examples_run(page, tmp_path):
     program, _ = follow(page, tmp_path)
     assert "assert " in program
     run(tmp_path, sys.executable, "-c", program)
+
+
+@pytest.mark.parametrize(
+    ("page", "old", "new"),
+    [
+        ("README.md", "to: refunded}", "to: shipped}"),
+        ("docs/how-to/invariants.md", "14d, to: refused", "14d, to: pay"),
+        ("docs/start/tutorial.md", "    next: paid", "    catch: {any: review}\n    next: paid"),
+    ],
+)
+def test_each_counterexample_is_what_its_slip_gives(page, old, new, tmp_path, monkeypatch):
+    table = next(block for language, block in blocks_of(page) if language == "yaml")
+    monkeypatch.chdir(tmp_path)
+    (file := Path(table.split()[1])).parent.mkdir(exist_ok=True)
+    file.write_text(table.replace(old, new))
+    findings, _ = proved(examine_path(file, with_steps=False), Limits())
+    assert ("text", problem_line(findings.problems[0]).plain + "\n") in blocks_of(page)
 
 
 def test_the_tests_on_the_testing_page_pass_and_print_what_it_shows(tmp_path):

@@ -67,6 +67,7 @@ LOAN = {
     "identifiers": {"customer": "=input.customer"},
     "labels": {"customer": "=input.customer"},
     "on": {"news": {"append": {"news": "=event.data"}}},
+    "invariants": {"decided": {"state": "done", "only_after": {"state": "review", "event": "ok"}}},
     "initial": "review",
     "states": {
         "review": {"task": {"roles": "credit", "approvals": {"ok": 2}, "due": "9d"}, "on": {"ok": "done"}},
@@ -125,6 +126,7 @@ def fill(engine, clock):
     engine.fire("loan", "ok", actor="ann", roles=["credit"])
     with suppress(NotAllowed):
         engine.fire("loan", "ok", actor="bo")
+    engine.start("loan", {"customer": 9}, id="forced", state="done", force=True)
     engine.send_to("loan", {"customer": 8}, "news", {"amount": VALUES[0]}, key="early")
     assert engine.verify() == []
 
