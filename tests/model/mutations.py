@@ -122,6 +122,12 @@ REMOVALS = [
         SHARING,
     ),
     Removal(
+        "hearing a late report only once",
+        "machine/steps/late.py",
+        {"draft.decision.heard = token": "pass"},
+        SHARING,
+    ),
+    Removal(
         "keeping a label current",
         "machine/indexing.py",
         {"labels[name] = value": "labels.setdefault(name, value)"},

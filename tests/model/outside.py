@@ -13,11 +13,14 @@ from greenlet import greenlet
 
 from fsm_engine import InvalidInput, RetryAfter, StorageError
 from fsm_engine.clock import SECOND, span
+from fsm_engine.values import decode
 from fsm_engine.worker.external import reports
 from fsm_engine.worker.external.claims import digest_of
 from tests.model.definitions import TIMEOUT
 from tests.model.ledger import LEASE
 from tests.support.processes import Declined
+
+_DETAILS = "SELECT instance_uid, detail FROM fsm_audit"
 
 
 class Outside:
@@ -102,7 +105,6 @@ class Outside:
         return any(row["value"] == str(progress) for row in rows)
 
     def _report(self, token, attempt, report):
-        # The lease of one that is not yet known to be lost is still good for its report.
         is_late, attempt.has_ended = self._is_over(token, attempt), True
         self._deployment.ledger.note_writer(None, self._deployment.clock.now())
         if is_late and attempt.kind != "lookup":
@@ -120,11 +122,17 @@ class Outside:
         return [(call.attempt.key, call.attempt.ending) for call, _ in calls]
 
     def report_again(self):
-        """Only the first report on a token counts."""
-        stored = self._deployment.onlooker.everything()
+        """Only the first report on a token counts. A later one may still make a move that has come due."""
+        earlier = self._outcomes_in_the_log()
+        self._deployment.ledger.note_writer(None, self._deployment.clock.now())
         while self._reports:
             self._reports.pop()(self._catalog)
-        assert self._deployment.onlooker.everything() == stored, "a second report changed something"
+        assert self._outcomes_in_the_log() == earlier, "a second report counted"
+
+    def _outcomes_in_the_log(self):
+        details = [decode(row["detail"]) for row in self._deployment.onlooker.rows(_DETAILS)]
+        errors = [each.get("error", {}).get("type") for each in details if "attempt" in each]
+        return sum(error not in ("WorkerLost", "StepTimeout", "OutcomeUnknown") for error in errors)
 
 
 def _failing(token, error):
