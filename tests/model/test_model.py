@@ -23,10 +23,12 @@ from tests.model import definitions
 from tests.model.onlooker import Databases
 
 _ASSERTING = "deployment effects erasure feeds guarantees identifiers lockstep maintenance outside sharing tasks"
+_ASSERTING += " proved"
 pytest.register_assert_rewrite(*(f"tests.model.{name}" for name in _ASSERTING.split()))
 
 from tests.model.features import Business, Sharing  # noqa: E402
 from tests.model.lockstep import Lockstep  # noqa: E402
+from tests.model.proved import Proved, with_invariants  # noqa: E402
 
 EXAMPLES = int(os.environ.get("FSM_TEST_EXAMPLES", 6))
 SHRINKS = bool(os.environ.get("FSM_TEST_SHRINKS"))
@@ -36,6 +38,7 @@ MODELS = {
     "payments": (Lockstep, definitions.definitions(definitions.payments()), EXAMPLES),
     "business": (Business, definitions.businesses(), math.ceil(EXAMPLES / 3)),
     "sharing": (Sharing, definitions.shared(), math.ceil(EXAMPLES / 3)),
+    "proofs": (Proved, with_invariants(definitions.definitions(definitions.tables())), math.ceil(EXAMPLES / 3)),
 }
 
 
