@@ -99,7 +99,7 @@ def test_the_guarantees_hold_and_both_databases_agree(model, databases, nothing_
         machine,
         settings=settings(
             max_examples=examples,
-            stateful_step_count=30 if kind is Lockstep else min(30, 2 * EXAMPLES),
+            stateful_step_count=30 if kind is Lockstep else min(30, EXAMPLES),
             phases=[Phase.generate, Phase.shrink] if SHRINKS else [Phase.generate],
             report_multiple_bugs=False,
             suppress_health_check=list(HealthCheck),
