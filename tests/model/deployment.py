@@ -10,7 +10,7 @@ from fsm_engine import Engine, FsmError, SendResult, SendToResult, StorageError
 from fsm_engine.runtime import starts
 from fsm_engine.values import decode
 from tests.model import workers
-from tests.model.commits import Commits
+from tests.model.commits import Commits, Fault
 from tests.model.definitions import OTHER_PROCESS, all_states
 from tests.model.ledger import LEASE, Attempt, Command, Ledger
 from tests.model.outside import Outside
@@ -123,6 +123,10 @@ class Deployment:
         for attempt in worker.time_out():
             attempt.is_superseded, attempt.timed_out_at = True, now
         is_in_doubt, begun = worker.name in ledger.doubts, len(ledger.attempts)
+        if is_in_doubt and fault:
+            # Finding out takes a commit of its own, except after a round of one statement, which only PostgreSQL
+            # has. So the only fault that means the same on both is the loss of whichever commit comes first.
+            fault = Fault(0, lands=False)
         with self.commits.suffering(fault):
             try:
                 # After a failure, the first may only find out what became of that commit.
