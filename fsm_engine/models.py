@@ -387,6 +387,8 @@ class BulkResult(Result):
     """How many of the changed have a step that may have happened, or is still running."""
     kept: dict[str, int] = {}
     """Of an erasure: each input field and label that stays, with how many of the changed keep it."""
+    invariants: dict[str, int] = {}
+    """Of a forced change of revision: by invariant, how many of the changed could then break it."""
 
 
 class Alert(Result):

@@ -117,7 +117,7 @@ def command_many(
             selection, count = admin.selections.as_previewed(selection, seen, revisions), len(seen)
         if count:
             if not (bulk.yes or bulk.dry_run):
-                if verb in ("cancel", "erase"):
+                if verb in ("cancel", "erase") or (verb == "move" and settings.get("force")):
                     _preview(verb, selection, count, settings)
                 confirm(f"{verb.capitalize()} {counted(count, 'instance')}{_how(verb, settings, revisions)}?")
             command = getattr(selection, _METHODS.get(verb, verb))
@@ -137,14 +137,14 @@ def command_many(
 
 
 def _preview(verb: Verb, selection: "Selection", count: int, settings: dict[str, Any]) -> None:
-    """A cancel or an erasure is final, so what it leaves behind is told before the question."""
+    """What a cancel or an erasure leaves behind, or a forced move could break, is told before the question."""
     with progress_bar("preview", count, is_shown=count > _QUICK_TO_PREVIEW) as progress:
-        preview = getattr(selection, verb)(dry_run=True, progress=progress, **settings)
+        preview = getattr(selection, _METHODS.get(verb, verb))(dry_run=True, progress=progress, **settings)
     if preview.skipped:
         say_aside(f"{len(preview.skipped):,} would be skipped; --dry-run says why")
     for line in stays.of_bulk(preview, is_preview=True):
         say_aside(line)
-    for text in _kept(verb, preview, is_preview=True):
+    for text in (*_kept(verb, preview, is_preview=True), *map(safe, outcomes.overridden(preview))):
         say_aside(text)
 
 
@@ -204,5 +204,6 @@ def say_outcome(verb: Verb, result: BulkResult, *, dry_run: bool, as_json: bool)
         *(safe(f"{skipped} {id}: {with_options(why)}") for id, why in result.skipped.items()),
         *stays.of_bulk(result, is_preview=dry_run),
         *_kept(verb, result, is_preview=dry_run),
+        *map(safe, outcomes.overridden(result)),
         f"{did} {done:,} of {counted(result.matched, 'instance')}{rest}{undoing}",
     )

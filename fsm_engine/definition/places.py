@@ -43,7 +43,11 @@ def named(among: list[Placed], name: str) -> list[Placed]:
     return [each for each in among if name in (each.name, each.label)]
 
 
-def steps_within(among: list[Placed], name: str) -> list[Placed]:
-    """The states with a step that have this name, or are in the branches of one that has."""
+def within(among: list[Placed], name: str) -> list[Placed]:
+    """The states that have this name, or are in the branches of one that has."""
     prefixes = tuple(f"{each.label}/" for each in named(among, name))
-    return [each for each in among if each.state.run and f"{each.label}/".startswith(prefixes)]
+    return [each for each in among if f"{each.label}/".startswith(prefixes)]
+
+
+def steps_within(among: list[Placed], name: str) -> list[Placed]:
+    return [each for each in within(among, name) if each.state.run]

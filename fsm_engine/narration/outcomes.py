@@ -111,3 +111,10 @@ def kept(erasure: BulkResult, *, is_preview: bool) -> str:
         for name, count in erasure.kept.items()
     ]
     return f"{'would keep' if is_preview else 'kept'} {', '.join(names) or 'no input field or label'}"
+
+
+def overridden(change: BulkResult) -> list[str]:
+    return [
+        f"{counted(count, 'instance')} could break the invariant {name!r} once moved"
+        for name, count in change.invariants.items()
+    ]

@@ -24,6 +24,7 @@ from fsm_engine.runtime import revising
 from fsm_engine.runtime.apply import apply
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.follow_up import carry_on
+from fsm_engine.runtime.invariants import forced_past
 from fsm_engine.runtime.maintenance import erasing
 from fsm_engine.runtime.sighting import Sighting, marks_of
 from fsm_engine.runtime.sparing import SparingUnit
@@ -92,7 +93,7 @@ class Bulk:
         database, batch = self.catalog.database, _Batch(0, 0)
         changed = undoing = in_doubt = 0
         skipped, undoes, stays = dict[str, str](), list[FinishedStep](), list[FinishedStep]()
-        parents, kept = set[int](), Counter[str]()
+        parents, kept, overridden = set[int](), Counter[str](), Counter[str]()
         while size := _BATCH if limit is None else min(_BATCH, limit - changed - len(skipped)):
             previous, moved_on = batch, {}
             work = partial(self._next_batch, previous=previous, size=size)
@@ -107,6 +108,9 @@ class Bulk:
             changed += len(batch.decisions)
             skipped.update(batch.skipped.values())
             kept.update(name for each in batch.decisions if each.erases for name in names_kept(each))
+            if isinstance(self.trigger, Revise):
+                records = (record for each in batch.decisions for record in each.records)
+                overridden.update(name for record in records for name in forced_past(record))
             if isinstance(self.trigger, Cancel):
                 parents.update(each.before.uid for each in batch.decisions if each.before.progress.join)
                 # A parent's lists have its branches' steps in them already.
@@ -127,6 +131,7 @@ class Bulk:
             undoing=undoing,
             in_doubt=in_doubt,
             kept=dict(sorted(kept.items())),
+            invariants=dict(sorted(overridden.items())),
         )
 
     def _next_batch(self, transaction: Transaction, previous: _Batch, size: int) -> _Batch:

@@ -74,7 +74,9 @@ CHECKED: dict[type[BaseTrigger], Callable[[StoreReader, Decision, BaseTrigger], 
 
 def protect_tree(reader: StoreReader, decision: Decision, trigger: BaseTrigger) -> None:
     is_forced, is_dry_run = getattr(trigger, "force", False), reader.locks == "none"
-    if (is_forced and is_dry_run) or not (at_stake := list(_claims_at_stake(reader, decision))):
+    # Of the dry runs with `force`, only that of a change of revision tells which invariants it overrides.
+    is_unread = is_forced and is_dry_run and not isinstance(trigger, Revise)
+    if is_unread or not (at_stake := list(_claims_at_stake(reader, decision))):
         return
     instance = decision.after
     if (instance.root_uid or instance.progress.join) and not (is_dry_run or isinstance(trigger, Revise)):
@@ -92,9 +94,14 @@ def protect_tree(reader: StoreReader, decision: Decision, trigger: BaseTrigger) 
     if not (failed := [each for each in verdicts if each.outcome != "holds"]):
         return
     if not is_forced:
-        raise _refusal(decision.before, trigger, failed)
+        overridden = {name for each in lives.values() for record, _ in each.log for name in forced_past(record)}
+        raise _refusal(decision.before, trigger, failed, overridden)
     record = next(each for each in decision.records if each.trigger == trigger.name)
     record.detail |= {"forced": True, "invariants": list(dict.fromkeys(each.claim.invariant for each in failed))}
+
+
+def forced_past(record: Record) -> list[str]:
+    return list(record.detail.get("invariants", ()))
 
 
 def _claims_at_stake(reader: StoreReader, decision: Decision) -> Iterator[tuple[Snapshot, Claim, bool]]:
@@ -116,12 +123,16 @@ def _claims_at_stake(reader: StoreReader, decision: Decision) -> Iterator[tuple[
     yield from ((top, each, False) for each in was or () if not each.is_among(now))
 
 
-def _refusal(instance: Snapshot, trigger: BaseTrigger, failed: list[Verdict]) -> InvalidTransition:
+def _refusal(
+    instance: Snapshot, trigger: BaseTrigger, failed: list[Verdict], overridden: set[str]
+) -> InvalidTransition:
     first, others = failed[0], {each.claim.invariant for each in failed[1:]} - {failed[0].claim.invariant}
     how = first.claim.breach if first.outcome == "broken" else in_words(first)
     if first.run:
         how += f" ({storable('; '.join(line for line, _ in timeline(first.run)), _LONGEST_RUN)})"
     also = f"; also {listing(map(repr, sorted(others)))}" if others else ""
+    if first.claim.invariant in overridden:
+        also += "; it has been forced past that invariant before, which may be the cause"
     way_out = "`repair` it with `goto` and `force`" if isinstance(trigger, Resume) else "pass `force`"
     # A change of revision gives its refusals as reasons to skip, which name no instance.
     what = (

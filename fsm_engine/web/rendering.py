@@ -29,7 +29,10 @@ _TEMPLATES.globals.update(rights_of=rights.in_words, pools=pools, bar_of=progres
 _TEMPLATES.globals.update(happenings=records.happenings, longest_lag=admin.feeds.LONGEST_LAG)
 _TEMPLATES.tests.update(for_external_worker=waits.is_for_external_worker, held=pools.is_held)
 _TEMPLATES.globals.update(
-    new_key=receipts.new_key, doubt=outcomes.doubt, default_actor=partial(admin.context.actor, None)
+    new_key=receipts.new_key,
+    doubt=outcomes.doubt,
+    overridden=outcomes.overridden,
+    default_actor=partial(admin.context.actor, None),
 )
 _TEMPLATES.filters.update(
     age=phrases.age,

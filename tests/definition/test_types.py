@@ -104,7 +104,7 @@ def test_a_comparison_is_warned_of_just_when_the_evaluator_agrees(form):
         message = warned.get(f"states.a.require[{position}]")
         outcomes = {outcome(source, {"input": {name: each}}) for each in values_of(name) if each is not None}
         if message:
-            assert outcomes == {"error" if "is an error" in message else "!=" in form}, (source, message)
+            assert outcomes == {"error" if "fails when it runs" in message else "!=" in form}, (source, message)
         elif name not in ("anything", "list"):
             assert outcomes != {"error"}, source
             if "==" in form and "null" not in source:
@@ -332,7 +332,7 @@ CASES = {
     "literals": """
         a:
           next:
-            - {to: z, when: input.amount > "5"}  # warning: so `input.amount > '5'` is an error; write 5 instead
+            - {to: z, when: input.amount > "5"}  # warning: > '5'` fails when it runs; write 5 instead
             - {to: z, when: 0 < input.amount < '9.5'}  # warning: write 9.5 instead of '9.5'
             - {to: z, when: input.zip == 10115}  # warning: `input.zip` is text, so
             - {to: z, when: input.zip > 10115}  # warning: write `decimal(input.zip)`, or declare it as a number

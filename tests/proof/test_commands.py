@@ -93,6 +93,15 @@ def test_what_force_has_broken_does_not_stand_in_the_way_of_a_harmless_repair(en
     assert not is_refused(engine, goto="tell")
 
 
+def test_a_refusal_tells_of_an_earlier_force(engine):
+    start(engine, LOAN, APPROVED)
+    engine.pause("i")
+    engine.repair("i", goto="prepare", force=True)
+    assert "it has been forced past that invariant before" in move(
+        engine, LOAN.replace("tell", "inform"), APPROVED
+    )
+
+
 RETRIED = """
     pay: {run: work, next: ask}
     ask: {on: {again: [{when: vars.n < 1, to: pay, set: {n: =vars.n + 1}}, off], ok: done}}"""
@@ -156,7 +165,9 @@ def test_a_change_of_revision_that_maps_past_an_approval(engine):
     start(engine, LOAN, APPROVED)
     renamed = LOAN.replace("tell", "inform")
     assert BREAKS in move(engine, renamed, APPROVED, states={"review": "prepare"})
-    assert move(engine, renamed, APPROVED, states={"review": "prepare"}, force=True) is None
+    for dry_run in True, False:
+        moved = engine.instances().change_revision(states={"review": "prepare"}, force=True, dry_run=dry_run)
+        assert (moved.changed, moved.invariants) == (1, {"rule": 1})
     [record] = (each for each in engine.history("i") if each.trigger == "revise")
     assert record.detail["invariants"] == ["rule"]
 
@@ -229,6 +240,15 @@ def test_a_repair_of_a_child_must_keep_its_caller_within_its_time(engine, clock)
     clock.advance("2d")
     assert is_refused(engine, child.id, goto="w")
     assert not is_refused(engine, child.id, goto="done")
+
+
+@pytest.mark.parametrize("settles", [False, True])
+def test_a_caller_s_cancel_undoes_a_completed_child_unless_that_has_settled(engine, settles):
+    undone, states = [], f"s: {{run: work, undo: undo, next: end}}\nend: {{end: completed, settle: {settles}}}"
+    child = table(states, "{state: s, undone_if_cancelled: true}", name="child")
+    engine.register(child, STEPS | {"undo": lambda: undone.append("s")})
+    start(engine, "a: {call: child, next: b}\nb: {on: {no: off}}", events=["no"])
+    assert (engine.get("i").status, undone) == ("cancelled", [] if settles else ["s"])
 
 
 def test_one_that_is_stuck_in_its_end_state_after_a_settle_is_cancelled_only_by_force(engine):

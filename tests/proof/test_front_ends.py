@@ -42,6 +42,11 @@ def test_check_prints_the_run_that_breaks_one(fsm, write):
     assert "  2. review: the event skip -> pay" in fsm("start", "p", code=1).err
 
 
+def test_a_missing_step_hides_no_broken_invariant(fsm, write):
+    write(table(LOAN.replace("external: true, ", "") % "skip: pay", APPROVED))
+    assert [each["path"] for each in fsm("check", "--json", code=1).json] == ["states.pay.run", "invariants.rule"]
+
+
 def test_check_proves_what_an_application_registers(fsm, tmp_path):
     program = "from fsm_engine import Engine\nengine = Engine('sqlite:///a.db')\nengine.register(%r)\n"
     (tmp_path / "proved_app.py").write_text(program % table(LOAN % "no: off", APPROVED))
@@ -71,7 +76,13 @@ def test_force_on_the_command_line(fsm, write):
     write(table(LOAN % "skip: pay"))
     fsm("start", "p")
     assert "could break" in " ".join(fsm("change-revision", "j", "--to", "2", code=1).out.split())
-    fsm("change-revision", "j", "--to", "2", "--force")
+    risk = "1 instance could break the invariant 'rule' once moved\n"
+    assert (
+        f"{risk}Move"
+        in fsm("change-revision", "--state", "review", "--to", "2", "--force", answer="n\n", code=1).err
+    )
+    for options in ["--state", "review", "--dry-run"], ["j"]:
+        assert risk in fsm("change-revision", *options, "--to", "2", "--force").out
 
 
 def test_the_process_page_and_the_api_list_what_is_proved(client, engine):
@@ -92,5 +103,7 @@ def test_force_over_http(client, engine):
     engine.start("p", id="i")
     engine.register(table(LOAN % "skip: pay"), STEPS)
     assert "Force them too" in client.get("/bulk/change-revision?process=p&state=review").text
+    forced = client.get("/bulk/change-revision?process=p&state=review&force=true").text
+    assert "1 instance could break the invariant &#39;rule&#39; once moved" in forced
     assert client.post("/api/v1/instances/i/change-revision", json={}).status_code == 409
     assert client.post("/api/v1/instances/i/change-revision", json={"force": True}).json()["changed"] == 1

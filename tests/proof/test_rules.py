@@ -169,6 +169,7 @@ def test_one_invariant_may_have_several_rules():
         ("{state: pay, never_with: reveiw}", "never_with: unknown state 'reveiw'; did you mean 'review'?"),
         ("{state: pay, only_after: reveiw}", "unknown state 'reveiw'"),
         ("{state: pay, only_after: {state: review, event: aproved}}", "did you mean 'approved'?"),
+        ("{state: pay, only_after: approved}", "write `only_after: {state: review, event: approved}`"),
         ("{state: pay, never_with: pay}", "write `at_most: 1`"),
         ("{state: pay}", "this promises nothing"),
         ("{}", "this promises nothing"),
@@ -188,6 +189,21 @@ def test_a_mistake_in_an_invariant_is_named(invariant, message):
     [problem] = findings(table(f"review: {{on: {{approved: pay}}}}\n{PAY}", invariant))[0].problems
     assert (problem.severity, problem.path.startswith("invariants.rule")) == ("error", True)
     assert message in str(problem)
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        "call: child",
+        "parallel: {x: {run: work, undo: undo}, y: {call: child}}",
+        "for_each: [1], do: {call: child}",
+    ],
+)
+def test_the_steps_of_a_called_process_are_never_said_to_be_undone(work):
+    child = table("s: {run: work, next: done}", name="child")
+    found, verdicts = findings(table(f"a: {{{work}, next: off}}", "{state: a, undone_if_cancelled: true}"), child)
+    [error] = (each for each in found.problems if each.severity == "error")
+    assert ("calls 'child', and this proof does not cover" in error.message, verdicts) == (True, {})
 
 
 def test_invariants_are_part_of_a_revision(embedded):

@@ -1,6 +1,7 @@
 """What the search knows of guards."""
 
 import itertools
+from decimal import Decimal
 
 import pytest
 
@@ -26,6 +27,8 @@ def guarded(guard):
         ("input.kind not in ['a', 'b']", False),
         ("input.kind != 'a' and input.kind != 'b'", False),
         ("input.amount > 5 and input.amount <= 5", False),
+        ("input.amount > 50 and not input.amount > 5", False),
+        ("input.amount >= 5 and input.amount < 4", False),
         ("input.text and false", False),
         ("vars.flag", False),
         ("vars.n >= vars.most", False),
@@ -42,6 +45,19 @@ def guarded(guard):
 def test_a_guard_goes_either_way_unless_it_plainly_cannot(guard, can_hold):
     vars = "{flag: false, n: 0, most: 3, copy: =input.vip, large: =input.amount > 9, list: [1]}"
     assert holds(guarded(guard), NEVER, input=INPUT, vars=vars) is not can_hold
+
+
+def test_two_thresholds_rule_each_other_out_just_if_no_number_meets_both():
+    tests = [f"input.amount {sign} {number}" for sign in ("<", "<=", ">", ">=") for number in (4, 5)]
+    amounts = [Decimal(each) / 2 for each in range(6, 13)]
+    for first, second in itertools.product(tests, repeat=2):
+        states = f"z: {{next: [{{when: {first}, to: a}}, done]}}\n{guarded(second)}"
+        can_hold = any(parse(f"{first} and {second}")({"input": {"amount": each}}) for each in amounts)
+        assert holds(states, NEVER, input="{amount: decimal}") is not can_hold, (first, second)
+
+
+def test_thresholds_of_different_values_say_nothing_of_each_other():
+    assert not holds(guarded("input.a > 50 and input.b < 5"), NEVER, input="{a: int, b: int}")
 
 
 def test_the_timeline_tells_picked_values_from_assumed_guards():

@@ -131,3 +131,18 @@ def test_the_wait_of_a_branch_may_be_ended_by_its_parent():
 )
 def test_a_join_that_can_never_be_met_is_a_warning(work, is_never_met):
     assert warnings(f"a: {{{work}, next: done}}") == ["states.a.join"] * is_never_met
+
+
+@pytest.mark.parametrize(
+    ("timer", "told"),
+    [
+        ("{delay: =input.delay, to: off}", "a: may wait any time, since a computed"),
+        ("{delay: 1d}", "a: waits for ever"),
+    ],
+)
+def test_a_wait_with_no_bound_says_why(timer, told):
+    assert story(f"a: {{on: {{ok: done}}, after: {timer}}}", "{ends_within: 2d}")[-1].startswith(told)
+
+
+def test_a_long_wait_is_told_in_whole_seconds():
+    assert [duration(each) for each in (86_400_000_000 - 19_000, 1_500_000)] == ["1d", "1s500ms"]

@@ -3,6 +3,7 @@
 import json
 import logging
 import sys
+from collections.abc import Container
 from contextlib import redirect_stdout
 from contextvars import copy_context
 from importlib.resources import files
@@ -91,10 +92,12 @@ def check(
     else:
         # Importing the steps may print.
         with redirect_stdout(sys.stderr):
-            findings = examine_path(path or target.folder, stored=target.stored_processes)
-        findings, verdicts = proved(findings, DEFAULT_LIMITS)
+            examined = examine_path(path or target.folder, stored=target.stored_processes)
+        findings, verdicts = proved(examined, DEFAULT_LIMITS)
         proofs = {process: [*map(proof_of, each)] for process, each in verdicts.items()}
         sound, problems = [process.definition.name for process in findings.processes], findings.problems
+        if _has_errors(examined.problems):
+            problems += _broken_whatever_the_steps(target, path or target.folder, verdicts.keys())
         if target.names_a_database and not _has_errors(problems):
             problems += stranded_by_files(target, findings, is_whole=(path or target.folder).is_dir())
     if as_json:
@@ -108,6 +111,16 @@ def check(
 
 def _has_errors(problems: list[Problem]) -> bool:
     return any(problem.severity == "error" for problem in problems)
+
+
+def _broken_whatever_the_steps(target: Target, path: Path, already_proved: Container[str]) -> list[Problem]:
+    """A proof needs only the table, so steps that are yet to be written hide no broken invariant."""
+    from fsm_engine.definition.loading.loader import Findings, examine_path
+    from fsm_engine.runtime.proving import proved
+
+    tables = examine_path(path, with_steps=False, stored=target.stored_processes).processes
+    left = [each for each in tables if each.definition.name not in already_proved]
+    return [each for each in proved(Findings(left, []), DEFAULT_LIMITS)[0].problems if each.severity == "error"]
 
 
 def _is_among_definitions() -> bool:

@@ -2,7 +2,7 @@
 
 from fsm_engine.definition.checks.subject import Subject
 from fsm_engine.definition.expressions.templates import Path
-from fsm_engine.definition.places import Placed, named, places, steps_within
+from fsm_engine.definition.places import Placed, named, places, within
 from fsm_engine.definition.schema import Invariant
 from fsm_engine.support.text import did_you_mean, listing
 
@@ -44,11 +44,26 @@ def _check_names(root: Subject, here: Path, invariant: Invariant, known: list[Pl
     subjects, after = find(invariant.state, "state"), invariant.only_after
     if any(each in subjects for each in find(invariant.never_with, "never_with")):
         root.error((*here, "never_with"), "it names the same state; to allow one entry, write `at_most: 1`")
-    if after and (earlier := find(after.state, "only_after", "state")) and after.event:
+    if after and (taker := _taker_of(after.state, known)):
+        advice = f"write `only_after: {{state: {taker.label}, event: {after.state}}}`"
+        root.error((*here, "only_after"), f"{after.state!r} is an event, and not a state: {advice}")
+    elif after and (earlier := find(after.state, "only_after", "state")) and after.event:
         _check_event(root, (*here, "only_after", "event"), after.event, earlier)
-    if invariant.undone_if_cancelled and subjects and not steps_within(known, invariant.state or ""):
-        advice = "; a called process has invariants of its own" * any(each.state.call for each in subjects)
-        root.error((*here, "state"), f"{invariant.state!r} runs no step, so there is nothing to undo{advice}")
+    if invariant.undone_if_cancelled and subjects:
+        _check_undoable(root, (*here, "state"), within(known, invariant.state or ""))
+
+
+def _taker_of(name: str, known: list[Placed]) -> Placed | None:
+    return None if named(known, name) else next((each for each in known if name in each.state.on), None)
+
+
+def _check_undoable(root: Subject, path: Path, states: list[Placed]) -> None:
+    if caller := next((each for each in states if each.state.call), None):
+        # A child runs the revision that is current when it is called, so no proof made now could cover it.
+        why = f"{caller.label!r} calls {caller.state.call!r}, and this proof does not cover its steps"
+        root.error(path, f"{why}: name a state that runs a step, or give the invariant to that process")
+    elif not any(each.state.run for each in states):
+        root.error(path, f"{states[0].label!r} runs no step, so there is nothing to undo")
 
 
 def _check_event(root: Subject, path: Path, event: str, states: list[Placed]) -> None:

@@ -260,7 +260,7 @@ def _keep_timers(old: Table, new: Table, draft: Draft, was: str, names: Names) -
     if len(before) == len(after):
         times |= {heir: progress.timers[at] for at, heir in zip(before, after, strict=True)}
     elif any(progress.timers[at] is not None for at in before):
-        raise _WouldLose(f"would lose a timer of {state!r} that is pending")
+        raise _WouldLose(f"would lose a timer of {was!r} that is pending")
     progress.timers = [
         times[at] if at in times else timers.time_of(alarm, draft, progress.entered.at)
         for at, alarm in enumerate(new.nodes[state].alarms)

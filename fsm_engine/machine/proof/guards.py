@@ -24,6 +24,7 @@ from fsm_engine.definition.expressions.templates import (
 from fsm_engine.definition.public_holidays import HolidaysUnavailable
 from fsm_engine.definition.schema import is_expression
 from fsm_engine.machine.proof.names import Atom, Name, Names, atom_of, choices, is_variable
+from fsm_engine.machine.proof.thresholds import implied
 from fsm_engine.machine.table import Table
 from fsm_engine.values import Value
 
@@ -61,6 +62,10 @@ class Case(NamedTuple):
 
     def get(self, name: Name) -> Value:
         return next((value for each, _, value in self.known if each == name), UNKNOWN)
+
+    def answer(self, question: Name) -> bool | None:
+        answers = {str(name[1]): bool(value) for name, _, value in self.known if name[0] == "whether"}
+        return answers.get(str(question[1]), implied(str(question[1]), answers)) if answers else None
 
     def setting(self, values: Mapping[Name, Value]) -> "Case":
         kept = (each for each in self.known if each[0] not in values)
@@ -176,7 +181,7 @@ class Guards:
         if value is not UNKNOWN:
             return [(value, case)]
         atom = atom_of(node)
-        if atom.question and (answer := case.get(atom.question)) is not UNKNOWN:
+        if atom.question and (answer := case.answer(atom.question)) is not None:
             return [(TRUTHY if answer != atom.is_negated else FALSY, case)]
         found, path = [], atom.expression.as_path()
         for guess in (TRUTHY, FALSY):

@@ -28,7 +28,7 @@ from fsm_engine.models import Status, Trigger
 
 DETAILS_READ = frozenset(
     {"checkpoint", "left_in_doubt", "awaits_more", "fan", "due_at", "pending", "renamed", "mapped"}
-    | {"from_revision", "from_path"}
+    | {"from_revision", "from_path", "invariants"}
 )
 """With the name of a record's event, they are all that is needed of its detail."""
 _MOST_COUNTED = 100

@@ -1,13 +1,13 @@
 """A verdict in words, and the run that breaks a claim as a timeline."""
 
 from datetime import timedelta
-from math import inf
+from math import ceil, inf
 
 from fsm_engine.definition.diagram import trigger_of
 from fsm_engine.definition.places import places
 from fsm_engine.durations import show_duration
 from fsm_engine.machine.proof.names import Name
-from fsm_engine.machine.proof.positions import Error, Move
+from fsm_engine.machine.proof.positions import Error, Move, deadline_of, timers_of
 from fsm_engine.machine.proof.prover import Verdict
 from fsm_engine.machine.table import Table
 from fsm_engine.support.text import listing
@@ -107,11 +107,17 @@ def _what_happens(move: Move, state: str) -> str:
         "call": f"{state}: waits for {work}",
         "rounds": f"{state}: its branches run {move.key} at a time, for {waited} in all",
         "again": f"the last {_moves(move.key)} can repeat {'until it has waited ' * (move.waited != inf)}{waited}",
-        "wait": f"{state}: waits {waited}" if move.waited == inf else f"{state}: has waited {waited}",
+        "wait": f"{state}: {_waits_without_end(move) if move.waited == inf else f'has waited {waited}'}",
     }
     return texts[move.kind] + (
         f", having waited up to {waited}" if move.to and move.waited and not is_waited_out else ""
     )
+
+
+def _waits_without_end(move: Move) -> str:
+    if inf in (deadline_of(move.table), *(each.delay for each in timers_of(move.table, move.state))):
+        return "may wait any time, since a computed `delay` or an `at` has no bound"
+    return "waits for ever"
 
 
 def _moves(count: str) -> str:
@@ -119,11 +125,11 @@ def _moves(count: str) -> str:
 
 
 def duration(micros: float) -> str:
-    return (
-        "for ever"
-        if micros == inf
-        else show_duration(timedelta(microseconds=min(micros, _LONGEST_SHOWN / timedelta(microseconds=1))))
-    )
+    if micros == inf:
+        return "for ever"
+    seconds = min(micros / 1e6, _LONGEST_SHOWN.total_seconds())
+    # What a real instance has waited is no round number.
+    return show_duration(timedelta(seconds=ceil(seconds) if seconds > 60 else seconds))
 
 
 def _error(error: Error) -> str:

@@ -111,7 +111,7 @@ class _Comparison:
         return True
 
     def _is_an_error(self) -> str:
-        return f"`{ast.unparse(self._node):.200}` is an error"
+        return f"`{ast.unparse(self._node):.200}` fails when it runs"
 
     def _advice_on_failure(self) -> str:
         kinds, value = {form.kind for form in unless_null(self._shape)}, self._literal.value
