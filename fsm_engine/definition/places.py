@@ -50,4 +50,5 @@ def within(among: list[Placed], name: str) -> list[Placed]:
 
 
 def steps_within(among: list[Placed], name: str) -> list[Placed]:
-    return [each for each in within(among, name) if each.state.run]
+    """A call counts as a step with no undo."""
+    return [each for each in within(among, name) if each.state.run or each.state.call]

@@ -137,7 +137,7 @@ class Table:
     ) -> None:
         self.path: str | None = f"{parent.path}/{name}" if parent and parent.path else name or None
         self.root: Table = parent.root if parent else self
-        self.definition = definition
+        self.definition: Definition = definition
         self.process = definition.name
         self.revision = revision
         self.limits = limits
@@ -146,6 +146,8 @@ class Table:
             name: Node(name, state, self.exits[name], definition.defaults)
             for name, state in definition.states.items()
         }
+        if any(each.undone_if_cancelled for each in self.root.definition.invariants.values()):
+            self._shield_ends()
         self.has_branches = any(node.fan_out for node in self.nodes.values())
         self.input: FieldTable = parent.input if parent else FieldTable(definition.input)
         self.calendar: Scope = parent.calendar if parent else scope_of(definition.calendar)
@@ -178,6 +180,14 @@ class Table:
             for path, row in rows.items()
         }
         self._automata: dict[str, Automaton[Transition]] = {}
+
+    def _shield_ends(self) -> None:
+        """A failed `require` keeps an instance in its end state, where a cancel could come too late to undo."""
+        past_undoing = {name for name, node in self.nodes.items() if node.settles}
+        for name, node in self.nodes.items():
+            past_undoing.update(() if node.is_cancellable else (each.row.to or name for each in self.exits[name]))
+        for name in past_undoing:
+            self.nodes[name].is_cancellable &= self.nodes[name].end != "completed"
 
     def choose(self, state: str, kind: Kind, key: str, scope: Scope) -> Transition | None:
         """The first row of `state` for this trigger whose guard holds."""

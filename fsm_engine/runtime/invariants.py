@@ -4,8 +4,8 @@ Such a command is decided first. Then each invariant is proved again, from where
 with what its log says has happened. If that fails, the command is refused, or with `force` recorded as forced.
 """
 
-from collections.abc import Callable, Iterator
-from functools import cache, partial
+from collections.abc import Callable
+from functools import cache
 from itertools import groupby
 
 from fsm_engine.definition.expressions.templates import Scope
@@ -14,13 +14,13 @@ from fsm_engine.machine.decision import Decision, Record
 from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.lifecycle import FINAL
 from fsm_engine.machine.proof import past
-from fsm_engine.machine.proof.claims import Claim, claims
 from fsm_engine.machine.proof.guards import Guards
 from fsm_engine.machine.proof.names import Names
 from fsm_engine.machine.proof.past import Life
+from fsm_engine.machine.proof.promises import promises
 from fsm_engine.machine.proof.prover import Verdict
 from fsm_engine.machine.proof.timeline import in_words, timeline
-from fsm_engine.machine.table import Table
+from fsm_engine.machine.table import Node, Table
 from fsm_engine.machine.triggers import BaseTrigger, Cancel, Repair, Resume, Revise, Start
 from fsm_engine.models import Trigger
 from fsm_engine.runtime.reader import StoreReader
@@ -53,15 +53,22 @@ def _changes_what_guards_read(reader: StoreReader, decision: Decision, trigger: 
 
 
 def _stands_in_for_branches(reader: StoreReader, decision: Decision, trigger: BaseTrigger) -> bool:
-    node = _table(reader, decision.before).nodes[decision.before.state]
-    return isinstance(trigger, Resume) and trigger.stand_in is not None and node.fan_out is not None
+    node = _node_of(reader, decision, trigger)
+    return isinstance(trigger, Resume) and trigger.stand_in is not None and bool(node and node.fan_out)
 
 
 def _cancels_where_none_is_due(reader: StoreReader, decision: Decision, trigger: BaseTrigger) -> bool:
-    if decision.before.damage:
-        return False
-    node = _table(reader, decision.before).nodes.get(decision.before.state)
-    return node is not None and bool(node.end or not node.is_cancellable) and decision.after.progress.is_cancelling
+    node = None if decision.before.damage else _node_of(reader, decision, trigger)
+    return node is not None and not node.is_cancellable and decision.after.progress.is_cancelling
+
+
+def _node_of(reader: StoreReader, decision: Decision, trigger: BaseTrigger) -> Node | None:
+    """Where the command found the instance, which may first have read its messages and moved on."""
+    return _table(reader, decision.after).nodes.get(_record_of(decision, trigger).from_state or "")
+
+
+def _record_of(decision: Decision, trigger: BaseTrigger) -> Record:
+    return next(each for each in decision.records if each.trigger == trigger.name)
 
 
 CHECKED: dict[type[BaseTrigger], Callable[[StoreReader, Decision, BaseTrigger], bool]] = {
@@ -76,51 +83,59 @@ def protect_tree(reader: StoreReader, decision: Decision, trigger: BaseTrigger) 
     is_forced, is_dry_run = getattr(trigger, "force", False), reader.locks == "none"
     # Of the dry runs with `force`, only that of a change of revision tells which invariants it overrides.
     is_unread = is_forced and is_dry_run and not isinstance(trigger, Revise)
-    if is_unread or not (at_stake := list(_claims_at_stake(reader, decision))):
+    owners, counts_waits = ([], False) if is_unread else _owners(reader, decision)
+    if not owners:
         return
     instance = decision.after
     if (instance.root_uid or instance.progress.join) and not (is_dry_run or isinstance(trigger, Revise)):
         # Two repairs in one tree may each be harmless alone. A change of revision has locked the whole tree.
         reader.transaction.take_turn("prover")
-    counts_waits = any(claim.longest_wait is not None for _, claim, _ in at_stake)
-    lives = _lives(reader, at_stake[0][0], decision, counts_waits=counts_waits)
+    lives = _lives(reader, owners[0], decision, counts_waits=counts_waits)
 
     @cache
     def callee(process: str) -> Table | None:
         table = reader.callee(process)
         return table if isinstance(table, Table) else None
 
-    verdicts = [past.judge(lives[top.uid], claim, callee, with_its_past=is_new) for top, claim, is_new in at_stake]
+    verdicts = [
+        past.judge(life, promise, callee)
+        for life in (lives[each.uid] for each in owners)
+        for promise in promises(life.log, life.stored)
+        # A caller's other invariants are about its own states.
+        if life.instance.uid == owners[-1].uid or promise.claim.longest_wait is not None
+    ]
     if not (failed := [each for each in verdicts if each.outcome != "holds"]):
         return
     if not is_forced:
         overridden = {name for each in lives.values() for record, _ in each.log for name in forced_past(record)}
         raise _refusal(decision.before, trigger, failed, overridden)
-    record = next(each for each in decision.records if each.trigger == trigger.name)
-    record.detail |= {"forced": True, "invariants": list(dict.fromkeys(each.claim.invariant for each in failed))}
+    _record_of(decision, trigger).detail |= {
+        "forced": True,
+        "invariants": list(dict.fromkeys(each.claim.invariant for each in failed)),
+    }
 
 
 def forced_past(record: Record) -> list[str]:
     return list(record.detail.get("invariants", ()))
 
 
-def _claims_at_stake(reader: StoreReader, decision: Decision) -> Iterator[tuple[Snapshot, Claim, bool]]:
-    """Outermost first: whose each is, and whether it is new to that instance."""
-    before, after = decision.before, decision.after
+def _owners(reader: StoreReader, decision: Decision) -> tuple[list[Snapshot], bool]:
+    """The callers that have an `ends_within`, and then the top of the tree. Also whether any has that rule.
+
+    There are none if no invariant is at stake.
+    """
+    after = decision.after
     above = [reader.relative(uid) for uid in after.link.ancestors] if after.link and after.root_uid else []
     *callers, (top, table) = [each for each in (*above, (after, _table(reader, after))) if each[0].path is None]
-    for caller, its_table in callers:
-        # A caller's other invariants are about its own states.
-        yield from (
-            (caller, each, False) for each in claims(its_table.definition) if each.longest_wait is not None
-        )
-    now, was = claims(table.definition), None
-    if before.revision != after.revision:
-        [names] = (past.renaming(each) for each in decision.records if each.trigger is Trigger.REVISE)
-        was = claims(_table(reader, before).definition, partial(past.renamed, names=names))
-    yield from ((top, each, was is not None and not each.is_among(was)) for each in now)
-    # It was started under these promises, whatever the new revision says.
-    yield from ((top, each, False) for each in was or () if not each.is_among(now))
+    owners = [caller for caller, its_table in callers if _limits_waits(its_table)]
+    tables = [table, _table(reader, decision.before).root]
+    if not (owners or any(each.definition.invariants for each in tables)):
+        return [], False
+    return [*owners, top], bool(owners) or any(map(_limits_waits, tables))
+
+
+def _limits_waits(table: Table) -> bool:
+    return any(each.ends_within is not None for each in table.definition.invariants.values())
 
 
 def _refusal(

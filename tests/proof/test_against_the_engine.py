@@ -37,7 +37,7 @@ ONLY_BROKEN_BY = {
     ),
     "deadline": (f"a: {{on: {{tick: {{}}}}}}\n{_BAD}", _NEVER_BAD),
     "cancel": ("a: {run: work, cancellable: false, next: b}\nb: {after: {delay: 9999h, to: b}}", _UNDONE),
-    "end": ("a: {run: work, cancellable: false, next: off}", _UNDONE),
+    "end": (f"a: {{parallel: {{b: {{states: {{s: {{on: {{go: done}}}}}}}}}}, next: bad}}\n{_BAD}", _NEVER_BAD),
     "branch": ("a: {parallel: {bad: {run: work}}, next: done}", _NEVER_BAD),
     "join": (f"a: {{parallel: {{b: {{run: work}}}}, next: bad}}\n{_BAD}", _NEVER_BAD),
     "miss": (f"a: {{parallel: {{b: {{run: work}}}}, catch: {{any: bad}}, next: done}}\n{_BAD}", _NEVER_BAD),

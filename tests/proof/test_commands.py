@@ -3,6 +3,7 @@
 import pytest
 
 from fsm_engine import InvalidTransition, PermanentError
+from fsm_engine.testing import run_for
 from tests.proof.proving import STEPS, table
 
 LOAN = """
@@ -251,15 +252,6 @@ def test_a_caller_s_cancel_undoes_a_completed_child_unless_that_has_settled(engi
     assert (engine.get("i").status, undone) == ("cancelled", [] if settles else ["s"])
 
 
-def test_one_that_is_stuck_in_its_end_state_after_a_settle_is_cancelled_only_by_force(engine):
-    states = "charge: {run: work, undo: undo, next: end}\nend: {end: completed, settle: true, require: input.ok}"
-    start(engine, states, "{state: charge, undone_if_cancelled: true}", given={"ok": False})
-    with pytest.raises(InvalidTransition, match=BREAKS):
-        engine.cancel("i")
-    engine.cancel("i", force=True)
-    assert [each.detail["invariants"] for each in engine.history("i") if each.trigger == "cancel"] == [["rule"]]
-
-
 def test_a_repair_that_no_guard_reads_is_let_through_in_error_too(engine):
     def work(to):
         raise PermanentError(to)
@@ -268,3 +260,76 @@ def test_a_repair_that_no_guard_reads_is_let_through_in_error_too(engine):
     engine.start("p", {"to": "nobody"}, id="i")
     engine.run_until_idle()
     assert engine.repair("i", input={"to": "ann"}).input == {"to": "ann"}
+
+
+def test_a_merge_of_states_is_no_way_into_one_that_needs_approval(engine):
+    states = "triage: {on: {go: review}}\nreview: {on: {approved: pay}}\npay: {on: {go: done}}"
+    start(engine, states, APPROVED)
+    changed = states.replace("go: done", "end: done")
+    assert BREAKS in move(engine, changed, APPROVED, states={"triage": "pay"})
+    assert BREAKS in move(engine, changed, states={"triage": "pay"})
+    assert move(engine, changed, APPROVED, states={"triage": "review"}) is None
+
+
+PAID = "pay: {run: work, next: sign}\nsign: {on: {go: done}}"
+PAYS_IN_A_BRANCH = "both: {parallel: {pay: {run: work, undo: undo}}, next: sign}\nsign: {on: {go: %s}}"
+
+
+@pytest.mark.parametrize("invariants", [[ONCE], []])
+def test_a_visit_counts_after_its_state_has_moved_into_a_branch(engine, invariants):
+    start(engine, PAID, ONCE)
+    later = "sign: {on: {go: both}}\nboth: {parallel: {pay: {run: work}}, next: done}"
+    assert BREAKS in move(engine, later, *invariants)
+    assert BREAKS in move(engine, PAYS_IN_A_BRANCH % "done", "{state: pay, undone_if_cancelled: true}")
+    assert move(engine, PAYS_IN_A_BRANCH % "done", ONCE) is None
+    assert is_refused(engine, goto="both")
+
+
+@pytest.mark.parametrize("is_started_anew", [False, True])
+def test_a_branch_that_was_replaced_hides_nothing_after_its_join(engine, is_started_anew):
+    states = """
+        a: {parallel: {x: {states: {w: {on: {ok: done}}}}}, next: [{when: vars.trusted, to: pay}, review]}
+        review: {on: {approved: pay}}
+        pay: {run: work, next: done}"""
+    start(engine, states, APPROVED, vars="{trusted: false}")
+    if is_started_anew:
+        engine.cancel(branch(engine, "x"))
+        engine.resume("i", force=True)
+    assert is_refused(engine, vars={"trusted": True})
+
+
+def test_a_join_keeps_its_max_parallel_through_a_change_of_revision(engine):
+    sleep = "{states: {w: {after: {delay: 10d, to: done}}}}"
+    states = f"a: {{for_each: [1, 2, 3], max_parallel: %d, do: {sleep}, next: done}}"
+    start(engine, states % 1)
+    assert BREAKS in move(engine, states % 3, "{ends_within: 20d}")
+    assert move(engine, states % 3, "{ends_within: 30d}") is None
+
+
+@pytest.mark.parametrize("is_paused", [False, True])
+@pytest.mark.parametrize(
+    ("to", "waited", "is_late"), [("done", "12d", True), ("x", "9d", True), ("x", "1d", False)]
+)
+def test_a_new_timer_does_not_shorten_what_has_been_waited(engine, clock, is_paused, to, waited, is_late):
+    start(engine, "w: {on: {go: done}}")
+    clock.advance(waited)
+    if is_paused:
+        engine.pause("i")
+    states = f"w: {{on: {{go: x}}, after: {{delay: 1d, to: {to}}}}}\nx: {{after: {{delay: 10d, to: done}}}}"
+    assert (BREAKS in (move(engine, states, "{ends_within: 11d}") or "")) is is_late
+
+
+def test_the_wait_for_dismissed_branches_counts_before_the_next_branches(engine):
+    states = """
+        a:
+          for_each: [1, 2]
+          max_parallel: 1
+          do: {states: {w: {cancellable: false, after: {delay: 10d, to: done}}}}
+          on: {skip: b}
+          next: b
+        b: {parallel: {x: {states: {v: {after: {delay: 10d, to: done}}}}}, next: done}"""
+    start(engine, states, "{ends_within: 30d}")
+    run_for(engine, "10d1s")
+    engine.fire("i", "skip")
+    run_for(engine, "19d")
+    assert is_refused(engine, branch(engine, "x"), goto="v")

@@ -7,7 +7,7 @@ import pytest
 
 from fsm_engine.definition.expressions.templates import parse
 from fsm_engine.machine.proof.timeline import values_used
-from tests.proof.proving import holds, story, verdict
+from tests.proof.proving import findings, holds, story, table, verdict
 
 NEVER = "{state: bad, at_most: 0}"
 INPUT = "{vip: bool, kind: {type: str, enum: [a, b]}, maybe: {type: bool, default: null}, amount: int, text: str}"
@@ -140,3 +140,29 @@ def test_a_proof_tracks_only_the_values_that_it_needs():
     proof = verdict(states % "vars.open", NEVER, **top)
     assert (proof.outcome, values_used(proof), proof.states < 500) == ("holds", ["vars.open"], True)
     assert story(states % "input.f7", NEVER, **top)[8] == "s7: next -> t7, when input.f7 is true"
+
+
+@pytest.mark.parametrize(
+    ("rule", "start", "value"), [(NEVER, "=input.on", "=event.data.on"), ("{ends_within: 1d}", "true", "false")]
+)
+def test_a_variable_may_change_between_a_branch_s_guard_and_its_start(rule, start, value):
+    states = """
+        a:
+          parallel:
+            x:
+              when: vars.on
+              states: {k: {next: [{when: vars.on, to: done}, bad]}, bad: {after: {delay: 9d, to: done}}}
+          on: {change: {set: {on: %s}}}
+          next: done"""
+    assert not holds(states % value, rule, vars=f"{{on: {start}}}")
+
+
+@pytest.mark.parametrize(
+    "guard",
+    [f"input.zip in [{','.join(map(str, range(10_000, 11_500)))}]", "f\"{input['a\u200db']}\" == 'x'"],
+    ids=["near the longest", "unprintable"],
+)
+def test_any_valid_guard_can_be_searched(guard):
+    data = table(guarded("true"), NEVER)
+    data["states"]["a"]["next"][0]["when"] = guard
+    assert [each.outcome for each in findings(data)[1]["p"]] == ["broken"]

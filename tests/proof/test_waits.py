@@ -146,3 +146,26 @@ def test_a_wait_with_no_bound_says_why(timer, told):
 
 def test_a_long_wait_is_told_in_whole_seconds():
     assert [duration(each) for each in (86_400_000_000 - 19_000, 1_500_000)] == ["1d", "1s500ms"]
+
+
+def test_a_deadline_still_moves_a_child_whose_cancel_is_pending():
+    firm = "{cancellable: false, after: {delay: 10d, to: done}}"
+    child = table(f"a: {firm}\nb: {firm}", name="q", deadline="{delay: 9d, to: b}")
+    proof = verdict("c: {call: q, after: {delay: 1d, to: done}, next: done}", "{ends_within: 99d}", [child])
+    assert duration(proof.longest_wait) == "19d"
+
+
+def test_a_cancelled_branch_may_wait_for_its_own_branch_and_then_in_a_firm_state():
+    states = """
+        outer:
+          after: {delay: 1d, to: done}
+          next: done
+          parallel:
+            m:
+              states:
+                inner:
+                  parallel: {x: {states: {w: {cancellable: false, after: {delay: 10d, to: done}}}}}
+                  on: {skip: c}
+                  next: done
+                c: {cancellable: false, after: {delay: 10d, to: done}}"""
+    assert longest(states) == "20d"

@@ -19,6 +19,7 @@ from fsm_engine.definition.expressions.grammar import (
     ExpressionError,
     MissingValue,
     names_in,
+    source_of,
 )
 from fsm_engine.definition.expressions.operations import FUNCTIONS, OPERATORS, Unfit, as_text
 from fsm_engine.definition.expressions.workdays import CALENDAR_FUNCTIONS, calendar_in
@@ -144,8 +145,8 @@ class _Evaluator(simpleeval.EvalWithCompoundTypes):  # type: ignore[misc]
             self._allowance.spend_on(key)
             return _field(owner, key, node)
         if isinstance(key, int) and not -len(owner) <= key < len(owner):
-            position = ast.unparse(node.slice)
-            raise _Absent(f"{ast.unparse(node.value)} has {len(owner)} elements, so there is no [{position:.60}]")
+            position = source_of(node.slice)
+            raise _Absent(f"{source_of(node.value)} has {len(owner)} elements, so there is no [{position:.60}]")
         return owner[key]
 
     def _eval_joinedstr(self, node: ast.JoinedStr) -> str:
@@ -196,7 +197,7 @@ def _cause(error: Exception, node: ast.AST) -> str:
     # Python's TypeErrors name only types.
     if isinstance(error, Unfit | TypeError | InvalidInput):
         return str(error)
-    return f"`{ast.unparse(node):.60}` fails on these values ({type(error).__name__})"
+    return f"`{source_of(node):.60}` fails on these values ({type(error).__name__})"
 
 
 def _field(owner: Value, key: Any, node: ast.Attribute | ast.Subscript) -> Value:
@@ -204,11 +205,11 @@ def _field(owner: Value, key: Any, node: ast.Attribute | ast.Subscript) -> Value
         return owner[key]
     field, hint = f"{key!r:.60}", ""
     if isinstance(node, ast.Subscript) and not isinstance(node.slice, ast.Constant):
-        field = f"by the name that `{ast.unparse(node.slice):.60}` gives"
+        field = f"by the name that `{source_of(node.slice):.60}` gives"
     elif isinstance(owner, dict) and len(owner) <= 1000:
         hint = did_you_mean(str(key), filter(is_field_name, owner))
     which = "" if isinstance(owner, dict) else f" is {kind_of(owner)}, which"
-    raise _Absent(f"{ast.unparse(node.value)}{which} has no field {field}{hint}")
+    raise _Absent(f"{source_of(node.value)}{which} has no field {field}{hint}")
 
 
 _per_thread = threading.local()

@@ -52,7 +52,7 @@ def vet(tree: ast.AST) -> None:
         raise ExpressionError("a number in the expression has too many digits")
     for node in nodes:
         if not _is_in_language(node):
-            raise ExpressionError(f"`{ast.unparse(node):.60}` is not allowed in an expression")
+            raise ExpressionError(f"`{source_of(node):.60}` is not allowed in an expression")
         if isinstance(node, ast.Call):
             _vet_call(node)
         # The allowance does not see a loop assign its names.
@@ -94,3 +94,11 @@ def _is_in_language(node: ast.AST) -> bool:
 
 def names_in(node: ast.AST) -> frozenset[str]:
     return frozenset(part.id for part in ast.walk(node) if isinstance(part, ast.Name))
+
+
+def source_of(node: ast.AST) -> str:
+    try:
+        return ast.unparse(node)
+    except ValueError:
+        # Python 3.11 cannot write an f-string that has an unprintable character between its braces.
+        return "an_f_string"

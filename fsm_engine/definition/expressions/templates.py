@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property, lru_cache
+from math import inf
 
 from fsm_engine.definition.expressions import allowance
 from fsm_engine.definition.expressions.evaluator import evaluate
@@ -27,12 +28,12 @@ _SPLIT_BY_YAML = "inside { } or [ ], YAML splits at commas: quote this expressio
 class Expression:
     """Raises ExpressionError if `source` is not in the language."""
 
-    def __init__(self, source: str) -> None:
+    def __init__(self, source: str, longest: float = _LONGEST) -> None:
         self.source = source.strip()
         if not self.source:
             raise ExpressionError("the expression is empty")
-        if len(self.source) > _LONGEST:
-            raise ExpressionError(f"the expression is longer than {_LONGEST:,} characters")
+        if len(self.source) > longest:
+            raise ExpressionError(f"the expression is longer than {longest:,} characters")
         try:
             # The brackets let an expression run over several lines.
             self.tree = ast.parse(f"({self.source}\n)", mode="eval").body
@@ -97,6 +98,12 @@ class Expression:
 @lru_cache(maxsize=16_384)
 def parse(source: str) -> Expression:
     return Expression(source)
+
+
+@lru_cache(maxsize=16_384)
+def parse_part(source: str) -> Expression:
+    """A part of a valid expression, as `ast.unparse` writes it. That adds spaces, so it may pass the limit."""
+    return Expression(source, inf)
 
 
 def compile_template(template: Value) -> Template:

@@ -70,6 +70,9 @@ def next_timer(draft: Draft) -> _Due | None:
     progress = draft.progress
     if progress.deadline is None and not progress.timers:
         return None
+    if (node := draft.table.nodes.get(draft.instance.state)) and node.end:
+        # It has met its deadline, and only waits for the branches that it has dismissed.
+        return None
     timers = [] if progress.deadline is None else [_Due(progress.deadline, _DEADLINE)]
     if progress.timers and is_listening(draft):
         timers += [_Due(at, position) for position, at in enumerate(progress.timers) if at is not None]

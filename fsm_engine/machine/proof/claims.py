@@ -1,6 +1,6 @@
 """An invariant's rules, each as something to watch for and as a sentence."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 from fsm_engine.clock import span
@@ -8,8 +8,6 @@ from fsm_engine.definition.places import Place, Placed, named, places, steps_wit
 from fsm_engine.definition.schema import After, Definition, Invariant
 from fsm_engine.durations import show_duration
 from fsm_engine.machine.proof.watchers import AtMost, NeverWith, OnlyAfter, Undone, Watcher
-
-Renaming = Callable[[Place], Place]
 
 
 class Claim(NamedTuple):
@@ -21,19 +19,23 @@ class Claim(NamedTuple):
     watcher: Watcher = Watcher()
     longest_wait: float | None = None
 
-    def is_among(self, others: "list[Claim]") -> bool:
-        """Under whatever name."""
-        return any((self.watcher, self.longest_wait) == (each.watcher, each.longest_wait) for each in others)
+    @property
+    def meaning(self) -> object:
+        """The same under whatever name."""
+        return self.watcher, self.longest_wait
 
 
-def claims(definition: Definition, renamed: Renaming = lambda place: place) -> list[Claim]:
-    known = list(places(definition)) if definition.invariants else []
-    return [claim for name, each in definition.invariants.items() for claim in _of(name, each, known, renamed)]
+def claims(definition: Definition) -> list[Claim]:
+    return claims_among(list(places(definition)), definition.invariants) if definition.invariants else []
 
 
-def _of(name: str, invariant: Invariant, known: list[Placed], renamed: Renaming) -> Iterator[Claim]:
+def claims_among(known: list[Placed], invariants: Mapping[str, Invariant]) -> list[Claim]:
+    return [claim for name, each in invariants.items() for claim in _of(name, each, known)]
+
+
+def _of(name: str, invariant: Invariant, known: list[Placed]) -> Iterator[Claim]:
     def find(states: str, among: Callable[[list[Placed], str], list[Placed]] = named) -> frozenset[Place]:
-        return frozenset(renamed(each.place) for each in among(known, states))
+        return frozenset(each.place for each in among(known, states))
 
     state = invariant.state or ""
     if after := invariant.only_after:

@@ -20,6 +20,7 @@ from fsm_engine.definition.expressions.templates import (
     compile_template,
     expressions_in,
     parse,
+    parse_part,
 )
 from fsm_engine.definition.public_holidays import HolidaysUnavailable
 from fsm_engine.definition.schema import is_expression
@@ -99,7 +100,7 @@ class Guards:
         values = {}
         for name in self._tracked:
             if name[0] == "whether":
-                value = _computed(parse(str(name[1])), {**self._root.calendar, **scope})
+                value = _computed(parse_part(str(name[1])), {**self._root.calendar, **scope})
                 values[name] = value if value is UNKNOWN else bool(value)
             elif name[0] != "size":
                 value = _at(scope, name)

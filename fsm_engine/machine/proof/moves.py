@@ -131,9 +131,7 @@ def _is_between_moves(world: World, at: Position) -> bool:
 
 
 def _cancel(world: World, at: Position) -> Iterator[Successor]:
-    node = at.node
-    # A person's cancel of an instance that is stuck in its end state is checked when it is given.
-    if not node.is_cancellable or (node.end and at.parent is None):
+    if not at.node.is_cancellable:
         return
     move = Move("cancel", at.table, at.state)
     for each in _end_cancelled(world, at):

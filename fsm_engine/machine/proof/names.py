@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from fsm_engine.definition.branches import declared, nested
 from fsm_engine.definition.exits import exits_by_state
-from fsm_engine.definition.expressions.templates import Expression, parse
+from fsm_engine.definition.expressions.grammar import source_of
+from fsm_engine.definition.expressions.templates import Expression, parse, parse_part
 from fsm_engine.definition.fields import field_at
 from fsm_engine.definition.schema import Definition, FieldSpec, is_expression
 from fsm_engine.values import Value
@@ -38,7 +39,7 @@ class Atom(NamedTuple):
 
 @lru_cache(maxsize=16_384)
 def atom_of(node: ast.expr) -> Atom:
-    expression, asked = parse(ast.unparse(node)), node
+    expression, asked = parse_part(source_of(node)), node
     reads = tuple(dict.fromkeys(expression.references()))
     if isinstance(node, ast.Compare) and len(node.ops) == 1 and type(node.ops[0]) in _OPPOSITES:
         asked = ast.Compare(node.left, [_OPPOSITES[type(node.ops[0])]()], node.comparators)

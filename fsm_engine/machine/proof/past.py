@@ -1,7 +1,7 @@
 """Where a real instance stands in the search: its log is played to a watcher, and its values are read."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 from math import inf
@@ -15,12 +15,12 @@ from fsm_engine.machine.branches import join as stages
 from fsm_engine.machine.commands.cancel_stages import Pending
 from fsm_engine.machine.decision import Record
 from fsm_engine.machine.instance import Snapshot
-from fsm_engine.machine.lifecycle import COMPLETED, FINAL
+from fsm_engine.machine.lifecycle import COMPLETED, FINAL, Phase
 from fsm_engine.machine.proof import joins
-from fsm_engine.machine.proof.claims import Claim
 from fsm_engine.machine.proof.positions import CANCELLED, Join, Move, Position, Timer, deadline_of, timers_of
+from fsm_engine.machine.proof.promises import Promise, Renaming, renaming
 from fsm_engine.machine.proof.prover import Verdict, prove
-from fsm_engine.machine.proof.waits import Callees, known_throughout
+from fsm_engine.machine.proof.waits import Callees
 from fsm_engine.machine.proof.watchers import AtMost, Memory, Watcher
 from fsm_engine.machine.proof.world import World
 from fsm_engine.machine.table import Table
@@ -33,8 +33,6 @@ DETAILS_READ = frozenset(
 """With the name of a record's event, they are all that is needed of its detail."""
 _MOST_COUNTED = 100
 _ENDED = (Status.COMPLETED, Status.CANCELLED)
-
-Renamings = Sequence[Mapping[str, str]]
 
 
 @dataclass
@@ -57,11 +55,19 @@ class Life:
         return (list(group) for _, group in groupby(sorted(self.children, key=visit), visit))
 
 
-def judge(life: Life, claim: Claim, callees: Callees, *, with_its_past: bool) -> Verdict:
-    """One that is broken has no run if the command itself, or with `with_its_past` the log, has broken it."""
+def _not_replaced(children: list[Life]) -> dict[int, Life]:
+    """Of one visit, by position. A forced resume starts a cancelled branch anew."""
+    oldest_first = sorted(children, key=lambda each: each.instance.uid)
+    return {each.instance.link.position: each for each in oldest_first if each.instance.link}
+
+
+def judge(life: Life, promise: Promise, callees: Callees) -> Verdict:
+    """What had broken an old claim before the command is excused. A verdict on what has happened has no run."""
+    claim, was = promise
     replay = _Replay(life, claim.watcher, has_command=True)
-    excused = 0 if with_its_past or not replay.breaks else _Replay(life, claim.watcher, has_command=False).breaks
-    if replay.breaks > excused:
+    excused = _Replay(life, was.watcher, has_command=False).breaks if was and replay.breaks else 0
+    is_overdue = was is None and claim.longest_wait is not None and sum(_waited(life)) > claim.longest_wait
+    if replay.breaks > excused or is_overdue:
         return Verdict(claim, "broken")
 
     def starts(world: World) -> Iterator[tuple[Move, Position]]:
@@ -70,19 +76,6 @@ def judge(life: Life, claim: Claim, callees: Callees, *, with_its_past: bool) ->
             yield Move("under way", at.table, at.state), replace(at, memory=memory)
 
     return prove(life.table, claim, callees, starts)
-
-
-def renaming(change_of_revision: Record) -> Mapping[str, str]:
-    """Of the states of a whole tree."""
-    return change_of_revision.detail.get("mapped") or change_of_revision.detail.get("renamed") or {}
-
-
-def renamed(place: Place, names: Mapping[str, str]) -> Place:
-    path, state = place
-    parts = (
-        [names.get(part, part) if at % 2 == 0 else part for at, part in enumerate(path.split("/"))] if path else []
-    )
-    return "/".join(parts) or None, names.get(state, state)
 
 
 class _Replay:
@@ -94,13 +87,17 @@ class _Replay:
         self.entries = self.breaks = 0
         self.marks: dict[str, int] = {}
         """By id, without what its branches have yet to hand over."""
-        revisions = [record for record, _ in top.log if record.trigger is Trigger.REVISE]
+        revisions = [record for record, _ in self._log(top) if record.trigger is Trigger.REVISE]
         self._play(top, None, [renaming(each) for each in revisions], 0)
 
-    def _play(self, life: Life, path: str | None, to_come: Renamings, marks: int) -> int:
+    def _log(self, life: Life) -> list[tuple[Record, Table]]:
+        return life.log if self._has_command else life.log[: life.stored]
+
+    def _play(self, life: Life, path: str | None, to_come: Sequence[Renaming], marks: int) -> int:
         """Returns its marks with those of its branches."""
         watcher, groups, gathered, in_doubt = self._watcher, life.visits_with_branches(), 0, set[int]()
-        own = [record.detail.get("renamed", {}) for record, _ in life.log if record.trigger is Trigger.REVISE]
+        log = self._log(life)
+        own = [record.detail.get("renamed", {}) for record, _ in log if record.trigger is Trigger.REVISE]
         # A branch that had ended missed the later changes of revision.
         renamings = [*own, *to_come[len(own) :]]
 
@@ -113,7 +110,7 @@ class _Replay:
             self.entries, self.breaks = memory.entries, self.breaks + memory.is_broken
             return memory.marks
 
-        for record, table in life.log if self._has_command else life.log[: life.stored]:
+        for record, table in log:
             detail, was = record.detail, record.from_state or ""
             if record.trigger is Trigger.REVISE:
                 was = renamings.pop(0).get(was, was)
@@ -135,15 +132,24 @@ class _Replay:
                 marks = tell(watcher.entered(Memory(self.entries, marks), place(now), table.nodes[now]))
             if is_cancelled:
                 marks = tell(watcher.cancelled(Memory(self.entries, marks)))
-            for child in next(groups, ()) if _starts_branches(record) else ():
-                if child.instance.path:
-                    inner = "/".join(filter(None, (*place(record.to_state), child.instance.path.split("/")[-1])))
-                    its = self._play(child, inner, to_come, watcher.inherited(marks))
-                    gathered = watcher.gathered(gathered, its, has_completed=child.instance.phase is COMPLETED)
+            if _starts_branches(record):
+                gathered = self._play_branches(next(groups, []), place(record.to_state), to_come, marks)
         self.marks[life.instance.id] = marks
         if life.instance.phase in FINAL:
             self.marks[life.instance.id] = watcher.joined(marks, gathered)
         return watcher.joined(marks, gathered)
+
+    def _play_branches(self, children: list[Life], place: Place, to_come: Sequence[Renaming], marks: int) -> int:
+        """Returns what their join has from them."""
+        watcher, gathered = self._watcher, 0
+        counted = {each.instance.uid for each in _not_replaced(children).values()}
+        for child in children:
+            if child.instance.path:
+                path = "/".join(filter(None, (*place, child.instance.path.split("/")[-1])))
+                its = self._play(child, path, to_come, watcher.inherited(marks))
+                if child.instance.uid in counted:
+                    gathered = watcher.gathered(gathered, its, has_completed=child.instance.phase is COMPLETED)
+        return gathered
 
 
 def _is_entry(record: Record, was: str) -> bool:
@@ -169,6 +175,9 @@ def _position(world: World, life: Life, replay: _Replay) -> Position | None:
     if progress.timers is not None:
         timers = tuple(Timer(due - entered, at) for at, due in enumerate(progress.timers) if due is not None)
     deadline = None if progress.deadline is None else progress.deadline - entered
+    before, so_far = _waited(life) if world.counts_waits else (0, 0)
+    # A timer or a deadline that a change of revision has brought may be due before what it has waited already.
+    first_due = min([*(each.delay for each in timers), inf if deadline is None else deadline])
     at = Position(
         table,
         instance.state,
@@ -178,17 +187,23 @@ def _position(world: World, life: Life, replay: _Replay) -> Position | None:
         timers=timers,
         deadline=deadline if progress.setup == "done" else deadline_of(table),
         is_cancelled=progress.is_cancelling or isinstance(progress.cancel, Pending),
-        waited=_waited(life, until_this_visit=True) if world.counts_waits else 0,
+        waited=before + max(so_far - max(first_due, 0), 0),
     )
-    return replace(at, join=_join(world, life, at, replay))
+    return replace(at, join=_join(world, life, replay))
 
 
-def _join(world: World, life: Life, at: Position, replay: _Replay) -> Join | None:
+def _join(world: World, life: Life, replay: _Replay) -> Join | None:
     real = life.instance.progress.join
     fan_out = life.table.nodes[real.state].fan_out if real else None
     if real is None or fan_out is None or (fan_out.process and not world.counts_waits):
         return None
-    children = [each for each in life.children if each.instance.link and each.instance.link.visit == real.visit]
+    of_visit = [each for each in life.children if each.instance.link and each.instance.link.visit == real.visit]
+    restarts = real.retry is not None and real.retry.force_for is not None
+    children = [
+        each
+        for each in _not_replaced(of_visit).values()
+        if not (restarts and each.instance.phase is Phase.CANCELLED)
+    ]
     is_decided = real.is_closing or isinstance(real.stage, stages.Met)
     join = Join(
         0
@@ -198,14 +213,16 @@ def _join(world: World, life: Life, at: Position, replay: _Replay) -> Join | Non
         else real.needed
         if real.needed <= _MOST_COUNTED
         else "computed",
+        at_a_time=real.most_live,
         is_dismissed=isinstance(real.stage, stages.Dismissed),
     )
-    if (left := real.size - real.started) and not is_decided and fan_out.items:
+    if (left := real.size - len(children)) and not is_decided and fan_out.items:
         join = replace(join, least=1, most=left if left <= _MOST_COUNTED or world.counts_waits else inf)
     elif left and not is_decided and not fan_out.process:
         started = {each.instance.link.name for each in children if each.instance.link}
         to_start = tuple(name for name in fan_out.guards if name not in started)
-        join = replace(join, to_start=to_start, has_stale_guards=bool(started) or known_throughout(at) != at.known)
+        # Its guards were tried when it opened, perhaps with other values or in another revision.
+        join = replace(join, to_start=to_start, has_stale_guards=True)
     under_way = Counter[Position]()
     for child in children:
         if position := _position(world, child, replay):
@@ -232,8 +249,8 @@ def _join(world: World, life: Life, at: Position, replay: _Replay) -> Join | Non
     )
 
 
-def _waited(life: Life, *, until_this_visit: bool = False) -> float:
-    """It leaves out steps, an operator's pause, and the time by which a timer was seen late."""
+def _waited(life: Life) -> tuple[float, float]:
+    """Before this visit, and in it. It leaves out steps, a pause, and the time by which a timer was seen late."""
     total = visit = 0.0
     groups, is_held, is_up_to_branches, before = life.visits_with_branches(), False, False, None
     for record, table in life.log:
@@ -247,7 +264,9 @@ def _waited(life: Life, *, until_this_visit: bool = False) -> float:
             children, most = next(groups, []), table.definition.states[record.to_state].max_parallel
             # If they had to take turns, the clock tells more than the slowest of them.
             is_up_to_branches = isinstance(most, int) and len(children) <= most
-            visit += max(map(_waited, children), default=0) * is_up_to_branches
+            # It may have waited for the branches of the visit before.
+            total += visit
+            visit = max((sum(_waited(each)) for each in children), default=0) * is_up_to_branches
         is_held = record.trigger is Trigger.PAUSE or (is_held and record.trigger is not Trigger.RESUME)
         before = record
-    return total if until_this_visit else total + visit
+    return total, visit

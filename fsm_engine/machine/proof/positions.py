@@ -53,7 +53,8 @@ class Join(Struct, frozen=True):
     most: float = 0
     """How many more a `for_each` starts."""
     under_way: "tuple[Position, ...]" = ()
-    """Of a real instance."""
+    at_a_time: int | None = None
+    """Both of a real instance, which keeps its `max_parallel` through a change of revision."""
     completed: int = 0
     unfailed: int = 0
     has_unfinished: bool = False

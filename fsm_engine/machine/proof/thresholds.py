@@ -7,7 +7,7 @@ from fractions import Fraction
 from functools import lru_cache
 from typing import NamedTuple
 
-from fsm_engine.definition.expressions.templates import parse
+from fsm_engine.definition.expressions.templates import parse_part
 
 _TESTS: dict[type[ast.cmpop], Callable[[Fraction, int], bool]] = {ast.Gt: operator.gt, ast.Lt: operator.lt}
 
@@ -38,7 +38,7 @@ def implied(question: str, answers: Mapping[str, bool]) -> bool | None:
 @lru_cache(maxsize=4_096)
 def _threshold(question: str) -> _Threshold | None:
     """A question has only `>` and `<`, since `<=` and `>=` are asked as their opposites."""
-    match parse(question).tree:
+    match parse_part(question).tree:
         case ast.Compare(left, [test], [ast.Constant(int(number))]) if type(test) in _TESTS:
             return _Threshold(ast.unparse(left), _TESTS[type(test)], number)
     return None

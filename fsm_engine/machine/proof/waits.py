@@ -6,7 +6,7 @@ A deadline caps what has been waited when it is due. Of two runs to one position
 longer goes on, and one that comes round to the same position with more waited can do so again and again.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache, reduce
 from math import ceil, inf
@@ -179,16 +179,17 @@ class Waits:
     def _side_by_side(self, at: Position, names: Iterable[str]) -> Iterable[Span]:
         parallel = at.table.definition.states[at.state].parallel or {}
         for name in names:
-            guard = parallel[name].when
-            for holds, case in self._world.guards(at.table).test(guard, Case(known_throughout(at))):
-                if holds and (span := self._branch(at, name, case.known)).moves:
+            guard = None if at.join and at.join.has_stale_guards else parallel[name].when
+            for holds, case in self._world.guards(at.table).test(guard, Case(_throughout(at, at.known))):
+                if holds and (span := self._branch(at, name, _throughout(at, case.known))).moves:
                     first = in_case(span.moves[0], case, (guard,) if guard else ())
                     yield span._replace(moves=(first, *span.moves[1:]))
 
     def _rounds(self, at: Position, size: float) -> Span:
-        span = self._branch(at, EACH, known_throughout(at)) if size else Span()
+        span = self._branch(at, EACH, _throughout(at, at.known)) if size else Span()
         state = at.table.definition.states[at.state]
-        at_a_time = 1 if is_expression(state.max_parallel) else state.max_parallel
+        declared = 1 if is_expression(state.max_parallel) else state.max_parallel
+        at_a_time = at.join.at_a_time if at.join and at.join.at_a_time else declared
         if not span.longest or size <= at_a_time:
             return span
         longest = span.longest * (size if size == inf else ceil(size / at_a_time))
@@ -222,16 +223,18 @@ class Waits:
         if key not in self._spans:
             reached = self._in_order(first := list(starts()))
             longest, moves = self._search(first, inf, reached)
-            cancelled = [replace(each, is_cancelled=True, deadline=None) for each in reached]
-            # In a cancellable state only its branches can linger.
-            below = (self._branches(each).once_cancelled for each in reached if each.node.fan_out)
-            lingering = [
-                (Move("cancel", at.table, at.state), at) for at in cancelled if not at.node.is_cancellable
-            ]
-            self._spans[key] = Span(
-                longest, max([self._search(lingering, inf, self._in_order(lingering))[0], *below]), tuple(moves)
-            )
+            self._spans[key] = Span(longest, min(self._lingering(reached), longest), tuple(moves))
         return self._spans[key]
+
+    def _lingering(self, reached: Collection[Position]) -> float:
+        """It may wait for branches that it has dismissed, and after that in states that are not cancellable."""
+        below = max((self._branches(each).once_cancelled for each in reached if each.node.fan_out), default=0)
+        starts = []
+        for at in (each for each in reached if not each.node.is_cancellable):
+            # A deadline with a row still moves it while its cancel is pending.
+            deadline = at.deadline if self._world.rows(at, "deadline") else None
+            starts.append((Move("cancel", at.table, at.state), replace(at, is_cancelled=True, deadline=deadline)))
+        return below + self._search(starts, inf, self._in_order(starts))[0]
 
     def _in_order(self, starts: Iterable[Successor]) -> dict[Position, int]:
         """All that can be reached, each numbered after those that lead to it, as far as loops allow."""
@@ -251,11 +254,11 @@ class Waits:
         return {at: number for number, at in enumerate(reversed(finished))}
 
 
-def known_throughout(at: Position) -> Known:
-    """What is known throughout the visit, since its branches may have started at any point of it."""
+def _throughout(at: Position, known: Known) -> Known:
+    """What stays known throughout the visit, since its branches may have started at any point of it."""
     rows = (exit.row for exit in at.table.exits[at.state] if exit.row.to is None)
     changing = {("vars", name) for row in rows for name in (*row.set, *row.append)}
-    return frozenset(each for each in at.known if each[0] not in changing)
+    return frozenset(each for each in known if each[0] not in changing)
 
 
 def _can_wait(table: Table) -> bool:

@@ -86,7 +86,7 @@ class World:
             after = replace(at, known=case.known)
             if exit and exit.row.to:
                 after = self._enter(self.without_join(after), exit.row.to)
-            elif at.join and at.join.to_start and case.known != at.known:
+            elif at.join and at.join.to_start and exit and (exit.row.set or exit.row.append):
                 after = replace(after, join=replace(at.join, has_stale_guards=True))
             yield in_case(replace(move, exit=exit), case, guards), after
 
