@@ -77,7 +77,8 @@ class _Player:
             case "after" | "deadline":
                 progress = stage.snapshot(id).progress
                 due = progress.timers[int(move.key)] if move.kind == "after" else progress.deadline
-                stage.pass_time(due - stage.now, is_wait=True)
+                is_up_to_a_step = any(each.lease or each.ready_at is not None for each in stage.unfinished())
+                stage.pass_time(due - stage.now, is_wait=not is_up_to_a_step)
             case "cancel":
                 stage.engine.cancel(id)
         if move.to or move.kind in ("cancel", "park"):

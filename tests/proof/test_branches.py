@@ -124,3 +124,22 @@ def test_entries_are_not_proved_of_a_process_that_calls_itself():
     for callee in "p", "q":
         assert "calls itself" in verdict(states % callee, "{state: pay, at_most: 1}", [other]).obstacle
     assert holds(states % "p, detach: true", "{state: pay, at_most: 1}")
+
+
+@pytest.mark.parametrize(
+    ("states", "rule", "note"),
+    [
+        (
+            "a: {parallel: {bad: {run: work}, quick: {states: {s: {next: done}}}}, join: any, next: done}",
+            "{state: bad, undone_if_cancelled: true}",
+            "no other branch decides the join first",
+        ),
+        (
+            "a: {parallel: {x: {states: {bad: {next: off}}}}, on: {again: a}, next: done}",
+            "{state: bad, at_most: 1}",
+            "assuming",
+        ),
+    ],
+)
+def test_a_run_that_takes_a_race_says_so(states, rule, note):
+    assert note in " ".join(story(states, rule))

@@ -70,15 +70,24 @@ def branch(world: World, at: Position) -> Iterator[Successor]:
 def _of_parallel(world: World, at: Position, join: Join) -> Iterator[Successor]:
     name, parallel = join.to_start[0], at.table.definition.states[at.state].parallel or {}
     guard, rest = parallel[name].when, replace(join, to_start=join.to_start[1:])
+    others = (at.table.branch(at.state, each) for each in rest.to_start)
+    has_rival = bool(join.needed != "all" or at.node.catches) and any(map(_may_end_at_once, others))
     outcomes = world.guards(at.table).test(guard, Case(at.known))
     if guard and join.has_stale_guards:
         outcomes = [(holds, Case(at.known, assumed=(f"`{guard}` was {holds}",))) for holds in (True, False)]
     for holds, case in outcomes:
         parent, guards = replace(at, known=case.known, join=rest), (guard,) if guard else ()
         if holds:
-            yield from ((in_case(move, case, guards), after) for move, after in _start(world, parent, name))
+            for move, after in _start(world, parent, name):
+                move = in_case(move, case, guards)
+                yield assuming(move, "no other branch decides the join first") if has_rival else move, after
         else:
             yield in_case(Move("left out", at.table, at.state, name, is_told=False), case, guards), parent
+
+
+def _may_end_at_once(table: Table) -> bool:
+    first = table.nodes[table.definition.initial]
+    return not first.run and bool(first.has_next or first.end or first.fan_out)
 
 
 def _of_for_each(world: World, at: Position, join: Join) -> Iterator[Successor]:

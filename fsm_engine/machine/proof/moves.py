@@ -63,6 +63,8 @@ def _fail_in_doubt(world: World, at: Position) -> Iterator[Successor]:
             if not (error.is_unknown and node.lookup):
                 continue
             move = rarely(move, "its lookup finds the result later")
+        elif at.parent:
+            move = rarely(move, "that is before the branch has ended")
         yield from (each for each in joins.failed(world, replace(at, memory=memory), move) if each[0].exit)
 
 
@@ -112,7 +114,8 @@ def _deadline(world: World, at: Position) -> Iterator[Successor]:
         for move, after in _interrupt(world, passed, "deadline", ""):
             yield assuming(move, "no timer comes first") if has_rivals else move, after
     elif world.counts_waits:
-        yield Move("deadline", at.table, at.state), replace(passed, is_cancelled=True)
+        move = Move("deadline", at.table, at.state)
+        yield assuming(move, "no timer comes first") if has_rivals else move, replace(passed, is_cancelled=True)
 
 
 def _interrupt(world: World, at: Position, kind: Kind, key: str) -> Iterator[Successor]:

@@ -19,7 +19,7 @@ from fsm_engine.machine.proof.names import Name, Names
 from fsm_engine.machine.proof.positions import Move, Successor
 from fsm_engine.machine.proof.search import Budget, OutOfBounds
 from fsm_engine.machine.proof.waits import Callees, Waits, called_by
-from fsm_engine.machine.proof.world import World
+from fsm_engine.machine.proof.world import World, rarely
 from fsm_engine.machine.table import Table
 
 Starts = Callable[[World], Iterable[Successor]]
@@ -81,7 +81,7 @@ class _Prover:
         if any(move.is_rare for move in run) or run[0].table.has_branches:
             # A run that needs no race is easier to follow, and one in which a branch fails may be shorter.
             with suppress(OutOfBounds, TooManyCases):
-                run = self._shortest_break(Budget(budget.most)) or run
+                run = self._shortest_break(Budget(budget.most)) or _as_a_race(run)
         return Verdict(self._claim, "broken", budget.spent, self.tracked, run)
 
     def _shortest_break(self, budget: Budget) -> list[Move] | None:
@@ -136,6 +136,13 @@ class _Prover:
             fan_out = move.table.nodes[move.state].fan_out
             if move.kind == "gather" and fan_out and fan_out.items:
                 yield frozenset([joins.size_name((move.table.path, move.state))])
+
+
+def _as_a_race(run: list[Move]) -> list[Move]:
+    """No ordinary run does the same, so this one takes a race, even if none of its moves is known to."""
+    if any(move.is_rare for move in run):
+        return run
+    return [*run[:-1], rarely(run[-1], "a parent hears of its branches late")]
 
 
 def _cost(run: list[Move]) -> tuple[int, int]:
