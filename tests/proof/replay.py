@@ -3,7 +3,7 @@
 from contextlib import suppress
 from math import inf
 
-from fsm_engine import FsmError
+from fsm_engine import FsmError, InvalidTransition
 from fsm_engine.clock import SECOND
 from fsm_engine.machine.lifecycle import FINAL, UNDOING
 from fsm_engine.machine.proof.positions import UNANSWERED
@@ -41,8 +41,10 @@ class _Player:
         for position, move in enumerate(run):
             if move.kind == "again":
                 told = [at for at in range(position) if run[at].is_told]
-                while self.stage.waited < min(move.waited, _LONGER_THAN_ANY_LIMIT) and self.stage.unfinished():
-                    self.play(run[told[-int(move.key)] : position])
+                # The deadline may end the instance in the middle of a round.
+                with suppress(InvalidTransition):
+                    while self.stage.waited < min(move.waited, _LONGER_THAN_ANY_LIMIT) and self.stage.unfinished():
+                        self.play(run[told[-int(move.key)] : position])
             elif self.stage.unfinished():
                 self._make(move)
         for id in list(self.in_flight):
