@@ -11,7 +11,7 @@ from fsm_engine.errors import InvalidInput
 NOT_UTF8 = 'not UTF-8 text; save the file as UTF-8 (Excel: "CSV UTF-8"; PowerShell: -Encoding utf8)'
 
 _SPACE = re.compile(r"[ \t\r\n]*")
-_TOKEN = re.compile(r"""(?P<text>"(?:[^"\\]|\\.)*+")(?P<colon>\s*:)?|[{}]|NaN|-?Infinity""")
+_TOKEN = re.compile(r"""(?P<text>"(?>[^"\\]|\\.)*+")(?P<colon>\s*:)?|[{}]|NaN|-?Infinity""")
 # By what stands where the decoder stopped.
 _SLIPS = {
     "```": "remove the ``` lines around it",

@@ -4,7 +4,8 @@ Mask only text that others wrote, since an id may look like anything. Mask first
 part a secret from the name that gives it away.
 
 The time is linear in the text, because every pattern either fails within a bounded distance or consumes what it
-has read. Keep that so in a new one.
+has read. Keep that so in a new one. A group with a possessive quantifier must be atomic, as in `(?>ab)*+`: before
+Python 3.11.5, a plain one keeps what its last, failed round has read.
 """
 
 import logging
@@ -38,8 +39,8 @@ _PROSE = r"""(?:
 )"""
 # As in `refused`, `invalid_grant`, `NotFound`, `HTTP` or `NOT_FOUND`. A random key hardly ever reads so.
 _READABLE = r"""(?-i:
-    [A-Z]{0,6}+[a-z]{2,15}+(?:[A-Z_/-][a-z]{2,15}+){0,5}+
-  | [A-Z]{2,15}(?:_[A-Z]{2,15})++ | E[A-Z]{4,12} | [A-Z]{2,4}
+    [A-Z]{0,6}+[a-z]{2,15}+(?>[A-Z_/-][a-z]{2,15}+){0,5}+
+  | [A-Z]{2,15}(?>_[A-Z]{2,15})++ | E[A-Z]{4,12} | [A-Z]{2,4}
 )(?=[\s(]|[.,;:)'"]*+(?!\S))"""
 # A word before ": " that names nothing: an exception's class, or part of a sentence. A password may be any word.
 _NO_NAME = rf"""
@@ -51,7 +52,7 @@ _NO_NAME = rf"""
     )
 """
 # It runs to a space, since a password may hold any punctuation, or to where the next pair plainly begins.
-_WORD = r"""(?:(?![&;,][\w.\[\]-]{1,40}=|\\{0,7}["'][,;]\\{0,7}["'])\S)++"""
+_WORD = r"""(?>(?![&;,][\w.\[\]-]{1,40}=|\\{0,7}["'][,;]\\{0,7}["'])\S)++"""
 _VALUE = rf"""(?:
     b?(?P<quote>{_QUOTE})(?P<quoted>.*?)(?=(?<!\\)(?P=quote)|$)
   | [(\[{{](?P<bracketed>.*?)(?=[)\]}}](?![^\s,;)\]}}'"])|$)
@@ -65,7 +66,7 @@ _PATTERNS = [
     for pattern in (
         r"-----BEGIN[A-Z ]{1,20}PRIVATE\ KEY(?:\ BLOCK)?-----(?P<key>(?s:.*?))(?=-----END|\Z)",
         # Headers whose value has several words.
-        rf"""{_NO_NAME} | (?:authorization|cookie)(?::\ ?+|=)(?:{_SCHEME}\ )?+(?!{_PROSE}|b?{_QUOTE}|\*)
+        rf"""{_NO_NAME} | (?:authorization|cookie)(?::\ ?+|=)(?>{_SCHEME}\ )?+(?!{_PROSE}|b?{_QUOTE}|\*)
             (?P<bare>(?:(?:[a-z]{{1,20}}|AWS4-HMAC-SHA256)\ )?{_WORD}(?:(?:(?<=[,;])\ |[,;])[\w.-]{{1,40}}=\S*+)*)
         """,
         rf"bearer(?:\ |%20)(?!{_PROSE}|realm=|error=){_VALUE}",
@@ -100,11 +101,11 @@ _PATTERNS = [
         # Keys that their issuers mark, and JSON Web Tokens.
         r"""(?-i:(?=[segrwxAS])(?<![A-Za-z0-9])(?P<key>
             (?:[sr]k_(?:live|test)_|whsec_|sk-(?=[\w-]{20})|gh[pousr]_|github_pat_|glpat-|xox[abeprs]-|AIza|SG\.|eyJ)
-            [\w-]{10,}+(?:\.[\w-]++)*+
+            [\w-]{10,}+(?>\.[\w-]++)*+
         ))""",
     )
 ]
-_AFTER_SCHEME = re.compile(r"""(:\\{0,7}/\\{0,7}/)((?:(?!://|'[\]})]{0,9},\W)[^\s"])++)""")
+_AFTER_SCHEME = re.compile(r"""(:\\{0,7}/\\{0,7}/)((?>(?!://|'[\]})]{0,9},\W)[^\s"])++)""")
 _PLAIN_HOST = re.compile(r"(?:\[[^]@]*+]|[^:/?@]*+)(?::\d++)?\\*+(?:[/?]|[,;]\w++=)")
 # Off the web a path has no `@`, so what looks like a port is the start of a password.
 _FALSE_PORT = re.compile(r"(?<!http)(?<!https):[\\/]++[^:/?@]*+:\d++[/?][^=@]*+@")

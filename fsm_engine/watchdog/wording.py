@@ -27,7 +27,7 @@ from fsm_engine.support.text import listing
 IS_HALTED = "no other is sent until the pool is resumed"
 _IDS_IN_TEXT = 5
 _SHORT_QUOTE = 160
-_QUOTED_MESSAGE = re.compile(r"""^(Why: .*?: )((['"])(?:(?!\3)[^\\\n]|\\.)*+\3)$""", re.MULTILINE)
+_QUOTED_MESSAGE = re.compile(r"""^(Why: .*?: )((['"])(?>(?!\3)[^\\\n]|\\.)*+\3)$""", re.MULTILINE)
 _CONDITIONS = {
     AlertKind.PAUSED: "paused or overdue",
     AlertKind.ERROR: "in error",

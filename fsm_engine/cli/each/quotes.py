@@ -30,7 +30,7 @@ class Quotes:
         # In prose a space follows each comma. It does so between cells only in a file that is written that way.
         is_spaced = f"{separator} " in sheet.lines[sheet.header.line - 1] + lines[0].partition('"')[0]
         gap = re.escape(separator) + ("" if is_spaced else "(?! )")
-        cell = re.compile(rf'(?:^|{gap})((?:"[^"]*+")++(?={gap}|$)|(?:(?!{gap}).)*+)')
+        cell = re.compile(rf'(?:^|{gap})((?>"[^"]*+")++(?={gap}|$)|(?>(?!{gap}).)*+)')
         *others, last = (self._is_a_row(cell.findall(line)) for line in lines)
         return last and (any(others) or row is sheet.header)
 

@@ -15,7 +15,7 @@ from fsm_engine.support.text import listing
 _SEPARATORS = ",;\t"
 _EXCELS_SEPARATOR_LINE = re.compile(r'"?sep=([^\w"\n])"?[,;\t ]*$', re.IGNORECASE | re.MULTILINE)
 _ROWS_SEARCHED_FOR_THE_HEADER = 100
-_KEPT_AS_TEXT = re.compile(r'="((?:[^"]|"")*+)"')
+_KEPT_AS_TEXT = re.compile(r'="((?>[^"]|"")*+)"')
 
 
 class KeptText(str):

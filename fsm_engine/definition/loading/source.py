@@ -30,7 +30,7 @@ _TAGS_BY_KIND = {
     "sequence": {_TAG + "seq"},
     "mapping": {_TAG + "map"},
 }
-_JSON_STRING = re.compile(r"""("(?:[^"\\]|\\.)*+")(\s*)(:?)""")
+_JSON_STRING = re.compile(r"""("(?>[^"\\]|\\.)*+")(\s*)(:?)""")
 _IN_CURLY_QUOTES = re.compile("[\u201c\u201e][^\u201c\u201d]*[\u201c\u201d]|\u2018[^\u2018\u2019]*\u2019")
 _LEADING_ZERO = re.compile(r"0\d+")
 # Python limits only decimal digits, and could not print a longer number that is written in another base.
