@@ -1,4 +1,4 @@
-"""A colon with no space after it, and a comma in a number: YAML reads both as something else."""
+"""A colon with no space after it, and a comma in a number or in text: YAML reads each as something else."""
 
 import pytest
 
@@ -85,6 +85,31 @@ def test_a_comma_in_a_number(examine_text, keys, split, advice):
     problem = one_problem(examine_text, f"a: {{run: pay, next: z, {keys}}}\n")
     assert problem.line == 4
     assert problem.message.startswith(f"YAML splits {split} at the comma; {advice}")
+
+
+@pytest.mark.parametrize(
+    ("output", "line", "key", "cure"),
+    [
+        ("{note: paid, thanks}", 6, "thanks", 'quote the text, as in `"paid, thanks"`'),
+        ("{note: it's paid, thanks, Bo, n: 1}", 6, "thanks", """as in `"it's paid, thanks, Bo"`"""),
+        ("{n: 1,\n    note: paid,\n    many thanks}", 8, "many thanks", 'as in `"paid, many thanks"`'),
+        ("[{a: {note: paid,thanks}}]", 6, "thanks", "quote the text"),
+        ("{note: 'paid', thanks}", 6, "thanks", "give it one after a colon, or quote the text"),
+        ("{thanks}", 6, "thanks", "give it one after a colon, or quote the text"),
+    ],
+)
+def test_a_key_with_no_colon_is_a_warning(examine_text, output, line, key, cure):
+    problem = one_problem(
+        examine_text, f"a: {{on: {{no: z, ok: b}}}}\nb: {{end: completed,\n  output: {output}}}\n"
+    )
+    assert (problem.severity, problem.line) == ("warning", line)
+    assert f"YAML reads {key!r} as a key with no value" in problem.message and cure in problem.message
+
+
+@pytest.mark.parametrize("args", ['{note: "paid, thanks"}', "{note: paid, thanks: }", "{thanks: null}"])
+def test_quoted_text_a_null_with_its_colon_and_events_without_fields_get_none(examine_text, args):
+    case = f"a: {{run: pay, args: {args}, on: {{ok: z, no: z}}}}\n---\nevents: {{ok: {{n: int}}, no}}\n"
+    assert not examine_text(whole(case)).problems
 
 
 def test_outside_braces_the_error_about_it_gives_the_same_advice(examine_text):

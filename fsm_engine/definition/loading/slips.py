@@ -1,12 +1,15 @@
-"""Two slips that YAML reads as something else: no space after a colon, and a comma in a number."""
+"""Slips that YAML reads as something else: no space after a colon, and a comma in a number or in text."""
 
+import json
 import re
 from collections.abc import Iterator
+from itertools import groupby
 from typing import NamedTuple
 
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
 
 from fsm_engine.definition.expressions.templates import Path
+from fsm_engine.support.text import storable
 
 _KEY = r"""(?:[^\W\d][\w.-]{0,99}(?: \w[\w.-]{0,99}){0,9}|"[^"]{1,100}"|'[^']{1,100}'|\d{1,20}(?=:\D))"""
 _GLUED = re.compile(rf"({_KEY}) ?:(?!\s|//)(.+)", re.DOTALL)
@@ -67,6 +70,26 @@ def in_keys(mapping: MappingNode, path: Path) -> Iterator[tuple[Node, str]]:
                 yield key, message
 
 
+def keys_without_a_colon(mapping: MappingNode, path: Path) -> Iterator[tuple[Node, str]]:
+    """To YAML, {note: paid, thanks} has a key `thanks` that is null. The first of each run, with a warning."""
+    # An event needs no fields.
+    if not mapping.flow_style or path == ("events",):
+        return
+    before: tuple[Node, Node] | None = None
+    for are_bare, run in groupby(mapping.value, lambda pair: _is_bare_key(*pair)):
+        pairs = list(run)
+        if not are_bare:
+            before = pairs[-1]
+            continue
+        key, rest = pairs[0][0], ", ".join(key.value for key, _ in pairs[:_MOST_PIECES])
+        fact = f"YAML reads {key.value!r:.60} as a key with no value"
+        if before is None or not _is_plain(before[1]) or not before[1].value:
+            yield key, f"{fact}; give it one after a colon, or quote the text that it is part of"
+        elif not _is_half_an_expression(*before):
+            quoted = json.dumps(storable(f"{before[1].value}, {rest}", 100), ensure_ascii=False)
+            yield key, f"{fact}, because a comma ends text inside {{ }}; quote the text, as in `{quoted}`"
+
+
 def lacks_a_space(line: str) -> bool:
     """Of a line at which the parser gave up, or the one before."""
     return bool(_GLUED_LINE.match(line) or _GLUED_TO_A_BRACKET.search(line))
@@ -109,6 +132,11 @@ def _split_number(pairs: list[tuple[Node, Node]], position: int) -> str | None:
     meant = None if name.value in _LISTS_IN_TEXT else _without_commas(text)
     advice = f"{meant}, or quote it if it is text" if meant else "quote it"
     return f"YAML splits {text:.60} at the comma; {advice}"
+
+
+def _is_half_an_expression(key: Node, value: Node) -> bool:
+    """Its own error says to quote it."""
+    return (value.value.startswith("=") or key.value == "when") and _is_unclosed(value.value)
 
 
 def _is_unclosed(text: str) -> bool:

@@ -240,6 +240,10 @@ class _Builder:
         merged: list[dict[str, tuple[Node, Node]]] = []
         for key, message in slips.in_keys(node, path):
             raise _Unreadable(message, _line(key))
+        for key, message in slips.keys_without_a_colon(node, path):
+            place = (*path, composed(_text(key)))
+            self.source.lines[place] = _line(key)
+            self.source.report(place, message, "warning")
         for key, value in node.value:
             if not isinstance(key, ScalarNode):
                 raise _Unreadable("a key must be plain text; if this is an expression, quote it", _line(key))
