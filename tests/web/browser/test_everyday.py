@@ -108,6 +108,26 @@ def test_long_names_break_no_layout(engine, tab):
             assert page.locator("html").evaluate("html => html.scrollWidth") <= width, (path, width)
 
 
+def test_a_wide_diagram_is_shown_whole_and_the_links_of_a_phone_stand_apart(engine, tab):
+    page = tab("/")
+    for count in 2, 4, 7:
+        ways = {f"way{number}": {"on": {"go": "done"}} for number in range(count)}
+        states = {"fork": {"on": {name: name for name in ways}}, **ways, "done": DONE}
+        engine.register({"name": f"p{count}", "initial": "fork", "states": states})
+        page.goto(f"/processes/p{count}")
+        for width in (1280, 1100) if count == 7 else (1280, 1100, 900):
+            page.set_viewport_size({"width": width, "height": 740})
+            assert page.locator(".diagram").evaluate("box => box.scrollWidth <= box.clientWidth"), (count, width)
+
+    page.set_viewport_size({"width": 390, "height": 740})
+    room = """links => links.map(link => {
+        const text = document.createRange();
+        text.selectNodeContents(link);
+        return link.offsetWidth - text.getBoundingClientRect().width;
+    })"""
+    assert min(page.locator(".bar nav a").evaluate_all(room)) >= 16
+
+
 def test_neither_a_draft_nor_the_back_button_carries_a_choice_to_another_form(engine, tab):
     launch(
         engine,
