@@ -13,7 +13,7 @@ from fsm_engine import admin, models
 from fsm_engine.clock import to_datetime
 from fsm_engine.narration import effects, outcomes, phrases, pools, progress, ranks, story, waits
 from fsm_engine.support import links
-from fsm_engine.web import actors, readable, receipts, records, rights
+from fsm_engine.web import actors, readable, receipts, records, rights, wording
 from fsm_engine.web.access import authenticator_of
 
 _OF_AN_OUTCOME = {"done": None, "unsent": None}
@@ -43,8 +43,10 @@ _TEMPLATES.filters.update(
     label=readable.label,
     moment=phrases.moment,
     number="{:,}".format,
+    refusal=wording.refusal,
     rough_length=phrases.rough_length,
     value=partial(phrases.value, rest_in="the API"),
+    with_code=wording.with_code,
 )
 
 

@@ -48,7 +48,7 @@ def test_a_database_that_has_been_copied_is_shown_and_refuses_every_command(engi
         page = shown(serve(create_app(engine, authenticate=lambda request, caller=caller: caller)))
         assert "can only be read" in page.text and "copy.db" not in page.html
     for page, fields in (shown(client), {"command": "pause"}), (opened(client, "/erase/ended"), {}):
-        assert "`fsm copy` has locked this database" in page.send(client, 503, **fields).text
+        assert "<code>fsm copy</code> has locked this database" in page.send(client, 503, **fields).html
     for path, body in {
         "instances/i/fire": {"event": "go"},
         "instances/ended/erase": {},
