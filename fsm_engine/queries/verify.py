@@ -70,6 +70,7 @@ def _check_page(catalog: Catalog, transaction: Transaction, page: list[Snapshot]
     kept, owed = census.kept_events(transaction, uids), census.owed_undos(transaction, uids)
     trees, visits, found = Trees(transaction, page), _checkpointed(transaction, uids), []
     listed, held = census.in_the_inbox(transaction, uids), defaultdict[int, set[str]](set)
+    labels = census.labels(transaction, uids)
     for uid, digest in identifiers.held_by(transaction, uids):
         held[uid].add(digest)
     for snapshot, log in zip(page, _logs(transaction, uids), strict=True):
@@ -82,6 +83,7 @@ def _check_page(catalog: Catalog, transaction: Transaction, page: list[Snapshot]
                 *_check_row(snapshot),
                 *_check_counts(snapshot, kept[snapshot.uid], owed[snapshot.uid], trees),
                 *_check_indexes(transaction, snapshot, held[snapshot.uid], listed[snapshot.uid]),
+                *_check_labels(transaction, snapshot, labels[snapshot.uid]),
                 *trees.check(snapshot),
                 *_check_log(snapshot, log.records),
                 *_check_erasure(snapshot, log.records),
@@ -159,6 +161,15 @@ def _check_indexes(transaction: Transaction, snapshot: Snapshot, held: set[str],
         yield f"it is {snapshot.phase}, and its identifiers are not those that the index has for it"
     if bool(listed) != bool(snapshot.progress.listed):
         yield "the inbox has a task that it does not" if listed else "its task is not in the inbox"
+
+
+def _check_labels(transaction: Transaction, snapshot: Snapshot, indexed: dict[str, str]) -> Iterator[str]:
+    def digests(labels: dict[str, str]) -> set[tuple[str, ...]]:
+        """Of both sides, since the index is still plain text until `fsm rekey` has reached it."""
+        return {tuple(map(transaction.vault.digest, each)) for each in labels.items()}
+
+    if digests(indexed) != digests(snapshot.labels) and not snapshot.damage:
+        yield "its labels are not those that the index has for it"
 
 
 def _check_log(snapshot: Snapshot, history: list[AuditRecord]) -> Iterator[str]:

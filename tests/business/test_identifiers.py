@@ -262,6 +262,16 @@ def test_the_clean_up_forgets_only_values_that_have_been_free_for_the_longest_tt
     assert holder(engine, customer=2) == "c"
 
 
+@pytest.mark.parametrize("damage", ["DELETE FROM fsm_labels", "UPDATE fsm_labels SET value = 'us'"])
+def test_verify_finds_an_index_of_labels_that_differs(make_engine, damage):
+    engine = make_engine()
+    register(engine, WAIT)
+    engine.start("p", id="a", labels={"region": "eu"})
+    execute(engine, damage)
+
+    assert engine.verify() == ["a: its labels are not those that the index has for it"]
+
+
 def test_verify_finds_an_index_that_differs(make_engine):
     engine = make_engine()
     register(engine, WAIT, identifiers=CUSTOMER)

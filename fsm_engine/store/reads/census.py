@@ -1,6 +1,6 @@
-"""The counts that `verify` compares."""
+"""What `verify` compares."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection
 
 import sqlalchemy as sa
@@ -13,6 +13,7 @@ from fsm_engine.store.tables import (
     BRANCHES,
     DEBTS,
     INSTANCES,
+    LABELS,
     MAILBOX,
     TASKS,
 )
@@ -40,6 +41,15 @@ def owed_undos(transaction: Transaction, uids: Collection[int]) -> Counter[int]:
 
 def in_the_inbox(transaction: Transaction, uids: Collection[int]) -> Counter[int]:
     return _rows_per_instance(transaction, TASKS, uids)
+
+
+def labels(transaction: Transaction, uids: Collection[int]) -> dict[int, dict[str, str]]:
+    """As the index has them."""
+    c, found = LABELS.c, defaultdict[int, dict[str, str]](dict)
+    query = sa.select(c.instance_uid, c.name, c.value).where(among(c.instance_uid, "uids"))
+    for uid, name, value in transaction.run(query, uids=uids):
+        found[uid][name] = value
+    return found
 
 
 def statuses(transaction: Transaction, uids: Collection[int]) -> list[tuple[int, int, str, int]]:
