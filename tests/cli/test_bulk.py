@@ -31,6 +31,7 @@ def test_it_counts_and_asks_before_it_acts(fsm, database, outage):
         "undoing": 0,
         "in_doubt": 0,
         "kept": {},
+        "invariants": {},
     }
     assert "3/3" in ran.err
     assert [each["instance_id"] for each in fsm("audit", "--actor", "ops", "--json").json] == failed

@@ -80,6 +80,7 @@ def test_change_revision(fsm, deploy, live):
         "undoing": 0,
         "in_doubt": 0,
         "kept": {},
+        "invariants": {},
     }
     assert "already on revision 2" in fsm(*renaming, "L1", code=1).out
 

@@ -48,6 +48,7 @@ def test_the_api_s_bulk_cancel_takes_force_and_says_what_stays(engine, bank, cli
         "undoing": 0,
         "in_doubt": 0,
         "kept": {},
+        "invariants": {},
     }
     assert (bulk(force=True, dry_run=True), where(engine)) == (expected, "paused/waiting firm")
     assert (bulk(force=True), where(engine)) == (expected, "cancelled firm")
