@@ -17,6 +17,8 @@ class Placed(NamedTuple):
     name: str | None
     """None for a `do` that is just work, since its author gave it no name."""
     state: State
+    is_merged: bool = False
+    """It has this name only since a change of revision merged it into another state."""
 
 
 def places(definition: Definition, path: str | None = None, prefix: str = "") -> Iterator[Placed]:

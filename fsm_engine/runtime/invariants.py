@@ -188,7 +188,20 @@ def _life(
         instance = decision.after
         scope = {part: {**scope.get(part, {}), **getattr(instance, part)} for part in ("input", "vars")}
     with_tables = _with_tables(reader, instance, [*log, *(decision.records if decision else ())])
-    return Life(instance, _table(reader, instance), with_tables, len(log), scope)
+    table = _table(reader, instance)
+    return Life(instance, table, with_tables, len(log), scope, _branch_names(reader, instance, table, decision))
+
+
+def _branch_names(reader: StoreReader, instance: Snapshot, table: Table, decision: Decision | None) -> list[str]:
+    join = instance.progress.join
+    if (
+        join is None
+        or (join.started == join.size and not join.retry)
+        or not table.definition.states[join.state].parallel
+    ):
+        return []
+    just_frozen = decision.frames.get(join.items) if decision else None
+    return list(just_frozen[1] if just_frozen else reader.frame(instance.uid, join.items))
 
 
 def _logs(reader: StoreReader, uids: list[int]) -> dict[int, list[Record]]:

@@ -5,7 +5,7 @@ from tests.cli.conftest import fsm
 from tests.web.conftest import client, serve
 
 __all__ = ["client", "fsm", "serve"]
-pytest.register_assert_rewrite("tests.proof.proving")
+pytest.register_assert_rewrite("tests.proof.commanding", "tests.proof.proving")
 
 
 @pytest.fixture

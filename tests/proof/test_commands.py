@@ -4,6 +4,7 @@ import pytest
 
 from fsm_engine import InvalidTransition, PermanentError
 from fsm_engine.testing import run_for
+from tests.proof.commanding import APPROVED, BREAKS, ONCE, branch, is_refused, move, start
 from tests.proof.proving import STEPS, table
 
 LOAN = """
@@ -11,39 +12,6 @@ LOAN = """
     prepare: {on: {go: pay}}
     pay: {run: work, next: tell}
     tell: {on: {told: done}}"""
-APPROVED = "{state: pay, only_after: {state: review, event: approved}}"
-ONCE = "{state: pay, at_most: 1}"
-BREAKS = "could break the invariant 'rule'"
-
-
-def start(engine, states, *invariants, events=(), given=None, **top):
-    engine.register(table(states, *invariants, **top), STEPS)
-    engine.start("p", given, id="i")
-    engine.run_until_idle()
-    for event in events:
-        engine.fire("i", event)
-        engine.run_until_idle()
-
-
-def is_refused(engine, id="i", **repair):
-    version = engine.pause(id).version
-    try:
-        engine.repair(id, **repair)
-    except InvalidTransition as refusal:
-        assert (BREAKS in str(refusal), engine.get(id).version) == (True, version)
-        return True
-    assert "invariants" not in engine.history(id)[-1].detail
-    return False
-
-
-def branch(engine, name):
-    return next(each.id for each in engine.instances(parent="i") if f".{name}." in each.id)
-
-
-def move(engine, new_states, *invariants, **options):
-    """Why it is skipped, if it is."""
-    engine.register(table(new_states, *invariants), STEPS)
-    return engine.instances(process="p").change_revision(**options).skipped.get("i")
 
 
 def test_a_forced_repair_names_the_invariant_in_the_log(engine):
@@ -333,3 +301,31 @@ def test_the_wait_for_dismissed_branches_counts_before_the_next_branches(engine)
     engine.fire("i", "skip")
     run_for(engine, "19d")
     assert is_refused(engine, branch(engine, "x"), goto="v")
+
+
+def test_a_repair_counts_the_wait_of_a_branch_that_has_ended(engine):
+    states = """
+        a:
+          parallel:
+            slow: {when: vars.slow, states: {w: {after: {delay: 10d, to: done}}}}
+            other: {states: {w: {on: {go: done}, after: {delay: 1d, to: off}}}}
+          next: [{when: vars.slow, to: done}, b]
+        b: {after: {delay: 10d, to: done}}"""
+    start(engine, states, "{ends_within: 11d}", vars="{slow: true}")
+    run_for(engine, "241h")
+    with pytest.raises(InvalidTransition, match=BREAKS):
+        engine.repair("i", vars={"slow": False})
+
+
+SLEEP = "{after: {delay: 10d, to: done}}"
+
+
+@pytest.mark.parametrize(
+    "states",
+    [f"w: {{run: work, next: x}}\nx: {SLEEP}", f"w: {{parallel: {{b: {{states: {{x: {SLEEP}}}}}}}, next: done}}"],
+)
+def test_a_wait_counts_after_its_state_has_been_given_work(engine, clock, states):
+    start(engine, "w: {on: {go: done}}")
+    clock.advance("9d")
+    assert BREAKS in move(engine, states, "{ends_within: 18d}")
+    assert move(engine, states, "{ends_within: 19d}") is None

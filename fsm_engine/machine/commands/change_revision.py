@@ -95,11 +95,9 @@ def _move(old: Table, new: Table, draft: Draft, trigger: Revise, names: Names) -
 
     record = draft.record(Trigger.REVISE, note=trigger.note, from_revision=old.revision, to_revision=new.revision)
     record.detail |= {"renamed": dict(names)} if names else {}
-    if new.has_branches and not instance.path and trigger.states.keys() - old.nodes.keys():
+    if not instance.path and trigger.states != names:
         # Branches that have ended get no record, and their visits must still be known by the new names.
-        record.detail["mapped"] = {was: now for was, now in trigger.states.items() if was not in old.nodes} | dict(
-            names
-        )
+        record.detail["mapped"] = dict(trigger.states)
     record.detail |= {"from_path": old.path} if old.path != new.path else {}
     progress.first_revision = progress.first_revision or old.revision
     instance.revision, instance.path, instance.state, record.to_state = new.revision, new.path, state, state

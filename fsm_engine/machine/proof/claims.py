@@ -9,6 +9,10 @@ from fsm_engine.definition.schema import After, Definition, Invariant
 from fsm_engine.durations import show_duration
 from fsm_engine.machine.proof.watchers import AtMost, NeverWith, OnlyAfter, Undone, Watcher
 
+Selector = Callable[[list[Placed], str], list[Placed]]
+Finder = Callable[[str, Selector], list[Placed]]
+"""The states that an invariant means by a name."""
+
 
 class Claim(NamedTuple):
     invariant: str
@@ -26,21 +30,29 @@ class Claim(NamedTuple):
 
 
 def claims(definition: Definition) -> list[Claim]:
-    return claims_among(list(places(definition)), definition.invariants) if definition.invariants else []
+    return claims_with(finder(list(places(definition))), definition.invariants) if definition.invariants else []
 
 
-def claims_among(known: list[Placed], invariants: Mapping[str, Invariant]) -> list[Claim]:
-    return [claim for name, each in invariants.items() for claim in _of(name, each, known)]
+def finder(known: list[Placed]) -> Finder:
+    return lambda name, select: select(known, name)
 
 
-def _of(name: str, invariant: Invariant, known: list[Placed]) -> Iterator[Claim]:
-    def find(states: str, among: Callable[[list[Placed], str], list[Placed]] = named) -> frozenset[Place]:
-        return frozenset(each.place for each in among(known, states))
+def claims_with(find: Finder, invariants: Mapping[str, Invariant]) -> list[Claim]:
+    return [claim for name, each in invariants.items() for claim in _of(name, each, find)]
 
+
+def _places(found: list[Placed]) -> frozenset[Place]:
+    return frozenset(each.place for each in found)
+
+
+def _of(name: str, invariant: Invariant, find: Finder) -> Iterator[Claim]:
     state = invariant.state or ""
+    subjects = _places(find(state, named))
     if after := invariant.only_after:
-        statement, breach = _only_after(state, after, named(known, after.state))
-        yield Claim(name, "only_after", statement, breach, OnlyAfter(find(state), find(after.state), after.event))
+        # A visit to a merged state counts against a rule, and never for it.
+        earlier = [each for each in find(after.state, named) if not each.is_merged]
+        statement, breach = _only_after(state, after, earlier)
+        yield Claim(name, "only_after", statement, breach, OnlyAfter(subjects, _places(earlier), after.event))
     if (most := invariant.at_most) is not None:
         statement = f"`{state}` is entered at most {_times(most)}" if most else f"`{state}` is never entered"
         yield Claim(
@@ -48,17 +60,18 @@ def _of(name: str, invariant: Invariant, known: list[Placed]) -> Iterator[Claim]
             "at_most",
             statement,
             f"`{state}` is entered" + f" {_times(most + 1)}" * (most > 0),
-            AtMost(find(state), most),
+            AtMost(subjects, most),
         )
     if other := invariant.never_with:
-        both, watcher = f"enters both `{state}` and `{other}`", NeverWith(find(state), find(other))
+        both, watcher = f"enters both `{state}` and `{other}`", NeverWith(subjects, _places(find(other, named)))
         yield Claim(name, "never_with", f"no run {both}", f"it {both}", watcher)
     if invariant.undone_if_cancelled:
         statement = f"if it ends cancelled, what `{state}` did is undone"
-        lacks_undo = not all(each.state.undo for each in steps_within(known, state))
+        steps = find(state, steps_within)
+        lacks_undo = not all(each.state.undo for each in steps)
         why = "a step there has no `undo`" if lacks_undo else "a `settle` has dropped its undo"
         breach = f"it ends cancelled and `{state}` is not undone, since {why}"
-        yield Claim(name, "undone_if_cancelled", statement, breach, Undone(find(state, steps_within)))
+        yield Claim(name, "undone_if_cancelled", statement, breach, Undone(_places(steps)))
     if invariant.ends_within is not None:
         limit = show_duration(invariant.ends_within)
         statement, breach = (

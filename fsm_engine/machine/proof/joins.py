@@ -69,7 +69,7 @@ def branch(world: World, at: Position) -> Iterator[Successor]:
 
 def _of_parallel(world: World, at: Position, join: Join) -> Iterator[Successor]:
     name, parallel = join.to_start[0], at.table.definition.states[at.state].parallel or {}
-    guard, rest = parallel[name].when, replace(join, to_start=join.to_start[1:])
+    guard, rest = join.guard(parallel[name]), replace(join, to_start=join.to_start[1:])
     others = (at.table.branch(at.state, each) for each in rest.to_start)
     has_rival = bool(join.needed != "all" or at.node.catches) and any(map(_may_end_at_once, others))
     outcomes = world.guards(at.table).test(guard, Case(at.known))

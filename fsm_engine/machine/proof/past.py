@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
 from itertools import groupby
 from math import inf
 
@@ -18,8 +19,9 @@ from fsm_engine.machine.instance import Snapshot
 from fsm_engine.machine.lifecycle import COMPLETED, FINAL, Phase
 from fsm_engine.machine.proof import joins
 from fsm_engine.machine.proof.positions import CANCELLED, Join, Move, Position, Timer, deadline_of, timers_of
-from fsm_engine.machine.proof.promises import Promise, Renaming, renaming
+from fsm_engine.machine.proof.promises import Promise
 from fsm_engine.machine.proof.prover import Verdict, prove
+from fsm_engine.machine.proof.renaming import Log, changes_in
 from fsm_engine.machine.proof.waits import Callees
 from fsm_engine.machine.proof.watchers import AtMost, Memory, Watcher
 from fsm_engine.machine.proof.world import World
@@ -41,11 +43,12 @@ class Life:
 
     instance: Snapshot
     table: Table
-    log: list[tuple[Record, Table]]
-    """Each record with the table that it left the instance on."""
+    log: Log
     stored: int
     """How many of them came before the command."""
     scope: Scope = field(default_factory=dict)
+    branch_names: Sequence[str] = ()
+    """Those that its `parallel` chose when it opened, if some have yet to start."""
     children: "list[Life]" = field(default_factory=list)
 
     def visits_with_branches(self) -> "Iterator[list[Life]]":
@@ -87,34 +90,31 @@ class _Replay:
         self.entries = self.breaks = 0
         self.marks: dict[str, int] = {}
         """By id, without what its branches have yet to hand over."""
-        revisions = [record for record, _ in self._log(top) if record.trigger is Trigger.REVISE]
-        self._play(top, None, [renaming(each) for each in revisions], 0)
+        self._changes = changes_in(self._log(top))
+        self._revision = self._log(top)[-1][1].revision if self._log(top) else top.table.revision
+        self._play(top, 0, 0)
 
-    def _log(self, life: Life) -> list[tuple[Record, Table]]:
+    def _log(self, life: Life) -> Log:
         return life.log if self._has_command else life.log[: life.stored]
 
-    def _play(self, life: Life, path: str | None, to_come: Sequence[Renaming], marks: int) -> int:
-        """Returns its marks with those of its branches."""
+    def _play(self, life: Life, passed: int, marks: int) -> int:
+        """`passed` counts the changes of revision that came before it. Returns its marks with its branches'."""
         watcher, groups, gathered, in_doubt = self._watcher, life.visits_with_branches(), 0, set[int]()
-        log = self._log(life)
-        own = [record.detail.get("renamed", {}) for record, _ in log if record.trigger is Trigger.REVISE]
-        # A branch that had ended missed the later changes of revision.
-        renamings = [*own, *to_come[len(own) :]]
 
         def place(state: str) -> Place:
-            for names in renamings:
-                state = names.get(state, state)
-            return path, state
+            return reduce(lambda at, change: change.moved(at), self._changes[passed:], (path, state))
 
         def tell(memory: Memory) -> int:
             self.entries, self.breaks = memory.entries, self.breaks + memory.is_broken
             return memory.marks
 
-        for record, table in log:
+        path: str | None = None
+        for record, table in self._log(life):
             detail, was = record.detail, record.from_state or ""
             if record.trigger is Trigger.REVISE:
-                was = renamings.pop(0).get(was, was)
-                to_come = to_come[1:]
+                # Unless this gives the state that it is in now, the change has made it enter that state.
+                was, passed = self._changes[passed].moved((path, was))[1], passed + 1
+            path = table.path
             checkpoint, is_entry = detail.get("checkpoint"), _is_entry(record, was)
             has_succeeded = checkpoint and checkpoint["kind"] == "run" and checkpoint["visit"] not in in_doubt
             is_cancelled = _is_cancelled(record)
@@ -133,23 +133,31 @@ class _Replay:
             if is_cancelled:
                 marks = tell(watcher.cancelled(Memory(self.entries, marks)))
             if _starts_branches(record):
-                gathered = self._play_branches(next(groups, []), place(record.to_state), to_come, marks)
+                gathered = self._play_branches(next(groups, []), passed, marks)
         self.marks[life.instance.id] = marks
         if life.instance.phase in FINAL:
             self.marks[life.instance.id] = watcher.joined(marks, gathered)
         return watcher.joined(marks, gathered)
 
-    def _play_branches(self, children: list[Life], place: Place, to_come: Sequence[Renaming], marks: int) -> int:
+    def _play_branches(self, children: list[Life], passed: int, marks: int) -> int:
         """Returns what their join has from them."""
         watcher, gathered = self._watcher, 0
         counted = {each.instance.uid for each in _not_replaced(children).values()}
         for child in children:
             if child.instance.path:
-                path = "/".join(filter(None, (*place, child.instance.path.split("/")[-1])))
-                its = self._play(child, path, to_come, watcher.inherited(marks))
+                its = self._play(child, self._changes_before(child, passed), watcher.inherited(marks))
                 if child.instance.uid in counted:
                     gathered = watcher.gathered(gathered, its, has_completed=child.instance.phase is COMPLETED)
         return gathered
+
+    def _changes_before(self, child: Life, at_least: int) -> int:
+        """A branch that had to wait for its turn may have started in a later revision than the first of them."""
+        (start, table), changes = child.log[0], self._changes
+        at_most = len(changes) - sum(record.trigger is Trigger.REVISE for record, _ in self._log(child))
+        revisions = [*(each.from_revision for each in changes), self._revision]
+        possible = [at for at in range(at_least, at_most + 1) if revisions[at] == table.revision]
+        # There are several only if the instance has come back to that revision.
+        return next((at for at in possible[:-1] if changes[at].at >= start.at), max(possible, default=at_least))
 
 
 def _is_entry(record: Record, was: str) -> bool:
@@ -176,8 +184,9 @@ def _position(world: World, life: Life, replay: _Replay) -> Position | None:
         timers = tuple(Timer(due - entered, at) for at, due in enumerate(progress.timers) if due is not None)
     deadline = None if progress.deadline is None else progress.deadline - entered
     before, so_far = _waited(life) if world.counts_waits else (0, 0)
-    # A timer or a deadline that a change of revision has brought may be due before what it has waited already.
-    first_due = min([*(each.delay for each in timers), inf if deadline is None else deadline])
+    if table.nodes[instance.state].fan_out and not (progress.is_done or (progress.join and progress.join.started)):
+        # The waits of its branches will come on top.
+        before, so_far = before + so_far, 0
     at = Position(
         table,
         instance.state,
@@ -187,7 +196,8 @@ def _position(world: World, life: Life, replay: _Replay) -> Position | None:
         timers=timers,
         deadline=deadline if progress.setup == "done" else deadline_of(table),
         is_cancelled=progress.is_cancelling or isinstance(progress.cancel, Pending),
-        waited=before + max(so_far - max(first_due, 0), 0),
+        waited=before,
+        stayed=so_far,
     )
     return replace(at, join=_join(world, life, replay))
 
@@ -220,9 +230,7 @@ def _join(world: World, life: Life, replay: _Replay) -> Join | None:
         join = replace(join, least=1, most=left if left <= _MOST_COUNTED or world.counts_waits else inf)
     elif left and not is_decided and not fan_out.process:
         started = {each.instance.link.name for each in children if each.instance.link}
-        to_start = tuple(name for name in fan_out.guards if name not in started)
-        # Its guards were tried when it opened, perhaps with other values or in another revision.
-        join = replace(join, to_start=to_start, has_stale_guards=True)
+        join = replace(join, to_start=tuple(name for name in life.branch_names if name not in started))
     under_way = Counter[Position]()
     for child in children:
         if position := _position(world, child, replay):

@@ -8,6 +8,7 @@ from msgspec import Struct
 from fsm_engine.clock import span
 from fsm_engine.definition.exits import Exit
 from fsm_engine.definition.places import Place
+from fsm_engine.definition.schema import Branch
 from fsm_engine.machine.failures import BRANCH_CANCELLED, OUTCOME_UNKNOWN, WORKER_LOST, Failure
 from fsm_engine.machine.proof.guards import Known
 from fsm_engine.machine.proof.names import Name
@@ -66,6 +67,10 @@ class Join(Struct, frozen=True):
     has_stale_guards: bool = False
     """Variables have changed since the guards of the branches were tried."""
 
+    def guard(self, branch: Branch) -> str | None:
+        """A real instance has tried its guards already."""
+        return branch.when if self.at_a_time is None else None
+
     @property
     def is_gathered(self) -> bool:
         return not (self.to_start or self.most or self.under_way)
@@ -103,7 +108,8 @@ class Position(Struct, frozen=True):
     is_stalled: bool = False
     """It has left a state, and waits for a branch of it that cannot be cancelled."""
     waited: float = 0
-    """By a real instance, before this visit."""
+    stayed: float = 0
+    """What a real instance has waited before this visit, and in it."""
 
     @property
     def node(self) -> Node:

@@ -4,18 +4,12 @@ A name stands for every state that has had it in any of the instance's revisions
 state has been renamed, or has moved into a branch.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from fsm_engine.definition.places import Placed, places
-from fsm_engine.definition.schema import Invariant
-from fsm_engine.machine.decision import Record
-from fsm_engine.machine.proof.claims import Claim, claims_among
-from fsm_engine.machine.table import Table
-from fsm_engine.models import Trigger
-
-Log = Sequence[tuple[Record, Table]]
-Renaming = Mapping[str, str]
+from fsm_engine.definition.places import Placed, named, places
+from fsm_engine.machine.proof.claims import Claim, Finder, Selector, claims_with, finder
+from fsm_engine.machine.proof.renaming import Change, Log, changes_in
 
 
 class Promise(NamedTuple):
@@ -26,17 +20,15 @@ class Promise(NamedTuple):
 
 def promises(log: Log, stored: int) -> Iterator[Promise]:
     """The records from `stored` on are the command's."""
-    known, invariants = _places_in(log), log[-1][1].definition.invariants
-    now = claims_among(known, invariants)
-    change = next((record for record, _ in log[stored:] if record.trigger is Trigger.REVISE), None)
-    if change is None:
+    changes, first = changes_in(log), list(places(log[0][1].definition))
+    known = _after(changes, first)
+    now = claims_with(finder(known), log[-1][1].definition.invariants)
+    if not stored or len(changes) == len(changes_in(log[:stored])):
         yield from map(Promise, now, now)
         return
-    old = log[stored - 1][1].definition.invariants
-    carried = claims_among(known, {name: _with_names(each, renaming(change)) for name, each in old.items()})
-    kept = {
-        each.claim.meaning: each for each in map(Promise, carried, claims_among(_places_in(log[:stored]), old))
-    }
+    old, earlier = log[stored - 1][1].definition.invariants, _after(changes[:-1], first)
+    carried = claims_with(_finder_of_heirs(earlier, changes[-1], known), old)
+    kept = {each.claim.meaning: each for each in map(Promise, carried, claims_with(finder(earlier), old))}
     for each in now:
         yield Promise(each, kept[each.meaning].was if each.meaning in kept else None)
     # It was started under these, whatever the new revision says.
@@ -44,38 +36,22 @@ def promises(log: Log, stored: int) -> Iterator[Promise]:
     yield from (each for meaning, each in kept.items() if meaning not in meant)
 
 
-def renaming(change_of_revision: Record) -> Renaming:
-    """Of the states of a whole tree."""
-    return change_of_revision.detail.get("mapped") or change_of_revision.detail.get("renamed") or {}
-
-
-def _places_in(log: Log) -> list[Placed]:
-    """Under their latest names."""
-    known = list(places(log[0][1].definition))
-    for record, table in log:
-        if record.trigger is Trigger.REVISE:
-            now = list(places(table.definition))
-            known = now + [_moved(each, renaming(record)) for each in known]
+def _after(changes: Sequence[Change], known: list[Placed]) -> list[Placed]:
+    for change in changes:
+        known = change.places + [heir for each in known for heir in change.heirs(each)]
     return known
 
 
-def _moved(placed: Placed, names: Renaming) -> Placed:
-    (path, state), name = placed.place, placed.name
-    place = path and _renamed(path, names), _renamed(state, names)
-    return Placed(place, _renamed(placed.label, names), name and _renamed(name, names), placed.state)
+def _finder_of_heirs(earlier: list[Placed], change: Change, known: list[Placed]) -> Finder:
+    """Takes the names from before the change."""
 
+    def find(name: str, select: Selector) -> list[Placed]:
+        heirs = [heir for each in named(earlier, name) for heir in change.heirs(each)]
+        names = {(heir.label if "/" in name else heir.name or heir.label, heir.is_merged) for heir in heirs}
+        return [
+            each._replace(is_merged=each.is_merged or is_merged)
+            for now, is_merged in names
+            for each in select(known, now)
+        ]
 
-def _with_names(invariant: Invariant, names: Renaming) -> Invariant:
-    after = invariant.only_after
-    return invariant.model_copy(
-        update={
-            "state": invariant.state and _renamed(invariant.state, names),
-            "never_with": invariant.never_with and _renamed(invariant.never_with, names),
-            "only_after": after and after.model_copy(update={"state": _renamed(after.state, names)}),
-        }
-    )
-
-
-def _renamed(path: str, names: Renaming) -> str:
-    """States and branches take turns in a path."""
-    return "/".join(part if at % 2 else names.get(part, part) for at, part in enumerate(path.split("/")))
+    return find

@@ -117,7 +117,7 @@ class Waits:
                 trail = trail.then(Move("again", at.table, at.state, str(moves_in_cycle), waited=waited))
             best[at], visit = waited, self._visit(at)
             cap = inf if at.deadline is None else at.deadline + visit.once_cancelled
-            total = max(waited, min(waited + visit.longest, cap))
+            total = max(waited + at.stayed, min(waited + visit.longest, cap))
             own = 0 if total == waited else total - waited
             charged = reduce(Trail.then, visit.moves if own == visit.longest > 0 else (), trail)
             if total > longest:
@@ -179,7 +179,7 @@ class Waits:
     def _side_by_side(self, at: Position, names: Iterable[str]) -> Iterable[Span]:
         parallel = at.table.definition.states[at.state].parallel or {}
         for name in names:
-            guard = None if at.join and at.join.has_stale_guards else parallel[name].when
+            guard = at.join.guard(parallel[name]) if at.join else parallel[name].when
             for holds, case in self._world.guards(at.table).test(guard, Case(_throughout(at, at.known))):
                 if holds and (span := self._branch(at, name, _throughout(at, case.known))).moves:
                     first = in_case(span.moves[0], case, (guard,) if guard else ())

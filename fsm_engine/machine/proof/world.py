@@ -92,7 +92,9 @@ class World:
 
     def _enter(self, at: Position, state: str) -> Position:
         memory = self.watcher.entered(at.memory, (at.table.path, state), at.table.nodes[state])
-        return replace(at, state=state, is_done=False, timers=self._timers(at.table, state), memory=memory)
+        return replace(
+            at, state=state, is_done=False, timers=self._timers(at.table, state), memory=memory, stayed=0
+        )
 
     def without_join(self, at: Position) -> Position:
         if at.join is None:
