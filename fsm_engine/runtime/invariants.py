@@ -6,25 +6,20 @@ with what its log says has happened. If that fails, the command is refused, or w
 
 from collections.abc import Callable
 from functools import cache
-from itertools import groupby
 
-from fsm_engine.definition.expressions.templates import Scope
 from fsm_engine.errors import InvalidTransition
 from fsm_engine.machine.decision import Decision, Record
 from fsm_engine.machine.instance import Snapshot
-from fsm_engine.machine.lifecycle import FINAL
 from fsm_engine.machine.proof import past
 from fsm_engine.machine.proof.guards import Guards
 from fsm_engine.machine.proof.names import Names
-from fsm_engine.machine.proof.past import Life
 from fsm_engine.machine.proof.promises import promises
 from fsm_engine.machine.proof.prover import Verdict
 from fsm_engine.machine.proof.timeline import in_words, timeline
 from fsm_engine.machine.table import Node, Table
 from fsm_engine.machine.triggers import BaseTrigger, Cancel, Repair, Resume, Revise, Start
-from fsm_engine.models import Trigger
+from fsm_engine.runtime.lives import guarded_values, read_lives, table_of
 from fsm_engine.runtime.reader import StoreReader
-from fsm_engine.store.writes import audit, contexts, instances
 from fsm_engine.support.text import listing, storable
 
 _LONGEST_RUN = 1_500
@@ -42,11 +37,11 @@ def _adopts(reader: StoreReader, decision: Decision, trigger: BaseTrigger) -> bo
 
 
 def _changes_what_guards_read(reader: StoreReader, decision: Decision, trigger: BaseTrigger) -> bool:
-    table = _table(reader, decision.after)
+    table = table_of(reader, decision.after)
     names = Names(table.root.definition)
 
     def what_counts(instance: Snapshot) -> object:
-        known = Guards(table.root, names, names.all).of_an_instance(_guarded_values(reader, instance))
+        known = Guards(table.root, names, names.all).of_an_instance(guarded_values(reader, instance))
         return instance.progress.entered, instance.progress.timers, instance.progress.deadline, known
 
     return what_counts(decision.before) != what_counts(decision.after)
@@ -64,7 +59,7 @@ def _cancels_where_none_is_due(reader: StoreReader, decision: Decision, trigger:
 
 def _node_of(reader: StoreReader, decision: Decision, trigger: BaseTrigger) -> Node | None:
     """Where the command found the instance, which may first have read its messages and moved on."""
-    return _table(reader, decision.after).nodes.get(_record_of(decision, trigger).from_state or "")
+    return table_of(reader, decision.after).nodes.get(_record_of(decision, trigger).from_state or "")
 
 
 def _record_of(decision: Decision, trigger: BaseTrigger) -> Record:
@@ -90,7 +85,7 @@ def protect_tree(reader: StoreReader, decision: Decision, trigger: BaseTrigger) 
     if (instance.root_uid or instance.progress.join) and not (is_dry_run or isinstance(trigger, Revise)):
         # Two repairs in one tree may each be harmless alone. A change of revision has locked the whole tree.
         reader.transaction.take_turn("prover")
-    lives = _lives(reader, owners[0], decision, counts_waits=counts_waits)
+    lives = read_lives(reader, owners[0], decision, counts_waits=counts_waits)
 
     @cache
     def callee(process: str) -> Table | None:
@@ -126,9 +121,9 @@ def _owners(reader: StoreReader, decision: Decision) -> tuple[list[Snapshot], bo
     """
     after = decision.after
     above = [reader.relative(uid) for uid in after.link.ancestors] if after.link and after.root_uid else []
-    *callers, (top, table) = [each for each in (*above, (after, _table(reader, after))) if each[0].path is None]
+    *callers, (top, table) = [each for each in (*above, (after, table_of(reader, after))) if each[0].path is None]
     owners = [caller for caller, its_table in callers if _limits_waits(its_table)]
-    tables = [table, _table(reader, decision.before).root]
+    tables = [table, table_of(reader, decision.before).root]
     if not (owners or any(each.definition.invariants for each in tables)):
         return [], False
     return [*owners, top], bool(owners) or any(map(_limits_waits, tables))
@@ -155,77 +150,3 @@ def _refusal(
     )
     risk = f"could break the invariant {first.claim.invariant!r}: {how}{also}"
     return InvalidTransition(f"{what} {risk}; {way_out} if you mean that")
-
-
-def _lives(reader: StoreReader, top: Snapshot, decision: Decision, *, counts_waits: bool) -> dict[int, Life]:
-    """By uid, `top` and all under it. A called child's past is read only if its waits count."""
-    transaction, decided = reader.transaction, {each.after.uid: each for each in decision.with_others()}
-    lives, level = dict[int, Life](), instances.bare_by_uids(transaction, [top.uid])
-    if not level:
-        # It is being adopted.
-        return {top.uid: _life(reader, top, [], {}, decision)}
-    while level:
-        wanted = [each for each in level if each.path or counts_waits or each.uid == top.uid]
-        logs = _logs(reader, [each.uid for each in wanted])
-        unfinished = contexts.filled_in_turn(transaction, [each for each in wanted if each.phase not in FINAL])
-        scopes = {each.uid: _guarded_values(reader, each) for each in unfinished}
-        for each in level:
-            uid = each.uid
-            lives[uid] = _life(reader, each, logs.get(uid, []), scopes.get(uid, {}), decided.get(uid))
-            if each.parent_uid and uid != top.uid:
-                lives[each.parent_uid].children.append(lives[uid])
-        parents = [each.uid for each in wanted if any(table.has_branches for _, table in lives[each.uid].log)]
-        level = instances.children(transaction, parents) if parents else []
-    return lives
-
-
-def _life(
-    reader: StoreReader, instance: Snapshot, log: list[Record], scope: Scope, decision: Decision | None
-) -> Life:
-    # It may have moved on between the two reads.
-    log = [each for each in log if each.version <= (decision.before if decision else instance).version]
-    if decision:
-        instance = decision.after
-        scope = {part: {**scope.get(part, {}), **getattr(instance, part)} for part in ("input", "vars")}
-    with_tables = _with_tables(reader, instance, [*log, *(decision.records if decision else ())])
-    table = _table(reader, instance)
-    return Life(instance, table, with_tables, len(log), scope, _branch_names(reader, instance, table, decision))
-
-
-def _branch_names(reader: StoreReader, instance: Snapshot, table: Table, decision: Decision | None) -> list[str]:
-    join = instance.progress.join
-    if (
-        join is None
-        or (join.started == join.size and not join.retry)
-        or not table.definition.states[join.state].parallel
-    ):
-        return []
-    just_frozen = decision.frames.get(join.items) if decision else None
-    return list(just_frozen[1] if just_frozen else reader.frame(instance.uid, join.items))
-
-
-def _logs(reader: StoreReader, uids: list[int]) -> dict[int, list[Record]]:
-    rows = audit.rows_of(reader.transaction, uids) if uids else ()
-    by_instance = groupby(rows, key=lambda row: row.instance_uid)
-    return {
-        uid: [audit.outline(reader.transaction, row, past.DETAILS_READ) for row in its] for uid, its in by_instance
-    }
-
-
-def _with_tables(reader: StoreReader, instance: Snapshot, log: list[Record]) -> list[tuple[Record, Table]]:
-    revision, path, found = instance.revision, instance.path, []
-    for record in reversed(log):
-        table = reader.catalog.table(reader.transaction, instance.process, revision)
-        found.append((record, table.at(path) if path else table))
-        if record.trigger is Trigger.REVISE:
-            revision, path = record.detail["from_revision"], record.detail.get("from_path", path)
-    return found[::-1]
-
-
-def _table(reader: StoreReader, instance: Snapshot) -> Table:
-    return reader.catalog.table_of(reader.transaction, instance)
-
-
-def _guarded_values(reader: StoreReader, instance: Snapshot) -> Scope:
-    context = reader.inherit(instance).context()
-    return {"input": context.input, "vars": context.vars}
