@@ -45,7 +45,15 @@ def _life(
         scope = {part: {**scope.get(part, {}), **getattr(instance, part)} for part in ("input", "vars")}
     with_tables = _with_tables(reader, instance, [*log, *(decision.records if decision else ())])
     table = table_of(reader, instance)
-    return Life(instance, table, with_tables, len(log), scope, _branch_names(reader, instance, table, decision))
+    return Life(
+        instance,
+        table,
+        with_tables,
+        len(log),
+        reader.transaction.now,
+        scope,
+        _branch_names(reader, instance, table, decision),
+    )
 
 
 def _branch_names(reader: StoreReader, instance: Snapshot, table: Table, decision: Decision | None) -> list[str]:

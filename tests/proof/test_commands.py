@@ -329,3 +329,18 @@ def test_a_wait_counts_after_its_state_has_been_given_work(engine, clock, states
     clock.advance("9d")
     assert BREAKS in move(engine, states, "{ends_within: 18d}")
     assert move(engine, states, "{ends_within: 19d}") is None
+
+
+def test_a_step_that_the_present_state_gains_has_yet_to_succeed(engine):
+    rule, pay = "{state: pay, only_after: check}", "\npay: {run: work, next: done}"
+    start(engine, "check: {on: {go: pay}}" + pay, rule)
+    assert move(engine, "check: {run: work, next: pay}" + pay, rule) is None
+    assert is_refused(engine, goto="pay")
+
+
+def test_the_wait_of_a_child_counts_when_a_new_timer_leaves_its_call(engine, clock):
+    engine.register(table(f"w: {SLEEP}", name="child"), STEPS)
+    start(engine, "a: {call: child, next: done}", "{ends_within: 11d}")
+    clock.advance("9d")
+    states = f"a: {{call: child, next: done, after: {{delay: 1d, to: x}}}}\nx: {SLEEP}"
+    assert BREAKS in move(engine, states, "{ends_within: 11d}")

@@ -84,3 +84,48 @@ def test_a_join_that_is_open_starts_no_branch_that_is_new(engine):
         engine.fire("i", "go")
     assert BREAKS in move(engine, states % ", check: {run: work}", "{state: pay, only_after: check}")
     assert move(engine, states % ", check: {run: work}", "{state: pay, only_after: a}") is None
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "was", "now", "mapping"),
+    [
+        (PAYS % ("pay", "w"), FAN % ("pay", "w"), "pay", "fan/a/pay", {}),
+        (FAN % ("pay", "w"), FAN.replace("{a:", "{b:") % ("pay", "w"), "fan/a/pay", "fan/b/pay", {}),
+        (
+            "fan: {parallel: {pay: {run: work}}, next: w}",
+            "fan: {parallel: {send: {run: work}}, next: w}",
+            "fan/pay",
+            "fan/send",
+            {"pay": "send"},
+        ),
+    ],
+)
+def test_a_rule_that_names_a_path_counts_the_visits_from_before_that_path(
+    engine, before, after, was, now, mapping
+):
+    start(engine, before + "\nw: {on: {go: done}}", once(was))
+    assert move(engine, after + "\nw: {on: {go: done}}", once(now), states=mapping) is None
+    assert is_refused(engine, goto="fan")
+
+
+def test_a_merge_of_two_states_with_branches_makes_up_no_approval(engine):
+    reviews = "{parallel: {a: {states: {review: {on: {approved: done}}}}}, next: %s}"
+    states = f"one: {reviews % 'mid'}\nmid: {{on: {{go: two}}}}\ntwo: {reviews % 'pay'}\n" + PAYS % ("pay", "done")
+    rule = "{state: pay, only_after: {state: two/a/review, event: approved}}"
+    start(engine, states, rule, events=["approved"])
+    assert BREAKS in move(engine, states.replace("go:", "ask:"), rule, states={"one": "two", "mid": "pay"})
+
+
+def test_a_state_that_was_dropped_earlier_makes_up_no_approval(engine):
+    rest = "mid: {on: {go: review}}\nreview: {on: {approved: pay}}\n" + PAYS % ("pay", "done")
+    start(engine, "triage: {on: {approved: mid}}\n" + rest, APPROVED, events=["approved"])
+    assert move(engine, rest, APPROVED) is None
+    assert move(engine, rest.replace("go:", "ask:"), APPROVED, states={"triage": "review"}) is None
+    assert is_refused(engine, goto="pay")
+
+
+def test_a_visit_to_a_merged_state_is_the_latest_one(engine):
+    rest = "{on: {approved: pay, rejected: w}}\nw: {on: {go: done}}\n" + PAYS % ("pay", "done")
+    start(engine, "review: {on: {approved: again}}\nagain: " + rest, APPROVED, events=["approved", "rejected"])
+    assert move(engine, "review: " + rest, APPROVED, states={"again": "review"}) is None
+    assert is_refused(engine, goto="pay")

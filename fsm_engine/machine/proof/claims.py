@@ -49,10 +49,10 @@ def _of(name: str, invariant: Invariant, find: Finder) -> Iterator[Claim]:
     state = invariant.state or ""
     subjects = _places(find(state, named))
     if after := invariant.only_after:
-        # A visit to a merged state counts against a rule, and never for it.
-        earlier = [each for each in find(after.state, named) if not each.is_merged]
-        statement, breach = _only_after(state, after, earlier)
-        yield Claim(name, "only_after", statement, breach, OnlyAfter(subjects, _places(earlier), after.event))
+        found = find(after.state, named)
+        earlier = [each for each in found if not each.is_merged]
+        watcher: Watcher = OnlyAfter(subjects, _places(earlier), after.event, _places(found) - _places(earlier))
+        yield Claim(name, "only_after", *_only_after(state, after, earlier), watcher)
     if (most := invariant.at_most) is not None:
         statement = f"`{state}` is entered at most {_times(most)}" if most else f"`{state}` is never entered"
         yield Claim(

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from math import inf
 
-from fsm_engine.clock import to_micros
+from fsm_engine.clock import Micros, to_micros
 from fsm_engine.definition.expressions.templates import Scope
 from fsm_engine.machine.decision import Record
 from fsm_engine.machine.instance import Snapshot
@@ -30,6 +30,7 @@ class Life:
     log: Log
     stored: int
     """How many of them came before the command."""
+    now: Micros
     scope: Scope = field(default_factory=dict)
     branch_names: Sequence[str] = ()
     """Those that its `parallel` chose when it opened, if some have yet to start."""
@@ -87,4 +88,6 @@ def waited_by(life: Life) -> tuple[float, float]:
             visit = max((sum(waited_by(each)) for each in children), default=0) * is_up_to_branches
         is_held = record.trigger is Trigger.PAUSE or (is_held and record.trigger is not Trigger.RESUME)
         before = record
+    if before and before.to_status is Status.PAUSED and not (is_held or is_up_to_branches):
+        visit += max(life.now - before.at, 0)
     return total, visit

@@ -38,7 +38,10 @@ def promises(log: Log, stored: int) -> Iterator[Promise]:
 
 def _after(changes: Sequence[Change], known: list[Placed]) -> list[Placed]:
     for change in changes:
-        known = change.places + [heir for each in known for heir in change.heirs(each)]
+        heirs = (heir for each in known for heir in change.heirs(each))
+        known = list(
+            {(*each[:3], id(each.state), each.is_merged): each for each in (*change.places, *heirs)}.values()
+        )
     return known
 
 

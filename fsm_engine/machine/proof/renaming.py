@@ -1,6 +1,6 @@
 """What a change of revision makes of the states that an instance has visited."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from fsm_engine.definition.places import Place, Placed, places
@@ -20,12 +20,16 @@ class Change:
         self.places = list(places(new.definition))
         self._names: dict[str, str] = record.detail.get("mapped") or record.detail.get("renamed") or {}
         self._present = {each.place for each in self.places}
-        self._sources = Counter(self._mapped(each.place) for each in places(old.definition))
+        self._former = {each.place for each in places(old.definition)}
+        self._sources = Counter(map(self._mapped, self._former))
+        self._labels = defaultdict[str | None, list[str]](list)
+        for each in self.places:
+            self._labels[each.name].append(each.label)
 
     def moved(self, place: Place) -> Place:
         path, state = mapped = self._mapped(place)
-        is_merged = state != place[1] and self._sources[mapped] > 1
-        return (path, f"{place[1]} (merged into {state})") if is_merged else mapped
+        is_merged = mapped != place and self._sources[mapped] > (place in self._former)
+        return (path, f"{place} merged into {state}") if is_merged else mapped
 
     def heirs(self, placed: Placed) -> Iterator[Placed]:
         """It under each name that it has afterwards."""
@@ -39,6 +43,9 @@ class Change:
         if place != mapped:
             yield placed._replace(place=place)
         yield Placed(place, "/".join(parts), name, placed.state, placed.is_merged or place != mapped)
+        if name and mapped not in self._present:
+            # It may have moved to wherever its name is now.
+            yield from (Placed(place, label, name, placed.state, True) for label in self._labels[name])
 
     def _mapped(self, place: Place) -> Place:
         """A table that still has the old name, and not the new one, is not the one that the mapping is about."""

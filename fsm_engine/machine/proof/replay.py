@@ -44,6 +44,7 @@ class Replay:
             return memory.marks
 
         path: str | None = None
+        had_work = False
         for record, table in self._log(life):
             detail, was = record.detail, record.from_state or ""
             if record.trigger is Trigger.REVISE:
@@ -62,9 +63,12 @@ class Replay:
                 marks = tell(watcher.left_in_doubt(Memory(self.entries, marks), place(node.name), node))
             if record.trigger is Trigger.EVENT and "awaits_more" not in detail:
                 marks = tell(watcher.took(Memory(self.entries, marks), place(was), detail["event"]["name"]))
-            if is_entry:
-                now = record.to_state
-                marks = tell(watcher.entered(Memory(self.entries, marks), place(now), table.nodes[now]))
+            if now := table.nodes.get(record.to_state):
+                if is_entry:
+                    marks = tell(watcher.entered(Memory(self.entries, marks), place(now.name), now))
+                elif now.has_work and not had_work:
+                    marks = tell(watcher.given_work(Memory(self.entries, marks), place(now.name)))
+                had_work = now.has_work
             if is_cancelled:
                 marks = tell(watcher.cancelled(Memory(self.entries, marks)))
             if starts_branches(record):

@@ -35,6 +35,10 @@ class Watcher:
     def cancelled(self, memory: Memory) -> Memory:
         return memory
 
+    def given_work(self, memory: Memory, place: Place) -> Memory:
+        """By a change of revision, in the middle of a visit that had none."""
+        return memory
+
     def inherited(self, marks: int) -> int:
         """What a branch starts with."""
         return 0
@@ -77,12 +81,19 @@ class OnlyAfter(Watcher):
     states: Set[Place]
     earlier: Set[Place]
     event: str | None
+    merged: Set[Place]
+    """Into an earlier one. A visit there is the latest one, but cannot meet the rule."""
 
     def entered(self, memory: Memory, place: Place, node: Node) -> Memory:
         is_broken, marks = place in self.states and memory.marks in (_UNMET_BEFORE, _UNMET), memory.marks
         if place in self.earlier:
             marks = _UNMET if self.event or node.has_work else _MET
+        elif place in self.merged:
+            marks = _UNMET
         return Memory(0, marks, is_broken)
+
+    def given_work(self, memory: Memory, place: Place) -> Memory:
+        return Memory(0, _UNMET) if self.event is None and place in self.earlier else memory
 
     def took(self, memory: Memory, place: Place, event: str) -> Memory:
         return Memory(0, _MET) if event == self.event and place in self.earlier else memory
