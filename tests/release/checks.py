@@ -135,7 +135,10 @@ def values_are_encrypted(environment):
 
 
 def keys_ask_for_their_extra(environment):
-    expect("`encryption` extra", environment.run("python", "-c", WITH_A_KEY, code=1))
+    handling = (
+        "import fsm_engine, sys\ntry: exec(sys.argv[1])\nexcept fsm_engine.StorageError as error: sys.exit(error)"
+    )
+    expect("`encryption` extra", environment.run("python", "-c", handling, WITH_A_KEY, code=1))
 
 
 def pytest_loads_the_plugin(environment):
