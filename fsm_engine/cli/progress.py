@@ -10,17 +10,21 @@ if TYPE_CHECKING:
     from rich.progress import Progress, TaskID
 
 
-def _bars(*, is_shown: bool = True) -> "Progress":
+def _bars() -> "Progress":
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
     columns = TextColumn("{task.description}"), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
-    return Progress(*columns, console=console(stderr=True), redirect_stdout=False, disable=not is_shown)
+    return Progress(*columns, console=console(stderr=True), redirect_stdout=False)
 
 
 @contextmanager
 def progress_bar(description: str, total: int, *, is_shown: bool = True) -> Iterator[Callable[[int], None]]:
     """Yields a function that takes how many are done."""
-    with _bars(is_shown=is_shown) as progress:
+    if not is_shown:
+        # In rich 13, a disabled bar still prints an empty line.
+        yield lambda done: None
+        return
+    with _bars() as progress:
         task = progress.add_task(description, total=total)
         yield lambda done: progress.update(task, completed=done, total=max(done, total))
 
