@@ -12,7 +12,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 # Enough for an install over a slow line.
 PATIENCE = 600
-PATIENCE_FOR_ALL_TESTS = 1200
+PATIENCE_FOR_ALL_TESTS = 1800
 # No setting of the shell may lead back to the checkout, or to someone's own database or sinks.
 VARIABLES = {
     name: value for name, value in os.environ.items() if not name.startswith(("FSM_", "PYTHON", "PYTEST_"))

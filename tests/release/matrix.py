@@ -116,7 +116,7 @@ def count_failed(cells, given, folder):
             began = time.monotonic()
             failures = failures_of(cell, pythons[cell.python], release, server, folder / cell.name)
             print(
-                f"{cell.name:26} {'FAILED' if failures else 'ok':6} {time.monotonic() - began:4.0f} s", flush=True
+                f"{cell.name:45} {'FAILED' if failures else 'ok':6} {time.monotonic() - began:4.0f} s", flush=True
             )
             for name, failure in failures.items():
                 print(f"--- {name}: {failure}", flush=True)
