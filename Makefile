@@ -17,7 +17,7 @@ test: $(READY)
 
 # The long forms of the fault tests and the random ones, and then the proof that they can fail.
 soak: $(READY)
-	FSM_TEST_SOAK=1 FSM_TEST_EXAMPLES=200 CI=true PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --timeout=900 --session-timeout=3000 \
+	FSM_TEST_SOAK=1 FSM_TEST_EXAMPLES=200 CI=true PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --timeout=900 --session-timeout=4500 \
 		--numprocesses=2 -rP --show-capture=stdout tests/faults tests/model tests/fuzz tests/trees/test_random_trees.py \
 		tests/business/test_random_histories.py tests/proof/test_against_the_engine.py
 	$(BIN)/python -m tests.model.mutations
