@@ -259,9 +259,11 @@ def test_a_slow_autovacuum_does_not_hold_up_a_copy(own_server, clock):
             other.start_many("p", [{}] * 500)
         admin.execute("ALTER SYSTEM SET autovacuum_naptime = 1")
         admin.execute("SELECT pg_reload_conf()")
-        vacuums = "SELECT 1 FROM pg_stat_progress_vacuum WHERE relid = 'fsm_audit'::regclass"
+        vacuums = "SELECT pid FROM pg_stat_progress_vacuum WHERE relid = 'fsm_audit'::regclass"
         markers.wait_until(lambda: admin.execute(vacuums).fetchone())
+        [slow] = admin.execute(vacuums).fetchall()
         # One try, since later ones might only outlast it.
         with engine._database.write() as transaction:
             assert moves.hold(transaction) is None
-        assert not admin.execute(vacuums).fetchone()
+        # Another may have begun since the lock was released.
+        assert slow not in admin.execute(vacuums).fetchall()
