@@ -62,5 +62,6 @@ def _overtaken_by_late_successes(engine):
         if "checkpoint" in late.detail:
             earlier = [each.detail for each in engine.history(late.instance_id) if each.version < late.version]
             attempts = [each["began"]["attempt"] for each in earlier if "began" in each]
-            overtaken[late.detail["result"]] = attempts[-1]
+            # The last to begin may be another call's, such as an undo, whose count starts again.
+            overtaken[late.detail["result"]] = max(attempts[-1], late.detail["attempt"])
     return overtaken
