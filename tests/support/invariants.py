@@ -45,23 +45,26 @@ def check_ended_trees(engine, effects):
 
 def check_none_repeated(engine, checkpoints, calls):
     """Each checkpoint is of a call that a fleet reported, and no attempt began once it was stored."""
-    receipts, overtaken = defaultdict(dict), _overtaken_by_late_successes(engine)
+    receipts = defaultdict(dict)
     for call in calls:
         assert call.attempt not in receipts[call.key], "an attempt was made twice"
         receipts[call.key][call.attempt] = call.receipt
+    # A worker that is alive but starved can lose its lease, and then succeed after later attempts have begun.
+    late = {each.detail["result"]: each for each in engine.audit(trigger="late") if "checkpoint" in each.detail}
     for checkpoint in checkpoints:
-        by_attempt = receipts[checkpoint.idempotency_key]
+        by_attempt, record = receipts[checkpoint.idempotency_key], late.get(checkpoint.result)
         assert by_attempt[checkpoint.attempt] == checkpoint.result
-        assert max(by_attempt) <= overtaken.get(checkpoint.result, checkpoint.attempt), "a step ran again"
+        last = _last_attempt_before(engine, record, checkpoint) if record else checkpoint.attempt
+        assert max(by_attempt) <= last, "a step ran again"
 
 
-def _overtaken_by_late_successes(engine):
-    """By receipt, the last attempt that had begun. A worker that is alive but starved can lose its lease."""
-    overtaken = {}
-    for late in engine.audit(trigger="late"):
-        if "checkpoint" in late.detail:
-            earlier = [each.detail for each in engine.history(late.instance_id) if each.version < late.version]
-            attempts = [each["began"]["attempt"] for each in earlier if "began" in each]
-            # The last to begin may be another call's, such as an undo, whose count starts again.
-            overtaken[late.detail["result"]] = max(attempts[-1], late.detail["attempt"])
-    return overtaken
+def _last_attempt_before(engine, late, checkpoint):
+    """Of the checkpoint's own call. The next call, such as an undo, counts from 1 again."""
+    earlier = [each for each in engine.history(late.instance_id) if each.version < late.version]
+    begun = [(each.at, each.detail["began"]["attempt"]) for each in earlier if "began" in each.detail]
+    last = checkpoint.attempt
+    for _, attempt in begun[begun.index((checkpoint.started_at, last)) + 1 :]:
+        if attempt != last + 1:
+            break
+        last = attempt
+    return last
