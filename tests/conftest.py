@@ -1,6 +1,7 @@
 """A test that takes `url`, `engine` or `make_engine` runs once on SQLite and once on PostgreSQL."""
 
 import gc
+import math
 import os
 import re
 import shutil
@@ -20,6 +21,7 @@ from fsm_engine import Engine
 from fsm_engine.cli import app
 from fsm_engine.store import migrations
 from fsm_engine.testing import FakeClock
+from fsm_engine.worker.rounds import decider
 from tests.effects.bank import Bank
 from tests.support import postgres
 from tests.support.sql import RecordedMigrations, SharedCompilations, execute
@@ -47,6 +49,12 @@ def pytest_terminal_summary(terminalreporter):
 def _no_settings_from_the_shell(monkeypatch):
     for name in {name for name in os.environ if name.startswith("FSM_") and not name.startswith("FSM_TEST_")}:
         monkeypatch.delenv(name)
+
+
+@pytest.fixture(autouse=True)
+def _rounds_have_time_for_everything(monkeypatch):
+    """Otherwise what a round does depends on the machine's load. Workers in other processes keep the limit."""
+    monkeypatch.setattr(decider, "_DECIDING_SECONDS", math.inf)
 
 
 @pytest.fixture(scope="session", autouse=True)

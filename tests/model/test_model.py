@@ -18,7 +18,6 @@ from hypothesis.stateful import run_state_machine_as_test
 
 from fsm_engine.store.encryption import keyring
 from fsm_engine.store.queues import claims
-from fsm_engine.worker.rounds import decider
 from tests.model import definitions
 from tests.model.onlooker import Databases
 
@@ -57,7 +56,7 @@ def databases(tmp_path, migrated_sqlite, postgres_databases, migrated_postgres):
 
 @pytest.fixture
 def nothing_left_to_chance(monkeypatch):
-    """A round's length depends on the real time, and each database has its own order for what is due together."""
+    """Each database has its own order for what is due together."""
 
     def in_order(claim, key):
         return lambda *arguments: sorted(claim(*arguments), key=key)
@@ -66,7 +65,6 @@ def nothing_left_to_chance(monkeypatch):
     monkeypatch.setattr(
         keyring, "secrets", SimpleNamespace(token_hex=lambda size: "ab" * size, randbits=secrets.randbits)
     )
-    monkeypatch.setattr(decider, "_DECIDING_SECONDS", math.inf)
     monkeypatch.setattr(claims, "claim_due", in_order(claims.claim_due, lambda each: (each.due_at, each.uid)))
     monkeypatch.setattr(claims, "claim_recipients", in_order(claims.claim_recipients, lambda each: each.uid))
 

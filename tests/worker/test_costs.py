@@ -11,7 +11,6 @@ import pytest
 
 import fsm_engine
 from fsm_engine.clock import SECOND
-from fsm_engine.worker.rounds import decider
 from fsm_engine.worker.rounds.agenda import Agenda
 from fsm_engine.worker.rounds.committer import Committer
 from fsm_engine.worker.rounds.round import Round
@@ -56,7 +55,6 @@ def test_a_step_among_many(engine, url, monkeypatch, process, most_calls):
     """From the claim to the last checkpoint."""
     definition, steps, input = PROCESSES[process]
     engine.register(definition, steps)
-    monkeypatch.setattr(decider, "_DECIDING_SECONDS", 60)
     statements = record_statements(engine, monkeypatch)
     committer = Committer(engine._catalog, "w", 30 * SECOND, None)
 

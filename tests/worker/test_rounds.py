@@ -229,7 +229,6 @@ def test_timers_with_large_inputs_are_each_read_about_once_and_starve_no_step(en
     engine.start_many("heavy", [{"text": "x" * 1_000_000}] * 30)
     worker, read, give = Worker(engine, "i"), [], contexts._give
     monkeypatch.setattr(contexts, "_give", lambda *given: (read.append(len(given[1])), give(*given)))
-    monkeypatch.setattr("fsm_engine.worker.rounds.decider._DECIDING_SECONDS", 60)
     clock.advance(5)
     engine.start("p", id="bystander")
     worker.agenda = Agenda()
