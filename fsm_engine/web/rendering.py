@@ -11,7 +11,7 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 
 from fsm_engine import admin, models
 from fsm_engine.clock import to_datetime
-from fsm_engine.narration import effects, outcomes, phrases, pools, progress, ranks, story, waits
+from fsm_engine.narration import effects, outcomes, phrases, pools, progress, settings, story, waits
 from fsm_engine.support import links
 from fsm_engine.web import actors, readable, receipts, records, rights, wording
 from fsm_engine.web.access import authenticator_of
@@ -25,7 +25,9 @@ _TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.globals.update(advice=effects.ADVICE, links=links, models=models, story=story)
-_TEMPLATES.globals.update(rights_of=rights.in_words, pools=pools, bar_of=progress.bar_of, ranks_of=ranks.declared)
+_TEMPLATES.globals.update(
+    rights_of=rights.in_words, pools=pools, bar_of=progress.bar_of, settings_of=settings.declared
+)
 _TEMPLATES.globals.update(happenings=records.happenings, longest_lag=admin.feeds.LONGEST_LAG)
 _TEMPLATES.tests.update(for_external_worker=waits.is_for_external_worker, held=pools.is_held)
 _TEMPLATES.globals.update(

@@ -80,6 +80,19 @@ def test_the_table_and_the_diagram_show_what_the_definition_declares(engine, cli
     assert drawn.startswith("stateDiagram-v2") and "run resize, external" in drawn
 
 
+@pytest.mark.parametrize(
+    ("calendar", "shown"),
+    [
+        ({"timezone": "Europe/Berlin"}, "mon-fri (Europe/Berlin)"),
+        ({"days": "sat-sun", "hours": "9-12, 13-17"}, "sat, sun 09:00-12:00, 13:00-17:00 (UTC)"),
+        ({"holidays": ["DE", "2030-12-24"]}, "mon-fri (UTC), except the holidays of DE and 1 listed date"),
+    ],
+)
+def test_the_table_shows_a_calendar_that_is_not_the_usual_one(engine, cli, calendar, shown):
+    register(engine, {"wait": {"on": {"go": "done"}}}, calendar=calendar)
+    assert f"calendar: {shown}\n" in cli("table", "p")
+
+
 def test_an_undo_or_a_lookup_is_marked_if_it_runs_elsewhere_than_its_step(engine, cli):
     own = {"run": "own", "lookup": {"run": "find", "external": True}, "undo": "own", "next": "work"}
     other = EXTERNAL | {"lookup": "find", "undo": {"run": "own", "external": False}, "next": "done"}

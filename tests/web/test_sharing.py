@@ -76,6 +76,11 @@ def test_a_tenant_is_a_filter_and_its_name_stays_text(engine, client):
     assert "a tenant must be" in refused(client.get(f"{API}/instances?tenant=%00"), 422, "InvalidInput")
 
 
+def test_the_page_of_a_process_shows_its_calendar(engine, client):
+    register(engine, WAIT, calendar={"timezone": "Asia/Tokyo", "hours": "9-17"})
+    assert "calendar mon-fri 09:00-17:00 (Asia/Tokyo)" in opened(client, "/processes/p").text
+
+
 def test_progress_is_a_bar_if_it_can_be_and_otherwise_text(engine, client):
     saved = {
         "bar": {"done": 450, "total": 1000, HOSTILE: HOSTILE},

@@ -179,12 +179,12 @@ def diagram(
 ) -> None:
     """Print a process as a Mermaid state diagram, with the run that breaks an invariant marked."""
     from fsm_engine.definition.diagram import mermaid
-    from fsm_engine.narration import proofs, ranks
+    from fsm_engine.narration import proofs, settings
 
     definition, callee = find_process(target, process)
     broken = _broken(definition, callee, invariant)
     drawn = mermaid(definition, proofs.marks_of(broken) if broken else None)
-    facts = ranks.declared(definition) | {
+    facts = settings.declared(definition) | {
         "identifiers": " and ".join(definition.identifiers),
         "labels": " and ".join(definition.labels),
         "the marked run breaks": broken.claim.invariant if broken else "",

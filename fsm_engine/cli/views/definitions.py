@@ -66,13 +66,13 @@ def verdict(sound: Sequence[str], problems: Sequence[Problem], *, strict: bool) 
 
 
 def say_table(definition: Definition, sections: Iterable[Section]) -> None:
-    from fsm_engine.narration import ranks
+    from fsm_engine.narration import settings
 
     say(Text.assemble((safe(definition.name), "bold"), f" starts in {safe(definition.initial)}"))
     if definition.description:
         say(*beside_margin([("", [Text(line, "dim") for line in safe_lines(definition.description)])]))
     say(*(f"on the schedule {each.cron} ({each.timezone})" for each in definition.schedule))
-    for name, written in ranks.declared(definition).items():
+    for name, written in settings.declared(definition).items():
         say(safe(f"{name}: {written}"))
     for kind, computed in ("identifier", definition.identifiers), ("label", definition.labels):
         for name, template in computed.items():
