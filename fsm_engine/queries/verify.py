@@ -19,6 +19,7 @@ from fsm_engine.narration.phrases import counted
 from fsm_engine.queries.verify_trees import Trees
 from fsm_engine.runtime.catalog import Catalog
 from fsm_engine.runtime.revising import with_tables
+from fsm_engine.store import erasure
 from fsm_engine.store.alerts import alerts
 from fsm_engine.store.db.database import Transaction
 from fsm_engine.store.events import identifiers
@@ -71,6 +72,7 @@ def _check_page(catalog: Catalog, transaction: Transaction, page: list[Snapshot]
     trees, visits, found = Trees(transaction, page), _checkpointed(transaction, uids), []
     listed, held = census.in_the_inbox(transaction, uids), defaultdict[int, set[str]](set)
     labels = census.labels(transaction, uids)
+    left = erasure.tables_with_values(transaction, [each.uid for each in page if each.progress.erased_at])
     for uid, digest in identifiers.held_by(transaction, uids):
         held[uid].add(digest)
     for snapshot, log in zip(page, _logs(transaction, uids), strict=True):
@@ -86,7 +88,7 @@ def _check_page(catalog: Catalog, transaction: Transaction, page: list[Snapshot]
                 *_check_labels(transaction, snapshot, labels[snapshot.uid]),
                 *trees.check(snapshot),
                 *_check_log(snapshot, log.records),
-                *_check_erasure(snapshot, log.records),
+                *_check_erasure(snapshot, log.records, left[snapshot.uid]),
                 *_check_checkpoints(log.records, finished),
             ]
             try:
@@ -189,7 +191,7 @@ def _check_log(snapshot: Snapshot, history: list[AuditRecord]) -> Iterator[str]:
             yield f"version {record.version} is older than the one before it"
 
 
-def _check_erasure(snapshot: Snapshot, history: list[AuditRecord]) -> Iterator[str]:
+def _check_erasure(snapshot: Snapshot, history: list[AuditRecord], tables: set[str]) -> Iterator[str]:
     """Values may come back, such as when one table is restored from a backup."""
     last = next((record for record in reversed(history) if record.trigger is Trigger.ERASE), None)
     if (last is None) != (snapshot.progress.erased_at is None):
@@ -199,6 +201,8 @@ def _check_erasure(snapshot: Snapshot, history: list[AuditRecord]) -> Iterator[s
         found += [name for name in _ERASED_WHOLE if getattr(snapshot, name) not in (None, {})]
         if found:
             yield f"it is erased, but still has: {listing(found)}"
+        if tables:
+            yield f"it is erased, but has values in: {listing(sorted(tables))}"
 
 
 def _check_checkpoints(history: list[AuditRecord], stored: set[tuple[int, str]]) -> Iterator[str]:

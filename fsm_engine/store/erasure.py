@@ -1,7 +1,8 @@
 """Taking the values of finished instances out of every table. `machine/commands/erase.py` says what stays."""
 
 import re
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import islice
@@ -41,6 +42,8 @@ _REPLACED: dict[sa.Table, Row] = {
     t.ALERTS: {"message": ERASED, "note": None},
     t.REFUSALS: {"reason": ERASED},
 }
+_WITH_WHAT_IS_KEPT = {t.VALUES, t.LABELS}
+_OF_A_RECORD = ["trigger", "detail", "note"]
 _IDEMPOTENCY_KEYS = (t.CHECKPOINTS.c.idempotency_key, t.DEBTS.c.idempotency_key, t.GIVEN_UP.c.key)
 _ROWS_AT_ONCE = 1_000
 _UIDS_AT_ONCE = 500
@@ -89,13 +92,34 @@ def write(transaction: Transaction, decisions: Sequence[Decision]) -> None:
         _rewrite(transaction, table, uids, [], partial(_same_for_all, values))
     for column in _IDEMPOTENCY_KEYS:
         _erase_keys(transaction, column, uids, nonces)
-    _rewrite(transaction, t.AUDIT, uids, ["trigger", "detail", "note"], lambda row: _record(transaction, row))
+    _rewrite(transaction, t.AUDIT, uids, _OF_A_RECORD, lambda row: _record(transaction, row))
     _digest_event_keys(transaction, erased)
     _erase_receipts(transaction, erased)
     _erase_quotes(transaction, {each.id for each in erased.values()})
     pools.forget_tenants(transaction, _with_no_other_work(transaction, erased))
     transaction.run(t.FEEDS.update().where(t.FEEDS.c.error.is_not(None)).values(error=None))
     stamps.note_erasure(transaction)
+
+
+def tables_with_values(transaction: Transaction, uids: list[int]) -> dict[int, set[str]]:
+    """By the uid of an erased instance, the tables in which it has values that an erasure always removes."""
+    found = defaultdict[int, set[str]](set)
+    if not uids:
+        return found
+    for table in set(_DELETED) - _WITH_WHAT_IS_KEPT:
+        owners = sa.select(table.c.instance_uid).where(among(table.c.instance_uid, "uids")).distinct()
+        for uid in transaction.run(owners, uids=uids).scalars():
+            found[uid].add(table.name)
+    # An alert may open after the erasure.
+    for table in _REPLACED.keys() - {t.ALERTS}:
+        blank = _REPLACED[table]
+        for row in _rows_of(transaction, table, uids, list(blank)):
+            if {name: transaction.words(getattr(row, name), row[0]) for name in blank} != blank:
+                found[row[0]].add(table.name)
+    for row in _rows_of(transaction, t.AUDIT, uids, _OF_A_RECORD):
+        if _record(transaction, row):
+            found[row[0]].add(t.AUDIT.name)
+    return found
 
 
 def _rewrite(
@@ -106,20 +130,29 @@ def _rewrite(
     change: Callable[[Any], Row | None],
 ) -> None:
     """`change` is given each row's key and the columns to `read`. It returns the new values, or None."""
-    # By the columns of an index that begins with the instance, or each batch would walk through the whole table.
-    owner = table.c.get("origin_uid", table.c.instance_uid)
-    own_key = {t.AUDIT: ["version"], t.DEBTS: ["visit"]}.get(table) or table.primary_key.columns.keys()
-    key = list(dict.fromkeys([owner.name, *own_key]))
-    query = sa.select(*(table.c[name] for name in (*key, *read))).where(among(owner, "uids"))
+    key = _key_of(table)
     changed = (
         {FINDS + name: getattr(row, name) for name in key} | values
-        # A few at a time, since the query for each page of rows goes through all the uids that it is given.
-        for first in range(0, len(uids), _UIDS_AT_ONCE)
-        for row in each_row(transaction, query, texts=read, key=key, uids=uids[first : first + _UIDS_AT_ONCE])
+        for row in _rows_of(transaction, table, uids, read)
         if (values := change(row))
     )
     while rows := list(islice(changed, _ROWS_AT_ONCE)):
         transaction.write(Write(batches.update, table, rows))
+
+
+def _key_of(table: sa.Table) -> list[str]:
+    """The columns of an index that begins with the instance, or each batch would walk through the whole table."""
+    owner = table.c.get("origin_uid", table.c.instance_uid)
+    own_key = {t.AUDIT: ["version"], t.DEBTS: ["visit"]}.get(table) or table.primary_key.columns.keys()
+    return list(dict.fromkeys([owner.name, *own_key]))
+
+
+def _rows_of(transaction: Transaction, table: sa.Table, uids: list[int], read: list[str]) -> Iterator[Any]:
+    key = _key_of(table)
+    query = sa.select(*(table.c[name] for name in (*key, *read))).where(among(table.c[key[0]], "uids"))
+    # A few at a time, since the query for each page of rows goes through all the uids that it is given.
+    for first in range(0, len(uids), _UIDS_AT_ONCE):
+        yield from each_row(transaction, query, texts=read, key=key, uids=uids[first : first + _UIDS_AT_ONCE])
 
 
 def _same_for_all(values: Row, row: sa.Row[Any]) -> Row:

@@ -17,6 +17,7 @@ from fsm_engine import (
 )
 from fsm_engine.narration.story import happenings
 from fsm_engine.store.db.sqlite import backend
+from fsm_engine.store.tables import ARGUMENTS, AUDIT, CHECKPOINTS, PROGRESS, REFUSALS
 from tests.records import markers
 from tests.support.keys import OLD
 from tests.support.processes import DONE, Declined, Gate, Script, in_flight, launch, register, run
@@ -313,3 +314,24 @@ def test_verify_finds_values_that_have_come_back(make_engine):
         execute(engine, f"INSERT INTO {table} SELECT * FROM old_{table}")
         execute(engine, f"DROP TABLE old_{table}")
     assert engine.verify() == ["i: it is erased, but still has: amount, email"]
+
+
+@pytest.mark.parametrize("keys", [None, [OLD]], ids=["plain", "encrypted"])
+def test_verify_names_each_table_that_is_restored_with_its_values(make_engine, keys):
+    engine, fullest = make_engine(keys=keys), {}
+    tables = ARGUMENTS, AUDIT, CHECKPOINTS, PROGRESS, REFUSALS
+
+    def back_up():
+        with engine._database.read() as transaction:
+            for table in tables:
+                fullest[table] = transaction.run(table.select()).mappings().all() or fullest.get(table)
+
+    markers.live(engine, back_up)
+    engine.erase("i")
+    assert engine.verify() == []
+    with engine._database.engine.begin() as connection:
+        for table in tables:
+            older = [table.c.trigger != "erase"] if table is AUDIT else []
+            connection.execute(table.delete().where(*older))
+            connection.execute(table.insert(), fullest[table])
+    assert f"i: it is erased, but has values in: {', '.join(each.name for each in tables)}" in engine.verify()
