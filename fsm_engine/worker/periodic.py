@@ -15,6 +15,7 @@ from fsm_engine.errors import StorageError
 from fsm_engine.runtime.maintenance.erasing import Scrubber, erase_due
 from fsm_engine.runtime.maintenance.pruning import (
     forget_erased_members_of_feeds,
+    forget_idle_tenants,
     forget_old_receipts,
     forget_what_send_to_is_done_with,
     prune,
@@ -45,6 +46,7 @@ def periodic_jobs(watchdog: Watchdog) -> Iterator[None]:
         forget_old_receipts(watchdog.catalog.database, stopping)
         forget_what_send_to_is_done_with(watchdog.catalog.database, stopping)
         forget_erased_members_of_feeds(watchdog.catalog.database)
+        forget_idle_tenants(watchdog.catalog.database)
         scrubber.run_if_affordable()
 
     jobs = {

@@ -5,6 +5,8 @@ from collections import Counter, defaultdict
 
 from fsm_engine.store.queues import pools
 from fsm_engine.testing import run_for
+from fsm_engine.worker.periodic import periodic_jobs
+from tests.effects.bank import eventually
 from tests.sharing.test_fairness import RANKED, Rounds, define
 from tests.support.processes import Gate, Script, register
 from tests.support.sql import execute
@@ -54,6 +56,16 @@ def test_each_tenant_has_its_own_rate_beside_the_pool_s(engine, clock):
     engine.start("p", {"shop": "c"})
     engine.run_until_idle()
     assert execute(engine, "SELECT tenant FROM fsm_pool_tenants") == [("c",)]
+
+
+def test_the_clean_up_forgets_a_tenant_once_its_rate_lets_it_in_again(engine, clock):
+    define(engine, "p", pool={"per_tenant": {"rate": "1/h"}}, **RANKED)
+    for shop in "ab":
+        engine.start("p", {"shop": shop})
+        engine.run_until_idle()
+        clock.advance("40m")
+    with periodic_jobs(engine._watchdog):
+        eventually(lambda: execute(engine, "SELECT tenant FROM fsm_pool_tenants") == [("b",)], "the clean-up")
 
 
 def test_a_round_reads_the_rates_of_only_the_tenants_at_hand(engine, monkeypatch):

@@ -8,6 +8,7 @@ from fsm_engine.store import retention
 from fsm_engine.store.db.database import Database
 from fsm_engine.store.events import early_events, identifiers
 from fsm_engine.store.feeds import members
+from fsm_engine.store.queues import pools
 from fsm_engine.store.writes import receipts
 
 _BATCH = 200
@@ -72,3 +73,11 @@ def forget_erased_members_of_feeds(database: Database) -> None:
         has_any = members.has_any(transaction)
     if has_any:
         database.retry_until_done(members.forget_those_read, by_key=False)
+
+
+def forget_idle_tenants(database: Database) -> None:
+    with database.read() as transaction:
+        names = pools.with_lapsed_pacing(transaction)
+    if names:
+        with database.write() as transaction:
+            pools.forget_lapsed_pacing(transaction, names)

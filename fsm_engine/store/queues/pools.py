@@ -140,6 +140,18 @@ def save(transaction: Transaction, locked: Stored) -> None:
         transaction.change(_FORGET_PACED, name=state.name, before=state.now - SLACK)
 
 
+def with_lapsed_pacing(transaction: Transaction) -> list[str]:
+    """The pools that still name a tenant which their rate no longer keeps out."""
+    has_any = sa.exists().where(_t.pool == _c.name, _t.next_at < transaction.now - SLACK)
+    return list(transaction.run(sa.select(_c.name).where(has_any)).scalars())
+
+
+def forget_lapsed_pacing(transaction: Transaction, names: Collection[str]) -> None:
+    """A pool that is locked is in use, and whoever next paces a tenant in it does the same."""
+    for name, *_ in transaction.fetch(_ROWS["unless busy"], names=names):
+        transaction.change(_FORGET_PACED, name=name, before=transaction.now - SLACK)
+
+
 def forget_tenants(transaction: Transaction, tenants: Collection[str] | None) -> None:
     """When their next attempts may begin, and which of them sent the last probes. None is all of them."""
     if tenants is None or tenants:
