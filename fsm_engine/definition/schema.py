@@ -6,9 +6,8 @@ several keys are in `checks`, which can report them all at once.
 
 import hashlib
 import json
-import re
 from collections.abc import Callable, Mapping
-from datetime import date, datetime, timedelta
+from datetime import timedelta
 from operator import not_
 from typing import Annotated, Any, Literal
 
@@ -22,195 +21,46 @@ from pydantic import (
     SerializeAsAny,
     SerializerFunctionWrapHandler,
     StrictBool,
-    WithJsonSchema,
     model_serializer,
 )
 
-from fsm_engine.clock import parse_time
 from fsm_engine.definition.calendars import USUAL_DAYS, valid_days, valid_holidays, valid_hours
 from fsm_engine.definition.cron import valid_cron, valid_timezone
-from fsm_engine.definition.ranks import valid_priority, valid_tenant
-from fsm_engine.definition.short_texts import short_text_of
-from fsm_engine.durations import parse_duration, parse_rate, show_duration
-from fsm_engine.errors import InvalidInput
-from fsm_engine.support.text import composed, valid_name
-from fsm_engine.values import Value, admit, encode
+from fsm_engine.definition.schema_types import (
+    Attempts,
+    Computed,
+    Count,
+    Delay,
+    Due,
+    Duration,
+    Expression,
+    Expressions,
+    FieldType,
+    InvariantName,
+    Join,
+    Length,
+    Moment,
+    Name,
+    Names,
+    PositiveDuration,
+    Priority,
+    Rate,
+    ShortTexts,
+    StatePath,
+    Surge,
+    Template,
+    Templates,
+    Tenant,
+    Text,
+    Threshold,
+    as_list,
+    empty_as_mapping,
+    short_for,
+    storable,
+)
+from fsm_engine.values import Value, encode
 
 _MOST_FAILURES = 1_000
-MOST_LABELS = 100
-
-
-def is_expression(value: object) -> bool:
-    return isinstance(value, str) and value.startswith("=") and not value.startswith("==")
-
-
-def _number_as_text(value: object) -> object:
-    if isinstance(value, bool | float | date):
-        raise ValueError(f"a name is text, and this reads as {value}: quote it")
-    return str(value) if type(value) is int else value
-
-
-def _value(value: object) -> Value:
-    try:
-        return admit(value, "the value")
-    except InvalidInput as error:
-        raise ValueError(str(error)) from None
-
-
-def _sorted_if_a_set(value: object) -> object:
-    return _value(value) if isinstance(value, set | frozenset) else value
-
-
-def _expression(value: object) -> object:
-    if isinstance(value, bool):
-        return str(value)
-    return value.removeprefix("=").strip() if isinstance(value, str) else value
-
-
-def _positive(duration: timedelta) -> timedelta:
-    if not duration:
-        raise ValueError("must be longer than zero")
-    return duration
-
-
-def _threshold(value: object) -> object:
-    return "never" if isinstance(value, str) and value.strip().lower() == "never" else parse_duration(value)
-
-
-def _delay(value: Any) -> Any:
-    return value if is_expression(value) else parse_duration(value)
-
-
-def _moment(value: Any) -> Any:
-    return value if is_expression(value) else parse_time(value)
-
-
-def _unless_computed(read: Callable[[object], object]) -> Any:
-    return lambda value: value if value is None or is_expression(value) else read(value)
-
-
-def _priority(value: object) -> int:
-    try:
-        return valid_priority(value)
-    except ValueError as error:
-        raise ValueError(f"{error}{'; an expression starts with `=`' * isinstance(value, str)}") from None
-
-
-def _short_text(value: object) -> str:
-    return value if isinstance(value, str) and is_expression(value) else short_text_of(value, "it")
-
-
-def _due(value: Any) -> Any:
-    if is_expression(value):
-        return value
-    if re.match(r"\s*\w+\(|\s*now\b", str(value)):
-        raise ValueError(f"{value!r:.60} is plain text; an expression starts with `=`")
-    return parse_time(value) if isinstance(value, date) or re.match(r"\s*\d{4}-", str(value)) else _delay(value)
-
-
-def _approvals(value: object) -> object:
-    if isinstance(value, int | str):
-        raise ValueError("say which event needs them, as in `approvals: {approved: 2}`")
-    return value
-
-
-def _number_or(word: str) -> Any:
-    def read(value: object) -> object:
-        if value == word or (type(value) is int and value >= 1):
-            return value
-        raise ValueError(f"expected a whole number from 1, or {word!r}, not {value!r:.60}")
-
-    return read
-
-
-def _rate(value: object) -> str:
-    count, period = parse_rate(value)
-    return f"{count:.15g}/{re.sub(r'^1(?=[a-z]+$)', '', show_duration(timedelta(microseconds=period)))}"
-
-
-def _count_or(*words: str) -> Any:
-    def read(value: object) -> object:
-        if value in words or is_expression(value) or (type(value) is int and value >= 1):
-            return value
-        expected = "".join(f"{word!r}, " for word in words)
-        raise ValueError(f"expected {expected}a whole number from 1, or `=expression`, not {value!r:.60}")
-
-    return read
-
-
-def _as_list(value: object) -> object:
-    return value if isinstance(value, list | tuple) else [value]
-
-
-def _short_for(key: str) -> Any:
-    """A bare value stands for the mapping {key: value}."""
-    return lambda value: value if isinstance(value, dict | BaseModel | None) else {key: value}
-
-
-def _as_rows(value: Any) -> object:
-    rows = value if isinstance(value, list | tuple) else [value]
-    # As data, so that a Row serves as a shared row, and a Timer among rows does not just lose its time.
-    return [row.model_dump() if isinstance(row, BaseModel) else _short_for("to")(row) for row in rows]
-
-
-def _as_retry(value: object) -> object:
-    if type(value) is int or value == "unlimited":
-        attempts = 1 if type(value) is int and value < 1 else value
-        raise ValueError(f"should be a mapping: write {{attempts: {attempts}}}, which counts the first attempt")
-    return {"attempts": 1} if value is False else {} if value is True else value
-
-
-def _as_breaker(value: object) -> object:
-    if not isinstance(value, bool | Mapping | BaseModel | None):
-        failures = value if type(value) is int and 1 <= value <= _MOST_FAILURES else 10
-        raise ValueError(f"should be `true`, or a mapping such as {{failures: {failures}}}, not {value!r:.60}")
-    return {} if value is True else None if value is False else value
-
-
-def _empty_as_mapping(value: object) -> object:
-    return {} if value is None else value
-
-
-_TEXT_OR_NUMBER = WithJsonSchema({"type": ["string", "number"]})
-Name = Annotated[
-    str, BeforeValidator(_number_as_text, json_schema_input_type=str | int), AfterValidator(valid_name)
-]
-Names = Annotated[list[Name], BeforeValidator(_as_list, json_schema_input_type=Name | list[Name])]
-Template = Annotated[Any, AfterValidator(_value)]
-Templates = Annotated[
-    dict[str, Template], BeforeValidator(_empty_as_mapping, json_schema_input_type=dict[str, Any] | None)
-]
-Expression = Annotated[str, BeforeValidator(_expression, json_schema_input_type=str | bool)]
-Expressions = Annotated[
-    list[Expression], BeforeValidator(_as_list, json_schema_input_type=Expression | list[Expression])
-]
-Duration = Annotated[timedelta, BeforeValidator(parse_duration), _TEXT_OR_NUMBER]
-PositiveDuration = Annotated[Duration, AfterValidator(_positive)]
-Delay = Annotated[timedelta | str, BeforeValidator(_delay), _TEXT_OR_NUMBER]
-Threshold = Annotated[timedelta | Literal["never"], BeforeValidator(_threshold), _TEXT_OR_NUMBER]
-Moment = Annotated[datetime | str, BeforeValidator(_moment), WithJsonSchema({"type": "string"})]
-_Number = Annotated[int, Field(ge=1)]
-Attempts = Annotated[
-    Any, PlainValidator(_number_or("unlimited"), json_schema_input_type=_Number | Literal["unlimited"])
-]
-Surge = Annotated[Any, PlainValidator(_number_or("never"), json_schema_input_type=_Number | Literal["never"])]
-_Count = _Number | Annotated[str, Field(pattern="^=")]
-Count = Annotated[Any, PlainValidator(_count_or(), json_schema_input_type=_Count)]
-Join = Annotated[
-    Any, PlainValidator(_count_or("all", "any"), json_schema_input_type=Literal["all", "any"] | _Count)
-]
-Tenant = Annotated[Any, PlainValidator(_unless_computed(valid_tenant), json_schema_input_type=str | int)]
-_Priority = Annotated[int, Field(ge=1, le=9)] | Annotated[str, Field(pattern="^=")]
-Priority = Annotated[Any, PlainValidator(_unless_computed(_priority), json_schema_input_type=_Priority)]
-ShortText = Annotated[str, PlainValidator(_short_text, json_schema_input_type=str | int)]
-ShortTexts = Annotated[
-    list[ShortText], BeforeValidator(_as_list, json_schema_input_type=ShortText | list[ShortText])
-]
-Computed = Annotated[dict[Name, ShortText], Field(max_length=MOST_LABELS)]
-Due = Annotated[timedelta | datetime | str, BeforeValidator(_due), _TEXT_OR_NUMBER]
-Text = Annotated[str, Field(min_length=1)]
-Length = Annotated[int, Field(ge=0, lt=2**63, strict=True)]
-FieldType = Literal["str", "int", "float", "decimal", "bool", "date", "datetime", "list", "dict", "any"]
 
 
 class Part(BaseModel):
@@ -228,6 +78,10 @@ class Part(BaseModel):
         fields = type(self).model_fields
         given = {fields[name].alias or name for name in self.model_fields_set}
         return {key: value for key, value in dump(self).items() if key in given}
+
+
+def _sorted_if_a_set(value: object) -> object:
+    return storable(value) if isinstance(value, set | frozenset) else value
 
 
 class FieldSpec(Part):
@@ -256,7 +110,7 @@ class FieldSpec(Part):
         return "default" in self.model_fields_set
 
 
-AnyField = Annotated[FieldSpec, BeforeValidator(_short_for("type"), json_schema_input_type=FieldType | FieldSpec)]
+AnyField = Annotated[FieldSpec, BeforeValidator(short_for("type"), json_schema_input_type=FieldType | FieldSpec)]
 Fields = dict[str, AnyField]
 FieldSpec.model_rebuild()
 
@@ -290,6 +144,12 @@ class Timer(Row):
     at: Moment | None = None
 
 
+def _as_rows(value: Any) -> object:
+    rows = value if isinstance(value, list | tuple) else [value]
+    # As data, so that a Row serves as a shared row, and a Timer among rows does not just lose its time.
+    return [row.model_dump() if isinstance(row, BaseModel) else short_for("to")(row) for row in rows]
+
+
 Rows = Annotated[
     list[Row],
     Field(min_length=1),
@@ -300,7 +160,7 @@ SharedRows = Annotated[
     Field(min_length=1),
     BeforeValidator(_as_rows, json_schema_input_type=Name | SharedRow | list[Name | SharedRow]),
 ]
-Timers = Annotated[list[Timer], BeforeValidator(_as_list, json_schema_input_type=Timer | list[Timer])]
+Timers = Annotated[list[Timer], BeforeValidator(as_list, json_schema_input_type=Timer | list[Timer])]
 
 
 class Retry(Part):
@@ -318,6 +178,13 @@ class Retry(Part):
     """Errors that are not retried."""
     also_on: Names = Field(default_factory=list)
     """Errors that are retried although `catch` or `never_on` covers them."""
+
+
+def _as_retry(value: object) -> object:
+    if type(value) is int or value == "unlimited":
+        attempts = 1 if type(value) is int and value < 1 else value
+        raise ValueError(f"should be a mapping: write {{attempts: {attempts}}}, which counts the first attempt")
+    return {"attempts": 1} if value is False else {} if value is True else value
 
 
 AnyRetry = Annotated[Retry, BeforeValidator(_as_retry, json_schema_input_type=bool | Retry)]
@@ -341,7 +208,7 @@ class Undo(Defaults):
     """Omitted: as the step that it undoes."""
 
 
-AnyUndo = Annotated[Undo, BeforeValidator(_short_for("run"), json_schema_input_type=Name | Undo)]
+AnyUndo = Annotated[Undo, BeforeValidator(short_for("run"), json_schema_input_type=Name | Undo)]
 
 
 class Lookup(Part):
@@ -354,7 +221,7 @@ class Lookup(Part):
 
 def _as_lookup(value: object) -> str | Lookup:
     """One that says no more than its name is just that, so both spellings make the same revision."""
-    lookup = Lookup.model_validate(_short_for("run")(value))
+    lookup = Lookup.model_validate(short_for("run")(value))
     return lookup.run if lookup.external is None else lookup
 
 
@@ -370,7 +237,7 @@ class Deadline(Part):
     to: Name | None = None
 
 
-AnyDeadline = Annotated[Deadline, BeforeValidator(_short_for("delay"), json_schema_input_type=Delay | Deadline)]
+AnyDeadline = Annotated[Deadline, BeforeValidator(short_for("delay"), json_schema_input_type=Delay | Deadline)]
 
 
 class Watchdog(Part):
@@ -406,7 +273,7 @@ class Erase(Part):
     """The input fields and labels that stay."""
 
 
-AnyErase = Annotated[Erase, BeforeValidator(_short_for("after"), json_schema_input_type=str | Erase)]
+AnyErase = Annotated[Erase, BeforeValidator(short_for("after"), json_schema_input_type=str | Erase)]
 
 
 class Schedule(Part):
@@ -422,9 +289,9 @@ class Schedule(Part):
     """Whether a tick starts an instance while that of the last one is unfinished."""
 
 
-AnySchedule = Annotated[Schedule, BeforeValidator(_short_for("cron"), json_schema_input_type=str | Schedule)]
+AnySchedule = Annotated[Schedule, BeforeValidator(short_for("cron"), json_schema_input_type=str | Schedule)]
 Schedules = Annotated[
-    list[AnySchedule], BeforeValidator(_as_list, json_schema_input_type=AnySchedule | list[AnySchedule])
+    list[AnySchedule], BeforeValidator(as_list, json_schema_input_type=AnySchedule | list[AnySchedule])
 ]
 
 
@@ -458,7 +325,7 @@ class Quota(Part):
 
     concurrency: Annotated[int, Field(ge=1, lt=2**31, strict=True)] | None = None
     """The most that are in flight at once."""
-    rate: Annotated[str, BeforeValidator(_rate), _TEXT_OR_NUMBER] | None = None
+    rate: Rate | None = None
     """The most that begin in a period, such as 40/s or 100/min."""
 
 
@@ -471,12 +338,25 @@ class Breaker(Part):
     """While it is open, one attempt is made this often."""
 
 
+def _as_breaker(value: object) -> object:
+    if not isinstance(value, bool | Mapping | BaseModel | None):
+        failures = value if type(value) is int and 1 <= value <= _MOST_FAILURES else 10
+        raise ValueError(f"should be `true`, or a mapping such as {{failures: {failures}}}, not {value!r:.60}")
+    return {} if value is True else None if value is False else value
+
+
 class Pool(Quota):
     """Limits the attempts of the steps that join it, across all workers and all processes."""
 
     per_tenant: Quota | None = None
     """The same limits, for each tenant by itself."""
     breaker: Annotated[Breaker | None, BeforeValidator(_as_breaker, json_schema_input_type=bool | Breaker)] = None
+
+
+def _approvals(value: object) -> object:
+    if isinstance(value, int | str):
+        raise ValueError("say which event needs them, as in `approvals: {approved: 2}`")
+    return value
 
 
 class Task(Part):
@@ -567,7 +447,7 @@ class State(Work):
     """A point of no return: entering this state drops the undos owed so far."""
     alert_after: Threshold | None = None
     """Alert when an instance has been in this state so long. It overrides `watchdog.paused`."""
-    task: Annotated[Task | None, BeforeValidator(_empty_as_mapping, json_schema_input_type=Task | None)] = None
+    task: Annotated[Task | None, BeforeValidator(empty_as_mapping, json_schema_input_type=Task | None)] = None
 
     next: Rows | None = None
     """Taken when the work has succeeded, or at once if there is none."""
@@ -583,7 +463,7 @@ class State(Work):
     output: Template = None
 
 
-AnyState = Annotated[State, BeforeValidator(_empty_as_mapping, json_schema_input_type=State | None)]
+AnyState = Annotated[State, BeforeValidator(empty_as_mapping, json_schema_input_type=State | None)]
 
 
 class Branch(Work):
@@ -599,27 +479,13 @@ class Branch(Work):
 Work.model_rebuild()
 State.model_rebuild()
 Branch.model_rebuild()
-EventFields = Annotated[Fields, BeforeValidator(_empty_as_mapping, json_schema_input_type=Fields | None)]
-
-
-def _state_path(text: str) -> str:
-    return "/".join(map(valid_name, text.split("/")))
-
-
-def _invariant_name(text: str) -> str:
-    valid_name(text.replace("/", "|"))
-    return composed(text)
+EventFields = Annotated[Fields, BeforeValidator(empty_as_mapping, json_schema_input_type=Fields | None)]
 
 
 def _only_true(value: bool) -> bool:
     if not value:
         raise ValueError("only `true` promises something; leave the key out instead")
     return value
-
-
-_Words = Annotated[str, BeforeValidator(_number_as_text, json_schema_input_type=str | int)]
-StatePath = Annotated[_Words, AfterValidator(_state_path)]
-InvariantName = Annotated[_Words, AfterValidator(_invariant_name)]
 
 
 class After(Part):
@@ -630,7 +496,7 @@ class After(Part):
     """A row of this event was taken. Omitted: the state's work succeeded."""
 
 
-AnyAfter = Annotated[After, BeforeValidator(_short_for("state"), json_schema_input_type=StatePath | After)]
+AnyAfter = Annotated[After, BeforeValidator(short_for("state"), json_schema_input_type=StatePath | After)]
 
 
 class Invariant(Part):

@@ -5,7 +5,8 @@ from datetime import timedelta
 from typing import NamedTuple
 
 from fsm_engine.clock import SECOND, Micros, earliest, span
-from fsm_engine.definition.schema import Threshold, Watchdog
+from fsm_engine.definition.schema import Watchdog
+from fsm_engine.definition.schema_types import Threshold
 from fsm_engine.machine.commands.cancel_stages import Pending
 from fsm_engine.machine.failures import OUTCOME_UNKNOWN
 from fsm_engine.machine.instance import Snapshot

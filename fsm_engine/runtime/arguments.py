@@ -14,7 +14,7 @@ from uuid import UUID
 
 from fsm_engine.clock import SECOND, Micros, parse_time, span, to_micros
 from fsm_engine.definition.ranks import valid_tenant
-from fsm_engine.definition.schema import MOST_LABELS
+from fsm_engine.definition.schema_types import MOST_LABELS
 from fsm_engine.definition.short_texts import short_text_of
 from fsm_engine.durations import parse_duration, parse_rate, show_duration
 from fsm_engine.errors import InvalidInput

@@ -6,7 +6,8 @@ from fsm_engine.definition.checks.literals import expression_meant
 from fsm_engine.definition.checks.subject import Origin, Subject, means_to_work
 from fsm_engine.definition.exits import Exit
 from fsm_engine.definition.expressions.templates import Path
-from fsm_engine.definition.schema import Branch, Row, State, Work, is_expression
+from fsm_engine.definition.schema import Branch, Row, State, Work
+from fsm_engine.definition.schema_types import is_expression
 
 _KINDS = ("run", "parallel", "for_each", "call")
 _OPTIONS = {

@@ -13,7 +13,7 @@ from fsm_engine.definition.expressions.evaluator import evaluate
 from fsm_engine.definition.expressions.grammar import COMPREHENSIONS, CONSTANTS, names_in, vet
 from fsm_engine.definition.expressions.grammar import ExpressionError as ExpressionError
 from fsm_engine.definition.expressions.grammar import MissingValue as MissingValue
-from fsm_engine.definition.schema import is_expression
+from fsm_engine.definition.schema_types import is_expression
 from fsm_engine.support.text import composed
 from fsm_engine.values import Value, kind_of
 

@@ -9,7 +9,8 @@ from fsm_engine.definition.branches import as_definition, declared
 from fsm_engine.definition.exits import Exit, exits_by_state, reachable, rows_by_trigger
 from fsm_engine.definition.expressions.templates import parse
 from fsm_engine.definition.places import Place
-from fsm_engine.definition.schema import Definition, State, is_expression
+from fsm_engine.definition.schema import Definition, State
+from fsm_engine.definition.schema_types import is_expression
 from fsm_engine.limits import Limits
 from fsm_engine.machine.proof import joins
 from fsm_engine.machine.proof.guards import TooManyCases

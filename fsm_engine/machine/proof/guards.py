@@ -23,7 +23,7 @@ from fsm_engine.definition.expressions.templates import (
     parse_part,
 )
 from fsm_engine.definition.public_holidays import HolidaysUnavailable
-from fsm_engine.definition.schema import is_expression
+from fsm_engine.definition.schema_types import is_expression
 from fsm_engine.machine.proof.names import Atom, Name, Names, atom_of, choices, is_variable
 from fsm_engine.machine.proof.thresholds import implied
 from fsm_engine.machine.table import Table

@@ -15,7 +15,7 @@ from fsm_engine.definition.branches import EACH
 from fsm_engine.definition.expressions.templates import parse
 from fsm_engine.definition.fields import field_at
 from fsm_engine.definition.places import Place
-from fsm_engine.definition.schema import is_expression
+from fsm_engine.definition.schema_types import is_expression
 from fsm_engine.machine.failures import OUTCOME_UNKNOWN
 from fsm_engine.machine.proof.guards import Case
 from fsm_engine.machine.proof.names import Name, is_variable

@@ -10,7 +10,8 @@ from fsm_engine.definition.exits import exits_by_state
 from fsm_engine.definition.expressions.grammar import source_of
 from fsm_engine.definition.expressions.templates import Expression, parse, parse_part
 from fsm_engine.definition.fields import field_at
-from fsm_engine.definition.schema import Definition, FieldSpec, is_expression
+from fsm_engine.definition.schema import Definition, FieldSpec
+from fsm_engine.definition.schema_types import is_expression
 from fsm_engine.values import Value
 
 Name = tuple[str | int, ...]

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from fsm_engine.definition.branches import EACH, nested
-from fsm_engine.definition.schema import is_expression
+from fsm_engine.definition.schema_types import is_expression
 from fsm_engine.machine.proof import joins
 from fsm_engine.machine.proof.guards import Case, Known
 from fsm_engine.machine.proof.moves import successors

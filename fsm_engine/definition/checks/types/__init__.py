@@ -16,7 +16,8 @@ from fsm_engine.definition.checks.types.references import Read, References
 from fsm_engine.definition.checks.types.shapes import Form, described, one_of
 from fsm_engine.definition.expressions.templates import Path, expressions_in, parse
 from fsm_engine.definition.fields import show_location
-from fsm_engine.definition.schema import FieldSpec, State, is_expression
+from fsm_engine.definition.schema import FieldSpec, State
+from fsm_engine.definition.schema_types import is_expression
 from fsm_engine.definition.signatures import StepFunction
 from fsm_engine.values import Value
 

@@ -12,7 +12,8 @@ from fsm_engine.definition.checks.types.shapes import NULL, Form, Shape, describ
 from fsm_engine.definition.expressions.evaluator import DATE_PARTS, TIME_PARTS
 from fsm_engine.definition.expressions.templates import Path, parse
 from fsm_engine.definition.fields import show_location
-from fsm_engine.definition.schema import Fields, FieldSpec, Work, is_expression
+from fsm_engine.definition.schema import Fields, FieldSpec, Work
+from fsm_engine.definition.schema_types import is_expression
 from fsm_engine.definition.signatures import StepFunction
 from fsm_engine.support.text import did_you_mean, listing
 from fsm_engine.values import Value
