@@ -129,3 +129,62 @@ def test_a_visit_to_a_merged_state_is_the_latest_one(engine):
     start(engine, "review: {on: {approved: again}}\nagain: " + rest, APPROVED, events=["approved", "rejected"])
     assert move(engine, "review: " + rest, APPROVED, states={"again": "review"}) is None
     assert is_refused(engine, goto="pay")
+
+
+REVIEW = "review: {on: {approved: pay}}\n" + PAYS % ("pay", "done")
+IN_A_BRANCH = "%s: {parallel: {a: {states: {%s: {on: {approved: done}}}}}, next: %s}\n"
+
+
+@pytest.mark.parametrize(
+    ("first", "rest"),
+    [
+        ("triage: {on: {approved: mid}}\n", IN_A_BRANCH % ("fan", "review", "pay") + PAYS % ("pay", "done")),
+        (IN_A_BRANCH % ("early", "triage", "mid"), REVIEW),
+    ],
+    ids=["into a branch", "out of a branch"],
+)
+def test_a_merge_from_one_table_into_another_makes_up_no_approval(engine, first, rest):
+    start(engine, f"{first}mid: {{on: {{go: {rest.partition(':')[0]}}}}}\n{rest}", APPROVED, events=["approved"])
+    assert BREAKS in move(engine, rest, APPROVED, states={"triage": "review", "mid": "pay"})
+
+
+@pytest.mark.parametrize("first", ["triage: {on: {approved: mid}}\n", IN_A_BRANCH % ("early", "triage", "mid")])
+def test_taking_the_name_of_a_state_that_was_dropped_makes_up_no_approval(engine, first):
+    rest = "mid: {on: {go: review}}\n" + REVIEW
+    start(engine, first + rest, APPROVED, events=["approved"])
+    assert move(engine, rest, APPROVED) is None
+    renamed = [each.replace("review", "triage") for each in (rest, APPROVED)]
+    assert BREAKS in move(engine, *renamed, states={"review": "triage", "mid": "pay"})
+
+
+def test_taking_the_path_of_a_state_that_was_dropped_makes_up_no_approval(engine):
+    rest = "mid: {on: {go: two}}\n" + IN_A_BRANCH % ("two", "review", "pay") + PAYS % ("pay", "done")
+    rule = "{state: pay, only_after: {state: two/a/review, event: approved}}"
+    start(engine, IN_A_BRANCH % ("one", "review", "mid") + rest, rule, events=["approved"])
+    assert move(engine, rest, rule) is None
+    renamed = [each.replace("two", "one") for each in (rest, rule)]
+    assert BREAKS in move(engine, *renamed, states={"two": "one", "mid": "pay"})
+
+
+def test_an_approval_outlives_a_rename_in_every_table(engine):
+    states = IN_A_BRANCH % ("fan", "review", "review") + REVIEW.replace("pay}", "w}") + "\nw: {on: {go: pay}}"
+    start(engine, states, APPROVED, events=["approved", "approved"])
+    renamed = [each.replace("review", "sign") for each in (states, APPROVED)]
+    assert move(engine, *renamed, states={"review": "sign"}) is None
+    assert not is_refused(engine, goto="pay")
+
+
+@pytest.mark.parametrize(("do", "path"), [("{run: work}", "do"), ("{for_each: [1], do: {run: work}}", "do/do")])
+def test_the_work_of_a_for_each_still_counts_when_that_has_moved(engine, do, path):
+    each = f"each: {{for_each: [1], do: {do}, next: %s}}"
+    start(engine, each % "w" + "\nw: {on: {go: done}}", once(f"each/{path}"))
+    moved = f"w: {{on: {{go: fan}}}}\nfan: {{parallel: {{a: {{states: {{{each % 'done'}}}}}}}, next: done}}"
+    assert BREAKS in move(engine, moved, once(f"fan/a/each/{path}"))
+
+
+@pytest.mark.parametrize("check", [PAYS % ("check", "w"), FAN % ("check", "w")], ids=["in place", "in a branch"])
+def test_a_visit_from_before_its_state_had_work_is_no_success(engine, check):
+    rest, rule = "\nw: {on: {go: pay}}\n" + PAYS % ("pay", "done"), "{state: pay, only_after: check}"
+    start(engine, "check: {on: {ok: w}}" + rest, events=["ok"])
+    assert BREAKS in move(engine, check + rest, rule)
+    assert move(engine, "check: {on: {fine: w}}" + rest, rule) is None

@@ -22,14 +22,29 @@ class Change:
         self._present = {each.place for each in self.places}
         self._former = {each.place for each in places(old.definition)}
         self._sources = Counter(map(self._mapped, self._former))
-        self._labels = defaultdict[str | None, list[str]](list)
+        self._former_names = defaultdict[str, set[str]](set)
+        for place in self._former:
+            self._former_names[self._mapped(place)[1]].add(place[1])
+        self._labels = defaultdict[str, list[str]](list)
         for each in self.places:
-            self._labels[each.name].append(each.label)
+            self._labels[_known_as(each.name, each.place)].append(each.label)
+        self._with_work = {each.place for each in self.places if each.state.has_work}
+        self._names_with_work = {state for _, state in self._with_work}
 
     def moved(self, place: Place) -> Place:
         path, state = mapped = self._mapped(place)
-        is_merged = mapped != place and self._sources[mapped] > (place in self._former)
-        return (path, f"{place} merged into {state}") if is_merged else mapped
+        return (path, f"{place} merged into {state}") if self._is_merged(place, mapped) else mapped
+
+    def _is_merged(self, place: Place, mapped: Place) -> bool:
+        """Another state ends up in its place, or with its name in any table, and it is not the one that stays."""
+        is_former, names = place in self._former, self._former_names[mapped[1]]
+        shares_a_place = self._sources[mapped] > is_former and not (is_former and mapped == place)
+        shares_a_name = bool(names - {place[1]}) and not (place[1] in names and mapped[1] == place[1])
+        return shares_a_place or shares_a_name
+
+    def has_work_at(self, place: Place) -> bool:
+        """Afterwards. A state that is no longer there may have moved to wherever its name is."""
+        return place in self._with_work if place in self._present else place[1] in self._names_with_work
 
     def heirs(self, placed: Placed) -> Iterator[Placed]:
         """It under each name that it has afterwards."""
@@ -41,11 +56,16 @@ class Change:
         # A branch that is just work has no last part in its label.
         parts = [*(mapped[0].split("/") if mapped[0] else ()), name or mapped[1]][: placed.label.count("/") + 1]
         if place != mapped:
-            yield placed._replace(place=place)
+            yield placed._replace(place=place, is_merged=placed.is_merged or self._is_taken(placed.place))
         yield Placed(place, "/".join(parts), name, placed.state, placed.is_merged or place != mapped)
-        if name and mapped not in self._present:
+        if mapped not in self._present:
             # It may have moved to wherever its name is now.
-            yield from (Placed(place, label, name, placed.state, True) for label in self._labels[name])
+            labels = self._labels[_known_as(name, mapped)]
+            yield from (Placed(place, label, name, placed.state, True) for label in labels)
+
+    def _is_taken(self, place: Place) -> bool:
+        """Its old name or its old place is another state's now."""
+        return bool(self._former_names[place[1]] - {place[1]}) or self._sources[place] > 0
 
     def _mapped(self, place: Place) -> Place:
         """A table that still has the old name, and not the new one, is not the one that the mapping is about."""
@@ -55,6 +75,12 @@ class Change:
             path = "/".join(filter(None, (*self._mapped(("/".join(above) or None, owner)), branch)))
         now = self._names.get(state, state)
         return path, state if (path, state) in self._present and (path, now) not in self._present else now
+
+
+def _known_as(name: str | None, place: Place) -> str:
+    """A `do` that is just work has no name, so it goes by that of its `for_each`, as in `pay_all/do`."""
+    path, owner = place
+    return name or owner + "/do" * (path or "").split("/")[::2].count(owner)
 
 
 def changes_in(log: Log) -> list[Change]:

@@ -66,7 +66,9 @@ class Replay:
             if now := table.nodes.get(record.to_state):
                 if is_entry:
                     marks = tell(watcher.entered(Memory(self.entries, marks), place(now.name), now))
-                elif now.has_work and not had_work:
+                gets_work_later = self._changes[passed:] and self._changes[-1].has_work_at(place(now.name))
+                has_got_work = now.has_work and not (is_entry or had_work)
+                if has_got_work or (gets_work_later and not now.has_work):
                     marks = tell(watcher.given_work(Memory(self.entries, marks), place(now.name)))
                 had_work = now.has_work
             if is_cancelled:

@@ -36,7 +36,7 @@ class Watcher:
         return memory
 
     def given_work(self, memory: Memory, place: Place) -> Memory:
-        """By a change of revision, in the middle of a visit that had none."""
+        """By a change of revision, during or after a visit that had none."""
         return memory
 
     def inherited(self, marks: int) -> int:
