@@ -12,6 +12,7 @@ from fsm_engine.machine.commands import cancel, pause, repair
 from fsm_engine.machine.commands.change_revision import revise
 from fsm_engine.machine.commands.resume import resume
 from fsm_engine.machine.commands.retry_now import retry_now
+from fsm_engine.machine.commands.salvage import salvage
 from fsm_engine.machine.decision import Decision
 from fsm_engine.machine.draft import Draft
 from fsm_engine.machine.events import fire_and_send, mailbox, task_inbox, timers
@@ -40,6 +41,8 @@ def decide(
     """Changes none of its arguments. A refused command raises."""
     draft = Draft(table, snapshot, trigger, now, reader, arrivals)
     progress = draft.progress
+    if progress.unreadable is not None and not progress.is_cancelling:
+        salvage(draft)
     if arrivals.messages:
         _read_messages(draft)
     if progress.next_lapse is not None and not timers.has_due_timer(draft):
@@ -71,7 +74,7 @@ def _read_messages(draft: Draft) -> None:
     messages.read(draft)
     # A command meets the instance as its messages have left it. The engine's own triggers move on anyway.
     is_command = not isinstance(draft.trigger, triggers.Wake | triggers.Ended)
-    if is_command and draft.phase not in FINAL and not draft.instance.lease:
+    if is_command and draft.phase not in FINAL and not (draft.instance.lease or draft.instance.damage):
         advance(draft)
 
 

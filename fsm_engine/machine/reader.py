@@ -131,6 +131,9 @@ class Reader(Protocol):
 
     def branch_rows_at(self, uid: int, visit: int, positions: tuple[int, ...]) -> list[BranchRow]: ...
 
+    def latest_branches(self, uid: int) -> tuple[int, dict[BranchStatus, int]]:
+        """Its latest visit with branches, and how many of those have each status."""
+
     def outputs(self, uid: int, visit: int, just_counted: tuple[int, ...]) -> dict[int, Value]:
         """Of the branches that counted, by position."""
 

@@ -70,6 +70,7 @@ class StoreReader:
     given_up = _asks(given_up.of_instance)
     branch_rows = _asks(branches.branch_rows)
     branch_rows_at = _asks(branches.branch_rows_at)
+    latest_branches = _asks(branches.latest)
     outputs = _asks(branches.outputs)
     _bare = _asks(instances.bare_by_uids, once=True)
     _newest_revision = _asks(revisions.newest, once=True)

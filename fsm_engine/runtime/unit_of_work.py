@@ -103,4 +103,4 @@ def _is_being_cancelled(instance: Snapshot, trigger: BaseTrigger, messages: Sequ
 
 
 def _may_have_messages(snapshot: Snapshot) -> bool:
-    return bool(snapshot.version and (snapshot.root_uid or snapshot.progress.join))
+    return bool(snapshot.version and (snapshot.root_uid or snapshot.progress.join or snapshot.damage))

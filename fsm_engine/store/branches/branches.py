@@ -45,6 +45,12 @@ def branch_rows_at(transaction: Transaction, uid: int, visit: int, positions: Co
     return [_branch_row(transaction, row) for row in rows]
 
 
+def latest(transaction: Transaction, uid: int) -> tuple[int, dict[BranchStatus, int]]:
+    visit = transaction.run(sa.select(sa.func.max(_c.visit)).where(_c.instance_uid == uid)).scalar() or 0
+    counts = sa.select(_c.status, sa.func.count()).where(*_of_visit).group_by(_c.status)
+    return visit, {BranchStatus(status): count for status, count in transaction.run(counts, uid=uid, visit=visit)}
+
+
 def _branch_row(transaction: Transaction, row: sa.Row[Any]) -> BranchRow:
     failure = codec.load(Failure, transaction.text(row.failure, row.instance_uid)) if row.failure else None
     return BranchRow(row.position, row.branch_uid, row.branch_id, BranchStatus(row.status), failure)
