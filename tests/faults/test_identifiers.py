@@ -5,7 +5,10 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
+import pytest
+
 from fsm_engine import AlreadyExists, InvalidTransition
+from fsm_engine.store.writes import instances
 from tests.support.fleet import QUICK
 from tests.support.processes import DONE, Script, launch, register
 from tests.support.races import race
@@ -105,6 +108,22 @@ def test_events_that_race_each_other_and_the_end_of_their_holder_are_each_taken_
 
     assert sorted(n for cart in engine.instances() for n in cart.vars["seen"]) == list(range(40))
     assert engine.instances(finished=False).count() <= 1 < engine.instances().count()
+
+
+@pytest.mark.parametrize("url", ["postgres"], indirect=True)
+def test_an_event_still_arrives_if_its_value_changes_hands_again_and_again(engine, make_engine, monkeypatch):
+    register(engine, CART, **BY_CUSTOMER)
+    other, carts, lock = make_engine(), [engine.start("p", {"customer": 7})], instances.lock
+
+    def too_late(transaction, uids):
+        if len(carts) < 30:
+            other.fire(carts[-1].id, "close")
+            carts.append(other.start("p", {"customer": 7}))
+        return lock(transaction, uids)
+
+    monkeypatch.setattr(instances, "lock", too_late)
+    sent = engine.send_to("p", {"customer": 7}, "add", {"n": 1}, key="1")
+    assert (len(carts), sent.instance.id, sent.instance.vars["seen"]) == (30, carts[-1].id, [1])
 
 
 def test_twenty_approvers_who_race_for_two_places_give_exactly_two(engine, make_engine):

@@ -25,7 +25,8 @@ Answer = TypeVar("Answer")
 Words = TypeVar("Words", bound=str | None)
 Lock = Literal["none", "unless busy", "wait"]
 
-_MOST_COLLISIONS = 10
+# Each is another's progress. Four callers of one busy identifier now and then lose ten in a row.
+_MOST_COLLISIONS = 100
 _IDLE_SECONDS = 60
 _LONGEST_WAIT_FOR_OTHERS = 60 * SECOND
 
