@@ -122,7 +122,8 @@ def storm(request, tmp_path):
 def test_no_acknowledged_call_is_lost_and_no_checkpointed_step_repeated(storm):
     engine, fleet = storm.engine, storm.fleet
     fleet.await_log(storm.survivor, "worker started")
-    while storm.kills < KILLS:
+    # A few kills may all fall between steps, so it goes on until one has cut a step off.
+    while storm.kills < KILLS or len({call.key for call in fleet.calls}) == len(fleet.calls):
         if engine.instances(finished=False, limit=60).count() < 60:
             storm.call()
         storm.strike()
